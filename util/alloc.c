@@ -1,0 +1,94 @@
+#include "util/alloc.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "util/status.h"
+
+void out_of_memory(void)
+{
+    fputs("muster: out of memory; raise the limit (ulimit -v) or run a smaller job\n", stderr);
+    _exit(STATUS_HOST_LOST);
+}
+
+void *must_have(void *allocated)
+{
+    if (allocated == NULL)
+        out_of_memory();
+    return allocated;
+}
+
+void *xmalloc(size_t size)
+{
+    return must_have(malloc(size ? size : 1));
+}
+
+void *xcalloc(size_t count, size_t size)
+{
+    return must_have(calloc(count ? count : 1, size ? size : 1));
+}
+
+void *xreallocarray(void *old, size_t count, size_t size)
+{
+    return must_have(reallocarray(old, count ? count : 1, size ? size : 1));
+}
+
+void *xmemdup(const void *bytes, size_t size)
+{
+    void *copy = xmalloc(size);
+
+    return size ? memcpy(copy, bytes, size) : copy;
+}
+
+char *xstrdup(const char *text)
+{
+    return text ? must_have(strdup(text)) : NULL;
+}
+
+char *xstrndup(const char *text, size_t size)
+{
+    return must_have(strndup(text, size));
+}
+
+char *xvasprintf(const char *format, va_list arguments)
+{
+    char *text;
+
+    if (vasprintf(&text, format, arguments) < 0)
+        out_of_memory();
+    return text;
+}
+
+char *xasprintf(const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    char *text = xvasprintf(format, arguments);
+    va_end(arguments);
+    return text;
+}
+
+void *grow_array(void *array, size_t count, size_t size)
+{
+    if (array == NULL || (count & (count - 1)) == 0)
+        array = xreallocarray(array, count ? count * 2 : 1, size);
+    memset((char *)array + count * size, 0, size);
+    return array;
+}
+
+FILE *text_open(struct text *text)
+{
+    *text = (struct text){0};
+    text->file = must_have(open_memstream(&text->bytes, &text->size));
+    return text->file;
+}
+
+char *text_close(struct text *text)
+{
+    if (fclose(text->file) != 0)
+        out_of_memory();
+    text->file = NULL;
+    return text->bytes;
+}

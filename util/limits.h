@@ -1,0 +1,18 @@
+/* The largest inputs muster takes. muster(1) lists them under LIMITS. */
+#ifndef MUSTER_UTIL_LIMITS_H
+#define MUSTER_UTIL_LIMITS_H
+
+enum {
+    LIMIT_RANKS = 1 << 22,        /* in one job */
+    LIMIT_HOSTS = 100000,         /* in one list, ranges expanded */
+    LIMIT_HOST_NAME = 255,        /* bytes */
+    LIMIT_JOBS = 65535,           /* in one run: Open MPI 5 keeps 16 bits of the number */
+    LIMIT_CPUS = 1 << 16,         /* one more than the highest CPU index */
+    LIMIT_FILE_BYTES = 16 << 20,  /* a hostfile, rankfile or application file */
+    LIMIT_FRAME_BYTES = 32 << 20, /* a frame's head and data together */
+    LIMIT_JSON_DEPTH = 16,        /* of a control message */
+    LIMIT_PMI_LINE = 64 << 10,    /* bytes in one PMI request line */
+    LIMIT_OUTPUT_LINE = 1 << 20,  /* longer lines go out in pieces */
+};
+
+#endif

@@ -1,0 +1,15 @@
+/* The exit statuses that muster itself chooses. Any other is a rank's own. */
+#ifndef MUSTER_UTIL_STATUS_H
+#define MUSTER_UTIL_STATUS_H
+
+enum {
+    STATUS_FAILED = 1,
+    STATUS_REFUSED = 2,
+    STATUS_TIMEOUT = 124,
+    STATUS_CANNOT_EXECUTE = 126,
+    STATUS_NOT_FOUND = 127,
+    STATUS_SIGNAL_BASE = 128,
+    STATUS_HOST_LOST = 255,
+};
+
+#endif

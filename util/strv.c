@@ -1,0 +1,137 @@
+#include "util/strv.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "util/alloc.h"
+
+void strv_take(struct strv *list, char *text)
+{
+    size_t count = (size_t)list->count;
+
+    if (list->items == NULL || (count & (count - 1)) == 0)
+        list->items = xreallocarray(list->items, count * 2 + 2, sizeof(char *));
+    list->items[list->count++] = text;
+    list->items[list->count] = NULL;
+}
+
+void strv_add(struct strv *list, const char *text)
+{
+    strv_take(list, xstrdup(text));
+}
+
+void strv_add_all(struct strv *list, const struct strv *more)
+{
+    for (int i = 0; i < more->count; i++)
+        strv_add(list, more->items[i]);
+}
+
+void strv_add_vector(struct strv *list, char *const *vector)
+{
+    for (; vector && *vector; vector++)
+        strv_add(list, *vector);
+}
+
+void strv_split(struct strv *list, const char *text, const char *separators)
+{
+    while (*(text += strspn(text, separators))) {
+        size_t size = strcspn(text, separators);
+
+        strv_take(list, xstrndup(text, size));
+        text += size;
+    }
+}
+
+char *strv_join(const struct strv *list, const char *separator)
+{
+    struct text text;
+    FILE *out = text_open(&text);
+
+    for (int i = 0; i < list->count; i++)
+        fprintf(out, "%s%s", i ? separator : "", list->items[i]);
+    return text_close(&text);
+}
+
+bool strv_has(const struct strv *list, const char *text)
+{
+    for (int i = 0; i < list->count; i++)
+        if (strcmp(list->items[i], text) == 0)
+            return true;
+    return false;
+}
+
+void strv_clear(struct strv *list)
+{
+    for (int i = 0; i < list->count; i++)
+        free(list->items[i]);
+    free(list->items);
+    *list = (struct strv){0};
+}
+
+static int env_find(const struct strv *env, const char *name, size_t size)
+{
+    for (int i = 0; i < env->count; i++)
+        if (strncmp(env->items[i], name, size) == 0 && env->items[i][size] == '=')
+            return i;
+    return -1;
+}
+
+static void env_take(struct strv *env, char *entry)
+{
+    int at = env_find(env, entry, strcspn(entry, "="));
+
+    if (at < 0) {
+        strv_take(env, entry);
+        return;
+    }
+    free(env->items[at]);
+    env->items[at] = entry;
+}
+
+const char *env_get(const struct strv *env, const char *name)
+{
+    size_t size = strlen(name);
+    int at = env_find(env, name, size);
+
+    return at < 0 ? NULL : env->items[at] + size + 1;
+}
+
+void env_set(struct strv *env, const char *name, const char *value)
+{
+    env_take(env, xasprintf("%s=%s", name, value));
+}
+
+void env_put(struct strv *env, const char *entry)
+{
+    env_take(env, xstrdup(entry));
+}
+
+void env_unset(struct strv *env, const char *name)
+{
+    int at = env_find(env, name, strlen(name));
+
+    if (at < 0)
+        return;
+    free(env->items[at]);
+    memmove(&env->items[at], &env->items[at + 1], (size_t)(env->count - at) * sizeof(char *));
+    env->count--;
+}
+
+bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool parse_int(const char *text, int least, int most, int *value)
+{
+    char *end;
+
+    if (!isdigit((unsigned char)text[text[0] == '-']))
+        return false;
+    long long number = strtoll(text, &end, 10);
+    if (*end || number < least || number > most)
+        return false;
+    *value = (int)number;
+    return true;
+}
