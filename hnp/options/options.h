@@ -1,0 +1,92 @@
+/* The command line, the MUSTER_* variables and the peers' variables, read into one struct.
+ * Parsing uses no state of the process, so that a standing cluster can do it for a client. */
+#ifndef MUSTER_HNP_OPTIONS_OPTIONS_H
+#define MUSTER_HNP_OPTIONS_OPTIONS_H
+
+#include <stdio.h>
+
+#include "mapper/request.h"
+#include "transport/link.h"
+#include "transport/message.h"
+#include "util/topology.h"
+
+/* All that parsing depends on. It owns its contents. */
+struct invocation {
+    struct strv argv; /* without muster's own name */
+    struct strv env;
+    char *cwd;
+    /* Path and contents, in turn, of each file read. One not listed yet is read and added, so that
+     * a second parse, in another process, sees the same pipe or file. */
+    struct strv files;
+};
+
+enum mode {
+    MODE_RUN,
+    MODE_HELP,
+    MODE_VERSION,
+    MODE_CHECK,
+    MODE_STATUS,
+    MODE_START,
+    MODE_STOP,
+    MODE_ADD_HOST,    /* the hosts are the request's */
+    MODE_REMOVE_HOST, /* likewise */
+};
+
+struct app_options {
+    struct strv argv;
+    struct strv env; /* NAME=value from -x, -genv, -env and --mca, the strongest last */
+    char *wdir;      /* absolute; NULL if not given */
+    char *path;      /* --path, or NULL */
+};
+
+struct display_options {
+    bool map, allocation, bindings, devel_map, explain, plan;
+    char *svg_path;
+};
+
+struct output_options {
+    bool tag, prepend_rank, timestamp, merge_stderr;
+    char *directory; /* --output-filename */
+};
+
+struct options {
+    enum mode mode;
+    char *cluster; /* NULL for a direct run */
+    bool json;     /* with --status */
+
+    struct map_request request;
+    struct app_options *apps; /* one for each of the request's programs */
+    int app_count;
+    char *cwd;
+    struct strv inherited; /* the variables that travel: none that env_describes_host() */
+    struct strv run_env;   /* those of the programs' `env` that spawned jobs get too */
+    char *prefix;
+    int universe;   /* 0 for the number of slots */
+    int stdin_rank; /* or STDIN_NONE or STDIN_ALL */
+    enum pmi_offer offer;
+    char *pmix_library;
+    bool preload_binary;
+    struct strv preload_files; /* absolute paths */
+
+    bool dry_run;
+    struct topology *topology; /* --topology, or NULL */
+    struct display_options display;
+    struct output_options output;
+    bool verbose, timing;
+
+    struct link_settings links;
+    double link_timeout; /* seconds; 0 for none */
+    double timeout;      /* seconds; 0 for none */
+    bool keep_going, keep_detached;
+};
+
+/* Returns NULL for a request to refuse. The result does not point into `invocation`. */
+struct options *options_parse(struct invocation *invocation, struct error *err);
+void options_free(struct options *options); /* accepts NULL */
+
+void options_print_help(FILE *out);
+void options_print_version(FILE *out);
+
+void invocation_clear(struct invocation *invocation);
+
+#endif
