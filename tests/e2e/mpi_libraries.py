@@ -1,0 +1,73 @@
+"""The MPI libraries that tests run against, and their programs."""
+
+import os
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import ROOT
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")).resolve() / "muster-test"
+PROGRAMS = ROOT / "build/mpi"
+
+# All hosts share this machine's cores, so no rank may bind or spin.
+UNBOUND = {"OMPI_MCA_hwloc_base_binding_policy": "none"}
+OPEN_MPI = {
+    **UNBOUND,
+    "OMPI_MCA_mpi_yield_when_idle": "1",
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "^openib,ofi,uct",
+}
+MPICH = {
+    **UNBOUND,
+    "MPIR_CVAR_CH4_NETMOD": "ofi",
+    "FI_PROVIDER": "tcp",
+    "MPIR_CVAR_CH4_PROGRESS_THROTTLE": "1",
+}
+
+
+@dataclass(frozen=True)
+class Library:
+    name: str
+    compiler: str
+    env: dict
+    prefix: Path = None
+
+    def is_installed(self):
+        return shutil.which(self.compiler) is not None
+
+    def program(self, name, directory="tests/mpi"):
+        """The path of DIRECTORY/NAME.c, compiled with this library."""
+        source, target = ROOT / directory / f"{name}.c", PROGRAMS / self.name / directory / name
+        newest = max(path.stat().st_mtime for path in (source, *source.parent.glob("*.h")))
+        if not target.exists() or target.stat().st_mtime < newest:
+            self._compile(source, target)
+        return target
+
+    def _compile(self, source, target):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_suffix(f".{os.getpid()}")
+        flags = ["-std=c11", "-D_GNU_SOURCE", "-g", "-Wall", "-Wextra", "-Werror", f"-I{ROOT}"]
+        if self.prefix:
+            flags.append(f"-Wl,-rpath,{self.prefix}/lib")
+        env = {**os.environ, "OMPI_CC": "gcc", "MPICH_CC": "gcc"}
+        subprocess.check_call([self.compiler, *flags, "-o", draft, source], env=env)
+        draft.replace(target)
+
+
+def from_conda(name, env):
+    return Library(name, f"{CACHE}/{name}/bin/mpicc", env, CACHE / name)
+
+
+LIBRARIES = {
+    library.name: library
+    for library in (
+        Library("openmpi4", "mpicc.openmpi", OPEN_MPI),
+        from_conda("openmpi5", OPEN_MPI),
+        from_conda("mpich5", MPICH),
+        # Debian's MPICH cannot spawn, and across hosts it often hangs at exit under any launcher.
+        Library("mpich4", "mpicc.mpich", UNBOUND),
+    )
+}
+ACROSS_HOSTS = ["openmpi4", "openmpi5", "mpich5"]
