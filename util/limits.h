@@ -10,7 +10,7 @@ enum {
     LIMIT_CPUS = 1 << 16,         /* one more than the highest CPU index */
     LIMIT_FILE_BYTES = 16 << 20,  /* a hostfile, rankfile or application file */
     LIMIT_FRAME_BYTES = 32 << 20, /* a frame's head and data together */
-    LIMIT_JSON_DEPTH = 16,        /* of a control message */
+    LIMIT_JSON_DEPTH = 2048,      /* of a control message */
     LIMIT_PMI_LINE = 64 << 10,    /* bytes in one PMI request line */
     LIMIT_OUTPUT_LINE = 1 << 20,  /* longer lines go out in pieces */
 };
