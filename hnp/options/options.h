@@ -44,9 +44,12 @@ struct display_options {
     char *svg_path;
 };
 
+/* The patterns are those of hnp/client/pattern.h; each may be NULL. */
 struct output_options {
-    bool tag, prepend_rank, timestamp, merge_stderr;
-    char *directory; /* --output-filename */
+    char *tag_pattern;                     /* goes before each line of a rank */
+    char *stdout_pattern, *stderr_pattern; /* the files that take a rank's output */
+    bool copy;                             /* what goes to those files is shown too */
+    bool merge_stderr;
 };
 
 struct options {

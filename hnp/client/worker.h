@@ -1,0 +1,25 @@
+/* A thread that makes one blocking call at a time for the event loop. The user's descriptors are
+ * shared with other programs, so muster may not make them non-blocking.
+ * The thread starts with the first task, and takes no signals. */
+#ifndef MUSTER_HNP_CLIENT_WORKER_H
+#define MUSTER_HNP_CLIENT_WORKER_H
+
+#include <event2/event.h>
+#include <stdbool.h>
+
+struct worker_calls {
+    void (*perform)(void *task);           /* on the thread */
+    void (*done)(void *owner, void *task); /* on the loop, which owns the task again */
+    void (*discard)(void *task);           /* on either, for a task that outlives the worker */
+};
+
+struct worker *worker_new(struct event_base *base, const struct worker_calls *calls, void *owner);
+
+/* Takes `task`. The worker must not be busy. */
+void worker_submit(struct worker *worker, void *task);
+bool worker_is_busy(const struct worker *worker);
+
+/* Never waits for a task, which may be blocked for good. Accepts NULL. */
+void worker_free(struct worker *worker);
+
+#endif
