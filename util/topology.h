@@ -44,6 +44,10 @@ struct topology *topology_from_xml(const char *xml, struct error *err);
 char *topology_encode(const struct topology *topology);
 struct topology *topology_decode(const char *text, struct error *err); /* trusts nothing */
 
+/* For those constructors: a topology starts zeroed, and takes each level in logical order. */
+void topology_add_thread(struct topology *topology, int os_index);
+void topology_add_object(struct topology *topology, enum level level, struct span threads);
+
 void topology_free(struct topology *topology); /* accepts NULL */
 
 #endif
