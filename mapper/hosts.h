@@ -43,6 +43,10 @@ struct host_list {
 int host_list_parse(struct host_list *list, const char *text, size_t size, enum host_syntax syntax,
                     const char *label, struct error *err);
 
+/* Appends the hosts of one line, already split into words: NAME, then any KEYWORD=VALUE. */
+int host_list_parse_words(struct host_list *list, const struct strv *words, enum host_syntax syntax,
+                          struct error *err);
+
 /* Both append copies, so adding to an empty list copies. */
 void host_list_add(struct host_list *list, const struct host_entry *entry);
 void host_list_add_all(struct host_list *list, const struct host_list *more);

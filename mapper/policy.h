@@ -93,6 +93,7 @@ struct map_policy {
     struct setting hwthread_cpus;  /* 1 HWTCPUS, 0 CORECPUS */
     struct setting hwthread_slots; /* automatic slot counts are of hardware threads */
     struct setting no_local;
+    struct setting inherit;  /* 0: spawns start from the defaults */
     struct setting per_host; /* Hydra's -ppn */
 };
 
@@ -124,6 +125,11 @@ void policy_override(struct map_policy *policy, const struct map_policy *stronge
  * pe-list, ppr or -ppn, which describe the first job), overridden by `info` unless that is NULL. */
 void policy_for_spawn(struct map_policy *child, const struct map_policy *run,
                       const struct map_policy *info);
+
+/* Refuses settings that cannot go together. request_hosts() and map_job() call it. */
+int policy_check(const struct map_policy *policy, struct error *err);
+
+const char *level_name(enum level level); /* as --map-by spells it */
 
 void policy_copy(struct map_policy *copy, const struct map_policy *policy);
 void policy_clear(struct map_policy *policy);

@@ -47,6 +47,9 @@ int request_hosts(const struct map_request *request, const char *local_name,
 /* The same for one list by itself: the hosts that an add-host brings to the pool. */
 int host_list_distinct(const struct host_list *list, struct named_hosts *hosts, struct error *err);
 
+/* The part of those refusals that needs no host list. map_job() makes them too. */
+int request_check(const struct map_request *request, struct error *err);
+
 void named_hosts_clear(struct named_hosts *hosts);
 
 void map_request_copy(struct map_request *copy, const struct map_request *request);

@@ -11,6 +11,7 @@ struct host_slots {
     int stated;     /* the sum of the counts written */
     int automatic;  /* mentions worth the core count each: name:*, or a hostfile's lone bare line */
     int bare;       /* mentions that state no limit: one rank each first, then up to the cores */
+    int bare_limit; /* what a hostfile or an allocation puts in place of those cores; or 0 */
     int added;      /* room made later by host_slots_merge() */
     int max;        /* max_slots; 0 for no limit */
     bool hwthreads; /* automatic counts are of hardware threads, not cores */
@@ -21,6 +22,12 @@ struct host_slots {
 };
 
 int host_slots_count(const struct host_slots *slots, const struct topology *topology);
+
+/* The part of that count which was asked for in so many words, and so is filled first. */
+int host_slots_firm(const struct host_slots *slots, const struct topology *topology);
+
+/* Adds two counts of slots, neither above the most ranks that a job can have. Nor is the sum. */
+int slots_sum(int one, int other);
 
 /* Adds a later mention (add-host) to a host that is already known. The host gains the room that
  * the mention states, and one slot for each bare name, however full it is. */

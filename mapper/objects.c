@@ -1,0 +1,29 @@
+#include "mapper/objects.h"
+
+/* How many objects end at or before `thread`. */
+static int objects_before(const struct span *objects, int count, int thread)
+{
+    int low = 0, high = count;
+
+    while (low < high) {
+        int middle = low + (high - low) / 2;
+
+        if (span_end(objects[middle]) <= thread)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+struct span objects_within(const struct topology *topology, enum level level, struct span threads)
+{
+    const struct span *objects = topology->objects[level];
+    int count = topology->object_count[level];
+    int first = objects_before(objects, count, threads.first);
+    int end = objects_before(objects, count, span_end(threads));
+
+    if (end < count && objects[end].first < span_end(threads))
+        end++;
+    return (struct span){first, end - first};
+}

@@ -1,0 +1,15 @@
+/* How the objects of a topology's levels lie over one another. */
+#ifndef MUSTER_MAPPER_OBJECTS_H
+#define MUSTER_MAPPER_OBJECTS_H
+
+#include "util/topology.h"
+
+/* The run of objects at `level` that have a hardware thread among `threads`; it may be empty. */
+struct span objects_within(const struct topology *topology, enum level level, struct span threads);
+
+static inline int span_end(struct span span)
+{
+    return span.first + span.count;
+}
+
+#endif
