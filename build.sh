@@ -40,21 +40,24 @@ install_packages() {
     fi
 }
 
-# Installs a conda-forge package that Debian lacks, in a prefix of its own.
+# install_mpi NAME PACKAGE...: conda-forge packages that Debian lacks, in a prefix of their own.
 install_mpi() {
-    local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/muster-test/$1 package=$2
-    [[ ! -x $prefix/bin/mpiexec ]] || return 0
+    local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/muster-test/$1
+    shift
+    grep -qsxF "$*" "$prefix/complete" && return
     if command -v micromamba >/dev/null; then
-        say "installing $package in $prefix"
-        micromamba create -q -y -p "$prefix" --override-channels -c conda-forge "$package"
+        say "installing $* in $prefix"
+        rm -rf "$prefix"
+        micromamba create -q -y -p "$prefix" --override-channels -c conda-forge "$@"
+        echo "$*" >"$prefix/complete"
     else
-        say "without micromamba there is no $package; its tests will be skipped"
+        say "without micromamba there is no $1; its tests will be skipped"
     fi
 }
 
 install_other_mpis() {
-    install_mpi openmpi5 openmpi=5.0.11
-    install_mpi mpich5 mpich=5.0.2
+    install_mpi openmpi5 openmpi=5.0.11 mpi4py
+    install_mpi mpich5 mpich=5.0.2 mpi4py
     [[ $(uname -m) != x86_64 ]] || install_mpi intelmpi impi_rt
 }
 

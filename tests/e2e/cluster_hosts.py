@@ -68,6 +68,12 @@ class ClusterHost(Host):
         self.changed = True
         return self.run("sh", "-ec", script)
 
+    def drop_inbound(self, *spared):
+        """Drops the packets that arrive, but for those that match one of these nftables rules."""
+        rules = "".join(f"{rule} accept; " for rule in spared)
+        chain = f"chain input {{ type filter hook input priority 0; policy drop; {rules}}}"
+        self.change(f"nft 'table inet test {{ {chain}; }}'")
+
     def crash(self):
         self._command("crash")
 

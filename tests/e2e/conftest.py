@@ -37,6 +37,8 @@ def pytest_collection_modifyitems(config, items):
     unwanted = set() if config.getoption("slow") else {"slow"}
     if config.getoption("standing"):
         unwanted.add("direct")
+    if MUSTER.exists() and re.search(b"__[at]san_init", MUSTER.read_bytes()):
+        unwanted.add("unsanitized")
     dropped = {item for item in items if unwanted & {mark.name for mark in item.iter_markers()}}
     config.hook.pytest_deselected(items=list(dropped))
     items[:] = [item for item in items if item not in dropped]

@@ -27,6 +27,7 @@ Run: /usr/bin/python3 -m pytest tests/e2e [-k NAME] [--slow] [--standing]; $MUST
 
 import contextlib
 import ctypes
+import json
 import os
 import re
 import selectors
@@ -35,6 +36,7 @@ import subprocess
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 ROOT = Path(__file__).resolve().parents[2]
 MUSTER = Path(os.environ.get("MUSTER", ROOT / "build/muster")).resolve()
@@ -108,6 +110,10 @@ class Task:
     def descriptors(self):
         return len(os.listdir(f"/proc/{self.pid}/fd"))
 
+    def cpu_ticks(self):
+        fields = Path(f"/proc/{self.pid}/stat").read_bytes().rsplit(b") ", 1)[1].split()
+        return int(fields[11]) + int(fields[12])
+
     def kibibytes(self, field):
         """A memory figure of /proc/PID/status, such as VmHWM or RssAnon."""
         return int(re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{self.pid}/status").read_text())[1])
@@ -153,6 +159,19 @@ class Run:
     @property
     def lines(self):
         return self.out.splitlines()
+
+    def records(self, what):
+        """The lines "WHAT key=value ..." that tests/mpi programs print, with keys as attributes."""
+        found = [line.split() for line in self.lines if line.startswith(f"{what} ")]
+        pairs = [[item.split("=", 1) for item in words[1:]] for words in found]
+        return [
+            SimpleNamespace(**{key: int(text) if text.isdigit() else text for key, text in line})
+            for line in pairs
+        ]
+
+    def plans(self):
+        """What --display-plan printed."""
+        return [json.loads(line) for line in self.lines if line.startswith('{"')]
 
     @property
     def status(self):

@@ -37,6 +37,11 @@ class Library:
     def is_installed(self):
         return shutil.which(self.compiler) is not None
 
+    @property
+    def python(self):
+        """An interpreter whose mpi4py uses this library."""
+        return (self.prefix or Path("/usr")) / "bin/python3"
+
     def program(self, name, directory="tests/mpi"):
         """The path of DIRECTORY/NAME.c, compiled with this library."""
         source, target = ROOT / directory / f"{name}.c", PROGRAMS / self.name / directory / name

@@ -1,0 +1,49 @@
+"""Small jobs that several test files need, and ways to find muster's processes."""
+
+from harness import Task, wait_until
+
+TWO_HOSTS = "-H", "n1:2,n2:2"
+THREE_HOSTS = "-H", "n1:2,n2:2,n3:2"
+
+SLEEP = "echo up; exec sleep 600"
+UNTIL_GO = "until [ -e go ]; do sleep 0.02; done"
+
+
+def shell(script):
+    return "sh", "-c", script
+
+
+def one_rank(rank, script, others="exec sleep 600"):
+    """A program in which one rank does something else than the others."""
+    return shell(f'if [ "$MUSTER_RANK" = {rank} ]; then {script}; else {others}; fi')
+
+
+def start_and_await(place, *args, ranks, **options):
+    """Starts muster and returns once `ranks` ranks have printed "up"."""
+    run = place.start_muster(*args, **options)
+    run.expect(r"\bup$", count=ranks)
+    return run
+
+
+def keeper_on(host, program="sleep"):
+    """The parent of the host's ranks."""
+    return Task.read(wait_until(lambda: host.tasks(program), f"a rank on {host.name}")[0].parent)
+
+
+def daemon_on(host, program="sleep"):
+    return Task.read(keeper_on(host, program).parent)
+
+
+def muster_tasks(*hosts):
+    """The processes of muster itself. A copy that it sent to a node may have a longer name."""
+    return [task for host in hosts for task in host.tasks() if task.name.startswith("muster")]
+
+
+def await_no_ranks(host):
+    wait_until(lambda: not host.tasks("sleep"), f"the ranks on {host.name} to end")
+
+
+def cpu_set(text):
+    """Reads Linux's list form, such as 0-1,8."""
+    spans = [span.split("-") for span in str(text).split(",")]
+    return {cpu for span in spans for cpu in range(int(span[0]), int(span[-1]) + 1)}

@@ -1,0 +1,121 @@
+"""What muster withholds from other users, and what it refuses from its own ranks and daemons."""
+
+import json
+import signal
+import sys
+
+import pytest
+
+from harness import FAILURE, ROOT
+from jobs import SLEEP, TWO_HOSTS, UNTIL_GO, one_rank, shell, start_and_await
+
+CONNECT = "import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1])"
+
+# Ranks 0 and 1 are on n1; the daemon of n2 sends these.
+FORGERIES = {
+    "not a frame": {"kind": 200},
+    "a huge frame": {"size": 2**31},
+    "not JSON": {"head": "{{{"},
+    "deep JSON": {"head": "[" * 100_000},
+    "no such message": {"head": {"type": "dance"}},
+    "a message for daemons": {"head": {"type": "kill"}},
+    "no such rank": {"head": {"type": "rank", "job": 1, "rank": 99, "state": 4}},
+    "no such job": {"head": {"type": "rank", "job": 99, "rank": 2, "state": 4}},
+    "another host's exit": {"head": {"type": "rank", "job": 1, "rank": 0, "state": 4}},
+    "another host's abort": {"head": {"type": "abort", "job": 1, "rank": 0, "code": 9}},
+    "another host's barrier": {"head": {"type": "barrier", "job": 1, "ranks": [0]}},
+    "another host's output": {"kind": 1, "job": 1, "rank": 0, "data": "forged\n"},
+    "muster's own output": {"kind": 1, "job": 0, "data": "forged\n"},
+    "another host's name": {
+        "head": {"type": "publish", "id": 9, "job": 1, "entries": [{"key": "a", "value": "b"}]}
+    },
+    "another host's spawn": {
+        "head": {
+            "type": "spawn",
+            "id": 9,
+            "job": 1,
+            "cwd": "/",
+            "apps": [{"argv": ["true"], "size": 1}],
+        }
+    },
+}
+
+
+def end(run):
+    run.signal(signal.SIGTERM)
+    run.wait(status=143)
+
+
+def test_only_the_user_reaches_the_status_socket(cluster):
+    run = start_and_await(cluster, "-H", "n1", *shell(SLEEP), ranks=1)
+    sockets = [line.split()[4] for line in cluster.head.run("ss", "-Hlx").lines]
+    assert sockets and all(path.startswith("/") for path in sockets)
+    for path in sockets:
+        attempt = cluster.head.run(sys.executable, "-c", CONNECT, path, account="guest", status=1)
+        attempt.said("PermissionError")
+    seen = cluster.head.run(cluster.muster_for_guest(), "--status", account="guest", status=None)
+    assert "n1" not in seen.out
+    end(run)
+
+
+@pytest.mark.libraries("openmpi4")
+@pytest.mark.parametrize("offer", [[], ["--pmi", "pmix"]], ids=["default", "pmix"])
+def test_another_user_can_neither_pose_as_a_rank_nor_spawn(cluster, mpi, scratch, offer):
+    """The guest is given all of the rank's variables, which it could not read by itself."""
+    program = scratch / "spawner"
+    program.write_bytes(mpi.program("spawner").read_bytes())
+    program.chmod(0o755)
+    script = f"env -0 >variables; echo up; {UNTIL_GO}; exec ./spawner"
+    run = start_and_await(cluster, *offer, "-H", "n1:2", "-n", 1, *shell(script), ranks=1)
+
+    variables = dict(
+        item.split("=", 1) for item in (scratch / "variables").read_text().split("\0")[:-1]
+    )
+    stolen = {name: text for name, text in variables.items() if name.startswith(("PMIX", "OMPI"))}
+    tmp = scratch / "guest"
+    tmp.mkdir()
+    tmp.chmod(0o777)
+    attempt = cluster["n1"].run(
+        program, "n=1", account="guest", env={**stolen, "TMPDIR": tmp}, status=None
+    )
+    assert not attempt.records("spawned"), attempt
+
+    (scratch / "go").touch()
+    assert [line.split()[0] for line in run.wait().lines] == ["up", "parent"]
+
+
+def test_a_runs_name_and_variables_never_show_in_ps_or_to_other_users(cluster):
+    line = "--launcher", "ssh", "-x", "TOKEN", "-H", "n0,n1"
+    program = shell(f"echo name $PMIX_NAMESPACE; {SLEEP}")
+    run = start_and_await(cluster, *line, *program, ranks=2, env={"TOKEN": "hush-hush"})
+    name = run.expect(r"^name (\S+)@")[0]
+    for host in cluster.hosts[:2]:
+        script = "ps -eww -o args; find /tmp /dev/shm -maxdepth 3; cat /proc/net/unix"
+        visible = host.run(*shell(script), account="guest").out
+        assert "hush-hush" not in visible and name not in visible
+    end(run)
+
+
+@pytest.mark.direct
+@pytest.mark.parametrize("launcher", ["libssh2", "ssh"])
+def test_no_text_of_the_users_reaches_a_shell(cluster, scratch, launcher):
+    text = f"'\"; touch {scratch}/ran; $(touch {scratch}/ran) `touch {scratch}/ran`"
+    for option in "--wdir", "--prefix", "--daemon-path", "--pmix-library", "-H":
+        line = "--launcher", launcher, option, text, "-H", "n1", "-x", f"A={text}", text, text
+        cluster.muster(*line, status=FAILURE)
+    assert not (scratch / "ran").exists()
+
+
+@pytest.mark.parametrize("garbage", ["echo what is this", "cat /dev/zero"])
+def test_a_rank_that_sends_garbage_is_cut_off(cluster, garbage):
+    script = f"bash -c '{garbage} >&$PMI_FD' 2>&-; exec sleep 600"
+    cluster.muster(*TWO_HOSTS, *one_rank(2, script), status=FAILURE).said("rank 2", "n2")
+
+
+@pytest.mark.direct
+@pytest.mark.parametrize("forgery", FORGERIES)
+def test_a_daemon_that_sends_garbage_is_cut_off(cluster, forgery):
+    agent = f"{sys.executable} {ROOT}/tests/e2e/tampering_agent.py"
+    env = {"FORGERY": json.dumps(FORGERIES[forgery])}
+    run = cluster.muster("--launch-agent", agent, *TWO_HOSTS, "sleep", 600, env=env, status=255)
+    assert run.said("n2").out == ""
