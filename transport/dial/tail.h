@@ -1,0 +1,17 @@
+/* The last things that a program said, kept to explain its failure. A zeroed tail is empty. */
+#ifndef MUSTER_TRANSPORT_DIAL_TAIL_H
+#define MUSTER_TRANSPORT_DIAL_TAIL_H
+
+#include <stddef.h>
+
+struct tail {
+    char *text;
+    size_t size;
+};
+
+/* Control characters, which could drive a terminal, are replaced. */
+void tail_add(struct tail *tail, const char *bytes, size_t size);
+const char *tail_text(const struct tail *tail);
+void tail_clear(struct tail *tail);
+
+#endif
