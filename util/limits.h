@@ -9,6 +9,10 @@ enum {
     LIMIT_JOBS = 65535,           /* in one run: Open MPI 5 keeps 16 bits of the number */
     LIMIT_CPUS = 1 << 16,         /* one more than the highest CPU index */
     LIMIT_FILE_BYTES = 16 << 20,  /* a hostfile, rankfile or application file */
+    LIMIT_WORDS = 1 << 17,        /* on one line of an application file */
+    LIMIT_PROGRAMS = 1 << 16,     /* in one job */
+    LIMIT_VARIABLES = 1 << 14,    /* set by options, or by mca-params.conf */
+    LIMIT_CLUSTER_NAME = 32,      /* bytes */
     LIMIT_FRAME_BYTES = 32 << 20, /* a frame's head and data together */
     LIMIT_JSON_DEPTH = 2048,      /* of a control message */
     LIMIT_PMI_LINE = 64 << 10,    /* bytes in one PMI request line */

@@ -34,7 +34,7 @@ enum mode {
 
 struct app_options {
     struct strv argv;
-    struct strv env; /* NAME=value from -x, -genv, -env and --mca, the strongest last */
+    struct strv env; /* NAME=value from -x, -env, --mca..., the strongest last; NAME unsets */
     char *wdir;      /* absolute; NULL if not given */
     char *path;      /* --path, or NULL */
 };
@@ -58,7 +58,9 @@ struct options {
     bool json;     /* with --status */
 
     struct map_request request;
-    struct app_options *apps; /* one for each of the request's programs */
+    /* One for each of the request's programs. With none, as --check allows and the other modes
+     * require, all hosts are in the request's `hostfile`. */
+    struct app_options *apps;
     int app_count;
     char *cwd;
     struct strv inherited; /* the variables that travel: none that env_describes_host() */
@@ -81,6 +83,8 @@ struct options {
     double link_timeout; /* seconds; 0 for none */
     double timeout;      /* seconds; 0 for none */
     bool keep_going, keep_detached;
+    bool print_exit_codes;    /* the HNP lists every rank's status on stderr as its job ends */
+    bool spawns_use_defaults; /* the HNP gives policy_for_spawn() an empty policy as the run's */
 };
 
 /* Returns NULL for a request to refuse. The result does not point into `invocation`. */
