@@ -89,8 +89,8 @@ $(BUILD)/bench/%: bench/%.c
 	@mkdir -p $(@D)
 	$(COMPILE) $(LDFLAGS) -o $@ $< $(LINK_FLAGS)
 
-bench: $(BUILD)/muster $(BUILD)/bench/floor
-	MUSTER=$< PYTHONPATH=tests/e2e /usr/bin/python3 bench/bench.py $(BENCH_FLAGS)
+bench: $(BUILD)/muster $(BUILD)/bench/floor $(BUILD)/bench/exchange
+	bench/run $(BUILD) $(BENCH_FLAGS)
 
 source-flags:
 	@printf '%s\n' $(SOURCE_FLAGS)

@@ -1,0 +1,208 @@
+"""Measures muster beside Hydra 5, Open MPI 4.1, Open MPI 5 and the floor of bare ssh logins.
+
+It runs on the head of a test cluster that bench/run starts, and prints Markdown tables:
+
+    make bench BENCH_FLAGS='--repeats 3 launch standing'
+    HOSTS=128 make bench BENCH_FLAGS='hosts scale'
+"""
+
+import argparse
+import json
+import re
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from harness import MUSTER
+from measure import figure, held, kibibytes, medians, proc_file, ratio, start, table
+from mpi_libraries import LIBRARIES
+
+FLOOR, EXCHANGE = MUSTER.parent / "bench/floor", MUSTER.parent / "bench/exchange"
+OPEN_MPI_OPTIONS = "--allow-run-as-root", "--oversubscribe"
+PEERS = {
+    "Hydra 5": (LIBRARIES["mpich5"], [LIBRARIES["mpich5"].prefix / "bin/mpiexec"]),
+    "Open MPI 4.1": (LIBRARIES["openmpi4"], ["mpirun.openmpi", *OPEN_MPI_OPTIONS]),
+    "Open MPI 5": (
+        LIBRARIES["openmpi5"],
+        [LIBRARIES["openmpi5"].prefix / "bin/mpirun", *OPEN_MPI_OPTIONS],
+    ),
+}
+COLUMNS = "muster", *PEERS, "floor"
+
+
+def host_names(count):
+    return [f"n{i}" for i in range(1, count + 1)]
+
+
+def launches(args, peers=PEERS):
+    """The same arguments for muster and for each installed peer."""
+    installed = [name for name in peers if PEERS[name][0].is_installed()]
+    return {"muster": [MUSTER, *args], **{name: [*PEERS[name][1], *args] for name in installed}}
+
+
+def on_hosts(count, *program, peers=PEERS):
+    return launches(["-host", ",".join(host_names(count)), "-n", count, *program], peers)
+
+
+def with_floor(count, command):
+    program = ["true"] if command == "true" else ["sh", "-c", command]
+    return {**on_hosts(count, *program), "floor": [FLOOR, command, *host_names(count)]}
+
+
+def comparison(title, repeats):
+    """Starts a table of times, and returns a function that measures one row of it."""
+    row = table(f"{title} (median ms of {repeats})", "Work", *COLUMNS, "Ratio", "Goal")
+
+    def compare(work, lines, goal="", **options):
+        times = medians(lines, repeats, **options)
+        others = [value for name, value in times.items() if name != "muster" and value]
+        base = "floor" if "floor" in times else "best peer"
+        share = ratio(times["muster"], times.get("floor", min(others, default=None)))
+        cells = [figure(times[name]) if name in times else "" for name in COLUMNS]
+        row(work, *cells, f"{figure(share, 2)} x {base}", goal)
+
+    return compare
+
+
+def launch(options):
+    compare = comparison("Launch", options.repeats)
+    many, some, few = (min(options.hosts, count) for count in (32, 8, 4))
+    compare(f"`true` on {many} hosts", with_floor(many, "true"), 1.15)
+    compare("`true` on 1 host", with_floor(1, "true"), 1.25)
+    compare("`true`, 2 local ranks", launches(["-n", 2, "true"]), 0.5)
+    compare("`true`, 256 local ranks", launches(["-n", 256, "true"]), 0.8)
+    for name, (library, _) in PEERS.items():
+        if library.is_installed():
+            lines = on_hosts(some, library.program("hello", "examples"), peers=[name])
+            compare(f"MPI hello on {some} hosts, {library.name}", lines, 0.85, env=library.env)
+
+    library = LIBRARIES["openmpi4"]
+    spawns = "-host", "n0:4", "-n", 1, library.program("spawner"), "times=20"
+    compare("20 spawns in a row", launches(spawns, ["Open MPI 4.1"]), 0.5, env=library.env)
+    lines = with_floor(few, f"yes {'x' * 99} | head -c {256_000_000 // few}")
+    compare(f"256 MB of lines from {few} hosts", lines, 1.25)
+
+
+def hosts(options):
+    compare = comparison("`true` against the number of hosts", options.repeats)
+    for count in 1, 2, 4, 8, 16, 32, 64, 128:
+        if count <= options.hosts:
+            compare(count, with_floor(count, "true"))
+
+
+def node_usage(host):
+    """The PSS in KiB and the CPU ticks so far of the daemon and the keeper on a host."""
+    script = "for p in $(pgrep ^muster); do cat /proc/$p/smaps_rollup /proc/$p/stat; done"
+    text = subprocess.check_output(["ssh", host, script], text=True)
+    stats = [line.split() for line in re.findall(r"^\d+ \(muster.*", text, re.MULTILINE)]
+    return kibibytes("Pss", text), sum(int(stat[13]) + int(stat[14]) for stat in stats)
+
+
+def memory(options):
+    row = table("Memory", "What", "KiB", "Goal", "CPU ticks in 5 idle seconds")
+    idler = "sh", "-c", "echo up; exec cat"
+    for what, offer, goal in ("without", [], 4096), ("with", ["--pmi", "pmix"], 10240):
+        with held([MUSTER, *offer, "-H", "n1", *idler]):
+            _, ticks = node_usage("n1")
+            time.sleep(5)
+            size, later = node_usage("n1")
+        row(f"daemon and keeper, {what} libpmix (PSS)", size, goal, later - ticks)
+
+    sizes = []
+    for count in 1, options.hosts:
+        with held([MUSTER, "-H", ",".join(host_names(count)), *idler], lines=count) as hnp:
+            sizes.append(kibibytes("VmRSS", proc_file(hnp, "status")))
+    row("HNP with one host (RSS)", sizes[0], "", "")
+    row("HNP, each further host", (sizes[1] - sizes[0]) // max(options.hosts - 1, 1), 256, "")
+
+
+def exchange(row, what, *hosts_options):
+    began = time.perf_counter()
+    with held([MUSTER, "--timing", *hosts_options, EXCHANGE]) as hnp:
+        elapsed = 1000 * (time.perf_counter() - began)
+        peak = kibibytes("VmHWM", proc_file(hnp, "status"))
+    row(what, figure(elapsed), peak)
+
+
+def scale(options):
+    row = table("Plans for hosts of 128 ranks", "Hosts", "Median ms", "Bytes of the last plan")
+    for count in 800, 8000:
+        line = [MUSTER, "--dry-run", "--topology", "package:2 core:64 pu:1", "--display-plan"]
+        line += ["-H", f"n[1-{count}]:128", "true"]
+        last = subprocess.check_output(line).splitlines()[-1]
+        assert len(json.loads(last)["procs"]) == 128
+        row(count, figure(medians({"plan": line}, options.repeats)["plan"]), len(last))
+
+    row = table("Put, fence and get; --timing is on stderr", "Hosts", "ms", "HNP's peak KiB")
+    for count in max(options.hosts // 10, 1), options.hosts:
+        exchange(row, f"{count} over ssh", "-H", f"n[1-{count}]")
+    for count in options.local_hosts // 10, options.local_hosts:
+        exchange(row, f"{count} local", "--launcher", "local", "-H", f"h[1-{count}]")
+
+
+def time_through_relay(delay, repeats):
+    relay = [sys.executable, Path(__file__).with_name("relay.py"), "127.77.0.1", "n1", delay]
+    lines = {"muster": [MUSTER, "-H", "far", "echo"], "floor": [FLOOR, "echo", "far"]}
+    with start(relay, stdout=subprocess.PIPE) as process:
+        try:
+            process.stdout.readline()
+            return medians(lines, repeats, until_output=True), medians(lines, repeats)
+        finally:
+            process.terminate()
+
+
+def delay(options):
+    known = Path.home() / ".ssh/known_hosts"
+    with open("/etc/hosts", "a") as names, open(known, "a") as keys:
+        print("127.77.0.1 far", file=names)
+        print("far", *known.read_text().split()[1:3], file=keys)
+    near, far, very_far = (time_through_relay(ms, options.repeats) for ms in (0, 20, 120))
+    row = table("`echo` over a slow link", "Until", "Who", "0 ms", "20 ms", "Round trips")
+    for i, until in enumerate(["the rank's output", "the end"]):
+        for name in "muster", "floor":
+            trips = far[i][name] and very_far[i][name] and (very_far[i][name] - far[i][name]) / 100
+            row(until, name, figure(near[i][name]), figure(far[i][name]), figure(trips))
+
+
+def standing(options):
+    muster = [MUSTER, "--cluster", "bench"]
+    count, clients, jobs = min(options.hosts, 32), 8, 100 * options.repeats
+    subprocess.check_call([*muster, "--start", "-H", f"n[1-{count}]:{clients}"])
+    try:
+        lines = on_hosts(count, "true", peers=["Hydra 5"])
+        lines["muster"] = [*muster, *lines["muster"][1:]]
+        compare = comparison("A standing cluster", options.repeats)
+        compare(f"`true` on {count} warm hosts; Hydra's are cold", lines, 0.05)
+
+        began = time.perf_counter()
+        with ThreadPoolExecutor(clients) as pool:
+            list(pool.map(subprocess.check_call, [[*muster, "-n", "1", "true"]] * jobs))
+        rate = jobs / (time.perf_counter() - began)
+        print(f"\n{rate:.0f} one-rank jobs a second from {clients} clients, over {jobs} jobs")
+    finally:
+        subprocess.check_call([*muster, "--stop"])
+
+
+SECTIONS = {part.__name__: part for part in (launch, memory, delay, standing, hosts, scale)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--hosts", type=int, required=True)
+    parser.add_argument("--local-hosts", type=int, default=2000)
+    parser.add_argument("--repeats", type=int, default=7)
+    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}")
+    options = parser.parse_args()
+    if unknown := set(options.sections) - set(SECTIONS):
+        parser.error(f"no section {min(unknown)}; there are {', '.join(SECTIONS)}")
+
+    # OpenSSH's default key exchange costs several times as much, and would flatter muster.
+    (Path.home() / ".ssh/config").write_text("KexAlgorithms curve25519-sha256\n")
+    for name in options.sections or ["launch", "memory", "delay", "standing"]:
+        SECTIONS[name](options)
+
+
+if __name__ == "__main__":
+    main()

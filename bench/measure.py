@@ -1,0 +1,97 @@
+"""How the benchmark takes and prints its figures."""
+
+import contextlib
+import os
+import re
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+PATIENCE = 120  # seconds; the other launchers sometimes hang
+
+
+def start(line, env=None, **options):
+    variables = {**os.environ, **(env or {})}
+    return subprocess.Popen(list(map(str, line)), env=variables, **options)
+
+
+def milliseconds(line, env=None, until_output=False):
+    """Times a command to its end or its first byte of output. Returns None if it fails."""
+    with tempfile.TemporaryFile() as errors:
+        streams = {
+            "stdin": subprocess.DEVNULL,
+            "stdout": subprocess.PIPE if until_output else subprocess.DEVNULL,
+            "stderr": errors,
+        }
+        began = time.perf_counter()
+        with start(line, env, **streams) as process:
+            signal.signal(signal.SIGALRM, lambda *_: process.terminate())
+            signal.alarm(PATIENCE)
+            if until_output:
+                process.stdout.read(1)
+            else:
+                process.wait()
+            elapsed = 1000 * (time.perf_counter() - began)
+            process.communicate()
+            signal.alarm(0)
+        if process.returncode == 0:
+            return elapsed
+        errors.seek(0)
+        print(f"{line[0]} exited with {process.returncode}: {errors.read(500)}", file=sys.stderr)
+        return None
+
+
+def medians(lines, repeats, **options):
+    """Runs the named commands in turn, so that all meet the same noise. The first turn warms up."""
+    times = {name: [] for name in lines}
+    for turn in range(repeats + 1):
+        for name, line in lines.items():
+            elapsed = milliseconds(line, **options)
+            if elapsed is not None and turn > 0:
+                times[name].append(elapsed)
+    return {name: statistics.median(values) if values else None for name, values in times.items()}
+
+
+def ratio(ours, theirs):
+    return ours / theirs if ours and theirs else None
+
+
+def figure(value, digits=1):
+    return "failed" if value is None else f"{value:.{digits}f}"
+
+
+def table(title, *headings):
+    """Starts a Markdown table, and returns a function that prints one row of it."""
+
+    def row(*cells):
+        print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+    print(f"\n### {title}\n")
+    row(*headings)
+    row(*["---"] * len(headings))
+    return row
+
+
+def kibibytes(field, text):
+    """Sums a field over the text of one or more /proc/PID/status or smaps_rollup files."""
+    return sum(map(int, re.findall(rf"^{field}:\s+(\d+)", text, re.MULTILINE)))
+
+
+def proc_file(process, name):
+    return Path(f"/proc/{process.pid}/{name}").read_text()
+
+
+@contextlib.contextmanager
+def held(line, lines=1, env=None):
+    """Runs a job that prints some lines and then waits for the end of its stdin."""
+    with start(line, env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        for _ in range(lines):
+            process.stdout.readline()
+        yield process
+        process.communicate()
+    if process.returncode != 0:
+        sys.exit(f"failed: {line}")
