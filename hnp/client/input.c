@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "hnp/client/worker.h"
 #include "util/alloc.h"
+#include "util/worker.h"
 
 enum {
     MOST_AT_ONCE = 128 << 10,

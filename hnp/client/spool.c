@@ -8,9 +8,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "hnp/client/worker.h"
 #include "util/alloc.h"
 #include "util/clock.h"
+#include "util/worker.h"
 
 struct piece {
     int fd; /* -1 for a file */

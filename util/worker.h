@@ -1,8 +1,8 @@
 /* A thread that makes one blocking call at a time for the event loop. The user's descriptors are
  * shared with other programs, so muster may not make them non-blocking.
  * The thread starts with the first task, and takes no signals. */
-#ifndef MUSTER_HNP_CLIENT_WORKER_H
-#define MUSTER_HNP_CLIENT_WORKER_H
+#ifndef MUSTER_UTIL_WORKER_H
+#define MUSTER_UTIL_WORKER_H
 
 #include <event2/event.h>
 #include <stdbool.h>

@@ -1,4 +1,4 @@
-#include "hnp/client/worker.h"
+#include "util/worker.h"
 
 #include <errno.h>
 #include <pthread.h>
