@@ -78,6 +78,7 @@ struct map {
     /* The rest serves the displays. */
     struct map_policy policy; /* with the defaults filled in; these have no origin */
     const char *why_mapping, *why_ranking, *why_binding; /* the reason for each default */
+    enum level cpu_unit; /* what a CPU is: a core or a hardware thread */
     struct cpu_set **sets;
     int set_count;
 };
