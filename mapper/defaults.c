@@ -118,3 +118,19 @@ void default_binding(struct job *job, int rank_count)
     binding->if_supported |= !job->asked;
     job->map->why_binding = choose_binding(job, binding, rank_count);
 }
+
+const char *why_count(const struct job *job)
+{
+    switch (job->policy->mapping.by) {
+    case MAP_BY_SEQ:
+    case MAP_BY_RANKFILE:
+        return "one for each line";
+    case MAP_BY_PPR:
+        return "the whole ppr pattern";
+    case MAP_BY_PE_LIST:
+        return "one for each CPU in the list";
+    default:
+        return job->width > 1 ? "as many as the CPUs and slots hold"
+                              : "one for each slot, or each mention of a bare name in --host";
+    }
+}

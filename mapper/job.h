@@ -64,11 +64,13 @@ struct batch {
 /* defaults.c. The default binding depends on the number of ranks, which may depend on the rest. */
 void default_mapping(struct job *job);
 void default_binding(struct job *job, int rank_count);
+const char *why_count(const struct job *job);
 bool follows_turns(const struct job *job); /* ranks wrap round the list as under Hydra */
 
 /* select.c */
 int select_sites(struct job *job, struct error *err);
 struct site *usable_site(const struct job *job, const char *name); /* or NULL */
+bool may_oversubscribe(const struct job *job, const struct site *site);
 void site_add_rank(struct job *job, struct site *site, struct map_rank *rank);
 
 /* share.c and turns.c. The counts are those of a program without -n. */
@@ -78,19 +80,20 @@ int listed_count(const struct job *job);
 int follow_lines(struct job *job, const struct batch *batch, struct error *err);
 int follow_turns(struct job *job, const struct batch *batch, struct error *err);
 
-/* refusal.c. Each says why `sites` cannot take `wanted` more ranks, and returns -1. */
+/* refusal.c. Each says why hosts cannot take the ranks `wanted` of them, and returns -1. */
 int refuse_room(struct job *job, struct site *const *sites, int count, int wanted,
                 struct error *err);
 int refuse_slots(const struct job *job, struct site *const *sites, int count, int wanted,
                  struct error *err);
+int refuse_binding(const struct job *job, const struct site *site, struct error *err);
 
 /* place.c. How many more ranks the binding lets a host take; some of them across packages, if
- * `crossing`. place_rank() returns in `locale` the threads of the object it was mapped to. */
+ * `crossing`. */
 int site_capacity(const struct job *job, struct site *site, bool crossing);
 int site_idle_capacity(const struct job *job, const struct site *site);
-int place_rank(struct job *job, int index, struct span *locale, struct error *err);
+int place_rank(struct job *job, int index, struct error *err);
 
 /* number.c */
-void number_ranks(const struct job *job, const struct batch *batch, const struct span *locales);
+void number_ranks(const struct job *job, const struct batch *batch);
 
 #endif

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "mapper/job.h"
+#include "mapper/words.h"
 #include "util/alloc.h"
 #include "util/limits.h"
 
@@ -57,8 +58,10 @@ static int count_ranks(struct job *job, struct error *err)
     for (int app = 0; app < map->app_count; app++) {
         long long count = job->request->programs[app].rank_count;
 
-        if (count == 0)
+        if (count == 0) {
             count = follows_lines(job) ? listed_count(job) : shared_count(job);
+            map->why_count = why_count(job);
+        }
         if (count > LIMIT_RANKS)
             return fail(err, "these hosts make more than %d ranks, the limit for a job; give -n",
                         LIMIT_RANKS);
@@ -78,21 +81,19 @@ static int choose_hosts(struct job *job, const struct batch *batch, struct error
 
 static int map_program(struct job *job, const struct batch *batch, struct error *err)
 {
-    struct span *locales = xcalloc((size_t)batch->count, sizeof *locales);
     int status = choose_hosts(job, batch, err);
 
     /* Each program starts again at the first object, but a ppr pattern is the whole job's. */
     for (int i = 0; job->policy->mapping.by != MAP_BY_PPR && i < job->usable_count; i++)
         job->usable[i]->cursor = 0;
     for (int i = 0; status == 0 && i < batch->count; i++)
-        status = place_rank(job, batch->first + i, &locales[i], err);
+        status = place_rank(job, batch->first + i, err);
     if (status == 0)
-        number_ranks(job, batch, locales);
+        number_ranks(job, batch);
     for (int i = 0; i < batch->count; i++) {
         job->map->ranks[batch->first + i].app = batch->app;
         job->map->ranks[batch->first + i].app_rank = i;
     }
-    free(locales);
     return status;
 }
 
@@ -119,7 +120,7 @@ static char *note_for(const struct job *job, const struct map_host *host)
     return xasprintf("%s is oversubscribed, with %d ranks on %d slot%s; --oversubscribe hides this "
                      "note",
                      host->name, host->slots_in_use + host->rank_count, host->slots,
-                     host->slots == 1 ? "" : "s");
+                     plural(host->slots));
 }
 
 static void finish_map(const struct job *job)

@@ -35,6 +35,7 @@ struct cpu_set {
 struct map_rank {
     int host; /* index into the pool, and into the map's hosts */
     int app, app_rank, local_rank;
+    const struct cpu_set *locale;  /* the object that it was mapped to; NULL for the whole host */
     const struct cpu_set *binding; /* NULL when unbound */
     const struct cpu_set *claim;   /* what it uses up of that: one CPU of a package, say */
 };
@@ -78,7 +79,8 @@ struct map {
     /* The rest serves the displays. */
     struct map_policy policy; /* with the defaults filled in; these have no origin */
     const char *why_mapping, *why_ranking, *why_binding; /* the reason for each default */
-    enum level cpu_unit; /* what a CPU is: a core or a hardware thread */
+    const char *why_count; /* how the ranks were counted, when there was no -n */
+    enum level cpu_unit;   /* what a CPU is: a core or a hardware thread */
     struct cpu_set **sets;
     int set_count;
 };

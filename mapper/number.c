@@ -50,7 +50,7 @@ static enum level ranking_level(const struct job *job, const struct site *site)
 /* Sets the object and lap of one host's entries. Ranks mapped to something larger than the
  * ranking's objects are dealt to those within it. */
 static void key_host(const struct job *job, const struct site *site, struct entry *entries,
-                     int count, const struct span *locales)
+                     int count, const struct map_rank *ranks)
 {
     const struct topology *topology = site->host->topology;
     enum level level = ranking_level(job, site);
@@ -58,7 +58,9 @@ static void key_host(const struct job *job, const struct site *site, struct entr
     int *laps = xcalloc((size_t)topology->object_count[level] + 1, sizeof(int));
 
     for (int i = 0; i < count; i++) {
-        struct span locale = locales[entries[i].index];
+        const struct cpu_set *set = ranks[entries[i].index].locale;
+        struct span locale =
+            set ? (struct span){set->threads[0], set->count} : topology->objects[LEVEL_NODE][0];
         struct span objects = objects_within(topology, level, locale);
         int object = objects.first + dealt[locale.first]++ % MAX(1, objects.count);
 
@@ -79,7 +81,7 @@ static void sort_entries(struct entry *entries, int count, enum rank_by by)
         sort_by(entries, count, KEY_LAP);
 }
 
-void number_ranks(const struct job *job, const struct batch *batch, const struct span *locales)
+void number_ranks(const struct job *job, const struct batch *batch)
 {
     enum rank_by by = job->policy->ranking.by;
     struct map_rank *ranks = &job->map->ranks[batch->first];
@@ -95,7 +97,7 @@ void number_ranks(const struct job *job, const struct batch *batch, const struct
         while (end < count && entries[end].keys[KEY_HOST] == entries[first].keys[KEY_HOST])
             end++;
         key_host(job, &job->sites[ranks[entries[first].index].host], entries + first, end - first,
-                 locales);
+                 ranks);
     }
     if (by != RANK_BY_SLOT)
         sort_entries(entries, count, by);

@@ -27,3 +27,11 @@ struct span objects_within(const struct topology *topology, enum level level, st
         end++;
     return (struct span){first, end - first};
 }
+
+int package_of_core(const struct topology *topology, int core)
+{
+    struct span packages =
+        objects_within(topology, LEVEL_PACKAGE, topology->objects[LEVEL_CORE][core]);
+
+    return packages.count > 0 ? packages.first : -1;
+}

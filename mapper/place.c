@@ -30,13 +30,19 @@ static int *site_load(struct site *site)
     return site->load;
 }
 
-static int count_free(const int *load, struct span cpus, int floor)
+/* Counts no further than `enough`. */
+static int count_free(const int *load, struct span cpus, int floor, int enough)
 {
     int count = 0;
 
-    for (int cpu = cpus.first; cpu < span_end(cpus); cpu++)
-        count += load == NULL || load[cpu] <= floor;
+    for (int cpu = cpus.first; cpu < span_end(cpus) && count < enough; cpu++)
+        count += load[cpu] <= floor;
     return count;
+}
+
+static bool has_free(const int *load, struct span cpus, int floor, long long wanted)
+{
+    return wanted <= cpus.count && count_free(load, cpus, floor, (int)wanted) == wanted;
 }
 
 static int object_count(const struct site *site, enum level level)
@@ -63,8 +69,11 @@ static int ranks_fitting(const struct job *job, const struct site *site, enum le
 {
     int ranks = 0;
 
-    for (int i = 0; i < object_count(site, level); i++)
-        ranks += count_free(load, site->shape->cpus[level][i], 0) / job->width;
+    for (int i = 0; i < object_count(site, level); i++) {
+        struct span cpus = site->shape->cpus[level][i];
+
+        ranks += (load ? count_free(load, cpus, 0, cpus.count) : cpus.count) / job->width;
+    }
     return ranks;
 }
 
@@ -103,8 +112,7 @@ static int find_free(const struct job *job, struct site *site, enum level level,
     for (int i = 0; i < count; i++) {
         int object = (start + i) % count;
 
-        if (count_free(site_load(site), site->shape->cpus[level][object], site->floor) >=
-            job->width)
+        if (has_free(site_load(site), site->shape->cpus[level][object], site->floor, job->width))
             return object;
     }
     return -1;
@@ -121,8 +129,8 @@ static int next_in_pattern(const struct job *job, struct site *site)
         site->cursor++;
     while (done % each == 0 && site->host->load &&
            (long long)(count - site->cursor - 1) * each >= site->pending &&
-           count_free(site_load(site), site->shape->cpus[site->level][site->cursor], 0) <
-               (long long)MIN(each, site->pending) * job->width)
+           !has_free(site_load(site), site->shape->cpus[site->level][site->cursor], 0,
+                     (long long)MIN(each, site->pending) * job->width))
         site->cursor++;
     return site->cursor % count;
 }
@@ -254,7 +262,7 @@ static bool bind_to_object(const struct job *job, struct site *site, struct map_
         return false;
     struct span inner = shape->cpus[site->level][mapped], cpus = shape->cpus[level][object];
     /* Bound above its object, a rank still takes its CPU from that object if it can. */
-    if (inner.count < cpus.count && count_free(site->load, inner, site->floor) > 0)
+    if (inner.count < cpus.count && has_free(site->load, inner, site->floor, 1))
         cpus = inner;
     if (!bind_to_cpus(job, site, rank, cpus, NULL))
         return false;
@@ -297,27 +305,15 @@ static int bind_to_line(const struct job *job, struct site *site, int index, str
     return 0;
 }
 
-static int refuse_binding(const struct job *job, const struct site *site, struct error *err)
-{
-    error_set(err, "not enough CPUs: %s has no %d free %s%s left for one of its %d ranks",
-              site->host->name, job->width, level_name(job->unit), job->width > 1 ? "s" : "",
-              site->placed);
-    if (site->level != LEVEL_NODE)
-        error_set(err, "%s in that rank's %s", err->text, level_name(site->level));
-    if (job->policy->binding.overload_allowed)
-        return fail(err, "%s; ask for fewer", err->text);
-    return fail(err, "%s; ask for fewer, or share CPUs with --bind-to %s:overload-allowed",
-                err->text, level_name(job->policy->binding.level));
-}
-
-int place_rank(struct job *job, int index, struct span *locale, struct error *err)
+int place_rank(struct job *job, int index, struct error *err)
 {
     struct map_rank *rank = &job->map->ranks[index];
     struct site *site = &job->sites[rank->host];
     int object = next_object(job, site);
 
     site->pending--;
-    *locale = site->shape->topology->objects[site->level][object];
+    if (site->level != LEVEL_NODE)
+        rank->locale = shape_object_set(site->shape, site->level, object);
     if (job->policy->binding.to == BIND_TO_NONE)
         site->unbound = UNBOUND_ASKED;
     else if (!is_bound(job, site))
@@ -331,6 +327,6 @@ int place_rank(struct job *job, int index, struct span *locale, struct error *er
         return job->asked ? refuse_binding(job, site, err) : 0;
     }
     if (job->policy->mapping.by == MAP_BY_OBJECT && site->level == LEVEL_NODE)
-        *locale = (struct span){rank->claim->threads[0], 1};
+        rank->locale = rank->claim;
     return 0;
 }

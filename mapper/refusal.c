@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "mapper/job.h"
+#include "mapper/words.h"
 #include "util/alloc.h"
 
 enum {
@@ -34,21 +35,8 @@ static char *sum_close(struct sum *sum)
     int more = sum->terms - HOSTS_SHOWN;
 
     if (more > 0)
-        fprintf(sum->text.file, " + %lld on %d more host%s", sum->hidden, more,
-                more > 1 ? "s" : "");
+        fprintf(sum->text.file, " + %lld on %d more host%s", sum->hidden, more, plural(more));
     return text_close(&sum->text);
-}
-
-static const char *plural(long long count)
-{
-    return count == 1 ? "" : "s";
-}
-
-static bool held_by_max(const struct job *job, const struct site *site)
-{
-    const struct setting *oversubscribe = &job->policy->oversubscribe;
-
-    return is_stated(&oversubscribe->origin) ? oversubscribe->value : site->host->slots.elastic;
 }
 
 int refuse_slots(const struct job *job, struct site *const *sites, int count, int wanted,
@@ -65,7 +53,7 @@ int refuse_slots(const struct job *job, struct site *const *sites, int count, in
         sum_add(&free_slots, sites[i], sites[i]->most);
         ranks += sites[i]->placed;
         in_use += sites[i]->host->slots_in_use;
-        at_max &= held_by_max(job, sites[i]);
+        at_max &= may_oversubscribe(job, sites[i]);
     }
     char *terms = sum_close(&free_slots);
     error_set(err, "not enough slots: %lld rank%s for %lld %sslot%s (%s", ranks, plural(ranks),
@@ -81,23 +69,43 @@ int refuse_slots(const struct job *job, struct site *const *sites, int count, in
     return fail(err, "%s); ask for fewer ranks, name more hosts or add --oversubscribe", err->text);
 }
 
-static int refuse_cpus(const struct job *job, struct sum *fit, int wanted, struct error *err)
+/* Ends a refusal for want of CPUs. Sharing is no help to a rank that is wider than its object. */
+static int advise_on_cpus(const struct job *job, const struct site *site, struct error *err)
+{
+    if (site_idle_capacity(job, site) == 0)
+        return fail(err, "%s; lower PE%s", err->text,
+                    site->level == LEVEL_NODE ? "" : " or map by something larger");
+    return fail(err, "%s; ask for fewer ranks, or share CPUs with --bind-to %s:overload-allowed",
+                err->text, level_name(job->policy->binding.level));
+}
+
+int refuse_binding(const struct job *job, const struct site *site, struct error *err)
 {
     const struct mapping *mapping = &job->policy->mapping;
+    bool patterned = mapping->by == MAP_BY_PPR;
+    int ranks = patterned ? MIN(mapping->per_object, site->placed) : site->placed;
+
+    error_set(err, "not enough CPUs: %s has too few free for %d rank%s x %d %s%s", site->host->name,
+              ranks, plural(ranks), job->width, level_name(job->unit), plural(job->width));
+    if (patterned && site->level != LEVEL_NODE)
+        error_set(err, "%s in one %s", err->text, level_name(site->level));
+    return advise_on_cpus(job, site, err);
+}
+
+static int refuse_cpus(const struct job *job, const struct site *site, struct sum *fit, int wanted,
+                       struct error *err)
+{
     char *terms = sum_close(fit);
 
-    error_set(err, "not enough CPUs: %d rank%s to bind, each to %d free %s%s", wanted,
-              plural(wanted), job->width, level_name(job->unit), plural(job->width));
-    if (mapping->by == MAP_BY_PE_LIST)
-        error_set(err, "%s of those in %s", err->text, mapping->origin.text);
-    else if (job->width > 1 && mapping->by == MAP_BY_OBJECT && mapping->level > LEVEL_CORE)
-        error_set(err, "%s of one %s", err->text, level_name(mapping->level));
-    error_set(err, "%s, and room for %lld (%s); ask for fewer", err->text, fit->total, terms);
+    error_set(err, "not enough CPUs: %d rank%s x %d %s%s", wanted, plural(wanted), job->width,
+              level_name(job->unit), plural(job->width));
+    if (job->policy->mapping.by == MAP_BY_PE_LIST)
+        error_set(err, "%s from the CPU list", err->text);
+    else if (job->width > 1 && site->level != LEVEL_NODE)
+        error_set(err, "%s, each within one %s", err->text, level_name(site->level));
+    error_set(err, "%s, with room for %lld (%s)", err->text, fit->total, terms);
     free(terms);
-    if (job->policy->binding.overload_allowed)
-        return -1;
-    return fail(err, "%s, or share CPUs with --bind-to %s:overload-allowed", err->text,
-                level_name(job->policy->binding.level));
+    return advise_on_cpus(job, site, err);
 }
 
 int refuse_room(struct job *job, struct site *const *sites, int count, int wanted,
@@ -115,5 +123,5 @@ int refuse_room(struct job *job, struct site *const *sites, int count, int wante
 
         sum_add(&fit, sites[i], MIN(capacity, sites[i]->most - sites[i]->placed));
     }
-    return refuse_cpus(job, &fit, wanted, err);
+    return refuse_cpus(job, sites[0], &fit, wanted, err);
 }

@@ -83,10 +83,16 @@ static int admit_named(struct job *job, const struct census *census, struct wish
     return 0;
 }
 
+bool may_oversubscribe(const struct job *job, const struct site *site)
+{
+    const struct setting *oversubscribe = &job->policy->oversubscribe;
+
+    return is_stated(&oversubscribe->origin) ? oversubscribe->value : site->host->slots.elastic;
+}
+
 static void measure(struct job *job, struct site *site, struct wish wish)
 {
     const struct pool_host *host = site->host;
-    const struct setting *oversubscribe = &job->policy->oversubscribe;
     struct map_host *out = &job->map->hosts[site - job->sites];
     int slots = out->slots, in_use = host->slots_in_use;
     int roomy = slots, max = host->slots.max > 0 ? host->slots.max : LIMIT_RANKS;
@@ -106,7 +112,7 @@ static void measure(struct job *job, struct site *site, struct wish wish)
     site->firm = MAX(0, MIN(wish.firm, site->room));
     site->overdrawn = MAX(0, in_use - roomy);
     site->most = site->room;
-    if (is_stated(&oversubscribe->origin) ? oversubscribe->value : host->slots.elastic)
+    if (may_oversubscribe(job, site))
         site->most = MAX(site->room, MIN(max - in_use, wish.max));
     out->selected = true;
     out->slots = MIN(slots, slots_sum(wish.cap, in_use));

@@ -7,6 +7,10 @@
 #include "util/alloc.h"
 #include "util/ranges.h"
 
+enum {
+    KEY_DIGITS = 3, /* of base 64, for any CPU's index */
+};
+
 struct shape *shape_new(const struct topology *topology, enum level unit, struct map *map)
 {
     struct shape *shape = xcalloc(1, sizeof *shape);
@@ -16,6 +20,7 @@ struct shape *shape_new(const struct topology *topology, enum level unit, struct
     shape->unit = unit;
     shape->cpu_count = topology->object_count[unit];
     shape->chosen = xcalloc((size_t)shape->cpu_count, sizeof(bool));
+    shape->key = xmalloc((size_t)shape->cpu_count * KEY_DIGITS + 1);
     for (int level = 0; level < LEVEL_COUNT; level++) {
         int count = topology->object_count[level];
 
@@ -63,22 +68,30 @@ const struct cpu_set *shape_object_set(struct shape *shape, enum level level, in
     return shape->object_sets[level][index];
 }
 
+/* The first chosen CPU from `cpu` on, or -1. */
+static int next_chosen(const struct shape *shape, int cpu)
+{
+    const bool *found = memchr(shape->chosen + cpu, true, (size_t)(shape->cpu_count - cpu));
+
+    return found ? (int)(found - shape->chosen) : -1;
+}
+
 const struct cpu_set *shape_take_chosen(struct shape *shape)
 {
-    char *key = xcalloc((size_t)shape->cpu_count / 4 + 2, 1);
+    char *end = shape->key;
 
-    for (int cpu = 0; cpu < shape->cpu_count; cpu++)
-        key[cpu / 4] |= '@' | shape->chosen[cpu] << (cpu % 4);
-    struct cpu_set *set = table_get(&shape->mixed_sets, key);
+    for (int cpu = -1; (cpu = next_chosen(shape, cpu + 1)) >= 0;)
+        for (int digit = 0; digit < KEY_DIGITS; digit++)
+            *end++ = (char)('0' + (cpu >> 6 * digit & 63));
+    *end = '\0';
+    struct cpu_set *set = table_get(&shape->mixed_sets, shape->key);
     if (set == NULL) {
         set = xcalloc(1, sizeof *set);
-        for (int cpu = 0; cpu < shape->cpu_count; cpu++)
-            if (shape->chosen[cpu])
-                add_threads(set, shape->topology->objects[shape->unit][cpu]);
+        for (int cpu = -1; (cpu = next_chosen(shape, cpu + 1)) >= 0;)
+            add_threads(set, shape->topology->objects[shape->unit][cpu]);
         finish_set(shape, set);
-        table_put(&shape->mixed_sets, key, set);
+        table_put(&shape->mixed_sets, shape->key, set);
     }
-    free(key);
     memset(shape->chosen, 0, (size_t)shape->cpu_count * sizeof(bool));
     return set;
 }
@@ -93,5 +106,6 @@ void shape_free(void *shape)
     }
     table_clear(&self->mixed_sets, NULL);
     free(self->chosen);
+    free(self->key);
     free(self);
 }

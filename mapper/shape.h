@@ -17,6 +17,7 @@ struct shape {
 
     const struct cpu_set **object_sets[LEVEL_COUNT];
     struct table mixed_sets;
+    char *key; /* room to spell a key of that table */
 };
 
 struct shape *shape_new(const struct topology *topology, enum level unit, struct map *map);

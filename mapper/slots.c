@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "mapper/words.h"
 #include "util/alloc.h"
 #include "util/limits.h"
 
@@ -66,7 +67,7 @@ static void print_cpus(FILE *out, const struct host_slots *slots, const struct t
 
     if (cpus < present)
         fprintf(out, "a cgroup quota of %d on ", cpus);
-    fprintf(out, "%d %s%s", present, unit, present == 1 ? "" : "s");
+    fprintf(out, "%d %s%s", present, unit, plural(present));
 }
 
 /* Prints the terms of mentioned(). */

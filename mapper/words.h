@@ -1,0 +1,22 @@
+/* A map's policies in the words of the command line, for messages and displays.
+ * The caller frees the strings that are not const. */
+#ifndef MUSTER_MAPPER_WORDS_H
+#define MUSTER_MAPPER_WORDS_H
+
+#include "mapper/map.h"
+
+char *mapping_words(const struct mapping *mapping); /* "ppr:2:package" */
+char *ranking_words(const struct ranking *ranking);
+char *binding_words(const struct map *map);
+char *policy_words(const struct map *map); /* "mapped by core, ranked by fill, bound to core" */
+char *job_words(const struct map *map, int job); /* "Job 1: 4 ranks on 2 hosts" */
+char *usage_words(const struct map_host *host);  /* "4 ranks on 2 slots, oversubscribed" */
+
+int used_host_count(const struct map *map);
+
+static inline const char *plural(long long count)
+{
+    return count == 1 ? "" : "s";
+}
+
+#endif
