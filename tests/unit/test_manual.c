@@ -1,0 +1,96 @@
+/* muster(1) must keep up with the table of options and with the limits. */
+#include <regex.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+
+#include <cmocka.h>
+#undef fail
+
+#include "hnp/options/files.h"
+#include "hnp/options/table.h"
+#include "util/alloc.h"
+#include "util/limits.h"
+
+/* Takes `pattern`. */
+static void assert_mentions(const char *manual, char *pattern)
+{
+    regex_t regex;
+
+    assert_int_equal(regcomp(&regex, pattern, REG_EXTENDED | REG_NEWLINE | REG_NOSUB), 0);
+    if (regexec(&regex, manual, 0, NULL, 0) != 0)
+        assert_string_equal(pattern, "something in man/muster.1");
+    regfree(&regex);
+    free(pattern);
+}
+
+static void assert_mentions_each(const char *manual, const char *before, const char *list)
+{
+    struct strv words = {0};
+
+    strv_split(&words, list ? list : "", " !");
+    for (int i = 0; i < words.count; i++)
+        assert_mentions(manual, xasprintf("%s%s( |$)", before, words.items[i]));
+    strv_clear(&words);
+}
+
+static void has_every_option_variable_and_key(void **state)
+{
+    for (int i = 0; i < option_row_count; i++) {
+        assert_mentions_each(*state, "^\\.It Fl (.* , )?-?", option_rows[i].names);
+        assert_mentions_each(*state, "(^| )", option_rows[i].variables);
+        assert_mentions_each(*state, "(^| )", option_rows[i].mca_keys);
+    }
+}
+
+static void has_the_limits(void **state)
+{
+    static const struct {
+        const char *what;
+        int value;
+    } limits[] = {
+        {"Ranks", LIMIT_RANKS},
+        {"Programs", LIMIT_PROGRAMS},
+        {"Jobs", LIMIT_JOBS},
+        {"Hosts", LIMIT_HOSTS},
+        {"Bytes in a host", LIMIT_HOST_NAME},
+        {"Bytes in a cluster", LIMIT_CLUSTER_NAME},
+        {"CPUs", LIMIT_CPUS},
+        {"A hostfile", LIMIT_FILE_BYTES >> 20},
+        {"Words", LIMIT_WORDS},
+        {"Variables", LIMIT_VARIABLES},
+        {"A frame", LIMIT_FRAME_BYTES >> 20},
+        {"Depth", LIMIT_JSON_DEPTH},
+        {"A PMI", LIMIT_PMI_LINE >> 10},
+    };
+
+    for (int i = 0; i < COUNT_OF(limits); i++)
+        assert_mentions(*state,
+                        xasprintf("^\\.It %s.* Ta %d( .iB)?$", limits[i].what, limits[i].value));
+}
+
+static int read_manual(void **state)
+{
+    struct error err;
+
+    *state = user_file_read(".", "man/muster.1", &err);
+    return *state ? 0 : -1;
+}
+
+static int free_manual(void **state)
+{
+    free(*state);
+    return 0;
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(has_every_option_variable_and_key),
+        cmocka_unit_test(has_the_limits),
+    };
+
+    return cmocka_run_group_tests(tests, read_manual, free_manual);
+}
