@@ -67,7 +67,8 @@ static int distance(const char *typed, const char *known)
 char *option_nearest(const char *name)
 {
     struct strv known = {0};
-    int best = 0, best_distance = INT_MAX;
+    const char *best = "help";
+    int best_distance = INT_MAX;
 
     for (int i = 0; i < option_row_count; i++)
         if (option_rows[i].names)
@@ -77,11 +78,11 @@ char *option_nearest(const char *name)
         int edits = is_shortened ? 1 : distance(name, known.items[i]);
 
         if (edits < best_distance) {
-            best = i;
+            best = known.items[i];
             best_distance = edits;
         }
     }
-    char *nearest = xasprintf("%s%s", option_dashes(known.items[best]), known.items[best]);
+    char *nearest = xasprintf("%s%s", option_dashes(best), best);
     strv_clear(&known);
     return nearest;
 }

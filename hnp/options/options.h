@@ -53,9 +53,10 @@ struct output_options {
 };
 
 struct options {
-    enum mode mode;
     char *cluster; /* NULL for a direct run */
-    bool json;     /* with --status */
+    enum mode mode;
+    bool json; /* with --status */
+    bool dry_run, verbose, timing;
 
     struct map_request request;
     /* One for each of the request's programs. With none, as --check allows and the other modes
@@ -69,15 +70,13 @@ struct options {
     int universe;   /* 0 for the number of slots */
     int stdin_rank; /* or STDIN_NONE or STDIN_ALL */
     enum pmi_offer offer;
-    char *pmix_library;
     bool preload_binary;
+    char *pmix_library;
     struct strv preload_files; /* absolute paths */
 
-    bool dry_run;
     struct topology *topology; /* --topology, or NULL */
     struct display_options display;
     struct output_options output;
-    bool verbose, timing;
 
     struct link_settings links;
     double link_timeout; /* seconds; 0 for none */

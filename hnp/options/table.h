@@ -32,8 +32,8 @@ struct option_row {
     bool joined_values;    /* NAME=VALUE will do for the two values */
 
     /* For the action. */
-    size_t field; /* in struct options */
     int number;
+    size_t field; /* in struct options */
     const char *before, *after;
 };
 
