@@ -7,7 +7,7 @@
 #include "util/alloc.h"
 #include "util/limits.h"
 
-#define BLANKS " \t\r\f\v"
+#define BLANKS " \t\f\v"
 
 char *path_from(const char *cwd, const char *path)
 {
@@ -73,7 +73,7 @@ static int copy_word(const char **text, FILE *out, struct error *err)
     const char *at = *text;
     char quote = '\0';
 
-    for (; *at && *at != '\n' && (quote || !strchr(BLANKS, *at)); at++) {
+    for (; *at && !strchr(LINE_ENDS, *at) && (quote || !strchr(BLANKS, *at)); at++) {
         if (continuation(at) && quote != '\'')
             at += continuation(at) - 1;
         else if (is_escape(at, quote))
@@ -104,14 +104,14 @@ int split_line(const char **text, struct strv *words, struct error *err)
 {
     const char *at = *text;
 
-    while (*(at += strspn(at, BLANKS)) && *at != '\n') {
+    while (*(at += strspn(at, BLANKS)) && !strchr(LINE_ENDS, *at)) {
         if (continuation(at))
             at += continuation(at);
         else if (*at == '#')
-            at += strcspn(at, "\n");
+            at += strcspn(at, LINE_ENDS);
         else if (add_word(&at, words, err) < 0)
             return -1;
     }
-    *text = at + (*at == '\n');
+    *text = at + strspn(at, LINE_ENDS);
     return 0;
 }

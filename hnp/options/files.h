@@ -5,6 +5,8 @@
 #include "util/error.h"
 #include "util/strv.h"
 
+#define LINE_ENDS "\r\n"
+
 /* `path` as seen from the directory `cwd`. */
 char *path_from(const char *cwd, const char *path);
 

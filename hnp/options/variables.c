@@ -142,12 +142,12 @@ static char *unwrapped(const char *start, const char *end)
 /* Takes the lines of the form KEY = VALUE. The file is Open MPI's, so others are its to judge. */
 static void split_parameters(const char *text, struct strv *pairs)
 {
-    for (const char *line = after_bom(text), *end; *line; line = end + (*end == '\n')) {
+    for (const char *line = after_bom(text), *end; *line; line = end + strspn(end, LINE_ENDS)) {
         const char *key = line + strspn(line, " \t");
         const char *after_key = key + strspn(key, MCA_KEY_LETTERS);
         const char *equals = after_key + strspn(after_key, " \t");
 
-        end = strchrnul(line, '\n');
+        end = line + strcspn(line, LINE_ENDS);
         if (after_key > key && *equals == '=' && pairs->count <= 2 * LIMIT_VARIABLES) {
             strv_take(pairs, unwrapped(key, after_key));
             strv_take(pairs, unwrapped(equals + 1, end));

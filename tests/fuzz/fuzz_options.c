@@ -9,6 +9,8 @@
 
 #define NOWHERE "/dev/null"
 
+static char parameters[] = NOWHERE "/.openmpi/mca-params.conf";
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static void fill(struct invocation *invocation, const char *at, const char *end)
@@ -20,8 +22,7 @@ static void fill(struct invocation *invocation, const char *at, const char *end)
         for (char *slash = word; (slash = strchr(slash, '/'));)
             *slash = '_';
         if (i == 0) {
-            strv_add_vector(&invocation->files,
-                            (char *[]){"f", word, NOWHERE "/.openmpi/mca-params.conf", word, NULL});
+            strv_add_vector(&invocation->files, (char *[]){"f", word, parameters, word, NULL});
             free(word);
         } else {
             strv_take(i == 1 ? &invocation->env : &invocation->argv, word);

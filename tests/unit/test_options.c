@@ -181,7 +181,7 @@ static void parameter_file_is_weaker_than_the_environment(void **state)
     const struct options *options =
         PARSE("x", "HOME=/home/u OMPI_MCA_pml=ucx", PARAMETERS,
               "\xef\xbb\xbf"
-              "btl = \"^openib\" \r\n# pml = cm\r\n\tpml=ob1\r\nplm_rsh_num_concurrent = 7");
+              "btl = \"^openib\" \r\n# pml = cm\r\tpml=ob1\r\nplm_rsh_num_concurrent = 7");
 
     assert_list(&options->inherited, "OMPI_MCA_btl=^openib|OMPI_MCA_pml=ucx");
     assert_int_equal(options->links.most_connecting, 7);
@@ -207,7 +207,7 @@ static void application_files_read_like_command_lines(void **state)
     const struct options *options =
         PARSE("-n 4 -x A=1 --app f", "", "f",
               "\xef\xbb\xbf# first\r\n\r\n-ppn 2\r\n-n 1 x 'a b' \"\" c\\ d#e \\\r\n f # no\r\n"
-              "// second\r\n-x B=2 y : -n 3 z :");
+              "// second\r-x B=2 y : -n 3 z :");
 
     assert_int_equal(options->app_count, 3);
     assert_list(&options->apps[0].argv, "x|a b||c d#e|f");
