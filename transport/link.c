@@ -1,113 +1,127 @@
+/* A link is a dial, which brings the daemon up, and then a wire. */
 #include "transport/link.h"
 
-#include <errno.h>
+#include <arpa/inet.h>
+#include <ifaddrs.h>
+#include <limits.h>
 #include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "transport/dial/child.h"
+#include "transport/dial/dial.h"
 #include "transport/wire.h"
 #include "util/alloc.h"
 #include "util/clock.h"
-#include "util/environment.h"
 
 struct linker {
     struct event_base *base;
-    const struct link_settings *settings;
-    struct reaper *reaper;
+    struct dialer *dialer;
 };
 
 struct link {
-    struct linker *linker;
+    struct event_base *base;
     const struct link_handler *handler;
     void *owner;
-    struct child *child;
-    int stream;
-    size_t greeted;
-    struct event *event;
+    struct dial *dial;
     struct wire *wire;
-    struct error err;
 };
 
 struct linker *linker_create(struct event_base *base, const struct link_settings *settings)
 {
-    struct linker linker = {base, settings, reaper_create(base)};
+    struct linker linker = {base, dialer_create(base, settings)};
 
     return xmemdup(&linker, sizeof linker);
 }
 
 void linker_free(struct linker *linker)
 {
-    if (linker == NULL)
-        return;
-    reaper_free(linker->reaper);
+    if (linker)
+        dialer_free(linker->dialer);
     free(linker);
+}
+
+static bool is_own_name(const char *name)
+{
+    char own[HOST_NAME_MAX + 1] = "";
+
+    gethostname(own, HOST_NAME_MAX);
+    if (strcasecmp(name, own) == 0 || strcasecmp(name, "localhost") == 0)
+        return true;
+    own[strcspn(own, ".")] = '\0';
+    return strcasecmp(name, own) == 0;
+}
+
+static bool is_own_address(const char *name)
+{
+    int family = strchr(name, ':') ? AF_INET6 : AF_INET;
+    struct in6_addr wanted;
+    struct ifaddrs *list;
+    bool found = false;
+
+    if (inet_pton(family, name, &wanted) != 1 || getifaddrs(&list) < 0)
+        return false;
+    for (const struct ifaddrs *at = list; at && !found; at = at->ifa_next) {
+        const struct sockaddr_in *v4 = (const void *)at->ifa_addr;
+        const struct sockaddr_in6 *v6 = (const void *)at->ifa_addr;
+
+        if (at->ifa_addr && at->ifa_addr->sa_family == family)
+            found = family == AF_INET ? memcmp(&v4->sin_addr, &wanted, sizeof v4->sin_addr) == 0
+                                      : IN6_ARE_ADDR_EQUAL(&v6->sin6_addr, &wanted);
+    }
+    freeifaddrs(list);
+    return found;
 }
 
 bool link_target_is_here(const struct link_target *target)
 {
-    char own[256] = "";
+    if (target->port || !(is_own_name(target->name) || is_own_address(target->name)))
+        return false;
+    if (target->user == NULL)
+        return true;
+    const struct passwd *account = getpwuid(getuid());
 
-    gethostname(own, sizeof own - 1);
-    return !target->user && !target->port &&
-           (strcmp(target->name, "localhost") == 0 || strcmp(target->name, own) == 0);
+    return account && strcmp(account->pw_name, target->user) == 0;
 }
 
-static void on_frame(void *argument, const struct frame *frame)
+static void on_frame(void *owner, const struct frame *frame)
 {
-    struct link *link = argument;
+    struct link *link = owner;
 
     link->handler->frame(link->owner, frame);
 }
 
-static void on_closed(void *argument, const char *why)
+static void on_wire_closed(void *owner, const char *why)
 {
-    struct link *link = argument;
+    struct link *link = owner;
 
-    link->handler->closed(link->owner, why ? why : "muster's daemon ended");
+    dial_lost(link->dial, why);
 }
 
-static void on_greeting(evutil_socket_t fd, short what, void *argument)
+static void on_up(void *owner, int stream, struct bytes rest)
 {
-    static const struct wire_handler handler = {on_frame, on_closed};
-    struct link *link = argument;
-    char marker[sizeof DAEMON_MARKER - 1];
-    ssize_t got = what & EV_READ ? read(fd, marker, sizeof marker - link->greeted) : 0;
+    static const struct wire_handler handler = {on_frame, on_wire_closed};
+    struct link *link = owner;
 
-    if (got > 0 && (link->greeted += (size_t)got) < sizeof marker)
-        return;
-    event_del(link->event);
-    if (got <= 0) {
-        on_closed(link, link->err.text);
-        return;
-    }
-    link->wire = wire_open(link->linker->base, fd, fd, &handler, link);
-    link->stream = -1;
+    link->wire = wire_open(link->base, stream, stream, &handler, link);
+    wire_unread(link->wire, rest);
+}
+
+static void on_ended(void *owner, const char *why)
+{
+    struct link *link = owner;
+
+    link->handler->closed(link->owner, why);
 }
 
 struct link *link_open(struct linker *linker, const struct link_target *target,
                        const struct link_handler *handler, void *owner)
 {
-    struct link *link = xcalloc(1, sizeof *link);
-    struct command command = {.is_muster = true};
+    static const struct dial_handler dial_handler = {on_up, on_ended};
+    struct link *link = xmalloc(sizeof *link);
 
-    *link = (struct link){.linker = linker, .handler = handler, .owner = owner, .stream = -1};
-    strv_split(&command.argv, "muster --daemon", " ");
-    for (char **entry = environ; *entry; entry++)
-        if (env_describes_host(*entry) || starts_with(*entry, "PATH=") ||
-            starts_with(*entry, "LD_LIBRARY_PATH=") || strstr(*entry, "SAN_OPTIONS="))
-            strv_add(&command.env, *entry);
-    error_set(&link->err, "muster's daemon did not start");
-    if (linker->settings->launcher == LAUNCHER_LOCAL || link_target_is_here(target))
-        link->child = child_start(linker->reaper, &command, &link->stream, &link->err);
-    else
-        error_set(&link->err, "only local links are built so far");
-    command_clear(&command);
-    link->event = must_have(event_new(linker->base, link->stream,
-                                      link->child ? EV_READ | EV_PERSIST : 0, on_greeting, link));
-    struct timeval limit = clock_interval(link->child ? linker->settings->connect_timeout : 0);
-    event_add(link->event, &limit);
+    *link = (struct link){.base = linker->base, .handler = handler, .owner = owner};
+    link->dial = dial_start(linker->dialer, target, &dial_handler, link);
     return link;
 }
 
@@ -123,24 +137,19 @@ double link_last_heard(const struct link *link)
 
 const char *link_kind(const struct link *link)
 {
-    (void)link;
-    return "local";
+    return dial_kind(link->dial);
 }
 
 const char *link_reason(const struct link *link)
 {
-    (void)link;
-    return "this machine";
+    return dial_reason(link->dial);
 }
 
 void link_close(struct link *link)
 {
     if (link == NULL)
         return;
-    event_free(link->event);
     wire_close(link->wire);
-    if (link->stream >= 0)
-        close(link->stream);
-    child_release(link->child, FAREWELL_WAIT);
+    dial_free(link->dial);
     free(link);
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "util/alloc.h"
+#include "util/strv.h"
 
 enum {
     TAIL_BYTES = 4096
@@ -38,4 +39,14 @@ void tail_clear(struct tail *tail)
 {
     free(tail->text);
     *tail = (struct tail){0};
+}
+
+void last_words(const char *text, struct error *words)
+{
+    struct strv lines = {0};
+
+    strv_split(&lines, text, "\n");
+    error_set(words, "%.200s%s%.300s", lines.count > 1 ? lines.items[lines.count - 2] : "",
+              lines.count > 1 ? " / " : "", lines.count ? lines.items[lines.count - 1] : "");
+    strv_clear(&lines);
 }

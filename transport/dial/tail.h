@@ -4,6 +4,8 @@
 
 #include <stddef.h>
 
+#include "util/error.h"
+
 struct tail {
     char *text;
     size_t size;
@@ -13,5 +15,8 @@ struct tail {
 void tail_add(struct tail *tail, const char *bytes, size_t size);
 const char *tail_text(const struct tail *tail);
 void tail_clear(struct tail *tail);
+
+/* The last two lines of `text`, as one; empty if it has none. */
+void last_words(const char *text, struct error *words);
 
 #endif

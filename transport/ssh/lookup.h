@@ -1,0 +1,33 @@
+/* Resolves a name without blocking the loop. */
+#ifndef MUSTER_TRANSPORT_SSH_LOOKUP_H
+#define MUSTER_TRANSPORT_SSH_LOOKUP_H
+
+#include <event2/event.h>
+#include <netinet/in.h>
+
+#include "transport/ssh/access.h"
+
+enum {
+    MOST_ADDRESSES = 8
+};
+
+union address {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+};
+
+struct addresses {
+    union address items[MOST_ADDRESSES];
+    int count;
+    const char *problem; /* if there are none */
+};
+
+/* Fills in `found`, then activates `done`. Neither is touched after lookup_free(). */
+struct lookup *lookup_start(struct ssh_access *access, struct addresses *found, struct event *done);
+void lookup_free(struct lookup *lookup); /* accepts NULL */
+
+/* "ADDRESS PORT". The caller frees it. */
+char *address_text(const union address *address);
+
+#endif
