@@ -1,0 +1,213 @@
+#include "hnp/core/place.h"
+
+#include <stdlib.h>
+
+#include "hnp/core/job.h"
+#include "hnp/core/ledger.h"
+#include "hnp/core/output.h"
+#include "util/status.h"
+
+/* How long a spawn waits for room: a parent often spawns again the moment it has disconnected from
+ * its last children, before they reach MPI_Finalize. Ranks that have reached it get longer. */
+static const double SECONDS_FOR_ANY_RANK = 3, SECONDS_FOR_FINISHING_RANKS = 30;
+
+struct attempt {
+    struct pool pool;
+    struct map *map; /* NULL when refused */
+    struct error why;
+};
+
+static bool remap(struct job *job, struct attempt *attempt)
+{
+    map_free(attempt->map);
+    attempt->map = NULL;
+    if (attempt->pool.count == 0)
+        error_set(&attempt->why, "no host is up");
+    else
+        attempt->map =
+            map_job(&job->request, attempt->pool.hosts, attempt->pool.count, &attempt->why);
+    return attempt->map != NULL;
+}
+
+/* Gives a program with `soft` sizes the largest that fits beside the others. */
+static void grow_soft(struct job *job, int app, struct attempt *attempt)
+{
+    const struct ints *soft = &job->programs[app].soft;
+    int *size = &job->request.programs[app].rank_count;
+    int fits = 0, too_many = soft->count;
+
+    while (too_many - fits > 1) {
+        int middle = (fits + too_many) / 2;
+
+        *size = soft->items[middle];
+        *(remap(job, attempt) ? &fits : &too_many) = middle;
+    }
+    *size = soft->items[fits];
+}
+
+static void attempt_map(struct job *job, enum outlook outlook, struct attempt *attempt)
+{
+    attempt->map = NULL;
+    ledger_pool(job, outlook, &attempt->pool);
+    for (int app = 0; app < job->request.program_count; app++)
+        if (job->programs[app].soft.count)
+            job->request.programs[app].rank_count = job->programs[app].soft.items[0];
+    for (int app = 0; app < job->request.program_count; app++)
+        if (job->programs[app].soft.count)
+            grow_soft(job, app, attempt);
+    remap(job, attempt);
+}
+
+static void attempt_free(struct attempt *attempt)
+{
+    map_free(attempt->map);
+    pool_free(&attempt->pool);
+}
+
+/* How many ranks the job would get: 0 if it would be refused. */
+static int forecast(struct job *job, enum outlook outlook, struct error *why)
+{
+    struct attempt attempt;
+
+    attempt_map(job, outlook, &attempt);
+    int size = attempt.map ? attempt.map->rank_count : 0;
+    if (size == 0)
+        *why = attempt.why;
+    attempt_free(&attempt);
+    return size;
+}
+
+/* Maps the job if that gives it at least `least` ranks. */
+static bool take_room(struct job *job, enum outlook outlook, int least, struct error *why)
+{
+    const struct options *options = job->run->options;
+    struct attempt attempt;
+
+    attempt_map(job, outlook, &attempt);
+    if (attempt.map && attempt.map->rank_count >= least) {
+        job->map = attempt.map;
+        attempt.map = NULL;
+        job->hosts = xcalloc((size_t)attempt.pool.count, sizeof *job->hosts);
+        job->universe = job->spawned ? 0 : job->map->total_slots;
+        for (int i = 0; i < attempt.pool.count; i++) {
+            job->hosts[i].node = attempt.pool.nodes[i];
+            job->universe += job->spawned ? job->map->hosts[i].slots : 0;
+        }
+        if (options->universe)
+            job->universe = options->universe;
+    } else if (attempt.map == NULL) {
+        *why = attempt.why;
+    }
+    attempt_free(&attempt);
+    return job->map != NULL;
+}
+
+static bool is_finishing(const struct job *job)
+{
+    if (job->map && (job->doomed || (job->phase < JOB_RUNNING && job->claims.count)))
+        return true; /* it is about to free slots, or to add some */
+    for (int rank = 0; job->map && rank < job->map->rank_count; rank++)
+        if (job->ranks[rank].state == RANK_FINALIZED)
+            return true;
+    return false;
+}
+
+static bool has_waited_enough(const struct job *job)
+{
+    struct head *head = job->run->head;
+    const struct job *other;
+
+    if (!head_is_due(head, job->since + SECONDS_FOR_ANY_RANK))
+        return false;
+    TAILQ_FOREACH (other, &job->run->jobs, siblings)
+        if (is_finishing(other))
+            return head_is_due(head, job->since + SECONDS_FOR_FINISHING_RANKS);
+    return true;
+}
+
+static bool hosts_are_coming(const struct job *job)
+{
+    const struct job *other;
+
+    TAILQ_FOREACH (other, &job->run->jobs, siblings)
+        if (other->map && other->claims.count)
+            return true;
+    return false;
+}
+
+/* Spawns do not queue: their parents hold slots, and could wait for each other for ever. */
+static bool place_spawn(struct job *job, bool ledger_changed)
+{
+    bool last_try = has_waited_enough(job);
+    struct error why, why_now;
+
+    if (!ledger_changed && !last_try)
+        return false;
+    int hope = forecast(job, OUTLOOK_IDLE, &why);
+    if (take_room(job, OUTLOOK_NOW, last_try ? 0 : hope, &why_now))
+        return true;
+    if (last_try || (hope == 0 && !hosts_are_coming(job)))
+        job_refuse(job, STATUS_REFUSED, "%s", why_now.text);
+    return false;
+}
+
+static void announce_wait(struct job *job, int size)
+{
+    const struct run *other;
+    int ahead = 0;
+
+    TAILQ_FOREACH (other, &job->run->head->runs, siblings) {
+        const struct job *first = TAILQ_FIRST(&other->jobs);
+
+        if (other == job->run)
+            break;
+        ahead += first && !first->spawned && first->phase == JOB_QUEUED;
+    }
+    run_say(
+        job->run,
+        "waiting for %s in cluster %s: this job needs %d slot%s, and %d waiting job%s ahead of it",
+        job->awaits_repair ? "lost hosts to return" : "room", job->run->head->settings.cluster,
+        size, size == 1 ? "" : "s", ahead, ahead == 1 ? " is" : "s are");
+}
+
+/* A job gets as many ranks as it would on an idle cluster, however busy that is when it comes. */
+static bool place_in_turn(struct job *job, bool is_first_try, bool has_turn)
+{
+    struct error why, ignored;
+    int size = forecast(job, OUTLOOK_IDLE, &why);
+
+    if (size && has_turn && take_room(job, OUTLOOK_NOW, size, &ignored))
+        return true;
+    if (size && job->run->options->dry_run)
+        return take_room(job, OUTLOOK_IDLE, size, &ignored);
+    job->awaits_repair = size == 0;
+    if (job->awaits_repair && !job->run->options->dry_run)
+        size = forecast(job, OUTLOOK_REPAIRED, &ignored);
+    if (size == 0)
+        job_refuse(job, STATUS_REFUSED, "%s", why.text);
+    else if (is_first_try)
+        announce_wait(job, size);
+    return false;
+}
+
+bool place_job(struct job *job, bool *queue_is_open)
+{
+    struct head *head = job->run->head;
+    bool is_first_try = job->tried_at == 0, changed = job->tried_at != head->ledger_version;
+    struct error why;
+
+    if (job->spawned || is_first_try || *queue_is_open)
+        job->tried_at = head->ledger_version;
+    if (job->spawned)
+        return place_spawn(job, changed);
+    if (head->settings.cluster == NULL) {
+        if (!take_room(job, OUTLOOK_NOW, 0, &why))
+            job_refuse(job, STATUS_REFUSED, "%s", why.text);
+    } else if (is_first_try || (changed && *queue_is_open)) {
+        place_in_turn(job, is_first_try, *queue_is_open);
+    }
+    /* One that waits for a repair would hold up the rest for an unknown time. */
+    if (job->map == NULL && !job->doomed && !job->awaits_repair)
+        *queue_is_open = false;
+    return job->map != NULL;
+}

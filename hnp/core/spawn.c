@@ -1,0 +1,261 @@
+#include "hnp/core/spawn.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "hnp/core/job.h"
+#include "hnp/core/node.h"
+#include "hnp/core/preload.h"
+#include "util/limits.h"
+#include "util/status.h"
+
+static const char *info_get(const struct spawn_app *app, const char *key)
+{
+    for (int i = app->info_count - 1; i >= 0; i--)
+        if (strcmp(app->info[i].key, key) == 0 && app->info[i].value[0])
+            return app->info[i].value;
+    return NULL;
+}
+
+/* Policies are job-wide, so the first program that states one decides. */
+static const char *job_info_get(const struct spawn_message *spawn, const char *key)
+{
+    for (int i = 0; i < spawn->app_count; i++)
+        if (info_get(&spawn->apps[i], key))
+            return info_get(&spawn->apps[i], key);
+    return NULL;
+}
+
+static char *resolve(const char *cwd, const char *path)
+{
+    return path[0] == '/' ? xstrdup(path) : xasprintf("%s/%s", cwd, path);
+}
+
+/* The caller frees piece->bytes, also after a failure. */
+static int read_file(const struct job *job, const char *name, struct file_piece *piece,
+                     struct error *err)
+{
+    char *path = resolve(job->spawn.spawn.cwd, name);
+
+    *piece =
+        (struct file_piece){.bytes = xmalloc(LIMIT_FILE_BYTES + 1), .size = LIMIT_FILE_BYTES + 1};
+    int result = job->run->head->io.read_file(path, piece, err);
+    if (result == 0 && piece->size > LIMIT_FILE_BYTES)
+        result = fail(err, "%s is larger than %d MiB", path, LIMIT_FILE_BYTES >> 20);
+    free(path);
+    return result;
+}
+
+static bool mark_triplet(const char *text, int most, bool *allowed)
+{
+    struct strv parts = {0};
+    int numbers[3] = {0, 0, 1};
+
+    strv_split(&parts, text, ": ");
+    bool valid = parts.count >= 1 && parts.count <= 3;
+    for (int i = 0; valid && i < parts.count; i++)
+        valid = parse_int(parts.items[i], -INT_MAX, INT_MAX, &numbers[i]);
+    long long first = numbers[0], last = numbers[parts.count > 1], step = numbers[2];
+    strv_clear(&parts);
+    valid = valid && step != 0 && (last - first) * step >= 0;
+    for (int size = 1; valid && size <= most; size++)
+        allowed[size] |= (size - first) % step == 0 && (size - first) * (size - last) <= 0;
+    return valid;
+}
+
+int spawn_parse_soft(const char *text, int most, struct ints *sizes, struct error *err)
+{
+    bool *allowed = xcalloc((size_t)most + 1, sizeof *allowed);
+    struct strv triplets = {0};
+    bool valid = true;
+
+    strv_split(&triplets, text, ",");
+    for (int i = 0; valid && i < triplets.count; i++)
+        valid = mark_triplet(triplets.items[i], most, allowed);
+    for (int size = 1; valid && size <= most; size++)
+        if (allowed[size])
+            *APPEND(sizes->items, sizes->count) = size;
+    strv_clear(&triplets);
+    free(allowed);
+    if (!valid)
+        return fail(err, "soft=%s is not a list of N, FIRST:LAST or FIRST:LAST:STEP", text);
+    return sizes->count ? 0 : fail(err, "soft=%s allows no size from 1 to %d", text, most);
+}
+
+/* Open MPI 4 passes npernode=2 on as the ppr "2:n". */
+static char *ppr_policy(const char *ppr)
+{
+    size_t size = strlen(ppr);
+
+    return xasprintf("ppr:%s%s", ppr, size > 2 && strcmp(ppr + size - 2, ":n") == 0 ? "ode" : "");
+}
+
+/* Takes `text`, which may be NULL. */
+static int map_by(struct map_policy *policy, char *text, const char *origin, struct error *err)
+{
+    int result = text ? policy_map_by(policy, text, origin, err) : 0;
+
+    free(text);
+    return result;
+}
+
+static int load_policy_file(const struct job *job, struct map_policy *policy, struct error *err)
+{
+    struct file_piece file = {0};
+    const char *name = policy_wanted_file(policy);
+    bool failed = name && (read_file(job, name, &file, err) < 0 ||
+                           policy_load_file(policy, file.bytes, file.size, err) < 0);
+
+    free(file.bytes);
+    return failed ? -1 : 0;
+}
+
+static int read_policy(struct job *job, struct error *err)
+{
+    const struct spawn_message *spawn = &job->spawn.spawn;
+    const char *rank_by = job_info_get(spawn, "rank_by"), *bind_to = job_info_get(spawn, "bind_to");
+    const char *per_node = job_info_get(spawn, "npernode"), *ppr = job_info_get(spawn, "ppr");
+    const struct options *options = job->run->options;
+    struct map_policy info = {0}, none = {0};
+    bool failed =
+        map_by(&info, xstrdup(job_info_get(spawn, "map_by")), "info key map_by", err) < 0 ||
+        map_by(&info, per_node ? xasprintf("ppr:%s:node", per_node) : NULL, "info key npernode",
+               err) < 0 ||
+        map_by(&info, ppr ? ppr_policy(ppr) : NULL, "info key ppr", err) < 0 ||
+        (rank_by && policy_rank_by(&info, rank_by, "info key rank_by", err) < 0) ||
+        (bind_to && policy_bind_to(&info, bind_to, "info key bind_to", err) < 0) ||
+        load_policy_file(job, &info, err) < 0;
+
+    if (!failed)
+        policy_for_spawn(&job->request.policy,
+                         options->spawns_use_defaults ? &none : &options->request.policy, &info);
+    policy_clear(&info);
+    return failed ? -1 : 0;
+}
+
+/* Appends the hosts of a list key and of a file key. */
+static int read_hosts(const struct job *job, const struct spawn_app *app, const char *list_key,
+                      const char *file_key, struct host_list *hosts, struct error *err)
+{
+    const char *list = info_get(app, list_key), *name = info_get(app, file_key);
+    struct file_piece file = {0};
+    bool failed =
+        (list && host_list_parse(hosts, list, strlen(list), HOSTS_LIST, list_key, err) < 0) ||
+        (name && (read_file(job, name, &file, err) < 0 ||
+                  host_list_parse(hosts, file.bytes, file.size, HOSTS_FILE, name, err) < 0));
+
+    free(file.bytes);
+    return failed ? -1 : 0;
+}
+
+static bool run_has_host(struct run *run, const struct host_entry *entry)
+{
+    const struct node *node = node_find(run->head, entry->name);
+
+    return node && ((node->member && run->whole_cluster) ||
+                    (node->index < run->seat_count && run->seats[node->index].share.listed));
+}
+
+static bool is_listed(const struct host_list *list, int count, const char *name)
+{
+    for (int i = 0; i < count; i++)
+        if (strcmp(list->entries[i].name, name) == 0)
+            return true;
+    return false;
+}
+
+/* Children go where `host` says, or else on the hosts added. As under Hydra, `host` may name a
+ * host outside the run, and so add it. */
+static int read_placement(struct job *job, int index, struct host_list *added, struct error *err)
+{
+    const struct spawn_app *app = &job->spawn.spawn.apps[index];
+    struct host_list *chosen = &job->request.programs[index].hosts;
+    int before = added->count;
+
+    if (read_hosts(job, app, "add-host", "add-hostfile", added, err) < 0 ||
+        read_hosts(job, app, "host", "hostfile", chosen, err) < 0)
+        return -1;
+    int stated = added->count;
+    for (int i = 0; i < chosen->count; i++)
+        if (!run_has_host(job->run, &chosen->entries[i]) &&
+            !is_listed(added, stated, chosen->entries[i].name))
+            host_list_add(added, &chosen->entries[i]);
+    if (chosen->count == 0)
+        for (int i = before; i < stated; i++)
+            host_list_add(chosen, &added->entries[i]);
+    return 0;
+}
+
+static int read_program(struct job *job, int index, struct error *err)
+{
+    const struct spawn_message *spawn = &job->spawn.spawn;
+    const struct spawn_app *app = &spawn->apps[index];
+    const char *wdir = info_get(app, "wdir"), *env = info_get(app, "env"),
+               *soft = info_get(app, "soft");
+    struct program *program = &job->programs[index];
+
+    if (app->size < 1 || app->size > LIMIT_RANKS)
+        return fail(err, "it asked for %d processes; the limit is 1 to %d", app->size, LIMIT_RANKS);
+    job->request.programs[index].rank_count = app->size;
+    strv_add_all(&program->argv, &app->argv);
+    preload_rename(job->run, &program->argv);
+    strv_add_all(&program->env, &job->run->options->run_env);
+    strv_add_all(&program->env, &app->env);
+    strv_split(&program->env, env ? env : "", "\n");
+    program->cwd = resolve(spawn->cwd, wdir ? wdir : spawn->cwd);
+    /* Open MPI states the parent's directory when the user stated none. */
+    program->cwd_is_default = strcmp(program->cwd, spawn->cwd) == 0;
+    program->path = xstrdup(info_get(app, "path"));
+    job->parent_waits |= spawn->preput_count > 0 || env_get(&app->env, "OMPI_PARENT_PORT");
+    return soft ? spawn_parse_soft(soft, app->size, &program->soft, err) : 0;
+}
+
+static int claim_hosts(struct job *job, const struct host_list *added, struct error *err)
+{
+    struct named_hosts hosts = {0};
+    int result = added->count ? host_list_distinct(added, &hosts, err) : 0;
+
+    for (int i = 0; result == 0 && i < hosts.count; i++) {
+        struct node *node = claims_add(&job->claims, job->run->head, &hosts.items[i]);
+
+        if (node->leaving && node->link)
+            result = fail(err, "%s is leaving the cluster", node->name);
+        else
+            node->leaving = false;
+        node->may_be_twin = true;
+        node_connect(node);
+    }
+    named_hosts_clear(&hosts);
+    return result;
+}
+
+static int read_request(struct job *job, struct error *err)
+{
+    int count = job->spawn.spawn.app_count, result = read_policy(job, err);
+    struct host_list added = {0};
+
+    job->programs = xcalloc((size_t)count, sizeof *job->programs);
+    for (int i = 0; result == 0 && i < count; i++) {
+        (void)APPEND(job->request.programs, job->request.program_count);
+        if (read_program(job, i, err) < 0 || read_placement(job, i, &added, err) < 0)
+            result = -1;
+    }
+    if (result == 0)
+        result = claim_hosts(job, &added, err);
+    host_list_clear(&added);
+    return result;
+}
+
+void spawn_begin(struct job *parent, const struct message *request, struct asker asker)
+{
+    struct job *job = job_create(parent->run);
+    struct error err;
+
+    job->spawned = true;
+    job->parent = asker;
+    job->doomed |= parent->doomed;
+    message_copy(request, &job->spawn);
+    if (!job->doomed && read_request(job, &err) < 0)
+        job_refuse(job, STATUS_REFUSED, "%s", err.text);
+}

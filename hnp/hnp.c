@@ -1,0 +1,136 @@
+#include "hnp/hnp.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "hnp/client/client.h"
+#include "hnp/server/server.h"
+#include "hnp/standing.h"
+#include "hnp/survey.h"
+#include "util/alloc.h"
+#include "util/build_id.h"
+#include "util/status.h"
+
+static int refuse(const struct error *err)
+{
+    complain("%s", err->text);
+    return STATUS_REFUSED;
+}
+
+/* A closed stdio descriptor must not be reused for a socket. Opened read-only, it still fails
+ * writes. */
+static void prepare_process(void)
+{
+    struct rlimit files;
+
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY) < 0)
+            _exit(STATUS_HOST_LOST);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGCHLD, SIG_DFL);
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+}
+
+static struct event_base *open_loop(void)
+{
+    struct event_base *base = event_base_new();
+
+    if (base == NULL) {
+        complain("cannot open an event loop: %s", strerror(errno));
+        exit(STATUS_HOST_LOST);
+    }
+    return base;
+}
+
+static int run_directly(const struct options *options)
+{
+    struct event_base *base = open_loop();
+    int ends[2], status = STATUS_HOST_LOST;
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0) {
+        struct server *server = server_create(base, options, NULL);
+
+        server_adopt(server, ends[0], options);
+        status = client_run(base, ends[1], options, NULL);
+        server_run(server);
+        server_free(server);
+    } else {
+        complain("cannot open a socket: %s; raise the limit with ulimit -n", strerror(errno));
+    }
+    event_base_free(base);
+    return status;
+}
+
+static int run_on_cluster(const struct options *options, const struct invocation *invocation,
+                          const struct residence *home)
+{
+    bool starts = options->mode == MODE_START;
+    struct error err;
+    int fd = starts ? standing_start(options, home, &err) : residence_visit(home, &err);
+
+    if (fd < 0)
+        return refuse(&err);
+    char *build = build_id();
+    struct message submit = {
+        .type = MSG_SUBMIT,
+        .submit = {build, invocation->argv, invocation->env, invocation->cwd, invocation->files},
+    };
+    struct event_base *base = open_loop();
+    int status = client_run(base, fd, options, starts ? NULL : &submit);
+    event_base_free(base);
+    free(build);
+    return status;
+}
+
+static int act(const struct options *options, const struct invocation *invocation)
+{
+    struct residence home;
+
+    if (options->mode == MODE_HELP || options->mode == MODE_VERSION) {
+        (options->mode == MODE_HELP ? options_print_help : options_print_version)(stdout);
+        return 0;
+    }
+    /* A dry run on a made-up topology contacts nothing, not even a standing cluster. */
+    if (options->cluster == NULL || (options->dry_run && options->topology))
+        return options->mode == MODE_STATUS ? survey_status(NULL, options->json)
+                                            : run_directly(options);
+    residence_init(&home, options->cluster, env_get(&invocation->env, "MUSTER_RUNTIME_DIR"));
+    int status = options->mode == MODE_STATUS ? survey_status(&home, options->json)
+                                              : run_on_cluster(options, invocation, &home);
+    residence_clear(&home);
+    return status;
+}
+
+int hnp_main(char *const *arguments)
+{
+    struct invocation invocation = {.cwd = get_current_dir_name()};
+    struct options *options = NULL;
+    struct error err;
+
+    if (invocation.cwd == NULL)
+        error_set(&err, "cannot tell the current directory: %s; cd to one that exists",
+                  strerror(errno));
+    prepare_process();
+    strv_add_vector(&invocation.argv, arguments);
+    strv_add_vector(&invocation.env, environ);
+    if (invocation.cwd)
+        options = options_parse(&invocation, &err);
+    int status = options ? act(options, &invocation) : refuse(&err);
+    if ((fflush(stdout) != 0 || ferror(stdout)) && status == 0) {
+        if (errno != EPIPE)
+            complain("cannot write to stdout: %s", strerror(errno));
+        status = STATUS_FAILED;
+    }
+    options_free(options);
+    invocation_clear(&invocation);
+    return status;
+}

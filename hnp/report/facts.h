@@ -1,0 +1,21 @@
+/* What the text and the JSON forms of the status have in common. */
+#ifndef MUSTER_HNP_REPORT_FACTS_H
+#define MUSTER_HNP_REPORT_FACTS_H
+
+#include "hnp/core/collective.h"
+
+const char *node_state_name(const struct node *node);
+const char *rank_state_name(enum rank_state state);
+const char *job_state_name(const struct job *job);
+
+bool node_is_shown(const struct node *node);
+int node_slots(const struct node *node); /* 0 while unknown */
+
+/* These append to a list that the caller frees. */
+void ranks_in_state(const struct job *job, enum rank_state state, struct ints *ranks);
+void ranks_at_barrier(const struct job *job, bool entered, struct ints *ranks);
+void collective_hosts(const struct collective *collective, bool entered, struct strv *hosts);
+
+bool collective_involves(const struct collective *collective, const struct run *run);
+
+#endif

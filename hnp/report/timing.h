@@ -1,0 +1,9 @@
+/* --timing: where a run spent its time, and what it sent. */
+#ifndef MUSTER_HNP_REPORT_TIMING_H
+#define MUSTER_HNP_REPORT_TIMING_H
+
+#include "hnp/core/state.h"
+
+void timing_report(struct run *run);
+
+#endif

@@ -1,0 +1,213 @@
+#include "hnp/server/server.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "hnp/server/session.h"
+#include "hnp/server/socket.h"
+#include "util/alloc.h"
+#include "util/clock.h"
+
+struct server {
+    struct event_base *base;
+    struct linker *linker;
+    struct sessions sessions;
+    struct event *advance, *timer; /* both advance the head: when it asks, and at its deadline */
+    struct event *status_door, *submit_door;
+    struct event *reopen; /* the doors, after descriptors ran out */
+    char hostname[HOST_NAME_MAX + 1];
+};
+
+static double now(void *context)
+{
+    (void)context;
+    return clock_seconds();
+}
+
+static void wake(void *context)
+{
+    event_active(((struct server *)context)->advance, EV_TIMEOUT, 0);
+}
+
+static void log_line(void *context, const char *line)
+{
+    char stamp[32];
+    struct tm parts;
+
+    (void)context;
+    strftime(stamp, sizeof stamp, "%FT%TZ", gmtime_r(&(time_t){time(NULL)}, &parts));
+    fprintf(stderr, "%s %s\n", stamp, line);
+}
+
+/* Only regular files: reading a pipe could hold up every run. */
+static int read_file(const char *path, struct file_piece *piece, struct error *err)
+{
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    struct stat status;
+    ssize_t got = -1;
+
+    if (fd < 0)
+        return fail(err, "cannot read %s: %s", path, strerror(errno));
+    if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
+        error_set(err, "%s is not a regular file", path);
+    else if ((got = pread(fd, piece->bytes, piece->size, piece->offset)) < 0)
+        error_set(err, "cannot read %s: %s", path, strerror(errno));
+    close(fd);
+    if (got < 0)
+        return -1;
+    piece->size = (size_t)got;
+    piece->mode = (int)(status.st_mode & ACCESSPERMS);
+    return 0;
+}
+
+static struct link *open_link(void *context, const struct link_target *target,
+                              const struct link_handler *handler, void *owner)
+{
+    return link_open(((struct server *)context)->linker, target, handler, owner);
+}
+
+static void on_advance(evutil_socket_t fd, short what, void *argument)
+{
+    struct server *server = argument;
+    double deadline = head_advance(server->sessions.head);
+
+    (void)fd, (void)what;
+    if (isfinite(deadline)) {
+        struct timeval interval = clock_interval(deadline - clock_seconds());
+
+        evtimer_add(server->timer, &interval);
+    }
+}
+
+static void set_doors(struct server *server, bool open)
+{
+    struct event *doors[] = {server->status_door, server->submit_door};
+
+    for (int i = 0; i < COUNT_OF(doors); i++)
+        if (doors[i])
+            open ? event_add(doors[i], NULL) : event_del(doors[i]);
+}
+
+static void on_reopen(evutil_socket_t fd, short what, void *server)
+{
+    (void)fd, (void)what;
+    set_doors(server, true);
+}
+
+static void on_knock(evutil_socket_t door, short what, void *argument)
+{
+    struct server *server = argument;
+    int fd = socket_accept(door);
+
+    (void)what;
+    if (fd >= 0) {
+        session_open(&server->sessions, fd,
+                     server->submit_door && door == event_get_fd(server->submit_door));
+    } else if (errno == EMFILE || errno == ENFILE) {
+        /* The caller stays in the backlog, which would otherwise wake us without end. */
+        set_doors(server, false);
+        evtimer_add(server->reopen, &(struct timeval){.tv_usec = 200000});
+    }
+}
+
+static struct event *open_door(struct server *server, int fd)
+{
+    struct event *door =
+        must_have(event_new(server->base, fd, EV_READ | EV_PERSIST, on_knock, server));
+
+    event_add(door, NULL);
+    return door;
+}
+
+static void close_door(struct event *door)
+{
+    if (door == NULL)
+        return;
+    int fd = event_get_fd(door);
+    event_free(door);
+    close(fd);
+}
+
+struct server *server_create(struct event_base *base, const struct options *options,
+                             const char *log_path)
+{
+    struct server *server = xcalloc(1, sizeof *server);
+    struct head_io io = {
+        .context = server,
+        .now = now,
+        .wake = wake,
+        .log = log_line,
+        .read_file = read_file,
+        .open = open_link,
+        .send = link_send,
+        .close = link_close,
+        .last_heard = link_last_heard,
+        .kind = link_kind,
+        .reason = link_reason,
+        .is_here = link_target_is_here,
+        .tell = session_tell,
+        .finish = session_finish,
+    };
+    struct head_settings settings = {
+        .hostname = server->hostname,
+        .cluster = log_path ? options->cluster : NULL,
+        .log_path = log_path,
+        .pid = getpid(),
+        .link_timeout = options->link_timeout,
+        .hosts_are_pretend = options->links.launcher == LAUNCHER_LOCAL,
+    };
+    int status_socket = socket_listen_for_status();
+
+    gethostname(server->hostname, sizeof server->hostname - 1);
+    server->base = base;
+    server->linker = linker_create(base, &options->links);
+    server->advance = must_have(evtimer_new(base, on_advance, server));
+    server->timer = must_have(evtimer_new(base, on_advance, server));
+    server->reopen = must_have(evtimer_new(base, on_reopen, server));
+    sessions_init(&server->sessions, base, head_create(&io, &settings));
+    /* A run is worth more than its status, so it goes on without the socket. */
+    if (status_socket >= 0)
+        server->status_door = open_door(server, status_socket);
+    return server;
+}
+
+void server_adopt(struct server *server, int fd, const struct options *options)
+{
+    session_begin(session_open(&server->sessions, fd, true), options);
+}
+
+void server_listen(struct server *server, int fd)
+{
+    server->submit_door = open_door(server, fd);
+}
+
+void server_stop(struct server *server)
+{
+    head_stop(server->sessions.head);
+}
+
+void server_run(struct server *server)
+{
+    while (!head_is_done(server->sessions.head))
+        event_base_loop(server->base, EVLOOP_ONCE);
+}
+
+void server_free(struct server *server)
+{
+    close_door(server->status_door);
+    close_door(server->submit_door);
+    head_free(server->sessions.head);
+    linker_free(server->linker);
+    sessions_close(&server->sessions);
+    event_free(server->advance);
+    event_free(server->timer);
+    event_free(server->reopen);
+    free(server);
+}

@@ -1,0 +1,177 @@
+#include "hnp/server/session.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "transport/wire.h"
+#include "util/alloc.h"
+#include "util/build_id.h"
+#include "util/clock.h"
+#include "util/status.h"
+
+static const double SECONDS_TO_FLUSH = 2;
+
+struct session {
+    LIST_ENTRY(session) siblings;
+    struct sessions *owner;
+    struct wire *wire; /* NULL once the client is gone */
+    bool may_submit, has_asked;
+    struct options *submitted;
+    struct run *run;
+};
+
+static void destroy(struct session *session)
+{
+    LIST_REMOVE(session, siblings);
+    wire_close(session->wire);
+    options_free(session->submitted);
+    free(session);
+}
+
+void session_tell(void *client, const struct frame *frame)
+{
+    wire_send(((struct session *)client)->wire, frame);
+}
+
+void session_finish(void *client, int status)
+{
+    struct session *session = client;
+
+    session->run = NULL;
+    if (session->wire)
+        wire_send_message(session->wire, 0, &(struct message){.type = MSG_EXIT, .exit = {status}});
+    else
+        destroy(session);
+}
+
+static void refuse(struct session *session, const char *why)
+{
+    char *line = xasprintf("muster: %s\n", why);
+
+    wire_send(session->wire, &(struct frame){.kind = FRAME_STDERR, .data = {line, strlen(line)}});
+    free(line);
+    session_finish(session, STATUS_REFUSED);
+}
+
+void session_begin(struct session *session, const struct options *options)
+{
+    uint64_t secret[2];
+    char name[48];
+
+    session->has_asked = true;
+    if (getrandom(secret, sizeof secret, 0) != sizeof secret) {
+        refuse(session, "the kernel gave no random bytes for the run's name");
+        return;
+    }
+    snprintf(name, sizeof name, "muster-%016" PRIx64 "%016" PRIx64, secret[0], secret[1]);
+    session->run = head_submit(session->owner->head, options, name, session);
+}
+
+static struct options *parse_submission(const struct submit_message *submit, struct error *err)
+{
+    struct invocation invocation = {.cwd = xstrdup(submit->cwd)};
+
+    strv_add_all(&invocation.argv, &submit->argv);
+    strv_add_all(&invocation.env, &submit->env);
+    strv_add_all(&invocation.files, &submit->files);
+    struct options *options = submit->files.count % 2 ? NULL : options_parse(&invocation, err);
+    invocation_clear(&invocation);
+    return options;
+}
+
+/* Any version may ask for the status or a stop: that is how a user gets rid of an old cluster. */
+static int admit(struct session *session, const struct submit_message *submit, struct error *err)
+{
+    char *build = build_id();
+    bool is_same_build = strcmp(build, submit->build) == 0;
+
+    free(build);
+    error_set(err, "the request is malformed");
+    session->submitted = parse_submission(submit, err);
+    enum mode mode = session->submitted ? session->submitted->mode : MODE_RUN;
+    if (mode == MODE_STATUS || (mode == MODE_STOP && session->may_submit))
+        return 0;
+    if (!is_same_build)
+        return fail(err,
+                    "the cluster runs another version of muster (%s, pid %d); --stop it and "
+                    "--start it again",
+                    MUSTER_VERSION, getpid());
+    if (session->submitted == NULL)
+        return -1;
+    if (!session->may_submit || mode == MODE_START || mode == MODE_HELP || mode == MODE_VERSION)
+        return fail(err, "that request cannot be made through this socket");
+    return 0;
+}
+
+static void take_request(struct session *session, const struct frame *frame)
+{
+    struct message message = {0};
+    struct error err;
+
+    session->has_asked = true;
+    if (frame->kind != FRAME_MESSAGE || message_from_frame(frame, &message, &err) < 0 ||
+        message.type != MSG_SUBMIT)
+        refuse(session,
+               "the cluster runs another version of muster, which cannot read this request");
+    else if (admit(session, &message.submit, &err) < 0)
+        refuse(session, err.text);
+    else
+        session_begin(session, session->submitted);
+    message_release(&message);
+}
+
+static void on_frame(void *argument, const struct frame *frame)
+{
+    struct session *session = argument;
+
+    if (session->run)
+        head_client_frame(session->run, frame);
+    else if (!session->has_asked)
+        take_request(session, frame);
+}
+
+static void on_closed(void *argument, const char *why)
+{
+    struct session *session = argument;
+
+    (void)why;
+    wire_close(session->wire);
+    session->wire = NULL;
+    if (session->run)
+        head_client_lost(session->run);
+    else
+        destroy(session);
+}
+
+struct session *session_open(struct sessions *sessions, int fd, bool may_submit)
+{
+    static const struct wire_handler handler = {on_frame, on_closed};
+    struct session *session = xcalloc(1, sizeof *session);
+
+    session->owner = sessions;
+    session->may_submit = may_submit;
+    session->wire = wire_open(sessions->base, fd, fd, &handler, session);
+    LIST_INSERT_HEAD(&sessions->all, session, siblings);
+    return session;
+}
+
+void sessions_init(struct sessions *sessions, struct event_base *base, struct head *head)
+{
+    sessions->base = base;
+    sessions->head = head;
+    LIST_INIT(&sessions->all);
+}
+
+void sessions_close(struct sessions *sessions)
+{
+    double deadline = clock_seconds() + SECONDS_TO_FLUSH;
+
+    for (struct session *session = LIST_FIRST(&sessions->all), *next; session; session = next) {
+        next = LIST_NEXT(session, siblings);
+        wire_flush(session->wire, deadline - clock_seconds());
+        destroy(session);
+    }
+}

@@ -1,0 +1,12 @@
+/* --start: an HNP that stays behind, detached, as a standing cluster. */
+#ifndef MUSTER_HNP_STANDING_H
+#define MUSTER_HNP_STANDING_H
+
+#include "hnp/options/options.h"
+#include "hnp/server/residence.h"
+
+/* Forks the HNP, with the start as its first run, and returns the socket of that run's client.
+ * Call it before any thread or event loop exists. */
+int standing_start(const struct options *options, const struct residence *home, struct error *err);
+
+#endif
