@@ -106,7 +106,7 @@ static void print_host(FILE *out, const struct map *map, const struct map_host *
         print_unbound(out, map, host);
     if (host->rank_count > 0 && host->yield)
         fprintf(out, "    its ranks are told to yield when idle, as they outnumber its %s\n",
-                host->oversubscribed ? "slots" : "CPUs");
+                host->oversubscribed && !host->counted.wraps ? "slots" : "CPUs");
     free(usage);
     free(count);
 }

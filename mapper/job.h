@@ -87,9 +87,9 @@ int refuse_slots(const struct job *job, struct site *const *sites, int count, in
                  struct error *err);
 int refuse_binding(const struct job *job, const struct site *site, struct error *err);
 
-/* place.c. How many more ranks the binding lets a host take; some of them across packages, if
- * `crossing`. */
-int site_capacity(const struct job *job, struct site *site, bool crossing);
+/* place.c. How many more ranks the binding lets a host take. At a pinch, a rank's CPUs may come
+ * from two packages, and a default binding may give way to the living ranks. */
+int site_capacity(const struct job *job, struct site *site, bool at_a_pinch);
 int site_idle_capacity(const struct job *job, const struct site *site);
 int place_rank(struct job *job, int index, struct error *err);
 

@@ -107,7 +107,7 @@ static void judge_host(const struct job *job, const struct site *site, struct ma
     host->yield = host->oversubscribed || over_cpus;
     host->unbound = site->unbound;
     if (host->yield && !job->asked && job->policy->binding.to != BIND_TO_NONE)
-        host->unbound = host->oversubscribed ? UNBOUND_OVER_SLOTS : UNBOUND_OVER_CPUS;
+        host->unbound = over_cpus ? UNBOUND_OVER_CPUS : UNBOUND_OVER_SLOTS;
     host->ranks = xcalloc((size_t)site->placed, sizeof(int));
 }
 

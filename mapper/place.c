@@ -85,13 +85,27 @@ int site_idle_capacity(const struct job *job, const struct site *site)
     return MIN(fitting, MAX(1, running));
 }
 
-int site_capacity(const struct job *job, struct site *site, bool crossing)
+/* Living ranks with several CPUs each leave slots free that have no CPU to go with them. */
+static int capacity_beside_wide_ranks(const struct job *job, struct site *site)
+{
+    int taken = 0;
+
+    for (int cpu = 0; site->host->load && cpu < site->shape->cpu_count; cpu++)
+        taken += living_load(site, cpu) > 0;
+    if (taken <= site->host->slots_in_use)
+        return LIMIT_RANKS;
+    return ranks_fitting(job, site, LEVEL_NODE, site_load(site));
+}
+
+int site_capacity(const struct job *job, struct site *site, bool at_a_pinch)
 {
     const struct ints *list = &job->policy->mapping.pe_list;
     int free_entries = 0;
 
-    if (!job->asked || !is_bound(job, site))
+    if (!is_bound(job, site))
         return LIMIT_RANKS;
+    if (!job->asked)
+        return at_a_pinch ? LIMIT_RANKS : capacity_beside_wide_ranks(job, site);
     if (job->policy->binding.overload_allowed)
         return ranks_fitting(job, site, site->level, NULL) > 0 ? LIMIT_RANKS : 0;
     const int *load = site_load(site);
@@ -99,7 +113,8 @@ int site_capacity(const struct job *job, struct site *site, bool crossing)
         free_entries += load[list->items[i]] == 0;
     if (list->count > 0)
         return free_entries / job->width;
-    if (!crossing && keeps_to_packages(job, site) && ranks_fitting(job, site, LEVEL_PACKAGE, NULL))
+    if (!at_a_pinch && keeps_to_packages(job, site) &&
+        ranks_fitting(job, site, LEVEL_PACKAGE, NULL))
         return ranks_fitting(job, site, LEVEL_PACKAGE, load);
     return ranks_fitting(job, site, site->level, load);
 }

@@ -73,6 +73,8 @@ static bool ranking_lacks_objects(const struct map_policy *policy)
     switch (policy->mapping.by) {
     case MAP_BY_DEFAULT:
         return policy->binding.to == BIND_TO_NONE || policy->cpus_per_rank.value > 1;
+    case MAP_BY_PPR:
+        return policy->mapping.level == LEVEL_NODE;
     case MAP_BY_SLOT:
     case MAP_BY_NODE:
     case MAP_BY_PE_LIST:

@@ -144,10 +144,9 @@ static void share_by_slots(struct sharing *sharing)
 {
     struct share *end = sharing->shares + sharing->count;
 
-    /* A rank's CPUs come from two packages only when the job would not fit otherwise. */
-    for (int crossing = 0; crossing < 2 && sharing->left > 0; crossing++) {
+    for (int at_a_pinch = 0; at_a_pinch < 2 && sharing->left > 0; at_a_pinch++) {
         for (struct share *share = sharing->shares; share < end; share++)
-            share->capacity = site_capacity(sharing->job, share->site, crossing);
+            share->capacity = site_capacity(sharing->job, share->site, at_a_pinch);
         fill_slots(sharing);
     }
     for (struct share *share = sharing->shares; share < end; share++) {

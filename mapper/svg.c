@@ -21,6 +21,7 @@ enum {
     LANE = 24, /* a bar and the gap above it */
     GAP = 3,
     LETTER = 7, /* the width of one, at most, in a bar's label */
+    SHORT_LIST = 11,
     TITLE_LETTERS = 56,
     LINE_LETTERS = 120,
 };
@@ -81,17 +82,12 @@ static void draw_box(FILE *out, const char *class, int x, int y, int width, int 
             class, x, y, width, height);
 }
 
-/* Whole numbers only: what does not fit becomes a count, and the tooltip has them all. */
+/* Whole numbers only: a list that does not fit is cut to its first. The tooltip has them all. */
 static char *bar_label(const struct bar *bar, const char *all, size_t most)
 {
     if (strlen(all) <= most)
         return xstrdup(all);
-    char *label = xasprintf("%d +%d", bar->ranks.items[0], bar->ranks.count - 1);
-    if (strlen(label) > most)
-        label[strcspn(label, " ") + 1] = '\0';
-    if (strchr(label, '+') == NULL)
-        *strchr(label, ' ') = '+';
-    return label;
+    return xasprintf("%d%s", bar->ranks.items[0], bar->ranks.count > 1 ? ",..." : "");
 }
 
 static void draw_bar(FILE *out, const struct bar *bar, int x, int y, int width)
@@ -134,7 +130,9 @@ static void draw_row(const struct card *card, struct span cores, int x, int y)
         draw_text(card->out, "number", left + width / 2, y + 15, xasprintf("c%d", cores.first + i),
                   LINE_LETTERS);
     }
-    for (const struct bar *bar = card->bars; bar < card->bars + card->bar_count; bar++) {
+    for (int n = 0; n < card->bar_count; n++) {
+        const struct bar *bar = &card->bars[n];
+
         for (int i = 0; bar->set && i < bar->set->count; i++) {
             const int *threads = bar->set->threads;
 
@@ -205,15 +203,17 @@ static void stack_bar(struct card *card, struct bar *bar, int *depths)
     card->lane_count = MAX(card->lane_count, bar->lane + 1);
 }
 
-/* Widens the cores until the narrowest piece of this bar can show a rank's number. */
-static void make_room(struct card *card, const struct bar *bar, int rank)
+/* Widens the cores until a bar can show a short list of ranks whole, or the first of a long one. */
+static void make_room(struct card *card, const struct bar *bar)
 {
-    int core =
-        objects_within(card->topology, LEVEL_CORE, (struct span){bar->set->threads[0], 1}).first;
+    struct span first = {bar->set->threads[0], 1};
+    int core = objects_within(card->topology, LEVEL_CORE, first).first;
     int threads = card->topology->objects[LEVEL_CORE][core].count;
-    int label = (snprintf(NULL, 0, "%d", rank) + 1) * LETTER + 2 * GAP;
+    char *all = ranges_format(bar->ranks.items, bar->ranks.count);
+    int width = (int)MIN(strlen(all), SHORT_LIST) * LETTER + 3 * GAP;
 
-    card->core_width = MAX(card->core_width, label * (bar->set->count % threads ? threads : 1));
+    card->core_width = MAX(card->core_width, howmany(width * threads, bar->set->count));
+    free(all);
 }
 
 static void gather_bars(struct card *card, const struct map *map, const struct map_host *host)
@@ -230,11 +230,13 @@ static void gather_bars(struct card *card, const struct map *map, const struct m
             bar = APPEND(card->bars, card->bar_count);
             *bar = (struct bar){.set = rank->binding, .app = rank->app};
         }
-        if (bar->set && bar->ranks.count == 0) {
-            stack_bar(card, bar, depths);
-            make_room(card, bar, host->ranks[i]);
-        }
         *APPEND(bar->ranks.items, bar->ranks.count) = host->ranks[i];
+    }
+    for (int i = 0; i < card->bar_count; i++) {
+        if (card->bars[i].set) {
+            stack_bar(card, &card->bars[i], depths);
+            make_room(card, &card->bars[i]);
+        }
     }
     free(depths);
 }

@@ -1,0 +1,175 @@
+#include "tests/unit/mapper_support.h"
+
+#include <ftw.h>
+#include <sched.h>
+#include <sys/stat.h>
+
+#include "util/cgroup.h"
+#include "util/topology.h"
+
+static char *encoded(struct topology *topology)
+{
+    assert_non_null(topology);
+    char *text = topology_encode(topology);
+    topology_free(topology);
+    return text;
+}
+
+TEST(a_large_machine_has_a_short_description)
+{
+    struct error err;
+    struct topology *topology = topology_from_synthetic(
+        "package:2 numa:4 l3:2 l2:8 l1:1 core:1 pu:2(indexes=2*128:1*2)", &err);
+
+    assert_non_null(topology);
+    assert_int_equal(topology->thread_count, 256);
+    assert_int_equal(topology->os_index[1], 128);
+    assert_int_equal(topology->object_count[LEVEL_NUMA], 8);
+    assert_int_equal(topology->objects[LEVEL_PACKAGE][1].first, 128);
+    char *text = encoded(topology);
+    assert_in_range(strlen(text), 1, 80);
+    assert_text(encoded(topology_decode(text, &err)), text);
+    free(text);
+}
+
+TEST(missing_levels_stay_missing_but_for_cores)
+{
+    struct error err;
+
+    assert_text(encoded(topology_from_synthetic("pu:3(indexes=0,5,70)", &err)),
+                "0;0,5,65;1*3;;;;3;");
+}
+
+TEST(gaps_and_a_quota_survive_the_wire)
+{
+    const char *text = "3;2,1*3;2,1*2;;-2,1;;1,-1,2;4";
+    struct error err;
+
+    assert_text(encoded(topology_decode(text, &err)), text);
+}
+
+TEST(decoding_trusts_nothing)
+{
+    const char *bad[] = {
+        "",                   /* nothing */
+        "0;;;;;;;",           /* no threads */
+        "0;0,0;1*2;;;;;",     /* one CPU twice */
+        "0;-1;1;;;;;",        /* a negative CPU */
+        "0;0,1;1;;;;;",       /* a thread in no core */
+        "0;0;1;;;;;2",        /* a package past the end */
+        "0;0;1;;;;;0",        /* an empty one */
+        "0;0;1;;;;",          /* a field short */
+        "0;0;1;;;;;;",        /* one too many */
+        "0;1:1*65536;1;;;;;", /* too many threads */
+    };
+
+    for (int i = 0; i < COUNT_OF(bad); i++) {
+        struct error err;
+
+        assert_null(topology_decode(bad[i], &err));
+    }
+}
+
+TEST(bad_descriptions_are_refused)
+{
+    struct error err;
+
+    assert_null(topology_from_synthetic("cores:many", &err));
+    assert_says(&err, "cores:many");
+    assert_null(topology_from_synthetic("package:99999 core:99999 pu:2", &err));
+    assert_says(&err, "limit");
+    assert_null(topology_from_xml("<topology", &err));
+    assert_says(&err, "lstopo");
+}
+
+TEST(discovery_keeps_to_the_affinity)
+{
+    cpu_set_t before, one;
+    struct error err;
+    int cpu = sched_getcpu();
+
+    assert_int_equal(sched_getaffinity(0, sizeof before, &before), 0);
+    CPU_ZERO(&one);
+    CPU_SET(cpu, &one);
+    assert_int_equal(sched_setaffinity(0, sizeof one, &one), 0);
+    struct topology *topology = topology_discover(&err);
+    assert_int_equal(sched_setaffinity(0, sizeof before, &before), 0);
+    assert_non_null(topology);
+    assert_int_equal(topology->thread_count, 1);
+    assert_int_equal(topology->os_index[0], cpu);
+    assert_null(getenv("HWLOC_PLUGINS_PATH"));
+    topology_free(topology);
+}
+
+TEST(discovery_takes_a_synthetic_machine_whole)
+{
+    struct error err;
+
+    setenv("HWLOC_SYNTHETIC", "package:3 core:50 pu:1", 1);
+    struct topology *topology = topology_discover(&err);
+    unsetenv("HWLOC_SYNTHETIC");
+    assert_text(encoded(topology), "0;0,1*149;1*150;;;;150;50*3");
+}
+
+static void write_file(const char *root, const char *name, const char *text)
+{
+    char *path = xasprintf("%s/%s", root, name);
+
+    for (char *slash = path + strlen(root); (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = '\0';
+        mkdir(path, 0700);
+    }
+    FILE *file = must_have(fopen(path, "w"));
+    fputs(text, file);
+    fclose(file);
+    free(path);
+}
+
+static int remove_entry(const char *path, __attribute__((unused)) const struct stat *status,
+                        __attribute__((unused)) int kind, __attribute__((unused)) struct FTW *walk)
+{
+    return remove(path);
+}
+
+static int quota_of(const char *root, const char *membership)
+{
+    char *path = xasprintf("%s/self", root);
+
+    write_file(root, "self", membership);
+    int quota = cgroup_cpu_quota(path, root);
+    free(path);
+    return quota;
+}
+
+TEST(the_tightest_quota_on_the_way_up_counts)
+{
+    char root[] = "/tmp/muster-cgroup-XXXXXX";
+
+    assert_non_null(mkdtemp(root));
+    write_file(root, "a/cpu.max", "250000 100000\n");
+    write_file(root, "a/b/cpu.max", "max 100000\n");
+    write_file(root, "a/b/c/cpu.max", "800000 100000\n");
+    write_file(root, "cpu/cpu.cfs_quota_us", "50000\n");
+    write_file(root, "cpu/cpu.cfs_period_us", "100000\n");
+    assert_int_equal(quota_of(root, "0::/\n"), 0);
+    assert_int_equal(quota_of(root, "0::/a/b/c\n"), 3);
+    assert_int_equal(quota_of(root, "3:cpuset:/a\n"), 0);
+    assert_int_equal(quota_of(root, "2:cpu,cpuacct:/docker/not-mounted\n0::/\n"), 1);
+    assert_int_equal(nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_large_machine_has_a_short_description),
+        cmocka_unit_test(missing_levels_stay_missing_but_for_cores),
+        cmocka_unit_test(gaps_and_a_quota_survive_the_wire),
+        cmocka_unit_test(decoding_trusts_nothing),
+        cmocka_unit_test(bad_descriptions_are_refused),
+        cmocka_unit_test(discovery_keeps_to_the_affinity),
+        cmocka_unit_test(discovery_takes_a_synthetic_machine_whole),
+        cmocka_unit_test(the_tightest_quota_on_the_way_up_counts),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
