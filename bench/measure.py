@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-PATIENCE = 120  # seconds; the other launchers sometimes hang
+PATIENCE = 40  # seconds; the other launchers sometimes hang
 
 
 def start(line, env=None, **options):
@@ -29,7 +29,7 @@ def milliseconds(line, env=None, until_output=False):
         }
         began = time.perf_counter()
         with start(line, env, **streams) as process:
-            signal.signal(signal.SIGALRM, lambda *_: process.terminate())
+            signal.signal(signal.SIGALRM, lambda *_: process.kill())
             signal.alarm(PATIENCE)
             if until_output:
                 process.stdout.read(1)
