@@ -1,0 +1,135 @@
+"""Maps as people read them."""
+
+import shlex
+from xml.etree import ElementTree
+
+import pytest
+
+from harness import ROOT
+
+pytestmark = pytest.mark.direct
+
+SMALL = "package:2 numa:1 core:2 pu:2"
+SVG = "{http://www.w3.org/2000/svg}"
+
+# docs/map.svg is the output of: muster --dry-run --map-svg docs/map.svg, and these words.
+PICTURED = (
+    "--topology 'package:2 core:8 pu:2' --map-by package:PE=2 "
+    "-H head -n 1 ./coordinator : -H 'n[0001-1000]:8' -n 7997 ./solver"
+)
+
+
+def show(local, line, topology=SMALL, **options):
+    return local.muster("--dry-run", "--topology", topology, *shlex.split(line), **options).out
+
+
+def test_map(local):
+    assert show(local, "--display-map --oversubscribe -H a:2 -n 2 x : -H b:1 -n 2 y") == (
+        "Job 1: 4 ranks on 2 hosts, mapped by core, ranked by fill, bound to core\n"
+        "  a: 2 ranks on 2 slots\n"
+        "    rank 0  app 0  [BB/..][../..]  cpus 0-1\n"
+        "    rank 1  app 0  [../BB][../..]  cpus 2-3\n"
+        "  b: 2 ranks on 1 slot, oversubscribed\n"
+        "    rank 2  app 1  UNBOUND\n"
+        "    rank 3  app 1  UNBOUND\n"
+    )
+
+
+def test_allocation(local):
+    assert show(local, "--display-allocation -H 'a,b slots=2 max_slots=3' -n 1 x") == (
+        "Allocation of job 1: 6 slots\n"
+        "  a: slots=4 max_slots=0 slots_inuse=0\n"
+        "  b: slots=2 max_slots=3 slots_inuse=0\n"
+    )
+
+
+def test_bindings(local):
+    assert show(local, "--report-bindings -H a,b --map-by node --bind-to hwthread -n 3 x") == (
+        "Job 1 rank 0 on a: [B./..][../..]  cpus 0\n"
+        "Job 1 rank 1 on b: [B./..][../..]  cpus 0\n"
+        "Job 1 rank 2 on a: [.B/..][../..]  cpus 1\n"
+    )
+
+
+def test_open_mpi_5_spelling(local):
+    assert show(local, "--display map,bind,allocation -H a x") == show(
+        local, "--display-map --report-bindings --display-allocation -H a x"
+    )
+
+
+def test_devel_map_keeps_the_known_layout(local):
+    assert show(local, "--display-devel-map -H n1:4 --map-by node --bind-to numa:if -n 1 x") == (
+        " Data for JOB 1\n"
+        "\n"
+        " Mapping policy: BYNODE:NOOVERSUBSCRIBE  Ranking policy: NODE\n"
+        " Binding policy: NUMA:IF-SUPPORTED  Cpu set: NULL  PPR: NULL  Cpus-per-rank: 1\n"
+        " \tNum new daemons: 1\n"
+        " \tNum nodes: 1\n"
+        "\n"
+        " Data for node: n1\n"
+        " \tDaemon: 1\tDaemon launched: True\n"
+        " \tNum slots: 4\tSlots in use: 1\tOversubscribed: FALSE\n"
+        " \tNum slots allocated: 4\tMax slots: 0\n"
+        " \tNum procs: 1\tNext node_rank: 1\n"
+        " \tData for proc: [1,0]\n"
+        " \t\tLocal rank: 0\tNode rank: 0\tApp rank: 0\n"
+        " \t\tState: INITIALIZED\tApp_context: 0\n"
+        " \t\tLocale: NODE\n"
+        " \t\tBinding: [BB/BB][../..]\n"
+    )
+
+
+def test_devel_map_of_two_large_hosts(local):
+    line = "-host a,b -map-by node --display-devel-map -n 4 hostname"
+    head, a, b = show(local, line, "package:2 numa:1 core:12 pu:2").split(" Data for node: ")
+    bound, idle = (f"[{'/'.join([mark] * 12)}]" for mark in ("BB", ".."))
+    assert "Binding policy: NUMA:IF-SUPPORTED" in head
+    for host, ranks in (a, (0, 2)), (b, (1, 3)):
+        summary, first, second = host.split("Data for proc: ")
+        assert "Num slots: 24\tSlots in use: 2\tOversubscribed: FALSE" in summary
+        assert first.startswith(f"[1,{ranks[0]}]") and f"Binding: {bound}{idle}" in first
+        assert second.startswith(f"[1,{ranks[1]}]") and f"Binding: {idle}{bound}" in second
+
+
+def test_explain(local):
+    line = "--explain --rank-by slot -H a,b:1,c:5 -n 9 x"
+    assert show(local, line, env={"MUSTER_MAP_BY": "node"}) == (
+        "Job 1: 9 ranks on 3 hosts\n"
+        "  ranks             9            from -n\n"
+        "  mapping           node         from MUSTER_MAP_BY\n"
+        "  ranking           slot         from --rank-by\n"
+        "  binding           numa         "
+        "default: the mapping names no object, and there are more than 2 ranks\n"
+        "  a CPU is          core         default: a core's hardware threads go together\n"
+        "  oversubscription  refused      default: the hosts' slots are the limit\n"
+        "  a: 3 ranks on 4 slots\n"
+        "    slots: 4 cores, as a bare name states no limit\n"
+        "  b: 1 rank on 1 slot\n"
+        "    slots: 1 stated\n"
+        "  c: 5 ranks on 5 slots\n"
+        "    slots: 5 stated\n"
+        "    unbound: more ranks (5) than CPUs (4)\n"
+        "    its ranks are told to yield when idle, as they outnumber its CPUs\n"
+    )
+
+
+def drawn(local, *args):
+    """The picture's bytes, and the texts in it."""
+    local.muster("--dry-run", "--map-svg", "map.svg", *args)
+    picture = (local.scratch / "map.svg").read_bytes()
+    return picture, [node.text for node in ElementTree.fromstring(picture).iter(f"{SVG}text")]
+
+
+def test_the_picture_in_the_docs_is_current_and_folds_its_hosts(local):
+    picture, texts = drawn(local, *shlex.split(PICTURED))
+    assert picture == (ROOT / "docs/map.svg").read_bytes()
+    assert {"head", "n[0001-0999]", "n1000", "7997"} <= set(texts)
+    assert len(texts) < 100
+
+
+def test_a_files_name_stays_text_in_the_picture(local):
+    name = "<b>&amp;\x01\udcff"
+    (local.scratch / name).write_text("rank 0=a slot=0\nrank 1=a\n")
+    _, texts = drawn(local, "--topology", SMALL, "--rankfile", name, "x")
+    assert any("file=<b>&amp;" in text for text in texts)
+    assert "unbound: 1" in texts
