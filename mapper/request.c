@@ -60,6 +60,15 @@ int request_hosts(const struct map_request *request, const char *local_name,
                   struct named_hosts *hosts, struct error *err)
 {
     struct census census = {0};
+    struct map_request padded = *request;
+    struct map_program any = {0};
+
+    /* A request for hosts alone names those that a program would run on. */
+    if (request->program_count == 0) {
+        padded.programs = &any;
+        padded.program_count = 1;
+    }
+    request = &padded;
     int status = request_check(request, err);
 
     if (status == 0)

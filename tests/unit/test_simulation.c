@@ -1,0 +1,501 @@
+/* Drives the HNP's core through seeded random orders of spawns, exits, added hosts, fences, names,
+ * signals and lost hosts, and checks the design's invariants after every event.
+ * SIMULATION_SEEDS sets how many worlds each test runs. */
+#include <setjmp.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "hnp/core/job.h"
+#include "hnp/core/node.h"
+#include "tests/unit/world.h"
+
+#undef fail
+#include <cmocka.h>
+
+enum {
+    MOST_STEPS = 200000,
+    MOST_SPAWNS = 12,
+    HOSTS = 6
+};
+
+/* A rank: it does its job's rounds of barriers or fences, with errands between, and exits. */
+struct proc {
+    struct link *link;
+    int run, job, rank;
+    bool started, dead, killed, in_round;
+    int rounds_done;
+    int awaited; /* a request's id */
+};
+
+struct request {
+    struct link *link;
+    int run;
+    enum message_type type;
+    int answers;
+};
+
+struct sim {
+    struct world world; /* first, so that a link leads back here */
+    unsigned seed, random;
+    int fault_odds; /* one step in so many is a fault; 0 for none */
+    struct proc *procs;
+    int proc_count;
+    struct request *requests; /* by id - 1 */
+    int request_count;
+    int spawns;
+};
+
+/* What all the worlds of one test reached, so that it cannot pass by doing nothing. */
+struct tally {
+    int plans, spawns_done, spawns_refused, rounds, successes, failures;
+};
+
+static struct tally tally;
+
+#define expect(sim, condition)                                                                     \
+    do {                                                                                           \
+        if (!(condition))                                                                          \
+            fail_msg("seed %u: %s", (sim)->seed, #condition);                                      \
+    } while (0)
+
+static int pick(struct sim *sim, int bound)
+{
+    return rand_r(&sim->random) % bound;
+}
+
+static bool is_living(const struct proc *proc)
+{
+    return !proc->dead && !proc->link->closed;
+}
+
+static bool share_plan(const struct proc *a, const struct proc *b)
+{
+    return a->link == b->link && a->run == b->run && a->job == b->job;
+}
+
+static struct run *find_run(const struct sim *sim, int id)
+{
+    return sim->world.clients[id - 1]->run;
+}
+
+static void hear_plan(struct sim *sim, struct link *link, int run, const struct plan_message *plan)
+{
+    tally.plans++;
+    for (int i = 0; i < plan->proc_count; i++) {
+        for (const struct proc *old = sim->procs; old < sim->procs + sim->proc_count; old++)
+            expect(sim,
+                   old->run != run || old->job != plan->job || old->rank != plan->procs[i].rank);
+        *APPEND(sim->procs, sim->proc_count) =
+            (struct proc){.link = link, .run = run, .job = plan->job, .rank = plan->procs[i].rank};
+    }
+}
+
+static void end_round(struct proc *proc)
+{
+    proc->in_round = false;
+    proc->rounds_done++;
+    tally.rounds++;
+}
+
+static void hear_reply(struct sim *sim, struct link *link, const struct message *reply)
+{
+    expect(sim, reply->id >= 1 && reply->id <= sim->request_count);
+    struct request *request = &sim->requests[reply->id - 1];
+    expect(sim, request->link == link && ++request->answers == 1);
+    if (request->type == MSG_SPAWN)
+        ++*(reply->reply.status == REPLY_OK ? &tally.spawns_done : &tally.spawns_refused);
+    for (struct proc *proc = sim->procs; proc < sim->procs + sim->proc_count; proc++) {
+        if (proc->awaited == reply->id && proc->in_round)
+            end_round(proc);
+        if (proc->awaited == reply->id)
+            proc->awaited = 0;
+    }
+}
+
+/* By the time a run closes, only a fetch can still be unanswered: nothing waits for those. */
+static void hear_end(struct sim *sim, struct link *link, int run)
+{
+    for (int i = 0; find_run(sim, run)->phase == RUN_CLOSING && i < sim->request_count; i++) {
+        const struct request *request = &sim->requests[i];
+
+        if (request->link == link && request->run == run && request->type != MSG_FETCH)
+            expect(sim, request->answers == 1);
+    }
+    link_say(link, run, &(struct message){.type = MSG_DONE});
+}
+
+static void hear(struct link *link, int run, const struct message *message)
+{
+    struct sim *sim = (struct sim *)link->world;
+
+    if (message->type == MSG_PLAN)
+        hear_plan(sim, link, run, &message->plan);
+    if (message->type == MSG_REPLY)
+        hear_reply(sim, link, message);
+    if (message->type == MSG_END)
+        hear_end(sim, link, run);
+    if (message->type == MSG_FETCH || (message->type == MSG_CONFIGURE && message->id))
+        link_say(link, run, &(struct message){.type = MSG_REPLY, .id = message->id});
+    for (struct proc *proc = sim->procs; proc < sim->procs + sim->proc_count; proc++) {
+        if (proc->link != link || proc->run != run)
+            continue;
+        if (message->type == MSG_KILL && (message->kill.job == 0 || message->kill.job == proc->job))
+            proc->killed = true;
+        if (message->type == MSG_RELEASE && message->release.job == proc->job) {
+            expect(sim, proc->in_round);
+            end_round(proc);
+        }
+    }
+}
+
+static int ask(struct sim *sim, const struct proc *proc, struct message message)
+{
+    *APPEND(sim->requests, sim->request_count) =
+        (struct request){proc->link, proc->run, message.type, 0};
+    message.id = sim->request_count;
+    link_say(proc->link, proc->run, &message);
+    return message.id;
+}
+
+static void report(const struct proc *proc, enum rank_state state, int code)
+{
+    link_say(proc->link, proc->run,
+             &(struct message){.type = MSG_RANK, .rank = {proc->job, proc->rank, state, code, 0}});
+}
+
+static void start_plan(struct sim *sim, const struct proc *first)
+{
+    bool fails = first->job > 1 && pick(sim, 8) == 0;
+    struct message message = {.type = MSG_STARTED, .started = {.job = first->job}};
+
+    for (struct proc *proc = sim->procs; proc < sim->procs + sim->proc_count; proc++) {
+        if (share_plan(proc, first)) {
+            proc->started = true;
+            proc->killed |= fails;
+            *APPEND(message.started.pids.items, message.started.pids.count) = 100 + proc->rank;
+        }
+    }
+    if (fails)
+        link_say(first->link, first->run,
+                 &(struct message){.type = MSG_START_FAILED,
+                                   .start_failed = {first->job, first->rank, 127, "not found"}});
+    else
+        link_say(first->link, first->run, &message);
+    free(message.started.pids.items);
+}
+
+/* Odd jobs speak PMI and enter rank by rank; even ones PMIx, where the last enters for its host. */
+static void enter_round(struct sim *sim, struct proc *proc, const char *job_name)
+{
+    proc->in_round = true;
+    if (proc->job % 2) {
+        link_say(proc->link, proc->run,
+                 &(struct message){.type = MSG_BARRIER, .barrier = {proc->job, {&proc->rank, 1}}});
+        return;
+    }
+    for (const struct proc *peer = sim->procs; peer < sim->procs + sim->proc_count; peer++)
+        if (share_plan(peer, proc) && !peer->in_round)
+            return;
+    struct member all = {job_name, EVERY_RANK};
+    int id = ask(sim, proc,
+                 (struct message){.type = MSG_COLLECTIVE,
+                                  .collective = {.members = &all, .member_count = 1}});
+    for (struct proc *peer = sim->procs; peer < sim->procs + sim->proc_count; peer++)
+        if (share_plan(peer, proc))
+            peer->awaited = id;
+}
+
+static int spawn(struct sim *sim, const struct proc *proc)
+{
+    char hosts[32];
+    struct entry keys[] = {{.key = "add-host", .value = hosts},
+                           {.key = "host", .value = hosts},
+                           {.key = "soft", .value = "1:3"},
+                           {.key = "map_by", .value = "node"}};
+    struct spawn_app app = {.argv = {(char *[]){"child"}, 1}, .size = 1 + pick(sim, 3)};
+
+    app.info = &keys[pick(sim, COUNT_OF(keys))];
+    app.info_count = pick(sim, 4) > 0;
+    snprintf(hosts, sizeof hosts, "n%d%s:2,n%d:1", pick(sim, HOSTS), pick(sim, 3) ? "" : ".alias",
+             pick(sim, HOSTS));
+    sim->spawns++;
+    return ask(sim, proc,
+               (struct message){.type = MSG_SPAWN,
+                                .spawn = {proc->job, proc->rank, "/", &app, 1, NULL, 0}});
+}
+
+static int run_errand(struct sim *sim, const struct proc *proc, const char *job_name)
+{
+    char *key = (char *[]){"a", "b", "c"}[pick(sim, 3)];
+    struct entry entry = {.key = key, .value = "port"};
+    struct keys_message keys = {proc->job, proc->rank, {&key, 1}, pick(sim, 2), 5};
+
+    switch (pick(sim, sim->spawns < MOST_SPAWNS ? 8 : 4)) {
+    case 0:
+        return ask(sim, proc,
+                   (struct message){.type = MSG_PUBLISH,
+                                    .publish = {proc->job, proc->rank, &entry, 1, pick(sim, 2)}});
+    case 1:
+        return ask(sim, proc, (struct message){.type = MSG_LOOKUP, .keys = keys});
+    case 2:
+        return ask(sim, proc, (struct message){.type = MSG_UNPUBLISH, .keys = keys});
+    case 3:
+        return ask(sim, proc,
+                   (struct message){.type = MSG_FETCH, .fetch = {job_name, pick(sim, 4)}});
+    default:
+        return spawn(sim, proc);
+    }
+}
+
+static void exit_proc(struct proc *proc, int code)
+{
+    proc->dead = true;
+    report(proc, RANK_EXITED, code);
+}
+
+static void step_proc(struct sim *sim, struct proc *proc)
+{
+    char job_name[32];
+
+    snprintf(job_name, sizeof job_name, "r%d@%d", proc->run, proc->job);
+    if (!proc->started) {
+        start_plan(sim, proc);
+    } else if (proc->killed) {
+        exit_proc(proc, 143);
+    } else if (proc->awaited || proc->in_round) {
+        return;
+    } else if (pick(sim, 3) == 0) {
+        proc->awaited = run_errand(sim, proc, job_name);
+    } else if (proc->rounds_done <= (proc->run + proc->job) % 3) {
+        report(proc, RANK_CONNECTED, 0);
+        enter_round(sim, proc, job_name);
+    } else {
+        report(proc, RANK_FINALIZED, 0);
+        exit_proc(proc, 0);
+    }
+}
+
+static struct proc *pick_proc(struct sim *sim)
+{
+    int start = sim->proc_count ? pick(sim, sim->proc_count) : 0;
+
+    for (int i = 0; i < sim->proc_count; i++)
+        if (is_living(&sim->procs[(start + i) % sim->proc_count]))
+            return &sim->procs[(start + i) % sim->proc_count];
+    return NULL;
+}
+
+static void signal_run(struct run *run, int number)
+{
+    struct frame frame;
+    char *json =
+        message_to_frame(&(struct message){.type = MSG_SIGNAL, .signal = {number}}, 0, &frame);
+
+    head_client_frame(run, &frame);
+    free(json);
+}
+
+static void cause_fault(struct sim *sim)
+{
+    struct world *world = &sim->world;
+    struct link *link = world->link_count ? world->links[pick(sim, world->link_count)] : NULL;
+    struct run *run = world->clients[pick(sim, world->client_count)]->run;
+    struct proc *proc = pick_proc(sim);
+    int kind = pick(sim, 8);
+
+    if (kind < 4 && link && !link->closed)
+        link_break(link);
+    else if (kind == 4 && proc && proc->started)
+        exit_proc(proc, pick(sim, 2));
+    else if (kind == 5 && run)
+        signal_run(run, (int[]){SIGINT, SIGTSTP, SIGCONT}[pick(sim, 3)]);
+    else if (kind == 6 && run)
+        head_client_lost(run);
+    else if (kind == 7 && world->head->settings.cluster)
+        world_submit(world, (char *[]){"--cluster c --remove-host n1",
+                                       "--cluster c --add-host n1:3,n4:3", "--cluster c --status",
+                                       "--cluster c --status --json"}[pick(sim, 4)]);
+}
+
+static void step_link(struct link *link)
+{
+    if (!link->greeted)
+        link_greet(link);
+    link_deliver(link);
+}
+
+static void step(struct sim *sim)
+{
+    struct world *world = &sim->world;
+    struct proc *proc = pick_proc(sim);
+    int kind = pick(sim, 8);
+
+    if (sim->fault_odds && pick(sim, sim->fault_odds) == 0) {
+        cause_fault(sim);
+    } else if (kind < 2 && proc) {
+        step_proc(sim, proc);
+    } else if (kind < 7 && world->link_count) {
+        step_link(world->links[pick(sim, world->link_count)]);
+    } else {
+        world->now += 0.02;
+        head_advance(world->head);
+    }
+}
+
+/* The run's slots on the node, with those of spawns that are still starting. */
+static int slots_of(const struct run *run, const struct node *node)
+{
+    const struct share *share = &run->seats[node->index].share;
+    const struct job *job;
+    int slots = share->listed ? host_slots_count(&share->slots, node->topology) : 0;
+
+    if (run->whole_cluster)
+        slots += host_slots_count(&node->slots, node->topology) + share->added;
+    TAILQ_FOREACH (job, &run->jobs, siblings)
+        for (int i = 0; job->map && i < job->claims.count; i++)
+            slots +=
+                claim_node(&job->claims.items[i]) == node ? job->claims.items[i].slots.stated : 0;
+    return slots;
+}
+
+static int count_ranks(const struct run *run, const struct node *node, int *load)
+{
+    const struct job *job;
+    int count = 0;
+
+    TAILQ_FOREACH (job, &run->jobs, siblings) {
+        for (int rank = 0; job->map && rank < job->map->rank_count; rank++) {
+            if (job_node(job, rank) == node && job->ranks[rank].state != RANK_EXITED) {
+                count++;
+                map_charge(&job->map->ranks[rank], load, +1);
+            }
+        }
+    }
+    return count;
+}
+
+static void check_node(struct sim *sim, const struct node *node)
+{
+    const struct run *run;
+    int load[4] = {0}, in_use = 0, in_first_jobs = 0;
+
+    TAILQ_FOREACH (run, &node->head->runs, siblings) {
+        int count = count_ranks(run, node, load);
+
+        if (node->index < run->seat_count)
+            expect(sim, run->seats[node->index].in_use == count);
+        expect(sim, count == 0 || count <= slots_of(run, node));
+        in_use += count;
+        in_first_jobs += run->last_job == 1 ? count : 0;
+    }
+    expect(sim, node->in_use == in_use);
+    expect(sim, node->state == NODE_UP || in_use == 0);
+    if (node->member)
+        expect(sim, in_first_jobs <= host_slots_count(&node->slots, node->topology));
+    for (int thread = 0; node->topology && thread < COUNT_OF(load); thread++)
+        expect(sim, node->load[thread] == load[thread] && load[thread] <= 1);
+}
+
+static void submit_job(struct sim *sim)
+{
+    static const char *const lines[] = {
+        "-H n0:2,n1:2 -n 3 a",
+        "-H n0:1,n1:3,n2:2 -n 2 --map-by node a",
+        "-H n2:3 -n 1 a : -H n0:1 -n 1 b",
+        "--keep-going -H n0:2,n1:2,n2:1 -n 4 a",
+        "--timeout 9 -H n1:3,n2:3 a",
+        "-n 2 a",
+        "-n 7 a",
+        "-n 99 a", /* for a standing cluster only */
+    };
+
+    world_submit(&sim->world,
+                 lines[pick(sim, sim->world.head->settings.cluster ? COUNT_OF(lines) : 5)]);
+}
+
+static void check_the_end(struct sim *sim)
+{
+    struct head *head = sim->world.head;
+
+    expect(sim, TAILQ_EMPTY(&head->runs) && head->jobs_by_name.count == 0);
+    expect(sim, TAILQ_EMPTY(&head->collectives) && TAILQ_EMPTY(&head->fetches));
+    expect(sim, TAILQ_EMPTY(&head->names) && TAILQ_EMPTY(&head->lookups));
+    for (int i = 0; i < head->node_count; i++)
+        expect(sim, head->nodes[i]->claims == 0 && head->nodes[i]->posts == 0);
+    for (int i = 0; i < sim->world.client_count; i++) {
+        const struct client *client = sim->world.clients[i];
+
+        if (client->options->mode == MODE_RUN)
+            ++*(client->status ? &tally.failures : &tally.successes);
+        /* Without faults, only a refusal or --timeout can fail a run. */
+        expect(sim, sim->fault_odds || client->status == 0 || client->status == 2 ||
+                        client->status == 124);
+    }
+}
+
+static void simulate(unsigned seed, const char *cluster)
+{
+    struct sim sim = {.seed = seed, .random = seed, .fault_odds = (int[]){0, 400, 60}[seed % 3]};
+    int to_submit = cluster ? 5 : 1;
+
+    world_init(&sim.world, cluster);
+    sim.world.hear = hear;
+    if (cluster)
+        world_submit(&sim.world, "--cluster c --start -H n0:3,n1:3,n2:3");
+    for (int steps = 0; steps < MOST_STEPS && (to_submit || !TAILQ_EMPTY(&sim.world.head->runs));
+         steps++) {
+        if (to_submit && (sim.world.client_count == 0 || pick(&sim, 60) == 0)) {
+            submit_job(&sim);
+            to_submit--;
+        }
+        step(&sim);
+        for (int i = 0; i < sim.world.head->node_count; i++)
+            check_node(&sim, sim.world.head->nodes[i]);
+    }
+    check_the_end(&sim);
+    world_free(&sim.world);
+    free(sim.procs);
+    free(sim.requests);
+}
+
+static void simulate_many(const char *cluster)
+{
+    const char *wanted = getenv("SIMULATION_SEEDS");
+    int seeds = 2000;
+
+    assert_true(wanted == NULL || parse_int(wanted, 100, 1 << 30, &seeds));
+    tally = (struct tally){0};
+    for (int seed = 1; seed <= seeds; seed++)
+        simulate((unsigned)seed, cluster);
+    print_message("%d worlds: %d plans, %d spawns and %d refused, %d rank-rounds, %d runs passed "
+                  "and %d failed\n",
+                  seeds, tally.plans, tally.spawns_done, tally.spawns_refused, tally.rounds,
+                  tally.successes, tally.failures);
+    assert_true(tally.spawns_done > seeds && tally.spawns_refused > seeds / 10 &&
+                tally.rounds > seeds);
+    assert_true(tally.successes > seeds / 4 && tally.failures > seeds / 10);
+}
+
+static void test_direct_runs(void **state)
+{
+    (void)state;
+    simulate_many(NULL);
+}
+
+static void test_standing_clusters(void **state)
+{
+    (void)state;
+    simulate_many("c");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_direct_runs),
+        cmocka_unit_test(test_standing_clusters),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

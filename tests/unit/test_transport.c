@@ -1,0 +1,188 @@
+/* Frames, messages, layouts, and the order in which a wire sends. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include <cmocka.h>
+#undef fail
+
+#include "transport/layout.h"
+#include "transport/wire.h"
+#include "util/alloc.h"
+#include "util/limits.h"
+
+static int decode(const char *json, struct message *message, struct error *err)
+{
+    return message_from_frame(&(struct frame){.kind = FRAME_MESSAGE, .head = {json, strlen(json)}},
+                              message, err);
+}
+
+static void test_any_bytes_survive_and_text_stays_text(void **state)
+{
+    char every_byte[256] = {0};
+    char *words[] = {"", "gr\xc3\xbc\xc3\x9f \"x\"\n", every_byte};
+    struct message sent = {.type = MSG_RUN, .run = {.name = "n", .env = {words, 3}}}, got;
+    struct frame frame;
+    struct error err;
+
+    (void)state;
+    for (int i = 0; i < 255; i++)
+        every_byte[i] = (char)(i + 1);
+    char *json = message_to_frame(&sent, 7, &frame);
+    assert_non_null(strstr(json, "gr\xc3\xbc\xc3\x9f"));
+    assert_int_equal(message_from_frame(&frame, &got, &err), 0);
+    assert_int_equal(got.run.env.count, 3);
+    for (int i = 0; i < 3; i++)
+        assert_string_equal(got.run.env.items[i], words[i]);
+    assert_null(got.run.pmix_library);
+    message_release(&got);
+    free(json);
+}
+
+static void test_the_plans_fixed_fields(void **state)
+{
+    struct plan_proc procs[] = {{0, 0, 0, 0, "0-1,8-9"}, {1, 0, 1, 1, NULL}};
+    char *json =
+        message_to_frame(&(struct message){.type = MSG_PLAN, .plan = {1, 1, "n1", procs, 2, false}},
+                         0, &(struct frame){0});
+
+    (void)state;
+    assert_string_equal(
+        json,
+        "{\"type\":\"plan\",\"version\":1,\"job\":1,\"host\":\"n1\",\"procs\":["
+        "{\"rank\":0,\"app\":0,\"local_rank\":0,\"node_rank\":0,\"cpus\":\"0-1,8-9\"},"
+        "{\"rank\":1,\"app\":0,\"local_rank\":1,\"node_rank\":1,\"cpus\":null}],\"yield\":false}");
+    free(json);
+}
+
+static void test_bad_messages_are_refused_by_name(void **state)
+{
+    const char *cases[][2] = {
+        {"{", "not JSON"},
+        {"[]", "no known type"},
+        {"{\"type\":\"reboot\"}", "no known type"},
+        {"{\"type\":\"rank\",\"rank\":-1}", "\"rank\""},
+        {"{\"type\":\"rank\",\"state\":5}", "\"state\""},
+        {"{\"type\":\"rank\",\"job\":4294967297}", "\"job\""},
+        {"{\"type\":\"forget\"}", "\"text\""},
+        {"{\"type\":\"forget\",\"text\":{\"hex\":\"4100\"}}", "\"text\""},
+        {"{\"type\":\"spawn\",\"cwd\":\"/\",\"apps\":[{\"argv\":[]}]}", "\"apps\""},
+    };
+    struct message message;
+    struct error err;
+
+    (void)state;
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        assert_int_equal(decode(cases[i][0], &message, &err), -1);
+        assert_non_null(strstr(err.text, cases[i][1]));
+    }
+    char *deep = memset(xcalloc(100001, 1), '[', 100000);
+    assert_int_equal(decode(deep, &message, &err), -1);
+    free(deep);
+}
+
+static void test_an_oversized_frame_is_refused_from_its_header(void **state)
+{
+    unsigned char header[FRAME_HEADER_SIZE];
+    struct frame frame = {
+        .kind = FRAME_STDOUT, .rank = -2, .head.size = 1, .data.size = LIMIT_FRAME_BYTES - 1};
+    struct error err;
+
+    (void)state;
+    frame_write_header(&frame, header);
+    assert_int_equal(frame_read_header(header, &frame, &err), 0);
+    assert_int_equal(frame.rank, -2);
+    frame.data.size++;
+    frame_write_header(&frame, header);
+    assert_int_equal(frame_read_header(header, &frame, &err), -1);
+}
+
+static int round_trip(const int *hosts, int size, int host_count)
+{
+    struct ints layout;
+
+    layout_encode(hosts, size, &layout);
+    int *back = layout_expand(&layout, size, host_count);
+    assert_non_null(back);
+    assert_memory_equal(back, hosts, (size_t)size * sizeof *hosts);
+    assert_null(layout_expand(&layout, size + 1, host_count));
+    free(back);
+    free(layout.items);
+    return layout.count / LAYOUT_BLOCK;
+}
+
+static void test_layouts_follow_the_pattern_not_the_size(void **state)
+{
+    enum {
+        SIZE = 8000
+    };
+    int hosts[SIZE];
+    unsigned seed = 1;
+
+    (void)state;
+    for (int rank = 0; rank < SIZE; rank++)
+        hosts[rank] = rank / 8;
+    assert_int_equal(round_trip(hosts, SIZE, 1000), 1);
+    for (int rank = 0; rank < SIZE; rank++)
+        hosts[rank] = rank % 1000;
+    assert_int_equal(round_trip(hosts, SIZE, 1000), 1);
+    assert_int_equal(round_trip(hosts, SIZE - 3, 1000), 2);
+    for (int rank = 0; rank < SIZE; rank++)
+        hosts[rank] = rand_r(&seed) % 3;
+    round_trip(hosts, SIZE, 3);
+    assert_null(layout_expand(&(struct ints){(int[]){1, 2, 1, 1}, 4}, 2, 2));
+}
+
+static void note_frame(void *order, const struct frame *frame)
+{
+    *strchr(order, 0) = frame->kind != FRAME_MESSAGE ? 'o' : frame->in_order ? 'D' : 'K';
+}
+
+static void note_close(void *order, const char *why)
+{
+    (void)order;
+    fail_msg("closed: %s", why ? why : "end");
+}
+
+static void test_control_passes_queued_output_but_done_does_not(void **state)
+{
+    static const struct wire_handler handler = {note_frame, note_close};
+    struct event_base *base = event_base_new();
+    char order[8] = "", *block = xcalloc(1, 1 << 20);
+    int ends[2];
+
+    (void)state;
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+    struct wire *sender = wire_open(base, ends[0], ends[0], &handler, order);
+    struct wire *receiver = wire_open(base, ends[1], ends[1], &handler, order);
+    for (int i = 0; i < 3; i++)
+        wire_send(sender, &(struct frame){.kind = FRAME_STDOUT, .data = {block, 1 << 20}});
+    event_base_loop(base, EVLOOP_ONCE);
+    wire_send_message(sender, 1, &(struct message){.type = MSG_DONE});
+    wire_send_message(sender, 1, &(struct message){.type = MSG_KILL});
+    while (strlen(order) < 5)
+        event_base_loop(base, EVLOOP_ONCE);
+    assert_string_equal(order, "oKooD");
+    wire_close(sender);
+    wire_close(receiver);
+    event_base_free(base);
+    free(block);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_any_bytes_survive_and_text_stays_text),
+        cmocka_unit_test(test_the_plans_fixed_fields),
+        cmocka_unit_test(test_bad_messages_are_refused_by_name),
+        cmocka_unit_test(test_an_oversized_frame_is_refused_from_its_header),
+        cmocka_unit_test(test_layouts_follow_the_pattern_not_the_size),
+        cmocka_unit_test(test_control_passes_queued_output_but_done_does_not),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,260 @@
+/* A made-up world for the HNP's core: hosts, keepers and clients that do as a test tells them, and
+ * a clock that it turns. What the head sends is recorded at once; what a host says waits in a
+ * queue. */
+#ifndef MUSTER_TESTS_UNIT_WORLD_H
+#define MUSTER_TESTS_UNIT_WORLD_H
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "hnp/core/state.h"
+
+struct parcel {
+    struct frame frame;
+    char *bytes;
+};
+
+struct link {
+    struct world *world;
+    char name[32];
+    const struct link_handler *handler;
+    void *owner;
+    bool greeted, closed;
+    struct parcel *outbox;
+    int queued, delivered;
+};
+
+struct client {
+    struct options *options;
+    struct run *run; /* NULL once finished */
+    int status;
+    struct text said;
+};
+
+struct world {
+    struct head *head;
+    double now;
+    char *topology;
+    struct link **links;
+    int link_count;
+    struct client **clients;
+    int client_count;
+    void (*hear)(struct link *link, int run, const struct message *message);
+};
+
+static inline double world_now(void *world)
+{
+    return ((struct world *)world)->now;
+}
+
+static inline void world_wake(void *world)
+{
+    (void)world;
+}
+
+static inline void world_log(void *world, const char *line)
+{
+    (void)world, (void)line;
+}
+
+static inline int world_read_file(const char *path, struct file_piece *piece, struct error *err)
+{
+    (void)piece;
+    return fail(err, "cannot read %s: this world has no files", path);
+}
+
+static inline struct link *world_open(void *context, const struct link_target *target,
+                                      const struct link_handler *handler, void *owner)
+{
+    struct world *world = context;
+    struct link *link = *APPEND(world->links, world->link_count) = xcalloc(1, sizeof *link);
+
+    *link = (struct link){.world = world, .handler = handler, .owner = owner};
+    snprintf(link->name, sizeof link->name, "%s", target->name);
+    return link;
+}
+
+static inline void world_send(struct link *link, const struct frame *frame)
+{
+    struct message message;
+    struct error err;
+
+    if (link->closed || !link->greeted)
+        abort();
+    if (frame->kind != FRAME_MESSAGE)
+        return;
+    if (message_from_frame(frame, &message, &err) < 0)
+        abort();
+    if (link->world->hear)
+        link->world->hear(link, frame->run, &message);
+    message_release(&message);
+}
+
+static inline void world_close(struct link *link)
+{
+    link->closed = true;
+}
+
+static inline double world_last_heard(const struct link *link)
+{
+    return link->world->now;
+}
+
+static inline const char *world_kind(const struct link *link)
+{
+    (void)link;
+    return "made-up";
+}
+
+static inline bool world_is_here(const struct link_target *target)
+{
+    (void)target;
+    return false;
+}
+
+static inline void world_tell(void *client, const struct frame *frame)
+{
+    if (frame->kind != FRAME_MESSAGE && frame->data.size)
+        fwrite(frame->data.start, 1, frame->data.size, ((struct client *)client)->said.file);
+}
+
+static inline void world_finish(void *argument, int status)
+{
+    struct client *client = argument;
+
+    if (client->run == NULL)
+        abort();
+    client->run = NULL;
+    client->status = status;
+}
+
+static inline void world_init(struct world *world, const char *cluster)
+{
+    struct head_io io = {
+        world,      world_now,     world_wake,  world_log,        world_read_file,
+        world_open, world_send,    world_close, world_last_heard, world_kind,
+        world_kind, world_is_here, world_tell,  world_finish,
+    };
+    struct error err;
+    struct topology *topology = must_have(topology_from_synthetic("package:2 core:2 pu:1", &err));
+
+    *world = (struct world){.now = 1, .topology = topology_encode(topology)};
+    topology_free(topology);
+    world->head = head_create(
+        &io, &(struct head_settings){
+                 .hostname = "head", .cluster = cluster, .log_path = cluster, .link_timeout = 60});
+}
+
+/* No run may be left. */
+static inline void world_free(struct world *world)
+{
+    head_free(world->head);
+    for (int i = 0; i < world->link_count; i++) {
+        for (int at = 0; at < world->links[i]->queued; at++)
+            free(world->links[i]->outbox[at].bytes);
+        free(world->links[i]->outbox);
+        free(world->links[i]);
+    }
+    for (int i = 0; i < world->client_count; i++) {
+        options_free(world->clients[i]->options);
+        free(text_close(&world->clients[i]->said));
+        free(world->clients[i]);
+    }
+    free(world->links);
+    free(world->clients);
+    free(world->topology);
+}
+
+/* The runs are named r1, r2... */
+static inline struct client *world_submit(struct world *world, const char *command_line)
+{
+    struct client *client = *APPEND(world->clients, world->client_count) =
+        xcalloc(1, sizeof *client);
+    struct invocation invocation = {.cwd = xstrdup("/")};
+    struct error err;
+    char name[16];
+
+    strv_split(&invocation.argv, command_line, " ");
+    client->options = options_parse(&invocation, &err);
+    if (client->options == NULL) {
+        complain("%s: %s", command_line, err.text);
+        abort();
+    }
+    invocation_clear(&invocation);
+    text_open(&client->said);
+    snprintf(name, sizeof name, "r%d", world->client_count);
+    client->run = head_submit(world->head, client->options, name, client);
+    return client;
+}
+
+static inline const char *client_said(struct client *client)
+{
+    fflush(client->said.file);
+    return client->said.bytes;
+}
+
+static inline void link_say(struct link *link, int run, const struct message *message)
+{
+    struct parcel *parcel = APPEND(link->outbox, link->queued);
+
+    parcel->bytes = message_to_frame(message, run, &parcel->frame);
+}
+
+/* Hands the head the oldest thing that the host said. Returns whether there was any. */
+static inline bool link_deliver(struct link *link)
+{
+    if (link->closed || link->delivered == link->queued)
+        return false;
+    struct frame frame = link->outbox[link->delivered++].frame;
+    link->handler->frame(link->owner, &frame);
+    return true;
+}
+
+/* Names that agree up to a dot are one machine. */
+static inline void link_greet(struct link *link)
+{
+    char *machine = xstrndup(link->name, strcspn(link->name, "."));
+
+    link->greeted = true;
+    link_say(link, 0,
+             &(struct message){
+                 .type = MSG_HELLO,
+                 .hello = {PROTOCOL_VERSION, 1, link->name, "sim", machine, "hash",
+                           link->world->topology},
+             });
+    free(machine);
+}
+
+static inline void link_break(struct link *link)
+{
+    link->handler->closed(link->owner, "it broke");
+}
+
+/* Greets, delivers and advances until nothing more happens. */
+static inline void world_settle(struct world *world)
+{
+    for (int quiet = 0; quiet < 3; quiet++) {
+        head_advance(world->head);
+        for (int i = 0; i < world->link_count; i++) {
+            if (!world->links[i]->greeted)
+                link_greet(world->links[i]);
+            while (link_deliver(world->links[i]))
+                quiet = 0;
+        }
+    }
+}
+
+/* Ends every run the hard way. */
+static inline void world_collapse(struct world *world)
+{
+    head_stop(world->head);
+    for (int i = 0; i < world->link_count; i++)
+        if (!world->links[i]->closed)
+            link_break(world->links[i]);
+    head_advance(world->head);
+    if (!head_is_done(world->head))
+        abort();
+    world_free(world);
+}
+
+#endif
