@@ -144,8 +144,8 @@ static void note_frame(void *order, const struct frame *frame)
 
 static void note_close(void *order, const char *why)
 {
-    (void)order;
-    fail_msg("closed: %s", why ? why : "end");
+    (void)why;
+    *strchr(order, 0) = 'X';
 }
 
 static void test_control_passes_queued_output_but_done_does_not(void **state)
@@ -164,7 +164,7 @@ static void test_control_passes_queued_output_but_done_does_not(void **state)
     event_base_loop(base, EVLOOP_ONCE);
     wire_send_message(sender, 1, &(struct message){.type = MSG_DONE});
     wire_send_message(sender, 1, &(struct message){.type = MSG_KILL});
-    while (strlen(order) < 5)
+    while (strlen(order) < 5 && !strchr(order, 'X'))
         event_base_loop(base, EVLOOP_ONCE);
     assert_string_equal(order, "oKooD");
     wire_close(sender);
