@@ -144,7 +144,7 @@ def cluster(request, testbed, env, scratch):
 def is_litter(path):
     """All is, but the empty directory where muster keeps a user's sockets."""
     try:
-        return not re.fullmatch(r"muster-\d+", path.name) or any(path.iterdir())
+        return not re.fullmatch(r"muster-clusters-\d+", path.name) or any(path.iterdir())
     except FileNotFoundError:
         return False
 

@@ -313,7 +313,8 @@ class LocalHost(Host):
         self.tmp, home = private / "tmp", private / "home"
         self.tmp.mkdir()
         home.mkdir()
-        super().__init__("localhost", env, {"HOME": home, "TMPDIR": self.tmp}, scratch)
+        own_env = {"HOME": home, "TMPDIR": self.tmp, "MUSTER_RUNTIME_DIR": private / "clusters"}
+        super().__init__("localhost", env, own_env, scratch)
         self._there_before = set(self._shared_memory())
 
     @staticmethod

@@ -9,7 +9,17 @@ import pytest
 from harness import FAILURE, ROOT
 from jobs import SLEEP, TWO_HOSTS, UNTIL_GO, one_rank, shell, start_and_await
 
-CONNECT = "import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1])"
+# Prints how many bytes a request for the status gets from the socket that is named.
+ASK_STATUS = """
+import contextlib, socket, struct, sys
+head = b'{"type":"submit","build":"","argv":["--status"],"cwd":"/"}'
+answer = b""
+with socket.socket(socket.AF_UNIX) as door, contextlib.suppress(PermissionError, ConnectionError):
+    door.connect(sys.argv[1].replace("@", "\\0"))
+    door.sendall(struct.pack(">BBHIIII", 3, 0, 0, 0, 0, len(head), 0) + head)
+    answer = door.recv(4096)
+print(len(answer))
+"""
 
 # Ranks 0 and 1 are on n1; the daemon of n2 sends these.
 FORGERIES = {
@@ -49,10 +59,11 @@ def end(run):
 def test_only_the_user_reaches_the_status_socket(cluster):
     run = start_and_await(cluster, "-H", "n1", *shell(SLEEP), ranks=1)
     sockets = [line.split()[4] for line in cluster.head.run("ss", "-Hlx").lines]
-    assert sockets and all(path.startswith("/") for path in sockets)
+    assert sockets
     for path in sockets:
-        attempt = cluster.head.run(sys.executable, "-c", CONNECT, path, account="guest", status=1)
-        attempt.said("PermissionError")
+        ask = sys.executable, "-c", ASK_STATUS, path
+        assert int(cluster.head.run(*ask).out) > 0
+        assert int(cluster.head.run(*ask, account="guest").out) == 0
     seen = cluster.head.run(cluster.muster_for_guest(), "--status", account="guest", status=None)
     assert "n1" not in seen.out
     end(run)

@@ -1,0 +1,87 @@
+"""--check, --timing, and bringing files to hosts that lack them."""
+
+import hashlib
+import os
+import re
+import subprocess
+
+import pytest
+
+from jobs import TWO_HOSTS, shell
+
+
+def rows(run):
+    return {line.split()[0]: line.split()[1:] for line in run.out.split("\n\n")[0].splitlines()}
+
+
+@pytest.mark.direct
+def test_check_tabulates_healthy_hosts(cluster):
+    run = cluster.muster("--check", "-H", "n0,n1", "hostname")
+    cores, machine = str(len(os.sched_getaffinity(0))), os.uname().machine
+    table = rows(run)
+    assert table["n0"][:2] == ["yes", "local"] and table["n1"][:2] == ["yes", "libssh2"]
+    assert table["n1"][5:] == [machine, "found", "found", "found"]
+    assert 1 <= int(table["n1"][4]) <= int(cores)
+    assert "No problem" in run.out
+
+
+@pytest.mark.direct
+def test_check_names_each_problem_once_with_its_hosts(cluster):
+    cluster["n3"].drop_inbound()
+    line = "--check", "-H", "n1,n2,n3", "--connect-timeout", 3, "--wdir", "/no/such", "absent"
+    run = cluster.muster(*line, status=255)
+    table = rows(run)
+    assert table["n3"][0] == "no" and table["n1"][6:] == ["MISSING", "-", "MISSING"]
+    for problem in r"n\[1-2\]: .*absent", r"n\[1-2\]: .*/no/such", r"n3: .*connect-timeout":
+        assert len(re.findall(f"^{problem}", run.out, re.MULTILINE)) == 1, run
+
+
+def test_check_finds_a_missing_library(cluster, scratch):
+    (scratch / "lib.c").write_text("int f(void) { return 0; }")
+    (scratch / "main.c").write_text("int f(void); int main(void) { return f(); }")
+    build = "cc -shared -o libgone.so lib.c && cc main.c -L. -lgone"
+    subprocess.check_call(build, shell=True, cwd=scratch)
+    run = cluster.muster("--check", "-H", "n1", "./a.out", status=1)
+    assert rows(run)["n1"][6:8] == ["found", "MISSING"] and "libgone.so" in run.out
+    cluster.muster("--check", "-H", "n1", "./a.out", env={"LD_LIBRARY_PATH": scratch})
+
+
+def test_check_finds_an_address_that_hosts_share(cluster):
+    bridge = "ip link add docker0 type bridge; ip addr add 172.17.0.1/16 dev docker0"
+    for name in "n1", "n2":
+        cluster[name].change(f"{bridge}; ip link set docker0 up")
+    try:
+        run = cluster.muster("--check", "-H", "n1,n2,n3", status=1)
+    finally:
+        for name in "n1", "n2":
+            cluster[name].change("ip link del docker0")
+    assert re.search(r"^n\[1-2\]: .*172\.17\.0\.1.*if_exclude lo,docker0", run.out, re.MULTILINE)
+
+
+def test_timing_accounts_for_the_whole_run(local):
+    run = local.muster("--timing", "-n", 1, "true")
+    times = {name: float(ms) for name, ms in re.findall(r"(\S+) +([\d.]+) ms", run.err)}
+    assert list(times) == ["connect", "map", "start", "run", "tear-down", "total"]
+    assert sum(times.values()) == pytest.approx(2 * times["total"], abs=0.5)
+    larger = local.muster("--timing", "-n", 1, "true", "x" * 5000)
+    sizes = [int(re.search(r"plan bytes +(\d+)", each.err)[1]) for each in (run, larger)]
+    assert sizes[1] - sizes[0] == len(',""') + 5000
+
+
+def test_preloading_brings_the_program_and_its_inputs(cluster, scratch):
+    data = os.urandom(2 << 20)
+    (scratch / "data").write_bytes(data)
+    (scratch / "tool").write_text("#!/bin/sh\nsha256sum 'in put' empty | cut -c1-64 | xargs\n")
+    only_here = "cp data '/tmp/in put'; install tool /tmp/tool; : >/tmp/empty"
+    cluster.head.run(*shell(only_here))
+    cluster.muster(*TWO_HOSTS, "/tmp/tool", status=127)
+    line = "--preload-binary", "--preload-files", "/tmp/in put,/tmp/empty", "/tmp/tool"
+    run = cluster.muster(*TWO_HOSTS, *line)
+    cluster.head.run("rm", "/tmp/in put", "/tmp/empty", "/tmp/tool")
+    sums = " ".join(hashlib.sha256(content).hexdigest() for content in (data, b""))
+    assert run.lines == 4 * [sums]
+
+
+def test_preloading_what_is_not_there_is_refused(local):
+    local.muster("--preload-files", "absent", "true", status=127).said("absent")
+    local.muster("--preload-binary", "./absent", status=127).said("absent")
