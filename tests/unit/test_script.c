@@ -1,0 +1,88 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#include "transport/dial/script.h"
+#include "util/alloc.h"
+
+static void expect_printed(const char *command, const char *expected)
+{
+    char printed[512] = "";
+    FILE *shell = popen(command, "r");
+
+    assert_non_null(shell);
+    assert_int_equal(fread(printed, 1, sizeof printed - 1, shell), strlen(expected));
+    pclose(shell);
+    assert_string_equal(printed, expected);
+}
+
+static void every_byte_survives_the_shell(void **state)
+{
+    char bytes[256] = "";
+
+    (void)state;
+    for (int i = 1; i < 256; i++)
+        bytes[i - 1] = (char)i;
+    char *quoted = shell_quote(bytes), *command = xasprintf("printf %%s %s", quoted);
+
+    expect_printed(command, bytes);
+    free(command);
+    free(quoted);
+}
+
+static void what_csh_and_fish_would_read_is_outside_the_quotes(void **state)
+{
+    char *quoted = shell_quote("a!b\\c'd");
+
+    (void)state;
+    assert_string_equal(quoted, "'a'\\!'b'\\\\'c'\\''d'");
+    free(quoted);
+}
+
+static void a_daemon_path_stays_text(void **state)
+{
+    char *command = script_command(&(struct script){.daemon_path = "/x'; echo run; '$(echo run)"});
+
+    (void)state;
+    expect_printed(command, "\n" CUE_PREFIX "missing\n");
+    free(command);
+}
+
+static void the_command_is_one_short_line(void **state)
+{
+    char *command = script_command(&(struct script){.build_id = "ab", .checks_stdin = true});
+
+    (void)state;
+    assert_null(strchr(command, '\n'));
+    assert_in_range(strlen(command), 1, 4000); /* the longest word that BSD's csh takes */
+    free(command);
+}
+
+static void cues_are_whole_words(void **state)
+{
+    const char *detail;
+
+    (void)state;
+    assert_int_equal(cue_read(CUE_PREFIX "machine Linux s390x", &detail), CUE_MACHINE);
+    assert_string_equal(detail, "Linux s390x");
+    assert_int_equal(cue_read(CUE_PREFIX "send", &detail), CUE_SEND);
+    assert_int_equal(cue_read(CUE_PREFIX "sender", &detail), CUE_NONE);
+    assert_int_equal(cue_read("+ " CUE_PREFIX "send", &detail), CUE_NONE);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_byte_survives_the_shell),
+        cmocka_unit_test(what_csh_and_fish_would_read_is_outside_the_quotes),
+        cmocka_unit_test(a_daemon_path_stays_text),
+        cmocka_unit_test(the_command_is_one_short_line),
+        cmocka_unit_test(cues_are_whole_words),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
