@@ -1,0 +1,150 @@
+"""Nothing to install: the copy of muster that a node is sent, and its cache."""
+
+import os
+import re
+import shutil
+import stat
+import subprocess
+
+import pytest
+
+from harness import MUSTER
+from ssh_setups import Setup
+
+pytestmark = pytest.mark.direct
+OTHER_PLACES = "/tmp", "/var/tmp", "/dev/shm"
+
+
+@pytest.fixture
+def ssh(cluster):
+    return Setup(cluster)
+
+
+@pytest.fixture
+def cache(cluster):
+    path = cluster.home / ".cache/muster"
+    shutil.rmtree(path, ignore_errors=True)
+    yield path
+    shutil.rmtree(path, ignore_errors=True)
+
+
+def remount(host, path, option):
+    host.change(f"mount -n --rbind {path} {path}; mount -n -o remount,bind,{option} {path}")
+
+
+def put_on_path(ssh, name, text):
+    """Gives logins a program that comes before the system's."""
+    program = ssh.script(f"bin/{name}", text)
+    (ssh.cluster.home / ".bashrc").write_text(f"PATH={program.parent}:$PATH\n")
+
+
+@pytest.mark.parametrize("launcher", ["libssh2", "ssh"])
+def test_the_copy_is_private_and_sent_once(ssh, cache, launcher):
+    ssh.reach(launcher, "--launcher", launcher)
+    (copy,) = cache.iterdir()
+    before = copy.stat()
+    assert stat.S_IMODE(cache.stat().st_mode) == stat.S_IMODE(before.st_mode) == 0o700
+    assert before.st_size < MUSTER.stat().st_size
+    changed = cache.stat().st_mtime_ns
+    ssh.reach(launcher, "--launcher", launcher, hosts="n1,n2")
+    assert copy.stat().st_ino == before.st_ino and cache.stat().st_mtime_ns == changed
+
+
+def test_the_copy_needs_no_library_that_a_bare_node_lacks(ssh, cache):
+    ssh.reach("libssh2")
+    needed = subprocess.check_output(["ldd", *cache.iterdir()], text=True)
+    assert "libc.so" in needed and not re.search("ssh2|crypto|hwloc|jansson|event|pmix", needed)
+
+
+def test_runs_and_hosts_that_share_a_home_install_at_once(ssh, cache):
+    runs = [ssh.cluster.start_muster("-H", "n1,n2,n3,n4", "true") for _ in range(4)]
+    for run in runs:
+        run.wait()
+    assert len(list(cache.iterdir())) == 1
+
+
+def test_old_copies_and_stale_pieces_are_pruned(ssh, cache):
+    cache.mkdir(parents=True)
+    for age, name in enumerate([*(f"muster-{i}" for i in range(6)), "part-stale", "notes"]):
+        (cache / name).touch()
+        os.utime(cache / name, (1e9 - age, 1e9 - age))
+    (cache / "part-busy").touch()
+    ssh.reach("libssh2")
+    left = sorted(path.name for path in cache.iterdir() if len(path.name) < 20)
+    assert left == ["muster-0", "muster-1", "muster-2", "notes", "part-busy"]
+
+
+@pytest.mark.parametrize("size", [0, 100, 100_000])
+def test_a_damaged_copy_is_replaced(ssh, cache, size):
+    ssh.reach("libssh2")
+    (copy,) = cache.iterdir()
+    whole = copy.read_bytes()
+    copy.unlink()
+    copy.write_bytes(whole[:size])
+    copy.chmod(0o700)
+    ssh.reach("libssh2")
+    assert copy.read_bytes() == whole
+
+
+def test_a_transfer_that_breaks_off_leaves_nothing(ssh, cache):
+    agent = ssh.script("agent", 'dd bs=1 count=5000 2>/dev/null | ssh "$@"')
+    ssh.refused("--launch-agent", agent).said("n1", "copy of muster")
+    assert list(cache.iterdir()) == []
+
+
+@pytest.mark.parametrize("trouble", ["noexec", "ro", "full"])
+def test_another_place_is_used_when_home_will_not_do(ssh, cache, trouble):
+    node = ssh.cluster["n1"]
+    cache.parent.mkdir(exist_ok=True)
+    if trouble == "full":
+        node.change(f"mount -n -t tmpfs -o size=64k small {cache.parent}")
+    else:
+        remount(node, ssh.cluster.home, trouble)
+    ssh.reach("libssh2")
+    (copy,) = node.path("/tmp/muster-cache-0").iterdir()
+    before = copy.stat()
+    ssh.reach("libssh2")
+    assert copy.stat().st_ino == before.st_ino
+    node.change("rm -r /tmp/muster-cache-0")
+
+
+def test_a_directory_of_another_user_is_not_trusted(ssh, cache):
+    ssh.reach("libssh2")
+    (copy,) = cache.iterdir()
+    copy.unlink()
+    copy.write_text(f"#!/bin/sh\ntouch {ssh.scratch}/planted\n")
+    copy.chmod(0o755)
+    os.chown(cache, 4242, 4242)
+    ssh.reach("libssh2")
+    assert not (ssh.scratch / "planted").exists()
+    ssh.cluster["n1"].change("rm -r /tmp/muster-cache-0")
+
+
+def test_with_no_place_for_a_copy_the_causes_are_named(ssh, cache):
+    for place in OTHER_PLACES:
+        remount(ssh.cluster["n1"], place, "ro")
+    remount(ssh.cluster["n1"], ssh.cluster.home, "rw,noexec")
+    ssh.refused().said("n1", "muster is mounted noexec", "read-only", "--daemon-path")
+
+
+def test_another_architecture_uses_an_installed_muster(ssh, cache):
+    put_on_path(ssh, "uname", "echo Linux s390x")
+    ssh.refused().said("n1", "architecture", "s390x", "--daemon-path")
+    (ssh.scratch / "bin/muster").symlink_to(MUSTER)
+    ssh.reach("libssh2")
+    assert not cache.exists()
+
+
+def test_an_older_libc_is_named(ssh, cache):
+    """The node's `head` alters the copy so that it wants a glibc that nobody has."""
+    put_on_path(ssh, "head", '/usr/bin/head "$@" | LC_ALL=C sed "s/GLIBC_2\\.3./GLIBC_9.99/g"')
+    ssh.refused().said("n1", "libc is older", "GLIBC_9.99", "--daemon-path")
+    assert list(cache.iterdir()) == []
+
+
+def test_daemon_path_sends_no_copy(ssh, cache):
+    (ssh.cluster.home / "installed").symlink_to(MUSTER)
+    ssh.reach("libssh2", "--daemon-path", "~/installed")
+    ssh.refused("--daemon-path", "/no/muster").said("n1", "/no/muster", "not found")
+    ssh.refused("--daemon-path", "/bin/false").said("n1", "/bin/false", "status 1")
+    assert not cache.exists()
