@@ -11,7 +11,9 @@ UNREACHABLE = 255
 
 def links(run):
     """The kind of link that -v reported for each host."""
-    return dict(re.findall(r"^muster: (\S+): (libssh2|ssh|agent|slurm|local)\b", run.err, re.M))
+    return dict(
+        re.findall(r"^muster: (\S+): link (libssh2|ssh|agent|slurm|local)\b", run.err, re.M)
+    )
 
 
 class Setup:

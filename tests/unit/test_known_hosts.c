@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include <cmocka.h>
-#undef fail /* util/error.h has its own */
+#undef fail
 
 #include "transport/ssh/files.h"
 #include "transport/ssh/known_hosts.h"
