@@ -1,4 +1,4 @@
-"""The four invariants of DESIGN.md, seen from outside."""
+"""The four invariants of docs/architecture.md, seen from outside."""
 
 import json
 import signal
