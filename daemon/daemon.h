@@ -1,9 +1,9 @@
-/* The role that runs on every host: it owns the channel to the HNP, on stdin and stdout, and forks
- * a keeper for each run. When the channel ends, so do its ranks and the daemon itself. */
+/* The daemon: a node's end of the channel. It greets the HNP, forks a keeper for each run, and
+ * passes frames between the two by run number. It cleans up after a keeper that dies. */
 #ifndef MUSTER_DAEMON_DAEMON_H
 #define MUSTER_DAEMON_DAEMON_H
 
-/* Returns the process's exit status. */
+/* Serves the channel on stdin and stdout until it ends. Returns the exit status. */
 int daemon_main(void);
 
 #endif

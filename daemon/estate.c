@@ -1,0 +1,133 @@
+#include "daemon/estate.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <ftw.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "util/alloc.h"
+#include "util/strv.h"
+
+enum {
+    WALK_DESCRIPTORS = 16
+};
+
+struct estate *estate_create(const char *run)
+{
+    struct estate *estate =
+        mmap(NULL, sizeof *estate, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    const char *parent = getenv("TMPDIR");
+    uint64_t random[2];
+
+    if (estate == MAP_FAILED || getentropy(random, sizeof random) < 0)
+        out_of_memory();
+    snprintf(estate->run, sizeof estate->run, "%s", run);
+    snprintf(estate->temporary.path, PATH_MAX, "%s/muster.%016" PRIx64,
+             parent && parent[0] == '/' ? parent : "/tmp", random[0]);
+    snprintf(estate->shared_memory.path, PATH_MAX, SHARED_MEMORY_STEM "%016" PRIx64, random[1]);
+    return estate;
+}
+
+void estate_free(struct estate *estate)
+{
+    munmap(estate, sizeof *estate);
+}
+
+int estate_make(struct private_directory *directory, struct error *err)
+{
+    if (directory->made)
+        return 0;
+    directory->made = true; /* first, in case we are killed in between */
+    if (mkdir(directory->path, 0700) == 0)
+        return 0;
+    directory->made = false;
+    return fail(err, "cannot make the directory %s: %s; check that place, or the node's TMPDIR",
+                directory->path, strerror(errno));
+}
+
+void estate_note_pmi(struct estate *estate, int job)
+{
+    if (job > LIMIT_JOBS)
+        return;
+    estate->used_pmi[job] = true;
+    if (job > estate->last_pmi_job)
+        estate->last_pmi_job = job;
+}
+
+static int unlock_entry(const char *path, const struct stat *status, int type, struct FTW *where)
+{
+    (void)status, (void)where;
+    if (type == FTW_D || type == FTW_DNR)
+        chmod(path, 0700);
+    return 0;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *where)
+{
+    (void)status, (void)type, (void)where;
+    remove(path);
+    return 0;
+}
+
+void remove_tree(const char *path)
+{
+    /* A rank may have made read-only directories. */
+    nftw(path, unlock_entry, WALK_DESCRIPTORS, FTW_PHYS | FTW_MOUNT);
+    nftw(path, remove_entry, WALK_DESCRIPTORS, FTW_PHYS | FTW_MOUNT | FTW_DEPTH);
+}
+
+/* MPICH 5's id of a job: the 32-bit FNV-1a hash of its name. */
+static unsigned mpich_world_id(const char *run, int job)
+{
+    char name[NAME_MAX + 16];
+    uint32_t hash = 0x811c9dc5U;
+
+    snprintf(name, sizeof name, "%s@%d", run, job);
+    for (const char *at = name; *at; at++)
+        hash = (hash ^ (unsigned char)*at) * 0x1000193U;
+    return hash;
+}
+
+static bool is_our_mpich_segment(const struct estate *estate, const char *name)
+{
+    if (!starts_with(name, "mpich_shm_") && !starts_with(name, "mpich_vci_"))
+        return false;
+    unsigned long id = strtoul(name + strlen("mpich_shm_"), NULL, 16);
+    for (int job = 1; job <= estate->last_pmi_job; job++)
+        if (estate->used_pmi[job] && mpich_world_id(estate->run, job) == id)
+            return true;
+    return false;
+}
+
+static void remove_mpich_segments(const struct estate *estate)
+{
+    DIR *directory = opendir("/dev/shm");
+
+    if (directory == NULL)
+        return;
+    for (struct dirent *entry; (entry = readdir(directory));)
+        if (is_our_mpich_segment(estate, entry->d_name))
+            unlinkat(dirfd(directory), entry->d_name, 0);
+    closedir(directory);
+}
+
+static void remove_directory(struct private_directory *directory)
+{
+    if (directory->made)
+        remove_tree(directory->path);
+    directory->made = false;
+}
+
+void estate_clear(struct estate *estate)
+{
+    remove_directory(&estate->temporary);
+    remove_directory(&estate->shared_memory);
+    if (estate->last_pmi_job)
+        remove_mpich_segments(estate);
+    estate->last_pmi_job = 0;
+}

@@ -1,0 +1,44 @@
+/* The keeper: the process that holds one run on one node. It starts the run's ranks, carries their
+ * stdio, serves their PMI and PMIx, and sees to it that nothing of them is left. */
+#ifndef MUSTER_DAEMON_KEEPER_H
+#define MUSTER_DAEMON_KEEPER_H
+
+#include "daemon/estate.h"
+#include "daemon/node.h"
+#include "daemon/uplink.h"
+#include "util/table.h"
+
+enum keeper_stage {
+    KEEPER_RUNNING,
+    KEEPER_KILLING,   /* the run is cut short, and ranks are still alive */
+    KEEPER_LINGERING, /* the ranks have exited; their children may finish writing */
+    KEEPER_DRAINING,  /* all is cleared away; the last output awaits credit */
+};
+
+/* What the keeper's parts share. */
+struct keeper {
+    struct event_base *base;
+    struct uplink uplink;
+    const struct run_message *run;
+    const struct node *node;
+    struct estate *estate;
+    struct strv env; /* that of every rank, before its program's and its own */
+
+    TAILQ_HEAD(, job) jobs;
+    struct table living; /* ranks, by pid */
+    bool paused;         /* the ranks are stopped, and no more are started */
+    bool killed;         /* the whole run has been told to die */
+
+    struct output *output;
+    struct input *input;
+    struct pmix_host *pmix; /* NULL unless PMIx is on offer */
+
+    enum keeper_stage stage;
+    struct event *linger;
+};
+
+/* Turns a fresh child of the daemon into the keeper of run `id`, with `fd` as its socket. */
+_Noreturn void keeper_main(int fd, int id, const struct run_message *run, const struct node *node,
+                           struct estate *estate);
+
+#endif

@@ -1,0 +1,85 @@
+#include "daemon/node.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "util/alloc.h"
+#include "util/table.h"
+
+enum {
+    INLINE_TOPOLOGY_BYTES = 1024
+};
+
+/* Returns the limit as it was. */
+static struct rlimit raise_limit(int resource)
+{
+    struct rlimit found;
+
+    getrlimit(resource, &found);
+    setrlimit(resource, &(struct rlimit){found.rlim_max, found.rlim_max});
+    return found;
+}
+
+int node_open(struct node *node, struct error *err)
+{
+    node->descriptors = raise_limit(RLIMIT_NOFILE);
+    raise_limit(RLIMIT_NPROC);
+    node->topology = topology_discover(err);
+    return node->topology ? 0 : -1;
+}
+
+void node_close(struct node *node)
+{
+    topology_free(node->topology);
+}
+
+static uintmax_t namespace_number(const char *path)
+{
+    struct stat status;
+
+    return stat(path, &status) == 0 ? status.st_ino : 0;
+}
+
+/* Containers share the kernel's boot id, and at times the host name, but not these namespaces. */
+static char *identify_machine(const char *hostname)
+{
+    char boot[40] = "";
+    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
+
+    if (file) {
+        if (fscanf(file, "%39s", boot) != 1)
+            boot[0] = '\0';
+        fclose(file);
+    }
+    return xasprintf("%s %s %ju %ju %u", boot, hostname, namespace_number("/proc/self/ns/pid"),
+                     namespace_number("/proc/self/ns/net"), getuid());
+}
+
+void node_send_hello(const struct node *node, struct wire *wire)
+{
+    struct utsname system;
+
+    uname(&system);
+    char *topology = topology_encode(node->topology);
+    size_t size = strlen(topology);
+    char *hash = xasprintf("%016" PRIx64, hash_bytes(topology, size));
+    char *machine = identify_machine(system.nodename);
+    struct hello_message hello = {
+        .version = PROTOCOL_VERSION,
+        .pid = getpid(),
+        .hostname = system.nodename,
+        .architecture = system.machine,
+        .machine = machine,
+        .topology_hash = hash,
+        .topology = size < INLINE_TOPOLOGY_BYTES ? topology : NULL,
+    };
+
+    wire_send_message(wire, 0, &(struct message){.type = MSG_HELLO, .hello = hello});
+    free(machine);
+    free(hash);
+    free(topology);
+}

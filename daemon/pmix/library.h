@@ -1,0 +1,39 @@
+/* Finds libpmix, loads it and starts its server. It is never unloaded: it ends with the keeper. */
+#ifndef MUSTER_DAEMON_PMIX_LIBRARY_H
+#define MUSTER_DAEMON_PMIX_LIBRARY_H
+
+#include <pmix_server.h>
+
+#include "util/error.h"
+#include "util/strv.h"
+
+struct pmix_library {
+    __typeof__(PMIx_server_init) *init;
+    __typeof__(PMIx_server_register_nspace) *register_nspace;
+    __typeof__(PMIx_server_deregister_nspace) *deregister_nspace;
+    __typeof__(PMIx_server_register_client) *register_client;
+    __typeof__(PMIx_server_deregister_client) *deregister_client;
+    __typeof__(PMIx_server_setup_fork) *setup_fork;
+    __typeof__(PMIx_server_dmodex_request) *dmodex_request;
+};
+
+/* Adds the shared objects of a process below this one that has libpmix mapped, if any has. */
+void library_list_in_use(struct strv *paths);
+
+/* Loads `chosen` unless that is NULL, else the libpmix among a rank's `paths`, else the system's.
+ */
+int library_load(struct pmix_library *library, const char *chosen, const struct strv *paths,
+                 struct error *err);
+
+struct server_settings {
+    const char *name;      /* of the server's own namespace */
+    const char *host;      /* as the node maps spell it */
+    const char *directory; /* private */
+    const struct strv *env;
+    const pmix_server_module_t *upcalls;
+};
+
+int library_start(const struct pmix_library *library, const struct server_settings *settings,
+                  struct error *err);
+
+#endif

@@ -1,0 +1,230 @@
+#include "daemon/pmix/relay.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/inet_diag.h>
+#include <linux/netlink.h>
+#include <linux/sock_diag.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+#include <unistd.h>
+
+#include "daemon/events.h"
+#include "util/alloc.h"
+
+enum {
+    CHUNK_BYTES = 64 << 10
+};
+
+/* One direction. It reads no more until what it last read is written. */
+struct flow {
+    struct pair *pair;
+    struct event *readable, *writable;
+    char *unsent;
+    size_t unsent_size;
+};
+
+struct pair {
+    LIST_ENTRY(pair) link;
+    struct flow up, down;
+};
+
+struct relay {
+    struct event_base *base;
+    const struct relay_handler *handler;
+    void *owner;
+    struct event *listener;
+    struct sockaddr_in address;
+    LIST_HEAD(, pair) pairs;
+    int refused; /* the one connection that could not be served, or -1 */
+};
+
+static void close_pair(struct pair *pair)
+{
+    LIST_REMOVE(pair, link);
+    event_free(pair->up.writable);
+    event_free(pair->down.writable);
+    watch_close(pair->up.readable);
+    watch_close(pair->down.readable);
+    free(pair->up.unsent);
+    free(pair->down.unsent);
+    free(pair);
+}
+
+/* Bytes for a peer that has gone are dropped; the other direction will see its end. */
+static void pass_on(struct flow *flow, const char *bytes, size_t size)
+{
+    ssize_t sent = write(event_get_fd(flow->writable), bytes, size);
+    size_t done = sent >= 0 ? (size_t)sent : errno == EAGAIN ? 0 : size;
+    char *rest = done < size ? xmemdup(bytes + done, size - done) : NULL;
+
+    free(flow->unsent);
+    flow->unsent = rest;
+    flow->unsent_size = size - done;
+    event_del(rest ? flow->readable : flow->writable);
+    event_add(rest ? flow->writable : flow->readable, NULL);
+}
+
+static void on_ready(int fd, short what, void *owner)
+{
+    struct flow *flow = owner;
+    char bytes[CHUNK_BYTES];
+
+    if (what & EV_WRITE) {
+        pass_on(flow, flow->unsent, flow->unsent_size);
+        return;
+    }
+    ssize_t size = read(fd, bytes, sizeof bytes);
+    if (size > 0)
+        pass_on(flow, bytes, (size_t)size);
+    else if (size == 0 || errno != EAGAIN)
+        close_pair(flow->pair);
+}
+
+static void start_flow(struct flow *flow, struct pair *pair, struct event_base *base, int from,
+                       int to)
+{
+    fcntl(from, F_SETFL, O_NONBLOCK);
+    setsockopt(from, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    flow->pair = pair;
+    flow->readable = watch_readable(base, from, on_ready, flow);
+    flow->writable = watch_writable(base, to, on_ready, flow);
+}
+
+/* Asks the kernel who owns the TCP socket with these two ends. Returns -1 if it names none. */
+static int64_t socket_owner(const struct sockaddr_in *near, const struct sockaddr_in *far)
+{
+    struct {
+        struct nlmsghdr header;
+        struct inet_diag_req_v2 body;
+    } query = {
+        {.nlmsg_len = sizeof query,
+         .nlmsg_type = SOCK_DIAG_BY_FAMILY,
+         .nlmsg_flags = NLM_F_REQUEST},
+        {.sdiag_family = AF_INET,
+         .sdiag_protocol = IPPROTO_TCP,
+         .id = {.idiag_sport = near->sin_port,
+                .idiag_dport = far->sin_port,
+                .idiag_src = {near->sin_addr.s_addr},
+                .idiag_dst = {far->sin_addr.s_addr},
+                .idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}},
+    };
+    struct {
+        struct nlmsghdr header;
+        struct inet_diag_msg body;
+    } answer;
+    int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
+
+    if (fd < 0)
+        return -1;
+    bool known = write(fd, &query, sizeof query) > 0 &&
+                 recv(fd, &answer, sizeof answer, MSG_DONTWAIT) == sizeof answer &&
+                 answer.header.nlmsg_type == SOCK_DIAG_BY_FAMILY && answer.body.idiag_inode != 0;
+    close(fd);
+    return known ? (int64_t)answer.body.idiag_uid : -1;
+}
+
+/* libpmix believes the uid that a client claims. On a kernel that cannot name even our own end,
+ * what keeps others out is what does so at libpmix's own port: they cannot guess a job's name. */
+static bool is_stranger(const struct relay *relay, const struct sockaddr_in *peer)
+{
+    return socket_owner(peer, &relay->address) != geteuid() &&
+           socket_owner(&relay->address, peer) == geteuid();
+}
+
+static struct sockaddr_in loopback(int port)
+{
+    return (struct sockaddr_in){AF_INET, htons((uint16_t)port), {htonl(INADDR_LOOPBACK)}, {0}};
+}
+
+static int join(struct relay *relay, int rank, int port)
+{
+    struct sockaddr_in address = loopback(port);
+    int server = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+    if (server < 0)
+        return -1;
+    if (connect(server, (struct sockaddr *)&address, sizeof address) < 0) {
+        close(server);
+        return -1;
+    }
+    struct pair *pair = xcalloc(1, sizeof *pair);
+    start_flow(&pair->up, pair, relay->base, rank, server);
+    start_flow(&pair->down, pair, relay->base, server, rank);
+    LIST_INSERT_HEAD(&relay->pairs, pair, link);
+    return 0;
+}
+
+static void on_connection(int listener, short what, void *owner)
+{
+    struct relay *relay = owner;
+    struct sockaddr_in peer = {0};
+    int fd = accept4(listener, (struct sockaddr *)&peer, &(socklen_t){sizeof peer}, SOCK_CLOEXEC);
+
+    (void)what;
+    if (fd < 0 && (errno == EAGAIN || errno == ECONNABORTED))
+        return;
+    if (fd >= 0 && is_stranger(relay, &peer)) {
+        close(fd);
+        return;
+    }
+    int port = fd >= 0 ? relay->handler->connected(relay->owner) : 0;
+    if (port > 0 && join(relay, fd, port) == 0)
+        return;
+    if (fd < 0 || port > 0)
+        relay->handler->failed(relay->owner, errno);
+
+    /* Turned away, Open MPI would go on as a job of one rank. So it waits, and is killed. */
+    relay->refused = fd;
+    event_del(relay->listener);
+}
+
+struct relay *relay_open(struct event_base *base, const struct relay_handler *handler, void *owner,
+                         struct error *err)
+{
+    struct sockaddr_in address = loopback(0);
+    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
+        listen(fd, SOMAXCONN) < 0 ||
+        getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof address}) < 0) {
+        error_set(err, "cannot listen on 127.0.0.1 for PMIx: %s; without Open MPI, use --pmi pmi",
+                  strerror(errno));
+        if (fd >= 0)
+            close(fd);
+        return NULL;
+    }
+    struct relay *relay = xmalloc(sizeof *relay);
+    *relay = (struct relay){
+        .base = base,
+        .handler = handler,
+        .owner = owner,
+        .listener = watch_readable(base, fd, on_connection, relay),
+        .address = address,
+        .refused = -1,
+    };
+    return relay;
+}
+
+int relay_port(const struct relay *relay)
+{
+    return ntohs(relay->address.sin_port);
+}
+
+void relay_close(struct relay *relay)
+{
+    if (relay == NULL)
+        return;
+    for (struct pair *pair = LIST_FIRST(&relay->pairs), *next; pair; pair = next) {
+        next = LIST_NEXT(pair, link);
+        close_pair(pair);
+    }
+    if (relay->refused >= 0)
+        close(relay->refused);
+    watch_close(relay->listener);
+    free(relay);
+}

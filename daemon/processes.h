@@ -1,0 +1,22 @@
+/* The processes below this one, as /proc shows them. Daemon and keeper are subreapers, so whatever
+ * a rank starts stays below them, whichever session it moves to. */
+#ifndef MUSTER_DAEMON_PROCESSES_H
+#define MUSTER_DAEMON_PROCESSES_H
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "util/ranges.h"
+
+struct process {
+    pid_t pid, parent, session;
+};
+
+/* Returns how many there are. The caller frees the list. */
+int processes_below(struct process **list);
+
+/* Kills and reaps every child but those in the given sessions, then the orphans that this makes,
+ * until none is left. Gives up after a few seconds on one that is stuck in the kernel. */
+void processes_kill_children(const struct ints *spared_sessions);
+
+#endif

@@ -1,0 +1,95 @@
+#include "daemon/start/probe.h"
+
+#include <arpa/inet.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <stdlib.h>
+
+#include "daemon/start/program.h"
+#include "util/alloc.h"
+
+struct findings {
+    struct entry *entries;
+    int count;
+    struct strv values; /* owns those of the entries */
+};
+
+static void note(struct findings *findings, const char *key, char *value)
+{
+    strv_take(&findings->values, value);
+    *APPEND(findings->entries, findings->count) = (struct entry){.key = key, .value = value};
+}
+
+static void probe_program(struct findings *findings, struct keeper *keeper,
+                          const struct job_app *app)
+{
+    struct strv found = {0}, missing = {0};
+    struct program program;
+    struct error err;
+
+    program_init(&program, keeper, app);
+    if (program_find_directory(&program, keeper, &err) != 0) {
+        note(findings, "cwd-error", xstrdup(err.text));
+        free(program.directory);
+        program.directory = xstrdup("/");
+    }
+    if (program_find_file(&program, keeper, &err) == 0) {
+        note(findings, "program", xstrdup(program.file));
+        program_list_libraries(&program, keeper->node, &found, &missing);
+    } else if (app->argv.count > 0) {
+        note(findings, "program-error", xstrdup(err.text));
+    }
+    for (int i = 0; i < missing.count; i++)
+        note(findings, "library-missing", xstrdup(missing.items[i]));
+    strv_clear(&found);
+    strv_clear(&missing);
+    program_release(&program);
+}
+
+/* Returns NULL for an address that is not IP, or that means nothing beyond its own link. */
+static const void *routable_address(const struct sockaddr *address)
+{
+    if (address->sa_family == AF_INET) {
+        const struct in_addr *four = &((const struct sockaddr_in *)address)->sin_addr;
+
+        return ntohl(four->s_addr) >> 16 == (169 << 8 | 254) ? NULL : four;
+    }
+    if (address->sa_family == AF_INET6) {
+        const struct in6_addr *six = &((const struct sockaddr_in6 *)address)->sin6_addr;
+
+        return IN6_IS_ADDR_LINKLOCAL(six) ? NULL : six;
+    }
+    return NULL;
+}
+
+static void probe_addresses(struct findings *findings)
+{
+    struct ifaddrs *all;
+
+    if (getifaddrs(&all) < 0)
+        return;
+    for (const struct ifaddrs *one = all; one; one = one->ifa_next) {
+        const void *address = one->ifa_addr ? routable_address(one->ifa_addr) : NULL;
+        char text[INET6_ADDRSTRLEN];
+
+        if (address && (one->ifa_flags & (IFF_UP | IFF_LOOPBACK)) == IFF_UP &&
+            inet_ntop(one->ifa_addr->sa_family, address, text, sizeof text))
+            note(findings, "address", xasprintf("%s %s", one->ifa_name, text));
+    }
+    freeifaddrs(all);
+}
+
+void probe_answer(struct keeper *keeper, const struct message *request)
+{
+    struct findings findings = {0};
+    struct message reply = {.type = MSG_REPLY, .id = request->id};
+
+    for (int i = 0; i < request->probe.app_count; i++)
+        probe_program(&findings, keeper, &request->probe.apps[i]);
+    probe_addresses(&findings);
+    reply.reply =
+        (struct reply_message){.entries = findings.entries, .entry_count = findings.count};
+    uplink_send(&keeper->uplink, &reply);
+    strv_clear(&findings.values);
+    free(findings.entries);
+}

@@ -1,0 +1,239 @@
+#include "daemon/stdio/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "daemon/events.h"
+#include "daemon/stdio/lines.h"
+#include "util/alloc.h"
+#include "util/clock.h"
+
+enum {
+    PROMPT_MS = 250,      /* of silence, before an unfinished line is let out */
+    BUSY_READ = 32 << 10, /* a pipe that yields this much at once is worth enlarging */
+    READ_BYTES = 256 << 10,
+    MOST_ENLARGED = 32 /* pipe memory is rationed by user */
+};
+
+/* All stdout, or all stderr. */
+struct channel {
+    enum frame_kind kind;
+    int64_t credit;
+    TAILQ_HEAD(, stream) waiting; /* for credit, in turn */
+};
+
+struct stream {
+    TAILQ_ENTRY(stream) link, turn;
+    struct output *output;
+    struct channel *channel;
+    int job, rank;
+    struct event *event;
+    struct lines lines;
+    size_t allowance; /* how much more to read: no limit until it is sealed */
+    bool waiting, enlarged;
+};
+
+struct output {
+    struct event_base *base;
+    struct uplink *uplink;
+    struct channel out, err;
+    TAILQ_HEAD(, stream) streams;
+    int enlarged;
+    bool held_back;
+    size_t read_since_mark;
+    char buffer[READ_BYTES];
+};
+
+static void init_channel(struct channel *channel, enum frame_kind kind, int window)
+{
+    channel->kind = kind;
+    channel->credit = window;
+    TAILQ_INIT(&channel->waiting);
+}
+
+struct output *output_create(struct event_base *base, struct uplink *uplink, int window)
+{
+    struct output *output = xcalloc(1, sizeof *output);
+
+    output->base = base;
+    output->uplink = uplink;
+    init_channel(&output->out, FRAME_STDOUT, window);
+    init_channel(&output->err, FRAME_STDERR, window);
+    TAILQ_INIT(&output->streams);
+    return output;
+}
+
+static void emit(void *owner, struct bytes bytes)
+{
+    struct stream *stream = owner;
+
+    stream->channel->credit -= (int64_t)bytes.size;
+    uplink_send_output(stream->output->uplink, stream->channel->kind, stream->job, stream->rank,
+                       bytes);
+}
+
+static void close_stream(struct stream *stream)
+{
+    lines_flush(&stream->lines);
+    if (stream->waiting)
+        TAILQ_REMOVE(&stream->channel->waiting, stream, turn);
+    TAILQ_REMOVE(&stream->output->streams, stream, link);
+    stream->output->enlarged -= stream->enlarged;
+    watch_close(stream->event);
+    free(stream);
+}
+
+void output_free(struct output *output)
+{
+    for (struct stream *stream = TAILQ_FIRST(&output->streams), *next; stream; stream = next) {
+        next = TAILQ_NEXT(stream, link);
+        close_stream(stream);
+    }
+    free(output);
+}
+
+static void wait_for_credit(struct stream *stream)
+{
+    stream->output->held_back = true;
+    stream->waiting = true;
+    event_del(stream->event);
+    TAILQ_INSERT_TAIL(&stream->channel->waiting, stream, turn);
+}
+
+static void listen_for_more(struct stream *stream)
+{
+    struct timeval moment = clock_interval(PROMPT_MS / 1e3);
+
+    event_remove_timer(stream->event);
+    event_add(stream->event, stream->lines.held ? &moment : NULL);
+}
+
+static void enlarge(struct stream *stream)
+{
+    if (stream->enlarged || stream->output->enlarged == MOST_ENLARGED)
+        return;
+    fcntl(event_get_fd(stream->event), F_SETPIPE_SZ, READ_BYTES);
+    stream->enlarged = true;
+    stream->output->enlarged++;
+}
+
+/* Reads once, which empties the pipe unless its rank has enlarged it. `silent` says that nothing
+ * has come for a moment. Returns whether the stream is still open, and has read something. */
+static bool pump(struct stream *stream, bool silent)
+{
+    struct output *output = stream->output;
+
+    if (stream->channel->credit <= 0) {
+        wait_for_credit(stream);
+        return false;
+    }
+    size_t wanted = stream->allowance < READ_BYTES ? stream->allowance : READ_BYTES;
+    ssize_t size = read(event_get_fd(stream->event), output->buffer, wanted);
+    if (size > 0) {
+        stream->allowance -= (size_t)size;
+        output->read_since_mark += (size_t)size;
+        lines_feed(&stream->lines, (struct bytes){output->buffer, (size_t)size});
+    }
+    if (size == 0 || stream->allowance == 0 || (size < 0 && errno != EAGAIN)) {
+        close_stream(stream);
+        return false;
+    }
+    if (size >= BUSY_READ)
+        enlarge(stream);
+    if (size < 0 && silent)
+        lines_flush(&stream->lines);
+    listen_for_more(stream);
+    return size > 0;
+}
+
+static void on_ready(int fd, short what, void *owner)
+{
+    (void)fd;
+    pump(owner, what & EV_TIMEOUT);
+}
+
+static void add_stream(struct output *output, struct channel *channel, int job, int rank, int fd)
+{
+    struct stream *stream = xmalloc(sizeof *stream);
+
+    fcntl(fd, F_SETFL, O_NONBLOCK);
+    *stream = (struct stream){
+        .output = output,
+        .channel = channel,
+        .job = job,
+        .rank = rank,
+        .event = watch_readable(output->base, fd, on_ready, stream),
+        .lines = {.emit = emit, .owner = stream},
+        .allowance = SIZE_MAX,
+    };
+    TAILQ_INSERT_TAIL(&output->streams, stream, link);
+}
+
+void output_add(struct output *output, int job, int rank, int out, int err)
+{
+    add_stream(output, &output->out, job, rank, out);
+    add_stream(output, &output->err, job, rank, err);
+}
+
+void output_credit(struct output *output, enum frame_kind kind, int bytes)
+{
+    struct channel *channel = kind == FRAME_STDOUT ? &output->out : &output->err;
+
+    channel->credit += bytes;
+    for (struct stream *stream = TAILQ_FIRST(&channel->waiting), *next;
+         stream && channel->credit > 0; stream = next) {
+        next = TAILQ_NEXT(stream, turn);
+        TAILQ_REMOVE(&channel->waiting, stream, turn);
+        stream->waiting = false;
+        pump(stream, false);
+    }
+}
+
+void output_drain(struct output *output, int job, int rank)
+{
+    for (struct stream *stream = TAILQ_FIRST(&output->streams), *next; stream; stream = next) {
+        next = TAILQ_NEXT(stream, link);
+        /* The second read finds the end, and so lets out a last line that lacks its own. */
+        if (stream->job == job && stream->rank == rank && !stream->waiting && pump(stream, false))
+            pump(stream, false);
+    }
+}
+
+void output_seal(struct output *output)
+{
+    for (struct stream *stream = TAILQ_FIRST(&output->streams), *next; stream; stream = next) {
+        int unread = 0;
+
+        next = TAILQ_NEXT(stream, link);
+        ioctl(event_get_fd(stream->event), FIONREAD, &unread);
+        stream->allowance = (size_t)unread;
+        if (unread == 0 && stream->lines.held == NULL)
+            close_stream(stream);
+        else if (!stream->waiting)
+            pump(stream, false);
+    }
+}
+
+bool output_is_over(const struct output *output)
+{
+    return TAILQ_EMPTY(&output->streams);
+}
+
+void output_mark(struct output *output)
+{
+    output->read_since_mark = 0;
+    output->held_back = false;
+}
+
+bool output_was_held_back(struct output *output, size_t most)
+{
+    bool waiting = !TAILQ_EMPTY(&output->out.waiting) || !TAILQ_EMPTY(&output->err.waiting);
+    bool held_back = output->held_back || waiting;
+
+    output->held_back = waiting;
+    return held_back && output->read_since_mark <= most;
+}
