@@ -53,26 +53,28 @@ def pytest_runtest_makereport():
 
 
 @pytest.fixture(scope="session")
-def workspace():
-    """A directory that every host and account sees. It also readies pytest to find leftovers."""
+def is_privileged():
+    """Readies pytest to find leftovers. With root, /dev/shm is its own from here on."""
     checked(libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
-    if is_privileged():
-        checked(libc.mount(None, b"/", None, MS_REC | MS_SLAVE, None))
-        checked(libc.mount(b"shm", b"/dev/shm", b"tmpfs", 0, None))
+    if os.geteuid() != 0 or libc.unshare(NEW_MOUNTS) != 0:
+        return False
+    checked(libc.mount(None, b"/", None, MS_REC | MS_SLAVE, None))
+    checked(libc.mount(b"shm", b"/dev/shm", b"tmpfs", 0, None))
+    return True
+
+
+@pytest.fixture(scope="session")
+def workspace(is_privileged):
+    """A directory that every host and account sees."""
     os.umask(0o022)
     with tempfile.TemporaryDirectory(prefix="e2e-", dir="/var/tmp") as path:
         os.chmod(path, 0o755)
         yield Path(path)
 
 
-def is_privileged():
-    """Whether pytest may have mounts of its own; if so, it has from here on."""
-    return os.geteuid() == 0 and libc.unshare(NEW_MOUNTS) == 0
-
-
 @pytest.fixture(scope="session")
-def testbed(workspace):
-    if not is_privileged():
+def testbed(is_privileged):
+    if not is_privileged:
         pytest.skip("the ssh cluster needs root and namespaces")
     bed = Testbed([path for path in (ROOT, MUSTER.parent, CACHE) if path.exists()])
     try:
@@ -142,7 +144,7 @@ def cluster(request, testbed, env, scratch):
 
 
 def is_litter(path):
-    """All is, but the empty directory where muster keeps a user's sockets."""
+    """All is, but the empty directory where muster keeps a user's standing clusters."""
     try:
         return not re.fullmatch(r"muster-clusters-\d+", path.name) or any(path.iterdir())
     except FileNotFoundError:

@@ -62,15 +62,15 @@ def test_status_shows_hosts_ranks_and_pids(cluster):
 
 
 @pytest.mark.direct
-def test_status_shows_every_run_and_none_that_was_killed(local):
+def test_status_shows_every_run_and_none_that_was_killed(cluster):
     runs = [
-        start_and_await(local, "--launcher", "local", "-H", name, *shell(SLEEP), ranks=1)
+        start_and_await(cluster, "--launcher", "local", "-H", name, *shell(SLEEP), ranks=1)
         for name in ("alpha", "beta")
     ]
-    await_status(local, "alpha", "beta")
+    await_status(cluster, "alpha", "beta")
     runs[0].signal(signal.SIGKILL)
     runs[0].wait(status=137)
-    assert "alpha" not in await_status(local, "beta").out
+    assert "alpha" not in await_status(cluster, "beta").out
     runs[1].signal(signal.SIGTERM)
     runs[1].wait(status=143)
 
