@@ -28,11 +28,12 @@ static struct pid_key key_of(pid_t pid)
     return key;
 }
 
-void job_create(struct keeper *keeper, struct message *message)
+void local_job_create(struct keeper *keeper, struct message *message)
 {
-    struct job *job = xmalloc(sizeof *job);
+    struct local_job *job = xmalloc(sizeof *job);
 
-    *job = (struct job){.keeper = keeper, .spec = &job->spec_message.job, .spec_message = *message};
+    *job = (struct local_job){
+        .keeper = keeper, .spec = &job->spec_message.job, .spec_message = *message};
     *message = (struct message){0};
     TAILQ_INSERT_TAIL(&keeper->jobs, job, link);
 }
@@ -49,7 +50,7 @@ static bool plan_fits(const struct plan_message *plan, const struct job_message 
     return plan->version == PLAN_VERSION && plan->proc_count > 0;
 }
 
-int job_take_plan(struct job *job, struct message *message, struct error *err)
+int local_job_take_plan(struct local_job *job, struct message *message, struct error *err)
 {
     if (job->plan || !plan_fits(&message->plan, job->spec))
         return fail(err, "the keeper got a plan that does not fit job %d", job->spec->job);
@@ -65,7 +66,7 @@ int job_take_plan(struct job *job, struct message *message, struct error *err)
     return 0;
 }
 
-void job_free(struct job *job)
+void local_job_free(struct local_job *job)
 {
     if (job->keeper->pmix)
         pmix_host_forget(job->keeper->pmix, job);
@@ -80,9 +81,9 @@ void job_free(struct job *job)
     free(job);
 }
 
-struct job *job_numbered(const struct keeper *keeper, int number)
+struct local_job *local_job_numbered(const struct keeper *keeper, int number)
 {
-    struct job *job;
+    struct local_job *job;
 
     TAILQ_FOREACH (job, &keeper->jobs, link)
         if (number > 0 && job->spec->job == number)
@@ -90,9 +91,9 @@ struct job *job_numbered(const struct keeper *keeper, int number)
     return job;
 }
 
-struct job *job_named(const struct keeper *keeper, const char *name)
+struct local_job *local_job_named(const struct keeper *keeper, const char *name)
 {
-    struct job *job;
+    struct local_job *job;
 
     TAILQ_FOREACH (job, &keeper->jobs, link)
         if (strcmp(job->spec->name, name) == 0)
@@ -105,7 +106,7 @@ static int compare_with_rank(const void *number, const void *rank)
     return *(const int *)number - ((const struct rank *)rank)->plan->rank;
 }
 
-struct rank *job_rank(const struct job *job, int number)
+struct rank *local_job_rank(const struct local_job *job, int number)
 {
     if (job->rank_count == 0 || number < 0)
         return NULL;
@@ -113,7 +114,7 @@ struct rank *job_rank(const struct job *job, int number)
                    compare_with_rank);
 }
 
-void job_signal(struct job *job, int number)
+void local_job_signal(struct local_job *job, int number)
 {
     for (int i = 0; i < job->rank_count; i++) {
         const struct rank *rank = &job->ranks[i];
@@ -129,10 +130,10 @@ void job_signal(struct job *job, int number)
 static void on_grace_over(int fd, short what, void *owner)
 {
     (void)fd, (void)what;
-    job_signal(owner, SIGKILL);
+    local_job_signal(owner, SIGKILL);
 }
 
-void job_kill(struct job *job, int grace_ms)
+void local_job_kill(struct local_job *job, int grace_ms)
 {
     double kill_time = clock_seconds() + grace_ms / 1e3;
 
@@ -142,8 +143,8 @@ void job_kill(struct job *job, int grace_ms)
         return;
     if (job->kill_timer == NULL) {
         job->kill_timer = timer_new(job->keeper->base, on_grace_over, job);
-        job_signal(job, grace_ms ? SIGTERM : SIGKILL);
-        job_signal(job, SIGCONT);
+        local_job_signal(job, grace_ms ? SIGTERM : SIGKILL);
+        local_job_signal(job, SIGCONT);
     }
     job->kill_time = kill_time;
     timer_start(job->kill_timer, grace_ms / 1e3);
@@ -182,13 +183,13 @@ void rank_finish(struct rank *rank, int code, int signal)
     struct keeper *keeper = rank->job->keeper;
 
     if (rank->reader)
-        input_drop(rank->reader);
+        inlet_drop(rank->reader);
     rank->reader = NULL;
     if (rank->job->pmi)
         pmi_server_finish_rank(rank->job->pmi, rank);
     if (keeper->pmix)
         pmix_host_finish_rank(keeper->pmix, rank);
-    output_drain(keeper->output, rank->job->spec->job, rank->plan->rank);
+    outlet_drain(keeper->output, rank->job->spec->job, rank->plan->rank);
     rank->job->unfinished--;
     send_state(rank, RANK_EXITED, code, signal);
 }

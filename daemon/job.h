@@ -5,7 +5,7 @@
 #include "daemon/keeper.h"
 
 struct rank {
-    struct job *job;
+    struct local_job *job;
     const struct plan_proc *plan;
     enum rank_state state;
     pid_t pid;
@@ -14,8 +14,8 @@ struct rank {
     bool used_pmix;
 };
 
-struct job {
-    TAILQ_ENTRY(job) link;
+struct local_job {
+    TAILQ_ENTRY(local_job) link;
     struct keeper *keeper;
     const struct job_message *spec;
     const struct plan_message *plan; /* NULL while it has no ranks here */
@@ -35,20 +35,20 @@ struct job {
 };
 
 /* Both keep the decoded message, and leave an empty one in its place. */
-void job_create(struct keeper *keeper, struct message *message);
-int job_take_plan(struct job *job, struct message *message, struct error *err);
+void local_job_create(struct keeper *keeper, struct message *message);
+int local_job_take_plan(struct local_job *job, struct message *message, struct error *err);
 
-void job_free(struct job *job);
+void local_job_free(struct local_job *job);
 
 /* All three return NULL for one that is not here. */
-struct job *job_numbered(const struct keeper *keeper, int number);
-struct job *job_named(const struct keeper *keeper, const char *name);
-struct rank *job_rank(const struct job *job, int number);
+struct local_job *local_job_numbered(const struct keeper *keeper, int number);
+struct local_job *local_job_named(const struct keeper *keeper, const char *name);
+struct rank *local_job_rank(const struct local_job *job, int number);
 
-void job_signal(struct job *job, int number);
+void local_job_signal(struct local_job *job, int number);
 
 /* Cancels the ranks not yet started; the rest get SIGTERM, and SIGKILL after the grace. */
-void job_kill(struct job *job, int grace_ms);
+void local_job_kill(struct local_job *job, int grace_ms);
 
 void rank_started(struct rank *rank, pid_t pid);
 

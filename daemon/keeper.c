@@ -42,7 +42,7 @@ static void clear_away(struct keeper *keeper)
     if (keeper->pmix)
         pmix_host_settle(keeper->pmix);
     estate_clear(keeper->estate);
-    output_seal(keeper->output);
+    outlet_seal(keeper->output);
 }
 
 /* Takes every step towards the exit that is now possible. Returns whether that was the last. */
@@ -52,12 +52,12 @@ static bool advance(struct keeper *keeper)
 
     if (keeper->stage == KEEPER_KILLING && keeper->living.count == 0) {
         keeper->stage = KEEPER_LINGERING;
-        output_mark(keeper->output);
+        outlet_mark(keeper->output);
         timer_start(keeper->linger, LINGER_MS / 1e3);
     }
-    if (keeper->stage == KEEPER_LINGERING && (unheard || output_is_over(keeper->output)))
+    if (keeper->stage == KEEPER_LINGERING && (unheard || outlet_is_over(keeper->output)))
         clear_away(keeper);
-    return keeper->stage == KEEPER_DRAINING && (unheard || output_is_over(keeper->output));
+    return keeper->stage == KEEPER_DRAINING && (unheard || outlet_is_over(keeper->output));
 }
 
 static void on_linger_over(int fd, short what, void *owner)
@@ -65,7 +65,7 @@ static void on_linger_over(int fd, short what, void *owner)
     struct keeper *keeper = owner;
 
     (void)fd, (void)what;
-    if (!keeper->killed && output_was_held_back(keeper->output, LINGER_BYTES))
+    if (!keeper->killed && outlet_was_held_back(keeper->output, LINGER_BYTES))
         timer_start(keeper->linger, LINGER_MS / 1e3);
     else
         clear_away(keeper);
@@ -73,23 +73,23 @@ static void on_linger_over(int fd, short what, void *owner)
 
 static void kill_jobs(struct keeper *keeper, const struct kill_message *order)
 {
-    struct job *job;
+    struct local_job *job;
 
     keeper->killed |= order->job == 0;
     TAILQ_FOREACH (job, &keeper->jobs, link)
         if (order->job == 0 || order->job == job->spec->job)
-            job_kill(job, order->grace_ms);
+            local_job_kill(job, order->grace_ms);
 }
 
 static void end_run(struct keeper *keeper)
 {
-    struct job *job;
+    struct local_job *job;
 
     if (keeper->stage != KEEPER_RUNNING)
         return;
     keeper->stage = KEEPER_KILLING;
     TAILQ_FOREACH (job, &keeper->jobs, link)
-        job_kill(job, GRACE_MS);
+        local_job_kill(job, GRACE_MS);
 }
 
 /* Ends the run unasked. The HNP hears of it once, from the daemon, and not rank by rank. */
@@ -104,12 +104,12 @@ static void give_up(struct keeper *keeper, const char *why)
 
 static void signal_ranks(struct keeper *keeper, int number)
 {
-    struct job *job;
+    struct local_job *job;
 
     if (number == SIGSTOP || number == SIGCONT)
         keeper->paused = number == SIGSTOP;
     TAILQ_FOREACH (job, &keeper->jobs, link) {
-        job_signal(job, number);
+        local_job_signal(job, number);
         if (number == SIGCONT && job->launch)
             launch_resume(job->launch);
     }
@@ -117,12 +117,12 @@ static void signal_ranks(struct keeper *keeper, int number)
 
 static void take_plan(struct keeper *keeper, struct message *message)
 {
-    struct job *job = job_numbered(keeper, message->plan.job);
+    struct local_job *job = local_job_numbered(keeper, message->plan.job);
     struct error err;
 
     if (job == NULL || keeper->stage != KEEPER_RUNNING)
         give_up(keeper, "the keeper got a plan for a job that it does not know");
-    else if (job_take_plan(job, message, &err) < 0)
+    else if (local_job_take_plan(job, message, &err) < 0)
         give_up(keeper, err.text);
     else
         launch_begin(job);
@@ -130,15 +130,15 @@ static void take_plan(struct keeper *keeper, struct message *message)
 
 static void forget(struct keeper *keeper, const char *name)
 {
-    struct job *job = job_named(keeper, name);
+    struct local_job *job = local_job_named(keeper, name);
 
     if (job && job->unfinished == 0)
-        job_free(job);
+        local_job_free(job);
 }
 
 static void release(struct keeper *keeper, const struct message *message)
 {
-    struct job *job = job_numbered(keeper, message->release.job);
+    struct local_job *job = local_job_numbered(keeper, message->release.job);
 
     if (job && job->pmi)
         pmi_server_release(job->pmi, message->data, message->release.partial);
@@ -157,8 +157,8 @@ static void obey(struct keeper *keeper, struct message *message)
 {
     switch (message->type) {
     case MSG_JOB:
-        if (job_named(keeper, message->job.name) == NULL)
-            job_create(keeper, message);
+        if (local_job_named(keeper, message->job.name) == NULL)
+            local_job_create(keeper, message);
         break;
     case MSG_PLAN:
         take_plan(keeper, message);
@@ -188,7 +188,7 @@ static void obey(struct keeper *keeper, struct message *message)
         fetch(keeper, message);
         break;
     case MSG_CREDIT:
-        output_credit(keeper->output, message->credit.stream, message->credit.bytes);
+        outlet_credit(keeper->output, message->credit.stream, message->credit.bytes);
         break;
     case MSG_REPLY:
         uplink_take_reply(&keeper->uplink, message);
@@ -205,7 +205,7 @@ static void on_frame(void *owner, const struct frame *frame)
     struct error err;
 
     if (frame->kind == FRAME_STDIN) {
-        input_feed(keeper->input, frame->data);
+        inlet_feed(keeper->input, frame->data);
     } else if (message_from_frame(frame, &message, &err) < 0) {
         give_up(keeper, err.text);
     } else {
@@ -255,10 +255,10 @@ static void say_goodbye(struct wire *wire)
 static void free_parts(struct keeper *keeper)
 {
     while (!TAILQ_EMPTY(&keeper->jobs))
-        job_free(TAILQ_FIRST(&keeper->jobs));
+        local_job_free(TAILQ_FIRST(&keeper->jobs));
     pmix_host_free(keeper->pmix);
-    input_free(keeper->input);
-    output_free(keeper->output);
+    inlet_free(keeper->input);
+    outlet_free(keeper->output);
     uplink_close(&keeper->uplink);
     table_clear(&keeper->living, NULL);
     strv_clear(&keeper->env);
@@ -278,8 +278,8 @@ _Noreturn void keeper_main(int fd, int id, const struct run_message *run, const 
     uplink_init(&keeper.uplink, wire_open(keeper.base, SOCKET_FD, SOCKET_FD, &handler, &keeper),
                 id);
     environment_of_run(&keeper.env, environ, run);
-    keeper.output = output_create(keeper.base, &keeper.uplink, run->window);
-    keeper.input = input_create(keeper.base, &keeper.uplink);
+    keeper.output = outlet_create(keeper.base, &keeper.uplink, run->window);
+    keeper.input = inlet_create(keeper.base, &keeper.uplink);
     keeper.linger = timer_new(keeper.base, on_linger_over, &keeper);
     if (offers_pmix(run->offer))
         keeper.pmix = pmix_host_create(&keeper);

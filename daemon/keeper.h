@@ -24,13 +24,13 @@ struct keeper {
     struct estate *estate;
     struct strv env; /* that of every rank, before its program's and its own */
 
-    TAILQ_HEAD(, job) jobs;
+    TAILQ_HEAD(, local_job) jobs;
     struct table living; /* ranks, by pid */
     bool paused;         /* the ranks are stopped, and no more are started */
     bool killed;         /* the whole run has been told to die */
 
-    struct output *output;
-    struct input *input;
+    struct outlet *output;
+    struct inlet *input;
     struct pmix_host *pmix; /* NULL unless PMIx is on offer */
 
     enum keeper_stage stage;

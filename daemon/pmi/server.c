@@ -38,7 +38,7 @@ struct pmi_client {
 };
 
 struct pmi_server {
-    struct job *job;
+    struct local_job *job;
     struct uplink *uplink;
     struct pmi_store store;
     struct table node_values;
@@ -382,7 +382,7 @@ void pmi_server_finish_rank(struct pmi_server *server, struct rank *rank)
         send_barrier(server);
 }
 
-struct pmi_server *pmi_server_create(struct job *job)
+struct pmi_server *pmi_server_create(struct local_job *job)
 {
     struct pmi_server *server = xmalloc(sizeof *server);
 

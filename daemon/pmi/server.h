@@ -5,7 +5,7 @@
 
 #include "daemon/job.h"
 
-struct pmi_server *pmi_server_create(struct job *job);
+struct pmi_server *pmi_server_create(struct local_job *job);
 void pmi_server_free(struct pmi_server *server); /* after all its clients; accepts NULL */
 
 /* Takes the keeper's end of the rank's socket, and sets rank->pmi. */

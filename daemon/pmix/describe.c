@@ -104,8 +104,8 @@ static void add_rank(struct info_list *info, const struct rank *rank, const char
     info_take_array(info, PMIX_PROC_INFO_ARRAY, PMIX_INFO, own.items, own.count);
 }
 
-static void add_local(struct info_list *info, const struct job *job, const char *host, int node,
-                      const char *directory)
+static void add_local(struct info_list *info, const struct local_job *job, const char *host,
+                      int node, const char *directory)
 {
     const struct plan_proc *procs = job->plan->procs;
     struct text peers;
@@ -125,7 +125,7 @@ static void add_local(struct info_list *info, const struct job *job, const char 
         add_rank(info, &job->ranks[i], host, node);
 }
 
-int describe_job(struct info_list *info, const struct job *job, const char *host,
+int describe_job(struct info_list *info, const struct local_job *job, const char *host,
                  const char *directory, struct error *err)
 {
     const struct job_message *spec = job->spec;

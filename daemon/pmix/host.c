@@ -57,14 +57,14 @@ void pmix_host_free(struct pmix_host *host)
     free(host);
 }
 
-static char *job_directory(const struct job *job)
+static char *job_directory(const struct local_job *job)
 {
     if (job->plan == NULL)
         return NULL;
     return xasprintf("%s/job.%d", job->keeper->estate->temporary.path, job->spec->job);
 }
 
-static int check(pmix_status_t status, const struct job *job, struct error *err)
+static int check(pmix_status_t status, const struct local_job *job, struct error *err)
 {
     if (status == PMIX_SUCCESS || status == PMIX_OPERATION_SUCCEEDED)
         return 0;
@@ -72,7 +72,7 @@ static int check(pmix_status_t status, const struct job *job, struct error *err)
                 job->spec->job, status);
 }
 
-static int register_job(struct pmix_host *host, struct job *job, struct error *err)
+static int register_job(struct pmix_host *host, struct local_job *job, struct error *err)
 {
     pmix_proc_t proc = proc_named(job->spec->name, 0);
     char *directory = job_directory(job);
@@ -98,7 +98,7 @@ static int register_job(struct pmix_host *host, struct job *job, struct error *e
 
 int host_register_jobs(struct pmix_host *host, bool foreign_too, struct error *err)
 {
-    struct job *job;
+    struct local_job *job;
 
     TAILQ_FOREACH (job, &host->keeper->jobs, link)
         if (!job->known_to_pmix && (job->plan || foreign_too) && register_job(host, job, err) < 0)
@@ -106,7 +106,7 @@ int host_register_jobs(struct pmix_host *host, bool foreign_too, struct error *e
     return 0;
 }
 
-void pmix_host_forget(struct pmix_host *host, struct job *job)
+void pmix_host_forget(struct pmix_host *host, struct local_job *job)
 {
     pmix_proc_t proc = proc_named(job->spec->name, 0);
 
@@ -131,7 +131,7 @@ void pmix_host_forget(struct pmix_host *host, struct job *job)
 
 void pmix_host_settle(struct pmix_host *host)
 {
-    struct job *job;
+    struct local_job *job;
 
     TAILQ_FOREACH (job, &host->keeper->jobs, link)
         pmix_host_forget(host, job);
@@ -187,7 +187,7 @@ static void ask_for_variables(const struct pmix_host *host, const struct rank *r
 
 static struct rank *any_living_rank(const struct keeper *keeper)
 {
-    const struct job *job;
+    const struct local_job *job;
 
     TAILQ_FOREACH (job, &keeper->jobs, link)
         for (int i = 0; i < job->rank_count; i++)
@@ -260,7 +260,7 @@ static int start_up_front(struct pmix_host *host, const struct program *program,
     return result;
 }
 
-int pmix_host_invite(struct pmix_host *host, struct job *job, const struct program *program,
+int pmix_host_invite(struct pmix_host *host, struct local_job *job, const struct program *program,
                      struct error *err)
 {
     static const struct relay_handler handler = {on_relay_connected, on_relay_failed};

@@ -12,7 +12,7 @@ bool pmix_host_is_started(const struct pmix_host *host);
 void pmix_host_free(struct pmix_host *host); /* only if it never started; accepts NULL */
 
 /* Gets ready for ranks of `job` that run `program`. */
-int pmix_host_invite(struct pmix_host *host, struct job *job, const struct program *program,
+int pmix_host_invite(struct pmix_host *host, struct local_job *job, const struct program *program,
                      struct error *err);
 
 /* Adds the variables that lead the rank to the server. */
@@ -24,7 +24,7 @@ void pmix_host_fetch(struct pmix_host *host, int id, const struct member *owner)
 /* For a rank that has exited: passes on its last words. */
 void pmix_host_finish_rank(struct pmix_host *host, const struct rank *rank);
 
-void pmix_host_forget(struct pmix_host *host, struct job *job);
+void pmix_host_forget(struct pmix_host *host, struct local_job *job);
 
 /* At the end of the run: forgets every job, which has libpmix delete the files they registered. */
 void pmix_host_settle(struct pmix_host *host);

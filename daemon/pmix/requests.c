@@ -36,8 +36,8 @@ static void start_fetch(struct pmix_host *host, struct fetch *fetch)
 
 void pmix_host_fetch(struct pmix_host *host, int id, const struct member *owner)
 {
-    const struct job *job = job_named(host->keeper, owner->job);
-    const struct rank *rank = job ? job_rank(job, owner->rank) : NULL;
+    const struct local_job *job = local_job_named(host->keeper, owner->job);
+    const struct rank *rank = job ? local_job_rank(job, owner->rank) : NULL;
 
     if (rank == NULL || (rank->state == RANK_EXITED && !rank->used_pmix)) {
         /* All that is job-wide reaches the asker as MSG_JOB. */
@@ -62,7 +62,8 @@ void requests_resume(struct pmix_host *host)
 }
 
 /* Those for one rank, or for all of the job's if it is NULL. */
-static void fail_fetches(struct pmix_host *host, const struct job *job, const struct rank *rank)
+static void fail_fetches(struct pmix_host *host, const struct local_job *job,
+                         const struct rank *rank)
 {
     for (struct fetch *fetch = TAILQ_FIRST(&host->fetches), *next; fetch; fetch = next) {
         next = TAILQ_NEXT(fetch, link);
@@ -83,7 +84,7 @@ static bool fetches_from(const struct upcall *upcall, const char *job)
     return job && upcall->message.type == MSG_FETCH && strcmp(upcall->message.fetch.job, job) == 0;
 }
 
-void requests_abandon(struct pmix_host *host, const struct job *job)
+void requests_abandon(struct pmix_host *host, const struct local_job *job)
 {
     requests_take_upcalls(host);
     fail_fetches(host, job, NULL);
@@ -186,8 +187,8 @@ static void take_ranks_call(struct pmix_host *host, struct upcall *upcall, struc
 
 static void take(struct pmix_host *host, struct upcall *upcall)
 {
-    const struct job *job = job_named(host->keeper, upcall->caller.nspace);
-    struct rank *rank = job ? job_rank(job, (int)upcall->caller.rank) : NULL;
+    const struct local_job *job = local_job_named(host->keeper, upcall->caller.nspace);
+    struct rank *rank = job ? local_job_rank(job, (int)upcall->caller.rank) : NULL;
 
     if (upcall->message.type == MSG_REPLY)
         take_fetched(host, upcall);

@@ -37,6 +37,6 @@ void requests_take_upcalls(struct pmix_host *host);
 void requests_resume(struct pmix_host *host);
 
 /* Fails the fetches, in both directions, of a job that has ended. */
-void requests_abandon(struct pmix_host *host, const struct job *job);
+void requests_abandon(struct pmix_host *host, const struct local_job *job);
 
 #endif

@@ -27,7 +27,7 @@ enum {
 };
 
 struct launch {
-    struct job *job;
+    struct local_job *job;
     struct program *programs; /* by app; zeroed for those with no rank here */
     int next;                 /* index of the first rank not yet started */
     struct event *turn;
@@ -41,7 +41,7 @@ struct plumbing {
 rlim_t launch_descriptors_needed(const struct keeper *keeper)
 {
     rlim_t needed = DESCRIPTORS_BESIDES;
-    const struct job *job;
+    const struct local_job *job;
 
     TAILQ_FOREACH (job, &keeper->jobs, link)
         needed +=
@@ -58,7 +58,7 @@ void launch_explain_descriptors(const struct keeper *keeper, struct error *err)
               (uintmax_t)keeper->node->descriptors.rlim_max);
 }
 
-static int explain_shortage(const struct job *job, int error, struct error *err)
+static int explain_shortage(const struct local_job *job, int error, struct error *err)
 {
     if (error == EMFILE)
         launch_explain_descriptors(job->keeper, err);
@@ -184,7 +184,7 @@ static void close_four(const int fds[4])
 /* Returns 0, or an exit status with the reason. */
 static int start_rank(struct rank *rank, const struct program *program, struct error *err)
 {
-    struct job *job = rank->job;
+    struct local_job *job = rank->job;
     struct exec_failure failure;
     struct plumbing ends;
     pid_t pid = -1;
@@ -199,9 +199,9 @@ static int start_rank(struct rank *rank, const struct program *program, struct e
         return explain(rank, program, failure, err);
     }
     rank_started(rank, pid);
-    output_add(job->keeper->output, job->spec->job, rank->plan->rank, ends.out[0], ends.err[0]);
+    outlet_add(job->keeper->output, job->spec->job, rank->plan->rank, ends.out[0], ends.err[0]);
     if (rank->reader)
-        input_attach(rank->reader, ends.in[1]);
+        inlet_attach(rank->reader, ends.in[1]);
     if (job->pmi)
         pmi_server_attach(job->pmi, rank, ends.pmi[0]);
     return 0;
@@ -219,7 +219,7 @@ static void launch_free(struct launch *launch)
 
 void launch_cancel(struct launch *launch)
 {
-    struct job *job = launch->job;
+    struct local_job *job = launch->job;
 
     for (int i = launch->next; i < job->rank_count; i++)
         if (job->ranks[i].state == RANK_PLANNED)
@@ -229,16 +229,16 @@ void launch_cancel(struct launch *launch)
 
 static void abandon(struct rank *rank, int status, const char *why)
 {
-    struct job *job = rank->job;
+    struct local_job *job = rank->job;
     struct start_failed_message failed = {job->spec->job, rank->plan->rank, status, why};
 
     uplink_send(&job->keeper->uplink,
                 &(struct message){.type = MSG_START_FAILED, .start_failed = failed});
     rank_finish(rank, status, 0);
-    job_kill(job, 0);
+    local_job_kill(job, 0);
 }
 
-static void report_started(const struct job *job)
+static void report_started(const struct local_job *job)
 {
     struct message message = {.type = MSG_STARTED, .started = {.job = job->spec->job}};
     struct ints *pids = &message.started.pids;
@@ -252,7 +252,7 @@ static void report_started(const struct job *job)
 static void on_turn(int fd, short what, void *owner)
 {
     struct launch *launch = owner;
-    struct job *job = launch->job;
+    struct local_job *job = launch->job;
     struct error err;
 
     (void)fd, (void)what;
@@ -281,7 +281,7 @@ void launch_resume(struct launch *launch)
 }
 
 /* Returns 0, or an exit status with the reason. */
-static int prepare(struct program *program, struct job *job, const struct job_app *app,
+static int prepare(struct program *program, struct local_job *job, const struct job_app *app,
                    struct error *err)
 {
     struct keeper *keeper = job->keeper;
@@ -300,7 +300,7 @@ static int prepare(struct program *program, struct job *job, const struct job_ap
     return 0;
 }
 
-void launch_begin(struct job *job)
+void launch_begin(struct local_job *job)
 {
     const struct job_message *spec = job->spec;
     struct launch *launch = xmalloc(sizeof *launch);
@@ -317,7 +317,7 @@ void launch_begin(struct job *job)
     for (int i = 0; i < job->rank_count; i++)
         if (spec->job == 1 &&
             (spec->stdin_rank == STDIN_ALL || spec->stdin_rank == job->ranks[i].plan->rank))
-            job->ranks[i].reader = input_add(job->keeper->input);
+            job->ranks[i].reader = inlet_add(job->keeper->input);
 
     /* Every program is found before any is started. */
     for (int i = 0; i < job->rank_count; i++) {

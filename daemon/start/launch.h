@@ -5,7 +5,7 @@
 
 #include "daemon/job.h"
 
-void launch_begin(struct job *job);
+void launch_begin(struct local_job *job);
 void launch_resume(struct launch *launch); /* after the keeper's pause */
 
 /* Reports the ranks not yet started as killed. */

@@ -16,13 +16,13 @@ enum {
 
 struct reader {
     LIST_ENTRY(reader) link;
-    struct input *input;
+    struct inlet *input;
     struct event *writable; /* NULL before it starts, and once it is done */
     size_t taken;           /* of the buffer */
     bool done;
 };
 
-struct input {
+struct inlet {
     struct event_base *base;
     struct uplink *uplink;
     struct evbuffer *buffer;
@@ -30,22 +30,22 @@ struct input {
     bool had_reader, ended;
 };
 
-struct input *input_create(struct event_base *base, struct uplink *uplink)
+struct inlet *inlet_create(struct event_base *base, struct uplink *uplink)
 {
-    struct input *input = xmalloc(sizeof *input);
+    struct inlet *input = xmalloc(sizeof *input);
 
-    *input = (struct input){.base = base, .uplink = uplink, .buffer = must_have(evbuffer_new())};
+    *input = (struct inlet){.base = base, .uplink = uplink, .buffer = must_have(evbuffer_new())};
     return input;
 }
 
-void input_free(struct input *input)
+void inlet_free(struct inlet *input)
 {
     evbuffer_free(input->buffer);
     free(input);
 }
 
 /* Drops what every reader has taken, and returns the credit. */
-static void settle(struct input *input)
+static void settle(struct inlet *input)
 {
     size_t least = input->had_reader ? evbuffer_get_length(input->buffer) : 0;
     struct reader *reader;
@@ -100,7 +100,7 @@ static void on_writable(int fd, short what, void *owner)
     settle(reader->input);
 }
 
-void input_feed(struct input *input, struct bytes bytes)
+void inlet_feed(struct inlet *input, struct bytes bytes)
 {
     struct reader *reader;
 
@@ -114,7 +114,7 @@ void input_feed(struct input *input, struct bytes bytes)
     settle(input);
 }
 
-struct reader *input_add(struct input *input)
+struct reader *inlet_add(struct inlet *input)
 {
     struct reader *reader = xmalloc(sizeof *reader);
 
@@ -124,16 +124,16 @@ struct reader *input_add(struct input *input)
     return reader;
 }
 
-void input_attach(struct reader *reader, int fd)
+void inlet_attach(struct reader *reader, int fd)
 {
     fcntl(fd, F_SETFL, O_NONBLOCK);
     reader->writable = watch_writable(reader->input->base, fd, on_writable, reader);
     on_writable(fd, EV_WRITE, reader);
 }
 
-void input_drop(struct reader *reader)
+void inlet_drop(struct reader *reader)
 {
-    struct input *input = reader->input;
+    struct inlet *input = reader->input;
 
     LIST_REMOVE(reader, link);
     watch_close(reader->writable);

@@ -5,15 +5,15 @@
 
 #include "daemon/uplink.h"
 
-struct input *input_create(struct event_base *base, struct uplink *uplink);
-void input_free(struct input *input); /* once every reader has been dropped */
+struct inlet *inlet_create(struct event_base *base, struct uplink *uplink);
+void inlet_free(struct inlet *input); /* once every reader has been dropped */
 
 /* No bytes are the end. What comes before the first reader is added is kept. */
-void input_feed(struct input *input, struct bytes bytes);
+void inlet_feed(struct inlet *input, struct bytes bytes);
 
 /* A reader holds its place from the plan on, and gets the write end of its pipe when it starts. */
-struct reader *input_add(struct input *input);
-void input_attach(struct reader *reader, int fd);
-void input_drop(struct reader *reader);
+struct reader *inlet_add(struct inlet *input);
+void inlet_attach(struct reader *reader, int fd);
+void inlet_drop(struct reader *reader);
 
 #endif

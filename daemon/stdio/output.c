@@ -28,7 +28,7 @@ struct channel {
 
 struct stream {
     TAILQ_ENTRY(stream) link, turn;
-    struct output *output;
+    struct outlet *output;
     struct channel *channel;
     int job, rank;
     struct event *event;
@@ -37,7 +37,7 @@ struct stream {
     bool waiting, enlarged;
 };
 
-struct output {
+struct outlet {
     struct event_base *base;
     struct uplink *uplink;
     struct channel out, err;
@@ -55,9 +55,9 @@ static void init_channel(struct channel *channel, enum frame_kind kind, int wind
     TAILQ_INIT(&channel->waiting);
 }
 
-struct output *output_create(struct event_base *base, struct uplink *uplink, int window)
+struct outlet *outlet_create(struct event_base *base, struct uplink *uplink, int window)
 {
-    struct output *output = xcalloc(1, sizeof *output);
+    struct outlet *output = xcalloc(1, sizeof *output);
 
     output->base = base;
     output->uplink = uplink;
@@ -87,7 +87,7 @@ static void close_stream(struct stream *stream)
     free(stream);
 }
 
-void output_free(struct output *output)
+void outlet_free(struct outlet *output)
 {
     for (struct stream *stream = TAILQ_FIRST(&output->streams), *next; stream; stream = next) {
         next = TAILQ_NEXT(stream, link);
@@ -125,7 +125,7 @@ static void enlarge(struct stream *stream)
  * has come for a moment. Returns whether the stream is still open, and has read something. */
 static bool pump(struct stream *stream, bool silent)
 {
-    struct output *output = stream->output;
+    struct outlet *output = stream->output;
 
     if (stream->channel->credit <= 0) {
         wait_for_credit(stream);
@@ -156,7 +156,7 @@ static void on_ready(int fd, short what, void *owner)
     pump(owner, what & EV_TIMEOUT);
 }
 
-static void add_stream(struct output *output, struct channel *channel, int job, int rank, int fd)
+static void add_stream(struct outlet *output, struct channel *channel, int job, int rank, int fd)
 {
     struct stream *stream = xmalloc(sizeof *stream);
 
@@ -173,13 +173,13 @@ static void add_stream(struct output *output, struct channel *channel, int job, 
     TAILQ_INSERT_TAIL(&output->streams, stream, link);
 }
 
-void output_add(struct output *output, int job, int rank, int out, int err)
+void outlet_add(struct outlet *output, int job, int rank, int out, int err)
 {
     add_stream(output, &output->out, job, rank, out);
     add_stream(output, &output->err, job, rank, err);
 }
 
-void output_credit(struct output *output, enum frame_kind kind, int bytes)
+void outlet_credit(struct outlet *output, enum frame_kind kind, int bytes)
 {
     struct channel *channel = kind == FRAME_STDOUT ? &output->out : &output->err;
 
@@ -193,7 +193,7 @@ void output_credit(struct output *output, enum frame_kind kind, int bytes)
     }
 }
 
-void output_drain(struct output *output, int job, int rank)
+void outlet_drain(struct outlet *output, int job, int rank)
 {
     for (struct stream *stream = TAILQ_FIRST(&output->streams), *next; stream; stream = next) {
         next = TAILQ_NEXT(stream, link);
@@ -203,7 +203,7 @@ void output_drain(struct output *output, int job, int rank)
     }
 }
 
-void output_seal(struct output *output)
+void outlet_seal(struct outlet *output)
 {
     for (struct stream *stream = TAILQ_FIRST(&output->streams), *next; stream; stream = next) {
         int unread = 0;
@@ -218,18 +218,18 @@ void output_seal(struct output *output)
     }
 }
 
-bool output_is_over(const struct output *output)
+bool outlet_is_over(const struct outlet *output)
 {
     return TAILQ_EMPTY(&output->streams);
 }
 
-void output_mark(struct output *output)
+void outlet_mark(struct outlet *output)
 {
     output->read_since_mark = 0;
     output->held_back = false;
 }
 
-bool output_was_held_back(struct output *output, size_t most)
+bool outlet_was_held_back(struct outlet *output, size_t most)
 {
     bool waiting = !TAILQ_EMPTY(&output->out.waiting) || !TAILQ_EMPTY(&output->err.waiting);
     bool held_back = output->held_back || waiting;

@@ -5,24 +5,24 @@
 
 #include "daemon/uplink.h"
 
-struct output *output_create(struct event_base *base, struct uplink *uplink, int window);
-void output_free(struct output *output);
+struct outlet *outlet_create(struct event_base *base, struct uplink *uplink, int window);
+void outlet_free(struct outlet *output);
 
 /* Takes the read ends of a rank's stdout and stderr. */
-void output_add(struct output *output, int job, int rank, int out, int err);
+void outlet_add(struct outlet *output, int job, int rank, int out, int err);
 
-void output_credit(struct output *output, enum frame_kind kind, int bytes);
+void outlet_credit(struct outlet *output, enum frame_kind kind, int bytes);
 
 /* Sends what lies in the rank's pipes now, credit permitting. */
-void output_drain(struct output *output, int job, int rank);
+void outlet_drain(struct outlet *output, int job, int rank);
 
 /* Ends every pipe at what it holds now. */
-void output_seal(struct output *output);
-bool output_is_over(const struct output *output);
+void outlet_seal(struct outlet *output);
+bool outlet_is_over(const struct outlet *output);
 
 /* Whether a pipe has had to wait for credit since the last call, while no more than `most` bytes
- * have been read since output_mark(). */
-void output_mark(struct output *output);
-bool output_was_held_back(struct output *output, size_t most);
+ * have been read since outlet_mark(). */
+void outlet_mark(struct outlet *output);
+bool outlet_was_held_back(struct outlet *output, size_t most);
 
 #endif
