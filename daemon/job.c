@@ -10,8 +10,8 @@
 #include "daemon/pmi/server.h"
 #include "daemon/pmix/host.h"
 #include "daemon/start/launch.h"
-#include "daemon/stdio/input.h"
-#include "daemon/stdio/output.h"
+#include "daemon/stdio/inlet.h"
+#include "daemon/stdio/outlet.h"
 #include "util/alloc.h"
 #include "util/clock.h"
 #include "util/status.h"
@@ -189,7 +189,7 @@ void rank_finish(struct rank *rank, int code, int signal)
         pmi_server_finish_rank(rank->job->pmi, rank);
     if (keeper->pmix)
         pmix_host_finish_rank(keeper->pmix, rank);
-    outlet_drain(keeper->output, rank->job->spec->job, rank->plan->rank);
+    outlet_drain(keeper->outlet, rank->job->spec->job, rank->plan->rank);
     rank->job->unfinished--;
     send_state(rank, RANK_EXITED, code, signal);
 }

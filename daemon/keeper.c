@@ -20,8 +20,8 @@
 #include "daemon/start/launch.h"
 #include "daemon/start/preload.h"
 #include "daemon/start/probe.h"
-#include "daemon/stdio/input.h"
-#include "daemon/stdio/output.h"
+#include "daemon/stdio/inlet.h"
+#include "daemon/stdio/outlet.h"
 #include "util/alloc.h"
 #include "util/status.h"
 
@@ -42,7 +42,7 @@ static void clear_away(struct keeper *keeper)
     if (keeper->pmix)
         pmix_host_settle(keeper->pmix);
     estate_clear(keeper->estate);
-    outlet_seal(keeper->output);
+    outlet_seal(keeper->outlet);
 }
 
 /* Takes every step towards the exit that is now possible. Returns whether that was the last. */
@@ -52,12 +52,12 @@ static bool advance(struct keeper *keeper)
 
     if (keeper->stage == KEEPER_KILLING && keeper->living.count == 0) {
         keeper->stage = KEEPER_LINGERING;
-        outlet_mark(keeper->output);
+        outlet_mark(keeper->outlet);
         timer_start(keeper->linger, LINGER_MS / 1e3);
     }
-    if (keeper->stage == KEEPER_LINGERING && (unheard || outlet_is_over(keeper->output)))
+    if (keeper->stage == KEEPER_LINGERING && (unheard || outlet_is_over(keeper->outlet)))
         clear_away(keeper);
-    return keeper->stage == KEEPER_DRAINING && (unheard || outlet_is_over(keeper->output));
+    return keeper->stage == KEEPER_DRAINING && (unheard || outlet_is_over(keeper->outlet));
 }
 
 static void on_linger_over(int fd, short what, void *owner)
@@ -65,7 +65,7 @@ static void on_linger_over(int fd, short what, void *owner)
     struct keeper *keeper = owner;
 
     (void)fd, (void)what;
-    if (!keeper->killed && outlet_was_held_back(keeper->output, LINGER_BYTES))
+    if (!keeper->killed && outlet_was_held_back(keeper->outlet, LINGER_BYTES))
         timer_start(keeper->linger, LINGER_MS / 1e3);
     else
         clear_away(keeper);
@@ -188,7 +188,7 @@ static void obey(struct keeper *keeper, struct message *message)
         fetch(keeper, message);
         break;
     case MSG_CREDIT:
-        outlet_credit(keeper->output, message->credit.stream, message->credit.bytes);
+        outlet_credit(keeper->outlet, message->credit.stream, message->credit.bytes);
         break;
     case MSG_REPLY:
         uplink_take_reply(&keeper->uplink, message);
@@ -205,7 +205,7 @@ static void on_frame(void *owner, const struct frame *frame)
     struct error err;
 
     if (frame->kind == FRAME_STDIN) {
-        inlet_feed(keeper->input, frame->data);
+        inlet_feed(keeper->inlet, frame->data);
     } else if (message_from_frame(frame, &message, &err) < 0) {
         give_up(keeper, err.text);
     } else {
@@ -257,8 +257,8 @@ static void free_parts(struct keeper *keeper)
     while (!TAILQ_EMPTY(&keeper->jobs))
         local_job_free(TAILQ_FIRST(&keeper->jobs));
     pmix_host_free(keeper->pmix);
-    inlet_free(keeper->input);
-    outlet_free(keeper->output);
+    inlet_free(keeper->inlet);
+    outlet_free(keeper->outlet);
     uplink_close(&keeper->uplink);
     table_clear(&keeper->living, NULL);
     strv_clear(&keeper->env);
@@ -278,8 +278,8 @@ _Noreturn void keeper_main(int fd, int id, const struct run_message *run, const 
     uplink_init(&keeper.uplink, wire_open(keeper.base, SOCKET_FD, SOCKET_FD, &handler, &keeper),
                 id);
     environment_of_run(&keeper.env, environ, run);
-    keeper.output = outlet_create(keeper.base, &keeper.uplink, run->window);
-    keeper.input = inlet_create(keeper.base, &keeper.uplink);
+    keeper.outlet = outlet_create(keeper.base, &keeper.uplink, run->window);
+    keeper.inlet = inlet_create(keeper.base, &keeper.uplink);
     keeper.linger = timer_new(keeper.base, on_linger_over, &keeper);
     if (offers_pmix(run->offer))
         keeper.pmix = pmix_host_create(&keeper);

@@ -29,8 +29,8 @@ struct keeper {
     bool paused;         /* the ranks are stopped, and no more are started */
     bool killed;         /* the whole run has been told to die */
 
-    struct outlet *output;
-    struct inlet *input;
+    struct outlet *outlet;
+    struct inlet *inlet;
     struct pmix_host *pmix; /* NULL unless PMIx is on offer */
 
     enum keeper_stage stage;

@@ -15,8 +15,8 @@
 #include "daemon/start/environment.h"
 #include "daemon/start/exec.h"
 #include "daemon/start/program.h"
-#include "daemon/stdio/input.h"
-#include "daemon/stdio/output.h"
+#include "daemon/stdio/inlet.h"
+#include "daemon/stdio/outlet.h"
 #include "util/alloc.h"
 #include "util/status.h"
 
@@ -199,7 +199,7 @@ static int start_rank(struct rank *rank, const struct program *program, struct e
         return explain(rank, program, failure, err);
     }
     rank_started(rank, pid);
-    outlet_add(job->keeper->output, job->spec->job, rank->plan->rank, ends.out[0], ends.err[0]);
+    outlet_add(job->keeper->outlet, job->spec->job, rank->plan->rank, ends.out[0], ends.err[0]);
     if (rank->reader)
         inlet_attach(rank->reader, ends.in[1]);
     if (job->pmi)
@@ -317,7 +317,7 @@ void launch_begin(struct local_job *job)
     for (int i = 0; i < job->rank_count; i++)
         if (spec->job == 1 &&
             (spec->stdin_rank == STDIN_ALL || spec->stdin_rank == job->ranks[i].plan->rank))
-            job->ranks[i].reader = inlet_add(job->keeper->input);
+            job->ranks[i].reader = inlet_add(job->keeper->inlet);
 
     /* Every program is found before any is started. */
     for (int i = 0; i < job->rank_count; i++) {

@@ -1,4 +1,4 @@
-#include "daemon/stdio/output.h"
+#include "daemon/stdio/outlet.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -28,7 +28,7 @@ struct channel {
 
 struct stream {
     TAILQ_ENTRY(stream) link, turn;
-    struct outlet *output;
+    struct outlet *outlet;
     struct channel *channel;
     int job, rank;
     struct event *event;
@@ -57,14 +57,14 @@ static void init_channel(struct channel *channel, enum frame_kind kind, int wind
 
 struct outlet *outlet_create(struct event_base *base, struct uplink *uplink, int window)
 {
-    struct outlet *output = xcalloc(1, sizeof *output);
+    struct outlet *outlet = xcalloc(1, sizeof *outlet);
 
-    output->base = base;
-    output->uplink = uplink;
-    init_channel(&output->out, FRAME_STDOUT, window);
-    init_channel(&output->err, FRAME_STDERR, window);
-    TAILQ_INIT(&output->streams);
-    return output;
+    outlet->base = base;
+    outlet->uplink = uplink;
+    init_channel(&outlet->out, FRAME_STDOUT, window);
+    init_channel(&outlet->err, FRAME_STDERR, window);
+    TAILQ_INIT(&outlet->streams);
+    return outlet;
 }
 
 static void emit(void *owner, struct bytes bytes)
@@ -72,7 +72,7 @@ static void emit(void *owner, struct bytes bytes)
     struct stream *stream = owner;
 
     stream->channel->credit -= (int64_t)bytes.size;
-    uplink_send_output(stream->output->uplink, stream->channel->kind, stream->job, stream->rank,
+    uplink_send_output(stream->outlet->uplink, stream->channel->kind, stream->job, stream->rank,
                        bytes);
 }
 
@@ -81,24 +81,24 @@ static void close_stream(struct stream *stream)
     lines_flush(&stream->lines);
     if (stream->waiting)
         TAILQ_REMOVE(&stream->channel->waiting, stream, turn);
-    TAILQ_REMOVE(&stream->output->streams, stream, link);
-    stream->output->enlarged -= stream->enlarged;
+    TAILQ_REMOVE(&stream->outlet->streams, stream, link);
+    stream->outlet->enlarged -= stream->enlarged;
     watch_close(stream->event);
     free(stream);
 }
 
-void outlet_free(struct outlet *output)
+void outlet_free(struct outlet *outlet)
 {
-    for (struct stream *stream = TAILQ_FIRST(&output->streams), *next; stream; stream = next) {
+    for (struct stream *stream = TAILQ_FIRST(&outlet->streams), *next; stream; stream = next) {
         next = TAILQ_NEXT(stream, link);
         close_stream(stream);
     }
-    free(output);
+    free(outlet);
 }
 
 static void wait_for_credit(struct stream *stream)
 {
-    stream->output->held_back = true;
+    stream->outlet->held_back = true;
     stream->waiting = true;
     event_del(stream->event);
     TAILQ_INSERT_TAIL(&stream->channel->waiting, stream, turn);
@@ -114,29 +114,29 @@ static void listen_for_more(struct stream *stream)
 
 static void enlarge(struct stream *stream)
 {
-    if (stream->enlarged || stream->output->enlarged == MOST_ENLARGED)
+    if (stream->enlarged || stream->outlet->enlarged == MOST_ENLARGED)
         return;
     fcntl(event_get_fd(stream->event), F_SETPIPE_SZ, READ_BYTES);
     stream->enlarged = true;
-    stream->output->enlarged++;
+    stream->outlet->enlarged++;
 }
 
 /* Reads once, which empties the pipe unless its rank has enlarged it. `silent` says that nothing
  * has come for a moment. Returns whether the stream is still open, and has read something. */
 static bool pump(struct stream *stream, bool silent)
 {
-    struct outlet *output = stream->output;
+    struct outlet *outlet = stream->outlet;
 
     if (stream->channel->credit <= 0) {
         wait_for_credit(stream);
         return false;
     }
     size_t wanted = stream->allowance < READ_BYTES ? stream->allowance : READ_BYTES;
-    ssize_t size = read(event_get_fd(stream->event), output->buffer, wanted);
+    ssize_t size = read(event_get_fd(stream->event), outlet->buffer, wanted);
     if (size > 0) {
         stream->allowance -= (size_t)size;
-        output->read_since_mark += (size_t)size;
-        lines_feed(&stream->lines, (struct bytes){output->buffer, (size_t)size});
+        outlet->read_since_mark += (size_t)size;
+        lines_feed(&stream->lines, (struct bytes){outlet->buffer, (size_t)size});
     }
     if (size == 0 || stream->allowance == 0 || (size < 0 && errno != EAGAIN)) {
         close_stream(stream);
@@ -156,32 +156,32 @@ static void on_ready(int fd, short what, void *owner)
     pump(owner, what & EV_TIMEOUT);
 }
 
-static void add_stream(struct outlet *output, struct channel *channel, int job, int rank, int fd)
+static void add_stream(struct outlet *outlet, struct channel *channel, int job, int rank, int fd)
 {
     struct stream *stream = xmalloc(sizeof *stream);
 
     fcntl(fd, F_SETFL, O_NONBLOCK);
     *stream = (struct stream){
-        .output = output,
+        .outlet = outlet,
         .channel = channel,
         .job = job,
         .rank = rank,
-        .event = watch_readable(output->base, fd, on_ready, stream),
+        .event = watch_readable(outlet->base, fd, on_ready, stream),
         .lines = {.emit = emit, .owner = stream},
         .allowance = SIZE_MAX,
     };
-    TAILQ_INSERT_TAIL(&output->streams, stream, link);
+    TAILQ_INSERT_TAIL(&outlet->streams, stream, link);
 }
 
-void outlet_add(struct outlet *output, int job, int rank, int out, int err)
+void outlet_add(struct outlet *outlet, int job, int rank, int out, int err)
 {
-    add_stream(output, &output->out, job, rank, out);
-    add_stream(output, &output->err, job, rank, err);
+    add_stream(outlet, &outlet->out, job, rank, out);
+    add_stream(outlet, &outlet->err, job, rank, err);
 }
 
-void outlet_credit(struct outlet *output, enum frame_kind kind, int bytes)
+void outlet_credit(struct outlet *outlet, enum frame_kind kind, int bytes)
 {
-    struct channel *channel = kind == FRAME_STDOUT ? &output->out : &output->err;
+    struct channel *channel = kind == FRAME_STDOUT ? &outlet->out : &outlet->err;
 
     channel->credit += bytes;
     for (struct stream *stream = TAILQ_FIRST(&channel->waiting), *next;
@@ -193,9 +193,9 @@ void outlet_credit(struct outlet *output, enum frame_kind kind, int bytes)
     }
 }
 
-void outlet_drain(struct outlet *output, int job, int rank)
+void outlet_drain(struct outlet *outlet, int job, int rank)
 {
-    for (struct stream *stream = TAILQ_FIRST(&output->streams), *next; stream; stream = next) {
+    for (struct stream *stream = TAILQ_FIRST(&outlet->streams), *next; stream; stream = next) {
         next = TAILQ_NEXT(stream, link);
         /* The second read finds the end, and so lets out a last line that lacks its own. */
         if (stream->job == job && stream->rank == rank && !stream->waiting && pump(stream, false))
@@ -203,9 +203,9 @@ void outlet_drain(struct outlet *output, int job, int rank)
     }
 }
 
-void outlet_seal(struct outlet *output)
+void outlet_seal(struct outlet *outlet)
 {
-    for (struct stream *stream = TAILQ_FIRST(&output->streams), *next; stream; stream = next) {
+    for (struct stream *stream = TAILQ_FIRST(&outlet->streams), *next; stream; stream = next) {
         int unread = 0;
 
         next = TAILQ_NEXT(stream, link);
@@ -218,22 +218,22 @@ void outlet_seal(struct outlet *output)
     }
 }
 
-bool outlet_is_over(const struct outlet *output)
+bool outlet_is_over(const struct outlet *outlet)
 {
-    return TAILQ_EMPTY(&output->streams);
+    return TAILQ_EMPTY(&outlet->streams);
 }
 
-void outlet_mark(struct outlet *output)
+void outlet_mark(struct outlet *outlet)
 {
-    output->read_since_mark = 0;
-    output->held_back = false;
+    outlet->read_since_mark = 0;
+    outlet->held_back = false;
 }
 
-bool outlet_was_held_back(struct outlet *output, size_t most)
+bool outlet_was_held_back(struct outlet *outlet, size_t most)
 {
-    bool waiting = !TAILQ_EMPTY(&output->out.waiting) || !TAILQ_EMPTY(&output->err.waiting);
-    bool held_back = output->held_back || waiting;
+    bool waiting = !TAILQ_EMPTY(&outlet->out.waiting) || !TAILQ_EMPTY(&outlet->err.waiting);
+    bool held_back = outlet->held_back || waiting;
 
-    output->held_back = waiting;
-    return held_back && output->read_since_mark <= most;
+    outlet->held_back = waiting;
+    return held_back && outlet->read_since_mark <= most;
 }
