@@ -64,8 +64,11 @@ char *shell_quote(const char *text)
     FILE *out = text_open(&quoted);
 
     fputc('\'', out);
-    for (; *text; text++)
-        fprintf(out, strchr("'\\!", *text) ? "'\\%c'" : "%c", *text);
+    while (*text) {
+        text += fwrite(text, 1, strcspn(text, "'\\!"), out);
+        if (*text)
+            fprintf(out, "'\\%c'", *text++);
+    }
     fputc('\'', out);
     return text_close(&quoted);
 }

@@ -21,7 +21,7 @@ struct connection {
     bool abandoned;   /* from now on every call of libssh2 fails */
 };
 
-/* Before any thread uses a connection. */
+/* Before the first key is loaded or connection made. */
 void connection_prepare_library(void);
 
 void connection_init(struct connection *connection, int stream);

@@ -12,6 +12,10 @@
 #define ARMOUR "-----BEGIN OPENSSH PRIVATE KEY-----"
 #define MAGIC "openssh-key-v1"
 
+enum {
+    SEED_BYTES = 32
+};
+
 static void forget(char *secret, size_t size)
 {
     if (secret)
@@ -47,8 +51,33 @@ static char *remove_armour(const char *text, size_t *size)
     return bytes;
 }
 
+static void skip_number(struct bytes *rest)
+{
+    size_t size = rest->size < sizeof(uint32_t) ? rest->size : sizeof(uint32_t);
+
+    *rest = (struct bytes){rest->start + size, rest->size - size};
+}
+
+/* The private part: two check numbers, the type, the public key, and the seed followed by it. */
+static EVP_PKEY *read_ed25519(struct bytes rest)
+{
+    if (rest.start == NULL)
+        return NULL;
+    skip_number(&rest);
+    skip_number(&rest);
+    bool is_ed25519 = ssh_string_is(ssh_take_string(&rest), "ssh-ed25519");
+
+    ssh_take_string(&rest);
+    struct bytes secret = ssh_take_string(&rest);
+
+    if (!is_ed25519 || secret.size != 2 * (size_t)SEED_BYTES)
+        return NULL;
+    return EVP_PKEY_new_raw_private_key(EVP_PKEY_ED25519, NULL, (const void *)secret.start,
+                                        SEED_BYTES);
+}
+
 /* In OpenSSH's own format, the cipher and the public key come first, in the clear. */
-static void read_header(struct identity *identity, const char *text)
+static void read_openssh_key(struct identity *identity, const char *text)
 {
     size_t size = 0;
     char *bytes = starts_with(text, ARMOUR) ? remove_armour(text, &size) : NULL;
@@ -59,10 +88,10 @@ static void read_header(struct identity *identity, const char *text)
         identity->has_passphrase = !ssh_string_is(ssh_take_string(&rest), "none");
         ssh_take_string(&rest); /* the key derivation */
         ssh_take_string(&rest); /* its options */
-        if (rest.size > sizeof(uint32_t)) {
-            rest = (struct bytes){rest.start + sizeof(uint32_t), rest.size - sizeof(uint32_t)};
-            identity->public_key = public_key_text(ssh_take_string(&rest));
-        }
+        skip_number(&rest);     /* of keys, which is one */
+        identity->public_key = public_key_text(ssh_take_string(&rest));
+        if (!identity->has_passphrase)
+            identity->ed25519 = read_ed25519(ssh_take_string(&rest));
     }
     forget(bytes, size);
 }
@@ -94,7 +123,7 @@ struct identity identity_load(const char *name, const char *path)
     };
 
     if (text) {
-        read_header(&identity, text);
+        read_openssh_key(&identity, text);
         identity.has_passphrase |= strstr(text, "ENCRYPTED") != NULL;
         identity.is_exposed = text[0] == '-' && status.st_uid == getuid() && status.st_mode & 077;
     }
@@ -117,6 +146,8 @@ struct identity identity_copy(const struct identity *identity)
     copy.name = xstrdup(identity->name);
     copy.public_key = xstrdup(identity->public_key);
     copy.private_key = xstrdup(identity->private_key);
+    if (copy.ed25519)
+        EVP_PKEY_up_ref(copy.ed25519);
     return copy;
 }
 
@@ -125,5 +156,6 @@ void identity_clear(struct identity *identity)
     free(identity->name);
     free(identity->public_key);
     forget_text(identity->private_key);
+    EVP_PKEY_free(identity->ed25519);
     *identity = (struct identity){0};
 }

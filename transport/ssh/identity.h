@@ -2,12 +2,15 @@
 #ifndef MUSTER_TRANSPORT_SSH_IDENTITY_H
 #define MUSTER_TRANSPORT_SSH_IDENTITY_H
 
+#include <openssl/evp.h>
+
 #include "transport/frame.h"
 
 struct identity {
     char *name;        /* the path as the configuration gives it */
     char *public_key;  /* "TYPE BASE64"; NULL if not known */
     char *private_key; /* the file's text; NULL unless libssh2 can sign with it as it is */
+    EVP_PKEY *ed25519; /* the same, ready to sign: libssh2 would parse the text at every login */
     bool exists, has_passphrase, has_certificate;
     bool is_exposed; /* others can read it, so ssh ignores it */
 };

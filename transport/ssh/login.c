@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "transport/ssh/advice.h"
+#include "transport/ssh/files.h"
 #include "util/alloc.h"
 
 static int unable(struct connection *connection, const char *what, struct ending *ending)
@@ -132,6 +133,39 @@ static bool use_agent(const struct ssh_access *access, struct connection *connec
     return accepted;
 }
 
+static int sign_ed25519(LIBSSH2_SESSION *session, unsigned char **signature, size_t *size,
+                        const unsigned char *data, size_t data_size, void **key)
+{
+    EVP_MD_CTX *context = must_have(EVP_MD_CTX_new());
+
+    (void)session;
+    *size = (size_t)EVP_PKEY_size(*key);
+    unsigned char *bytes = xmalloc(*size);
+    bool done = EVP_DigestSignInit(context, NULL, NULL, NULL, *key) == 1 &&
+                EVP_DigestSign(context, bytes, size, data, data_size) == 1;
+
+    EVP_MD_CTX_free(context);
+    if (done)
+        *signature = bytes;
+    else
+        free(bytes);
+    return done ? 0 : -1;
+}
+
+static int offer_file(LIBSSH2_SESSION *session, const char *user, const struct identity *key)
+{
+    if (key->ed25519 == NULL)
+        return libssh2_userauth_publickey_frommemory(session, user, strlen(user), key->public_key,
+                                                     strlen(key->public_key), key->private_key,
+                                                     strlen(key->private_key), "");
+    size_t size = 0;
+    void *blob = base64_decode(strrchr(key->public_key, ' ') + 1, &size), *signer = key->ed25519;
+    int result = libssh2_userauth_publickey(session, user, blob, size, sign_ed25519, &signer);
+
+    free(blob);
+    return result;
+}
+
 static bool use_files(const struct ssh_access *access, struct connection *connection,
                       const struct strv *offered)
 {
@@ -144,9 +178,7 @@ static bool use_files(const struct ssh_access *access, struct connection *connec
             strv_has(offered, key->public_key))
             continue;
         do
-            result = libssh2_userauth_publickey_frommemory(
-                connection->session, access->user, strlen(access->user), key->public_key,
-                strlen(key->public_key), key->private_key, strlen(key->private_key), "");
+            result = offer_file(connection->session, access->user, key);
         while (connection_again(connection, result));
     }
     return result == 0;

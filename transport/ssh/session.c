@@ -69,7 +69,6 @@ struct session *session_start(struct event_base *base, const struct session_requ
         .stream = ends[1],
     };
 
-    connection_prepare_library();
     *session =
         (struct session){worker_new(base, &calls, session), xmemdup(&visit, sizeof visit), false};
     worker_submit(session->worker, session->visit);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "transport/ssh/config.h"
+#include "transport/ssh/connection.h"
 #include "transport/ssh/files.h"
 #include "transport/ssh/pattern.h"
 #include "transport/ssh/profile.h"
@@ -87,6 +88,7 @@ struct ssh_setup *setup_create(const struct strv *options)
     struct ssh_setup *setup = xcalloc(1, sizeof *setup);
     const struct passwd *account = getpwuid(getuid());
 
+    connection_prepare_library();
     setup->user = xstrdup(account ? account->pw_name : "");
     setup->home = xstrdup(account ? account->pw_dir : "");
     setup->config = ssh_config_create();
