@@ -16,13 +16,13 @@
 struct pool_host {
     const char *name;
     const struct strv *aliases; /* other names that requests may use for it; may be NULL */
-    struct host_slots slots;
     const struct topology *topology;
+    const int *load; /* of each hardware thread, kept with map_charge(); NULL when all are idle */
+    struct host_slots slots;
     int slots_in_use; /* by living ranks */
-    const int *load;  /* of each hardware thread, kept with map_charge(); NULL when all are idle */
-    bool is_launcher; /* NOLOCAL passes over it */
     int daemon;       /* these two are only displayed */
     bool daemon_is_new;
+    bool is_launcher; /* NOLOCAL passes over it */
 };
 
 /* Hardware threads of one host. Ranks with the same set on the same topology share one of these. */

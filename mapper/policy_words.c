@@ -115,7 +115,8 @@ static int parse_mapping(struct mapping *mapping, char *word, char **rest, struc
 }
 
 /* The setting that a qualifier switches, and which way. */
-static struct setting *find_switch(struct map_policy *policy, const char *word, int *value)
+static bool find_switch(struct map_policy *policy, const char *word, struct setting **setting,
+                        int *value)
 {
     const struct {
         const char *on, *off;
@@ -128,21 +129,22 @@ static struct setting *find_switch(struct map_policy *policy, const char *word, 
     };
 
     for (int i = 0; i < COUNT_OF(switches); i++) {
+        *setting = switches[i].setting;
         *value = is_word(word, switches[i].on);
         if (*value || is_word(word, switches[i].off))
-            return switches[i].setting;
+            return true;
     }
-    return NULL;
+    return false;
 }
 
 static int parse_qualifier(struct map_policy *policy, char *word, const char *origin,
                            struct error *err)
 {
     int value;
-    struct setting *setting = find_switch(policy, word, &value);
+    struct setting *setting;
     const char *count = value_of(word, "pe");
 
-    if (setting)
+    if (find_switch(policy, word, &setting, &value))
         return set(setting, value, origin, err);
     if (count)
         return read_count(count, LIMIT_CPUS, &value, err) < 0
