@@ -40,7 +40,7 @@ from types import SimpleNamespace
 
 ROOT = Path(__file__).resolve().parents[2]
 MUSTER = Path(os.environ.get("MUSTER", ROOT / "build/muster")).resolve()
-DEADLINE = 90  # seconds; it catches hangs, and says nothing of speed
+DEADLINE = int(os.environ.get("DEADLINE", 90))  # seconds; it catches hangs, and is no test of speed
 FAILURE = "any status but 0"
 STANDING_NAME = "e2e"
 
