@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from harness import MUSTER, ROOT, Host, Run, checked, libc
+from harness import MUSTER, ROOT, Host, Run, Task, checked, libc
 
 HOST_COUNT = 5
 GUEST_ID = 4242
@@ -110,14 +110,13 @@ class ClusterHost(Host):
         with contextlib.suppress(FileNotFoundError):
             return int((self._testbed.dir / f"{self.name}.pid").read_text())
 
-    def _tasks(self, everything):
-        init = self._init()
-        spaces = [task.pid_space for task in everything if task.pid == init]
-        return [
-            task
-            for task in everything
-            if task.pid_space in spaces and task.pid != init and "[listener]" not in task.args[0]
-        ]
+    def _tasks(self):
+        init = self._init() and Task.read(self._init())
+        if not init:
+            return []
+        roots = [init.pid, os.getpid()] if self.runs else [init.pid]
+        found = [task for root in roots for task in Task.descendants(root, init.pid_space)]
+        return [task for task in found if "[listener]" not in task.args[0]]
 
     def _launch(self, args, cwd, uid=None, preexec_fn=None, **options):
         """Enters the host without nsenter in between, so that signals reach the command itself."""

@@ -99,9 +99,15 @@ class Task:
         return None if state in "ZX" else task
 
     @classmethod
-    def all(cls):
-        found = (cls.read(int(entry)) for entry in os.listdir("/proc") if entry.isdigit())
-        return [task for task in found if task]
+    def descendants(cls, pid, pid_space):
+        """Those in one pid namespace that descend from `pid` without leaving it."""
+        found = []
+        with contextlib.suppress(OSError):
+            for thread in os.listdir(f"/proc/{pid}/task"):
+                with open(f"/proc/{pid}/task/{thread}/children") as children:
+                    found += [cls.read(int(child)) for child in children.read().split()]
+        found = [task for task in found if task and task.pid_space == pid_space]
+        return found + [more for task in found for more in cls.descendants(task.pid, pid_space)]
 
     def kill(self, number=signal.SIGKILL):
         with contextlib.suppress(ProcessLookupError):
@@ -278,7 +284,7 @@ class Host:
 
     def tasks(self, name=None):
         """What the test has running here, or those of them with the given process name."""
-        return [task for task in self._tasks(Task.all()) if name in (None, task.name)]
+        return [task for task in self._tasks() if name in (None, task.name)]
 
     def finish(self):
         """Ends what the test started here and did not wait for."""
@@ -298,7 +304,7 @@ class Host:
     def _launch(self, args, **options):
         return Run(args, **options)
 
-    def _tasks(self, everything):
+    def _tasks(self):
         raise NotImplementedError
 
     def files(self):
@@ -324,13 +330,8 @@ class LocalHost(Host):
     def files(self):
         return [*self.tmp.iterdir(), *(set(self._shared_memory()) - self._there_before)]
 
-    def _tasks(self, everything):
-        # pytest is a subreaper, so even an orphan stays among its descendants. Passed over are
-        # the cluster's hosts, each a child of unshare in a pid namespace of its own.
-        here = os.readlink("/proc/self/ns/pid")
-        everything = [t for t in everything if t.pid_space == here and t.name != "unshare"]
-        found, parents = [], {os.getpid()}
-        while children := [task for task in everything if task.parent in parents]:
-            found += children
-            parents = {task.pid for task in children}
-        return found
+    def _tasks(self):
+        # pytest is a subreaper, so even an orphan stays among its descendants. So does the unshare
+        # that started each of the cluster's hosts.
+        found = Task.descendants(os.getpid(), os.readlink("/proc/self/ns/pid"))
+        return [task for task in found if task.name != "unshare"]
