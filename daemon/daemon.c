@@ -367,6 +367,7 @@ int daemon_main(void)
     struct error err;
 
     signals_take_over();
+    prctl(PR_SET_NAME, "muster"); /* not "exe", nor the name of a cached copy */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     if (node_open(&daemon.node, &err) == 0 && open_channel(&daemon, &err) == 0) {
         serve(&daemon);

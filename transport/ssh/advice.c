@@ -62,7 +62,8 @@ static const char *line_start(const char *said, const char *within)
 static void read_changed_key(const struct ssh_access *access, const char *said,
                              struct ending *ending)
 {
-    char *place = text_after(said, " key in ", "\n");
+    const char *offence = strstr(said, "Offending ");
+    char *place = text_after(offence ? offence : "", " key in ", "\n");
     char *name = text_after(said, "ost key for ", " \n");
     char *colon = strrchr(place, ':');
     int line = 0;

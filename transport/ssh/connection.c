@@ -27,6 +27,18 @@ void connection_prepare_library(void)
     pthread_once(&once, prepare_library);
 }
 
+/* libssh2 talks to the user's agent through the session's callbacks too, and expects to block. */
+static ssize_t receive_from_agent(const struct connection *connection, int agent, void *buffer,
+                                  size_t size)
+{
+    struct pollfd watched[] = {{.fd = agent, .events = POLLIN}, {.fd = connection->stream}};
+
+    poll(watched, 2, -1);
+    ssize_t got = watched[1].revents ? 0 : recv(agent, buffer, size, 0);
+
+    return got > 0 ? got : -ECONNABORTED;
+}
+
 /* The socket's end is held back from libssh2, which would drop the data that it has queued. */
 static ssize_t receive(int socket, void *buffer, size_t size, int flags, void **abstract)
 {
@@ -34,6 +46,8 @@ static ssize_t receive(int socket, void *buffer, size_t size, int flags, void **
 
     if (connection->abandoned)
         return -ECONNABORTED;
+    if (socket != connection->socket)
+        return receive_from_agent(connection, socket, buffer, size);
     if (connection->ended || connection->allowance == 0)
         return -EAGAIN;
     ssize_t got = recv(socket, buffer, size, flags);
@@ -57,6 +71,10 @@ static ssize_t transmit(int socket, const void *buffer, size_t size, int flags, 
 
     if (connection->abandoned)
         return -ECONNABORTED;
+    if (socket != connection->socket) {
+        sent = send(socket, buffer, size, flags);
+        return sent > 0 ? sent : -ECONNABORTED;
+    }
     if (evbuffer_get_length(connection->unsent) == 0)
         sent = send(socket, buffer, size, flags);
     if (sent < 0)
