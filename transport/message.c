@@ -122,6 +122,7 @@ static const struct field plan_fields[] = {
     FIELD(plan_message, host, FIELD_TEXT, 0),
     LIST(plan_message, procs, proc_count, plan_proc, FIELD_FILLED),
     FIELD(plan_message, yield, FIELD_BOOL, FIELD_ALWAYS),
+    FIELD(plan_message, must_bind, FIELD_BOOL, 0),
     {0},
 };
 

@@ -155,7 +155,8 @@ struct plan_message {
     const char *host;
     struct plan_proc *procs; /* by rank */
     int proc_count;
-    bool yield; /* the host is oversubscribed */
+    bool yield;     /* the host is oversubscribed */
+    bool must_bind; /* otherwise a rank that cannot be bound runs unbound */
 };
 
 struct signal_message {

@@ -8,6 +8,7 @@
 #include "util/alloc.h"
 #include "util/cgroup.h"
 #include "util/limits.h"
+#include "util/strv.h"
 #include "util/topology.h"
 
 #ifdef MUSTER_STATIC
@@ -197,8 +198,15 @@ struct topology *topology_from_synthetic(const char *description, struct error *
 struct topology *topology_from_xml(const char *xml, struct error *err)
 {
     hwloc_topology_t machine = start_hwloc();
-    int status = hwloc_topology_set_xmlbuffer(machine, xml, (int)strlen(xml) + 1);
+    struct strv pieces = {0};
 
+    /* hwloc's own parser knows neither a byte order mark before the first tag nor CRLF. */
+    strv_split(&pieces, strchrnul(xml, '<'), "\r");
+    char *plain = strv_join(&pieces, "");
+    int status = hwloc_topology_set_xmlbuffer(machine, plain, (int)strlen(plain) + 1);
     error_set(err, "hwloc cannot read this XML; make it with: lstopo --of xml");
-    return load_described(machine, status == 0, err);
+    struct topology *topology = load_described(machine, status == 0, err);
+    strv_clear(&pieces);
+    free(plain);
+    return topology;
 }

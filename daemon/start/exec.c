@@ -35,7 +35,8 @@ static enum exec_step become(const struct command *command, pid_t keeper)
         _exit(STATUS_FAILED);
     if (chdir(command->directory) < 0)
         return STEP_DIRECTORY;
-    if (command->cpus && sched_setaffinity(0, command->cpus_size, command->cpus) < 0)
+    if (command->cpus && sched_setaffinity(0, command->cpus_size, command->cpus) < 0 &&
+        command->must_bind)
         return STEP_BIND;
     arrange_descriptors(command);
     setrlimit(RLIMIT_NOFILE, &command->descriptors);

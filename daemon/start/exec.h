@@ -4,6 +4,7 @@
 #define MUSTER_DAEMON_START_EXEC_H
 
 #include <sched.h>
+#include <stdbool.h>
 #include <sys/resource.h>
 #include <sys/types.h>
 
@@ -19,6 +20,7 @@ struct command {
     int pmi;               /* becomes RANK_PMI_FD, unless it is negative */
     const cpu_set_t *cpus; /* NULL to leave it unbound */
     size_t cpus_size;
+    bool must_bind; /* a failure to bind is one to start */
     struct rlimit descriptors;
 };
 

@@ -154,6 +154,7 @@ static pid_t exec_rank(const struct rank *rank, const struct program *program,
         .pmi = ends->pmi[1],
         .cpus = cpus,
         .cpus_size = cpus_size,
+        .must_bind = rank->job->plan->must_bind,
         .descriptors = keeper->node->descriptors,
     };
     pid_t pid = exec_start(&command, failure);

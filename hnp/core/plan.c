@@ -99,7 +99,8 @@ static char *encode_plan(const struct job *job, const struct map_host *host, str
     struct plan_proc *procs = xcalloc((size_t)host->rank_count, sizeof *procs);
     struct message message = {
         .type = MSG_PLAN,
-        .plan = {PLAN_VERSION, job->number, host->name, procs, host->rank_count, host->yield},
+        .plan = {PLAN_VERSION, job->number, host->name, procs, host->rank_count, host->yield,
+                 job->map->binding_required},
     };
 
     for (int i = 0; i < host->rank_count; i++) {

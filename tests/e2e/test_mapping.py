@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from harness import FAILURE
 from jobs import cpu_set, shell
 
 pytestmark = pytest.mark.direct
@@ -186,7 +187,16 @@ def test_a_topology_from_xml(local):
         f'<?xml version="1.0"?>\n<topology version="2.0">\n<object type="Machine" {sets}>'
         f'<object type="NUMANode" os_index="0" {sets}/>{threads}</object></topology>\n'
     )
-    assert spelled(dry_run(local, "t.xml", "-H", "a:2", "true", files={"t.xml": xml})) == "a:2 a:5"
+    for text in xml, "\ufeff" + xml.replace("\n", "\r\n"):
+        run = dry_run(local, "t.xml", "-H", "a:2", "true", files={"t.xml": text})
+        assert spelled(run) == "a:2 a:5"
+
+
+def test_only_a_binding_that_was_asked_for_has_to_succeed(local):
+    absent = {"env": {"HWLOC_SYNTHETIC": "core:1 pu:1(indexes=60000)"}}
+    for options in [], ["--bind-to", "core:if-supported"]:
+        assert local.muster(*options, "echo", "ran", **absent).lines == ["ran"]
+    local.muster("--bind-to", "core", "true", status=FAILURE, **absent).said("bind", "60000")
 
 
 POLICIES = [
