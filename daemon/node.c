@@ -8,26 +8,20 @@
 #include <unistd.h>
 
 #include "util/alloc.h"
+#include "util/open_files.h"
 #include "util/table.h"
 
 enum {
     INLINE_TOPOLOGY_BYTES = 1024
 };
 
-/* Returns the limit as it was. */
-static struct rlimit raise_limit(int resource)
-{
-    struct rlimit found;
-
-    getrlimit(resource, &found);
-    setrlimit(resource, &(struct rlimit){found.rlim_max, found.rlim_max});
-    return found;
-}
-
 int node_open(struct node *node, struct error *err)
 {
-    node->descriptors = raise_limit(RLIMIT_NOFILE);
-    raise_limit(RLIMIT_NPROC);
+    struct rlimit processes;
+
+    node->descriptors = open_files_raise();
+    getrlimit(RLIMIT_NPROC, &processes);
+    setrlimit(RLIMIT_NPROC, &(struct rlimit){processes.rlim_max, processes.rlim_max});
     node->topology = topology_discover(err);
     return node->topology ? 0 : -1;
 }

@@ -6,7 +6,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -16,6 +15,7 @@
 #include "hnp/survey.h"
 #include "util/alloc.h"
 #include "util/build_id.h"
+#include "util/open_files.h"
 #include "util/status.h"
 
 static int refuse(const struct error *err)
@@ -28,8 +28,6 @@ static int refuse(const struct error *err)
  * writes. */
 static void prepare_process(void)
 {
-    struct rlimit files;
-
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY) < 0)
             _exit(STATUS_HOST_LOST);
@@ -38,10 +36,7 @@ static void prepare_process(void)
     mallopt(M_TRIM_THRESHOLD, 8 << 20);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &files);
-    }
+    open_files_raise();
 }
 
 static struct event_base *open_loop(void)

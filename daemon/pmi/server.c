@@ -14,8 +14,7 @@
 
 enum {
     BACKLOG_BYTES = 2 * LIMIT_PMI_LINE, /* of requests or of replies, before we stop reading */
-    PUTS_A_MESSAGE = 1 << 20,           /* bytes */
-    PUTS_A_BARRIER = 32 << 20,          /* bytes, from one node */
+    PUTS_A_BARRIER = 16 << 20,          /* bytes from one node: they must fit in a frame */
     LAST_READS = 64                     /* after a rank's exit; its child may talk for ever */
 };
 
@@ -203,8 +202,6 @@ static bool put(struct pmi_server *server, const struct pmi_request *request)
     pmi_store_put(&server->store, request->key, request->value);
     evbuffer_add(server->puts, request->key, key_size + 1);
     evbuffer_add(server->puts, request->value, value_size + 1);
-    if (evbuffer_get_length(server->puts) > PUTS_A_MESSAGE)
-        send_barrier(server);
     return true;
 }
 

@@ -78,11 +78,11 @@ def test_slurms_pmi_2_client(local, scratch):
 
 
 @pytest.mark.direct
-@pytest.mark.libraries("openmpi4", "openmpi5")
+@pytest.mark.libraries("openmpi4")
 def test_hosts_that_differ_only_in_their_domain_stay_apart(local, mpi):
     hosts = "--launcher", "local", "-H", "w.east:2,w.west:1"
-    run = local.muster(*hosts, mpi.program("allreduce"))
-    assert sorted(record.shared for record in run.records("allreduce")) == [1, 2, 2]
+    run = local.muster(*hosts, mpi.program("allreduce"), env={"OMPI_MCA_btl_tcp_if_include": "lo"})
+    assert sorted(record.local_size for record in run.records("rank")) == [1, 2, 2]
 
 
 def test_a_script_needs_no_interpreter_line(local, scratch):

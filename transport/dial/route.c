@@ -6,6 +6,7 @@
 
 #include "util/alloc.h"
 #include "util/environment.h"
+#include "util/open_files.h"
 
 const char *route_name(enum route route)
 {
@@ -73,6 +74,7 @@ struct command command_for_daemon(void)
     for (char **entry = environ; *entry; entry++)
         if (is_for_daemon(*entry))
             strv_add(&command.env, *entry);
+    open_files_pass_on(&command.env);
     return command;
 }
 
