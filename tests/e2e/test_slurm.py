@@ -40,12 +40,15 @@ def slurm(cluster, env, scratch):
         pytest.skip("Slurm is not installed")
     env["SLURM_CONF"] = scratch / "slurm.conf"
     env["SLURM_CONF"].write_text(CONFIGURATION)
+    # No plugin here uses cgroups, but slurmd looks for them unless it is told a version.
+    (scratch / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
     key = scratch / "munge.key"
     key.write_bytes(os.urandom(128))
     key.chmod(0o600)
     hosts = cluster.hosts[:4]
     for host in hosts:
         host.change(
+            "mkdir /run/slurm-spool\n"
             f"munged --force --key-file={key} --socket=/run/munge.socket --log-file=/run/munge.log"
             " --pid-file=/run/munge.pid --seed-file=/run/munge.seed >/dev/null 2>&1\n"
             f"{'slurmctld' if host is cluster.head else 'slurmd'} >/dev/null 2>&1"

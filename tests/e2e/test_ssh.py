@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import signal
+import time
 
 import pytest
 
@@ -344,6 +345,19 @@ def test_dropped_connections_are_tried_again(ssh, kind, line):
         )
     ssh.reach(kind, hosts=hosts, on=["n2" if line else "n1"] * 8)
     assert "MaxStartups" in ssh.cluster["n1"].log()
+
+
+def test_a_long_stop_while_connecting_is_no_timeout(ssh):
+    agent = ssh.script("agent", 'touch called; read -r _ <go; exec /bin/sh -c "$2"')
+    os.mkfifo(ssh.scratch / "go")
+    words = "--launch-agent", agent, "--daemon-path", MUSTER, "--connect-timeout", 4
+    run = ssh.cluster.start_muster(*words, "-H", "n1", "true")
+    wait_until((ssh.scratch / "called").exists, "the agent")
+    run.signal(signal.SIGSTOP)
+    time.sleep(7)
+    run.signal(signal.SIGCONT)
+    (ssh.scratch / "go").write_text("\n")
+    run.wait()
 
 
 def test_a_node_need_not_resolve_the_head(ssh):

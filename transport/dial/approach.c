@@ -12,6 +12,7 @@ enum {
     QUERY_LANES = 8,
     LONGEST_QUERY = 1 << 20,
     LOGINS_PER_SSHD = 8, /* by default it starts to drop connections at ten */
+    MOST_CLIENTS = 64, /* a login can take ssh 0.3 s of CPU; thousands at once would all time out */
 };
 
 static void end_query(struct dial *dial)
@@ -24,12 +25,23 @@ static void end_query(struct dial *dial)
     carrier_release(&dial->carrier, FAREWELL_TERMINATE_ALL);
 }
 
+void approach_logged_in(struct dial *dial)
+{
+    gate_leave(&dial->dialer->gate, &dial->turn);
+    gate_leave(&dial->dialer->gate, &dial->client);
+}
+
 void approach_clear(struct dial *dial)
 {
     end_query(dial);
     lookup_free(dial->lookup);
     dial->lookup = NULL;
-    gate_leave(&dial->dialer->gate, &dial->turn);
+    approach_logged_in(dial);
+}
+
+static void await_client(struct dial *dial)
+{
+    dial_queue(dial, &dial->client, "clients", MOST_CLIENTS, attempt_start);
 }
 
 static void await_turn(struct dial *dial)
@@ -50,7 +62,8 @@ static void await_turn(struct dial *dial)
         lane = address_text(&dial->addresses.items[0]);
     else
         lane = xasprintf("%s %d", access->hostname, access->port);
-    dial_queue(dial, &dial->turn, lane, LOGINS_PER_SSHD, attempt_start);
+    dial_queue(dial, &dial->turn, lane, LOGINS_PER_SSHD,
+               dial->route == ROUTE_SSH ? await_client : attempt_start);
     free(lane);
 }
 

@@ -149,7 +149,7 @@ static void on_progress(void *owner)
     struct dial *dial = owner;
     bool tests_stdin = greeting_heard(dial->greeting)->cue == CUE_SPEAK;
 
-    gate_leave(&dial->dialer->gate, &dial->turn); /* sshd counts only those not yet logged in */
+    approach_logged_in(dial);
     dial_allow(dial, tests_stdin ? ECHO_SECONDS : dial->dialer->settings->connect_timeout);
 }
 

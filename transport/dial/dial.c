@@ -10,6 +10,7 @@
 
 static const double PATIENCE_SECONDS = 1; /* for a carrier to end, after its stream has */
 static const double CHECK_SECONDS = 0.002;
+static const double STOPPED_SECONDS = 2; /* a timer this late means that we did not run */
 
 struct dialer *dialer_create(struct event_base *base, const struct link_settings *settings)
 {
@@ -38,6 +39,7 @@ void dial_allow(struct dial *dial, double seconds)
 
     /* Thousands of links may be opened in one turn of the loop, whose clock stands still. */
     event_base_update_cache_time(dial->dialer->base);
+    dial->due = clock_seconds() + seconds;
     if (seconds > 0)
         evtimer_add(dial->deadline, &limit);
     else
@@ -81,10 +83,15 @@ static void on_wake(evutil_socket_t fd, short what, void *argument)
     dial->next(dial);
 }
 
-static void on_deadline(evutil_socket_t fd, short what, void *dial)
+static void on_deadline(evutil_socket_t fd, short what, void *argument)
 {
+    struct dial *dial = argument;
+
     (void)fd, (void)what;
-    attempt_timed_out(dial);
+    if (clock_seconds() > dial->due + STOPPED_SECONDS)
+        dial_allow(dial, dial->dialer->settings->connect_timeout);
+    else
+        attempt_timed_out(dial);
 }
 
 /* Gives up all that only bringing the link up needs. */

@@ -37,7 +37,10 @@ struct dial {
     struct event *wake; /* runs `next` */
     dial_step *next;
     struct event *deadline;
-    struct ticket seat, turn;
+    double due;           /* when `deadline` should fire */
+    struct ticket seat;   /* under the user's limit on connecting hosts */
+    struct ticket turn;   /* at `ssh -G`, then at the sshd */
+    struct ticket client; /* among the OpenSSH clients that are logging in */
     char *failure;
 
     struct ssh_access *access;
@@ -74,6 +77,9 @@ void dial_fail(struct dial *dial, const char *why);
 /* Takes the steps that the route needs, and then an attempt. */
 void approach_start(struct dial *dial);
 void approach_clear(struct dial *dial);
+
+/* Lets others have the turns that only a login needs. */
+void approach_logged_in(struct dial *dial);
 
 void attempt_start(struct dial *dial);
 void attempt_clear(struct dial *dial);

@@ -1,5 +1,6 @@
 #include "transport/ssh/login.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -47,6 +48,10 @@ static int shake_hands(struct login *login, struct connection *connection, struc
 {
     int result = connection_connect(connection, &login->addresses, login->connect_timeout);
 
+    if (result == EMFILE) {
+        ending->outcome = OUTCOME_FAILED;
+        return fail(&ending->why, "too many open files; raise their limit (ulimit -n)");
+    }
     if (result) {
         advise_unreachable(login->access, strerror(result), ending);
         return -1;
