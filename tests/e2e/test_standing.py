@@ -117,7 +117,8 @@ def test_a_failed_or_stalled_job_disturbs_no_other(lab, scratch):
 @pytest.mark.parametrize("client_hosts", ["n2:2", "n1:1,n2:1"], ids=["apart", "sharing"])
 def test_separately_started_programs_connect(lab, mpi, client_hosts):
     line = "--bind-to", "none", mpi.program("stranger")
-    server = start_and_await(lab, "-H", "n1", *line, "serve", ranks=1)
+    server = lab.start_muster("-H", "n1", *line, "serve")
+    server.expect("^up ")
     client = lab.muster("-H", client_hosts, *line, "ask")
     met = client.records("met") + server.wait().records("met")
     assert [(record.size, record.sum) for record in met] == [(3, 3)] * 3
