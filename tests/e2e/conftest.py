@@ -8,6 +8,7 @@ import contextlib
 import os
 import re
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -25,6 +26,13 @@ CLEANUP_SECONDS = 20
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
     parser.addoption("--standing", action="store_true", help="run jobs through a standing cluster")
+
+
+def pytest_configure():
+    """Under nohup or & these are ignored, which muster would inherit and honour."""
+    for number in signal.SIGINT, signal.SIGHUP, signal.SIGTSTP:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 def pytest_generate_tests(metafunc):
