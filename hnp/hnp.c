@@ -98,8 +98,7 @@ static int act(const struct options *options, const struct invocation *invocatio
         (options->mode == MODE_HELP ? options_print_help : options_print_version)(stdout);
         return 0;
     }
-    /* A dry run on a made-up topology contacts nothing, not even a standing cluster. */
-    if (options->cluster == NULL || (options->dry_run && options->topology))
+    if (options->cluster == NULL)
         return options->mode == MODE_STATUS ? survey_status(NULL, options->json)
                                             : run_directly(options);
     residence_init(&home, options->cluster, env_get(&invocation->env, "MUSTER_RUNTIME_DIR"));

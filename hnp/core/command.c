@@ -6,7 +6,8 @@
 #include "hnp/core/outcome.h"
 #include "hnp/core/output.h"
 #include "hnp/core/post.h"
-#include "hnp/core/run.h"
+#include "hnp/core/reach.h"
+#include "hnp/core/roster.h"
 #include "hnp/report/check.h"
 #include "hnp/report/status.h"
 #include "util/status.h"
@@ -34,8 +35,6 @@ static void claim_new_members(struct run *run)
 /* A host that is a member already takes the new count. */
 static void admit_members(struct run *run)
 {
-    const struct head_io *io = &run->head->io;
-
     for (int i = 0; i < run->claims.count; i++) {
         struct node *node = claim_node(&run->claims.items[i]);
 
@@ -45,10 +44,8 @@ static void admit_members(struct run *run)
         node->slots.elastic = false;
         head_log(run->head, "%s has joined with %d slots", node->name,
                  host_slots_count(&node->slots, node->topology));
-        if (run->options->verbose)
-            run_say(run, "%s: link %s (%s), up in %.0f ms", node->name, io->kind(node->link),
-                    io->reason(node->link), node->login_seconds * 1e3);
     }
+    run_describe_links(run, &run->claims);
     run->head->ledger_version++;
     head_stir(run->head);
 }
@@ -92,20 +89,6 @@ static void remove_hosts(struct run *run)
     head_stir(run->head);
 }
 
-static void claim_for_check(struct run *run)
-{
-    struct head *head = run->head;
-    struct error err;
-
-    if (run_claim_hosts(run, &run->claims, &err) < 0)
-        run_fail(run, STATUS_REFUSED, "%s", err.text);
-    for (int i = 0; run->whole_cluster && i < head->node_count; i++)
-        if (head->nodes[i]->member)
-            claims_add(
-                &run->claims, head,
-                &(struct named_host){.name = head->nodes[i]->name, .slots = head->nodes[i]->slots});
-}
-
 static void send_probe(struct post *post)
 {
     const struct options *options = post->run->options;
@@ -132,13 +115,14 @@ static bool check(struct run *run)
 {
     struct post *post;
     struct text text;
+    struct error err;
 
-    if (!run->begun)
-        claim_for_check(run);
+    if (!run->begun && run_claim_hosts(run, &run->claims, &err) < 0)
+        run_fail(run, STATUS_REFUSED, "%s", err.text);
     if (run->killed || !run_await_hosts(run, &run->claims, run->times[AT_SUBMIT]))
         return true;
     for (int i = 0; run->times[AT_HOSTS_UP] == 0 && i < run->claims.count; i++)
-        if (run->claims.items[i].node->state == NODE_UP && run->claims.items[i].node->link)
+        if (run->claims.items[i].node->state == NODE_UP)
             send_probe(post_open(run, run->claims.items[i].node));
     run->times[AT_HOSTS_UP] = run->head->now;
     for (int at = 0; (post = post_next(run, &at));)

@@ -13,7 +13,8 @@
 #include "hnp/core/post.h"
 #include "hnp/core/preload.h"
 #include "hnp/core/rank.h"
-#include "hnp/core/run.h"
+#include "hnp/core/reach.h"
+#include "hnp/core/roster.h"
 #include "hnp/report/status.h"
 #include "util/limits.h"
 #include "util/status.h"
@@ -146,19 +147,6 @@ static bool lend_topology(struct job *job)
     return topology != NULL;
 }
 
-static void describe_links(struct job *job)
-{
-    const struct head_io *io = &job->run->head->io;
-
-    for (int i = 0; job->run->options->verbose && i < job->claims.count; i++) {
-        const struct node *node = claim_node(&job->claims.items[i]);
-
-        if (node->link && node->state == NODE_UP)
-            run_say(job->run, "%s: link %s (%s), up in %.0f ms", node->name, io->kind(node->link),
-                    io->reason(node->link), node->login_seconds * 1e3);
-    }
-}
-
 static void await_hosts(struct job *job)
 {
     const struct options *options = job->run->options;
@@ -167,7 +155,7 @@ static void await_hosts(struct job *job)
 
     if ((tolerant || down == NULL) && !run_await_hosts(job->run, &job->claims, job->since))
         return;
-    describe_links(job);
+    run_describe_links(job->run, &job->claims);
     if (down && !(tolerant && lend_topology(job))) {
         job_refuse(job, STATUS_HOST_LOST, "%s: %s", down->name,
                    down->problem ? down->problem : "it has left the cluster");

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "hnp/core/job.h"
-#include "hnp/core/node.h"
 #include "hnp/core/post.h"
+#include "hnp/core/roster.h"
 #include "util/alloc.h"
 
 /* A node as one job would find it. */

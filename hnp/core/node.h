@@ -1,22 +1,8 @@
-/* The ledger's hosts and the life of their links: greeting, heartbeats, loss and return. */
+/* The life of a host's link: greeting, heartbeats, loss and return. */
 #ifndef MUSTER_HNP_CORE_NODE_H
 #define MUSTER_HNP_CORE_NODE_H
 
 #include "hnp/core/state.h"
-
-/* By any name that it is known under; NULL if there is none. */
-struct node *node_find(const struct head *head, const char *name);
-
-/* The standing cluster's member of that name, or its member on this machine for a local name. */
-struct node *node_find_member(struct head *head, const struct named_host *host);
-bool node_is_here(const struct node *node);
-
-/* Adds the host to `claims`, and to the head if it is new. Contacts nothing. */
-struct node *claims_add(struct claims *claims, struct head *head, const struct named_host *host);
-void claims_clear(struct claims *claims);
-
-/* The node that a claim turned out to mean. */
-struct node *claim_node(const struct claim *claim);
 
 /* Opens a link unless there is one. */
 void node_connect(struct node *node);

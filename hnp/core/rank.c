@@ -151,8 +151,7 @@ void rank_changed(struct job *job, const struct rank_message *change)
         check_absence(job);
         return;
     }
-    self->code = change->code;
-    self->signal = change->signal;
+    self->status = change->signal ? STATUS_SIGNAL_BASE + change->signal : change->code;
     if (!job->hosts[job->map->ranks[change->rank].host].excused)
         judge_exit(job, change, was_connected);
     release_waiters(job, change->rank);
@@ -202,6 +201,8 @@ void ranks_lose_host(struct job *job, struct node *node, const char *why)
             *APPEND(lost.items, lost.count) = host->ranks[i];
     plan_answered(job, index);
     report_loss(job, node, &lost, why);
+    for (int i = 0; i < lost.count; i++)
+        job->ranks[lost.items[i]].status = STATUS_HOST_LOST;
     for (int i = 0; i < lost.count; i++)
         set_state(job, lost.items[i], RANK_EXITED);
     for (int i = 0; i < lost.count; i++)

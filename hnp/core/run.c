@@ -1,23 +1,20 @@
 #include "hnp/core/run.h"
 
-#include <signal.h>
 #include <stdlib.h>
 
 #include "hnp/core/command.h"
+#include "hnp/core/control.h"
 #include "hnp/core/job.h"
 #include "hnp/core/names.h"
-#include "hnp/core/node.h"
 #include "hnp/core/outcome.h"
 #include "hnp/core/output.h"
-#include "hnp/core/phrase.h"
 #include "hnp/core/post.h"
 #include "hnp/core/rank.h"
+#include "hnp/core/reach.h"
+#include "hnp/core/roster.h"
 #include "hnp/report/status.h"
 #include "hnp/report/timing.h"
 #include "util/status.h"
-
-static const double PROGRESS_DELAY = 1, PROGRESS_INTERVAL = 0.25;
-static const double SECONDS_TO_PAUSE = 2;
 
 struct run *head_submit(struct head *head, const struct options *options, const char *name,
                         void *client)
@@ -39,84 +36,6 @@ struct run *head_submit(struct head *head, const struct options *options, const 
     return run;
 }
 
-static int check_members(struct head *head, const struct named_hosts *hosts, struct error *err)
-{
-    const char *cluster = head->settings.cluster;
-
-    for (int i = 0; cluster && i < hosts->count; i++)
-        if (node_find_member(head, &hosts->items[i]) == NULL)
-            return fail(err, "%s is not in cluster %s; run: muster --cluster %s --add-host %s",
-                        hosts->items[i].name, cluster, cluster, hosts->items[i].name);
-    return 0;
-}
-
-int run_claim_hosts(struct run *run, struct claims *claims, struct error *err)
-{
-    struct head *head = run->head;
-    const struct options *options = run->options;
-    const char *local_name = head->settings.cluster ? NULL : head->settings.hostname;
-    struct named_hosts hosts = {0};
-    int result = request_hosts(&options->request, local_name, &hosts, err);
-
-    if (result == 0)
-        result = check_members(head, &hosts, err);
-    for (int i = 0; result == 0 && i < hosts.count; i++) {
-        struct node *node = claims_add(claims, head, &hosts.items[i]);
-
-        if (options->dry_run && options->topology)
-            node_imagine(node, options->topology);
-        else if (!node->member)
-            node_connect(node);
-    }
-    run->whole_cluster = hosts.count == 0;
-    named_hosts_clear(&hosts);
-    return result;
-}
-
-static void show_progress(struct run *run, const char *text)
-{
-    if (*text || run->shows_progress)
-        run_tell(run, &(struct message){.type = MSG_PROGRESS, .text = {text}});
-    run->shows_progress = *text;
-}
-
-/* A lost member is down until it is up again, however often it is being tried. */
-static bool is_pending(const struct node *node)
-{
-    return node->state != NODE_UP && node->state != NODE_DOWN && !(node->member && node->problem);
-}
-
-static void report_pending(struct run *run, const struct claims *claims)
-{
-    struct strv pending = {0};
-
-    for (int i = 0; i < claims->count; i++)
-        if (is_pending(claim_node(&claims->items[i])))
-            strv_add(&pending, claims->items[i].node->name);
-    char *text =
-        xasprintf("muster: %d of %d hosts have answered; waiting for %s",
-                  claims->count - pending.count, claims->count, phrase_hosts(&pending).text);
-    show_progress(run, text);
-    free(text);
-    strv_clear(&pending);
-    run->progress_at = run->head->now + PROGRESS_INTERVAL;
-    head_is_due(run->head, run->progress_at);
-}
-
-bool run_await_hosts(struct run *run, const struct claims *claims, double since)
-{
-    for (int i = 0; i < claims->count; i++) {
-        if (!is_pending(claim_node(&claims->items[i])))
-            continue;
-        if (head_is_due(run->head, since + PROGRESS_DELAY) &&
-            head_is_due(run->head, run->progress_at))
-            report_pending(run, claims);
-        return false;
-    }
-    show_progress(run, "");
-    return true;
-}
-
 void run_host_lost(struct run *run, struct node *node, const char *why)
 {
     struct seat *seat = node->index < run->seat_count ? &run->seats[node->index] : NULL;
@@ -130,71 +49,6 @@ void run_host_lost(struct run *run, struct node *node, const char *why)
     EACH_SAFELY (job, &run->jobs)
         ranks_lose_host(job, node, why);
     input_grant(run);
-}
-
-/* Ctrl-Z stops a direct run's HNP too, which its daemons must not take for a lost link. */
-static void set_stopped(struct run *run, bool stopped)
-{
-    if (run->stopped == stopped)
-        return;
-    run->stopped = stopped;
-    run->stop_confirmed = false;
-    run->stopped_at = run->head->now;
-    posts_send(run, &(struct message){.type = MSG_SIGNAL, .signal = {stopped ? SIGSTOP : SIGCONT}});
-    if (run->head->settings.cluster == NULL)
-        nodes_pause(run->head, stopped);
-}
-
-static void confirm_stop(struct run *run)
-{
-    if (!run->stopped || run->stop_confirmed ||
-        (run->head->pausing_nodes && !head_is_due(run->head, run->stopped_at + SECONDS_TO_PAUSE)))
-        return;
-    run->stop_confirmed = true;
-    run_tell(run, &(struct message){.type = MSG_STOPPED});
-}
-
-static void take_signal(struct run *run, const struct message *message)
-{
-    int signal = message->signal.number;
-
-    if (signal == SIGINT || signal == SIGTERM || signal == SIGHUP)
-        run_interrupt(run, signal);
-    else if (signal == SIGTSTP || signal == SIGCONT)
-        set_stopped(run, signal == SIGTSTP);
-    else
-        posts_send(run, message);
-}
-
-void head_client_frame(struct run *run, const struct frame *frame)
-{
-    struct message message;
-    struct error err;
-
-    if (frame->kind == FRAME_STDIN && (long)frame->data.size <= run->stdin_credit) {
-        input_forward(run, frame);
-        return;
-    }
-    if (frame->kind != FRAME_MESSAGE || message_from_frame(frame, &message, &err) < 0) {
-        run_fail(run, STATUS_REFUSED, "the client broke the protocol");
-        return;
-    }
-    if (message.type == MSG_CREDIT)
-        output_written(run, &message.credit);
-    else
-        head_stir(run->head);
-    if (message.type == MSG_SIGNAL)
-        take_signal(run, &message);
-    if (message.type == MSG_EXIT)
-        run_abandon(run, message.exit.status);
-    message_release(&message);
-}
-
-void head_client_lost(struct run *run)
-{
-    head_stir(run->head);
-    run->client_lost = true;
-    run_abandon(run, STATUS_SIGNAL_BASE + SIGHUP);
 }
 
 static void check_timeout(struct run *run)
@@ -271,13 +125,13 @@ static bool advance_work(struct run *run, bool *queue_is_open)
 void run_advance(struct run *run, bool *queue_is_open)
 {
     check_timeout(run);
-    confirm_stop(run);
+    run_confirm_stop(run);
     if (run->killed && head_is_due(run->head, run->give_up_at))
         give_up(run);
     if (run->phase == RUN_ACTIVE && !advance_work(run, queue_is_open)) {
         run->phase = RUN_CLOSING;
         run->times[AT_EXITED] = run->head->now;
-        show_progress(run, "");
+        run_show_progress(run, "");
         /* Detached processes are spared only after a success. */
         if (run->failed && !run->killed)
             posts_send(run, &(struct message){.type = MSG_KILL, .kill = {0, GRACE_MS}});

@@ -10,13 +10,6 @@ void run_advance(struct run *run, bool *queue_is_open);
 /* The run's keeper on the node is gone, or cannot be reached, and its ranks with it. */
 void run_host_lost(struct run *run, struct node *node, const char *why);
 
-/* Claims and contacts the hosts that the run's options name, or this one if they name none.
- * On a standing cluster they must be members, and naming none claims none. */
-int run_claim_hosts(struct run *run, struct claims *claims, struct error *err);
-
-/* Whether all the claimed hosts are up or down; until then a terminal sees the progress. */
-bool run_await_hosts(struct run *run, const struct claims *claims, double since);
-
 /* Tells the client the status, and frees the run. */
 void run_finish(struct run *run);
 

@@ -1,12 +1,14 @@
 #include "hnp/core/spawn.h"
 
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "hnp/core/job.h"
 #include "hnp/core/node.h"
 #include "hnp/core/preload.h"
+#include "hnp/core/roster.h"
+#include "hnp/core/soft.h"
+#include "hnp/options/files.h"
 #include "util/limits.h"
 #include "util/status.h"
 
@@ -27,16 +29,11 @@ static const char *job_info_get(const struct spawn_message *spawn, const char *k
     return NULL;
 }
 
-static char *resolve(const char *cwd, const char *path)
-{
-    return path[0] == '/' ? xstrdup(path) : xasprintf("%s/%s", cwd, path);
-}
-
 /* The caller frees piece->bytes, also after a failure. */
 static int read_file(const struct job *job, const char *name, struct file_piece *piece,
                      struct error *err)
 {
-    char *path = resolve(job->spawn.spawn.cwd, name);
+    char *path = path_from(job->spawn.spawn.cwd, name);
 
     *piece =
         (struct file_piece){.bytes = xmalloc(LIMIT_FILE_BYTES + 1), .size = LIMIT_FILE_BYTES + 1};
@@ -45,42 +42,6 @@ static int read_file(const struct job *job, const char *name, struct file_piece 
         result = fail(err, "%s is larger than %d MiB", path, LIMIT_FILE_BYTES >> 20);
     free(path);
     return result;
-}
-
-static bool mark_triplet(const char *text, int most, bool *allowed)
-{
-    struct strv parts = {0};
-    int numbers[3] = {0, 0, 1};
-
-    strv_split(&parts, text, ": ");
-    bool valid = parts.count >= 1 && parts.count <= 3;
-    for (int i = 0; valid && i < parts.count; i++)
-        valid = parse_int(parts.items[i], -INT_MAX, INT_MAX, &numbers[i]);
-    long long first = numbers[0], last = numbers[parts.count > 1], step = numbers[2];
-    strv_clear(&parts);
-    valid = valid && step != 0 && (last - first) * step >= 0;
-    for (int size = 1; valid && size <= most; size++)
-        allowed[size] |= (size - first) % step == 0 && (size - first) * (size - last) <= 0;
-    return valid;
-}
-
-int spawn_parse_soft(const char *text, int most, struct ints *sizes, struct error *err)
-{
-    bool *allowed = xcalloc((size_t)most + 1, sizeof *allowed);
-    struct strv triplets = {0};
-    bool valid = true;
-
-    strv_split(&triplets, text, ",");
-    for (int i = 0; valid && i < triplets.count; i++)
-        valid = mark_triplet(triplets.items[i], most, allowed);
-    for (int size = 1; valid && size <= most; size++)
-        if (allowed[size])
-            *APPEND(sizes->items, sizes->count) = size;
-    strv_clear(&triplets);
-    free(allowed);
-    if (!valid)
-        return fail(err, "soft=%s is not a list of N, FIRST:LAST or FIRST:LAST:STEP", text);
-    return sizes->count ? 0 : fail(err, "soft=%s allows no size from 1 to %d", text, most);
 }
 
 /* Open MPI 4 passes npernode=2 on as the ppr "2:n". */
@@ -203,12 +164,12 @@ static int read_program(struct job *job, int index, struct error *err)
     strv_add_all(&program->env, &job->run->options->run_env);
     strv_add_all(&program->env, &app->env);
     strv_split(&program->env, env ? env : "", "\n");
-    program->cwd = resolve(spawn->cwd, wdir ? wdir : spawn->cwd);
+    program->cwd = path_from(spawn->cwd, wdir ? wdir : spawn->cwd);
     /* Open MPI states the parent's directory when the user stated none. */
     program->cwd_is_default = strcmp(program->cwd, spawn->cwd) == 0;
     program->path = xstrdup(info_get(app, "path"));
     job->parent_waits |= spawn->preput_count > 0 || env_get(&app->env, "OMPI_PARENT_PORT");
-    return soft ? spawn_parse_soft(soft, app->size, &program->soft, err) : 0;
+    return soft ? soft_parse(soft, app->size, &program->soft, err) : 0;
 }
 
 static int claim_hosts(struct job *job, const struct host_list *added, struct error *err)

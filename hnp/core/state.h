@@ -102,7 +102,7 @@ struct rank {
     enum rank_state state;
     bool has_connected, in_barrier;
     int pid, node_rank;
-    int code, signal;
+    int status; /* once it has exited, as a shell would give it */
 };
 
 /* A job passes through these in order, and is freed once it has no rank left. One that fails at any

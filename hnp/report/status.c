@@ -5,11 +5,10 @@
 #include "hnp/core/fetch.h"
 #include "hnp/core/job.h"
 #include "hnp/core/names.h"
-#include "hnp/core/node.h"
 #include "hnp/core/phrase.h"
+#include "hnp/core/roster.h"
 #include "hnp/report/facts.h"
 #include "hnp/report/groups.h"
-#include "util/status.h"
 
 enum {
     MOST_HOSTS_WITH_PIDS = 32, /* a larger job gets one line for each state instead */
@@ -240,8 +239,7 @@ void status_print_exits(FILE *out, const struct job *job)
 
             if (local == 0)
                 fprintf(out, " [%s] ", host->name);
-            fprintf(out, "%s%d", local ? "," : "",
-                    rank->signal ? STATUS_SIGNAL_BASE + rank->signal : rank->code);
+            fprintf(out, "%s%d", local ? "," : "", rank->status);
         }
     }
     fputc('\n', out);

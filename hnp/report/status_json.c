@@ -5,7 +5,6 @@
 #include "hnp/report/facts.h"
 #include "hnp/report/status.h"
 #include "transport/codec.h"
-#include "util/status.h"
 
 static json_t *new_list(void)
 {
@@ -46,12 +45,12 @@ static json_t *describe_rank(const struct job *job, int number)
 {
     const struct rank *rank = &job->ranks[number];
     const struct cpu_set *binding = job->map->ranks[number].binding;
-    int status = rank->signal ? STATUS_SIGNAL_BASE + rank->signal : rank->code;
 
-    return json_pack(
-        "{si so so ss ss? so}", "rank", number, "host", codec_text(job_node(job, number)->name),
-        "pid", number_if(rank->pid, rank->pid), "state", rank_state_name(rank->state), "cpus",
-        binding ? binding->cpus : NULL, "status", number_if(rank->state == RANK_EXITED, status));
+    return json_pack("{si so so ss ss? so}", "rank", number, "host",
+                     codec_text(job_node(job, number)->name), "pid",
+                     number_if(rank->pid, rank->pid), "state", rank_state_name(rank->state), "cpus",
+                     binding ? binding->cpus : NULL, "status",
+                     number_if(rank->state == RANK_EXITED, rank->status));
 }
 
 static json_t *describe_job(const struct job *job)

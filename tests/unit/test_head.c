@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 #include "hnp/core/barrier.h"
-#include "hnp/core/spawn.h"
+#include "hnp/core/soft.h"
 #include "tests/unit/world.h"
 
 #undef fail
@@ -265,14 +265,14 @@ static void test_soft_syntax(void **state)
     for (int i = 0; i < COUNT_OF(cases); i++) {
         struct ints sizes = {0};
 
-        assert_int_equal(spawn_parse_soft(cases[i][0], 8, &sizes, &err), 0);
+        assert_int_equal(soft_parse(cases[i][0], 8, &sizes, &err), 0);
         char *text = ranges_format(sizes.items, sizes.count);
         assert_string_equal(text, cases[i][1]);
         free(text);
         free(sizes.items);
     }
     for (int i = 0; i < COUNT_OF(wrong); i++)
-        assert_int_equal(spawn_parse_soft(wrong[i], 8, &(struct ints){0}, &err), -1);
+        assert_int_equal(soft_parse(wrong[i], 8, &(struct ints){0}, &err), -1);
 }
 
 static void test_a_lookup_waits_until_published_or_timed_out(void **state)

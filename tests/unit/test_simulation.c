@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 #include "hnp/core/job.h"
-#include "hnp/core/node.h"
+#include "hnp/core/roster.h"
 #include "tests/unit/world.h"
 
 #undef fail
