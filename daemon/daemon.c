@@ -111,14 +111,14 @@ static void kill_orphans(struct daemon *daemon)
     free(spared.items);
 }
 
-static bool is_keeper(const struct daemon *daemon, pid_t pid)
+static struct run *run_kept_by(const struct daemon *daemon, pid_t pid)
 {
-    const struct run *run;
+    struct run *run;
 
     LIST_FOREACH (run, &daemon->runs, link)
         if (run->keeper == pid)
-            return true;
-    return false;
+            break;
+    return run;
 }
 
 static void note_detached(struct daemon *daemon)
@@ -128,7 +128,7 @@ static void note_detached(struct daemon *daemon)
 
     daemon->detached.count = 0;
     for (int i = 0; i < count; i++)
-        if (below[i].parent == getpid() && !is_keeper(daemon, below[i].pid))
+        if (below[i].parent == getpid() && !run_kept_by(daemon, below[i].pid))
             *APPEND(daemon->detached.items, daemon->detached.count) = below[i].session;
     free(below);
 }
@@ -148,7 +148,6 @@ static void keeper_exited(struct run *run, int status)
     else if (estate->left_detached)
         note_detached(run->daemon);
     estate_clear(estate);
-    finish_if_over(run);
 }
 
 static void reap(struct daemon *daemon)
@@ -156,13 +155,14 @@ static void reap(struct daemon *daemon)
     int status;
 
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-        struct run *run;
+        struct run *run = run_kept_by(daemon, pid);
 
-        LIST_FOREACH (run, &daemon->runs, link)
-            if (run->keeper == pid)
-                break;
         if (run)
             keeper_exited(run, status);
+    }
+    for (struct run *run = LIST_FIRST(&daemon->runs), *next; run; run = next) {
+        next = LIST_NEXT(run, link);
+        finish_if_over(run);
     }
 }
 

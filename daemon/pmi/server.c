@@ -332,25 +332,20 @@ static bool converse(struct pmi_client *client)
     return true;
 }
 
-/* Returns whether there may be more to read. */
-static bool hear(struct pmi_client *client)
+static int read_more(struct pmi_client *client)
 {
-    int size = evbuffer_read(client->in, event_get_fd(client->readable), -1);
-
-    if (size > 0)
-        return converse(client);
-    if (size == 0 || errno != EAGAIN)
-        close_client(client);
-    return false;
+    return evbuffer_read(client->in, event_get_fd(client->readable), -1);
 }
 
 static void on_ready(int fd, short what, void *owner)
 {
+    int size = what & EV_READ ? read_more(owner) : 1;
+
     (void)fd;
-    if (what & EV_READ)
-        hear(owner);
-    else
+    if (size > 0)
         converse(owner);
+    else if (size == 0 || errno != EAGAIN)
+        close_client(owner);
 }
 
 void pmi_server_attach(struct pmi_server *server, struct rank *rank, int fd)
@@ -371,10 +366,13 @@ void pmi_server_attach(struct pmi_server *server, struct rank *rank, int fd)
 
 void pmi_server_finish_rank(struct pmi_server *server, struct rank *rank)
 {
-    for (int i = 0; i < LAST_READS && rank->pmi && hear(rank->pmi); i++)
-        continue;
-    if (rank->pmi)
-        close_client(rank->pmi);
+    struct pmi_client *client = rank->pmi;
+    bool is_open = client != NULL;
+
+    for (int i = 0; i < LAST_READS && is_open && read_more(client) > 0; i++)
+        is_open = converse(client);
+    if (is_open)
+        close_client(client);
     if (server->entered.count > 0)
         send_barrier(server);
 }
