@@ -335,8 +335,9 @@ static int open_channel(struct daemon *daemon, struct error *err)
     int in = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     int out = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
 
-    if (null < 0 || in < 0 || out < 0 || dprintf(out, "%s", DAEMON_MARKER) < 0)
+    if (null < 0 || in < 0 || out < 0)
         return fail(err, "the daemon cannot use its channel: %s", strerror(errno));
+    dprintf(out, "%s", DAEMON_MARKER); /* if the HNP has gone, the wire will tell */
     dup2(null, STDIN_FILENO);
     dup2(null, STDOUT_FILENO);
     if (null > STDERR_FILENO)

@@ -113,10 +113,8 @@ void pmix_host_forget(struct pmix_host *host, struct local_job *job)
     requests_abandon(host, job);
     if (!job->known_to_pmix)
         return;
-    for (int i = 0; i < job->rank_count; i++) {
-        proc.rank = (pmix_rank_t)job->ranks[i].plan->rank;
-        host->library.deregister_client(&proc, NULL, NULL);
-    }
+    /* Not its clients too: libpmix 4 would close their sockets but go on watching them, and be deaf
+     * to the next rank that gets the same descriptor. */
     host->library.deregister_nspace(proc.nspace, NULL, NULL);
     job->known_to_pmix = false;
     host->dropping = job->spec->name;

@@ -81,7 +81,6 @@ int library_load(struct pmix_library *library, const char *chosen, const struct 
         !(library->register_nspace = dlsym(handle, "PMIx_server_register_nspace")) ||
         !(library->deregister_nspace = dlsym(handle, "PMIx_server_deregister_nspace")) ||
         !(library->register_client = dlsym(handle, "PMIx_server_register_client")) ||
-        !(library->deregister_client = dlsym(handle, "PMIx_server_deregister_client")) ||
         !(library->setup_fork = dlsym(handle, "PMIx_server_setup_fork")) ||
         !(library->dmodex_request = dlsym(handle, "PMIx_server_dmodex_request")))
         return fail(err, "needs PMIx, but that is not a libpmix (%s); name one with --pmix-library",

@@ -12,7 +12,6 @@ struct pmix_library {
     __typeof__(PMIx_server_register_nspace) *register_nspace;
     __typeof__(PMIx_server_deregister_nspace) *deregister_nspace;
     __typeof__(PMIx_server_register_client) *register_client;
-    __typeof__(PMIx_server_deregister_client) *deregister_client;
     __typeof__(PMIx_server_setup_fork) *setup_fork;
     __typeof__(PMIx_server_dmodex_request) *dmodex_request;
 };

@@ -2,18 +2,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/inet_diag.h>
-#include <linux/netlink.h>
-#include <linux/sock_diag.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/queue.h>
 #include <unistd.h>
 
 #include "daemon/events.h"
+#include "daemon/pmix/doorman.h"
 #include "util/alloc.h"
 
 enum {
@@ -95,47 +92,6 @@ static void start_flow(struct flow *flow, struct pair *pair, struct event_base *
     flow->writable = watch_writable(base, to, on_ready, flow);
 }
 
-/* Asks the kernel who owns the TCP socket with these two ends. Returns -1 if it names none. */
-static int64_t socket_owner(const struct sockaddr_in *near, const struct sockaddr_in *far)
-{
-    struct {
-        struct nlmsghdr header;
-        struct inet_diag_req_v2 body;
-    } query = {
-        {.nlmsg_len = sizeof query,
-         .nlmsg_type = SOCK_DIAG_BY_FAMILY,
-         .nlmsg_flags = NLM_F_REQUEST},
-        {.sdiag_family = AF_INET,
-         .sdiag_protocol = IPPROTO_TCP,
-         .id = {.idiag_sport = near->sin_port,
-                .idiag_dport = far->sin_port,
-                .idiag_src = {near->sin_addr.s_addr},
-                .idiag_dst = {far->sin_addr.s_addr},
-                .idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}},
-    };
-    struct {
-        struct nlmsghdr header;
-        struct inet_diag_msg body;
-    } answer;
-    int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
-
-    if (fd < 0)
-        return -1;
-    bool known = write(fd, &query, sizeof query) > 0 &&
-                 recv(fd, &answer, sizeof answer, MSG_DONTWAIT) == sizeof answer &&
-                 answer.header.nlmsg_type == SOCK_DIAG_BY_FAMILY && answer.body.idiag_inode != 0;
-    close(fd);
-    return known ? (int64_t)answer.body.idiag_uid : -1;
-}
-
-/* libpmix believes the uid that a client claims. On a kernel that cannot name even our own end,
- * what keeps others out is what does so at libpmix's own port: they cannot guess a job's name. */
-static bool is_stranger(const struct relay *relay, const struct sockaddr_in *peer)
-{
-    return socket_owner(peer, &relay->address) != geteuid() &&
-           socket_owner(&relay->address, peer) == geteuid();
-}
-
 static struct sockaddr_in loopback(int port)
 {
     return (struct sockaddr_in){AF_INET, htons((uint16_t)port), {htonl(INADDR_LOOPBACK)}, {0}};
@@ -162,16 +118,11 @@ static int join(struct relay *relay, int rank, int port)
 static void on_connection(int listener, short what, void *owner)
 {
     struct relay *relay = owner;
-    struct sockaddr_in peer = {0};
-    int fd = accept4(listener, (struct sockaddr *)&peer, &(socklen_t){sizeof peer}, SOCK_CLOEXEC);
+    int fd = doorman_accept(listener, NULL, NULL);
 
     (void)what;
     if (fd < 0 && (errno == EAGAIN || errno == ECONNABORTED))
         return;
-    if (fd >= 0 && is_stranger(relay, &peer)) {
-        close(fd);
-        return;
-    }
     int port = fd >= 0 ? relay->handler->connected(relay->owner) : 0;
     if (port > 0 && join(relay, fd, port) == 0)
         return;

@@ -21,7 +21,7 @@ static void arrange_descriptors(const struct command *command)
     fcntl(RANK_PMI_FD, F_SETFD, 0);
     for (int fd = STDERR_FILENO + 1; fd < RANK_PMI_FD; fd++)
         close(fd);
-    closefrom(RANK_PMI_FD + 1); /* libpmix's sockets are not close-on-exec */
+    closefrom(RANK_PMI_FD + 1); /* not all of libpmix's are close-on-exec */
 }
 
 /* Runs in the keeper's memory, so it makes system calls only. Returns the step that failed. */

@@ -53,7 +53,7 @@ void launch_explain_descriptors(const struct keeper *keeper, struct error *err)
 {
     error_set(err,
               "too many open files: this host's ranks need up to %ju descriptors, and its hard "
-              "limit is %ju; raise it (ulimit -Hn), or start fewer ranks here",
+              "limit is %ju; raise it (ulimit -n), or start fewer ranks here",
               (uintmax_t)launch_descriptors_needed(keeper),
               (uintmax_t)keeper->node->descriptors.rlim_max);
 }

@@ -85,6 +85,14 @@ def test_hosts_that_differ_only_in_their_domain_stay_apart(local, mpi):
     assert sorted(record.local_size for record in run.records("rank")) == [1, 2, 2]
 
 
+@pytest.mark.direct
+def test_ranks_connect_to_libpmix_while_it_forgets_other_jobs(local, scratch):
+    program = scratch / "brood"
+    flags = subprocess.check_output(["pkg-config", "--cflags", "--libs", "pmix"]).split()
+    subprocess.check_call(["cc", "-o", program, ROOT / "tests/pmi/pmix_brood.c", *flags])
+    local.muster("--oversubscribe", "--bind-to", "none", "-n", 1, program, 400)
+
+
 def test_a_script_needs_no_interpreter_line(local, scratch):
     script = executable(scratch / "bare", b'echo "got $1"\n')
     assert local.muster("-n", 1, script, "a b").lines == ["got a b"]
