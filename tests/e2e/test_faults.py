@@ -219,7 +219,7 @@ def test_many_hosts_start_under_a_low_soft_limit(local):
 def test_too_few_descriptors(local, size):
     options = limit(resource.RLIMIT_NOFILE, 64, 64)
     run = local.muster("--launcher", "local", *size, "sleep", 600, status=FAILURE, **options)
-    assert len(run.said("ulimit -n").err.splitlines()) <= 3
+    assert len(run.said("ulimit -H?n").err.splitlines()) <= 3
 
 
 @pytest.mark.direct
@@ -227,7 +227,7 @@ def test_too_few_descriptors(local, size):
 def test_too_few_processes(cluster):
     line = cluster.muster_for_guest(), "-n", 100, "--oversubscribe", "sleep", 600
     options = limit(resource.RLIMIT_NPROC, 50, 50)
-    cluster.head.run(*line, account="guest", status=FAILURE, **options).said("ulimit -u")
+    cluster.head.run(*line, account="guest", status=FAILURE, **options).said("ulimit -H?u")
 
 
 @pytest.mark.direct
@@ -235,7 +235,7 @@ def test_too_few_processes(cluster):
 def test_too_little_memory(local):
     line = "--dry-run", "--topology", "core:2 pu:1", "-n", 4_000_000, "--oversubscribe", "true"
     run = local.muster(*line, status=FAILURE, **limit(resource.RLIMIT_AS, 40 << 20, 40 << 20))
-    assert run.said("memory").status < 128
+    assert run.said("memory").popen.returncode > 0  # not a crash
 
 
 @pytest.mark.direct

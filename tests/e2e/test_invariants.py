@@ -44,8 +44,8 @@ def test_spawned_ranks_start_where_the_hnp_planned(cluster, mpi):
 
 
 @pytest.mark.direct
-def test_a_daemon_is_sent_its_own_ranks_and_no_slots_or_idle_hosts(cluster, scratch):
-    (scratch / "agent").write_text('#!/bin/bash\nexec ssh "$@" < <(exec tee "sent-to-$1")\n')
+def test_a_daemon_is_sent_its_own_ranks_and_no_slots(cluster, scratch):
+    (scratch / "agent").write_text('#!/bin/sh\ntee "sent-to-$1" | ssh "$@" | cat\n')
     (scratch / "agent").chmod(0o755)
     (scratch / "hosts").write_text("n1 slots=2\nn2 slots=7777\nn3 slots=1\n")
     cluster.muster("--launch-agent", "./agent", "--hostfile", "hosts", "-n", 3, "true")
