@@ -5,7 +5,7 @@
 #include "transport/ssh/pattern.h"
 
 /* The candidates are all among ssh's own defaults, and the quickest come first: sshd spends less
- * time on P-256 than on Curve25519. libssh2 drops those that its version lacks.
+ * time on P-256 than on Curve25519. Not every version of libssh2 has them all.
  * Host keys keep ssh's order, so that both judge the same key of a host. */
 static const struct {
     const char *keyword, *candidates;

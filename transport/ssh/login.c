@@ -18,6 +18,26 @@ static int unable(struct connection *connection, const char *what, struct ending
                 connection->ended ? "the server hung up" : detail);
 }
 
+/* libssh2 would drop the names that it lacks itself, but 1.10 does so with an overlapping copy. */
+static int prefer(LIBSSH2_SESSION *session, int method, const struct strv *wanted)
+{
+    const char **supported = NULL;
+    int count = libssh2_session_supported_algs(session, method, &supported);
+    struct strv shared = {0};
+
+    for (int i = 0; i < wanted->count; i++)
+        for (int j = 0; j < count; j++)
+            if (strcmp(wanted->items[i], supported[j]) == 0)
+                strv_add(&shared, supported[j]);
+    char *names = strv_join(&shared, ",");
+    int result = shared.count ? libssh2_session_method_pref(session, method, names) : -1;
+
+    free(names);
+    strv_clear(&shared);
+    libssh2_free(session, supported);
+    return result;
+}
+
 static int choose_algorithms(const struct ssh_access *access, struct connection *connection,
                              struct ending *ending)
 {
@@ -31,11 +51,7 @@ static int choose_algorithms(const struct ssh_access *access, struct connection 
     };
 
     for (int i = 0; i < COUNT_OF(choices); i++) {
-        char *names = strv_join(&access->algorithms[choices[i].list], ",");
-        int result = libssh2_session_method_pref(connection->session, choices[i].method, names);
-
-        free(names);
-        if (result < 0) {
+        if (prefer(connection->session, choices[i].method, &access->algorithms[choices[i].list])) {
             ending->outcome = OUTCOME_UNABLE;
             return fail(&ending->why, "libssh2 has none of the %s in ssh_config",
                         algorithm_list_keyword(choices[i].list));
