@@ -166,6 +166,9 @@ static pmix_status_t on_group(pmix_group_operation_t operation, char name[],
 
     if (operation != PMIX_GROUP_CONSTRUCT && operation != PMIX_GROUP_DESTRUCT)
         return PMIX_ERR_NOT_SUPPORTED;
+    /* Unless it is answered here, libpmix 5 raises a one-host destruct twice with one token. */
+    if (operation == PMIX_GROUP_DESTRUCT && info_find(info, info_count, PMIX_GROUP_LOCAL_ONLY))
+        return PMIX_OPERATION_SUCCEEDED;
     draft.message.collective.group = name;
     draft.message.collective.kind =
         operation == PMIX_GROUP_CONSTRUCT ? COLLECTIVE_GROUP_CONSTRUCT : COLLECTIVE_GROUP_DESTRUCT;
