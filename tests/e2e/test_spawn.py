@@ -240,6 +240,8 @@ def test_soft_takes_what_fits(cluster, mpi):
     ],
 )
 def test_policies_as_info(cluster, mpi, info, expected):
+    if mpi.name == "openmpi5":  # it refuses the value unless that repeats the key
+        info = info.replace("ppr=", "ppr=ppr:")
     assert hosts_of(spawn(cluster, mpi, "n1:4,n2:4", info), 1) == expected
 
 
