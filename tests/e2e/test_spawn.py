@@ -236,13 +236,17 @@ def test_soft_takes_what_fits(cluster, mpi):
         ("n=3 map_by=node", ["n1", "n2", "n1"]),
         ("n=3 map_by=node rank_by=slot", ["n1", "n1", "n2"]),
         ("n=2 npernode=1", ["n1", "n2"]),
-        ("n=2 ppr=1:node", ["n1", "n2"]),
     ],
 )
 def test_policies_as_info(cluster, mpi, info, expected):
     if mpi.name == "openmpi5":  # it refuses the value unless that repeats the key
         info = info.replace("ppr=", "ppr=ppr:")
     assert hosts_of(spawn(cluster, mpi, "n1:4,n2:4", info), 1) == expected
+
+
+@two_protocols  # Open MPI 5 itself refuses this value
+def test_ppr_as_info(cluster, mpi):
+    assert hosts_of(spawn(cluster, mpi, "n1:4,n2:4", "n=2 ppr=1:node"), 1) == ["n1", "n2"]
 
 
 @two_protocols
