@@ -5,6 +5,8 @@
 #include <netinet/tcp.h>
 #include <openssl/crypto.h>
 #include <pthread.h>
+#include <stddef.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "util/alloc.h"
@@ -12,6 +14,46 @@
 enum {
     READ_ALLOWANCE = 64 << 10
 };
+
+struct allocation {
+    LIST_ENTRY(allocation) others;
+    max_align_t bytes[];
+};
+
+static struct allocation *unlist(void *bytes)
+{
+    if (bytes == NULL)
+        return NULL;
+    struct allocation *allocation = (void *)((char *)bytes - offsetof(struct allocation, bytes));
+
+    LIST_REMOVE(allocation, others);
+    return allocation;
+}
+
+static void *reallocate(void *bytes, size_t size, void **abstract)
+{
+    struct connection *connection = *abstract;
+    struct allocation *allocation = xreallocarray(unlist(bytes), sizeof *allocation + size, 1);
+
+    LIST_INSERT_HEAD(&connection->allocations, allocation, others);
+    return allocation->bytes;
+}
+
+static void *allocate(size_t size, void **abstract)
+{
+    return reallocate(NULL, size, abstract);
+}
+
+static void deallocate(void *bytes, void **abstract)
+{
+    (void)abstract;
+    free(unlist(bytes));
+}
+
+void *connection_allocate(LIBSSH2_SESSION *session, size_t size)
+{
+    return allocate(size, libssh2_session_abstract(session));
+}
 
 static void prepare_library(void)
 {
@@ -90,9 +132,10 @@ void connection_init(struct connection *connection, int stream)
     *connection = (struct connection){
         .socket = -1,
         .stream = stream,
-        .session = must_have(libssh2_session_init_ex(NULL, NULL, NULL, connection)),
         .unsent = must_have(evbuffer_new()),
     };
+    connection->session =
+        must_have(libssh2_session_init_ex(allocate, deallocate, reallocate, connection));
     libssh2_session_set_blocking(connection->session, 0);
     libssh2_session_callback_set(connection->session, LIBSSH2_CALLBACK_RECV, (void *)receive);
     libssh2_session_callback_set(connection->session, LIBSSH2_CALLBACK_SEND, (void *)transmit);
@@ -102,6 +145,10 @@ void connection_clear(struct connection *connection)
 {
     connection->abandoned = true;
     libssh2_session_free(connection->session);
+    for (struct allocation *next, *at = LIST_FIRST(&connection->allocations); at; at = next) {
+        next = LIST_NEXT(at, others);
+        free(at);
+    }
     evbuffer_free(connection->unsent);
     if (connection->socket >= 0)
         close(connection->socket);

@@ -9,12 +9,14 @@
 #include <libssh2.h>
 #include <poll.h>
 #include <stdbool.h>
+#include <sys/queue.h>
 
 #include "transport/ssh/lookup.h"
 
 struct connection {
     int socket, stream;
     LIBSSH2_SESSION *session;
+    LIST_HEAD(, allocation) allocations; /* libssh2's: 1.10 forgets one at every rekeying */
     struct evbuffer *unsent;
     size_t allowance; /* bytes that libssh2 may still read; it would otherwise hoard its window */
     bool ended;       /* the server has closed the socket, or it failed */
@@ -26,6 +28,9 @@ void connection_prepare_library(void);
 
 void connection_init(struct connection *connection, int stream);
 void connection_clear(struct connection *connection);
+
+/* Memory for libssh2 to free. */
+void *connection_allocate(LIBSSH2_SESSION *session, size_t size);
 
 /* Tries the addresses in turn, sharing `seconds` among them (0 for no limit). Returns an errno. */
 int connection_connect(struct connection *connection, const struct addresses *addresses,

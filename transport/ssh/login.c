@@ -3,6 +3,9 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
 
 #include "transport/ssh/advice.h"
 #include "transport/ssh/files.h"
@@ -159,9 +162,8 @@ static int sign_ed25519(LIBSSH2_SESSION *session, unsigned char **signature, siz
 {
     EVP_MD_CTX *context = must_have(EVP_MD_CTX_new());
 
-    (void)session;
     *size = (size_t)EVP_PKEY_size(*key);
-    unsigned char *bytes = xmalloc(*size);
+    unsigned char *bytes = connection_allocate(session, *size);
     bool done = EVP_DigestSignInit(context, NULL, NULL, NULL, *key) == 1 &&
                 EVP_DigestSign(context, bytes, size, data, data_size) == 1;
 
@@ -169,16 +171,29 @@ static int sign_ed25519(LIBSSH2_SESSION *session, unsigned char **signature, siz
     if (done)
         *signature = bytes;
     else
-        free(bytes);
+        libssh2_free(session, bytes);
     return done ? 0 : -1;
+}
+
+/* libssh2 1.10 loses 56 bytes of OpenSSL's each time that it reads an ECDSA key. */
+static int offer_text(LIBSSH2_SESSION *session, const char *user, const struct identity *key)
+{
+#ifdef __SANITIZE_ADDRESS__
+    __lsan_disable();
+#endif
+    int result = libssh2_userauth_publickey_frommemory(session, user, strlen(user), key->public_key,
+                                                       strlen(key->public_key), key->private_key,
+                                                       strlen(key->private_key), "");
+#ifdef __SANITIZE_ADDRESS__
+    __lsan_enable();
+#endif
+    return result;
 }
 
 static int offer_file(LIBSSH2_SESSION *session, const char *user, const struct identity *key)
 {
     if (key->ed25519 == NULL)
-        return libssh2_userauth_publickey_frommemory(session, user, strlen(user), key->public_key,
-                                                     strlen(key->public_key), key->private_key,
-                                                     strlen(key->private_key), "");
+        return offer_text(session, user, key);
     size_t size = 0;
     void *blob = base64_decode(strrchr(key->public_key, ' ') + 1, &size), *signer = key->ed25519;
     int result = libssh2_userauth_publickey(session, user, blob, size, sign_ed25519, &signer);
