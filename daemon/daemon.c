@@ -138,7 +138,10 @@ static void keeper_exited(struct run *run, int status)
     struct estate *estate = run->estate;
 
     run->keeper = 0;
-    if (WIFSIGNALED(status))
+    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM)
+        error_set(&estate->cause, "libpmix was stuck for %d s; try another with --pmix-library",
+                  LIBRARY_PATIENCE_SECONDS);
+    else if (WIFSIGNALED(status))
         error_set(&estate->cause, "the keeper was killed by signal %d (%s)", WTERMSIG(status),
                   strsignal(WTERMSIG(status)));
     else if (WEXITSTATUS(status) != 0 && !estate->cause.text[0])

@@ -8,6 +8,11 @@
 #include "daemon/uplink.h"
 #include "util/table.h"
 
+/* How long one call into libpmix may take. */
+enum {
+    LIBRARY_PATIENCE_SECONDS = 60
+};
+
 enum keeper_stage {
     KEEPER_RUNNING,
     KEEPER_KILLING,   /* the run is cut short, and ranks are still alive */

@@ -82,6 +82,7 @@ static int register_job(struct pmix_host *host, struct local_job *job, struct er
     job->known_to_pmix = true;
     if (directory)
         mkdir(directory, 0700);
+    library_watch(true);
     if (result == 0)
         result = check(host->library.register_nspace(proc.nspace, job->rank_count, info.items,
                                                      info.count, NULL, NULL),
@@ -91,6 +92,7 @@ static int register_job(struct pmix_host *host, struct local_job *job, struct er
         result = check(host->library.register_client(&proc, geteuid(), getegid(), NULL, NULL, NULL),
                        job, err);
     }
+    library_watch(false);
     info_clear(&info);
     free(directory);
     return result;
@@ -115,7 +117,9 @@ void pmix_host_forget(struct pmix_host *host, struct local_job *job)
         return;
     /* Not its clients too: libpmix 4 would close their sockets but go on watching them, and be deaf
      * to the next rank that gets the same descriptor. */
+    library_watch(true);
     host->library.deregister_nspace(proc.nspace, NULL, NULL);
+    library_watch(false);
     job->known_to_pmix = false;
     host->dropping = job->spec->name;
     requests_take_upcalls(host);

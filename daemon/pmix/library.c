@@ -3,7 +3,9 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "daemon/keeper.h"
 #include "daemon/pmix/info.h"
 #include "daemon/processes.h"
 #include "util/alloc.h"
@@ -107,6 +109,11 @@ static void set_variables(const struct strv *run_env)
     setenv("HWLOC_PLUGINS_PATH", "/dev/null", true);
 }
 
+void library_watch(bool on)
+{
+    alarm(on ? LIBRARY_PATIENCE_SECONDS : 0);
+}
+
 int library_start(const struct pmix_library *library, const struct server_settings *settings,
                   struct error *err)
 {
@@ -123,7 +130,9 @@ int library_start(const struct pmix_library *library, const struct server_settin
     info_add_string(&info, PMIX_SERVER_NSPACE, settings->name);
     info_add(&info, PMIX_SERVER_RANK, PMIX_PROC_RANK)->data.rank = 0;
     info_add_string(&info, PMIX_HOSTNAME, settings->host);
+    library_watch(true);
     pmix_status_t status = library->init(&module.known, info.items, info.count);
+    library_watch(false);
     info_clear(&info);
     if (status != PMIX_SUCCESS)
         return fail(err,

@@ -44,14 +44,6 @@ static int read_file(const struct job *job, const char *name, struct file_piece 
     return result;
 }
 
-/* Open MPI 4 passes npernode=2 on as the ppr "2:n". */
-static char *ppr_policy(const char *ppr)
-{
-    size_t size = strlen(ppr);
-
-    return xasprintf("ppr:%s%s", ppr, size > 2 && strcmp(ppr + size - 2, ":n") == 0 ? "ode" : "");
-}
-
 /* Takes `text`, which may be NULL. */
 static int map_by(struct map_policy *policy, char *text, const char *origin, struct error *err)
 {
@@ -83,7 +75,7 @@ static int read_policy(struct job *job, struct error *err)
         map_by(&info, xstrdup(job_info_get(spawn, "map_by")), "info key map_by", err) < 0 ||
         map_by(&info, per_node ? xasprintf("ppr:%s:node", per_node) : NULL, "info key npernode",
                err) < 0 ||
-        map_by(&info, ppr ? ppr_policy(ppr) : NULL, "info key ppr", err) < 0 ||
+        map_by(&info, ppr ? xasprintf("ppr:%s", ppr) : NULL, "info key ppr", err) < 0 ||
         (rank_by && policy_rank_by(&info, rank_by, "info key rank_by", err) < 0) ||
         (bind_to && policy_bind_to(&info, bind_to, "info key bind_to", err) < 0) ||
         load_policy_file(job, &info, err) < 0;

@@ -105,3 +105,12 @@ def test_timeout_covers_a_launch_that_hangs(cluster):
 def test_ranges_keep_the_report_short(local):
     run = local.muster("--timeout", 3, "-n", 300, "--oversubscribe", "sleep", 600, status=124)
     assert len(run.said(r"\d+-\d+").err.splitlines()) < 15
+
+
+@pytest.mark.slow
+def test_a_stuck_libpmix_ends_the_run(local, scratch):
+    calls = "init register_nspace deregister_nspace register_client setup_fork dmodex_request"
+    stuck = "".join(f"void PMIx_server_{name}() {{ for (;;) pause(); }}" for name in calls.split())
+    local.run("cc", "-w", "-shared", "-fPIC", "-xc", "-", "-o", "stuck.so", input=stuck)
+    options = "--pmi", "pmix", "--pmix-library", scratch / "stuck.so", "-n", 1
+    local.muster(*options, "true", status=255, timeout=120).said("libpmix", "stuck")
