@@ -45,11 +45,27 @@ static void clear_away(struct keeper *keeper)
     outlet_seal(keeper->outlet);
 }
 
+/* Tells the HNP that losing this host from here on would lose no output. */
+static void report_drained(struct keeper *keeper)
+{
+    const struct local_job *job;
+
+    if (keeper->plans_drained == keeper->plans || !outlet_is_over(keeper->outlet))
+        return;
+    TAILQ_FOREACH (job, &keeper->jobs, link)
+        if (job->launch)
+            return;
+    keeper->plans_drained = keeper->plans;
+    uplink_send(&keeper->uplink,
+                &(struct message){.type = MSG_DRAINED, .drained = {keeper->plans}});
+}
+
 /* Takes every step towards the exit that is now possible. Returns whether that was the last. */
 static bool advance(struct keeper *keeper)
 {
     bool unheard = keeper->uplink.wire == NULL;
 
+    report_drained(keeper);
     if (keeper->stage == KEEPER_KILLING && keeper->living.count == 0) {
         keeper->stage = KEEPER_LINGERING;
         outlet_mark(keeper->outlet);
@@ -120,6 +136,7 @@ static void take_plan(struct keeper *keeper, struct message *message)
     struct local_job *job = local_job_numbered(keeper, message->plan.job);
     struct error err;
 
+    keeper->plans++;
     if (job == NULL || keeper->stage != KEEPER_RUNNING)
         give_up(keeper, "the keeper got a plan for a job that it does not know");
     else if (local_job_take_plan(job, message, &err) < 0)

@@ -32,7 +32,8 @@ struct keeper {
     TAILQ_HEAD(, local_job) jobs;
     struct table living; /* ranks, by pid */
     bool paused;         /* the ranks are stopped, and no more are started */
-    bool killed;         /* the whole run has been told to die */
+    int plans, plans_drained;
+    bool killed; /* the whole run has been told to die */
 
     struct outlet *outlet;
     struct inlet *inlet;

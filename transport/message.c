@@ -230,6 +230,11 @@ static const struct field publish_fields[] = {
     {0},
 };
 
+static const struct field drained_fields[] = {
+    FIELD(drained_message, plans, FIELD_INT, 0),
+    {0},
+};
+
 static const struct field done_fields[] = {
     FIELD(done_message, text, FIELD_TEXT, FIELD_OPTIONAL),
     {0},
@@ -296,6 +301,7 @@ static const struct {
     [MSG_PUBLISH] = {"publish", publish_fields, false},
     [MSG_LOOKUP] = {"lookup", keys_fields, false},
     [MSG_UNPUBLISH] = {"unpublish", keys_fields, false},
+    [MSG_DRAINED] = {"drained", drained_fields, true},
     [MSG_DONE] = {"done", done_fields, true},
     [MSG_RELEASE] = {"release", release_fields, false},
     [MSG_FETCH] = {"fetch", member_fields, false},

@@ -58,6 +58,7 @@ enum message_type {
     MSG_PUBLISH,    /* a request */
     MSG_LOOKUP,     /* a request; the reply has an entry for each key found */
     MSG_UNPUBLISH,  /* a request; with no keys, for all that the rank published */
+    MSG_DRAINED,    /* after all output of the ranks of so many plans */
     MSG_DONE,       /* after all output. The daemon sends it once the keeper is gone. */
 
     /* Either way between HNP and keeper. */
@@ -180,7 +181,7 @@ struct probe_message {
     int app_count;
 };
 
-/* Every rank of the plan has passed exec. */
+/* Every rank of the plan has passed exec, but for those that MSG_KILL cancelled, with pid 0. */
 struct started_message {
     int job;
     struct ints pids; /* in the plan's order */
@@ -292,6 +293,10 @@ struct publish_message {
     bool once; /* the first lookup removes them */
 };
 
+struct drained_message {
+    int plans;
+};
+
 struct done_message {
     const char *text; /* optional: the keeper died, and this is how */
 };
@@ -360,6 +365,7 @@ struct message {
         struct collective_message collective;
         struct spawn_message spawn;
         struct publish_message publish;
+        struct drained_message drained;
         struct done_message done;
         struct member fetch;
         struct credit_message credit;

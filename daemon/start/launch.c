@@ -30,6 +30,7 @@ struct launch {
     struct local_job *job;
     struct program *programs; /* by app; zeroed for those with no rank here */
     int next;                 /* index of the first rank not yet started */
+    bool failed;
     struct event *turn;
 };
 
@@ -218,10 +219,23 @@ static void launch_free(struct launch *launch)
     free(launch);
 }
 
+static void report_started(const struct local_job *job)
+{
+    struct message message = {.type = MSG_STARTED, .started = {.job = job->spec->job}};
+    struct ints *pids = &message.started.pids;
+
+    for (int i = 0; i < job->rank_count; i++)
+        *APPEND(pids->items, pids->count) = job->ranks[i].pid;
+    uplink_send(&job->keeper->uplink, &message);
+    free(pids->items);
+}
+
 void launch_cancel(struct launch *launch)
 {
     struct local_job *job = launch->job;
 
+    if (!launch->failed) /* every plan is answered */
+        report_started(job);
     for (int i = launch->next; i < job->rank_count; i++)
         if (job->ranks[i].state == RANK_PLANNED)
             rank_finish(&job->ranks[i], 0, SIGKILL);
@@ -235,19 +249,9 @@ static void abandon(struct rank *rank, int status, const char *why)
 
     uplink_send(&job->keeper->uplink,
                 &(struct message){.type = MSG_START_FAILED, .start_failed = failed});
+    job->launch->failed = true;
     rank_finish(rank, status, 0);
     local_job_kill(job, 0);
-}
-
-static void report_started(const struct local_job *job)
-{
-    struct message message = {.type = MSG_STARTED, .started = {.job = job->spec->job}};
-    struct ints *pids = &message.started.pids;
-
-    for (int i = 0; i < job->rank_count; i++)
-        *APPEND(pids->items, pids->count) = job->ranks[i].pid;
-    uplink_send(&job->keeper->uplink, &message);
-    free(pids->items);
 }
 
 static void on_turn(int fd, short what, void *owner)

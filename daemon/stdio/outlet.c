@@ -2,9 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "daemon/events.h"
@@ -121,7 +123,7 @@ static void enlarge(struct stream *stream)
     stream->outlet->enlarged++;
 }
 
-/* Reads once, which empties the pipe unless its rank has enlarged it. `silent` says that nothing
+/* Reads once, as far as the credit goes. `silent` says that nothing
  * has come for a moment. Returns whether the stream is still open, and has read something. */
 static bool pump(struct stream *stream, bool silent)
 {
@@ -131,7 +133,9 @@ static bool pump(struct stream *stream, bool silent)
         wait_for_credit(stream);
         return false;
     }
-    size_t wanted = stream->allowance < READ_BYTES ? stream->allowance : READ_BYTES;
+    /* What every host overdraws adds up in the HNP. */
+    size_t wanted =
+        MIN(MIN(stream->allowance, READ_BYTES), (size_t)stream->channel->credit + PIPE_BUF);
     ssize_t size = read(event_get_fd(stream->event), outlet->buffer, wanted);
     if (size > 0) {
         stream->allowance -= (size_t)size;
@@ -197,9 +201,10 @@ void outlet_drain(struct outlet *outlet, int job, int rank)
 {
     for (struct stream *stream = TAILQ_FIRST(&outlet->streams), *next; stream; stream = next) {
         next = TAILQ_NEXT(stream, link);
-        /* The second read finds the end, and so lets out a last line that lacks its own. */
-        if (stream->job == job && stream->rank == rank && !stream->waiting && pump(stream, false))
-            pump(stream, false);
+        /* Up to the end, which lets out a last line that lacks its own; the credit bounds this. */
+        if (stream->job == job && stream->rank == rank && !stream->waiting)
+            while (pump(stream, false))
+                continue;
     }
 }
 

@@ -136,7 +136,9 @@ static int take_message(struct post *post, const struct message *message, struct
     struct speaker speaker = speaker_of(message);
     struct job *job;
 
-    if (speaker.job >= 0) {
+    if (message->type == MSG_LOG && speaker.job == 0) { /* the keeper's own */
+        output_log(post->run, &message->log);
+    } else if (speaker.job >= 0) {
         if (identify(post, speaker, &job, err) < 0)
             return -1;
         if (job)
@@ -151,6 +153,8 @@ static int take_message(struct post *post, const struct message *message, struct
         input_taken(post, message->credit.bytes);
     } else if (message->type == MSG_REPLY) {
         take_reply(post, message);
+    } else if (message->type == MSG_DRAINED) {
+        post->plans_drained = message->drained.plans;
     } else if (message->type == MSG_DONE) {
         take_done(post, &message->done);
     } else {

@@ -77,7 +77,7 @@ void head_stop(struct head *head)
     head->stopping = true;
     head_log(head, "stopping");
     EACH_SAFELY (run, &head->runs) {
-        if (run->options->mode == MODE_STOP || run->phase == RUN_CLOSING)
+        if (run->options->mode == MODE_STOP || run->options->mode == MODE_STATUS)
             continue;
         run_fail(run, STATUS_SIGNAL_BASE + SIGTERM, "cluster %s was stopped",
                  head->settings.cluster);

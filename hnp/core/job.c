@@ -183,10 +183,12 @@ static void admit(struct job *job)
     mark(job, AT_MAPPED);
     enter(job, JOB_LOADING);
     plan_display(job);
-    if (run->options->dry_run) {
-        job->doomed = true;
+    if (!job->spawned && run->options->stdin_rank >= map->rank_count)
+        job_refuse(job, STATUS_REFUSED, "--stdin names rank %d, but the last rank is %d",
+                   run->options->stdin_rank, map->rank_count - 1);
+    job->doomed |= run->options->dry_run;
+    if (job->doomed)
         return;
-    }
     for (int i = 0; i < map->host_count; i++) {
         struct node *node = job->hosts[i].node;
 
@@ -200,16 +202,10 @@ static void admit(struct job *job)
 
 static void await_room(struct job *job, bool *queue_is_open)
 {
-    int stdin_rank = job->run->options->stdin_rank;
-
-    if (job->run->last_job == LIMIT_JOBS) {
+    if (job->run->last_job == LIMIT_JOBS)
         job_refuse(job, STATUS_REFUSED, "a run can have at most %d jobs", LIMIT_JOBS);
-    } else if (place_job(job, queue_is_open)) {
+    else if (place_job(job, queue_is_open))
         admit(job);
-        if (!job->spawned && stdin_rank >= job->map->rank_count)
-            job_refuse(job, STATUS_REFUSED, "--stdin names rank %d, but the last rank is %d",
-                       stdin_rank, job->map->rank_count - 1);
-    }
 }
 
 static void report_started(struct job *job)
@@ -219,7 +215,7 @@ static void report_started(struct job *job)
 
     mark(job, AT_STARTED);
     enter(job, JOB_RUNNING);
-    if (!job->spawned || job->refusal)
+    if (!job->spawned || job->doomed)
         return;
     ledger_grant_claims(job);
     if (job->parent.post)
@@ -256,7 +252,7 @@ static void free_programs(struct job *job)
 static void end_job(struct job *job)
 {
     TAILQ_REMOVE(&job->run->jobs, job, siblings);
-    answer_status(&job->parent, REPLY_FAILED, job->refusal ? job->refusal : "the run is ending");
+    answer_status(&job->parent, REPLY_FAILED, job->refusal ? job->refusal : "the job was ended");
     if (job->map)
         forget(job);
     if (job->phase >= JOB_STARTING && job->run->options->print_exit_codes) {

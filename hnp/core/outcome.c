@@ -17,7 +17,8 @@ static const double SECONDS_TO_CONFIRM_IN_HASTE = 1;
 
 static void set_status(struct run *run, int status)
 {
-    if (!run->failed)
+    /* MPI_Abort may give 0, which must not hide a later failure under --keep-going. */
+    if (!run->failed || (run->status == 0 && !run->killed))
         run->status = status;
     run->failed = true;
 }
@@ -110,6 +111,14 @@ void rank_fail(struct job *job, int rank, int status, const char *what)
     set_status(run, status);
     if (list_failure(job, rank, what))
         run_say(run, "%s %s; the others go on", phrase_rank(job, rank).text, what);
+}
+
+void run_lose_output(struct run *run, const struct node *node, const char *why)
+{
+    if (run->killed)
+        return;
+    set_status(run, STATUS_HOST_LOST);
+    run_say(run, "%s: %s; its ranks had exited, but their last output is lost", node->name, why);
 }
 
 void run_abandon(struct run *run, int status)

@@ -24,6 +24,9 @@ void rank_fail(struct job *job, int rank, int status, const char *what);
 /* Lists a rank in the summary of --keep-going, and no more. */
 void outcome_list(struct job *job, int rank, int status, const char *what);
 
+/* The host's ranks had exited, but not all that they wrote had come. */
+void run_lose_output(struct run *run, const struct node *node, const char *why);
+
 /* Ends the run on the user's word. A second call kills at once. */
 void run_interrupt(struct run *run, int signal);
 void run_abandon(struct run *run, int status); /* the same, for a client that cannot go on */

@@ -85,7 +85,7 @@ static void repay(struct post *post, enum frame_kind stream)
 {
     struct run *run = post->run;
 
-    if (post->owed[stream] < run->window / 4 || (is_backed_up(run, stream) && !run->interrupted))
+    if (post->owed[stream] < post->window / 4 || (is_backed_up(run, stream) && !run->interrupted))
         return;
     output_credit(post->node, run->id, stream, post->owed[stream]);
     post->owed[stream] = 0;
@@ -95,7 +95,7 @@ int output_forward(struct post *post, const struct frame *frame, struct error *e
 {
     struct run *run = post->run;
 
-    if (post->owed[frame->kind] > run->window + LIMIT_FRAME_BYTES / 2)
+    if (post->owed[frame->kind] > post->window + LIMIT_FRAME_BYTES / 2)
         return fail(err, "it sent output beyond its credit");
     post->owed[frame->kind] += (int)frame->data.size;
     /* An interrupted run must end even if its reader never returns. */

@@ -126,6 +126,7 @@ static void send_to_host(struct job *job, int index)
 
     post_introduce(post, job);
     post_send_frame(post, &frame);
+    post->plans++;
     free(json);
     post->takes_stdin |=
         reader == STDIN_ALL || (reader >= 0 && job_node(job, reader) == post->node);

@@ -24,7 +24,7 @@ struct post *post_find(const struct run *run, const struct node *node)
 
 struct post *post_next(const struct run *run, int *at)
 {
-    while (*at < run->seat_count)
+    while (run->post_count && *at < run->seat_count)
         if (run->seats[(*at)++].post)
             return run->seats[*at - 1].post;
     return NULL;
@@ -92,13 +92,15 @@ struct post *post_open(struct run *run, struct node *node)
 
     if (post)
         return post;
-    if (run->greeting == NULL) {
+    if (run->window != output_window(run->head->node_count)) {
         run->window = output_window(run->head->node_count);
+        free(run->greeting);
         run->greeting = encode_greeting(run);
     }
     post = run_seat(run, node)->post = xcalloc(1, sizeof *post);
     post->run = run;
     post->node = node;
+    post->window = run->window;
     run->post_count++;
     node->posts++;
     long before = run->sent_bytes;

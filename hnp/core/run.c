@@ -8,6 +8,7 @@
 #include "hnp/core/names.h"
 #include "hnp/core/outcome.h"
 #include "hnp/core/output.h"
+#include "hnp/core/phrase.h"
 #include "hnp/core/post.h"
 #include "hnp/core/rank.h"
 #include "hnp/core/reach.h"
@@ -15,6 +16,8 @@
 #include "hnp/report/status.h"
 #include "hnp/report/timing.h"
 #include "util/status.h"
+
+static const double SECONDS_TO_CLOSE = 10;
 
 struct run *head_submit(struct head *head, const struct options *options, const char *name,
                         void *client)
@@ -31,7 +34,7 @@ struct run *head_submit(struct head *head, const struct options *options, const 
     TAILQ_INIT(&run->jobs);
     TAILQ_INSERT_TAIL(&head->runs, run, siblings);
     head->starting |= options->mode == MODE_START;
-    if (head->stopping && options->mode != MODE_STOP)
+    if (head->stopping && options->mode != MODE_STOP && options->mode != MODE_STATUS)
         run_fail(run, STATUS_REFUSED, "cluster %s is stopping", head->settings.cluster);
     return run;
 }
@@ -42,7 +45,9 @@ void run_host_lost(struct run *run, struct node *node, const char *why)
 
     if (seat == NULL || (seat->post == NULL && !seat->share.listed))
         return;
-    if (seat->in_use == 0 && !run->killed)
+    if (seat->in_use == 0 && seat->post && seat->post->plans_drained != seat->post->plans)
+        run_lose_output(run, node, why);
+    else if (seat->in_use == 0 && !run->killed)
         run_say(run, "%s: %s; no rank was running there", node->name, why);
     if (seat->post)
         post_close(seat->post);
@@ -56,8 +61,7 @@ static void check_timeout(struct run *run)
     double limit = run->options->timeout;
     struct text text;
 
-    if (limit <= 0 || run->killed || run->phase != RUN_ACTIVE ||
-        !head_is_due(run->head, run->times[AT_SUBMIT] + limit))
+    if (limit <= 0 || run->interrupted || !head_is_due(run->head, run->times[AT_SUBMIT] + limit))
         return;
     FILE *out = text_open(&text);
     fprintf(out, "muster: timed out after %g s (--timeout, MPIEXEC_TIMEOUT)\n", limit);
@@ -83,6 +87,25 @@ static void give_up(struct run *run)
         post_end(post);
         run_host_lost(run, node, "it did not answer");
     }
+}
+
+/* With a slow reader the wait is the user's own doing. Otherwise they must be told who holds us up.
+ */
+static void report_slow_close(struct run *run)
+{
+    struct strv hosts = {0};
+    struct post *post;
+
+    if (run->unwritten[FRAME_STDOUT] || run->unwritten[FRAME_STDERR])
+        run->close_notice_at = run->head->now + SECONDS_TO_CLOSE;
+    if (!head_is_due(run->head, run->close_notice_at) || run->told_of_slow_close)
+        return;
+    for (int at = 0; (post = post_next(run, &at));)
+        strv_add(&hosts, post->node->name);
+    run_say(run, "all ranks have exited; still waiting for %s to clean up (Ctrl-C gives up)",
+            phrase_hosts(&hosts).text);
+    run->told_of_slow_close = true;
+    strv_clear(&hosts);
 }
 
 /* A keeper is kept while the run might use its host again. */
@@ -131,16 +154,20 @@ void run_advance(struct run *run, bool *queue_is_open)
     if (run->phase == RUN_ACTIVE && !advance_work(run, queue_is_open)) {
         run->phase = RUN_CLOSING;
         run->times[AT_EXITED] = run->head->now;
+        run->close_notice_at = run->head->now + SECONDS_TO_CLOSE;
         run_show_progress(run, "");
         /* Detached processes are spared only after a success. */
         if (run->failed && !run->killed)
             posts_send(run, &(struct message){.type = MSG_KILL, .kill = {0, GRACE_MS}});
     }
     end_idle_posts(run);
-    if (run->phase == RUN_CLOSING && run->post_count == 0)
+    if (run->phase == RUN_CLOSING && run->post_count == 0) {
         run_finish(run);
-    else
-        outcome_report(run, false);
+        return;
+    }
+    outcome_report(run, false);
+    if (run->phase == RUN_CLOSING)
+        report_slow_close(run);
 }
 
 void run_finish(struct run *run)

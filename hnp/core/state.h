@@ -75,6 +75,8 @@ struct post {
     bool ending;
     struct table told;       /* the names of the jobs that it has been sent */
     int owed[FRAME_MESSAGE]; /* output credit not yet returned */
+    int window;
+    int plans, plans_drained; /* equal while it holds no output that we lack */
     bool takes_stdin;
     int stdin_in_flight;
     int file; /* the preloaded file being sent */
@@ -212,7 +214,7 @@ struct run {
     struct claims claims; /* of a command */
     struct strv preloads; /* paths */
     char *greeting;       /* the head of its MSG_RUN */
-    int window;
+    int window;           /* in that */
 
     int status;
     bool failed, killed, interrupted, stopped, stop_confirmed;
@@ -224,8 +226,8 @@ struct run {
     long unwritten[FRAME_MESSAGE]; /* output that the client has not confirmed */
     int stdin_credit;              /* what the client may still send */
     struct table topics;           /* of the log messages shown */
-    double progress_at;
-    bool shows_progress;
+    double progress_at, close_notice_at;
+    bool shows_progress, told_of_slow_close;
 
     double times[MILESTONE_COUNT];
     long plan_bytes, sent_bytes;

@@ -36,12 +36,18 @@ int node_slots(const struct node *node)
 
     if (node->topology == NULL)
         return 0;
-    if (node->member || node->leaving)
-        return host_slots_count(&node->slots, node->topology);
-    TAILQ_FOREACH (run, &node->head->runs, siblings)
-        if (node->index < run->seat_count && run->seats[node->index].share.listed)
-            return host_slots_count(&run->seats[node->index].share.slots, node->topology);
-    return 0;
+    bool is_clusters = node->member || node->leaving;
+    int slots = is_clusters ? host_slots_count(&node->slots, node->topology) : 0;
+    TAILQ_FOREACH (run, &node->head->runs, siblings) {
+        const struct share *share =
+            node->index < run->seat_count ? &run->seats[node->index].share : NULL;
+
+        if (share && is_clusters)
+            slots += share->added;
+        else if (share && share->listed)
+            slots += host_slots_count(&share->slots, node->topology);
+    }
+    return slots;
 }
 
 void ranks_in_state(const struct job *job, enum rank_state state, struct ints *ranks)

@@ -9,7 +9,7 @@ const char *rank_state_name(enum rank_state state);
 const char *job_state_name(const struct job *job);
 
 bool node_is_shown(const struct node *node);
-int node_slots(const struct node *node); /* 0 while unknown */
+int node_slots(const struct node *node); /* with those that runs have added; 0 while unknown */
 
 /* These append to a list that the caller frees. */
 void ranks_in_state(const struct job *job, enum rank_state state, struct ints *ranks);

@@ -1,5 +1,7 @@
 """Small jobs that several test files need, and ways to find muster's processes."""
 
+from pathlib import Path
+
 from harness import Task, wait_until
 
 TWO_HOSTS = "-H", "n1:2,n2:2"
@@ -41,6 +43,14 @@ def muster_tasks(*hosts):
 
 def await_no_ranks(host):
     wait_until(lambda: not host.tasks("sleep"), f"the ranks on {host.name} to end")
+
+
+def await_stalled(host, program):
+    """Returns the process once it has written more than muster passes on to an idle reader."""
+    task = wait_until(lambda: host.tasks(program), program)[0]
+    counts = Path(f"/proc/{task.pid}/io")
+    wait_until(lambda: int(counts.read_text().split()[3]) > 2 << 20, f"{program} to fill the pipes")
+    return task
 
 
 def cpu_set(text):

@@ -8,12 +8,13 @@ import time
 
 import pytest
 
-from harness import FAILURE, wait_until
+from harness import FAILURE, Task, wait_until
 from jobs import (
     SLEEP,
     TWO_HOSTS,
     UNTIL_GO,
     await_no_ranks,
+    await_stalled,
     daemon_on,
     keeper_on,
     muster_tasks,
@@ -293,3 +294,19 @@ def test_a_random_kill_brings_no_hang_and_no_false_success(cluster, mpi, seed):
         assert len(run.records("child")) == 2 * spawned, run
     else:
         assert run.err or run.status == 137, run
+
+
+def test_a_failure_while_other_ranks_are_still_starting_ends_the_job(cluster):
+    line = "--oversubscribe", "--bind-to", "none"
+    cluster.muster(*line, "-H", "n1", "-n", 300, "false", status=1)
+    many = "-H", "n2", "-n", 300, "sleep", 600
+    cluster.muster(*line, "-H", "n1", "-n", 1, "absent", ":", *many, status=127)
+
+
+def test_output_lost_with_its_keeper_is_no_success(local, scratch):
+    run = local.start_muster("-n", 1, *shell(f"yes & {UNTIL_GO}"))
+    writer = await_stalled(local, "yes")
+    (scratch / "go").touch()
+    wait_until(lambda: not local.tasks("sh"), "the rank's exit")
+    Task.read(Task.read(writer.pid).parent).kill()
+    run.wait(255).said("lost")

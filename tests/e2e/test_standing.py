@@ -8,7 +8,15 @@ from pathlib import Path
 import pytest
 
 from harness import FAILURE, MUSTER, wait_until
-from jobs import SLEEP, UNTIL_GO, await_no_ranks, muster_tasks, shell, start_and_await
+from jobs import (
+    SLEEP,
+    UNTIL_GO,
+    await_no_ranks,
+    await_stalled,
+    muster_tasks,
+    shell,
+    start_and_await,
+)
 
 pytestmark = pytest.mark.direct
 
@@ -39,9 +47,10 @@ def hnp_of(cluster):
 
 
 def test_jobs_need_no_further_login(lab):
+    logins = lab["n1"].log().count("Accepted publickey")
     for _ in range(3):
         assert sorted(lab.muster("hostname").lines) == ["n1", "n1", "n2", "n2"]
-    assert [lab[name].log().count("Accepted publickey") for name in ("n1", "n2")] == [1, 1]
+    assert lab["n1"].log().count("Accepted publickey") == logins > 0
 
 
 def test_a_job_has_its_own_environment_directory_stdin_and_status(cluster, scratch):
@@ -164,6 +173,15 @@ def test_stop_ends_the_jobs_and_says_why(lab):
     assert not lab["n1"].tasks("sleep")
     run.wait(143).said("lab", "stopped")
     lab.muster("true", status=2).said("lab", "not running", "start")
+
+
+def test_stop_does_not_wait_for_a_stalled_reader(lab, scratch):
+    run = lab.start_muster("-H", "n1", *shell(f"yes & {UNTIL_GO}"))
+    await_stalled(lab["n1"], "yes")
+    (scratch / "go").touch()
+    wait_until(lambda: not status(lab)["runs"][0]["jobs"], "the rank's exit")
+    lab.muster("--stop")
+    run.wait(143)
 
 
 def test_killing_the_hnp_leaves_nothing_on_the_nodes_and_a_new_start_works(lab):

@@ -254,6 +254,45 @@ static void test_a_failed_spawn_leaves_the_ledger_as_it_was(void **state)
     close_scene(&scene);
 }
 
+static void test_a_keeper_that_never_finishes_is_named_and_timed_out(void **state)
+{
+    struct scene scene;
+
+    (void)state;
+    open_scene(&scene, NULL, "--timeout 60 -H a x", "a plan 1.1 x1\n");
+    scene.world.hear = NULL;
+    say_exit(&scene, 0, 1, 1, 0);
+    world_settle(&scene.world);
+    scene.world.now += 11;
+    world_settle(&scene.world);
+    expect_said(scene.client, "still waiting for a to clean up");
+    for (int i = 0; i < 2; i++) {
+        scene.world.now += 60;
+        world_settle(&scene.world);
+    }
+    assert_null(scene.client->run);
+    assert_int_equal(scene.client->status, 124);
+    close_scene(&scene);
+}
+
+static void test_a_host_without_ranks_is_no_loss_once_its_output_is_in(void **state)
+{
+    (void)state;
+    for (int drained = 0; drained <= 1; drained++) {
+        struct scene scene;
+
+        open_pair(&scene);
+        say_exit(&scene, 1, 1, 1, 1);
+        say(&scene, 1, 1, (struct message){.type = MSG_DRAINED, .drained = {drained}});
+        link_break(scene.world.links[1]);
+        say_exit(&scene, 0, 1, 1, 0);
+        world_settle(&scene.world);
+        assert_null(scene.client->run);
+        assert_int_equal(scene.client->status, drained ? 0 : 255);
+        close_scene(&scene);
+    }
+}
+
 static void test_soft_syntax(void **state)
 {
     const char *cases[][2] = {
@@ -329,6 +368,8 @@ int main(void)
         cmocka_unit_test(test_a_spawn_waits_for_a_finishing_rank_but_not_for_ever),
         cmocka_unit_test(test_an_added_host_is_shared_and_known_under_any_name),
         cmocka_unit_test(test_a_failed_spawn_leaves_the_ledger_as_it_was),
+        cmocka_unit_test(test_a_keeper_that_never_finishes_is_named_and_timed_out),
+        cmocka_unit_test(test_a_host_without_ranks_is_no_loss_once_its_output_is_in),
         cmocka_unit_test(test_soft_syntax),
         cmocka_unit_test(test_a_lookup_waits_until_published_or_timed_out),
         cmocka_unit_test(test_queued_jobs_keep_their_order),
