@@ -143,10 +143,20 @@ static const struct host_list *program_hostfile(const struct map_request *reques
     return request->hostfile.count > 0 ? &request->hostfile : NULL;
 }
 
+static const struct host_list *program_selection(const struct map_request *request,
+                                                 const struct map_program *program)
+{
+    bool has_own = program->hosts.count > 0 || program->hostfile.count > 0;
+
+    return has_own ? &program->hosts : &request->hosts;
+}
+
 const struct host_list *program_list(const struct map_request *request,
                                      const struct map_program *program)
 {
-    return program->hosts.count > 0 ? &program->hosts : program_hostfile(request, program);
+    const struct host_list *selection = program_selection(request, program);
+
+    return selection->count > 0 ? selection : program_hostfile(request, program);
 }
 
 /* The lists of a request, each kind counted by itself. */
@@ -154,6 +164,7 @@ struct lists {
     struct census described; /* by hostfiles and the allocation: the first to name a host wins */
     struct census dashed;    /* by -H: all programs' mentions add up */
     struct table whole;      /* the hosts that some program takes as described */
+    bool has_shared;         /* the request's own -H is among `dashed` */
 };
 
 static int describe(struct lists *lists, const struct census *file, struct error *err)
@@ -207,13 +218,20 @@ static int enrol_program(struct census *census, struct lists *lists,
                          struct error *err)
 {
     const struct host_list *hostfile = program_hostfile(request, program);
+    const struct host_list *selection = program_selection(request, program);
     struct census file = {0};
+
+    if (selection == &request->hosts) {
+        if (lists->has_shared)
+            return 0;
+        lists->has_shared = true;
+    }
     int status = hostfile ? census_of_list(&file, hostfile, request, err) : 0;
 
     if (status == 0)
-        status = check_selection(&program->hosts, &file, err);
+        status = check_selection(selection, &file, err);
     if (status == 0)
-        status = enrol(census, lists, &program->hosts, &file, err);
+        status = enrol(census, lists, selection, &file, err);
     census_clear(&file);
     return status;
 }

@@ -139,20 +139,21 @@ static void print_upper(FILE *out, const char *text)
         fputc(toupper((unsigned char)*text), out);
 }
 
-static void print_devel_mapping(FILE *out, const struct map_policy *policy)
+static void print_devel_mapping(FILE *out, const struct map *map)
 {
     static const char *const names[] = {
         [MAP_BY_SLOT] = "BYSLOT",     [MAP_BY_NODE] = "BYNODE",    [MAP_BY_OBJECT] = "BY",
         [MAP_BY_PPR] = "PPR",         [MAP_BY_SEQ] = "SEQUENTIAL", [MAP_BY_RANKFILE] = "BYUSER",
         [MAP_BY_PE_LIST] = "PE-LIST",
     };
+    const struct map_policy *policy = &map->policy;
     char *ranking = ranking_words(&policy->ranking);
 
     fprintf(out, " Mapping policy: %s", names[policy->mapping.by]);
     if (policy->mapping.by == MAP_BY_OBJECT)
         print_upper(out, level_name(policy->mapping.level));
     fprintf(out, ":%s%sOVERSUBSCRIBE%s%s  Ranking policy: ",
-            policy->no_local.value ? "NO_USE_LOCAL," : "", policy->oversubscribe.value ? "" : "NO",
+            policy->no_local.value ? "NO_USE_LOCAL," : "", allows_oversubscription(map) ? "" : "NO",
             policy->mapping.span ? ",SPAN" : "", policy->mapping.ordered ? ",ORDERED" : "");
     print_upper(out, ranking);
     fputc('\n', out);
@@ -211,7 +212,7 @@ void display_devel_map(FILE *out, const struct map *map, int job)
     for (int i = 0; i < map->host_count; i++)
         new_daemons += map->hosts[i].daemon_is_new;
     fprintf(out, " Data for JOB %d\n\n", job);
-    print_devel_mapping(out, &map->policy);
+    print_devel_mapping(out, map);
     print_devel_binding(out, &map->policy);
     fprintf(out, " \tNum new daemons: %d\n \tNum nodes: %d\n", new_daemons, used_host_count(map));
     for (int i = 0; i < map->host_count; i++)

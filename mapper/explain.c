@@ -38,9 +38,8 @@ static void print_oversubscription(FILE *out, const struct map *map)
         if (map->hosts[i].selected && map->hosts[i].counted.elastic)
             why = map->hosts[i].counted.wraps ? "ranks wrap round a Hydra host list"
                                               : "no host was named, so there is no limit to keep";
-    bool allowed = is_stated(&setting->origin) ? setting->value : why != NULL;
-    print_setting(out, "oversubscription", allowed ? "allowed" : "refused", setting,
-                  why ? why : "the hosts' slots are the limit");
+    print_setting(out, "oversubscription", allows_oversubscription(map) ? "allowed" : "refused",
+                  setting, why ? why : "the hosts' slots are the limit");
 }
 
 static void print_policy(FILE *out, const struct map *map)

@@ -116,6 +116,8 @@ static int parse_keyword(struct host_entry *entry, char *word, struct error *err
         return set_number(&entry->port, 1, HIGHEST_PORT, word, err);
     if (has_keyword(word, "user username"))
         return set_user(entry, equals + 1, err);
+    if (has_keyword(word, "binding") && entry->syntax == HOSTS_HYDRA_FILE)
+        return 0;
     return fail(err, "'%s' has an unknown keyword; use slots=, max_slots=, port= or user=",
                 show_word(word).text);
 }

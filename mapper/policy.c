@@ -64,6 +64,11 @@ static bool list_clashes_with_binding(const struct map_policy *policy)
     return policy->mapping.by == MAP_BY_PE_LIST && binds_beyond_cpus(&policy->binding);
 }
 
+static bool unbinds_rankfile(const struct map_policy *policy)
+{
+    return policy->mapping.by == MAP_BY_RANKFILE && policy->binding.to == BIND_TO_NONE;
+}
+
 static bool ranking_lacks_objects(const struct map_policy *policy)
 {
     const struct ranking *ranking = &policy->ranking;
@@ -122,14 +127,13 @@ static void settle_clashes(struct map_policy *policy, const struct map_policy *s
     bool binding = is_stated(&stronger->binding.origin);
     bool width = is_stated(&stronger->cpus_per_rank.origin);
 
-    if (!width && ((binding && width_clashes_with_binding(policy)) ||
-                   (mapping && width_clashes_with_mapping(policy))))
+    if (!width && binding && width_clashes_with_binding(policy))
         policy->cpus_per_rank = (struct setting){0};
     if (!mapping && ((binding && list_clashes_with_binding(policy)) ||
                      (width && width_clashes_with_mapping(policy))))
         mapping_clear(&policy->mapping);
     if (!binding && ((width && width_clashes_with_binding(policy)) ||
-                     (mapping && list_clashes_with_binding(policy))))
+                     (mapping && (list_clashes_with_binding(policy) || unbinds_rankfile(policy)))))
         policy->binding = (struct binding){0};
     if (!is_stated(&stronger->ranking.origin) && (mapping || binding || width) &&
         ranking_lacks_objects(policy))
@@ -138,9 +142,12 @@ static void settle_clashes(struct map_policy *policy, const struct map_policy *s
 
 void policy_override(struct map_policy *policy, const struct map_policy *stronger)
 {
-    if (stronger->mapping.by != MAP_BY_DEFAULT) {
+    /* -ppn and ppr both say how many ranks a host takes. A PE was sized for its own mapping. */
+    if (stronger->mapping.by != MAP_BY_DEFAULT ||
+        (is_stated(&stronger->per_host.origin) && policy->mapping.by == MAP_BY_PPR)) {
         mapping_clear(&policy->mapping);
         mapping_copy(&policy->mapping, &stronger->mapping);
+        policy->cpus_per_rank = (struct setting){0};
     }
     policy->mapping.span |= stronger->mapping.span;
     policy->mapping.ordered |= stronger->mapping.ordered;

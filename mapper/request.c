@@ -107,6 +107,7 @@ void map_request_copy(struct map_request *copy, const struct map_request *reques
 {
     *copy = (struct map_request){.default_slots = request->default_slots};
     policy_copy(&copy->policy, &request->policy);
+    host_list_add_all(&copy->hosts, &request->hosts);
     host_list_add_all(&copy->hostfile, &request->hostfile);
     host_list_add_all(&copy->allocation, &request->allocation);
     for (int i = 0; i < request->program_count; i++) {
@@ -121,6 +122,7 @@ void map_request_copy(struct map_request *copy, const struct map_request *reques
 void map_request_clear(struct map_request *request)
 {
     policy_clear(&request->policy);
+    host_list_clear(&request->hosts);
     host_list_clear(&request->hostfile);
     host_list_clear(&request->allocation);
     for (int i = 0; i < request->program_count; i++) {

@@ -9,7 +9,7 @@
 #include "mapper/slots.h"
 #include "util/error.h"
 
-/* A program with neither list runs on all the hosts that the request names. */
+/* A program with neither list takes the request's; failing those, all the hosts that it names. */
 struct map_program {
     int rank_count;            /* 0 leaves it to the slots and the policy */
     struct host_list hosts;    /* -H, or a spawn's host or add-host; selects from any hostfile */
@@ -18,6 +18,7 @@ struct map_program {
 
 struct map_request {
     struct map_policy policy;
+    struct host_list hosts;       /* a -H that programs share, so that its slots count once */
     struct host_list hostfile;    /* for all programs: --hostfile, or Hydra's -f or -hosts */
     struct host_list allocation;  /* a scheduler's: the hosts when no list names any, and the slots
                                      of bare names that it holds */

@@ -99,3 +99,13 @@ char *usage_words(const struct map_host *host)
         fputs(", oversubscribed", out);
     return text_close(&text);
 }
+
+bool allows_oversubscription(const struct map *map)
+{
+    if (is_stated(&map->policy.oversubscribe.origin))
+        return map->policy.oversubscribe.value;
+    for (int i = 0; i < map->host_count; i++)
+        if (map->hosts[i].selected && map->hosts[i].counted.elastic)
+            return true;
+    return false;
+}

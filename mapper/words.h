@@ -14,6 +14,9 @@ char *usage_words(const struct map_host *host);  /* "4 ranks on 2 slots, oversub
 
 int used_host_count(const struct map *map);
 
+/* By the policy or, where that is silent, by the kind of host list. */
+bool allows_oversubscription(const struct map *map);
+
 static inline const char *plural(long long count)
 {
     return count == 1 ? "" : "s";

@@ -190,7 +190,7 @@ struct topology *topology_from_synthetic(const char *description, struct error *
         return NULL;
     }
     hwloc_topology_t machine = start_hwloc();
-    error_set(err, "'%.200s' is not an hwloc description such as 'package:2 core:8 pu:2'",
+    error_set(err, "'%.200s' is not an hwloc description such as 'package:2 numa:1 core:12 pu:2'",
               description);
     return load_described(machine, hwloc_topology_set_synthetic(machine, description) == 0, err);
 }

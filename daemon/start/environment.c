@@ -136,14 +136,10 @@ void environment_of_run(struct strv *env, char *const *login, const struct run_m
         if (sent)
             join_paths(env, search_paths[i], sent, env_get(&nodes, search_paths[i]));
     }
-    if (run->prefix) {
-        put_first(env, "PATH", run->prefix, "bin");
-        put_first(env, "LD_LIBRARY_PATH", run->prefix, "lib");
-    }
     strv_clear(&nodes);
 }
 
-void environment_add_app(struct strv *env, const struct job_app *app)
+void environment_add_app(struct strv *env, const struct job_app *app, const char *prefix)
 {
     for (int i = 0; i < app->env.count; i++) {
         const char *entry = app->env.items[i];
@@ -152,6 +148,10 @@ void environment_add_app(struct strv *env, const struct job_app *app)
             env_put(env, entry);
         else
             env_unset(env, entry);
+    }
+    if (prefix) {
+        put_first(env, "PATH", prefix, "bin");
+        put_first(env, "LD_LIBRARY_PATH", prefix, "lib");
     }
 }
 

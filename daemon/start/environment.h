@@ -10,7 +10,9 @@ bool environment_is_launchers(const char *entry);
 
 /* Fills in an empty `env`. */
 void environment_of_run(struct strv *env, char *const *login, const struct run_message *run);
-void environment_add_app(struct strv *env, const struct job_app *app);
+
+/* `prefix`, unless NULL, leads the search paths even where the program sets them. */
+void environment_add_app(struct strv *env, const struct job_app *app, const char *prefix);
 
 struct job_facts {
     const struct run_message *run;

@@ -26,7 +26,7 @@ void program_init(struct program *program, const struct keeper *keeper, const st
 {
     *program = (struct program){.app = app};
     strv_add_all(&program->env, &keeper->env);
-    environment_add_app(&program->env, app);
+    environment_add_app(&program->env, app, keeper->run->prefix);
 }
 
 void program_release(struct program *program)

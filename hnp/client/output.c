@@ -91,6 +91,30 @@ static void show(struct output *output, struct source source, struct bytes data)
     sink->last = source;
 }
 
+static const char *pattern_of(const struct output *output, enum frame_kind stream)
+{
+    return stream == FRAME_STDOUT ? output->options->stdout_pattern
+                                  : output->options->stderr_pattern;
+}
+
+/* Empties the file of the source's other stream, lest an earlier run's pass for this one's. */
+static void start_other_file(struct output *output, struct source source)
+{
+    source.stream = source.stream == FRAME_STDOUT ? FRAME_STDERR : FRAME_STDOUT;
+    const char *pattern = pattern_of(output, source.stream);
+
+    if (pattern == NULL || output->files_failed)
+        return;
+    char *path = pattern_expand(pattern, source);
+    if (table_get(&output->files, path) == NULL) {
+        struct spool *spool = sink_of(output, (int)source.stream)->spool;
+
+        table_put(&output->files, path, spool);
+        spool_to_file(spool, path, SPOOL_CREATE);
+    }
+    free(path);
+}
+
 /* A path stays with the spool that created it, as stdout and stderr may have the same pattern.
  * Returns that spool. */
 static struct spool *file(struct output *output, const char *pattern, struct source source,
@@ -106,6 +130,8 @@ static struct spool *file(struct output *output, const char *pattern, struct sou
     }
     if (!output->files_failed)
         add(spool_to_file(spool, path, mode), data.start, data.size);
+    if (mode == SPOOL_CREATE)
+        start_other_file(output, source);
     free(path);
     return spool;
 }
@@ -121,7 +147,7 @@ void output_write(struct output *output, const struct frame *frame)
     if (source.job != 0) {
         if (options->merge_stderr)
             source.stream = FRAME_STDOUT;
-        pattern = source.stream == FRAME_STDOUT ? options->stdout_pattern : options->stderr_pattern;
+        pattern = pattern_of(output, source.stream);
     }
     struct spool *spool = pattern ? file(output, pattern, source, frame->data)
                                   : sink_of(output, (int)source.stream)->spool;

@@ -10,10 +10,12 @@ static struct strv *env_of(struct parser *parser, enum scope scope)
     return scope == SCOPE_RUN ? &parser->options->run_env : &current_segment(parser)->app.env;
 }
 
-/* Open MPI's options serve all programs when they come before the first. */
-static struct strv *env_by_position(struct parser *parser)
+/* Open MPI's options serve all programs when they come before the first, or say so. */
+static struct strv *env_by_position(struct parser *parser, const struct use *use)
 {
-    return env_of(parser, parser->segment_count == 1 ? SCOPE_RUN : SCOPE_PROGRAM);
+    bool serves_all = parser->segment_count == 1 || use->row->number == SCOPE_RUN;
+
+    return env_of(parser, serves_all ? SCOPE_RUN : SCOPE_PROGRAM);
 }
 
 /* Takes `entry`. */
@@ -64,7 +66,7 @@ static int export_each(struct parser *parser, const struct use *use, struct strv
 
 int export_variable(struct parser *parser, const struct use *use)
 {
-    return export(parser, use, env_by_position(parser), use->value);
+    return export(parser, use, env_by_position(parser, use), use->value);
 }
 
 int export_listed(struct parser *parser, const struct use *use)
@@ -75,8 +77,10 @@ int export_listed(struct parser *parser, const struct use *use)
 int set_variable(struct parser *parser, const struct use *use)
 {
     char *entry = use->second ? xasprintf("%s=%s", use->value, use->second) : xstrdup(use->value);
+    struct strv *env = use->row->number == SCOPE_RUN ? &parser->options->run_env
+                                                     : &current_segment(parser)->firm_env;
 
-    return add_entry(parser, use, env_of(parser, (enum scope)use->row->number), entry);
+    return add_entry(parser, use, env, entry);
 }
 
 static int inherit(struct parser *parser, const struct use *use, enum inheritance inheritance)
@@ -111,7 +115,7 @@ static int export_key(struct parser *parser, const struct use *use, const char *
     if (key[0] == '\0' || key[strspn(key, MCA_KEY_LETTERS)])
         return refuse(parser, use, "'%.100s' is not a key; write %s KEY VALUE, as two words", key,
                       use->origin);
-    return add_entry(parser, use, env_by_position(parser),
+    return add_entry(parser, use, env_by_position(parser, use),
                      xasprintf("%s%s=%s", prefix, key, use->second));
 }
 

@@ -24,7 +24,8 @@ option_action set_oversubscribe;    /* number */
 option_action rank_by, set_rankfile, set_ppn, use_hwthreads;
 
 /* act_env.c: the ranks' variables. */
-option_action export_variable, export_listed, set_mca, set_pmix_mca;
+option_action export_listed;
+option_action export_variable, set_mca, set_pmix_mca;                  /* number is a scope */
 option_action set_variable, inherit_all, inherit_none, inherit_listed; /* number is a scope */
 
 enum scope {

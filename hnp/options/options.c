@@ -17,7 +17,8 @@ static bool names_hosts(const struct map_request *request)
     for (int i = 0; i < request->program_count; i++)
         if (request->programs[i].hosts.count > 0 || request->programs[i].hostfile.count > 0)
             return true;
-    return request->hostfile.count > 0 || request->policy.mapping.lines.count > 0;
+    return request->hosts.count > 0 || request->hostfile.count > 0 ||
+           request->policy.mapping.lines.count > 0;
 }
 
 static int load_policy_file(struct parser *parser)
@@ -123,6 +124,7 @@ static void parser_clear(struct parser *parser)
         host_list_clear(&parser->segments[i].program.hosts);
         host_list_clear(&parser->segments[i].program.hostfile);
         app_clear(&parser->segments[i].app);
+        strv_clear(&parser->segments[i].firm_env);
     }
     free(parser->segments);
     strv_clear(&parser->app_files);

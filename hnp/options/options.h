@@ -28,7 +28,7 @@ enum mode {
     MODE_STATUS,
     MODE_START,
     MODE_STOP,
-    MODE_ADD_HOST,    /* the hosts are the request's */
+    MODE_ADD_HOST,    /* the hosts are the request's `hostfile` */
     MODE_REMOVE_HOST, /* likewise */
 };
 
@@ -59,8 +59,8 @@ struct options {
     bool dry_run, verbose, timing;
 
     struct map_request request;
-    /* One for each of the request's programs. With none, as --check allows and the other modes
-     * require, all hosts are in the request's `hostfile`. */
+    /* One for each of the request's programs. --check allows none, and the other modes require
+     * that. */
     struct app_options *apps;
     int app_count;
     char *cwd;

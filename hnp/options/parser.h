@@ -20,6 +20,7 @@ enum inheritance {
 struct segment {
     struct map_program program;
     struct app_options app;
+    struct strv firm_env; /* from -env: stronger than the app's */
     enum inheritance inheritance;
 };
 
@@ -45,7 +46,7 @@ struct parser {
     enum inheritance inheritance;
     char *default_hostfile, *default_origin;
     enum host_syntax default_syntax;
-    bool timestamps;
+    bool timestamps, oversubscribe_declined;
 };
 
 int parse_command_line(struct parser *parser);

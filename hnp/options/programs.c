@@ -73,7 +73,10 @@ static struct app_options *add_program(struct parser *parser, struct segment *se
         unset_inherited(&app->env, &options->inherited);
     strv_add_all(&app->env, &options->run_env);
     strv_add_all(&app->env, &common->app.env);
+    strv_add_all(&app->env, &common->firm_env);
     strv_add_all(&app->env, &segment->app.env);
+    strv_add_all(&app->env, &segment->firm_env);
+    strv_clear(&segment->firm_env);
     strv_clear(&segment->app.env);
     *segment = (struct segment){0};
     return app;
@@ -101,6 +104,14 @@ static int add_programs(struct parser *parser, int first, const struct segment *
     return 0;
 }
 
+/* Where a -H that belongs to no program goes. */
+static struct host_list *common_hosts(struct options *options)
+{
+    bool changes_cluster = options->mode == MODE_ADD_HOST || options->mode == MODE_REMOVE_HOST;
+
+    return changes_cluster ? &options->request.hostfile : &options->request.hosts;
+}
+
 int assemble_programs(struct parser *parser)
 {
     struct options *options = parser->options;
@@ -109,7 +120,7 @@ int assemble_programs(struct parser *parser)
 
     if (parser->segments[0].app.argv.count == 0) {
         common = &parser->segments[first++];
-        host_list_add_all(&options->request.hostfile, &common->program.hosts);
+        host_list_add_all(common_hosts(options), &common->program.hosts);
         if (common->inheritance != INHERIT_UNSAID)
             parser->inheritance = common->inheritance;
     }

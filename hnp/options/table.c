@@ -95,7 +95,8 @@ const struct option_row option_rows[] = {
     {"timing", NULL, "say where the launch spent its time", SETS(set_flag, timing)},
 
     {.help = "Environment (ranks get muster's own without any option)"},
-    {"x", "NAME[=VALUE]", "set a variable, or pass one on exactly", DOES(export_variable)},
+    {"x", "NAME[=VALUE]", "set a variable, or pass one on exactly",
+     DOES(export_variable), .number = SCOPE_PROGRAM},
     {"genv", "NAME VALUE", "set a variable for all programs",
      DOES(set_variable), .joined_values = true, .number = SCOPE_RUN},
     {"env", "NAME VALUE", "set a variable for this program",
@@ -109,9 +110,12 @@ const struct option_row option_rows[] = {
     {"envnone", NULL, "--genvnone for this program", DOES(inherit_none), .number = SCOPE_PROGRAM},
     {"envlist", "NAMES", "--genvlist for this program",
      DOES(inherit_listed), .number = SCOPE_PROGRAM},
-    {"mca gmca omca prtemca", "KEY VALUE", "obey a launcher's key, or set OMPI_MCA_KEY",
-     DOES(set_mca)},
-    {"pmixmca gpmixmca", "KEY VALUE", "set PMIX_MCA_KEY", DOES(set_pmix_mca)},
+    {"mca omca prtemca", "KEY VALUE", "obey a launcher's key, or set OMPI_MCA_KEY",
+     DOES(set_mca), .number = SCOPE_PROGRAM},
+    {"gmca", "KEY VALUE", "--mca for all programs", DOES(set_mca), .number = SCOPE_RUN},
+    {"pmixmca", "KEY VALUE", "set PMIX_MCA_KEY", DOES(set_pmix_mca), .number = SCOPE_PROGRAM},
+    {"gpmixmca", "KEY VALUE", "--pmixmca for all programs",
+     DOES(set_pmix_mca), .number = SCOPE_RUN},
     {"usize", "N", "set MPI_UNIVERSE_SIZE (default: the slots)", DOES(set_universe),
      .variables = "MPIEXEC_UNIVERSE_SIZE"},
     {"pmi", "both|pmi|pmix|none", "the interfaces that ranks are offered", DOES(set_pmi),
@@ -200,6 +204,7 @@ const struct option_row option_rows[] = {
     {"noprefix", NULL, "there is no prefix unless you give one", DOES(accept_only)},
     {"quiet q", NULL, "muster speaks only of problems", DOES(accept_only)},
     {"iface", "NAME", "muster's own traffic stays inside ssh", DOES(accept_only)},
+    {"pmi-port", NULL, "ranks reach PMI through PMI_FD", DOES(accept_only)},
     {"membind", "POLICY", "the kernel places memory; see numactl(8)", DOES(accept_only)},
 };
 // clang-format on

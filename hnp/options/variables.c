@@ -33,18 +33,30 @@ static int apply_beneath(struct parser *parser, const struct use *use)
     parser->policy = &weaker;
     int result = parser_apply(parser, use);
     parser->policy = policy;
+    if (result < 0 && use->row->act == map_by && policy->mapping.by != MAP_BY_DEFAULT) {
+        policy_clear(&weaker); /* an option is the way round a mapping that only a peer knows */
+        return 0;
+    }
+    /* MUSTER_OVERSUBSCRIBE=0 states no policy, but withdraws a weaker source's permission. */
+    if (parser->oversubscribe_declined && weaker.oversubscribe.value)
+        weaker.oversubscribe = (struct setting){0};
     policy_override(&weaker, policy);
     policy_clear(policy);
     *policy = weaker;
     return result;
 }
 
+/* A mapping's text holds several settings, so policy_override() decides on each by itself. */
+static bool is_open(const struct parser *parser, const struct option_row *row)
+{
+    return row->act == map_by || (row->act != accept_only && !parser->settled[row - option_rows]);
+}
+
 static int offer(struct parser *parser, struct use use, bool inverted)
 {
     const struct option_row *row = use.row;
 
-    if (use.value == NULL || use.value[0] == '\0' || parser->settled[row - option_rows] ||
-        row->act == accept_only)
+    if (use.value == NULL || use.value[0] == '\0' || !is_open(parser, row))
         return 0;
     if (row->value == NULL) {
         int truth = truth_of(use.value);
@@ -52,6 +64,8 @@ static int offer(struct parser *parser, struct use use, bool inverted)
         if (truth < 0)
             return refuse(parser, &use, "'%s' is neither true nor false; use 1 or 0", use.value);
         parser->settled[row - option_rows] = true;
+        if (row == option_named("oversubscribe"))
+            parser->oversubscribe_declined = !truth;
         if (truth == inverted)
             return 0;
         use.value = NULL;

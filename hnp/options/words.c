@@ -1,4 +1,5 @@
 /* Walks a command line, or a line of an application file: options, a program, ':', and again. */
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -30,8 +31,20 @@ static bool take_if(struct cursor *cursor, const char *word)
     return peek(cursor) && strcmp(peek(cursor), word) == 0 && take(cursor);
 }
 
-static int refuse_unknown(struct parser *parser, const char *spelling)
+/* Whether the word is a one-letter option run together with its value, as in -N2. */
+static bool lacks_space(const char *word)
 {
+    const struct option_row *row = option_named((char[]){word[1], '\0'});
+
+    return row && row->value && (strcmp(row->value, "N") != 0 || isdigit((unsigned char)word[2]));
+}
+
+static int refuse_unknown(struct parser *parser, const char *word, const char *spelling)
+{
+    if (lacks_space(word))
+        return fail(parser->err, "unknown option %.100s; did you mean %.2s %.100s, with a space?",
+                    word, word, word + 2);
+
     char *nearest = option_nearest(spelling + strspn(spelling, "-"));
 
     error_set(parser->err, "unknown option %.100s; did you mean %s? muster --help lists them all",
@@ -40,15 +53,16 @@ static int refuse_unknown(struct parser *parser, const char *spelling)
     return -1;
 }
 
-/* `attached` is what followed an '=' in the option's own word, or NULL. */
-static int use_option(struct parser *parser, const char *spelling, const char *attached,
+/* `spelling` is the option's word up to any '='. */
+static int use_option(struct parser *parser, const char *word, const char *spelling,
                       struct cursor *cursor)
 {
+    const char *equals = strchr(word, '='), *attached = equals ? equals + 1 : NULL;
     const struct option_row *row = option_named(spelling + strspn(spelling, "-"));
     struct use use = {.row = row, .origin = spelling};
 
     if (row == NULL)
-        return refuse_unknown(parser, spelling);
+        return refuse_unknown(parser, word, spelling);
     if (row->value == NULL)
         return attached ? fail(parser->err, "%s takes no value", spelling)
                         : parser_apply(parser, &use);
@@ -66,9 +80,8 @@ static int use_option(struct parser *parser, const char *spelling, const char *a
 static int parse_option(struct parser *parser, struct cursor *cursor)
 {
     const char *word = take(cursor);
-    size_t size = strcspn(word, "=");
-    char *spelling = xstrndup(word, size);
-    int result = use_option(parser, spelling, word[size] ? word + size + 1 : NULL, cursor);
+    char *spelling = xstrndup(word, strcspn(word, "="));
+    int result = use_option(parser, word, spelling, cursor);
 
     free(spelling);
     return result;

@@ -240,6 +240,12 @@ def test_prefix_and_path_find_the_program(cluster, scratch):
     assert run.lines == ["0"]
 
 
+@pytest.mark.parametrize("name, folder", [("PATH", "bin"), ("LD_LIBRARY_PATH", "lib")])
+def test_prefix_leads_an_exported_path(local, name, folder):
+    run = local.muster("-n", 1, "--prefix", "/mpi", "-x", f"{name}=/usr/bin", "printenv", name)
+    assert run.lines == [f"/mpi/{folder}:/usr/bin"]
+
+
 def test_a_hostfile_may_be_a_pipe(cluster):
     run = cluster.muster("--hostfile", "/dev/stdin", *report(), input="n2 slots=1\n")
     assert run.lines == placed("n2")

@@ -133,3 +133,8 @@ def test_a_files_name_stays_text_in_the_picture(local):
     _, texts = drawn(local, "--topology", SMALL, "--rankfile", name, "x")
     assert any("file=<b>&amp;" in text for text in texts)
     assert "unbound: 1" in texts
+
+
+def test_displays_agree_on_oversubscription(local):
+    out = show(local, "-hosts a,b -n 3 --explain --display-devel-map x")
+    assert "oversubscription  allowed" in out and ":OVERSUBSCRIBE" in out

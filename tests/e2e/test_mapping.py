@@ -287,3 +287,42 @@ def test_each_host_is_mapped_on_its_own_shape(cluster):
     assert spelled(cluster.muster(*options, "--npersocket", 1, "true")) == (
         "n1:0-3 n1:4-7 n2:1 n2:7 n2:70"
     )
+
+
+SOURCE_FILES = {
+    "h": "a slots=4\nb slots=4\n",
+    "hydra": "a:2 binding=user:0,1\n",
+    "app": "-n 2 x\n-n 2 y\n",
+    "mixed": "-n 1 x\n-n 1 -H b y\n",
+    "ranks": "rank 0=a slot=1\n",
+}
+LENIENT = "PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe"
+
+
+@pytest.mark.parametrize(
+    "variables, line, expected",
+    [
+        ("", "--hostfile h -H b --app app", "b:0 b:1 b:2 b:3"),
+        ("", "--hostfile h -H c --app app", "refused"),
+        ("", "-H a:2 --app app", "refused"),
+        ("", "-H a:2,b:2 --app app", "a:0 a:1 b:0 b:1"),
+        ("", "-H a --app mixed", "a:0 b:0"),
+        ("", "-f hydra -pmi-port x", "a:0 a:1"),
+        ("MUSTER_BIND_TO=none", "-rf ranks x", "a:1"),
+        ("OMPI_MCA_hwloc_base_binding_policy=none", "-rf ranks x", "a:1"),
+        ("", "-rf ranks --bind-to none x", "a:-"),
+        (LENIENT, "-H a:1 -n 2 --map-by slot x", "a:- a:-"),
+        (LENIENT, "-H a:1 -n 2 --byslot x", "a:- a:-"),
+        (f"{LENIENT} MUSTER_OVERSUBSCRIBE=0", "-H a:1 -n 2 x", "refused"),
+        ("MUSTER_OVERSUBSCRIBE=0", "-hosts a -n 2 x", "a:0 a:1"),
+        ("MUSTER_MAP_BY=socket:PE=4", "-H a -N 4 --bind-to core x", "a:0 a:1 a:2 a:3"),
+        ("MUSTER_MAP_BY=node", "-H a:2,b:2 -n 2 --map-by :OVERSUBSCRIBE x", "a:0 b:0"),
+        ("MUSTER_MAP_BY=ppr:1:node", "-hosts a,b -ppn 2 -n 4 x", "a:0 a:1 b:0 b:1"),
+        ("MUSTER_MAP_BY=junk", "-H a --bycore x", "a:0"),
+        ("MUSTER_MAP_BY=junk", "-H a x", "refused"),
+    ],
+)
+def test_sources_combine(local, env, variables, line, expected):
+    env.update(pair.split("=", 1) for pair in variables.split())
+    run = dry_run(local, CORES, *line.split(), files=SOURCE_FILES, status=None)
+    assert ("refused" if run.status == 2 else spelled(run)) == expected

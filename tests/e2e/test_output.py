@@ -63,6 +63,13 @@ def test_a_directory_of_output(local, scratch, suffix, shown):
     assert (scratch / "100%r/logs/1/rank.0/stderr").read_text() == "err 0\n"
 
 
+def test_a_rerun_empties_both_files_of_a_rank(local, scratch):
+    for program in BOTH, ("echo", "new"):
+        local.muster("-n", 1, "--output-filename", "logs", *program)
+    files = (scratch / "logs/1/rank.0").iterdir()
+    assert {file.name: file.read_text() for file in files} == {"stdout": "new\n", "stderr": ""}
+
+
 def test_patterns_may_share_a_file(local, scratch):
     run = local.muster(*TWO, "-outfile-pattern", "all", "-errfile-pattern", "all", *BOTH)
     assert run.out == run.err == ""
@@ -82,7 +89,8 @@ def test_much_output_reaches_files_and_stdout(local, scratch):
 def test_a_file_that_cannot_be_written_ends_the_run(local, scratch):
     (scratch / "logs").touch()
     run = local.muster("-n", 1, "--output-filename", "logs:nocopy", "yes", status=1)
-    assert run.said("logs/1/rank.0/stdout").err.count("cannot write") == 1
+    assert run.said("Not a directory").err.count("cannot write") == 1
+    assert re.search("logs/1/rank.0/std(out|err)", run.err)
 
 
 def test_one_pipe_for_stdout_and_stderr_mixes_no_lines(local):

@@ -113,6 +113,9 @@ static void programs_keep_their_own_settings(void **state)
     assert_null(options->apps[1].wdir);
     assert_int_equal(options->request.programs[0].hosts.count, 1);
     assert_int_equal(options->request.programs[1].hosts.count, 0);
+    options = PARSE("-n 1 x : -env A 1 -x A=2 --gmca a 1 --gpmixmca b 2 --mca c 3 -n 1 y");
+    assert_list(&options->apps[0].env, "OMPI_MCA_a=1|PMIX_MCA_b=2");
+    assert_list(&options->apps[1].env, "OMPI_MCA_a=1|PMIX_MCA_b=2|A=2|OMPI_MCA_c=3|A=1");
 }
 
 static void variables_travel_as_asked(void **state)
@@ -223,7 +226,7 @@ static void modes_gather_their_hosts(void **state)
 
     assert_int_equal(options->mode, MODE_START);
     assert_string_equal(options->cluster, "lab");
-    assert_int_equal(options->request.hostfile.count, 2);
+    assert_int_equal(options->request.hosts.count, 2);
     assert_int_equal(options->app_count, 0);
     assert_null(PARSE("--check -H a x", .env = "MUSTER_CLUSTER=lab")->cluster);
     assert_null(
@@ -241,6 +244,12 @@ static void refusals_name_the_cause(void **state)
         {{.words = "''"}, "empty"},
         {{.words = "--hostfiel f x"}, "mean --hostfile?"},
         {{.words = "--oversub x"}, "mean --oversubscribe?"},
+        {{.words = "-N2 x"}, "mean -N 2,"},
+        {{.words = "-Ha,b x"}, "mean -H a,b,"},
+        {{.words = "-xFOO=1 x"}, "mean -x FOO=1,"},
+        {{.words = "-nolocl x"}, "mean --nolocal?"},
+        {{.words = "- x"}, "unknown option"},
+        {{.words = "--topology junk x"}, "numa:1 core:12"},
         {{.words = "-n"}, "-n lacks a value"},
         {{.words = "-genv A"}, "NAME VALUE"},
         {{.words = "--tag-output=1 x"}, "takes no value"},
