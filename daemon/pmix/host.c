@@ -280,7 +280,7 @@ int pmix_host_invite(struct pmix_host *host, struct local_job *job, const struct
 
 void pmix_host_direct(struct pmix_host *host, const struct rank *rank, struct strv *env)
 {
-    if (host->started && (host->relay == NULL || host->port > 0)) {
+    if (host->relay == NULL) {
         ask_for_variables(host, rank, env);
         return;
     }

@@ -76,6 +76,9 @@ static void on_ready(int fd, short what, void *owner)
         return;
     }
     ssize_t size = read(fd, bytes, sizeof bytes);
+    /* libpmix leaves Nagle's algorithm on, so each ACK that we delay holds its next message for
+     * 40 ms. That is why ranks come through here even once the server is running. */
+    setsockopt(fd, IPPROTO_TCP, TCP_QUICKACK, &(int){1}, sizeof(int));
     if (size > 0)
         pass_on(flow, bytes, (size_t)size);
     else if (size == 0 || errno != EAGAIN)
