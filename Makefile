@@ -31,7 +31,7 @@ COMPILE = $(CC) $(SOURCE_FLAGS) $(LINK_DEFINES) $(CPPFLAGS) $(CFLAGS) $(SANITIZE
 LIBRARIES := -lssh2 -lcrypto -lz -lhwloc -ljansson -levent_core
 ifeq ($(LINK),static)
 LINK_DEFINES := -DMUSTER_STATIC
-LINK_FLAGS := -no-pie -Wl,-Bstatic $(LIBRARIES) -Wl,-Bdynamic -lm -ldl
+LINK_FLAGS := -no-pie -Wl,-Bstatic $(LIBRARIES) -Wl,-Bdynamic,--as-needed -lc -lm -ldl
 else
 LINK_FLAGS := $(LIBRARIES) -lm -ldl
 endif

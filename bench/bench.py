@@ -80,7 +80,8 @@ def launch(options):
 
     library = LIBRARIES["openmpi4"]
     spawns = "-host", "n0:4", "-n", 1, library.program("spawner"), "times=20"
-    compare("20 spawns in a row", launches(spawns, ["Open MPI 4.1"]), 0.5, env=library.env)
+    compare("20 spawns in a row", launches(spawns, ["Open MPI 4.1"]), 0.5)
+    compare("the same with `pml=ob1`", launches(spawns, ["Open MPI 4.1"]), env=library.env)
     lines = with_floor(few, f"yes {'x' * 99} | head -c {256_000_000 // few}")
     compare(f"256 MB of lines from {few} hosts", lines, 1.25)
 

@@ -11,7 +11,8 @@ import tempfile
 import time
 from pathlib import Path
 
-PATIENCE = 40  # seconds; the other launchers sometimes hang
+PATIENCE = 20  # seconds; the other launchers sometimes hang
+MOST_FAILURES = 2  # then a launcher is left out of the row's later turns
 
 
 def start(line, env=None, **options):
@@ -48,9 +49,11 @@ def milliseconds(line, env=None, until_output=False):
 def medians(lines, repeats, **options):
     """Runs the named commands in turn, so that all meet the same noise. The first turn warms up."""
     times = {name: [] for name in lines}
+    failures = dict.fromkeys(lines, 0)
     for turn in range(repeats + 1):
         for name, line in lines.items():
-            elapsed = milliseconds(line, **options)
+            elapsed = None if failures[name] == MOST_FAILURES else milliseconds(line, **options)
+            failures[name] = min(failures[name] + (elapsed is None), MOST_FAILURES)
             if elapsed is not None and turn > 0:
                 times[name].append(elapsed)
     return {name: statistics.median(values) if values else None for name, values in times.items()}

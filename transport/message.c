@@ -218,6 +218,7 @@ static const struct field spawn_fields[] = {
     FIELD(spawn_message, rank, FIELD_INT, 0),
     FIELD(spawn_message, cwd, FIELD_TEXT, 0),
     LIST(spawn_message, apps, app_count, spawn_app, FIELD_FILLED),
+    FIELD(spawn_message, hint, FIELD_TEXT, FIELD_OPTIONAL),
     LIST(spawn_message, preput, preput_count, entry, 0),
     {0},
 };

@@ -283,6 +283,7 @@ struct spawn_message {
     int app_count;
     struct entry *preput;
     int preput_count;
+    const char *hint; /* optional: NAME=value for the children, weaker than the apps' `env` */
 };
 
 /* Values are opaque to the HNP. */

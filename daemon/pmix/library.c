@@ -53,6 +53,28 @@ void library_list_in_use(struct strv *paths)
     free(below);
 }
 
+const char *library_pml_setting(pid_t pid)
+{
+    static const char *const settings[][2] = {
+        {"mca_pml_ob1.so", "OMPI_MCA_pml=ob1"},
+        {"mca_pml_cm.so", "OMPI_MCA_pml=cm"},
+        {"mca_pml_ucx.so", "OMPI_MCA_pml=ucx"},
+    };
+    struct strv paths = {0};
+    const char *setting = NULL;
+    int loaded = 0;
+
+    /* Open MPI unloads the candidates that it did not choose. */
+    list_mapped(pid, &paths);
+    for (int i = 0; i < paths.count; i++)
+        loaded += starts_with(basename(paths.items[i]), "mca_pml_");
+    for (int i = 0; loaded == 1 && i < COUNT_OF(settings); i++)
+        if (find_named(&paths, settings[i][0]))
+            setting = settings[i][1];
+    strv_clear(&paths);
+    return setting;
+}
+
 /* The rank may have found these through an LD_LIBRARY_PATH that the keeper lacks. */
 static void load_dependencies(const struct strv *paths)
 {
@@ -104,8 +126,8 @@ static void set_variables(const struct strv *run_env)
     setenv("PMIX_MCA_gds", "hash", true);
     setenv("PMIX_MCA_psec", "native", true);
 
-    /* Discovery is most of the server's start-up time, and it has no use for the result. */
-    setenv("HWLOC_SYNTHETIC", "pu:1", true);
+    /* The server finds the topology once, for all its ranks. Loading hwloc's plugins would cost
+     * more than the rest of its start. */
     setenv("HWLOC_PLUGINS_PATH", "/dev/null", true);
 }
 
@@ -130,6 +152,7 @@ int library_start(const struct pmix_library *library, const struct server_settin
     info_add_string(&info, PMIX_SERVER_NSPACE, settings->name);
     info_add(&info, PMIX_SERVER_RANK, PMIX_PROC_RANK)->data.rank = 0;
     info_add_string(&info, PMIX_HOSTNAME, settings->host);
+    info_add(&info, PMIX_SERVER_SHARE_TOPOLOGY, PMIX_BOOL)->data.flag = true;
     library_watch(true);
     pmix_status_t status = library->init(&module.known, info.items, info.count);
     library_watch(false);

@@ -19,6 +19,10 @@ struct pmix_library {
 /* Adds the shared objects of a process below this one that has libpmix mapped, if any has. */
 void library_list_in_use(struct strv *paths);
 
+/* The variable that selects the messaging layer (PML) that this Open MPI process uses, or NULL if
+ * that cannot be told. Its children must use the same, and trying the others costs each 200 ms. */
+const char *library_pml_setting(pid_t pid);
+
 /* Loads `chosen` unless that is NULL, else the libpmix among a rank's `paths`, else the system's.
  */
 int library_load(struct pmix_library *library, const char *chosen, const struct strv *paths,

@@ -173,8 +173,10 @@ static void take_ranks_call(struct pmix_host *host, struct upcall *upcall, struc
         return;
     }
     sign(message, rank->job->spec->job, rank->plan->rank);
-    if (message->type == MSG_SPAWN)
+    if (message->type == MSG_SPAWN) {
         spawn_drop_defaults(&message->spawn, &rank->job->defaults);
+        message->spawn.hint = library_pml_setting(rank->pid);
+    }
     if (message->type == MSG_ABORT || message->type == MSG_LOG) {
         uplink_send(&host->keeper->uplink, message);
         upcall_complete_with(upcall, REPLY_OK);

@@ -47,7 +47,7 @@ struct outlet {
     int enlarged;
     bool held_back;
     size_t read_since_mark;
-    char buffer[READ_BYTES];
+    char *buffer; /* of READ_BYTES; left untouched, and so free, until there is output */
 };
 
 static void init_channel(struct channel *channel, enum frame_kind kind, int window)
@@ -61,6 +61,7 @@ struct outlet *outlet_create(struct event_base *base, struct uplink *uplink, int
 {
     struct outlet *outlet = xcalloc(1, sizeof *outlet);
 
+    outlet->buffer = xmalloc(READ_BYTES);
     outlet->base = base;
     outlet->uplink = uplink;
     init_channel(&outlet->out, FRAME_STDOUT, window);
@@ -95,6 +96,7 @@ void outlet_free(struct outlet *outlet)
         next = TAILQ_NEXT(stream, link);
         close_stream(stream);
     }
+    free(outlet->buffer);
     free(outlet);
 }
 

@@ -1,8 +1,8 @@
 #include "hnp/core/node.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "hnp/core/dispatch.h"
 #include "hnp/core/roster.h"
@@ -46,7 +46,7 @@ static bool has_spoken(const struct node *node)
 static void configure(struct node *node, bool paused)
 {
     struct head *head = node->head;
-    int timeout_ms = (int)fmin(head->settings.link_timeout * 1000, 2e9);
+    int timeout_ms = (int)MIN(head->settings.link_timeout * 1000, 2e9);
     /* A local daemon sees the HNP die, so silence can only mean a debugger or SIGSTOP. */
     bool patient = paused || strcmp(head->io.kind(node->link), "local") == 0;
 
@@ -107,7 +107,7 @@ void node_lose(struct node *node, const char *why)
     replace(&node->problem, why);
     disconnect(node);
     node->retry_delay =
-        was_up ? FIRST_RETRY_SECONDS : fmin(node->retry_delay * 2, LONGEST_RETRY_SECONDS);
+        was_up ? FIRST_RETRY_SECONDS : MIN(node->retry_delay * 2, LONGEST_RETRY_SECONDS);
     node->retry_at = head->now + node->retry_delay;
     if (was_up)
         EACH_SAFELY (run, &head->runs)
@@ -259,7 +259,7 @@ static void complete_greeting(struct node *node)
 static void check_pulse(struct node *node)
 {
     struct head *head = node->head;
-    double heard = fmax(head->io.last_heard(node->link), head->listening_since);
+    double heard = MAX(head->io.last_heard(node->link), head->listening_since);
     struct error err;
 
     if (!head_is_due(head, heard + head->settings.link_timeout))

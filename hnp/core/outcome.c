@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "hnp/core/job.h"
 #include "hnp/core/output.h"
@@ -28,7 +29,7 @@ static void kill_run(struct run *run, int grace_ms)
     double wait = grace_ms ? grace_ms / 1e3 + SECONDS_TO_CONFIRM : SECONDS_TO_CONFIRM_IN_HASTE;
     struct job *job;
 
-    run->give_up_at = fmin(run->head->now + wait, run->killed ? run->give_up_at : INFINITY);
+    run->give_up_at = MIN(run->head->now + wait, run->killed ? run->give_up_at : INFINITY);
     run->killed = true;
     TAILQ_FOREACH (job, &run->jobs, siblings)
         job->doomed = true;

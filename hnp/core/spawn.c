@@ -153,6 +153,8 @@ static int read_program(struct job *job, int index, struct error *err)
     job->request.programs[index].rank_count = app->size;
     strv_add_all(&program->argv, &app->argv);
     preload_rename(job->run, &program->argv);
+    if (spawn->hint) /* the parent's own OMPI_MCA_ variables follow, and so win */
+        strv_add(&program->env, spawn->hint);
     strv_add_all(&program->env, &job->run->options->run_env);
     strv_add_all(&program->env, &app->env);
     strv_split(&program->env, env ? env : "", "\n");

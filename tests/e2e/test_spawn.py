@@ -333,3 +333,15 @@ def test_a_thousand_spawns_leave_descriptors_and_memory_flat(cluster, mpi, scrat
     for pid, (descriptors, memory) in end.items():
         assert descriptors <= warm[pid][0] + 2
         assert pid in keepers or memory <= warm[pid][1] + 512  # libpmix itself grows with each job
+
+
+@pytest.mark.libraries("openmpi4")
+def test_children_are_told_their_parents_pml_unless_the_user_chose(cluster, mpi):
+    def childs_pml(*options):
+        line = "-H", "n1:2", "-n", 1, "--display-plan", mpi.program("spawner"), "n=1"
+        run = cluster.muster(*options, *line, env={"OMPI_MCA_pml": None})
+        variables = run.plans()[1]["shared"]["apps"][0]["env"]
+        return dict(entry.split("=", 1) for entry in variables)["OMPI_MCA_pml"]
+
+    assert childs_pml() == "ob1"
+    assert childs_pml("--mca", "pml", "^cm,ucx") == "^cm,ucx"

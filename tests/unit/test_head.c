@@ -110,7 +110,8 @@ static void spawn(struct scene *scene, int id, int size, const char *key, const 
         .argv = {(char *[]){"child"}, 1}, .size = size, .info = &info, .info_count = key != NULL};
 
     say(scene, 0, 1,
-        (struct message){.type = MSG_SPAWN, .id = id, .spawn = {1, 0, "/", &app, 1, NULL, 0}});
+        (struct message){
+            .type = MSG_SPAWN, .id = id, .spawn = {1, 0, "/", &app, 1, NULL, 0, NULL}});
 }
 
 static void test_collectives_match_on_kind_members_and_order(void **state)

@@ -223,7 +223,7 @@ static int spawn(struct sim *sim, const struct proc *proc)
     sim->spawns++;
     return ask(sim, proc,
                (struct message){.type = MSG_SPAWN,
-                                .spawn = {proc->job, proc->rank, "/", &app, 1, NULL, 0}});
+                                .spawn = {proc->job, proc->rank, "/", &app, 1, NULL, 0, NULL}});
 }
 
 static int run_errand(struct sim *sim, const struct proc *proc, const char *job_name)
