@@ -52,7 +52,7 @@ enum message_type {
     MSG_ABORT,
     MSG_LOG,
     MSG_BARRIER,    /* PMI: more ranks have entered; data is their puts, as key NUL value NUL */
-    MSG_GET,        /* PMI, a request; the reply's entries are the keys that exist */
+    MSG_GET,        /* PMI, a request; the reply has the keys that exist, and maybe all as data */
     MSG_COLLECTIVE, /* PMIx, a request; the reply's data joins that of all hosts, or is empty */
     MSG_SPAWN,      /* a request; the reply has the job's name as text, and `counts` */
     MSG_PUBLISH,    /* a request */

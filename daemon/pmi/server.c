@@ -89,6 +89,8 @@ static void on_values(void *owner, const struct message *message)
 {
     struct pmi_server *server = owner;
 
+    if (message->data.size > 0)
+        pmi_store_release(&server->store, message->data, false);
     for (int i = 0; i < server->asked.count; i++)
         pmi_store_put_absent(&server->store, server->asked.items[i]);
     for (int i = 0; i < message->reply.entry_count; i++)

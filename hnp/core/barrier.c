@@ -6,7 +6,14 @@
 #include "hnp/core/outcome.h"
 #include "hnp/core/phrase.h"
 #include "hnp/core/post.h"
+#include "util/limits.h"
 #include "util/status.h"
+
+/* MPICH reads every host's address, one after another. A host that keeps asking is sent the lot,
+ * or each of N hosts would make N round trips. */
+enum {
+    GETS_BEFORE_ALL = 32
+};
 
 static bool are_pairs(struct bytes puts)
 {
@@ -27,24 +34,43 @@ static void store_puts(struct table *store, struct bytes puts)
     }
 }
 
+bool fence_is_pushed(size_t size, int host_count)
+{
+    return size <= FENCE_PUSH_LIMIT && size * (size_t)host_count <= FENCE_PUSH_BUDGET;
+}
+
+/* The released puts from an offset on. */
+static struct bytes released_since(struct barrier *barrier, size_t offset)
+{
+    if (barrier->released == 0)
+        return (struct bytes){"", 0};
+    if (fflush(barrier->puts.file) != 0)
+        out_of_memory();
+    return (struct bytes){barrier->puts.bytes + offset, barrier->released - offset};
+}
+
 static void release(struct job *job)
 {
     struct barrier *barrier = &job->barrier;
-    char *puts = text_close(&barrier->puts);
-    struct message message = {.type = MSG_RELEASE, .data = {puts, barrier->puts.size}};
+    size_t before = barrier->released;
+    int host_count = 0;
 
-    message.release = (struct release_message){job->number, message.data.size > FENCE_PUSH_LIMIT};
-    if (message.release.partial) {
-        store_puts(&barrier->store, message.data);
-        message.data.size = 0;
+    for (int i = 0; i < job->map->host_count; i++)
+        host_count += job->map->hosts[i].rank_count > 0;
+    barrier->released = (size_t)ftell(barrier->puts.file);
+    struct message message = {.type = MSG_RELEASE, .release = {job->number, true}};
+    if (fence_is_pushed(barrier->released - before, host_count)) {
+        message.release.partial = false;
+        message.data = released_since(barrier, before);
     }
     for (int i = 0; i < job->map->host_count; i++) {
         struct post *post = post_find(job->run, job->hosts[i].node);
 
+        if (message.release.partial)
+            job->hosts[i].gets = 0;
         if (post && job->map->hosts[i].rank_count)
             post_send(post, &message);
     }
-    free(puts);
     barrier->entered = 0;
     for (int rank = 0; rank < job->map->rank_count; rank++)
         job->ranks[rank].in_barrier = false;
@@ -83,18 +109,24 @@ int barrier_enter(struct job *job, const struct message *message, struct error *
     return 0;
 }
 
-void barrier_get(struct job *job, const struct strv *keys, struct asker *asker)
+void barrier_get(struct job *job, const struct keys_message *request, struct asker *asker)
 {
+    struct barrier *barrier = &job->barrier;
+    const struct strv *keys = &request->keys;
+    struct job_host *host = &job->hosts[job->map->ranks[request->rank].host];
+    bool wants_all = ++host->gets == GETS_BEFORE_ALL && barrier->released <= LIMIT_FRAME_BYTES / 2;
     struct reply_message reply = {0};
 
+    store_puts(&barrier->store, released_since(barrier, barrier->stored));
+    barrier->stored = barrier->released;
     for (int i = 0; i < keys->count; i++) {
-        const char *value = table_get(&job->barrier.store, keys->items[i]);
+        const char *value = table_get(&barrier->store, keys->items[i]);
 
         if (value)
             *APPEND(reply.entries, reply.entry_count) =
                 (struct entry){.key = keys->items[i], .value = value};
     }
-    answer(asker, reply, (struct bytes){0});
+    answer(asker, reply, wants_all ? released_since(barrier, 0) : (struct bytes){0});
     free(reply.entries);
 }
 

@@ -143,9 +143,11 @@ static void introduce_members(const struct head *head, const struct collective *
 static void complete(struct head *head, struct collective *collective)
 {
     enum collective_kind kind = collective->identity.collective.kind;
-    size_t limit = kind == COLLECTIVE_FENCE ? FENCE_PUSH_LIMIT : LIMIT_FRAME_BYTES / 2;
     const char *bytes = text_close(&collective->data);
-    struct bytes data = {bytes, collective->data.size <= limit ? collective->data.size : 0};
+    size_t size = collective->data.size;
+    bool is_sent = kind == COLLECTIVE_FENCE ? fence_is_pushed(size, collective->party_count)
+                                            : size <= LIMIT_FRAME_BYTES / 2;
+    struct bytes data = {bytes, is_sent ? size : 0};
     struct reply_message reply = {
         .number = kind == COLLECTIVE_GROUP_CONSTRUCT ? next_id(&head->last_context) : 0};
 

@@ -86,7 +86,7 @@ static int take_from_job(struct job *job, struct asker asker, const struct messa
         output_log(job->run, &message->log);
         break;
     case MSG_GET:
-        barrier_get(job, &message->keys.keys, &asker);
+        barrier_get(job, &message->keys, &asker);
         break;
     case MSG_SPAWN:
         spawn_begin(job, message, asker);

@@ -129,13 +129,15 @@ struct job_host {
     struct node *node;
     bool starting; /* its plan is unanswered */
     bool excused;  /* its plan failed, which accounts for its ranks' exits */
+    int gets;      /* requests for PMI keys since they were last withheld */
 };
 
-/* PMI's barrier, and the keys that were too many to send to every host. */
+/* PMI's barrier, and the keys for hosts that have to ask. */
 struct barrier {
     int entered;
     double since;
-    struct text puts;
+    struct text puts;        /* all of them, in order */
+    size_t released, stored; /* how many bytes of those are visible, and are in the store */
     struct table store;
 };
 

@@ -40,6 +40,23 @@ def executable(path, content):
 
 
 @pytest.mark.direct
+def test_keys_of_small_and_large_barriers_mix(local):
+    script = """
+def turn(keys, value):
+    for key in keys:
+        put(f"{rank}-{key}", value)
+    ask("barrier_in")
+turn(["early"], "kept")
+turn([*range(600), "changed"], "x" * 1000)
+turn(["changed"], "new")
+turn(range(600), "y" * 1000)
+other = (rank + 2) % size
+print(get(f"{other}-early"), get(f"{other}-changed"), get("never"))
+"""
+    assert local.muster(*TWO_DAEMONS, *pmi_client(script)).lines == 4 * ["kept new None"]
+
+
+@pytest.mark.direct
 @pytest.mark.parametrize("keys", [1, 600])
 def test_puts_are_read_everywhere_and_may_be_overwritten(local, keys):
     script = f"""
