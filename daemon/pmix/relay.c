@@ -14,7 +14,8 @@
 #include "util/alloc.h"
 
 enum {
-    CHUNK_BYTES = 64 << 10
+    CHUNK_BYTES = 64 << 10,
+    GREETING_SECONDS = 3600
 };
 
 /* One direction. It reads no more until what it last read is written. */
@@ -115,6 +116,10 @@ static int join(struct relay *relay, int rank, int port)
     start_flow(&pair->up, pair, relay->base, rank, server);
     start_flow(&pair->down, pair, relay->base, server, rank);
     LIST_INSERT_HEAD(&relay->pairs, pair, link);
+    /* libpmix's thread now blocks until it has the rank's greeting, and our next call into the
+     * library would wait for that thread. TCP_DEFER_ACCEPT has seen to it that the greeting is
+     * here. */
+    on_ready(rank, EV_READ, &pair->up);
     return 0;
 }
 
@@ -144,6 +149,7 @@ struct relay *relay_open(struct event_base *base, const struct relay_handler *ha
     int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
     if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
+        setsockopt(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, &(int){GREETING_SECONDS}, sizeof(int)) < 0 ||
         listen(fd, SOMAXCONN) < 0 ||
         getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof address}) < 0) {
         error_set(err, "cannot listen on 127.0.0.1 for PMIx: %s; without Open MPI, use --pmi pmi",
