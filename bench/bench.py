@@ -46,9 +46,10 @@ def on_hosts(count, *program, peers=PEERS):
     return launches(["-host", ",".join(host_names(count)), "-n", count, *program], peers)
 
 
-def with_floor(count, command):
+def with_floor(count, command, peers=PEERS):
     program = ["true"] if command == "true" else ["sh", "-c", command]
-    return {**on_hosts(count, *program), "floor": [FLOOR, command, *host_names(count)]}
+    floor = [FLOOR, command, *host_names(count)]
+    return {**on_hosts(count, *program, peers=peers), "floor": floor}
 
 
 def comparison(title, repeats):
@@ -90,7 +91,7 @@ def hosts(options):
     compare = comparison("`true` against the number of hosts", options.repeats)
     for count in 1, 2, 4, 8, 16, 32, 64, 128:
         if count <= options.hosts:
-            compare(count, with_floor(count, "true"))
+            compare(count, with_floor(count, "true", peers=["Hydra 5"]))
 
 
 def node_usage(host):

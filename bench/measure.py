@@ -20,6 +20,16 @@ def start(line, env=None, **options):
     return subprocess.Popen(list(map(str, line)), env=variables, **options)
 
 
+def settle():
+    """Waits, two seconds at most, until what the last launch left to wind down has done so."""
+    quiet = 0
+    for _ in range(200):
+        quiet = quiet + 1 if Path("/proc/loadavg").read_text().split()[3].startswith("1/") else 0
+        if quiet == 5:
+            return
+        time.sleep(0.01)
+
+
 def milliseconds(line, env=None, until_output=False):
     """Times a command to its end or its first byte of output. Returns None if it fails."""
     with tempfile.TemporaryFile() as errors:
@@ -28,6 +38,7 @@ def milliseconds(line, env=None, until_output=False):
             "stdout": subprocess.PIPE if until_output else subprocess.DEVNULL,
             "stderr": errors,
         }
+        settle()
         began = time.perf_counter()
         with start(line, env, **streams) as process:
             signal.signal(signal.SIGALRM, lambda *_: process.kill())
