@@ -52,9 +52,9 @@ def with_floor(count, command, peers=PEERS):
     return {**on_hosts(count, *program, peers=peers), "floor": floor}
 
 
-def comparison(title, repeats):
+def comparison(title, repeats, heading="Work"):
     """Starts a table of times, and returns a function that measures one row of it."""
-    row = table(f"{title} (median ms of {repeats})", "Work", *COLUMNS, "Ratio", "Goal")
+    row = table(f"{title} (median ms of {repeats})", heading, *COLUMNS, "Ratio", "Goal")
 
     def compare(work, lines, goal="", **options):
         times = medians(lines, repeats, **options)
@@ -88,7 +88,7 @@ def launch(options):
 
 
 def hosts(options):
-    compare = comparison("`true` against the number of hosts", options.repeats)
+    compare = comparison("`true` against the number of hosts", options.repeats, "Hosts")
     for count in 1, 2, 4, 8, 16, 32, 64, 128:
         if count <= options.hosts:
             compare(count, with_floor(count, "true", peers=["Hydra 5"]))
