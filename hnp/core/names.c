@@ -45,24 +45,23 @@ static void answer_lookup(struct asker *asker, const struct strv *keys)
     struct reply_message reply = {0};
 
     for (int i = 0; i < keys->count; i++) {
-        const struct name *name = find(run, keys->items[i]);
+        struct name *name = find(run, keys->items[i]);
         const struct job *job = name ? table_get(&run->head->jobs_by_name, name->job) : NULL;
 
         if (job)
             post_introduce(asker->post, job);
-        if (name)
-            *APPEND(reply.entries, reply.entry_count) =
-                (struct entry){name->key, name->value, name->job, name->rank};
+        if (name == NULL)
+            continue;
+        *APPEND(reply.entries, reply.entry_count) =
+            (struct entry){name->key, name->value, name->job, name->rank};
+        name->was_read = true;
     }
     reply.status = reply.entry_count ? REPLY_OK : REPLY_NOT_FOUND;
     answer(asker, reply, (struct bytes){0});
     free(reply.entries);
-    for (int i = 0; i < keys->count; i++) {
-        struct name *name = find(run, keys->items[i]);
-
-        if (name && name->once)
+    EACH_SAFELY (name, &run->head->names)
+        if (name->once && name->was_read)
             remove_name(name);
-    }
 }
 
 /* Answers with `status` unless the lookup has had its answer. */

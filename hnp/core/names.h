@@ -11,7 +11,7 @@ struct name {
     struct run *run;
     char *job; /* its name, since the job may end first */
     int rank;
-    bool once;
+    bool once, was_read;
 };
 
 struct lookup {

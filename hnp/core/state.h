@@ -261,9 +261,11 @@ struct head {
 };
 
 /* TAILQ_FOREACH for a loop that may remove the current element. All our lists use `siblings`. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `item` is declared here */
 #define EACH_SAFELY(item, list)                                                                    \
     for (__typeof__(TAILQ_FIRST(list)) item = TAILQ_FIRST(list), item##_next;                      \
          (item) && (item##_next = TAILQ_NEXT(item, siblings), true); (item) = item##_next)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Whether `when` has come. If not, the head is advanced again by then. */
 bool head_is_due(struct head *head, double when);

@@ -24,8 +24,8 @@ struct session *session_open(struct sessions *sessions, int fd, bool may_submit)
 /* Starts the run without waiting for MSG_SUBMIT. Borrows `options`. */
 void session_begin(struct session *session, const struct options *options);
 
-/* For struct head_io. */
-void session_tell(void *session, const struct frame *frame);
-void session_finish(void *session, int status);
+/* For struct head_io, whose clients are sessions. */
+void session_tell(void *client, const struct frame *frame);
+void session_finish(void *client, int status);
 
 #endif

@@ -46,9 +46,9 @@ static void test_any_bytes_survive_and_text_stays_text(void **state)
 static void test_the_plans_fixed_fields(void **state)
 {
     struct plan_proc procs[] = {{0, 0, 0, 0, "0-1,8-9"}, {1, 0, 1, 1, NULL}};
-    char *json =
-        message_to_frame(&(struct message){.type = MSG_PLAN, .plan = {1, 1, "n1", procs, 2, false}},
-                         0, &(struct frame){0});
+    char *json = message_to_frame(
+        &(struct message){.type = MSG_PLAN, .plan = {1, 1, "n1", procs, 2, false, false}}, 0,
+        &(struct frame){0});
 
     (void)state;
     assert_string_equal(
