@@ -26,11 +26,11 @@ static bool are_pairs(struct bytes puts)
 
 static void store_puts(struct table *store, struct bytes puts)
 {
-    for (const char *key = puts.start; key < puts.start + puts.size;) {
-        const char *value = key + strlen(key) + 1;
+    for (size_t at = 0; at < puts.size;) {
+        const char *key = puts.start + at, *value = key + strlen(key) + 1;
 
         free(table_put(store, key, xstrdup(value)));
-        key = value + strlen(value) + 1;
+        at += strlen(key) + strlen(value) + 2;
     }
 }
 
@@ -43,7 +43,7 @@ bool fence_is_pushed(size_t size, int host_count)
 static struct bytes released_since(struct barrier *barrier, size_t offset)
 {
     if (barrier->released == 0)
-        return (struct bytes){"", 0};
+        return (struct bytes){0};
     if (fflush(barrier->puts.file) != 0)
         out_of_memory();
     return (struct bytes){barrier->puts.bytes + offset, barrier->released - offset};

@@ -95,7 +95,7 @@ def test_an_installed_muster_needs_no_source(request, local, cluster, scratch, o
         ("-n ", []),
         ("--mca a b -genv A=1 -l --tag-", ["--tag-output"]),
         ("-n 2 ./program --hostf", []),
-        ("-n 2 ./program : --pm", ["--pmi", "--pmix-library", "--pmixmca"]),
+        ("-n 2 ./program : --pm", ["--pmi", "--pmi-port", "--pmix-library", "--pmixmca"]),
         ("--oversubscribe printen", ["printenv"]),
     ],
 )
