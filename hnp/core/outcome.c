@@ -114,6 +114,18 @@ void rank_fail(struct job *job, int rank, int status, const char *what)
         run_say(run, "%s %s; the others go on", phrase_rank(job, rank).text, what);
 }
 
+void outcome_revise(struct job *job, int rank, int status, const char *what)
+{
+    struct run *run = job->run;
+
+    if (!run->verdict_is_echo || run->verdict == NULL || run->interrupted || job->refusal)
+        return;
+    free(run->verdict);
+    run->verdict = xasprintf("%s %s", phrase_rank(job, rank).text, what);
+    run->verdict_is_echo = false;
+    run->status = status;
+}
+
 void run_lose_output(struct run *run, const struct node *node, const char *why)
 {
     if (run->killed)

@@ -21,6 +21,9 @@ void job_fail(struct job *job, int status, const char *format, ...)
 /* The same, but under --keep-going nothing ends. `what` follows the rank's name in a sentence. */
 void rank_fail(struct job *job, int rank, int status, const char *what);
 
+/* Puts a rank's death in place of a verdict that is only its echo, unless that has been said. */
+void outcome_revise(struct job *job, int rank, int status, const char *what);
+
 /* Lists a rank in the summary of --keep-going, and no more. */
 void outcome_list(struct job *job, int rank, int status, const char *what);
 

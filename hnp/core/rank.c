@@ -1,5 +1,6 @@
 #include "hnp/core/rank.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,6 +14,11 @@
 #include "hnp/core/output.h"
 #include "hnp/core/phrase.h"
 #include "util/status.h"
+
+/* Open MPI 5 aborts with this when a peer's socket closes, which can be before we hear why. */
+enum {
+    CODE_PEER_GONE = 14
+};
 
 static int host_index(const struct job *job, const struct node *node)
 {
@@ -129,6 +135,8 @@ static void judge_exit(struct job *job, const struct rank_message *exit, bool wa
     if (exit->signal) {
         snprintf(what, sizeof what, "was killed by signal %d (%s)", exit->signal,
                  strsignal(exit->signal));
+        if (exit->signal != SIGTERM) /* that one is ours */
+            outcome_revise(job, exit->rank, STATUS_SIGNAL_BASE + exit->signal, what);
         rank_fail(job, exit->rank, STATUS_SIGNAL_BASE + exit->signal, what);
     } else if (exit->code) {
         snprintf(what, sizeof what, "exited with status %d", exit->code);
@@ -164,6 +172,8 @@ void rank_aborted(struct job *job, const struct abort_message *abort)
     /* Only eight bits survive an exit, and an abort must not turn into a success on the way. */
     int status = abort->code & 0xff ? abort->code & 0xff : abort->code != 0 || abort->by_keeper;
 
+    if (!job->doomed && !job->run->options->keep_going)
+        job->run->verdict_is_echo = abort->code == CODE_PEER_GONE;
     if (abort->by_keeper)
         job_fail(job, status, "%s: %s", who.text, text);
     else

@@ -221,6 +221,7 @@ struct run {
     int status;
     bool failed, killed, interrupted, stopped, stop_confirmed;
     char *verdict; /* the failure's message, held back for a moment so that it follows the output */
+    bool verdict_is_echo; /* it may only be a consequence of a death that we have yet to hear of */
     double verdict_at, give_up_at, stopped_at;
     struct failure *failures;
     int failure_count;

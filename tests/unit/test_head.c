@@ -1,5 +1,6 @@
 /* The HNP's core, event by event: the cases that chance would seldom reach. */
 #include <setjmp.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -294,6 +295,27 @@ static void test_a_host_without_ranks_is_no_loss_once_its_output_is_in(void **st
     }
 }
 
+static void test_a_crash_outranks_the_abort_that_it_caused(void **state)
+{
+    const int cases[][3] = {{14, SIGKILL, 137}, {14, SIGTERM, 14}, {3, SIGSEGV, 3}};
+
+    (void)state;
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        struct scene scene;
+
+        open_pair(&scene);
+        say(&scene, 0, 1,
+            (struct message){.type = MSG_ABORT, .abort = {.job = 1, .code = cases[i][0]}});
+        say(&scene, 1, 1,
+            (struct message){.type = MSG_RANK, .rank = {1, 1, RANK_EXITED, 0, cases[i][1]}});
+        say_exit(&scene, 0, 1, 1, 0);
+        world_settle(&scene.world);
+        assert_int_equal(scene.client->status, cases[i][2]);
+        expect_said(scene.client, i == 0 ? "rank 1 on b was killed" : "rank 0 on a called");
+        close_scene(&scene);
+    }
+}
+
 static void test_soft_syntax(void **state)
 {
     const char *cases[][2] = {
@@ -371,6 +393,7 @@ int main(void)
         cmocka_unit_test(test_a_failed_spawn_leaves_the_ledger_as_it_was),
         cmocka_unit_test(test_a_keeper_that_never_finishes_is_named_and_timed_out),
         cmocka_unit_test(test_a_host_without_ranks_is_no_loss_once_its_output_is_in),
+        cmocka_unit_test(test_a_crash_outranks_the_abort_that_it_caused),
         cmocka_unit_test(test_soft_syntax),
         cmocka_unit_test(test_a_lookup_waits_until_published_or_timed_out),
         cmocka_unit_test(test_queued_jobs_keep_their_order),
