@@ -97,7 +97,7 @@ int follow_lines(struct job *job, const struct batch *batch, struct error *err)
     struct turns turns = from_file ? (struct turns){0} : turns_of(job, batch->app);
     int start = ranks_before(job, batch), status = 0;
 
-    if (!from_file && start + batch->count > turns.count)
+    if (!from_file && (turns.items == NULL || start + batch->count > turns.count))
         status = fail(err,
                       "seq takes a host from the list for each of %d ranks, and the list has "
                       "%d; name hosts again or lower -n",
