@@ -114,9 +114,9 @@ class ClusterHost(Host):
         init = self._init() and Task.read(self._init())
         if not init:
             return []
-        roots = [init.pid, os.getpid()] if self.runs else [init.pid]
-        found = [task for root in roots for task in Task.descendants(root, init.pid_space)]
-        return [task for task in found if "[listener]" not in task.args[0]]
+        roots = [os.getpid(), init.pid] if self.runs else [init.pid]  # orphans move to the last
+        found = {t.pid: t for root in roots for t in Task.descendants(root, init.pid_space)}
+        return [task for task in found.values() if "[listener]" not in task.args[0]]
 
     def _launch(self, args, cwd, uid=None, preexec_fn=None, **options):
         """Enters the host without nsenter in between, so that signals reach the command itself."""

@@ -27,6 +27,7 @@ Run: /usr/bin/python3 -m pytest tests/e2e [-k NAME] [--slow] [--standing]; $MUST
 
 import contextlib
 import ctypes
+import glob
 import json
 import os
 import re
@@ -98,16 +99,26 @@ class Task:
         task = cls(pid, int(parent), state, os.fsdecode(name), tuple(args), space)
         return None if state in "ZX" else task
 
+    @staticmethod
+    def children(pid):
+        pids = set()
+        for path in glob.glob(f"/proc/{pid}/task/*/children"):
+            with contextlib.suppress(OSError):
+                pids.update(map(int, Path(path).read_text().split()))
+        return pids
+
     @classmethod
     def descendants(cls, pid, pid_space):
         """Those in one pid namespace that descend from `pid` without leaving it."""
-        found = []
-        with contextlib.suppress(OSError):
-            for thread in os.listdir(f"/proc/{pid}/task"):
-                with open(f"/proc/{pid}/task/{thread}/children") as children:
-                    found += [cls.read(int(child)) for child in children.read().split()]
-        found = [task for task in found if task and task.pid_space == pid_space]
-        return found + [more for task in found for more in cls.descendants(task.pid, pid_space)]
+        found, seen = {}, set()
+        # A process whose parent ends during the walk moves up, so each list is read again.
+        while fresh := cls.children(pid) - seen:
+            seen |= fresh
+            for task in map(cls.read, sorted(fresh)):
+                if task and task.pid_space == pid_space:
+                    below = cls.descendants(task.pid, pid_space)
+                    found.update({each.pid: each for each in (task, *below)})
+        return list(found.values())
 
     def kill(self, number=signal.SIGKILL):
         with contextlib.suppress(ProcessLookupError):

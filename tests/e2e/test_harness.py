@@ -2,7 +2,7 @@
 
 import signal
 
-from harness import ROOT, wait_until
+from harness import ROOT, Task, wait_until
 
 
 def test_hosts_reach_each_other_and_see_the_checkout(cluster, scratch):
@@ -39,3 +39,18 @@ def test_leftovers_on_this_machine_are_seen(local):
     (litter,) = local.files()
     stray.kill(signal.SIGTERM)
     litter.unlink()
+
+
+def test_a_process_is_seen_though_its_parent_ends_during_the_search(local, monkeypatch):
+    run = local.start("sh", "-c", "sleep 600 >&- 2>&- & wait")
+    (child,) = wait_until(lambda: local.tasks("sleep"), "the child")
+    children = Task.children
+
+    def end_parent_first(pid):
+        if pid == run.pid:
+            run.close()
+        return children(pid)
+
+    monkeypatch.setattr(Task, "children", end_parent_first)
+    assert [task.pid for task in local.tasks("sleep")] == [child.pid]
+    child.kill()
