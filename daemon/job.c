@@ -9,6 +9,7 @@
 #include "daemon/events.h"
 #include "daemon/pmi/server.h"
 #include "daemon/pmix/host.h"
+#include "daemon/processes.h"
 #include "daemon/start/launch.h"
 #include "daemon/stdio/inlet.h"
 #include "daemon/stdio/outlet.h"
@@ -133,10 +134,22 @@ static void on_grace_over(int fd, short what, void *owner)
     local_job_signal(owner, SIGKILL);
 }
 
+/* A process closes its sockets before it can be reaped, so its peers may report its end first. */
+static void note_victims(struct local_job *job)
+{
+    for (int i = 0; i < job->rank_count; i++) {
+        struct rank *rank = &job->ranks[i];
+
+        if (rank->state != RANK_EXITED && !rank->killed)
+            rank->killed = rank->state == RANK_PLANNED || !process_is_exiting(rank->pid);
+    }
+}
+
 void local_job_kill(struct local_job *job, int grace_ms)
 {
     double kill_time = clock_seconds() + grace_ms / 1e3;
 
+    note_victims(job);
     if (job->launch)
         launch_cancel(job->launch);
     if (job->unfinished == 0 || (job->kill_timer && job->kill_time <= kill_time))
@@ -159,7 +172,8 @@ void rank_started(struct rank *rank, pid_t pid)
 
 static void send_state(struct rank *rank, enum rank_state state, int code, int signal)
 {
-    struct rank_message news = {rank->job->spec->job, rank->plan->rank, state, code, signal};
+    struct rank_message news = {rank->job->spec->job, rank->plan->rank, state, code, signal,
+                                rank->killed};
 
     rank->state = state;
     uplink_send(&rank->job->keeper->uplink, &(struct message){.type = MSG_RANK, .rank = news});

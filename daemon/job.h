@@ -12,6 +12,7 @@ struct rank {
     struct pmi_client *pmi; /* NULL unless its PMI socket is open */
     struct reader *reader;  /* NULL unless it is owed stdin */
     bool used_pmix;
+    bool killed; /* it was told to die before it began to exit */
 };
 
 struct local_job {

@@ -14,7 +14,8 @@
 
 enum {
     PATIENCE_SECONDS = 5,
-    PAUSE_MICROSECONDS = 1000
+    PAUSE_MICROSECONDS = 1000,
+    PF_EXITING = 0x4 /* of linux/sched.h, which proc(5) refers to */
 };
 
 static bool read_process(pid_t pid, struct process *process)
@@ -32,7 +33,15 @@ static bool read_process(pid_t pid, struct process *process)
     /* The name may hold any character, a parenthesis too. */
     const char *rest = strrchr(text, ')');
     process->pid = pid;
-    return rest && sscanf(rest, ") %*c %d %*d %d", &process->parent, &process->session) == 2;
+    return rest && sscanf(rest, ") %*c %d %*d %d %*d %*d %u", &process->parent, &process->session,
+                          &process->flags) == 3;
+}
+
+bool process_is_exiting(pid_t pid)
+{
+    struct process process;
+
+    return read_process(pid, &process) && (process.flags & PF_EXITING);
 }
 
 static int list_all(struct process **list)

@@ -10,7 +10,11 @@
 
 struct process {
     pid_t pid, parent, session;
+    unsigned flags; /* the kernel's */
 };
+
+/* Whether it is on its way out, or gone but not yet reaped. */
+bool process_is_exiting(pid_t pid);
 
 /* Returns how many there are. The caller frees the list. */
 int processes_below(struct process **list);

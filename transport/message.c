@@ -168,6 +168,7 @@ static const struct field rank_fields[] = {
     BELOW(rank_message, state, RANK_STATE_COUNT),
     BELOW(rank_message, code, 256),
     BELOW(rank_message, signal, NSIG),
+    FIELD(rank_message, killed, FIELD_BOOL, 0),
     {0},
 };
 

@@ -209,6 +209,7 @@ struct rank_message {
     int job, rank;
     enum rank_state state;
     int code, signal;
+    bool killed; /* it was still running when told to die, so its exit is no fault of its own */
 };
 
 /* The HNP ends the run with `code`. */

@@ -24,6 +24,12 @@ static void set_status(struct run *run, int status)
     run->failed = true;
 }
 
+static void set_verdict(struct run *run, char *text)
+{
+    free(run->verdict);
+    run->verdict = text;
+}
+
 static void kill_run(struct run *run, int grace_ms)
 {
     double wait = grace_ms ? grace_ms / 1e3 + SECONDS_TO_CONFIRM : SECONDS_TO_CONFIRM_IN_HASTE;
@@ -47,7 +53,7 @@ void run_fail(struct run *run, int status, const char *format, ...)
         return;
     set_status(run, status);
     va_start(arguments, format);
-    run->verdict = xvasprintf(format, arguments);
+    set_verdict(run, xvasprintf(format, arguments));
     va_end(arguments);
     run->verdict_at = run->head->now + VERDICT_DELAY;
     kill_run(run, GRACE_MS);
@@ -114,16 +120,17 @@ void rank_fail(struct job *job, int rank, int status, const char *what)
         run_say(run, "%s %s; the others go on", phrase_rank(job, rank).text, what);
 }
 
-void outcome_revise(struct job *job, int rank, int status, const char *what)
+void outcome_revise(struct run *run, int status, const char *format, ...)
 {
-    struct run *run = job->run;
+    va_list arguments;
 
-    if (!run->verdict_is_echo || run->verdict == NULL || run->interrupted || job->refusal)
+    if (!run->verdict_is_echo || run->interrupted)
         return;
-    free(run->verdict);
-    run->verdict = xasprintf("%s %s", phrase_rank(job, rank).text, what);
     run->verdict_is_echo = false;
     run->status = status;
+    va_start(arguments, format);
+    set_verdict(run, xvasprintf(format, arguments));
+    va_end(arguments);
 }
 
 void run_lose_output(struct run *run, const struct node *node, const char *why)

@@ -21,8 +21,10 @@ void job_fail(struct job *job, int status, const char *format, ...)
 /* The same, but under --keep-going nothing ends. `what` follows the rank's name in a sentence. */
 void rank_fail(struct job *job, int rank, int status, const char *what);
 
-/* Puts a rank's death in place of a verdict that is only its echo, unless that has been said. */
-void outcome_revise(struct job *job, int rank, int status, const char *what);
+/* For a failure in a job that is being killed. If the run's first failure was only an echo, this
+ * one is taken for its cause, and gives the status and the message. */
+void outcome_revise(struct run *run, int status, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
 
 /* Lists a rank in the summary of --keep-going, and no more. */
 void outcome_list(struct job *job, int rank, int status, const char *what);

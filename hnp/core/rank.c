@@ -1,6 +1,5 @@
 #include "hnp/core/rank.h"
 
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -130,20 +129,23 @@ void ranks_start_failed(struct job *job, const struct start_failed_message *fail
 
 static void judge_exit(struct job *job, const struct rank_message *exit, bool was_connected)
 {
+    const struct rank *self = &job->ranks[exit->rank];
+    int status = self->status ? self->status : STATUS_FAILED;
     char what[128];
 
-    if (exit->signal) {
+    if (exit->signal)
         snprintf(what, sizeof what, "was killed by signal %d (%s)", exit->signal,
                  strsignal(exit->signal));
-        if (exit->signal != SIGTERM) /* that one is ours */
-            outcome_revise(job, exit->rank, STATUS_SIGNAL_BASE + exit->signal, what);
-        rank_fail(job, exit->rank, STATUS_SIGNAL_BASE + exit->signal, what);
-    } else if (exit->code) {
+    else if (exit->code)
         snprintf(what, sizeof what, "exited with status %d", exit->code);
-        rank_fail(job, exit->rank, exit->code, what);
-    } else if (was_connected) {
-        rank_fail(job, exit->rank, STATUS_FAILED, "exited without calling MPI_Finalize");
-    }
+    else if (was_connected)
+        snprintf(what, sizeof what, "exited without calling MPI_Finalize");
+    else
+        return;
+    if (!job->doomed)
+        rank_fail(job, exit->rank, status, what);
+    else if (!exit->killed && !self->has_aborted)
+        outcome_revise(job->run, status, "%s %s", phrase_rank(job, exit->rank).text, what);
 }
 
 void rank_changed(struct job *job, const struct rank_message *change)
@@ -172,7 +174,8 @@ void rank_aborted(struct job *job, const struct abort_message *abort)
     /* Only eight bits survive an exit, and an abort must not turn into a success on the way. */
     int status = abort->code & 0xff ? abort->code & 0xff : abort->code != 0 || abort->by_keeper;
 
-    if (!job->doomed && !job->run->options->keep_going)
+    job->ranks[abort->rank].has_aborted = true;
+    if (!job->doomed && !job->run->failed)
         job->run->verdict_is_echo = abort->code == CODE_PEER_GONE;
     if (abort->by_keeper)
         job_fail(job, status, "%s: %s", who.text, text);
@@ -187,10 +190,13 @@ static void report_loss(struct job *job, struct node *node, struct ints *lost, c
 
     if (job->spawned && job->phase < JOB_RUNNING) {
         job_refuse(job, STATUS_HOST_LOST, "%s: %s", node->name, why);
-    } else if (lost->count && !job->doomed && !run->options->keep_going) {
+    } else if (lost->count && job->doomed) {
+        outcome_revise(run, STATUS_HOST_LOST, "%s: %s; lost %s", node->name, why,
+                       phrase_ranks(job, lost).text);
+    } else if (lost->count && !run->options->keep_going) {
         run_fail(run, STATUS_HOST_LOST, "%s: %s; lost %s", node->name, why,
                  phrase_ranks(job, lost).text);
-    } else if (lost->count && !job->doomed) {
+    } else if (lost->count) {
         run_say(run, "%s: %s; lost %s, and the others go on", node->name, why,
                 phrase_ranks(job, lost).text);
         for (int i = 0; i < lost->count; i++)

@@ -102,7 +102,7 @@ struct asker {
 
 struct rank {
     enum rank_state state;
-    bool has_connected, in_barrier;
+    bool has_connected, has_aborted, in_barrier;
     int pid, node_rank;
     int status; /* once it has exited, as a shell would give it */
 };

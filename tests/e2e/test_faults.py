@@ -42,6 +42,26 @@ def test_a_failed_rank_ends_the_job(cluster, script, status, cause):
     assert len(run.said("rank 2", "n2", cause).err.splitlines()) <= 2
 
 
+@pytest.mark.parametrize("dies_first, status, blamed", [(True, 5, "rank 1"), (False, 14, "rank 0")])
+def test_the_abort_for_a_lost_peer_gives_way_to_its_cause(
+    cluster, scratch, dies_first, status, blamed
+):
+    """Open MPI 5 aborts with 14 when a peer's socket closes. Here that news always comes first."""
+    aborter = f"echo up; {UNTIL_GO}; echo cmd=abort exitcode=14 >&$PMI_FD; exec sleep 600"
+    peer = "trap 'exit 5' TERM; echo up; read line 2>&- <fifo; exit 5"
+    os.mkfifo(scratch / "fifo")
+    run = start_and_await(cluster, "-H", "n1,n2", *one_rank(0, aborter, peer), ranks=2)
+    keeper = keeper_on(cluster["n2"], "sh")
+    keeper.kill(signal.SIGSTOP)
+    (scratch / "go").touch()
+    run.expect("MPI_Abort", stream="err")
+    if dies_first:
+        (scratch / "fifo").write_text("\n")
+        wait_until(lambda: not cluster["n2"].tasks("sh"), "the peer's exit")
+    keeper.kill(signal.SIGCONT)
+    assert blamed in run.wait(status).err.splitlines()[-1]
+
+
 def test_ranks_that_all_fail_are_reported_once(cluster):
     run = cluster.muster("-H", "n1:8,n2:8", "false", status=1)
     assert len(run.said("rank", "n[12]").err.splitlines()) <= 2

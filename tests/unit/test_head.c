@@ -89,7 +89,7 @@ static void say(struct scene *scene, int host, int run, struct message message)
 static void say_exit(struct scene *scene, int host, int run, int job, int rank)
 {
     say(scene, host, run,
-        (struct message){.type = MSG_RANK, .rank = {job, rank, RANK_EXITED, 0, 0}});
+        (struct message){.type = MSG_RANK, .rank = {job, rank, .state = RANK_EXITED}});
 }
 
 static void enter(struct scene *scene, int host, int id, enum collective_kind kind,
@@ -152,8 +152,8 @@ static void test_a_fence_fails_when_an_awaited_member_exits(void **state)
 static void test_a_host_that_speaks_for_another_is_cut_off(void **state)
 {
     const struct message lies[] = {
-        {.type = MSG_RANK, .rank = {1, 0, RANK_EXITED, 0, 0}},
-        {.type = MSG_RANK, .rank = {1, 2, RANK_EXITED, 0, 0}},
+        {.type = MSG_RANK, .rank = {1, 0, .state = RANK_EXITED}},
+        {.type = MSG_RANK, .rank = {1, 2, .state = RANK_EXITED}},
         {.type = MSG_ABORT, .abort = {.job = 2}},
         {.type = MSG_BARRIER, .barrier = {1, {(int[]){1, 0}, 2}}},
         {.type = MSG_BARRIER, .data = {"key", 4}, .barrier = {1, {(int[]){1}, 1}}},
@@ -295,25 +295,47 @@ static void test_a_host_without_ranks_is_no_loss_once_its_output_is_in(void **st
     }
 }
 
-static void test_a_crash_outranks_the_abort_that_it_caused(void **state)
+/* Rank 0 aborts with `code` and exits, and some time later the HNP hears of rank 1. */
+static void expect_verdict(int code, const struct rank_message *exit, int status, const char *said)
 {
-    const int cases[][3] = {{14, SIGKILL, 137}, {14, SIGTERM, 14}, {3, SIGSEGV, 3}};
-
-    (void)state;
-    for (int i = 0; i < COUNT_OF(cases); i++) {
+    for (int late = 0; late <= 1; late++) {
         struct scene scene;
 
         open_pair(&scene);
+        say(&scene, 0, 1, (struct message){.type = MSG_ABORT, .abort = {.job = 1, .code = code}});
         say(&scene, 0, 1,
-            (struct message){.type = MSG_ABORT, .abort = {.job = 1, .code = cases[i][0]}});
+            (struct message){.type = MSG_RANK, .rank = {1, 0, RANK_EXITED, .code = code}});
+        say(&scene, 0, 1, (struct message){.type = MSG_DRAINED, .drained = {1}});
         say(&scene, 1, 1,
-            (struct message){.type = MSG_RANK, .rank = {1, 1, RANK_EXITED, 0, cases[i][1]}});
-        say_exit(&scene, 0, 1, 1, 0);
+            (struct message){.type = MSG_RANK, .rank = {1, 1, .state = RANK_CONNECTED}});
         world_settle(&scene.world);
-        assert_int_equal(scene.client->status, cases[i][2]);
-        expect_said(scene.client, i == 0 ? "rank 1 on b was killed" : "rank 0 on a called");
+        scene.world.now += late;
+        world_settle(&scene.world);
+        if (exit)
+            say(&scene, 1, 1, (struct message){.type = MSG_RANK, .rank = *exit});
+        else
+            link_break(scene.world.links[1]);
+        world_settle(&scene.world);
+        assert_int_equal(scene.client->status, status);
+        expect_said(scene.client, said);
         close_scene(&scene);
     }
+}
+
+static void test_a_death_outranks_the_abort_that_it_caused(void **state)
+{
+    struct rank_message exit = {.job = 1, .rank = 1, .state = RANK_EXITED};
+
+    (void)state;
+    expect_verdict(14, &exit, 1, "rank 1 on b exited without calling MPI_Finalize");
+    exit.code = 5;
+    expect_verdict(14, &exit, 5, "rank 1 on b exited with status 5");
+    expect_verdict(3, &exit, 3, "rank 0 on a called MPI_Abort");
+    exit.signal = SIGKILL;
+    expect_verdict(14, &exit, 137, "rank 1 on b was killed");
+    exit.killed = true;
+    expect_verdict(14, &exit, 14, "rank 0 on a called MPI_Abort");
+    expect_verdict(14, NULL, 255, "lost rank 1");
 }
 
 static void test_soft_syntax(void **state)
@@ -393,7 +415,7 @@ int main(void)
         cmocka_unit_test(test_a_failed_spawn_leaves_the_ledger_as_it_was),
         cmocka_unit_test(test_a_keeper_that_never_finishes_is_named_and_timed_out),
         cmocka_unit_test(test_a_host_without_ranks_is_no_loss_once_its_output_is_in),
-        cmocka_unit_test(test_a_crash_outranks_the_abort_that_it_caused),
+        cmocka_unit_test(test_a_death_outranks_the_abort_that_it_caused),
         cmocka_unit_test(test_soft_syntax),
         cmocka_unit_test(test_a_lookup_waits_until_published_or_timed_out),
         cmocka_unit_test(test_queued_jobs_keep_their_order),
