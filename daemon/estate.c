@@ -17,20 +17,27 @@ enum {
     WALK_DESCRIPTORS = 16
 };
 
-struct estate *estate_create(const char *run)
+struct estate *estate_create(void)
 {
     struct estate *estate =
         mmap(NULL, sizeof *estate, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+    if (estate == MAP_FAILED)
+        out_of_memory();
+    return estate;
+}
+
+void estate_begin(struct estate *estate, const char *run)
+{
     const char *parent = getenv("TMPDIR");
     uint64_t random[2];
 
-    if (estate == MAP_FAILED || getentropy(random, sizeof random) < 0)
+    if (getentropy(random, sizeof random) < 0)
         out_of_memory();
     snprintf(estate->run, sizeof estate->run, "%s", run);
     snprintf(estate->temporary.path, PATH_MAX, "%s/muster.%016" PRIx64,
              parent && parent[0] == '/' ? parent : "/tmp", random[0]);
     snprintf(estate->shared_memory.path, PATH_MAX, SHARED_MEMORY_STEM "%016" PRIx64, random[1]);
-    return estate;
 }
 
 void estate_free(struct estate *estate)
@@ -129,5 +136,6 @@ void estate_clear(struct estate *estate)
     remove_directory(&estate->shared_memory);
     if (estate->last_pmi_job)
         remove_mpich_segments(estate);
+    memset(estate->used_pmi, 0, (size_t)estate->last_pmi_job + 1);
     estate->last_pmi_job = 0;
 }

@@ -26,8 +26,11 @@ struct estate {
     bool used_pmi[LIMIT_JOBS + 1]; /* MPICH names its shared memory after the job */
 };
 
-struct estate *estate_create(const char *run);
+struct estate *estate_create(void);
 void estate_free(struct estate *estate);
+
+/* Gives a new or cleared estate to the run of that name. */
+void estate_begin(struct estate *estate, const char *run);
 
 /* Makes the directory unless that is done. */
 int estate_make(struct private_directory *directory, struct error *err);

@@ -12,14 +12,11 @@
 
 #include "daemon/events.h"
 #include "daemon/job.h"
-#include "daemon/pmi/server.h"
+#include "daemon/orders.h"
 #include "daemon/pmix/host.h"
 #include "daemon/processes.h"
 #include "daemon/signals.h"
 #include "daemon/start/environment.h"
-#include "daemon/start/launch.h"
-#include "daemon/start/preload.h"
-#include "daemon/start/probe.h"
 #include "daemon/stdio/inlet.h"
 #include "daemon/stdio/outlet.h"
 #include "util/alloc.h"
@@ -36,8 +33,9 @@ static void clear_away(struct keeper *keeper)
 {
     keeper->stage = KEEPER_DRAINING;
     event_del(keeper->linger);
-    keeper->estate->left_detached = keeper->run->keep_detached && !keeper->killed;
-    if (!keeper->estate->left_detached)
+    if (keeper->run->keep_detached && !keeper->killed)
+        keeper->estate->left_detached = processes_any_child();
+    else
         processes_kill_children(&(struct ints){0});
     if (keeper->pmix)
         pmix_host_settle(keeper->pmix);
@@ -60,11 +58,14 @@ static void report_drained(struct keeper *keeper)
                 &(struct message){.type = MSG_DRAINED, .drained = {keeper->plans}});
 }
 
-/* Takes every step towards the exit that is now possible. Returns whether that was the last. */
+/* Takes every step towards the run's end that is now possible. Returns whether that was the last,
+ * or whether a keeper without a run is to exit. */
 static bool advance(struct keeper *keeper)
 {
     bool unheard = keeper->uplink.wire == NULL;
 
+    if (keeper->stage == KEEPER_VACANT)
+        return unheard;
     report_drained(keeper);
     if (keeper->stage == KEEPER_KILLING && keeper->living.count == 0) {
         keeper->stage = KEEPER_LINGERING;
@@ -87,17 +88,7 @@ static void on_linger_over(int fd, short what, void *owner)
         clear_away(keeper);
 }
 
-static void kill_jobs(struct keeper *keeper, const struct kill_message *order)
-{
-    struct local_job *job;
-
-    keeper->killed |= order->job == 0;
-    TAILQ_FOREACH (job, &keeper->jobs, link)
-        if (order->job == 0 || order->job == job->spec->job)
-            local_job_kill(job, order->grace_ms);
-}
-
-static void end_run(struct keeper *keeper)
+void keeper_end_run(struct keeper *keeper)
 {
     struct local_job *job;
 
@@ -108,132 +99,79 @@ static void end_run(struct keeper *keeper)
         local_job_kill(job, GRACE_MS);
 }
 
-/* Ends the run unasked. The HNP hears of it once, from the daemon, and not rank by rank. */
-static void give_up(struct keeper *keeper, const char *why)
+void keeper_give_up(struct keeper *keeper, const char *why)
 {
-    if (!keeper->estate->cause.text[0])
+    if (keeper->stage != KEEPER_VACANT && !keeper->estate->cause.text[0])
         error_set(&keeper->estate->cause, "%s", why);
     uplink_close(&keeper->uplink);
     keeper->killed = true;
-    end_run(keeper);
+    keeper_end_run(keeper);
 }
 
-static void signal_ranks(struct keeper *keeper, int number)
+/* Keeps the message, and leaves an empty one in its place. */
+static void begin_run(struct keeper *keeper, int id, struct message *message)
 {
-    struct local_job *job;
-
-    if (number == SIGSTOP || number == SIGCONT)
-        keeper->paused = number == SIGSTOP;
-    TAILQ_FOREACH (job, &keeper->jobs, link) {
-        local_job_signal(job, number);
-        if (number == SIGCONT && job->launch)
-            launch_resume(job->launch);
-    }
+    keeper->run_message = *message;
+    *message = (struct message){0};
+    keeper->run = &keeper->run_message.run;
+    keeper->stage = KEEPER_RUNNING;
+    keeper->uplink.run = id;
+    estate_begin(keeper->estate, keeper->run->name);
+    TAILQ_INIT(&keeper->jobs);
+    environment_of_run(&keeper->env, environ, keeper->run);
+    keeper->outlet = outlet_create(keeper->base, &keeper->uplink, keeper->run->window);
+    keeper->inlet = inlet_create(keeper->base, &keeper->uplink);
+    keeper->linger = timer_new(keeper->base, on_linger_over, keeper);
+    if (offers_pmix(keeper->run->offer))
+        keeper->pmix = pmix_host_create(keeper);
 }
 
-static void take_plan(struct keeper *keeper, struct message *message)
+/* Leaves the keeper as it was before the run. */
+static void forget_run(struct keeper *keeper)
 {
-    struct local_job *job = local_job_numbered(keeper, message->plan.job);
-    struct error err;
+    struct wire *wire = keeper->uplink.wire;
 
-    keeper->plans++;
-    if (job == NULL || keeper->stage != KEEPER_RUNNING)
-        give_up(keeper, "the keeper got a plan for a job that it does not know");
-    else if (local_job_take_plan(job, message, &err) < 0)
-        give_up(keeper, err.text);
-    else
-        launch_begin(job);
+    while (!TAILQ_EMPTY(&keeper->jobs))
+        local_job_free(TAILQ_FIRST(&keeper->jobs));
+    pmix_host_free(keeper->pmix);
+    inlet_free(keeper->inlet);
+    outlet_free(keeper->outlet);
+    uplink_cancel(&keeper->uplink, NULL);
+    table_clear(&keeper->living, NULL);
+    strv_clear(&keeper->env);
+    event_free(keeper->linger);
+    message_release(&keeper->run_message);
+    *keeper = (struct keeper){.base = keeper->base, .node = keeper->node, .estate = keeper->estate};
+    uplink_init(&keeper->uplink, wire);
 }
 
-static void forget(struct keeper *keeper, const char *name)
-{
-    struct local_job *job = local_job_named(keeper, name);
-
-    if (job && job->unfinished == 0)
-        local_job_free(job);
-}
-
-static void release(struct keeper *keeper, const struct message *message)
-{
-    struct local_job *job = local_job_numbered(keeper, message->release.job);
-
-    if (job && job->pmi)
-        pmi_server_release(job->pmi, message->data, message->release.partial);
-}
-
-static void fetch(struct keeper *keeper, const struct message *message)
-{
-    if (keeper->pmix)
-        pmix_host_fetch(keeper->pmix, message->id, &message->fetch);
-    else
-        uplink_answer(&keeper->uplink, message->id, REPLY_NOT_FOUND, NULL);
-}
-
-/* A handler that keeps the message leaves an empty one in its place. */
-static void obey(struct keeper *keeper, struct message *message)
-{
-    switch (message->type) {
-    case MSG_JOB:
-        if (local_job_named(keeper, message->job.name) == NULL)
-            local_job_create(keeper, message);
-        break;
-    case MSG_PLAN:
-        take_plan(keeper, message);
-        break;
-    case MSG_FORGET:
-        forget(keeper, message->text.text);
-        break;
-    case MSG_SIGNAL:
-        signal_ranks(keeper, message->signal.number);
-        break;
-    case MSG_KILL:
-        kill_jobs(keeper, &message->kill);
-        break;
-    case MSG_FILE:
-        preload_store(keeper, message);
-        break;
-    case MSG_PROBE:
-        probe_answer(keeper, message);
-        break;
-    case MSG_END:
-        end_run(keeper);
-        break;
-    case MSG_RELEASE:
-        release(keeper, message);
-        break;
-    case MSG_FETCH:
-        fetch(keeper, message);
-        break;
-    case MSG_CREDIT:
-        outlet_credit(keeper->outlet, message->credit.stream, message->credit.bytes);
-        break;
-    case MSG_REPLY:
-        uplink_take_reply(&keeper->uplink, message);
-        break;
-    default:
-        give_up(keeper, "the keeper got a message that is not meant for it");
-    }
-}
-
+/* Frames for its last run may still be on their way, and are dropped. */
 static void on_frame(void *owner, const struct frame *frame)
 {
     struct keeper *keeper = owner;
+    bool is_current = frame->run == keeper->uplink.run;
     struct message message;
     struct error err;
 
     if (frame->kind == FRAME_STDIN) {
-        inlet_feed(keeper->inlet, frame->data);
-    } else if (message_from_frame(frame, &message, &err) < 0) {
-        give_up(keeper, err.text);
-    } else {
-        obey(keeper, &message);
-        message_release(&message);
+        if (is_current)
+            inlet_feed(keeper->inlet, frame->data);
+        return;
     }
+    if (message_from_frame(frame, &message, &err) < 0) {
+        keeper_give_up(keeper, err.text);
+        return;
+    }
+    if (is_current)
+        orders_obey(keeper, &message);
+    else if (keeper->stage == KEEPER_VACANT && message.type == MSG_RUN)
+        begin_run(keeper, frame->run, &message);
+    message_release(&message);
 }
 
 static void on_closed(void *owner, const char *why)
 {
-    give_up(owner, why ? why : "the keeper lost its daemon");
+    keeper_give_up(owner, why ? why : "the keeper lost its daemon");
 }
 
 static void on_signal(void *owner, int number)
@@ -242,7 +180,8 @@ static void on_signal(void *owner, int number)
     int status;
 
     if (number != SIGCHLD)
-        give_up(keeper, number == SIGHUP ? "the keeper got SIGHUP" : "the keeper got SIGTERM");
+        keeper_give_up(keeper,
+                       number == SIGHUP ? "the keeper got SIGHUP" : "the keeper got SIGTERM");
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
         rank_reaped(keeper, pid, status);
 }
@@ -269,48 +208,49 @@ static void say_goodbye(struct wire *wire)
         continue;
 }
 
-static void free_parts(struct keeper *keeper)
+static bool has_loaded_libpmix(const struct keeper *keeper)
 {
-    while (!TAILQ_EMPTY(&keeper->jobs))
-        local_job_free(TAILQ_FIRST(&keeper->jobs));
-    pmix_host_free(keeper->pmix);
-    inlet_free(keeper->inlet);
-    outlet_free(keeper->outlet);
-    uplink_close(&keeper->uplink);
-    table_clear(&keeper->living, NULL);
-    strv_clear(&keeper->env);
-    event_free(keeper->linger);
-    event_base_free(keeper->base);
+    return keeper->pmix && pmix_host_is_started(keeper->pmix);
 }
 
-_Noreturn void keeper_main(int fd, int id, const struct run_message *run, const struct node *node,
-                           struct estate *estate)
+/* libpmix's state and faults, and any child that is left, must not meet another run. */
+static bool can_take_another_run(const struct keeper *keeper)
+{
+    return keeper->uplink.wire && !has_loaded_libpmix(keeper) && !processes_any_child();
+}
+
+static void serve(struct keeper *keeper)
+{
+    for (;;) {
+        while (!advance(keeper))
+            event_base_loop(keeper->base, EVLOOP_ONCE);
+        if (!can_take_another_run(keeper))
+            return;
+        forget_run(keeper);
+        uplink_send(&keeper->uplink, &(struct message){.type = MSG_DONE});
+    }
+}
+
+_Noreturn void keeper_main(int fd, const struct node *node, struct estate *estate)
 {
     static const struct wire_handler handler = {on_frame, on_closed};
-    struct keeper keeper = {.run = run, .node = node, .estate = estate};
+    struct keeper keeper = {.node = node, .estate = estate};
 
     leave_daemon(fd);
     keeper.base = must_have(event_base_new());
-    TAILQ_INIT(&keeper.jobs);
-    uplink_init(&keeper.uplink, wire_open(keeper.base, SOCKET_FD, SOCKET_FD, &handler, &keeper),
-                id);
-    environment_of_run(&keeper.env, environ, run);
-    keeper.outlet = outlet_create(keeper.base, &keeper.uplink, run->window);
-    keeper.inlet = inlet_create(keeper.base, &keeper.uplink);
-    keeper.linger = timer_new(keeper.base, on_linger_over, &keeper);
-    if (offers_pmix(run->offer))
-        keeper.pmix = pmix_host_create(&keeper);
+    uplink_init(&keeper.uplink, wire_open(keeper.base, SOCKET_FD, SOCKET_FD, &handler, &keeper));
     struct signals *signals = signals_watch(keeper.base, on_signal, &keeper);
 
-    while (!advance(&keeper))
-        event_base_loop(keeper.base, EVLOOP_ONCE);
-
+    serve(&keeper);
     int status = estate->cause.text[0] ? STATUS_FAILED : 0;
     if (keeper.uplink.wire)
         say_goodbye(keeper.uplink.wire);
-    if (keeper.pmix && pmix_host_is_started(keeper.pmix))
-        _exit(status); /* libpmix's threads still run, and stopping them gains nothing */
+    if (has_loaded_libpmix(&keeper))
+        _exit(status); /* its threads still run, and stopping them gains nothing */
+    if (keeper.stage != KEEPER_VACANT)
+        forget_run(&keeper);
+    uplink_close(&keeper.uplink);
     signals_free(signals);
-    free_parts(&keeper);
+    event_base_free(keeper.base);
     exit(status);
 }

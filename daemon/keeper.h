@@ -1,5 +1,6 @@
 /* The keeper: the process that holds one run on one node. It starts the run's ranks, carries their
- * stdio, serves their PMI and PMIx, and sees to it that nothing of them is left. */
+ * stdio, serves their PMI and PMIx, and sees to it that nothing of them is left. Then it waits for
+ * another run, unless it has loaded libpmix or spared a process. */
 #ifndef MUSTER_DAEMON_KEEPER_H
 #define MUSTER_DAEMON_KEEPER_H
 
@@ -14,6 +15,7 @@ enum {
 };
 
 enum keeper_stage {
+    KEEPER_VACANT,
     KEEPER_RUNNING,
     KEEPER_KILLING,   /* the run is cut short, and ranks are still alive */
     KEEPER_LINGERING, /* the ranks have exited; their children may finish writing */
@@ -24,9 +26,12 @@ enum keeper_stage {
 struct keeper {
     struct event_base *base;
     struct uplink uplink;
-    const struct run_message *run;
     const struct node *node;
     struct estate *estate;
+
+    /* The rest is the run's, and zero while there is none. */
+    const struct run_message *run;
+    struct message run_message;
     struct strv env; /* that of every rank, before its program's and its own */
 
     TAILQ_HEAD(, local_job) jobs;
@@ -43,8 +48,13 @@ struct keeper {
     struct event *linger;
 };
 
-/* Turns a fresh child of the daemon into the keeper of run `id`, with `fd` as its socket. */
-_Noreturn void keeper_main(int fd, int id, const struct run_message *run, const struct node *node,
-                           struct estate *estate);
+/* Turns a fresh child of the daemon into a keeper, with `fd` as its socket. */
+_Noreturn void keeper_main(int fd, const struct node *node, struct estate *estate);
+
+/* Kills the ranks that are left, and then clears up. */
+void keeper_end_run(struct keeper *keeper);
+
+/* Ends the run unasked. The HNP hears of it once, from the daemon, and not rank by rank. */
+void keeper_give_up(struct keeper *keeper, const char *why);
 
 #endif

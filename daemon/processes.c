@@ -110,7 +110,7 @@ static bool kill_round(const struct ints *spared_sessions)
     return any;
 }
 
-static bool has_children(void)
+bool processes_any_child(void)
 {
     siginfo_t info;
 
@@ -121,6 +121,6 @@ void processes_kill_children(const struct ints *spared_sessions)
 {
     double deadline = clock_seconds() + PATIENCE_SECONDS;
 
-    while (has_children() && kill_round(spared_sessions) && clock_seconds() < deadline)
+    while (processes_any_child() && kill_round(spared_sessions) && clock_seconds() < deadline)
         usleep(PAUSE_MICROSECONDS);
 }

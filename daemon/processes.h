@@ -16,6 +16,8 @@ struct process {
 /* Whether it is on its way out, or gone but not yet reaped. */
 bool process_is_exiting(pid_t pid);
 
+bool processes_any_child(void);
+
 /* Returns how many there are. The caller frees the list. */
 int processes_below(struct process **list);
 

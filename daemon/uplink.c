@@ -12,9 +12,9 @@ struct request {
     void *owner;
 };
 
-void uplink_init(struct uplink *uplink, struct wire *wire, int run)
+void uplink_init(struct uplink *uplink, struct wire *wire)
 {
-    *uplink = (struct uplink){.wire = wire, .run = run};
+    *uplink = (struct uplink){.wire = wire};
     TAILQ_INIT(&uplink->requests);
 }
 

@@ -10,11 +10,12 @@ typedef void reply_handler(void *owner, const struct message *reply);
 
 struct uplink {
     struct wire *wire; /* NULL once the daemon is gone; what is sent then is dropped */
-    int run, last_id;
+    int run;           /* 0 addresses the daemon itself */
+    int last_id;
     TAILQ_HEAD(, request) requests;
 };
 
-void uplink_init(struct uplink *uplink, struct wire *wire, int run);
+void uplink_init(struct uplink *uplink, struct wire *wire);
 
 /* Closes the wire and forgets all requests. Safe to repeat. */
 void uplink_close(struct uplink *uplink);

@@ -35,7 +35,7 @@ enum message_type {
     MSG_TOPOLOGY,  /* down, a request; the reply's text is the encoded topology */
 
     /* From the HNP to a run's keeper. */
-    MSG_RUN,    /* first of all: the daemon forks the keeper */
+    MSG_RUN,    /* first of all: the daemon hands the run to a keeper */
     MSG_JOB,    /* before a job's plan, or before any reply that involves a job new to this host */
     MSG_PLAN,   /* start these ranks; answered by MSG_STARTED or MSG_START_FAILED */
     MSG_FORGET, /* the job has ended on all hosts */
@@ -43,7 +43,7 @@ enum message_type {
     MSG_KILL,   /* also cancels ranks not yet started, which are reported as killed */
     MSG_FILE,   /* a request; data is the next piece of a preloaded file */
     MSG_PROBE,  /* a request; the reply's entries are described at struct probe_message */
-    MSG_END,    /* every rank has exited: end what they left, clean up and exit */
+    MSG_END,    /* every rank has exited: end what they left, and clean up */
 
     /* From a keeper to the HNP. */
     MSG_STARTED,
@@ -59,7 +59,7 @@ enum message_type {
     MSG_LOOKUP,     /* a request; the reply has an entry for each key found */
     MSG_UNPUBLISH,  /* a request; with no keys, for all that the rank published */
     MSG_DRAINED,    /* after all output of the ranks of so many plans */
-    MSG_DONE,       /* after all output. The daemon sends it once the keeper is gone. */
+    MSG_DONE, /* after all output, by way of the daemon, which also says it for a dead keeper */
 
     /* Either way between HNP and keeper. */
     MSG_RELEASE, /* down. PMI: the barrier is complete; data as in MSG_BARRIER, from all hosts */

@@ -66,6 +66,41 @@ def test_a_job_has_its_own_environment_directory_stdin_and_status(cluster, scrat
     cluster.muster(*LAB, "--stop")
 
 
+def keeper_of_next_job(lab, *options, script="", **more):
+    """The keeper's pid, as the host sees it."""
+    return lab.muster(*options, "-H", "n1", *shell(f"echo $PPID; {script}"), **more).lines[0]
+
+
+def test_a_keeper_serves_job_after_job_and_carries_nothing_over(lab, scratch):
+    (scratch / "sent").write_text("x")
+    options = {"env": {"MINE": "x"}, "input": "unread\n" * 200_000, "status": 3}
+    script = "setsid -f sleep 600; printf unfinished; exit 3"
+    first = keeper_of_next_job(lab, "--preload-files", "sent", script=script, **options)
+    script = 'echo "$PPID ${MINE-unset} $(cat) $(pgrep sleep)" /tmp/muster.*'
+    run = lab.muster("-H", "n1", *shell(script), input="new")
+    assert run.out == f"{first} unset new  /tmp/muster.*\n"
+
+
+def test_a_keeper_that_loaded_libpmix_or_spared_a_process_serves_no_more(lab):
+    keepers = [
+        keeper_of_next_job(lab, "--pmi", "pmix"),
+        keeper_of_next_job(lab, "--keep-detached", script="setsid -f sleep 600 >&- 2>&-"),
+        keeper_of_next_job(lab),
+    ]
+    assert len(set(keepers)) == 3
+    (spared,) = wait_until(lambda: lab["n1"].tasks("sleep"), "the spared process")
+    spared.kill()
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_the_death_of_a_waiting_keeper_harms_nothing(lab, number):
+    first = keeper_of_next_job(lab)
+    _, spare = muster_tasks(lab["n1"])
+    spare.kill(number)
+    wait_until(lambda: not Path(f"/proc/{spare.pid}").exists(), "the keeper to be reaped")
+    assert keeper_of_next_job(lab) != first
+
+
 def test_jobs_side_by_side_get_different_cores(lab, scratch):
     line = "-H", "n1", "-n", 1, "--display-plan", *HOLD
     runs = [start_and_await(lab, *line, ranks=1) for _ in range(2)]
@@ -245,13 +280,13 @@ def test_descriptors_and_memory_stay_flat_over_ten_thousand_jobs(lab):
             run.wait(timeout=900)
 
     def usage():
-        wait_until(lambda: len(muster_tasks(*lab.hosts)) == 3, "only the HNP and daemons")
+        wait_until(lambda: len(muster_tasks(*lab.hosts)) == 5, "one keeper on each host")
         return [(t.descriptors(), t.kibibytes("RssAnon")) for t in muster_tasks(*lab.hosts)]
 
     submit(500)
     before = usage()
     submit(10_000)
     after = usage()
-    print(f"descriptors and KiB, HNP then daemons: {before} -> {after}")
+    print(f"descriptors and KiB, the HNP, then each daemon and keeper: {before} -> {after}")
     for (files, memory), (files_now, memory_now) in zip(before, after):
         assert files_now <= files and memory_now <= memory + 256
