@@ -43,12 +43,14 @@ static void clear_away(struct keeper *keeper)
     outlet_seal(keeper->outlet);
 }
 
-/* Tells the HNP that losing this host from here on would lose no output. */
+/* Tells the HNP that losing this host from here on would lose no output. That matters only
+ * once no rank is left, and then shares a packet with the last exit. */
 static void report_drained(struct keeper *keeper)
 {
     const struct local_job *job;
 
-    if (keeper->plans_drained == keeper->plans || !outlet_is_over(keeper->outlet))
+    if (keeper->plans_drained == keeper->plans || keeper->living.count ||
+        !outlet_is_over(keeper->outlet))
         return;
     TAILQ_FOREACH (job, &keeper->jobs, link)
         if (job->launch)
