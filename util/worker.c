@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 #include "util/alloc.h"
-#include "util/error.h"
 #include "util/status.h"
 
 struct worker {
@@ -90,42 +89,73 @@ static void on_woken(evutil_socket_t fd, short what, void *argument)
     worker->calls->done(worker->owner, task);
 }
 
-static bool start_thread(struct worker *worker)
+static int start_thread(struct worker *worker, struct error *err)
 {
     sigset_t all, before;
 
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    bool started = pthread_create(&worker->thread, NULL, serve, worker) == 0;
+    worker->started = pthread_create(&worker->thread, NULL, serve, worker) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return started;
+    return worker->started ? 0 : fail(err, "cannot start a thread; raise ulimit -u or ulimit -v");
+}
+
+static struct worker *create(struct event_base *base, const struct worker_calls *calls, void *owner,
+                             struct error *err)
+{
+    int wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+
+    if (wake_fd < 0) {
+        error_set(err, "cannot open a descriptor: %s; raise ulimit -n", strerror(errno));
+        return NULL;
+    }
+    struct worker *worker = xmalloc(sizeof *worker);
+
+    *worker = (struct worker){.calls = calls, .owner = owner, .wake_fd = wake_fd};
+    pthread_mutex_init(&worker->lock, NULL);
+    pthread_cond_init(&worker->changed, NULL);
+    worker->woken = must_have(event_new(base, wake_fd, EV_READ | EV_PERSIST, on_woken, worker));
+    event_add(worker->woken, NULL);
+    return worker;
+}
+
+struct worker *worker_start(struct event_base *base, const struct worker_calls *calls, void *owner,
+                            void *task, struct error *err)
+{
+    struct worker *worker = create(base, calls, owner, err);
+
+    if (worker == NULL || start_thread(worker, err) < 0) {
+        worker_free(worker);
+        calls->discard(task);
+        return NULL;
+    }
+    worker_submit(worker, task);
+    return worker;
+}
+
+static _Noreturn void give_up(const struct error *err)
+{
+    complain("%s", err->text);
+    exit(STATUS_FAILED);
 }
 
 struct worker *worker_new(struct event_base *base, const struct worker_calls *calls, void *owner)
 {
-    struct worker *worker = xmalloc(sizeof *worker);
+    struct error err;
+    struct worker *worker = create(base, calls, owner, &err);
 
-    *worker = (struct worker){.calls = calls, .owner = owner};
-    pthread_mutex_init(&worker->lock, NULL);
-    pthread_cond_init(&worker->changed, NULL);
-    worker->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (worker->wake_fd < 0) {
-        complain("cannot open a descriptor: %s; raise ulimit -n", strerror(errno));
-        exit(STATUS_FAILED);
-    }
-    worker->woken =
-        must_have(event_new(base, worker->wake_fd, EV_READ | EV_PERSIST, on_woken, worker));
-    event_add(worker->woken, NULL);
+    if (worker == NULL)
+        give_up(&err);
     return worker;
 }
 
 void worker_submit(struct worker *worker, void *task)
 {
+    struct error err;
+
+    if (!worker->started && start_thread(worker, &err) < 0)
+        give_up(&err);
     worker->busy = true;
-    if (!worker->started && !(worker->started = start_thread(worker))) {
-        complain("cannot start a thread; raise ulimit -u or ulimit -v");
-        exit(STATUS_FAILED);
-    }
     pthread_mutex_lock(&worker->lock);
     worker->waiting = task;
     pthread_mutex_unlock(&worker->lock);

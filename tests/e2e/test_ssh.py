@@ -1,8 +1,10 @@
 """If `ssh host` works, muster works: keys, host keys, configurations and servers."""
 
 import hashlib
+import json
 import os
 import re
+import resource
 import shutil
 import signal
 import time
@@ -10,6 +12,7 @@ import time
 import pytest
 
 from harness import MUSTER, wait_until
+from jobs import muster_tasks
 from ssh_setups import Setup, links
 
 pytestmark = pytest.mark.direct
@@ -443,3 +446,40 @@ def test_a_limit_on_connections_under_way(ssh):
     agent = ssh.script("agent", 'mkdir busy || exit; ssh "$1" true; rmdir busy; exec ssh "$@"')
     limit = "--mca", "plm_rsh_num_concurrent", 1
     ssh.reach("agent", "--launch-agent", agent, *limit, hosts="n1,n2,n3")
+
+
+# A standing cluster
+
+LAB = "--cluster", "lab"
+
+
+@pytest.mark.unsanitized
+def test_a_standing_cluster_outlives_a_lack_of_descriptors(ssh):
+    cluster = ssh.cluster
+    cluster.muster(*LAB, "--start", "-H", "n1")
+    (hnp,) = muster_tasks(cluster.head)
+    hard = resource.prlimit(hnp.pid, resource.RLIMIT_NOFILE)[1]
+    failures = []
+    for limit in range(hnp.descriptors() + 1, hard):  # each fails one step later than the last
+        resource.prlimit(hnp.pid, resource.RLIMIT_NOFILE, (limit, hard))
+        run = cluster.muster(*LAB, "--add-host", "n2", status=None)
+        if run.status == 0:
+            break
+        failures.append(run.said("n2", "ulimit -n"))
+    assert failures and cluster.muster(*LAB, "-H", "n2", "hostname").lines[0] == "n2"
+    cluster.muster(*LAB, "--stop")
+
+
+@pytest.mark.unsanitized
+def test_a_standing_cluster_outlives_a_lack_of_threads(ssh):
+    def as_guest(*args, **options):
+        return ssh.cluster.head.run(*args, account="guest", **options)
+
+    lab = ssh.cluster.muster_for_guest(), *LAB
+    as_guest(*lab, "--start", "-H", "n1")
+    pid = json.loads(as_guest(*lab, "--status", "--json").out)["launchers"][0]["pid"]
+    as_guest("prlimit", "--pid", pid, "--nproc=1:")
+    as_guest(*lab, "--add-host", "n2", status=255).said("n2", "thread", "ulimit -u")
+    as_guest("prlimit", "--pid", pid, "--nproc=1000:")
+    as_guest(*lab, "--add-host", "n2")
+    as_guest(*lab, "--stop")

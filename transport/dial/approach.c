@@ -52,7 +52,10 @@ static void await_turn(struct dial *dial)
     if (dial->route == ROUTE_LIBSSH2 && dial->addresses.count == 0) {
         struct ending ending;
 
-        advise_unresolved(access->hostname, dial->addresses.problem, &ending);
+        if (dial->addresses.lacks_descriptors)
+            advise_no_descriptors(&ending);
+        else
+            advise_unresolved(access->hostname, dial->addresses.problem, &ending);
         attempt_failed(dial, &ending);
         return;
     }
@@ -77,8 +80,12 @@ static void find_address(struct dial *dial)
     } else if (dial->access->has_proxy || dial->addresses.count) {
         await_turn(dial);
     } else {
+        struct error err;
+
         dial->next = await_turn;
-        dial->lookup = lookup_start(dial->access, &dial->addresses, dial->wake);
+        dial->lookup = lookup_start(dial->access, &dial->addresses, dial->wake, &err);
+        if (dial->lookup == NULL)
+            dial_fail(dial, err.text);
     }
 }
 

@@ -20,6 +20,12 @@ void advise_unreachable(const struct ssh_access *access, const char *cause, stru
               access->port, cause);
 }
 
+void advise_no_descriptors(struct ending *ending)
+{
+    ending->outcome = OUTCOME_FAILED;
+    error_set(&ending->why, "too many open files; raise their limit (ulimit -n)");
+}
+
 void advise_dropped(struct ending *ending)
 {
     ending->outcome = OUTCOME_DROPPED;

@@ -7,6 +7,7 @@
 
 void advise_unresolved(const char *name, const char *cause, struct ending *ending);
 void advise_unreachable(const struct ssh_access *access, const char *cause, struct ending *ending);
+void advise_no_descriptors(struct ending *ending);
 void advise_dropped(struct ending *ending);
 void advise_changed_key(const char *name, const char *path, int line, struct ending *ending);
 void advise_revoked_key(struct ending *ending);

@@ -68,8 +68,8 @@ static int shake_hands(struct login *login, struct connection *connection, struc
     int result = connection_connect(connection, &login->addresses, login->connect_timeout);
 
     if (result == EMFILE) {
-        ending->outcome = OUTCOME_FAILED;
-        return fail(&ending->why, "too many open files; raise their limit (ulimit -n)");
+        advise_no_descriptors(ending);
+        return -1;
     }
     if (result) {
         advise_unreachable(login->access, strerror(result), ending);

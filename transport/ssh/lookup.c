@@ -1,5 +1,6 @@
 #include "transport/ssh/lookup.h"
 
+#include <errno.h>
 #include <netdb.h>
 #include <stdlib.h>
 #include <string.h>
@@ -27,9 +28,11 @@ static void resolve(void *task)
     char port[16];
 
     snprintf(port, sizeof port, "%d", question->access->port);
+    errno = 0;
     int problem = getaddrinfo(question->access->hostname, port, &hints, &list);
 
     if (problem) {
+        found->lacks_descriptors = errno == EMFILE; /* glibc then calls the name unknown */
         found->problem = gai_strerror(problem);
         return;
     }
@@ -56,15 +59,20 @@ static void on_resolved(void *owner, void *task)
     event_active(lookup->done, EV_TIMEOUT, 0);
 }
 
-struct lookup *lookup_start(struct ssh_access *access, struct addresses *found, struct event *done)
+struct lookup *lookup_start(struct ssh_access *access, struct addresses *found, struct event *done,
+                            struct error *err)
 {
     static const struct worker_calls calls = {resolve, on_resolved, discard};
     struct lookup *lookup = xmalloc(sizeof *lookup);
     struct question question = {.access = access_hold(access)};
 
-    *lookup = (struct lookup){worker_new(event_get_base(done), &calls, lookup), found, done};
-    worker_submit(lookup->worker, xmemdup(&question, sizeof question));
-    return lookup;
+    *lookup = (struct lookup){.found = found, .done = done};
+    lookup->worker = worker_start(event_get_base(done), &calls, lookup,
+                                  xmemdup(&question, sizeof question), err);
+    if (lookup->worker)
+        return lookup;
+    free(lookup);
+    return NULL;
 }
 
 void lookup_free(struct lookup *lookup)

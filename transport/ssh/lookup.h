@@ -6,6 +6,7 @@
 #include <netinet/in.h>
 
 #include "transport/ssh/access.h"
+#include "util/error.h"
 
 enum {
     MOST_ADDRESSES = 8
@@ -20,11 +21,13 @@ union address {
 struct addresses {
     union address items[MOST_ADDRESSES];
     int count;
-    const char *problem; /* if there are none */
+    const char *problem;    /* if there are none */
+    bool lacks_descriptors; /* which is then the true cause */
 };
 
 /* Fills in `found`, then activates `done`. Neither is touched after lookup_free(). */
-struct lookup *lookup_start(struct ssh_access *access, struct addresses *found, struct event *done);
+struct lookup *lookup_start(struct ssh_access *access, struct addresses *found, struct event *done,
+                            struct error *err);
 void lookup_free(struct lookup *lookup); /* accepts NULL */
 
 /* "ADDRESS PORT". The caller frees it. */

@@ -69,9 +69,13 @@ struct session *session_start(struct event_base *base, const struct session_requ
         .stream = ends[1],
     };
 
-    *session =
-        (struct session){worker_new(base, &calls, session), xmemdup(&visit, sizeof visit), false};
-    worker_submit(session->worker, session->visit);
+    *session = (struct session){.visit = xmemdup(&visit, sizeof visit)};
+    session->worker = worker_start(base, &calls, session, session->visit, err);
+    if (session->worker == NULL) {
+        close(ends[0]);
+        free(session);
+        return NULL;
+    }
     *stream = ends[0];
     return session;
 }
