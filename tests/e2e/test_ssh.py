@@ -453,6 +453,23 @@ def test_a_limit_on_connections_under_way(ssh):
 LAB = "--cluster", "lab"
 
 
+def test_a_standing_cluster_sees_a_revocation_while_another_host_is_slow(ssh, env):
+    cluster, go = ssh.cluster, ssh.scratch / "go"
+    os.mkfifo(go)
+    slow = ssh.script("slow/ssh", f'touch {go}.awaited; read -r _ <{go}; exec /usr/bin/ssh "$@"')
+    env["PATH"] = f"{slow.parent}:{env['PATH']}"
+    ssh.configure("Host n1", "Port 22")  # so that n1 alone waits for `ssh -G`
+    cluster.muster(*LAB, "--start", "-H", "n0", "--connect-timeout", 600)
+    adding = cluster.start_muster(*LAB, "--add-host", "n1")
+    wait_until((ssh.scratch / "go.awaited").exists, "ssh -G")
+    cluster.muster(*LAB, "--add-host", "n3")  # has known_hosts read
+    ssh.know(f"* {ssh.host_key}", f"@revoked n2 {ssh.host_key}")
+    cluster.muster(*LAB, "--add-host", "n2", status=255).said("n2", "revoked")
+    go.write_text("\n")
+    adding.wait()
+    cluster.muster(*LAB, "--stop")
+
+
 @pytest.mark.unsanitized
 def test_a_standing_cluster_outlives_a_lack_of_descriptors(ssh):
     cluster = ssh.cluster

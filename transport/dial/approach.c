@@ -15,6 +15,18 @@ enum {
     MOST_CLIENTS = 64, /* a login can take ssh 0.3 s of CPU; thousands at once would all time out */
 };
 
+static struct ssh_setup *shared_setup(struct dialer *dialer)
+{
+    if (dialer->setup == NULL) {
+        struct strv options = {0};
+
+        route_user_options(dialer->settings, &options);
+        dialer->setup = setup_create(&options);
+        strv_clear(&options);
+    }
+    return dialer->setup;
+}
+
 static void end_query(struct dial *dial)
 {
     if (dial->query == NULL)
@@ -100,7 +112,8 @@ static void finish_query(struct dial *dial)
         return;
     }
     evbuffer_add(dial->printed, "", 1);
-    setup_learn(dial->dialer->setup, &dial->target, must_have(evbuffer_pullup(dial->printed, -1)));
+    setup_learn(shared_setup(dial->dialer), &dial->target,
+                must_have(evbuffer_pullup(dial->printed, -1)));
     approach_start(dial);
 }
 
@@ -123,7 +136,7 @@ static void start_query(struct dial *dial)
     struct carrier *carrier = &dial->carrier;
     struct error err;
 
-    if ((dial->access = setup_access(dialer->setup, &dial->target))) { /* learnt meanwhile */
+    if ((dial->access = setup_access(shared_setup(dialer), &dial->target))) { /* learnt meanwhile */
         approach_start(dial);
         return;
     }
@@ -144,24 +157,12 @@ static void start_query(struct dial *dial)
 /* A group's hosts share a lane that is one wide, so the first asks for them all. */
 static void queue_query(struct dial *dial)
 {
-    char *group = setup_group(dial->dialer->setup, &dial->target);
+    char *group = setup_group(shared_setup(dial->dialer), &dial->target);
     char *lane = xasprintf("query %d", (int)(hash_bytes(group, strlen(group)) % QUERY_LANES));
 
     dial_queue(dial, &dial->turn, lane, 1, start_query);
     free(lane);
     free(group);
-}
-
-static struct ssh_setup *shared_setup(struct dialer *dialer)
-{
-    if (dialer->setup == NULL) {
-        struct strv options = {0};
-
-        route_user_options(dialer->settings, &options);
-        dialer->setup = setup_create(&options);
-        strv_clear(&options);
-    }
-    return dialer->setup;
 }
 
 void approach_start(struct dial *dial)

@@ -12,17 +12,40 @@ static const double PATIENCE_SECONDS = 1; /* for a carrier to end, after its str
 static const double CHECK_SECONDS = 0.002;
 static const double STOPPED_SECONDS = 2; /* a timer this late means that we did not run */
 
+static void on_turn_over(evutil_socket_t fd, short what, void *argument)
+{
+    (void)fd, (void)what, (void)argument;
+}
+
 struct dialer *dialer_create(struct event_base *base, const struct link_settings *settings)
 {
     struct dialer dialer = {base, settings, .reaper = reaper_create(base)};
 
+    dialer.same_turn = must_have(evtimer_new(base, on_turn_over, NULL));
     return xmemdup(&dialer, sizeof dialer);
 }
 
 void dialer_free(struct dialer *dialer)
 {
     reaper_free(dialer->reaper);
+    event_free(dialer->same_turn);
     free(dialer);
+}
+
+static void drop_setup(struct dialer *dialer)
+{
+    setup_free(dialer->setup);
+    dialer->setup = NULL;
+}
+
+/* Dials that start together share one reading of the user's ssh files. A later one must see a key
+ * revoked since, even if dials to dead hosts have been under way all the time. */
+static void refresh_setup(struct dialer *dialer)
+{
+    if (evtimer_pending(dialer->same_turn, NULL))
+        return;
+    drop_setup(dialer);
+    event_active(dialer->same_turn, EV_TIMEOUT, 0);
 }
 
 void dial_later(struct dial *dial, dial_step *step, double seconds)
@@ -105,8 +128,7 @@ static void settle(struct dial *dial)
     approach_clear(dial);
     gate_leave(&dialer->gate, &dial->seat);
     if (dial->under_way && --dialer->under_way == 0) {
-        setup_free(dialer->setup);
-        dialer->setup = NULL;
+        drop_setup(dialer);
         image_close(&dialer->image);
     }
     dial->under_way = false;
@@ -166,6 +188,7 @@ struct dial *dial_start(struct dialer *dialer, const struct link_target *target,
     };
     dial->reason = xstrdup(reason);
     dialer->under_way++;
+    refresh_setup(dialer);
     dial_allow(dial, settings->connect_timeout);
     if (settings->most_connecting > 0)
         dial_queue(dial, &dial->seat, "seats", settings->most_connecting, approach_start);

@@ -15,11 +15,12 @@ struct dialer {
     const struct link_settings *settings;
     struct reaper *reaper;
     struct gate gate;
-    /* Made when first needed, and dropped whenever no dial is under way: a standing cluster must
-     * see later changes to the user's files, and should not keep keys in memory. */
+    /* Made when first needed, and dropped whenever no dial is under way: a standing cluster should
+     * not keep keys in memory. The setup may also be dropped between any two steps of a dial. */
     int under_way;
     struct ssh_setup *setup;
     struct bytes image;
+    struct event *same_turn; /* active from a dial's start to the end of that turn of the loop */
 };
 
 typedef void dial_step(struct dial *dial);

@@ -1,5 +1,5 @@
 /* The user's ssh set-up: configuration, known hosts and keys, each file read once however many
- * hosts ask. It is a snapshot, to be dropped when no link is coming up. */
+ * hosts ask. It is a snapshot, for links that come up together. */
 #ifndef MUSTER_TRANSPORT_SSH_SETUP_H
 #define MUSTER_TRANSPORT_SSH_SETUP_H
 
