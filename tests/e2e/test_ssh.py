@@ -7,6 +7,7 @@ import re
 import resource
 import shutil
 import signal
+import socket
 import time
 
 import pytest
@@ -500,3 +501,22 @@ def test_a_standing_cluster_outlives_a_lack_of_threads(ssh):
     as_guest("prlimit", "--pid", pid, "--nproc=1000:")
     as_guest(*lab, "--add-host", "n2")
     as_guest(*lab, "--stop")
+
+
+def threads(task):
+    return len(os.listdir(f"/proc/{task.pid}/task"))
+
+
+@pytest.mark.unsanitized
+def test_an_agent_that_accepts_nobody_keeps_no_thread(ssh, env):
+    cluster = ssh.cluster
+    env["SSH_AUTH_SOCK"] = path = str(ssh.scratch / "agent")
+    with socket.socket(socket.AF_UNIX) as agent, socket.socket(socket.AF_UNIX) as earlier:
+        agent.bind(path)
+        agent.listen(0)
+        earlier.connect(path)  # fills the backlog, as retries do to an agent that hangs
+        cluster.muster(*LAB, "--start", "-H", "n0", "--connect-timeout", 3)
+        (hnp,) = [task for task in muster_tasks(cluster.head) if "--start" in task.args]
+        cluster.muster(*LAB, "--add-host", "n1", status=255).said("n1", "timed out", "agent")
+        wait_until(lambda: threads(hnp) == 1, "the login's thread to end")
+    cluster.muster(*LAB, "--stop")

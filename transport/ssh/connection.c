@@ -7,12 +7,14 @@
 #include <pthread.h>
 #include <stddef.h>
 #include <stdlib.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "util/alloc.h"
 
 enum {
-    READ_ALLOWANCE = 64 << 10
+    READ_ALLOWANCE = 64 << 10,
+    AGENT_PAUSE_MS = 20
 };
 
 struct allocation {
@@ -188,6 +190,29 @@ int connection_connect(struct connection *connection, const struct addresses *ad
         problem =
             connect_to(connection, &addresses->items[i], i + 1 < addresses->count ? share_ms : -1);
     return problem;
+}
+
+static bool has_full_backlog(const char *path)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+    if (fd < 0)
+        return false;
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
+    bool full = connect(fd, (struct sockaddr *)&address, sizeof address) < 0 && errno == EAGAIN;
+
+    close(fd);
+    return full;
+}
+
+bool connection_await_agent(struct connection *connection, const char *path)
+{
+    struct pollfd stream = {.fd = connection->stream};
+
+    while (!connection->abandoned && has_full_backlog(path))
+        connection->abandoned = poll(&stream, 1, AGENT_PAUSE_MS) > 0;
+    return !connection->abandoned;
 }
 
 bool connection_wait(struct connection *connection, short socket_events, short stream_events)

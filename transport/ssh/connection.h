@@ -36,6 +36,10 @@ void *connection_allocate(LIBSSH2_SESSION *session, size_t size);
 int connection_connect(struct connection *connection, const struct addresses *addresses,
                        double seconds);
 
+/* Waits while the agent at `path` takes no connections, since nothing could cut libssh2's own
+ * connect() short. Returns false once the link has closed. */
+bool connection_await_agent(struct connection *connection, const char *path);
+
 /* For loops around a call of libssh2: waits if `result` asks for it, and says whether to repeat. */
 bool connection_again(struct connection *connection, int result);
 

@@ -149,7 +149,8 @@ static bool use_agent(const struct ssh_access *access, struct connection *connec
     bool accepted = false;
 
     libssh2_agent_set_identity_path(agent, access->agent);
-    if (libssh2_agent_connect(agent) == 0 && libssh2_agent_list_identities(agent) == 0)
+    if (connection_await_agent(connection, access->agent) && libssh2_agent_connect(agent) == 0 &&
+        libssh2_agent_list_identities(agent) == 0)
         accepted = offer_agent_keys(access, connection, agent, true, offered) ||
                    (!access->identities_only &&
                     offer_agent_keys(access, connection, agent, false, offered));
