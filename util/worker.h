@@ -28,7 +28,7 @@ struct worker *worker_new(struct event_base *base, const struct worker_calls *ca
 void worker_submit(struct worker *worker, void *task);
 bool worker_is_busy(const struct worker *worker);
 
-/* Never waits for a task, which may be blocked for good. Accepts NULL. */
+/* Never waits for a task, which may be blocked for good. May be called by `done`. Accepts NULL. */
 void worker_free(struct worker *worker);
 
 #endif

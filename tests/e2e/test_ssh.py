@@ -520,3 +520,18 @@ def test_an_agent_that_accepts_nobody_keeps_no_thread(ssh, env):
         cluster.muster(*LAB, "--add-host", "n1", status=255).said("n1", "timed out", "agent")
         wait_until(lambda: threads(hnp) == 1, "the login's thread to end")
     cluster.muster(*LAB, "--stop")
+
+
+@pytest.mark.unsanitized
+def test_a_login_takes_one_thread(ssh):
+    cluster, go = ssh.cluster, ssh.scratch / "go"
+    cluster.muster(*LAB, "--start", "-H", "n1")
+    (hnp,) = muster_tasks(cluster.head)
+    os.mkfifo(go)
+    (cluster.home / ".bashrc").write_text(f"touch {go}.awaited; read -r _ <{go}\n")
+    adding = cluster.start_muster(*LAB, "--add-host", "n2")
+    wait_until((ssh.scratch / "go.awaited").exists, "the login")
+    wait_until(lambda: threads(hnp) == 3, "the loop's thread, and one for each host")
+    go.write_text("\n")
+    adding.wait()
+    cluster.muster(*LAB, "--stop")

@@ -56,6 +56,8 @@ static void on_resolved(void *owner, void *task)
 
     *lookup->found = question->found;
     discard(question);
+    worker_free(lookup->worker); /* or its thread would idle through the whole login */
+    lookup->worker = NULL;
     event_active(lookup->done, EV_TIMEOUT, 0);
 }
 
