@@ -267,10 +267,10 @@ void child_release(struct child *child, enum farewell farewell)
     close_stderr(child);
     tail_clear(&child->said);
     /* Until it is reaped, its pid names it alone. It may not have made its group yet. */
-    if (!child->ended && farewell != FAREWELL_WAIT)
+    if (!child->ended && farewell == FAREWELL_TERMINATE_ALL) {
         kill(child->pid, SIGTERM);
-    if (!child->ended && farewell == FAREWELL_TERMINATE_ALL)
         kill(-child->pid, SIGTERM);
+    }
     child->kill_time = clock_seconds() + GRACE_SECONDS;
     child->next = child->reaper->released;
     child->reaper->released = child;

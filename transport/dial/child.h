@@ -19,8 +19,7 @@ struct command {
 
 enum farewell {
     FAREWELL_WAIT,          /* it ends by itself, at the end of its input */
-    FAREWELL_TERMINATE,     /* SIGTERM to the child */
-    FAREWELL_TERMINATE_ALL, /* and to all that it started */
+    FAREWELL_TERMINATE_ALL, /* SIGTERM to the child and to all that it started */
 };
 
 struct reaper;
