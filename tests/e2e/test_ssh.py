@@ -157,6 +157,11 @@ def test_a_revoked_host_key_is_fatal(ssh, launcher):
     ssh.refused("--launcher", launcher).said("n1", "revoked")
 
 
+def test_known_hosts_that_fail_to_open_are_left_to_ssh(ssh):
+    (ssh.dir / "known_hosts2").symlink_to("known_hosts2")
+    ssh.reach("ssh").said("known_hosts")
+
+
 def test_a_list_of_revoked_keys_is_obeyed(ssh):
     ssh.configure(f"RevokedHostKeys {ssh.cluster.dir}/host_key.pub")
     ssh.refused().said("n1", "revoked")

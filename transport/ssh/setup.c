@@ -165,7 +165,8 @@ static void find_known_keys(struct ssh_setup *setup, struct ssh_access *access, 
         struct stat status;
         char *text = ssh_file_read(path, &status);
 
-        if (text || errno != EINVAL) { /* ssh too passes over a file that it cannot open */
+        /* ssh too passes over such a file. Any other failure might hide a revoked key. */
+        if (text || errno == ENOENT || errno == ENOTDIR || errno == EACCES) {
             file = known_hosts_parse(text ? text : "", path);
             table_put(&setup->known_hosts, path, file);
         }
@@ -174,7 +175,7 @@ static void find_known_keys(struct ssh_setup *setup, struct ssh_access *access, 
     if (file)
         known_hosts_find(file, access->known_name, &access->known);
     else
-        access->known.doubt = "a known_hosts file is not plain text";
+        access->known.doubt = "a known_hosts file cannot be read as plain text";
     free(path);
 }
 
