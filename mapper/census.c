@@ -20,6 +20,11 @@ bool is_hydra_entry(const struct host_entry *entry)
     return entry->syntax == HOSTS_HYDRA_LIST || entry->syntax == HOSTS_HYDRA_FILE;
 }
 
+bool has_own_list(const struct map_program *program)
+{
+    return program->hosts.count > 0 || program->hostfile.count > 0;
+}
+
 bool has_slots(const struct host_slots *slots)
 {
     return slots->stated > 0 || slots->automatic > 0 || slots->bare > 0;
@@ -120,13 +125,24 @@ static int count_list(struct census *census, const struct host_list *list,
     return 0;
 }
 
+static bool has_bare_line(const struct host_list *list)
+{
+    for (int i = 0; i < list->count; i++)
+        if (list->entries[i].syntax == HOSTS_FILE && list->entries[i].slots == SLOTS_UNSTATED)
+            return true;
+    return false;
+}
+
 int census_of_list(struct census *census, const struct host_list *list,
                    const struct map_request *request, struct error *err)
 {
     struct census allocation = {0};
-    int status = count_list(&allocation, &request->allocation, &(struct census){0},
-                            request->default_slots, err);
+    int status = 0;
 
+    /* Only these need the allocation, which is too large to count again for each program's -H. */
+    if (has_bare_line(list))
+        status = count_list(&allocation, &request->allocation, &(struct census){0},
+                            request->default_slots, err);
     if (status == 0)
         status = count_list(census, list, &allocation, request->default_slots, err);
     for (int i = 0; i < census->count; i++)
@@ -146,9 +162,7 @@ static const struct host_list *program_hostfile(const struct map_request *reques
 static const struct host_list *program_selection(const struct map_request *request,
                                                  const struct map_program *program)
 {
-    bool has_own = program->hosts.count > 0 || program->hostfile.count > 0;
-
-    return has_own ? &program->hosts : &request->hosts;
+    return has_own_list(program) ? &program->hosts : &request->hosts;
 }
 
 const struct host_list *program_list(const struct map_request *request,
@@ -163,6 +177,7 @@ const struct host_list *program_list(const struct map_request *request,
 struct lists {
     struct census described; /* by hostfiles and the allocation: the first to name a host wins */
     struct census dashed;    /* by -H: all programs' mentions add up */
+    struct census common;    /* the request's hostfile, once a program has used it */
     struct table whole;      /* the hosts that some program takes as described */
     bool has_shared;         /* the request's own -H is among `dashed` */
 };
@@ -180,6 +195,14 @@ static int describe(struct lists *lists, const struct census *file, struct error
             return -1;
     }
     return 0;
+}
+
+/* Counts a hostfile or the allocation into the empty `file`, and notes what it says of its hosts.
+ */
+static int read_file(struct lists *lists, struct census *file, const struct host_list *list,
+                     const struct map_request *request, struct error *err)
+{
+    return census_of_list(file, list, request, err) < 0 ? -1 : describe(lists, file, err);
 }
 
 static int check_selection(const struct host_list *hosts, const struct census *file,
@@ -201,8 +224,6 @@ static int check_selection(const struct host_list *hosts, const struct census *f
 static int enrol(struct census *census, struct lists *lists, const struct host_list *selection,
                  const struct census *file, struct error *err)
 {
-    if (describe(lists, file, err) < 0)
-        return -1;
     for (int i = 0; i < selection->count; i++) {
         find_or_add(census, selection->entries[i].name);
         if (add_mention(&lists->dashed, &selection->entries[i], err) < 0)
@@ -219,20 +240,20 @@ static int enrol_program(struct census *census, struct lists *lists,
 {
     const struct host_list *hostfile = program_hostfile(request, program);
     const struct host_list *selection = program_selection(request, program);
-    struct census file = {0};
+    struct census own = {0}, *file = hostfile == &request->hostfile ? &lists->common : &own;
 
     if (selection == &request->hosts) {
         if (lists->has_shared)
             return 0;
         lists->has_shared = true;
     }
-    int status = hostfile ? census_of_list(&file, hostfile, request, err) : 0;
+    int status = hostfile && file->count == 0 ? read_file(lists, file, hostfile, request, err) : 0;
 
     if (status == 0)
-        status = check_selection(selection, &file, err);
+        status = check_selection(selection, file, err);
     if (status == 0)
-        status = enrol(census, lists, selection, &file, err);
-    census_clear(&file);
+        status = enrol(census, lists, selection, file, err);
+    census_clear(&own);
     return status;
 }
 
@@ -257,11 +278,9 @@ static int enrol_fallback(struct census *census, struct lists *lists,
 {
     struct census allocation = {0};
     struct host_list lines = {0};
-    int status = census_of_list(&allocation, &request->allocation, request, err);
+    int status = read_file(lists, &allocation, &request->allocation, request, err);
 
-    if (status == 0 && census->count > 0) {
-        status = describe(lists, &allocation, err);
-    } else if (status == 0) {
+    if (status == 0 && census->count == 0) {
         file_as_list(&request->policy.mapping, &lines);
         status = enrol(census, lists, &lines, &allocation, err);
     }
@@ -270,8 +289,7 @@ static int enrol_fallback(struct census *census, struct lists *lists,
     return status;
 }
 
-/* The counts of -H apply, within the hostfile's max_slots; a bare name rises to the file's count.
- */
+/* The counts of -H apply, within the file's max_slots; a bare name rises to the file's count. */
 static struct host_slots selected_slots(struct host_slots dashed, const struct host_slots *file)
 {
     if (dashed.bare > 0 && file->automatic == 0)
@@ -318,6 +336,7 @@ int census_of_request(struct census *census, const struct map_request *request, 
     }
     census_clear(&lists.described);
     census_clear(&lists.dashed);
+    census_clear(&lists.common);
     table_clear(&lists.whole, NULL);
     return status;
 }

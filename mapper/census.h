@@ -21,6 +21,7 @@ int census_of_request(struct census *census, const struct map_request *request, 
 const struct host_list *program_list(const struct map_request *request,
                                      const struct map_program *program);
 
+bool has_own_list(const struct map_program *program);
 bool is_hydra_entry(const struct host_entry *entry);
 bool has_slots(const struct host_slots *slots);
 

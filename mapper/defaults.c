@@ -35,7 +35,7 @@ static bool is_hydra_list(const struct host_list *list)
     return list && list->count > 0 && is_hydra_entry(&list->entries[0]);
 }
 
-bool follows_turns(const struct job *job)
+static bool follows_turns(const struct job *job)
 {
     const struct map_request *request = job->request;
     const struct mapping *mapping = &job->policy->mapping;
@@ -52,7 +52,7 @@ static const char *choose_ranking(const struct job *job, struct ranking *ranking
 {
     const struct mapping *mapping = &job->policy->mapping;
 
-    if (follows_turns(job)) {
+    if (job->takes_turns) {
         ranking->by = RANK_BY_LIST;
         return "ranks wrap round a Hydra host list";
     }
@@ -78,6 +78,7 @@ void default_mapping(struct job *job)
     map->binding_required = job->asked && !policy->binding.if_supported;
     if (by == MAP_BY_DEFAULT)
         map->why_mapping = choose_mapping(job, &policy->mapping);
+    job->takes_turns = follows_turns(job);
     if (by == MAP_BY_SEQ || by == MAP_BY_RANKFILE) {
         policy->ranking = (struct ranking){.by = RANK_BY_LIST};
         map->why_ranking = "the lines fix the numbers, whatever --rank-by says";

@@ -43,9 +43,10 @@ struct job {
     const struct map_request *request;
     const struct map_policy *policy; /* the map's */
     struct map *map;
-    enum level unit; /* a CPU is a core or a hardware thread */
-    int width;       /* CPUs for each rank */
-    bool asked;      /* the user chose the binding, so it may move ranks or refuse them */
+    enum level unit;  /* a CPU is a core or a hardware thread */
+    int width;        /* CPUs for each rank */
+    bool asked;       /* the user chose the binding, so it may move ranks or refuse them */
+    bool takes_turns; /* ranks wrap round the list as under Hydra */
 
     struct site *sites;   /* one for each host of the pool */
     struct site **usable; /* those that the job may use, in the request's order */
@@ -53,19 +54,24 @@ struct job {
     int used_count;
     struct table by_name; /* sites, under their aliases too */
     struct table shapes;
+
+    /* share.c's reading of the list that programs have in common, which may serve thousands. */
+    struct share *common_shares;
+    int common_share_count;
 };
 
 /* The ranks of one program, while they are being mapped. */
 struct batch {
     int app;
-    int first, count; /* in the map's ranks */
+    int first, count;             /* in the map's ranks */
+    const struct host_list *list; /* its program_list() */
+    int earlier;                  /* ranks that the programs before it took from that list */
 };
 
 /* defaults.c. The default binding depends on the number of ranks, which may depend on the rest. */
 void default_mapping(struct job *job);
 void default_binding(struct job *job, int rank_count);
 const char *why_count(const struct job *job);
-bool follows_turns(const struct job *job); /* ranks wrap round the list as under Hydra */
 
 /* select.c */
 int select_sites(struct job *job, struct error *err);

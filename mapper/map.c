@@ -40,6 +40,7 @@ static void end_job(struct job *job)
         free(job->usable[i]->load);
     free(job->sites);
     free(job->usable);
+    free(job->common_shares);
     table_clear(&job->by_name, NULL);
     table_clear(&job->shapes, shape_free);
 }
@@ -76,25 +77,49 @@ static int choose_hosts(struct job *job, const struct batch *batch, struct error
 {
     if (follows_lines(job))
         return follow_lines(job, batch, err);
-    return follows_turns(job) ? follow_turns(job, batch, err) : share_ranks(job, batch, err);
+    return job->takes_turns ? follow_turns(job, batch, err) : share_ranks(job, batch, err);
 }
 
 static int map_program(struct job *job, const struct batch *batch, struct error *err)
 {
-    int status = choose_hosts(job, batch, err);
+    struct map_rank *ranks = &job->map->ranks[batch->first];
 
+    if (choose_hosts(job, batch, err) < 0)
+        return -1;
     /* Each program starts again at the first object, but a ppr pattern is the whole job's. */
-    for (int i = 0; job->policy->mapping.by != MAP_BY_PPR && i < job->usable_count; i++)
-        job->usable[i]->cursor = 0;
-    for (int i = 0; status == 0 && i < batch->count; i++)
-        status = place_rank(job, batch->first + i, err);
-    if (status == 0)
-        number_ranks(job, batch);
+    for (int i = 0; job->policy->mapping.by != MAP_BY_PPR && i < batch->count; i++)
+        job->sites[ranks[i].host].cursor = 0;
+    for (int i = 0; i < batch->count; i++)
+        if (place_rank(job, batch->first + i, err) < 0)
+            return -1;
+    number_ranks(job, batch);
     for (int i = 0; i < batch->count; i++) {
-        job->map->ranks[batch->first + i].app = batch->app;
-        job->map->ranks[batch->first + i].app_rank = i;
+        ranks[i].app = batch->app;
+        ranks[i].app_rank = i;
     }
-    return status;
+    return 0;
+}
+
+static int map_programs(struct job *job, struct error *err)
+{
+    const struct map_request *request = job->request;
+    int first = 0, from_common = 0;
+
+    for (int app = 0; app < job->map->app_count; app++) {
+        struct batch batch = {app, first, job->map->app_sizes[app],
+                              .list = program_list(request, &request->programs[app])};
+
+        if (batch.list == NULL) {
+            batch.earlier = first;
+        } else if (!has_own_list(&request->programs[app])) {
+            batch.earlier = from_common;
+            from_common += batch.count;
+        }
+        if (map_program(job, &batch, err) < 0)
+            return -1;
+        first += batch.count;
+    }
+    return 0;
 }
 
 /* Oversubscription is settled here, from the counts alone: no policy has a say in it. */
@@ -144,8 +169,6 @@ static void finish_map(const struct job *job)
 
 static int build_map(struct job *job, struct error *err)
 {
-    struct batch batch = {0};
-
     if (job->request->program_count == 0)
         return fail(err, "there is no program to run");
     if (request_check(job->request, err) < 0)
@@ -154,11 +177,8 @@ static int build_map(struct job *job, struct error *err)
     if (select_sites(job, err) < 0 || count_ranks(job, err) < 0)
         return -1;
     default_binding(job, job->map->rank_count);
-    for (; batch.app < job->map->app_count; batch.app++, batch.first += batch.count) {
-        batch.count = job->map->app_sizes[batch.app];
-        if (map_program(job, &batch, err) < 0)
-            return -1;
-    }
+    if (map_programs(job, err) < 0)
+        return -1;
     finish_map(job);
     return 0;
 }

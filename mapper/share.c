@@ -212,6 +212,32 @@ static int list_shares(struct sharing *sharing, const struct host_list *list, st
     return status;
 }
 
+/* Gives each host that the program may use an empty share. */
+static int open_shares(struct sharing *sharing, const struct batch *batch, struct error *err)
+{
+    struct job *job = sharing->job;
+    bool is_common = !has_own_list(&job->request->programs[batch->app]);
+
+    if (is_common && job->common_shares) {
+        sharing->count = job->common_share_count;
+        sharing->shares =
+            xmemdup(job->common_shares, (size_t)sharing->count * sizeof(struct share));
+        return 0;
+    }
+    sharing->shares = xcalloc((size_t)(batch->list ? batch->list->count : job->usable_count),
+                              sizeof(struct share));
+    if (batch->list && list_shares(sharing, batch->list, err) < 0)
+        return -1;
+    for (; batch->list == NULL && sharing->count < job->usable_count; sharing->count++)
+        sharing->shares[sharing->count].site = job->usable[sharing->count];
+    if (is_common) {
+        job->common_shares =
+            xmemdup(sharing->shares, (size_t)sharing->count * sizeof(struct share));
+        job->common_share_count = sharing->count;
+    }
+    return 0;
+}
+
 static int refuse(const struct sharing *sharing, int wanted, struct error *err)
 {
     struct site **sites = xcalloc((size_t)sharing->count, sizeof(struct site *));
@@ -227,14 +253,10 @@ static int refuse(const struct sharing *sharing, int wanted, struct error *err)
 
 int share_ranks(struct job *job, const struct batch *batch, struct error *err)
 {
-    const struct host_list *list = program_list(job->request, &job->request->programs[batch->app]);
-    struct sharing sharing = {job, xcalloc((size_t)job->usable_count, sizeof(struct share)),
-                              .left = batch->count};
+    struct sharing sharing = {job, .left = batch->count};
     struct map_rank *rank = &job->map->ranks[batch->first];
-    int status = list ? list_shares(&sharing, list, err) : 0;
+    int status = open_shares(&sharing, batch, err);
 
-    for (; list == NULL && sharing.count < job->usable_count; sharing.count++)
-        sharing.shares[sharing.count].site = job->usable[sharing.count];
     if (status == 0 && job->policy->mapping.by == MAP_BY_PPR)
         status = share_by_pattern(&sharing, err);
     else if (status == 0)

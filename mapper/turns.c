@@ -53,18 +53,6 @@ static struct turns turns_of(const struct job *job, int app)
     return turns;
 }
 
-static int ranks_before(const struct job *job, const struct batch *batch)
-{
-    const struct map_request *request = job->request;
-    const struct host_list *own = program_list(request, &request->programs[batch->app]);
-    int ranks = 0;
-
-    for (int i = 0; i < batch->app; i++)
-        if (own == NULL || program_list(request, &request->programs[i]) == own)
-            ranks += job->map->app_sizes[i];
-    return ranks;
-}
-
 int listed_count(const struct job *job)
 {
     if (job->policy->mapping.file)
@@ -95,7 +83,7 @@ int follow_lines(struct job *job, const struct batch *batch, struct error *err)
 {
     bool from_file = job->policy->mapping.file != NULL;
     struct turns turns = from_file ? (struct turns){0} : turns_of(job, batch->app);
-    int start = ranks_before(job, batch), status = 0;
+    int start = batch->earlier, status = 0;
 
     if (!from_file && (turns.items == NULL || start + batch->count > turns.count))
         status = fail(err,
@@ -149,7 +137,7 @@ static void go_round(struct job *job, const struct batch *batch, struct turns *t
 
     for (int i = 0; i < turns->count; i++)
         lap += turns->items[i].ranks;
-    for (int skip = (int)(ranks_before(job, batch) % MAX(1, lap)); rank < end;) {
+    for (int skip = (int)(batch->earlier % MAX(1, lap)); rank < end;) {
         int kept = 0;
 
         for (int i = 0; i < turns->count; i++) {
@@ -157,7 +145,7 @@ static void go_round(struct job *job, const struct batch *batch, struct turns *t
             int *left = &spare[turn.site - job->sites], skipped = MIN(skip, turn.ranks);
 
             skip -= skipped;
-            for (int j = skipped; j<turn.ranks && * left> 0 && rank < end; j++, --*left)
+            for (int j = skipped; *left > 0 && j < turn.ranks && rank < end; j++, --*left)
                 site_add_rank(job, turn.site, rank++);
             if (*left > 0)
                 turns->items[kept++] = turn;

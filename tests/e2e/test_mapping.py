@@ -93,6 +93,7 @@ RULES = [
     ("-hosts a,b -ppn 2 -n 5", "a:0 a:1 b:0 b:1 a:2"),
     ("-f hydra", "a:0 a:1 b:0 a:2"),
     ("-f hydra -n 1 true : -n 5", "a:0 a:1 b:0 a:2 a:3 a:4"),
+    ("-hosts a,b -n 1 true : -H a -n 1 true : -n 1", "a:0 a:1 b:0"),
     ("-hosts a -n 9", "a:- " * 8 + "a:-"),
     # Counts add up, and a rankfile or seq file needs no other list.
     ("--hostfile twice", "a:0 a:1 a:2 b:0"),
@@ -168,6 +169,20 @@ def test_this_machine_alone_takes_any_count_with_a_note(local):
     assert len(run.err.splitlines()) == 1
     assert dry_run(local, CORES, "-n", 9, "--oversubscribe", "true").err == ""
     assert dry_run(local, CORES, "-n", 8, "true").err == ""
+
+
+@pytest.mark.parametrize("common", [["--hostfile", "hosts"], []])
+def test_a_program_for_each_host_of_a_large_allocation(local, env, common):
+    """Counting the whole list again for each program would take many minutes."""
+    hosts = [f"n{number}" for number in range(20000, 0, -1)]
+    env["SLURM_JOB_NODELIST"] = "n[1-20000]"
+    files = {"hosts": "n[1-20000]", "app": "".join(f"-n 1 -H {host} x\n" for host in hosts)}
+    for name, text in files.items():
+        (local.scratch / name).write_text(text)
+    options = "--dry-run", "--topology", "core:1 pu:1", "--report-bindings", "--app", "app"
+    assert [line.split()[5] for line in local.muster(*options, *common).lines] == [
+        f"{host}:" for host in hosts
+    ]
 
 
 def test_a_hostfile_from_windows_with_every_kind_of_name(local):
