@@ -79,6 +79,10 @@ void default_mapping(struct job *job)
     if (by == MAP_BY_DEFAULT)
         map->why_mapping = choose_mapping(job, &policy->mapping);
     job->takes_turns = follows_turns(job);
+    if (by == MAP_BY_RANKFILE && policy->binding.to == BIND_TO_OBJECT) {
+        policy->binding.level = job->unit;
+        map->why_binding = "the lines name the CPUs, whatever object --bind-to names";
+    }
     if (by == MAP_BY_SEQ || by == MAP_BY_RANKFILE) {
         policy->ranking = (struct ranking){.by = RANK_BY_LIST};
         map->why_ranking = "the lines fix the numbers, whatever --rank-by says";

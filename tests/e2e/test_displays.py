@@ -35,6 +35,11 @@ def test_map(local):
     )
 
 
+def test_a_rankfile_is_said_to_bind_to_cpus_whatever_the_binding(local):
+    (local.scratch / "ranks").write_text("rank 0=a slot=1\n")
+    assert "bound to core\n" in show(local, "--display-map -rf ranks --bind-to package x")
+
+
 def test_allocation(local):
     assert show(local, "--display-allocation -H 'a,b slots=2 max_slots=3' -n 1 x") == (
         "Allocation of job 1: 6 slots\n"

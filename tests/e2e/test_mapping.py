@@ -102,6 +102,8 @@ RULES = [
     ("--map-by seq:file=order -n 1 true : -n 1", "b:0 a:0"),
     ("-rf ranks", "a:0-1 b:4 a:-"),
     ("-rf ranks -n 2 --oversubscribe", "a:0-1 b:4"),
+    ("-rf ranks --bind-to l1cache", "a:0-1 b:4 a:-"),
+    ("-rf ranks --bind-to l1cache:if-supported", "a:0-1 b:4 a:-"),
     ("-rf shared --bind-to core:overload-allowed", "a:0 a:0-1"),
     # What only Open MPI 4 accepts.
     ("-H a:4 --map-by socket --rank-by core --bind-to core", "a:0 a:1 a:4 a:5"),
