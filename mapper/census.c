@@ -11,8 +11,9 @@
 struct tally {
     struct named_host host; /* first, so that a census can hold and free a tally as one */
     int mentions;
-    int bare_lines; /* of a hostfile */
-    int unlimited;  /* slots from mentions without max_slots */
+    int bare_lines;  /* of a hostfile */
+    int unlimited;   /* slots from mentions without max_slots */
+    bool open_ended; /* one of those is name:*, which no limit can be raised by in advance */
 };
 
 bool is_hydra_entry(const struct host_entry *entry)
@@ -89,6 +90,8 @@ static int add_mention(struct census *census, const struct host_entry *entry, st
         slots->bare++;
     if (entry->max_slots > 0)
         slots->max = slots_sum(slots->max, entry->max_slots);
+    else if (entry->slots == SLOTS_AUTO)
+        tally->open_ended = true;
     else
         tally->unlimited = slots_sum(tally->unlimited, entry->slots < 0 ? 1 : entry->slots);
     if (is_hydra_entry(entry))
@@ -111,7 +114,7 @@ static void close_tally(struct tally *tally, const struct census *allocation, in
     else
         slots->automatic = 1;
     if (slots->max > 0)
-        slots->max = slots_sum(slots->max, tally->unlimited);
+        slots->max = tally->open_ended ? 0 : slots_sum(slots->max, tally->unlimited);
 }
 
 static int count_list(struct census *census, const struct host_list *list,

@@ -54,6 +54,7 @@ FILES = {
     "uneven": "a slots=3\nb slots=5\n",
     "limited": "a slots=1 max_slots=2\nb slots=1 max_slots=9\nc slots=1\n",
     "twice": "a slots=1\nb slots=1\na slots=2\n",
+    "open": "a slots=1 max_slots=1\na slots=*\n",
     "other": "c slots=2\n",
     "hydra": "a:2\nb\na\n",
     "order": "b\na\nb\n",
@@ -96,6 +97,7 @@ RULES = [
     ("-hosts a,b -n 1 true : -H a -n 1 true : -n 1", "a:0 a:1 b:0"),
     ("-hosts a -n 9", "a:- " * 8 + "a:-"),
     # Counts add up, and a rankfile or seq file needs no other list.
+    ("--hostfile open -n 3", "a:0 a:1 a:2"),
     ("--hostfile twice", "a:0 a:1 a:2 b:0"),
     ("--hostfile uneven -n 1 true : --hostfile other -n 2", "a:0 c:0 c:1"),
     ("--map-by seq:file=order", "b:0 a:0 b:1"),
