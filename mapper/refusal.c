@@ -69,9 +69,13 @@ int refuse_slots(const struct job *job, struct site *const *sites, int count, in
     return fail(err, "%s); ask for fewer ranks, name more hosts or add --oversubscribe", err->text);
 }
 
-/* Ends a refusal for want of CPUs. Sharing is no help to a rank that is wider than its object. */
+/* Ends a refusal for want of CPUs. Sharing is no help to a rank wider than its object or list. */
 static int advise_on_cpus(const struct job *job, const struct site *site, struct error *err)
 {
+    const struct mapping *mapping = &job->policy->mapping;
+
+    if (mapping->by == MAP_BY_PE_LIST && mapping->pe_list.count < job->width)
+        return fail(err, "%s; lower PE or list more CPUs", err->text);
     if (site_idle_capacity(job, site) == 0)
         return fail(err, "%s; lower PE%s", err->text,
                     site->level == LEVEL_NODE ? "" : " or map by something larger");

@@ -148,6 +148,7 @@ REFUSALS = [
     ("-n 9 --nooversubscribe", ["8 slots", "--nooversubscribe"]),
     ("-n 9 --bind-to core", ["room for 8", "core:overload-allowed"]),
     ("-H a --map-by package:PE=5", ["package", "lower PE"]),
+    ("--cpu-set 0-1 --cpus-per-proc 3", ["lower PE or list more CPUs"]),
     ("--nolocal", ["--nolocal", "--host"]),
     ("-H a,b -N 1 -n 1 true : -n 2", ["3 ranks", "-N"]),
     ("-N 2 --map-by node", ["-N", "--map-by"]),
