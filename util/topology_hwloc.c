@@ -1,4 +1,5 @@
 /* Topologies from hwloc: this machine's, or a described one. */
+#include <ctype.h>
 #include <errno.h>
 #include <hwloc.h>
 #include <stdbool.h>
@@ -169,30 +170,40 @@ static struct topology *load_described(hwloc_topology_t machine, bool accepted, 
     return topology;
 }
 
-/* The product of a description's arities, read before hwloc sets out to build them all. */
-static double described_threads(const char *description)
+/* Whether the arities multiply to too many CPUs, or a list of indexes goes too high. This is read
+ * before hwloc sets out to build them all, and like hwloc it takes arities in any C base. */
+static bool exceeds_cpu_limit(const char *description)
 {
+    bool in_attributes = false, in_indexes = false;
     double threads = 1;
 
     for (const char *at = description; *at; at++) {
-        if (*at == '(')
-            at += strcspn(at, ")") - 1;
-        else if (strchr("123456789", *at) && (at == description || strchr(": )]", at[-1])))
-            threads *= (double)strtoul(at, NULL, 10);
+        if (*at == '(' || *at == ')')
+            in_attributes = *at == '(';
+        in_indexes = starts_with(at, "indexes=") || (in_indexes && *at != ' ' && *at != ')');
+        if (!isdigit((unsigned char)*at) || (at > description && isalnum((unsigned char)at[-1])))
+            continue;
+        if (!in_attributes)
+            threads *= (double)strtoul(at, NULL, 0);
+        else if (in_indexes && strtoul(at, NULL, 10) >= LIMIT_CPUS)
+            return true;
     }
-    return threads;
+    return threads > LIMIT_CPUS;
 }
 
 struct topology *topology_from_synthetic(const char *description, struct error *err)
 {
-    if (described_threads(description) > LIMIT_CPUS) {
-        error_set(err, "'%.200s' has more than %d CPUs, the limit", description, LIMIT_CPUS);
+    if (exceeds_cpu_limit(description)) {
+        error_set(err, "'%.200s' goes beyond %d CPUs, the limit", description, LIMIT_CPUS);
         return NULL;
     }
     hwloc_topology_t machine = start_hwloc();
     error_set(err, "'%.200s' is not an hwloc description such as 'package:2 numa:1 core:12 pu:2'",
               description);
-    return load_described(machine, hwloc_topology_set_synthetic(machine, description) == 0, err);
+    /* hwloc accepts a level of memory-side caches, and then aborts on it. */
+    bool accepted = !strcasestr(description, "memca") && !strcasestr(description, "memory-") &&
+                    hwloc_topology_set_synthetic(machine, description) == 0;
+    return load_described(machine, accepted, err);
 }
 
 struct topology *topology_from_xml(const char *xml, struct error *err)

@@ -72,12 +72,19 @@ TEST(decoding_trusts_nothing)
 
 TEST(bad_descriptions_are_refused)
 {
+    static const char *const huge[] = {"package:99999 core:99999 pu:2", "pu:0x1000000",
+                                       "pu:+10000000", "pu:010000000",
+                                       "pu:2(indexes=1,4000000000)"};
     struct error err;
 
     assert_null(topology_from_synthetic("cores:many", &err));
     assert_says(&err, "cores:many");
-    assert_null(topology_from_synthetic("package:99999 core:99999 pu:2", &err));
-    assert_says(&err, "limit");
+    assert_null(topology_from_synthetic("memcache:2 pu:2", &err));
+    assert_says(&err, "not an hwloc description");
+    for (int i = 0; i < COUNT_OF(huge); i++) {
+        assert_null(topology_from_synthetic(huge[i], &err));
+        assert_says(&err, "limit");
+    }
     assert_null(topology_from_xml("<topology", &err));
     assert_says(&err, "lstopo");
 }
