@@ -19,8 +19,7 @@ const char *level_name(enum level level)
     return level_names[level];
 }
 
-/* Words ignore case, and may be shortened or plural. Where two would match, the first tried wins.
- */
+/* Words ignore case, and may be shortened or plural. Of two that match, the first tried wins. */
 static bool is_word(const char *given, const char *word)
 {
     size_t size = strlen(given), full = strlen(word);

@@ -59,8 +59,7 @@ struct options {
     bool dry_run, verbose, timing;
 
     struct map_request request;
-    /* One for each of the request's programs. --check allows none, and the other modes require
-     * that. */
+    /* One for each of the request's programs: a run has some, --check may, and no other mode. */
     struct app_options *apps;
     int app_count;
     char *cwd;

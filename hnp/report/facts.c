@@ -25,6 +25,11 @@ const char *job_state_name(const struct job *job)
     return job->doomed ? "ending" : names[job->phase];
 }
 
+const struct strv *job_argv(const struct job *job)
+{
+    return job->spawned ? &job->spawn.spawn.apps[0].argv : &job->programs[0].argv;
+}
+
 bool node_is_shown(const struct node *node)
 {
     return node->member || node->link || (node->claims && !node->leaving);

@@ -7,6 +7,7 @@
 const char *node_state_name(const struct node *node);
 const char *rank_state_name(enum rank_state state);
 const char *job_state_name(const struct job *job);
+const struct strv *job_argv(const struct job *job); /* of its first program */
 
 bool node_is_shown(const struct node *node);
 int node_slots(const struct node *node); /* with those that runs have added; 0 while unknown */

@@ -9,6 +9,7 @@
 #include "hnp/core/roster.h"
 #include "hnp/report/facts.h"
 #include "hnp/report/groups.h"
+#include "mapper/words.h"
 
 enum {
     MOST_HOSTS_WITH_PIDS = 32, /* a larger job gets one line for each state instead */
@@ -36,7 +37,7 @@ static void print_host_ranks(FILE *out, const struct job *job, const struct map_
     if (ranks.count)
         fprintf(out, "    %s: %s", phrase_ranks(job, &ranks).text, rank_state_name(state));
     if (pids.count)
-        fprintf(out, ", pid%s %s", pids.count == 1 ? "" : "s", phrase_numbers(&pids).text);
+        fprintf(out, ", pid%s %s", plural(pids.count), phrase_numbers(&pids).text);
     if (ranks.count)
         fputc('\n', out);
     free(ranks.items);
@@ -45,10 +46,8 @@ static void print_host_ranks(FILE *out, const struct job *job, const struct map_
 
 static void print_ranks(FILE *out, const struct job *job)
 {
-    int used = 0;
+    int used = used_host_count(job->map);
 
-    for (int i = 0; i < job->map->host_count; i++)
-        used += job->map->hosts[i].rank_count > 0;
     for (int i = 0; used <= MOST_HOSTS_WITH_PIDS && i < job->map->host_count; i++)
         for (int state = 0; state < RANK_STATE_COUNT; state++)
             print_host_ranks(out, job, &job->map->hosts[i], state);
@@ -69,7 +68,7 @@ static void print_wait(FILE *out, const struct job *job, struct ints *late, cons
     if (late->count)
         fprintf(out, "    %s %s not %s; ", phrase_ranks(job, late).text, has(late), deed);
     if (late->count && waiting->count)
-        fprintf(out, "rank%s %s %s waited %.0f s\n", waiting->count == 1 ? "" : "s",
+        fprintf(out, "rank%s %s %s waited %.0f s\n", plural(waiting->count),
                 phrase_numbers(waiting).text, has(waiting), job->run->head->now - since);
     else if (late->count)
         fprintf(out, "the parent has waited %.0f s\n", job->run->head->now - job->since);
@@ -95,15 +94,13 @@ static void print_job_waits(FILE *out, const struct job *job)
 
 static void print_job(FILE *out, const struct job *job)
 {
-    const struct strv *argv =
-        job->spawned ? &job->spawn.spawn.apps[0].argv : &job->programs[0].argv;
+    const struct strv *argv = job_argv(job);
     double seconds = job->run->head->now - job->since;
     struct strv pending = {0};
 
     if (job->map) {
         fprintf(out, "  job %d: %s, %d rank%s, %s for %.0f s\n", job->number, argv->items[0],
-                job->map->rank_count, job->map->rank_count == 1 ? "" : "s", job_state_name(job),
-                seconds);
+                job->map->rank_count, plural(job->map->rank_count), job_state_name(job), seconds);
         print_ranks(out, job);
         print_job_waits(out, job);
         return;

@@ -9,7 +9,7 @@
 void status_print(FILE *out, struct head *head);
 void status_print_run(FILE *out, const struct run *run);
 
-/* One element of the "launchers" that muster(1) describes. */
+/* One element of the "launchers" that muster-plan(5) describes. */
 void status_print_json(FILE *out, struct head *head);
 
 /* For --print-all-exitcodes. */

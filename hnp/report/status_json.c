@@ -55,14 +55,12 @@ static json_t *describe_rank(const struct job *job, int number)
 
 static json_t *describe_job(const struct job *job)
 {
-    const struct strv *argv =
-        job->spawned ? &job->spawn.spawn.apps[0].argv : &job->programs[0].argv;
     json_t *ranks = new_list();
 
     for (int rank = 0; job->map && rank < job->map->rank_count; rank++)
         add(ranks, describe_rank(job, rank));
     return json_pack("{so ss so so}", "job", number_if(job->map, job->number), "state",
-                     job_state_name(job), "argv", texts(argv), "ranks", ranks);
+                     job_state_name(job), "argv", texts(job_argv(job)), "ranks", ranks);
 }
 
 static json_t *describe_barrier(const struct job *job)
