@@ -13,7 +13,7 @@ struct tally {
     int mentions;
     int bare_lines;  /* of a hostfile */
     int unlimited;   /* slots from mentions without max_slots */
-    bool open_ended; /* one of those is name:*, which no limit can be raised by in advance */
+    bool open_ended; /* one of those is name:*, whose count is not known yet */
 };
 
 bool is_hydra_entry(const struct host_entry *entry)
@@ -142,7 +142,7 @@ int census_of_list(struct census *census, const struct host_list *list,
     struct census allocation = {0};
     int status = 0;
 
-    /* Only these need the allocation, which is too large to count again for each program's -H. */
+    /* Only a bare line needs the allocation, which is too large to count for each program. */
     if (has_bare_line(list))
         status = count_list(&allocation, &request->allocation, &(struct census){0},
                             request->default_slots, err);
@@ -200,8 +200,7 @@ static int describe(struct lists *lists, const struct census *file, struct error
     return 0;
 }
 
-/* Counts a hostfile or the allocation into the empty `file`, and notes what it says of its hosts.
- */
+/* Counts a hostfile or the allocation into the empty `file`, and notes what it describes. */
 static int read_file(struct lists *lists, struct census *file, const struct host_list *list,
                      const struct map_request *request, struct error *err)
 {
