@@ -42,8 +42,9 @@ static int export(struct parser *parser, const struct use *use, struct strv *env
     bool is_prefix = text[size - 1] == '*';
     for (int i = 0; i < own->count; i++) {
         const char *entry = own->items[i];
-        bool matches = strncmp(entry, text, size - is_prefix) == 0 &&
-                       (is_prefix ? strchr(entry + 1, '=') != NULL : entry[size] == '=');
+        size_t name = strcspn(entry, "=");
+        bool matches = name > 0 && entry[name] == '=' && (is_prefix || name == size) &&
+                       strncmp(entry, text, size - is_prefix) == 0;
 
         if (matches && add_entry(parser, use, env, xstrdup(entry)) < 0)
             return -1;

@@ -133,6 +133,7 @@ static void variables_travel_as_asked(void **state)
     assert_list(&options->apps[1].env, "AB|AC|AB=1");
     options = PARSE("-x A=2 --mca mca_base_env_list 'A=1;AB' --mca pml ob1 x", .env = env);
     assert_list(&options->run_env, "A=1|AB=1|A=2|OMPI_MCA_pml=ob1");
+    assert_list(&PARSE("-x '*' x", .env = "'' =a=b bare A=1")->run_env, "A=1");
 }
 
 static void stronger_sources_win(void **state)
