@@ -176,6 +176,7 @@ def test_this_machine_alone_takes_any_count_with_a_note(local):
     assert dry_run(local, CORES, "-n", 8, "true").err == ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("common", [["--hostfile", "hosts"], []])
 def test_a_program_for_each_host_of_a_large_allocation(local, env, common):
     """Counting the whole list again for each program would take many minutes."""
