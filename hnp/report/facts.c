@@ -62,6 +62,17 @@ void ranks_in_state(const struct job *job, enum rank_state state, struct ints *r
             *APPEND(ranks->items, ranks->count) = rank;
 }
 
+void ranks_awaited_in_init(const struct job *job, struct ints *ranks)
+{
+    if (job->map && (job->connected || job->parent_waits))
+        ranks_in_state(job, RANK_STARTED, ranks);
+}
+
+double seconds_in_init(const struct job *job)
+{
+    return job->run->head->now - (job->connected ? job->connected_since : job->since);
+}
+
 void ranks_at_barrier(const struct job *job, bool entered, struct ints *ranks)
 {
     for (int rank = 0; rank < job->map->rank_count; rank++)

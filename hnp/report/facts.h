@@ -14,8 +14,12 @@ int node_slots(const struct node *node); /* with those that runs have added; 0 w
 
 /* These append to a list that the caller frees. */
 void ranks_in_state(const struct job *job, enum rank_state state, struct ints *ranks);
+void ranks_awaited_in_init(const struct job *job, struct ints *ranks);
 void ranks_at_barrier(const struct job *job, bool entered, struct ints *ranks);
 void collective_hosts(const struct collective *collective, bool entered, struct strv *hosts);
+
+/* For how long ranks, or else the parent, have waited for those in MPI_Init. */
+double seconds_in_init(const struct job *job);
 
 bool collective_involves(const struct collective *collective, const struct run *run);
 

@@ -63,15 +63,15 @@ static void print_ranks(FILE *out, const struct job *job)
 
 /* Takes both lists. */
 static void print_wait(FILE *out, const struct job *job, struct ints *late, const char *deed,
-                       struct ints *waiting, double since)
+                       struct ints *waiting, double seconds)
 {
     if (late->count)
         fprintf(out, "    %s %s not %s; ", phrase_ranks(job, late).text, has(late), deed);
     if (late->count && waiting->count)
         fprintf(out, "rank%s %s %s waited %.0f s\n", plural(waiting->count),
-                phrase_numbers(waiting).text, has(waiting), job->run->head->now - since);
+                phrase_numbers(waiting).text, has(waiting), seconds);
     else if (late->count)
-        fprintf(out, "the parent has waited %.0f s\n", job->run->head->now - job->since);
+        fprintf(out, "the parent has waited %.0f s\n", seconds);
     free(late->items);
     free(waiting->items);
 }
@@ -80,15 +80,15 @@ static void print_job_waits(FILE *out, const struct job *job)
 {
     struct ints late = {0}, waiting = {0};
 
-    if (job->connected || job->parent_waits)
-        ranks_in_state(job, RANK_STARTED, &late);
+    ranks_awaited_in_init(job, &late);
     if (late.count) {
         ranks_in_state(job, RANK_CONNECTED, &waiting);
-        print_wait(out, job, &late, "called MPI_Init", &waiting, job->connected_since);
+        print_wait(out, job, &late, "called MPI_Init", &waiting, seconds_in_init(job));
     } else if (job->barrier.entered) {
         ranks_at_barrier(job, false, &late);
         ranks_at_barrier(job, true, &waiting);
-        print_wait(out, job, &late, "entered the barrier", &waiting, job->barrier.since);
+        print_wait(out, job, &late, "entered the barrier", &waiting,
+                   job->run->head->now - job->barrier.since);
     }
 }
 

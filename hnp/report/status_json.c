@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "hnp/core/fetch.h"
 #include "hnp/core/job.h"
 #include "hnp/core/names.h"
 #include "hnp/report/facts.h"
@@ -63,18 +64,36 @@ static json_t *describe_job(const struct job *job)
                      job_state_name(job), "argv", texts(job_argv(job)), "ranks", ranks);
 }
 
-static json_t *describe_barrier(const struct job *job)
+/* Takes `late`. Adds nothing if that is empty. */
+static void add_wait(json_t *waits, const struct job *job, const char *kind, double seconds,
+                     struct ints late)
 {
-    struct ints late = {0};
+    if (late.count == 0)
+        return;
     json_t *ranks = new_list();
-
-    ranks_at_barrier(job, false, &late);
     for (int i = 0; i < late.count; i++)
         add(ranks, json_integer(late.items[i]));
     free(late.items);
-    return json_pack("{ss sf si so}", "kind", "barrier", "seconds",
-                     job->run->head->now - job->barrier.since, "job", job->number, "awaited_ranks",
-                     ranks);
+    add(waits, json_pack("{ss sf si so}", "kind", kind, "seconds", seconds, "job", job->number,
+                         "awaited_ranks", ranks));
+}
+
+static void add_job_waits(json_t *waits, const struct job *job)
+{
+    struct ints before_init = {0}, before_barrier = {0};
+
+    ranks_awaited_in_init(job, &before_init);
+    add_wait(waits, job, "init", seconds_in_init(job), before_init);
+    if (job->barrier.entered)
+        ranks_at_barrier(job, false, &before_barrier);
+    add_wait(waits, job, "barrier", job->run->head->now - job->barrier.since, before_barrier);
+}
+
+static json_t *describe_fetch(const struct fetch *fetch, const struct head *head)
+{
+    return json_pack("{ss sf so si si si}", "kind", "fetch", "seconds", head->now - fetch->since,
+                     "host", codec_text(fetch->asker.post->node->name), "run",
+                     fetch->owner->run->id, "job", fetch->job, "rank", fetch->rank);
 }
 
 static json_t *describe_collective(const struct collective *collective, const struct head *head)
@@ -94,11 +113,11 @@ static json_t *describe_waits(const struct run *run)
     const struct job *job;
     const struct collective *collective;
     const struct lookup *lookup;
+    const struct fetch *fetch;
     json_t *waits = new_list();
 
     TAILQ_FOREACH (job, &run->jobs, siblings)
-        if (job->barrier.entered)
-            add(waits, describe_barrier(job));
+        add_job_waits(waits, job);
     TAILQ_FOREACH (collective, &head->collectives, siblings)
         if (collective_involves(collective, run))
             add(waits, describe_collective(collective, head));
@@ -107,6 +126,9 @@ static json_t *describe_waits(const struct run *run)
             add(waits, json_pack("{ss sf si si so}", "kind", "lookup", "seconds",
                                  head->now - lookup->since, "job", lookup->job, "rank",
                                  lookup->rank, "names", texts(&lookup->keys)));
+    TAILQ_FOREACH (fetch, &head->fetches, siblings)
+        if (fetch->asker.post->run == run)
+            add(waits, describe_fetch(fetch, head));
     return waits;
 }
 

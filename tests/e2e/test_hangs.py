@@ -47,6 +47,9 @@ def test_status_names_the_rank_that_others_wait_for(cluster, mpi, scratch):
     program = one_rank(3, late, others=f"exec {mpi.program('allreduce')}")
     run = cluster.start_muster(*TWO_HOSTS, *program)
     await_status(cluster, "rank 3 on n2 has not called MPI_Init", "waited")
+    (launcher,) = json.loads(cluster.muster("--status", "--json").out)["launchers"]
+    wait = launcher["runs"][0]["waits"][0]
+    assert (wait["kind"], wait["job"], wait["awaited_ranks"]) == ("init", 1, [3])
     (scratch / "go").touch()
     run.wait()
 

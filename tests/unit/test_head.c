@@ -338,6 +338,23 @@ static void test_a_death_outranks_the_abort_that_it_caused(void **state)
     expect_verdict(14, NULL, 255, "lost rank 1");
 }
 
+static void test_the_status_names_a_wait_for_data_in_both_forms(void **state)
+{
+    struct scene scene;
+
+    (void)state;
+    open_pair(&scene);
+    say(&scene, 0, 1, (struct message){.type = MSG_FETCH, .id = 5, .fetch = {"r1@1", 1}});
+    scene.world.now += 3;
+    struct client *text = world_submit(&scene.world, "--status");
+    struct client *json = world_submit(&scene.world, "--status --json");
+    world_settle(&scene.world);
+    expect_said(text, "a has waited 3 s for the data of rank 1 on b");
+    expect_said(json, "\"waits\":[{\"kind\":\"fetch\",\"seconds\":3.0,\"host\":\"a\",\"run\":1,"
+                      "\"job\":1,\"rank\":1}]");
+    close_scene(&scene);
+}
+
 static void test_soft_syntax(void **state)
 {
     const char *cases[][2] = {
@@ -416,6 +433,7 @@ int main(void)
         cmocka_unit_test(test_a_keeper_that_never_finishes_is_named_and_timed_out),
         cmocka_unit_test(test_a_host_without_ranks_is_no_loss_once_its_output_is_in),
         cmocka_unit_test(test_a_death_outranks_the_abort_that_it_caused),
+        cmocka_unit_test(test_the_status_names_a_wait_for_data_in_both_forms),
         cmocka_unit_test(test_soft_syntax),
         cmocka_unit_test(test_a_lookup_waits_until_published_or_timed_out),
         cmocka_unit_test(test_queued_jobs_keep_their_order),
