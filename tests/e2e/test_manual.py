@@ -5,7 +5,6 @@ import re
 import pytest
 
 from harness import MUSTER, ROOT
-from mpi_libraries import LIBRARIES
 
 
 def examples():
@@ -26,10 +25,9 @@ def installed(scratch, env):
 
 
 @pytest.mark.direct
-def test_the_readme_runs_from_the_top(cluster, scratch, env, installed):
-    library = LIBRARIES["openmpi4"]
-    env.update(library.env)
-    (scratch / "bin/mpicc").write_text(f'#!/bin/sh\nexec {library.compiler} "$@"\n')
+@pytest.mark.libraries("openmpi4")
+def test_the_readme_runs_from_the_top(cluster, scratch, installed, mpi):
+    (scratch / "bin/mpicc").write_text(f'#!/bin/sh\nexec {mpi.compiler} "$@"\n')
     (scratch / "bin/mpicc").chmod(0o755)
     (scratch / "examples").symlink_to(ROOT / "examples")
     assert len(readme_commands()) > 5
