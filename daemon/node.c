@@ -70,6 +70,7 @@ void node_send_hello(const struct node *node, struct wire *wire)
         .machine = machine,
         .topology_hash = hash,
         .topology = size < INLINE_TOPOLOGY_BYTES ? topology : NULL,
+        .account = getenv("USER"),
     };
 
     wire_send_message(wire, 0, &(struct message){.type = MSG_HELLO, .hello = hello});

@@ -10,7 +10,8 @@
 struct wish {
     bool named;
     int firm;
-    int cap; /* LIMIT_RANKS where it states no limit */
+    int stated; /* the part of that which was given as a number */
+    int cap;    /* LIMIT_RANKS where it states no limit */
     int max;
 };
 
@@ -61,6 +62,7 @@ static void add_wish(struct wish *wish, const struct host_slots *slots,
 
     wish->named = true;
     wish->firm = slots_sum(wish->firm, host_slots_firm(slots, topology));
+    wish->stated = slots_sum(wish->stated, slots->stated);
     wish->cap = slots_sum(wish->cap, unlimited ? LIMIT_RANKS : host_slots_count(slots, topology));
     wish->max = slots_sum(wish->max, slots->max > 0 ? slots->max : LIMIT_RANKS);
 }
@@ -103,10 +105,11 @@ static void measure(struct job *job, struct site *site, struct wish wish)
         int per_host = job->policy->per_host.value;
         int firm = host_slots_firm(&host->slots, host->topology) - in_use;
 
-        wish = (struct wish){false, per_host > 0 ? per_host : firm, LIMIT_RANKS, LIMIT_RANKS};
+        wish = (struct wish){
+            .firm = per_host > 0 ? per_host : firm, .cap = LIMIT_RANKS, .max = LIMIT_RANKS};
         site->by_default = per_host > 0 ? per_host : slots;
     } else {
-        site->by_default = MIN(wish.firm, roomy);
+        site->by_default = MIN(wish.firm, MAX(roomy, wish.stated));
     }
     site->room = MAX(0, MIN(roomy - in_use, MIN(wish.cap, wish.max)));
     site->firm = MAX(0, MIN(wish.firm, site->room));

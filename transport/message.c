@@ -82,6 +82,7 @@ static const struct field hello_fields[] = {
     FIELD(hello_message, machine, FIELD_TEXT, 0),
     FIELD(hello_message, topology_hash, FIELD_TEXT, 0),
     FIELD(hello_message, topology, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(hello_message, account, FIELD_TEXT, FIELD_OPTIONAL),
     {0},
 };
 

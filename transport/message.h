@@ -84,6 +84,7 @@ struct hello_message {
     const char *machine;       /* equal for two daemons just when they share a host and user */
     const char *topology_hash; /* of the encoded topology */
     const char *topology;      /* optional: the encoding itself, when short, saves a round trip */
+    const char *account;       /* optional: the user's name there */
 };
 
 struct configure_message {

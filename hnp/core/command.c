@@ -25,6 +25,10 @@ static void claim_new_members(struct run *run)
     for (int i = 0; !run->killed && i < hosts.count; i++) {
         struct node *node = claims_add(&run->claims, head, &hosts.items[i]);
 
+        if (node_check_login(node, &hosts.items[i], &err) < 0) {
+            run_fail(run, STATUS_REFUSED, "%s", err.text);
+            break;
+        }
         node->may_be_twin = !is_start;
         node->leaving = false;
         node_connect(node);

@@ -166,6 +166,7 @@ static int take_hello(struct node *node, const struct hello_message *hello, stru
     }
     if (twin == NULL)
         table_put(&head->nodes_by_machine, hello->machine, node);
+    replace(&node->account, hello->account);
     replace(&node->machine, hello->machine);
     replace(&node->architecture, hello->architecture);
     replace(&node->topology_hash, hello->topology_hash);
@@ -325,6 +326,7 @@ void nodes_free(struct head *head)
         free(node->name);
         free(node->user);
         free(node->problem);
+        free(node->account);
         free(node->machine);
         free(node->architecture);
         free(node->topology_hash);

@@ -22,7 +22,7 @@ static bool remap(struct job *job, struct attempt *attempt)
     map_free(attempt->map);
     attempt->map = NULL;
     if (attempt->pool.count == 0)
-        error_set(&attempt->why, "no host is up");
+        error_set(&attempt->why, "no host is up; see --status, or add one with --add-host");
     else
         attempt->map =
             map_job(&job->request, attempt->pool.hosts, attempt->pool.count, &attempt->why);

@@ -9,14 +9,27 @@
 
 static const double PROGRESS_DELAY = 1, PROGRESS_INTERVAL = 0.25;
 
-static int check_members(struct head *head, const struct named_hosts *hosts, struct error *err)
+static int refuse_stranger(const struct run *run, const char *name, struct error *err)
 {
-    const char *cluster = head->settings.cluster;
+    const char *cluster = run->head->settings.cluster;
 
-    for (int i = 0; cluster && i < hosts->count; i++)
-        if (node_find_member(head, &hosts->items[i]) == NULL)
-            return fail(err, "%s is not in cluster %s; run: muster --cluster %s --add-host %s",
-                        hosts->items[i].name, cluster, cluster, hosts->items[i].name);
+    if (run->options->mode == MODE_REMOVE_HOST)
+        return fail(err, "%s is not in cluster %s; see: muster --cluster %s --status", name,
+                    cluster, cluster);
+    return fail(err, "%s is not in cluster %s; run: muster --cluster %s --add-host %s", name,
+                cluster, cluster, name);
+}
+
+static int check_members(struct run *run, const struct named_hosts *hosts, struct error *err)
+{
+    for (int i = 0; run->head->settings.cluster && i < hosts->count; i++) {
+        const struct node *node = node_find_member(run->head, &hosts->items[i]);
+
+        if (node == NULL)
+            return refuse_stranger(run, hosts->items[i].name, err);
+        if (node_check_login(node, &hosts->items[i], err) < 0)
+            return -1;
+    }
     return 0;
 }
 
@@ -29,7 +42,7 @@ int run_claim_hosts(struct run *run, struct claims *claims, struct error *err)
     int result = request_hosts(&options->request, local_name, &hosts, err);
 
     if (result == 0)
-        result = check_members(head, &hosts, err);
+        result = check_members(run, &hosts, err);
     for (int i = 0; result == 0 && i < hosts.count; i++) {
         struct node *node = claims_add(claims, head, &hosts.items[i]);
 

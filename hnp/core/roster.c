@@ -1,6 +1,11 @@
 #include "hnp/core/roster.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+enum {
+    SSH_PORT = 22
+};
 
 struct node *node_find(const struct head *head, const char *name)
 {
@@ -34,6 +39,19 @@ struct node *node_find_member(struct head *head, const struct named_host *host)
         }
     }
     return NULL;
+}
+
+int node_check_login(const struct node *node, const struct named_host *host, struct error *err)
+{
+    const char *user = node->user ? node->user : node->account;
+
+    if (host->user && user && strcmp(host->user, user) != 0)
+        return fail(err, "%s is already logged in to as %s, not %s; leave the user out", host->name,
+                    user, host->user);
+    if (host->port && host->port != (node->port ? node->port : SSH_PORT))
+        return fail(err, "%s is already reached without port %d; leave the port out", host->name,
+                    host->port);
+    return 0;
 }
 
 struct node *claims_add(struct claims *claims, struct head *head, const struct named_host *host)

@@ -12,6 +12,9 @@ struct node *node_find_member(struct head *head, const struct named_host *host);
 bool node_is_here(const struct node *node);
 void node_add_alias(struct node *node, const char *name);
 
+/* Fails if the host names another user or port than those by which the node is reached. */
+int node_check_login(const struct node *node, const struct named_host *host, struct error *err);
+
 /* Adds the host to `claims`, and to the head if it is new. Contacts nothing. */
 struct node *claims_add(struct claims *claims, struct head *head, const struct named_host *host);
 void claims_clear(struct claims *claims);

@@ -174,10 +174,11 @@ static int claim_hosts(struct job *job, const struct host_list *added, struct er
     for (int i = 0; result == 0 && i < hosts.count; i++) {
         struct node *node = claims_add(&job->claims, job->run->head, &hosts.items[i]);
 
-        if (node->leaving && node->link)
-            result = fail(err, "%s is leaving the cluster", node->name);
-        else
-            node->leaving = false;
+        result = node->leaving && node->link ? fail(err, "%s is leaving the cluster", node->name)
+                                             : node_check_login(node, &hosts.items[i], err);
+        if (result < 0)
+            break;
+        node->leaving = false;
         node->may_be_twin = true;
         node_connect(node);
     }

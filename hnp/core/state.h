@@ -35,6 +35,7 @@ struct node {
     double opened_at, login_seconds;
     bool pausing; /* it has yet to confirm that it will sit out a stop of the HNP */
 
+    char *account; /* as its daemon gave it, or NULL */
     char *machine, *architecture, *topology_hash;
     int daemon_pid;
     const struct topology *topology; /* outlasts a loss */

@@ -34,10 +34,14 @@ int add_common_hosts(struct parser *parser, const struct use *use)
 
 int change_cluster_hosts(struct parser *parser, const struct use *use)
 {
-    if (set_mode(parser, use) < 0)
+    struct host_list *hosts = &parser->options->request.hostfile;
+    int before = hosts->count;
+
+    if (set_mode(parser, use) < 0 ||
+        parser_add_hosts(parser, hosts, use->value, HOSTS_LIST, use->origin) < 0)
         return -1;
-    return parser_add_hosts(parser, &parser->options->request.hostfile, use->value, HOSTS_LIST,
-                            use->origin);
+    parser->changed_hosts += hosts->count - before;
+    return 0;
 }
 
 /* The file is read only if it turns out to be needed. */

@@ -80,6 +80,11 @@ static int check_mode(const struct parser *parser)
 
     if (options->json && mode != MODE_STATUS)
         return fail(parser->err, "--json goes with --status; for a map as JSON use --display-plan");
+    if (mode == MODE_RUN && argv->count == 0 && options->cluster)
+        return fail(
+            parser->err,
+            "no program to run on cluster %s; name one, or give --start, --status or --stop",
+            options->cluster);
     if (mode == MODE_RUN && argv->count == 0)
         return fail(parser->err, "no program to run; try muster -n 2 hostname, or muster --help");
     if (mode != MODE_RUN && mode != MODE_CHECK && argv->count > 0)
@@ -89,6 +94,23 @@ static int check_mode(const struct parser *parser)
         return fail(parser->err, "--check logs in afresh; for a cluster's hosts use --status");
     if (mode != MODE_RUN && (options->dry_run || options->topology))
         return fail(parser->err, "--dry-run and --topology cannot go with %s", parser->mode_origin);
+    return 0;
+}
+
+/* For the modes that take something away, a stray host list would take more than was meant. */
+static int complete_command(struct parser *parser)
+{
+    const struct options *options = parser->options;
+
+    if (assemble_programs(parser) < 0)
+        return -1;
+    if (options->request.hosts.count + options->request.hostfile.count == parser->changed_hosts)
+        return 0;
+    if (options->mode == MODE_STOP)
+        return fail(parser->err, "--stop ends the whole cluster; for some hosts use --remove-host");
+    if (options->mode == MODE_REMOVE_HOST)
+        return fail(parser->err,
+                    "--remove-host takes its own list; drop the other hosts or hostfile");
     return 0;
 }
 
@@ -107,7 +129,7 @@ static int parse(struct parser *parser)
     if (options->mode != MODE_STATUS && options->cluster == NULL)
         return fail(parser->err, "%s needs a cluster; add --cluster NAME or set MUSTER_CLUSTER",
                     parser->mode_origin);
-    return options->mode == MODE_START ? complete_request(parser) : assemble_programs(parser);
+    return options->mode == MODE_START ? complete_request(parser) : complete_command(parser);
 }
 
 static void app_clear(struct app_options *app)

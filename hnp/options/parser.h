@@ -43,6 +43,7 @@ struct parser {
     struct strv file_env;      /* from mca-params.conf: weaker than the environment */
 
     char *mode_origin;
+    int changed_hosts; /* how many --add-host or --remove-host named */
     enum inheritance inheritance;
     char *default_hostfile, *default_origin;
     enum host_syntax default_syntax;

@@ -38,8 +38,8 @@ static int make_folder(const char *folder, struct error *err)
     if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() ||
         status.st_mode & (S_IRWXG | S_IRWXO))
         return fail(err,
-                    "%s is not a folder that only you can enter; chmod 700 it, or set "
-                    "MUSTER_RUNTIME_DIR to another",
+                    "%s is not a folder that only you can enter; set MUSTER_RUNTIME_DIR to a "
+                    "new one",
                     folder);
     return 0;
 }

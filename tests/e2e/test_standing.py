@@ -126,6 +126,22 @@ def test_jobs_wait_their_turn_and_hopeless_ones_are_refused(lab, scratch):
     assert (scratch / "order").read_text().split()[0] == "large"
 
 
+def test_stated_counts_are_met_or_refused_as_in_a_direct_run(lab):
+    lab.muster("-H", "n1:4", "hostname", status=2).said("slots", "--oversubscribe")
+    assert lab.muster("-H", "n1:4", "--oversubscribe", "hostname").lines == ["n1"] * 4
+
+
+def test_another_user_or_port_for_a_member_is_refused(lab, scratch):
+    (scratch / "hosts").write_text("n1 slots=1 port=2222\n")
+    lab.muster("-H", "guest@n1", "true", status=2).said("n1", "root", "guest")
+    lab.muster("--add-host", "guest@n1", status=2).said("n1", "root", "guest")
+    lab.muster("--hostfile", "hosts", "true", status=2).said("n1", "2222")
+    (scratch / "hosts").write_text("root@n1 slots=1 port=22\n")
+    assert lab.muster("--hostfile", "hosts", "whoami").lines == ["root"]
+    lab.muster("--remove-host", "n2", "--hostfile", "hosts", status=2)
+    assert host_states(lab) == {"n1": "up", "n2": "up"}
+
+
 def test_a_job_without_a_size_waits_for_the_whole_cluster(lab, scratch):
     first = start_and_await(lab, "-n", 1, *HOLD, ranks=1)
     whole = lab.start_muster("hostname")
@@ -174,7 +190,7 @@ def test_hosts_are_added_and_removed(lab, scratch):
     assert lab.muster("hostname").lines.count("n3") == 3
     holder = start_and_await(lab, "-H", "n1", *HOLD, ranks=1)
     lab.muster("--remove-host", "n1").said("n1", "1 rank")
-    lab.muster("--remove-host", "n4", status=2).said("n4")
+    lab.muster("--remove-host", "n4", status=2).said("n4", "--status")
     assert host_states(lab) == {"n1": "leaving", "n2": "up", "n3": "up"}
     assert set(lab.muster("hostname").lines) == {"n2", "n3"}
     (scratch / "go").touch()

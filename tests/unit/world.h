@@ -220,7 +220,7 @@ static inline void link_greet(struct link *link)
              &(struct message){
                  .type = MSG_HELLO,
                  .hello = {PROTOCOL_VERSION, 1, link->name, "sim", machine, "hash",
-                           link->world->topology},
+                           .topology = link->world->topology},
              });
     free(machine);
 }
