@@ -44,7 +44,7 @@ static void clear_away(struct keeper *keeper)
 }
 
 /* Tells the HNP that losing this host from here on would lose no output. That matters only
- * once no rank is left, and then shares a packet with the last exit. */
+ * once no rank is left. */
 static void report_drained(struct keeper *keeper)
 {
     const struct local_job *job;
@@ -186,6 +186,7 @@ static void on_signal(void *owner, int number)
                        number == SIGHUP ? "the keeper got SIGHUP" : "the keeper got SIGTERM");
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
         rank_reaped(keeper, pid, status);
+    report_drained(keeper); /* within this turn, to share a packet with the last exit */
 }
 
 /* In a session of its own, the keeper outlives a signal to the daemon's group. */
