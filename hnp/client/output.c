@@ -97,10 +97,9 @@ static const char *pattern_of(const struct output *output, enum frame_kind strea
                                   : output->options->stderr_pattern;
 }
 
-/* Empties the file of the source's other stream, lest an earlier run's pass for this one's. */
-static void start_other_file(struct output *output, struct source source)
+/* Empties the source's file, lest an earlier run's pass for this one's. */
+static void start_file(struct output *output, struct source source)
 {
-    source.stream = source.stream == FRAME_STDOUT ? FRAME_STDERR : FRAME_STDOUT;
     const char *pattern = pattern_of(output, source.stream);
 
     if (pattern == NULL || output->files_failed)
@@ -130,8 +129,6 @@ static struct spool *file(struct output *output, const char *pattern, struct sou
     }
     if (!output->files_failed)
         add(spool_to_file(spool, path, mode), data.start, data.size);
-    if (mode == SPOOL_CREATE)
-        start_other_file(output, source);
     free(path);
     return spool;
 }
@@ -142,8 +139,10 @@ void output_write(struct output *output, const struct frame *frame)
     struct source source = {frame->kind, frame->job, frame->rank};
     const char *pattern = NULL;
 
-    if (frame->data.size == 0)
+    if (frame->data.size == 0) {
+        start_file(output, source);
         return;
+    }
     if (source.job != 0) {
         if (options->merge_stderr)
             source.stream = FRAME_STDOUT;

@@ -16,6 +16,7 @@ struct output_handler {
 struct output *output_new(struct event_base *base, const struct output_options *options,
                           const struct output_handler *handler, void *owner);
 
+/* An empty frame only starts the file that its rank and stream would go to. */
 void output_write(struct output *output, const struct frame *frame);
 void output_save(struct output *output, const char *path, struct bytes data);
 void output_progress(struct output *output, const char *text); /* "" removes the line */

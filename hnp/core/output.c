@@ -105,6 +105,16 @@ int output_forward(struct post *post, const struct frame *frame, struct error *e
     return 0;
 }
 
+void output_announce(struct job *job, int rank)
+{
+    const struct output_options *options = &job->run->options->output;
+    struct frame frame = {.job = job->number, .rank = rank};
+
+    if (options->stdout_pattern || options->stderr_pattern)
+        for (frame.kind = FRAME_STDOUT; frame.kind <= FRAME_STDERR; frame.kind++)
+            tell_frame(job->run, &frame);
+}
+
 void output_log(struct run *run, const struct log_message *log)
 {
     size_t size = strlen(log->text);

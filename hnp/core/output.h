@@ -16,6 +16,9 @@ void run_say(struct run *run, const char *format, ...) __attribute__((format(pri
 /* The credit to give each of so many hosts. */
 int output_window(int host_count);
 
+/* Has the client start the output files of a rank, which may never print, by empty frames. */
+void output_announce(struct job *job, int rank);
+
 int output_forward(struct post *post, const struct frame *frame, struct error *err);
 void output_log(struct run *run, const struct log_message *log);
 void output_written(struct run *run, const struct credit_message *credit);

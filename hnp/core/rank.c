@@ -100,6 +100,7 @@ int ranks_started(struct job *job, struct node *node, const struct ints *pids, s
         int rank = job->map->hosts[index].ranks[i];
 
         job->ranks[rank].pid = pids->items[i];
+        output_announce(job, rank);
         if (job->ranks[rank].state == RANK_PLANNED)
             set_state(job, rank, RANK_STARTED);
     }

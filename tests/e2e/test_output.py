@@ -63,11 +63,12 @@ def test_a_directory_of_output(local, scratch, suffix, shown):
     assert (scratch / "100%r/logs/1/rank.0/stderr").read_text() == "err 0\n"
 
 
-def test_a_rerun_empties_both_files_of_a_rank(local, scratch):
-    for program in BOTH, ("echo", "new"):
+@pytest.mark.parametrize("new", ["new", ""])
+def test_a_rerun_empties_both_files_of_a_rank(local, scratch, new):
+    for program in BOTH, ("printf", new):
         local.muster("-n", 1, "--output-filename", "logs", *program)
     files = (scratch / "logs/1/rank.0").iterdir()
-    assert {file.name: file.read_text() for file in files} == {"stdout": "new\n", "stderr": ""}
+    assert {file.name: file.read_text() for file in files} == {"stdout": new, "stderr": ""}
 
 
 def test_patterns_may_share_a_file(local, scratch):
