@@ -25,13 +25,12 @@ SOURCE_FLAGS := -std=c11 -D_GNU_SOURCE -DMUSTER_VERSION='"$(VERSION)"' -I. $(PMI
 	-Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes
 SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer)
-COMPILE = $(CC) $(SOURCE_FLAGS) $(LINK_DEFINES) $(CPPFLAGS) $(CFLAGS) $(SANITIZE_FLAGS) -pthread \
+COMPILE = $(CC) $(SOURCE_FLAGS) $(CPPFLAGS) $(CFLAGS) $(SANITIZE_FLAGS) -pthread \
 	-MMD -MP
 
 LIBRARIES := -lssh2 -lcrypto -lz -lhwloc -ljansson -levent_core
 ifeq ($(LINK),static)
-LINK_DEFINES := -DMUSTER_STATIC
-LINK_FLAGS := -no-pie -Wl,-Bstatic $(LIBRARIES) -Wl,-Bdynamic,--as-needed -lc -lm -ldl
+LINK_FLAGS := -no-pie -Wl,-u,udev_new -Wl,-Bstatic $(LIBRARIES) -Wl,-Bdynamic,--as-needed -lc -lm -ldl
 else
 LINK_FLAGS := $(LIBRARIES) -lm -ldl
 endif

@@ -12,43 +12,6 @@
 #include "util/strv.h"
 #include "util/topology.h"
 
-#ifdef MUSTER_STATIC
-/* A static hwloc refers to libudev, which has no static form. It only asks udev about disks. */
-void *udev_new(void);
-void *udev_unref(void *udev);
-void *udev_device_new_from_subsystem_sysname(void *udev, const char *subsystem, const char *name);
-void *udev_device_unref(void *device);
-const char *udev_device_get_property_value(void *device, const char *key);
-
-#define UNUSED __attribute__((unused))
-
-void *udev_new(void)
-{
-    return NULL;
-}
-
-void *udev_unref(UNUSED void *udev)
-{
-    return NULL;
-}
-
-void *udev_device_new_from_subsystem_sysname(UNUSED void *udev, UNUSED const char *subsystem,
-                                             UNUSED const char *name)
-{
-    return NULL;
-}
-
-void *udev_device_unref(UNUSED void *device)
-{
-    return NULL;
-}
-
-const char *udev_device_get_property_value(UNUSED void *device, UNUSED const char *key)
-{
-    return NULL;
-}
-#endif
-
 static hwloc_topology_t start_hwloc(void)
 {
     static const char plugins[] = "HWLOC_PLUGINS_PATH";

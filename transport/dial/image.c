@@ -2,35 +2,11 @@
 
 #include <fcntl.h>
 #include <link.h>
-#include <stdint.h>
-#include <stdlib.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
-#include <sys/random.h>
 #include <unistd.h>
 
 #include "transport/dial/child.h"
-
-#ifdef MUSTER_STATIC
-/* libevent names these two, which alone would make the image need glibc 2.36 rather than 2.34. */
-__attribute__((visibility("hidden"))) void arc4random_buf(void *buffer, size_t size);
-__attribute__((visibility("hidden"))) uint32_t arc4random(void);
-
-/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
-void arc4random_buf(void *buffer, size_t size)
-{
-    if (getrandom(buffer, size, 0) != (ssize_t)size)
-        abort();
-}
-
-uint32_t arc4random(void)
-{
-    uint32_t number;
-
-    arc4random_buf(&number, sizeof number);
-    return number;
-}
-#endif
 
 static size_t loaded_size(void)
 {
