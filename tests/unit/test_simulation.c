@@ -161,8 +161,9 @@ static int ask(struct sim *sim, const struct proc *proc, struct message message)
 
 static void report(const struct proc *proc, enum rank_state state, int code)
 {
-    link_say(proc->link, proc->run,
-             &(struct message){.type = MSG_RANK, .rank = {proc->job, proc->rank, state, code, 0}});
+    link_say(
+        proc->link, proc->run,
+        &(struct message){.type = MSG_RANK, .rank = {proc->job, proc->rank, state, .code = code}});
 }
 
 static void start_plan(struct sim *sim, const struct proc *first)
