@@ -62,7 +62,7 @@ def comparison(title, repeats, heading="Work"):
         base = "floor" if "floor" in times else "best peer"
         share = ratio(times["muster"], times.get("floor", min(others, default=None)))
         cells = [figure(times[name]) if name in times else "" for name in COLUMNS]
-        row(work, *cells, f"{figure(share, 2)} x {base}", goal)
+        row(work, *cells, f"{figure(share, 3 if share and share < 0.1 else 2)} x {base}", goal)
 
     return compare
 
@@ -71,6 +71,8 @@ def launch(options):
     compare = comparison("Launch", options.repeats)
     many, some, few = (min(options.hosts, count) for count in (32, 8, 4))
     compare(f"`true` on {many} hosts", with_floor(many, "true"), 1.15)
+    alike = with_floor(many, "true", peers=[])
+    compare("the same with the floor's key exchange", alike, same_key_exchange=True)
     compare("`true` on 1 host", with_floor(1, "true"), 1.25)
     compare("`true`, 2 local ranks", launches(["-n", 2, "true"]), 0.5)
     compare("`true`, 256 local ranks", launches(["-n", 256, "true"]), 0.8)
@@ -200,8 +202,6 @@ def main():
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"no section {min(unknown)}; there are {', '.join(SECTIONS)}")
 
-    # OpenSSH's default key exchange costs several times as much, and would flatter muster.
-    (Path.home() / ".ssh/config").write_text("KexAlgorithms curve25519-sha256\n")
     for name in options.sections or ["launch", "memory", "delay", "standing"]:
         SECTIONS[name](options)
 

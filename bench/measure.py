@@ -57,12 +57,19 @@ def milliseconds(line, env=None, until_output=False):
         return None
 
 
-def medians(lines, repeats, **options):
+def set_key_exchange(as_the_floor: bool) -> None:
+    """OpenSSH's default costs several times as much as the floor's, and would flatter muster."""
+    config = "KexAlgorithms curve25519-sha256\n" if as_the_floor else ""
+    (Path.home() / ".ssh/config").write_text(config)
+
+
+def medians(lines, repeats, same_key_exchange=False, **options):
     """Runs the named commands in turn, so that all meet the same noise. The first turn warms up."""
     times = {name: [] for name in lines}
     failures = dict.fromkeys(lines, 0)
     for turn in range(repeats + 1):
         for name, line in lines.items():
+            set_key_exchange(same_key_exchange or name != "muster")
             elapsed = None if failures[name] == MOST_FAILURES else milliseconds(line, **options)
             failures[name] = min(failures[name] + (elapsed is None), MOST_FAILURES)
             if elapsed is not None and turn > 0:
