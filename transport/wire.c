@@ -18,7 +18,8 @@ enum {
 struct wire {
     int in, out;
     struct event *readable, *writable;
-    struct evbuffer *input;
+    char *held; /* read, and not yet delivered; NULL while there is nothing */
+    size_t held_size;
     struct evbuffer *output; /* committed to this order */
     struct evbuffer *bulk;   /* whole frames that control messages may still pass */
     const struct wire_handler *handler;
@@ -33,25 +34,15 @@ static size_t frame_size(const struct frame *frame)
     return FRAME_HEADER_SIZE + frame->head.size + frame->data.size;
 }
 
-/* Returns 1 if a whole frame starts the buffer, 0 if not yet, -1 for garbage. */
-static int peek_frame(struct evbuffer *buffer, struct frame *frame, struct error *err)
-{
-    unsigned char header[FRAME_HEADER_SIZE];
-
-    if (evbuffer_copyout(buffer, header, sizeof header) < (ssize_t)sizeof header)
-        return 0;
-    if (frame_read_header(header, frame, err) < 0)
-        return -1;
-    return evbuffer_get_length(buffer) >= frame_size(frame);
-}
-
 static bool has_output(struct wire *wire)
 {
+    unsigned char header[FRAME_HEADER_SIZE];
     struct frame frame;
     struct error err;
 
     while (evbuffer_get_length(wire->output) < BULK_STEP &&
-           peek_frame(wire->bulk, &frame, &err) > 0)
+           evbuffer_copyout(wire->bulk, header, sizeof header) > 0 &&
+           frame_read_header(header, &frame, &err) == 0)
         evbuffer_remove_buffer(wire->bulk, wire->output, frame_size(&frame));
     return !wire->broken && evbuffer_get_length(wire->output) > 0;
 }
@@ -85,60 +76,77 @@ static void report_closed(struct wire *wire, const char *why)
     wire->handler->closed(wire->owner, why);
 }
 
-/* Returns 0 once no whole frame is left or the owner has closed the wire, -1 for garbage. */
-static int deliver(struct wire *wire, struct error *err)
+/* How many more bytes the first frame needs, as far as its header tells; -1 for garbage. */
+static ssize_t bytes_missing(struct bytes bytes, struct frame *frame, struct error *err)
 {
-    struct frame frame;
-    int found = 0;
+    if (bytes.size < FRAME_HEADER_SIZE)
+        return (ssize_t)(FRAME_HEADER_SIZE - bytes.size);
+    if (frame_read_header((const unsigned char *)bytes.start, frame, err) < 0)
+        return -1;
+    return bytes.size < frame_size(frame) ? (ssize_t)(frame_size(frame) - bytes.size) : 0;
+}
 
-    while (!wire->closing && (found = peek_frame(wire->input, &frame, err)) > 0) {
-        size_t size = frame_size(&frame);
-        const char *start = must_have(evbuffer_pullup(wire->input, (ssize_t)size));
+/* Hands over the whole frames where they lie, and holds the rest. Returns -1 for garbage. */
+static int deliver(struct wire *wire, struct bytes bytes, struct error *err)
+{
+    struct frame frame = {0};
+    ssize_t missing = 0;
 
-        frame.head.start = start + FRAME_HEADER_SIZE;
+    while (!wire->closing && (missing = bytes_missing(bytes, &frame, err)) == 0) {
+        frame.head.start = bytes.start + FRAME_HEADER_SIZE;
         frame.data.start = frame.head.start + frame.head.size;
         wire->handler->frame(wire->owner, &frame);
-        evbuffer_drain(wire->input, size);
+        bytes = (struct bytes){bytes.start + frame_size(&frame), bytes.size - frame_size(&frame)};
     }
-    return found < 0 ? -1 : 0;
+    if (bytes.start != wire->held) {
+        char *rest = bytes.size ? xmemdup(bytes.start, bytes.size) : NULL;
+
+        free(wire->held);
+        wire->held = rest;
+        wire->held_size = bytes.size;
+    }
+    return missing < 0 ? -1 : 0;
 }
 
-static void append(struct evbuffer *buffer, struct bytes bytes)
+/* Reads the rest of a held frame into place, so that bulk output is not copied once more. */
+static ssize_t read_rest(struct wire *wire)
 {
-    if (bytes.size && evbuffer_add(buffer, bytes.start, bytes.size) < 0)
-        out_of_memory();
-}
+    struct frame frame;
+    struct error err;
+    ssize_t missing = bytes_missing((struct bytes){wire->held, wire->held_size}, &frame, &err);
 
-/* evbuffer_read() takes 4 KiB at a time, which would cost a turn of the loop each. */
-static ssize_t read_some(struct wire *wire)
-{
-    char bytes[READ_SIZE];
-    ssize_t got = read(wire->in, bytes, sizeof bytes);
-
-    if (got > 0) {
-        wire->last_heard = clock_seconds();
-        append(wire->input, (struct bytes){bytes, (size_t)got});
+    if (missing <= 0) {
+        errno = EAGAIN;
+        return -1;
     }
+    wire->held = xreallocarray(wire->held, wire->held_size + (size_t)missing, 1);
+    ssize_t got = read(wire->in, wire->held + wire->held_size, (size_t)missing);
+    if (got > 0)
+        wire->held_size += (size_t)got;
     return got;
 }
 
 static void on_readable(evutil_socket_t fd, short what, void *argument)
 {
     struct wire *wire = argument;
+    char fresh[READ_SIZE];
     struct error err;
 
-    (void)fd, (void)what;
-    ssize_t got = read_some(wire);
+    (void)what;
+    ssize_t got = wire->held ? read_rest(wire) : read(fd, fresh, sizeof fresh);
     int cause = got < 0 ? errno : 0;
     bool ended = got <= 0 && cause != EAGAIN && cause != EINTR;
+    struct bytes bytes = {fresh, got > 0 ? (size_t)got : 0};
 
+    if (got > 0)
+        wire->last_heard = clock_seconds();
     wire->delivering = true;
-    if (deliver(wire, &err) < 0)
+    if (deliver(wire, wire->held ? (struct bytes){wire->held, wire->held_size} : bytes, &err) < 0)
         report_closed(wire, err.text);
     else if (ended && !wire->closing && cause && cause != ECONNRESET)
         report_closed(wire, strerror(cause));
     else if (ended && !wire->closing)
-        report_closed(wire, evbuffer_get_length(wire->input) ? "it ended within a frame" : NULL);
+        report_closed(wire, wire->held ? "it ended within a frame" : NULL);
     wire->delivering = false;
     if (wire->closing)
         wire_close(wire);
@@ -154,7 +162,6 @@ struct wire *wire_open(struct event_base *base, int in, int out, const struct wi
         .out = out,
         .readable = must_have(event_new(base, in, EV_READ | EV_PERSIST, on_readable, wire)),
         .writable = must_have(event_new(base, out, EV_WRITE, on_writable, wire)),
-        .input = must_have(evbuffer_new()),
         .output = must_have(evbuffer_new()),
         .bulk = must_have(evbuffer_new()),
         .handler = handler,
@@ -170,8 +177,17 @@ struct wire *wire_open(struct event_base *base, int in, int out, const struct wi
 
 void wire_unread(struct wire *wire, struct bytes bytes)
 {
-    append(wire->input, bytes);
+    if (bytes.size == 0)
+        return;
+    wire->held = xmemdup(bytes.start, bytes.size);
+    wire->held_size = bytes.size;
     event_active(wire->readable, EV_READ, 0);
+}
+
+static void append(struct evbuffer *buffer, struct bytes bytes)
+{
+    if (bytes.size && evbuffer_add(buffer, bytes.start, bytes.size) < 0)
+        out_of_memory();
 }
 
 void wire_send(struct wire *wire, const struct frame *frame)
@@ -224,7 +240,7 @@ void wire_close(struct wire *wire)
     }
     event_free(wire->readable);
     event_free(wire->writable);
-    evbuffer_free(wire->input);
+    free(wire->held);
     evbuffer_free(wire->output);
     evbuffer_free(wire->bulk);
     close(wire->in);

@@ -22,7 +22,7 @@ struct wire_handler {
 struct wire *wire_open(struct event_base *base, int in, int out, const struct wire_handler *handler,
                        void *owner);
 
-/* Puts back bytes that were read from `in` before the wire was opened. */
+/* Puts back bytes that were read from `in` before the wire was opened. Call it at once. */
 void wire_unread(struct wire *wire, struct bytes bytes);
 
 void wire_send(struct wire *wire, const struct frame *frame);

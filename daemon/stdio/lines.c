@@ -17,15 +17,20 @@ static void hold(struct lines *lines, const char *start, size_t size)
 
 void lines_feed(struct lines *lines, struct bytes bytes)
 {
+    const char *first = lines->held ? memchr(bytes.start, '\n', bytes.size) : NULL;
+
+    if (first) { /* only the end of the held line is copied */
+        size_t size = (size_t)(first - bytes.start) + 1;
+
+        hold(lines, bytes.start, size);
+        lines_flush(lines);
+        bytes = (struct bytes){first + 1, bytes.size - size};
+    }
     const char *last = memrchr(bytes.start, '\n', bytes.size);
     size_t whole = last ? (size_t)(last - bytes.start) + 1 : 0;
 
-    if (whole && lines->held) {
-        hold(lines, bytes.start, whole);
-        lines_flush(lines);
-    } else if (whole) {
+    if (whole)
         lines->emit(lines->owner, (struct bytes){bytes.start, whole});
-    }
     hold(lines, bytes.start + whole, bytes.size - whole);
     if (lines->held_size > LIMIT_OUTPUT_LINE)
         lines_flush(lines);

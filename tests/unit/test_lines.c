@@ -38,7 +38,7 @@ TEST(pieces_end_where_lines_do)
     feed(&sink, "c\nd\ne");
     feed(&sink, "\n");
     assert_null(sink.lines.held);
-    assert_text(text_close(&sink.text), "a\nb\n|ccc\nd\n|e\n|");
+    assert_text(text_close(&sink.text), "a\nb\n|ccc\n|d\n|e\n|");
 }
 
 TEST(a_flush_adds_no_byte)

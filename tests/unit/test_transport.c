@@ -5,7 +5,9 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <cmocka.h>
 #undef fail
@@ -173,6 +175,69 @@ static void test_control_passes_queued_output_but_done_does_not(void **state)
     free(block);
 }
 
+static void note_data(void *out, const struct frame *frame)
+{
+    fprintf(out, "[%.*s]", (int)frame->data.size, frame->data.start);
+}
+
+static void note_why(void *out, const char *why)
+{
+    fputs(why ? why : "closed", out);
+}
+
+/* Feeds a wire `first` bytes put back, and the rest in pieces of `step`. Returns what it made of
+ * them. */
+static char *receive(struct bytes stream, size_t first, size_t step)
+{
+    static const struct wire_handler handler = {note_data, note_why};
+    struct event_base *base = event_base_new();
+    struct text text;
+    int ends[2];
+
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+    struct wire *wire = wire_open(base, ends[0], ends[0], &handler, text_open(&text));
+    wire_unread(wire, (struct bytes){stream.start, first});
+    for (size_t at = first; at < stream.size; at += step) {
+        assert_true(write(ends[1], stream.start + at, MIN(step, stream.size - at)) > 0);
+        event_base_loop(base, EVLOOP_NONBLOCK);
+    }
+    close(ends[1]);
+    event_base_dispatch(base);
+    wire_close(wire);
+    event_base_free(base);
+    return text_close(&text);
+}
+
+static void test_frames_survive_however_the_stream_is_cut(void **state)
+{
+    const char *parts[] = {"one", "", "a longer one than any header is"};
+    struct text stream;
+    FILE *out = text_open(&stream);
+
+    (void)state;
+    for (int i = 0; i < COUNT_OF(parts); i++) {
+        unsigned char header[FRAME_HEADER_SIZE];
+
+        frame_write_header(&(struct frame){.kind = FRAME_STDOUT, .data.size = strlen(parts[i])},
+                           header);
+        fwrite(header, sizeof header, 1, out);
+        fputs(parts[i], out);
+    }
+    char *bytes = text_close(&stream);
+    for (size_t first = 0; first < stream.size; first++) {
+        for (size_t step = 1; step <= stream.size; step += 6) {
+            char *whole = receive((struct bytes){bytes, stream.size}, first, step);
+            char *cut = receive((struct bytes){bytes, stream.size - 1}, first, step);
+
+            assert_string_equal(whole, "[one][][a longer one than any header is]closed");
+            assert_string_equal(cut, "[one][]it ended within a frame");
+            free(whole);
+            free(cut);
+        }
+    }
+    free(bytes);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -181,6 +246,7 @@ int main(void)
         cmocka_unit_test(test_bad_messages_are_refused_by_name),
         cmocka_unit_test(test_an_oversized_frame_is_refused_from_its_header),
         cmocka_unit_test(test_layouts_follow_the_pattern_not_the_size),
+        cmocka_unit_test(test_frames_survive_however_the_stream_is_cut),
         cmocka_unit_test(test_control_passes_queued_output_but_done_does_not),
     };
 
