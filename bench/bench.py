@@ -69,7 +69,7 @@ def comparison(title, repeats, heading="Work"):
 
 def launch(options):
     compare = comparison("Launch", options.repeats)
-    many, some, few = (min(options.hosts, count) for count in (32, 8, 4))
+    many, some = min(options.hosts, 32), min(options.hosts, 8)
     compare(f"`true` on {many} hosts", with_floor(many, "true"), 1.15)
     alike = with_floor(many, "true", peers=[])
     compare("the same with the floor's key exchange", alike, same_key_exchange=True)
@@ -85,6 +85,11 @@ def launch(options):
     spawns = "-host", "n0:4", "-n", 1, library.program("spawner"), "times=20"
     compare("20 spawns in a row", launches(spawns, ["Open MPI 4.1"]), 0.5)
     compare("the same with `pml=ob1`", launches(spawns, ["Open MPI 4.1"]), env=library.env)
+
+
+def output(options: argparse.Namespace) -> None:
+    compare = comparison("Output", options.repeats)
+    few = min(options.hosts, 4)
     lines = with_floor(few, f"yes {'x' * 99} | head -c {256_000_000 // few}")
     compare(f"256 MB of lines from {few} hosts", lines, 1.25)
 
@@ -189,7 +194,7 @@ def standing(options):
         subprocess.check_call([*muster, "--stop"])
 
 
-SECTIONS = {part.__name__: part for part in (launch, memory, delay, standing, hosts, scale)}
+SECTIONS = {f.__name__: f for f in (launch, output, memory, delay, standing, hosts, scale)}
 
 
 def main():
@@ -202,7 +207,7 @@ def main():
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"no section {min(unknown)}; there are {', '.join(SECTIONS)}")
 
-    for name in options.sections or ["launch", "memory", "delay", "standing"]:
+    for name in options.sections or ["launch", "output", "memory", "delay", "standing"]:
         SECTIONS[name](options)
 
 
