@@ -6,6 +6,7 @@
 #include "hnp/core/outcome.h"
 #include "hnp/core/phrase.h"
 #include "hnp/core/post.h"
+#include "mapper/words.h"
 #include "util/limits.h"
 #include "util/status.h"
 
@@ -53,13 +54,10 @@ static void release(struct job *job)
 {
     struct barrier *barrier = &job->barrier;
     size_t before = barrier->released;
-    int host_count = 0;
 
-    for (int i = 0; i < job->map->host_count; i++)
-        host_count += job->map->hosts[i].rank_count > 0;
     barrier->released = (size_t)ftell(barrier->puts.file);
     struct message message = {.type = MSG_RELEASE, .release = {job->number, true}};
-    if (fence_is_pushed(barrier->released - before, host_count)) {
+    if (fence_is_pushed(barrier->released - before, used_host_count(job->map))) {
         message.release.partial = false;
         message.data = released_since(barrier, before);
     }

@@ -5,6 +5,7 @@
 #include "hnp/core/job.h"
 #include "hnp/core/ledger.h"
 #include "hnp/core/output.h"
+#include "mapper/words.h"
 #include "util/status.h"
 
 /* How long a spawn waits for room: a parent often spawns again the moment it has disconnected from
@@ -167,7 +168,7 @@ static void announce_wait(struct job *job, int size)
         job->run,
         "waiting for %s in cluster %s: this job needs %d slot%s, and %d waiting job%s ahead of it",
         job->awaits_repair ? "lost hosts to return" : "room", job->run->head->settings.cluster,
-        size, size == 1 ? "" : "s", ahead, ahead == 1 ? " is" : "s are");
+        size, plural(size), ahead, ahead == 1 ? " is" : "s are");
 }
 
 /* A job gets as many ranks as it would on an idle cluster, however busy that is when it comes. */
