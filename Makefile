@@ -1,7 +1,7 @@
 # make                   build/muster, static but for libc, so that it can copy itself to a node
 # make LINK=dynamic      the same against shared libraries, for packagers
 # make SANITIZE=address,undefined BUILD=build/asan
-# make fuzz              each libFuzzer target for FUZZ_SECONDS; `make fuzz FUZZERS=frame` for one
+# make fuzz              each libFuzzer target for FUZZ_SECONDS; `make fuzz FUZZERS=frames` for one
 # make bench             muster against other launchers on the test cluster; takes BENCH_FLAGS
 VERSION := 0.1.0
 BUILD ?= build
@@ -12,8 +12,8 @@ MPICC ?= mpicc
 FUZZ_SECONDS ?= 3
 FUZZ_SEED ?= 1
 
-ROOMS := util mapper transport hnp daemon
-SOURCES := $(sort $(shell find $(ROOMS) -name '*.c'))
+LAYERS := util mapper transport cli client hnp keeper daemon
+SOURCES := $(sort $(shell find $(wildcard $(LAYERS)) -name '*.c'))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o)
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
 FUZZERS := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))

@@ -13,7 +13,7 @@
 #include "daemon/signals.h"
 #include "daemon/staff.h"
 #include "util/alloc.h"
-#include "util/clock.h"
+#include "util/os/clock.h"
 #include "util/status.h"
 
 struct daemon {

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "util/alloc.h"
-#include "util/clock.h"
+#include "util/os/clock.h"
 
 struct event *watch_readable(struct event_base *base, int fd, event_callback_fn call, void *owner)
 {

@@ -14,7 +14,7 @@
 #include "daemon/stdio/inlet.h"
 #include "daemon/stdio/outlet.h"
 #include "util/alloc.h"
-#include "util/clock.h"
+#include "util/os/clock.h"
 #include "util/status.h"
 
 struct pid_key {
@@ -41,14 +41,14 @@ void local_job_create(struct keeper *keeper, struct message *message)
 
 static bool plan_fits(const struct plan_message *plan, const struct job_message *spec)
 {
-    for (int i = 0; i < plan->proc_count; i++) {
-        const struct plan_proc *proc = &plan->procs[i];
+    for (int i = 0; i < plan->rank_count; i++) {
+        const struct plan_rank *proc = &plan->ranks[i];
 
         if (proc->rank >= spec->size || (i > 0 && proc->rank <= proc[-1].rank) ||
-            proc->app >= spec->app_count || spec->apps[proc->app].argv.count == 0)
+            proc->program >= spec->program_count || spec->programs[proc->program].argv.count == 0)
             return false;
     }
-    return plan->version == PLAN_VERSION && plan->proc_count > 0;
+    return plan->version == PLAN_VERSION && plan->rank_count > 0;
 }
 
 int local_job_take_plan(struct local_job *job, struct message *message, struct error *err)
@@ -60,10 +60,10 @@ int local_job_take_plan(struct local_job *job, struct message *message, struct e
     job->plan_message = *message;
     *message = (struct message){0};
     job->plan = &job->plan_message.plan;
-    job->rank_count = job->unfinished = job->plan->proc_count;
+    job->rank_count = job->unfinished = job->plan->rank_count;
     job->ranks = xcalloc((size_t)job->rank_count, sizeof *job->ranks);
     for (int i = 0; i < job->rank_count; i++)
-        job->ranks[i] = (struct rank){.job = job, .plan = &job->plan->procs[i]};
+        job->ranks[i] = (struct rank){.job = job, .plan = &job->plan->ranks[i]};
     return 0;
 }
 
@@ -170,13 +170,18 @@ void rank_started(struct rank *rank, pid_t pid)
     table_put(&rank->job->keeper->living, key_of(pid).text, rank);
 }
 
+struct sender rank_sender(const struct rank *rank)
+{
+    return (struct sender){rank->job->spec->job, rank->plan->rank};
+}
+
 static void send_state(struct rank *rank, enum rank_state state, int code, int signal)
 {
-    struct rank_message news = {rank->job->spec->job, rank->plan->rank, state, code, signal,
-                                rank->killed};
+    struct rank_message news = {state, code, signal, rank->killed};
 
     rank->state = state;
-    uplink_send(&rank->job->keeper->uplink, &(struct message){.type = MSG_RANK, .rank = news});
+    uplink_send(&rank->job->keeper->uplink,
+                &(struct message){.type = MSG_RANK, .from = rank_sender(rank), .rank = news});
 }
 
 void rank_report(struct rank *rank, enum rank_state state)
@@ -187,9 +192,10 @@ void rank_report(struct rank *rank, enum rank_state state)
 
 void rank_condemn(struct rank *rank, const char *why)
 {
-    struct abort_message abort = {rank->job->spec->job, rank->plan->rank, STATUS_FAILED, why, true};
+    struct abort_message abort = {STATUS_FAILED, why, true};
 
-    uplink_send(&rank->job->keeper->uplink, &(struct message){.type = MSG_ABORT, .abort = abort});
+    uplink_send(&rank->job->keeper->uplink,
+                &(struct message){.type = MSG_ABORT, .from = rank_sender(rank), .abort = abort});
 }
 
 void rank_finish(struct rank *rank, int code, int signal)

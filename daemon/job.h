@@ -6,7 +6,7 @@
 
 struct rank {
     struct local_job *job;
-    const struct plan_proc *plan;
+    const struct plan_rank *plan;
     enum rank_state state;
     pid_t pid;
     struct pmi_client *pmi; /* NULL unless its PMI socket is open */
@@ -64,5 +64,7 @@ void rank_finish(struct rank *rank, int code, int signal);
 
 /* Takes the wait status of any child; that of a mere orphan is dropped. */
 void rank_reaped(struct keeper *keeper, pid_t pid, int status);
+
+struct sender rank_sender(const struct rank *rank);
 
 #endif

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "util/alloc.h"
-#include "util/open_files.h"
+#include "util/os/open_files.h"
 #include "util/table.h"
 
 enum {

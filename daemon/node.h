@@ -4,8 +4,8 @@
 
 #include <sys/resource.h>
 
-#include "transport/wire.h"
-#include "util/topology.h"
+#include "transport/protocol/wire.h"
+#include "util/topology/topology.h"
 
 struct node {
     struct topology *topology;

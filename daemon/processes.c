@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "util/alloc.h"
-#include "util/clock.h"
+#include "util/os/clock.h"
 
 enum {
     PATIENCE_SECONDS = 5,

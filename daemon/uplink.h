@@ -4,7 +4,7 @@
 
 #include <sys/queue.h>
 
-#include "transport/wire.h"
+#include "transport/protocol/wire.h"
 
 typedef void reply_handler(void *owner, const struct message *reply);
 

@@ -8,13 +8,13 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "hnp/client/client.h"
+#include "client/client.h"
+#include "client/status.h"
 #include "hnp/server/server.h"
 #include "hnp/standing.h"
-#include "hnp/survey.h"
 #include "util/alloc.h"
-#include "util/build_id.h"
-#include "util/open_files.h"
+#include "util/os/build_id.h"
+#include "util/os/open_files.h"
 #include "util/status.h"
 
 static int refuse(const struct error *err)
@@ -66,11 +66,11 @@ static int run_directly(const struct options *options)
 }
 
 static int run_on_cluster(const struct options *options, const struct invocation *invocation,
-                          const struct residence *home)
+                          const struct cluster_dir *home)
 {
     bool starts = options->mode == MODE_START;
     struct error err;
-    int fd = starts ? standing_start(options, home, &err) : residence_visit(home, &err);
+    int fd = starts ? standing_start(options, home, &err) : cluster_dir_connect(home, &err);
 
     if (fd < 0)
         return refuse(&err);
@@ -88,19 +88,19 @@ static int run_on_cluster(const struct options *options, const struct invocation
 
 static int act(const struct options *options, const struct invocation *invocation)
 {
-    struct residence home;
+    struct cluster_dir home;
 
     if (options->mode == MODE_HELP || options->mode == MODE_VERSION) {
         (options->mode == MODE_HELP ? options_print_help : options_print_version)(stdout);
         return 0;
     }
     if (options->cluster == NULL)
-        return options->mode == MODE_STATUS ? survey_status(NULL, options->json)
+        return options->mode == MODE_STATUS ? client_show_status(NULL, options->json)
                                             : run_directly(options);
-    residence_init(&home, options->cluster, env_get(&invocation->env, "MUSTER_RUNTIME_DIR"));
-    int status = options->mode == MODE_STATUS ? survey_status(&home, options->json)
+    cluster_dir_init(&home, options->cluster, env_get(&invocation->env, "MUSTER_RUNTIME_DIR"));
+    int status = options->mode == MODE_STATUS ? client_show_status(&home, options->json)
                                               : run_on_cluster(options, invocation, &home);
-    residence_clear(&home);
+    cluster_dir_clear(&home);
     return status;
 }
 

@@ -42,7 +42,7 @@ static void on_signal(evutil_socket_t signal, short what, void *server)
     server_stop(server);
 }
 
-static void serve(const struct options *options, const struct residence *home)
+static void serve(const struct options *options, const struct cluster_dir *home)
 {
     static const int fatal[] = {SIGTERM, SIGINT, SIGHUP};
     struct event_base *base = must_have(event_base_new());
@@ -56,18 +56,18 @@ static void serve(const struct options *options, const struct residence *home)
     server_adopt(server, CLIENT_FD, options);
     server_listen(server, LISTENER_FD);
     server_run(server);
-    residence_vacate(home);
+    cluster_dir_remove(home);
     server_free(server);
     for (int i = 0; i < COUNT_OF(fatal); i++)
         event_free(signals[i]);
     event_base_free(base);
 }
 
-int standing_start(const struct options *options, const struct residence *home, struct error *err)
+int standing_start(const struct options *options, const struct cluster_dir *home, struct error *err)
 {
     int log, listener, ends[2] = {-1, -1};
 
-    if (residence_take(home, &log, &listener, err) < 0)
+    if (cluster_dir_lock(home, &log, &listener, err) < 0)
         return -1;
     pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 ? -1 : fork();
     if (pid == 0) {
@@ -78,7 +78,7 @@ int standing_start(const struct options *options, const struct residence *home, 
     }
     if (pid < 0) {
         error_set(err, "cannot start the cluster's process: %s", strerror(errno));
-        residence_vacate(home);
+        cluster_dir_remove(home);
         close(ends[0]);
     }
     close(ends[1]);

@@ -2,11 +2,12 @@
 #ifndef MUSTER_HNP_STANDING_H
 #define MUSTER_HNP_STANDING_H
 
-#include "hnp/options/options.h"
-#include "hnp/server/residence.h"
+#include "cli/options.h"
+#include "transport/local/cluster_dir.h"
 
 /* Forks the HNP, with the start as its first run, and returns the socket of that run's client.
  * Call it before any thread or event loop exists. */
-int standing_start(const struct options *options, const struct residence *home, struct error *err);
+int standing_start(const struct options *options, const struct cluster_dir *home,
+                   struct error *err);
 
 #endif

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 
 #include "transport/dial/dial.h"
-#include "transport/wire.h"
+#include "transport/protocol/wire.h"
 #include "util/alloc.h"
-#include "util/clock.h"
+#include "util/os/clock.h"
 
 struct linker {
     struct event_base *base;

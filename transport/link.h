@@ -6,7 +6,7 @@
 
 #include <event2/event.h>
 
-#include "transport/frame.h"
+#include "transport/protocol/frame.h"
 #include "util/strv.h"
 
 enum launcher {

@@ -31,4 +31,9 @@ bool starts_with(const char *text, const char *prefix);
 /* Reads all of `text` as a decimal number from `least` to `most`. */
 bool parse_int(const char *text, int least, int most, int *value);
 
+static inline const char *plural(long long count)
+{
+    return count == 1 ? "" : "s";
+}
+
 #endif

@@ -6,7 +6,7 @@
 
 #include <event2/buffer.h>
 
-#include "transport/message.h"
+#include "transport/protocol/message.h"
 
 enum {
     PMI_NAME_MAX = 256,
@@ -19,7 +19,7 @@ enum {
 
 struct pmi_identity {
     const char *job; /* borrowed */
-    int rank, size, app;
+    int rank, size, program;
     int universe; /* 0 if unknown */
     bool spawned;
 };

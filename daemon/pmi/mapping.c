@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "transport/layout.h"
+#include "transport/protocol/layout.h"
 #include "util/alloc.h"
 #include "util/limits.h"
 

@@ -4,8 +4,8 @@
 
 #include "util/ranges.h"
 
-/* From a layout (transport/layout.h). The caller frees it. NULL if it would be so long as to crash
- * a client; without one, the ranks compare host names instead. */
+/* From a layout (transport/protocol/layout.h). The caller frees it. NULL if it would be so long as
+ * to crash a client; without one, the ranks compare host names instead. */
 char *pmi_mapping(const struct ints *layout, int size);
 
 #endif

@@ -106,7 +106,8 @@ static void send_barrier(struct pmi_server *server)
 {
     struct message message = {
         .type = MSG_BARRIER,
-        .barrier = {server->job->spec->job, server->entered},
+        .from.job = server->job->spec->job,
+        .barrier = {server->entered},
         .data = {(char *)evbuffer_pullup(server->puts, -1), evbuffer_get_length(server->puts)},
     };
 
@@ -127,8 +128,7 @@ static void on_batch(int fd, short what, void *owner)
         return;
     server->asked = server->wanted;
     server->wanted = (struct strv){0};
-    get.keys.job = server->job->spec->job;
-    get.keys.rank = server->job->plan->procs[0].rank;
+    get.from = rank_sender(&server->job->ranks[0]);
     get.keys.keys = server->asked;
     uplink_ask(server->uplink, &get, on_values, server);
 }
@@ -219,22 +219,21 @@ static void on_reply(void *owner, const struct message *message)
 /* Publish, lookup, unpublish and spawn are the HNP's to answer. */
 static void pass_up(struct pmi_client *client, const struct pmi_request *request)
 {
-    int job = client->rank->job->spec->job, rank = client->rank->plan->rank;
     struct entry entry = {.key = request->key, .value = request->value};
     struct strv keys = {(char *[]){(char *)request->key, NULL}, 1};
     struct message message = {.type = request->call == PMI_LOOKUP ? MSG_LOOKUP : MSG_UNPUBLISH,
-                              .keys = {.job = job, .rank = rank, .keys = keys}};
+                              .keys.keys = keys};
     char link[32], cwd[PATH_MAX] = "";
 
     if (request->call == PMI_PUBLISH) {
-        message = (struct message){.type = MSG_PUBLISH, .publish = {job, rank, &entry, 1, false}};
+        message = (struct message){.type = MSG_PUBLISH, .publish = {&entry, 1, false}};
     } else if (request->call == PMI_SPAWN) {
         snprintf(link, sizeof link, "/proc/%d/cwd", client->rank->pid);
         message = (struct message){.type = MSG_SPAWN, .spawn = request->spawn};
-        message.spawn.job = job;
-        message.spawn.rank = rank;
+
         message.spawn.cwd = readlink(link, cwd, sizeof cwd - 1) > 0 ? cwd : "/";
     }
+    message.from = rank_sender(client->rank);
     client->wait = WAIT_REPLY;
     uplink_ask(client->server->uplink, &message, on_reply, client);
 }
@@ -269,7 +268,8 @@ static void carry_out(struct pmi_client *client, const struct pmi_request *reque
     case PMI_ABORT:
         uplink_send(server->uplink,
                     &(struct message){.type = MSG_ABORT,
-                                      .abort = {job, rank, request->code, request->value, false}});
+                                      .from = {job, rank},
+                                      .abort = {request->code, request->value, false}});
         break;
     default:
         pass_up(client, request);
@@ -295,9 +295,9 @@ static void close_client(struct pmi_client *client)
 static void start_engine(struct pmi_client *client)
 {
     const struct job_message *spec = client->server->job->spec;
-    const struct plan_proc *plan = client->rank->plan;
-    struct pmi_identity identity = {spec->name, plan->rank,     spec->size,
-                                    plan->app,  spec->universe, spec->spawned};
+    const struct plan_rank *plan = client->rank->plan;
+    struct pmi_identity identity = {spec->name,    plan->rank,     spec->size,
+                                    plan->program, spec->universe, spec->spawned};
 
     client->out = must_have(evbuffer_new());
     client->engine = pmi_engine_create(&identity, client->out);

@@ -63,7 +63,7 @@ static bool add_entries(struct pmi_engine *engine, const struct table *fields,
     return true;
 }
 
-static bool add_arguments(struct spawn_app *app, const struct table *fields,
+static bool add_arguments(struct spawn_program *app, const struct table *fields,
                           const struct spawn_names *names)
 {
     const char *program = table_get(fields, names->program);
@@ -87,7 +87,7 @@ bool pmi_spawn_add_program(struct pmi_engine *engine, const struct spawn_names *
 {
     const char *const info[] = {names->info_count, names->info_key, names->info_value};
     struct table table = index_fields(fields, count);
-    struct spawn_app *app = APPEND(engine->spawn.apps, engine->spawn.app_count);
+    struct spawn_program *app = APPEND(engine->spawn.programs, engine->spawn.program_count);
     bool whole = get_count(&table, names->size, &app->size) && add_arguments(app, &table, names) &&
                  add_entries(engine, &table, info, &app->info, &app->info_count);
 
@@ -113,27 +113,27 @@ char *pmi_spawn_error_codes(const struct pmi_engine *engine, const struct ints *
     long asked = 0, started = 0;
     struct text text;
 
-    for (int i = 0; i < spawn->app_count && i < counts->count; i++) {
-        asked += spawn->apps[i].size;
+    for (int i = 0; i < spawn->program_count && i < counts->count; i++) {
+        asked += spawn->programs[i].size;
         started += counts->items[i];
     }
     if (started == asked || asked > LIMIT_RANKS)
         return NULL;
     FILE *out = text_open(&text);
     const char *separator = "";
-    for (int i = 0; i < spawn->app_count && i < counts->count; i++)
-        for (int rank = 0; rank < spawn->apps[i].size; rank++, separator = ",")
+    for (int i = 0; i < spawn->program_count && i < counts->count; i++)
+        for (int rank = 0; rank < spawn->programs[i].size; rank++, separator = ",")
             fprintf(out, "%s%d", separator, rank >= counts->items[i]);
     return text_close(&text);
 }
 
 void pmi_spawn_clear(struct pmi_engine *engine)
 {
-    for (int i = 0; i < engine->spawn.app_count; i++) {
-        strv_clear(&engine->spawn.apps[i].argv);
-        free(engine->spawn.apps[i].info);
+    for (int i = 0; i < engine->spawn.program_count; i++) {
+        strv_clear(&engine->spawn.programs[i].argv);
+        free(engine->spawn.programs[i].info);
     }
-    free(engine->spawn.apps);
+    free(engine->spawn.programs);
     free(engine->spawn.preput);
     strv_clear(&engine->spawn_text);
     engine->spawn = (struct spawn_message){0};

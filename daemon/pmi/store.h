@@ -3,7 +3,7 @@
 #ifndef MUSTER_DAEMON_PMI_STORE_H
 #define MUSTER_DAEMON_PMI_STORE_H
 
-#include "transport/message.h"
+#include "transport/protocol/message.h"
 #include "util/table.h"
 
 struct pmi_store {

@@ -60,7 +60,7 @@ static enum pmi_step get_appnum(struct pmi_engine *engine, struct pmi_request *r
                                 struct error *err)
 {
     (void)request, (void)err;
-    return reply(engine, "rc=0 appnum=%d", engine->identity.app);
+    return reply(engine, "rc=0 appnum=%d", engine->identity.program);
 }
 
 static enum pmi_step get_name(struct pmi_engine *engine, struct pmi_request *request,
@@ -109,7 +109,8 @@ static enum pmi_step spawn(struct pmi_engine *engine, struct pmi_request *reques
     int total, number;
 
     if (!parse_int(request->key, 1, INT_MAX, &total) ||
-        !parse_int(request->value, 1, total, &number) || number != engine->spawn.app_count + 1 ||
+        !parse_int(request->value, 1, total, &number) ||
+        number != engine->spawn.program_count + 1 ||
         !pmi_spawn_add_program(engine, &spawn_names, fields->items, fields->count) ||
         (number == 1 && !pmi_spawn_add_preput(engine, &spawn_names, fields->items, fields->count)))
         return pmi_refuse(err, "a malformed command", "spawn");
@@ -168,7 +169,7 @@ static enum pmi_step split_line(struct pmi_engine *engine, const char *line, str
 static enum pmi_step take_line(struct pmi_engine *engine, const char *line, struct error *err)
 {
     if (!engine->in_block && strcmp(line, "mcmd=spawn") != 0) {
-        if (engine->spawn.app_count > 0 && !engine->awaits_answer)
+        if (engine->spawn.program_count > 0 && !engine->awaits_answer)
             return pmi_refuse(err, "a command in the middle of a spawn", line);
         return split_line(engine, line, err);
     }

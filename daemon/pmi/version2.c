@@ -165,7 +165,7 @@ static enum pmi_step spawn(struct pmi_engine *engine, struct pmi_request *reques
             whole = pmi_spawn_add_program(engine, &spawn_names, fields + start, end - start);
         start = end;
     }
-    if (!whole || engine->spawn.app_count != total)
+    if (!whole || engine->spawn.program_count != total)
         return pmi_refuse(err, "a malformed command", "spawn");
     request->spawn = engine->spawn;
     return PMI_REQUESTED;
@@ -232,7 +232,7 @@ static enum pmi_step read_message(struct pmi_engine *engine, struct evbuffer *in
 static void write_identity(FILE *out, const struct pmi_identity *identity)
 {
     fprintf(out, "pmi-version=2;pmi-subversion=0;rank=%d;size=%d;appnum=%d;", identity->rank,
-            identity->size, identity->app);
+            identity->size, identity->program);
     if (identity->spawned) /* clients ask only whether the field is there */
         fputs("spawner-jobid=parent;", out);
     fputs("debugged=FALSE;pmiverbose=FALSE;", out);

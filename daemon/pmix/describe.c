@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "transport/layout.h"
+#include "transport/protocol/layout.h"
 #include "util/alloc.h"
 
 static void print_level(FILE *out, const struct topology *topology, enum level level,
@@ -87,13 +87,13 @@ static char *format_node_map(const struct strv *hosts, int own_index, const char
 
 static void add_rank(struct info_list *info, const struct rank *rank, const char *host, int node)
 {
-    const struct plan_proc *plan = rank->plan;
+    const struct plan_rank *plan = rank->plan;
     struct info_list own = {0};
 
     info_add(&own, PMIX_RANK, PMIX_PROC_RANK)->data.rank = (pmix_rank_t)plan->rank;
     info_add(&own, PMIX_LOCAL_RANK, PMIX_UINT16)->data.uint16 = (uint16_t)plan->local_rank;
     info_add(&own, PMIX_NODE_RANK, PMIX_UINT16)->data.uint16 = (uint16_t)plan->node_rank;
-    info_add_number(&own, PMIX_APPNUM, plan->app);
+    info_add_number(&own, PMIX_APPNUM, plan->program);
     info_add_number(&own, PMIX_NODEID, node);
     info_add_string(&own, PMIX_HOSTNAME, host);
     if (plan->cpus) {
@@ -107,7 +107,7 @@ static void add_rank(struct info_list *info, const struct rank *rank, const char
 static void add_local(struct info_list *info, const struct local_job *job, const char *host,
                       int node, const char *directory)
 {
-    const struct plan_proc *procs = job->plan->procs;
+    const struct plan_rank *procs = job->plan->ranks;
     struct text peers;
     FILE *out = text_open(&peers);
 
@@ -138,12 +138,12 @@ int describe_job(struct info_list *info, const struct local_job *job, const char
         strv_clear(&hosts);
         return fail(err, "the layout of job %d does not fit its hosts", spec->job);
     }
-    int own_index = job->plan ? host_of[job->plan->procs[0].rank] : -1;
+    int own_index = job->plan ? host_of[job->plan->ranks[0].rank] : -1;
     info_add_string(info, PMIX_JOBID, spec->name);
     info_add_number(info, PMIX_JOB_SIZE, spec->size);
     info_add_number(info, PMIX_UNIV_SIZE, spec->universe ? spec->universe : spec->size);
     info_add_number(info, PMIX_MAX_PROCS, universe);
-    info_add_number(info, PMIX_JOB_NUM_APPS, spec->app_count);
+    info_add_number(info, PMIX_JOB_NUM_APPS, spec->program_count);
     info_add_number(info, PMIX_NUM_NODES, hosts.count);
     info_take_string(info, PMIX_NODE_MAP, format_node_map(&hosts, own_index, host));
     info_take_string(info, PMIX_PROC_MAP, format_proc_map(host_of, spec->size, hosts.count));

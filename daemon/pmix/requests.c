@@ -148,20 +148,6 @@ static void take_fetched(struct pmix_host *host, struct upcall *upcall)
     upcall_free(upcall);
 }
 
-static void sign(struct message *message, int job, int rank)
-{
-    if (message->type == MSG_ABORT)
-        message->abort.job = job, message->abort.rank = rank;
-    else if (message->type == MSG_LOG)
-        message->log.job = job, message->log.rank = rank;
-    else if (message->type == MSG_PUBLISH)
-        message->publish.job = job, message->publish.rank = rank;
-    else if (message->type == MSG_SPAWN)
-        message->spawn.job = job, message->spawn.rank = rank;
-    else
-        message->keys.job = job, message->keys.rank = rank;
-}
-
 static void take_ranks_call(struct pmix_host *host, struct upcall *upcall, struct rank *rank)
 {
     struct message *message = &upcall->message;
@@ -172,7 +158,7 @@ static void take_ranks_call(struct pmix_host *host, struct upcall *upcall, struc
         upcall_complete_with(upcall, REPLY_OK);
         return;
     }
-    sign(message, rank->job->spec->job, rank->plan->rank);
+    message->from = rank_sender(rank);
     if (message->type == MSG_SPAWN) {
         spawn_drop_defaults(&message->spawn, &rank->job->defaults);
         message->spawn.hint = library_pml_setting(rank->pid);

@@ -26,7 +26,7 @@ static const char *mpi_key(const char *key)
 }
 
 /* The first of a key wins. */
-static void add_entry(struct spawn_app *app, const char *key, const char *value, size_t size)
+static void add_entry(struct spawn_program *app, const char *key, const char *value, size_t size)
 {
     for (int i = 0; i < app->info_count; i++)
         if (strcmp(app->info[i].key, key) == 0)
@@ -35,7 +35,8 @@ static void add_entry(struct spawn_app *app, const char *key, const char *value,
         (struct entry){.key = key, .value = xstrndup(value, size)};
 }
 
-static void add_info(struct spawn_app *app, const pmix_info_t info[], size_t count, const char *cwd)
+static void add_info(struct spawn_program *app, const pmix_info_t info[], size_t count,
+                     const char *cwd)
 {
     for (size_t i = 0; i < count; i++) {
         const char *key = mpi_key(info[i].key), *value = info[i].value.data.string;
@@ -51,11 +52,11 @@ static void add_info(struct spawn_app *app, const pmix_info_t info[], size_t cou
 }
 
 pmix_status_t spawn_translate(struct spawn_message *spawn, const pmix_info_t job_info[],
-                              size_t info_count, const pmix_app_t apps[], size_t app_count)
+                              size_t info_count, const pmix_app_t apps[], size_t program_count)
 {
-    spawn->cwd = app_count > 0 && apps[0].cwd ? apps[0].cwd : "/";
-    for (const pmix_app_t *from = apps; from < apps + app_count; from++) {
-        struct spawn_app *app = APPEND(spawn->apps, spawn->app_count);
+    spawn->cwd = program_count > 0 && apps[0].cwd ? apps[0].cwd : "/";
+    for (const pmix_app_t *from = apps; from < apps + program_count; from++) {
+        struct spawn_program *app = APPEND(spawn->programs, spawn->program_count);
         bool has_argv = from->argv && from->argv[0];
 
         if ((from->cmd == NULL && !has_argv) || from->maxprocs < 0)
@@ -69,13 +70,13 @@ pmix_status_t spawn_translate(struct spawn_message *spawn, const pmix_info_t job
         add_info(app, from->info, from->ninfo, spawn->cwd);
         add_info(app, job_info, info_count, spawn->cwd);
     }
-    return app_count > 0 ? PMIX_SUCCESS : PMIX_ERR_BAD_PARAM;
+    return program_count > 0 ? PMIX_SUCCESS : PMIX_ERR_BAD_PARAM;
 }
 
 void spawn_release(struct spawn_message *spawn)
 {
-    for (int i = 0; i < spawn->app_count; i++) {
-        struct spawn_app *app = &spawn->apps[i];
+    for (int i = 0; i < spawn->program_count; i++) {
+        struct spawn_program *app = &spawn->programs[i];
 
         for (int j = 0; j < app->info_count; j++)
             free((char *)app->info[j].value);
@@ -83,13 +84,13 @@ void spawn_release(struct spawn_message *spawn)
         strv_clear(&app->argv);
         strv_clear(&app->env);
     }
-    free(spawn->apps);
+    free(spawn->programs);
 }
 
 void spawn_drop_defaults(struct spawn_message *spawn, const struct strv *defaults)
 {
-    for (int i = 0; i < spawn->app_count; i++) {
-        struct strv *env = &spawn->apps[i].env;
+    for (int i = 0; i < spawn->program_count; i++) {
+        struct strv *env = &spawn->programs[i].env;
         int kept = 0;
 
         for (int j = 0; j < env->count; j++)

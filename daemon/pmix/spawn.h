@@ -4,11 +4,11 @@
 
 #include <pmix_common.h>
 
-#include "transport/message.h"
+#include "transport/protocol/message.h"
 
 /* Fills in a zeroed `spawn`, which borrows from the arguments. Release it whatever the result. */
 pmix_status_t spawn_translate(struct spawn_message *spawn, const pmix_info_t job_info[],
-                              size_t info_count, const pmix_app_t apps[], size_t app_count);
+                              size_t info_count, const pmix_app_t apps[], size_t program_count);
 void spawn_release(struct spawn_message *spawn);
 
 /* Open MPI passes its own OMPI_MCA_ variables on to the children. This takes out of a decoded

@@ -244,11 +244,11 @@ static pmix_status_t on_unpublish(const pmix_proc_t *caller, char **keys, const 
 }
 
 static pmix_status_t on_spawn(const pmix_proc_t *caller, const pmix_info_t info[], size_t count,
-                              const pmix_app_t apps[], size_t app_count, pmix_spawn_cbfunc_t done,
-                              void *token)
+                              const pmix_app_t apps[], size_t program_count,
+                              pmix_spawn_cbfunc_t done, void *token)
 {
     struct message message = {.type = MSG_SPAWN};
-    pmix_status_t status = spawn_translate(&message.spawn, info, count, apps, app_count);
+    pmix_status_t status = spawn_translate(&message.spawn, info, count, apps, program_count);
 
     if (status == PMIX_SUCCESS)
         post(caller, (struct upcall){.message = message, .done.spawn = done, .token = token});

@@ -7,7 +7,7 @@
 #include <pmix_server.h>
 #include <sys/queue.h>
 
-#include "transport/message.h"
+#include "transport/protocol/message.h"
 
 struct upcall {
     TAILQ_ENTRY(upcall) link;

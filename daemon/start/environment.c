@@ -139,7 +139,7 @@ void environment_of_run(struct strv *env, char *const *login, const struct run_m
     strv_clear(&nodes);
 }
 
-void environment_add_app(struct strv *env, const struct job_app *app, const char *prefix)
+void environment_add_app(struct strv *env, const struct job_program *app, const char *prefix)
 {
     for (int i = 0; i < app->env.count; i++) {
         const char *entry = app->env.items[i];
@@ -175,7 +175,7 @@ static void add_pmi(struct strv *env, const struct job_facts *facts, struct strv
 {
     set_number(env, "PMI_FD", RANK_PMI_FD);
     set_number(env, "PMI_SIZE", facts->spec->size);
-    set_number(env, "MPI_LOCALNRANKS", facts->plan->proc_count);
+    set_number(env, "MPI_LOCALNRANKS", facts->plan->rank_count);
     if (facts->spec->spawned)
         env_set(env, "PMI_SPAWNED", "1");
     if (offers_pmix(facts->run->offer)) /* MPICH 5 cannot choose between the two */
@@ -188,7 +188,7 @@ static void add_open_mpi(struct strv *env, const struct job_facts *facts, struct
     char key[40];
 
     set_number(env, "OMPI_COMM_WORLD_SIZE", facts->spec->size);
-    set_number(env, "OMPI_COMM_WORLD_LOCAL_SIZE", facts->plan->proc_count);
+    set_number(env, "OMPI_COMM_WORLD_LOCAL_SIZE", facts->plan->rank_count);
     if (facts->spec->universe > 0)
         set_number(env, "OMPI_UNIVERSE_SIZE", facts->spec->universe);
     suggest(env, defaults, "OMPI_MCA_schizo", "ompi"); /* or Open MPI 4 runs as singletons */
@@ -211,13 +211,13 @@ void environment_add_job(struct strv *env, const struct job_facts *facts, struct
     struct strv own = {0};
 
     set_number(env, "MUSTER_SIZE", facts->spec->size);
-    set_number(env, "MUSTER_LOCAL_SIZE", facts->plan->proc_count);
+    set_number(env, "MUSTER_LOCAL_SIZE", facts->plan->rank_count);
     if (offers_pmi(facts->run->offer))
         add_pmi(env, facts, defaults);
     if (offers_pmix(facts->run->offer))
         add_open_mpi(env, facts, defaults);
 
-    environment_of_rank(&own, facts->run->offer, &facts->plan->procs[0]);
+    environment_of_rank(&own, facts->run->offer, &facts->plan->ranks[0]);
     for (int i = 0; i < own.count; i++) {
         own.items[i][strcspn(own.items[i], "=")] = '\0';
         env_unset(env, own.items[i]);
@@ -225,7 +225,7 @@ void environment_add_job(struct strv *env, const struct job_facts *facts, struct
     strv_clear(&own);
 }
 
-void environment_of_rank(struct strv *env, enum pmi_offer offer, const struct plan_proc *proc)
+void environment_of_rank(struct strv *env, enum pmi_offer offer, const struct plan_rank *proc)
 {
     set_number(env, "MUSTER_RANK", proc->rank);
     set_number(env, "MUSTER_LOCAL_RANK", proc->local_rank);

@@ -3,7 +3,7 @@
 #ifndef MUSTER_DAEMON_START_ENVIRONMENT_H
 #define MUSTER_DAEMON_START_ENVIRONMENT_H
 
-#include "transport/message.h"
+#include "transport/protocol/message.h"
 
 /* Whether a launcher sets NAME=value to tell one rank who and where it is. */
 bool environment_is_launchers(const char *entry);
@@ -12,7 +12,7 @@ bool environment_is_launchers(const char *entry);
 void environment_of_run(struct strv *env, char *const *login, const struct run_message *run);
 
 /* `prefix`, unless NULL, leads the search paths even where the program sets them. */
-void environment_add_app(struct strv *env, const struct job_app *app, const char *prefix);
+void environment_add_app(struct strv *env, const struct job_program *app, const char *prefix);
 
 struct job_facts {
     const struct run_message *run;
@@ -25,7 +25,7 @@ struct job_facts {
 void environment_add_job(struct strv *env, const struct job_facts *facts, struct strv *defaults);
 
 /* Adds only those that differ from rank to rank; no other layer has these names. */
-void environment_of_rank(struct strv *env, enum pmi_offer offer, const struct plan_proc *proc);
+void environment_of_rank(struct strv *env, enum pmi_offer offer, const struct plan_rank *proc);
 
 bool offers_pmi(enum pmi_offer offer);
 bool offers_pmix(enum pmi_offer offer);

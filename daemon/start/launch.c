@@ -148,7 +148,7 @@ static pid_t exec_rank(const struct rank *rank, const struct program *program,
     struct command command = {
         .file = program->file,
         .directory = program->directory,
-        .argv = program->app->argv.items,
+        .argv = program->program->argv.items,
         .env = env,
         /* The keeper's own stdin is /dev/null. */
         .stdio = {rank->reader ? ends->in[0] : STDIN_FILENO, ends->out[1], ends->err[1]},
@@ -211,7 +211,7 @@ static int start_rank(struct rank *rank, const struct program *program, struct e
 
 static void launch_free(struct launch *launch)
 {
-    for (int i = 0; i < launch->job->spec->app_count; i++)
+    for (int i = 0; i < launch->job->spec->program_count; i++)
         program_release(&launch->programs[i]);
     launch->job->launch = NULL;
     event_free(launch->turn);
@@ -221,7 +221,7 @@ static void launch_free(struct launch *launch)
 
 static void report_started(const struct local_job *job)
 {
-    struct message message = {.type = MSG_STARTED, .started = {.job = job->spec->job}};
+    struct message message = {.type = MSG_STARTED, .from.job = job->spec->job};
     struct ints *pids = &message.started.pids;
 
     for (int i = 0; i < job->rank_count; i++)
@@ -245,10 +245,11 @@ void launch_cancel(struct launch *launch)
 static void abandon(struct rank *rank, int status, const char *why)
 {
     struct local_job *job = rank->job;
-    struct start_failed_message failed = {job->spec->job, rank->plan->rank, status, why};
+    struct start_failed_message failed = {status, why};
 
-    uplink_send(&job->keeper->uplink,
-                &(struct message){.type = MSG_START_FAILED, .start_failed = failed});
+    uplink_send(&job->keeper->uplink, &(struct message){.type = MSG_START_FAILED,
+                                                        .from = rank_sender(rank),
+                                                        .start_failed = failed});
     job->launch->failed = true;
     rank_finish(rank, status, 0);
     local_job_kill(job, 0);
@@ -265,7 +266,7 @@ static void on_turn(int fd, short what, void *owner)
         return;
     for (int i = 0; i < RANKS_A_TURN && launch->next < job->rank_count; i++, launch->next++) {
         struct rank *rank = &job->ranks[launch->next];
-        int status = start_rank(rank, &launch->programs[rank->plan->app], &err);
+        int status = start_rank(rank, &launch->programs[rank->plan->program], &err);
 
         if (status != 0) {
             abandon(rank, status, err.text);
@@ -286,7 +287,7 @@ void launch_resume(struct launch *launch)
 }
 
 /* Returns 0, or an exit status with the reason. */
-static int prepare(struct program *program, struct local_job *job, const struct job_app *app,
+static int prepare(struct program *program, struct local_job *job, const struct job_program *app,
                    struct error *err)
 {
     struct keeper *keeper = job->keeper;
@@ -313,7 +314,7 @@ void launch_begin(struct local_job *job)
 
     *launch = (struct launch){
         .job = job,
-        .programs = xcalloc((size_t)spec->app_count, sizeof(struct program)),
+        .programs = xcalloc((size_t)spec->program_count, sizeof(struct program)),
         .turn = timer_new(job->keeper->base, on_turn, launch),
     };
     job->launch = launch;
@@ -326,9 +327,9 @@ void launch_begin(struct local_job *job)
 
     /* Every program is found before any is started. */
     for (int i = 0; i < job->rank_count; i++) {
-        int app = job->ranks[i].plan->app;
+        int app = job->ranks[i].plan->program;
         struct program *program = &launch->programs[app];
-        int status = program->app ? 0 : prepare(program, job, &spec->apps[app], &err);
+        int status = program->program ? 0 : prepare(program, job, &spec->programs[app], &err);
 
         if (status != 0) {
             abandon(&job->ranks[i], status, err.text);

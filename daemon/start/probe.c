@@ -21,7 +21,7 @@ static void note(struct findings *findings, const char *key, char *value)
 }
 
 static void probe_program(struct findings *findings, struct keeper *keeper,
-                          const struct job_app *app)
+                          const struct job_program *app)
 {
     struct strv found = {0}, missing = {0};
     struct program program;
@@ -84,8 +84,8 @@ void probe_answer(struct keeper *keeper, const struct message *request)
     struct findings findings = {0};
     struct message reply = {.type = MSG_REPLY, .id = request->id};
 
-    for (int i = 0; i < request->probe.app_count; i++)
-        probe_program(&findings, keeper, &request->probe.apps[i]);
+    for (int i = 0; i < request->probe.program_count; i++)
+        probe_program(&findings, keeper, &request->probe.programs[i]);
     probe_addresses(&findings);
     reply.reply =
         (struct reply_message){.entries = findings.entries, .entry_count = findings.count};

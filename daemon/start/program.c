@@ -22,9 +22,10 @@ struct file_head {
     size_t size;
 };
 
-void program_init(struct program *program, const struct keeper *keeper, const struct job_app *app)
+void program_init(struct program *program, const struct keeper *keeper,
+                  const struct job_program *app)
 {
-    *program = (struct program){.app = app};
+    *program = (struct program){.program = app};
     strv_add_all(&program->env, &keeper->env);
     environment_add_app(&program->env, app, keeper->run->prefix);
 }
@@ -62,7 +63,7 @@ int program_explain_directory(const struct program *program, int error, struct e
 
 int program_find_directory(struct program *program, struct keeper *keeper, struct error *err)
 {
-    const struct job_app *app = program->app;
+    const struct job_program *app = program->program;
     const char *home = getenv("HOME");
 
     program->directory = app->cwd ? xstrdup(app->cwd) : preload_directory(keeper->estate);
@@ -104,8 +105,8 @@ static void list_candidates(struct strv *candidates, const struct program *progr
 {
     const char *path = env_get(&program->env, "PATH");
 
-    if (program->app->path && name[0] != '/')
-        add_along(candidates, program, program->app->path, name);
+    if (program->program->path && name[0] != '/')
+        add_along(candidates, program, program->program->path, name);
     if (strchr(name, '/') == NULL)
         add_along(candidates, program, path ? path : _PATH_DEFPATH, name);
     add_candidate(candidates, program, xstrdup(name));
@@ -146,7 +147,7 @@ static int choose(struct program *program, const struct strv *candidates, bool s
 
 int program_find_file(struct program *program, const struct keeper *keeper, struct error *err)
 {
-    const char *name = program->app->argv.count ? program->app->argv.items[0] : "";
+    const char *name = program->program->argv.count ? program->program->argv.items[0] : "";
     bool searched = strchr(name, '/') == NULL;
     struct strv candidates = {0};
 

@@ -6,13 +6,14 @@
 #include "daemon/keeper.h"
 
 struct program {
-    const struct job_app *app;
+    const struct job_program *program;
     struct strv env;
     char *directory; /* set by program_find_directory(), even when it fails */
     char *file;      /* set by program_find_file() */
 };
 
-void program_init(struct program *program, const struct keeper *keeper, const struct job_app *app);
+void program_init(struct program *program, const struct keeper *keeper,
+                  const struct job_program *app);
 void program_release(struct program *program); /* accepts a zeroed one */
 
 int program_find_directory(struct program *program, struct keeper *keeper, struct error *err);

@@ -3,7 +3,7 @@
 #ifndef MUSTER_DAEMON_STDIO_LINES_H
 #define MUSTER_DAEMON_STDIO_LINES_H
 
-#include "transport/frame.h"
+#include "transport/protocol/frame.h"
 
 struct lines {
     void (*emit)(void *owner, struct bytes bytes);

@@ -12,7 +12,7 @@
 #include "daemon/events.h"
 #include "daemon/stdio/lines.h"
 #include "util/alloc.h"
-#include "util/clock.h"
+#include "util/os/clock.h"
 
 enum {
     PROMPT_MS = 250,      /* of silence, before an unfinished line is let out */

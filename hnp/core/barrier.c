@@ -6,7 +6,7 @@
 #include "hnp/core/outcome.h"
 #include "hnp/core/phrase.h"
 #include "hnp/core/post.h"
-#include "mapper/words.h"
+#include "mapper/steps/words.h"
 #include "util/limits.h"
 #include "util/status.h"
 
@@ -107,11 +107,11 @@ int barrier_enter(struct job *job, const struct message *message, struct error *
     return 0;
 }
 
-void barrier_get(struct job *job, const struct keys_message *request, struct asker *asker)
+void barrier_get(struct job *job, int rank, const struct keys_message *request, struct asker *asker)
 {
     struct barrier *barrier = &job->barrier;
     const struct strv *keys = &request->keys;
-    struct job_host *host = &job->hosts[job->map->ranks[request->rank].host];
+    struct job_host *host = &job->hosts[job->map->ranks[rank].host];
     bool wants_all = ++host->gets == GETS_BEFORE_ALL && barrier->released <= LIMIT_FRAME_BYTES / 2;
     struct reply_message reply = {0};
 

@@ -14,7 +14,8 @@ enum {
 bool fence_is_pushed(size_t size, int host_count);
 
 int barrier_enter(struct job *job, const struct message *message, struct error *err);
-void barrier_get(struct job *job, const struct keys_message *request, struct asker *asker);
+void barrier_get(struct job *job, int rank, const struct keys_message *request,
+                 struct asker *asker);
 void barrier_rank_gone(struct job *job, int rank);
 void barrier_free(struct barrier *barrier);
 

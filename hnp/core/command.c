@@ -19,7 +19,7 @@ static void claim_new_members(struct run *run)
     struct named_hosts hosts = {0};
     struct error err;
 
-    if (request_hosts(&run->options->request, is_start ? head->settings.hostname : NULL, &hosts,
+    if (request_hosts(&run->options->run.request, is_start ? head->settings.hostname : NULL, &hosts,
                       &err) < 0)
         run_fail(run, STATUS_REFUSED, "%s", err.text);
     for (int i = 0; !run->killed && i < hosts.count; i++) {
@@ -98,21 +98,21 @@ static void send_probe(struct post *post)
     const struct options *options = post->run->options;
     struct message message = {.type = MSG_PROBE, .id = next_id(&post->run->head->last_request)};
 
-    for (int i = 0; i < options->app_count; i++) {
-        const struct app_options *app = &options->apps[i];
+    for (int i = 0; i < options->run.program_count; i++) {
+        const struct program_spec *app = &options->run.programs[i];
 
         if (app->argv.count)
-            *APPEND(message.probe.apps, message.probe.app_count) = (struct job_app){
+            *APPEND(message.probe.programs, message.probe.program_count) = (struct job_program){
                 .argv = app->argv,
                 .env = app->env,
-                .cwd = app->wdir ? app->wdir : options->cwd,
+                .cwd = app->wdir ? app->wdir : options->run.cwd,
                 .cwd_is_default = app->wdir == NULL,
                 .path = app->path,
             };
     }
     post->awaited_reply = message.id;
     post_send(post, &message);
-    free(message.probe.apps);
+    free(message.probe.programs);
 }
 
 static bool check(struct run *run)

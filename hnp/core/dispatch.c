@@ -21,30 +21,11 @@ struct speaker {
 
 static struct speaker speaker_of(const struct message *m)
 {
-    switch (m->type) {
-    case MSG_STARTED:
-        return (struct speaker){m->started.job, NULL, 0};
-    case MSG_START_FAILED:
-        return (struct speaker){m->start_failed.job, &m->start_failed.rank, 1};
-    case MSG_RANK:
-        return (struct speaker){m->rank.job, &m->rank.rank, 1};
-    case MSG_ABORT:
-        return (struct speaker){m->abort.job, &m->abort.rank, 1};
-    case MSG_LOG:
-        return (struct speaker){m->log.job, &m->log.rank, 1};
-    case MSG_BARRIER:
-        return (struct speaker){m->barrier.job, m->barrier.ranks.items, m->barrier.ranks.count};
-    case MSG_SPAWN:
-        return (struct speaker){m->spawn.job, &m->spawn.rank, 1};
-    case MSG_PUBLISH:
-        return (struct speaker){m->publish.job, &m->publish.rank, 1};
-    case MSG_GET:
-    case MSG_LOOKUP:
-    case MSG_UNPUBLISH:
-        return (struct speaker){m->keys.job, &m->keys.rank, 1};
-    default:
+    if (message_origin(m->type) == FROM_NO_JOB)
         return (struct speaker){.job = -1};
-    }
+    if (m->type == MSG_BARRIER)
+        return (struct speaker){m->from.job, m->barrier.ranks.items, m->barrier.ranks.count};
+    return (struct speaker){m->from.job, &m->from.rank, message_origin(m->type) == FROM_RANK};
 }
 
 /* Sets `job` to NULL for one that has ended: what its ranks left behind may still speak. */
@@ -74,31 +55,31 @@ static int take_from_job(struct job *job, struct asker asker, const struct messa
     case MSG_BARRIER:
         return barrier_enter(job, message, err);
     case MSG_START_FAILED:
-        ranks_start_failed(job, &message->start_failed);
+        ranks_start_failed(job, message->from.rank, &message->start_failed);
         break;
     case MSG_RANK:
-        rank_changed(job, &message->rank);
+        rank_changed(job, message->from.rank, &message->rank);
         break;
     case MSG_ABORT:
-        rank_aborted(job, &message->abort);
+        rank_aborted(job, message->from.rank, &message->abort);
         break;
     case MSG_LOG:
         output_log(job->run, &message->log);
         break;
     case MSG_GET:
-        barrier_get(job, &message->keys, &asker);
+        barrier_get(job, message->from.rank, &message->keys, &asker);
         break;
     case MSG_SPAWN:
         spawn_begin(job, message, asker);
         break;
     case MSG_PUBLISH:
-        names_publish(job, &message->publish, asker);
+        names_publish(job, message->from.rank, &message->publish, asker);
         break;
     case MSG_LOOKUP:
-        names_lookup(&message->keys, asker);
+        names_lookup(job, message->from.rank, &message->keys, asker);
         break;
     default:
-        names_unpublish(job, &message->keys, asker);
+        names_unpublish(job, message->from.rank, &message->keys, asker);
     }
     return 0;
 }

@@ -8,7 +8,7 @@
 
 #include <sys/types.h>
 
-#include "hnp/options/options.h"
+#include "cli/options.h"
 #include "transport/link.h"
 
 struct head;

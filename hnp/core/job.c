@@ -66,18 +66,18 @@ void job_begin_first(struct run *run)
     struct job *job = job_create(run);
     struct error err;
 
-    map_request_copy(&job->request, &options->request);
-    job->programs = xcalloc((size_t)options->app_count, sizeof *job->programs);
-    for (int i = 0; i < options->app_count; i++) {
-        const struct app_options *app = &options->apps[i];
+    map_request_copy(&job->request, &options->run.request);
+    job->programs = xcalloc((size_t)options->run.program_count, sizeof *job->programs);
+    for (int i = 0; i < options->run.program_count; i++) {
+        const struct program_spec *app = &options->run.programs[i];
         struct program *program = &job->programs[i];
 
         strv_add_all(&program->argv, &app->argv);
         strv_add_all(&program->env, &app->env);
         program->path = xstrdup(app->path);
         program->cwd_is_default = app->wdir == NULL;
-        if (app->wdir || options->preload_files.count == 0)
-            program->cwd = xstrdup(app->wdir ? app->wdir : options->cwd);
+        if (app->wdir || options->run.preload_files.count == 0)
+            program->cwd = xstrdup(app->wdir ? app->wdir : options->run.cwd);
     }
     if (preload_prepare(job, &err) < 0)
         job_refuse(job, STATUS_NOT_FOUND, "%s", err.text);
@@ -112,10 +112,10 @@ void job_refuse(struct job *job, int status, const char *format, ...)
         return;
     }
     const struct spawn_message *spawn = &job->spawn.spawn;
-    struct job *parent = job_find(job->run, spawn->job);
+    struct job *parent = job_find(job->run, job->spawn.from.job);
     run_say(job->run, "%s could not spawn %s: %s",
-            parent ? phrase_rank(parent, spawn->rank).text : "a rank", spawn->apps[0].argv.items[0],
-            why);
+            parent ? phrase_rank(parent, job->spawn.from.rank).text : "a rank",
+            spawn->programs[0].argv.items[0], why);
     job->refusal = why;
     job_kill(job, 0);
 }
@@ -150,7 +150,7 @@ static bool lend_topology(struct job *job)
 static void await_hosts(struct job *job)
 {
     const struct options *options = job->run->options;
-    bool tolerant = options->keep_going && !job->spawned && !options->dry_run;
+    bool tolerant = options->run.keep_going && !job->spawned && !options->run.dry_run;
     struct node *down = find_unreachable(job);
 
     if ((tolerant || down == NULL) && !run_await_hosts(job->run, &job->claims, job->since))
@@ -183,10 +183,10 @@ static void admit(struct job *job)
     mark(job, AT_MAPPED);
     enter(job, JOB_LOADING);
     plan_display(job);
-    if (!job->spawned && run->options->stdin_rank >= map->rank_count)
+    if (!job->spawned && run->options->run.stdin_rank >= map->rank_count)
         job_refuse(job, STATUS_REFUSED, "--stdin names rank %d, but the last rank is %d",
-                   run->options->stdin_rank, map->rank_count - 1);
-    job->doomed |= run->options->dry_run;
+                   run->options->run.stdin_rank, map->rank_count - 1);
+    job->doomed |= run->options->run.dry_run;
     if (job->doomed)
         return;
     for (int i = 0; i < map->host_count; i++) {
@@ -211,7 +211,7 @@ static void await_room(struct job *job, bool *queue_is_open)
 static void report_started(struct job *job)
 {
     struct reply_message reply = {.text = job->name,
-                                  .counts = {job->map->app_sizes, job->map->app_count}};
+                                  .counts = {job->map->program_sizes, job->map->program_count}};
 
     mark(job, AT_STARTED);
     enter(job, JOB_RUNNING);
@@ -255,7 +255,7 @@ static void end_job(struct job *job)
     answer_status(&job->parent, REPLY_FAILED, job->refusal ? job->refusal : "the job was ended");
     if (job->map)
         forget(job);
-    if (job->phase >= JOB_STARTING && job->run->options->print_exit_codes) {
+    if (job->phase >= JOB_STARTING && job->run->options->run.print_exit_codes) {
         struct text text;
 
         status_print_exits(text_open(&text), job);

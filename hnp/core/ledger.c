@@ -47,7 +47,7 @@ void ledger_grant_claims(struct job *job)
 /* MPI_Finalize is collective, so no rank of the job that waits for a spawn can get past it. */
 static void count_parents(const struct job *job, struct prospect *prospects)
 {
-    const struct job *parent = job->spawned ? job_find(job->run, job->spawn.spawn.job) : NULL;
+    const struct job *parent = job->spawned ? job_find(job->run, job->spawn.from.job) : NULL;
 
     for (int rank = 0; parent && rank < parent->map->rank_count; rank++) {
         struct prospect *prospect = &prospects[job_node(parent, rank)->index];
@@ -87,7 +87,7 @@ static bool is_usable(const struct job *job, const struct node *node,
 {
     const struct run *run = job->run;
     const struct post *post = post_find(run, node);
-    bool kept_going = run->options->keep_going && prospect->claimed && !job->spawned;
+    bool kept_going = run->options->run.keep_going && prospect->claimed && !job->spawned;
 
     if (node->topology == NULL || node->leaving || (outlook == OUTLOOK_NOW && post && post->ending))
         return false;

@@ -73,7 +73,7 @@ static void end_lookup(struct head *head, struct lookup *lookup, enum reply_stat
     free(lookup);
 }
 
-void names_lookup(const struct keys_message *request, struct asker asker)
+void names_lookup(struct job *job, int rank, const struct keys_message *request, struct asker asker)
 {
     struct run *run = asker.post->run;
 
@@ -84,8 +84,8 @@ void names_lookup(const struct keys_message *request, struct asker asker)
     struct lookup *lookup = xmalloc(sizeof *lookup);
     *lookup = (struct lookup){
         .asker = asker,
-        .job = request->job,
-        .rank = request->rank,
+        .job = job->number,
+        .rank = rank,
         .since = run->head->now,
         .deadline = request->timeout ? run->head->now + request->timeout : INFINITY,
     };
@@ -105,7 +105,8 @@ static bool has_duplicate(const struct run *run, const struct publish_message *r
     return false;
 }
 
-void names_publish(struct job *job, const struct publish_message *request, struct asker asker)
+void names_publish(struct job *job, int rank, const struct publish_message *request,
+                   struct asker asker)
 {
     struct head *head = job->run->head;
 
@@ -121,7 +122,7 @@ void names_publish(struct job *job, const struct publish_message *request, struc
             .value = xstrdup(request->entries[i].value),
             .run = job->run,
             .job = xstrdup(job->name),
-            .rank = request->rank,
+            .rank = rank,
             .once = request->once,
         };
         TAILQ_INSERT_TAIL(&head->names, name, siblings);
@@ -135,12 +136,13 @@ void names_publish(struct job *job, const struct publish_message *request, struc
     }
 }
 
-void names_unpublish(struct job *job, const struct keys_message *request, struct asker asker)
+void names_unpublish(struct job *job, int rank, const struct keys_message *request,
+                     struct asker asker)
 {
     bool found = request->keys.count == 0;
 
     EACH_SAFELY (name, &job->run->head->names) {
-        bool is_own = name->rank == request->rank && strcmp(name->job, job->name) == 0;
+        bool is_own = name->rank == rank && strcmp(name->job, job->name) == 0;
 
         if (request->keys.count ? name->run == job->run && strv_has(&request->keys, name->key)
                                 : is_own) {

@@ -22,9 +22,12 @@ struct lookup {
     double since, deadline;
 };
 
-void names_publish(struct job *job, const struct publish_message *request, struct asker asker);
-void names_lookup(const struct keys_message *request, struct asker asker);
-void names_unpublish(struct job *job, const struct keys_message *request, struct asker asker);
+void names_publish(struct job *job, int rank, const struct publish_message *request,
+                   struct asker asker);
+void names_lookup(struct job *job, int rank, const struct keys_message *request,
+                  struct asker asker);
+void names_unpublish(struct job *job, int rank, const struct keys_message *request,
+                     struct asker asker);
 void names_drop_run(struct run *run);
 
 void lookups_expire(struct run *run);

@@ -68,7 +68,7 @@ void job_fail(struct job *job, int status, const char *format, ...)
     va_start(arguments, format);
     char *text = xvasprintf(format, arguments);
     va_end(arguments);
-    if (job->run->options->keep_going) {
+    if (job->run->options->run.keep_going) {
         set_status(job->run, status);
         run_say(job->run, "%s", text);
         job_kill(job, GRACE_MS);
@@ -111,7 +111,7 @@ void rank_fail(struct job *job, int rank, int status, const char *what)
 
     if (job->doomed)
         return;
-    if (!run->options->keep_going) {
+    if (!run->options->run.keep_going) {
         run_fail(run, status, "%s %s", phrase_rank(job, rank).text, what);
         return;
     }

@@ -107,7 +107,7 @@ int output_forward(struct post *post, const struct frame *frame, struct error *e
 
 void output_announce(struct job *job, int rank)
 {
-    const struct output_options *options = &job->run->options->output;
+    const struct output_options *options = &job->run->options->run.output;
     struct frame frame = {.job = job->number, .rank = rank};
 
     if (options->stdout_pattern || options->stderr_pattern)

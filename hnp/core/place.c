@@ -5,7 +5,7 @@
 #include "hnp/core/job.h"
 #include "hnp/core/ledger.h"
 #include "hnp/core/output.h"
-#include "mapper/words.h"
+#include "mapper/steps/words.h"
 #include "util/status.h"
 
 /* How long a spawn waits for room: a parent often spawns again the moment it has disconnected from
@@ -94,8 +94,8 @@ static bool take_room(struct job *job, enum outlook outlook, int least, struct e
             job->hosts[i].node = attempt.pool.nodes[i];
             job->universe += job->spawned ? job->map->hosts[i].slots : 0;
         }
-        if (options->universe)
-            job->universe = options->universe;
+        if (options->run.universe)
+            job->universe = options->run.universe;
     } else if (attempt.map == NULL) {
         *why = attempt.why;
     }
@@ -179,10 +179,10 @@ static bool place_in_turn(struct job *job, bool is_first_try, bool has_turn)
 
     if (size && has_turn && take_room(job, OUTLOOK_NOW, size, &ignored))
         return true;
-    if (size && job->run->options->dry_run)
+    if (size && job->run->options->run.dry_run)
         return take_room(job, OUTLOOK_IDLE, size, &ignored);
     job->awaits_repair = size == 0;
-    if (job->awaits_repair && !job->run->options->dry_run)
+    if (job->awaits_repair && !job->run->options->run.dry_run)
         size = forecast(job, OUTLOOK_REPAIRED, &ignored);
     if (size == 0)
         job_refuse(job, STATUS_REFUSED, "%s", why.text);

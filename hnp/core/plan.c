@@ -8,8 +8,8 @@
 #include "hnp/core/job.h"
 #include "hnp/core/output.h"
 #include "hnp/core/post.h"
-#include "mapper/display.h"
-#include "transport/layout.h"
+#include "mapper/display/display.h"
+#include "transport/protocol/layout.h"
 #include "util/limits.h"
 #include "util/status.h"
 
@@ -39,16 +39,16 @@ static char *lay_out(const struct map *map, struct ints *layout)
 }
 
 /* The result borrows all but its `env`. */
-static struct job_app describe_app(const struct job *job, int app, enum audience audience)
+static struct job_program describe_app(const struct job *job, int app, enum audience audience)
 {
     const struct program *program = &job->programs[app];
-    const struct strv *inherited = &job->run->options->inherited;
-    struct job_app described = {
+    const struct strv *inherited = &job->run->options->run.inherited;
+    struct job_program described = {
         .argv = program->argv,
         .cwd = program->cwd,
         .cwd_is_default = program->cwd_is_default,
         .path = program->path,
-        .size = job->map->app_sizes[app],
+        .size = job->map->program_sizes[app],
     };
 
     for (int i = 0; audience != AUDIENCE_OTHER_RUN && i < program->env.count; i++)
@@ -60,11 +60,11 @@ static struct job_app describe_app(const struct job *job, int app, enum audience
 char *plan_describe(const struct job *job, enum audience audience)
 {
     const struct map *map = job->map;
-    struct job_app *apps = xcalloc((size_t)map->app_count, sizeof *apps);
+    struct job_program *apps = xcalloc((size_t)map->program_count, sizeof *apps);
     struct ints layout;
     char *hosts = lay_out(map, &layout);
 
-    for (int app = 0; app < map->app_count; app++)
+    for (int app = 0; app < map->program_count; app++)
         apps[app] = describe_app(job, app, audience);
     struct message message = {
         .type = MSG_JOB,
@@ -75,9 +75,9 @@ char *plan_describe(const struct job *job, enum audience audience)
                 .size = map->rank_count,
                 .universe = job->universe,
                 .spawned = job->spawned,
-                .stdin_rank = job->spawned ? STDIN_NONE : job->run->options->stdin_rank,
-                .apps = apps,
-                .app_count = map->app_count,
+                .stdin_rank = job->spawned ? STDIN_NONE : job->run->options->run.stdin_rank,
+                .programs = apps,
+                .program_count = map->program_count,
                 .hosts = hosts,
                 .layout = layout,
                 .preput = job->spawn.spawn.preput,
@@ -85,7 +85,7 @@ char *plan_describe(const struct job *job, enum audience audience)
             },
     };
     char *json = message_to_frame(&message, 0, &(struct frame){0});
-    for (int app = 0; app < map->app_count; app++)
+    for (int app = 0; app < map->program_count; app++)
         strv_clear(&apps[app].env);
     free(apps);
     free(hosts);
@@ -96,7 +96,7 @@ char *plan_describe(const struct job *job, enum audience audience)
 /* The caller frees the result, which is the frame's head. */
 static char *encode_plan(const struct job *job, const struct map_host *host, struct frame *frame)
 {
-    struct plan_proc *procs = xcalloc((size_t)host->rank_count, sizeof *procs);
+    struct plan_rank *procs = xcalloc((size_t)host->rank_count, sizeof *procs);
     struct message message = {
         .type = MSG_PLAN,
         .plan = {PLAN_VERSION, job->number, host->name, procs, host->rank_count, host->yield,
@@ -107,9 +107,9 @@ static char *encode_plan(const struct job *job, const struct map_host *host, str
         int rank = host->ranks[i];
         const struct map_rank *placed = &job->map->ranks[rank];
 
-        procs[i] =
-            (struct plan_proc){rank, placed->app, placed->local_rank, job->ranks[rank].node_rank,
-                               placed->binding ? placed->binding->cpus : NULL};
+        procs[i] = (struct plan_rank){rank, placed->program, placed->local_rank,
+                                      job->ranks[rank].node_rank,
+                                      placed->binding ? placed->binding->cpus : NULL};
     }
     char *json = message_to_frame(&message, 0, frame);
     free(procs);
@@ -120,7 +120,7 @@ static void send_to_host(struct job *job, int index)
 {
     const struct map_host *host = &job->map->hosts[index];
     struct post *post = post_find(job->run, job->hosts[index].node);
-    int reader = job->spawned ? STDIN_NONE : job->run->options->stdin_rank;
+    int reader = job->spawned ? STDIN_NONE : job->run->options->run.stdin_rank;
     struct frame frame;
     char *json = encode_plan(job, host, &frame);
 
@@ -192,7 +192,7 @@ static void save_svg(struct job *job, const char *path)
 
 void plan_display(struct job *job)
 {
-    const struct display_options *wanted = &job->run->options->display;
+    const struct display_options *wanted = &job->run->options->run.display;
     struct text text;
     FILE *out = text_open(&text);
 

@@ -74,11 +74,11 @@ static char *encode_greeting(const struct run *run)
         .run =
             {
                 .name = run->name,
-                .env = options->inherited,
-                .offer = options->offer,
-                .pmix_library = options->pmix_library,
-                .prefix = options->prefix,
-                .keep_detached = options->keep_detached,
+                .env = options->run.inherited,
+                .offer = options->run.offer,
+                .pmix_library = options->run.pmix_library,
+                .prefix = options->run.prefix,
+                .keep_detached = options->run.keep_detached,
                 .window = run->window,
             },
     };

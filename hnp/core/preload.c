@@ -35,7 +35,7 @@ static int add_file(struct run *run, const char *path, struct error *err)
 /* Where a keeper on this host would find the program. The caller frees the path. */
 static char *locate(const struct run *run, const char *program)
 {
-    const char *search = env_get(&run->options->inherited, "PATH");
+    const char *search = env_get(&run->options->run.inherited, "PATH");
     struct strv folders = {0};
     struct error ignored;
     char *path = NULL;
@@ -51,15 +51,15 @@ static char *locate(const struct run *run, const char *program)
         }
     }
     strv_clear(&folders);
-    return path ? path : xasprintf("%s/%s", run->options->cwd, program);
+    return path ? path : xasprintf("%s/%s", run->options->run.cwd, program);
 }
 
 void preload_rename(const struct run *run, struct strv *argv)
 {
     const struct options *options = run->options;
 
-    for (int i = 0; options->preload_binary && i < options->app_count; i++) {
-        if (strcmp(options->apps[i].argv.items[0], argv->items[0]) == 0) {
+    for (int i = 0; options->run.preload_binary && i < options->run.program_count; i++) {
+        if (strcmp(options->run.programs[i].argv.items[0], argv->items[0]) == 0) {
             char *name = xstrdup(basename(argv->items[0]));
 
             free(argv->items[0]);
@@ -75,11 +75,12 @@ int preload_prepare(struct job *job, struct error *err)
     const struct options *options = run->options;
     int result = 0;
 
-    if (options->dry_run)
+    if (options->run.dry_run)
         return 0;
-    for (int i = 0; result == 0 && i < options->preload_files.count; i++)
-        result = add_file(run, options->preload_files.items[i], err);
-    for (int i = 0; result == 0 && options->preload_binary && i < options->app_count; i++) {
+    for (int i = 0; result == 0 && i < options->run.preload_files.count; i++)
+        result = add_file(run, options->run.preload_files.items[i], err);
+    for (int i = 0; result == 0 && options->run.preload_binary && i < options->run.program_count;
+         i++) {
         char *path = locate(run, job->programs[i].argv.items[0]);
 
         result = add_file(run, path, err);

@@ -108,16 +108,16 @@ int ranks_started(struct job *job, struct node *node, const struct ints *pids, s
     return 0;
 }
 
-void ranks_start_failed(struct job *job, const struct start_failed_message *failed)
+void ranks_start_failed(struct job *job, int rank, const struct start_failed_message *failed)
 {
-    int index = job->map->ranks[failed->rank].host;
+    int index = job->map->ranks[rank].host;
     const struct map_host *host = &job->map->hosts[index];
     int status = failed->status ? failed->status : STATUS_CANNOT_EXECUTE;
 
     plan_answered(job, index);
     job->hosts[index].excused = true;
-    if (job->spawned || !job->run->options->keep_going) {
-        job_refuse(job, status, "%s: rank %d: %s", host->name, failed->rank, failed->text);
+    if (job->spawned || !job->run->options->run.keep_going) {
+        job_refuse(job, status, "%s: rank %d: %s", host->name, rank, failed->text);
         return;
     }
     for (int i = 0; !job->doomed && i < host->rank_count; i++) {
@@ -128,9 +128,10 @@ void ranks_start_failed(struct job *job, const struct start_failed_message *fail
     }
 }
 
-static void judge_exit(struct job *job, const struct rank_message *exit, bool was_connected)
+static void judge_exit(struct job *job, int rank, const struct rank_message *exit,
+                       bool was_connected)
 {
-    const struct rank *self = &job->ranks[exit->rank];
+    const struct rank *self = &job->ranks[rank];
     int status = self->status ? self->status : STATUS_FAILED;
     char what[128];
 
@@ -144,38 +145,38 @@ static void judge_exit(struct job *job, const struct rank_message *exit, bool wa
     else
         return;
     if (!job->doomed)
-        rank_fail(job, exit->rank, status, what);
+        rank_fail(job, rank, status, what);
     else if (!exit->killed && !self->has_aborted)
-        outcome_revise(job->run, status, "%s %s", phrase_rank(job, exit->rank).text, what);
+        outcome_revise(job->run, status, "%s %s", phrase_rank(job, rank).text, what);
 }
 
-void rank_changed(struct job *job, const struct rank_message *change)
+void rank_changed(struct job *job, int rank, const struct rank_message *change)
 {
-    struct rank *self = &job->ranks[change->rank];
+    struct rank *self = &job->ranks[rank];
     bool was_connected = self->state == RANK_CONNECTED;
 
     /* A child that outlives its rank can still speak on the rank's socket. */
     if (self->state == RANK_EXITED || change->state < RANK_CONNECTED)
         return;
-    set_state(job, change->rank, change->state);
+    set_state(job, rank, change->state);
     if (change->state != RANK_EXITED) {
         check_absence(job);
         return;
     }
     self->status = change->signal ? STATUS_SIGNAL_BASE + change->signal : change->code;
-    if (!job->hosts[job->map->ranks[change->rank].host].excused)
-        judge_exit(job, change, was_connected);
-    release_waiters(job, change->rank);
+    if (!job->hosts[job->map->ranks[rank].host].excused)
+        judge_exit(job, rank, change, was_connected);
+    release_waiters(job, rank);
 }
 
-void rank_aborted(struct job *job, const struct abort_message *abort)
+void rank_aborted(struct job *job, int rank, const struct abort_message *abort)
 {
-    struct phrase who = phrase_rank(job, abort->rank);
+    struct phrase who = phrase_rank(job, rank);
     const char *text = abort->text ? abort->text : "";
     /* Only eight bits survive an exit, and an abort must not turn into a success on the way. */
     int status = abort->code & 0xff ? abort->code & 0xff : abort->code != 0 || abort->by_keeper;
 
-    job->ranks[abort->rank].has_aborted = true;
+    job->ranks[rank].has_aborted = true;
     if (!job->doomed && !job->run->failed)
         job->run->verdict_is_echo = abort->code == CODE_PEER_GONE;
     if (abort->by_keeper)
@@ -194,7 +195,7 @@ static void report_loss(struct job *job, struct node *node, struct ints *lost, c
     } else if (lost->count && job->doomed) {
         outcome_revise(run, STATUS_HOST_LOST, "%s: %s; lost %s", node->name, why,
                        phrase_ranks(job, lost).text);
-    } else if (lost->count && !run->options->keep_going) {
+    } else if (lost->count && !run->options->run.keep_going) {
         run_fail(run, STATUS_HOST_LOST, "%s: %s; lost %s", node->name, why,
                  phrase_ranks(job, lost).text);
     } else if (lost->count) {

@@ -6,9 +6,9 @@
 
 /* These take a keeper's word, once the ranks that it names are known to be its own. */
 int ranks_started(struct job *job, struct node *node, const struct ints *pids, struct error *err);
-void ranks_start_failed(struct job *job, const struct start_failed_message *failed);
-void rank_changed(struct job *job, const struct rank_message *change);
-void rank_aborted(struct job *job, const struct abort_message *abort);
+void ranks_start_failed(struct job *job, int rank, const struct start_failed_message *failed);
+void rank_changed(struct job *job, int rank, const struct rank_message *change);
+void rank_aborted(struct job *job, int rank, const struct abort_message *abort);
 
 /* Ends the job's ranks on a node that is gone. */
 void ranks_lose_host(struct job *job, struct node *node, const char *why);

@@ -39,15 +39,15 @@ int run_claim_hosts(struct run *run, struct claims *claims, struct error *err)
     const struct options *options = run->options;
     const char *local_name = head->settings.cluster ? NULL : head->settings.hostname;
     struct named_hosts hosts = {0};
-    int result = request_hosts(&options->request, local_name, &hosts, err);
+    int result = request_hosts(&options->run.request, local_name, &hosts, err);
 
     if (result == 0)
         result = check_members(run, &hosts, err);
     for (int i = 0; result == 0 && i < hosts.count; i++) {
         struct node *node = claims_add(claims, head, &hosts.items[i]);
 
-        if (options->dry_run && options->topology)
-            node_imagine(node, options->topology);
+        if (options->run.dry_run && options->run.topology)
+            node_imagine(node, options->run.topology);
         else if (!node->member)
             node_connect(node);
     }
@@ -104,7 +104,7 @@ void run_describe_links(struct run *run, const struct claims *claims)
 {
     const struct head_io *io = &run->head->io;
 
-    for (int i = 0; run->options->verbose && i < claims->count; i++) {
+    for (int i = 0; run->options->run.verbose && i < claims->count; i++) {
         const struct node *node = claim_node(&claims->items[i]);
 
         if (node->link && node->state == NODE_UP)

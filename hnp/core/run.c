@@ -58,7 +58,7 @@ void run_host_lost(struct run *run, struct node *node, const char *why)
 
 static void check_timeout(struct run *run)
 {
-    double limit = run->options->timeout;
+    double limit = run->options->run.timeout;
     struct text text;
 
     if (limit <= 0 || run->interrupted || !head_is_due(run->head, run->times[AT_SUBMIT] + limit))
@@ -175,7 +175,7 @@ void run_finish(struct run *run)
     struct head *head = run->head;
 
     outcome_report(run, true);
-    if (run->options->timing && run->options->mode == MODE_RUN)
+    if (run->options->run.timing && run->options->mode == MODE_RUN)
         timing_report(run);
     names_drop_run(run);
     claims_clear(&run->claims);

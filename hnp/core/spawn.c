@@ -3,16 +3,16 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/files.h"
 #include "hnp/core/job.h"
 #include "hnp/core/node.h"
 #include "hnp/core/preload.h"
 #include "hnp/core/roster.h"
 #include "hnp/core/soft.h"
-#include "hnp/options/files.h"
 #include "util/limits.h"
 #include "util/status.h"
 
-static const char *info_get(const struct spawn_app *app, const char *key)
+static const char *info_get(const struct spawn_program *app, const char *key)
 {
     for (int i = app->info_count - 1; i >= 0; i--)
         if (strcmp(app->info[i].key, key) == 0 && app->info[i].value[0])
@@ -23,9 +23,9 @@ static const char *info_get(const struct spawn_app *app, const char *key)
 /* Policies are job-wide, so the first program that states one decides. */
 static const char *job_info_get(const struct spawn_message *spawn, const char *key)
 {
-    for (int i = 0; i < spawn->app_count; i++)
-        if (info_get(&spawn->apps[i], key))
-            return info_get(&spawn->apps[i], key);
+    for (int i = 0; i < spawn->program_count; i++)
+        if (info_get(&spawn->programs[i], key))
+            return info_get(&spawn->programs[i], key);
     return NULL;
 }
 
@@ -82,13 +82,14 @@ static int read_policy(struct job *job, struct error *err)
 
     if (!failed)
         policy_for_spawn(&job->request.policy,
-                         options->spawns_use_defaults ? &none : &options->request.policy, &info);
+                         options->run.spawns_use_defaults ? &none : &options->run.request.policy,
+                         &info);
     policy_clear(&info);
     return failed ? -1 : 0;
 }
 
 /* Appends the hosts of a list key and of a file key. */
-static int read_hosts(const struct job *job, const struct spawn_app *app, const char *list_key,
+static int read_hosts(const struct job *job, const struct spawn_program *app, const char *list_key,
                       const char *file_key, struct host_list *hosts, struct error *err)
 {
     const char *list = info_get(app, list_key), *name = info_get(app, file_key);
@@ -122,7 +123,7 @@ static bool is_listed(const struct host_list *list, int count, const char *name)
  * host outside the run, and so add it. */
 static int read_placement(struct job *job, int index, struct host_list *added, struct error *err)
 {
-    const struct spawn_app *app = &job->spawn.spawn.apps[index];
+    const struct spawn_program *app = &job->spawn.spawn.programs[index];
     struct host_list *chosen = &job->request.programs[index].hosts;
     int before = added->count;
 
@@ -143,7 +144,7 @@ static int read_placement(struct job *job, int index, struct host_list *added, s
 static int read_program(struct job *job, int index, struct error *err)
 {
     const struct spawn_message *spawn = &job->spawn.spawn;
-    const struct spawn_app *app = &spawn->apps[index];
+    const struct spawn_program *app = &spawn->programs[index];
     const char *wdir = info_get(app, "wdir"), *env = info_get(app, "env"),
                *soft = info_get(app, "soft");
     struct program *program = &job->programs[index];
@@ -155,7 +156,7 @@ static int read_program(struct job *job, int index, struct error *err)
     preload_rename(job->run, &program->argv);
     if (spawn->hint) /* the parent's own OMPI_MCA_ variables follow, and so win */
         strv_add(&program->env, spawn->hint);
-    strv_add_all(&program->env, &job->run->options->run_env);
+    strv_add_all(&program->env, &job->run->options->run.run_env);
     strv_add_all(&program->env, &app->env);
     strv_split(&program->env, env ? env : "", "\n");
     program->cwd = path_from(spawn->cwd, wdir ? wdir : spawn->cwd);
@@ -188,7 +189,7 @@ static int claim_hosts(struct job *job, const struct host_list *added, struct er
 
 static int read_request(struct job *job, struct error *err)
 {
-    int count = job->spawn.spawn.app_count, result = read_policy(job, err);
+    int count = job->spawn.spawn.program_count, result = read_policy(job, err);
     struct host_list added = {0};
 
     job->programs = xcalloc((size_t)count, sizeof *job->programs);

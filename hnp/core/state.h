@@ -6,7 +6,7 @@
 #include <sys/queue.h>
 
 #include "hnp/core/head.h"
-#include "mapper/map.h"
+#include "mapper/steps/map.h"
 #include "util/alloc.h"
 #include "util/table.h"
 

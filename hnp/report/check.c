@@ -86,7 +86,7 @@ static void print_host(FILE *out, int width, const struct run *run, struct node 
         return;
     }
     const struct reply_message *probe = &post->probe.reply;
-    bool asked = run->options->app_count > 0, found = !has_entry(probe, "program-error");
+    bool asked = run->options->run.program_count > 0, found = !has_entry(probe, "program-error");
     const char *program = !asked ? "-" : found ? "found" : "MISSING";
     const char *libraries = !asked || !found                      ? "-"
                             : has_entry(probe, "library-missing") ? "MISSING"

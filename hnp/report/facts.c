@@ -27,7 +27,7 @@ const char *job_state_name(const struct job *job)
 
 const struct strv *job_argv(const struct job *job)
 {
-    return job->spawned ? &job->spawn.spawn.apps[0].argv : &job->programs[0].argv;
+    return job->spawned ? &job->spawn.spawn.programs[0].argv : &job->programs[0].argv;
 }
 
 bool node_is_shown(const struct node *node)

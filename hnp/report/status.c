@@ -9,7 +9,7 @@
 #include "hnp/core/roster.h"
 #include "hnp/report/facts.h"
 #include "hnp/report/groups.h"
-#include "mapper/words.h"
+#include "mapper/steps/words.h"
 
 enum {
     MOST_HOSTS_WITH_PIDS = 32, /* a larger job gets one line for each state instead */

@@ -5,7 +5,7 @@
 #include "hnp/core/names.h"
 #include "hnp/report/facts.h"
 #include "hnp/report/status.h"
-#include "transport/codec.h"
+#include "transport/protocol/codec.h"
 
 static json_t *new_list(void)
 {

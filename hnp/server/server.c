@@ -11,9 +11,9 @@
 #include <unistd.h>
 
 #include "hnp/server/session.h"
-#include "hnp/server/socket.h"
+#include "transport/local/socket.h"
 #include "util/alloc.h"
-#include "util/clock.h"
+#include "util/os/clock.h"
 
 struct server {
     struct event_base *base;

@@ -4,7 +4,7 @@
 
 #include <event2/event.h>
 
-#include "hnp/options/options.h"
+#include "cli/options.h"
 
 struct server;
 

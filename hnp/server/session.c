@@ -6,10 +6,10 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "transport/wire.h"
+#include "transport/protocol/wire.h"
 #include "util/alloc.h"
-#include "util/build_id.h"
-#include "util/clock.h"
+#include "util/os/build_id.h"
+#include "util/os/clock.h"
 #include "util/status.h"
 
 static const double SECONDS_TO_FLUSH = 2;

@@ -5,7 +5,7 @@
 
 #include "hnp/report/status.h"
 #include "tests/unit/world.h"
-#include "transport/layout.h"
+#include "transport/protocol/layout.h"
 
 enum {
     MOST_LINKS = 16,
@@ -25,8 +25,8 @@ static bool is_worth_sending(const struct frame *frame)
         return true;
     if (message.type == MSG_JOB && message.job.size <= MOST_RANKS)
         free(layout_expand(&message.job.layout, message.job.size, 4));
-    for (int i = 0; message.type == MSG_SPAWN && i < message.spawn.app_count; i++)
-        is_small &= message.spawn.apps[i].size <= MOST_RANKS;
+    for (int i = 0; message.type == MSG_SPAWN && i < message.spawn.program_count; i++)
+        is_small &= message.spawn.programs[i].size <= MOST_RANKS;
     message_release(&message);
     return is_small;
 }

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "hnp/options/options.h"
+#include "cli/options.h"
 #include "util/alloc.h"
 
 #define NOWHERE "/dev/null"
@@ -41,10 +41,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     invocation_clear(&invocation);
 
     if (options == NULL ? err.text[0] == '\0'
-                        : options->app_count != options->request.program_count)
+                        : options->run.program_count != options->run.request.program_count)
         abort();
-    for (int i = 0; options && i < options->app_count; i++)
-        if (options->apps[i].argv.count == 0)
+    for (int i = 0; options && i < options->run.program_count; i++)
+        if (options->run.programs[i].argv.count == 0)
             abort();
     options_free(options);
     return 0;

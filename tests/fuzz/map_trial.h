@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 
-#include "mapper/display.h"
+#include "mapper/display/display.h"
 #include "util/alloc.h"
 
 enum {

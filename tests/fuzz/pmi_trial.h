@@ -13,13 +13,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 /* A spawn must survive the way to the HNP. */
 static inline void check_spawn(struct spawn_message spawn)
 {
-    struct message copy;
+    struct message decoded;
+    struct frame frame;
+    struct error err;
 
     spawn.cwd = "/";
-    message_copy(&(struct message){.type = MSG_SPAWN, .spawn = spawn}, &copy);
-    if (copy.spawn.app_count < 1)
+    char *json = message_to_frame(&(struct message){.type = MSG_SPAWN, .spawn = spawn}, 1, &frame);
+    if (message_from_frame(&frame, &decoded, &err) < 0)
         abort();
-    message_release(&copy);
+    message_release(&decoded);
+    free(json);
 }
 
 static inline int pmi_trial(const char *greeting, const uint8_t *data, size_t size)

@@ -4,7 +4,7 @@
 
 #include "tests/unit/mapper_support.h"
 
-#include "mapper/map.h"
+#include "mapper/steps/map.h"
 
 enum {
     MOST_HOSTS = 8,

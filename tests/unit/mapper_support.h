@@ -12,7 +12,7 @@
 #include <cmocka.h>
 #undef fail
 
-#include "mapper/hosts.h"
+#include "mapper/hosts/hosts.h"
 #include "util/alloc.h"
 
 #define TEST(name) static void name(__attribute__((unused)) void **state)

@@ -13,8 +13,8 @@
 #include <cmocka.h>
 #undef fail
 
-#include "hnp/client/client.h"
-#include "transport/wire.h"
+#include "client/client.h"
+#include "transport/protocol/wire.h"
 
 enum {
     BLOCK = 1 << 20,

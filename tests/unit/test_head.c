@@ -24,11 +24,12 @@ static void hear(struct link *link, int run, const struct message *message)
     int size = (int)message->data.size;
 
     if (message->type == MSG_PLAN) {
-        struct ints pids = {(int[]){7, 8, 9, 10}, message->plan.proc_count};
+        struct ints pids = {(int[]){7, 8, 9, 10}, message->plan.rank_count};
 
         fprintf(out, "%s plan %d.%d x%d\n", link->name, run, message->plan.job, pids.count);
         link_say(link, run,
-                 &(struct message){.type = MSG_STARTED, .started = {message->plan.job, pids}});
+                 &(struct message){
+                     .type = MSG_STARTED, .from.job = message->plan.job, .started = {pids}});
     } else if (message->type == MSG_REPLY) {
         fprintf(out, "%s reply %d: %d %.*s\n", link->name, message->id, message->reply.status, size,
                 size ? message->data.start : "");
@@ -89,7 +90,7 @@ static void say(struct scene *scene, int host, int run, struct message message)
 static void say_exit(struct scene *scene, int host, int run, int job, int rank)
 {
     say(scene, host, run,
-        (struct message){.type = MSG_RANK, .rank = {job, rank, .state = RANK_EXITED}});
+        (struct message){.type = MSG_RANK, .from = {job, rank}, .rank = {.state = RANK_EXITED}});
 }
 
 static void enter(struct scene *scene, int host, int id, enum collective_kind kind,
@@ -107,12 +108,12 @@ static void enter(struct scene *scene, int host, int id, enum collective_kind ki
 static void spawn(struct scene *scene, int id, int size, const char *key, const char *value)
 {
     struct entry info = {.key = key, .value = value};
-    struct spawn_app app = {
+    struct spawn_program app = {
         .argv = {(char *[]){"child"}, 1}, .size = size, .info = &info, .info_count = key != NULL};
 
     say(scene, 0, 1,
         (struct message){
-            .type = MSG_SPAWN, .id = id, .spawn = {1, 0, "/", &app, 1, NULL, 0, NULL}});
+            .type = MSG_SPAWN, .id = id, .from = {1, 0}, .spawn = {"/", &app, 1, NULL, 0, NULL}});
 }
 
 static void test_collectives_match_on_kind_members_and_order(void **state)
@@ -152,12 +153,12 @@ static void test_a_fence_fails_when_an_awaited_member_exits(void **state)
 static void test_a_host_that_speaks_for_another_is_cut_off(void **state)
 {
     const struct message lies[] = {
-        {.type = MSG_RANK, .rank = {1, 0, .state = RANK_EXITED}},
-        {.type = MSG_RANK, .rank = {1, 2, .state = RANK_EXITED}},
-        {.type = MSG_ABORT, .abort = {.job = 2}},
-        {.type = MSG_BARRIER, .barrier = {1, {(int[]){1, 0}, 2}}},
-        {.type = MSG_BARRIER, .data = {"key", 4}, .barrier = {1, {(int[]){1}, 1}}},
-        {.type = MSG_STARTED, .started = {1, {(int[]){5}, 1}}},
+        {.type = MSG_RANK, .from = {1, 0}, .rank = {.state = RANK_EXITED}},
+        {.type = MSG_RANK, .from = {1, 2}, .rank = {.state = RANK_EXITED}},
+        {.type = MSG_ABORT, .from.job = 2},
+        {.type = MSG_BARRIER, .from.job = 1, .barrier = {{(int[]){1, 0}, 2}}},
+        {.type = MSG_BARRIER, .data = {"key", 4}, .from.job = 1, .barrier = {{(int[]){1}, 1}}},
+        {.type = MSG_STARTED, .from.job = 1, .started = {{(int[]){5}, 1}}},
         {.type = MSG_COLLECTIVE,
          .collective = {.members = &(struct member){"r1@1", 0}, .member_count = 1}},
         {.type = MSG_END},
@@ -190,14 +191,19 @@ static void test_large_puts_are_sent_only_when_asked_for(void **state)
     say(&scene, 0, 1,
         (struct message){.type = MSG_BARRIER,
                          .data = {puts, FENCE_PUSH_LIMIT},
-                         .barrier = {1, {(int[]){0}, 1}}});
+                         .from.job = 1,
+                         .barrier = {{(int[]){0}, 1}}});
     say(&scene, 1, 1,
-        (struct message){
-            .type = MSG_BARRIER, .data = {"k\0small", 8}, .barrier = {1, {(int[]){1}, 1}}});
+        (struct message){.type = MSG_BARRIER,
+                         .data = {"k\0small", 8},
+                         .from.job = 1,
+                         .barrier = {{(int[]){1}, 1}}});
     expect_heard(&scene, "a release 0 partial\nb release 0 partial\n");
     say(&scene, 0, 1,
-        (struct message){
-            .type = MSG_GET, .id = 1, .keys = {1, 0, {(char *[]){"absent", "k"}, 2}, false, 0}});
+        (struct message){.type = MSG_GET,
+                         .id = 1,
+                         .from = {1, 0},
+                         .keys = {{(char *[]){"absent", "k"}, 2}, false, 0}});
     expect_heard(&scene, "a reply 1: 0 \n  small\n");
     free(puts);
     close_scene(&scene);
@@ -302,17 +308,19 @@ static void expect_verdict(int code, const struct rank_message *exit, int status
         struct scene scene;
 
         open_pair(&scene);
-        say(&scene, 0, 1, (struct message){.type = MSG_ABORT, .abort = {.job = 1, .code = code}});
         say(&scene, 0, 1,
-            (struct message){.type = MSG_RANK, .rank = {1, 0, RANK_EXITED, .code = code}});
+            (struct message){.type = MSG_ABORT, .from.job = 1, .abort = {.code = code}});
+        say(&scene, 0, 1,
+            (struct message){
+                .type = MSG_RANK, .from = {1, 0}, .rank = {RANK_EXITED, .code = code}});
         say(&scene, 0, 1, (struct message){.type = MSG_DRAINED, .drained = {1}});
         say(&scene, 1, 1,
-            (struct message){.type = MSG_RANK, .rank = {1, 1, .state = RANK_CONNECTED}});
+            (struct message){.type = MSG_RANK, .from = {1, 1}, .rank = {.state = RANK_CONNECTED}});
         world_settle(&scene.world);
         scene.world.now += late;
         world_settle(&scene.world);
         if (exit)
-            say(&scene, 1, 1, (struct message){.type = MSG_RANK, .rank = *exit});
+            say(&scene, 1, 1, (struct message){.type = MSG_RANK, .from = {1, 1}, .rank = *exit});
         else
             link_break(scene.world.links[1]);
         world_settle(&scene.world);
@@ -324,7 +332,7 @@ static void expect_verdict(int code, const struct rank_message *exit, int status
 
 static void test_a_death_outranks_the_abort_that_it_caused(void **state)
 {
-    struct rank_message exit = {.job = 1, .rank = 1, .state = RANK_EXITED};
+    struct rank_message exit = {.state = RANK_EXITED};
 
     (void)state;
     expect_verdict(14, &exit, 1, "rank 1 on b exited without calling MPI_Finalize");
@@ -380,7 +388,7 @@ static void test_a_lookup_waits_until_published_or_timed_out(void **state)
 {
     struct scene scene;
     struct message lookup = {
-        .type = MSG_LOOKUP, .id = 1, .keys = {1, 0, {(char *[]){"k"}, 1}, true, 9}};
+        .type = MSG_LOOKUP, .id = 1, .from = {1, 0}, .keys = {{(char *[]){"k"}, 1}, true, 9}};
 
     (void)state;
     open_pair(&scene);
@@ -391,7 +399,8 @@ static void test_a_lookup_waits_until_published_or_timed_out(void **state)
     say(&scene, 1, 1,
         (struct message){.type = MSG_PUBLISH,
                          .id = 3,
-                         .publish = {1, 1, &(struct entry){.key = "k", .value = "port"}, 1, true}});
+                         .from = {1, 1},
+                         .publish = {&(struct entry){.key = "k", .value = "port"}, 1, true}});
     expect_heard(&scene, "b reply 3: 0 \na reply 1: 0 \n  port\n");
     scene.world.now += 10;
     expect_heard(&scene, "a reply 2: 4 \n");

@@ -1,6 +1,6 @@
 #include "tests/unit/mapper_support.h"
 
-#include "mapper/request.h"
+#include "mapper/policy/request.h"
 
 /* "user@name/slots<max^port" for each entry, less what it leaves out. Clears the list. */
 static char *spelled(struct host_list *list)

@@ -9,8 +9,8 @@
 #include <cmocka.h>
 #undef fail
 
-#include "hnp/options/files.h"
-#include "hnp/options/table.h"
+#include "cli/files.h"
+#include "cli/table.h"
 #include "util/alloc.h"
 #include "util/limits.h"
 

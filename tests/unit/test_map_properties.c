@@ -2,7 +2,7 @@
  * one ledger. */
 #include "tests/unit/map_ledger.h"
 
-#include "mapper/display.h"
+#include "mapper/display/display.h"
 #include "util/ranges.h"
 
 #define PICK(seed, ...)                                                                            \
@@ -90,10 +90,10 @@ static void check_each_rank_once(const struct map *map, const struct map_request
     }
     for (int app = 0; app < request->program_count; app++) {
         if (request->programs[app].rank_count > 0)
-            assert_int_equal(map->app_sizes[app], request->programs[app].rank_count);
-        for (int i = 0; i < map->app_sizes[app]; i++, rank++) {
-            assert_int_equal(map->ranks[rank].app, app);
-            assert_int_equal(map->ranks[rank].app_rank, i);
+            assert_int_equal(map->program_sizes[app], request->programs[app].rank_count);
+        for (int i = 0; i < map->program_sizes[app]; i++, rank++) {
+            assert_int_equal(map->ranks[rank].program, app);
+            assert_int_equal(map->ranks[rank].program_rank, i);
         }
     }
     assert_int_equal(total, map->rank_count);
@@ -103,7 +103,7 @@ static void check_each_rank_once(const struct map *map, const struct map_request
 static void check_own_hosts(const struct map *map, const struct map_request *request)
 {
     for (const struct map_rank *rank = map->ranks; rank < map->ranks + map->rank_count; rank++) {
-        const struct host_list *own = &request->programs[rank->app].hosts;
+        const struct host_list *own = &request->programs[rank->program].hosts;
         bool listed = own->count == 0;
 
         for (int i = 0; i < own->count; i++)

@@ -8,9 +8,9 @@
 #include <cmocka.h>
 #undef fail
 
-#include "hnp/options/files.h"
-#include "hnp/options/options.h"
-#include "hnp/options/table.h"
+#include "cli/files.h"
+#include "cli/options.h"
+#include "cli/table.h"
 #include "util/alloc.h"
 
 #define PARAMETERS "/home/u/.openmpi/mca-params.conf"
@@ -78,10 +78,10 @@ static void spellings_agree(void **state)
     for (int i = 0; i < COUNT_OF(lines); i++) {
         const struct options *options = PARSE(lines[i]);
 
-        assert_int_equal(options->request.programs[0].rank_count, 3);
-        assert_list(&options->apps[0].argv, "x");
+        assert_int_equal(options->run.request.programs[0].rank_count, 3);
+        assert_list(&options->run.programs[0].argv, "x");
     }
-    assert_int_equal(PARSE("-N 3 x")->request.policy.mapping.per_object, 3);
+    assert_int_equal(PARSE("-N 3 x")->run.request.policy.mapping.per_object, 3);
     assert_int_equal(PARSE("-H a x")->mode, MODE_RUN);
     assert_int_equal(PARSE("-help all", .env = "MUSTER_MAP_BY=junk")->mode, MODE_HELP);
 }
@@ -104,18 +104,18 @@ static void programs_keep_their_own_settings(void **state)
     const struct options *options =
         PARSE("-x A=1 -env B 2 -wdir d -n 1 -H a x -n '' --help : -x C=3 -genv D=4 -n 2 y");
 
-    assert_int_equal(options->app_count, 2);
-    assert_list(&options->apps[0].argv, "x|-n||--help");
-    assert_list(&options->apps[0].env, "A=1|D=4|B=2");
-    assert_list(&options->apps[1].env, "A=1|D=4|C=3");
-    assert_list(&options->run_env, "A=1|D=4");
-    assert_string_equal(options->apps[0].wdir, "/cwd/d");
-    assert_null(options->apps[1].wdir);
-    assert_int_equal(options->request.programs[0].hosts.count, 1);
-    assert_int_equal(options->request.programs[1].hosts.count, 0);
+    assert_int_equal(options->run.program_count, 2);
+    assert_list(&options->run.programs[0].argv, "x|-n||--help");
+    assert_list(&options->run.programs[0].env, "A=1|D=4|B=2");
+    assert_list(&options->run.programs[1].env, "A=1|D=4|C=3");
+    assert_list(&options->run.run_env, "A=1|D=4");
+    assert_string_equal(options->run.programs[0].wdir, "/cwd/d");
+    assert_null(options->run.programs[1].wdir);
+    assert_int_equal(options->run.request.programs[0].hosts.count, 1);
+    assert_int_equal(options->run.request.programs[1].hosts.count, 0);
     options = PARSE("-n 1 x : -env A 1 -x A=2 --gmca a 1 --gpmixmca b 2 --mca c 3 -n 1 y");
-    assert_list(&options->apps[0].env, "OMPI_MCA_a=1|PMIX_MCA_b=2");
-    assert_list(&options->apps[1].env, "OMPI_MCA_a=1|PMIX_MCA_b=2|A=2|OMPI_MCA_c=3|A=1");
+    assert_list(&options->run.programs[0].env, "OMPI_MCA_a=1|PMIX_MCA_b=2");
+    assert_list(&options->run.programs[1].env, "OMPI_MCA_a=1|PMIX_MCA_b=2|A=2|OMPI_MCA_c=3|A=1");
 }
 
 static void variables_travel_as_asked(void **state)
@@ -123,17 +123,17 @@ static void variables_travel_as_asked(void **state)
     const char *env = "HOME=/nowhere PATH=/bin AB=1 AC=2";
     const struct options *options = PARSE("-x HOME -x 'A*' -x UNSET x", .env = env);
 
-    assert_list(&options->inherited, "PATH=/bin|AB=1|AC=2");
-    assert_list(&options->run_env, "HOME=/nowhere|AB=1|AC=2");
+    assert_list(&options->run.inherited, "PATH=/bin|AB=1|AC=2");
+    assert_list(&options->run.run_env, "HOME=/nowhere|AB=1|AC=2");
     options = PARSE("-genvlist AC x", .env = env);
-    assert_list(&options->inherited, "");
-    assert_list(&options->apps[0].env, "AC=2");
+    assert_list(&options->run.inherited, "");
+    assert_list(&options->run.programs[0].env, "AC=2");
     options = PARSE("-n 1 x : -n 1 -envlist AB y", .env = env);
-    assert_list(&options->apps[0].env, "");
-    assert_list(&options->apps[1].env, "AB|AC|AB=1");
+    assert_list(&options->run.programs[0].env, "");
+    assert_list(&options->run.programs[1].env, "AB|AC|AB=1");
     options = PARSE("-x A=2 --mca mca_base_env_list 'A=1;AB' --mca pml ob1 x", .env = env);
-    assert_list(&options->run_env, "A=1|AB=1|A=2|OMPI_MCA_pml=ob1");
-    assert_list(&PARSE("-x '*' x", .env = "'' =a=b bare A=1")->run_env, "A=1");
+    assert_list(&options->run.run_env, "A=1|AB=1|A=2|OMPI_MCA_pml=ob1");
+    assert_list(&PARSE("-x '*' x", .env = "'' =a=b bare A=1")->run.run_env, "A=1");
 }
 
 static void stronger_sources_win(void **state)
@@ -158,11 +158,11 @@ static void stronger_sources_win(void **state)
             cases[i].winner);
         free(env);
     }
-    assert_true(PARSE("--timeout 2.5 x", .env = "MPIEXEC_TIMEOUT=junk")->timeout == 2.5);
-    assert_true(PARSE("x", .env = "OMPI_MCA_orte_abort_on_non_zero_status=0")->keep_going);
+    assert_true(PARSE("--timeout 2.5 x", .env = "MPIEXEC_TIMEOUT=junk")->run.timeout == 2.5);
+    assert_true(PARSE("x", .env = "OMPI_MCA_orte_abort_on_non_zero_status=0")->run.keep_going);
     assert_false(PARSE("-mca orte_abort_on_non_zero_status 1 x",
                        .env = "OMPI_MCA_orte_abort_on_non_zero_status=0")
-                     ->keep_going);
+                     ->run.keep_going);
 }
 
 static void policies_merge_across_sources(void **state)
@@ -170,13 +170,13 @@ static void policies_merge_across_sources(void **state)
     const char *env = "MUSTER_MAP_BY=node OMPI_MCA_hwloc_base_binding_policy=none "
                       "OMPI_MCA_rmaps_base_oversubscribe=true";
     const struct map_policy *policy =
-        &PARSE("-N 2 --nooversubscribe x", .env = env)->request.policy;
+        &PARSE("-N 2 --nooversubscribe x", .env = env)->run.request.policy;
 
     assert_int_equal(policy->mapping.by, MAP_BY_PPR);
     assert_int_equal(policy->oversubscribe.value, 0);
     assert_int_equal(policy->binding.to, BIND_TO_NONE);
     assert_string_equal(policy->binding.origin.text, "OMPI_MCA_hwloc_base_binding_policy");
-    policy = &PARSE("-rf a:b x", env, "a:b", "rank 0=a slot=0\n")->request.policy;
+    policy = &PARSE("-rf a:b x", env, "a:b", "rank 0=a slot=0\n")->run.request.policy;
     assert_int_equal(policy->mapping.lines.count, 1);
 }
 
@@ -187,7 +187,7 @@ static void parameter_file_is_weaker_than_the_environment(void **state)
               "\xef\xbb\xbf"
               "btl = \"^openib\" \r\n# pml = cm\r\tpml=ob1\r\nplm_rsh_num_concurrent = 7");
 
-    assert_list(&options->inherited, "OMPI_MCA_btl=^openib|OMPI_MCA_pml=ucx");
+    assert_list(&options->run.inherited, "OMPI_MCA_btl=^openib|OMPI_MCA_pml=ucx");
     assert_int_equal(options->links.most_connecting, 7);
 }
 
@@ -195,15 +195,16 @@ static void default_hosts_yield(void **state)
 {
     const char *env = "HYDRA_HOST_FILE=h SLURM_JOB_ID=1 SLURM_JOB_NODELIST=s[1-3] "
                       "SLURM_TASKS_PER_NODE=2,2,2 SLURM_JOB_CPUS_PER_NODE=2,2,2";
-    const struct map_request *request = &PARSE("x", env, "h", "a:2\nb\n")->request;
+    const struct map_request *request = &PARSE("x", env, "h", "a:2\nb\n")->run.request;
 
     assert_int_equal(request->hostfile.count, 2);
     assert_int_equal(request->hostfile.entries[1].syntax, HOSTS_HYDRA_FILE);
     assert_int_equal(request->allocation.count, 3);
-    assert_int_equal(PARSE("-H c x", .env = env)->request.hostfile.count, 0);
-    request = &PARSE("--cluster lab x", .env = env)->request;
+    assert_int_equal(PARSE("-H c x", .env = env)->run.request.hostfile.count, 0);
+    request = &PARSE("--cluster lab x", .env = env)->run.request;
     assert_int_equal(request->hostfile.count + request->allocation.count, 0);
-    assert_int_equal(PARSE("--cluster lab --add-host c", .env = env)->request.hostfile.count, 1);
+    assert_int_equal(PARSE("--cluster lab --add-host c", .env = env)->run.request.hostfile.count,
+                     1);
 }
 
 static void application_files_read_like_command_lines(void **state)
@@ -213,12 +214,12 @@ static void application_files_read_like_command_lines(void **state)
               "\xef\xbb\xbf# first\r\n\r\n-ppn 2\r\n-n 1 x 'a b' \"\" c\\ d#e \\\r\n f # no\r\n"
               "// second\r-x B=2 y : -n 3 z :");
 
-    assert_int_equal(options->app_count, 3);
-    assert_list(&options->apps[0].argv, "x|a b||c d#e|f");
-    assert_list(&options->apps[1].env, "A=1|B=2");
-    assert_list(&options->apps[2].env, "A=1");
-    assert_int_equal(options->request.programs[1].rank_count, 4);
-    assert_int_equal(options->request.policy.per_host.value, 2);
+    assert_int_equal(options->run.program_count, 3);
+    assert_list(&options->run.programs[0].argv, "x|a b||c d#e|f");
+    assert_list(&options->run.programs[1].env, "A=1|B=2");
+    assert_list(&options->run.programs[2].env, "A=1");
+    assert_int_equal(options->run.request.programs[1].rank_count, 4);
+    assert_int_equal(options->run.request.policy.per_host.value, 2);
 }
 
 static void modes_gather_their_hosts(void **state)
@@ -227,8 +228,8 @@ static void modes_gather_their_hosts(void **state)
 
     assert_int_equal(options->mode, MODE_START);
     assert_string_equal(options->cluster, "lab");
-    assert_int_equal(options->request.hosts.count, 2);
-    assert_int_equal(options->app_count, 0);
+    assert_int_equal(options->run.request.hosts.count, 2);
+    assert_int_equal(options->run.program_count, 0);
     assert_null(PARSE("--check -H a x", .env = "MUSTER_CLUSTER=lab")->cluster);
     assert_null(
         PARSE("--dry-run --topology 'core:2 pu:1' x", .env = "MUSTER_CLUSTER=lab")->cluster);

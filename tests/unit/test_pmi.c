@@ -3,7 +3,7 @@
 #include "daemon/pmi/engine.h"
 #include "daemon/pmi/mapping.h"
 #include "daemon/pmi/store.h"
-#include "transport/layout.h"
+#include "transport/protocol/layout.h"
 #include "util/limits.h"
 
 #define INIT_2 "cmd=init pmi_version=2 pmi_subversion=0\n"
@@ -17,7 +17,7 @@ struct talk {
 
 static struct talk begin(void)
 {
-    struct pmi_identity identity = {"run@1", .rank = 2, .size = 4, .app = 1, .universe = 8};
+    struct pmi_identity identity = {"run@1", .rank = 2, .size = 4, .program = 1, .universe = 8};
     struct talk talk = {.in = evbuffer_new(), .out = evbuffer_new()};
 
     talk.engine = pmi_engine_create(&identity, talk.out);
@@ -131,12 +131,12 @@ TEST(only_an_abort_passes_an_unanswered_request)
 
 static void assert_two_programs(const struct spawn_message *spawn)
 {
-    assert_int_equal(spawn->app_count, 2);
-    assert_text(strv_join(&spawn->apps[0].argv, "|"), "./a||x =y;");
-    assert_text(strv_join(&spawn->apps[1].argv, "|"), "b");
-    assert_int_equal(spawn->apps[0].size, 2);
-    assert_int_equal(spawn->apps[0].info_count, 0);
-    assert_string_equal(spawn->apps[1].info[0].value, "n1,n2");
+    assert_int_equal(spawn->program_count, 2);
+    assert_text(strv_join(&spawn->programs[0].argv, "|"), "./a||x =y;");
+    assert_text(strv_join(&spawn->programs[1].argv, "|"), "b");
+    assert_int_equal(spawn->programs[0].size, 2);
+    assert_int_equal(spawn->programs[0].info_count, 0);
+    assert_string_equal(spawn->programs[1].info[0].value, "n1,n2");
     assert_int_equal(spawn->preput_count, 1);
     assert_string_equal(spawn->preput[0].value, "port");
 }

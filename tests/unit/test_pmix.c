@@ -48,12 +48,12 @@ TEST(a_spawn_gets_mpi_keys_and_sheds_the_parents_identity)
     info_add_string(&own, PMIX_ADD_HOST, "n1");
     pmix_app_t app = {"a", (char *[]){"a", "x", NULL}, env, "/here", 2, own.items, own.count};
     assert_int_equal(spawn_translate(&spawn, job.items, job.count, &app, 1), PMIX_SUCCESS);
-    assert_text(strv_join(&spawn.apps[0].argv, " "), "a x");
-    assert_text(strv_join(&spawn.apps[0].env, " "), "OMPI_PARENT_PORT=p A=b");
-    assert_int_equal(spawn.apps[0].info_count, 2);
-    assert_string_equal(spawn.apps[0].info[0].key, "add-host");
-    assert_string_equal(spawn.apps[0].info[1].key, "npernode");
-    assert_string_equal(spawn.apps[0].info[1].value, "2");
+    assert_text(strv_join(&spawn.programs[0].argv, " "), "a x");
+    assert_text(strv_join(&spawn.programs[0].env, " "), "OMPI_PARENT_PORT=p A=b");
+    assert_int_equal(spawn.programs[0].info_count, 2);
+    assert_string_equal(spawn.programs[0].info[0].key, "add-host");
+    assert_string_equal(spawn.programs[0].info[1].key, "npernode");
+    assert_string_equal(spawn.programs[0].info[1].value, "2");
     spawn_release(&spawn);
     info_clear(&job);
     info_clear(&own);

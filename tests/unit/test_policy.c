@@ -1,7 +1,7 @@
 #include "tests/unit/mapper_support.h"
 
-#include "mapper/policy.h"
-#include "mapper/words.h"
+#include "mapper/policy/policy.h"
+#include "mapper/steps/words.h"
 
 struct words {
     const char *map_by, *rank_by, *bind_to;

@@ -83,12 +83,12 @@ static struct run *find_run(const struct sim *sim, int id)
 static void hear_plan(struct sim *sim, struct link *link, int run, const struct plan_message *plan)
 {
     tally.plans++;
-    for (int i = 0; i < plan->proc_count; i++) {
+    for (int i = 0; i < plan->rank_count; i++) {
         for (const struct proc *old = sim->procs; old < sim->procs + sim->proc_count; old++)
             expect(sim,
-                   old->run != run || old->job != plan->job || old->rank != plan->procs[i].rank);
+                   old->run != run || old->job != plan->job || old->rank != plan->ranks[i].rank);
         *APPEND(sim->procs, sim->proc_count) =
-            (struct proc){.link = link, .run = run, .job = plan->job, .rank = plan->procs[i].rank};
+            (struct proc){.link = link, .run = run, .job = plan->job, .rank = plan->ranks[i].rank};
     }
 }
 
@@ -161,15 +161,15 @@ static int ask(struct sim *sim, const struct proc *proc, struct message message)
 
 static void report(const struct proc *proc, enum rank_state state, int code)
 {
-    link_say(
-        proc->link, proc->run,
-        &(struct message){.type = MSG_RANK, .rank = {proc->job, proc->rank, state, .code = code}});
+    link_say(proc->link, proc->run,
+             &(struct message){
+                 .type = MSG_RANK, .from = {proc->job, proc->rank}, .rank = {state, .code = code}});
 }
 
 static void start_plan(struct sim *sim, const struct proc *first)
 {
     bool fails = first->job > 1 && pick(sim, 8) == 0;
-    struct message message = {.type = MSG_STARTED, .started = {.job = first->job}};
+    struct message message = {.type = MSG_STARTED, .from.job = first->job};
 
     for (struct proc *proc = sim->procs; proc < sim->procs + sim->proc_count; proc++) {
         if (share_plan(proc, first)) {
@@ -181,7 +181,8 @@ static void start_plan(struct sim *sim, const struct proc *first)
     if (fails)
         link_say(first->link, first->run,
                  &(struct message){.type = MSG_START_FAILED,
-                                   .start_failed = {first->job, first->rank, 127, "not found"}});
+                                   .from = {first->job, first->rank},
+                                   .start_failed = {127, "not found"}});
     else
         link_say(first->link, first->run, &message);
     free(message.started.pids.items);
@@ -193,7 +194,8 @@ static void enter_round(struct sim *sim, struct proc *proc, const char *job_name
     proc->in_round = true;
     if (proc->job % 2) {
         link_say(proc->link, proc->run,
-                 &(struct message){.type = MSG_BARRIER, .barrier = {proc->job, {&proc->rank, 1}}});
+                 &(struct message){
+                     .type = MSG_BARRIER, .from.job = proc->job, .barrier = {{&proc->rank, 1}}});
         return;
     }
     for (const struct proc *peer = sim->procs; peer < sim->procs + sim->proc_count; peer++)
@@ -215,7 +217,7 @@ static int spawn(struct sim *sim, const struct proc *proc)
                            {.key = "host", .value = hosts},
                            {.key = "soft", .value = "1:3"},
                            {.key = "map_by", .value = "node"}};
-    struct spawn_app app = {.argv = {(char *[]){"child"}, 1}, .size = 1 + pick(sim, 3)};
+    struct spawn_program app = {.argv = {(char *[]){"child"}, 1}, .size = 1 + pick(sim, 3)};
 
     app.info = &keys[pick(sim, COUNT_OF(keys))];
     app.info_count = pick(sim, 4) > 0;
@@ -224,24 +226,30 @@ static int spawn(struct sim *sim, const struct proc *proc)
     sim->spawns++;
     return ask(sim, proc,
                (struct message){.type = MSG_SPAWN,
-                                .spawn = {proc->job, proc->rank, "/", &app, 1, NULL, 0, NULL}});
+                                .from = {proc->job, proc->rank},
+                                .spawn = {"/", &app, 1, NULL, 0, NULL}});
 }
 
 static int run_errand(struct sim *sim, const struct proc *proc, const char *job_name)
 {
     char *key = (char *[]){"a", "b", "c"}[pick(sim, 3)];
     struct entry entry = {.key = key, .value = "port"};
-    struct keys_message keys = {proc->job, proc->rank, {&key, 1}, pick(sim, 2), 5};
+    struct keys_message keys = {{&key, 1}, pick(sim, 2), 5};
 
     switch (pick(sim, sim->spawns < MOST_SPAWNS ? 8 : 4)) {
     case 0:
         return ask(sim, proc,
                    (struct message){.type = MSG_PUBLISH,
-                                    .publish = {proc->job, proc->rank, &entry, 1, pick(sim, 2)}});
+                                    .from = {proc->job, proc->rank},
+                                    .publish = {&entry, 1, pick(sim, 2)}});
     case 1:
-        return ask(sim, proc, (struct message){.type = MSG_LOOKUP, .keys = keys});
+        return ask(
+            sim, proc,
+            (struct message){.type = MSG_LOOKUP, .from = {proc->job, proc->rank}, .keys = keys});
     case 2:
-        return ask(sim, proc, (struct message){.type = MSG_UNPUBLISH, .keys = keys});
+        return ask(
+            sim, proc,
+            (struct message){.type = MSG_UNPUBLISH, .from = {proc->job, proc->rank}, .keys = keys});
     case 3:
         return ask(sim, proc,
                    (struct message){.type = MSG_FETCH, .fetch = {job_name, pick(sim, 4)}});

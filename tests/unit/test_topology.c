@@ -4,8 +4,8 @@
 #include <sched.h>
 #include <sys/stat.h>
 
-#include "util/cgroup.h"
-#include "util/topology.h"
+#include "util/os/cgroup.h"
+#include "util/topology/topology.h"
 
 static char *encoded(struct topology *topology)
 {

@@ -12,8 +12,8 @@
 #include <cmocka.h>
 #undef fail
 
-#include "transport/layout.h"
-#include "transport/wire.h"
+#include "transport/protocol/layout.h"
+#include "transport/protocol/wire.h"
 #include "util/alloc.h"
 #include "util/limits.h"
 
@@ -47,7 +47,7 @@ static void test_any_bytes_survive_and_text_stays_text(void **state)
 
 static void test_the_plans_fixed_fields(void **state)
 {
-    struct plan_proc procs[] = {{0, 0, 0, 0, "0-1,8-9"}, {1, 0, 1, 1, NULL}};
+    struct plan_rank procs[] = {{0, 0, 0, 0, "0-1,8-9"}, {1, 0, 1, 1, NULL}};
     char *json = message_to_frame(
         &(struct message){.type = MSG_PLAN, .plan = {1, 1, "n1", procs, 2, false, false}}, 0,
         &(struct frame){0});

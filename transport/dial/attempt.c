@@ -7,8 +7,8 @@
 #include "transport/dial/state.h"
 #include "transport/ssh/advice.h"
 #include "util/alloc.h"
-#include "util/build_id.h"
-#include "util/clock.h"
+#include "util/os/build_id.h"
+#include "util/os/clock.h"
 #include "util/status.h"
 
 static const double ECHO_SECONDS = 5; /* for a line to reach a script that is running */

@@ -13,7 +13,7 @@
 
 #include "transport/dial/tail.h"
 #include "util/alloc.h"
-#include "util/clock.h"
+#include "util/os/clock.h"
 #include "util/status.h"
 
 static const double SWEEP_SECONDS = 0.05;

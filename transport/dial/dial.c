@@ -6,7 +6,7 @@
 #include "transport/dial/image.h"
 #include "transport/dial/state.h"
 #include "util/alloc.h"
-#include "util/clock.h"
+#include "util/os/clock.h"
 
 static const double PATIENCE_SECONDS = 1; /* for a carrier to end, after its stream has */
 static const double CHECK_SECONDS = 0.002;

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "transport/message.h"
+#include "transport/protocol/message.h"
 #include "util/alloc.h"
 
 enum {

@@ -7,7 +7,7 @@
 
 #include "transport/dial/script.h"
 #include "transport/dial/tail.h"
-#include "transport/frame.h"
+#include "transport/protocol/frame.h"
 
 /* Handlers run from the loop. The last two may free the greeting. */
 struct greeting_handler {

@@ -2,7 +2,7 @@
 #ifndef MUSTER_TRANSPORT_DIAL_IMAGE_H
 #define MUSTER_TRANSPORT_DIAL_IMAGE_H
 
-#include "transport/frame.h"
+#include "transport/protocol/frame.h"
 
 /* Maps the file, which costs no memory until it is sent. */
 int image_open(struct bytes *image, struct error *err);

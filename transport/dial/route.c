@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "util/alloc.h"
-#include "util/environment.h"
-#include "util/open_files.h"
+#include "util/os/environment.h"
+#include "util/os/open_files.h"
 
 const char *route_name(enum route route)
 {

@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <sys/stat.h>
 
-#include "transport/frame.h"
+#include "transport/protocol/frame.h"
 
 /* Returns NULL and sets errno for what is missing, unreadable, huge, or holds a NUL; also for a
  * pipe or device, which could block. /dev/null is an empty file. */

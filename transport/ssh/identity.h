@@ -4,7 +4,7 @@
 
 #include <openssl/evp.h>
 
-#include "transport/frame.h"
+#include "transport/protocol/frame.h"
 
 struct identity {
     char *name;        /* the path as the configuration gives it */

@@ -3,7 +3,7 @@
 #ifndef MUSTER_TRANSPORT_SSH_KNOWN_HOSTS_H
 #define MUSTER_TRANSPORT_SSH_KNOWN_HOSTS_H
 
-#include "transport/frame.h"
+#include "transport/protocol/frame.h"
 #include "util/strv.h"
 
 struct known_key {

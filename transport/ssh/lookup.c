@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "util/alloc.h"
-#include "util/worker.h"
+#include "util/os/worker.h"
 
 struct lookup {
     struct worker *worker;

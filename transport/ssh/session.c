@@ -6,7 +6,7 @@
 #include "transport/ssh/login.h"
 #include "transport/ssh/pump.h"
 #include "util/alloc.h"
-#include "util/worker.h"
+#include "util/os/worker.h"
 
 struct visit {
     struct login login;

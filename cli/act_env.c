@@ -1,0 +1,138 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/actions.h"
+#include "util/alloc.h"
+#include "util/limits.h"
+
+static struct strv *env_of(struct parser *parser, enum scope scope)
+{
+    return scope == SCOPE_RUN ? &parser->options->run.run_env
+                              : &current_segment(parser)->program.env;
+}
+
+/* Open MPI's options serve all programs when they come before the first, or say so. */
+static struct strv *env_by_position(struct parser *parser, const struct use *use)
+{
+    bool serves_all = parser->segment_count == 1 || use->row->number == SCOPE_RUN;
+
+    return env_of(parser, serves_all ? SCOPE_RUN : SCOPE_PROGRAM);
+}
+
+/* Takes `entry`. */
+static int add_entry(struct parser *parser, const struct use *use, struct strv *env, char *entry)
+{
+    strv_take(env, entry);
+    if (entry[0] == '=')
+        return refuse(parser, use, "the variable has no name; write NAME=VALUE");
+    if (++parser->variable_count > LIMIT_VARIABLES)
+        return refuse(parser, use, "more than %d variables, which is the limit", LIMIT_VARIABLES);
+    return 0;
+}
+
+/* `text` is NAME=VALUE, or NAME or PREFIX* for what muster's own environment has, if anything. */
+static int export(struct parser *parser, const struct use *use, struct strv *env, const char *text)
+{
+    const struct strv *own = &parser->invocation->env;
+    size_t size = strlen(text);
+
+    if (size == 0)
+        return require_value(parser, use);
+    if (strchr(text, '='))
+        return add_entry(parser, use, env, xstrdup(text));
+    bool is_prefix = text[size - 1] == '*';
+    for (int i = 0; i < own->count; i++) {
+        const char *entry = own->items[i];
+        size_t name = strcspn(entry, "=");
+        bool matches = name > 0 && entry[name] == '=' && (is_prefix || name == size) &&
+                       strncmp(entry, text, size - is_prefix) == 0;
+
+        if (matches && add_entry(parser, use, env, xstrdup(entry)) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int export_each(struct parser *parser, const struct use *use, struct strv *env,
+                       const char *separators)
+{
+    struct strv items = {0};
+    int result = 0;
+
+    strv_split(&items, use->value, separators);
+    for (int i = 0; i < items.count && result == 0; i++)
+        result = export(parser, use, env, items.items[i]);
+    strv_clear(&items);
+    return result;
+}
+
+int export_variable(struct parser *parser, const struct use *use)
+{
+    return export(parser, use, env_by_position(parser, use), use->value);
+}
+
+int export_listed(struct parser *parser, const struct use *use)
+{
+    return export_each(parser, use, &parser->listed_env, ";");
+}
+
+int set_variable(struct parser *parser, const struct use *use)
+{
+    char *entry = use->second ? xasprintf("%s=%s", use->value, use->second) : xstrdup(use->value);
+    struct strv *env = use->row->number == SCOPE_RUN ? &parser->options->run.run_env
+                                                     : &current_segment(parser)->firm_env;
+
+    return add_entry(parser, use, env, entry);
+}
+
+static int inherit(struct parser *parser, const struct use *use, enum inheritance inheritance)
+{
+    if (use->row->number == SCOPE_RUN)
+        parser->inheritance = inheritance;
+    else
+        current_segment(parser)->inheritance = inheritance;
+    return 0;
+}
+
+int inherit_all(struct parser *parser, const struct use *use)
+{
+    return inherit(parser, use, INHERIT_ALL);
+}
+
+int inherit_none(struct parser *parser, const struct use *use)
+{
+    return inherit(parser, use, INHERIT_NONE);
+}
+
+int inherit_listed(struct parser *parser, const struct use *use)
+{
+    inherit(parser, use, INHERIT_NONE);
+    return export_each(parser, use, env_of(parser, (enum scope)use->row->number), ",");
+}
+
+static int export_key(struct parser *parser, const struct use *use, const char *prefix)
+{
+    const char *key = use->value;
+
+    if (key[0] == '\0' || key[strspn(key, MCA_KEY_LETTERS)])
+        return refuse(parser, use, "'%.100s' is not a key; write %s KEY VALUE, as two words", key,
+                      use->origin);
+    return add_entry(parser, use, env_by_position(parser, use),
+                     xasprintf("%s%s=%s", prefix, key, use->second));
+}
+
+int set_mca(struct parser *parser, const struct use *use)
+{
+    bool inverted;
+
+    if (option_of_mca_key(use->value, &inverted) == NULL)
+        return export_key(parser, use, "OMPI_MCA_");
+    strv_add(&parser->mca, use->value);
+    strv_add(&parser->mca, use->second);
+    return 0;
+}
+
+int set_pmix_mca(struct parser *parser, const struct use *use)
+{
+    return export_key(parser, use, "PMIX_MCA_");
+}

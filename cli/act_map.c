@@ -1,0 +1,136 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/actions.h"
+#include "util/alloc.h"
+#include "util/limits.h"
+
+int set_rank_count(struct parser *parser, const struct use *use)
+{
+    return read_count(parser, use, LIMIT_RANKS, &current_segment(parser)->placement.rank_count);
+}
+
+int add_hosts(struct parser *parser, const struct use *use)
+{
+    return parser_add_hosts(parser, &current_segment(parser)->placement.hosts, use->value,
+                            HOSTS_LIST, use->origin);
+}
+
+/* Before the first program it serves them all. */
+int add_hostfile(struct parser *parser, const struct use *use)
+{
+    struct host_list *list = parser->segment_count == 1
+                                 ? &parser->options->run.request.hostfile
+                                 : &current_segment(parser)->placement.hostfile;
+
+    return parser_add_hosts(parser, list, use->value, HOSTS_FILE, use->origin);
+}
+
+int add_common_hosts(struct parser *parser, const struct use *use)
+{
+    return parser_add_hosts(parser, &parser->options->run.request.hostfile, use->value,
+                            (enum host_syntax)use->row->number, use->origin);
+}
+
+int change_cluster_hosts(struct parser *parser, const struct use *use)
+{
+    struct host_list *hosts = &parser->options->run.request.hostfile;
+    int before = hosts->count;
+
+    if (set_mode(parser, use) < 0 ||
+        parser_add_hosts(parser, hosts, use->value, HOSTS_LIST, use->origin) < 0)
+        return -1;
+    parser->changed_hosts += hosts->count - before;
+    return 0;
+}
+
+/* The file is read only if it turns out to be needed. */
+int set_default_hostfile(struct parser *parser, const struct use *use)
+{
+    parser->default_syntax = strstr(use->origin, "HYDRA_") ? HOSTS_HYDRA_FILE : HOSTS_FILE;
+    replace_text(&parser->default_origin, xstrdup(use->origin));
+    return replace_text(&parser->default_hostfile,
+                        strcmp(use->value, "none") == 0 ? NULL : xstrdup(use->value));
+}
+
+int set_default_slots(struct parser *parser, const struct use *use)
+{
+    struct setting *hwthread_slots = &parser->policy->hwthread_slots;
+
+    if (strcasecmp(use->value, "cores") != 0 && strcasecmp(use->value, "hwthreads") != 0) {
+        if (parse_int(use->value, 1, LIMIT_RANKS, &parser->options->run.request.default_slots))
+            return 0;
+        return refuse(parser, use, "'%.100s' is not a count, cores or hwthreads", use->value);
+    }
+    hwthread_slots->value = strcasecmp(use->value, "hwthreads") == 0;
+    snprintf(hwthread_slots->origin.text, sizeof hwthread_slots->origin.text, "%s", use->origin);
+    return 0;
+}
+
+int set_topology(struct parser *parser, const struct use *use)
+{
+    const char *suffix = strrchr(use->value, '.');
+    bool is_file = strchr(use->value, '/') || (suffix && strcasecmp(suffix, ".xml") == 0);
+    const char *text = is_file ? parser_read(parser, use->value, use->origin) : use->value;
+    struct topology **topology = &parser->options->run.topology;
+
+    if (text == NULL)
+        return -1;
+    topology_free(*topology);
+    *topology =
+        is_file ? topology_from_xml(text, parser->err) : topology_from_synthetic(text, parser->err);
+    return *topology ? 0 : refuse(parser, use, "%s", parser->err->text);
+}
+
+typedef int policy_setter(struct map_policy *policy, const char *text, const char *origin,
+                          struct error *err);
+
+static int set_policy(struct parser *parser, const struct use *use, policy_setter *set)
+{
+    const struct option_row *row = use->row;
+    char *text = xasprintf("%s%s%s", row->before ? row->before : "", use->value ? use->value : "",
+                           row->after ? row->after : "");
+    int result = set(parser->policy, text, use->origin, parser->err);
+
+    free(text);
+    return result;
+}
+
+int map_by(struct parser *parser, const struct use *use)
+{
+    return set_policy(parser, use, policy_map_by);
+}
+
+int rank_by(struct parser *parser, const struct use *use)
+{
+    return set_policy(parser, use, policy_rank_by);
+}
+
+int bind_to(struct parser *parser, const struct use *use)
+{
+    return set_policy(parser, use, policy_bind_to);
+}
+
+int set_ppn(struct parser *parser, const struct use *use)
+{
+    return set_policy(parser, use, policy_ppn);
+}
+
+/* The path goes in by itself, since it may hold the ':' that separates qualifiers. */
+int set_rankfile(struct parser *parser, const struct use *use)
+{
+    if (require_value(parser, use) < 0 ||
+        policy_map_by(parser->policy, "rankfile:file=-", use->origin, parser->err) < 0)
+        return -1;
+    return replace_text(&parser->policy->mapping.file, xstrdup(use->value));
+}
+
+int set_oversubscribe(struct parser *parser, const struct use *use)
+{
+    return policy_oversubscribe(parser->policy, use->row->number, use->origin, parser->err);
+}
+
+int use_hwthreads(struct parser *parser, const struct use *use)
+{
+    return policy_use_hwthread_cpus(parser->policy, use->origin, parser->err);
+}

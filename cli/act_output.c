@@ -1,0 +1,121 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/actions.h"
+#include "cli/pattern.h"
+#include "util/alloc.h"
+
+int set_pattern(struct parser *parser, const struct use *use)
+{
+    if (use->value == NULL) /* a tag from a variable does not replace another kind */
+        return parser->in_variable && *(char **)field_of(parser, use)
+                   ? 0
+                   : replace_text(field_of(parser, use), xstrdup(use->row->before));
+    if (pattern_check(use->value, parser->err) < 0)
+        return refuse(parser, use, "%s", parser->err->text);
+    return set_text(parser, use);
+}
+
+int set_timestamps(struct parser *parser, const struct use *use)
+{
+    (void)use;
+    parser->timestamps = true;
+    return 0;
+}
+
+/* The value is a path, perhaps with Open MPI's :copy or :nocopy; `tail` is the pattern after it. */
+static int set_files(struct parser *parser, const struct use *use, const char *tail)
+{
+    struct output_options *output = &parser->options->run.output;
+    char *stem = pattern_quote(use->value), *colon = strrchr(stem, ':');
+
+    output->copy = colon == NULL || strcasecmp(colon, ":nocopy") != 0;
+    if (colon && (!output->copy || strcasecmp(colon, ":copy") == 0))
+        *colon = '\0';
+    bool is_empty = stem[0] == '\0';
+    replace_text(&output->stdout_pattern, xasprintf("%s%s", stem, tail));
+    replace_text(&output->stderr_pattern, xstrdup(output->stdout_pattern));
+    free(stem);
+    return is_empty ? refuse(parser, use, "the path is empty; say where output should go") : 0;
+}
+
+int set_output_directory(struct parser *parser, const struct use *use)
+{
+    return set_files(parser, use, "/%j/rank.%r/%s");
+}
+
+/* An item of a list such as --display's, and the option that it stands for. */
+struct alias {
+    const char *item, *option;
+};
+
+static int use_alias(struct parser *parser, const struct use *use, const char *item,
+                     const struct alias *aliases)
+{
+    for (; aliases->item; aliases++)
+        if (strcasecmp(item, aliases->item) == 0)
+            return parser_apply(
+                parser, &(struct use){.row = option_named(aliases->option), .origin = use->origin});
+    return refuse(parser, use, "'%.100s' is not one of %s", item, use->row->value);
+}
+
+static int use_display_item(struct parser *parser, const struct use *use, const char *item)
+{
+    static const struct alias aliases[] = {
+        {"map", "display-map"},
+        {"bind", "report-bindings"},
+        {"bindings", "report-bindings"},
+        {"alloc", "display-allocation"},
+        {"allocation", "display-allocation"},
+        {"map-devel", "display-devel-map"},
+        {"devel-map", "display-devel-map"},
+        {"plan", "display-plan"},
+        {"explain", "explain"},
+        {NULL, NULL},
+    };
+
+    return use_alias(parser, use, item, aliases);
+}
+
+static int use_output_item(struct parser *parser, const struct use *use, const char *item)
+{
+    static const struct alias aliases[] = {
+        {"tag", "tag-output"},
+        {"rank", "prepend-rank"},
+        {"timestamp", "timestamp-output"},
+        {"merge", "merge-stderr-to-stdout"},
+        {"merge-stderr-to-stdout", "merge-stderr-to-stdout"},
+        {NULL, NULL},
+    };
+    const char *equals = strchr(item, '=');
+    struct use path = {use->row, use->origin, equals ? equals + 1 : NULL, NULL};
+
+    if (equals && (strncasecmp(item, "dir=", 4) == 0 || strncasecmp(item, "directory=", 10) == 0))
+        return set_output_directory(parser, &path);
+    if (equals && strncasecmp(item, "file=", 5) == 0)
+        return set_files(parser, &path, ".%j.%r.%s");
+    return use_alias(parser, use, item, aliases);
+}
+
+static int use_items(struct parser *parser, const struct use *use,
+                     int (*use_item)(struct parser *, const struct use *, const char *))
+{
+    struct strv items = {0};
+    int result = require_value(parser, use);
+
+    strv_split(&items, use->value, ",");
+    for (int i = 0; i < items.count && result == 0; i++)
+        result = use_item(parser, use, items.items[i]);
+    strv_clear(&items);
+    return result;
+}
+
+int set_displays(struct parser *parser, const struct use *use)
+{
+    return use_items(parser, use, use_display_item);
+}
+
+int set_output(struct parser *parser, const struct use *use)
+{
+    return use_items(parser, use, use_output_item);
+}

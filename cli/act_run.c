@@ -1,0 +1,251 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/actions.h"
+#include "cli/files.h"
+#include "util/alloc.h"
+#include "util/limits.h"
+
+int replace_text(char **text, char *value)
+{
+    free(*text);
+    *text = value;
+    return 0;
+}
+
+int require_value(struct parser *parser, const struct use *use)
+{
+    return use->value[0] ? 0 : refuse(parser, use, "the value is empty; give %s", use->row->value);
+}
+
+int read_count(struct parser *parser, const struct use *use, int most, int *count)
+{
+    if (parse_int(use->value, 0, most, count))
+        return 0;
+    if (use->value[0] && use->value[strspn(use->value, "0123456789")] == '\0')
+        return refuse(parser, use, "%.100s is more than the limit of %d", use->value, most);
+    return refuse(parser, use, "'%.100s' is not a count; give a whole number", use->value);
+}
+
+int accept_only(struct parser *parser, const struct use *use)
+{
+    (void)parser, (void)use;
+    return 0;
+}
+
+int set_flag(struct parser *parser, const struct use *use)
+{
+    *(bool *)field_of(parser, use) = true;
+    return 0;
+}
+
+static int store_text(struct parser *parser, const struct use *use, char **text)
+{
+    return require_value(parser, use) < 0 ? -1 : replace_text(text, xstrdup(use->value));
+}
+
+static int store_path(struct parser *parser, const struct use *use, char **path)
+{
+    if (require_value(parser, use) < 0)
+        return -1;
+    return replace_text(path, path_from(parser->invocation->cwd, use->value));
+}
+
+int set_text(struct parser *parser, const struct use *use)
+{
+    return store_text(parser, use, field_of(parser, use));
+}
+
+int set_path(struct parser *parser, const struct use *use)
+{
+    return store_path(parser, use, field_of(parser, use));
+}
+
+int set_wdir(struct parser *parser, const struct use *use)
+{
+    return store_path(parser, use, &current_segment(parser)->program.wdir);
+}
+
+int set_search_path(struct parser *parser, const struct use *use)
+{
+    return store_text(parser, use, &current_segment(parser)->program.path);
+}
+
+int set_count(struct parser *parser, const struct use *use)
+{
+    return read_count(parser, use, use->row->number, field_of(parser, use));
+}
+
+int set_seconds(struct parser *parser, const struct use *use)
+{
+    char *end;
+    double seconds = strtod(use->value, &end);
+
+    if (seconds == -1) /* Hydra's way to say "no limit" */
+        seconds = 0;
+    if (end == use->value || *end || !(seconds >= 0 && seconds <= use->row->number))
+        return refuse(parser, use, "'%.100s' is not a time; give seconds, from 0 to %d", use->value,
+                      use->row->number);
+    *(double *)field_of(parser, use) = seconds;
+    return 0;
+}
+
+static int require_command_line(struct parser *parser, const struct use *use)
+{
+    return parser->in_app_file ? refuse(parser, use, "give this on the command line") : 0;
+}
+
+int set_mode(struct parser *parser, const struct use *use)
+{
+    enum mode mode = (enum mode)use->row->number, before = parser->options->mode;
+
+    if (require_command_line(parser, use) < 0)
+        return -1;
+    if (before != MODE_RUN && before != mode && mode != MODE_HELP && mode != MODE_VERSION)
+        return refuse(parser, use, "it cannot go with %s; run one after the other",
+                      parser->mode_origin);
+    parser->options->mode = mode;
+    return replace_text(&parser->mode_origin, xstrdup(use->origin));
+}
+
+/* The name becomes part of the paths of a socket and a log. */
+int set_cluster(struct parser *parser, const struct use *use)
+{
+    const char *name = use->value;
+    size_t size = strspn(name, MCA_KEY_LETTERS "-.");
+
+    if (size == 0 || name[size] || size > LIMIT_CLUSTER_NAME || strchr("-.", name[0]))
+        return refuse(parser, use,
+                      "'%.100s' cannot name a cluster; use up to %d letters, digits, '_', "
+                      "and after the first also '-' and '.'",
+                      name, LIMIT_CLUSTER_NAME);
+    return store_text(parser, use, &parser->options->cluster);
+}
+
+int add_app_file(struct parser *parser, const struct use *use)
+{
+    if (require_command_line(parser, use) < 0)
+        return -1;
+    strv_add(&parser->app_files, use->value);
+    return 0;
+}
+
+int add_preload_files(struct parser *parser, const struct use *use)
+{
+    struct strv names = {0};
+
+    strv_split(&names, use->value, ",");
+    for (int i = 0; i < names.count; i++)
+        strv_take(&parser->options->run.preload_files,
+                  path_from(parser->invocation->cwd, names.items[i]));
+    strv_clear(&names);
+    return require_value(parser, use);
+}
+
+static bool is_word(const struct use *use, const char *word)
+{
+    return strcasecmp(use->value, word) == 0;
+}
+
+int set_stdin(struct parser *parser, const struct use *use)
+{
+    int *rank = &parser->options->run.stdin_rank;
+
+    if (is_word(use, "all") || is_word(use, "none"))
+        *rank = is_word(use, "all") ? STDIN_ALL : STDIN_NONE;
+    else if (!parse_int(use->value, 0, LIMIT_RANKS - 1, rank))
+        return refuse(parser, use, "'%.100s' is not a rank; give a rank, all or none", use->value);
+    return 0;
+}
+
+int set_universe(struct parser *parser, const struct use *use)
+{
+    int *universe = &parser->options->run.universe;
+
+    if (is_word(use, "system") || is_word(use, "infinite"))
+        *universe = 0;
+    else if (read_count(parser, use, LIMIT_RANKS, universe) < 0)
+        return -1;
+    return 0;
+}
+
+/* The value's place among `words`, or -1. */
+static int choose(struct parser *parser, const struct use *use, const char *const *words, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (is_word(use, words[i]))
+            return i;
+    return refuse(parser, use, "'%.100s' is not one of %s", use->value, use->row->value);
+}
+
+int set_pmi(struct parser *parser, const struct use *use)
+{
+    static const char *const words[] = {
+        [OFFER_BOTH] = "both", [OFFER_PMI] = "pmi", [OFFER_PMIX] = "pmix", [OFFER_NONE] = "none"};
+    int choice = choose(parser, use, words, COUNT_OF(words));
+
+    if (choice < 0)
+        return -1;
+    parser->options->run.offer = (enum pmi_offer)choice;
+    return 0;
+}
+
+int set_launcher(struct parser *parser, const struct use *use)
+{
+    static const char *const words[] = {[LAUNCHER_AUTO] = "auto",
+                                        [LAUNCHER_LIBSSH2] = "libssh2",
+                                        [LAUNCHER_SSH] = "ssh",
+                                        [LAUNCHER_SLURM] = "slurm",
+                                        [LAUNCHER_LOCAL] = "local"};
+    struct link_settings *links = &parser->options->links;
+
+    if (parser->in_variable && links->agent.count > 0)
+        return 0;
+    if (is_word(use, "rsh")) { /* this and "fork" are Hydra's */
+        if (links->agent.count == 0)
+            strv_add(&links->agent, "rsh");
+        return 0;
+    }
+    int choice =
+        is_word(use, "fork") ? LAUNCHER_LOCAL : choose(parser, use, words, COUNT_OF(words));
+    if (choice < 0)
+        return -1;
+    links->launcher = (enum launcher)choice;
+    return 0;
+}
+
+static int split_value(struct parser *parser, const struct use *use, const char *text,
+                       struct strv *words)
+{
+    strv_clear(words);
+    while (*text)
+        if (split_line(&text, words, parser->err) < 0)
+            return refuse(parser, use, "%s", parser->err->text);
+    return 0;
+}
+
+int set_agent(struct parser *parser, const struct use *use)
+{
+    struct link_settings *links = &parser->options->links;
+
+    if (parser->in_variable && links->launcher != LAUNCHER_AUTO && links->launcher != LAUNCHER_SSH)
+        return 0;
+    /* Open MPI lists alternatives, as in "ssh : rsh". */
+    const char *alternatives = strstr(use->value, " : ");
+    char *first = xstrndup(use->value,
+                           alternatives ? (size_t)(alternatives - use->value) : strlen(use->value));
+    int result = split_value(parser, use, first, &links->agent);
+
+    free(first);
+    if (result == 0 && links->agent.count == 0)
+        return refuse(parser, use, "the value is empty; give a command such as ssh");
+    return result;
+}
+
+int set_agent_args(struct parser *parser, const struct use *use)
+{
+    /* Slurm puts this in every allocation's environment, for Hydra to pass to srun. */
+    if (parser->in_variable && is_word(use, "--external-launcher"))
+        return 0;
+    return split_value(parser, use, use->value, &parser->options->links.agent_args);
+}

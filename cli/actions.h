@@ -1,0 +1,55 @@
+/* What the rows of the table do. A comment names the row's members that an action reads. */
+#ifndef MUSTER_CLI_ACTIONS_H
+#define MUSTER_CLI_ACTIONS_H
+
+#include "cli/parser.h"
+
+#define MCA_KEY_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+
+/* act_run.c: modes, plain fields and links. */
+option_action accept_only;
+option_action set_flag, set_text, set_path; /* field */
+option_action set_count, set_seconds;       /* field; number is the largest */
+option_action set_mode;                     /* number */
+option_action set_cluster, add_app_file, set_wdir, set_search_path, add_preload_files;
+option_action set_stdin, set_universe, set_pmi, set_launcher, set_agent, set_agent_args;
+
+/* act_map.c: hosts and policies. */
+option_action add_hosts, add_hostfile, set_default_hostfile, set_default_slots;
+option_action set_rank_count, set_topology;
+option_action add_common_hosts;     /* number is the syntax */
+option_action change_cluster_hosts; /* number is the mode */
+option_action map_by, bind_to;      /* the text is before, the value, after */
+option_action set_oversubscribe;    /* number */
+option_action rank_by, set_rankfile, set_ppn, use_hwthreads;
+
+/* act_env.c: the ranks' variables. */
+option_action export_listed;
+option_action export_variable, set_mca, set_pmix_mca;                  /* number is a scope */
+option_action set_variable, inherit_all, inherit_none, inherit_listed; /* number is a scope */
+
+enum scope {
+    SCOPE_RUN,
+    SCOPE_PROGRAM
+};
+
+/* act_output.c: displays, tags and files. */
+option_action set_displays, set_output, set_timestamps, set_output_directory;
+option_action set_pattern; /* field; before, for an option without a value */
+
+/* The row's field, which is of the type that its action expects. */
+static inline void *field_of(const struct parser *parser, const struct use *use)
+{
+    return (char *)parser->options + use->row->field;
+}
+
+/* Frees what `*text` held, and takes `value`. */
+int replace_text(char **text, char *value);
+
+/* Refuses an empty value. */
+int require_value(struct parser *parser, const struct use *use);
+
+/* Reads the value as a number from 0 to `most`. */
+int read_count(struct parser *parser, const struct use *use, int most, int *count);
+
+#endif

@@ -1,0 +1,117 @@
+#include "cli/files.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "util/alloc.h"
+#include "util/limits.h"
+
+#define BLANKS " \t\f\v"
+
+char *path_from(const char *cwd, const char *path)
+{
+    if (path[0] == '/')
+        return xstrdup(path);
+    return xasprintf("%s/%s", strcmp(cwd, "/") == 0 ? "" : cwd, path);
+}
+
+static int copy_text(FILE *in, FILE *out, struct error *err)
+{
+    char block[8192];
+    size_t total = 0;
+
+    for (size_t size; (size = fread(block, 1, sizeof block, in)) > 0;) {
+        if (memchr(block, '\0', size))
+            return fail(err, "it holds a NUL byte; save it as ASCII or UTF-8 text");
+        if ((total += size) > LIMIT_FILE_BYTES)
+            return fail(err, "it is larger than the limit of %d MiB", LIMIT_FILE_BYTES >> 20);
+        fwrite(block, 1, size, out);
+    }
+    return ferror(in) ? fail(err, "%s", strerror(errno)) : 0;
+}
+
+char *user_file_read(const char *cwd, const char *path, struct error *err)
+{
+    struct text text;
+    char *full = path_from(cwd, path);
+    FILE *out = text_open(&text);
+    FILE *in = fopen(full, "re");
+    int result = in ? copy_text(in, out, err) : fail(err, "%s", strerror(errno));
+    char *contents = text_close(&text);
+
+    if (in)
+        fclose(in);
+    free(full);
+    if (result == 0)
+        return contents;
+    free(contents);
+    error_set(err, "cannot read %s: %s", path, err->text);
+    return NULL;
+}
+
+const char *after_bom(const char *text)
+{
+    return starts_with(text, "\xef\xbb\xbf") ? text + 3 : text;
+}
+
+/* The size of a backslash and the line end after it, or 0. */
+static int continuation(const char *at)
+{
+    return starts_with(at, "\\\n") ? 2 : starts_with(at, "\\\r\n") ? 3 : 0;
+}
+
+static bool is_escape(const char *at, char quote)
+{
+    if (at[0] != '\\' || at[1] == '\0' || quote == '\'')
+        return false;
+    return quote == '\0' || strchr("\"\\$`", at[1]);
+}
+
+static int copy_word(const char **text, FILE *out, struct error *err)
+{
+    const char *at = *text;
+    char quote = '\0';
+
+    for (; *at && !strchr(LINE_ENDS, *at) && (quote || !strchr(BLANKS, *at)); at++) {
+        if (continuation(at) && quote != '\'')
+            at += continuation(at) - 1;
+        else if (is_escape(at, quote))
+            fputc(*++at, out);
+        else if (*at == quote)
+            quote = '\0';
+        else if (!quote && (*at == '"' || *at == '\''))
+            quote = *at;
+        else
+            fputc(*at, out);
+    }
+    *text = at;
+    return quote ? fail(err, "a %c is not closed; close it, or write \\%c", quote, quote) : 0;
+}
+
+static int add_word(const char **text, struct strv *words, struct error *err)
+{
+    struct text word;
+    int result = copy_word(text, text_open(&word), err);
+
+    strv_take(words, text_close(&word));
+    if (words->count > LIMIT_WORDS)
+        return fail(err, "more than %d words, which is the limit", LIMIT_WORDS);
+    return result;
+}
+
+int split_line(const char **text, struct strv *words, struct error *err)
+{
+    const char *at = *text;
+
+    while (*(at += strspn(at, BLANKS)) && !strchr(LINE_ENDS, *at)) {
+        if (continuation(at))
+            at += continuation(at);
+        else if (*at == '#')
+            at += strcspn(at, LINE_ENDS);
+        else if (add_word(&at, words, err) < 0)
+            return -1;
+    }
+    *text = at + strspn(at, LINE_ENDS);
+    return 0;
+}

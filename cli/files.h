@@ -1,0 +1,22 @@
+/* The files and words that users write for muster. The caller frees all that is returned. */
+#ifndef MUSTER_CLI_FILES_H
+#define MUSTER_CLI_FILES_H
+
+#include "util/error.h"
+#include "util/strv.h"
+
+#define LINE_ENDS "\r\n"
+
+/* `path` as seen from the directory `cwd`. */
+char *path_from(const char *cwd, const char *path);
+
+/* A whole text file, or NULL if it is unreadable, beyond LIMIT_FILE_BYTES or holds a NUL. */
+char *user_file_read(const char *cwd, const char *path, struct error *err);
+
+const char *after_bom(const char *text);
+
+/* Appends the words of the line at `*text`, and moves that to the next line. Quotes, backslashes
+ * and # work as in a shell; nothing is expanded. */
+int split_line(const char **text, struct strv *words, struct error *err);
+
+#endif

@@ -1,0 +1,105 @@
+#include <ctype.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/table.h"
+#include "util/alloc.h"
+
+enum {
+    LONGEST_NAME = 40
+};
+
+static bool is_listed(const char *list, const char *word)
+{
+    size_t size = strlen(word);
+
+    for (const char *at = list; at && *at; at += strspn(at, " ")) {
+        size_t listed = strcspn(at, " ");
+
+        if (listed == size && (size == 1 ? *at == *word : strncasecmp(at, word, size) == 0))
+            return true;
+        at += listed;
+    }
+    return false;
+}
+
+const struct option_row *option_named(const char *name)
+{
+    for (int i = 0; i < option_row_count; i++)
+        if (is_listed(option_rows[i].names, name))
+            return &option_rows[i];
+    return NULL;
+}
+
+const char *option_dashes(const char *name)
+{
+    return strlen(name) > 2 ? "--" : "-";
+}
+
+static int least(int a, int b)
+{
+    return a < b ? a : b;
+}
+
+/* Edits from one word to the other, where swapping two neighbours is one. */
+static int distance(const char *typed, const char *known)
+{
+    int cost[LONGEST_NAME + 1][LONGEST_NAME + 1] = {{0}};
+    int rows = (int)strnlen(typed, LONGEST_NAME), columns = (int)strnlen(known, LONGEST_NAME);
+
+    for (int i = 0; i <= rows; i++) {
+        for (int j = 0; j <= columns; j++) {
+            if (i == 0 || j == 0) {
+                cost[i][j] = i + j;
+                continue;
+            }
+            bool differs = tolower((unsigned char)typed[i - 1]) != tolower(known[j - 1]);
+            cost[i][j] =
+                least(cost[i - 1][j - 1] + differs, least(cost[i - 1][j], cost[i][j - 1]) + 1);
+            if (i > 1 && j > 1 && typed[i - 1] == known[j - 2] && typed[i - 2] == known[j - 1])
+                cost[i][j] = least(cost[i][j], cost[i - 2][j - 2] + 1);
+        }
+    }
+    return cost[rows][columns];
+}
+
+char *option_nearest(const char *name)
+{
+    struct strv known = {0};
+    const char *best = "help";
+    int best_distance = INT_MAX;
+
+    for (int i = 0; i < option_row_count; i++)
+        if (option_rows[i].names)
+            strv_split(&known, option_rows[i].names, " ");
+    for (int i = 0; i < known.count; i++) {
+        bool is_shortened = strlen(name) > 2 && starts_with(known.items[i], name);
+        int edits = is_shortened ? 1 : distance(name, known.items[i]);
+
+        if (edits < best_distance) {
+            best = known.items[i];
+            best_distance = edits;
+        }
+    }
+    char *nearest = xasprintf("%s%s", option_dashes(best), best);
+    strv_clear(&known);
+    return nearest;
+}
+
+const struct option_row *option_of_mca_key(const char *key, bool *inverted)
+{
+    const struct option_row *found = NULL;
+    /* The table has Open MPI 4's names for what PRRTE renamed. */
+    char *negated = starts_with(key, "plm_ssh_") ? xasprintf("!plm_rsh_%s", key + 8)
+                    : starts_with(key, "prte_")  ? xasprintf("!orte_%s", key + 5)
+                                                 : xasprintf("!%s", key);
+
+    for (int i = 0; i < option_row_count && found == NULL; i++) {
+        *inverted = is_listed(option_rows[i].mca_keys, negated);
+        if (*inverted || (key[0] != '!' && is_listed(option_rows[i].mca_keys, negated + 1)))
+            found = &option_rows[i];
+    }
+    free(negated);
+    return found;
+}

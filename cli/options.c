@@ -1,0 +1,218 @@
+#include "cli/options.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/actions.h"
+#include "cli/parser.h"
+#include "util/alloc.h"
+
+enum {
+    DEFAULT_CONNECT_SECONDS = 30,
+    DEFAULT_LINK_SECONDS = 60,
+};
+
+static bool names_hosts(const struct map_request *request)
+{
+    for (int i = 0; i < request->program_count; i++)
+        if (request->programs[i].hosts.count > 0 || request->programs[i].hostfile.count > 0)
+            return true;
+    return request->hosts.count > 0 || request->hostfile.count > 0 ||
+           request->policy.mapping.lines.count > 0;
+}
+
+static int load_policy_file(struct parser *parser)
+{
+    struct map_policy *policy = &parser->options->run.request.policy;
+    const char *path = policy_wanted_file(policy);
+
+    if (path == NULL)
+        return 0;
+    const char *text = parser_read(parser, path, policy->mapping.origin.text);
+    return text ? policy_load_file(policy, text, strlen(text), parser->err) : -1;
+}
+
+static int load_default_hosts(struct parser *parser)
+{
+    struct map_request *request = &parser->options->run.request;
+    const struct strv *env = &parser->invocation->env;
+    const char *path = scheduler_file(env), *text = NULL;
+
+    if (parser->default_hostfile && !names_hosts(request) &&
+        parser_add_hosts(parser, &request->hostfile, parser->default_hostfile,
+                         parser->default_syntax, parser->default_origin) < 0)
+        return -1;
+    if (path && (text = parser_read(parser, path, scheduler_name(env))) == NULL)
+        return -1;
+    return scheduler_hosts(&request->allocation, env, text, text ? strlen(text) : 0, parser->err);
+}
+
+static void add_timestamps(struct output_options *output)
+{
+    replace_text(&output->tag_pattern,
+                 xasprintf("%%t %s", output->tag_pattern ? output->tag_pattern : ""));
+}
+
+/* For the modes that reach hosts: a run, --check and --start. */
+static int complete_request(struct parser *parser)
+{
+    struct options *options = parser->options;
+
+    if (parse_variables(parser) < 0 || assemble_programs(parser) < 0 ||
+        load_policy_file(parser) < 0)
+        return -1;
+    if (parser->timestamps)
+        add_timestamps(&options->run.output);
+    if (options->links.connect_timeout == 0)
+        return fail(parser->err, "the connect timeout must be more than 0 seconds");
+    if (options->run.topology && !options->run.dry_run)
+        return fail(parser->err, "--topology describes imaginary hosts; add --dry-run");
+    if (options->mode == MODE_CHECK || options->run.topology)
+        replace_text(&options->cluster, NULL);
+    return options->cluster && options->mode == MODE_RUN ? 0 : load_default_hosts(parser);
+}
+
+static int check_mode(const struct parser *parser)
+{
+    const struct options *options = parser->options;
+    const struct strv *argv = &current_segment(parser)->program.argv;
+    enum mode mode = options->mode;
+
+    if (options->json && mode != MODE_STATUS)
+        return fail(parser->err, "--json goes with --status; for a map as JSON use --display-plan");
+    if (mode == MODE_RUN && argv->count == 0 && options->cluster)
+        return fail(
+            parser->err,
+            "no program to run on cluster %s; name one, or give --start, --status or --stop",
+            options->cluster);
+    if (mode == MODE_RUN && argv->count == 0)
+        return fail(parser->err, "no program to run; try muster -n 2 hostname, or muster --help");
+    if (mode != MODE_RUN && mode != MODE_CHECK && argv->count > 0)
+        return fail(parser->err, "%s takes no program, but got '%.100s'", parser->mode_origin,
+                    argv->items[0]);
+    if (mode == MODE_CHECK && options->cluster)
+        return fail(parser->err, "--check logs in afresh; for a cluster's hosts use --status");
+    if (mode != MODE_RUN && (options->run.dry_run || options->run.topology))
+        return fail(parser->err, "--dry-run and --topology cannot go with %s", parser->mode_origin);
+    return 0;
+}
+
+/* For the modes that take something away, a stray host list would take more than was meant. */
+static int complete_command(struct parser *parser)
+{
+    const struct options *options = parser->options;
+
+    if (assemble_programs(parser) < 0)
+        return -1;
+    if (options->run.request.hosts.count + options->run.request.hostfile.count ==
+        parser->changed_hosts)
+        return 0;
+    if (options->mode == MODE_STOP)
+        return fail(parser->err, "--stop ends the whole cluster; for some hosts use --remove-host");
+    if (options->mode == MODE_REMOVE_HOST)
+        return fail(parser->err,
+                    "--remove-host takes its own list; drop the other hosts or hostfile");
+    return 0;
+}
+
+static int parse(struct parser *parser)
+{
+    const struct options *options = parser->options;
+
+    if (parse_command_line(parser) < 0)
+        return -1;
+    if (options->mode == MODE_HELP || options->mode == MODE_VERSION)
+        return 0;
+    if (check_mode(parser) < 0 || parse_cluster_variable(parser) < 0)
+        return -1;
+    if (options->mode == MODE_RUN || options->mode == MODE_CHECK)
+        return complete_request(parser);
+    if (options->mode != MODE_STATUS && options->cluster == NULL)
+        return fail(parser->err, "%s needs a cluster; add --cluster NAME or set MUSTER_CLUSTER",
+                    parser->mode_origin);
+    return options->mode == MODE_START ? complete_request(parser) : complete_command(parser);
+}
+
+static void app_clear(struct program_spec *app)
+{
+    strv_clear(&app->argv);
+    strv_clear(&app->env);
+    free(app->wdir);
+    free(app->path);
+}
+
+static void parser_clear(struct parser *parser)
+{
+    for (int i = 0; i < parser->segment_count; i++) {
+        host_list_clear(&parser->segments[i].placement.hosts);
+        host_list_clear(&parser->segments[i].placement.hostfile);
+        app_clear(&parser->segments[i].program);
+        strv_clear(&parser->segments[i].firm_env);
+    }
+    free(parser->segments);
+    strv_clear(&parser->app_files);
+    free(parser->settled);
+    strv_clear(&parser->mca);
+    strv_clear(&parser->listed_env);
+    strv_clear(&parser->file_env);
+    free(parser->mode_origin);
+    free(parser->default_hostfile);
+    free(parser->default_origin);
+}
+
+struct options *options_parse(struct invocation *invocation, struct error *err)
+{
+    struct options *options = xcalloc(1, sizeof *options);
+    struct parser parser = {
+        .invocation = invocation,
+        .options = options,
+        .err = err,
+        .settled = xcalloc((size_t)option_row_count, sizeof(bool)),
+        .policy = &options->run.request.policy,
+    };
+
+    options->run.cwd = xstrdup(invocation->cwd);
+    options->links.connect_timeout = DEFAULT_CONNECT_SECONDS;
+    options->link_timeout = DEFAULT_LINK_SECONDS;
+    int result = parse(&parser);
+    parser_clear(&parser);
+    if (result == 0)
+        return options;
+    options_free(options);
+    return NULL;
+}
+
+void options_free(struct options *options)
+{
+    if (options == NULL)
+        return;
+    free(options->cluster);
+    map_request_clear(&options->run.request);
+    for (int i = 0; i < options->run.program_count; i++)
+        app_clear(&options->run.programs[i]);
+    free(options->run.programs);
+    free(options->run.cwd);
+    strv_clear(&options->run.inherited);
+    strv_clear(&options->run.run_env);
+    free(options->run.prefix);
+    free(options->run.pmix_library);
+    strv_clear(&options->run.preload_files);
+    topology_free(options->run.topology);
+    free(options->run.display.svg_path);
+    free(options->run.output.tag_pattern);
+    free(options->run.output.stdout_pattern);
+    free(options->run.output.stderr_pattern);
+    strv_clear(&options->links.agent);
+    strv_clear(&options->links.agent_args);
+    free(options->links.daemon_path);
+    free(options);
+}
+
+void invocation_clear(struct invocation *invocation)
+{
+    strv_clear(&invocation->argv);
+    strv_clear(&invocation->env);
+    strv_clear(&invocation->files);
+    free(invocation->cwd);
+    *invocation = (struct invocation){0};
+}

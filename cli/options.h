@@ -1,0 +1,51 @@
+/* The command line, the MUSTER_* variables and the peers' variables, read into one struct.
+ * Parsing uses no state of the process, so that a standing cluster can do it for a client. */
+#ifndef MUSTER_CLI_OPTIONS_H
+#define MUSTER_CLI_OPTIONS_H
+
+#include <stdio.h>
+
+#include "cli/run_spec.h"
+#include "transport/link.h"
+
+/* All that parsing depends on. It owns its contents. */
+struct invocation {
+    struct strv argv; /* without muster's own name */
+    struct strv env;
+    char *cwd;
+    /* Path and contents, in turn, of each file read. One not listed yet is read and added, so that
+     * a second parse, in another process, sees the same pipe or file. */
+    struct strv files;
+};
+
+enum mode {
+    MODE_RUN,
+    MODE_HELP,
+    MODE_VERSION,
+    MODE_CHECK,
+    MODE_STATUS,
+    MODE_START,
+    MODE_STOP,
+    MODE_ADD_HOST,    /* the hosts are the request's `hostfile` */
+    MODE_REMOVE_HOST, /* likewise */
+};
+
+struct options {
+    enum mode mode;
+    char *cluster; /* NULL for a direct run */
+    bool json;     /* with --status */
+    struct link_settings links;
+    double link_timeout; /* seconds; 0 for none */
+    struct run_spec run;
+};
+
+/* Returns NULL for a request to refuse. The result does not point into `invocation`. */
+struct options *options_parse(struct invocation *invocation, struct error *err);
+void options_free(struct options *options); /* accepts NULL */
+
+void options_print_help(FILE *out);
+void options_print_version(FILE *out);
+
+void invocation_clear(struct invocation *invocation);
+
+#endif

@@ -1,0 +1,61 @@
+#include "cli/parser.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/files.h"
+#include "util/alloc.h"
+#include "util/limits.h"
+
+int parser_apply(struct parser *parser, const struct use *use)
+{
+    parser->settled[use->row - option_rows] = true;
+    return use->row->act(parser, use);
+}
+
+int refuse(struct parser *parser, const struct use *use, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    char *why = xvasprintf(format, arguments);
+    va_end(arguments);
+    error_set(parser->err, "%s: %s", use->origin, why);
+    free(why);
+    return -1;
+}
+
+const char *parser_read(struct parser *parser, const char *path, const char *origin)
+{
+    struct strv *files = &parser->invocation->files;
+    const char *cwd = parser->invocation->cwd;
+
+    for (int i = 0; i + 1 < files->count; i += 2)
+        if (strcmp(files->items[i], path) == 0)
+            return files->items[i + 1];
+
+    char *text = user_file_read(cwd, path, parser->err);
+    if (text == NULL) {
+        error_set(parser->err, "%s: %s", origin, parser->err->text);
+        return NULL;
+    }
+    strv_add(files, path);
+    strv_take(files, text);
+    return text;
+}
+
+int parser_add_hosts(struct parser *parser, struct host_list *list, const char *source,
+                     enum host_syntax syntax, const char *origin)
+{
+    bool is_file = syntax == HOSTS_FILE || syntax == HOSTS_HYDRA_FILE;
+    const char *text = is_file ? parser_read(parser, source, origin) : source;
+    int before = list->count;
+
+    if (text == NULL || host_list_parse(list, text, strlen(text), syntax, is_file ? source : origin,
+                                        parser->err) < 0)
+        return -1;
+    if ((parser->host_count += list->count - before) > LIMIT_HOSTS)
+        return fail(parser->err, "%s: the lists name more than %d hosts, which is the limit",
+                    origin, LIMIT_HOSTS);
+    return 0;
+}

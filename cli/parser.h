@@ -1,0 +1,77 @@
+/* The state of one options_parse(), shared by the files of this folder.
+ *
+ * Sources are read from the strongest to the weakest: the command line and its application files
+ * (words.c), then MCA keys and variables (variables.c), which fill in only what is still open.
+ * Each becomes a use of a row of the table, whose action (actions.h) records it. programs.c then
+ * assembles the programs, and options.c checks the whole. */
+#ifndef MUSTER_CLI_PARSER_H
+#define MUSTER_CLI_PARSER_H
+
+#include "cli/options.h"
+#include "cli/table.h"
+
+enum inheritance {
+    INHERIT_UNSAID,
+    INHERIT_ALL,
+    INHERIT_NONE
+};
+
+/* The words between two colons, or one line of an application file. */
+struct segment {
+    struct map_program placement;
+    struct program_spec program;
+    struct strv firm_env; /* from -env: stronger than the app's */
+    enum inheritance inheritance;
+};
+
+struct parser {
+    struct invocation *invocation;
+    struct options *options;
+    struct error *err;
+
+    struct segment *segments; /* options go to the last */
+    int segment_count;
+    struct strv app_files;
+    bool in_app_file;
+    int host_count, variable_count; /* in all, against the limits */
+
+    bool *settled;             /* for each row of the table: a stronger source has spoken */
+    bool in_variable;          /* the use at hand is not an option */
+    struct map_policy *policy; /* of the source at hand */
+    struct strv mca;           /* key and value, in turn, of each --mca aimed at the launcher */
+    struct strv listed_env;    /* from mca_base_env_list: weaker than the options' */
+    struct strv file_env;      /* from mca-params.conf: weaker than the environment */
+
+    char *mode_origin;
+    int changed_hosts; /* how many --add-host or --remove-host named */
+    enum inheritance inheritance;
+    char *default_hostfile, *default_origin;
+    enum host_syntax default_syntax;
+    bool timestamps, oversubscribe_declined;
+};
+
+int parse_command_line(struct parser *parser);
+int parse_variables(struct parser *parser);
+int parse_cluster_variable(struct parser *parser); /* that one alone */
+int assemble_programs(struct parser *parser);
+
+/* Carries out a use, and marks its row as settled. */
+int parser_apply(struct parser *parser, const struct use *use);
+
+/* Sets the error to "ORIGIN: ..." and returns -1. */
+int refuse(struct parser *parser, const struct use *use, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* A file's text, which the invocation owns, or NULL. */
+const char *parser_read(struct parser *parser, const char *path, const char *origin);
+
+/* `source` is a list or a file's path, as `syntax` says. */
+int parser_add_hosts(struct parser *parser, struct host_list *list, const char *source,
+                     enum host_syntax syntax, const char *origin);
+
+static inline struct segment *current_segment(const struct parser *parser)
+{
+    return &parser->segments[parser->segment_count - 1];
+}
+
+#endif

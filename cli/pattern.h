@@ -1,0 +1,21 @@
+/* The patterns that name a line's tag or a rank's output file. muster(1) lists the escapes. */
+#ifndef MUSTER_CLI_PATTERN_H
+#define MUSTER_CLI_PATTERN_H
+
+#include "transport/protocol/frame.h"
+#include "util/error.h"
+
+/* Where output comes from. */
+struct source {
+    enum frame_kind stream;
+    int job, rank;
+};
+
+/* Refuses an escape that pattern_expand() does not know. */
+int pattern_check(const char *pattern, struct error *err);
+
+/* The caller frees both results. */
+char *pattern_expand(const char *pattern, struct source source);
+char *pattern_quote(const char *text); /* the pattern that expands to `text` */
+
+#endif

@@ -1,0 +1,139 @@
+/* Turns the parser's segments into the request's programs and their environments. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/parser.h"
+#include "util/alloc.h"
+#include "util/limits.h"
+#include "util/os/environment.h"
+
+static bool inherits(const struct parser *parser, const struct segment *segment)
+{
+    enum inheritance own = segment->inheritance;
+
+    return (own == INHERIT_UNSAID ? parser->inheritance : own) != INHERIT_NONE;
+}
+
+static void gather_inherited(struct parser *parser)
+{
+    const struct strv *env = &parser->invocation->env;
+    struct strv *inherited = &parser->options->run.inherited;
+
+    for (int i = 0; i < parser->file_env.count; i++)
+        env_put(inherited, parser->file_env.items[i]);
+    bool may_repeat = inherited->count > 0;
+    for (int i = 0; i < env->count; i++) {
+        const char *entry = env->items[i];
+
+        if (entry[0] == '=' || !strchr(entry, '=') || env_describes_host(entry))
+            continue;
+        if (may_repeat && starts_with(entry, "OMPI_MCA_"))
+            env_put(inherited, entry);
+        else
+            strv_add(inherited, entry);
+    }
+}
+
+/* For a program that declines what others of its job inherit. It still needs to be found. */
+static void unset_inherited(struct strv *env, const struct strv *inherited)
+{
+    for (int i = 0; i < inherited->count; i++)
+        if (!starts_with(inherited->items[i], "PATH="))
+            strv_take(env, xstrndup(inherited->items[i], strcspn(inherited->items[i], "=")));
+}
+
+static size_t size_of(const struct strv *list)
+{
+    size_t size = 0;
+
+    for (int i = 0; i < list->count; i++)
+        size += strlen(list->items[i]) + sizeof(char *);
+    return size;
+}
+
+/* Empties the segment. `common` has the options that came before an application file's lines. */
+static struct program_spec *add_program(struct parser *parser, struct segment *segment,
+                                        const struct segment *common)
+{
+    struct options *options = parser->options;
+    struct map_program *program =
+        APPEND(options->run.request.programs, options->run.request.program_count);
+    struct program_spec *app = APPEND(options->run.programs, options->run.program_count);
+
+    *program = segment->placement;
+    *app = segment->program;
+    if (program->rank_count == 0)
+        program->rank_count = common->placement.rank_count;
+    if (app->wdir == NULL)
+        app->wdir = xstrdup(common->program.wdir);
+    if (app->path == NULL)
+        app->path = xstrdup(common->program.path);
+
+    app->env = (struct strv){0};
+    if (!inherits(parser, segment))
+        unset_inherited(&app->env, &options->run.inherited);
+    strv_add_all(&app->env, &options->run.run_env);
+    strv_add_all(&app->env, &common->program.env);
+    strv_add_all(&app->env, &common->firm_env);
+    strv_add_all(&app->env, &segment->program.env);
+    strv_add_all(&app->env, &segment->firm_env);
+    strv_clear(&segment->firm_env);
+    strv_clear(&segment->program.env);
+    *segment = (struct segment){0};
+    return app;
+}
+
+static int add_programs(struct parser *parser, int first, const struct segment *common)
+{
+    long long ranks = 0;
+    size_t size = 0;
+
+    for (int i = first; i < parser->segment_count; i++) {
+        const struct program_spec *app = add_program(parser, &parser->segments[i], common);
+
+        ranks += parser->options->run.request.programs[i - first].rank_count;
+        size += size_of(&app->argv) + size_of(&app->env) + (app->wdir ? strlen(app->wdir) : 0) +
+                (app->path ? strlen(app->path) : 0);
+        if (ranks > LIMIT_RANKS)
+            return fail(parser->err, "the programs have more than %d ranks, which is the limit",
+                        LIMIT_RANKS);
+        if (size > LIMIT_FILE_BYTES)
+            return fail(parser->err,
+                        "the programs' arguments and variables pass the limit of %d MiB",
+                        LIMIT_FILE_BYTES >> 20);
+    }
+    return 0;
+}
+
+/* Where a -H that belongs to no program goes. */
+static struct host_list *common_hosts(struct options *options)
+{
+    bool changes_cluster = options->mode == MODE_ADD_HOST || options->mode == MODE_REMOVE_HOST;
+
+    return changes_cluster ? &options->run.request.hostfile : &options->run.request.hosts;
+}
+
+int assemble_programs(struct parser *parser)
+{
+    struct options *options = parser->options;
+    const struct segment nothing = {0}, *common = &nothing;
+    int first = 0;
+
+    if (parser->segments[0].program.argv.count == 0) {
+        common = &parser->segments[first++];
+        host_list_add_all(common_hosts(options), &common->placement.hosts);
+        if (common->inheritance != INHERIT_UNSAID)
+            parser->inheritance = common->inheritance;
+    }
+    strv_add_all(&parser->listed_env, &options->run.run_env);
+    strv_clear(&options->run.run_env);
+    options->run.run_env = parser->listed_env;
+    parser->listed_env = (struct strv){0};
+
+    bool anyone_inherits = first == parser->segment_count && inherits(parser, &nothing);
+    for (int i = first; i < parser->segment_count; i++)
+        anyone_inherits |= inherits(parser, &parser->segments[i]);
+    if (anyone_inherits)
+        gather_inherited(parser);
+    return add_programs(parser, first, common);
+}

@@ -1,0 +1,57 @@
+/* What a user asked to have run, as plain data: programs, hosts, policies and output. It is all
+ * that the HNP sees of a command line. `struct options` owns it. */
+#ifndef MUSTER_CLI_RUN_SPEC_H
+#define MUSTER_CLI_RUN_SPEC_H
+
+#include "mapper/policy/request.h"
+#include "transport/protocol/message.h"
+#include "util/topology/topology.h"
+
+struct program_spec {
+    struct strv argv;
+    struct strv env; /* NAME=value from -x, -env, --mca..., the strongest last; NAME unsets */
+    char *wdir;      /* absolute; NULL if not given */
+    char *path;      /* --path, or NULL */
+};
+
+struct display_options {
+    bool map, allocation, bindings, devel_map, explain, plan;
+    char *svg_path;
+};
+
+/* The patterns are those of cli/pattern.h; each may be NULL. */
+struct output_options {
+    char *tag_pattern;                     /* goes before each line of a rank */
+    char *stdout_pattern, *stderr_pattern; /* the files that take a rank's output */
+    bool copy;                             /* what goes to those files is shown too */
+    bool merge_stderr;
+};
+
+struct run_spec {
+    struct map_request request;
+    /* One for each of the request's programs: a run has some, --check may, and no other mode. */
+    struct program_spec *programs;
+    int program_count;
+    char *cwd;
+    struct strv inherited; /* the variables that travel: none that env_describes_host() */
+    struct strv run_env;   /* those of the programs' `env` that spawned jobs get too */
+    char *prefix;
+    int universe;   /* 0 for the number of slots */
+    int stdin_rank; /* or STDIN_NONE or STDIN_ALL */
+    enum pmi_offer offer;
+    bool preload_binary;
+    char *pmix_library;
+    struct strv preload_files; /* absolute paths */
+
+    struct topology *topology; /* --topology, or NULL */
+    struct display_options display;
+    struct output_options output;
+    bool dry_run, verbose, timing;
+
+    double timeout; /* seconds; 0 for none */
+    bool keep_going, keep_detached;
+    bool print_exit_codes;    /* the HNP lists every rank's status on stderr as its job ends */
+    bool spawns_use_defaults; /* the HNP gives policy_for_spawn() an empty policy as the run's */
+};
+
+#endif

@@ -1,0 +1,51 @@
+/* The one table of options. It drives parsing and --help, which the bash completion reads. */
+#ifndef MUSTER_CLI_TABLE_H
+#define MUSTER_CLI_TABLE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "util/strv.h"
+
+struct parser;
+struct option_row;
+
+/* One use of an option, on a command line or through a variable. */
+struct use {
+    const struct option_row *row;
+    const char *origin; /* as the user wrote it: "-np", "MUSTER_TIMEOUT" */
+    const char *value;  /* NULL for an option that takes none */
+    const char *second; /* for one that takes two */
+};
+
+/* Returns 0, or -1 with the parser's error set. */
+typedef int option_action(struct parser *parser, const struct use *use);
+
+/* Lists are separated by spaces. A row without names is a heading in --help. */
+struct option_row {
+    const char *names; /* without dashes, the main one first */
+    const char *value; /* what --help calls it; NULL for none; two words for two */
+    const char *help;
+    option_action *act;
+    const char *variables; /* that stand for the option, the strongest first */
+    const char *mca_keys;  /* likewise; !KEY means the option when KEY is false */
+    bool joined_values;    /* NAME=VALUE will do for the two values */
+
+    /* For the action. */
+    int number;
+    size_t field; /* in struct options */
+    const char *before, *after;
+};
+
+extern const struct option_row option_rows[];
+extern const int option_row_count;
+
+/* Case matters only in one-letter names. */
+const struct option_row *option_named(const char *name);
+char *option_nearest(const char *name); /* with its dashes; the caller frees it */
+const char *option_dashes(const char *name);
+
+/* The row that an MCA key stands for, or NULL for a key that belongs to the ranks. */
+const struct option_row *option_of_mca_key(const char *key, bool *inverted);
+
+#endif

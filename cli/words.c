@@ -1,0 +1,196 @@
+/* Walks a command line, or a line of an application file: options, a program, ':', and again. */
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/files.h"
+#include "cli/parser.h"
+#include "util/alloc.h"
+#include "util/limits.h"
+
+struct cursor {
+    const struct strv *words;
+    int next;
+};
+
+static const char *peek(const struct cursor *cursor)
+{
+    return cursor->next < cursor->words->count ? cursor->words->items[cursor->next] : NULL;
+}
+
+static const char *take(struct cursor *cursor)
+{
+    const char *word = peek(cursor);
+
+    cursor->next += word != NULL;
+    return word;
+}
+
+static bool take_if(struct cursor *cursor, const char *word)
+{
+    return peek(cursor) && strcmp(peek(cursor), word) == 0 && take(cursor);
+}
+
+/* Whether the word is a one-letter option run together with its value, as in -N2. */
+static bool lacks_space(const char *word)
+{
+    const struct option_row *row = option_named((char[]){word[1], '\0'});
+
+    return row && row->value && (strcmp(row->value, "N") != 0 || isdigit((unsigned char)word[2]));
+}
+
+static int refuse_unknown(struct parser *parser, const char *word, const char *spelling)
+{
+    if (lacks_space(word))
+        return fail(parser->err, "unknown option %.100s; did you mean %.2s %.100s, with a space?",
+                    word, word, word + 2);
+
+    char *nearest = option_nearest(spelling + strspn(spelling, "-"));
+
+    error_set(parser->err, "unknown option %.100s; did you mean %s? muster --help lists them all",
+              spelling, nearest);
+    free(nearest);
+    return -1;
+}
+
+/* `spelling` is the option's word up to any '='. */
+static int use_option(struct parser *parser, const char *word, const char *spelling,
+                      struct cursor *cursor)
+{
+    const char *equals = strchr(word, '='), *attached = equals ? equals + 1 : NULL;
+    const struct option_row *row = option_named(spelling + strspn(spelling, "-"));
+    struct use use = {.row = row, .origin = spelling};
+
+    if (row == NULL)
+        return refuse_unknown(parser, word, spelling);
+    if (row->value == NULL)
+        return attached ? fail(parser->err, "%s takes no value", spelling)
+                        : parser_apply(parser, &use);
+
+    use.value = attached ? attached : take(cursor);
+    bool wants_second =
+        use.value && strchr(row->value, ' ') && !(row->joined_values && strchr(use.value, '='));
+    if (wants_second)
+        use.second = take(cursor);
+    if (use.value == NULL || (wants_second && use.second == NULL))
+        return fail(parser->err, "%s lacks a value; write %s %s", spelling, spelling, row->value);
+    return parser_apply(parser, &use);
+}
+
+static int parse_option(struct parser *parser, struct cursor *cursor)
+{
+    const char *word = take(cursor);
+    char *spelling = xstrndup(word, strcspn(word, "="));
+    int result = use_option(parser, word, spelling, cursor);
+
+    free(spelling);
+    return result;
+}
+
+static bool only_prints(const struct parser *parser)
+{
+    return parser->options->mode == MODE_HELP || parser->options->mode == MODE_VERSION;
+}
+
+static int parse_segment(struct parser *parser, struct cursor *cursor)
+{
+    while (!take_if(cursor, "--") && peek(cursor) && peek(cursor)[0] == '-') {
+        if (parse_option(parser, cursor) < 0)
+            return -1;
+        if (only_prints(parser)) /* as in PETSc's `mpiexec -help all` */
+            cursor->next = cursor->words->count;
+    }
+    struct strv *argv = &current_segment(parser)->program.argv;
+    while (peek(cursor) && strcmp(peek(cursor), ":") != 0)
+        strv_add(argv, take(cursor));
+    if (argv->count > 0 && argv->items[0][0] == '\0')
+        return fail(parser->err, "the program's name is empty; is a shell variable unset?");
+    return 0;
+}
+
+static bool lacks_program(const struct parser *parser)
+{
+    return current_segment(parser)->program.argv.count == 0;
+}
+
+static int begin_segment(struct parser *parser)
+{
+    if (parser->segment_count > LIMIT_PROGRAMS)
+        return fail(parser->err, "more than %d programs, which is the limit", LIMIT_PROGRAMS);
+    (void)APPEND(parser->segments, parser->segment_count);
+    return 0;
+}
+
+/* Adds to the current segment first. A line of a file may end with the colon. */
+static int parse_words(struct parser *parser, const struct strv *words)
+{
+    struct cursor cursor = {words, 0};
+
+    if (parse_segment(parser, &cursor) < 0)
+        return -1;
+    while (take_if(&cursor, ":")) {
+        if (lacks_program(parser))
+            return fail(parser->err, "there is no program before a ':'");
+        if (parser->in_app_file && peek(&cursor) == NULL)
+            break;
+        if (begin_segment(parser) < 0 || parse_segment(parser, &cursor) < 0)
+            return -1;
+        if (lacks_program(parser) && !only_prints(parser))
+            return fail(parser->err, "there is no program after a ':'");
+    }
+    return 0;
+}
+
+/* Options on a line without a program go with the next line, as they do under Hydra. */
+static int parse_app_line(struct parser *parser, const char **text)
+{
+    struct strv words = {0};
+    int result = split_line(text, &words, parser->err);
+
+    if (result == 0 && words.count > 0 && !starts_with(words.items[0], "//")) {
+        if (parser->segment_count == 1 || !lacks_program(parser))
+            result = begin_segment(parser);
+        if (result == 0)
+            result = parse_words(parser, &words);
+    }
+    strv_clear(&words);
+    return result;
+}
+
+static int parse_app_file(struct parser *parser, const char *path)
+{
+    const char *text = parser_read(parser, path, "application file");
+    int before = parser->segment_count, line = 1;
+
+    if (text == NULL)
+        return -1;
+    for (const char *at = after_bom(text); *at;) {
+        const char *start = at;
+
+        if (parse_app_line(parser, &at) < 0)
+            return fail(parser->err, "%s:%d: %s", path, line, parser->err->text);
+        for (; start < at; start++)
+            line += *start == '\n';
+    }
+    if (parser->segment_count == before || lacks_program(parser))
+        return fail(parser->err, "%s: a program is missing; write lines such as: -n 2 ./program",
+                    path);
+    return 0;
+}
+
+int parse_command_line(struct parser *parser)
+{
+    if (begin_segment(parser) < 0 || parse_words(parser, &parser->invocation->argv) < 0)
+        return -1;
+    if (parser->app_files.count == 0 || only_prints(parser))
+        return 0;
+    if (!lacks_program(parser))
+        return fail(parser->err, "%s names the programs, so move '%s' into it",
+                    parser->app_files.items[0], current_segment(parser)->program.argv.items[0]);
+    parser->in_app_file = true;
+    for (int i = 0; i < parser->app_files.count; i++)
+        if (parse_app_file(parser, parser->app_files.items[i]) < 0)
+            return -1;
+    parser->in_app_file = false;
+    return 0;
+}

@@ -1,0 +1,218 @@
+#include "client/client.h"
+
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "client/input.h"
+#include "client/output.h"
+#include "transport/protocol/wire.h"
+#include "util/alloc.h"
+#include "util/os/clock.h"
+#include "util/status.h"
+
+/* Once the user has asked for the end, how long a reader may keep a write waiting. */
+static const double patience_seconds = 1;
+
+/* The first asks the HNP to end the run and the second to kill it. At this one, it is not
+ * answering, and the client leaves without it. */
+enum {
+    LAST_TERMINATION = 3
+};
+
+static const int forwarded[] = {SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT};
+
+struct client {
+    const struct options *options;
+    struct wire *wire; /* NULL once the run is over */
+    struct input *input;
+    struct output *output;
+    struct event *signals[COUNT_OF(forwarded)];
+    struct event *impatience;
+    int terminations;
+    int signal_status; /* 128 + the first terminating signal */
+    bool stopping;     /* between SIGTSTP and SIGCONT */
+    int status;        /* the HNP's */
+    int own_status;    /* counts if that is 0 */
+};
+
+static void tell(struct client *client, const struct message *message)
+{
+    if (client->wire)
+        wire_send_message(client->wire, 0, message);
+}
+
+static void end_run(struct client *client, int status)
+{
+    client->status = status;
+    wire_close(client->wire);
+    client->wire = NULL;
+    input_free(client->input);
+    client->input = NULL;
+    output_progress(client->output, "");
+}
+
+static void on_failed(void *owner, int status)
+{
+    struct client *client = owner;
+
+    if (client->own_status != 0)
+        return;
+    client->own_status = status;
+    tell(client, &(struct message){.type = MSG_EXIT, .exit.status = status});
+}
+
+static void on_credit(void *owner, enum frame_kind stream, int bytes)
+{
+    tell(owner, &(struct message){.type = MSG_CREDIT, .credit = {stream, bytes}});
+}
+
+static void on_input(void *owner, struct bytes data, int error)
+{
+    struct client *client = owner;
+    int rank = client->options->run.stdin_rank;
+
+    if (error) {
+        output_complain(client->output, "cannot read stdin: %s", strerror(error));
+        on_failed(client, STATUS_FAILED);
+        return;
+    }
+    wire_send(client->wire,
+              &(struct frame){.kind = FRAME_STDIN, .job = 1, .rank = rank, .data = data});
+}
+
+static void on_impatience(evutil_socket_t fd, short what, void *owner)
+{
+    struct client *client = owner;
+
+    (void)fd, (void)what;
+    if (output_abandon_stalled(client->output, patience_seconds) && client->own_status == 0)
+        client->own_status = client->signal_status;
+}
+
+static void note_termination(struct client *client, int number)
+{
+    if (++client->terminations == 1) {
+        struct timeval interval = clock_interval(patience_seconds / 4);
+
+        client->signal_status = STATUS_SIGNAL_BASE + number;
+        event_add(client->impatience, &interval);
+    } else if (client->terminations == LAST_TERMINATION && client->wire) {
+        end_run(client, client->signal_status);
+    }
+}
+
+/* SIGSTOP, since a second SIGTSTP would come back to the handler. */
+static void stop_if_asked(const struct client *client)
+{
+    if (client->stopping)
+        raise(SIGSTOP);
+}
+
+static void on_signal(evutil_socket_t number, short what, void *owner)
+{
+    struct client *client = owner;
+
+    (void)what;
+    tell(client, &(struct message){.type = MSG_SIGNAL, .signal.number = number});
+    if (number == SIGINT || number == SIGTERM || number == SIGHUP)
+        note_termination(client, number);
+    if (number == SIGTSTP || number == SIGCONT)
+        client->stopping = number == SIGTSTP;
+    if (number == SIGTSTP && client->wire == NULL)
+        stop_if_asked(client);
+}
+
+static void on_closed(void *owner, const char *why)
+{
+    struct client *client = owner;
+    const char *cluster = client->options->cluster;
+
+    if (why == NULL)
+        why = "it closed the connection";
+    if (cluster)
+        output_complain(client->output, "lost cluster %s: %s; see muster --cluster %s --status",
+                        cluster, why, cluster);
+    else
+        output_complain(client->output, "lost the head node process: %s", why);
+    end_run(client, STATUS_HOST_LOST);
+}
+
+static void obey(struct client *client, const struct message *message)
+{
+    switch (message->type) {
+    case MSG_CREDIT:
+        if (message->credit.stream == FRAME_STDIN && client->input)
+            input_allow(client->input, message->credit.bytes);
+        break;
+    case MSG_SAVE:
+        output_save(client->output, message->text.text, message->data);
+        break;
+    case MSG_PROGRESS:
+        output_progress(client->output, message->text.text);
+        break;
+    case MSG_STOPPED:
+        stop_if_asked(client);
+        break;
+    case MSG_EXIT:
+        end_run(client, message->exit.status);
+        break;
+    default:
+        on_closed(client, "it sent a message that is not for a client");
+    }
+}
+
+static void on_frame(void *owner, const struct frame *frame)
+{
+    struct client *client = owner;
+    struct message message;
+    struct error err;
+
+    if (frame->kind == FRAME_STDOUT || frame->kind == FRAME_STDERR) {
+        output_write(client->output, frame);
+    } else if (message_from_frame(frame, &message, &err) == 0) {
+        obey(client, &message);
+        message_release(&message);
+    } else {
+        on_closed(client, err.text);
+    }
+}
+
+/* What was ignored at the start, as nohup and a shell's & arrange, stays ignored. */
+static void watch_signals(struct client *client, struct event_base *base)
+{
+    for (int i = 0; i < COUNT_OF(forwarded); i++) {
+        struct sigaction inherited;
+
+        sigaction(forwarded[i], NULL, &inherited);
+        client->signals[i] = must_have(evsignal_new(base, forwarded[i], on_signal, client));
+        if (inherited.sa_handler != SIG_IGN || forwarded[i] == SIGCONT)
+            event_add(client->signals[i], NULL);
+    }
+}
+
+int client_run(struct event_base *base, int fd, const struct options *options,
+               const struct message *first)
+{
+    static const struct wire_handler wire_handler = {on_frame, on_closed};
+    static const struct output_handler output_handler = {on_credit, on_failed};
+    struct client client = {.options = options};
+
+    client.wire = wire_open(base, fd, fd, &wire_handler, &client);
+    client.output = output_new(base, &options->run.output, &output_handler, &client);
+    if (options->run.stdin_rank != STDIN_NONE)
+        client.input = input_new(base, on_input, &client);
+    client.impatience = must_have(event_new(base, -1, EV_PERSIST, on_impatience, &client));
+    watch_signals(&client, base);
+    if (first)
+        tell(&client, first);
+
+    while (client.wire || !output_is_idle(client.output))
+        event_base_loop(base, EVLOOP_ONCE);
+
+    for (int i = 0; i < COUNT_OF(forwarded); i++)
+        event_free(client.signals[i]);
+    event_free(client.impatience);
+    output_free(client.output);
+    return client.status ? client.status : client.own_status;
+}

@@ -1,0 +1,103 @@
+#include "client/input.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "util/alloc.h"
+#include "util/os/worker.h"
+
+enum {
+    MOST_AT_ONCE = 128 << 10,
+    BACKGROUND_PAUSE_MS = 100
+};
+
+struct input {
+    input_handler *handler;
+    void *owner;
+    struct worker *worker;
+    long long allowed;
+    bool is_terminal, ended;
+};
+
+struct reading {
+    size_t size; /* first the room, then what was read */
+    bool is_terminal;
+    int error;
+    char bytes[];
+};
+
+/* The worker blocks SIGTTIN, so where a background job would be stopped, its read fails with EIO.
+ * No signal tells a running job that it is in the foreground again: it has to keep trying. */
+static bool is_in_background(int error)
+{
+    return error == EIO && tcgetpgrp(STDIN_FILENO) > 0;
+}
+
+static void read_some(void *task)
+{
+    struct reading *reading = task;
+    ssize_t size;
+
+    while ((size = read(STDIN_FILENO, reading->bytes, reading->size)) < 0) {
+        int error = errno;
+
+        if (is_in_background(error)) {
+            poll(NULL, 0, BACKGROUND_PAUSE_MS);
+        } else if (error != EAGAIN && error != EINTR) {
+            /* A terminal that hung up, a directory or nohup's write-only stdin is just empty. */
+            reading->error = error == EBADF || error == EISDIR || reading->is_terminal ? 0 : error;
+            break;
+        }
+        poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, -1);
+    }
+    reading->size = size < 0 ? 0 : (size_t)size;
+}
+
+static void read_more(struct input *input)
+{
+    if (input->ended || input->allowed == 0 || worker_is_busy(input->worker))
+        return;
+    size_t size = input->allowed < MOST_AT_ONCE ? (size_t)input->allowed : MOST_AT_ONCE;
+    struct reading *reading = xmalloc(sizeof *reading + size);
+
+    *reading = (struct reading){.size = size, .is_terminal = input->is_terminal};
+    worker_submit(input->worker, reading);
+}
+
+static void on_read(void *owner, void *task)
+{
+    struct input *input = owner;
+    struct reading *reading = task;
+
+    input->allowed -= (long long)reading->size;
+    input->ended = reading->size == 0;
+    read_more(input);
+    input->handler(input->owner, (struct bytes){reading->bytes, reading->size}, reading->error);
+    free(reading);
+}
+
+struct input *input_new(struct event_base *base, input_handler *handler, void *owner)
+{
+    static const struct worker_calls calls = {read_some, on_read, free};
+    struct input *input = xmalloc(sizeof *input);
+
+    *input = (struct input){.handler = handler, .owner = owner};
+    input->is_terminal = isatty(STDIN_FILENO);
+    input->worker = worker_new(base, &calls, input);
+    return input;
+}
+
+void input_allow(struct input *input, int bytes)
+{
+    input->allowed += bytes;
+    read_more(input);
+}
+
+void input_free(struct input *input)
+{
+    if (input)
+        worker_free(input->worker);
+    free(input);
+}

@@ -1,0 +1,16 @@
+/* Reads the user's stdin off the event loop, and never further than it has been allowed to. */
+#ifndef MUSTER_CLIENT_INPUT_H
+#define MUSTER_CLIENT_INPUT_H
+
+#include <event2/event.h>
+
+#include "transport/protocol/frame.h"
+
+/* Called from the loop. Empty `data` is the last call; `error` is then 0 or an errno. */
+typedef void input_handler(void *owner, struct bytes data, int error);
+
+struct input *input_new(struct event_base *base, input_handler *handler, void *owner);
+void input_allow(struct input *input, int bytes);
+void input_free(struct input *input); /* accepts NULL */
+
+#endif

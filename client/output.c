@@ -1,0 +1,273 @@
+#include "client/output.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/pattern.h"
+#include "client/spool.h"
+#include "util/alloc.h"
+#include "util/status.h"
+#include "util/table.h"
+
+#define ERASE_LINE "\r\033[K"
+
+/* A file, pipe or terminal. When stdout and stderr are the same one, they share a sink, so that
+ * their lines keep their order and do not mix. */
+struct sink {
+    struct spool *spool;
+    bool mid_line, shows_progress;
+    struct source last; /* who left the line unfinished */
+};
+
+struct output {
+    const struct output_options *options;
+    const struct output_handler *handler;
+    void *owner;
+    struct sink sinks[2];
+    int sink_count;
+    bool broken[STDERR_FILENO + 1];
+    bool files_failed;
+    struct table files; /* the spool of each path written so far */
+};
+
+static struct sink *sink_of(struct output *output, int fd)
+{
+    return &output->sinks[fd == STDOUT_FILENO ? 0 : output->sink_count - 1];
+}
+
+static void add(struct evbuffer *buffer, const char *bytes, size_t size)
+{
+    if (evbuffer_add(buffer, bytes, size) < 0)
+        out_of_memory();
+}
+
+static bool is_same_source(struct source a, struct source b)
+{
+    return a.stream == b.stream && a.job == b.job && a.rank == b.rank;
+}
+
+/* A tagged line has one source, so another's unfinished line is ended first. */
+static void add_tagged(struct evbuffer *buffer, const struct sink *sink, const char *pattern,
+                       struct source source, struct bytes data)
+{
+    bool continues = sink->mid_line && is_same_source(sink->last, source);
+    char *tag = pattern_expand(source.job == 0 ? "" : pattern, source);
+    size_t tag_size = strlen(tag);
+    const char *end = data.start + data.size;
+
+    if (sink->mid_line && !continues)
+        add(buffer, "\n", 1);
+    for (const char *line = data.start, *next; line < end; line = next) {
+        const char *newline = memchr(line, '\n', (size_t)(end - line));
+
+        next = newline ? newline + 1 : end;
+        if (line > data.start || !continues)
+            add(buffer, tag, tag_size);
+        add(buffer, line, (size_t)(next - line));
+    }
+    free(tag);
+}
+
+static void show(struct output *output, struct source source, struct bytes data)
+{
+    int fd = (int)source.stream;
+    struct sink *sink = sink_of(output, fd);
+
+    if (output->broken[fd])
+        return;
+    if (sink->shows_progress)
+        output_progress(output, "");
+    struct evbuffer *buffer = spool_to_fd(sink->spool, fd);
+    if (output->options->tag_pattern)
+        add_tagged(buffer, sink, output->options->tag_pattern, source, data);
+    else
+        add(buffer, data.start, data.size);
+    sink->mid_line = data.start[data.size - 1] != '\n';
+    sink->last = source;
+}
+
+static const char *pattern_of(const struct output *output, enum frame_kind stream)
+{
+    return stream == FRAME_STDOUT ? output->options->stdout_pattern
+                                  : output->options->stderr_pattern;
+}
+
+/* Empties the source's file, lest an earlier run's pass for this one's. */
+static void start_file(struct output *output, struct source source)
+{
+    const char *pattern = pattern_of(output, source.stream);
+
+    if (pattern == NULL || output->files_failed)
+        return;
+    char *path = pattern_expand(pattern, source);
+    if (table_get(&output->files, path) == NULL) {
+        struct spool *spool = sink_of(output, (int)source.stream)->spool;
+
+        table_put(&output->files, path, spool);
+        spool_to_file(spool, path, SPOOL_CREATE);
+    }
+    free(path);
+}
+
+/* A path stays with the spool that created it, as stdout and stderr may have the same pattern.
+ * Returns that spool. */
+static struct spool *file(struct output *output, const char *pattern, struct source source,
+                          struct bytes data)
+{
+    char *path = pattern_expand(pattern, source);
+    struct spool *spool = table_get(&output->files, path);
+    enum spool_file_mode mode = spool ? SPOOL_APPEND : SPOOL_CREATE;
+
+    if (spool == NULL) {
+        spool = sink_of(output, (int)source.stream)->spool;
+        table_put(&output->files, path, spool);
+    }
+    if (!output->files_failed)
+        add(spool_to_file(spool, path, mode), data.start, data.size);
+    free(path);
+    return spool;
+}
+
+void output_write(struct output *output, const struct frame *frame)
+{
+    const struct output_options *options = output->options;
+    struct source source = {frame->kind, frame->job, frame->rank};
+    const char *pattern = NULL;
+
+    if (frame->data.size == 0) {
+        start_file(output, source);
+        return;
+    }
+    if (source.job != 0) {
+        if (options->merge_stderr)
+            source.stream = FRAME_STDOUT;
+        pattern = pattern_of(output, source.stream);
+    }
+    struct spool *spool = pattern ? file(output, pattern, source, frame->data)
+                                  : sink_of(output, (int)source.stream)->spool;
+    if (pattern == NULL || options->copy)
+        show(output, source, frame->data);
+    spool_owe(spool, frame->kind, (int)frame->data.size);
+}
+
+void output_save(struct output *output, const char *path, struct bytes data)
+{
+    struct spool *spool = sink_of(output, STDOUT_FILENO)->spool;
+
+    add(spool_to_file(spool, path, SPOOL_REPLACE), data.start, data.size);
+}
+
+/* The columns that a progress line may take; 0 when stderr is no terminal, or another job's. */
+static int progress_width(void)
+{
+    struct winsize size;
+    pid_t foreground = tcgetpgrp(STDERR_FILENO);
+
+    if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) < 0 || (foreground > 0 && foreground != getpgrp()))
+        return 0;
+    return (size.ws_col ? size.ws_col : 80) - 1;
+}
+
+void output_progress(struct output *output, const char *text)
+{
+    struct sink *sink = sink_of(output, STDERR_FILENO);
+    int width = *text ? progress_width() : 0;
+
+    if (width > 0 && !sink->mid_line && spool_is_idle(sink->spool)) {
+        evbuffer_add_printf(spool_to_fd(sink->spool, STDERR_FILENO), ERASE_LINE "%.*s", width,
+                            text);
+        sink->shows_progress = true;
+    } else if (width == 0 && sink->shows_progress) {
+        evbuffer_add_printf(spool_to_fd(sink->spool, STDERR_FILENO), ERASE_LINE);
+        sink->shows_progress = false;
+    }
+}
+
+void output_complain(struct output *output, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    char *message = xvasprintf(format, arguments);
+    va_end(arguments);
+    char *line = xasprintf("muster: %s\n", message);
+
+    show(output, (struct source){.stream = FRAME_STDERR}, (struct bytes){line, strlen(line)});
+    free(line);
+    free(message);
+}
+
+static void on_credit(void *owner, enum frame_kind stream, int bytes)
+{
+    struct output *output = owner;
+
+    output->handler->credit(output->owner, stream, bytes);
+}
+
+static void on_failed(void *owner, int fd, const char *path, int error)
+{
+    struct output *output = owner;
+    bool *known = path ? &output->files_failed : &output->broken[fd];
+    bool reader_left = path == NULL && error == EPIPE;
+
+    if (*known)
+        return;
+    *known = true;
+    if (path == NULL)
+        path = fd == STDOUT_FILENO ? "stdout" : "stderr";
+    if (!reader_left)
+        output_complain(output, "cannot write to %s: %s", path, strerror(error));
+    output->handler->failed(output->owner,
+                            reader_left ? STATUS_SIGNAL_BASE + SIGPIPE : STATUS_FAILED);
+}
+
+static bool is_same_file(int one, int other)
+{
+    struct stat a, b;
+
+    return fstat(one, &a) == 0 && fstat(other, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
+struct output *output_new(struct event_base *base, const struct output_options *options,
+                          const struct output_handler *handler, void *owner)
+{
+    static const struct spool_handler spool_handler = {on_credit, on_failed};
+    struct output *output = xmalloc(sizeof *output);
+
+    *output = (struct output){.options = options, .handler = handler, .owner = owner};
+    output->sink_count = is_same_file(STDOUT_FILENO, STDERR_FILENO) ? 1 : 2;
+    for (int i = 0; i < output->sink_count; i++)
+        output->sinks[i].spool = spool_new(base, &spool_handler, output);
+    return output;
+}
+
+bool output_is_idle(const struct output *output)
+{
+    for (int i = 0; i < output->sink_count; i++)
+        if (!spool_is_idle(output->sinks[i].spool))
+            return false;
+    return true;
+}
+
+bool output_abandon_stalled(struct output *output, double seconds)
+{
+    bool any = false;
+
+    for (int i = 0; i < output->sink_count; i++)
+        any |= spool_abandon_if_stalled(output->sinks[i].spool, seconds);
+    return any;
+}
+
+void output_free(struct output *output)
+{
+    for (int i = 0; i < output->sink_count; i++)
+        spool_free(output->sinks[i].spool);
+    table_clear(&output->files, NULL);
+    free(output);
+}

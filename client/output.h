@@ -1,0 +1,33 @@
+/* A run's output on its way to the user: tags, files for each rank, and the progress line. */
+#ifndef MUSTER_CLIENT_OUTPUT_H
+#define MUSTER_CLIENT_OUTPUT_H
+
+#include <event2/event.h>
+
+#include "cli/options.h"
+#include "transport/protocol/frame.h"
+
+struct output_handler {
+    void (*credit)(void *owner, enum frame_kind stream, int bytes);
+    void (*failed)(void *owner, int status); /* output was lost; the cause has been said */
+};
+
+/* Borrows the options. */
+struct output *output_new(struct event_base *base, const struct output_options *options,
+                          const struct output_handler *handler, void *owner);
+
+/* An empty frame only starts the file that its rank and stream would go to. */
+void output_write(struct output *output, const struct frame *frame);
+void output_save(struct output *output, const char *path, struct bytes data);
+void output_progress(struct output *output, const char *text); /* "" removes the line */
+void output_complain(struct output *output, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+bool output_is_idle(const struct output *output);
+
+/* Gives up on each reader that has kept a write waiting for `seconds`; true if there was one. */
+bool output_abandon_stalled(struct output *output, double seconds);
+
+void output_free(struct output *output);
+
+#endif

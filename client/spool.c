@@ -1,0 +1,218 @@
+#include "client/spool.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "util/alloc.h"
+#include "util/os/clock.h"
+#include "util/os/worker.h"
+
+struct piece {
+    int fd; /* -1 for a file */
+    char *path;
+    enum spool_file_mode mode;
+    struct evbuffer *bytes;
+    int error;
+};
+
+struct batch {
+    struct piece *pieces;
+    int count;
+};
+
+struct debt {
+    int bytes[FRAME_STDERR + 1];
+};
+
+/* One batch fills while the worker writes another. */
+struct spool {
+    const struct spool_handler *handler;
+    void *owner;
+    struct worker *worker; /* NULL once abandoned */
+    struct event *flush;
+    struct batch *filling; /* or NULL */
+    struct debt filling_debt, writing_debt;
+    double writing_since;
+};
+
+static void batch_free(void *task)
+{
+    struct batch *batch = task;
+
+    for (int i = 0; batch && i < batch->count; i++) {
+        free(batch->pieces[i].path);
+        evbuffer_free(batch->pieces[i].bytes);
+    }
+    if (batch)
+        free(batch->pieces);
+    free(batch);
+}
+
+/* These return 0 or an errno. */
+static int write_to_fd(int fd, struct evbuffer *bytes)
+{
+    while (evbuffer_get_length(bytes) > 0) {
+        if (evbuffer_write(bytes, fd) >= 0 || errno == EINTR)
+            continue;
+        if (errno != EAGAIN) /* another program may have made the descriptor non-blocking */
+            return errno;
+        poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
+    }
+    return 0;
+}
+
+static void make_folders(char *path)
+{
+    for (char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        mkdir(path, 0777); /* open() reports what matters */
+        *slash = '/';
+    }
+}
+
+static int write_to_file(struct piece *piece)
+{
+    int flags = O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY;
+
+    if (piece->mode == SPOOL_CREATE)
+        make_folders(piece->path);
+    int fd = open(piece->path, piece->mode == SPOOL_APPEND ? flags : flags | O_TRUNC, 0666);
+    if (fd < 0)
+        return errno;
+    int error = write_to_fd(fd, piece->bytes);
+    return close(fd) < 0 && error == 0 ? errno : error;
+}
+
+static void batch_write(void *task)
+{
+    struct batch *batch = task;
+
+    for (int i = 0; i < batch->count; i++) {
+        struct piece *piece = &batch->pieces[i];
+
+        piece->error = piece->path ? write_to_file(piece) : write_to_fd(piece->fd, piece->bytes);
+    }
+}
+
+static void repay(struct spool *spool, struct debt *debt)
+{
+    struct debt due = *debt;
+
+    *debt = (struct debt){0};
+    for (enum frame_kind stream = FRAME_STDOUT; stream <= FRAME_STDERR; stream++)
+        if (due.bytes[stream] > 0)
+            spool->handler->credit(spool->owner, stream, due.bytes[stream]);
+}
+
+static void on_flush(evutil_socket_t fd, short what, void *argument)
+{
+    struct spool *spool = argument;
+    struct batch *batch = spool->filling;
+
+    (void)fd, (void)what;
+    if (spool->worker && worker_is_busy(spool->worker))
+        return;
+    spool->filling = NULL;
+    if (batch == NULL || spool->worker == NULL) {
+        batch_free(batch);
+        repay(spool, &spool->filling_debt);
+        return;
+    }
+    spool->writing_debt = spool->filling_debt;
+    spool->filling_debt = (struct debt){0};
+    spool->writing_since = clock_seconds();
+    worker_submit(spool->worker, batch);
+}
+
+/* Waits for the end of this turn of the loop, so that frames that came together go together. */
+static void flush_soon(struct spool *spool)
+{
+    event_active(spool->flush, 0, 0);
+}
+
+static void on_written(void *owner, void *task)
+{
+    struct spool *spool = owner;
+    struct batch *batch = task;
+
+    for (int i = 0; i < batch->count; i++) {
+        const struct piece *piece = &batch->pieces[i];
+
+        if (piece->error)
+            spool->handler->failed(spool->owner, piece->fd, piece->path, piece->error);
+    }
+    batch_free(batch);
+    repay(spool, &spool->writing_debt);
+    flush_soon(spool);
+}
+
+struct spool *spool_new(struct event_base *base, const struct spool_handler *handler, void *owner)
+{
+    static const struct worker_calls calls = {batch_write, on_written, batch_free};
+    struct spool *spool = xmalloc(sizeof *spool);
+
+    *spool = (struct spool){.handler = handler, .owner = owner};
+    spool->worker = worker_new(base, &calls, spool);
+    spool->flush = must_have(event_new(base, -1, 0, on_flush, spool));
+    return spool;
+}
+
+static struct evbuffer *add_piece(struct spool *spool, struct piece piece)
+{
+    if (spool->filling == NULL)
+        spool->filling = xcalloc(1, sizeof *spool->filling);
+    piece.bytes = must_have(evbuffer_new());
+    *APPEND(spool->filling->pieces, spool->filling->count) = piece;
+    flush_soon(spool);
+    return piece.bytes;
+}
+
+struct evbuffer *spool_to_fd(struct spool *spool, int fd)
+{
+    const struct batch *batch = spool->filling;
+
+    if (batch && batch->pieces[batch->count - 1].fd == fd)
+        return batch->pieces[batch->count - 1].bytes;
+    return add_piece(spool, (struct piece){.fd = fd});
+}
+
+struct evbuffer *spool_to_file(struct spool *spool, const char *path, enum spool_file_mode mode)
+{
+    return add_piece(spool, (struct piece){.fd = -1, .path = xstrdup(path), .mode = mode});
+}
+
+void spool_owe(struct spool *spool, enum frame_kind stream, int bytes)
+{
+    spool->filling_debt.bytes[stream] += bytes;
+    flush_soon(spool);
+}
+
+bool spool_is_idle(const struct spool *spool)
+{
+    return spool->worker == NULL || (spool->filling == NULL && !worker_is_busy(spool->worker));
+}
+
+bool spool_abandon_if_stalled(struct spool *spool, double seconds)
+{
+    if (spool->worker == NULL || !worker_is_busy(spool->worker) ||
+        clock_seconds() - spool->writing_since < seconds)
+        return false;
+    worker_free(spool->worker);
+    spool->worker = NULL;
+    repay(spool, &spool->writing_debt);
+    flush_soon(spool);
+    return true;
+}
+
+void spool_free(struct spool *spool)
+{
+    worker_free(spool->worker);
+    event_free(spool->flush);
+    batch_free(spool->filling);
+    free(spool);
+}

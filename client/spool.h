@@ -1,0 +1,39 @@
+/* Writes to the user's descriptors and files, in order and off the event loop. A spool holds
+ * whatever it is given; the credit that it hands back is what keeps that little. */
+#ifndef MUSTER_CLIENT_SPOOL_H
+#define MUSTER_CLIENT_SPOOL_H
+
+#include <event2/buffer.h>
+#include <event2/event.h>
+
+#include "transport/protocol/frame.h"
+
+/* Handlers run from the loop or inside spool_abandon_if_stalled(). */
+struct spool_handler {
+    void (*credit)(void *owner, enum frame_kind stream, int bytes);
+    void (*failed)(void *owner, int fd, const char *path, int error); /* path or fd, as given */
+};
+
+enum spool_file_mode {
+    SPOOL_APPEND,
+    SPOOL_REPLACE,
+    SPOOL_CREATE, /* as SPOOL_REPLACE, making the folders that lead to it */
+};
+
+struct spool *spool_new(struct event_base *base, const struct spool_handler *handler, void *owner);
+
+/* Both return a buffer to append to, which is valid until the next call on the spool. */
+struct evbuffer *spool_to_fd(struct spool *spool, int fd);
+struct evbuffer *spool_to_file(struct spool *spool, const char *path, enum spool_file_mode mode);
+
+/* Has `bytes` credited once everything so far is written or dropped. */
+void spool_owe(struct spool *spool, enum frame_kind stream, int bytes);
+
+bool spool_is_idle(const struct spool *spool);
+
+/* If a write has been under way for `seconds`, drops it and all that follows, and returns true. */
+bool spool_abandon_if_stalled(struct spool *spool, double seconds);
+
+void spool_free(struct spool *spool);
+
+#endif

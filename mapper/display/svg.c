@@ -1,0 +1,379 @@
+/* --map-svg: a card for each kind of host. It shows packages and cores, and under the cores a bar
+ * for each binding, labelled with its ranks. Hosts that would look alike share one card. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "mapper/display/display.h"
+#include "mapper/policy/objects.h"
+#include "mapper/steps/words.h"
+#include "util/alloc.h"
+#include "util/table.h"
+
+enum {
+    PAGE_WIDTH = 880,
+    MARGIN = 16,
+    PAD = 10,
+    INNER_WIDTH = PAGE_WIDTH - 2 * MARGIN - 2 * PAD,
+    LINE = 20, /* the height of a line of text */
+    CORE_WIDTH = 44,
+    CORE_HEIGHT = 22,
+    LANE = 24, /* a bar and the gap above it */
+    GAP = 3,
+    LETTER = 7, /* the width of one, at most, in a bar's label */
+    SHORT_LIST = 11,
+    TITLE_LETTERS = 56,
+    LINE_LETTERS = 120,
+};
+
+static const char *const app_colours[] = {"#9ecbff", "#ffc98b", "#a7e3b0",
+                                          "#e3c2ff", "#ffb3b8", "#f2e589"};
+
+/* Hosts that look alike. The first is drawn. */
+struct kind {
+    const struct map_host *host;
+    struct strv names;
+};
+
+/* The ranks of one program that have one binding. */
+struct bar {
+    const struct cpu_set *set; /* NULL for the unbound */
+    int program;
+    int lane;
+    struct ints ranks;
+};
+
+struct card {
+    FILE *out;
+    const struct topology *topology;
+    struct bar *bars;
+    int bar_count;
+    int lane_count;
+    int core_width;
+};
+
+/* Prints text as XML content, cut to `most` letters. Bytes outside ASCII, which only a file's name
+ * can bring and which need not be UTF-8, come out as '?'. */
+static void print_escaped(FILE *out, const char *text, size_t most)
+{
+    size_t size = strlen(text);
+
+    for (size_t i = 0; i < (size > most ? most - 1 : size); i++) {
+        if (strchr("<>&", text[i]))
+            fprintf(out, "&#%d;", text[i]);
+        else
+            fputc(text[i] >= ' ' && text[i] <= '~' ? text[i] : '?', out);
+    }
+    fputs(size > most ? "&#8230;" : "", out);
+}
+
+/* Frees `text`. */
+static void draw_text(FILE *out, const char *class, int x, int y, char *text, size_t most)
+{
+    fprintf(out, "<text class=\"%s\" x=\"%d\" y=\"%d\">", class, x, y);
+    print_escaped(out, text, most);
+    fputs("</text>\n", out);
+    free(text);
+}
+
+static void draw_box(FILE *out, const char *class, int x, int y, int width, int height)
+{
+    fprintf(out, "<rect class=\"%s\" x=\"%d\" y=\"%d\" width=\"%d\" height=\"%d\" rx=\"4\"/>\n",
+            class, x, y, width, height);
+}
+
+/* Whole numbers only: a list that does not fit is cut to its first. The tooltip has them all. */
+static char *bar_label(const struct bar *bar, const char *all, size_t most)
+{
+    if (strlen(all) <= most)
+        return xstrdup(all);
+    return xasprintf("%d%s", bar->ranks.items[0], bar->ranks.count > 1 ? ",..." : "");
+}
+
+static void draw_bar(FILE *out, const struct bar *bar, int x, int y, int width)
+{
+    char *all = ranges_format(bar->ranks.items, bar->ranks.count);
+    size_t most = (size_t)(bar->set ? width / LETTER : LINE_LETTERS - 30);
+    char *label = bar_label(bar, all, most);
+
+    fprintf(out, "<g><title>rank%s %s: %s%s</title>\n", plural(bar->ranks.count), all,
+            bar->set ? "cpus " : "unbound", bar->set ? bar->set->cpus : "");
+    fprintf(out, "<rect%s x=\"%d\" y=\"%d\" width=\"%d\" height=\"%d\" rx=\"4\" fill=\"%s\"/>\n",
+            bar->set ? "" : " class=\"unbound\"", x, y, width, LANE - GAP,
+            app_colours[bar->program % COUNT_OF(app_colours)]);
+    draw_text(out, "ranks", x + width / 2, y + 15,
+              xasprintf("%s%s", bar->set ? "" : "unbound: ", label), LINE_LETTERS);
+    fputs("</g>\n", out);
+    free(label);
+    free(all);
+}
+
+/* The left edge of a thread within a row of cores, or with `side` 1 its right edge. */
+static int thread_edge(const struct card *card, struct span cores, int thread, int side)
+{
+    int core = objects_within(card->topology, LEVEL_CORE, (struct span){thread, 1}).first;
+    struct span threads = card->topology->objects[LEVEL_CORE][core];
+
+    return (core - cores.first) * card->core_width +
+           (thread - threads.first + side) * card->core_width / threads.count;
+}
+
+static void draw_row(const struct card *card, struct span cores, int x, int y)
+{
+    const struct span *objects = card->topology->objects[LEVEL_CORE];
+    int first = objects[cores.first].first, end = span_end(objects[span_end(cores) - 1]);
+
+    for (int i = 0; i < cores.count; i++) {
+        int left = x + i * card->core_width, width = card->core_width - GAP;
+
+        draw_box(card->out, "core", left, y, width, CORE_HEIGHT);
+        draw_text(card->out, "number", left + width / 2, y + 15, xasprintf("c%d", cores.first + i),
+                  LINE_LETTERS);
+    }
+    for (int n = 0; n < card->bar_count; n++) {
+        const struct bar *bar = &card->bars[n];
+
+        for (int i = 0; bar->set && i < bar->set->count; i++) {
+            const int *threads = bar->set->threads;
+
+            if (threads[i] < first || threads[i] >= end)
+                continue;
+            int left = thread_edge(card, cores, threads[i], 0);
+            while (i + 1 < bar->set->count && threads[i + 1] == threads[i] + 1 &&
+                   threads[i + 1] < end)
+                i++;
+            draw_bar(card->out, bar, x + left, y + CORE_HEIGHT + GAP + bar->lane * LANE,
+                     thread_edge(card, cores, threads[i], 1) - left - GAP);
+        }
+    }
+}
+
+/* The cores from `first` on that lie in one package. */
+static struct span package_cores(const struct topology *topology, int first)
+{
+    int end = first + 1;
+
+    while (end < topology->object_count[LEVEL_CORE] &&
+           package_of_core(topology, end) == package_of_core(topology, first))
+        end++;
+    return (struct span){first, end - first};
+}
+
+/* Lays the packages out like words in lines, and returns the y below them. */
+static int draw_packages(const struct card *card, int y)
+{
+    const struct topology *topology = card->topology;
+    int widest = MAX(1, (INNER_WIDTH - 2 * PAD + GAP) / card->core_width);
+    int row_height = CORE_HEIGHT + card->lane_count * LANE + PAD;
+    int x = 0, bottom = y;
+
+    for (struct span cores = {0}; span_end(cores) < topology->object_count[LEVEL_CORE];) {
+        cores = package_cores(topology, span_end(cores));
+        int rows = howmany(cores.count, widest), columns = howmany(cores.count, rows);
+        int width = MAX(2, columns) * card->core_width - GAP + 2 * PAD;
+        int package = package_of_core(topology, cores.first);
+
+        if (x > 0 && x + width > INNER_WIDTH) {
+            x = 0;
+            y = bottom;
+        }
+        int left = MARGIN + PAD + x, height = LINE + 2 + rows * row_height;
+        draw_box(card->out, "package", left, y, width, height);
+        if (package >= 0)
+            draw_text(card->out, "note", left + PAD, y + 15, xasprintf("package %d", package),
+                      LINE_LETTERS);
+        for (int done = 0, top = y + LINE + 2; done < cores.count; done += columns) {
+            draw_row(card, (struct span){cores.first + done, MIN(columns, cores.count - done)},
+                     left + PAD, top);
+            top += row_height;
+        }
+        x += width + PAD;
+        bottom = MAX(bottom, y + height + PAD);
+    }
+    return bottom;
+}
+
+/* A bar goes below every earlier one that it overlaps. */
+static void stack_bar(struct card *card, struct bar *bar, int *depths)
+{
+    for (int i = 0; i < bar->set->count; i++)
+        bar->lane = MAX(bar->lane, depths[bar->set->threads[i]]);
+    for (int i = 0; i < bar->set->count; i++)
+        depths[bar->set->threads[i]] = bar->lane + 1;
+    card->lane_count = MAX(card->lane_count, bar->lane + 1);
+}
+
+/* Widens the cores until a bar can show a short list of ranks whole, or the first of a long one. */
+static void make_room(struct card *card, const struct bar *bar)
+{
+    struct span first = {bar->set->threads[0], 1};
+    int core = objects_within(card->topology, LEVEL_CORE, first).first;
+    int threads = card->topology->objects[LEVEL_CORE][core].count;
+    char *all = ranges_format(bar->ranks.items, bar->ranks.count);
+    int width = (int)MIN(strlen(all), SHORT_LIST) * LETTER + 3 * GAP;
+
+    card->core_width = MAX(card->core_width, howmany(width * threads, bar->set->count));
+    free(all);
+}
+
+static void gather_bars(struct card *card, const struct map *map, const struct map_host *host)
+{
+    int *depths = xcalloc((size_t)host->topology->thread_count, sizeof(int));
+
+    for (int i = 0; i < host->rank_count; i++) {
+        const struct map_rank *rank = &map->ranks[host->ranks[i]];
+        struct bar *bar = NULL;
+
+        for (int j = card->bar_count - 1; !bar && j >= 0 && card->bars[j].program == rank->program;
+             j--)
+            bar = card->bars[j].set == rank->binding ? &card->bars[j] : NULL;
+        if (bar == NULL) {
+            bar = APPEND(card->bars, card->bar_count);
+            *bar = (struct bar){.set = rank->binding, .program = rank->program};
+        }
+        *APPEND(bar->ranks.items, bar->ranks.count) = host->ranks[i];
+    }
+    for (int i = 0; i < card->bar_count; i++) {
+        if (card->bars[i].set) {
+            stack_bar(card, &card->bars[i], depths);
+            make_room(card, &card->bars[i]);
+        }
+    }
+    free(depths);
+}
+
+static void draw_heading(FILE *out, const struct kind *kind, int y)
+{
+    char *usage = usage_words(kind->host);
+
+    draw_text(out, "name", MARGIN + PAD, y, hostnames_fold(kind->names.items, kind->names.count),
+              TITLE_LETTERS);
+    if (kind->names.count == 1)
+        draw_text(out, "note", MARGIN + PAD, y + LINE - 2, xstrdup(usage), LINE_LETTERS);
+    else
+        draw_text(out, "note", MARGIN + PAD, y + LINE - 2,
+                  xasprintf("%d hosts, each with %s; %s is shown", kind->names.count, usage,
+                            kind->host->name),
+                  LINE_LETTERS);
+    free(usage);
+}
+
+/* Returns the y below the card. */
+static int draw_card(FILE *out, const struct map *map, const struct kind *kind, int top)
+{
+    struct text content;
+    struct card card = {text_open(&content), kind->host->topology, .core_width = CORE_WIDTH};
+
+    gather_bars(&card, map, kind->host);
+    draw_heading(card.out, kind, top + LINE + 2);
+    int y = draw_packages(&card, top + 2 * LINE + PAD);
+    for (int i = 0; i < card.bar_count; i++) {
+        if (card.bars[i].set == NULL) {
+            draw_bar(card.out, &card.bars[i], MARGIN + PAD, y, INNER_WIDTH);
+            y += LANE - GAP + PAD;
+        }
+        free(card.bars[i].ranks.items);
+    }
+    free(card.bars);
+    draw_box(out, kind->host->oversubscribed ? "host crowded" : "host", MARGIN, top,
+             PAGE_WIDTH - 2 * MARGIN, y - top);
+    fputs(text_close(&content), out);
+    free(content.bytes);
+    return y + PAD;
+}
+
+/* All that a host's card shows, but for its name and the numbers of its ranks. */
+static char *appearance(const struct map *map, const struct map_host *host)
+{
+    char *shape = topology_encode(host->topology), *usage = usage_words(host);
+    struct text text;
+    FILE *out = text_open(&text);
+
+    fprintf(out, "%s %s", shape, usage);
+    for (int i = 0; i < host->rank_count; i++) {
+        const struct map_rank *rank = &map->ranks[host->ranks[i]];
+
+        fprintf(out, " %d:%s", rank->program, rank->binding ? rank->binding->cpus : "");
+    }
+    free(shape);
+    free(usage);
+    return text_close(&text);
+}
+
+static int draw_cards(FILE *out, const struct map *map, int y)
+{
+    struct kind *kinds = xcalloc((size_t)map->host_count, sizeof *kinds), *end = kinds;
+    struct table by_appearance = {0};
+
+    for (const struct map_host *host = map->hosts; host < map->hosts + map->host_count; host++) {
+        if (!host->selected)
+            continue;
+        char *key = appearance(map, host);
+        struct kind *kind = table_get(&by_appearance, key);
+        if (kind == NULL) {
+            kind = end++;
+            kind->host = host;
+            table_put(&by_appearance, key, kind);
+        }
+        strv_add(&kind->names, host->name);
+        free(key);
+    }
+    for (struct kind *kind = kinds; kind < end; kind++) {
+        y = draw_card(out, map, kind, y);
+        strv_clear(&kind->names);
+    }
+    table_clear(&by_appearance, NULL);
+    free(kinds);
+    return y;
+}
+
+/* The colour of each program, if there are several. Returns the y below it. */
+static int draw_legend(FILE *out, const struct map *map, int y)
+{
+    const int columns = 4, width = (PAGE_WIDTH - 2 * MARGIN) / columns;
+
+    if (map->program_count == 1)
+        return y;
+    for (int app = 0, first = 0; app < map->program_count; first += map->program_sizes[app++]) {
+        int x = MARGIN + app % columns * width, top = y + app / columns * LINE;
+        int last = first + map->program_sizes[app] - 1;
+
+        fprintf(out, "<rect x=\"%d\" y=\"%d\" width=\"12\" height=\"12\" rx=\"3\" fill=\"%s\"/>\n",
+                x, top, app_colours[app % COUNT_OF(app_colours)]);
+        draw_text(out, "note", x + 18, top + 10,
+                  last > first ? xasprintf("app %d: ranks %d-%d", app, first, last)
+                               : xasprintf("app %d: rank %d", app, first),
+                  LINE_LETTERS);
+    }
+    return y + howmany(map->program_count, columns) * LINE + GAP;
+}
+
+void display_svg(FILE *out, const struct map *map, int job)
+{
+    struct text content;
+    FILE *body = text_open(&content);
+
+    draw_text(body, "title", MARGIN, MARGIN + 14, job_words(map, job), LINE_LETTERS);
+    draw_text(body, "note", MARGIN, MARGIN + 14 + LINE, policy_words(map), LINE_LETTERS);
+    int height = draw_cards(body, map, draw_legend(body, map, MARGIN + 2 * LINE + 6)) + 6;
+    fprintf(out,
+            "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" "
+            "viewBox=\"0 0 %d %d\" font-family=\"sans-serif\" font-size=\"12\" fill=\"#1f2328\">\n",
+            PAGE_WIDTH, height, PAGE_WIDTH, height);
+    fputs("<style>\n"
+          ".title { font-size: 17px; font-weight: bold }\n"
+          ".name { font-size: 14px; font-weight: bold }\n"
+          ".note { fill: #57606a }\n"
+          ".number { fill: #57606a; font-size: 10px; text-anchor: middle }\n"
+          ".ranks { font-size: 11px; font-weight: bold; text-anchor: middle }\n"
+          ".host { fill: #f6f8fa; stroke: #afb8c1 }\n"
+          ".crowded { stroke: #cf222e }\n"
+          ".package { fill: #ffffff; stroke: #d0d7de }\n"
+          ".core { fill: #e7ebef }\n"
+          ".unbound { stroke: #57606a; stroke-dasharray: 4 3 }\n"
+          "</style>\n"
+          "<rect width=\"100%\" height=\"100%\" fill=\"#ffffff\"/>\n",
+          out);
+    fprintf(out, "%s</svg>\n", text_close(&content));
+    free(content.bytes);
+}

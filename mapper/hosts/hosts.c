@@ -1,0 +1,262 @@
+#include "mapper/hosts/hosts.h"
+
+#include <arpa/inet.h>
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "mapper/hosts/lines.h"
+#include "util/alloc.h"
+#include "util/limits.h"
+#include "util/ranges.h"
+
+enum {
+    HIGHEST_PORT = 65535,
+};
+
+static bool made_of(const char *text, const char *punctuation)
+{
+    for (; *text; text++)
+        if (!isalnum((unsigned char)*text) && !strchr(punctuation, *text))
+            return false;
+    return true;
+}
+
+/* With or without a zone, as in fe80::1%eth0. */
+static bool is_ipv6(const char *text, size_t size)
+{
+    char *address = xstrndup(text, size), *zone = address;
+    struct in6_addr parsed;
+
+    strsep(&zone, "%");
+    bool valid = size <= LIMIT_HOST_NAME && inet_pton(AF_INET6, address, &parsed) == 1 &&
+                 (zone == NULL || (*zone && made_of(zone, "._-")));
+    free(address);
+    return valid;
+}
+
+/* Names reach ssh's and other agents' command lines, so only what is plainly a name passes. */
+static int check_name(const char *name, const char *kind, const char *punctuation,
+                      struct error *err)
+{
+    if (name[0] == '-')
+        return fail(err, "'%s' could be taken for an option of ssh; a %s name cannot start with -",
+                    show_word(name).text, kind);
+    if (name[0] == '\0' || name[0] == '+' || strlen(name) > LIMIT_HOST_NAME ||
+        !made_of(name, punctuation))
+        return fail(err, "'%s' is not a %s name; use letters, digits, '.', '-' and '_'",
+                    show_word(name).text, kind);
+    return 0;
+}
+
+static int set_user(struct host_entry *entry, char *user, struct error *err)
+{
+    if (entry->user && strcmp(entry->user, user) != 0)
+        return fail(err, "'%s' is a second user for this host; keep one", show_word(user).text);
+    entry->user = user;
+    return check_name(user, "user", "._-+@\\", err);
+}
+
+static int set_slots(struct host_entry *entry, const char *count, const char *word,
+                     struct error *err)
+{
+    if (entry->slots != SLOTS_UNSTATED)
+        return fail(err, "'%s' is a second slot count for this host; keep one",
+                    show_word(word).text);
+    if (strcmp(count, "*") == 0 || strcasecmp(count, "auto") == 0)
+        entry->slots = SLOTS_AUTO;
+    else if (!parse_int(count, 0, LIMIT_RANKS, &entry->slots))
+        return fail(err, "'%s' has a bad slot count; give a whole number from 0 to %d",
+                    show_word(word).text, LIMIT_RANKS);
+    return 0;
+}
+
+static int set_number(int *field, int least, int most, const char *word, struct error *err)
+{
+    if (*field != 0)
+        return fail(err, "'%s' repeats a keyword; keep one", show_word(word).text);
+    if (!parse_int(strchr(word, '=') + 1, least, most, field))
+        return fail(err, "'%s' has a bad number; give a whole number from %d to %d",
+                    show_word(word).text, least, most);
+    return 0;
+}
+
+/* Whether `word` is KEYWORD=... for one of the blank-separated keywords. */
+static bool has_keyword(const char *word, const char *keywords)
+{
+    for (size_t size; *keywords; keywords += size + (keywords[size] == ' ')) {
+        size = strcspn(keywords, " ");
+        if (strncasecmp(word, keywords, size) == 0 && word[size] == '=')
+            return true;
+    }
+    return false;
+}
+
+static bool is_list(enum host_syntax syntax)
+{
+    return syntax == HOSTS_LIST || syntax == HOSTS_HYDRA_LIST;
+}
+
+static int parse_keyword(struct host_entry *entry, char *word, struct error *err)
+{
+    char *equals = strchr(word, '=');
+
+    if (equals == NULL && word[strspn(word, "0123456789")] == '\0')
+        return fail(err, "'%s' needs a keyword; for a slot count write slots=%s",
+                    show_word(word).text, show_word(word).text);
+    if (equals == NULL)
+        return fail(err, "unexpected '%s'; %s, with settings such as slots=4", show_word(word).text,
+                    is_list(entry->syntax) ? "put commas between hosts" : "write one host a line");
+    if (has_keyword(word, "slots cpu count"))
+        return set_slots(entry, equals + 1, word, err);
+    if (has_keyword(word, "max_slots max-slots"))
+        return set_number(&entry->max_slots, 0, LIMIT_RANKS, word, err);
+    if (has_keyword(word, "port"))
+        return set_number(&entry->port, 1, HIGHEST_PORT, word, err);
+    if (has_keyword(word, "user username"))
+        return set_user(entry, equals + 1, err);
+    if (has_keyword(word, "binding") && entry->syntax == HOSTS_HYDRA_FILE)
+        return 0;
+    return fail(err, "'%s' has an unknown keyword; use slots=, max_slots=, port= or user=",
+                show_word(word).text);
+}
+
+/* Reads NAME[:COUNT], where NAME is a pattern or an IPv6 address. `word` is for errors. */
+static int parse_names(char *text, const char *word, struct host_entry *entry, struct strv *names,
+                       struct error *err)
+{
+    char *close = strchr(text, ']');
+
+    if (is_ipv6(text, strlen(text))) {
+        strv_add(names, text);
+        return 0;
+    }
+    if (text[0] == '[' && close && is_ipv6(text + 1, (size_t)(close - text - 1)) &&
+        (close[1] == '\0' || close[1] == ':')) {
+        strv_take(names, xstrndup(text + 1, (size_t)(close - text - 1)));
+        return close[1] ? set_slots(entry, close + 2, word, err) : 0;
+    }
+    const char *pattern = strsep(&text, ":");
+    if (text && strchr(text, ':'))
+        return fail(err, "'%s' is neither NAME:SLOTS nor an IPv6 address; write [ADDRESS]:SLOTS",
+                    show_word(word).text);
+    if (!made_of(pattern, "._-+[],") || !strchr(pattern, '['))
+        strv_add(names, pattern);
+    else if (hostnames_expand(pattern, names, err) < 0)
+        return -1;
+    for (int i = 0; i < names->count; i++)
+        if (check_name(names->items[i], "host", "._-+", err) < 0)
+            return -1;
+    return text ? set_slots(entry, text, word, err) : 0;
+}
+
+/* `first` is a copy of the first word, which this cuts up and `entry` may point into. */
+static int parse_entry(char *first, const struct strv *words, struct host_entry *entry,
+                       struct strv *names, struct error *err)
+{
+    char *at = strrchr(first, '@');
+
+    if (strchr(first, '='))
+        return fail(err, "'%s' is not a host name; put the name first, as in: n1 slots=4",
+                    show_word(first).text);
+    if (at) {
+        *at = '\0';
+        if (set_user(entry, first, err) < 0)
+            return -1;
+    }
+    if (parse_names(at ? at + 1 : first, words->items[0], entry, names, err) < 0)
+        return -1;
+    for (int i = 1; i < words->count; i++)
+        if (parse_keyword(entry, words->items[i], err) < 0)
+            return -1;
+    if (entry->max_slots > 0 && entry->max_slots < entry->slots)
+        return fail(err, "max_slots=%d is below slots=%d; raise it or leave it out",
+                    entry->max_slots, entry->slots);
+    if (entry->max_slots > 0 && entry->slots == SLOTS_UNSTATED)
+        entry->slots = entry->max_slots;
+    return 0;
+}
+
+int host_list_parse_words(struct host_list *list, const struct strv *words, enum host_syntax syntax,
+                          struct error *err)
+{
+    struct host_entry entry = {.slots = SLOTS_UNSTATED, .syntax = syntax};
+    struct strv names = {0};
+    char *first = xstrdup(words->items[0]);
+    int status = parse_entry(first, words, &entry, &names, err);
+
+    for (int i = 0; status == 0 && i < names.count; i++) {
+        entry.name = names.items[i];
+        host_list_add(list, &entry);
+    }
+    strv_clear(&names);
+    free(first);
+    return status;
+}
+
+struct parse {
+    struct host_list *list;
+    enum host_syntax syntax;
+};
+
+static int parse_line(void *context, const struct strv *words, struct error *err)
+{
+    const struct parse *parse = context;
+
+    if (host_list_parse_words(parse->list, words, parse->syntax, err) < 0)
+        return -1;
+    if (parse->list->count > LIMIT_HOSTS)
+        return fail(err, "the list has more than %d hosts, the limit", LIMIT_HOSTS);
+    return 0;
+}
+
+static void truncate_list(struct host_list *list, int count)
+{
+    while (list->count > count) {
+        struct host_entry *entry = &list->entries[--list->count];
+
+        free(entry->name);
+        free(entry->user);
+    }
+    if (count == 0) {
+        free(list->entries);
+        list->entries = NULL;
+    }
+}
+
+int host_list_parse(struct host_list *list, const char *text, size_t size, enum host_syntax syntax,
+                    const char *label, struct error *err)
+{
+    struct source source = {text, size, label, is_list(syntax)};
+    int before = list->count;
+
+    if (read_lines(&source, parse_line, &(struct parse){list, syntax}, err) < 0) {
+        truncate_list(list, before);
+        return -1;
+    }
+    if (list->count == before)
+        return fail(err, "%s names no host; write %s", label,
+                    source.is_list ? "a list such as n1:4,n2:4" : "lines such as: n1 slots=4");
+    return 0;
+}
+
+void host_list_add(struct host_list *list, const struct host_entry *entry)
+{
+    struct host_entry copy = *entry;
+
+    copy.name = xstrdup(entry->name);
+    copy.user = xstrdup(entry->user);
+    *APPEND(list->entries, list->count) = copy;
+}
+
+void host_list_add_all(struct host_list *list, const struct host_list *more)
+{
+    for (int i = 0; i < more->count; i++)
+        host_list_add(list, &more->entries[i]);
+}
+
+void host_list_clear(struct host_list *list)
+{
+    truncate_list(list, 0);
+}

@@ -1,0 +1,96 @@
+#include "mapper/hosts/lines.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "util/alloc.h"
+#include "util/limits.h"
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+struct shown show_word(const char *word)
+{
+    struct shown shown = {""};
+    char *out = shown.text, *end = out + sizeof shown.text - sizeof "\\xff...";
+
+    for (; *word && out < end; word++) {
+        unsigned char byte = (unsigned char)*word;
+
+        out += sprintf(out, byte >= ' ' && byte <= '~' ? "%c" : "\\x%02x", byte);
+    }
+    if (*word)
+        memcpy(out, "...", sizeof "...");
+    return shown;
+}
+
+/* Drops the blanks round each '=', in place. */
+static void close_up(char *line)
+{
+    char *out = line;
+
+    for (const char *in = line; *in; in++) {
+        while (*in == '=' && out > line && isblank((unsigned char)out[-1]))
+            out--;
+        if (!isblank((unsigned char)*in) || out == line || out[-1] != '=')
+            *out++ = *in;
+    }
+    *out = '\0';
+}
+
+static void break_at_commas(char *text)
+{
+    for (bool in_brackets = false; *text; text++) {
+        if (*text == '[' || *text == ']')
+            in_brackets = *text == '[';
+        else if (*text == ',' && !in_brackets)
+            *text = '\n';
+    }
+}
+
+static int read_line(char *line, line_reader *reader, void *context, struct error *err)
+{
+    struct strv words = {0};
+
+    /* Not only the first line has one: files get joined with cat. */
+    if (starts_with(line, BYTE_ORDER_MARK))
+        line += strlen(BYTE_ORDER_MARK);
+    line[strcspn(line, "#")] = '\0';
+    close_up(line);
+    strv_split(&words, line, " \t");
+    int status = words.count ? reader(context, &words, err) : 0;
+    strv_clear(&words);
+    return status;
+}
+
+int read_lines(const struct source *source, line_reader *reader, void *context, struct error *err)
+{
+    if (source->size == 0)
+        return 0;
+    if (source->size > LIMIT_FILE_BYTES)
+        return fail(err, "%s is larger than %d MiB, the limit", source->label,
+                    LIMIT_FILE_BYTES >> 20);
+    if (memchr(source->text, '\0', source->size))
+        return fail(err, "%s holds NUL bytes, as UTF-16 does; save it as UTF-8 text",
+                    source->label);
+
+    char *copy = xstrndup(source->text, source->size);
+    int status = 0, number = 0;
+
+    if (source->is_list)
+        break_at_commas(copy);
+    for (char *line = copy, *next; *line && status == 0; line = next) {
+        char *end = line + strcspn(line, "\r\n");
+
+        next = end + (starts_with(end, "\r\n") ? 2 : *end != '\0');
+        *end = '\0';
+        number++;
+        status = read_line(line, reader, context, err);
+    }
+    free(copy);
+    if (status == 0)
+        return 0;
+    if (source->is_list)
+        return fail(err, "%s: %s", source->label, err->text);
+    return fail(err, "%s:%d: %s", source->label, number, err->text);
+}

@@ -1,0 +1,115 @@
+#include "mapper/hosts/slots.h"
+
+#include "util/strv.h"
+
+#include <sys/param.h>
+
+#include "util/alloc.h"
+#include "util/limits.h"
+
+int slots_sum(int one, int other)
+{
+    return MIN(one + other, LIMIT_RANKS);
+}
+
+int usable_cpus(const struct topology *topology, bool hwthreads)
+{
+    int cpus = topology->object_count[hwthreads ? LEVEL_HWTHREAD : LEVEL_CORE];
+
+    return topology->cpu_quota > 0 ? MIN(cpus, topology->cpu_quota) : cpus;
+}
+
+static int within_max(const struct host_slots *slots, long long count)
+{
+    return (int)MIN(count, slots->max > 0 ? slots->max : LIMIT_RANKS);
+}
+
+static long long mentioned(const struct host_slots *slots, const struct topology *topology)
+{
+    return (long long)slots->automatic * usable_cpus(topology, slots->hwthreads) + slots->stated +
+           slots->bare;
+}
+
+/* What a bare name lets the count rise to. */
+static int bare_ceiling(const struct host_slots *slots, const struct topology *topology)
+{
+    if (slots->bare == 0)
+        return 0;
+    return slots->bare_limit > 0 ? slots->bare_limit : usable_cpus(topology, slots->hwthreads);
+}
+
+int host_slots_firm(const struct host_slots *slots, const struct topology *topology)
+{
+    return within_max(slots, mentioned(slots, topology) + slots->added);
+}
+
+int host_slots_count(const struct host_slots *slots, const struct topology *topology)
+{
+    return within_max(slots, MAX(mentioned(slots, topology), bare_ceiling(slots, topology)) +
+                                 slots->added);
+}
+
+void host_slots_merge(struct host_slots *known, const struct host_slots *mention)
+{
+    int room = slots_sum(slots_sum(mention->stated, mention->bare), mention->added);
+
+    known->added = slots_sum(known->added, room);
+    known->automatic = slots_sum(known->automatic, mention->automatic);
+    /* A limit moves up with the room; one that cannot be added to in advance goes. */
+    if (known->max > 0)
+        known->max = mention->automatic ? 0 : slots_sum(known->max, MAX(room, mention->max));
+}
+
+static void print_cpus(FILE *out, const struct host_slots *slots, const struct topology *topology)
+{
+    int cpus = usable_cpus(topology, slots->hwthreads);
+    int present = topology->object_count[slots->hwthreads ? LEVEL_HWTHREAD : LEVEL_CORE];
+    const char *unit = slots->hwthreads ? "hardware thread" : "core";
+
+    if (cpus < present)
+        fprintf(out, "a cgroup quota of %d on ", cpus);
+    fprintf(out, "%d %s%s", present, unit, plural(present));
+}
+
+/* Prints the terms of mentioned(). */
+static void print_mentions(FILE *out, const struct host_slots *slots,
+                           const struct topology *topology)
+{
+    const char *plus = "";
+
+    if (slots->stated > 0 || (slots->automatic == 0 && slots->bare == 0)) {
+        fprintf(out, "%d stated", slots->stated);
+        plus = " + ";
+    }
+    if (slots->automatic > 0) {
+        fputs(plus, out);
+        if (slots->automatic > 1)
+            fprintf(out, "%d x ", slots->automatic);
+        print_cpus(out, slots, topology);
+        plus = " + ";
+    }
+    if (slots->bare > 0)
+        fprintf(out, "%s%d for being named without a count", plus, slots->bare);
+}
+
+char *host_slots_describe(const struct host_slots *slots, const struct topology *topology)
+{
+    struct text text;
+    FILE *out = text_open(&text);
+
+    if (bare_ceiling(slots, topology) <= mentioned(slots, topology)) {
+        print_mentions(out, slots, topology);
+    } else if (slots->bare_limit > 0) {
+        fprintf(out, "%d from the hostfile or allocation", slots->bare_limit);
+    } else {
+        print_cpus(out, slots, topology);
+        fputs(", as a bare name states no limit", out);
+    }
+    if (slots->added > 0)
+        fprintf(out, " + %d added later", slots->added);
+    if (slots->max > 0)
+        fprintf(out, ", max_slots %d", slots->max);
+    if (slots->wraps)
+        fputs(", at each turn round the list", out);
+    return text_close(&text);
+}

@@ -1,0 +1,42 @@
+/* How one host's slots are to be counted. Plain data, copied by assignment: it is gathered from
+ * host lists before the host is reached, and becomes a number once its topology is known. */
+#ifndef MUSTER_MAPPER_HOSTS_SLOTS_H
+#define MUSTER_MAPPER_HOSTS_SLOTS_H
+
+#include <stdbool.h>
+
+#include "util/topology/topology.h"
+
+struct host_slots {
+    int stated;     /* the sum of the counts written */
+    int automatic;  /* mentions worth the core count each: name:*, or a hostfile's lone bare line */
+    int bare;       /* mentions that state no limit: one rank each first, then up to the cores */
+    int bare_limit; /* what a hostfile or an allocation puts in place of those cores; or 0 */
+    int added;      /* room made later by host_slots_merge() */
+    int max;        /* max_slots; 0 for no limit */
+    bool hwthreads; /* automatic counts are of hardware threads, not cores */
+    bool wraps;     /* from a Hydra list: oversubscribed only beyond its cores */
+    /* Takes more ranks than slots unless the policy forbids it: the local host when none was
+     * named, and Hydra's hosts. Clear it on a ledger where jobs should wait for room instead. */
+    bool elastic;
+};
+
+int host_slots_count(const struct host_slots *slots, const struct topology *topology);
+
+/* The part of that count which was asked for in so many words, and so is filled first. */
+int host_slots_firm(const struct host_slots *slots, const struct topology *topology);
+
+/* Adds two counts of slots, neither above the most ranks that a job can have. Nor is the sum. */
+int slots_sum(int one, int other);
+
+/* Adds a later mention (add-host) to a host that is already known. The host gains the room that
+ * the mention states, and one slot for each bare name, however full it is. */
+void host_slots_merge(struct host_slots *known, const struct host_slots *mention);
+
+/* The arithmetic in words, such as "2 stated + 8 cores". The caller frees it. */
+char *host_slots_describe(const struct host_slots *slots, const struct topology *topology);
+
+/* The CPUs that can run at once: cores or hardware threads, within the cgroup's quota. */
+int usable_cpus(const struct topology *topology, bool hwthreads);
+
+#endif

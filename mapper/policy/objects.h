@@ -1,0 +1,18 @@
+/* How the objects of a topology's levels lie over one another. */
+#ifndef MUSTER_MAPPER_POLICY_OBJECTS_H
+#define MUSTER_MAPPER_POLICY_OBJECTS_H
+
+#include "util/topology/topology.h"
+
+/* The run of objects at `level` that have a hardware thread among `threads`; it may be empty. */
+struct span objects_within(const struct topology *topology, enum level level, struct span threads);
+
+/* The index of the package that holds a core, or -1. */
+int package_of_core(const struct topology *topology, int core);
+
+static inline int span_end(struct span span)
+{
+    return span.first + span.count;
+}
+
+#endif

@@ -1,0 +1,199 @@
+/* Whole policies: which settings go together, and how one policy gives way to another. */
+#include "mapper/policy/policy.h"
+
+#include <stdlib.h>
+
+#include "util/alloc.h"
+
+static void mapping_copy(struct mapping *copy, const struct mapping *mapping)
+{
+    *copy = *mapping;
+    copy->pe_list = (struct ints){0};
+    for (int i = 0; i < mapping->pe_list.count; i++)
+        *APPEND(copy->pe_list.items, copy->pe_list.count) = mapping->pe_list.items[i];
+    copy->file = xstrdup(mapping->file);
+    copy->lines = (struct host_list){0};
+    host_list_add_all(&copy->lines, &mapping->lines);
+    copy->cpus = (struct strv){0};
+    strv_add_all(&copy->cpus, &mapping->cpus);
+}
+
+static void mapping_clear(struct mapping *mapping)
+{
+    free(mapping->pe_list.items);
+    free(mapping->file);
+    host_list_clear(&mapping->lines);
+    strv_clear(&mapping->cpus);
+    *mapping = (struct mapping){0};
+}
+
+void policy_copy(struct map_policy *copy, const struct map_policy *policy)
+{
+    *copy = *policy;
+    mapping_copy(&copy->mapping, &policy->mapping);
+}
+
+void policy_clear(struct map_policy *policy)
+{
+    mapping_clear(&policy->mapping);
+    *policy = (struct map_policy){0};
+}
+
+static bool binds_beyond_cpus(const struct binding *binding)
+{
+    return binding->to == BIND_TO_NONE ||
+           (binding->to == BIND_TO_OBJECT && binding->level > LEVEL_CORE);
+}
+
+static bool width_clashes_with_binding(const struct map_policy *policy)
+{
+    return policy->cpus_per_rank.value > 1 && binds_beyond_cpus(&policy->binding);
+}
+
+static bool width_clashes_with_mapping(const struct map_policy *policy)
+{
+    const struct mapping *mapping = &policy->mapping;
+
+    return policy->cpus_per_rank.value > 1 &&
+           (mapping->by == MAP_BY_RANKFILE ||
+            (mapping->by == MAP_BY_OBJECT && mapping->level == LEVEL_HWTHREAD));
+}
+
+static bool list_clashes_with_binding(const struct map_policy *policy)
+{
+    return policy->mapping.by == MAP_BY_PE_LIST && binds_beyond_cpus(&policy->binding);
+}
+
+static bool unbinds_rankfile(const struct map_policy *policy)
+{
+    return policy->mapping.by == MAP_BY_RANKFILE && policy->binding.to == BIND_TO_NONE;
+}
+
+static bool ranking_lacks_objects(const struct map_policy *policy)
+{
+    const struct ranking *ranking = &policy->ranking;
+
+    if (ranking->has_level || (ranking->by != RANK_BY_FILL && ranking->by != RANK_BY_SPAN))
+        return false;
+    switch (policy->mapping.by) {
+    case MAP_BY_DEFAULT:
+        return policy->binding.to == BIND_TO_NONE || policy->cpus_per_rank.value > 1;
+    case MAP_BY_PPR:
+        return policy->mapping.level == LEVEL_NODE;
+    case MAP_BY_SLOT:
+    case MAP_BY_NODE:
+    case MAP_BY_PE_LIST:
+        return true;
+    default:
+        return false;
+    }
+}
+
+int policy_check(const struct map_policy *policy, struct error *err)
+{
+    const struct setting *width = &policy->cpus_per_rank;
+
+    if (width_clashes_with_binding(policy))
+        return fail(err, "PE=%d (%s) binds each rank to CPUs; make %s core or hwthread, or drop it",
+                    width->value, width->origin.text, policy->binding.origin.text);
+    if (width_clashes_with_mapping(policy))
+        return fail(err, "PE=%d (%s) does not go with a mapping by %s; use --map-by slot:PE=%d",
+                    width->value, width->origin.text,
+                    policy->mapping.by == MAP_BY_RANKFILE ? "rankfile" : "hwthread", width->value);
+    if (list_clashes_with_binding(policy))
+        return fail(err,
+                    "a CPU list (%s) binds ranks to CPUs; make %s core or hwthread, or drop it",
+                    policy->mapping.origin.text, policy->binding.origin.text);
+    if (ranking_lacks_objects(policy))
+        return fail(err, "%s %s needs objects to go by; add a mapping such as --map-by package",
+                    policy->ranking.origin.text,
+                    policy->ranking.by == RANK_BY_FILL ? "fill" : "span");
+    if (policy_wanted_file(policy))
+        return fail(err, "%s: %s has not been read", policy->mapping.origin.text,
+                    policy->mapping.file);
+    return 0;
+}
+
+static void override_setting(struct setting *setting, const struct setting *stronger)
+{
+    if (is_stated(&stronger->origin))
+        *setting = *stronger;
+}
+
+/* A clash within either policy stays, to be refused. One between the two goes to the stronger. */
+static void settle_clashes(struct map_policy *policy, const struct map_policy *stronger)
+{
+    bool mapping = stronger->mapping.by != MAP_BY_DEFAULT;
+    bool binding = is_stated(&stronger->binding.origin);
+    bool width = is_stated(&stronger->cpus_per_rank.origin);
+
+    if (!width && binding && width_clashes_with_binding(policy))
+        policy->cpus_per_rank = (struct setting){0};
+    if (!mapping && ((binding && list_clashes_with_binding(policy)) ||
+                     (width && width_clashes_with_mapping(policy))))
+        mapping_clear(&policy->mapping);
+    if (!binding && ((width && width_clashes_with_binding(policy)) ||
+                     (mapping && (list_clashes_with_binding(policy) || unbinds_rankfile(policy)))))
+        policy->binding = (struct binding){0};
+    if (!is_stated(&stronger->ranking.origin) && (mapping || binding || width) &&
+        ranking_lacks_objects(policy))
+        policy->ranking = (struct ranking){0};
+}
+
+void policy_override(struct map_policy *policy, const struct map_policy *stronger)
+{
+    /* -ppn and ppr both say how many ranks a host takes. A PE was sized for its own mapping. */
+    if (stronger->mapping.by != MAP_BY_DEFAULT ||
+        (is_stated(&stronger->per_host.origin) && policy->mapping.by == MAP_BY_PPR)) {
+        mapping_clear(&policy->mapping);
+        mapping_copy(&policy->mapping, &stronger->mapping);
+        policy->cpus_per_rank = (struct setting){0};
+    }
+    policy->mapping.span |= stronger->mapping.span;
+    policy->mapping.ordered |= stronger->mapping.ordered;
+    if (is_stated(&stronger->ranking.origin))
+        policy->ranking = stronger->ranking;
+    if (is_stated(&stronger->binding.origin))
+        policy->binding = stronger->binding;
+    override_setting(&policy->cpus_per_rank, &stronger->cpus_per_rank);
+    override_setting(&policy->oversubscribe, &stronger->oversubscribe);
+    override_setting(&policy->hwthread_cpus, &stronger->hwthread_cpus);
+    override_setting(&policy->hwthread_slots, &stronger->hwthread_slots);
+    override_setting(&policy->no_local, &stronger->no_local);
+    override_setting(&policy->inherit, &stronger->inherit);
+    override_setting(&policy->per_host, &stronger->per_host);
+    settle_clashes(policy, stronger);
+}
+
+/* A ppr loses its count and keeps its object: "-N 2" spreads children over the hosts. */
+static struct mapping inherited_mapping(const struct mapping *run)
+{
+    struct mapping child = {run->by, run->level, .span = run->span, .origin = run->origin};
+
+    switch (run->by) {
+    case MAP_BY_PPR:
+        child.by = run->level == LEVEL_NODE ? MAP_BY_NODE : MAP_BY_OBJECT;
+        child.span = run->level != LEVEL_NODE;
+        return child;
+    case MAP_BY_SEQ:
+    case MAP_BY_RANKFILE:
+    case MAP_BY_PE_LIST:
+        return (struct mapping){0};
+    default:
+        return child;
+    }
+}
+
+void policy_for_spawn(struct map_policy *child, const struct map_policy *run,
+                      const struct map_policy *info)
+{
+    *child = *run;
+    child->mapping = inherited_mapping(&run->mapping);
+    child->per_host = (struct setting){0};
+    if (ranking_lacks_objects(child))
+        child->ranking = (struct ranking){0};
+    if (is_stated(&run->inherit.origin) && run->inherit.value == 0)
+        *child = (struct map_policy){.oversubscribe = run->oversubscribe};
+    if (info)
+        policy_override(child, info);
+}

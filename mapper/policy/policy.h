@@ -1,0 +1,137 @@
+/* What the user asked of the mapper, in the language of muster-mapping(7). A zeroed policy asks
+ * for the defaults. Each setter takes one option's text and its origin ("--map-by",
+ * "MUSTER_MAP_BY"), which errors and --explain quote; it refuses what contradicts an earlier call.
+ * A policy owns all it points to: release it with policy_clear(), also after a failure.
+ *
+ * The old spellings are map-by text with their own origin:
+ *     -N n, --pernode, --npersocket n, --ppr P    "ppr:n:node", "ppr:1:node", "ppr:n:package"...
+ *     --bynode, --byslot, --bycore                "node", "slot", "core"
+ *     --cpus-per-proc n                           ":PE=n"
+ *     --cpu-set LIST                              "pe-list=LIST"
+ *     --nolocal                                   ":NOLOCAL"
+ *     --rankfile PATH                             "rankfile:file=PATH" */
+#ifndef MUSTER_MAPPER_POLICY_POLICY_H
+#define MUSTER_MAPPER_POLICY_POLICY_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "mapper/hosts/hosts.h"
+#include "util/error.h"
+#include "util/ranges.h"
+#include "util/topology/topology.h"
+
+enum map_by {
+    MAP_BY_DEFAULT,
+    MAP_BY_SLOT,
+    MAP_BY_NODE,
+    MAP_BY_OBJECT,
+    MAP_BY_PPR,
+    MAP_BY_SEQ,
+    MAP_BY_RANKFILE,
+    MAP_BY_PE_LIST,
+};
+
+enum rank_by {
+    RANK_BY_DEFAULT,
+    RANK_BY_SLOT,
+    RANK_BY_NODE,
+    RANK_BY_FILL,   /* all of an object's ranks together */
+    RANK_BY_SPAN,   /* one rank from every object of every host, then round again */
+    RANK_BY_OBJECT, /* the same within each host, as Open MPI 4 did */
+    RANK_BY_LIST,   /* as the lines of a file or a Hydra list fall; never asked for by name */
+};
+
+enum bind_to {
+    BIND_TO_DEFAULT,
+    BIND_TO_NONE,
+    BIND_TO_OBJECT,
+};
+
+/* The option or variable that made a setting; empty while the default holds. */
+struct origin {
+    char text[64];
+};
+
+struct setting {
+    int value;
+    struct origin origin;
+};
+
+struct mapping {
+    enum map_by by;
+    enum level level; /* for MAP_BY_OBJECT and MAP_BY_PPR */
+    int per_object;   /* ppr's count */
+    bool span, ordered;
+    struct ints pe_list;
+    char *file;             /* the path of a rankfile or seq file */
+    struct host_list lines; /* the file's hosts in rank order; a rankfile's may be "+nI" */
+    struct strv cpus;       /* a rankfile's slot= text for each of those lines, or "" */
+    struct origin origin;
+};
+
+struct ranking {
+    enum rank_by by;
+    bool has_level; /* otherwise the objects are those of the mapping */
+    enum level level;
+    struct origin origin;
+};
+
+struct binding {
+    enum bind_to to;
+    enum level level;
+    bool overload_allowed, if_supported;
+    struct origin origin;
+};
+
+struct map_policy {
+    struct mapping mapping;
+    struct ranking ranking;
+    struct binding binding;
+    struct setting cpus_per_rank;  /* PE=n */
+    struct setting oversubscribe;  /* 1 allowed, 0 forbidden */
+    struct setting hwthread_cpus;  /* 1 HWTCPUS, 0 CORECPUS */
+    struct setting hwthread_slots; /* automatic slot counts are of hardware threads */
+    struct setting no_local;
+    struct setting inherit;  /* 0: spawns start from the defaults */
+    struct setting per_host; /* Hydra's -ppn */
+};
+
+static inline bool is_stated(const struct origin *origin)
+{
+    return origin->text[0] != '\0';
+}
+
+int policy_map_by(struct map_policy *policy, const char *text, const char *origin,
+                  struct error *err);
+int policy_rank_by(struct map_policy *policy, const char *text, const char *origin,
+                   struct error *err);
+int policy_bind_to(struct map_policy *policy, const char *text, const char *origin,
+                   struct error *err);
+int policy_oversubscribe(struct map_policy *policy, bool allowed, const char *origin,
+                         struct error *err);
+int policy_use_hwthread_cpus(struct map_policy *policy, const char *origin, struct error *err);
+int policy_ppn(struct map_policy *policy, const char *text, const char *origin, struct error *err);
+
+/* The path of a rankfile or seq file whose text policy_load_file() still needs, or NULL. */
+const char *policy_wanted_file(const struct map_policy *policy);
+int policy_load_file(struct map_policy *policy, const char *text, size_t size, struct error *err);
+
+/* Replaces in `policy` whatever `stronger` states, and drops what would contradict it. This is how
+ * options beat variables: build one policy from each, and override the weaker. */
+void policy_override(struct map_policy *policy, const struct map_policy *stronger);
+
+/* Fills `child` with the policy of a spawn: what its run's policy passes on (not a rankfile, seq,
+ * pe-list, ppr or -ppn, which describe the first job), overridden by `info` unless that is NULL. */
+void policy_for_spawn(struct map_policy *child, const struct map_policy *run,
+                      const struct map_policy *info);
+
+/* Refuses settings that cannot go together. request_hosts() and map_job() call it. */
+int policy_check(const struct map_policy *policy, struct error *err);
+
+const char *level_name(enum level level); /* as --map-by spells it */
+
+void policy_copy(struct map_policy *copy, const struct map_policy *policy);
+void policy_clear(struct map_policy *policy);
+
+#endif

@@ -1,0 +1,346 @@
+/* The words of --map-by, --rank-by and --bind-to. */
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "mapper/hosts/lines.h"
+#include "mapper/policy/policy.h"
+#include "util/alloc.h"
+#include "util/limits.h"
+
+#define OBJECTS "hwthread, core, l1cache, l2cache, l3cache, numa, package"
+
+static const char *const level_names[LEVEL_COUNT] = {
+    "hwthread", "core", "l1cache", "l2cache", "l3cache", "numa", "package", "node",
+};
+
+const char *level_name(enum level level)
+{
+    return level_names[level];
+}
+
+/* Words ignore case, and may be shortened or plural. Of two that match, the first tried wins. */
+static bool is_word(const char *given, const char *word)
+{
+    size_t size = strlen(given), full = strlen(word);
+
+    if (size == full + 1 && strcasecmp(given + full, "s") == 0)
+        size = full;
+    return size > 0 && strncasecmp(given, word, size) == 0;
+}
+
+/* Any level below the node. */
+static bool find_object(const char *given, enum level *level)
+{
+    for (int i = 0; i < LEVEL_NODE; i++) {
+        if (is_word(given, level_names[i]) || (i == LEVEL_PACKAGE && is_word(given, "socket"))) {
+            *level = i;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The text after "KEY=", or NULL. */
+static char *value_of(char *given, const char *key)
+{
+    size_t size = strlen(key);
+
+    return strncasecmp(given, key, size) == 0 && given[size] == '=' ? given + size + 1 : NULL;
+}
+
+static void set_origin(struct origin *origin, const char *text)
+{
+    snprintf(origin->text, sizeof origin->text, "%s", text);
+}
+
+static int set(struct setting *setting, int value, const char *origin, struct error *err)
+{
+    if (is_stated(&setting->origin) && setting->value != value)
+        return fail(err, "this contradicts %s; keep one",
+                    strcmp(origin, setting->origin.text) ? setting->origin.text : "itself");
+    setting->value = value;
+    set_origin(&setting->origin, origin);
+    return 0;
+}
+
+static int read_count(const char *text, int most, int *count, struct error *err)
+{
+    if (!parse_int(text, 1, most, count))
+        return fail(err, "'%s' is not a whole number from 1 to %d", show_word(text).text, most);
+    return 0;
+}
+
+static int parse_ppr(struct mapping *mapping, char **rest, struct error *err)
+{
+    const char *count = strsep(rest, ":"), *object = strsep(rest, ":,");
+
+    if (object == NULL)
+        return fail(err, "write ppr:COUNT:OBJECT, as in ppr:2:package");
+    if (is_word(object, "node"))
+        mapping->level = LEVEL_NODE;
+    else if (!find_object(object, &mapping->level))
+        return fail(err, "'%s' is not an object; use " OBJECTS " or node", show_word(object).text);
+    mapping->by = MAP_BY_PPR;
+    return read_count(count, LIMIT_RANKS, &mapping->per_object, err);
+}
+
+static int parse_mapping(struct mapping *mapping, char *word, char **rest, struct error *err)
+{
+    const char *list = value_of(word, "pe-list");
+
+    if (list) {
+        mapping->by = MAP_BY_PE_LIST;
+        return ranges_parse(list, LIMIT_CPUS, &mapping->pe_list, err);
+    }
+    if (is_word(word, "slot"))
+        mapping->by = MAP_BY_SLOT;
+    else if (is_word(word, "node"))
+        mapping->by = MAP_BY_NODE;
+    else if (is_word(word, "seq"))
+        mapping->by = MAP_BY_SEQ;
+    else if (is_word(word, "rankfile"))
+        mapping->by = MAP_BY_RANKFILE;
+    else if (find_object(word, &mapping->level))
+        mapping->by = MAP_BY_OBJECT;
+    else if (is_word(word, "ppr"))
+        return parse_ppr(mapping, rest, err);
+    else
+        return fail(err,
+                    "'%s' is not a mapping; use slot, node, " OBJECTS
+                    ", ppr:N:OBJECT, seq, rankfile:file=PATH or pe-list=LIST",
+                    show_word(word).text);
+    return 0;
+}
+
+/* The setting that a qualifier switches, and which way. */
+static bool find_switch(struct map_policy *policy, const char *word, struct setting **setting,
+                        int *value)
+{
+    const struct {
+        const char *on, *off;
+        struct setting *setting;
+    } switches[] = {
+        {"oversubscribe", "nooversubscribe", &policy->oversubscribe},
+        {"hwtcpus", "corecpus", &policy->hwthread_cpus},
+        {"nolocal", "", &policy->no_local},
+        {"inherit", "noinherit", &policy->inherit},
+    };
+
+    for (int i = 0; i < COUNT_OF(switches); i++) {
+        *setting = switches[i].setting;
+        *value = is_word(word, switches[i].on);
+        if (*value || is_word(word, switches[i].off))
+            return true;
+    }
+    return false;
+}
+
+static int parse_qualifier(struct map_policy *policy, char *word, const char *origin,
+                           struct error *err)
+{
+    int value;
+    struct setting *setting;
+    const char *count = value_of(word, "pe");
+
+    if (find_switch(policy, word, &setting, &value))
+        return set(setting, value, origin, err);
+    if (count)
+        return read_count(count, LIMIT_CPUS, &value, err) < 0
+                   ? -1
+                   : set(&policy->cpus_per_rank, value, origin, err);
+    if (is_word(word, "span"))
+        policy->mapping.span = true;
+    else if (is_word(word, "ordered"))
+        policy->mapping.ordered = true;
+    else if (*word)
+        return fail(err,
+                    "'%s' is not a qualifier; use PE=N, SPAN, OVERSUBSCRIBE, NOOVERSUBSCRIBE, "
+                    "NOLOCAL, HWTCPUS, CORECPUS, ORDERED or NOINHERIT",
+                    show_word(word).text);
+    return 0;
+}
+
+/* A path may hold colons, so it ends only at one that a qualifier follows. */
+static void cut_path(char *path, char **rest)
+{
+    *rest = NULL;
+    for (char *colon = path; (colon = strchr(colon, ':')); colon++) {
+        char *word = xstrndup(colon + 1, strcspn(colon + 1, ":,"));
+        struct map_policy trial = {0};
+        struct error ignored;
+        bool qualifies = strlen(word) > 3 && parse_qualifier(&trial, word, "", &ignored) == 0;
+
+        free(word);
+        if (qualifies) {
+            *colon = '\0';
+            *rest = colon + 1;
+            return;
+        }
+    }
+}
+
+static int parse_map_by(struct map_policy *policy, char *rest, const char *origin,
+                        struct error *err)
+{
+    struct mapping *mapping = &policy->mapping;
+    char *word = strsep(&rest, ":");
+
+    if (*word && mapping->by != MAP_BY_DEFAULT)
+        return fail(err, "%s has already chosen the mapping; keep one", mapping->origin.text);
+    if (*word || rest == NULL) {
+        set_origin(&mapping->origin, origin);
+        if (parse_mapping(mapping, word, &rest, err) < 0)
+            return -1;
+    }
+    bool takes_file = *word && (mapping->by == MAP_BY_SEQ || mapping->by == MAP_BY_RANKFILE);
+    while (rest) {
+        char *path = takes_file && mapping->file == NULL ? value_of(rest, "file") : NULL;
+
+        if (path) {
+            cut_path(path, &rest);
+            mapping->file = xstrdup(path);
+        } else if (parse_qualifier(policy, strsep(&rest, ":,"), origin, err) < 0) {
+            return -1;
+        }
+    }
+    if (mapping->file ? *mapping->file == '\0' : mapping->by == MAP_BY_RANKFILE)
+        return fail(err, "name the file, as in rankfile:file=PATH");
+    return 0;
+}
+
+/* Open MPI 4's OBJECT[:span|:fill]. */
+static int parse_rank_modifier(struct ranking *ranking, const char *word, struct error *err)
+{
+    if (!is_word(word, "span") && !is_word(word, "fill"))
+        return fail(err, "'%s' is not a qualifier; use span or fill", show_word(word).text);
+    if (ranking->has_level)
+        ranking->by = is_word(word, "span") ? RANK_BY_SPAN : RANK_BY_FILL;
+    return 0;
+}
+
+static int parse_rank_by(struct map_policy *policy, char *rest, const char *origin,
+                         struct error *err)
+{
+    struct ranking *ranking = &policy->ranking;
+    const char *word = strsep(&rest, ":");
+
+    if (is_stated(&ranking->origin))
+        return fail(err, "%s has already chosen the ranking; keep one", ranking->origin.text);
+    set_origin(&ranking->origin, origin);
+    if (is_word(word, "slot"))
+        ranking->by = RANK_BY_SLOT;
+    else if (is_word(word, "node"))
+        ranking->by = RANK_BY_NODE;
+    else if (is_word(word, "fill"))
+        ranking->by = RANK_BY_FILL;
+    else if (is_word(word, "span"))
+        ranking->by = RANK_BY_SPAN;
+    else if (find_object(word, &ranking->level))
+        ranking->by = RANK_BY_OBJECT;
+    else
+        return fail(err, "'%s' is not a ranking; use slot, node, fill, span, " OBJECTS,
+                    show_word(word).text);
+    ranking->has_level = ranking->by == RANK_BY_OBJECT;
+    return rest ? parse_rank_modifier(ranking, rest, err) : 0;
+}
+
+static int parse_bind_qualifiers(struct map_policy *policy, char *rest, struct error *err)
+{
+    struct binding *binding = &policy->binding;
+    bool overload_forbidden = false;
+
+    for (const char *word; (word = strsep(&rest, ":,"));) {
+        if (is_word(word, "overload-allowed"))
+            binding->overload_allowed = true;
+        else if (is_word(word, "no-overload"))
+            overload_forbidden = true;
+        else if (is_word(word, "if-supported"))
+            binding->if_supported = true;
+        else if (is_word(word, "ordered"))
+            policy->mapping.ordered = true;
+        else if (*word)
+            return fail(err, "'%s' is not a qualifier; use overload-allowed or if-supported",
+                        show_word(word).text);
+    }
+    if (overload_forbidden && binding->overload_allowed)
+        return fail(err, "this contradicts itself; keep one");
+    return 0;
+}
+
+static int parse_bind_to(struct map_policy *policy, char *rest, const char *origin,
+                         struct error *err)
+{
+    struct binding *binding = &policy->binding;
+    const char *word = strsep(&rest, ":");
+
+    if (is_stated(&binding->origin))
+        return fail(err, "%s has already chosen the binding; keep one", binding->origin.text);
+    set_origin(&binding->origin, origin);
+    if (is_word(word, "none"))
+        binding->to = BIND_TO_NONE;
+    else if (find_object(word, &binding->level))
+        binding->to = BIND_TO_OBJECT;
+    else if ((*word || rest == NULL) && !is_word(word, "cpu-list"))
+        return fail(err, "'%s' is not a binding; use none, " OBJECTS, show_word(word).text);
+    return parse_bind_qualifiers(policy, rest, err);
+}
+
+static int parse_ppn(struct map_policy *policy, char *text, const char *origin, struct error *err)
+{
+    int count;
+
+    if (read_count(text, LIMIT_RANKS, &count, err) < 0)
+        return -1;
+    return set(&policy->per_host, count, origin, err);
+}
+
+typedef int option_parser(struct map_policy *policy, char *text, const char *origin,
+                          struct error *err);
+
+/* Gives the parser a copy to cut up, and puts the option before any reason for refusing it. */
+static int apply(option_parser *parse, struct map_policy *policy, const char *text,
+                 const char *origin, struct error *err)
+{
+    char *copy = xstrdup(text);
+    int status = parse(policy, copy, origin, err);
+
+    free(copy);
+    return status < 0 ? fail(err, "%s: %s", origin, err->text) : 0;
+}
+
+int policy_map_by(struct map_policy *policy, const char *text, const char *origin,
+                  struct error *err)
+{
+    return apply(parse_map_by, policy, text, origin, err);
+}
+
+int policy_rank_by(struct map_policy *policy, const char *text, const char *origin,
+                   struct error *err)
+{
+    return apply(parse_rank_by, policy, text, origin, err);
+}
+
+int policy_bind_to(struct map_policy *policy, const char *text, const char *origin,
+                   struct error *err)
+{
+    return apply(parse_bind_to, policy, text, origin, err);
+}
+
+int policy_ppn(struct map_policy *policy, const char *text, const char *origin, struct error *err)
+{
+    return apply(parse_ppn, policy, text, origin, err);
+}
+
+int policy_oversubscribe(struct map_policy *policy, bool allowed, const char *origin,
+                         struct error *err)
+{
+    return policy_map_by(policy, allowed ? ":OVERSUBSCRIBE" : ":NOOVERSUBSCRIBE", origin, err);
+}
+
+int policy_use_hwthread_cpus(struct map_policy *policy, const char *origin, struct error *err)
+{
+    if (policy_map_by(policy, ":HWTCPUS", origin, err) < 0)
+        return -1;
+    return set(&policy->hwthread_slots, 1, origin, err);
+}

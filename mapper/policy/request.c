@@ -1,0 +1,134 @@
+#include "mapper/policy/request.h"
+
+#include <stdlib.h>
+
+#include "mapper/policy/merge.h"
+#include "util/alloc.h"
+#include "util/limits.h"
+
+int request_check(const struct map_request *request, struct error *err)
+{
+    const struct mapping *mapping = &request->policy.mapping;
+    long long total = 0;
+
+    for (int i = 0; i < request->program_count; i++) {
+        int count = request->programs[i].rank_count;
+
+        if (count < 0)
+            return fail(err, "%d is not a number of ranks", count);
+        if (count == 0 && request->program_count > 1)
+            return fail(err, "program %d of %d has no rank count; with several, give each its -n",
+                        i + 1, request->program_count);
+        total += count;
+    }
+    if (total > LIMIT_RANKS)
+        return fail(err, "%lld ranks are more than %d, the limit for a job", total, LIMIT_RANKS);
+    if (policy_check(&request->policy, err) < 0)
+        return -1;
+    if (mapping->file && total > mapping->lines.count)
+        return fail(err, "%lld ranks need %lld lines, and %s has %d; add lines or lower -n", total,
+                    total, mapping->file, mapping->lines.count);
+    return 0;
+}
+
+static void add_named(struct named_hosts *hosts, const char *name, const char *user, int port,
+                      struct host_slots slots)
+{
+    *APPEND(hosts->items, hosts->count) =
+        (struct named_host){xstrdup(name), xstrdup(user), port, slots};
+}
+
+/* Hands over the hosts that have slots, if counting them went well, and clears the census. */
+static int take_census(struct named_hosts *hosts, struct census *census, int status,
+                       struct error *err)
+{
+    *hosts = (struct named_hosts){0};
+    for (int i = 0; status == 0 && i < census->count; i++) {
+        const struct named_host *host = census->hosts[i];
+
+        if (has_slots(&host->slots))
+            add_named(hosts, host->name, host->user, host->port, host->slots);
+    }
+    if (status == 0 && census->count > 0 && hosts->count == 0)
+        status = fail(err, "every host listed has 0 slots; give one a count, as in: %s slots=4",
+                      census->hosts[0]->name);
+    census_clear(census);
+    return status;
+}
+
+int request_hosts(const struct map_request *request, const char *local_name,
+                  struct named_hosts *hosts, struct error *err)
+{
+    struct census census = {0};
+    struct map_request padded = *request;
+    struct map_program any = {0};
+
+    /* A request for hosts alone names those that a program would run on. */
+    if (request->program_count == 0) {
+        padded.programs = &any;
+        padded.program_count = 1;
+    }
+    request = &padded;
+    int status = request_check(request, err);
+
+    if (status == 0)
+        status = census_of_request(&census, request, err);
+    status = take_census(hosts, &census, status, err);
+    if (status == 0 && hosts->count == 0 && local_name) {
+        struct host_slots slots = {.stated = request->default_slots,
+                                   .automatic = request->default_slots == 0,
+                                   .elastic = true};
+
+        slots_apply_policy(&slots, &request->policy);
+        add_named(hosts, local_name, NULL, 0, slots);
+    }
+    return status;
+}
+
+int host_list_distinct(const struct host_list *list, struct named_hosts *hosts, struct error *err)
+{
+    struct census census = {0};
+    int status = census_of_list(&census, list, &(struct map_request){0}, err);
+
+    return take_census(hosts, &census, status, err);
+}
+
+void named_hosts_clear(struct named_hosts *hosts)
+{
+    for (int i = 0; i < hosts->count; i++) {
+        free(hosts->items[i].name);
+        free(hosts->items[i].user);
+    }
+    free(hosts->items);
+    *hosts = (struct named_hosts){0};
+}
+
+void map_request_copy(struct map_request *copy, const struct map_request *request)
+{
+    *copy = (struct map_request){.default_slots = request->default_slots};
+    policy_copy(&copy->policy, &request->policy);
+    host_list_add_all(&copy->hosts, &request->hosts);
+    host_list_add_all(&copy->hostfile, &request->hostfile);
+    host_list_add_all(&copy->allocation, &request->allocation);
+    for (int i = 0; i < request->program_count; i++) {
+        struct map_program *program = APPEND(copy->programs, copy->program_count);
+
+        program->rank_count = request->programs[i].rank_count;
+        host_list_add_all(&program->hosts, &request->programs[i].hosts);
+        host_list_add_all(&program->hostfile, &request->programs[i].hostfile);
+    }
+}
+
+void map_request_clear(struct map_request *request)
+{
+    policy_clear(&request->policy);
+    host_list_clear(&request->hosts);
+    host_list_clear(&request->hostfile);
+    host_list_clear(&request->allocation);
+    for (int i = 0; i < request->program_count; i++) {
+        host_list_clear(&request->programs[i].hosts);
+        host_list_clear(&request->programs[i].hostfile);
+    }
+    free(request->programs);
+    *request = (struct map_request){0};
+}

@@ -1,0 +1,59 @@
+/* A job to be mapped, and the first of the two phases: which hosts it names. The caller reaches
+ * those, learns their topologies, and then calls map_job(). A zeroed request is empty; a request
+ * owns all it points to. */
+#ifndef MUSTER_MAPPER_POLICY_REQUEST_H
+#define MUSTER_MAPPER_POLICY_REQUEST_H
+
+#include "mapper/hosts/hosts.h"
+#include "mapper/hosts/slots.h"
+#include "mapper/policy/policy.h"
+#include "util/error.h"
+
+/* A program with neither list takes the request's; failing those, all the hosts that it names. */
+struct map_program {
+    int rank_count;            /* 0 leaves it to the slots and the policy */
+    struct host_list hosts;    /* -H, or a spawn's host or add-host; selects from any hostfile */
+    struct host_list hostfile; /* this program's own, in place of the request's */
+};
+
+struct map_request {
+    struct map_policy policy;
+    struct host_list hosts;       /* a -H that programs share, so that its slots count once */
+    struct host_list hostfile;    /* for all programs: --hostfile, or Hydra's -f or -hosts */
+    struct host_list allocation;  /* a scheduler's: the hosts when no list names any, and the slots
+                                     of bare names that it holds */
+    int default_slots;            /* of a hostfile's bare line, in place of the cores; 0 for none */
+    struct map_program *programs; /* grown with APPEND */
+    int program_count;
+};
+
+struct named_host {
+    char *name;
+    char *user; /* NULL when not given */
+    int port;   /* 0 when not given */
+    struct host_slots slots;
+};
+
+struct named_hosts {
+    struct named_host *items;
+    int count;
+};
+
+/* Fills `hosts` with the distinct hosts that the request names, in order of first mention; if it
+ * names none, with the local host as `local_name`, or with nothing when that is NULL. Refuses all
+ * that is wrong with a request whatever the hosts turn out to be. */
+int request_hosts(const struct map_request *request, const char *local_name,
+                  struct named_hosts *hosts, struct error *err);
+
+/* The same for one list by itself: the hosts that an add-host brings to the pool. */
+int host_list_distinct(const struct host_list *list, struct named_hosts *hosts, struct error *err);
+
+/* The part of those refusals that needs no host list. map_job() makes them too. */
+int request_check(const struct map_request *request, struct error *err);
+
+void named_hosts_clear(struct named_hosts *hosts);
+
+void map_request_copy(struct map_request *copy, const struct map_request *request);
+void map_request_clear(struct map_request *request);
+
+#endif

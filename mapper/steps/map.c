@@ -1,0 +1,226 @@
+/* Runs the steps that job.h lists, and draws up what they mean for each host. */
+#include "mapper/steps/map.h"
+
+#include <stdlib.h>
+
+#include "mapper/steps/job.h"
+#include "mapper/steps/words.h"
+#include "util/alloc.h"
+#include "util/limits.h"
+
+static void start_job(struct job *job, const struct map_request *request,
+                      const struct pool_host *pool, int count)
+{
+    struct map *map = xcalloc(1, sizeof *map);
+
+    policy_copy(&map->policy, &request->policy);
+    map->hosts = xcalloc((size_t)count, sizeof *map->hosts);
+    map->host_count = count;
+    *job = (struct job){.request = request, .policy = &map->policy, .map = map};
+    job->sites = xcalloc((size_t)count, sizeof *job->sites);
+    for (int i = 0; i < count; i++) {
+        const struct pool_host *host = &pool[i];
+
+        job->sites[i].host = host;
+        map->hosts[i] = (struct map_host){
+            .name = xstrdup(host->name),
+            .topology = host->topology,
+            .slots = host_slots_count(&host->slots, host->topology),
+            .slots_in_use = host->slots_in_use,
+            .counted = host->slots,
+            .daemon = host->daemon,
+            .daemon_is_new = host->daemon_is_new,
+        };
+    }
+}
+
+static void end_job(struct job *job)
+{
+    for (int i = 0; i < job->usable_count; i++)
+        free(job->usable[i]->load);
+    free(job->sites);
+    free(job->usable);
+    free(job->common_shares);
+    table_clear(&job->by_name, NULL);
+    table_clear(&job->shapes, shape_free);
+}
+
+static bool follows_lines(const struct job *job)
+{
+    return job->policy->mapping.by == MAP_BY_SEQ || job->policy->mapping.by == MAP_BY_RANKFILE;
+}
+
+static int count_ranks(struct job *job, struct error *err)
+{
+    struct map *map = job->map;
+
+    map->program_count = job->request->program_count;
+    map->program_sizes = xcalloc((size_t)map->program_count, sizeof(int));
+    for (int app = 0; app < map->program_count; app++) {
+        long long count = job->request->programs[app].rank_count;
+
+        if (count == 0) {
+            count = follows_lines(job) ? listed_count(job) : shared_count(job);
+            map->why_count = why_count(job);
+        }
+        if (count > LIMIT_RANKS)
+            return fail(err, "these hosts make more than %d ranks, the limit for a job; give -n",
+                        LIMIT_RANKS);
+        map->program_sizes[app] = (int)count;
+        map->rank_count += (int)count;
+    }
+    map->ranks = xcalloc((size_t)map->rank_count, sizeof *map->ranks);
+    return 0;
+}
+
+static int choose_hosts(struct job *job, const struct batch *batch, struct error *err)
+{
+    if (follows_lines(job))
+        return follow_lines(job, batch, err);
+    return job->takes_turns ? follow_turns(job, batch, err) : share_ranks(job, batch, err);
+}
+
+static int map_program(struct job *job, const struct batch *batch, struct error *err)
+{
+    struct map_rank *ranks = &job->map->ranks[batch->first];
+
+    if (choose_hosts(job, batch, err) < 0)
+        return -1;
+    /* Each program starts again at the first object, but a ppr pattern is the whole job's. */
+    for (int i = 0; job->policy->mapping.by != MAP_BY_PPR && i < batch->count; i++)
+        job->sites[ranks[i].host].cursor = 0;
+    for (int i = 0; i < batch->count; i++)
+        if (place_rank(job, batch->first + i, err) < 0)
+            return -1;
+    number_ranks(job, batch);
+    for (int i = 0; i < batch->count; i++) {
+        ranks[i].program = batch->program;
+        ranks[i].program_rank = i;
+    }
+    return 0;
+}
+
+static int map_programs(struct job *job, struct error *err)
+{
+    const struct map_request *request = job->request;
+    int first = 0, from_common = 0;
+
+    for (int app = 0; app < job->map->program_count; app++) {
+        struct batch batch = {app, first, job->map->program_sizes[app],
+                              .list = program_list(request, &request->programs[app])};
+
+        if (batch.list == NULL) {
+            batch.earlier = first;
+        } else if (!has_own_list(&request->programs[app])) {
+            batch.earlier = from_common;
+            from_common += batch.count;
+        }
+        if (map_program(job, &batch, err) < 0)
+            return -1;
+        first += batch.count;
+    }
+    return 0;
+}
+
+/* Oversubscription is settled here, from the counts alone: no policy has a say in it. */
+static void judge_host(const struct job *job, const struct site *site, struct map_host *host)
+{
+    int cpus = usable_cpus(host->topology, job->unit == LEVEL_HWTHREAD);
+    bool over_cpus = host->slots_in_use + site->placed > cpus;
+
+    host->oversubscribed = site->placed > site->room || site->overdrawn > 0;
+    host->yield = host->oversubscribed || over_cpus;
+    host->unbound = site->unbound;
+    if (host->yield && !job->asked && job->policy->binding.to != BIND_TO_NONE)
+        host->unbound = over_cpus ? UNBOUND_OVER_CPUS : UNBOUND_OVER_SLOTS;
+    host->ranks = xcalloc((size_t)site->placed, sizeof(int));
+}
+
+/* Nobody asked for the oversubscription that a lone local host allows, so it is worth a word. */
+static char *note_for(const struct job *job, const struct map_host *host)
+{
+    if (!host->oversubscribed || host->rank_count == 0 || host->counted.wraps ||
+        is_stated(&job->policy->oversubscribe.origin))
+        return NULL;
+    return xasprintf("%s is oversubscribed, with %d ranks on %d slot%s; --oversubscribe hides this "
+                     "note",
+                     host->name, host->slots_in_use + host->rank_count, host->slots,
+                     plural(host->slots));
+}
+
+static void finish_map(const struct job *job)
+{
+    struct map *map = job->map;
+
+    for (int i = 0; i < job->usable_count; i++)
+        judge_host(job, job->usable[i], &map->hosts[job->usable[i] - job->sites]);
+    for (int i = 0; i < map->rank_count; i++) {
+        struct map_rank *rank = &map->ranks[i];
+        struct map_host *host = &map->hosts[rank->host];
+
+        rank->local_rank = host->rank_count;
+        host->ranks[host->rank_count++] = i;
+        if (host->unbound != UNBOUND_NOT)
+            rank->binding = rank->claim = NULL;
+    }
+    for (int i = 0; map->note == NULL && i < map->host_count; i++)
+        map->note = note_for(job, &map->hosts[i]);
+}
+
+static int build_map(struct job *job, struct error *err)
+{
+    if (job->request->program_count == 0)
+        return fail(err, "there is no program to run");
+    if (request_check(job->request, err) < 0)
+        return -1;
+    default_mapping(job);
+    if (select_sites(job, err) < 0 || count_ranks(job, err) < 0)
+        return -1;
+    default_binding(job, job->map->rank_count);
+    if (map_programs(job, err) < 0)
+        return -1;
+    finish_map(job);
+    return 0;
+}
+
+struct map *map_job(const struct map_request *request, const struct pool_host *pool, int count,
+                    struct error *err)
+{
+    struct job job;
+
+    start_job(&job, request, pool, count);
+    int status = build_map(&job, err);
+    end_job(&job);
+    if (status == 0)
+        return job.map;
+    map_free(job.map);
+    return NULL;
+}
+
+void map_charge(const struct map_rank *rank, int *load, int change)
+{
+    for (int i = 0; rank->claim && i < rank->claim->count; i++)
+        load[rank->claim->threads[i]] += change;
+}
+
+void map_free(struct map *map)
+{
+    if (map == NULL)
+        return;
+    for (int i = 0; i < map->host_count; i++) {
+        free(map->hosts[i].name);
+        free(map->hosts[i].ranks);
+    }
+    for (int i = 0; i < map->set_count; i++) {
+        free(map->sets[i]->threads);
+        free(map->sets[i]->cpus);
+        free(map->sets[i]);
+    }
+    policy_clear(&map->policy);
+    free(map->sets);
+    free(map->hosts);
+    free(map->ranks);
+    free(map->program_sizes);
+    free(map->note);
+    free(map);
+}

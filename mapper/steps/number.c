@@ -1,0 +1,109 @@
+/* Ranking: puts a program's placed ranks in order. Each ranking is a few stable sorts on small
+ * keys, the most significant last, so it takes linear time. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "mapper/policy/objects.h"
+#include "mapper/steps/job.h"
+#include "util/alloc.h"
+
+enum key {
+    KEY_HOST,   /* in the order that hosts were first used */
+    KEY_OBJECT, /* within the host */
+    KEY_LAP,    /* how many of the program's ranks that object had before this one */
+    KEY_COUNT,
+};
+
+struct entry {
+    int keys[KEY_COUNT];
+    int index; /* within the batch, in mapping order */
+};
+
+static void sort_by(struct entry *entries, int count, enum key key)
+{
+    struct entry *unsorted = xmemdup(entries, (size_t)count * sizeof *entries);
+    int highest = 0;
+
+    for (int i = 0; i < count; i++)
+        highest = MAX(highest, entries[i].keys[key]);
+    int *starts = xcalloc((size_t)highest + 2, sizeof(int));
+    for (int i = 0; i < count; i++)
+        starts[entries[i].keys[key] + 1]++;
+    for (int value = 0; value < highest; value++)
+        starts[value + 1] += starts[value];
+    for (int i = 0; i < count; i++)
+        entries[starts[unsorted[i].keys[key]]++] = unsorted[i];
+    free(starts);
+    free(unsorted);
+}
+
+static enum level ranking_level(const struct job *job, const struct site *site)
+{
+    const struct ranking *ranking = &job->policy->ranking;
+
+    if (ranking->by == RANK_BY_NODE)
+        return LEVEL_NODE;
+    return ranking->has_level ? ranking->level : site->level;
+}
+
+/* Sets the object and lap of one host's entries. Ranks mapped to something larger than the
+ * ranking's objects are dealt to those within it. */
+static void key_host(const struct job *job, const struct site *site, struct entry *entries,
+                     int count, const struct map_rank *ranks)
+{
+    const struct topology *topology = site->host->topology;
+    enum level level = ranking_level(job, site);
+    int *dealt = xcalloc((size_t)topology->thread_count, sizeof(int)); /* by first thread */
+    int *laps = xcalloc((size_t)topology->object_count[level] + 1, sizeof(int));
+
+    for (int i = 0; i < count; i++) {
+        const struct cpu_set *set = ranks[entries[i].index].locale;
+        struct span locale =
+            set ? (struct span){set->threads[0], set->count} : topology->objects[LEVEL_NODE][0];
+        struct span objects = objects_within(topology, level, locale);
+        int object = objects.first + dealt[locale.first]++ % MAX(1, objects.count);
+
+        entries[i].keys[KEY_OBJECT] = object;
+        entries[i].keys[KEY_LAP] = laps[object]++;
+    }
+    free(laps);
+    free(dealt);
+}
+
+static void sort_entries(struct entry *entries, int count, enum rank_by by)
+{
+    sort_by(entries, count, KEY_OBJECT);
+    if (by == RANK_BY_OBJECT)
+        sort_by(entries, count, KEY_LAP);
+    sort_by(entries, count, KEY_HOST);
+    if (by == RANK_BY_SPAN || by == RANK_BY_NODE)
+        sort_by(entries, count, KEY_LAP);
+}
+
+void number_ranks(const struct job *job, const struct batch *batch)
+{
+    enum rank_by by = job->policy->ranking.by;
+    struct map_rank *ranks = &job->map->ranks[batch->first];
+    int count = batch->count;
+
+    if (by == RANK_BY_LIST)
+        return;
+    struct entry *entries = xcalloc((size_t)count, sizeof *entries);
+    for (int i = 0; i < count; i++)
+        entries[i] = (struct entry){{[KEY_HOST] = job->sites[ranks[i].host].first_use}, i};
+    sort_by(entries, count, KEY_HOST);
+    for (int first = 0, end = 0; by != RANK_BY_SLOT && first < count; first = end) {
+        while (end < count && entries[end].keys[KEY_HOST] == entries[first].keys[KEY_HOST])
+            end++;
+        key_host(job, &job->sites[ranks[entries[first].index].host], entries + first, end - first,
+                 ranks);
+    }
+    if (by != RANK_BY_SLOT)
+        sort_entries(entries, count, by);
+    struct map_rank *placed = xmemdup(ranks, (size_t)count * sizeof *ranks);
+    for (int i = 0; i < count; i++)
+        ranks[i] = placed[entries[i].index];
+    free(placed);
+    free(entries);
+}

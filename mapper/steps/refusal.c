@@ -1,0 +1,131 @@
+/* Why a job does not fit: the arithmetic, and the option that would let it run. */
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "mapper/steps/job.h"
+#include "mapper/steps/words.h"
+#include "util/alloc.h"
+
+enum {
+    HOSTS_SHOWN = 4,
+};
+
+/* A sum over hosts that can show its first terms: "n1 4 + n2 4 + 6 more hosts 24". */
+struct sum {
+    struct text text;
+    int terms;
+    long long total, hidden;
+};
+
+static void sum_add(struct sum *sum, const struct site *site, int amount)
+{
+    if (sum->terms == 0)
+        text_open(&sum->text);
+    if (sum->terms < HOSTS_SHOWN)
+        fprintf(sum->text.file, "%s%d on %.100s", sum->terms ? " + " : "", amount,
+                site->host->name);
+    else
+        sum->hidden += amount;
+    sum->terms++;
+    sum->total += amount;
+}
+
+static char *sum_close(struct sum *sum)
+{
+    int more = sum->terms - HOSTS_SHOWN;
+
+    if (more > 0)
+        fprintf(sum->text.file, " + %lld on %d more host%s", sum->hidden, more, plural(more));
+    return text_close(&sum->text);
+}
+
+int refuse_slots(const struct job *job, struct site *const *sites, int count, int wanted,
+                 struct error *err)
+{
+    const struct setting *oversubscribe = &job->policy->oversubscribe;
+    struct sum free_slots = {0};
+    long long ranks = wanted, in_use = 0;
+    bool at_max = true;
+
+    if (count == 0)
+        return fail(err, "a program has no host left to run on; name one with --host");
+    for (int i = 0; i < count; i++) {
+        sum_add(&free_slots, sites[i], sites[i]->most);
+        ranks += sites[i]->placed;
+        in_use += sites[i]->host->slots_in_use;
+        at_max &= may_oversubscribe(job, sites[i]);
+    }
+    char *terms = sum_close(&free_slots);
+    error_set(err, "not enough slots: %lld rank%s for %lld %sslot%s (%s", ranks, plural(ranks),
+              free_slots.total, in_use ? "free " : "", plural(free_slots.total), terms);
+    free(terms);
+    if (in_use > 0)
+        error_set(err, "%s, with %lld in use", err->text, in_use);
+    if (at_max)
+        return fail(err, "%s); raise max_slots, name more hosts or ask for fewer ranks", err->text);
+    if (is_stated(&oversubscribe->origin))
+        return fail(err, "%s); %s forbids more, so ask for fewer ranks or use --oversubscribe",
+                    err->text, oversubscribe->origin.text);
+    return fail(err, "%s); ask for fewer ranks, name more hosts or add --oversubscribe", err->text);
+}
+
+/* Ends a refusal for want of CPUs. Sharing is no help to a rank wider than its object or list. */
+static int advise_on_cpus(const struct job *job, const struct site *site, struct error *err)
+{
+    const struct mapping *mapping = &job->policy->mapping;
+
+    if (mapping->by == MAP_BY_PE_LIST && mapping->pe_list.count < job->width)
+        return fail(err, "%s; lower PE or list more CPUs", err->text);
+    if (site_idle_capacity(job, site) == 0)
+        return fail(err, "%s; lower PE%s", err->text,
+                    site->level == LEVEL_NODE ? "" : " or map by something larger");
+    return fail(err, "%s; ask for fewer ranks, or share CPUs with --bind-to %s:overload-allowed",
+                err->text, level_name(job->policy->binding.level));
+}
+
+int refuse_binding(const struct job *job, const struct site *site, struct error *err)
+{
+    const struct mapping *mapping = &job->policy->mapping;
+    bool patterned = mapping->by == MAP_BY_PPR;
+    int ranks = patterned ? MIN(mapping->per_object, site->placed) : site->placed;
+
+    error_set(err, "not enough CPUs: %s has too few free for %d rank%s x %d %s%s", site->host->name,
+              ranks, plural(ranks), job->width, level_name(job->unit), plural(job->width));
+    if (patterned && site->level != LEVEL_NODE)
+        error_set(err, "%s in one %s", err->text, level_name(site->level));
+    return advise_on_cpus(job, site, err);
+}
+
+static int refuse_cpus(const struct job *job, const struct site *site, struct sum *fit, int wanted,
+                       struct error *err)
+{
+    char *terms = sum_close(fit);
+
+    error_set(err, "not enough CPUs: %d rank%s x %d %s%s", wanted, plural(wanted), job->width,
+              level_name(job->unit), plural(job->width));
+    if (job->policy->mapping.by == MAP_BY_PE_LIST)
+        error_set(err, "%s from the CPU list", err->text);
+    else if (job->width > 1 && site->level != LEVEL_NODE)
+        error_set(err, "%s, each within one %s", err->text, level_name(site->level));
+    error_set(err, "%s, with room for %lld (%s)", err->text, fit->total, terms);
+    free(terms);
+    return advise_on_cpus(job, site, err);
+}
+
+int refuse_room(struct job *job, struct site *const *sites, int count, int wanted,
+                struct error *err)
+{
+    struct sum fit = {0};
+    long long free_slots = 0;
+
+    for (int i = 0; i < count; i++)
+        free_slots += sites[i]->most - sites[i]->placed;
+    if (free_slots < wanted)
+        return refuse_slots(job, sites, count, wanted, err);
+    for (int i = 0; i < count; i++) {
+        int capacity = site_capacity(job, sites[i], true);
+
+        sum_add(&fit, sites[i], MIN(capacity, sites[i]->most - sites[i]->placed));
+    }
+    return refuse_cpus(job, sites[0], &fit, wanted, err);
+}

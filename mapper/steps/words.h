@@ -1,0 +1,20 @@
+/* A map's policies in the words of the command line, for messages and displays.
+ * The caller frees the strings that are not const. */
+#ifndef MUSTER_MAPPER_STEPS_WORDS_H
+#define MUSTER_MAPPER_STEPS_WORDS_H
+
+#include "mapper/steps/map.h"
+
+char *mapping_words(const struct mapping *mapping); /* "ppr:2:package" */
+char *ranking_words(const struct ranking *ranking);
+char *binding_words(const struct map *map);
+char *policy_words(const struct map *map); /* "mapped by core, ranked by fill, bound to core" */
+char *job_words(const struct map *map, int job); /* "Job 1: 4 ranks on 2 hosts" */
+char *usage_words(const struct map_host *host);  /* "4 ranks on 2 slots, oversubscribed" */
+
+int used_host_count(const struct map *map);
+
+/* By the policy or, where that is silent, by the kind of host list. */
+bool allows_oversubscription(const struct map *map);
+
+#endif

@@ -1,0 +1,20 @@
+/* The Unix sockets that lead to an HNP. Both ends check that the other is the same user.
+ * Failures return -1 and set errno. The caller owns the descriptors. */
+#ifndef MUSTER_TRANSPORT_LOCAL_SOCKET_H
+#define MUSTER_TRANSPORT_LOCAL_SOCKET_H
+
+#include "util/strv.h"
+
+/* An address is a path, or "@NAME" in the abstract namespace. */
+int socket_listen(const char *address);
+int socket_connect(const char *address);
+int socket_accept(int listener);
+
+/* Status sockets are abstract, so that not even SIGKILL leaves a file behind. */
+int socket_listen_for_status(void);
+
+/* Appends the addresses of this user's status sockets. */
+int socket_find_status(struct strv *addresses);
+int socket_status_pid(const char *address);
+
+#endif

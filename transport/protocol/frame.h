@@ -1,0 +1,43 @@
+/* A frame is the unit that travels between any two of client, HNP, daemon and keeper.
+ * On the wire it is a fixed header, then `head`, then `data`; muster-plan(5) has the layout.
+ * A `struct frame` borrows its bytes. */
+#ifndef MUSTER_TRANSPORT_PROTOCOL_FRAME_H
+#define MUSTER_TRANSPORT_PROTOCOL_FRAME_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "util/error.h"
+
+enum {
+    FRAME_HEADER_SIZE = 20
+};
+
+/* The stdio kinds have the numbers of their descriptors. */
+enum frame_kind {
+    FRAME_STDIN,   /* data for rank `rank` of job 1, or for all if negative; no data is the end */
+    FRAME_STDOUT,  /* data from `job` and `rank`; job 0 is muster's own text */
+    FRAME_STDERR,  /* likewise */
+    FRAME_MESSAGE, /* head is JSON (message.h), data is opaque */
+};
+
+struct bytes {
+    const char *start;
+    size_t size;
+};
+
+struct frame {
+    enum frame_kind kind;
+    bool in_order; /* a message that must not overtake stdio */
+    int run;       /* the daemon routes by this alone; 0 is the daemon itself */
+    int job, rank;
+    struct bytes head, data;
+};
+
+void frame_write_header(const struct frame *frame, unsigned char header[FRAME_HEADER_SIZE]);
+
+/* Fills in all but the two start pointers, once the sizes are known to be within the limit. */
+int frame_read_header(const unsigned char header[FRAME_HEADER_SIZE], struct frame *frame,
+                      struct error *err);
+
+#endif

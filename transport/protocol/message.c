@@ -1,0 +1,396 @@
+#include "transport/protocol/message.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "transport/protocol/codec.h"
+#include "util/alloc.h"
+#include "util/limits.h"
+
+_Static_assert(LIMIT_JSON_DEPTH == JSON_PARSER_MAX_DEPTH, "jansson enforces this limit");
+
+/* A field's JSON name is its member's, unless a released format gave it another. */
+#define AT(record, member, key) .name = (key), .offset = offsetof(struct record, member)
+#define NAMED(key, record, member, its_type, its_flags)                                            \
+    {                                                                                              \
+        AT(record, member, key), .type = (its_type), .flags = (its_flags)                          \
+    }
+#define FIELD(record, member, its_type, its_flags)                                                 \
+    NAMED(#member, record, member, its_type, its_flags)
+#define BELOW(record, member, its_bound)                                                           \
+    {                                                                                              \
+        AT(record, member, #member), .type = FIELD_INT, .bound = (its_bound)                       \
+    }
+#define NAMED_LIST(key, record, member, count, item, its_flags)                                    \
+    {                                                                                              \
+        AT(record, member, key), .type = FIELD_STRUCTS, .flags = (its_flags),                      \
+                                 .item_fields = item##_fields, .item_size = sizeof(struct item),   \
+                                 .count_offset = offsetof(struct record, count)                    \
+    }
+#define LIST(record, member, count, item, its_flags)                                               \
+    NAMED_LIST(#member, record, member, count, item, its_flags)
+
+static const struct field no_fields[] = {{0}};
+
+static const struct field envelope_fields[] = {
+    FIELD(message, id, FIELD_INT, 0),
+    {0},
+};
+
+static const struct field sender_fields[] = {
+    FIELD(sender, job, FIELD_INT, 0),
+    FIELD(sender, rank, FIELD_INT, 0),
+    {0},
+};
+
+static const struct field entry_fields[] = {
+    FIELD(entry, key, FIELD_TEXT, 0),
+    FIELD(entry, value, FIELD_TEXT, 0),
+    FIELD(entry, job, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(entry, rank, FIELD_INT, FIELD_SIGNED),
+    {0},
+};
+
+static const struct field job_program_fields[] = {
+    FIELD(job_program, argv, FIELD_STRV, FIELD_FILLED),
+    FIELD(job_program, env, FIELD_STRV, 0),
+    FIELD(job_program, cwd, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(job_program, cwd_is_default, FIELD_BOOL, 0),
+    FIELD(job_program, path, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(job_program, size, FIELD_INT, 0),
+    {0},
+};
+
+static const struct field plan_rank_fields[] = {
+    FIELD(plan_rank, rank, FIELD_INT, FIELD_ALWAYS),
+    NAMED("app", plan_rank, program, FIELD_INT, FIELD_ALWAYS),
+    FIELD(plan_rank, local_rank, FIELD_INT, FIELD_ALWAYS),
+    FIELD(plan_rank, node_rank, FIELD_INT, FIELD_ALWAYS),
+    FIELD(plan_rank, cpus, FIELD_TEXT, FIELD_ALWAYS | FIELD_OPTIONAL),
+    {0},
+};
+
+static const struct field member_fields[] = {
+    FIELD(member, job, FIELD_TEXT, 0),
+    FIELD(member, rank, FIELD_INT, FIELD_SIGNED),
+    {0},
+};
+
+static const struct field spawn_program_fields[] = {
+    FIELD(spawn_program, argv, FIELD_STRV, FIELD_FILLED),
+    FIELD(spawn_program, env, FIELD_STRV, 0),
+    FIELD(spawn_program, size, FIELD_INT, 0),
+    LIST(spawn_program, info, info_count, entry, 0),
+    {0},
+};
+
+static const struct field hello_fields[] = {
+    FIELD(hello_message, version, FIELD_INT, 0),
+    FIELD(hello_message, pid, FIELD_INT, 0),
+    FIELD(hello_message, hostname, FIELD_TEXT, 0),
+    FIELD(hello_message, architecture, FIELD_TEXT, 0),
+    FIELD(hello_message, machine, FIELD_TEXT, 0),
+    FIELD(hello_message, topology_hash, FIELD_TEXT, 0),
+    FIELD(hello_message, topology, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(hello_message, account, FIELD_TEXT, FIELD_OPTIONAL),
+    {0},
+};
+
+static const struct field configure_fields[] = {
+    FIELD(configure_message, link_timeout_ms, FIELD_INT, 0),
+    FIELD(configure_message, heartbeat_ms, FIELD_INT, 0),
+    {0},
+};
+
+static const struct field run_fields[] = {
+    FIELD(run_message, name, FIELD_TEXT, 0),
+    FIELD(run_message, env, FIELD_STRV, 0),
+    BELOW(run_message, offer, OFFER_COUNT),
+    FIELD(run_message, pmix_library, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(run_message, prefix, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(run_message, keep_detached, FIELD_BOOL, 0),
+    FIELD(run_message, window, FIELD_INT, 0),
+    {0},
+};
+
+static const struct field job_fields[] = {
+    FIELD(job_message, job, FIELD_INT, 0),
+    FIELD(job_message, name, FIELD_TEXT, 0),
+    FIELD(job_message, size, FIELD_INT, 0),
+    FIELD(job_message, universe, FIELD_INT, 0),
+    FIELD(job_message, spawned, FIELD_BOOL, 0),
+    FIELD(job_message, stdin_rank, FIELD_INT, FIELD_ALWAYS | FIELD_SIGNED),
+    NAMED_LIST("apps", job_message, programs, program_count, job_program, FIELD_FILLED),
+    FIELD(job_message, hosts, FIELD_TEXT, 0),
+    FIELD(job_message, layout, FIELD_INTS, FIELD_FILLED),
+    LIST(job_message, preput, preput_count, entry, 0),
+    {0},
+};
+
+static const struct field plan_fields[] = {
+    FIELD(plan_message, version, FIELD_INT, FIELD_ALWAYS),
+    FIELD(plan_message, job, FIELD_INT, FIELD_ALWAYS),
+    FIELD(plan_message, host, FIELD_TEXT, 0),
+    NAMED_LIST("procs", plan_message, ranks, rank_count, plan_rank, FIELD_FILLED),
+    FIELD(plan_message, yield, FIELD_BOOL, FIELD_ALWAYS),
+    FIELD(plan_message, must_bind, FIELD_BOOL, 0),
+    {0},
+};
+
+static const struct field signal_fields[] = {
+    BELOW(signal_message, number, NSIG),
+    {0},
+};
+
+static const struct field kill_fields[] = {
+    FIELD(kill_message, job, FIELD_INT, 0),
+    FIELD(kill_message, grace_ms, FIELD_INT, 0),
+    {0},
+};
+
+static const struct field file_fields[] = {
+    FIELD(file_message, name, FIELD_TEXT, 0),
+    FIELD(file_message, mode, FIELD_INT, 0),
+    {0},
+};
+
+static const struct field probe_fields[] = {
+    NAMED_LIST("apps", probe_message, programs, program_count, job_program, 0),
+    {0},
+};
+
+static const struct field started_fields[] = {
+    FIELD(started_message, pids, FIELD_INTS, 0),
+    {0},
+};
+
+static const struct field start_failed_fields[] = {
+    BELOW(start_failed_message, status, 256),
+    FIELD(start_failed_message, text, FIELD_TEXT, 0),
+    {0},
+};
+
+static const struct field rank_fields[] = {
+    BELOW(rank_message, state, RANK_STATE_COUNT),
+    BELOW(rank_message, code, 256),
+    BELOW(rank_message, signal, NSIG),
+    FIELD(rank_message, killed, FIELD_BOOL, 0),
+    {0},
+};
+
+static const struct field abort_fields[] = {
+    FIELD(abort_message, code, FIELD_INT, FIELD_SIGNED),
+    FIELD(abort_message, text, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(abort_message, by_keeper, FIELD_BOOL, 0),
+    {0},
+};
+
+static const struct field log_fields[] = {
+    FIELD(log_message, text, FIELD_TEXT, 0),
+    FIELD(log_message, topic, FIELD_TEXT, FIELD_OPTIONAL),
+    {0},
+};
+
+static const struct field barrier_fields[] = {
+    FIELD(barrier_message, ranks, FIELD_INTS, FIELD_FILLED),
+    {0},
+};
+
+static const struct field release_fields[] = {
+    FIELD(release_message, job, FIELD_INT, 0),
+    FIELD(release_message, partial, FIELD_BOOL, 0),
+    {0},
+};
+
+static const struct field keys_fields[] = {
+    FIELD(keys_message, keys, FIELD_STRV, 0),
+    FIELD(keys_message, wait, FIELD_BOOL, 0),
+    FIELD(keys_message, timeout, FIELD_INT, 0),
+    {0},
+};
+
+static const struct field collective_fields[] = {
+    BELOW(collective_message, kind, COLLECTIVE_KIND_COUNT),
+    FIELD(collective_message, group, FIELD_TEXT, FIELD_OPTIONAL),
+    LIST(collective_message, members, member_count, member, FIELD_FILLED),
+    {0},
+};
+
+static const struct field spawn_fields[] = {
+    FIELD(spawn_message, cwd, FIELD_TEXT, 0),
+    NAMED_LIST("apps", spawn_message, programs, program_count, spawn_program, FIELD_FILLED),
+    FIELD(spawn_message, hint, FIELD_TEXT, FIELD_OPTIONAL),
+    LIST(spawn_message, preput, preput_count, entry, 0),
+    {0},
+};
+
+static const struct field publish_fields[] = {
+    LIST(publish_message, entries, entry_count, entry, 0),
+    FIELD(publish_message, once, FIELD_BOOL, 0),
+    {0},
+};
+
+static const struct field drained_fields[] = {
+    FIELD(drained_message, plans, FIELD_INT, 0),
+    {0},
+};
+
+static const struct field done_fields[] = {
+    FIELD(done_message, text, FIELD_TEXT, FIELD_OPTIONAL),
+    {0},
+};
+
+static const struct field credit_fields[] = {
+    BELOW(credit_message, stream, FRAME_MESSAGE),
+    FIELD(credit_message, bytes, FIELD_INT, 0),
+    {0},
+};
+
+static const struct field reply_fields[] = {
+    BELOW(reply_message, status, REPLY_STATUS_COUNT),
+    FIELD(reply_message, text, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(reply_message, number, FIELD_INT, 0),
+    FIELD(reply_message, counts, FIELD_INTS, 0),
+    LIST(reply_message, entries, entry_count, entry, 0),
+    {0},
+};
+
+static const struct field submit_fields[] = {
+    FIELD(submit_message, build, FIELD_TEXT, 0), FIELD(submit_message, argv, FIELD_STRV, 0),
+    FIELD(submit_message, env, FIELD_STRV, 0),   FIELD(submit_message, cwd, FIELD_TEXT, 0),
+    FIELD(submit_message, files, FIELD_STRV, 0), {0},
+};
+
+static const struct field text_fields[] = {
+    FIELD(text_message, text, FIELD_TEXT, 0),
+    {0},
+};
+
+static const struct field exit_fields[] = {
+    BELOW(exit_message, status, 256),
+    {0},
+};
+
+static const struct {
+    const char *name;
+    const struct field *fields;
+    enum message_origin origin;
+    bool in_order;
+} types[MSG_TYPE_COUNT] = {
+    [MSG_HELLO] = {"hello", hello_fields, FROM_NO_JOB, false},
+    [MSG_CONFIGURE] = {"configure", configure_fields, FROM_NO_JOB, false},
+    [MSG_HEARTBEAT] = {"heartbeat", no_fields, FROM_NO_JOB, false},
+    [MSG_TOPOLOGY] = {"topology", no_fields, FROM_NO_JOB, false},
+    [MSG_RUN] = {"run", run_fields, FROM_NO_JOB, false},
+    [MSG_JOB] = {"job", job_fields, FROM_NO_JOB, false},
+    [MSG_PLAN] = {"plan", plan_fields, FROM_NO_JOB, false},
+    [MSG_FORGET] = {"forget", text_fields, FROM_NO_JOB, false},
+    [MSG_SIGNAL] = {"signal", signal_fields, FROM_NO_JOB, false},
+    [MSG_KILL] = {"kill", kill_fields, FROM_NO_JOB, false},
+    [MSG_FILE] = {"file", file_fields, FROM_NO_JOB, false},
+    [MSG_PROBE] = {"probe", probe_fields, FROM_NO_JOB, false},
+    [MSG_END] = {"end", no_fields, FROM_NO_JOB, false},
+    [MSG_STARTED] = {"started", started_fields, FROM_JOB, false},
+    [MSG_START_FAILED] = {"start_failed", start_failed_fields, FROM_RANK, false},
+    [MSG_RANK] = {"rank", rank_fields, FROM_RANK, false},
+    [MSG_ABORT] = {"abort", abort_fields, FROM_RANK, false},
+    [MSG_LOG] = {"log", log_fields, FROM_RANK, false},
+    [MSG_BARRIER] = {"barrier", barrier_fields, FROM_JOB, false},
+    [MSG_GET] = {"get", keys_fields, FROM_RANK, false},
+    [MSG_COLLECTIVE] = {"collective", collective_fields, FROM_NO_JOB, false},
+    [MSG_SPAWN] = {"spawn", spawn_fields, FROM_RANK, false},
+    [MSG_PUBLISH] = {"publish", publish_fields, FROM_RANK, false},
+    [MSG_LOOKUP] = {"lookup", keys_fields, FROM_RANK, false},
+    [MSG_UNPUBLISH] = {"unpublish", keys_fields, FROM_RANK, false},
+    [MSG_DRAINED] = {"drained", drained_fields, FROM_NO_JOB, true},
+    [MSG_DONE] = {"done", done_fields, FROM_NO_JOB, true},
+    [MSG_RELEASE] = {"release", release_fields, FROM_NO_JOB, false},
+    [MSG_FETCH] = {"fetch", member_fields, FROM_NO_JOB, false},
+    [MSG_CREDIT] = {"credit", credit_fields, FROM_NO_JOB, false},
+    [MSG_REPLY] = {"reply", reply_fields, FROM_NO_JOB, false},
+    [MSG_SUBMIT] = {"submit", submit_fields, FROM_NO_JOB, false},
+    [MSG_SAVE] = {"save", text_fields, FROM_NO_JOB, true},
+    [MSG_PROGRESS] = {"progress", text_fields, FROM_NO_JOB, true},
+    [MSG_STOPPED] = {"stopped", no_fields, FROM_NO_JOB, false},
+    [MSG_EXIT] = {"exit", exit_fields, FROM_NO_JOB, true},
+};
+
+const char *message_name(enum message_type type)
+{
+    return types[type].name;
+}
+
+enum message_origin message_origin(enum message_type type)
+{
+    return types[type].origin;
+}
+
+char *message_to_frame(const struct message *message, int run, struct frame *frame)
+{
+    json_t *object = must_have(json_pack("{ss}", "type", types[message->type].name));
+
+    codec_encode(envelope_fields, message, object);
+    if (types[message->type].origin != FROM_NO_JOB)
+        codec_encode(sender_fields, &message->from, object);
+    /* All members of the union start where its first does. */
+    codec_encode(types[message->type].fields, &message->hello, object);
+    char *json = must_have(json_dumps(object, JSON_COMPACT));
+    json_decref(object);
+    *frame = (struct frame){
+        .kind = FRAME_MESSAGE,
+        .in_order = types[message->type].in_order,
+        .run = run,
+        .head = {json, strlen(json)},
+        .data = message->data,
+    };
+    return json;
+}
+
+static int decode(const json_t *object, struct message *message, struct error *err)
+{
+    const char *name = json_string_value(json_object_get(object, "type"));
+    int type = 0;
+
+    while (name && type < MSG_TYPE_COUNT && strcmp(types[type].name, name) != 0)
+        type++;
+    if (name == NULL || type == MSG_TYPE_COUNT)
+        return fail(err, "it sent a message of no known type");
+    message->type = type;
+    if (codec_decode(envelope_fields, object, message, &message->memory, err) < 0 ||
+        (types[type].origin != FROM_NO_JOB &&
+         codec_decode(sender_fields, object, &message->from, &message->memory, err) < 0) ||
+        codec_decode(types[type].fields, object, &message->hello, &message->memory, err) < 0)
+        return fail(err, "it sent a %s message with %s", name, err->text);
+    return 0;
+}
+
+int message_from_frame(const struct frame *frame, struct message *message, struct error *err)
+{
+    json_error_t syntax;
+    json_t *object = json_loadb(frame->head.start, frame->head.size, 0, &syntax);
+
+    memset(message, 0, sizeof *message);
+    if (object == NULL)
+        return fail(err, "it sent a message that is not JSON (at byte %d)", syntax.position);
+    int result = decode(object, message, err);
+    json_decref(object);
+    message->data = frame->data;
+    if (result < 0)
+        message_release(message);
+    return result;
+}
+
+void message_copy(const struct message *message, struct message *copy)
+{
+    *copy = *message;
+    copy->data = (struct bytes){0};
+    copy->memory = NULL;
+    codec_own(types[message->type].fields, &copy->hello, &copy->memory);
+}
+
+void message_release(struct message *message)
+{
+    arena_free(message->memory);
+    message->memory = NULL;
+}

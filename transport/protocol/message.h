@@ -1,0 +1,400 @@
+/* Every control message, as a typed struct, and its JSON form.
+ *
+ * To send one, fill in a `struct message` with borrowed pointers. A decoded message owns what it
+ * points to until message_release(), but for `data`, which stays the frame's. Strings are any bytes
+ * but NUL. Those marked optional may be NULL; the decoder guarantees all others, and that numbers
+ * are not negative unless a comment gives that a meaning. It does not vouch for their sense.
+ *
+ * A request has an `id` unique to its sender and gets exactly one MSG_REPLY with that id, unless
+ * the run ends first. Jobs are numbered from 1 within a run; their names are unique among runs. */
+#ifndef MUSTER_TRANSPORT_PROTOCOL_MESSAGE_H
+#define MUSTER_TRANSPORT_PROTOCOL_MESSAGE_H
+
+#include "transport/protocol/frame.h"
+#include "util/ranges.h"
+#include "util/strv.h"
+
+enum {
+    PROTOCOL_VERSION = 1,
+    PLAN_VERSION = 1
+};
+
+/* The daemon's first bytes; frames follow. A login shell's noise may come before it. */
+#define DAEMON_MARKER "\nmuster daemon ready\n"
+
+/* How much stdin the HNP may have in flight to a keeper. */
+enum {
+    STDIN_WINDOW = 512 << 10
+};
+
+enum message_type {
+    /* Between HNP and daemon, as run 0. */
+    MSG_HELLO,     /* up, first of all */
+    MSG_CONFIGURE, /* down, answered with an empty MSG_REPLY if its id is not 0 */
+    MSG_HEARTBEAT, /* both ways */
+    MSG_TOPOLOGY,  /* down, a request; the reply's text is the encoded topology */
+
+    /* From the HNP to a run's keeper. */
+    MSG_RUN,    /* first of all: the daemon hands the run to a keeper */
+    MSG_JOB,    /* before a job's plan, or before any reply that involves a job new to this host */
+    MSG_PLAN,   /* start these ranks; answered by MSG_STARTED or MSG_START_FAILED */
+    MSG_FORGET, /* the job has ended on all hosts */
+    MSG_SIGNAL, /* also from a client to the HNP, for the signals that it receives */
+    MSG_KILL,   /* also cancels ranks not yet started, which are reported as killed */
+    MSG_FILE,   /* a request; data is the next piece of a preloaded file */
+    MSG_PROBE,  /* a request; the reply's entries are described at struct probe_message */
+    MSG_END,    /* every rank has exited: end what they left, and clean up */
+
+    /* From a keeper to the HNP. */
+    MSG_STARTED,
+    MSG_START_FAILED,
+    MSG_RANK,
+    MSG_ABORT,
+    MSG_LOG,
+    MSG_BARRIER,    /* PMI: more ranks have entered; data is their puts, as key NUL value NUL */
+    MSG_GET,        /* PMI, a request; the reply has the keys that exist, and maybe all as data */
+    MSG_COLLECTIVE, /* PMIx, a request; the reply's data joins that of all hosts, or is empty */
+    MSG_SPAWN,      /* a request; the reply has the job's name as text, and `counts` */
+    MSG_PUBLISH,    /* a request */
+    MSG_LOOKUP,     /* a request; the reply has an entry for each key found */
+    MSG_UNPUBLISH,  /* a request; with no keys, for all that the rank published */
+    MSG_DRAINED,    /* after all output of the ranks of so many plans */
+    MSG_DONE, /* after all output, by way of the daemon, which also says it for a dead keeper */
+
+    /* Either way between HNP and keeper. */
+    MSG_RELEASE, /* down. PMI: the barrier is complete; data as in MSG_BARRIER, from all hosts */
+    MSG_FETCH,   /* PMIx, a request, which the HNP passes to the owner; the reply has the data */
+    MSG_CREDIT,  /* also between client and HNP */
+    MSG_REPLY,
+
+    /* Between a client and the HNP, as run 0. */
+    MSG_SUBMIT,   /* up, first of all, unless the client shares the HNP's process */
+    MSG_SAVE,     /* down: write data to the file that the text names */
+    MSG_PROGRESS, /* down: a passing line for a terminal; empty text removes it */
+    MSG_STOPPED,  /* down: after SIGTSTP, the ranks are stopped and so may the client be */
+    MSG_EXIT,     /* down, after all output. Up: the client cannot go on, so end the run. */
+
+    MSG_TYPE_COUNT,
+};
+
+struct hello_message {
+    int version; /* PROTOCOL_VERSION */
+    int pid;
+    const char *hostname, *architecture;
+    const char *machine;       /* equal for two daemons just when they share a host and user */
+    const char *topology_hash; /* of the encoded topology */
+    const char *topology;      /* optional: the encoding itself, when short, saves a round trip */
+    const char *account;       /* optional: the user's name there */
+};
+
+struct configure_message {
+    int link_timeout_ms; /* give up after so much silence from the HNP; 0 for never */
+    int heartbeat_ms;    /* how often to send one; 0 for never */
+};
+
+enum pmi_offer {
+    OFFER_BOTH,
+    OFFER_PMI,
+    OFFER_PMIX,
+    OFFER_NONE,
+    OFFER_COUNT
+};
+
+struct run_message {
+    const char *name; /* unguessable; letters, digits and '-' */
+    struct strv env;  /* over the node's; search paths keep the node's entries after these */
+    enum pmi_offer offer;
+    const char *pmix_library; /* optional */
+    const char *prefix;       /* optional: its bin and lib go first on the search paths */
+    bool keep_detached;
+    int window; /* bytes of stdout, and of stderr, that may be in flight; one frame may overdraw */
+};
+
+struct job_program {
+    struct strv argv;
+    struct strv env; /* over the run's, exactly as given; a bare NAME unsets */
+    const char *cwd; /* optional: without it, the folder of the preloaded files */
+    /* The directory is only where muster was started: a node that lacks it uses its home. */
+    bool cwd_is_default;
+    const char *path; /* optional: searched for the program before PATH */
+    int size;         /* ranks are numbered program by program */
+};
+
+struct entry {
+    const char *key, *value;
+    const char *job; /* optional; with `rank`, who published it */
+    int rank;
+};
+
+enum {
+    STDIN_NONE = -1,
+    STDIN_ALL = -2
+};
+
+/* All that is job-wide, encoded once for all hosts. */
+struct job_message {
+    int job;          /* 0 for a job of another run */
+    const char *name; /* RUN@JOB: its PMIx namespace and PMI kvsname */
+    int size, universe;
+    bool spawned;
+    int stdin_rank; /* or STDIN_NONE or STDIN_ALL */
+    struct job_program *programs;
+    int program_count;
+    const char *hosts;  /* those with ranks, for hostnames_expand() */
+    struct ints layout; /* rank to index in `hosts`: see layout.h */
+    struct entry *preput;
+    int preput_count;
+};
+
+struct plan_rank {
+    int rank, program, local_rank;
+    int node_rank;    /* unique among the run's living ranks on the host */
+    const char *cpus; /* optional */
+};
+
+struct plan_message {
+    int version, job;
+    const char *host;
+    struct plan_rank *ranks; /* by rank */
+    int rank_count;
+    bool yield;     /* the host is oversubscribed */
+    bool must_bind; /* otherwise a rank that cannot be bound runs unbound */
+};
+
+struct signal_message {
+    int number; /* for every rank's process group */
+};
+
+struct kill_message {
+    int job;      /* 0 for all */
+    int grace_ms; /* from SIGTERM to SIGKILL; a later, shorter one wins */
+};
+
+struct file_message {
+    const char *name; /* no '/' */
+    int mode;
+};
+
+/* The reply's entries: "program" (its path), "program-error", "library-missing" (one each),
+ * "cwd-error", and "address" (one each, as "INTERFACE ADDRESS", not loopback or link-local). */
+struct probe_message {
+    struct job_program *programs;
+    int program_count;
+};
+
+/* Every rank of the plan has passed exec, but for those that MSG_KILL cancelled, with pid 0. */
+struct started_message {
+    struct ints pids; /* in the plan's order */
+};
+
+/* Sent once a plan. Its other ranks are killed or never started; each of the plan's ranks, this one
+ * too, is still reported as RANK_EXITED afterwards. */
+struct start_failed_message {
+    int status;       /* 126 or 127 */
+    const char *text; /* the cause and the fix, without host or rank */
+};
+
+enum rank_state {
+    RANK_PLANNED,
+    RANK_STARTED,
+    RANK_CONNECTED, /* may follow RANK_FINALIZED, when a script runs a second program */
+    RANK_FINALIZED, /* sent before the rank has its answer */
+    RANK_EXITED,    /* sent after all of the rank's other messages, but may pass its output */
+    RANK_STATE_COUNT,
+};
+
+/* May come before MSG_STARTED. */
+struct rank_message {
+    enum rank_state state;
+    int code, signal;
+    bool killed; /* it was still running when told to die, so its exit is no fault of its own */
+};
+
+/* The HNP ends the run with `code`. */
+struct abort_message {
+    int code;         /* any int */
+    const char *text; /* optional */
+    bool by_keeper;   /* not MPI_Abort: the rank sent garbage or cannot be served, as text says */
+};
+
+struct log_message {
+    const char *text;
+    const char *topic; /* optional: a run prints one text for each */
+};
+
+struct barrier_message {
+    struct ints ranks;
+};
+
+struct release_message {
+    int job;
+    bool partial; /* the data was too large to send: from now on, ask for unknown keys */
+};
+
+/* For MSG_GET, MSG_LOOKUP and MSG_UNPUBLISH. */
+struct keys_message {
+    struct strv keys;
+    bool wait;   /* lookup: until all are published */
+    int timeout; /* seconds to wait; 0 for no limit */
+};
+
+enum collective_kind {
+    COLLECTIVE_FENCE,
+    COLLECTIVE_CONNECT,
+    COLLECTIVE_DISCONNECT,
+    COLLECTIVE_GROUP_CONSTRUCT, /* the reply's number is a context id */
+    COLLECTIVE_GROUP_DESTRUCT,
+    COLLECTIVE_KIND_COUNT,
+};
+
+enum {
+    EVERY_RANK = -1
+};
+
+struct member {
+    const char *job; /* its name */
+    int rank;        /* or EVERY_RANK */
+};
+
+/* All members on this host have entered. */
+struct collective_message {
+    enum collective_kind kind;
+    const char *group; /* optional */
+    struct member *members;
+    int member_count;
+};
+
+struct spawn_program {
+    struct strv argv, env;
+    int size;
+    struct entry *info; /* under MPI's key names: add-host, wdir, map_by, npernode, soft... */
+    int info_count;
+};
+
+struct spawn_message {
+    const char *cwd; /* the parent's, for relative paths */
+    struct spawn_program *programs;
+    int program_count;
+    struct entry *preput;
+    int preput_count;
+    const char *hint; /* optional: NAME=value for the children, weaker than the programs' `env` */
+};
+
+/* Values are opaque to the HNP. */
+struct publish_message {
+    struct entry *entries;
+    int entry_count;
+    bool once; /* the first lookup removes them */
+};
+
+struct drained_message {
+    int plans;
+};
+
+struct done_message {
+    const char *text; /* optional: the keeper died, and this is how */
+};
+
+struct credit_message {
+    enum frame_kind stream;
+    int bytes; /* dealt with since the last credit */
+};
+
+enum reply_status {
+    REPLY_OK,
+    REPLY_FAILED,
+    REPLY_NOT_FOUND,
+    REPLY_DUPLICATE,
+    REPLY_TIMEOUT,
+    REPLY_STATUS_COUNT,
+};
+
+struct reply_message {
+    enum reply_status status;
+    const char *text; /* optional; on failure, why */
+    int number;
+    struct ints counts; /* ranks started for each program; `soft` can make that fewer than asked */
+    struct entry *entries;
+    int entry_count;
+};
+
+struct submit_message {
+    const char *build; /* every version must be able to read this field */
+    struct strv argv, env;
+    const char *cwd;
+    struct strv files; /* path and contents, in turn, of the files that the options name */
+};
+
+/* For MSG_FORGET (the job's name), MSG_SAVE and MSG_PROGRESS. */
+struct text_message {
+    const char *text;
+};
+
+struct exit_message {
+    int status;
+};
+
+/* The job, and the rank if there is one, for which a keeper sends a message. */
+struct sender {
+    int job, rank;
+};
+
+struct message {
+    enum message_type type;
+    int id;
+    struct sender from; /* as far as message_origin() says */
+    struct bytes data;
+    union {
+        struct hello_message hello;
+        struct configure_message configure;
+        struct run_message run;
+        struct job_message job;
+        struct plan_message plan;
+        struct signal_message signal;
+        struct kill_message kill;
+        struct file_message file;
+        struct probe_message probe;
+        struct started_message started;
+        struct start_failed_message start_failed;
+        struct rank_message rank;
+        struct abort_message abort;
+        struct log_message log;
+        struct barrier_message barrier;
+        struct release_message release;
+        struct keys_message keys;
+        struct collective_message collective;
+        struct spawn_message spawn;
+        struct publish_message publish;
+        struct drained_message drained;
+        struct done_message done;
+        struct member fetch;
+        struct credit_message credit;
+        struct reply_message reply;
+        struct submit_message submit;
+        struct text_message text;
+        struct exit_message exit;
+    };
+    struct arena *memory; /* of a decoded message; the struct may be moved by assignment */
+};
+
+/* For whom a message is sent. */
+enum message_origin {
+    FROM_NO_JOB,
+    FROM_JOB,
+    FROM_RANK, /* a MSG_LOG of job 0 is the keeper's own */
+};
+
+const char *message_name(enum message_type type);
+enum message_origin message_origin(enum message_type type);
+
+/* Makes `frame` carry the message. Returns its head, for the caller to free after sending. */
+char *message_to_frame(const struct message *message, int run, struct frame *frame);
+
+int message_from_frame(const struct frame *frame, struct message *message, struct error *err);
+
+/* A deep copy without `data`, to keep beyond a call. Release it like a decoded one. */
+void message_copy(const struct message *message, struct message *copy);
+
+void message_release(struct message *message);
+
+#endif

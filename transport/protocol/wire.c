@@ -1,0 +1,250 @@
+#include "transport/protocol/wire.h"
+
+#include <errno.h>
+#include <event2/buffer.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "util/alloc.h"
+#include "util/os/clock.h"
+
+enum {
+    READ_SIZE = 256 << 10,
+    BULK_STEP = 64 << 10, /* how much stdio a control message may find ahead of it */
+};
+
+struct wire {
+    int in, out;
+    struct event *readable, *writable;
+    char *held; /* read, and not yet delivered; NULL while there is nothing */
+    size_t held_size;
+    struct evbuffer *output; /* committed to this order */
+    struct evbuffer *bulk;   /* whole frames that control messages may still pass */
+    const struct wire_handler *handler;
+    void *owner;
+    double last_heard;
+    bool broken; /* writes fail; the reading side will report it */
+    bool delivering, closing;
+};
+
+static size_t frame_size(const struct frame *frame)
+{
+    return FRAME_HEADER_SIZE + frame->head.size + frame->data.size;
+}
+
+static bool has_output(struct wire *wire)
+{
+    unsigned char header[FRAME_HEADER_SIZE];
+    struct frame frame;
+    struct error err;
+
+    while (evbuffer_get_length(wire->output) < BULK_STEP &&
+           evbuffer_copyout(wire->bulk, header, sizeof header) > 0 &&
+           frame_read_header(header, &frame, &err) == 0)
+        evbuffer_remove_buffer(wire->bulk, wire->output, frame_size(&frame));
+    return !wire->broken && evbuffer_get_length(wire->output) > 0;
+}
+
+/* Writes what the descriptor takes. Returns whether anything is left. */
+static bool write_some(struct wire *wire)
+{
+    while (has_output(wire)) {
+        if (evbuffer_write(wire->output, wire->out) >= 0)
+            continue;
+        if (errno == EAGAIN || errno == EINTR)
+            return true;
+        wire->broken = true;
+    }
+    return false;
+}
+
+static void on_writable(evutil_socket_t fd, short what, void *argument)
+{
+    struct wire *wire = argument;
+
+    (void)fd, (void)what;
+    if (write_some(wire))
+        event_add(wire->writable, NULL);
+}
+
+static void report_closed(struct wire *wire, const char *why)
+{
+    event_del(wire->readable);
+    wire->broken = true;
+    wire->handler->closed(wire->owner, why);
+}
+
+/* How many more bytes the first frame needs, as far as its header tells; -1 for garbage. */
+static ssize_t bytes_missing(struct bytes bytes, struct frame *frame, struct error *err)
+{
+    if (bytes.size < FRAME_HEADER_SIZE)
+        return (ssize_t)(FRAME_HEADER_SIZE - bytes.size);
+    if (frame_read_header((const unsigned char *)bytes.start, frame, err) < 0)
+        return -1;
+    return bytes.size < frame_size(frame) ? (ssize_t)(frame_size(frame) - bytes.size) : 0;
+}
+
+/* Hands over the whole frames where they lie, and holds the rest. Returns -1 for garbage. */
+static int deliver(struct wire *wire, struct bytes bytes, struct error *err)
+{
+    struct frame frame = {0};
+    ssize_t missing = 0;
+
+    while (!wire->closing && (missing = bytes_missing(bytes, &frame, err)) == 0) {
+        frame.head.start = bytes.start + FRAME_HEADER_SIZE;
+        frame.data.start = frame.head.start + frame.head.size;
+        wire->handler->frame(wire->owner, &frame);
+        bytes = (struct bytes){bytes.start + frame_size(&frame), bytes.size - frame_size(&frame)};
+    }
+    if (bytes.start != wire->held) {
+        char *rest = bytes.size ? xmemdup(bytes.start, bytes.size) : NULL;
+
+        free(wire->held);
+        wire->held = rest;
+        wire->held_size = bytes.size;
+    }
+    return missing < 0 ? -1 : 0;
+}
+
+/* Reads the rest of a held frame into place, so that bulk output is not copied once more. */
+static ssize_t read_rest(struct wire *wire)
+{
+    struct frame frame;
+    struct error err;
+    ssize_t missing = bytes_missing((struct bytes){wire->held, wire->held_size}, &frame, &err);
+
+    if (missing <= 0) {
+        errno = EAGAIN;
+        return -1;
+    }
+    wire->held = xreallocarray(wire->held, wire->held_size + (size_t)missing, 1);
+    ssize_t got = read(wire->in, wire->held + wire->held_size, (size_t)missing);
+    if (got > 0)
+        wire->held_size += (size_t)got;
+    return got;
+}
+
+static void on_readable(evutil_socket_t fd, short what, void *argument)
+{
+    struct wire *wire = argument;
+    char fresh[READ_SIZE];
+    struct error err;
+
+    (void)what;
+    ssize_t got = wire->held ? read_rest(wire) : read(fd, fresh, sizeof fresh);
+    int cause = got < 0 ? errno : 0;
+    bool ended = got <= 0 && cause != EAGAIN && cause != EINTR;
+    struct bytes bytes = {fresh, got > 0 ? (size_t)got : 0};
+
+    if (got > 0)
+        wire->last_heard = clock_seconds();
+    wire->delivering = true;
+    if (deliver(wire, wire->held ? (struct bytes){wire->held, wire->held_size} : bytes, &err) < 0)
+        report_closed(wire, err.text);
+    else if (ended && !wire->closing && cause && cause != ECONNRESET)
+        report_closed(wire, strerror(cause));
+    else if (ended && !wire->closing)
+        report_closed(wire, wire->held ? "it ended within a frame" : NULL);
+    wire->delivering = false;
+    if (wire->closing)
+        wire_close(wire);
+}
+
+struct wire *wire_open(struct event_base *base, int in, int out, const struct wire_handler *handler,
+                       void *owner)
+{
+    struct wire *wire = xmalloc(sizeof *wire);
+
+    *wire = (struct wire){
+        .in = in,
+        .out = out,
+        .readable = must_have(event_new(base, in, EV_READ | EV_PERSIST, on_readable, wire)),
+        .writable = must_have(event_new(base, out, EV_WRITE, on_writable, wire)),
+        .output = must_have(evbuffer_new()),
+        .bulk = must_have(evbuffer_new()),
+        .handler = handler,
+        .owner = owner,
+        .last_heard = clock_seconds(),
+    };
+    evutil_make_socket_nonblocking(in);
+    if (out != in)
+        evutil_make_socket_nonblocking(out);
+    event_add(wire->readable, NULL);
+    return wire;
+}
+
+void wire_unread(struct wire *wire, struct bytes bytes)
+{
+    if (bytes.size == 0)
+        return;
+    wire->held = xmemdup(bytes.start, bytes.size);
+    wire->held_size = bytes.size;
+    event_active(wire->readable, EV_READ, 0);
+}
+
+static void append(struct evbuffer *buffer, struct bytes bytes)
+{
+    if (bytes.size && evbuffer_add(buffer, bytes.start, bytes.size) < 0)
+        out_of_memory();
+}
+
+void wire_send(struct wire *wire, const struct frame *frame)
+{
+    bool is_bulk = frame->kind != FRAME_MESSAGE || frame->in_order;
+    struct evbuffer *queue = is_bulk ? wire->bulk : wire->output;
+    unsigned char header[FRAME_HEADER_SIZE];
+
+    if (wire->broken)
+        return;
+    frame_write_header(frame, header);
+    append(queue, (struct bytes){(char *)header, sizeof header});
+    append(queue, frame->head);
+    append(queue, frame->data);
+    /* Written at the end of this turn of the loop, with whatever else the turn sends. */
+    if (!event_pending(wire->writable, EV_WRITE, NULL))
+        event_active(wire->writable, EV_WRITE, 0);
+}
+
+void wire_send_message(struct wire *wire, int run, const struct message *message)
+{
+    struct frame frame;
+    char *json = message_to_frame(message, run, &frame);
+
+    wire_send(wire, &frame);
+    free(json);
+}
+
+double wire_last_heard(const struct wire *wire)
+{
+    return wire->last_heard;
+}
+
+void wire_flush(struct wire *wire, double seconds)
+{
+    double deadline = clock_seconds() + seconds;
+    struct pollfd out = {.fd = wire->out, .events = POLLOUT};
+
+    while (write_some(wire) && (seconds = deadline - clock_seconds()) > 0)
+        poll(&out, 1, (int)(seconds * 1000) + 1);
+}
+
+void wire_close(struct wire *wire)
+{
+    if (wire == NULL)
+        return;
+    if (wire->delivering) {
+        wire->closing = true;
+        return;
+    }
+    event_free(wire->readable);
+    event_free(wire->writable);
+    free(wire->held);
+    evbuffer_free(wire->output);
+    evbuffer_free(wire->bulk);
+    close(wire->in);
+    if (wire->out != wire->in)
+        close(wire->out);
+    free(wire);
+}

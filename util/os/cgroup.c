@@ -1,0 +1,96 @@
+#include "util/os/cgroup.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "util/alloc.h"
+#include "util/limits.h"
+#include "util/strv.h"
+
+/* Reads the file's first two numbers. One that is missing, or is "max", reads as 0. */
+static void read_numbers(const char *folder, const char *name, long long numbers[2])
+{
+    char *path = xasprintf("%s/%s", folder, name);
+    FILE *file = fopen(path, "re");
+    char line[64], *rest;
+
+    numbers[0] = numbers[1] = 0;
+    if (file && fgets(line, sizeof line, file)) {
+        numbers[0] = strtoll(line, &rest, 10);
+        numbers[1] = strtoll(rest, NULL, 10);
+    }
+    if (file)
+        fclose(file);
+    free(path);
+}
+
+static int folder_quota(const char *folder, bool unified)
+{
+    long long limit[2], period[2];
+
+    read_numbers(folder, unified ? "cpu.max" : "cpu.cfs_quota_us", limit);
+    if (limit[0] <= 0)
+        return 0;
+    if (!unified) {
+        read_numbers(folder, "cpu.cfs_period_us", period);
+        limit[1] = period[0];
+    }
+    if (limit[1] <= 0 || limit[0] / limit[1] >= LIMIT_CPUS)
+        return 0;
+    return (int)((limit[0] - 1) / limit[1]) + 1;
+}
+
+static int tighter(int one, int other)
+{
+    return one == 0 || (other != 0 && other < one) ? other : one;
+}
+
+/* Walking up also finds a container's own group when that is mounted as the root. */
+static int group_quota(const char *root, const char *group, bool unified)
+{
+    char *folder = xasprintf("%s%s%s", root, unified ? "" : "/cpu", group[1] ? group : "");
+    char *below_mount = folder + strlen(root) + (unified ? 0 : strlen("/cpu"));
+    int quota = folder_quota(folder, unified);
+
+    for (char *slash; (slash = strrchr(below_mount, '/'));) {
+        *slash = '\0';
+        quota = tighter(quota, folder_quota(folder, unified));
+    }
+    free(folder);
+    return quota;
+}
+
+/* A line is ID:CONTROLLERS:GROUP, with no controllers in version 2. */
+static int line_quota(char *line, const char *root)
+{
+    struct strv controllers = {0};
+    int quota = 0;
+
+    line[strcspn(line, "\n")] = '\0';
+    strsep(&line, ":");
+    const char *names = strsep(&line, ":");
+    if (line == NULL || line[0] != '/')
+        return 0;
+    strv_split(&controllers, names, ",");
+    if (controllers.count == 0 || strv_has(&controllers, "cpu"))
+        quota = group_quota(root, line, controllers.count == 0);
+    strv_clear(&controllers);
+    return quota;
+}
+
+int cgroup_cpu_quota(const char *membership, const char *root)
+{
+    FILE *file = fopen(membership, "re");
+    char *line = NULL;
+    size_t size = 0;
+    int quota = 0;
+
+    if (file == NULL)
+        return 0;
+    while (getline(&line, &size, file) > 0)
+        quota = tighter(quota, line_quota(line, root));
+    free(line);
+    fclose(file);
+    return quota;
+}

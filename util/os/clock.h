@@ -1,0 +1,10 @@
+/* The monotonic clock. */
+#ifndef MUSTER_UTIL_OS_CLOCK_H
+#define MUSTER_UTIL_OS_CLOCK_H
+
+#include <sys/time.h>
+
+double clock_seconds(void);
+struct timeval clock_interval(double seconds); /* for libevent; never negative */
+
+#endif

@@ -1,0 +1,186 @@
+/* Topologies from hwloc: this machine's, or a described one. */
+#include <ctype.h>
+#include <errno.h>
+#include <hwloc.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "util/alloc.h"
+#include "util/limits.h"
+#include "util/os/cgroup.h"
+#include "util/strv.h"
+#include "util/topology/topology.h"
+
+static hwloc_topology_t start_hwloc(void)
+{
+    static const char plugins[] = "HWLOC_PLUGINS_PATH";
+    char *saved = xstrdup(getenv(plugins));
+    hwloc_topology_t machine;
+
+    /* Plugins find only devices, and loading them costs more than all the rest. */
+    setenv(plugins, "", 1);
+    if (hwloc_topology_init(&machine) != 0)
+        out_of_memory();
+    if (saved)
+        setenv(plugins, saved, 1);
+    else
+        unsetenv(plugins);
+    free(saved);
+#if HWLOC_API_VERSION >= 0x00020800
+    hwloc_topology_set_flags(machine, HWLOC_TOPOLOGY_FLAG_NO_DISTANCES |
+                                          HWLOC_TOPOLOGY_FLAG_NO_MEMATTRS |
+                                          HWLOC_TOPOLOGY_FLAG_NO_CPUKINDS);
+#endif
+    return machine;
+}
+
+/* A thread's NUMA domain is the nearest, and the first where there are several kinds of memory. */
+static hwloc_obj_t numa_holder(hwloc_obj_t object)
+{
+    while (object && object->memory_arity == 0)
+        object = object->parent;
+    return object;
+}
+
+static hwloc_obj_t owner_at(hwloc_topology_t machine, hwloc_obj_t thread, enum level level)
+{
+    static const hwloc_obj_type_t types[LEVEL_COUNT] = {
+        [LEVEL_CORE] = HWLOC_OBJ_CORE,       [LEVEL_L1CACHE] = HWLOC_OBJ_L1CACHE,
+        [LEVEL_L2CACHE] = HWLOC_OBJ_L2CACHE, [LEVEL_L3CACHE] = HWLOC_OBJ_L3CACHE,
+        [LEVEL_PACKAGE] = HWLOC_OBJ_PACKAGE,
+    };
+
+    if (level == LEVEL_NUMA)
+        return numa_holder(thread);
+    hwloc_obj_t owner = hwloc_get_ancestor_obj_by_type(machine, types[level], thread);
+    return owner == NULL && level == LEVEL_CORE ? thread : owner;
+}
+
+/* Adds the thread to the objects of the one before it, `previous`, or opens new ones. */
+static void add_thread(struct topology *topology, hwloc_topology_t machine, hwloc_obj_t thread,
+                       hwloc_obj_t previous[LEVEL_COUNT])
+{
+    for (int level = LEVEL_CORE; level < LEVEL_NODE; level++) {
+        hwloc_obj_t owner = owner_at(machine, thread, level);
+
+        if (owner && owner == previous[level])
+            topology->objects[level][topology->object_count[level] - 1].count++;
+        else if (owner)
+            topology_add_object(topology, level, (struct span){topology->thread_count, 1});
+        previous[level] = owner;
+    }
+    topology_add_thread(topology, (int)thread->os_index);
+}
+
+static struct topology *convert(hwloc_topology_t machine, hwloc_const_cpuset_t allowed,
+                                struct error *err)
+{
+    struct topology *topology = xcalloc(1, sizeof *topology);
+    hwloc_obj_t previous[LEVEL_COUNT] = {0}, thread = NULL;
+
+    while ((thread = hwloc_get_next_obj_by_type(machine, HWLOC_OBJ_PU, thread)))
+        if (thread->os_index < LIMIT_CPUS && hwloc_bitmap_isset(allowed, thread->os_index))
+            add_thread(topology, machine, thread, previous);
+    if (topology->thread_count > 0)
+        return topology;
+    topology_free(topology);
+    error_set(err, "the topology has no CPU that muster may use");
+    return NULL;
+}
+
+/* Only for the real machine: HWLOC_SYNTHETIC and HWLOC_XMLFILE describe CPUs that no mask names. */
+static struct topology *convert_confined(hwloc_topology_t machine, struct error *err)
+{
+    hwloc_cpuset_t allowed = must_have(hwloc_bitmap_alloc());
+    struct topology *topology = NULL;
+
+    if (hwloc_get_cpubind(machine, allowed, HWLOC_CPUBIND_THREAD) != 0)
+        error_set(err, "cannot read this process's CPU affinity: %s", strerror(errno));
+    else
+        topology = convert(machine, allowed, err);
+    if (topology)
+        topology->cpu_quota = cgroup_cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup");
+    hwloc_bitmap_free(allowed);
+    return topology;
+}
+
+struct topology *topology_discover(struct error *err)
+{
+    hwloc_topology_t machine = start_hwloc();
+    struct topology *topology = NULL;
+
+    /* This backend visits every CPU in turn, to learn what Linux has already told us. */
+    hwloc_topology_set_components(machine, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
+    if (hwloc_topology_load(machine) != 0)
+        error_set(err, "hwloc cannot read this machine's topology: %s", strerror(errno));
+    else if (hwloc_topology_is_thissystem(machine))
+        topology = convert_confined(machine, err);
+    else
+        topology = convert(machine, hwloc_topology_get_allowed_cpuset(machine), err);
+    hwloc_topology_destroy(machine);
+    return topology;
+}
+
+/* Loads a described machine, and destroys it. `accepted` is whether hwloc took the description. */
+static struct topology *load_described(hwloc_topology_t machine, bool accepted, struct error *err)
+{
+    struct topology *topology = NULL;
+
+    if (accepted && hwloc_topology_load(machine) == 0)
+        topology = convert(machine, hwloc_topology_get_allowed_cpuset(machine), err);
+    hwloc_topology_destroy(machine);
+    return topology;
+}
+
+/* Whether the arities multiply to too many CPUs, or a list of indexes goes too high. This is read
+ * before hwloc sets out to build them all, and like hwloc it takes arities in any C base. */
+static bool exceeds_cpu_limit(const char *description)
+{
+    bool in_attributes = false, in_indexes = false;
+    double threads = 1;
+
+    for (const char *at = description; *at; at++) {
+        if (*at == '(' || *at == ')')
+            in_attributes = *at == '(';
+        in_indexes = starts_with(at, "indexes=") || (in_indexes && *at != ' ' && *at != ')');
+        if (!isdigit((unsigned char)*at) || (at > description && isalnum((unsigned char)at[-1])))
+            continue;
+        if (!in_attributes)
+            threads *= (double)strtoul(at, NULL, 0);
+        else if (in_indexes && strtoul(at, NULL, 10) >= LIMIT_CPUS)
+            return true;
+    }
+    return threads > LIMIT_CPUS;
+}
+
+struct topology *topology_from_synthetic(const char *description, struct error *err)
+{
+    if (exceeds_cpu_limit(description)) {
+        error_set(err, "'%.200s' goes beyond %d CPUs, the limit", description, LIMIT_CPUS);
+        return NULL;
+    }
+    hwloc_topology_t machine = start_hwloc();
+    error_set(err, "'%.200s' is not an hwloc description such as 'package:2 numa:1 core:12 pu:2'",
+              description);
+    /* hwloc accepts a level of memory-side caches, and then aborts on it. */
+    bool accepted = !strcasestr(description, "memca") && !strcasestr(description, "memory-") &&
+                    hwloc_topology_set_synthetic(machine, description) == 0;
+    return load_described(machine, accepted, err);
+}
+
+struct topology *topology_from_xml(const char *xml, struct error *err)
+{
+    hwloc_topology_t machine = start_hwloc();
+    struct strv pieces = {0};
+
+    /* hwloc's own parser knows neither a byte order mark before the first tag nor CRLF. */
+    strv_split(&pieces, strchrnul(xml, '<'), "\r");
+    char *plain = strv_join(&pieces, "");
+    int status = hwloc_topology_set_xmlbuffer(machine, plain, (int)strlen(plain) + 1);
+    error_set(err, "hwloc cannot read this XML; make it with: lstopo --of xml");
+    struct topology *topology = load_described(machine, status == 0, err);
+    strv_clear(&pieces);
+    free(plain);
+    return topology;
+}
