@@ -9,13 +9,6 @@
 
 #define BLANKS " \t\f\v"
 
-char *path_from(const char *cwd, const char *path)
-{
-    if (path[0] == '/')
-        return xstrdup(path);
-    return xasprintf("%s/%s", strcmp(cwd, "/") == 0 ? "" : cwd, path);
-}
-
 static int copy_text(FILE *in, FILE *out, struct error *err)
 {
     char block[8192];

@@ -3,12 +3,10 @@
 #define MUSTER_CLI_FILES_H
 
 #include "util/error.h"
+#include "util/path.h"
 #include "util/strv.h"
 
 #define LINE_ENDS "\r\n"
-
-/* `path` as seen from the directory `cwd`. */
-char *path_from(const char *cwd, const char *path);
 
 /* A whole text file, or NULL if it is unreadable, beyond LIMIT_FILE_BYTES or holds a NUL. */
 char *user_file_read(const char *cwd, const char *path, struct error *err);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "util/alloc.h"
+#include "util/hex.h"
 #include "util/ranges.h"
 #include "util/strv.h"
 
@@ -12,8 +13,6 @@ struct arena {
     struct arena *next;
     max_align_t bytes[];
 };
-
-static const char hex_digits[] = "0123456789abcdef";
 
 static void *arena_allocate(struct arena **arena, size_t size)
 {
@@ -48,12 +47,9 @@ json_t *codec_text(const char *text)
 
     if (json || text == NULL)
         return json;
-    struct text hex;
-    FILE *out = text_open(&hex);
-    for (; *text; text++)
-        fprintf(out, "%02x", (unsigned char)*text);
-    json = must_have(json_pack("{ss}", "hex", text_close(&hex)));
-    free(hex.bytes);
+    char *hex = hex_encode(text, strlen(text));
+    json = must_have(json_pack("{ss}", "hex", hex));
+    free(hex);
     return json;
 }
 
@@ -111,14 +107,12 @@ void codec_encode(const struct field *fields, const void *record, json_t *object
 
 static char *decode_hex(const char *hex, struct arena **arena)
 {
-    size_t size = strlen(hex) / 2;
+    size_t size;
+    char *bytes = hex_decode(hex, &size);
+    char *text = bytes && strlen(bytes) == size ? arena_text(arena, bytes) : NULL;
 
-    if (strspn(hex, hex_digits) != size * 2 || hex[size * 2])
-        return NULL;
-    char *text = arena_allocate(arena, size + 1);
-    for (size_t i = 0; i < size; i++)
-        text[i] = (char)strtol((char[]){hex[2 * i], hex[2 * i + 1], 0}, NULL, 16);
-    return strlen(text) == size ? text : NULL;
+    free(bytes);
+    return text;
 }
 
 static bool decode_text(const json_t *json, char **text, struct arena **arena)

@@ -1,0 +1,28 @@
+#include "util/hex.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "util/alloc.h"
+
+static const char digits[] = "0123456789abcdef";
+
+char *hex_encode(const void *bytes, size_t size)
+{
+    char *text = xcalloc(size + 1, 2);
+
+    for (size_t i = 0; i < size; i++)
+        sprintf(text + 2 * i, "%02x", ((const unsigned char *)bytes)[i]);
+    return text;
+}
+
+char *hex_decode(const char *text, size_t *size)
+{
+    *size = strlen(text) / 2;
+    if (strspn(text, digits) != *size * 2 || text[*size * 2])
+        return NULL;
+    char *bytes = xcalloc(*size + 1, 1);
+    for (size_t i = 0; i < *size; i++)
+        bytes[i] = (char)strtol((char[]){text[2 * i], text[2 * i + 1], 0}, NULL, 16);
+    return bytes;
+}
