@@ -72,11 +72,12 @@ def test_only_the_user_reaches_the_status_socket(cluster):
 @pytest.mark.libraries("openmpi4")
 @pytest.mark.parametrize("offer", [[], ["--pmi", "pmix"]], ids=["default", "pmix"])
 def test_another_user_can_neither_pose_as_a_rank_nor_spawn(cluster, mpi, scratch, offer):
-    """The guest is given all of the rank's variables, which it could not read by itself."""
+    """The guest is given all of the rank's variables, which it could not read by itself. The run's
+    own user then does the same, and succeeds."""
     program = scratch / "spawner"
     program.write_bytes(mpi.program("spawner").read_bytes())
     program.chmod(0o755)
-    script = f"env -0 >variables; echo up; {UNTIL_GO}; exec ./spawner"
+    script = f"env -0 >variables; echo up; {UNTIL_GO}"
     run = start_and_await(cluster, *offer, "-H", "n1:2", "-n", 1, *shell(script), ranks=1)
 
     variables = dict(
@@ -86,13 +87,18 @@ def test_another_user_can_neither_pose_as_a_rank_nor_spawn(cluster, mpi, scratch
     tmp = scratch / "guest"
     tmp.mkdir()
     tmp.chmod(0o777)
-    attempt = cluster["n1"].run(
-        program, "n=1", account="guest", env={**stolen, "TMPDIR": tmp}, status=None
-    )
+
+    def pose(account, status):
+        env = {**stolen, "TMPDIR": tmp}
+        return cluster["n1"].run(program, "n=1", account=account, env=env, status=status)
+
+    attempt = pose("guest", status=None)
     assert not attempt.records("spawned"), attempt
+    control = pose("root", status=0)
+    assert control.records("parent") and control.records("spawned"), control
 
     (scratch / "go").touch()
-    assert [line.split()[0] for line in run.wait().lines] == ["up", "parent"]
+    assert [line.split()[0] for line in run.wait().lines] == ["up", "child"]
 
 
 def test_a_runs_name_and_variables_never_show_in_ps_or_to_other_users(cluster):
