@@ -2,10 +2,11 @@
 
 import json
 import signal
-import time
+import sys
 
 import pytest
 
+from harness import wait_until
 from jobs import (
     SLEEP,
     THREE_HOSTS,
@@ -103,12 +104,20 @@ def test_output_and_signals_pass_an_open_fence_which_costs_no_cpu(cluster, mpi, 
     late = f"trap 'echo signalled' USR1; echo up; {UNTIL_GO}; exec {program}"
     early = f"trap '' USR1; exec {program}"
     run = start_and_await(cluster, *TWO_HOSTS, *one_rank(3, late, early), ranks=1)
-    time.sleep(2)  # for the others to reach the fence; were they slower, less would be shown
 
+    def is_fence_open():
+        (launcher,) = json.loads(cluster.muster("--status", "--json").out)["launchers"]
+        waits = launcher["runs"][0]["waits"]
+        only_rank_3_is_late = any(wait.get("awaited_ranks") == [3] for wait in waits)
+        return only_rank_3_is_late and any(wait["kind"] != "init" for wait in waits)
+
+    wait_until(is_fence_open, "the others to wait for rank 3")
+
+    # While this takes 40 ticks, so would a spinning process of muster's, however busy the machine.
     tasks = muster_tasks(*cluster.hosts)
     before = sum(task.cpu_ticks() for task in tasks)
-    time.sleep(1)
-    assert sum(task.cpu_ticks() for task in tasks) - before < 25  # one spinning process takes 100
+    cluster.head.run(sys.executable, "-c", "import time\nwhile time.process_time() < 0.4: pass")
+    assert sum(task.cpu_ticks() for task in tasks) - before < 15
 
     run.signal(signal.SIGUSR1)
     run.expect("signalled")
