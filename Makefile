@@ -1,5 +1,6 @@
 # make                   build/muster, static but for libc, so that it can copy itself to a node
 # make LINK=dynamic      the same against shared libraries, for packagers
+# make WERROR=1          fail on a warning, as the tests' builds do
 # make SANITIZE=address,undefined BUILD=build/asan
 # make fuzz              each libFuzzer target for FUZZ_SECONDS; `make fuzz FUZZERS=frames` for one
 # make bench             muster against other launchers on the test cluster; takes BENCH_FLAGS
@@ -22,7 +23,7 @@ EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
 # libpmix gives only its headers: it is loaded at run time.
 PMIX_FLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags-only-I pmix))
 SOURCE_FLAGS := -std=c11 -D_GNU_SOURCE -DMUSTER_VERSION='"$(VERSION)"' -I. $(PMIX_FLAGS) \
-	-Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes
+	-Wall -Wextra $(if $(WERROR),-Werror) -Wshadow -Wstrict-prototypes -Wmissing-prototypes
 SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer)
 COMPILE = $(CC) $(SOURCE_FLAGS) $(CPPFLAGS) $(CFLAGS) $(SANITIZE_FLAGS) -pthread \
