@@ -1,4 +1,4 @@
-/* What the rows of the table do. A comment names the row's members that an action reads. */
+/* The functions that carry out the options in table.c. Comments name the row members they read. */
 #ifndef MUSTER_CLI_ACTIONS_H
 #define MUSTER_CLI_ACTIONS_H
 
@@ -6,7 +6,7 @@
 
 #define MCA_KEY_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
-/* act_run.c: modes, plain fields and links. */
+/* actions_run.c: modes, plain fields and links. */
 option_action accept_only;
 option_action set_flag, set_text, set_path; /* field */
 option_action set_count, set_seconds;       /* field; number is the largest */
@@ -14,7 +14,7 @@ option_action set_mode;                     /* number */
 option_action set_cluster, add_app_file, set_wdir, set_search_path, add_preload_files;
 option_action set_stdin, set_universe, set_pmi, set_launcher, set_agent, set_agent_args;
 
-/* act_map.c: hosts and policies. */
+/* actions_map.c: hosts and policies. */
 option_action add_hosts, add_hostfile, set_default_hostfile, set_default_slots;
 option_action set_rank_count, set_topology;
 option_action add_common_hosts;     /* number is the syntax */
@@ -23,7 +23,7 @@ option_action map_by, bind_to;      /* the text is before, the value, after */
 option_action set_oversubscribe;    /* number */
 option_action rank_by, set_rankfile, set_ppn, use_hwthreads;
 
-/* act_env.c: the ranks' variables. */
+/* actions_env.c: the ranks' variables. */
 option_action export_listed;
 option_action export_variable, set_mca, set_pmix_mca;                  /* number is a scope */
 option_action set_variable, inherit_all, inherit_none, inherit_listed; /* number is a scope */
@@ -33,7 +33,7 @@ enum scope {
     SCOPE_PROGRAM
 };
 
-/* act_output.c: displays, tags and files. */
+/* actions_output.c: displays, tags and files. */
 option_action set_displays, set_output, set_timestamps, set_output_directory;
 option_action set_pattern; /* field; before, for an option without a value */
 

@@ -43,11 +43,6 @@ char *user_file_read(const char *cwd, const char *path, struct error *err)
     return NULL;
 }
 
-const char *after_bom(const char *text)
-{
-    return starts_with(text, "\xef\xbb\xbf") ? text + 3 : text;
-}
-
 /* The size of a backslash and the line end after it, or 0. */
 static int continuation(const char *at)
 {

@@ -1,4 +1,4 @@
-/* The files and words that users write for muster. The caller frees all that is returned. */
+/* Reads text files and splits lines into words as a shell does. The caller frees the results. */
 #ifndef MUSTER_CLI_FILES_H
 #define MUSTER_CLI_FILES_H
 
@@ -10,8 +10,6 @@
 
 /* A whole text file, or NULL if it is unreadable, beyond LIMIT_FILE_BYTES or holds a NUL. */
 char *user_file_read(const char *cwd, const char *path, struct error *err);
-
-const char *after_bom(const char *text);
 
 /* Appends the words of the line at `*text`, and moves that to the next line. Quotes, backslashes
  * and # work as in a shell; nothing is expanded. */

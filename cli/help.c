@@ -43,7 +43,7 @@ void options_print_help(FILE *out)
     fputs("\nThe manual, muster(1), has the details, variables and exit statuses.\n", out);
 }
 
-/* Horovod and others search this text for the peers' names to choose their options. */
+/* Horovod and others search this text for other launchers' names to choose their options. */
 void options_print_version(FILE *out)
 {
     fputs("muster " MUSTER_VERSION "\n"

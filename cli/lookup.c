@@ -2,6 +2,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "cli/table.h"
 #include "util/alloc.h"
@@ -37,11 +38,6 @@ const char *option_dashes(const char *name)
     return strlen(name) > 2 ? "--" : "-";
 }
 
-static int least(int a, int b)
-{
-    return a < b ? a : b;
-}
-
 /* Edits from one word to the other, where swapping two neighbours is one. */
 static int distance(const char *typed, const char *known)
 {
@@ -55,10 +51,10 @@ static int distance(const char *typed, const char *known)
                 continue;
             }
             bool differs = tolower((unsigned char)typed[i - 1]) != tolower(known[j - 1]);
-            cost[i][j] =
-                least(cost[i - 1][j - 1] + differs, least(cost[i - 1][j], cost[i][j - 1]) + 1);
+            int gap = MIN(cost[i - 1][j], cost[i][j - 1]) + 1;
+            cost[i][j] = MIN(cost[i - 1][j - 1] + differs, gap);
             if (i > 1 && j > 1 && typed[i - 1] == known[j - 2] && typed[i - 2] == known[j - 1])
-                cost[i][j] = least(cost[i][j], cost[i - 2][j - 2] + 1);
+                cost[i][j] = MIN(cost[i][j], cost[i - 2][j - 2] + 1);
         }
     }
     return cost[rows][columns];

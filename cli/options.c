@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "cli/actions.h"
-#include "cli/parser.h"
+#include "mapper/policy/merge.h"
 #include "util/alloc.h"
 
 enum {
@@ -15,7 +15,7 @@ enum {
 static bool names_hosts(const struct map_request *request)
 {
     for (int i = 0; i < request->program_count; i++)
-        if (request->programs[i].hosts.count > 0 || request->programs[i].hostfile.count > 0)
+        if (has_own_list(&request->programs[i]))
             return true;
     return request->hosts.count > 0 || request->hostfile.count > 0 ||
            request->policy.mapping.lines.count > 0;
@@ -23,7 +23,7 @@ static bool names_hosts(const struct map_request *request)
 
 static int load_policy_file(struct parser *parser)
 {
-    struct map_policy *policy = &parser->options->run.request.policy;
+    struct map_policy *policy = &parser->run->request.policy;
     const char *path = policy_wanted_file(policy);
 
     if (path == NULL)
@@ -34,7 +34,7 @@ static int load_policy_file(struct parser *parser)
 
 static int load_default_hosts(struct parser *parser)
 {
-    struct map_request *request = &parser->options->run.request;
+    struct map_request *request = &parser->run->request;
     const struct strv *env = &parser->invocation->env;
     const char *path = scheduler_file(env), *text = NULL;
 
@@ -53,7 +53,7 @@ static void add_timestamps(struct output_options *output)
                  xasprintf("%%t %s", output->tag_pattern ? output->tag_pattern : ""));
 }
 
-/* For the modes that reach hosts: a run, --check and --start. */
+/* For the modes that connect to hosts: a run, --check and --start. */
 static int complete_request(struct parser *parser)
 {
     struct options *options = parser->options;
@@ -133,12 +133,12 @@ static int parse(struct parser *parser)
     return options->mode == MODE_START ? complete_request(parser) : complete_command(parser);
 }
 
-static void app_clear(struct program_spec *app)
+static void program_clear(struct program_spec *program)
 {
-    strv_clear(&app->argv);
-    strv_clear(&app->env);
-    free(app->wdir);
-    free(app->path);
+    strv_clear(&program->argv);
+    strv_clear(&program->env);
+    free(program->wdir);
+    free(program->path);
 }
 
 static void parser_clear(struct parser *parser)
@@ -146,12 +146,12 @@ static void parser_clear(struct parser *parser)
     for (int i = 0; i < parser->segment_count; i++) {
         host_list_clear(&parser->segments[i].placement.hosts);
         host_list_clear(&parser->segments[i].placement.hostfile);
-        app_clear(&parser->segments[i].program);
-        strv_clear(&parser->segments[i].firm_env);
+        program_clear(&parser->segments[i].program);
+        strv_clear(&parser->segments[i].hydra_env);
     }
     free(parser->segments);
     strv_clear(&parser->app_files);
-    free(parser->settled);
+    free(parser->given);
     strv_clear(&parser->mca);
     strv_clear(&parser->listed_env);
     strv_clear(&parser->file_env);
@@ -166,8 +166,9 @@ struct options *options_parse(struct invocation *invocation, struct error *err)
     struct parser parser = {
         .invocation = invocation,
         .options = options,
+        .run = &options->run,
         .err = err,
-        .settled = xcalloc((size_t)option_row_count, sizeof(bool)),
+        .given = xcalloc((size_t)option_row_count, sizeof(bool)),
         .policy = &options->run.request.policy,
     };
 
@@ -182,26 +183,31 @@ struct options *options_parse(struct invocation *invocation, struct error *err)
     return NULL;
 }
 
+static void run_spec_clear(struct run_spec *run)
+{
+    map_request_clear(&run->request);
+    for (int i = 0; i < run->program_count; i++)
+        program_clear(&run->programs[i]);
+    free(run->programs);
+    free(run->cwd);
+    strv_clear(&run->inherited);
+    strv_clear(&run->run_env);
+    free(run->prefix);
+    free(run->pmix_library);
+    strv_clear(&run->preload_files);
+    topology_free(run->topology);
+    free(run->display.svg_path);
+    free(run->output.tag_pattern);
+    free(run->output.stdout_pattern);
+    free(run->output.stderr_pattern);
+}
+
 void options_free(struct options *options)
 {
     if (options == NULL)
         return;
     free(options->cluster);
-    map_request_clear(&options->run.request);
-    for (int i = 0; i < options->run.program_count; i++)
-        app_clear(&options->run.programs[i]);
-    free(options->run.programs);
-    free(options->run.cwd);
-    strv_clear(&options->run.inherited);
-    strv_clear(&options->run.run_env);
-    free(options->run.prefix);
-    free(options->run.pmix_library);
-    strv_clear(&options->run.preload_files);
-    topology_free(options->run.topology);
-    free(options->run.display.svg_path);
-    free(options->run.output.tag_pattern);
-    free(options->run.output.stdout_pattern);
-    free(options->run.output.stderr_pattern);
+    run_spec_clear(&options->run);
     strv_clear(&options->links.agent);
     strv_clear(&options->links.agent_args);
     free(options->links.daemon_path);

@@ -1,4 +1,4 @@
-/* The command line, the MUSTER_* variables and the peers' variables, read into one struct.
+/* Parses the command line, the MUSTER_* variables and other launchers' variables into one struct.
  * Parsing uses no state of the process, so that a standing cluster can do it for a client. */
 #ifndef MUSTER_CLI_OPTIONS_H
 #define MUSTER_CLI_OPTIONS_H

@@ -9,7 +9,7 @@
 
 int parser_apply(struct parser *parser, const struct use *use)
 {
-    parser->settled[use->row - option_rows] = true;
+    parser->given[use->row - option_rows] = true;
     return use->row->act(parser, use);
 }
 

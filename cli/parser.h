@@ -1,9 +1,8 @@
-/* The state of one options_parse(), shared by the files of this folder.
+/* The state of one options_parse(), private to this folder.
  *
- * Sources are read from the strongest to the weakest: the command line and its application files
- * (words.c), then MCA keys and variables (variables.c), which fill in only what is still open.
- * Each becomes a use of a row of the table, whose action (actions.h) records it. programs.c then
- * assembles the programs, and options.c checks the whole. */
+ * Sources are read from the strongest to the weakest: command_line.c, then variables.c, which sets
+ * only what is still unset. Each setting is a use of a row of table.c, whose action (actions.h)
+ * records it. programs.c then assembles the programs, and options.c checks the whole. */
 #ifndef MUSTER_CLI_PARSER_H
 #define MUSTER_CLI_PARSER_H
 
@@ -11,7 +10,7 @@
 #include "cli/table.h"
 
 enum inheritance {
-    INHERIT_UNSAID,
+    INHERIT_DEFAULT,
     INHERIT_ALL,
     INHERIT_NONE
 };
@@ -20,13 +19,14 @@ enum inheritance {
 struct segment {
     struct map_program placement;
     struct program_spec program;
-    struct strv firm_env; /* from -env: stronger than the app's */
+    struct strv hydra_env; /* from -env: stronger than the program's */
     enum inheritance inheritance;
 };
 
 struct parser {
     struct invocation *invocation;
     struct options *options;
+    struct run_spec *run; /* the options' */
     struct error *err;
 
     struct segment *segments; /* options go to the last */
@@ -35,9 +35,9 @@ struct parser {
     bool in_app_file;
     int host_count, variable_count; /* in all, against the limits */
 
-    bool *settled;             /* for each row of the table: a stronger source has spoken */
-    bool in_variable;          /* the use at hand is not an option */
-    struct map_policy *policy; /* of the source at hand */
+    bool *given;               /* for each row of the table: a stronger source has set it */
+    bool in_variable;          /* the current use is not an option */
+    struct map_policy *policy; /* of the current source */
     struct strv mca;           /* key and value, in turn, of each --mca aimed at the launcher */
     struct strv listed_env;    /* from mca_base_env_list: weaker than the options' */
     struct strv file_env;      /* from mca-params.conf: weaker than the environment */
@@ -55,7 +55,7 @@ int parse_variables(struct parser *parser);
 int parse_cluster_variable(struct parser *parser); /* that one alone */
 int assemble_programs(struct parser *parser);
 
-/* Carries out a use, and marks its row as settled. */
+/* Carries out a use, and marks its row as given. */
 int parser_apply(struct parser *parser, const struct use *use);
 
 /* Sets the error to "ORIGIN: ..." and returns -1. */

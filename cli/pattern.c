@@ -24,7 +24,7 @@ static void print_time(FILE *out)
     fprintf(out, "%s.%03ld", text, now.tv_nsec / 1000000);
 }
 
-static void print_escape(FILE *out, char letter, struct source source)
+static void print_escape(FILE *out, char letter, struct output_source source)
 {
     if (letter == 'R' && source.job > 1)
         fprintf(out, "%d,%d", source.job, source.rank);
@@ -42,7 +42,7 @@ static void print_escape(FILE *out, char letter, struct source source)
         fputc(letter, out);
 }
 
-char *pattern_expand(const char *pattern, struct source source)
+char *pattern_expand(const char *pattern, struct output_source source)
 {
     struct text text;
     FILE *out = text_open(&text);

@@ -1,4 +1,4 @@
-/* The patterns that name a line's tag or a rank's output file. muster(1) lists the escapes. */
+/* Expands %r and the like in an output line's tag or an output file's name; see muster(1). */
 #ifndef MUSTER_CLI_PATTERN_H
 #define MUSTER_CLI_PATTERN_H
 
@@ -6,7 +6,7 @@
 #include "util/error.h"
 
 /* Where output comes from. */
-struct source {
+struct output_source {
     enum frame_kind stream;
     int job, rank;
 };
@@ -15,7 +15,7 @@ struct source {
 int pattern_check(const char *pattern, struct error *err);
 
 /* The caller frees both results. */
-char *pattern_expand(const char *pattern, struct source source);
+char *pattern_expand(const char *pattern, struct output_source source);
 char *pattern_quote(const char *text); /* the pattern that expands to `text` */
 
 #endif

@@ -1,5 +1,4 @@
 /* Turns the parser's segments into the request's programs and their environments. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "cli/parser.h"
@@ -11,13 +10,13 @@ static bool inherits(const struct parser *parser, const struct segment *segment)
 {
     enum inheritance own = segment->inheritance;
 
-    return (own == INHERIT_UNSAID ? parser->inheritance : own) != INHERIT_NONE;
+    return (own == INHERIT_DEFAULT ? parser->inheritance : own) != INHERIT_NONE;
 }
 
 static void gather_inherited(struct parser *parser)
 {
     const struct strv *env = &parser->invocation->env;
-    struct strv *inherited = &parser->options->run.inherited;
+    struct strv *inherited = &parser->run->inherited;
 
     for (int i = 0; i < parser->file_env.count; i++)
         env_put(inherited, parser->file_env.items[i]);
@@ -55,32 +54,31 @@ static size_t size_of(const struct strv *list)
 static struct program_spec *add_program(struct parser *parser, struct segment *segment,
                                         const struct segment *common)
 {
-    struct options *options = parser->options;
-    struct map_program *program =
-        APPEND(options->run.request.programs, options->run.request.program_count);
-    struct program_spec *app = APPEND(options->run.programs, options->run.program_count);
+    struct run_spec *run = parser->run;
+    struct map_program *placement = APPEND(run->request.programs, run->request.program_count);
+    struct program_spec *program = APPEND(run->programs, run->program_count);
 
-    *program = segment->placement;
-    *app = segment->program;
-    if (program->rank_count == 0)
-        program->rank_count = common->placement.rank_count;
-    if (app->wdir == NULL)
-        app->wdir = xstrdup(common->program.wdir);
-    if (app->path == NULL)
-        app->path = xstrdup(common->program.path);
+    *placement = segment->placement;
+    *program = segment->program;
+    if (placement->rank_count == 0)
+        placement->rank_count = common->placement.rank_count;
+    if (program->wdir == NULL)
+        program->wdir = xstrdup(common->program.wdir);
+    if (program->path == NULL)
+        program->path = xstrdup(common->program.path);
 
-    app->env = (struct strv){0};
+    program->env = (struct strv){0};
     if (!inherits(parser, segment))
-        unset_inherited(&app->env, &options->run.inherited);
-    strv_add_all(&app->env, &options->run.run_env);
-    strv_add_all(&app->env, &common->program.env);
-    strv_add_all(&app->env, &common->firm_env);
-    strv_add_all(&app->env, &segment->program.env);
-    strv_add_all(&app->env, &segment->firm_env);
-    strv_clear(&segment->firm_env);
+        unset_inherited(&program->env, &run->inherited);
+    strv_add_all(&program->env, &run->run_env);
+    strv_add_all(&program->env, &common->program.env);
+    strv_add_all(&program->env, &common->hydra_env);
+    strv_add_all(&program->env, &segment->program.env);
+    strv_add_all(&program->env, &segment->hydra_env);
+    strv_clear(&segment->hydra_env);
     strv_clear(&segment->program.env);
     *segment = (struct segment){0};
-    return app;
+    return program;
 }
 
 static int add_programs(struct parser *parser, int first, const struct segment *common)
@@ -89,11 +87,12 @@ static int add_programs(struct parser *parser, int first, const struct segment *
     size_t size = 0;
 
     for (int i = first; i < parser->segment_count; i++) {
-        const struct program_spec *app = add_program(parser, &parser->segments[i], common);
+        const struct program_spec *program = add_program(parser, &parser->segments[i], common);
 
-        ranks += parser->options->run.request.programs[i - first].rank_count;
-        size += size_of(&app->argv) + size_of(&app->env) + (app->wdir ? strlen(app->wdir) : 0) +
-                (app->path ? strlen(app->path) : 0);
+        ranks += parser->run->request.programs[i - first].rank_count;
+        size += size_of(&program->argv) + size_of(&program->env) +
+                (program->wdir ? strlen(program->wdir) : 0) +
+                (program->path ? strlen(program->path) : 0);
         if (ranks > LIMIT_RANKS)
             return fail(parser->err, "the programs have more than %d ranks, which is the limit",
                         LIMIT_RANKS);
@@ -105,29 +104,25 @@ static int add_programs(struct parser *parser, int first, const struct segment *
     return 0;
 }
 
-/* Where a -H that belongs to no program goes. */
-static struct host_list *common_hosts(struct options *options)
-{
-    bool changes_cluster = options->mode == MODE_ADD_HOST || options->mode == MODE_REMOVE_HOST;
-
-    return changes_cluster ? &options->run.request.hostfile : &options->run.request.hosts;
-}
-
 int assemble_programs(struct parser *parser)
 {
-    struct options *options = parser->options;
+    struct run_spec *run = parser->run;
     const struct segment nothing = {0}, *common = &nothing;
     int first = 0;
 
     if (parser->segments[0].program.argv.count == 0) {
+        enum mode mode = parser->options->mode;
+        bool changes_cluster = mode == MODE_ADD_HOST || mode == MODE_REMOVE_HOST;
+
         common = &parser->segments[first++];
-        host_list_add_all(common_hosts(options), &common->placement.hosts);
-        if (common->inheritance != INHERIT_UNSAID)
+        host_list_add_all(changes_cluster ? &run->request.hostfile : &run->request.hosts,
+                          &common->placement.hosts);
+        if (common->inheritance != INHERIT_DEFAULT)
             parser->inheritance = common->inheritance;
     }
-    strv_add_all(&parser->listed_env, &options->run.run_env);
-    strv_clear(&options->run.run_env);
-    options->run.run_env = parser->listed_env;
+    strv_add_all(&parser->listed_env, &run->run_env);
+    strv_clear(&run->run_env);
+    run->run_env = parser->listed_env;
     parser->listed_env = (struct strv){0};
 
     bool anyone_inherits = first == parser->segment_count && inherits(parser, &nothing);

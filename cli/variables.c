@@ -1,5 +1,5 @@
-/* The sources that are weaker than options: --mca keys, MUSTER_* and the peers' variables, and
- * Open MPI's parameter file. Each setting is the use of a row that no stronger source has used. */
+/* The sources that are weaker than options: --mca keys, MUSTER_* and other launchers' variables,
+ * and Open MPI's parameter file. Each setting is the use of a row that no stronger source used. */
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,7 +7,7 @@
 
 #include "cli/actions.h"
 #include "cli/files.h"
-#include "cli/parser.h"
+#include "mapper/hosts/lines.h"
 #include "util/alloc.h"
 #include "util/limits.h"
 
@@ -26,20 +26,20 @@ static int truth_of(const char *text)
 }
 
 /* Gives the use a policy of its own, then lets what stronger sources said override that. */
-static int apply_beneath(struct parser *parser, const struct use *use)
+static int apply_weaker(struct parser *parser, const struct use *use)
 {
-    struct map_policy *policy = &parser->options->run.request.policy, weaker = {0};
+    struct map_policy *policy = &parser->run->request.policy, weaker = {0};
 
     parser->policy = &weaker;
     int result = parser_apply(parser, use);
     parser->policy = policy;
     if (result < 0 && use->row->act == map_by && policy->mapping.by != MAP_BY_DEFAULT) {
-        policy_clear(&weaker); /* an option is the way round a mapping that only a peer knows */
+        policy_clear(&weaker); /* an option is the way round a mapping that only Open MPI knows */
         return 0;
     }
     /* MUSTER_OVERSUBSCRIBE=0 states no policy, but withdraws a weaker source's permission. */
     if (parser->oversubscribe_declined && weaker.oversubscribe.value)
-        weaker.oversubscribe = (struct setting){0};
+        weaker.oversubscribe = (struct map_setting){0};
     policy_override(&weaker, policy);
     policy_clear(policy);
     *policy = weaker;
@@ -47,34 +47,34 @@ static int apply_beneath(struct parser *parser, const struct use *use)
 }
 
 /* A mapping's text holds several settings, so policy_override() decides on each by itself. */
-static bool is_open(const struct parser *parser, const struct option_row *row)
+static bool may_set(const struct parser *parser, const struct option_row *row)
 {
-    return row->act == map_by || (row->act != accept_only && !parser->settled[row - option_rows]);
+    return row->act == map_by || (row->act != accept_only && !parser->given[row - option_rows]);
 }
 
-static int offer(struct parser *parser, struct use use, bool inverted)
+static int apply_value(struct parser *parser, struct use use, bool inverted)
 {
     const struct option_row *row = use.row;
 
-    if (use.value == NULL || use.value[0] == '\0' || !is_open(parser, row))
+    if (use.value == NULL || use.value[0] == '\0' || !may_set(parser, row))
         return 0;
     if (row->value == NULL) {
         int truth = truth_of(use.value);
 
         if (truth < 0)
             return refuse(parser, &use, "'%s' is neither true nor false; use 1 or 0", use.value);
-        parser->settled[row - option_rows] = true;
+        parser->given[row - option_rows] = true;
         if (row == option_named("oversubscribe"))
             parser->oversubscribe_declined = !truth;
         if (truth == inverted)
             return 0;
         use.value = NULL;
     }
-    return apply_beneath(parser, &use);
+    return apply_weaker(parser, &use);
 }
 
 /* The setting's origin is `prefix` and the key. Keys that belong to the ranks are passed over. */
-static int offer_key(struct parser *parser, const char *prefix, const char *key, const char *value)
+static int apply_key(struct parser *parser, const char *prefix, const char *key, const char *value)
 {
     bool inverted;
     const struct option_row *row = option_of_mca_key(key, &inverted);
@@ -82,21 +82,21 @@ static int offer_key(struct parser *parser, const char *prefix, const char *key,
     if (row == NULL)
         return 0;
     char *origin = xasprintf("%s%s", prefix, key);
-    int result = offer(parser, (struct use){row, origin, value, NULL}, inverted);
+    int result = apply_value(parser, (struct use){row, origin, value, NULL}, inverted);
     free(origin);
     return result;
 }
 
 /* `pairs` has keys and values in turn; a later one is stronger. */
-static int offer_keys(struct parser *parser, const char *prefix, const struct strv *pairs)
+static int apply_keys(struct parser *parser, const char *prefix, const struct strv *pairs)
 {
     for (int i = pairs->count - 2; i >= 0; i -= 2)
-        if (offer_key(parser, prefix, pairs->items[i], pairs->items[i + 1]) < 0)
+        if (apply_key(parser, prefix, pairs->items[i], pairs->items[i + 1]) < 0)
             return -1;
     return 0;
 }
 
-static int offer_row_variables(struct parser *parser, const struct option_row *row, bool ours)
+static int apply_row_variables(struct parser *parser, const struct option_row *row, bool ours)
 {
     struct strv names = {0};
     int result = 0;
@@ -107,21 +107,21 @@ static int offer_row_variables(struct parser *parser, const struct option_row *r
         const char *name = names.items[i], *value = env_get(&parser->invocation->env, name);
 
         if (starts_with(name, "MUSTER_") == ours)
-            result = offer(parser, (struct use){row, name, value, NULL}, false);
+            result = apply_value(parser, (struct use){row, name, value, NULL}, false);
     }
     strv_clear(&names);
     return result;
 }
 
-static int offer_variables(struct parser *parser, bool ours)
+static int apply_variables(struct parser *parser, bool ours)
 {
     for (int i = 0; i < option_row_count; i++)
-        if (offer_row_variables(parser, &option_rows[i], ours) < 0)
+        if (apply_row_variables(parser, &option_rows[i], ours) < 0)
             return -1;
     return 0;
 }
 
-static int offer_mca_variables(struct parser *parser, const char *prefix)
+static int apply_mca_variables(struct parser *parser, const char *prefix)
 {
     const struct strv *env = &parser->invocation->env;
     struct strv pairs = {0};
@@ -134,13 +134,13 @@ static int offer_mca_variables(struct parser *parser, const char *prefix)
             strv_add(&pairs, equals + 1);
         }
     }
-    int result = offer_keys(parser, prefix, &pairs);
+    int result = apply_keys(parser, prefix, &pairs);
     strv_clear(&pairs);
     return result;
 }
 
 /* A copy without the blanks around it, or the quotes around what remains. */
-static char *unwrapped(const char *start, const char *end)
+static char *trimmed(const char *start, const char *end)
 {
     while (start < end && isspace((unsigned char)*start))
         start++;
@@ -156,15 +156,16 @@ static char *unwrapped(const char *start, const char *end)
 /* Takes the lines of the form KEY = VALUE. The file is Open MPI's, so others are its to judge. */
 static void split_parameters(const char *text, struct strv *pairs)
 {
-    for (const char *line = after_bom(text), *end; *line; line = end + strspn(end, LINE_ENDS)) {
+    for (const char *line = text + bom_size(text), *end; *line;
+         line = end + strspn(end, LINE_ENDS)) {
         const char *key = line + strspn(line, " \t");
         const char *after_key = key + strspn(key, MCA_KEY_LETTERS);
         const char *equals = after_key + strspn(after_key, " \t");
 
         end = line + strcspn(line, LINE_ENDS);
         if (after_key > key && *equals == '=' && pairs->count <= 2 * LIMIT_VARIABLES) {
-            strv_take(pairs, unwrapped(key, after_key));
-            strv_take(pairs, unwrapped(equals + 1, end));
+            strv_take(pairs, trimmed(key, after_key));
+            strv_take(pairs, trimmed(equals + 1, end));
         }
     }
 }
@@ -178,7 +179,7 @@ static int use_parameters(struct parser *parser, const char *text)
     int result = pairs.count > 2 * LIMIT_VARIABLES
                      ? fail(parser->err, "~/" PARAMETER_FILE " has more than %d keys, the limit",
                             LIMIT_VARIABLES)
-                     : offer_keys(parser, "mca-params.conf's ", &pairs);
+                     : apply_keys(parser, "mca-params.conf's ", &pairs);
     for (int i = 0; i < pairs.count && result == 0; i += 2)
         if (option_of_mca_key(pairs.items[i], &inverted) == NULL)
             strv_take(&parser->file_env,
@@ -187,7 +188,7 @@ static int use_parameters(struct parser *parser, const char *text)
     return result;
 }
 
-static int offer_parameter_file(struct parser *parser)
+static int apply_parameter_file(struct parser *parser)
 {
     const char *home = env_get(&parser->invocation->env, "HOME");
     int result = 0;
@@ -206,15 +207,15 @@ static int offer_parameter_file(struct parser *parser)
 
 int parse_cluster_variable(struct parser *parser)
 {
-    return offer_row_variables(parser, option_named("cluster"), true);
+    return apply_row_variables(parser, option_named("cluster"), true);
 }
 
 int parse_variables(struct parser *parser)
 {
     parser->in_variable = true;
-    if (offer_keys(parser, "--mca ", &parser->mca) < 0 || offer_variables(parser, true) < 0 ||
-        offer_mca_variables(parser, "PRTE_MCA_") < 0 ||
-        offer_mca_variables(parser, "OMPI_MCA_") < 0 || offer_variables(parser, false) < 0)
+    if (apply_keys(parser, "--mca ", &parser->mca) < 0 || apply_variables(parser, true) < 0 ||
+        apply_mca_variables(parser, "PRTE_MCA_") < 0 ||
+        apply_mca_variables(parser, "OMPI_MCA_") < 0 || apply_variables(parser, false) < 0)
         return -1;
-    return offer_parameter_file(parser);
+    return apply_parameter_file(parser);
 }

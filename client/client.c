@@ -12,7 +12,7 @@
 #include "util/status.h"
 
 /* Once the user has asked for the end, how long a reader may keep a write waiting. */
-static const double patience_seconds = 1;
+static const double stall_seconds = 1;
 
 /* The first asks the HNP to end the run and the second to kill it. At this one, it is not
  * answering, and the client leaves without it. */
@@ -25,10 +25,10 @@ static const int forwarded[] = {SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGTS
 struct client {
     const struct options *options;
     struct wire *wire; /* NULL once the run is over */
-    struct input *input;
-    struct output *output;
+    struct client_input *input;
+    struct client_output *output;
     struct event *signals[COUNT_OF(forwarded)];
-    struct event *impatience;
+    struct event *stall_timer;
     int terminations;
     int signal_status; /* 128 + the first terminating signal */
     bool stopping;     /* between SIGTSTP and SIGCONT */
@@ -36,7 +36,7 @@ struct client {
     int own_status;    /* counts if that is 0 */
 };
 
-static void tell(struct client *client, const struct message *message)
+static void send_message(struct client *client, const struct message *message)
 {
     if (client->wire)
         wire_send_message(client->wire, 0, message);
@@ -59,12 +59,12 @@ static void on_failed(void *owner, int status)
     if (client->own_status != 0)
         return;
     client->own_status = status;
-    tell(client, &(struct message){.type = MSG_EXIT, .exit.status = status});
+    send_message(client, &(struct message){.type = MSG_EXIT, .exit.status = status});
 }
 
 static void on_credit(void *owner, enum frame_kind stream, int bytes)
 {
-    tell(owner, &(struct message){.type = MSG_CREDIT, .credit = {stream, bytes}});
+    send_message(owner, &(struct message){.type = MSG_CREDIT, .credit = {stream, bytes}});
 }
 
 static void on_input(void *owner, struct bytes data, int error)
@@ -81,22 +81,22 @@ static void on_input(void *owner, struct bytes data, int error)
               &(struct frame){.kind = FRAME_STDIN, .job = 1, .rank = rank, .data = data});
 }
 
-static void on_impatience(evutil_socket_t fd, short what, void *owner)
+static void on_stall_timer(evutil_socket_t fd, short what, void *owner)
 {
     struct client *client = owner;
 
     (void)fd, (void)what;
-    if (output_abandon_stalled(client->output, patience_seconds) && client->own_status == 0)
+    if (output_abandon_stalled(client->output, stall_seconds) && client->own_status == 0)
         client->own_status = client->signal_status;
 }
 
 static void note_termination(struct client *client, int number)
 {
     if (++client->terminations == 1) {
-        struct timeval interval = clock_interval(patience_seconds / 4);
+        struct timeval interval = clock_interval(stall_seconds / 4);
 
         client->signal_status = STATUS_SIGNAL_BASE + number;
-        event_add(client->impatience, &interval);
+        event_add(client->stall_timer, &interval);
     } else if (client->terminations == LAST_TERMINATION && client->wire) {
         end_run(client, client->signal_status);
     }
@@ -114,7 +114,7 @@ static void on_signal(evutil_socket_t number, short what, void *owner)
     struct client *client = owner;
 
     (void)what;
-    tell(client, &(struct message){.type = MSG_SIGNAL, .signal.number = number});
+    send_message(client, &(struct message){.type = MSG_SIGNAL, .signal.number = number});
     if (number == SIGINT || number == SIGTERM || number == SIGHUP)
         note_termination(client, number);
     if (number == SIGTSTP || number == SIGCONT)
@@ -138,7 +138,7 @@ static void on_closed(void *owner, const char *why)
     end_run(client, STATUS_HOST_LOST);
 }
 
-static void obey(struct client *client, const struct message *message)
+static void on_message(struct client *client, const struct message *message)
 {
     switch (message->type) {
     case MSG_CREDIT:
@@ -171,7 +171,7 @@ static void on_frame(void *owner, const struct frame *frame)
     if (frame->kind == FRAME_STDOUT || frame->kind == FRAME_STDERR) {
         output_write(client->output, frame);
     } else if (message_from_frame(frame, &message, &err) == 0) {
-        obey(client, &message);
+        on_message(client, &message);
         message_release(&message);
     } else {
         on_closed(client, err.text);
@@ -202,17 +202,17 @@ int client_run(struct event_base *base, int fd, const struct options *options,
     client.output = output_new(base, &options->run.output, &output_handler, &client);
     if (options->run.stdin_rank != STDIN_NONE)
         client.input = input_new(base, on_input, &client);
-    client.impatience = must_have(event_new(base, -1, EV_PERSIST, on_impatience, &client));
+    client.stall_timer = must_have(event_new(base, -1, EV_PERSIST, on_stall_timer, &client));
     watch_signals(&client, base);
     if (first)
-        tell(&client, first);
+        send_message(&client, first);
 
     while (client.wire || !output_is_idle(client.output))
         event_base_loop(base, EVLOOP_ONCE);
 
     for (int i = 0; i < COUNT_OF(forwarded); i++)
         event_free(client.signals[i]);
-    event_free(client.impatience);
+    event_free(client.stall_timer);
     output_free(client.output);
     return client.status ? client.status : client.own_status;
 }

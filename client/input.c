@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "util/alloc.h"
@@ -13,7 +14,7 @@ enum {
     BACKGROUND_PAUSE_MS = 100
 };
 
-struct input {
+struct client_input {
     input_handler *handler;
     void *owner;
     struct worker *worker;
@@ -21,8 +22,8 @@ struct input {
     bool is_terminal, ended;
 };
 
-struct reading {
-    size_t size; /* first the room, then what was read */
+struct read_task {
+    size_t size; /* first the capacity, then what was read */
     bool is_terminal;
     int error;
     char bytes[];
@@ -37,7 +38,7 @@ static bool is_in_background(int error)
 
 static void read_some(void *task)
 {
-    struct reading *reading = task;
+    struct read_task *reading = task;
     ssize_t size;
 
     while ((size = read(STDIN_FILENO, reading->bytes, reading->size)) < 0) {
@@ -55,21 +56,21 @@ static void read_some(void *task)
     reading->size = size < 0 ? 0 : (size_t)size;
 }
 
-static void read_more(struct input *input)
+static void read_more(struct client_input *input)
 {
     if (input->ended || input->allowed == 0 || worker_is_busy(input->worker))
         return;
-    size_t size = input->allowed < MOST_AT_ONCE ? (size_t)input->allowed : MOST_AT_ONCE;
-    struct reading *reading = xmalloc(sizeof *reading + size);
+    size_t size = (size_t)MIN(input->allowed, MOST_AT_ONCE);
+    struct read_task *reading = xmalloc(sizeof *reading + size);
 
-    *reading = (struct reading){.size = size, .is_terminal = input->is_terminal};
+    *reading = (struct read_task){.size = size, .is_terminal = input->is_terminal};
     worker_submit(input->worker, reading);
 }
 
 static void on_read(void *owner, void *task)
 {
-    struct input *input = owner;
-    struct reading *reading = task;
+    struct client_input *input = owner;
+    struct read_task *reading = task;
 
     input->allowed -= (long long)reading->size;
     input->ended = reading->size == 0;
@@ -78,24 +79,24 @@ static void on_read(void *owner, void *task)
     free(reading);
 }
 
-struct input *input_new(struct event_base *base, input_handler *handler, void *owner)
+struct client_input *input_new(struct event_base *base, input_handler *handler, void *owner)
 {
     static const struct worker_calls calls = {read_some, on_read, free};
-    struct input *input = xmalloc(sizeof *input);
+    struct client_input *input = xmalloc(sizeof *input);
 
-    *input = (struct input){.handler = handler, .owner = owner};
+    *input = (struct client_input){.handler = handler, .owner = owner};
     input->is_terminal = isatty(STDIN_FILENO);
     input->worker = worker_new(base, &calls, input);
     return input;
 }
 
-void input_allow(struct input *input, int bytes)
+void input_allow(struct client_input *input, int bytes)
 {
     input->allowed += bytes;
     read_more(input);
 }
 
-void input_free(struct input *input)
+void input_free(struct client_input *input)
 {
     if (input)
         worker_free(input->worker);

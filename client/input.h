@@ -9,8 +9,8 @@
 /* Called from the loop. Empty `data` is the last call; `error` is then 0 or an errno. */
 typedef void input_handler(void *owner, struct bytes data, int error);
 
-struct input *input_new(struct event_base *base, input_handler *handler, void *owner);
-void input_allow(struct input *input, int bytes);
-void input_free(struct input *input); /* accepts NULL */
+struct client_input *input_new(struct event_base *base, input_handler *handler, void *owner);
+void input_allow(struct client_input *input, int bytes);
+void input_free(struct client_input *input); /* accepts NULL */
 
 #endif

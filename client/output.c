@@ -18,24 +18,24 @@
 
 /* A file, pipe or terminal. When stdout and stderr are the same one, they share a sink, so that
  * their lines keep their order and do not mix. */
-struct sink {
+struct output_sink {
     struct spool *spool;
     bool mid_line, shows_progress;
-    struct source last; /* who left the line unfinished */
+    struct output_source last; /* who left the line unfinished */
 };
 
-struct output {
+struct client_output {
     const struct output_options *options;
     const struct output_handler *handler;
     void *owner;
-    struct sink sinks[2];
+    struct output_sink sinks[2];
     int sink_count;
     bool broken[STDERR_FILENO + 1];
     bool files_failed;
     struct table files; /* the spool of each path written so far */
 };
 
-static struct sink *sink_of(struct output *output, int fd)
+static struct output_sink *sink_of(struct client_output *output, int fd)
 {
     return &output->sinks[fd == STDOUT_FILENO ? 0 : output->sink_count - 1];
 }
@@ -46,14 +46,14 @@ static void add(struct evbuffer *buffer, const char *bytes, size_t size)
         out_of_memory();
 }
 
-static bool is_same_source(struct source a, struct source b)
+static bool is_same_source(struct output_source a, struct output_source b)
 {
     return a.stream == b.stream && a.job == b.job && a.rank == b.rank;
 }
 
 /* A tagged line has one source, so another's unfinished line is ended first. */
-static void add_tagged(struct evbuffer *buffer, const struct sink *sink, const char *pattern,
-                       struct source source, struct bytes data)
+static void add_tagged(struct evbuffer *buffer, const struct output_sink *sink, const char *pattern,
+                       struct output_source source, struct bytes data)
 {
     bool continues = sink->mid_line && is_same_source(sink->last, source);
     char *tag = pattern_expand(source.job == 0 ? "" : pattern, source);
@@ -73,10 +73,10 @@ static void add_tagged(struct evbuffer *buffer, const struct sink *sink, const c
     free(tag);
 }
 
-static void show(struct output *output, struct source source, struct bytes data)
+static void show(struct client_output *output, struct output_source source, struct bytes data)
 {
     int fd = (int)source.stream;
-    struct sink *sink = sink_of(output, fd);
+    struct output_sink *sink = sink_of(output, fd);
 
     if (output->broken[fd])
         return;
@@ -91,33 +91,16 @@ static void show(struct output *output, struct source source, struct bytes data)
     sink->last = source;
 }
 
-static const char *pattern_of(const struct output *output, enum frame_kind stream)
+static const char *pattern_of(const struct client_output *output, enum frame_kind stream)
 {
     return stream == FRAME_STDOUT ? output->options->stdout_pattern
                                   : output->options->stderr_pattern;
 }
 
-/* Empties the source's file, lest an earlier run's pass for this one's. */
-static void start_file(struct output *output, struct source source)
-{
-    const char *pattern = pattern_of(output, source.stream);
-
-    if (pattern == NULL || output->files_failed)
-        return;
-    char *path = pattern_expand(pattern, source);
-    if (table_get(&output->files, path) == NULL) {
-        struct spool *spool = sink_of(output, (int)source.stream)->spool;
-
-        table_put(&output->files, path, spool);
-        spool_to_file(spool, path, SPOOL_CREATE);
-    }
-    free(path);
-}
-
 /* A path stays with the spool that created it, as stdout and stderr may have the same pattern.
- * Returns that spool. */
-static struct spool *file(struct output *output, const char *pattern, struct source source,
-                          struct bytes data)
+ * Returns that spool. No data still creates the file, so that an earlier run's is emptied. */
+static struct spool *write_file(struct client_output *output, const char *pattern,
+                                struct output_source source, struct bytes data)
 {
     char *path = pattern_expand(pattern, source);
     struct spool *spool = table_get(&output->files, path);
@@ -127,20 +110,21 @@ static struct spool *file(struct output *output, const char *pattern, struct sou
         spool = sink_of(output, (int)source.stream)->spool;
         table_put(&output->files, path, spool);
     }
-    if (!output->files_failed)
+    if (!output->files_failed && (data.size > 0 || mode == SPOOL_CREATE))
         add(spool_to_file(spool, path, mode), data.start, data.size);
     free(path);
     return spool;
 }
 
-void output_write(struct output *output, const struct frame *frame)
+void output_write(struct client_output *output, const struct frame *frame)
 {
     const struct output_options *options = output->options;
-    struct source source = {frame->kind, frame->job, frame->rank};
+    struct output_source source = {frame->kind, frame->job, frame->rank};
     const char *pattern = NULL;
 
     if (frame->data.size == 0) {
-        start_file(output, source);
+        if ((pattern = pattern_of(output, source.stream)))
+            write_file(output, pattern, source, frame->data);
         return;
     }
     if (source.job != 0) {
@@ -148,14 +132,14 @@ void output_write(struct output *output, const struct frame *frame)
             source.stream = FRAME_STDOUT;
         pattern = pattern_of(output, source.stream);
     }
-    struct spool *spool = pattern ? file(output, pattern, source, frame->data)
+    struct spool *spool = pattern ? write_file(output, pattern, source, frame->data)
                                   : sink_of(output, (int)source.stream)->spool;
     if (pattern == NULL || options->copy)
         show(output, source, frame->data);
-    spool_owe(spool, frame->kind, (int)frame->data.size);
+    spool_add_credit(spool, frame->kind, (int)frame->data.size);
 }
 
-void output_save(struct output *output, const char *path, struct bytes data)
+void output_save(struct client_output *output, const char *path, struct bytes data)
 {
     struct spool *spool = sink_of(output, STDOUT_FILENO)->spool;
 
@@ -173,9 +157,9 @@ static int progress_width(void)
     return (size.ws_col ? size.ws_col : 80) - 1;
 }
 
-void output_progress(struct output *output, const char *text)
+void output_progress(struct client_output *output, const char *text)
 {
-    struct sink *sink = sink_of(output, STDERR_FILENO);
+    struct output_sink *sink = sink_of(output, STDERR_FILENO);
     int width = *text ? progress_width() : 0;
 
     if (width > 0 && !sink->mid_line && spool_is_idle(sink->spool)) {
@@ -188,7 +172,7 @@ void output_progress(struct output *output, const char *text)
     }
 }
 
-void output_complain(struct output *output, const char *format, ...)
+void output_complain(struct client_output *output, const char *format, ...)
 {
     va_list arguments;
 
@@ -197,21 +181,22 @@ void output_complain(struct output *output, const char *format, ...)
     va_end(arguments);
     char *line = xasprintf("muster: %s\n", message);
 
-    show(output, (struct source){.stream = FRAME_STDERR}, (struct bytes){line, strlen(line)});
+    show(output, (struct output_source){.stream = FRAME_STDERR},
+         (struct bytes){line, strlen(line)});
     free(line);
     free(message);
 }
 
 static void on_credit(void *owner, enum frame_kind stream, int bytes)
 {
-    struct output *output = owner;
+    struct client_output *output = owner;
 
     output->handler->credit(output->owner, stream, bytes);
 }
 
 static void on_failed(void *owner, int fd, const char *path, int error)
 {
-    struct output *output = owner;
+    struct client_output *output = owner;
     bool *known = path ? &output->files_failed : &output->broken[fd];
     bool reader_left = path == NULL && error == EPIPE;
 
@@ -234,20 +219,20 @@ static bool is_same_file(int one, int other)
            a.st_ino == b.st_ino;
 }
 
-struct output *output_new(struct event_base *base, const struct output_options *options,
-                          const struct output_handler *handler, void *owner)
+struct client_output *output_new(struct event_base *base, const struct output_options *options,
+                                 const struct output_handler *handler, void *owner)
 {
     static const struct spool_handler spool_handler = {on_credit, on_failed};
-    struct output *output = xmalloc(sizeof *output);
+    struct client_output *output = xmalloc(sizeof *output);
 
-    *output = (struct output){.options = options, .handler = handler, .owner = owner};
+    *output = (struct client_output){.options = options, .handler = handler, .owner = owner};
     output->sink_count = is_same_file(STDOUT_FILENO, STDERR_FILENO) ? 1 : 2;
     for (int i = 0; i < output->sink_count; i++)
         output->sinks[i].spool = spool_new(base, &spool_handler, output);
     return output;
 }
 
-bool output_is_idle(const struct output *output)
+bool output_is_idle(const struct client_output *output)
 {
     for (int i = 0; i < output->sink_count; i++)
         if (!spool_is_idle(output->sinks[i].spool))
@@ -255,7 +240,7 @@ bool output_is_idle(const struct output *output)
     return true;
 }
 
-bool output_abandon_stalled(struct output *output, double seconds)
+bool output_abandon_stalled(struct client_output *output, double seconds)
 {
     bool any = false;
 
@@ -264,7 +249,7 @@ bool output_abandon_stalled(struct output *output, double seconds)
     return any;
 }
 
-void output_free(struct output *output)
+void output_free(struct client_output *output)
 {
     for (int i = 0; i < output->sink_count; i++)
         spool_free(output->sinks[i].spool);

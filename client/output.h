@@ -1,4 +1,4 @@
-/* A run's output on its way to the user: tags, files for each rank, and the progress line. */
+/* Writes the ranks' output to stdout, stderr or files, with tags, and shows the progress line. */
 #ifndef MUSTER_CLIENT_OUTPUT_H
 #define MUSTER_CLIENT_OUTPUT_H
 
@@ -9,25 +9,25 @@
 
 struct output_handler {
     void (*credit)(void *owner, enum frame_kind stream, int bytes);
-    void (*failed)(void *owner, int status); /* output was lost; the cause has been said */
+    void (*failed)(void *owner, int status); /* output was lost; the cause has been printed */
 };
 
 /* Borrows the options. */
-struct output *output_new(struct event_base *base, const struct output_options *options,
-                          const struct output_handler *handler, void *owner);
+struct client_output *output_new(struct event_base *base, const struct output_options *options,
+                                 const struct output_handler *handler, void *owner);
 
 /* An empty frame only starts the file that its rank and stream would go to. */
-void output_write(struct output *output, const struct frame *frame);
-void output_save(struct output *output, const char *path, struct bytes data);
-void output_progress(struct output *output, const char *text); /* "" removes the line */
-void output_complain(struct output *output, const char *format, ...)
+void output_write(struct client_output *output, const struct frame *frame);
+void output_save(struct client_output *output, const char *path, struct bytes data);
+void output_progress(struct client_output *output, const char *text); /* "" removes the line */
+void output_complain(struct client_output *output, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-bool output_is_idle(const struct output *output);
+bool output_is_idle(const struct client_output *output);
 
 /* Gives up on each reader that has kept a write waiting for `seconds`; true if there was one. */
-bool output_abandon_stalled(struct output *output, double seconds);
+bool output_abandon_stalled(struct client_output *output, double seconds);
 
-void output_free(struct output *output);
+void output_free(struct client_output *output);
 
 #endif

@@ -12,7 +12,7 @@
 #include "util/os/clock.h"
 #include "util/os/worker.h"
 
-struct piece {
+struct write_piece {
     int fd; /* -1 for a file */
     char *path;
     enum spool_file_mode mode;
@@ -20,12 +20,12 @@ struct piece {
     int error;
 };
 
-struct batch {
-    struct piece *pieces;
+struct write_batch {
+    struct write_piece *pieces;
     int count;
 };
 
-struct debt {
+struct spool_credit {
     int bytes[FRAME_STDERR + 1];
 };
 
@@ -35,21 +35,22 @@ struct spool {
     void *owner;
     struct worker *worker; /* NULL once abandoned */
     struct event *flush;
-    struct batch *filling; /* or NULL */
-    struct debt filling_debt, writing_debt;
+    struct write_batch *filling; /* or NULL */
+    struct spool_credit filling_credit, writing_credit;
     double writing_since;
 };
 
 static void batch_free(void *task)
 {
-    struct batch *batch = task;
+    struct write_batch *batch = task;
 
-    for (int i = 0; batch && i < batch->count; i++) {
+    if (batch == NULL)
+        return;
+    for (int i = 0; i < batch->count; i++) {
         free(batch->pieces[i].path);
         evbuffer_free(batch->pieces[i].bytes);
     }
-    if (batch)
-        free(batch->pieces);
+    free(batch->pieces);
     free(batch);
 }
 
@@ -66,7 +67,7 @@ static int write_to_fd(int fd, struct evbuffer *bytes)
     return 0;
 }
 
-static void make_folders(char *path)
+static void make_parents(char *path)
 {
     for (char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
@@ -75,12 +76,12 @@ static void make_folders(char *path)
     }
 }
 
-static int write_to_file(struct piece *piece)
+static int write_to_file(struct write_piece *piece)
 {
     int flags = O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY;
 
     if (piece->mode == SPOOL_CREATE)
-        make_folders(piece->path);
+        make_parents(piece->path);
     int fd = open(piece->path, piece->mode == SPOOL_APPEND ? flags : flags | O_TRUNC, 0666);
     if (fd < 0)
         return errno;
@@ -90,20 +91,20 @@ static int write_to_file(struct piece *piece)
 
 static void batch_write(void *task)
 {
-    struct batch *batch = task;
+    struct write_batch *batch = task;
 
     for (int i = 0; i < batch->count; i++) {
-        struct piece *piece = &batch->pieces[i];
+        struct write_piece *piece = &batch->pieces[i];
 
         piece->error = piece->path ? write_to_file(piece) : write_to_fd(piece->fd, piece->bytes);
     }
 }
 
-static void repay(struct spool *spool, struct debt *debt)
+static void return_credit(struct spool *spool, struct spool_credit *credit)
 {
-    struct debt due = *debt;
+    struct spool_credit due = *credit;
 
-    *debt = (struct debt){0};
+    *credit = (struct spool_credit){0};
     for (enum frame_kind stream = FRAME_STDOUT; stream <= FRAME_STDERR; stream++)
         if (due.bytes[stream] > 0)
             spool->handler->credit(spool->owner, stream, due.bytes[stream]);
@@ -112,7 +113,7 @@ static void repay(struct spool *spool, struct debt *debt)
 static void on_flush(evutil_socket_t fd, short what, void *argument)
 {
     struct spool *spool = argument;
-    struct batch *batch = spool->filling;
+    struct write_batch *batch = spool->filling;
 
     (void)fd, (void)what;
     if (spool->worker && worker_is_busy(spool->worker))
@@ -120,11 +121,11 @@ static void on_flush(evutil_socket_t fd, short what, void *argument)
     spool->filling = NULL;
     if (batch == NULL || spool->worker == NULL) {
         batch_free(batch);
-        repay(spool, &spool->filling_debt);
+        return_credit(spool, &spool->filling_credit);
         return;
     }
-    spool->writing_debt = spool->filling_debt;
-    spool->filling_debt = (struct debt){0};
+    spool->writing_credit = spool->filling_credit;
+    spool->filling_credit = (struct spool_credit){0};
     spool->writing_since = clock_seconds();
     worker_submit(spool->worker, batch);
 }
@@ -138,16 +139,16 @@ static void flush_soon(struct spool *spool)
 static void on_written(void *owner, void *task)
 {
     struct spool *spool = owner;
-    struct batch *batch = task;
+    struct write_batch *batch = task;
 
     for (int i = 0; i < batch->count; i++) {
-        const struct piece *piece = &batch->pieces[i];
+        const struct write_piece *piece = &batch->pieces[i];
 
         if (piece->error)
             spool->handler->failed(spool->owner, piece->fd, piece->path, piece->error);
     }
     batch_free(batch);
-    repay(spool, &spool->writing_debt);
+    return_credit(spool, &spool->writing_credit);
     flush_soon(spool);
 }
 
@@ -162,7 +163,7 @@ struct spool *spool_new(struct event_base *base, const struct spool_handler *han
     return spool;
 }
 
-static struct evbuffer *add_piece(struct spool *spool, struct piece piece)
+static struct evbuffer *add_piece(struct spool *spool, struct write_piece piece)
 {
     if (spool->filling == NULL)
         spool->filling = xcalloc(1, sizeof *spool->filling);
@@ -174,21 +175,21 @@ static struct evbuffer *add_piece(struct spool *spool, struct piece piece)
 
 struct evbuffer *spool_to_fd(struct spool *spool, int fd)
 {
-    const struct batch *batch = spool->filling;
+    const struct write_batch *batch = spool->filling;
 
     if (batch && batch->pieces[batch->count - 1].fd == fd)
         return batch->pieces[batch->count - 1].bytes;
-    return add_piece(spool, (struct piece){.fd = fd});
+    return add_piece(spool, (struct write_piece){.fd = fd});
 }
 
 struct evbuffer *spool_to_file(struct spool *spool, const char *path, enum spool_file_mode mode)
 {
-    return add_piece(spool, (struct piece){.fd = -1, .path = xstrdup(path), .mode = mode});
+    return add_piece(spool, (struct write_piece){.fd = -1, .path = xstrdup(path), .mode = mode});
 }
 
-void spool_owe(struct spool *spool, enum frame_kind stream, int bytes)
+void spool_add_credit(struct spool *spool, enum frame_kind stream, int bytes)
 {
-    spool->filling_debt.bytes[stream] += bytes;
+    spool->filling_credit.bytes[stream] += bytes;
     flush_soon(spool);
 }
 
@@ -204,7 +205,7 @@ bool spool_abandon_if_stalled(struct spool *spool, double seconds)
         return false;
     worker_free(spool->worker);
     spool->worker = NULL;
-    repay(spool, &spool->writing_debt);
+    return_credit(spool, &spool->writing_credit);
     flush_soon(spool);
     return true;
 }

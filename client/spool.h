@@ -1,5 +1,5 @@
-/* Writes to the user's descriptors and files, in order and off the event loop. A spool holds
- * whatever it is given; the credit that it hands back is what keeps that little. */
+/* Writes to descriptors and files, in order, on a thread. Its queue has no limit: the sender keeps
+ * it short by waiting for credit, which is the count of bytes written. */
 #ifndef MUSTER_CLIENT_SPOOL_H
 #define MUSTER_CLIENT_SPOOL_H
 
@@ -27,7 +27,7 @@ struct evbuffer *spool_to_fd(struct spool *spool, int fd);
 struct evbuffer *spool_to_file(struct spool *spool, const char *path, enum spool_file_mode mode);
 
 /* Has `bytes` credited once everything so far is written or dropped. */
-void spool_owe(struct spool *spool, enum frame_kind stream, int bytes);
+void spool_add_credit(struct spool *spool, enum frame_kind stream, int bytes);
 
 bool spool_is_idle(const struct spool *spool);
 

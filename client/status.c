@@ -13,15 +13,15 @@ enum {
     SECONDS_TO_ANSWER = 5
 };
 
-struct survey {
+struct status_request {
     struct event_base *base;
     bool json;
-    struct query **queries;
+    struct status_query **queries;
     int count, unanswered;
 };
 
-struct query {
-    struct survey *survey;
+struct status_query {
+    struct status_request *status;
     int pid; /* 0 if unknown */
     struct wire *wire;
     struct text answer;
@@ -30,19 +30,19 @@ struct query {
 
 static void on_closed(void *argument, const char *why)
 {
-    struct query *query = argument;
+    struct status_query *query = argument;
 
     (void)why;
     wire_close(query->wire);
     query->wire = NULL;
-    if (--query->survey->unanswered == 0)
-        event_base_loopbreak(query->survey->base);
+    if (--query->status->unanswered == 0)
+        event_base_loopbreak(query->status->base);
 }
 
 /* The only message that follows the text is MSG_EXIT. */
 static void on_frame(void *argument, const struct frame *frame)
 {
-    struct query *query = argument;
+    struct status_query *query = argument;
 
     if (frame->kind == FRAME_STDOUT)
         fwrite(frame->data.start, 1, frame->data.size, query->answer.file);
@@ -52,31 +52,33 @@ static void on_frame(void *argument, const struct frame *frame)
     on_closed(query, NULL);
 }
 
-static void ask(struct survey *survey, int fd, int pid)
+static void ask(struct status_request *status, int fd, int pid)
 {
     static const struct wire_handler handler = {on_frame, on_closed};
-    struct query *query = *APPEND(survey->queries, survey->count) = xcalloc(1, sizeof *query);
-    struct strv argv = {(char *[]){"--status", "--json"}, survey->json ? 2 : 1};
+    struct status_query *query = *APPEND(status->queries, status->count) =
+        xcalloc(1, sizeof *query);
+    struct strv argv = {(char *[]){"--status", "--json"}, status->json ? 2 : 1};
 
-    query->survey = survey;
+    query->status = status;
     query->pid = pid;
-    query->wire = wire_open(survey->base, fd, fd, &handler, query);
+    query->wire = wire_open(status->base, fd, fd, &handler, query);
     text_open(&query->answer);
-    survey->unanswered++;
+    status->unanswered++;
     wire_send_message(
         query->wire, 0,
         &(struct message){.type = MSG_SUBMIT, .submit = {.build = "", .argv = argv, .cwd = "/"}});
 }
 
-static int ask_all(struct survey *survey, const struct cluster_dir *home, struct error *err)
+static int ask_all(struct status_request *status, const struct cluster_dir *cluster_dir,
+                   struct error *err)
 {
     struct strv addresses = {0};
 
-    if (home) {
-        int fd = cluster_dir_connect(home, err);
+    if (cluster_dir) {
+        int fd = cluster_dir_connect(cluster_dir, err);
 
         if (fd >= 0)
-            ask(survey, fd, 0);
+            ask(status, fd, 0);
         return fd < 0 ? -1 : 0;
     }
     if (socket_find_status(&addresses) < 0)
@@ -85,25 +87,24 @@ static int ask_all(struct survey *survey, const struct cluster_dir *home, struct
         int fd = socket_connect(addresses.items[i]);
 
         if (fd >= 0)
-            ask(survey, fd, socket_status_pid(addresses.items[i]));
+            ask(status, fd, socket_status_pid(addresses.items[i]));
     }
     strv_clear(&addresses);
     return 0;
 }
 
-/* Prints and frees the queries. One that closed without a word has just ended, which is no fault.
- */
-static int print_answers(struct survey *survey)
+/* Prints and frees the queries. An HNP that closed without an answer has just ended. */
+static int print_answers(struct status_request *status)
 {
     int shown = 0;
 
-    fputs(survey->json ? "{\"version\":1,\"launchers\":[" : "", stdout);
-    for (int i = 0; i < survey->count; i++) {
-        struct query *query = survey->queries[i];
+    fputs(status->json ? "{\"version\":1,\"launchers\":[" : "", stdout);
+    for (int i = 0; i < status->count; i++) {
+        struct status_query *query = status->queries[i];
         char *answer = text_close(&query->answer);
 
         if (query->complete)
-            printf("%s%s", shown++ == 0 ? "" : survey->json ? "," : "\n", answer);
+            printf("%s%s", shown++ == 0 ? "" : status->json ? "," : "\n", answer);
         if (query->wire && query->pid)
             complain("the muster with pid %d does not answer; it may be stopped (try fg)",
                      query->pid);
@@ -113,29 +114,29 @@ static int print_answers(struct survey *survey)
         free(answer);
         free(query);
     }
-    if (survey->json)
+    if (status->json)
         puts("]}");
-    else if (shown == 0 && survey->unanswered == 0)
+    else if (shown == 0 && status->unanswered == 0)
         puts("No run of yours is active on this machine.");
-    return survey->unanswered ? STATUS_FAILED : 0;
+    return status->unanswered ? STATUS_FAILED : 0;
 }
 
-int client_show_status(const struct cluster_dir *home, bool json)
+int client_show_status(const struct cluster_dir *cluster_dir, bool json)
 {
-    struct survey survey = {.base = must_have(event_base_new()), .json = json};
+    struct status_request status = {.base = must_have(event_base_new()), .json = json};
     struct error err;
-    int status = STATUS_REFUSED;
+    int result = STATUS_REFUSED;
 
-    if (ask_all(&survey, home, &err) < 0) {
+    if (ask_all(&status, cluster_dir, &err) < 0) {
         complain("%s", err.text);
     } else {
-        if (survey.count) {
-            event_base_loopexit(survey.base, &(struct timeval){.tv_sec = SECONDS_TO_ANSWER});
-            event_base_dispatch(survey.base);
+        if (status.count) {
+            event_base_loopexit(status.base, &(struct timeval){.tv_sec = SECONDS_TO_ANSWER});
+            event_base_dispatch(status.base);
         }
-        status = print_answers(&survey);
+        result = print_answers(&status);
     }
-    free(survey.queries);
-    event_base_free(survey.base);
-    return status;
+    free(status.queries);
+    event_base_free(status.base);
+    return result;
 }

@@ -1,13 +1,12 @@
-/* --status: asks this user's HNPs on this machine, or one standing cluster, and prints the answers.
- */
+/* --status: prints the state of this user's runs on this machine, or of one standing cluster. */
 #ifndef MUSTER_CLIENT_STATUS_H
 #define MUSTER_CLIENT_STATUS_H
 
-#include "transport/local/cluster_dir.h"
-
 #include <stdbool.h>
 
-/* `home` is NULL for all of them. Returns the exit status. */
-int client_show_status(const struct cluster_dir *home, bool json);
+#include "transport/local/cluster_dir.h"
+
+/* `cluster_dir` is NULL for all runs. Returns the exit status. */
+int client_show_status(const struct cluster_dir *cluster_dir, bool json);
 
 #endif

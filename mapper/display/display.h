@@ -1,5 +1,5 @@
-/* A map drawn for people. Each function prints one display of job number `job` to `out`;
- * the caller checks the stream for errors. */
+/* Prints a map for --display-map, --explain and the like. `job` is the job's number. The caller
+ * checks `out` for errors. */
 #ifndef MUSTER_MAPPER_DISPLAY_DISPLAY_H
 #define MUSTER_MAPPER_DISPLAY_DISPLAY_H
 

@@ -1,4 +1,4 @@
-/* --explain: where each policy came from, and what became of each host. */
+/* --explain: where each policy came from, and each host's slots and binding. */
 #include <stdlib.h>
 
 #include "mapper/display/display.h"
@@ -16,14 +16,14 @@ static void print_choice(FILE *out, const char *name, char *value, const struct 
 
 /* With no `why`, a setting that holds its default is not worth a line. */
 static void print_setting(FILE *out, const char *name, const char *value,
-                          const struct setting *setting, const char *why)
+                          const struct map_setting *setting, const char *why)
 {
     if (is_stated(&setting->origin) || why)
         print_choice(out, name, xstrdup(value), &setting->origin,
                      is_stated(&setting->origin) ? NULL : why);
 }
 
-static void print_count(FILE *out, const char *name, const struct setting *setting)
+static void print_count(FILE *out, const char *name, const struct map_setting *setting)
 {
     if (is_stated(&setting->origin))
         print_choice(out, name, xasprintf("%d", setting->value), &setting->origin, NULL);
@@ -31,7 +31,7 @@ static void print_count(FILE *out, const char *name, const struct setting *setti
 
 static void print_oversubscription(FILE *out, const struct map *map)
 {
-    const struct setting *setting = &map->policy.oversubscribe;
+    const struct map_setting *setting = &map->policy.oversubscribe;
     const char *why = NULL;
 
     for (int i = 0; i < map->host_count; i++)

@@ -1,4 +1,4 @@
-/* --map-svg: a card for each kind of host. It shows packages and cores, and under the cores a bar
+/* --map-svg: a card for each group of hosts. It shows packages and cores, and under the cores a bar
  * for each binding, labelled with its ranks. Hosts that would look alike share one card. */
 #include <stdlib.h>
 #include <string.h>
@@ -26,11 +26,11 @@ enum {
     LINE_LETTERS = 120,
 };
 
-static const char *const app_colours[] = {"#9ecbff", "#ffc98b", "#a7e3b0",
-                                          "#e3c2ff", "#ffb3b8", "#f2e589"};
+static const char *const program_colours[] = {"#9ecbff", "#ffc98b", "#a7e3b0",
+                                              "#e3c2ff", "#ffb3b8", "#f2e589"};
 
 /* Hosts that look alike. The first is drawn. */
-struct kind {
+struct host_group {
     const struct map_host *host;
     struct strv names;
 };
@@ -100,7 +100,7 @@ static void draw_bar(FILE *out, const struct bar *bar, int x, int y, int width)
             bar->set ? "cpus " : "unbound", bar->set ? bar->set->cpus : "");
     fprintf(out, "<rect%s x=\"%d\" y=\"%d\" width=\"%d\" height=\"%d\" rx=\"4\" fill=\"%s\"/>\n",
             bar->set ? "" : " class=\"unbound\"", x, y, width, LANE - GAP,
-            app_colours[bar->program % COUNT_OF(app_colours)]);
+            program_colours[bar->program % COUNT_OF(program_colours)]);
     draw_text(out, "ranks", x + width / 2, y + 15,
               xasprintf("%s%s", bar->set ? "" : "unbound: ", label), LINE_LETTERS);
     fputs("</g>\n", out);
@@ -204,7 +204,7 @@ static void stack_bar(struct card *card, struct bar *bar, int *depths)
 }
 
 /* Widens the cores until a bar can show a short list of ranks whole, or the first of a long one. */
-static void make_room(struct card *card, const struct bar *bar)
+static void widen_cores(struct card *card, const struct bar *bar)
 {
     struct span first = {bar->set->threads[0], 1};
     int core = objects_within(card->topology, LEVEL_CORE, first).first;
@@ -236,36 +236,36 @@ static void gather_bars(struct card *card, const struct map *map, const struct m
     for (int i = 0; i < card->bar_count; i++) {
         if (card->bars[i].set) {
             stack_bar(card, &card->bars[i], depths);
-            make_room(card, &card->bars[i]);
+            widen_cores(card, &card->bars[i]);
         }
     }
     free(depths);
 }
 
-static void draw_heading(FILE *out, const struct kind *kind, int y)
+static void draw_heading(FILE *out, const struct host_group *group, int y)
 {
-    char *usage = usage_words(kind->host);
+    char *usage = usage_words(group->host);
 
-    draw_text(out, "name", MARGIN + PAD, y, hostnames_fold(kind->names.items, kind->names.count),
+    draw_text(out, "name", MARGIN + PAD, y, hostnames_fold(group->names.items, group->names.count),
               TITLE_LETTERS);
-    if (kind->names.count == 1)
+    if (group->names.count == 1)
         draw_text(out, "note", MARGIN + PAD, y + LINE - 2, xstrdup(usage), LINE_LETTERS);
     else
         draw_text(out, "note", MARGIN + PAD, y + LINE - 2,
-                  xasprintf("%d hosts, each with %s; %s is shown", kind->names.count, usage,
-                            kind->host->name),
+                  xasprintf("%d hosts, each with %s; %s is shown", group->names.count, usage,
+                            group->host->name),
                   LINE_LETTERS);
     free(usage);
 }
 
 /* Returns the y below the card. */
-static int draw_card(FILE *out, const struct map *map, const struct kind *kind, int top)
+static int draw_card(FILE *out, const struct map *map, const struct host_group *group, int top)
 {
     struct text content;
-    struct card card = {text_open(&content), kind->host->topology, .core_width = CORE_WIDTH};
+    struct card card = {text_open(&content), group->host->topology, .core_width = CORE_WIDTH};
 
-    gather_bars(&card, map, kind->host);
-    draw_heading(card.out, kind, top + LINE + 2);
+    gather_bars(&card, map, group->host);
+    draw_heading(card.out, group, top + LINE + 2);
     int y = draw_packages(&card, top + 2 * LINE + PAD);
     for (int i = 0; i < card.bar_count; i++) {
         if (card.bars[i].set == NULL) {
@@ -275,7 +275,7 @@ static int draw_card(FILE *out, const struct map *map, const struct kind *kind, 
         free(card.bars[i].ranks.items);
     }
     free(card.bars);
-    draw_box(out, kind->host->oversubscribed ? "host crowded" : "host", MARGIN, top,
+    draw_box(out, group->host->oversubscribed ? "host crowded" : "host", MARGIN, top,
              PAGE_WIDTH - 2 * MARGIN, y - top);
     fputs(text_close(&content), out);
     free(content.bytes);
@@ -285,45 +285,45 @@ static int draw_card(FILE *out, const struct map *map, const struct kind *kind, 
 /* All that a host's card shows, but for its name and the numbers of its ranks. */
 static char *appearance(const struct map *map, const struct map_host *host)
 {
-    char *shape = topology_encode(host->topology), *usage = usage_words(host);
+    char *topology = topology_encode(host->topology), *usage = usage_words(host);
     struct text text;
     FILE *out = text_open(&text);
 
-    fprintf(out, "%s %s", shape, usage);
+    fprintf(out, "%s %s", topology, usage);
     for (int i = 0; i < host->rank_count; i++) {
         const struct map_rank *rank = &map->ranks[host->ranks[i]];
 
         fprintf(out, " %d:%s", rank->program, rank->binding ? rank->binding->cpus : "");
     }
-    free(shape);
+    free(topology);
     free(usage);
     return text_close(&text);
 }
 
 static int draw_cards(FILE *out, const struct map *map, int y)
 {
-    struct kind *kinds = xcalloc((size_t)map->host_count, sizeof *kinds), *end = kinds;
+    struct host_group *groups = xcalloc((size_t)map->host_count, sizeof *groups), *end = groups;
     struct table by_appearance = {0};
 
     for (const struct map_host *host = map->hosts; host < map->hosts + map->host_count; host++) {
         if (!host->selected)
             continue;
         char *key = appearance(map, host);
-        struct kind *kind = table_get(&by_appearance, key);
-        if (kind == NULL) {
-            kind = end++;
-            kind->host = host;
-            table_put(&by_appearance, key, kind);
+        struct host_group *group = table_get(&by_appearance, key);
+        if (group == NULL) {
+            group = end++;
+            group->host = host;
+            table_put(&by_appearance, key, group);
         }
-        strv_add(&kind->names, host->name);
+        strv_add(&group->names, host->name);
         free(key);
     }
-    for (struct kind *kind = kinds; kind < end; kind++) {
-        y = draw_card(out, map, kind, y);
-        strv_clear(&kind->names);
+    for (struct host_group *group = groups; group < end; group++) {
+        y = draw_card(out, map, group, y);
+        strv_clear(&group->names);
     }
     table_clear(&by_appearance, NULL);
-    free(kinds);
+    free(groups);
     return y;
 }
 
@@ -334,15 +334,16 @@ static int draw_legend(FILE *out, const struct map *map, int y)
 
     if (map->program_count == 1)
         return y;
-    for (int app = 0, first = 0; app < map->program_count; first += map->program_sizes[app++]) {
-        int x = MARGIN + app % columns * width, top = y + app / columns * LINE;
-        int last = first + map->program_sizes[app] - 1;
+    for (int program = 0, first = 0; program < map->program_count;
+         first += map->program_sizes[program++]) {
+        int x = MARGIN + program % columns * width, top = y + program / columns * LINE;
+        int last = first + map->program_sizes[program] - 1;
 
         fprintf(out, "<rect x=\"%d\" y=\"%d\" width=\"12\" height=\"12\" rx=\"3\" fill=\"%s\"/>\n",
-                x, top, app_colours[app % COUNT_OF(app_colours)]);
+                x, top, program_colours[program % COUNT_OF(program_colours)]);
         draw_text(out, "note", x + 18, top + 10,
-                  last > first ? xasprintf("app %d: ranks %d-%d", app, first, last)
-                               : xasprintf("app %d: rank %d", app, first),
+                  last > first ? xasprintf("app %d: ranks %d-%d", program, first, last)
+                               : xasprintf("app %d: rank %d", program, first),
                   LINE_LETTERS);
     }
     return y + howmany(map->program_count, columns) * LINE + GAP;

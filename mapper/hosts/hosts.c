@@ -2,18 +2,14 @@
 
 #include <arpa/inet.h>
 #include <ctype.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "mapper/hosts/lines.h"
 #include "util/alloc.h"
 #include "util/limits.h"
 #include "util/ranges.h"
-
-enum {
-    HIGHEST_PORT = 65535,
-};
 
 static bool made_of(const char *text, const char *punctuation)
 {
@@ -82,17 +78,6 @@ static int set_number(int *field, int least, int most, const char *word, struct 
     return 0;
 }
 
-/* Whether `word` is KEYWORD=... for one of the blank-separated keywords. */
-static bool has_keyword(const char *word, const char *keywords)
-{
-    for (size_t size; *keywords; keywords += size + (keywords[size] == ' ')) {
-        size = strcspn(keywords, " ");
-        if (strncasecmp(word, keywords, size) == 0 && word[size] == '=')
-            return true;
-    }
-    return false;
-}
-
 static bool is_list(enum host_syntax syntax)
 {
     return syntax == HOSTS_LIST || syntax == HOSTS_HYDRA_LIST;
@@ -108,15 +93,15 @@ static int parse_keyword(struct host_entry *entry, char *word, struct error *err
     if (equals == NULL)
         return fail(err, "unexpected '%s'; %s, with settings such as slots=4", show_word(word).text,
                     is_list(entry->syntax) ? "put commas between hosts" : "write one host a line");
-    if (has_keyword(word, "slots cpu count"))
+    if (value_of(word, "slots") || value_of(word, "cpu") || value_of(word, "count"))
         return set_slots(entry, equals + 1, word, err);
-    if (has_keyword(word, "max_slots max-slots"))
+    if (value_of(word, "max_slots") || value_of(word, "max-slots"))
         return set_number(&entry->max_slots, 0, LIMIT_RANKS, word, err);
-    if (has_keyword(word, "port"))
-        return set_number(&entry->port, 1, HIGHEST_PORT, word, err);
-    if (has_keyword(word, "user username"))
+    if (value_of(word, "port"))
+        return set_number(&entry->port, 1, UINT16_MAX, word, err);
+    if (value_of(word, "user") || value_of(word, "username"))
         return set_user(entry, equals + 1, err);
-    if (has_keyword(word, "binding") && entry->syntax == HOSTS_HYDRA_FILE)
+    if (value_of(word, "binding") && entry->syntax == HOSTS_HYDRA_FILE)
         return 0;
     return fail(err, "'%s' has an unknown keyword; use slots=, max_slots=, port= or user=",
                 show_word(word).text);
@@ -195,18 +180,18 @@ int host_list_parse_words(struct host_list *list, const struct strv *words, enum
     return status;
 }
 
-struct parse {
+struct list_parser {
     struct host_list *list;
     enum host_syntax syntax;
 };
 
 static int parse_line(void *context, const struct strv *words, struct error *err)
 {
-    const struct parse *parse = context;
+    const struct list_parser *parser = context;
 
-    if (host_list_parse_words(parse->list, words, parse->syntax, err) < 0)
+    if (host_list_parse_words(parser->list, words, parser->syntax, err) < 0)
         return -1;
-    if (parse->list->count > LIMIT_HOSTS)
+    if (parser->list->count > LIMIT_HOSTS)
         return fail(err, "the list has more than %d hosts, the limit", LIMIT_HOSTS);
     return 0;
 }
@@ -228,10 +213,10 @@ static void truncate_list(struct host_list *list, int count)
 int host_list_parse(struct host_list *list, const char *text, size_t size, enum host_syntax syntax,
                     const char *label, struct error *err)
 {
-    struct source source = {text, size, label, is_list(syntax)};
+    struct line_source source = {text, size, label, is_list(syntax)};
     int before = list->count;
 
-    if (read_lines(&source, parse_line, &(struct parse){list, syntax}, err) < 0) {
+    if (read_lines(&source, parse_line, &(struct list_parser){list, syntax}, err) < 0) {
         truncate_list(list, before);
         return -1;
     }

@@ -1,6 +1,6 @@
-/* Hosts as people write them: one parser for -H lists, hostfiles, Hydra's forms and spawn keys,
- * and the allocations of batch schedulers. Everything here reads text; the caller opens files.
- * A zeroed list is empty, and a list owns its strings. muster-hostfile(5) gives the syntax. */
+/* Parses host lists: -H, hostfiles, Hydra's forms, spawn keys and batch schedulers' allocations.
+ * Everything here reads text; the caller opens files. A zeroed list is empty, and a list owns its
+ * strings. muster-hostfile(5) gives the syntax. */
 #ifndef MUSTER_MAPPER_HOSTS_HOSTS_H
 #define MUSTER_MAPPER_HOSTS_HOSTS_H
 

@@ -7,11 +7,21 @@
 #include "util/alloc.h"
 #include "util/limits.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
-struct shown show_word(const char *word)
+size_t bom_size(const char *text)
 {
-    struct shown shown = {""};
+    return starts_with(text, "\xef\xbb\xbf") ? 3 : 0;
+}
+
+char *value_of(const char *word, const char *key)
+{
+    size_t size = strlen(key);
+
+    return strncasecmp(word, key, size) == 0 && word[size] == '=' ? strchr(word, '=') + 1 : NULL;
+}
+
+struct shown_word show_word(const char *word)
+{
+    struct shown_word shown = {""};
     char *out = shown.text, *end = out + sizeof shown.text - sizeof "\\xff...";
 
     for (; *word && out < end; word++) {
@@ -25,7 +35,7 @@ struct shown show_word(const char *word)
 }
 
 /* Drops the blanks round each '=', in place. */
-static void close_up(char *line)
+static void trim_at_equals(char *line)
 {
     char *out = line;
 
@@ -52,18 +62,17 @@ static int read_line(char *line, line_reader *reader, void *context, struct erro
 {
     struct strv words = {0};
 
-    /* Not only the first line has one: files get joined with cat. */
-    if (starts_with(line, BYTE_ORDER_MARK))
-        line += strlen(BYTE_ORDER_MARK);
+    line += bom_size(line); /* on any line, as files get joined with cat */
     line[strcspn(line, "#")] = '\0';
-    close_up(line);
+    trim_at_equals(line);
     strv_split(&words, line, " \t");
     int status = words.count ? reader(context, &words, err) : 0;
     strv_clear(&words);
     return status;
 }
 
-int read_lines(const struct source *source, line_reader *reader, void *context, struct error *err)
+int read_lines(const struct line_source *source, line_reader *reader, void *context,
+               struct error *err)
 {
     if (source->size == 0)
         return 0;

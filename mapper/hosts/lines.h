@@ -1,4 +1,4 @@
-/* Text as the mapper's parsers read it: lines of words, less comments and blank lines. */
+/* Splits hostfiles, rankfiles and lists into lines of words, without comments or blank lines. */
 #ifndef MUSTER_MAPPER_HOSTS_LINES_H
 #define MUSTER_MAPPER_HOSTS_LINES_H
 
@@ -8,7 +8,7 @@
 #include "util/error.h"
 #include "util/strv.h"
 
-struct source {
+struct line_source {
     const char *text;
     size_t size;
     const char *label; /* a file's path, or an option */
@@ -19,13 +19,19 @@ struct source {
 typedef int line_reader(void *context, const struct strv *words, struct error *err);
 
 /* Stops at the first failure, and puts the label and line number before its reason. */
-int read_lines(const struct source *source, line_reader *reader, void *context, struct error *err);
+int read_lines(const struct line_source *source, line_reader *reader, void *context,
+               struct error *err);
+
+size_t bom_size(const char *text); /* of a UTF-8 byte order mark at its start, or 0 */
+
+/* The text after "KEY=", in any case, or NULL. */
+char *value_of(const char *word, const char *key);
 
 /* Copies the start of a word for an error to quote, with the bytes that would not show escaped. */
-struct shown {
+struct shown_word {
     char text[96];
 };
 
-struct shown show_word(const char *word);
+struct shown_word show_word(const char *word);
 
 #endif

@@ -1,5 +1,4 @@
 /* The hosts and slots of a batch job, from the variables and files that its scheduler provides. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "mapper/hosts/hosts.h"
@@ -139,8 +138,8 @@ const char *scheduler_file(const struct strv *env)
     return scheduler && scheduler->names_file ? env_get(env, scheduler->variable) : NULL;
 }
 
-static int read_slurm(struct host_list *list, const struct source *source, const struct strv *env,
-                      struct error *err)
+static int read_slurm(struct host_list *list, const struct line_source *source,
+                      const struct strv *env, struct error *err)
 {
     if (host_list_parse(list, source->text, source->size, HOSTS_LIST, source->label, err) < 0)
         return -1;
@@ -158,9 +157,9 @@ int scheduler_hosts(struct host_list *list, const struct strv *env, const char *
     if (scheduler == NULL)
         return 0;
     const char *value = env_get(env, scheduler->variable);
-    struct source source = {value, strlen(value), scheduler->variable, true};
+    struct line_source source = {value, strlen(value), scheduler->variable, true};
     if (scheduler->names_file)
-        source = (struct source){text, size, value, false};
+        source = (struct line_source){text, size, value, false};
     int status = scheduler->reader ? read_lines(&source, scheduler->reader, &found, err)
                                    : read_slurm(&found, &source, env, err);
     if (status == 0 && found.count == 0)

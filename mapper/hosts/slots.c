@@ -1,11 +1,10 @@
 #include "mapper/hosts/slots.h"
 
-#include "util/strv.h"
-
 #include <sys/param.h>
 
 #include "util/alloc.h"
 #include "util/limits.h"
+#include "util/strv.h"
 
 int slots_sum(int one, int other)
 {
@@ -31,33 +30,33 @@ static long long mentioned(const struct host_slots *slots, const struct topology
 }
 
 /* What a bare name lets the count rise to. */
-static int bare_ceiling(const struct host_slots *slots, const struct topology *topology)
+static int bare_maximum(const struct host_slots *slots, const struct topology *topology)
 {
     if (slots->bare == 0)
         return 0;
     return slots->bare_limit > 0 ? slots->bare_limit : usable_cpus(topology, slots->hwthreads);
 }
 
-int host_slots_firm(const struct host_slots *slots, const struct topology *topology)
+int host_slots_explicit(const struct host_slots *slots, const struct topology *topology)
 {
     return within_max(slots, mentioned(slots, topology) + slots->added);
 }
 
 int host_slots_count(const struct host_slots *slots, const struct topology *topology)
 {
-    return within_max(slots, MAX(mentioned(slots, topology), bare_ceiling(slots, topology)) +
+    return within_max(slots, MAX(mentioned(slots, topology), bare_maximum(slots, topology)) +
                                  slots->added);
 }
 
 void host_slots_merge(struct host_slots *known, const struct host_slots *mention)
 {
-    int room = slots_sum(slots_sum(mention->stated, mention->bare), mention->added);
+    int more = slots_sum(slots_sum(mention->stated, mention->bare), mention->added);
 
-    known->added = slots_sum(known->added, room);
+    known->added = slots_sum(known->added, more);
     known->automatic = slots_sum(known->automatic, mention->automatic);
-    /* A limit moves up with the room; one that cannot be added to in advance goes. */
+    /* A limit rises with the slots; one that cannot be added to in advance goes. */
     if (known->max > 0)
-        known->max = mention->automatic ? 0 : slots_sum(known->max, MAX(room, mention->max));
+        known->max = mention->automatic ? 0 : slots_sum(known->max, MAX(more, mention->max));
 }
 
 static void print_cpus(FILE *out, const struct host_slots *slots, const struct topology *topology)
@@ -97,7 +96,7 @@ char *host_slots_describe(const struct host_slots *slots, const struct topology 
     struct text text;
     FILE *out = text_open(&text);
 
-    if (bare_ceiling(slots, topology) <= mentioned(slots, topology)) {
+    if (bare_maximum(slots, topology) <= mentioned(slots, topology)) {
         print_mentions(out, slots, topology);
     } else if (slots->bare_limit > 0) {
         fprintf(out, "%d from the hostfile or allocation", slots->bare_limit);

@@ -1,5 +1,5 @@
-/* How one host's slots are to be counted. Plain data, copied by assignment: it is gathered from
- * host lists before the host is reached, and becomes a number once its topology is known. */
+/* The rule for counting one host's slots, as plain data. It is gathered from host lists before
+ * the host is contacted, and gives a number once the host's topology is known. */
 #ifndef MUSTER_MAPPER_HOSTS_SLOTS_H
 #define MUSTER_MAPPER_HOSTS_SLOTS_H
 
@@ -12,24 +12,24 @@ struct host_slots {
     int automatic;  /* mentions worth the core count each: name:*, or a hostfile's lone bare line */
     int bare;       /* mentions that state no limit: one rank each first, then up to the cores */
     int bare_limit; /* what a hostfile or an allocation puts in place of those cores; or 0 */
-    int added;      /* room made later by host_slots_merge() */
+    int added;      /* slots added later by host_slots_merge() */
     int max;        /* max_slots; 0 for no limit */
     bool hwthreads; /* automatic counts are of hardware threads, not cores */
     bool wraps;     /* from a Hydra list: oversubscribed only beyond its cores */
     /* Takes more ranks than slots unless the policy forbids it: the local host when none was
-     * named, and Hydra's hosts. Clear it on a ledger where jobs should wait for room instead. */
+     * named, and Hydra's hosts. Clear it where jobs should wait for room instead. */
     bool elastic;
 };
 
 int host_slots_count(const struct host_slots *slots, const struct topology *topology);
 
-/* The part of that count which was asked for in so many words, and so is filled first. */
-int host_slots_firm(const struct host_slots *slots, const struct topology *topology);
+/* The part of that count which was explicitly asked for, and so is filled first. */
+int host_slots_explicit(const struct host_slots *slots, const struct topology *topology);
 
 /* Adds two counts of slots, neither above the most ranks that a job can have. Nor is the sum. */
 int slots_sum(int one, int other);
 
-/* Adds a later mention (add-host) to a host that is already known. The host gains the room that
+/* Adds a later mention (add-host) to a host that is already known. The host gains the slots that
  * the mention states, and one slot for each bare name, however full it is. */
 void host_slots_merge(struct host_slots *known, const struct host_slots *mention);
 

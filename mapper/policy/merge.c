@@ -8,8 +8,8 @@
 #include "util/alloc.h"
 
 /* The mentions of one host while its list is being read. */
-struct tally {
-    struct named_host host; /* first, so that a census can hold and free a tally as one */
+struct host_tally {
+    struct named_host host; /* first, so that merged_hosts can hold and free the tally */
     int mentions;
     int bare_lines;  /* of a hostfile */
     int unlimited;   /* slots from mentions without max_slots */
@@ -39,20 +39,20 @@ void slots_apply_policy(struct host_slots *slots, const struct map_policy *polic
     slots->hwthreads = policy->hwthread_slots.value;
 }
 
-static struct named_host *find(const struct census *census, const char *name)
+static struct named_host *find(const struct merged_hosts *merged, const char *name)
 {
-    return table_get(&census->by_name, name);
+    return table_get(&merged->by_name, name);
 }
 
-static struct named_host *find_or_add(struct census *census, const char *name)
+static struct named_host *find_or_add(struct merged_hosts *merged, const char *name)
 {
-    struct named_host *host = find(census, name);
+    struct named_host *host = find(merged, name);
 
     if (host == NULL) {
-        host = xcalloc(1, sizeof(struct tally));
+        host = xcalloc(1, sizeof(struct host_tally));
         host->name = xstrdup(name);
-        table_put(&census->by_name, name, host);
-        *APPEND(census->hosts, census->count) = host;
+        table_put(&merged->by_name, name, host);
+        *APPEND(merged->hosts, merged->count) = host;
     }
     return host;
 }
@@ -72,9 +72,10 @@ static int add_login(struct named_host *host, const char *user, int port, struct
     return 0;
 }
 
-static int add_mention(struct census *census, const struct host_entry *entry, struct error *err)
+static int add_mention(struct merged_hosts *merged, const struct host_entry *entry,
+                       struct error *err)
 {
-    struct tally *tally = (struct tally *)find_or_add(census, entry->name);
+    struct host_tally *tally = (struct host_tally *)find_or_add(merged, entry->name);
     struct host_slots *slots = &tally->host.slots;
 
     tally->mentions++;
@@ -100,7 +101,8 @@ static int add_mention(struct census *census, const struct host_entry *entry, st
 }
 
 /* A lone bare line leaves the count open; among other lines it is one slot. */
-static void close_tally(struct tally *tally, const struct census *allocation, int default_slots)
+static void finish_tally(struct host_tally *tally, const struct merged_hosts *allocation,
+                         int default_slots)
 {
     struct host_slots *slots = &tally->host.slots;
     const struct named_host *allocated = find(allocation, tally->host.name);
@@ -117,14 +119,14 @@ static void close_tally(struct tally *tally, const struct census *allocation, in
         slots->max = tally->open_ended ? 0 : slots_sum(slots->max, tally->unlimited);
 }
 
-static int count_list(struct census *census, const struct host_list *list,
-                      const struct census *allocation, int default_slots, struct error *err)
+static int count_list(struct merged_hosts *merged, const struct host_list *list,
+                      const struct merged_hosts *allocation, int default_slots, struct error *err)
 {
     for (int i = 0; i < list->count; i++)
-        if (add_mention(census, &list->entries[i], err) < 0)
+        if (add_mention(merged, &list->entries[i], err) < 0)
             return -1;
-    for (int i = 0; i < census->count; i++)
-        close_tally((struct tally *)census->hosts[i], allocation, default_slots);
+    for (int i = 0; i < merged->count; i++)
+        finish_tally((struct host_tally *)merged->hosts[i], allocation, default_slots);
     return 0;
 }
 
@@ -136,21 +138,21 @@ static bool has_bare_line(const struct host_list *list)
     return false;
 }
 
-int census_of_list(struct census *census, const struct host_list *list,
-                   const struct map_request *request, struct error *err)
+int merge_list(struct merged_hosts *merged, const struct host_list *list,
+               const struct map_request *request, struct error *err)
 {
-    struct census allocation = {0};
+    struct merged_hosts allocation = {0};
     int status = 0;
 
     /* Only a bare line needs the allocation, which is too large to count for each program. */
     if (has_bare_line(list))
-        status = count_list(&allocation, &request->allocation, &(struct census){0},
+        status = count_list(&allocation, &request->allocation, &(struct merged_hosts){0},
                             request->default_slots, err);
     if (status == 0)
-        status = count_list(census, list, &allocation, request->default_slots, err);
-    for (int i = 0; i < census->count; i++)
-        slots_apply_policy(&census->hosts[i]->slots, &request->policy);
-    census_clear(&allocation);
+        status = count_list(merged, list, &allocation, request->default_slots, err);
+    for (int i = 0; i < merged->count; i++)
+        slots_apply_policy(&merged->hosts[i]->slots, &request->policy);
+    merged_clear(&allocation);
     return status;
 }
 
@@ -177,15 +179,16 @@ const struct host_list *program_list(const struct map_request *request,
 }
 
 /* The lists of a request, each kind counted by itself. */
-struct lists {
-    struct census described; /* by hostfiles and the allocation: the first to name a host wins */
-    struct census dashed;    /* by -H: all programs' mentions add up */
-    struct census common;    /* the request's hostfile, once a program has used it */
-    struct table whole;      /* the hosts that some program takes as described */
-    bool has_shared;         /* the request's own -H is among `dashed` */
+struct request_lists {
+    struct merged_hosts
+        described; /* by hostfiles and the allocation: the first to name a host wins */
+    struct merged_hosts selected; /* by -H: all programs' mentions add up */
+    struct merged_hosts common;   /* the request's hostfile, once a program has used it */
+    struct table whole;           /* the hosts that some program takes as described */
+    bool has_shared;              /* the request's own -H is among `selected` */
 };
 
-static int describe(struct lists *lists, const struct census *file, struct error *err)
+static int describe(struct request_lists *lists, const struct merged_hosts *file, struct error *err)
 {
     for (int i = 0; i < file->count; i++) {
         const struct named_host *host = file->hosts[i];
@@ -201,13 +204,14 @@ static int describe(struct lists *lists, const struct census *file, struct error
 }
 
 /* Counts a hostfile or the allocation into the empty `file`, and notes what it describes. */
-static int read_file(struct lists *lists, struct census *file, const struct host_list *list,
-                     const struct map_request *request, struct error *err)
+static int merge_file(struct request_lists *lists, struct merged_hosts *file,
+                      const struct host_list *list, const struct map_request *request,
+                      struct error *err)
 {
-    return census_of_list(file, list, request, err) < 0 ? -1 : describe(lists, file, err);
+    return merge_list(file, list, request, err) < 0 ? -1 : describe(lists, file, err);
 }
 
-static int check_selection(const struct host_list *hosts, const struct census *file,
+static int check_selection(const struct host_list *hosts, const struct merged_hosts *file,
                            struct error *err)
 {
     for (int i = 0; file->count > 0 && i < hosts->count; i++) {
@@ -221,41 +225,42 @@ static int check_selection(const struct host_list *hosts, const struct census *f
     return 0;
 }
 
-/* Adds to the census, without their slots yet, the hosts that `selection` takes from `file`, or
+/* Adds to `merged`, without their slots yet, the hosts that `selection` takes from `file`, or
  * all of the file's if the selection is empty. */
-static int enrol(struct census *census, struct lists *lists, const struct host_list *selection,
-                 const struct census *file, struct error *err)
+static int add_selection(struct merged_hosts *merged, struct request_lists *lists,
+                         const struct host_list *selection, const struct merged_hosts *file,
+                         struct error *err)
 {
     for (int i = 0; i < selection->count; i++) {
-        find_or_add(census, selection->entries[i].name);
-        if (add_mention(&lists->dashed, &selection->entries[i], err) < 0)
+        find_or_add(merged, selection->entries[i].name);
+        if (add_mention(&lists->selected, &selection->entries[i], err) < 0)
             return -1;
     }
     for (int i = 0; selection->count == 0 && i < file->count; i++)
-        table_put(&lists->whole, file->hosts[i]->name, find_or_add(census, file->hosts[i]->name));
+        table_put(&lists->whole, file->hosts[i]->name, find_or_add(merged, file->hosts[i]->name));
     return 0;
 }
 
-static int enrol_program(struct census *census, struct lists *lists,
-                         const struct map_request *request, const struct map_program *program,
-                         struct error *err)
+static int add_program_hosts(struct merged_hosts *merged, struct request_lists *lists,
+                             const struct map_request *request, const struct map_program *program,
+                             struct error *err)
 {
     const struct host_list *hostfile = program_hostfile(request, program);
     const struct host_list *selection = program_selection(request, program);
-    struct census own = {0}, *file = hostfile == &request->hostfile ? &lists->common : &own;
+    struct merged_hosts own = {0}, *file = hostfile == &request->hostfile ? &lists->common : &own;
 
     if (selection == &request->hosts) {
         if (lists->has_shared)
             return 0;
         lists->has_shared = true;
     }
-    int status = hostfile && file->count == 0 ? read_file(lists, file, hostfile, request, err) : 0;
+    int status = hostfile && file->count == 0 ? merge_file(lists, file, hostfile, request, err) : 0;
 
     if (status == 0)
         status = check_selection(selection, file, err);
     if (status == 0)
-        status = enrol(census, lists, selection, file, err);
-    census_clear(&own);
+        status = add_selection(merged, lists, selection, file, err);
+    merged_clear(&own);
     return status;
 }
 
@@ -275,43 +280,45 @@ static void file_as_list(const struct mapping *mapping, struct host_list *list)
 }
 
 /* The allocation describes hosts in any case. It, or the mapping's file, lists them if need be. */
-static int enrol_fallback(struct census *census, struct lists *lists,
-                          const struct map_request *request, struct error *err)
+static int add_fallback_hosts(struct merged_hosts *merged, struct request_lists *lists,
+                              const struct map_request *request, struct error *err)
 {
-    struct census allocation = {0};
+    struct merged_hosts allocation = {0};
     struct host_list lines = {0};
-    int status = read_file(lists, &allocation, &request->allocation, request, err);
+    int status = merge_file(lists, &allocation, &request->allocation, request, err);
 
-    if (status == 0 && census->count == 0) {
+    if (status == 0 && merged->count == 0) {
         file_as_list(&request->policy.mapping, &lines);
-        status = enrol(census, lists, &lines, &allocation, err);
+        status = add_selection(merged, lists, &lines, &allocation, err);
     }
     host_list_clear(&lines);
-    census_clear(&allocation);
+    merged_clear(&allocation);
     return status;
 }
 
 /* The counts of -H apply, within the file's max_slots; a bare name rises to the file's count. */
-static struct host_slots selected_slots(struct host_slots dashed, const struct host_slots *file)
+static struct host_slots selected_slots(struct host_slots selected, const struct host_slots *file)
 {
-    if (dashed.bare > 0 && file->automatic == 0)
-        dashed.bare_limit = file->stated;
+    if (selected.bare > 0 && file->automatic == 0)
+        selected.bare_limit = file->stated;
     if (file->max > 0)
-        dashed.max = dashed.max > 0 ? MIN(dashed.max, file->max) : file->max;
-    dashed.wraps |= file->wraps;
-    dashed.elastic |= file->elastic;
-    return dashed;
+        selected.max = selected.max > 0 ? MIN(selected.max, file->max) : file->max;
+    selected.wraps |= file->wraps;
+    selected.elastic |= file->elastic;
+    return selected;
 }
 
-static int settle(struct named_host *host, const struct lists *lists, struct error *err)
+static int resolve_host(struct named_host *host, const struct request_lists *lists,
+                        struct error *err)
 {
     const struct named_host *described = find(&lists->described, host->name);
-    struct named_host *dashed = find(&lists->dashed, host->name);
+    struct named_host *selected = find(&lists->selected, host->name);
 
-    if (dashed) {
-        close_tally((struct tally *)dashed, &lists->described, 0);
-        host->slots = described ? selected_slots(dashed->slots, &described->slots) : dashed->slots;
-        if (add_login(host, dashed->user, dashed->port, err) < 0)
+    if (selected) {
+        finish_tally((struct host_tally *)selected, &lists->described, 0);
+        host->slots =
+            described ? selected_slots(selected->slots, &described->slots) : selected->slots;
+        if (add_login(host, selected->user, selected->port, err) < 0)
             return -1;
     }
     if (described == NULL)
@@ -323,34 +330,34 @@ static int settle(struct named_host *host, const struct lists *lists, struct err
                      err);
 }
 
-int census_of_request(struct census *census, const struct map_request *request, struct error *err)
+int merge_request(struct merged_hosts *merged, const struct map_request *request, struct error *err)
 {
-    struct lists lists = {0};
+    struct request_lists lists = {0};
     int status = 0;
 
     for (int i = 0; status == 0 && i < request->program_count; i++)
-        status = enrol_program(census, &lists, request, &request->programs[i], err);
+        status = add_program_hosts(merged, &lists, request, &request->programs[i], err);
     if (status == 0)
-        status = enrol_fallback(census, &lists, request, err);
-    for (int i = 0; status == 0 && i < census->count; i++) {
-        status = settle(census->hosts[i], &lists, err);
-        slots_apply_policy(&census->hosts[i]->slots, &request->policy);
+        status = add_fallback_hosts(merged, &lists, request, err);
+    for (int i = 0; status == 0 && i < merged->count; i++) {
+        status = resolve_host(merged->hosts[i], &lists, err);
+        slots_apply_policy(&merged->hosts[i]->slots, &request->policy);
     }
-    census_clear(&lists.described);
-    census_clear(&lists.dashed);
-    census_clear(&lists.common);
+    merged_clear(&lists.described);
+    merged_clear(&lists.selected);
+    merged_clear(&lists.common);
     table_clear(&lists.whole, NULL);
     return status;
 }
 
-void census_clear(struct census *census)
+void merged_clear(struct merged_hosts *merged)
 {
-    for (int i = 0; i < census->count; i++) {
-        free(census->hosts[i]->name);
-        free(census->hosts[i]->user);
-        free(census->hosts[i]);
+    for (int i = 0; i < merged->count; i++) {
+        free(merged->hosts[i]->name);
+        free(merged->hosts[i]->user);
+        free(merged->hosts[i]);
     }
-    free(census->hosts);
-    table_clear(&census->by_name, NULL);
-    *census = (struct census){0};
+    free(merged->hosts);
+    table_clear(&merged->by_name, NULL);
+    *merged = (struct merged_hosts){0};
 }

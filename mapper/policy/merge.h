@@ -1,21 +1,22 @@
-/* Host lists counted up: one item for each distinct host, in order of first mention.
- * A zeroed census is empty; release it with census_clear(), also after a failure. */
+/* Merges host lists into one item for each distinct host, in order of first mention.
+ * A zeroed result is empty; release it with merged_clear(), also after a failure. */
 #ifndef MUSTER_MAPPER_POLICY_MERGE_H
 #define MUSTER_MAPPER_POLICY_MERGE_H
 
 #include "mapper/policy/request.h"
 #include "util/table.h"
 
-struct census {
+struct merged_hosts {
     struct named_host **hosts;
     int count;
     struct table by_name;
 };
 
-/* Both fill an empty census. Hosts with no slots (slots=0) stay in, to be passed over. */
-int census_of_list(struct census *census, const struct host_list *list,
-                   const struct map_request *request, struct error *err);
-int census_of_request(struct census *census, const struct map_request *request, struct error *err);
+/* Both fill an empty result. Hosts with no slots (slots=0) stay in, to be passed over. */
+int merge_list(struct merged_hosts *merged, const struct host_list *list,
+               const struct map_request *request, struct error *err);
+int merge_request(struct merged_hosts *merged, const struct map_request *request,
+                  struct error *err);
 
 /* The list that a program takes its hosts from, or NULL if it may use all of the job's. */
 const struct host_list *program_list(const struct map_request *request,
@@ -28,6 +29,6 @@ bool has_slots(const struct host_slots *slots);
 /* What -ppn and --use-hwthread-cpus make of a host's slots. */
 void slots_apply_policy(struct host_slots *slots, const struct map_policy *policy);
 
-void census_clear(struct census *census);
+void merged_clear(struct merged_hosts *merged);
 
 #endif

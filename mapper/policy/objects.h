@@ -1,4 +1,4 @@
-/* How the objects of a topology's levels lie over one another. */
+/* Finds which objects of a topology (cores, caches, packages) lie within which. */
 #ifndef MUSTER_MAPPER_POLICY_OBJECTS_H
 #define MUSTER_MAPPER_POLICY_OBJECTS_H
 

@@ -1,4 +1,4 @@
-/* Whole policies: which settings go together, and how one policy gives way to another. */
+/* Checks that a policy's settings go together, and lets one policy override another. */
 #include "mapper/policy/policy.h"
 
 #include <stdlib.h>
@@ -45,12 +45,12 @@ static bool binds_beyond_cpus(const struct binding *binding)
            (binding->to == BIND_TO_OBJECT && binding->level > LEVEL_CORE);
 }
 
-static bool width_clashes_with_binding(const struct map_policy *policy)
+static bool pe_clashes_with_binding(const struct map_policy *policy)
 {
     return policy->cpus_per_rank.value > 1 && binds_beyond_cpus(&policy->binding);
 }
 
-static bool width_clashes_with_mapping(const struct map_policy *policy)
+static bool pe_clashes_with_mapping(const struct map_policy *policy)
 {
     const struct mapping *mapping = &policy->mapping;
 
@@ -91,15 +91,15 @@ static bool ranking_lacks_objects(const struct map_policy *policy)
 
 int policy_check(const struct map_policy *policy, struct error *err)
 {
-    const struct setting *width = &policy->cpus_per_rank;
+    const struct map_setting *pe = &policy->cpus_per_rank;
 
-    if (width_clashes_with_binding(policy))
+    if (pe_clashes_with_binding(policy))
         return fail(err, "PE=%d (%s) binds each rank to CPUs; make %s core or hwthread, or drop it",
-                    width->value, width->origin.text, policy->binding.origin.text);
-    if (width_clashes_with_mapping(policy))
+                    pe->value, pe->origin.text, policy->binding.origin.text);
+    if (pe_clashes_with_mapping(policy))
         return fail(err, "PE=%d (%s) does not go with a mapping by %s; use --map-by slot:PE=%d",
-                    width->value, width->origin.text,
-                    policy->mapping.by == MAP_BY_RANKFILE ? "rankfile" : "hwthread", width->value);
+                    pe->value, pe->origin.text,
+                    policy->mapping.by == MAP_BY_RANKFILE ? "rankfile" : "hwthread", pe->value);
     if (list_clashes_with_binding(policy))
         return fail(err,
                     "a CPU list (%s) binds ranks to CPUs; make %s core or hwthread, or drop it",
@@ -114,28 +114,28 @@ int policy_check(const struct map_policy *policy, struct error *err)
     return 0;
 }
 
-static void override_setting(struct setting *setting, const struct setting *stronger)
+static void override_setting(struct map_setting *setting, const struct map_setting *stronger)
 {
     if (is_stated(&stronger->origin))
         *setting = *stronger;
 }
 
 /* A clash within either policy stays, to be refused. One between the two goes to the stronger. */
-static void settle_clashes(struct map_policy *policy, const struct map_policy *stronger)
+static void resolve_clashes(struct map_policy *policy, const struct map_policy *stronger)
 {
     bool mapping = stronger->mapping.by != MAP_BY_DEFAULT;
     bool binding = is_stated(&stronger->binding.origin);
-    bool width = is_stated(&stronger->cpus_per_rank.origin);
+    bool pe = is_stated(&stronger->cpus_per_rank.origin);
 
-    if (!width && binding && width_clashes_with_binding(policy))
-        policy->cpus_per_rank = (struct setting){0};
-    if (!mapping && ((binding && list_clashes_with_binding(policy)) ||
-                     (width && width_clashes_with_mapping(policy))))
+    if (!pe && binding && pe_clashes_with_binding(policy))
+        policy->cpus_per_rank = (struct map_setting){0};
+    if (!mapping &&
+        ((binding && list_clashes_with_binding(policy)) || (pe && pe_clashes_with_mapping(policy))))
         mapping_clear(&policy->mapping);
-    if (!binding && ((width && width_clashes_with_binding(policy)) ||
+    if (!binding && ((pe && pe_clashes_with_binding(policy)) ||
                      (mapping && (list_clashes_with_binding(policy) || unbinds_rankfile(policy)))))
         policy->binding = (struct binding){0};
-    if (!is_stated(&stronger->ranking.origin) && (mapping || binding || width) &&
+    if (!is_stated(&stronger->ranking.origin) && (mapping || binding || pe) &&
         ranking_lacks_objects(policy))
         policy->ranking = (struct ranking){0};
 }
@@ -147,7 +147,7 @@ void policy_override(struct map_policy *policy, const struct map_policy *stronge
         (is_stated(&stronger->per_host.origin) && policy->mapping.by == MAP_BY_PPR)) {
         mapping_clear(&policy->mapping);
         mapping_copy(&policy->mapping, &stronger->mapping);
-        policy->cpus_per_rank = (struct setting){0};
+        policy->cpus_per_rank = (struct map_setting){0};
     }
     policy->mapping.span |= stronger->mapping.span;
     policy->mapping.ordered |= stronger->mapping.ordered;
@@ -162,7 +162,7 @@ void policy_override(struct map_policy *policy, const struct map_policy *stronge
     override_setting(&policy->no_local, &stronger->no_local);
     override_setting(&policy->inherit, &stronger->inherit);
     override_setting(&policy->per_host, &stronger->per_host);
-    settle_clashes(policy, stronger);
+    resolve_clashes(policy, stronger);
 }
 
 /* A ppr loses its count and keeps its object: "-N 2" spreads children over the hosts. */
@@ -189,7 +189,7 @@ void policy_for_spawn(struct map_policy *child, const struct map_policy *run,
 {
     *child = *run;
     child->mapping = inherited_mapping(&run->mapping);
-    child->per_host = (struct setting){0};
+    child->per_host = (struct map_setting){0};
     if (ranking_lacks_objects(child))
         child->ranking = (struct ranking){0};
     if (is_stated(&run->inherit.origin) && run->inherit.value == 0)

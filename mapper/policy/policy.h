@@ -1,5 +1,5 @@
-/* What the user asked of the mapper, in the language of muster-mapping(7). A zeroed policy asks
- * for the defaults. Each setter takes one option's text and its origin ("--map-by",
+/* What --map-by, --rank-by, --bind-to and the like ask for; see muster-mapping(7). A zeroed policy
+ * asks for the defaults. Each setter takes one option's text and its origin ("--map-by",
  * "MUSTER_MAP_BY"), which errors and --explain quote; it refuses what contradicts an earlier call.
  * A policy owns all it points to: release it with policy_clear(), also after a failure.
  *
@@ -53,7 +53,7 @@ struct origin {
     char text[64];
 };
 
-struct setting {
+struct map_setting {
     int value;
     struct origin origin;
 };
@@ -88,13 +88,13 @@ struct map_policy {
     struct mapping mapping;
     struct ranking ranking;
     struct binding binding;
-    struct setting cpus_per_rank;  /* PE=n */
-    struct setting oversubscribe;  /* 1 allowed, 0 forbidden */
-    struct setting hwthread_cpus;  /* 1 HWTCPUS, 0 CORECPUS */
-    struct setting hwthread_slots; /* automatic slot counts are of hardware threads */
-    struct setting no_local;
-    struct setting inherit;  /* 0: spawns start from the defaults */
-    struct setting per_host; /* Hydra's -ppn */
+    struct map_setting cpus_per_rank;  /* PE=n */
+    struct map_setting oversubscribe;  /* 1 allowed, 0 forbidden */
+    struct map_setting hwthread_cpus;  /* 1 HWTCPUS, 0 CORECPUS */
+    struct map_setting hwthread_slots; /* automatic slot counts are of hardware threads */
+    struct map_setting no_local;
+    struct map_setting inherit;  /* 0: spawns start from the defaults */
+    struct map_setting per_host; /* Hydra's -ppn */
 };
 
 static inline bool is_stated(const struct origin *origin)

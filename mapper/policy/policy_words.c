@@ -1,7 +1,6 @@
-/* The words of --map-by, --rank-by and --bind-to. */
+/* Parses the text of --map-by, --rank-by and --bind-to. */
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "mapper/hosts/lines.h"
 #include "mapper/policy/policy.h"
@@ -29,7 +28,7 @@ static bool is_word(const char *given, const char *word)
     return size > 0 && strncasecmp(given, word, size) == 0;
 }
 
-/* Any level below the node. */
+/* Any level below the host. */
 static bool find_object(const char *given, enum level *level)
 {
     for (int i = 0; i < LEVEL_NODE; i++) {
@@ -41,20 +40,12 @@ static bool find_object(const char *given, enum level *level)
     return false;
 }
 
-/* The text after "KEY=", or NULL. */
-static char *value_of(char *given, const char *key)
-{
-    size_t size = strlen(key);
-
-    return strncasecmp(given, key, size) == 0 && given[size] == '=' ? given + size + 1 : NULL;
-}
-
 static void set_origin(struct origin *origin, const char *text)
 {
     snprintf(origin->text, sizeof origin->text, "%s", text);
 }
 
-static int set(struct setting *setting, int value, const char *origin, struct error *err)
+static int set(struct map_setting *setting, int value, const char *origin, struct error *err)
 {
     if (is_stated(&setting->origin) && setting->value != value)
         return fail(err, "this contradicts %s; keep one",
@@ -114,12 +105,12 @@ static int parse_mapping(struct mapping *mapping, char *word, char **rest, struc
 }
 
 /* The setting that a qualifier switches, and which way. */
-static bool find_switch(struct map_policy *policy, const char *word, struct setting **setting,
+static bool find_switch(struct map_policy *policy, const char *word, struct map_setting **setting,
                         int *value)
 {
     const struct {
         const char *on, *off;
-        struct setting *setting;
+        struct map_setting *setting;
     } switches[] = {
         {"oversubscribe", "nooversubscribe", &policy->oversubscribe},
         {"hwtcpus", "corecpus", &policy->hwthread_cpus},
@@ -140,7 +131,7 @@ static int parse_qualifier(struct map_policy *policy, char *word, const char *or
                            struct error *err)
 {
     int value;
-    struct setting *setting;
+    struct map_setting *setting;
     const char *count = value_of(word, "pe");
 
     if (find_switch(policy, word, &setting, &value))

@@ -3,7 +3,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "mapper/hosts/lines.h"
 #include "mapper/policy/objects.h"
@@ -122,7 +121,7 @@ static int read_slot(struct strv *cpus, const struct strv *words, struct error *
 
     for (int i = 0; i < tail.count; i++) {
         const char *word = tail.items[i];
-        bool follows = i == 0 ? !strncasecmp(word, "slot=", 5) || !strncasecmp(word, "slots=", 6)
+        bool follows = i == 0 ? value_of(word, "slot") || value_of(word, "slots")
                               : strchr(",;", strchr(tail.items[i - 1], '\0')[-1]) != NULL;
 
         if (!follows)
@@ -194,8 +193,8 @@ int policy_load_file(struct map_policy *policy, const char *text, size_t size, s
 
     if (mapping->by == MAP_BY_SEQ)
         return host_list_parse(&mapping->lines, text, size, HOSTS_FILE, mapping->file, err);
-    int status =
-        read_lines(&(struct source){text, size, mapping->file, false}, read_rank_line, &file, err);
+    int status = read_lines(&(struct line_source){text, size, mapping->file, false}, read_rank_line,
+                            &file, err);
     if (status == 0)
         status = sort_by_rank(mapping, &file, err);
     host_list_clear(&file.hosts);

@@ -1,4 +1,4 @@
-/* The CPUs that a rankfile's "slot=" names. The file is read by policy_load_file(). */
+/* Interprets the host and "slot=" of a rankfile's line. policy_load_file() reads the file. */
 #ifndef MUSTER_MAPPER_POLICY_RANKFILE_H
 #define MUSTER_MAPPER_POLICY_RANKFILE_H
 

@@ -38,28 +38,28 @@ static void add_named(struct named_hosts *hosts, const char *name, const char *u
         (struct named_host){xstrdup(name), xstrdup(user), port, slots};
 }
 
-/* Hands over the hosts that have slots, if counting them went well, and clears the census. */
-static int take_census(struct named_hosts *hosts, struct census *census, int status,
+/* Hands over the hosts that have slots, if merging went well, and clears `merged`. */
+static int take_merged(struct named_hosts *hosts, struct merged_hosts *merged, int status,
                        struct error *err)
 {
     *hosts = (struct named_hosts){0};
-    for (int i = 0; status == 0 && i < census->count; i++) {
-        const struct named_host *host = census->hosts[i];
+    for (int i = 0; status == 0 && i < merged->count; i++) {
+        const struct named_host *host = merged->hosts[i];
 
         if (has_slots(&host->slots))
             add_named(hosts, host->name, host->user, host->port, host->slots);
     }
-    if (status == 0 && census->count > 0 && hosts->count == 0)
+    if (status == 0 && merged->count > 0 && hosts->count == 0)
         status = fail(err, "every host listed has 0 slots; give one a count, as in: %s slots=4",
-                      census->hosts[0]->name);
-    census_clear(census);
+                      merged->hosts[0]->name);
+    merged_clear(merged);
     return status;
 }
 
 int request_hosts(const struct map_request *request, const char *local_name,
                   struct named_hosts *hosts, struct error *err)
 {
-    struct census census = {0};
+    struct merged_hosts merged = {0};
     struct map_request padded = *request;
     struct map_program any = {0};
 
@@ -72,8 +72,8 @@ int request_hosts(const struct map_request *request, const char *local_name,
     int status = request_check(request, err);
 
     if (status == 0)
-        status = census_of_request(&census, request, err);
-    status = take_census(hosts, &census, status, err);
+        status = merge_request(&merged, request, err);
+    status = take_merged(hosts, &merged, status, err);
     if (status == 0 && hosts->count == 0 && local_name) {
         struct host_slots slots = {.stated = request->default_slots,
                                    .automatic = request->default_slots == 0,
@@ -87,10 +87,10 @@ int request_hosts(const struct map_request *request, const char *local_name,
 
 int host_list_distinct(const struct host_list *list, struct named_hosts *hosts, struct error *err)
 {
-    struct census census = {0};
-    int status = census_of_list(&census, list, &(struct map_request){0}, err);
+    struct merged_hosts merged = {0};
+    int status = merge_list(&merged, list, &(struct map_request){0}, err);
 
-    return take_census(hosts, &census, status, err);
+    return take_merged(hosts, &merged, status, err);
 }
 
 void named_hosts_clear(struct named_hosts *hosts)

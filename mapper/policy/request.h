@@ -1,6 +1,6 @@
-/* A job to be mapped, and the first of the two phases: which hosts it names. The caller reaches
- * those, learns their topologies, and then calls map_job(). A zeroed request is empty; a request
- * owns all it points to. */
+/* A job to be mapped: its programs, host lists and policy. The caller connects to the hosts that
+ * request_hosts() gives, learns their topologies, and then calls map_job(). A zeroed request is
+ * empty; a request owns all it points to. */
 #ifndef MUSTER_MAPPER_POLICY_REQUEST_H
 #define MUSTER_MAPPER_POLICY_REQUEST_H
 

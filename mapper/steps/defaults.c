@@ -16,7 +16,7 @@ static enum level cpu_unit(const struct map_policy *policy)
     return policy->hwthread_cpus.value ? LEVEL_HWTHREAD : LEVEL_CORE;
 }
 
-static const char *choose_mapping(const struct job *job, struct mapping *mapping)
+static const char *choose_mapping(const struct map_job *job, struct mapping *mapping)
 {
     const struct binding *binding = &job->policy->binding;
 
@@ -35,7 +35,7 @@ static bool is_hydra_list(const struct host_list *list)
     return list && list->count > 0 && is_hydra_entry(&list->entries[0]);
 }
 
-static bool follows_turns(const struct job *job)
+static bool wraps_round_list(const struct map_job *job)
 {
     const struct map_request *request = job->request;
     const struct mapping *mapping = &job->policy->mapping;
@@ -48,11 +48,11 @@ static bool follows_turns(const struct job *job)
     return job->policy->per_host.value > 0;
 }
 
-static const char *choose_ranking(const struct job *job, struct ranking *ranking)
+static const char *choose_ranking(const struct map_job *job, struct ranking *ranking)
 {
     const struct mapping *mapping = &job->policy->mapping;
 
-    if (job->takes_turns) {
+    if (job->wraps) {
         ranking->by = RANK_BY_LIST;
         return "ranks wrap round a Hydra host list";
     }
@@ -63,7 +63,7 @@ static const char *choose_ranking(const struct job *job, struct ranking *ranking
     return "it follows the mapping";
 }
 
-void default_mapping(struct job *job)
+void default_mapping(struct map_job *job)
 {
     struct map *map = job->map;
     struct map_policy *policy = &map->policy;
@@ -71,14 +71,15 @@ void default_mapping(struct job *job)
 
     job->unit = cpu_unit(policy);
     job->width = policy->cpus_per_rank.value > 0 ? policy->cpus_per_rank.value : 1;
-    job->asked = policy->binding.to != BIND_TO_NONE &&
-                 (policy->binding.to == BIND_TO_OBJECT || policy->binding.overload_allowed ||
-                  policy->cpus_per_rank.value > 0 || by == MAP_BY_PE_LIST || by == MAP_BY_RANKFILE);
+    job->must_bind =
+        policy->binding.to != BIND_TO_NONE &&
+        (policy->binding.to == BIND_TO_OBJECT || policy->binding.overload_allowed ||
+         policy->cpus_per_rank.value > 0 || by == MAP_BY_PE_LIST || by == MAP_BY_RANKFILE);
     map->cpu_unit = job->unit;
-    map->binding_required = job->asked && !policy->binding.if_supported;
+    map->binding_required = job->must_bind && !policy->binding.if_supported;
     if (by == MAP_BY_DEFAULT)
         map->why_mapping = choose_mapping(job, &policy->mapping);
-    job->takes_turns = follows_turns(job);
+    job->wraps = wraps_round_list(job);
     if (by == MAP_BY_RANKFILE && policy->binding.to == BIND_TO_OBJECT) {
         policy->binding.level = job->unit;
         map->why_binding = "the lines name the CPUs, whatever object --bind-to names";
@@ -91,7 +92,8 @@ void default_mapping(struct job *job)
     }
 }
 
-static const char *choose_binding(const struct job *job, struct binding *binding, int rank_count)
+static const char *choose_binding(const struct map_job *job, struct binding *binding,
+                                  int rank_count)
 {
     const struct mapping *mapping = &job->policy->mapping;
 
@@ -113,18 +115,18 @@ static const char *choose_binding(const struct job *job, struct binding *binding
     return "the mapping names no object, and there are more than 2 ranks";
 }
 
-void default_binding(struct job *job, int rank_count)
+void default_binding(struct map_job *job, int rank_count)
 {
     struct binding *binding = &job->map->policy.binding;
 
     if (binding->to != BIND_TO_DEFAULT)
         return;
     binding->to = BIND_TO_OBJECT;
-    binding->if_supported |= !job->asked;
+    binding->if_supported |= !job->must_bind;
     job->map->why_binding = choose_binding(job, binding, rank_count);
 }
 
-const char *why_count(const struct job *job)
+const char *why_count(const struct map_job *job)
 {
     switch (job->policy->mapping.by) {
     case MAP_BY_SEQ:

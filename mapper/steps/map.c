@@ -1,14 +1,13 @@
-/* Runs the steps that job.h lists, and draws up what they mean for each host. */
+/* Runs the steps that job.h lists, then fills in the map's hosts. */
 #include "mapper/steps/map.h"
 
 #include <stdlib.h>
 
 #include "mapper/steps/job.h"
-#include "mapper/steps/words.h"
 #include "util/alloc.h"
 #include "util/limits.h"
 
-static void start_job(struct job *job, const struct map_request *request,
+static void start_job(struct map_job *job, const struct map_request *request,
                       const struct pool_host *pool, int count)
 {
     struct map *map = xcalloc(1, sizeof *map);
@@ -16,12 +15,12 @@ static void start_job(struct job *job, const struct map_request *request,
     policy_copy(&map->policy, &request->policy);
     map->hosts = xcalloc((size_t)count, sizeof *map->hosts);
     map->host_count = count;
-    *job = (struct job){.request = request, .policy = &map->policy, .map = map};
-    job->sites = xcalloc((size_t)count, sizeof *job->sites);
+    *job = (struct map_job){.request = request, .policy = &map->policy, .map = map};
+    job->targets = xcalloc((size_t)count, sizeof *job->targets);
     for (int i = 0; i < count; i++) {
         const struct pool_host *host = &pool[i];
 
-        job->sites[i].host = host;
+        job->targets[i].host = host;
         map->hosts[i] = (struct map_host){
             .name = xstrdup(host->name),
             .topology = host->topology,
@@ -34,110 +33,111 @@ static void start_job(struct job *job, const struct map_request *request,
     }
 }
 
-static void end_job(struct job *job)
+static void end_job(struct map_job *job)
 {
     for (int i = 0; i < job->usable_count; i++)
         free(job->usable[i]->load);
-    free(job->sites);
+    free(job->targets);
     free(job->usable);
     free(job->common_shares);
     table_clear(&job->by_name, NULL);
-    table_clear(&job->shapes, shape_free);
+    table_clear(&job->layouts, layout_free);
 }
 
-static bool follows_lines(const struct job *job)
+static bool follows_lines(const struct map_job *job)
 {
     return job->policy->mapping.by == MAP_BY_SEQ || job->policy->mapping.by == MAP_BY_RANKFILE;
 }
 
-static int count_ranks(struct job *job, struct error *err)
+static int count_ranks(struct map_job *job, struct error *err)
 {
     struct map *map = job->map;
 
     map->program_count = job->request->program_count;
     map->program_sizes = xcalloc((size_t)map->program_count, sizeof(int));
-    for (int app = 0; app < map->program_count; app++) {
-        long long count = job->request->programs[app].rank_count;
+    for (int i = 0; i < map->program_count; i++) {
+        long long count = job->request->programs[i].rank_count;
 
         if (count == 0) {
-            count = follows_lines(job) ? listed_count(job) : shared_count(job);
+            count = follows_lines(job) ? sequential_count(job) : distributed_count(job);
             map->why_count = why_count(job);
         }
         if (count > LIMIT_RANKS)
             return fail(err, "these hosts make more than %d ranks, the limit for a job; give -n",
                         LIMIT_RANKS);
-        map->program_sizes[app] = (int)count;
+        map->program_sizes[i] = (int)count;
         map->rank_count += (int)count;
     }
     map->ranks = xcalloc((size_t)map->rank_count, sizeof *map->ranks);
     return 0;
 }
 
-static int choose_hosts(struct job *job, const struct batch *batch, struct error *err)
+static int choose_hosts(struct map_job *job, const struct program_ranks *program, struct error *err)
 {
     if (follows_lines(job))
-        return follow_lines(job, batch, err);
-    return job->takes_turns ? follow_turns(job, batch, err) : share_ranks(job, batch, err);
+        return assign_by_lines(job, program, err);
+    return job->wraps ? assign_wrapping(job, program, err) : distribute_ranks(job, program, err);
 }
 
-static int map_program(struct job *job, const struct batch *batch, struct error *err)
+static int map_program(struct map_job *job, const struct program_ranks *program, struct error *err)
 {
-    struct map_rank *ranks = &job->map->ranks[batch->first];
+    struct map_rank *ranks = &job->map->ranks[program->first];
 
-    if (choose_hosts(job, batch, err) < 0)
+    if (choose_hosts(job, program, err) < 0)
         return -1;
     /* Each program starts again at the first object, but a ppr pattern is the whole job's. */
-    for (int i = 0; job->policy->mapping.by != MAP_BY_PPR && i < batch->count; i++)
-        job->sites[ranks[i].host].cursor = 0;
-    for (int i = 0; i < batch->count; i++)
-        if (place_rank(job, batch->first + i, err) < 0)
+    for (int i = 0; job->policy->mapping.by != MAP_BY_PPR && i < program->count; i++)
+        job->targets[ranks[i].host].cursor = 0;
+    for (int i = 0; i < program->count; i++)
+        if (place_rank(job, program->first + i, err) < 0)
             return -1;
-    number_ranks(job, batch);
-    for (int i = 0; i < batch->count; i++) {
-        ranks[i].program = batch->program;
+    number_ranks(job, program);
+    for (int i = 0; i < program->count; i++) {
+        ranks[i].program = program->index;
         ranks[i].program_rank = i;
     }
     return 0;
 }
 
-static int map_programs(struct job *job, struct error *err)
+static int map_programs(struct map_job *job, struct error *err)
 {
     const struct map_request *request = job->request;
     int first = 0, from_common = 0;
 
-    for (int app = 0; app < job->map->program_count; app++) {
-        struct batch batch = {app, first, job->map->program_sizes[app],
-                              .list = program_list(request, &request->programs[app])};
+    for (int i = 0; i < job->map->program_count; i++) {
+        struct program_ranks program = {i, first, job->map->program_sizes[i],
+                                        .list = program_list(request, &request->programs[i])};
 
-        if (batch.list == NULL) {
-            batch.earlier = first;
-        } else if (!has_own_list(&request->programs[app])) {
-            batch.earlier = from_common;
-            from_common += batch.count;
+        if (program.list == NULL) {
+            program.earlier = first;
+        } else if (!has_own_list(&request->programs[i])) {
+            program.earlier = from_common;
+            from_common += program.count;
         }
-        if (map_program(job, &batch, err) < 0)
+        if (map_program(job, &program, err) < 0)
             return -1;
-        first += batch.count;
+        first += program.count;
     }
     return 0;
 }
 
-/* Oversubscription is settled here, from the counts alone: no policy has a say in it. */
-static void judge_host(const struct job *job, const struct site *site, struct map_host *host)
+/* Oversubscription is decided here, from the counts alone, whatever the policy. */
+static void finish_host(const struct map_job *job, const struct target *target,
+                        struct map_host *host)
 {
     int cpus = usable_cpus(host->topology, job->unit == LEVEL_HWTHREAD);
-    bool over_cpus = host->slots_in_use + site->placed > cpus;
+    bool over_cpus = host->slots_in_use + target->placed > cpus;
 
-    host->oversubscribed = site->placed > site->room || site->overdrawn > 0;
+    host->oversubscribed = target->placed > target->room || target->over_slots > 0;
     host->yield = host->oversubscribed || over_cpus;
-    host->unbound = site->unbound;
-    if (host->yield && !job->asked && job->policy->binding.to != BIND_TO_NONE)
+    host->unbound = target->unbound;
+    if (host->yield && !job->must_bind && job->policy->binding.to != BIND_TO_NONE)
         host->unbound = over_cpus ? UNBOUND_OVER_CPUS : UNBOUND_OVER_SLOTS;
-    host->ranks = xcalloc((size_t)site->placed, sizeof(int));
+    host->ranks = xcalloc((size_t)target->placed, sizeof(int));
 }
 
-/* Nobody asked for the oversubscription that a lone local host allows, so it is worth a word. */
-static char *note_for(const struct job *job, const struct map_host *host)
+/* Nobody asked for the oversubscription that a lone local host allows, so it gets a note. */
+static char *note_for(const struct map_job *job, const struct map_host *host)
 {
     if (!host->oversubscribed || host->rank_count == 0 || host->counted.wraps ||
         is_stated(&job->policy->oversubscribe.origin))
@@ -148,12 +148,12 @@ static char *note_for(const struct job *job, const struct map_host *host)
                      plural(host->slots));
 }
 
-static void finish_map(const struct job *job)
+static void finish_map(const struct map_job *job)
 {
     struct map *map = job->map;
 
     for (int i = 0; i < job->usable_count; i++)
-        judge_host(job, job->usable[i], &map->hosts[job->usable[i] - job->sites]);
+        finish_host(job, job->usable[i], &map->hosts[job->usable[i] - job->targets]);
     for (int i = 0; i < map->rank_count; i++) {
         struct map_rank *rank = &map->ranks[i];
         struct map_host *host = &map->hosts[rank->host];
@@ -167,14 +167,14 @@ static void finish_map(const struct job *job)
         map->note = note_for(job, &map->hosts[i]);
 }
 
-static int build_map(struct job *job, struct error *err)
+static int build_map(struct map_job *job, struct error *err)
 {
     if (job->request->program_count == 0)
         return fail(err, "there is no program to run");
     if (request_check(job->request, err) < 0)
         return -1;
     default_mapping(job);
-    if (select_sites(job, err) < 0 || count_ranks(job, err) < 0)
+    if (select_targets(job, err) < 0 || count_ranks(job, err) < 0)
         return -1;
     default_binding(job, job->map->rank_count);
     if (map_programs(job, err) < 0)
@@ -186,7 +186,7 @@ static int build_map(struct job *job, struct error *err)
 struct map *map_job(const struct map_request *request, const struct pool_host *pool, int count,
                     struct error *err)
 {
-    struct job job;
+    struct map_job job;
 
     start_job(&job, request, pool, count);
     int status = build_map(&job, err);

@@ -1,5 +1,5 @@
-/* The mapper: a request and a pool of hosts in, a map out. It is a pure function, so the same
- * input always gives the same map. muster-mapping(7) gives the rules.
+/* Decides the host and CPUs of each rank of a job, as a pure function of a request and a pool of
+ * hosts. muster-mapping(7) gives the rules.
  * A map never changes and owns all it points to, except the topologies: those must outlive any
  * display of it. Its creator frees it with map_free(). */
 #ifndef MUSTER_MAPPER_STEPS_MAP_H
@@ -12,14 +12,15 @@
 #include "util/strv.h"
 #include "util/topology/topology.h"
 
-/* A host as the ledger knows it. Hosts of one shape should share one topology. */
+/* A host that is available, with its load. Hosts with the same hardware should share one topology.
+ */
 struct pool_host {
     const char *name;
     const struct strv *aliases; /* other names that requests may use for it; may be NULL */
     const struct topology *topology;
     const int *load; /* of each hardware thread, kept with map_charge(); NULL when all are idle */
     struct host_slots slots;
-    int slots_in_use; /* by living ranks */
+    int slots_in_use; /* by running ranks */
     int daemon;       /* these two are only displayed */
     bool daemon_is_new;
     bool is_launcher; /* NOLOCAL passes over it */

@@ -1,7 +1,6 @@
 /* Ranking: puts a program's placed ranks in order. Each ranking is a few stable sorts on small
  * keys, the most significant last, so it takes linear time. */
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 
 #include "mapper/policy/objects.h"
@@ -11,18 +10,18 @@
 enum key {
     KEY_HOST,   /* in the order that hosts were first used */
     KEY_OBJECT, /* within the host */
-    KEY_LAP,    /* how many of the program's ranks that object had before this one */
+    KEY_ROUND,  /* how many of the program's ranks that object had before this one */
     KEY_COUNT,
 };
 
-struct entry {
+struct sort_entry {
     int keys[KEY_COUNT];
-    int index; /* within the batch, in mapping order */
+    int index; /* within the program, in mapping order */
 };
 
-static void sort_by(struct entry *entries, int count, enum key key)
+static void sort_by(struct sort_entry *entries, int count, enum key key)
 {
-    struct entry *unsorted = xmemdup(entries, (size_t)count * sizeof *entries);
+    struct sort_entry *unsorted = xmemdup(entries, (size_t)count * sizeof *entries);
     int highest = 0;
 
     for (int i = 0; i < count; i++)
@@ -38,65 +37,65 @@ static void sort_by(struct entry *entries, int count, enum key key)
     free(unsorted);
 }
 
-static enum level ranking_level(const struct job *job, const struct site *site)
+static enum level ranking_level(const struct map_job *job, const struct target *target)
 {
     const struct ranking *ranking = &job->policy->ranking;
 
     if (ranking->by == RANK_BY_NODE)
         return LEVEL_NODE;
-    return ranking->has_level ? ranking->level : site->level;
+    return ranking->has_level ? ranking->level : target->level;
 }
 
-/* Sets the object and lap of one host's entries. Ranks mapped to something larger than the
- * ranking's objects are dealt to those within it. */
-static void key_host(const struct job *job, const struct site *site, struct entry *entries,
-                     int count, const struct map_rank *ranks)
+/* Sets the object and round of one host's entries. Ranks mapped to something larger than the
+ * ranking's objects are spread over those within it. */
+static void key_host(const struct map_job *job, const struct target *target,
+                     struct sort_entry *entries, int count, const struct map_rank *ranks)
 {
-    const struct topology *topology = site->host->topology;
-    enum level level = ranking_level(job, site);
-    int *dealt = xcalloc((size_t)topology->thread_count, sizeof(int)); /* by first thread */
-    int *laps = xcalloc((size_t)topology->object_count[level] + 1, sizeof(int));
+    const struct topology *topology = target->host->topology;
+    enum level level = ranking_level(job, target);
+    int *assigned = xcalloc((size_t)topology->thread_count, sizeof(int)); /* by first thread */
+    int *rounds = xcalloc((size_t)object_count(target, level) + 1, sizeof(int));
 
     for (int i = 0; i < count; i++) {
         const struct cpu_set *set = ranks[entries[i].index].locale;
         struct span locale =
             set ? (struct span){set->threads[0], set->count} : topology->objects[LEVEL_NODE][0];
         struct span objects = objects_within(topology, level, locale);
-        int object = objects.first + dealt[locale.first]++ % MAX(1, objects.count);
+        int object = objects.first + assigned[locale.first]++ % MAX(1, objects.count);
 
         entries[i].keys[KEY_OBJECT] = object;
-        entries[i].keys[KEY_LAP] = laps[object]++;
+        entries[i].keys[KEY_ROUND] = rounds[object]++;
     }
-    free(laps);
-    free(dealt);
+    free(rounds);
+    free(assigned);
 }
 
-static void sort_entries(struct entry *entries, int count, enum rank_by by)
+static void sort_entries(struct sort_entry *entries, int count, enum rank_by by)
 {
     sort_by(entries, count, KEY_OBJECT);
     if (by == RANK_BY_OBJECT)
-        sort_by(entries, count, KEY_LAP);
+        sort_by(entries, count, KEY_ROUND);
     sort_by(entries, count, KEY_HOST);
     if (by == RANK_BY_SPAN || by == RANK_BY_NODE)
-        sort_by(entries, count, KEY_LAP);
+        sort_by(entries, count, KEY_ROUND);
 }
 
-void number_ranks(const struct job *job, const struct batch *batch)
+void number_ranks(const struct map_job *job, const struct program_ranks *program)
 {
     enum rank_by by = job->policy->ranking.by;
-    struct map_rank *ranks = &job->map->ranks[batch->first];
-    int count = batch->count;
+    struct map_rank *ranks = &job->map->ranks[program->first];
+    int count = program->count;
 
     if (by == RANK_BY_LIST)
         return;
-    struct entry *entries = xcalloc((size_t)count, sizeof *entries);
+    struct sort_entry *entries = xcalloc((size_t)count, sizeof *entries);
     for (int i = 0; i < count; i++)
-        entries[i] = (struct entry){{[KEY_HOST] = job->sites[ranks[i].host].first_use}, i};
+        entries[i] = (struct sort_entry){{[KEY_HOST] = job->targets[ranks[i].host].first_use}, i};
     sort_by(entries, count, KEY_HOST);
     for (int first = 0, end = 0; by != RANK_BY_SLOT && first < count; first = end) {
         while (end < count && entries[end].keys[KEY_HOST] == entries[first].keys[KEY_HOST])
             end++;
-        key_host(job, &job->sites[ranks[entries[first].index].host], entries + first, end - first,
+        key_host(job, &job->targets[ranks[entries[first].index].host], entries + first, end - first,
                  ranks);
     }
     if (by != RANK_BY_SLOT)

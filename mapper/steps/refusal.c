@@ -11,26 +11,26 @@ enum {
 };
 
 /* A sum over hosts that can show its first terms: "n1 4 + n2 4 + 6 more hosts 24". */
-struct sum {
+struct host_sum {
     struct text text;
     int terms;
     long long total, hidden;
 };
 
-static void sum_add(struct sum *sum, const struct site *site, int amount)
+static void sum_add(struct host_sum *sum, const struct target *target, int amount)
 {
     if (sum->terms == 0)
         text_open(&sum->text);
     if (sum->terms < HOSTS_SHOWN)
         fprintf(sum->text.file, "%s%d on %.100s", sum->terms ? " + " : "", amount,
-                site->host->name);
+                target->host->name);
     else
         sum->hidden += amount;
     sum->terms++;
     sum->total += amount;
 }
 
-static char *sum_close(struct sum *sum)
+static char *sum_close(struct host_sum *sum)
 {
     int more = sum->terms - HOSTS_SHOWN;
 
@@ -39,21 +39,21 @@ static char *sum_close(struct sum *sum)
     return text_close(&sum->text);
 }
 
-int refuse_slots(const struct job *job, struct site *const *sites, int count, int wanted,
+int refuse_slots(const struct map_job *job, struct target *const *targets, int count, int wanted,
                  struct error *err)
 {
-    const struct setting *oversubscribe = &job->policy->oversubscribe;
-    struct sum free_slots = {0};
+    const struct map_setting *oversubscribe = &job->policy->oversubscribe;
+    struct host_sum free_slots = {0};
     long long ranks = wanted, in_use = 0;
     bool at_max = true;
 
     if (count == 0)
         return fail(err, "a program has no host left to run on; name one with --host");
     for (int i = 0; i < count; i++) {
-        sum_add(&free_slots, sites[i], sites[i]->most);
-        ranks += sites[i]->placed;
-        in_use += sites[i]->host->slots_in_use;
-        at_max &= may_oversubscribe(job, sites[i]);
+        sum_add(&free_slots, targets[i], targets[i]->most);
+        ranks += targets[i]->placed;
+        in_use += targets[i]->host->slots_in_use;
+        at_max &= may_oversubscribe(job, targets[i]);
     }
     char *terms = sum_close(&free_slots);
     error_set(err, "not enough slots: %lld rank%s for %lld %sslot%s (%s", ranks, plural(ranks),
@@ -70,34 +70,35 @@ int refuse_slots(const struct job *job, struct site *const *sites, int count, in
 }
 
 /* Ends a refusal for want of CPUs. Sharing is no help to a rank wider than its object or list. */
-static int advise_on_cpus(const struct job *job, const struct site *site, struct error *err)
+static int add_cpu_advice(const struct map_job *job, const struct target *target, struct error *err)
 {
     const struct mapping *mapping = &job->policy->mapping;
 
     if (mapping->by == MAP_BY_PE_LIST && mapping->pe_list.count < job->width)
         return fail(err, "%s; lower PE or list more CPUs", err->text);
-    if (site_idle_capacity(job, site) == 0)
+    if (target_idle_capacity(job, target) == 0)
         return fail(err, "%s; lower PE%s", err->text,
-                    site->level == LEVEL_NODE ? "" : " or map by something larger");
+                    target->level == LEVEL_NODE ? "" : " or map by something larger");
     return fail(err, "%s; ask for fewer ranks, or share CPUs with --bind-to %s:overload-allowed",
                 err->text, level_name(job->policy->binding.level));
 }
 
-int refuse_binding(const struct job *job, const struct site *site, struct error *err)
+int refuse_binding(const struct map_job *job, const struct target *target, struct error *err)
 {
     const struct mapping *mapping = &job->policy->mapping;
     bool patterned = mapping->by == MAP_BY_PPR;
-    int ranks = patterned ? MIN(mapping->per_object, site->placed) : site->placed;
+    int ranks = patterned ? MIN(mapping->per_object, target->placed) : target->placed;
 
-    error_set(err, "not enough CPUs: %s has too few free for %d rank%s x %d %s%s", site->host->name,
-              ranks, plural(ranks), job->width, level_name(job->unit), plural(job->width));
-    if (patterned && site->level != LEVEL_NODE)
-        error_set(err, "%s in one %s", err->text, level_name(site->level));
-    return advise_on_cpus(job, site, err);
+    error_set(err, "not enough CPUs: %s has too few free for %d rank%s x %d %s%s",
+              target->host->name, ranks, plural(ranks), job->width, level_name(job->unit),
+              plural(job->width));
+    if (patterned && target->level != LEVEL_NODE)
+        error_set(err, "%s in one %s", err->text, level_name(target->level));
+    return add_cpu_advice(job, target, err);
 }
 
-static int refuse_cpus(const struct job *job, const struct site *site, struct sum *fit, int wanted,
-                       struct error *err)
+static int refuse_cpus(const struct map_job *job, const struct target *target, struct host_sum *fit,
+                       int wanted, struct error *err)
 {
     char *terms = sum_close(fit);
 
@@ -105,27 +106,27 @@ static int refuse_cpus(const struct job *job, const struct site *site, struct su
               level_name(job->unit), plural(job->width));
     if (job->policy->mapping.by == MAP_BY_PE_LIST)
         error_set(err, "%s from the CPU list", err->text);
-    else if (job->width > 1 && site->level != LEVEL_NODE)
-        error_set(err, "%s, each within one %s", err->text, level_name(site->level));
+    else if (job->width > 1 && target->level != LEVEL_NODE)
+        error_set(err, "%s, each within one %s", err->text, level_name(target->level));
     error_set(err, "%s, with room for %lld (%s)", err->text, fit->total, terms);
     free(terms);
-    return advise_on_cpus(job, site, err);
+    return add_cpu_advice(job, target, err);
 }
 
-int refuse_room(struct job *job, struct site *const *sites, int count, int wanted,
+int refuse_room(struct map_job *job, struct target *const *targets, int count, int wanted,
                 struct error *err)
 {
-    struct sum fit = {0};
+    struct host_sum fit = {0};
     long long free_slots = 0;
 
     for (int i = 0; i < count; i++)
-        free_slots += sites[i]->most - sites[i]->placed;
+        free_slots += targets[i]->most - targets[i]->placed;
     if (free_slots < wanted)
-        return refuse_slots(job, sites, count, wanted, err);
+        return refuse_slots(job, targets, count, wanted, err);
     for (int i = 0; i < count; i++) {
-        int capacity = site_capacity(job, sites[i], true);
+        int capacity = target_capacity(job, targets[i], true);
 
-        sum_add(&fit, sites[i], MIN(capacity, sites[i]->most - sites[i]->placed));
+        sum_add(&fit, targets[i], MIN(capacity, targets[i]->most - targets[i]->placed));
     }
-    return refuse_cpus(job, sites[0], &fit, wanted, err);
+    return refuse_cpus(job, targets[0], &fit, wanted, err);
 }

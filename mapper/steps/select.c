@@ -7,175 +7,178 @@
 #include "util/limits.h"
 
 /* What the request says of a pool host, under all its names together. */
-struct wish {
+struct host_request {
     bool named;
-    int firm;
+    int preferred;
     int stated; /* the part of that which was given as a number */
     int cap;    /* LIMIT_RANKS where it states no limit */
     int max;
 };
 
-static void index_names(struct job *job)
+static void index_names(struct map_job *job)
 {
     for (int i = 0; i < job->map->host_count; i++) {
-        const struct strv *aliases = job->sites[i].host->aliases;
+        const struct strv *aliases = job->targets[i].host->aliases;
 
         for (int j = 0; aliases && j < aliases->count; j++)
-            table_put(&job->by_name, aliases->items[j], &job->sites[i]);
+            table_put(&job->by_name, aliases->items[j], &job->targets[i]);
     }
     for (int i = 0; i < job->map->host_count; i++)
-        table_put(&job->by_name, job->sites[i].host->name, &job->sites[i]);
+        table_put(&job->by_name, job->targets[i].host->name, &job->targets[i]);
 }
 
-struct site *usable_site(const struct job *job, const char *name)
+struct target *usable_target(const struct map_job *job, const char *name)
 {
-    struct site *site = table_get(&job->by_name, name);
+    struct target *target = table_get(&job->by_name, name);
 
-    return site && site->shape ? site : NULL;
+    return target && target->layout ? target : NULL;
 }
 
-static struct shape *shape_for(struct job *job, const struct topology *topology)
+static struct cpu_layout *layout_for(struct map_job *job, const struct topology *topology)
 {
     char key[32];
 
     snprintf(key, sizeof key, "%p", (const void *)topology);
-    struct shape *shape = table_get(&job->shapes, key);
-    if (shape == NULL) {
-        shape = shape_new(topology, job->unit, job->map);
-        table_put(&job->shapes, key, shape);
+    struct cpu_layout *layout = table_get(&job->layouts, key);
+    if (layout == NULL) {
+        layout = layout_new(topology, job->unit, job->map);
+        table_put(&job->layouts, key, layout);
     }
-    return shape;
+    return layout;
 }
 
-static void admit(struct job *job, struct site *site)
+static void select_target(struct map_job *job, struct target *target)
 {
-    if (site->shape || (job->policy->no_local.value && site->host->is_launcher))
+    if (target->layout || (job->policy->no_local.value && target->host->is_launcher))
         return;
-    site->shape = shape_for(job, site->host->topology);
-    *APPEND(job->usable, job->usable_count) = site;
+    target->layout = layout_for(job, target->host->topology);
+    *APPEND(job->usable, job->usable_count) = target;
 }
 
-static void add_wish(struct wish *wish, const struct host_slots *slots,
-                     const struct topology *topology)
+static void add_request(struct host_request *asked, const struct host_slots *slots,
+                        const struct topology *topology)
 {
     bool unlimited = slots->wraps || (slots->bare > 0 && slots->bare_limit == 0);
 
-    wish->named = true;
-    wish->firm = slots_sum(wish->firm, host_slots_firm(slots, topology));
-    wish->stated = slots_sum(wish->stated, slots->stated);
-    wish->cap = slots_sum(wish->cap, unlimited ? LIMIT_RANKS : host_slots_count(slots, topology));
-    wish->max = slots_sum(wish->max, slots->max > 0 ? slots->max : LIMIT_RANKS);
+    asked->named = true;
+    asked->preferred = slots_sum(asked->preferred, host_slots_explicit(slots, topology));
+    asked->stated = slots_sum(asked->stated, slots->stated);
+    asked->cap = slots_sum(asked->cap, unlimited ? LIMIT_RANKS : host_slots_count(slots, topology));
+    asked->max = slots_sum(asked->max, slots->max > 0 ? slots->max : LIMIT_RANKS);
 }
 
-static int admit_named(struct job *job, const struct census *census, struct wish *wishes,
-                       struct error *err)
+static int select_named(struct map_job *job, const struct merged_hosts *merged,
+                        struct host_request *asked, struct error *err)
 {
-    for (int i = 0; i < census->count; i++) {
-        const struct named_host *named = census->hosts[i];
-        struct site *site = table_get(&job->by_name, named->name);
+    for (int i = 0; i < merged->count; i++) {
+        const struct named_host *named = merged->hosts[i];
+        struct target *target = table_get(&job->by_name, named->name);
 
         if (!has_slots(&named->slots))
             continue;
-        if (site == NULL)
+        if (target == NULL)
             return fail(err, "%s is not among the hosts available; add it first, or leave it out",
                         named->name);
-        add_wish(&wishes[site - job->sites], &named->slots, site->host->topology);
-        admit(job, site);
+        add_request(&asked[target - job->targets], &named->slots, target->host->topology);
+        select_target(job, target);
     }
     return 0;
 }
 
-bool may_oversubscribe(const struct job *job, const struct site *site)
+bool may_oversubscribe(const struct map_job *job, const struct target *target)
 {
-    const struct setting *oversubscribe = &job->policy->oversubscribe;
+    const struct map_setting *oversubscribe = &job->policy->oversubscribe;
 
-    return is_stated(&oversubscribe->origin) ? oversubscribe->value : site->host->slots.elastic;
+    return is_stated(&oversubscribe->origin) ? oversubscribe->value : target->host->slots.elastic;
 }
 
-static void measure(struct job *job, struct site *site, struct wish wish)
+static void set_limits(struct map_job *job, struct target *target, struct host_request asked)
 {
-    const struct pool_host *host = site->host;
-    struct map_host *out = &job->map->hosts[site - job->sites];
+    const struct pool_host *host = target->host;
+    struct map_host *out = &job->map->hosts[target - job->targets];
     int slots = out->slots, in_use = host->slots_in_use;
-    int roomy = slots, max = host->slots.max > 0 ? host->slots.max : LIMIT_RANKS;
+    int usable = slots, max = host->slots.max > 0 ? host->slots.max : LIMIT_RANKS;
 
     if (host->slots.wraps)
-        roomy = MIN(max, MAX(slots, usable_cpus(host->topology, host->slots.hwthreads)));
-    if (!wish.named) {
+        usable = MIN(max, MAX(slots, usable_cpus(host->topology, host->slots.hwthreads)));
+    if (!asked.named) {
         int per_host = job->policy->per_host.value;
-        int firm = host_slots_firm(&host->slots, host->topology) - in_use;
+        int preferred = host_slots_explicit(&host->slots, host->topology) - in_use;
 
-        wish = (struct wish){
-            .firm = per_host > 0 ? per_host : firm, .cap = LIMIT_RANKS, .max = LIMIT_RANKS};
-        site->by_default = per_host > 0 ? per_host : slots;
+        asked = (struct host_request){.preferred = per_host > 0 ? per_host : preferred,
+                                      .cap = LIMIT_RANKS,
+                                      .max = LIMIT_RANKS};
+        target->by_default = per_host > 0 ? per_host : slots;
     } else {
-        site->by_default = MIN(wish.firm, MAX(roomy, wish.stated));
+        target->by_default = MIN(asked.preferred, MAX(usable, asked.stated));
     }
-    site->room = MAX(0, MIN(roomy - in_use, MIN(wish.cap, wish.max)));
-    site->firm = MAX(0, MIN(wish.firm, site->room));
-    site->overdrawn = MAX(0, in_use - roomy);
-    site->most = site->room;
-    if (may_oversubscribe(job, site))
-        site->most = MAX(site->room, MIN(max - in_use, wish.max));
+    target->room = MAX(0, MIN(usable - in_use, MIN(asked.cap, asked.max)));
+    target->preferred = MAX(0, MIN(asked.preferred, target->room));
+    target->over_slots = MAX(0, in_use - usable);
+    target->most = target->room;
+    if (may_oversubscribe(job, target))
+        target->most = MAX(target->room, MIN(max - in_use, asked.max));
     out->selected = true;
-    out->slots = MIN(slots, slots_sum(wish.cap, in_use));
+    out->slots = MIN(slots, slots_sum(asked.cap, in_use));
     job->map->total_slots = slots_sum(job->map->total_slots, out->slots);
 }
 
-static int check_level(const struct site *site, enum level level, const char *origin,
+static int check_level(const struct target *target, enum level level, const char *origin,
                        struct error *err)
 {
-    if (site->host->topology->object_count[level] > 0)
+    if (object_count(target, level) > 0)
         return 0;
     return fail(err, "%s has no %s, which %s asks for; choose another object, such as core",
-                site->host->name, level_name(level), origin);
+                target->host->name, level_name(level), origin);
 }
 
-/* Sets the level of the objects that ranks are dealt to, if the host has what the policy names. */
-static int choose_level(const struct job *job, struct site *site, struct error *err)
+/* Sets the level of the objects that ranks are mapped to, if the host has what the policy names. */
+static int choose_level(const struct map_job *job, struct target *target, struct error *err)
 {
     const struct mapping *mapping = &job->request->policy.mapping;
     const struct ranking *ranking = &job->policy->ranking;
     const struct binding *binding = &job->policy->binding;
-    const struct shape *shape = site->shape;
+    const struct cpu_layout *layout = target->layout;
     enum map_by by = job->policy->mapping.by;
 
     if (((mapping->by == MAP_BY_OBJECT || mapping->by == MAP_BY_PPR) &&
-         check_level(site, mapping->level, mapping->origin.text, err) < 0) ||
-        (ranking->has_level && check_level(site, ranking->level, ranking->origin.text, err) < 0) ||
+         check_level(target, mapping->level, mapping->origin.text, err) < 0) ||
+        (ranking->has_level &&
+         check_level(target, ranking->level, ranking->origin.text, err) < 0) ||
         (binding->to == BIND_TO_OBJECT && !binding->if_supported &&
-         check_level(site, binding->level, binding->origin.text, err) < 0))
+         check_level(target, binding->level, binding->origin.text, err) < 0))
         return -1;
     for (int i = 0; i < mapping->pe_list.count; i++)
-        if (mapping->pe_list.items[i] >= shape->cpu_count)
+        if (mapping->pe_list.items[i] >= layout->cpu_count)
             return fail(err, "%s names CPU %d, but those of %s are 0 to %d", mapping->origin.text,
-                        mapping->pe_list.items[i], site->host->name, shape->cpu_count - 1);
-    site->level = by == MAP_BY_OBJECT || by == MAP_BY_PPR ? job->policy->mapping.level : LEVEL_NODE;
+                        mapping->pe_list.items[i], target->host->name, layout->cpu_count - 1);
+    target->level =
+        by == MAP_BY_OBJECT || by == MAP_BY_PPR ? job->policy->mapping.level : LEVEL_NODE;
     /* core:PE=n, where a core holds fewer, takes n in a row from the whole host. */
-    if (shape->topology->object_count[site->level] == 0 ||
-        (by == MAP_BY_OBJECT && site->level == LEVEL_CORE &&
-         job->width > shape->cpus[LEVEL_CORE][0].count))
-        site->level = LEVEL_NODE;
+    if (object_count(target, target->level) == 0 ||
+        (by == MAP_BY_OBJECT && target->level == LEVEL_CORE &&
+         job->width > layout->cpus[LEVEL_CORE][0].count))
+        target->level = LEVEL_NODE;
     return 0;
 }
 
-int select_sites(struct job *job, struct error *err)
+int select_targets(struct map_job *job, struct error *err)
 {
-    struct wish *wishes = xcalloc((size_t)job->map->host_count, sizeof *wishes);
-    struct census census = {0};
-    int status = census_of_request(&census, job->request, err);
+    struct host_request *asked = xcalloc((size_t)job->map->host_count, sizeof *asked);
+    struct merged_hosts merged = {0};
+    int status = merge_request(&merged, job->request, err);
 
     index_names(job);
     if (status == 0)
-        status = admit_named(job, &census, wishes, err);
-    for (int i = 0; census.count == 0 && i < job->map->host_count; i++)
-        admit(job, &job->sites[i]);
+        status = select_named(job, &merged, asked, err);
+    for (int i = 0; merged.count == 0 && i < job->map->host_count; i++)
+        select_target(job, &job->targets[i]);
     for (int i = 0; status == 0 && i < job->usable_count; i++) {
-        measure(job, job->usable[i], wishes[job->usable[i] - job->sites]);
+        set_limits(job, job->usable[i], asked[job->usable[i] - job->targets]);
         status = choose_level(job, job->usable[i], err);
     }
-    census_clear(&census);
-    free(wishes);
+    merged_clear(&merged);
+    free(asked);
     if (status < 0 || job->usable_count > 0)
         return status;
     if (job->policy->no_local.value)
@@ -184,11 +187,11 @@ int select_sites(struct job *job, struct error *err)
     return fail(err, "there is no host to run on");
 }
 
-void site_add_rank(struct job *job, struct site *site, struct map_rank *rank)
+void target_add_rank(struct map_job *job, struct target *target, struct map_rank *rank)
 {
-    if (site->first_use == 0)
-        site->first_use = ++job->used_count;
-    site->placed++;
-    site->pending++;
-    rank->host = (int)(site - job->sites);
+    if (target->first_use == 0)
+        target->first_use = ++job->used_count;
+    target->placed++;
+    target->pending++;
+    rank->host = (int)(target - job->targets);
 }

@@ -1,5 +1,5 @@
 /* Mappings where a list gives each rank's host: seq and rankfile take one line a rank, and Hydra's
- * lists go round and round. A program starts where the last one to use its list stopped. */
+ * lists wrap round. A program starts where the last one to use its list stopped. */
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -7,172 +7,175 @@
 #include "mapper/steps/job.h"
 #include "util/alloc.h"
 
-struct turn {
-    struct site *site;
+struct rank_block {
+    struct target *target;
     int ranks;
 };
 
-struct turns {
-    struct turn *items;
+struct sequence {
+    struct rank_block *items;
     int count;
 };
 
-static int turn_size(const struct host_entry *entry, const struct site *site)
+static int block_size(const struct host_entry *entry, const struct target *target)
 {
     if (entry->slots == SLOTS_AUTO || (entry->slots < 0 && entry->syntax == HOSTS_FILE))
-        return usable_cpus(site->host->topology, site->host->slots.hwthreads);
+        return usable_cpus(target->host->topology, target->host->slots.hwthreads);
     return entry->slots == SLOTS_UNSTATED ? 1 : entry->slots;
 }
 
-static void add_turns(struct turns *turns, const struct job *job, const struct host_list *list)
+static void add_blocks(struct sequence *seq, const struct map_job *job,
+                       const struct host_list *list)
 {
     for (int i = 0; list && i < list->count; i++) {
         const struct host_entry *entry = &list->entries[i];
-        struct site *site = usable_site(job, entry->name);
+        struct target *target = usable_target(job, entry->name);
 
-        if (site && entry->slots != 0)
-            *APPEND(turns->items, turns->count) = (struct turn){site, turn_size(entry, site)};
+        if (target && entry->slots != 0)
+            *APPEND(seq->items, seq->count) =
+                (struct rank_block){target, block_size(entry, target)};
     }
 }
 
 /* A program without a list has those of all the others, or failing that each usable host. */
-static struct turns turns_of(const struct job *job, int app)
+static struct sequence sequence_of(const struct map_job *job, int index)
 {
     const struct map_request *request = job->request;
-    const struct host_list *own = program_list(request, &request->programs[app]);
-    struct turns turns = {0};
+    const struct host_list *own = program_list(request, &request->programs[index]);
+    struct sequence seq = {0};
 
-    add_turns(&turns, job, own);
+    add_blocks(&seq, job, own);
     for (int i = 0; own == NULL && i < request->program_count; i++)
-        add_turns(&turns, job, program_list(request, &request->programs[i]));
-    if (own || turns.count > 0)
-        return turns;
+        add_blocks(&seq, job, program_list(request, &request->programs[i]));
+    if (own || seq.count > 0)
+        return seq;
     for (int i = 0; i < job->usable_count; i++)
-        *APPEND(turns.items, turns.count) =
-            (struct turn){job->usable[i], MAX(1, job->usable[i]->by_default)};
-    return turns;
+        *APPEND(seq.items, seq.count) =
+            (struct rank_block){job->usable[i], MAX(1, job->usable[i]->by_default)};
+    return seq;
 }
 
-int listed_count(const struct job *job)
+int sequential_count(const struct map_job *job)
 {
     if (job->policy->mapping.file)
         return job->policy->mapping.lines.count;
-    struct turns turns = turns_of(job, 0);
-    free(turns.items);
-    return MAX(1, turns.count);
+    struct sequence seq = sequence_of(job, 0);
+    free(seq.items);
+    return MAX(1, seq.count);
 }
 
-static struct site *site_of_line(const struct job *job, int rank, struct error *err)
+static struct target *target_of_line(const struct map_job *job, int rank, struct error *err)
 {
     const struct mapping *mapping = &job->policy->mapping;
     const char *name = mapping->lines.entries[rank].name;
-    struct site *site;
+    struct target *target;
     int index;
 
     if (is_relative_host(name, &index))
-        site = index < job->usable_count ? job->usable[index] : NULL;
+        target = index < job->usable_count ? job->usable[index] : NULL;
     else
-        site = usable_site(job, name);
-    if (site == NULL)
+        target = usable_target(job, name);
+    if (target == NULL)
         error_set(err, "%s puts rank %d on %s, which is not one of the job's %d hosts; list it too",
                   mapping->file, rank, name, job->usable_count);
-    return site;
+    return target;
 }
 
-int follow_lines(struct job *job, const struct batch *batch, struct error *err)
+int assign_by_lines(struct map_job *job, const struct program_ranks *program, struct error *err)
 {
     bool from_file = job->policy->mapping.file != NULL;
-    struct turns turns = from_file ? (struct turns){0} : turns_of(job, batch->program);
-    int start = batch->earlier, status = 0;
+    struct sequence seq = from_file ? (struct sequence){0} : sequence_of(job, program->index);
+    int start = program->earlier, status = 0;
 
-    if (!from_file && (turns.items == NULL || start + batch->count > turns.count))
+    if (!from_file && (seq.items == NULL || start + program->count > seq.count))
         status = fail(err,
                       "seq takes a host from the list for each of %d ranks, and the list has "
                       "%d; name hosts again or lower -n",
-                      start + batch->count, turns.count);
-    for (int i = 0; status == 0 && i < batch->count; i++) {
-        struct site *site =
-            from_file ? site_of_line(job, batch->first + i, err) : turns.items[start + i].site;
+                      start + program->count, seq.count);
+    for (int i = 0; status == 0 && i < program->count; i++) {
+        struct target *target =
+            from_file ? target_of_line(job, program->first + i, err) : seq.items[start + i].target;
 
-        if (site == NULL)
+        if (target == NULL)
             status = -1;
         else
-            site_add_rank(job, site, &job->map->ranks[batch->first + i]);
+            target_add_rank(job, target, &job->map->ranks[program->first + i]);
     }
-    free(turns.items);
+    free(seq.items);
     for (int i = 0; status == 0 && i < job->usable_count; i++)
         if (job->usable[i]->placed > job->usable[i]->most)
             status = refuse_slots(job, &job->usable[i], 1, 0, err);
     return status;
 }
 
-/* Returns the distinct hosts of the turns. Under -ppn each gets one turn, of that size. */
-static struct site **distinct_sites(const struct job *job, struct turns *turns, int *count)
+/* Returns the distinct hosts of the sequence. Under -ppn each gets one block, of that size. */
+static struct target **distinct_targets(const struct map_job *job, struct sequence *seq, int *count)
 {
     bool *seen = xcalloc((size_t)job->map->host_count, sizeof(bool));
-    struct site **sites = xcalloc((size_t)turns->count, sizeof(struct site *));
+    struct target **targets = xcalloc((size_t)seq->count, sizeof(struct target *));
     int per_host = job->policy->per_host.value;
 
     *count = 0;
-    for (int i = 0; i < turns->count; i++) {
-        struct site *site = turns->items[i].site;
+    for (int i = 0; i < seq->count; i++) {
+        struct target *target = seq->items[i].target;
 
-        if (!seen[site - job->sites])
-            sites[(*count)++] = site;
-        seen[site - job->sites] = true;
+        if (!seen[target - job->targets])
+            targets[(*count)++] = target;
+        seen[target - job->targets] = true;
     }
     for (int i = 0; per_host > 0 && i < *count; i++)
-        turns->items[i] = (struct turn){sites[i], per_host};
+        seq->items[i] = (struct rank_block){targets[i], per_host};
     if (per_host > 0)
-        turns->count = *count;
+        seq->count = *count;
     free(seen);
-    return sites;
+    return targets;
 }
 
 /* `spare` is what each pool host can still take; together they have enough. */
-static void go_round(struct job *job, const struct batch *batch, struct turns *turns, int *spare)
+static void wrap_round(struct map_job *job, const struct program_ranks *program,
+                       struct sequence *seq, int *spare)
 {
-    struct map_rank *rank = &job->map->ranks[batch->first], *end = rank + batch->count;
+    struct map_rank *rank = &job->map->ranks[program->first], *end = rank + program->count;
     long long lap = 0;
 
-    for (int i = 0; i < turns->count; i++)
-        lap += turns->items[i].ranks;
-    for (int skip = (int)(batch->earlier % MAX(1, lap)); rank < end;) {
+    for (int i = 0; i < seq->count; i++)
+        lap += seq->items[i].ranks;
+    for (int skip = (int)(program->earlier % MAX(1, lap)); rank < end;) {
         int kept = 0;
 
-        for (int i = 0; i < turns->count; i++) {
-            struct turn turn = turns->items[i];
-            int *left = &spare[turn.site - job->sites], skipped = MIN(skip, turn.ranks);
+        for (int i = 0; i < seq->count; i++) {
+            struct rank_block block = seq->items[i];
+            int *left = &spare[block.target - job->targets], skipped = MIN(skip, block.ranks);
 
             skip -= skipped;
-            for (int j = skipped; *left > 0 && j < turn.ranks && rank < end; j++, --*left)
-                site_add_rank(job, turn.site, rank++);
+            for (int j = skipped; *left > 0 && j < block.ranks && rank < end; j++, --*left)
+                target_add_rank(job, block.target, rank++);
             if (*left > 0)
-                turns->items[kept++] = turn;
+                seq->items[kept++] = block;
         }
-        turns->count = kept;
+        seq->count = kept;
     }
 }
 
-int follow_turns(struct job *job, const struct batch *batch, struct error *err)
+int assign_wrapping(struct map_job *job, const struct program_ranks *program, struct error *err)
 {
-    struct turns turns = turns_of(job, batch->program);
+    struct sequence seq = sequence_of(job, program->index);
     int *spare = xcalloc((size_t)job->map->host_count, sizeof(int));
     int count, total = 0, status = 0;
-    struct site **sites = distinct_sites(job, &turns, &count);
+    struct target **targets = distinct_targets(job, &seq, &count);
 
     for (int i = 0; i < count; i++) {
-        int capacity = site_capacity(job, sites[i], true);
+        int capacity = target_capacity(job, targets[i], true);
 
-        spare[sites[i] - job->sites] = MIN(sites[i]->most - sites[i]->placed, capacity);
-        total = slots_sum(total, spare[sites[i] - job->sites]);
+        spare[targets[i] - job->targets] = MIN(targets[i]->most - targets[i]->placed, capacity);
+        total = slots_sum(total, spare[targets[i] - job->targets]);
     }
-    if (total < batch->count)
-        status = refuse_room(job, sites, count, batch->count, err);
+    if (total < program->count)
+        status = refuse_room(job, targets, count, program->count, err);
     else
-        go_round(job, batch, &turns, spare);
-    free(sites);
+        wrap_round(job, program, &seq, spare);
+    free(targets);
     free(spare);
-    free(turns.items);
+    free(seq.items);
     return status;
 }

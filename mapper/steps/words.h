@@ -1,5 +1,4 @@
-/* A map's policies in the words of the command line, for messages and displays.
- * The caller frees the strings that are not const. */
+/* Formats a map's policies as the command line spells them. The caller frees the strings. */
 #ifndef MUSTER_MAPPER_STEPS_WORDS_H
 #define MUSTER_MAPPER_STEPS_WORDS_H
 

@@ -1,4 +1,4 @@
-/* What the unit tests of the mapper and its utilities share. */
+/* cmocka, and assertions that unit tests share. */
 #ifndef MUSTER_TESTS_MAPPER_SUPPORT_H
 #define MUSTER_TESTS_MAPPER_SUPPORT_H
 

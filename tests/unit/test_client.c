@@ -1,19 +1,11 @@
 /* The client in a child process, against an HNP that the test plays. */
-#include <setjmp.h>
 #include <signal.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <cmocka.h>
-#undef fail
-
 #include "client/client.h"
+#include "tests/unit/mapper_support.h"
 #include "transport/protocol/wire.h"
 
 enum {

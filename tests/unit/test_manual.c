@@ -1,17 +1,9 @@
 /* muster(1) must keep up with the table of options and with the limits. */
 #include <regex.h>
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <stdlib.h>
-
-#include <cmocka.h>
-#undef fail
 
 #include "cli/files.h"
 #include "cli/table.h"
-#include "util/alloc.h"
+#include "tests/unit/mapper_support.h"
 #include "util/limits.h"
 
 /* Takes `pattern`. */

@@ -1,5 +1,5 @@
-/* What holds for every map: seeded random requests on hosts of mixed shapes, one after another on
- * one ledger. */
+/* What holds for every map: seeded random requests on hosts of mixed topologies, one after another
+ * on one ledger. */
 #include "tests/unit/map_ledger.h"
 
 #include "mapper/display/display.h"
@@ -88,11 +88,11 @@ static void check_each_rank_once(const struct map *map, const struct map_request
         }
         total += host->rank_count;
     }
-    for (int app = 0; app < request->program_count; app++) {
-        if (request->programs[app].rank_count > 0)
-            assert_int_equal(map->program_sizes[app], request->programs[app].rank_count);
-        for (int i = 0; i < map->program_sizes[app]; i++, rank++) {
-            assert_int_equal(map->ranks[rank].program, app);
+    for (int program = 0; program < request->program_count; program++) {
+        if (request->programs[program].rank_count > 0)
+            assert_int_equal(map->program_sizes[program], request->programs[program].rank_count);
+        for (int i = 0; i < map->program_sizes[program]; i++, rank++) {
+            assert_int_equal(map->ranks[rank].program, program);
             assert_int_equal(map->ranks[rank].program_rank, i);
         }
     }
@@ -114,7 +114,7 @@ static void check_own_hosts(const struct map *map, const struct map_request *req
 
 static void check_slots(const struct map *map, const struct map_host *host)
 {
-    const struct setting *allowed = &map->policy.oversubscribe;
+    const struct map_setting *allowed = &map->policy.oversubscribe;
     int ranks = host->slots_in_use + host->rank_count;
     int cpus = usable_cpus(host->topology, map->cpu_unit == LEVEL_HWTHREAD);
 

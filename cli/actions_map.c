@@ -20,7 +20,7 @@ int add_hosts(struct parser *parser, const struct use *use)
 int add_hostfile(struct parser *parser, const struct use *use)
 {
     struct host_list *list = parser->segment_count == 1
-                                 ? &parser->options->run.request.hostfile
+                                 ? &parser->run->request.hostfile
                                  : &current_segment(parser)->placement.hostfile;
 
     return parser_add_hosts(parser, list, use->value, HOSTS_FILE, use->origin);
@@ -28,13 +28,13 @@ int add_hostfile(struct parser *parser, const struct use *use)
 
 int add_common_hosts(struct parser *parser, const struct use *use)
 {
-    return parser_add_hosts(parser, &parser->options->run.request.hostfile, use->value,
+    return parser_add_hosts(parser, &parser->run->request.hostfile, use->value,
                             (enum host_syntax)use->row->number, use->origin);
 }
 
 int change_cluster_hosts(struct parser *parser, const struct use *use)
 {
-    struct host_list *hosts = &parser->options->run.request.hostfile;
+    struct host_list *hosts = &parser->run->request.hostfile;
     int before = hosts->count;
 
     if (set_mode(parser, use) < 0 ||
@@ -55,10 +55,10 @@ int set_default_hostfile(struct parser *parser, const struct use *use)
 
 int set_default_slots(struct parser *parser, const struct use *use)
 {
-    struct setting *hwthread_slots = &parser->policy->hwthread_slots;
+    struct map_setting *hwthread_slots = &parser->policy->hwthread_slots;
 
     if (strcasecmp(use->value, "cores") != 0 && strcasecmp(use->value, "hwthreads") != 0) {
-        if (parse_int(use->value, 1, LIMIT_RANKS, &parser->options->run.request.default_slots))
+        if (parse_int(use->value, 1, LIMIT_RANKS, &parser->run->request.default_slots))
             return 0;
         return refuse(parser, use, "'%.100s' is not a count, cores or hwthreads", use->value);
     }
@@ -72,7 +72,7 @@ int set_topology(struct parser *parser, const struct use *use)
     const char *suffix = strrchr(use->value, '.');
     bool is_file = strchr(use->value, '/') || (suffix && strcasecmp(suffix, ".xml") == 0);
     const char *text = is_file ? parser_read(parser, use->value, use->origin) : use->value;
-    struct topology **topology = &parser->options->run.topology;
+    struct topology **topology = &parser->run->topology;
 
     if (text == NULL)
         return -1;

@@ -3,6 +3,7 @@
 
 #include "cli/actions.h"
 #include "cli/pattern.h"
+#include "mapper/hosts/lines.h"
 #include "util/alloc.h"
 
 int set_pattern(struct parser *parser, const struct use *use)
@@ -26,7 +27,7 @@ int set_timestamps(struct parser *parser, const struct use *use)
 /* The value is a path, perhaps with Open MPI's :copy or :nocopy; `tail` is the pattern after it. */
 static int set_files(struct parser *parser, const struct use *use, const char *tail)
 {
-    struct output_options *output = &parser->options->run.output;
+    struct output_options *output = &parser->run->output;
     char *stem = pattern_quote(use->value), *colon = strrchr(stem, ':');
 
     output->copy = colon == NULL || strcasecmp(colon, ":nocopy") != 0;
@@ -45,12 +46,12 @@ int set_output_directory(struct parser *parser, const struct use *use)
 }
 
 /* An item of a list such as --display's, and the option that it stands for. */
-struct alias {
+struct option_alias {
     const char *item, *option;
 };
 
 static int use_alias(struct parser *parser, const struct use *use, const char *item,
-                     const struct alias *aliases)
+                     const struct option_alias *aliases)
 {
     for (; aliases->item; aliases++)
         if (strcasecmp(item, aliases->item) == 0)
@@ -61,7 +62,7 @@ static int use_alias(struct parser *parser, const struct use *use, const char *i
 
 static int use_display_item(struct parser *parser, const struct use *use, const char *item)
 {
-    static const struct alias aliases[] = {
+    static const struct option_alias aliases[] = {
         {"map", "display-map"},
         {"bind", "report-bindings"},
         {"bindings", "report-bindings"},
@@ -79,7 +80,7 @@ static int use_display_item(struct parser *parser, const struct use *use, const 
 
 static int use_output_item(struct parser *parser, const struct use *use, const char *item)
 {
-    static const struct alias aliases[] = {
+    static const struct option_alias aliases[] = {
         {"tag", "tag-output"},
         {"rank", "prepend-rank"},
         {"timestamp", "timestamp-output"},
@@ -90,9 +91,9 @@ static int use_output_item(struct parser *parser, const struct use *use, const c
     const char *equals = strchr(item, '=');
     struct use path = {use->row, use->origin, equals ? equals + 1 : NULL, NULL};
 
-    if (equals && (strncasecmp(item, "dir=", 4) == 0 || strncasecmp(item, "directory=", 10) == 0))
+    if (value_of(item, "dir") || value_of(item, "directory"))
         return set_output_directory(parser, &path);
-    if (equals && strncasecmp(item, "file=", 5) == 0)
+    if (value_of(item, "file"))
         return set_files(parser, &path, ".%j.%r.%s");
     return use_alias(parser, use, item, aliases);
 }

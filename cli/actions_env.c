@@ -1,4 +1,3 @@
-#include <stdlib.h>
 #include <string.h>
 
 #include "cli/actions.h"
@@ -7,8 +6,7 @@
 
 static struct strv *env_of(struct parser *parser, enum scope scope)
 {
-    return scope == SCOPE_RUN ? &parser->options->run.run_env
-                              : &current_segment(parser)->program.env;
+    return scope == SCOPE_RUN ? &parser->run->run_env : &current_segment(parser)->program.env;
 }
 
 /* Open MPI's options serve all programs when they come before the first, or say so. */
@@ -79,8 +77,8 @@ int export_listed(struct parser *parser, const struct use *use)
 int set_variable(struct parser *parser, const struct use *use)
 {
     char *entry = use->second ? xasprintf("%s=%s", use->value, use->second) : xstrdup(use->value);
-    struct strv *env = use->row->number == SCOPE_RUN ? &parser->options->run.run_env
-                                                     : &current_segment(parser)->firm_env;
+    struct strv *env =
+        use->row->number == SCOPE_RUN ? &parser->run->run_env : &current_segment(parser)->hydra_env;
 
     return add_entry(parser, use, env, entry);
 }

@@ -136,8 +136,7 @@ int add_preload_files(struct parser *parser, const struct use *use)
 
     strv_split(&names, use->value, ",");
     for (int i = 0; i < names.count; i++)
-        strv_take(&parser->options->run.preload_files,
-                  path_from(parser->invocation->cwd, names.items[i]));
+        strv_take(&parser->run->preload_files, path_from(parser->invocation->cwd, names.items[i]));
     strv_clear(&names);
     return require_value(parser, use);
 }
@@ -149,7 +148,7 @@ static bool is_word(const struct use *use, const char *word)
 
 int set_stdin(struct parser *parser, const struct use *use)
 {
-    int *rank = &parser->options->run.stdin_rank;
+    int *rank = &parser->run->stdin_rank;
 
     if (is_word(use, "all") || is_word(use, "none"))
         *rank = is_word(use, "all") ? STDIN_ALL : STDIN_NONE;
@@ -160,12 +159,9 @@ int set_stdin(struct parser *parser, const struct use *use)
 
 int set_universe(struct parser *parser, const struct use *use)
 {
-    int *universe = &parser->options->run.universe;
-
-    if (is_word(use, "system") || is_word(use, "infinite"))
-        *universe = 0;
-    else if (read_count(parser, use, LIMIT_RANKS, universe) < 0)
-        return -1;
+    if (!is_word(use, "system") && !is_word(use, "infinite"))
+        return read_count(parser, use, LIMIT_RANKS, &parser->run->universe);
+    parser->run->universe = 0;
     return 0;
 }
 
@@ -186,7 +182,7 @@ int set_pmi(struct parser *parser, const struct use *use)
 
     if (choice < 0)
         return -1;
-    parser->options->run.offer = (enum pmi_offer)choice;
+    parser->run->offer = (enum pmi_offer)choice;
     return 0;
 }
 

@@ -5,20 +5,21 @@
 
 #include "cli/files.h"
 #include "cli/parser.h"
+#include "mapper/hosts/lines.h"
 #include "util/alloc.h"
 #include "util/limits.h"
 
-struct cursor {
+struct word_cursor {
     const struct strv *words;
     int next;
 };
 
-static const char *peek(const struct cursor *cursor)
+static const char *peek(const struct word_cursor *cursor)
 {
     return cursor->next < cursor->words->count ? cursor->words->items[cursor->next] : NULL;
 }
 
-static const char *take(struct cursor *cursor)
+static const char *take(struct word_cursor *cursor)
 {
     const char *word = peek(cursor);
 
@@ -26,7 +27,7 @@ static const char *take(struct cursor *cursor)
     return word;
 }
 
-static bool take_if(struct cursor *cursor, const char *word)
+static bool take_if(struct word_cursor *cursor, const char *word)
 {
     return peek(cursor) && strcmp(peek(cursor), word) == 0 && take(cursor);
 }
@@ -55,7 +56,7 @@ static int refuse_unknown(struct parser *parser, const char *word, const char *s
 
 /* `spelling` is the option's word up to any '='. */
 static int use_option(struct parser *parser, const char *word, const char *spelling,
-                      struct cursor *cursor)
+                      struct word_cursor *cursor)
 {
     const char *equals = strchr(word, '='), *attached = equals ? equals + 1 : NULL;
     const struct option_row *row = option_named(spelling + strspn(spelling, "-"));
@@ -77,7 +78,7 @@ static int use_option(struct parser *parser, const char *word, const char *spell
     return parser_apply(parser, &use);
 }
 
-static int parse_option(struct parser *parser, struct cursor *cursor)
+static int parse_option(struct parser *parser, struct word_cursor *cursor)
 {
     const char *word = take(cursor);
     char *spelling = xstrndup(word, strcspn(word, "="));
@@ -92,7 +93,7 @@ static bool only_prints(const struct parser *parser)
     return parser->options->mode == MODE_HELP || parser->options->mode == MODE_VERSION;
 }
 
-static int parse_segment(struct parser *parser, struct cursor *cursor)
+static int parse_segment(struct parser *parser, struct word_cursor *cursor)
 {
     while (!take_if(cursor, "--") && peek(cursor) && peek(cursor)[0] == '-') {
         if (parse_option(parser, cursor) < 0)
@@ -124,7 +125,7 @@ static int begin_segment(struct parser *parser)
 /* Adds to the current segment first. A line of a file may end with the colon. */
 static int parse_words(struct parser *parser, const struct strv *words)
 {
-    struct cursor cursor = {words, 0};
+    struct word_cursor cursor = {words, 0};
 
     if (parse_segment(parser, &cursor) < 0)
         return -1;
@@ -164,7 +165,7 @@ static int parse_app_file(struct parser *parser, const char *path)
 
     if (text == NULL)
         return -1;
-    for (const char *at = after_bom(text); *at;) {
+    for (const char *at = text + bom_size(text); *at;) {
         const char *start = at;
 
         if (parse_app_line(parser, &at) < 0)
