@@ -9,19 +9,19 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "daemon/events.h"
-#include "daemon/signals.h"
-#include "daemon/staff.h"
+#include "daemon/keeper_pool.h"
+#include "keeper/os/events.h"
+#include "keeper/os/signals.h"
 #include "util/alloc.h"
 #include "util/os/clock.h"
 #include "util/status.h"
 
 struct daemon {
     struct event_base *base;
-    struct node node;
+    struct host_facts host;
     struct wire *channel; /* NULL once it has ended */
     int channel_in;
-    struct staff *staff;
+    struct keeper_pool *pool;
     struct configure_message timing;
     struct event *heartbeat, *silence;
     int status;
@@ -35,7 +35,7 @@ static void shut_down(struct daemon *daemon, const char *why)
         complain("%s", why);
         daemon->status = STATUS_FAILED;
     }
-    staff_dismiss(daemon->staff);
+    keeper_pool_close(daemon->pool);
     wire_close(daemon->channel);
     daemon->channel = NULL;
     event_del(daemon->heartbeat);
@@ -78,14 +78,14 @@ static void configure(struct daemon *daemon, const struct configure_message *tim
         timer_start(daemon->silence, timing->link_timeout_ms / 1e3);
 }
 
-static void obey(struct daemon *daemon, const struct message *message)
+static void handle_message(struct daemon *daemon, const struct message *message)
 {
     char *text = NULL;
 
     if (message->type == MSG_CONFIGURE)
         configure(daemon, &message->configure);
     else if (message->type == MSG_TOPOLOGY)
-        text = topology_encode(daemon->node.topology);
+        text = topology_encode(daemon->host.topology);
     else
         return;
     struct message reply = {.type = MSG_REPLY, .id = message->id, .reply = {.text = text}};
@@ -100,16 +100,16 @@ static void on_channel_frame(void *owner, const struct frame *frame)
     struct message message;
     struct error err;
 
-    if (staff_forward(daemon->staff, frame) || frame->kind != FRAME_MESSAGE)
+    if (keeper_pool_forward(daemon->pool, frame) || frame->kind != FRAME_MESSAGE)
         return;
     if (message_from_frame(frame, &message, &err) < 0) {
         shut_down(daemon, err.text);
         return;
     }
     if (frame->run == 0)
-        obey(daemon, &message);
+        handle_message(daemon, &message);
     else if (message.type == MSG_RUN)
-        staff_begin_run(daemon->staff, frame);
+        keeper_pool_begin_run(daemon->pool, frame);
     message_release(&message);
 }
 
@@ -124,7 +124,7 @@ static void on_signal(void *owner, int number)
     struct daemon *daemon = owner;
 
     if (number == SIGCHLD)
-        staff_reap(daemon->staff);
+        keeper_pool_reap(daemon->pool);
     else
         shut_down(daemon, number == SIGHUP ? "the daemon got SIGHUP" : "the daemon got SIGTERM");
 }
@@ -151,15 +151,15 @@ static int open_channel(struct daemon *daemon, struct error *err)
 
 static void serve(struct daemon *daemon)
 {
-    struct signals *signals = signals_watch(daemon->base, on_signal, daemon);
+    struct signal_watch *signals = signals_watch(daemon->base, on_signal, daemon);
 
     daemon->heartbeat = timer_new(daemon->base, on_heartbeat, daemon);
     daemon->silence = timer_new(daemon->base, on_silence, daemon);
-    node_send_hello(&daemon->node, daemon->channel);
+    host_facts_send_hello(&daemon->host, daemon->channel);
     wire_flush(daemon->channel, 0); /* the first keeper is forked while the greeting travels */
-    daemon->staff = staff_create(daemon->base, &daemon->node, daemon->channel);
+    daemon->pool = keeper_pool_create(daemon->base, &daemon->host, daemon->channel);
     event_base_dispatch(daemon->base);
-    staff_free(daemon->staff);
+    keeper_pool_free(daemon->pool);
     event_free(daemon->heartbeat);
     event_free(daemon->silence);
     signals_free(signals);
@@ -173,13 +173,13 @@ int daemon_main(void)
     signals_take_over();
     prctl(PR_SET_NAME, "muster"); /* not "exe", nor the name of a cached copy */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    if (node_open(&daemon.node, &err) == 0 && open_channel(&daemon, &err) == 0) {
+    if (host_facts_discover(&daemon.host, &err) == 0 && open_channel(&daemon, &err) == 0) {
         serve(&daemon);
     } else {
         complain("%s", err.text);
         daemon.status = STATUS_FAILED;
     }
-    node_close(&daemon.node);
+    host_facts_release(&daemon.host);
     event_base_free(daemon.base);
     return daemon.status;
 }

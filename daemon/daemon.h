@@ -1,5 +1,6 @@
-/* The daemon: a node's end of the channel. It greets the HNP, forks a keeper for each run, and
- * passes frames between the two by run number. It cleans up after a keeper that dies. */
+/* The daemon: muster's process on each host, usually started through ssh. It greets the HNP (the
+ * process that directs all hosts), forks a keeper for each run, and passes frames between the two.
+ */
 #ifndef MUSTER_DAEMON_DAEMON_H
 #define MUSTER_DAEMON_DAEMON_H
 

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/pmi/engine.h"
+#include "keeper/pmi/engine.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,6 +1,6 @@
 #include "tests/unit/mapper_support.h"
 
-#include "daemon/stdio/lines.h"
+#include "keeper/stdio/lines.h"
 #include "util/limits.h"
 
 /* What has come out, with a bar after each piece. */

@@ -1,8 +1,8 @@
 #include "tests/unit/mapper_support.h"
 
-#include "daemon/pmi/engine.h"
-#include "daemon/pmi/mapping.h"
-#include "daemon/pmi/store.h"
+#include "keeper/pmi/engine.h"
+#include "keeper/pmi/mapping.h"
+#include "keeper/pmi/store.h"
 #include "transport/protocol/layout.h"
 #include "util/limits.h"
 

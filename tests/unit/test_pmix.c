@@ -1,7 +1,7 @@
 #include "tests/unit/mapper_support.h"
 
-#include "daemon/pmix/describe.h"
-#include "daemon/pmix/spawn.h"
+#include "keeper/pmix/describe.h"
+#include "keeper/pmix/spawn.h"
 
 static pmix_value_t round_trip(pmix_value_t value)
 {

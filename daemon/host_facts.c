@@ -1,0 +1,80 @@
+#include "daemon/host_facts.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "util/alloc.h"
+#include "util/os/open_files.h"
+#include "util/table.h"
+
+enum {
+    INLINE_TOPOLOGY_BYTES = 1024
+};
+
+int host_facts_discover(struct host_facts *host, struct error *err)
+{
+    struct rlimit processes;
+
+    host->descriptors = open_files_raise();
+    getrlimit(RLIMIT_NPROC, &processes);
+    setrlimit(RLIMIT_NPROC, &(struct rlimit){processes.rlim_max, processes.rlim_max});
+    host->topology = topology_discover(err);
+    return host->topology ? 0 : -1;
+}
+
+void host_facts_release(struct host_facts *host)
+{
+    topology_free(host->topology);
+}
+
+static uintmax_t namespace_number(const char *path)
+{
+    struct stat status;
+
+    return stat(path, &status) == 0 ? status.st_ino : 0;
+}
+
+/* Containers share the kernel's boot id, and at times the host name, but not these namespaces. */
+static char *identify_machine(const char *hostname)
+{
+    char boot[40] = "";
+    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
+
+    if (file) {
+        if (fscanf(file, "%39s", boot) != 1)
+            boot[0] = '\0';
+        fclose(file);
+    }
+    return xasprintf("%s %s %ju %ju %u", boot, hostname, namespace_number("/proc/self/ns/pid"),
+                     namespace_number("/proc/self/ns/net"), getuid());
+}
+
+void host_facts_send_hello(const struct host_facts *host, struct wire *wire)
+{
+    struct utsname system;
+
+    uname(&system);
+    char *topology = topology_encode(host->topology);
+    size_t size = strlen(topology);
+    char *hash = xasprintf("%016" PRIx64, hash_bytes(topology, size));
+    char *machine = identify_machine(system.nodename);
+    struct hello_message hello = {
+        .version = PROTOCOL_VERSION,
+        .pid = getpid(),
+        .hostname = system.nodename,
+        .architecture = system.machine,
+        .machine = machine,
+        .topology_hash = hash,
+        .topology = size < INLINE_TOPOLOGY_BYTES ? topology : NULL,
+        .account = getenv("USER"),
+    };
+
+    wire_send_message(wire, 0, &(struct message){.type = MSG_HELLO, .hello = hello});
+    free(machine);
+    free(hash);
+    free(topology);
+}

@@ -1,0 +1,274 @@
+#include "daemon/keeper_pool.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "keeper/keeper.h"
+#include "keeper/os/events.h"
+#include "keeper/os/processes.h"
+#include "keeper/pmix/library.h"
+#include "util/alloc.h"
+
+enum {
+    KEEPER_TIMEOUT_SECONDS = 8 /* for a keeper to end its run once the channel is gone */
+};
+
+/* A keeper as its daemon sees it. It has left once it is reaped and all that it wrote is read. */
+struct pool_entry {
+    LIST_ENTRY(pool_entry) link;
+    struct keeper_pool *pool;
+    int run;           /* 0 while it has none */
+    pid_t pid;         /* 0 once reaped */
+    struct wire *wire; /* NULL once closed */
+    struct run_files *files;
+    struct error cause; /* why it failed, if it did */
+};
+
+struct keeper_pool {
+    struct event_base *base;
+    const struct host_facts *host;
+    struct wire *channel; /* NULL once it has ended */
+    LIST_HEAD(, pool_entry) keepers;
+    struct ints detached; /* the sessions of what --keep-detached has spared */
+    struct event *kill_timer;
+};
+
+static void send_done(struct keeper_pool *pool, int run, const char *text)
+{
+    if (pool->channel && run)
+        wire_send_message(pool->channel, run, &(struct message){.type = MSG_DONE, .done = {text}});
+}
+
+static void stop_if_empty(struct keeper_pool *pool)
+{
+    if (pool->channel == NULL && LIST_EMPTY(&pool->keepers))
+        event_base_loopbreak(pool->base);
+}
+
+static void forget_if_gone(struct pool_entry *keeper)
+{
+    struct keeper_pool *pool = keeper->pool;
+    const char *cause = keeper->cause.text;
+
+    if (keeper->pid || keeper->wire)
+        return;
+    send_done(pool, keeper->run, cause[0] ? cause : NULL);
+    LIST_REMOVE(keeper, link);
+    run_files_free(keeper->files);
+    free(keeper);
+    stop_if_empty(pool);
+}
+
+/* A keeper takes the end of its socket as the sign to end its run and itself. */
+static void disconnect(struct pool_entry *keeper)
+{
+    wire_close(keeper->wire);
+    keeper->wire = NULL;
+    forget_if_gone(keeper);
+}
+
+static struct pool_entry *find_spare(const struct keeper_pool *pool)
+{
+    struct pool_entry *keeper;
+
+    LIST_FOREACH (keeper, &pool->keepers, link)
+        if (keeper->run == 0 && keeper->pid && keeper->wire)
+            break;
+    return keeper;
+}
+
+static void on_frame(void *owner, const struct frame *frame)
+{
+    struct pool_entry *keeper = owner;
+    struct keeper_pool *pool = keeper->pool;
+
+    if (frame->run != 0) {
+        wire_send(pool->channel, frame);
+        return;
+    }
+    /* All that a keeper ever says to its daemon: the run is over, and it can take another. */
+    bool surplus = find_spare(pool) != NULL;
+    send_done(pool, keeper->run, NULL);
+    keeper->run = 0;
+    if (surplus)
+        disconnect(keeper);
+}
+
+static void on_closed(void *owner, const char *why)
+{
+    (void)why; /* its exit status says more */
+    disconnect(owner);
+}
+
+/* Returns NULL and errno if there is no process or socket to be had. */
+static struct pool_entry *fork_keeper(struct keeper_pool *pool)
+{
+    static const struct wire_handler handler = {on_frame, on_closed};
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return NULL;
+    struct run_files *files = run_files_create();
+    pid_t pid = fork();
+    if (pid == 0)
+        keeper_main(ends[1], (struct local_host){pool->host->topology, pool->host->descriptors},
+                    files);
+    close(ends[1]);
+    if (pid < 0) {
+        close(ends[0]);
+        run_files_free(files);
+        return NULL;
+    }
+    struct pool_entry *keeper = xmalloc(sizeof *keeper);
+    *keeper = (struct pool_entry){.pool = pool, .pid = pid, .files = files};
+    keeper->wire = wire_open(pool->base, ends[0], ends[0], &handler, keeper);
+    LIST_INSERT_HEAD(&pool->keepers, keeper, link);
+    return keeper;
+}
+
+void keeper_pool_begin_run(struct keeper_pool *pool, const struct frame *frame)
+{
+    struct pool_entry *keeper = find_spare(pool);
+    struct error err;
+
+    if (keeper || (keeper = fork_keeper(pool))) {
+        keeper->run = frame->run;
+        wire_send(keeper->wire, frame);
+        return;
+    }
+    error_set(&err,
+              "cannot start a keeper: %s; raise the limit on processes (ulimit -u) or open files "
+              "(ulimit -n)",
+              strerror(errno));
+    send_done(pool, frame->run, err.text);
+}
+
+bool keeper_pool_forward(struct keeper_pool *pool, const struct frame *frame)
+{
+    struct pool_entry *keeper;
+
+    LIST_FOREACH (keeper, &pool->keepers, link)
+        if (keeper->run && keeper->run == frame->run)
+            break;
+    if (keeper && keeper->wire)
+        wire_send(keeper->wire, frame);
+    return keeper != NULL;
+}
+
+/* Keepers lead sessions of their own, so the session tells their processes from a dead one's. */
+static void kill_orphans(struct keeper_pool *pool)
+{
+    struct ints spared = {0};
+    struct pool_entry *keeper;
+
+    for (int i = 0; i < pool->detached.count; i++)
+        *APPEND(spared.items, spared.count) = pool->detached.items[i];
+    LIST_FOREACH (keeper, &pool->keepers, link)
+        if (keeper->pid)
+            *APPEND(spared.items, spared.count) = keeper->pid;
+    *APPEND(spared.items, spared.count) = getsid(0); /* a keeper that has only just been forked */
+    processes_kill_children(&spared);
+    free(spared.items);
+}
+
+static struct pool_entry *find_by_pid(const struct keeper_pool *pool, pid_t pid)
+{
+    struct pool_entry *keeper;
+
+    LIST_FOREACH (keeper, &pool->keepers, link)
+        if (keeper->pid == pid)
+            break;
+    return keeper;
+}
+
+static void note_detached(struct keeper_pool *pool)
+{
+    struct process *below;
+    int count = processes_below(&below);
+
+    pool->detached.count = 0;
+    for (int i = 0; i < count; i++)
+        if (below[i].parent == getpid() && !find_by_pid(pool, below[i].pid))
+            *APPEND(pool->detached.items, pool->detached.count) = below[i].session;
+    free(below);
+}
+
+static void take_exit(struct pool_entry *keeper, int status)
+{
+    struct run_files *files = keeper->files;
+
+    keeper->pid = 0;
+    keeper->cause = files->cause;
+    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM)
+        error_set(&keeper->cause, "libpmix was stuck for %d s; try another with --pmix-library",
+                  LIBRARY_TIMEOUT_SECONDS);
+    else if (WIFSIGNALED(status))
+        error_set(&keeper->cause, "the keeper was killed by signal %d (%s)", WTERMSIG(status),
+                  strsignal(WTERMSIG(status)));
+    else if (WEXITSTATUS(status) != 0 && !keeper->cause.text[0])
+        error_set(&keeper->cause, "the keeper exited with status %d", WEXITSTATUS(status));
+    if (status != 0)
+        kill_orphans(keeper->pool);
+    else if (files->left_detached)
+        note_detached(keeper->pool);
+    run_files_clear(files);
+}
+
+void keeper_pool_reap(struct keeper_pool *pool)
+{
+    int status;
+
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        struct pool_entry *keeper = find_by_pid(pool, pid);
+
+        if (keeper) {
+            take_exit(keeper, status);
+            forget_if_gone(keeper);
+        }
+    }
+}
+
+static void on_kill_timer(int fd, short what, void *owner)
+{
+    struct keeper_pool *pool = owner;
+    struct pool_entry *keeper;
+
+    (void)fd, (void)what;
+    LIST_FOREACH (keeper, &pool->keepers, link)
+        kill(keeper->pid, SIGKILL);
+}
+
+void keeper_pool_close(struct keeper_pool *pool)
+{
+    pool->channel = NULL;
+    timer_start(pool->kill_timer, KEEPER_TIMEOUT_SECONDS);
+    for (struct pool_entry *keeper = LIST_FIRST(&pool->keepers), *next; keeper; keeper = next) {
+        next = LIST_NEXT(keeper, link);
+        disconnect(keeper);
+    }
+    stop_if_empty(pool);
+}
+
+struct keeper_pool *keeper_pool_create(struct event_base *base, const struct host_facts *host,
+                                       struct wire *channel)
+{
+    struct keeper_pool *pool = xmalloc(sizeof *pool);
+
+    *pool = (struct keeper_pool){.base = base, .host = host, .channel = channel};
+    pool->kill_timer = timer_new(base, on_kill_timer, pool);
+    fork_keeper(pool); /* if that fails, the first run tries again and says why */
+    return pool;
+}
+
+void keeper_pool_free(struct keeper_pool *pool)
+{
+    event_free(pool->kill_timer);
+    free(pool->detached.items);
+    free(pool);
+}

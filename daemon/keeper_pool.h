@@ -1,0 +1,25 @@
+/* The daemon's child processes, the keepers, each of which starts one run's ranks. Frames pass
+ * between a keeper and the channel unread. One is kept idle, so that the next run costs no fork. */
+#ifndef MUSTER_DAEMON_KEEPER_POOL_H
+#define MUSTER_DAEMON_KEEPER_POOL_H
+
+#include "daemon/host_facts.h"
+
+/* Borrows its arguments; the channel only until keeper_pool_close(). */
+struct keeper_pool *keeper_pool_create(struct event_base *base, const struct host_facts *host,
+                                       struct wire *channel);
+void keeper_pool_free(struct keeper_pool *pool);
+
+/* Hands a run to a keeper. `frame` holds its MSG_RUN. */
+void keeper_pool_begin_run(struct keeper_pool *pool, const struct frame *frame);
+
+/* Returns false if no keeper has the frame's run. */
+bool keeper_pool_forward(struct keeper_pool *pool, const struct frame *frame);
+
+/* Reaps the children that have ended, and clears up after keepers that could not. */
+void keeper_pool_reap(struct keeper_pool *pool);
+
+/* Has every keeper end its run and itself, and breaks the loop once they have. */
+void keeper_pool_close(struct keeper_pool *pool);
+
+#endif

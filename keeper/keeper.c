@@ -1,0 +1,309 @@
+#include "keeper/keeper.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "keeper/os/events.h"
+#include "keeper/os/processes.h"
+#include "keeper/os/signals.h"
+#include "keeper/pmix/service.h"
+#include "keeper/start/preload.h"
+#include "keeper/start/probe.h"
+#include "keeper/stdio/output.h"
+#include "keeper/stdio/stdin.h"
+#include "keeper/supervisor.h"
+#include "util/alloc.h"
+#include "util/status.h"
+
+enum {
+    SOCKET_FD = STDERR_FILENO + 1,
+    GRACE_MS = 1000,       /* from SIGTERM to SIGKILL, when the keeper itself ends the run */
+    LINGER_MS = 500,       /* for the ranks' children to finish writing */
+    LINGER_BYTES = 4 << 20 /* so much of that may take longer, if it is credit they wait for */
+};
+
+enum keeper_stage {
+    KEEPER_IDLE,
+    KEEPER_RUNNING,
+    KEEPER_KILLING,   /* the run is cut short, and ranks are still alive */
+    KEEPER_LINGERING, /* the ranks have exited; their children may finish writing */
+    KEEPER_DRAINING,  /* all is cleaned up; the last output awaits credit */
+};
+
+struct keeper {
+    struct event_base *base;
+    struct uplink uplink;
+    struct local_host host;
+    struct run_files *files;
+    struct event *linger;
+    enum keeper_stage stage;
+    struct supervisor *ranks; /* NULL while idle */
+    bool killed;              /* the whole run has been told to die */
+};
+
+static void clean_up(struct keeper *keeper)
+{
+    keeper->stage = KEEPER_DRAINING;
+    event_del(keeper->linger);
+    if (!keeper->ranks->run->spec->keep_detached || keeper->killed)
+        processes_kill_children(&(struct ints){0});
+    else if (processes_any_child())
+        run_files_note_detached(keeper->files);
+    if (keeper->ranks->pmix)
+        pmix_service_end(keeper->ranks->pmix);
+    run_files_clear(keeper->files);
+    output_pipes_seal(keeper->ranks->output);
+}
+
+/* Takes every step towards the run's end that is now possible. Returns whether that was the last,
+ * or whether a keeper without a run is to exit. */
+static bool advance(struct keeper *keeper)
+{
+    bool cut_off = keeper->uplink.wire == NULL;
+
+    if (keeper->stage == KEEPER_IDLE)
+        return cut_off;
+    supervisor_report_drained(keeper->ranks);
+    if (keeper->stage == KEEPER_KILLING && keeper->ranks->run->living.count == 0) {
+        keeper->stage = KEEPER_LINGERING;
+        output_pipes_mark(keeper->ranks->output);
+        timer_start(keeper->linger, LINGER_MS / 1e3);
+    }
+    if (keeper->stage == KEEPER_LINGERING &&
+        (cut_off || output_pipes_is_over(keeper->ranks->output)))
+        clean_up(keeper);
+    return keeper->stage == KEEPER_DRAINING &&
+           (cut_off || output_pipes_is_over(keeper->ranks->output));
+}
+
+static void on_linger_over(int fd, short what, void *owner)
+{
+    struct keeper *keeper = owner;
+
+    (void)fd, (void)what;
+    if (!keeper->killed && output_pipes_was_held_back(keeper->ranks->output, LINGER_BYTES))
+        timer_start(keeper->linger, LINGER_MS / 1e3);
+    else
+        clean_up(keeper);
+}
+
+/* Kills the ranks that are left; advance() does the rest. */
+static void end_run(struct keeper *keeper)
+{
+    if (keeper->stage != KEEPER_RUNNING)
+        return;
+    keeper->stage = KEEPER_KILLING;
+    supervisor_kill(keeper->ranks, 0, GRACE_MS);
+}
+
+/* Ends the run unasked. The HNP hears of it once, from the daemon, and not rank by rank. */
+static void give_up(struct keeper *keeper, const char *why)
+{
+    if (keeper->stage != KEEPER_IDLE)
+        run_files_note_failure(keeper->files, why);
+    uplink_close(&keeper->uplink);
+    keeper->killed = true;
+    end_run(keeper);
+}
+
+static void begin_run(struct keeper *keeper, int id, struct message *message)
+{
+    keeper->stage = KEEPER_RUNNING;
+    uplink_init(&keeper->uplink, keeper->uplink.wire, id);
+    keeper->ranks = supervisor_create(
+        local_run_create(keeper->base, &keeper->uplink, keeper->files, keeper->host, message));
+}
+
+/* Leaves the keeper as it was before the run. */
+static void forget_run(struct keeper *keeper)
+{
+    supervisor_free(keeper->ranks);
+    uplink_cancel(&keeper->uplink, NULL);
+    uplink_init(&keeper->uplink, keeper->uplink.wire, 0);
+    keeper->ranks = NULL;
+    keeper->stage = KEEPER_IDLE;
+    keeper->killed = false;
+}
+
+static void take_plan(struct keeper *keeper, struct message *message)
+{
+    struct local_job *job = local_job_numbered(keeper->ranks->run, message->plan.job);
+    struct error err;
+
+    if (job == NULL || keeper->stage != KEEPER_RUNNING)
+        give_up(keeper, "the keeper got a plan for a job that it does not know");
+    else if (supervisor_launch(keeper->ranks, job, message, &err) < 0)
+        give_up(keeper, err.text);
+}
+
+/* May keep the decoded message, and then leaves an empty one in its place. */
+static void dispatch(struct keeper *keeper, struct message *message)
+{
+    struct supervisor *ranks = keeper->ranks;
+
+    switch (message->type) {
+    case MSG_JOB:
+        if (local_job_named(ranks->run, message->job.name) == NULL)
+            local_job_create(ranks->run, message);
+        break;
+    case MSG_PLAN:
+        take_plan(keeper, message);
+        break;
+    case MSG_FORGET:
+        supervisor_forget(ranks, message->text.text);
+        break;
+    case MSG_SIGNAL:
+        supervisor_signal(ranks, message->signal.number);
+        break;
+    case MSG_KILL:
+        keeper->killed |= message->kill.job == 0;
+        supervisor_kill(ranks, message->kill.job, message->kill.grace_ms);
+        break;
+    case MSG_FILE:
+        preload_store(ranks->run, message);
+        break;
+    case MSG_PROBE:
+        probe_answer(ranks->run, message);
+        break;
+    case MSG_END:
+        end_run(keeper);
+        break;
+    case MSG_RELEASE:
+        supervisor_release_barrier(ranks, message);
+        break;
+    case MSG_FETCH:
+        if (ranks->pmix)
+            pmix_service_modex(ranks->pmix, message->id, &message->fetch);
+        else
+            uplink_answer(&keeper->uplink, message->id, REPLY_NOT_FOUND, NULL);
+        break;
+    case MSG_CREDIT:
+        output_pipes_credit(ranks->output, message->credit.stream, message->credit.bytes);
+        break;
+    case MSG_REPLY:
+        uplink_take_reply(&keeper->uplink, message);
+        break;
+    default:
+        give_up(keeper, "the keeper got a message that is not meant for it");
+    }
+}
+
+/* Frames for its last run may still be on their way, and are dropped. */
+static void on_frame(void *owner, const struct frame *frame)
+{
+    struct keeper *keeper = owner;
+    bool is_current = frame->run == keeper->uplink.run;
+    struct message message;
+    struct error err;
+
+    if (frame->kind == FRAME_STDIN) {
+        if (is_current)
+            stdin_feed(keeper->ranks->input, frame->data);
+        return;
+    }
+    if (message_from_frame(frame, &message, &err) < 0) {
+        give_up(keeper, err.text);
+        return;
+    }
+    if (is_current)
+        dispatch(keeper, &message);
+    else if (keeper->stage == KEEPER_IDLE && message.type == MSG_RUN)
+        begin_run(keeper, frame->run, &message);
+    message_release(&message);
+}
+
+static void on_closed(void *owner, const char *why)
+{
+    give_up(owner, why ? why : "the keeper lost its daemon");
+}
+
+static void on_signal(void *owner, int number)
+{
+    struct keeper *keeper = owner;
+    int status;
+
+    if (number != SIGCHLD)
+        give_up(keeper, number == SIGHUP ? "the keeper got SIGHUP" : "the keeper got SIGTERM");
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
+        if (keeper->ranks)
+            supervisor_reap(keeper->ranks, pid, status);
+    if (keeper->ranks)
+        supervisor_report_drained(keeper->ranks); /* now, to share the last exit's packet */
+}
+
+/* In a session of its own, the keeper outlives a signal to the daemon's group. */
+static void detach_from_daemon(int fd)
+{
+    setsid();
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    if (fd != SOCKET_FD)
+        dup3(fd, SOCKET_FD, O_CLOEXEC);
+    closefrom(SOCKET_FD + 1);
+}
+
+/* Waits for the daemon to hang up first, lest a write of its own fail before it has read all. */
+static void disconnect(struct wire *wire)
+{
+    char unwanted[4096];
+
+    wire_flush(wire, INT_MAX / 1000.0);
+    shutdown(SOCKET_FD, SHUT_WR);
+    fcntl(SOCKET_FD, F_SETFL, 0);
+    while (read(SOCKET_FD, unwanted, sizeof unwanted) > 0)
+        continue;
+}
+
+static bool has_loaded_libpmix(const struct keeper *keeper)
+{
+    return keeper->ranks && keeper->ranks->pmix && pmix_service_is_started(keeper->ranks->pmix);
+}
+
+/* libpmix's state and faults, and any child that is left, must not meet another run. */
+static bool can_take_another_run(const struct keeper *keeper)
+{
+    return keeper->uplink.wire && !has_loaded_libpmix(keeper) && !processes_any_child();
+}
+
+static void serve(struct keeper *keeper)
+{
+    for (;;) {
+        while (!advance(keeper))
+            event_base_loop(keeper->base, EVLOOP_ONCE);
+        if (!can_take_another_run(keeper))
+            return;
+        forget_run(keeper);
+        uplink_send(&keeper->uplink, &(struct message){.type = MSG_DONE});
+    }
+}
+
+_Noreturn void keeper_main(int fd, struct local_host host, struct run_files *files)
+{
+    static const struct wire_handler handler = {on_frame, on_closed};
+    struct keeper keeper = {.host = host, .files = files};
+
+    detach_from_daemon(fd);
+    keeper.base = must_have(event_base_new());
+    uplink_init(&keeper.uplink, wire_open(keeper.base, SOCKET_FD, SOCKET_FD, &handler, &keeper), 0);
+    keeper.linger = timer_new(keeper.base, on_linger_over, &keeper);
+    struct signal_watch *signals = signals_watch(keeper.base, on_signal, &keeper);
+
+    serve(&keeper);
+    int status = files->cause.text[0] ? STATUS_FAILED : 0;
+    if (keeper.uplink.wire)
+        disconnect(keeper.uplink.wire);
+    if (has_loaded_libpmix(&keeper))
+        _exit(status); /* its threads still run, and stopping them gains nothing */
+    if (keeper.stage != KEEPER_IDLE)
+        forget_run(&keeper);
+    uplink_close(&keeper.uplink);
+    event_free(keeper.linger);
+    signals_free(signals);
+    event_base_free(keeper.base);
+    exit(status);
+}

@@ -1,0 +1,12 @@
+/* The keeper: the parent process of one run's ranks on one host, where a run is one `muster`
+ * command. It does what the HNP's messages say, and sees to it that nothing of the ranks is left.
+ * Then it waits for another run, unless it has loaded libpmix or spared a process. */
+#ifndef MUSTER_KEEPER_KEEPER_H
+#define MUSTER_KEEPER_KEEPER_H
+
+#include "keeper/run/local_run.h"
+
+/* Turns a fresh child of the daemon into a keeper, with `fd` as its socket. */
+_Noreturn void keeper_main(int fd, struct local_host host, struct run_files *files);
+
+#endif

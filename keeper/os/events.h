@@ -1,0 +1,21 @@
+/* Shorthand for libevent's descriptor events and timers. */
+#ifndef MUSTER_KEEPER_OS_EVENTS_H
+#define MUSTER_KEEPER_OS_EVENTS_H
+
+#include <event2/event.h>
+
+/* A persistent event, already added. */
+struct event *watch_readable(struct event_base *base, int fd, event_callback_fn call, void *owner);
+
+/* A one-shot event, to be added when a write falls short. */
+struct event *watch_writable(struct event_base *base, int fd, event_callback_fn call, void *owner);
+
+/* Frees the event and closes its descriptor. Accepts NULL. */
+void watch_close(struct event *event);
+
+struct event *timer_new(struct event_base *base, event_callback_fn call, void *owner);
+
+/* With 0 seconds it fires once the descriptors that are ready have had their turn. */
+void timer_start(struct event *timer, double seconds);
+
+#endif

@@ -1,0 +1,69 @@
+#include "keeper/os/exec.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "util/status.h"
+
+static void arrange_descriptors(const struct exec_command *command)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        dup2(command->stdio[fd], fd);
+    if (command->pmi < 0) {
+        closefrom(STDERR_FILENO + 1);
+        return;
+    }
+    dup2(command->pmi, RANK_PMI_FD);
+    fcntl(RANK_PMI_FD, F_SETFD, 0);
+    for (int fd = STDERR_FILENO + 1; fd < RANK_PMI_FD; fd++)
+        close(fd);
+    closefrom(RANK_PMI_FD + 1); /* not all of libpmix's are close-on-exec */
+}
+
+/* Runs in the keeper's memory, so it makes system calls only. Returns the step that failed. */
+static enum exec_step set_up_and_exec(const struct exec_command *command, pid_t keeper)
+{
+    sigset_t none;
+
+    setpgid(0, 0);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != keeper)
+        _exit(STATUS_FAILED);
+    if (chdir(command->directory) < 0)
+        return STEP_DIRECTORY;
+    if (command->cpus && sched_setaffinity(0, command->cpus_size, command->cpus) < 0 &&
+        command->must_bind)
+        return STEP_BIND;
+    arrange_descriptors(command);
+    setrlimit(RLIMIT_NOFILE, &command->descriptors);
+    signal(SIGPIPE, SIG_DFL); /* a library may have had the keeper ignore it */
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    execve(command->file, command->argv, command->env);
+    return STEP_EXEC;
+}
+
+/* posix_spawn() can neither bind a process nor tie its life to ours, and fork() costs more the
+ * larger the keeper grows. */
+/* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
+pid_t exec_start(const struct exec_command *command, struct exec_failure *failure)
+{
+    volatile struct exec_failure shared = {STEP_FORK, 0};
+    pid_t keeper = getpid();
+    pid_t pid = vfork();
+
+    if (pid == 0) {
+        shared.step = set_up_and_exec(command, keeper);
+        shared.error = errno;
+        _exit(STATUS_CANNOT_EXECUTE);
+    }
+    *failure = (struct exec_failure){shared.step, pid < 0 ? errno : shared.error};
+    if (pid > 0 && failure->error)
+        waitpid(pid, NULL, 0);
+    return failure->error ? -1 : pid;
+}
+/* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */

@@ -1,0 +1,126 @@
+#include "keeper/os/processes.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "util/alloc.h"
+#include "util/os/clock.h"
+
+enum {
+    TIMEOUT_SECONDS = 5,
+    PAUSE_MICROSECONDS = 1000,
+    PF_EXITING = 0x4 /* of linux/sched.h, which proc(5) refers to */
+};
+
+static bool read_process(pid_t pid, struct process *process)
+{
+    char text[256];
+
+    snprintf(text, sizeof text, "/proc/%d/stat", pid);
+    int fd = open(text, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    ssize_t size = read(fd, text, sizeof text - 1);
+    close(fd);
+    text[size < 0 ? 0 : size] = '\0';
+
+    /* The name may hold any character, a parenthesis too. */
+    const char *rest = strrchr(text, ')');
+    process->pid = pid;
+    return rest && sscanf(rest, ") %*c %d %*d %d %*d %*d %u", &process->parent, &process->session,
+                          &process->flags) == 3;
+}
+
+bool process_is_exiting(pid_t pid)
+{
+    struct process process;
+
+    return read_process(pid, &process) && (process.flags & PF_EXITING);
+}
+
+static int list_all(struct process **list)
+{
+    DIR *proc = opendir("/proc");
+    int count = 0;
+
+    *list = NULL;
+    if (proc == NULL)
+        return 0;
+    for (struct dirent *entry; (entry = readdir(proc));) {
+        struct process process;
+        int pid;
+
+        if (parse_int(entry->d_name, 1, INT_MAX, &pid) && read_process(pid, &process))
+            *APPEND(*list, count) = process;
+    }
+    closedir(proc);
+    return count;
+}
+
+int processes_below(struct process **list)
+{
+    int total = list_all(list), found = 0;
+    struct process *all = *list;
+
+    /* Breadth first: those found gather at the front, and each in turn is the parent. */
+    for (int next = -1; next < found; next++) {
+        pid_t parent = next < 0 ? getpid() : all[next].pid;
+
+        for (int i = found; i < total; i++) {
+            struct process process = all[i];
+
+            if (process.parent == parent) {
+                all[i] = all[found];
+                all[found++] = process;
+            }
+        }
+    }
+    return found;
+}
+
+static bool is_among(const struct ints *numbers, int number)
+{
+    for (int i = 0; i < numbers->count; i++)
+        if (numbers->items[i] == number)
+            return true;
+    return false;
+}
+
+/* Only children are signalled: their ids cannot pass to strangers before we reap them. */
+static bool kill_round(const struct ints *spared_sessions)
+{
+    struct process *all;
+    int count = list_all(&all);
+    pid_t self = getpid();
+    bool any = false;
+
+    for (int i = 0; i < count; i++) {
+        if (all[i].parent != self || is_among(spared_sessions, all[i].session))
+            continue;
+        if (waitpid(all[i].pid, NULL, WNOHANG) > 0 || kill(all[i].pid, SIGKILL) == 0)
+            any = true;
+    }
+    free(all);
+    return any;
+}
+
+bool processes_any_child(void)
+{
+    siginfo_t info;
+
+    return waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) == 0;
+}
+
+void processes_kill_children(const struct ints *spared_sessions)
+{
+    double deadline = clock_seconds() + TIMEOUT_SECONDS;
+
+    while (processes_any_child() && kill_round(spared_sessions) && clock_seconds() < deadline)
+        usleep(PAUSE_MICROSECONDS);
+}

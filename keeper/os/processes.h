@@ -1,0 +1,28 @@
+/* The processes below this one, as /proc shows them. Daemon and keeper are subreapers, so whatever
+ * a rank starts stays below them, whichever session it moves to. */
+#ifndef MUSTER_KEEPER_OS_PROCESSES_H
+#define MUSTER_KEEPER_OS_PROCESSES_H
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "util/ranges.h"
+
+struct process {
+    pid_t pid, parent, session;
+    unsigned flags; /* the kernel's */
+};
+
+/* Whether it is on its way out, or gone but not yet reaped. */
+bool process_is_exiting(pid_t pid);
+
+bool processes_any_child(void);
+
+/* Returns how many there are. The caller frees the list. */
+int processes_below(struct process **list);
+
+/* Kills and reaps every child but those in the given sessions, then the orphans that this makes,
+ * until none is left. Gives up after a few seconds on one that is stuck in the kernel. */
+void processes_kill_children(const struct ints *spared_sessions);
+
+#endif

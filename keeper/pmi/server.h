@@ -1,0 +1,19 @@
+/* Serves PMI to one job's ranks on this host. Barriers and gets go to the HNP once a turn of the
+ * loop, for all ranks together. */
+#ifndef MUSTER_KEEPER_PMI_SERVER_H
+#define MUSTER_KEEPER_PMI_SERVER_H
+
+#include "keeper/run/local_run.h"
+
+struct pmi_server *pmi_server_create(struct local_job *job);
+void pmi_server_free(struct pmi_server *server); /* after all its clients; accepts NULL */
+
+/* Takes the keeper's end of the rank's socket. */
+void pmi_server_attach(struct pmi_server *server, struct local_rank *rank, int fd);
+
+void pmi_server_release(struct pmi_server *server, struct bytes data, bool partial);
+
+/* For a rank that has exited: serves its last requests, then closes its socket. */
+void pmi_server_finish_rank(struct pmi_server *server, struct local_rank *rank);
+
+#endif

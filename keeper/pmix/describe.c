@@ -1,0 +1,156 @@
+#include "keeper/pmix/describe.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "transport/protocol/layout.h"
+#include "util/alloc.h"
+
+static void print_level(FILE *out, const struct topology *topology, enum level level,
+                        const bool *bound)
+{
+    static const char *const codes[] = {"HT", "CR", "L1", "L2", "L3", "NM", "SK"};
+    struct ints touched = {0};
+
+    for (int i = 0; i < topology->object_count[level]; i++) {
+        struct span span = topology->objects[level][i];
+        bool any = false;
+
+        for (int thread = span.first; thread < span.first + span.count; thread++)
+            any |= bound[topology->os_index[thread]];
+        if (any)
+            *APPEND(touched.items, touched.count) = i;
+    }
+    char *list = ranges_format(touched.items, touched.count);
+    if (touched.count > 0)
+        fprintf(out, "%s%s%s", ftell(out) > 0 ? ":" : "", codes[level], list);
+    free(list);
+    free(touched.items);
+}
+
+char *describe_locality(const struct topology *topology, const char *cpus)
+{
+    bool *bound = xcalloc(LIMIT_CPUS, sizeof *bound);
+    struct ints numbers = {0};
+    struct error ignored; /* such a rank fails to start */
+    struct text text;
+    FILE *out = text_open(&text);
+
+    ranges_parse(cpus, LIMIT_CPUS, &numbers, &ignored);
+    for (int i = 0; i < numbers.count; i++)
+        bound[numbers.items[i]] = true;
+    for (int level = LEVEL_PACKAGE; level >= LEVEL_HWTHREAD; level--)
+        print_level(out, topology, (enum level)level, bound);
+    free(numbers.items);
+    free(bound);
+    return text_close(&text);
+}
+
+/* "0,2;1,3": the ranks of each host in turn. */
+static char *format_rank_map(const int *host_of, int size, int host_count)
+{
+    int *first = xcalloc((size_t)host_count, sizeof *first);
+    int *next = xcalloc((size_t)size, sizeof *next);
+    struct text text;
+    FILE *out = text_open(&text);
+
+    for (int host = 0; host < host_count; host++)
+        first[host] = size;
+    for (int rank = size - 1; rank >= 0; rank--) {
+        next[rank] = first[host_of[rank]];
+        first[host_of[rank]] = rank;
+    }
+    for (int host = 0; host < host_count; host++)
+        for (int rank = first[host]; rank < size; rank = next[rank])
+            fprintf(out, "%s%d", rank != first[host] ? "," : host ? ";" : "", rank);
+    free(first);
+    free(next);
+    return text_close(&text);
+}
+
+/* libpmix takes the ranks under its own name for local. Those of another keeper, such as another
+ * run's, are not, even on this very host. */
+static char *format_host_map(const struct strv *hosts, int own_index, const char *own_name)
+{
+    struct text text;
+    FILE *out = text_open(&text);
+
+    for (int i = 0; i < hosts->count; i++) {
+        const char *name = i == own_index ? own_name : hosts->items[i];
+
+        fprintf(out, "%s%s", i ? "," : "", name);
+        if (i != own_index && strcmp(name, own_name) == 0)
+            fprintf(out, "+%d", i);
+    }
+    return text_close(&text);
+}
+
+static void add_rank(struct info_list *info, const struct local_rank *rank, const char *host,
+                     int host_index)
+{
+    const struct plan_rank *plan = rank->plan;
+    struct info_list own = {0};
+
+    info_add(&own, PMIX_RANK, PMIX_PROC_RANK)->data.rank = (pmix_rank_t)plan->rank;
+    info_add(&own, PMIX_LOCAL_RANK, PMIX_UINT16)->data.uint16 = (uint16_t)plan->local_rank;
+    info_add(&own, PMIX_NODE_RANK, PMIX_UINT16)->data.uint16 = (uint16_t)plan->node_rank;
+    info_add_number(&own, PMIX_APPNUM, plan->program);
+    info_add_number(&own, PMIX_NODEID, host_index);
+    info_add_string(&own, PMIX_HOSTNAME, host);
+    if (plan->cpus) {
+        info_take_string(&own, PMIX_CPUSET, xasprintf("hwloc:%s", plan->cpus));
+        info_take_string(&own, PMIX_LOCALITY_STRING,
+                         describe_locality(rank->job->run->host.topology, plan->cpus));
+    }
+    info_take_array(info, PMIX_PROC_INFO_ARRAY, PMIX_INFO, own.items, own.count);
+}
+
+static void add_local(struct info_list *info, const struct local_job *job, const char *host,
+                      int host_index, const char *directory)
+{
+    const struct plan_rank *ranks = job->plan->ranks;
+    struct text peers;
+    FILE *out = text_open(&peers);
+
+    for (int i = 0; i < job->rank_count; i++)
+        fprintf(out, "%s%d", i ? "," : "", ranks[i].rank);
+    info_take_string(info, PMIX_LOCAL_PEERS, text_close(&peers));
+    info_add_number(info, PMIX_LOCAL_SIZE, job->rank_count);
+    info_add(info, PMIX_LOCALLDR, PMIX_PROC_RANK)->data.rank = (pmix_rank_t)ranks[0].rank;
+    info_add_string(info, PMIX_TMPDIR, job->run->files->temporary.path);
+    info_add_string(info, PMIX_NSDIR, directory);
+    info_add_flag(info, PMIX_TDIR_RMCLEAN);
+    if (env_get(&job->defaults, "OMPI_MCA_mpi_oversubscribe")) /* the key beats a user's setting */
+        info_add_flag(info, PMIX_NODE_OVERSUBSCRIBED);
+    for (int i = 0; i < job->rank_count; i++)
+        add_rank(info, &job->ranks[i], host, host_index);
+}
+
+int describe_job(struct info_list *info, const struct local_job *job, const char *host,
+                 const char *directory, struct error *err)
+{
+    const struct job_message *spec = job->spec;
+    int universe = spec->universe > spec->size ? spec->universe : spec->size;
+    struct strv hosts = {0};
+    int *host_of = NULL;
+
+    if (hostnames_expand(spec->hosts, &hosts, err) < 0 ||
+        !(host_of = layout_expand(&spec->layout, spec->size, hosts.count))) {
+        strv_clear(&hosts);
+        return fail(err, "the layout of job %d does not fit its hosts", spec->job);
+    }
+    int own_index = job->plan ? host_of[job->plan->ranks[0].rank] : -1;
+    info_add_string(info, PMIX_JOBID, spec->name);
+    info_add_number(info, PMIX_JOB_SIZE, spec->size);
+    info_add_number(info, PMIX_UNIV_SIZE, spec->universe ? spec->universe : spec->size);
+    info_add_number(info, PMIX_MAX_PROCS, universe);
+    info_add_number(info, PMIX_JOB_NUM_APPS, spec->program_count);
+    info_add_number(info, PMIX_NUM_NODES, hosts.count);
+    info_take_string(info, PMIX_NODE_MAP, format_host_map(&hosts, own_index, host));
+    info_take_string(info, PMIX_PROC_MAP, format_rank_map(host_of, spec->size, hosts.count));
+    if (job->plan)
+        add_local(info, job, host, own_index, directory);
+    free(host_of);
+    strv_clear(&hosts);
+    return 0;
+}

@@ -1,0 +1,38 @@
+/* PMIx's key-value lists, made and read by hand: its macros call functions that differ from one
+ * libpmix to the next. A zeroed list is empty. A list owns its strings and its nested lists. */
+#ifndef MUSTER_KEEPER_PMIX_INFO_H
+#define MUSTER_KEEPER_PMIX_INFO_H
+
+#include <pmix_common.h>
+
+struct info_list {
+    pmix_info_t *items;
+    size_t count;
+};
+
+/* Returns the value, for the caller to fill in before it adds another. */
+pmix_value_t *info_add(struct info_list *list, const char *key, pmix_data_type_t type);
+
+void info_take_string(struct info_list *list, const char *key, char *text);
+void info_add_string(struct info_list *list, const char *key, const char *text);
+void info_add_number(struct info_list *list, const char *key, int number); /* as a uint32 */
+void info_add_flag(struct info_list *list, const char *key);
+
+/* Takes a heap array of `type`. */
+void info_take_array(struct info_list *list, const char *key, pmix_data_type_t type, void *array,
+                     size_t count);
+void info_clear(struct info_list *list);
+
+/* Both return NULL if there is none. */
+const pmix_value_t *info_find(const pmix_info_t *info, size_t count, const char *key);
+const char *info_find_string(const pmix_info_t *info, size_t count, const char *key);
+
+pmix_proc_t proc_named(const char *job, pmix_rank_t rank);
+
+/* A published value as text for the HNP's table, where a plain string stands for itself, as it does
+ * under PMI. NULL for a type that holds pointers. The caller frees it. */
+char *value_encode(const pmix_value_t *value);
+void value_decode(const char *text, pmix_value_t *value);
+void value_release(pmix_value_t *value);
+
+#endif

@@ -1,0 +1,165 @@
+#include "keeper/pmix/library.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "keeper/os/processes.h"
+#include "keeper/pmix/info.h"
+#include "util/alloc.h"
+
+#define SYSTEM_LIBRARY "libpmix.so.2"
+
+static const char *find_named(const struct strv *paths, const char *stem)
+{
+    for (int i = 0; i < paths->count; i++)
+        if (starts_with(basename(paths->items[i]), stem))
+            return paths->items[i];
+    return NULL;
+}
+
+static void list_mapped(pid_t pid, struct strv *paths)
+{
+    char name[32], *line = NULL;
+    size_t capacity = 0;
+
+    snprintf(name, sizeof name, "/proc/%d/maps", pid);
+    FILE *maps = fopen(name, "re");
+    if (maps == NULL)
+        return;
+    while (getline(&line, &capacity, maps) > 0) {
+        const char *path = strchr(line, '/');
+
+        if (path && strstr(line, " r-xp "))
+            strv_take(paths, xstrndup(path, strcspn(path, "\n")));
+    }
+    free(line);
+    fclose(maps);
+}
+
+void library_list_in_use(struct strv *paths)
+{
+    struct process *below;
+    int count = processes_below(&below);
+
+    for (int i = 0; i < count; i++) {
+        list_mapped(below[i].pid, paths);
+        if (find_named(paths, "libpmix.so"))
+            break;
+        strv_clear(paths);
+    }
+    free(below);
+}
+
+const char *library_pml_setting(pid_t pid)
+{
+    static const char *const settings[][2] = {
+        {"mca_pml_ob1.so", "OMPI_MCA_pml=ob1"},
+        {"mca_pml_cm.so", "OMPI_MCA_pml=cm"},
+        {"mca_pml_ucx.so", "OMPI_MCA_pml=ucx"},
+    };
+    struct strv paths = {0};
+    const char *setting = NULL;
+    int loaded = 0;
+
+    /* Open MPI unloads the candidates that it did not choose. */
+    list_mapped(pid, &paths);
+    for (int i = 0; i < paths.count; i++)
+        loaded += starts_with(basename(paths.items[i]), "mca_pml_");
+    for (int i = 0; loaded == 1 && i < COUNT_OF(settings); i++)
+        if (find_named(&paths, settings[i][0]))
+            setting = settings[i][1];
+    strv_clear(&paths);
+    return setting;
+}
+
+/* The rank may have found these through an LD_LIBRARY_PATH that the keeper lacks. */
+static void load_dependencies(const struct strv *paths)
+{
+    static const char *const stems[] = {"libevent_core", "libevent_pthreads", "libhwloc.so"};
+
+    for (int i = 0; i < COUNT_OF(stems); i++) {
+        const char *path = find_named(paths, stems[i]);
+
+        if (path)
+            dlopen(path, RTLD_LAZY);
+    }
+}
+
+int library_load(struct pmix_library *library, const char *chosen, const struct strv *paths,
+                 struct error *err)
+{
+    const char *path = chosen ? chosen : find_named(paths, "libpmix.so");
+
+    if (path && !chosen)
+        load_dependencies(paths);
+    void *handle = dlopen(path ? path : SYSTEM_LIBRARY, RTLD_LAZY);
+    if (handle == NULL)
+        return fail(err,
+                    "needs PMIx, but libpmix cannot be loaded (%s); install libpmix on that host, "
+                    "or name a copy with --pmix-library",
+                    dlerror());
+    if (!(library->init = dlsym(handle, "PMIx_server_init")) ||
+        !(library->register_nspace = dlsym(handle, "PMIx_server_register_nspace")) ||
+        !(library->deregister_nspace = dlsym(handle, "PMIx_server_deregister_nspace")) ||
+        !(library->register_client = dlsym(handle, "PMIx_server_register_client")) ||
+        !(library->setup_fork = dlsym(handle, "PMIx_server_setup_fork")) ||
+        !(library->dmodex_request = dlsym(handle, "PMIx_server_dmodex_request")))
+        return fail(err, "needs PMIx, but that is not a libpmix (%s); name one with --pmix-library",
+                    dlerror());
+    return 0;
+}
+
+/* Ranks never see these: their variables were settled when the keeper started. */
+static void set_variables(const struct strv *run_env)
+{
+    for (int i = 0; i < run_env->count; i++) {
+        const char *entry = run_env->items[i];
+        char *name = xstrndup(entry, strcspn(entry, "="));
+
+        if (starts_with(name, "PMIX_"))
+            setenv(name, entry + strlen(name) + 1, true);
+        free(name);
+    }
+    setenv("PMIX_MCA_gds", "hash", true);
+    setenv("PMIX_MCA_psec", "native", true);
+
+    /* The server finds the topology once, for all its ranks. Loading hwloc's plugins would cost
+     * more than the rest of its start. */
+    setenv("HWLOC_PLUGINS_PATH", "/dev/null", true);
+}
+
+void library_watch(bool on)
+{
+    alarm(on ? LIBRARY_TIMEOUT_SECONDS : 0);
+}
+
+int library_start(const struct pmix_library *library, const struct server_settings *settings,
+                  struct error *err)
+{
+    /* A later libpmix copies a longer struct. */
+    struct {
+        pmix_server_module_t known;
+        void *later[64];
+    } module = {.known = *settings->upcalls};
+    struct info_list info = {0};
+
+    set_variables(settings->env);
+    info_add_string(&info, PMIX_SERVER_TMPDIR, settings->directory);
+    info_add_string(&info, PMIX_SYSTEM_TMPDIR, settings->directory);
+    info_add_string(&info, PMIX_SERVER_NSPACE, settings->name);
+    info_add(&info, PMIX_SERVER_RANK, PMIX_PROC_RANK)->data.rank = 0;
+    info_add_string(&info, PMIX_HOSTNAME, settings->host);
+    info_add(&info, PMIX_SERVER_SHARE_TOPOLOGY, PMIX_BOOL)->data.flag = true;
+    library_watch(true);
+    pmix_status_t status = library->init(&module.known, info.items, info.count);
+    library_watch(false);
+    info_clear(&info);
+    if (status != PMIX_SUCCESS)
+        return fail(err,
+                    "needs PMIx, but libpmix's server did not start (status %d); name another "
+                    "libpmix with --pmix-library",
+                    status);
+    return 0;
+}

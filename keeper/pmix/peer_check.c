@@ -1,0 +1,70 @@
+#include "keeper/pmix/peer_check.h"
+
+#include <errno.h>
+#include <linux/inet_diag.h>
+#include <linux/netlink.h>
+#include <linux/sock_diag.h>
+#include <netinet/in.h>
+#include <stdbool.h>
+#include <unistd.h>
+
+/* Asks the kernel who owns the TCP socket with these two ends. Returns -1 if it names none. */
+static int64_t socket_owner(const struct sockaddr_in *near, const struct sockaddr_in *far)
+{
+    struct {
+        struct nlmsghdr header;
+        struct inet_diag_req_v2 body;
+    } query = {
+        {.nlmsg_len = sizeof query,
+         .nlmsg_type = SOCK_DIAG_BY_FAMILY,
+         .nlmsg_flags = NLM_F_REQUEST},
+        {.sdiag_family = AF_INET,
+         .sdiag_protocol = IPPROTO_TCP,
+         .id = {.idiag_sport = near->sin_port,
+                .idiag_dport = far->sin_port,
+                .idiag_src = {near->sin_addr.s_addr},
+                .idiag_dst = {far->sin_addr.s_addr},
+                .idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}},
+    };
+    struct {
+        struct nlmsghdr header;
+        struct inet_diag_msg body;
+    } answer;
+    int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
+
+    if (fd < 0)
+        return -1;
+    bool known = write(fd, &query, sizeof query) > 0 &&
+                 recv(fd, &answer, sizeof answer, MSG_DONTWAIT) == sizeof answer &&
+                 answer.header.nlmsg_type == SOCK_DIAG_BY_FAMILY && answer.body.idiag_inode != 0;
+    close(fd);
+    return known ? (int64_t)answer.body.idiag_uid : -1;
+}
+
+static bool is_other_user(int fd)
+{
+    struct sockaddr_in own = {0}, peer = {0};
+
+    getsockname(fd, (struct sockaddr *)&own, &(socklen_t){sizeof own});
+    if (own.sin_family != AF_INET)
+        return false;
+    if (getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){sizeof peer}) < 0)
+        return true;
+    /* A kernel that can tell at all can tell of our own end. */
+    return socket_owner(&peer, &own) != geteuid() && socket_owner(&own, &peer) == geteuid();
+}
+
+int peer_check_accept(int listener, struct sockaddr *address, socklen_t *size)
+{
+    int fd = accept4(listener, address, size, SOCK_CLOEXEC);
+
+    if (fd < 0 || !is_other_user(fd))
+        return fd;
+    close(fd);
+    errno = EAGAIN;
+    return -1;
+}
+
+/* By its assembler name, as C libraries differ on the prototype. */
+extern __typeof__(peer_check_accept) libpmix_accept __asm__("accept")
+    __attribute__((alias("peer_check_accept")));

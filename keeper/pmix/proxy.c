@@ -1,0 +1,190 @@
+#include "keeper/pmix/proxy.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+#include <unistd.h>
+
+#include "keeper/os/events.h"
+#include "keeper/pmix/peer_check.h"
+#include "util/alloc.h"
+
+enum {
+    CHUNK_BYTES = 64 << 10,
+    GREETING_SECONDS = 3600
+};
+
+/* One direction. It reads no more until what it last read is written. */
+struct proxy_flow {
+    struct proxy_pair *pair;
+    struct event *readable, *writable;
+    char *unsent;
+    size_t unsent_size;
+};
+
+struct proxy_pair {
+    LIST_ENTRY(proxy_pair) link;
+    struct proxy_flow up, down;
+};
+
+struct proxy {
+    struct event_base *base;
+    const struct proxy_handler *handler;
+    void *owner;
+    struct event *listener;
+    struct sockaddr_in address;
+    LIST_HEAD(, proxy_pair) pairs;
+    int refused; /* the one connection that could not be served, or -1 */
+};
+
+static void close_pair(struct proxy_pair *pair)
+{
+    LIST_REMOVE(pair, link);
+    event_free(pair->up.writable);
+    event_free(pair->down.writable);
+    watch_close(pair->up.readable);
+    watch_close(pair->down.readable);
+    free(pair->up.unsent);
+    free(pair->down.unsent);
+    free(pair);
+}
+
+/* Bytes for a peer that has gone are dropped; the other direction will see its end. */
+static void pass_on(struct proxy_flow *flow, const char *bytes, size_t size)
+{
+    ssize_t sent = write(event_get_fd(flow->writable), bytes, size);
+    size_t done = sent >= 0 ? (size_t)sent : errno == EAGAIN ? 0 : size;
+    char *rest = done < size ? xmemdup(bytes + done, size - done) : NULL;
+
+    free(flow->unsent);
+    flow->unsent = rest;
+    flow->unsent_size = size - done;
+    event_del(rest ? flow->readable : flow->writable);
+    event_add(rest ? flow->writable : flow->readable, NULL);
+}
+
+static void on_ready(int fd, short what, void *owner)
+{
+    struct proxy_flow *flow = owner;
+    char bytes[CHUNK_BYTES];
+
+    if (what & EV_WRITE) {
+        pass_on(flow, flow->unsent, flow->unsent_size);
+        return;
+    }
+    ssize_t size = read(fd, bytes, sizeof bytes);
+    /* libpmix leaves Nagle's algorithm on, so each ACK that we delay holds its next message for
+     * 40 ms. That is why ranks come through here even once the server is running. */
+    setsockopt(fd, IPPROTO_TCP, TCP_QUICKACK, &(int){1}, sizeof(int));
+    if (size > 0)
+        pass_on(flow, bytes, (size_t)size);
+    else if (size == 0 || errno != EAGAIN)
+        close_pair(flow->pair);
+}
+
+static void start_flow(struct proxy_flow *flow, struct proxy_pair *pair, struct event_base *base,
+                       int from, int to)
+{
+    fcntl(from, F_SETFL, O_NONBLOCK);
+    setsockopt(from, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    flow->pair = pair;
+    flow->readable = watch_readable(base, from, on_ready, flow);
+    flow->writable = watch_writable(base, to, on_ready, flow);
+}
+
+static struct sockaddr_in loopback(int port)
+{
+    return (struct sockaddr_in){AF_INET, htons((uint16_t)port), {htonl(INADDR_LOOPBACK)}, {0}};
+}
+
+static int join(struct proxy *proxy, int rank, int port)
+{
+    struct sockaddr_in address = loopback(port);
+    int server = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+    if (server < 0)
+        return -1;
+    if (connect(server, (struct sockaddr *)&address, sizeof address) < 0) {
+        close(server);
+        return -1;
+    }
+    struct proxy_pair *pair = xcalloc(1, sizeof *pair);
+    start_flow(&pair->up, pair, proxy->base, rank, server);
+    start_flow(&pair->down, pair, proxy->base, server, rank);
+    LIST_INSERT_HEAD(&proxy->pairs, pair, link);
+    /* libpmix's thread now blocks until it has the rank's greeting, and our next call into the
+     * library would wait for that thread. TCP_DEFER_ACCEPT has seen to it that the greeting is
+     * here. */
+    on_ready(rank, EV_READ, &pair->up);
+    return 0;
+}
+
+static void on_connection(int listener, short what, void *owner)
+{
+    struct proxy *proxy = owner;
+    int fd = peer_check_accept(listener, NULL, NULL);
+
+    (void)what;
+    if (fd < 0 && (errno == EAGAIN || errno == ECONNABORTED))
+        return;
+    int port = fd >= 0 ? proxy->handler->connected(proxy->owner) : 0;
+    if (port > 0 && join(proxy, fd, port) == 0)
+        return;
+    if (fd < 0 || port > 0)
+        proxy->handler->failed(proxy->owner, errno);
+
+    /* Turned away, Open MPI would go on as a job of one rank. So it waits, and is killed. */
+    proxy->refused = fd;
+    event_del(proxy->listener);
+}
+
+struct proxy *proxy_open(struct event_base *base, const struct proxy_handler *handler, void *owner,
+                         struct error *err)
+{
+    struct sockaddr_in address = loopback(0);
+    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
+        setsockopt(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, &(int){GREETING_SECONDS}, sizeof(int)) < 0 ||
+        listen(fd, SOMAXCONN) < 0 ||
+        getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof address}) < 0) {
+        error_set(err, "cannot listen on 127.0.0.1 for PMIx: %s; without Open MPI, use --pmi pmi",
+                  strerror(errno));
+        if (fd >= 0)
+            close(fd);
+        return NULL;
+    }
+    struct proxy *proxy = xmalloc(sizeof *proxy);
+    *proxy = (struct proxy){
+        .base = base,
+        .handler = handler,
+        .owner = owner,
+        .listener = watch_readable(base, fd, on_connection, proxy),
+        .address = address,
+        .refused = -1,
+    };
+    return proxy;
+}
+
+int proxy_port(const struct proxy *proxy)
+{
+    return ntohs(proxy->address.sin_port);
+}
+
+void proxy_close(struct proxy *proxy)
+{
+    if (proxy == NULL)
+        return;
+    for (struct proxy_pair *pair = LIST_FIRST(&proxy->pairs), *next; pair; pair = next) {
+        next = LIST_NEXT(pair, link);
+        close_pair(pair);
+    }
+    if (proxy->refused >= 0)
+        close(proxy->refused);
+    watch_close(proxy->listener);
+    free(proxy);
+}

@@ -1,0 +1,21 @@
+/* A loopback port that stands in for libpmix's until a rank connects, so that other programs never
+ * pay for the library. From then on it passes bytes between the two. Other users are hung up on. */
+#ifndef MUSTER_KEEPER_PMIX_PROXY_H
+#define MUSTER_KEEPER_PMIX_PROXY_H
+
+#include <event2/event.h>
+
+#include "util/error.h"
+
+struct proxy_handler {
+    /* A rank has connected. Returns libpmix's port, or 0 to leave all ranks waiting for good. */
+    int (*connected)(void *owner);
+    void (*failed)(void *owner, int error); /* the proxy takes no more ranks */
+};
+
+struct proxy *proxy_open(struct event_base *base, const struct proxy_handler *handler, void *owner,
+                         struct error *err);
+int proxy_port(const struct proxy *proxy);
+void proxy_close(struct proxy *proxy); /* accepts NULL */
+
+#endif

@@ -1,0 +1,26 @@
+/* Passes libpmix's requests (fence, spawn, publish, ...) on to the HNP, and asks libpmix for the
+ * modex data that other hosts want. */
+#ifndef MUSTER_KEEPER_PMIX_REQUESTS_H
+#define MUSTER_KEEPER_PMIX_REQUESTS_H
+
+#include "keeper/pmix/library.h"
+#include "keeper/run/local_run.h"
+
+/* `register_jobs` tells libpmix of new jobs, before it gets a reply that may name them.
+ * free() frees the result once every job is abandoned. */
+struct pmix_requests *requests_create(struct local_run *run,
+                                      int (*register_jobs)(void *owner, struct error *err),
+                                      void *owner);
+
+/* Hands libpmix the modex requests that came before it had started. */
+void requests_start(struct pmix_requests *self, const struct pmix_library *library);
+
+/* `dropped` is NULL, or a job whose modex requests libpmix has just forgotten. */
+void requests_take_upcalls(struct pmix_requests *self, const char *dropped);
+void requests_modex(struct pmix_requests *self, int id, const struct member *owner);
+void requests_finish_rank(struct pmix_requests *self, const struct local_rank *rank);
+
+/* Fails the modex requests, in both directions, of a job that has ended. */
+void requests_abandon(struct pmix_requests *self, const struct local_job *job);
+
+#endif

@@ -1,0 +1,121 @@
+/* Completes upcalls, each through its own type of callback. */
+#include <stdlib.h>
+
+#include "keeper/pmix/info.h"
+#include "keeper/pmix/upcalls.h"
+#include "util/alloc.h"
+
+static pmix_status_t status_of(const struct message *reply)
+{
+    static const pmix_status_t statuses[REPLY_STATUS_COUNT] = {
+        [REPLY_OK] = PMIX_SUCCESS,
+        [REPLY_FAILED] = PMIX_ERROR,
+        [REPLY_NOT_FOUND] = PMIX_ERR_NOT_FOUND,
+        [REPLY_DUPLICATE] = PMIX_ERR_DUPLICATE_KEY,
+        [REPLY_TIMEOUT] = PMIX_ERR_TIMEOUT,
+    };
+
+    return statuses[reply->reply.status];
+}
+
+static char *copy_data(struct bytes data)
+{
+    return data.size ? xmemdup(data.start, data.size) : NULL;
+}
+
+static void complete_data(const struct upcall *upcall, const struct message *reply)
+{
+    char *data = copy_data(reply->data);
+
+    upcall->done.data(status_of(reply), data, reply->data.size, upcall->token, free, data);
+}
+
+static void complete_lookup(const struct upcall *upcall, const struct message *reply)
+{
+    size_t count = (size_t)reply->reply.entry_count;
+    pmix_pdata_t *found = xcalloc(count + 1, sizeof *found);
+
+    for (size_t i = 0; i < count; i++) {
+        const struct entry *entry = &reply->reply.entries[i];
+
+        found[i].proc = proc_named(entry->job ? entry->job : "", (pmix_rank_t)entry->rank);
+        snprintf(found[i].key, sizeof found[i].key, "%s", entry->key);
+        value_decode(entry->value, &found[i].value);
+    }
+    upcall->done.lookup(status_of(reply), found, count, upcall->token);
+    for (size_t i = 0; i < count; i++)
+        value_release(&found[i].value);
+    free(found);
+}
+
+static void complete_spawn(const struct upcall *upcall, const struct message *reply)
+{
+    bool started = reply->reply.status == REPLY_OK && reply->reply.text;
+    pmix_proc_t job = proc_named(started ? reply->reply.text : "", 0);
+
+    upcall->done.spawn(started ? PMIX_SUCCESS : PMIX_ERR_JOB_FAILED_TO_LAUNCH, job.nspace,
+                       upcall->token);
+}
+
+static void release_list(void *list)
+{
+    info_clear(list);
+    free(list);
+}
+
+static void describe_group(struct info_list *info, const struct collective_message *group,
+                           const struct message *reply)
+{
+    pmix_proc_t *members = xcalloc((size_t)group->member_count + 1, sizeof *members);
+
+    for (int i = 0; i < group->member_count; i++) {
+        int rank = group->members[i].rank;
+
+        members[i] = proc_named(group->members[i].job,
+                                rank == EVERY_RANK ? PMIX_RANK_WILDCARD : (pmix_rank_t)rank);
+    }
+    info_take_array(info, PMIX_GROUP_MEMBERSHIP, PMIX_PROC, members, (size_t)group->member_count);
+    info_add(info, PMIX_GROUP_CONTEXT_ID, PMIX_SIZE)->data.size = (size_t)reply->reply.number;
+    if (reply->data.size > 0)
+        info_add(info, PMIX_GROUP_ENDPT_DATA, PMIX_BYTE_OBJECT)->data.bo =
+            (pmix_byte_object_t){copy_data(reply->data), reply->data.size};
+}
+
+static void complete_group(const struct upcall *upcall, const struct message *reply)
+{
+    const struct collective_message *group = &upcall->message.collective;
+    struct info_list *info = xcalloc(1, sizeof *info);
+
+    if (group->kind == COLLECTIVE_GROUP_CONSTRUCT && reply->reply.status == REPLY_OK)
+        describe_group(info, group, reply);
+    upcall->done.group(status_of(reply), info->items, info->count, upcall->token, release_list,
+                       info);
+}
+
+static bool is_collective(const struct upcall *upcall, enum collective_kind kind)
+{
+    return upcall->message.type == MSG_COLLECTIVE && upcall->message.collective.kind == kind;
+}
+
+void upcall_complete(struct upcall *upcall, const struct message *reply)
+{
+    enum message_type type = upcall->message.type;
+
+    if (type == MSG_FETCH || is_collective(upcall, COLLECTIVE_FENCE))
+        complete_data(upcall, reply);
+    else if (is_collective(upcall, COLLECTIVE_GROUP_CONSTRUCT) ||
+             is_collective(upcall, COLLECTIVE_GROUP_DESTRUCT))
+        complete_group(upcall, reply);
+    else if (type == MSG_LOOKUP)
+        complete_lookup(upcall, reply);
+    else if (type == MSG_SPAWN)
+        complete_spawn(upcall, reply);
+    else if (upcall->done.status)
+        upcall->done.status(status_of(reply), upcall->token);
+    upcall_free(upcall);
+}
+
+void upcall_complete_with(struct upcall *upcall, enum reply_status status)
+{
+    upcall_complete(upcall, &(struct message){.type = MSG_REPLY, .reply.status = status});
+}

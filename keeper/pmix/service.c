@@ -1,0 +1,336 @@
+#include "keeper/pmix/service.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "keeper/os/events.h"
+#include "keeper/pmix/describe.h"
+#include "keeper/pmix/proxy.h"
+#include "keeper/pmix/requests.h"
+#include "keeper/pmix/upcalls.h"
+#include "util/alloc.h"
+
+/* Each version of the client library looks for its own. */
+static const char *const address_names[] = {
+    "PMIX_SERVER_URI41", "PMIX_SERVER_URI4", "PMIX_SERVER_URI3",
+    "PMIX_SERVER_URI21", "PMIX_SERVER_URI2",
+};
+
+/* libpmix 4 calls select(), which ends at descriptor 1023, on what it opens as it starts. */
+enum {
+    LOW_DESCRIPTORS = 16
+};
+
+struct pmix_service {
+    struct local_run *run;
+    char *name;                    /* of the server's own namespace */
+    char *hostname;                /* from the first plan */
+    int reserved[LOW_DESCRIPTORS]; /* held until the library starts */
+    struct proxy *proxy;
+    struct pmix_requests *requests;
+    bool loaded, started;
+    struct pmix_library library;
+    int port;                /* libpmix's own */
+    struct table registered; /* jobs, by name */
+};
+
+static int register_all_jobs(void *owner, struct error *err);
+
+struct pmix_service *pmix_service_create(struct local_run *run)
+{
+    struct pmix_service *self = xmalloc(sizeof *self);
+
+    *self = (struct pmix_service){.run = run, .name = xasprintf("%s@0", run->spec->name)};
+    self->requests = requests_create(run, register_all_jobs, self);
+    for (int i = 0; i < LOW_DESCRIPTORS; i++)
+        self->reserved[i] = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+    return self;
+}
+
+bool pmix_service_is_started(const struct pmix_service *self)
+{
+    return self->loaded;
+}
+
+static void release_reserved(struct pmix_service *self)
+{
+    for (int i = 0; i < LOW_DESCRIPTORS; i++) {
+        if (self->reserved[i] >= 0)
+            close(self->reserved[i]);
+        self->reserved[i] = -1;
+    }
+}
+
+void pmix_service_free(struct pmix_service *self)
+{
+    if (self == NULL)
+        return;
+    release_reserved(self);
+    proxy_close(self->proxy);
+    free(self->hostname);
+    free(self->name);
+    free(self->requests);
+    table_clear(&self->registered, NULL);
+    free(self);
+}
+
+static char *job_directory(const struct local_job *job)
+{
+    if (job->plan == NULL)
+        return NULL;
+    return xasprintf("%s/job.%d", job->run->files->temporary.path, job->spec->job);
+}
+
+static int check(pmix_status_t status, const struct local_job *job, struct error *err)
+{
+    if (status == PMIX_SUCCESS || status == PMIX_OPERATION_SUCCEEDED)
+        return 0;
+    return fail(err, "libpmix refused job %d (status %d); name another with --pmix-library",
+                job->spec->job, status);
+}
+
+static int register_job(struct pmix_service *self, struct local_job *job, struct error *err)
+{
+    pmix_proc_t proc = proc_named(job->spec->name, 0);
+    char *directory = job_directory(job);
+    struct info_list info = {0};
+    int result = describe_job(&info, job, self->hostname, directory, err);
+
+    table_put(&self->registered, job->spec->name, job);
+    if (directory)
+        mkdir(directory, 0700);
+    library_watch(true);
+    if (result == 0)
+        result = check(self->library.register_nspace(proc.nspace, job->rank_count, info.items,
+                                                     info.count, NULL, NULL),
+                       job, err);
+    for (int i = 0; i < job->rank_count && result == 0; i++) {
+        proc.rank = (pmix_rank_t)job->ranks[i].plan->rank;
+        result = check(self->library.register_client(&proc, geteuid(), getegid(), NULL, NULL, NULL),
+                       job, err);
+    }
+    library_watch(false);
+    info_clear(&info);
+    free(directory);
+    return result;
+}
+
+bool pmix_service_knows(const struct pmix_service *self, const struct local_job *job)
+{
+    return table_get(&self->registered, job->spec->name) != NULL;
+}
+
+static int register_jobs(struct pmix_service *self, bool remote_too, struct error *err)
+{
+    struct local_job *job;
+
+    TAILQ_FOREACH (job, &self->run->jobs, link)
+        if (!pmix_service_knows(self, job) && (job->plan || remote_too) &&
+            register_job(self, job, err) < 0)
+            return -1;
+    return 0;
+}
+
+static int register_all_jobs(void *owner, struct error *err)
+{
+    return register_jobs(owner, true, err);
+}
+
+void pmix_service_modex(struct pmix_service *self, int id, const struct member *owner)
+{
+    requests_modex(self->requests, id, owner);
+}
+
+void pmix_service_finish_rank(struct pmix_service *self, const struct local_rank *rank)
+{
+    requests_finish_rank(self->requests, rank);
+}
+
+void pmix_service_forget(struct pmix_service *self, struct local_job *job)
+{
+    pmix_proc_t proc = proc_named(job->spec->name, 0);
+
+    requests_abandon(self->requests, job);
+    if (!pmix_service_knows(self, job))
+        return;
+    /* Not its clients too: libpmix 4 would close their sockets but go on watching them, and be deaf
+     * to the next rank that gets the same descriptor. */
+    library_watch(true);
+    self->library.deregister_nspace(proc.nspace, NULL, NULL);
+    library_watch(false);
+    table_remove(&self->registered, job->spec->name);
+    requests_take_upcalls(self->requests, job->spec->name);
+
+    char *directory = job_directory(job);
+    if (directory)
+        remove_tree(directory);
+    free(directory);
+}
+
+void pmix_service_end(struct pmix_service *self)
+{
+    struct local_job *job;
+
+    TAILQ_FOREACH (job, &self->run->jobs, link)
+        pmix_service_forget(self, job);
+    proxy_close(self->proxy);
+    self->proxy = NULL;
+}
+
+static void on_upcalls(int fd, short what, void *owner)
+{
+    (void)fd, (void)what;
+    requests_take_upcalls(owner, NULL);
+}
+
+/* `paths` are the shared objects of a rank. */
+static int start_server(struct pmix_service *self, const struct strv *paths, struct error *err)
+{
+    struct local_run *run = self->run;
+    struct run_files *files = run->files;
+    struct server_settings settings = {self->name, self->hostname, files->temporary.path, &run->env,
+                                       &upcalls_module};
+
+    if (run_files_make(&files->temporary, err) < 0 ||
+        (access("/dev/shm", W_OK) == 0 && run_files_make(&files->shared_memory, err) < 0) ||
+        library_load(&self->library, run->spec->pmix_library, paths, err) < 0)
+        return -1;
+    self->loaded = true;
+    int wakeup = upcalls_open();
+    if (wakeup < 0)
+        return fail(err, "cannot start PMIx: %s", strerror(errno));
+    watch_readable(run->base, wakeup, on_upcalls, self->requests); /* never freed */
+    release_reserved(self);
+    if (library_start(&self->library, &settings, err) < 0 || register_jobs(self, false, err) < 0)
+        return -1;
+    self->started = true;
+    requests_start(self->requests, &self->library);
+    return 0;
+}
+
+static void ask_for_variables(const struct pmix_service *self, const struct local_rank *rank,
+                              struct strv *env)
+{
+    pmix_proc_t proc = proc_named(rank->job->spec->name, (pmix_rank_t)rank->plan->rank);
+    char **vector = xcalloc(1, sizeof(char *));
+
+    self->library.setup_fork(&proc, &vector);
+    for (char **entry = vector; *entry; entry++) {
+        env_put(env, *entry);
+        free(*entry);
+    }
+    free(vector);
+}
+
+static struct local_rank *any_living_rank(const struct local_run *run)
+{
+    const struct local_job *job;
+
+    TAILQ_FOREACH (job, &run->jobs, link)
+        for (int i = 0; i < job->rank_count; i++)
+            if (job->ranks[i].state != RANK_EXITED)
+                return &job->ranks[i];
+    return NULL;
+}
+
+static int start_behind_proxy(struct pmix_service *self, const struct local_rank *rank,
+                              struct error *err)
+{
+    struct strv paths = {0}, env = {0};
+
+    if (self->run->spec->pmix_library == NULL)
+        library_list_in_use(&paths);
+    int result = start_server(self, &paths, err);
+    if (result == 0) {
+        ask_for_variables(self, rank, &env);
+        const char *address = env_get(&env, "PMIX_SERVER_URI21");
+        const char *colon = address ? strrchr(address, ':') : NULL;
+
+        if (colon == NULL || !parse_int(colon + 1, 1, UINT16_MAX, &self->port))
+            result = fail(err, "needs PMIx, but this libpmix cannot start late; use --pmi pmix");
+    }
+    strv_clear(&paths);
+    strv_clear(&env);
+    return result;
+}
+
+static int on_proxy_connected(void *owner)
+{
+    struct pmix_service *self = owner;
+    struct local_run *run = self->run;
+    struct local_rank *rank = any_living_rank(run);
+    struct error err;
+
+    if (rank == NULL)
+        return self->port;
+    /* When it runs out of descriptors, libpmix only stops listening. */
+    if (local_run_lacks_descriptors(run))
+        local_run_explain_descriptors(run, &err);
+    else if (self->started || start_behind_proxy(self, rank, &err) == 0)
+        return self->port;
+    local_rank_abort(rank, err.text);
+    return 0;
+}
+
+static void on_proxy_failed(void *owner, int error)
+{
+    struct pmix_service *self = owner;
+    struct local_rank *rank = any_living_rank(self->run);
+    struct error err;
+
+    if (error == EMFILE)
+        local_run_explain_descriptors(self->run, &err);
+    else
+        error_set(&err, "cannot be put through to libpmix: %s; try --pmi pmix", strerror(error));
+    if (rank)
+        local_rank_abort(rank, err.text);
+}
+
+static int start_up_front(struct pmix_service *self, const struct local_program *program,
+                          struct error *err)
+{
+    struct strv found = {0}, missing = {0};
+
+    if (self->run->spec->pmix_library == NULL)
+        program_list_libraries(program, &found, &missing);
+    int result = start_server(self, &found, err);
+    strv_clear(&found);
+    strv_clear(&missing);
+    return result;
+}
+
+int pmix_service_prepare(struct pmix_service *self, struct local_job *job,
+                         const struct local_program *program, struct error *err)
+{
+    static const struct proxy_handler handler = {on_proxy_connected, on_proxy_failed};
+
+    if (self->hostname == NULL)
+        self->hostname = xstrdup(job->plan->host);
+    if (self->started)
+        return register_jobs(self, false, err);
+    if (self->run->spec->offer == OFFER_PMIX)
+        return start_up_front(self, program, err);
+    if (self->proxy == NULL)
+        self->proxy = proxy_open(self->run->base, &handler, self, err);
+    return self->proxy ? 0 : -1;
+}
+
+void pmix_service_add_variables(struct pmix_service *self, const struct local_rank *rank,
+                                struct strv *env)
+{
+    if (self->proxy == NULL) {
+        ask_for_variables(self, rank, env);
+        return;
+    }
+    char *address = xasprintf("%s.0;tcp4://127.0.0.1:%d", self->name, proxy_port(self->proxy));
+    for (int i = 0; i < COUNT_OF(address_names); i++)
+        env_set(env, address_names[i], address);
+    env_set(env, "PMIX_NAMESPACE", rank->job->spec->name);
+    env_set(env, "PMIX_GDS_MODULE", "hash");
+    env_set(env, "PMIX_SECURITY_MODE", "native");
+    free(address);
+}

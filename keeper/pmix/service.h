@@ -1,0 +1,32 @@
+/* Serves PMIx to the ranks on this host, with libpmix's server. That starts when the first rank
+ * connects to the proxy or, if PMIx alone is on offer, before any is started. */
+#ifndef MUSTER_KEEPER_PMIX_SERVICE_H
+#define MUSTER_KEEPER_PMIX_SERVICE_H
+
+#include "keeper/start/program.h"
+
+struct pmix_service *pmix_service_create(struct local_run *run);
+bool pmix_service_is_started(const struct pmix_service *self);
+void pmix_service_free(struct pmix_service *self); /* only if it never started; accepts NULL */
+
+/* Gets ready for ranks of `job` that run `program`. */
+int pmix_service_prepare(struct pmix_service *self, struct local_job *job,
+                         const struct local_program *program, struct error *err);
+
+/* Adds the variables that lead the rank to the server. */
+void pmix_service_add_variables(struct pmix_service *self, const struct local_rank *rank,
+                                struct strv *env);
+
+/* Answers the HNP's MSG_FETCH, once the rank has committed its data. */
+void pmix_service_modex(struct pmix_service *self, int id, const struct member *owner);
+
+/* For a rank that has exited: passes on its last requests. */
+void pmix_service_finish_rank(struct pmix_service *self, const struct local_rank *rank);
+
+bool pmix_service_knows(const struct pmix_service *self, const struct local_job *job);
+void pmix_service_forget(struct pmix_service *self, struct local_job *job);
+
+/* At the end of the run: forgets every job, which has libpmix delete the files they registered. */
+void pmix_service_end(struct pmix_service *self);
+
+#endif

@@ -1,0 +1,244 @@
+#include "keeper/run/environment.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "keeper/os/exec.h"
+#include "util/alloc.h"
+#include "util/table.h"
+
+/* How the entries start that muster, or another launcher round it, gives to a rank. */
+static const char *const identity_stems[] = {
+    "HYDI_CONTROL_FD=",
+    "MPIR_CVAR_CH3_INTERFACE_HOSTNAME=",
+    "MPI_LOCALNRANKS=",
+    "MPI_LOCALRANKID=",
+    "MUSTER_LOCAL_RANK=",
+    "MUSTER_LOCAL_SIZE=",
+    "MUSTER_RANK=",
+    "MUSTER_SIZE=",
+    "OMPI_APP_CTX_NUM_PROCS=",
+    "OMPI_COMM_WORLD_",
+    "OMPI_FILE_LOCATION=",
+    "OMPI_FIRST_RANKS=",
+    "OMPI_MCA_ess=",
+    "OMPI_MCA_ess_base_",
+    "OMPI_MCA_orte_app_num=",
+    "OMPI_MCA_orte_bound_at_launch=",
+    "OMPI_MCA_orte_ess_",
+    "OMPI_MCA_orte_hnp_uri=",
+    "OMPI_MCA_orte_jobfam_session_dir=",
+    "OMPI_MCA_orte_launch=",
+    "OMPI_MCA_orte_local_daemon_uri=",
+    "OMPI_MCA_orte_num_nodes=",
+    "OMPI_MCA_orte_top_session_dir=",
+    "OMPI_NUM_APP_CTX=",
+    "OMPI_PARENT_PORT=",
+    "OMPI_UNIVERSE_SIZE=",
+    "OMPI_WORLD_",
+    "PMIX_BFROP_BUFFER_TYPE=",
+    "PMIX_DSTORE_",
+    "PMIX_GDS_MODULE=",
+    "PMIX_HOSTNAME=",
+    "PMIX_ID=",
+    "PMIX_NAMESPACE=",
+    "PMIX_PTL_MODULE=",
+    "PMIX_RANK=",
+    "PMIX_SECURITY_MODE=",
+    "PMIX_SERVER_",
+    "PMIX_SYSTEM_TMPDIR=",
+    "PMIX_VERSION=",
+    "PMI_FD=",
+    "PMI_HOSTNAME=",
+    "PMI_ID=",
+    "PMI_JOBID=",
+    "PMI_PORT=",
+    "PMI_RANK=",
+    "PMI_SIZE=",
+    "PMI_SPAWNED=",
+};
+
+static const char *const search_paths[] = {"PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "MANPATH"};
+
+/* Open MPI 4's and 5's. In a directory of the run's own, their segments are known to be ours. */
+static const char *const backing_settings[] = {
+    "OMPI_MCA_btl_vader_backing_directory",
+    "OMPI_MCA_btl_sm_backing_directory",
+    "OMPI_MCA_osc_sm_backing_directory",
+    "OMPI_MCA_osc_rdma_backing_directory",
+};
+
+bool offers_pmi(enum pmi_offer offer)
+{
+    return offer == OFFER_BOTH || offer == OFFER_PMI;
+}
+
+bool offers_pmix(enum pmi_offer offer)
+{
+    return offer == OFFER_BOTH || offer == OFFER_PMIX;
+}
+
+bool environment_is_rank_identity(const char *entry)
+{
+    for (int i = 0; i < COUNT_OF(identity_stems); i++)
+        if (starts_with(entry, identity_stems[i]))
+            return true;
+    return starts_with(entry, "OMPI_MCA_") && strstr(entry, "_directory=" SHARED_MEMORY_STEM);
+}
+
+/* Sets `name` to `first`, followed by those directories of `second` that it lacks. */
+static void join_paths(struct strv *env, const char *name, const char *first, const char *second)
+{
+    struct strv have = {0}, more = {0}, parts = {0};
+
+    strv_split(&have, first, ":");
+    strv_split(&more, second ? second : "", ":");
+    if (first[0])
+        strv_add(&parts, first);
+    for (int i = 0; i < more.count; i++)
+        if (!strv_has(&have, more.items[i]))
+            strv_add(&parts, more.items[i]);
+    char *joined = strv_join(&parts, ":");
+    env_set(env, name, joined);
+    free(joined);
+    strv_clear(&have);
+    strv_clear(&more);
+    strv_clear(&parts);
+}
+
+static void put_first(struct strv *env, const char *name, const char *prefix, const char *folder)
+{
+    char *directory = xasprintf("%s/%s", prefix, folder);
+
+    join_paths(env, name, directory, env_get(env, name));
+    free(directory);
+}
+
+static void put_inherited(struct strv *env, const struct strv *entries)
+{
+    for (int i = 0; i < entries->count; i++)
+        if (strchr(entries->items[i], '=') && !environment_is_rank_identity(entries->items[i]))
+            env_put(env, entries->items[i]);
+}
+
+void environment_of_run(struct strv *env, char *const *login, const struct run_message *run)
+{
+    struct strv own = {0};
+
+    strv_add_vector(&own, login);
+    put_inherited(env, &own);
+    put_inherited(env, &run->env);
+    for (int i = 0; i < COUNT_OF(search_paths); i++) {
+        const char *sent = env_get(&run->env, search_paths[i]);
+
+        if (sent)
+            join_paths(env, search_paths[i], sent, env_get(&own, search_paths[i]));
+    }
+    strv_clear(&own);
+}
+
+void environment_add_program(struct strv *env, const struct job_program *program,
+                             const char *prefix)
+{
+    for (int i = 0; i < program->env.count; i++) {
+        const char *entry = program->env.items[i];
+
+        if (strchr(entry, '='))
+            env_put(env, entry);
+        else
+            env_unset(env, entry);
+    }
+    if (prefix) {
+        put_first(env, "PATH", prefix, "bin");
+        put_first(env, "LD_LIBRARY_PATH", prefix, "lib");
+    }
+}
+
+static void set_number(struct strv *env, const char *name, int number)
+{
+    char text[16];
+
+    snprintf(text, sizeof text, "%d", number);
+    env_set(env, name, text);
+}
+
+static void suggest(struct strv *env, struct strv *defaults, const char *name, const char *value)
+{
+    if (env_get(env, name))
+        return;
+    env_set(env, name, value);
+    env_set(defaults, name, value);
+}
+
+static void add_pmi(struct strv *env, const struct local_job *job, struct strv *defaults)
+{
+    set_number(env, "PMI_FD", RANK_PMI_FD);
+    set_number(env, "PMI_SIZE", job->spec->size);
+    set_number(env, "MPI_LOCALNRANKS", job->rank_count);
+    if (job->spec->spawned)
+        env_set(env, "PMI_SPAWNED", "1");
+    if (offers_pmix(job->run->spec->offer)) /* MPICH 5 cannot choose between the two */
+        suggest(env, defaults, "MPIR_CVAR_PMI_VERSION", "1");
+}
+
+static void add_open_mpi(struct strv *env, const struct local_job *job, struct strv *defaults)
+{
+    const char *name = job->run->spec->name;
+    bool has_shm = access("/dev/shm", W_OK) == 0;
+    char key[40];
+
+    set_number(env, "OMPI_COMM_WORLD_SIZE", job->spec->size);
+    set_number(env, "OMPI_COMM_WORLD_LOCAL_SIZE", job->rank_count);
+    if (job->spec->universe > 0)
+        set_number(env, "OMPI_UNIVERSE_SIZE", job->spec->universe);
+    suggest(env, defaults, "OMPI_MCA_schizo", "ompi"); /* or Open MPI 4 runs as singletons */
+
+    /* PSM2 wants one key for all who talk to each other. */
+    snprintf(key, sizeof key, "%016" PRIx64 "-%016" PRIx64, hash_bytes(name, strlen(name)),
+             hash_bytes(name, strlen(name) + 1));
+    suggest(env, defaults, "OMPI_MCA_orte_precondition_transports", key);
+    for (int i = 0; has_shm && i < COUNT_OF(backing_settings); i++)
+        suggest(env, defaults, backing_settings[i], job->run->files->shared_memory.path);
+    if (job->plan->yield && !env_get(env, "OMPI_MCA_mpi_yield_when_idle") &&
+        !env_get(env, "OMPI_MCA_mpi_oversubscribe")) {
+        suggest(env, defaults, "OMPI_MCA_mpi_yield_when_idle", "1");
+        suggest(env, defaults, "OMPI_MCA_mpi_oversubscribe", "1");
+    }
+}
+
+void environment_add_job(struct strv *env, const struct local_job *job, struct strv *defaults)
+{
+    struct strv own = {0};
+
+    set_number(env, "MUSTER_SIZE", job->spec->size);
+    set_number(env, "MUSTER_LOCAL_SIZE", job->rank_count);
+    if (offers_pmi(job->run->spec->offer))
+        add_pmi(env, job, defaults);
+    if (offers_pmix(job->run->spec->offer))
+        add_open_mpi(env, job, defaults);
+
+    environment_of_rank(&own, job->run->spec->offer, &job->plan->ranks[0]);
+    for (int i = 0; i < own.count; i++) {
+        own.items[i][strcspn(own.items[i], "=")] = '\0';
+        env_unset(env, own.items[i]);
+    }
+    strv_clear(&own);
+}
+
+void environment_of_rank(struct strv *env, enum pmi_offer offer, const struct plan_rank *rank)
+{
+    set_number(env, "MUSTER_RANK", rank->rank);
+    set_number(env, "MUSTER_LOCAL_RANK", rank->local_rank);
+    if (offers_pmi(offer)) {
+        set_number(env, "PMI_RANK", rank->rank);
+        set_number(env, "MPI_LOCALRANKID", rank->local_rank);
+    }
+    if (offers_pmix(offer)) {
+        set_number(env, "PMIX_RANK", rank->rank);
+        set_number(env, "OMPI_COMM_WORLD_RANK", rank->rank);
+        set_number(env, "OMPI_COMM_WORLD_LOCAL_RANK", rank->local_rank);
+        set_number(env, "OMPI_COMM_WORLD_NODE_RANK", rank->node_rank);
+    }
+}

@@ -1,0 +1,260 @@
+#include "keeper/run/local_run.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "keeper/os/events.h"
+#include "keeper/os/processes.h"
+#include "keeper/run/environment.h"
+#include "util/alloc.h"
+#include "util/os/clock.h"
+#include "util/status.h"
+
+enum {
+    DESCRIPTORS_A_RANK = 6, /* stdout, stderr, PMI, and PMIx's three by way of the proxy */
+    DESCRIPTORS_BESIDES = 64
+};
+
+struct pid_key {
+    char text[16];
+};
+
+static struct pid_key key_of(pid_t pid)
+{
+    struct pid_key key;
+
+    snprintf(key.text, sizeof key.text, "%d", pid);
+    return key;
+}
+
+struct local_run *local_run_create(struct event_base *base, struct uplink *uplink,
+                                   struct run_files *files, struct local_host host,
+                                   struct message *message)
+{
+    struct local_run *run = xmalloc(sizeof *run);
+
+    *run = (struct local_run){base, uplink, files, host, &run->message.run, .message = *message};
+    *message = (struct message){0};
+    TAILQ_INIT(&run->jobs);
+    run_files_begin(files, run->spec->name);
+    environment_of_run(&run->env, environ, run->spec);
+    return run;
+}
+
+void local_run_free(struct local_run *run)
+{
+    table_clear(&run->living, NULL);
+    strv_clear(&run->env);
+    message_release(&run->message);
+    free(run);
+}
+
+static rlim_t descriptors_needed(const struct local_run *run)
+{
+    rlim_t needed = DESCRIPTORS_BESIDES;
+    const struct local_job *job;
+
+    TAILQ_FOREACH (job, &run->jobs, link)
+        needed +=
+            (rlim_t)job->unfinished * (DESCRIPTORS_A_RANK + (job->spec->stdin_rank == STDIN_ALL));
+    return needed;
+}
+
+bool local_run_lacks_descriptors(const struct local_run *run)
+{
+    return descriptors_needed(run) > run->host.descriptors.rlim_max;
+}
+
+void local_run_explain_descriptors(const struct local_run *run, struct error *err)
+{
+    error_set(err,
+              "too many open files: this host's ranks need up to %ju descriptors, and its hard "
+              "limit is %ju; raise it (ulimit -n), or start fewer ranks here",
+              (uintmax_t)descriptors_needed(run), (uintmax_t)run->host.descriptors.rlim_max);
+}
+
+void local_job_create(struct local_run *run, struct message *message)
+{
+    struct local_job *job = xmalloc(sizeof *job);
+
+    *job = (struct local_job){.run = run, .spec = &job->spec_message.job, .spec_message = *message};
+    *message = (struct message){0};
+    TAILQ_INSERT_TAIL(&run->jobs, job, link);
+}
+
+static bool plan_fits(const struct plan_message *plan, const struct job_message *spec)
+{
+    for (int i = 0; i < plan->rank_count; i++) {
+        const struct plan_rank *rank = &plan->ranks[i];
+
+        if (rank->rank >= spec->size || (i > 0 && rank->rank <= rank[-1].rank) ||
+            rank->program >= spec->program_count || spec->programs[rank->program].argv.count == 0)
+            return false;
+    }
+    return plan->version == PLAN_VERSION && plan->rank_count > 0;
+}
+
+int local_job_take_plan(struct local_job *job, struct message *message, struct error *err)
+{
+    if (job->plan || !plan_fits(&message->plan, job->spec))
+        return fail(err, "the keeper got a plan that does not fit job %d", job->spec->job);
+    job->plan_message = *message;
+    *message = (struct message){0};
+    job->plan = &job->plan_message.plan;
+    job->rank_count = job->unfinished = job->plan->rank_count;
+    job->ranks = xcalloc((size_t)job->rank_count, sizeof *job->ranks);
+    for (int i = 0; i < job->rank_count; i++)
+        job->ranks[i] = (struct local_rank){.job = job, .plan = &job->plan->ranks[i]};
+    return 0;
+}
+
+void local_job_free(struct local_job *job)
+{
+    TAILQ_REMOVE(&job->run->jobs, job, link);
+    if (job->kill_timer)
+        event_free(job->kill_timer);
+    strv_clear(&job->defaults);
+    message_release(&job->spec_message);
+    message_release(&job->plan_message);
+    free(job->ranks);
+    free(job);
+}
+
+struct local_job *local_job_numbered(const struct local_run *run, int number)
+{
+    struct local_job *job;
+
+    TAILQ_FOREACH (job, &run->jobs, link)
+        if (number > 0 && job->spec->job == number)
+            break;
+    return job;
+}
+
+struct local_job *local_job_named(const struct local_run *run, const char *name)
+{
+    struct local_job *job;
+
+    TAILQ_FOREACH (job, &run->jobs, link)
+        if (strcmp(job->spec->name, name) == 0)
+            break;
+    return job;
+}
+
+static int compare_with_rank(const void *number, const void *rank)
+{
+    return *(const int *)number - ((const struct local_rank *)rank)->plan->rank;
+}
+
+struct local_rank *local_job_rank(const struct local_job *job, int number)
+{
+    if (job->rank_count == 0 || number < 0)
+        return NULL;
+    return bsearch(&number, job->ranks, (size_t)job->rank_count, sizeof *job->ranks,
+                   compare_with_rank);
+}
+
+void local_job_note_defaults(struct local_job *job, const struct strv *defaults)
+{
+    for (int i = 0; i < defaults->count; i++)
+        env_put(&job->defaults, defaults->items[i]);
+}
+
+void local_job_signal(struct local_job *job, int number)
+{
+    for (int i = 0; i < job->rank_count; i++) {
+        const struct local_rank *rank = &job->ranks[i];
+
+        if (rank->state == RANK_PLANNED || rank->state == RANK_EXITED)
+            continue;
+        kill(-rank->pid, number);
+        if (getpgid(rank->pid) != rank->pid) /* it has left its group */
+            kill(rank->pid, number);
+    }
+}
+
+static void on_grace_over(int fd, short what, void *owner)
+{
+    (void)fd, (void)what;
+    local_job_signal(owner, SIGKILL);
+}
+
+/* A process closes its sockets before it can be reaped, so its peers may report its end first. */
+static void note_victims(struct local_job *job)
+{
+    for (int i = 0; i < job->rank_count; i++) {
+        struct local_rank *rank = &job->ranks[i];
+
+        if (rank->state != RANK_EXITED && !rank->killed)
+            rank->killed = rank->state == RANK_PLANNED || !process_is_exiting(rank->pid);
+    }
+}
+
+void local_job_kill(struct local_job *job, int grace_ms)
+{
+    double kill_time = clock_seconds() + grace_ms / 1e3;
+
+    note_victims(job);
+    if (job->unfinished == 0 || (job->kill_timer && job->kill_time <= kill_time))
+        return;
+    if (job->kill_timer == NULL) {
+        job->kill_timer = timer_new(job->run->base, on_grace_over, job);
+        local_job_signal(job, grace_ms ? SIGTERM : SIGKILL);
+        local_job_signal(job, SIGCONT);
+    }
+    job->kill_time = kill_time;
+    timer_start(job->kill_timer, grace_ms / 1e3);
+}
+
+void local_rank_started(struct local_rank *rank, pid_t pid)
+{
+    rank->pid = pid;
+    rank->state = RANK_STARTED;
+    table_put(&rank->job->run->living, key_of(pid).text, rank);
+}
+
+struct sender local_rank_sender(const struct local_rank *rank)
+{
+    return (struct sender){rank->job->spec->job, rank->plan->rank};
+}
+
+static void send_state(struct local_rank *rank, enum rank_state state, int code, int signal)
+{
+    struct rank_message news = {state, code, signal, rank->killed};
+
+    rank->state = state;
+    uplink_send(rank->job->run->uplink,
+                &(struct message){.type = MSG_RANK, .from = local_rank_sender(rank), .rank = news});
+}
+
+void local_rank_report(struct local_rank *rank, enum rank_state state)
+{
+    if (rank->state != RANK_EXITED && rank->state != state)
+        send_state(rank, state, 0, 0);
+}
+
+void local_rank_abort(struct local_rank *rank, const char *why)
+{
+    struct abort_message abort = {STATUS_FAILED, why, true};
+
+    uplink_send(
+        rank->job->run->uplink,
+        &(struct message){.type = MSG_ABORT, .from = local_rank_sender(rank), .abort = abort});
+}
+
+void local_rank_exited(struct local_rank *rank, int code, int signal)
+{
+    rank->job->unfinished--;
+    send_state(rank, RANK_EXITED, code, signal);
+}
+
+void local_rank_note_pmix(struct local_rank *rank)
+{
+    rank->used_pmix = true;
+}
+
+struct local_rank *local_run_reap(struct local_run *run, pid_t pid)
+{
+    return table_remove(&run->living, key_of(pid).text);
+}

@@ -1,0 +1,94 @@
+/* The jobs of one `muster` command, and those of their ranks that are on this host. A rank's
+ * changes of state are reported to the HNP. Other modules only read these structs. */
+#ifndef MUSTER_KEEPER_RUN_LOCAL_RUN_H
+#define MUSTER_KEEPER_RUN_LOCAL_RUN_H
+
+#include <sys/resource.h>
+
+#include "keeper/run/run_files.h"
+#include "keeper/run/uplink.h"
+#include "util/table.h"
+
+struct local_host {
+    const struct topology *topology;
+    struct rlimit descriptors; /* the ranks' limit */
+};
+
+struct local_run {
+    struct event_base *base;
+    struct uplink *uplink;
+    struct run_files *files;
+    struct local_host host;
+    const struct run_message *spec;
+    struct message message;
+    struct strv env; /* that of every rank, before its program's and its own */
+    TAILQ_HEAD(, local_job) jobs;
+    struct table living; /* ranks, by pid */
+};
+
+struct local_rank {
+    struct local_job *job;
+    const struct plan_rank *plan;
+    enum rank_state state;
+    pid_t pid;
+    bool used_pmix;
+    bool killed; /* it was told to die before it began to exit */
+};
+
+struct local_job {
+    TAILQ_ENTRY(local_job) link;
+    struct local_run *run;
+    const struct job_message *spec;
+    const struct plan_message *plan; /* NULL while it has no ranks here */
+    struct message spec_message, plan_message;
+
+    struct local_rank *ranks; /* in the plan's order */
+    int rank_count;
+    int unfinished;       /* ranks not yet reported as exited */
+    struct strv defaults; /* the settings that muster gave its ranks where the user gave none */
+
+    struct event *kill_timer; /* NULL until it is told to die */
+    double kill_time;
+};
+
+/* These three keep the decoded message, and leave an empty one in its place. */
+struct local_run *local_run_create(struct event_base *base, struct uplink *uplink,
+                                   struct run_files *files, struct local_host host,
+                                   struct message *message);
+void local_job_create(struct local_run *run, struct message *message);
+int local_job_take_plan(struct local_job *job, struct message *message, struct error *err);
+
+void local_run_free(struct local_run *run); /* after its jobs */
+void local_job_free(struct local_job *job);
+
+/* Whether the hard limit is too low for the ranks; and the message for when it is. */
+bool local_run_lacks_descriptors(const struct local_run *run);
+void local_run_explain_descriptors(const struct local_run *run, struct error *err);
+
+/* All three return NULL for one that is not here. */
+struct local_job *local_job_numbered(const struct local_run *run, int number);
+struct local_job *local_job_named(const struct local_run *run, const char *name);
+struct local_rank *local_job_rank(const struct local_job *job, int number);
+
+/* Removes the pid from the living. NULL for a child that is no rank. */
+struct local_rank *local_run_reap(struct local_run *run, pid_t pid);
+
+void local_job_note_defaults(struct local_job *job, const struct strv *defaults);
+void local_job_signal(struct local_job *job, int number);
+
+/* The ranks that have started get SIGTERM, and SIGKILL after the grace. */
+void local_job_kill(struct local_job *job, int grace_ms);
+
+void local_rank_started(struct local_rank *rank, pid_t pid);
+
+/* Reports RANK_CONNECTED or RANK_FINALIZED, unless the rank has exited. */
+void local_rank_report(struct local_rank *rank, enum rank_state state);
+
+/* Has the HNP end the run, because the rank sent garbage or cannot be served. */
+void local_rank_abort(struct local_rank *rank, const char *why);
+
+void local_rank_exited(struct local_rank *rank, int code, int signal);
+void local_rank_note_pmix(struct local_rank *rank);
+struct sender local_rank_sender(const struct local_rank *rank);
+
+#endif

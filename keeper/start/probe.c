@@ -1,0 +1,91 @@
+#include "keeper/start/probe.h"
+
+#include <arpa/inet.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <stdlib.h>
+
+#include "keeper/start/program.h"
+#include "util/alloc.h"
+
+struct probe_results {
+    struct entry *entries;
+    int count;
+    struct strv values; /* owns those of the entries */
+};
+
+static void note(struct probe_results *results, const char *key, char *value)
+{
+    strv_take(&results->values, value);
+    *APPEND(results->entries, results->count) = (struct entry){.key = key, .value = value};
+}
+
+static void probe_program(struct probe_results *results, struct local_run *run,
+                          const struct job_program *spec)
+{
+    struct strv found = {0}, missing = {0};
+    struct local_program program;
+    struct error err;
+
+    program_init(&program, run, spec);
+    if (program_find_directory(&program, &err) != 0)
+        note(results, "cwd-error", xstrdup(err.text));
+    if (program_find_file(&program, &err) == 0) {
+        note(results, "program", xstrdup(program.file));
+        program_list_libraries(&program, &found, &missing);
+    } else if (spec->argv.count > 0) {
+        note(results, "program-error", xstrdup(err.text));
+    }
+    for (int i = 0; i < missing.count; i++)
+        note(results, "library-missing", xstrdup(missing.items[i]));
+    strv_clear(&found);
+    strv_clear(&missing);
+    program_release(&program);
+}
+
+/* Returns NULL for an address that is not IP, or that means nothing beyond its own link. */
+static const void *routable_address(const struct sockaddr *address)
+{
+    if (address->sa_family == AF_INET) {
+        const struct in_addr *four = &((const struct sockaddr_in *)address)->sin_addr;
+
+        return ntohl(four->s_addr) >> 16 == (169 << 8 | 254) ? NULL : four;
+    }
+    if (address->sa_family == AF_INET6) {
+        const struct in6_addr *six = &((const struct sockaddr_in6 *)address)->sin6_addr;
+
+        return IN6_IS_ADDR_LINKLOCAL(six) ? NULL : six;
+    }
+    return NULL;
+}
+
+static void probe_addresses(struct probe_results *results)
+{
+    struct ifaddrs *all;
+
+    if (getifaddrs(&all) < 0)
+        return;
+    for (const struct ifaddrs *one = all; one; one = one->ifa_next) {
+        const void *address = one->ifa_addr ? routable_address(one->ifa_addr) : NULL;
+        char text[INET6_ADDRSTRLEN];
+
+        if (address && (one->ifa_flags & (IFF_UP | IFF_LOOPBACK)) == IFF_UP &&
+            inet_ntop(one->ifa_addr->sa_family, address, text, sizeof text))
+            note(results, "address", xasprintf("%s %s", one->ifa_name, text));
+    }
+    freeifaddrs(all);
+}
+
+void probe_answer(struct local_run *run, const struct message *request)
+{
+    struct probe_results results = {0};
+    struct message reply = {.type = MSG_REPLY, .id = request->id};
+
+    for (int i = 0; i < request->probe.program_count; i++)
+        probe_program(&results, run, &request->probe.programs[i]);
+    probe_addresses(&results);
+    reply.reply = (struct reply_message){.entries = results.entries, .entry_count = results.count};
+    uplink_send(run->uplink, &reply);
+    strv_clear(&results.values);
+    free(results.entries);
+}

@@ -1,0 +1,292 @@
+#include "keeper/start/program.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <paths.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "keeper/os/exec.h"
+#include "keeper/run/environment.h"
+#include "keeper/start/preload.h"
+#include "util/alloc.h"
+#include "util/path.h"
+#include "util/status.h"
+
+/* The start of a file, as much as the kernel reads to tell what it is. */
+struct file_head {
+    char text[257];
+    size_t size;
+};
+
+void program_init(struct local_program *program, const struct local_run *run,
+                  const struct job_program *spec)
+{
+    *program = (struct local_program){.run = run, .spec = spec};
+    strv_add_all(&program->env, &run->env);
+    environment_add_program(&program->env, spec, run->spec->prefix);
+}
+
+void program_release(struct local_program *program)
+{
+    strv_clear(&program->env);
+    free(program->directory);
+    free(program->file);
+}
+
+static int status_for(int error)
+{
+    return error == ENOENT || error == ENOTDIR ? STATUS_NOT_FOUND : STATUS_CANNOT_EXECUTE;
+}
+
+/* Returns 0, or why the path cannot be entered or executed as a file of that type. */
+static int check_access(const char *path, mode_t type)
+{
+    struct stat status;
+
+    if (stat(path, &status) < 0)
+        return errno;
+    if ((status.st_mode & S_IFMT) != type)
+        return type == S_IFDIR ? ENOTDIR : S_ISDIR(status.st_mode) ? EISDIR : EACCES;
+    return access(path, X_OK) < 0 ? errno : 0;
+}
+
+int program_explain_directory(const struct local_program *program, int error, struct error *err)
+{
+    error_set(err, "cannot enter the working directory %s: %s; create it there, or change --wdir",
+              program->directory, strerror(error));
+    return status_for(error);
+}
+
+int program_find_directory(struct local_program *program, struct error *err)
+{
+    const struct job_program *spec = program->spec;
+    struct run_files *files = program->run->files;
+    const char *home = getenv("HOME");
+    int status = 0, error = 0;
+
+    program->directory = spec->cwd ? xstrdup(spec->cwd) : preload_directory(files);
+    if (spec->cwd == NULL && preload_make_directory(files, err) < 0)
+        status = STATUS_CANNOT_EXECUTE;
+    else if ((error = check_access(program->directory, S_IFDIR)) && !spec->cwd_is_default)
+        status = program_explain_directory(program, error, err);
+    if (status || error) {
+        bool use_home = !status && home && check_access(home, S_IFDIR) == 0;
+
+        free(program->directory);
+        program->directory = xstrdup(use_home ? home : "/");
+    }
+    if (status == 0)
+        env_set(&program->env, "PWD", program->directory);
+    return status;
+}
+
+static void add_candidate(struct strv *candidates, const struct local_program *program, char *path)
+{
+    const char *relative = starts_with(path, "./") ? path + 1 + strspn(path + 1, "/") : path;
+
+    strv_take(candidates, path_from(program->directory, relative));
+    free(path);
+}
+
+static void add_along(struct strv *candidates, const struct local_program *program,
+                      const char *search, const char *name)
+{
+    struct strv directories = {0};
+
+    strv_split(&directories, search, ":");
+    for (int i = 0; i < directories.count; i++)
+        add_candidate(candidates, program, xasprintf("%s/%s", directories.items[i], name));
+    strv_clear(&directories);
+}
+
+static void list_candidates(struct strv *candidates, const struct local_program *program,
+                            const char *name)
+{
+    const char *path = env_get(&program->env, "PATH");
+
+    if (program->spec->path && name[0] != '/')
+        add_along(candidates, program, program->spec->path, name);
+    if (strchr(name, '/') == NULL)
+        add_along(candidates, program, path ? path : _PATH_DEFPATH, name);
+    add_candidate(candidates, program, xstrdup(name));
+}
+
+static int explain_refusal(const char *file, int error, struct error *err)
+{
+    struct statvfs system;
+    const char *fix = "";
+
+    if (error == EACCES && statvfs(file, &system) == 0)
+        fix = system.f_flag & ST_NOEXEC ? "; its file system is mounted noexec"
+                                        : "; make it executable with chmod +x";
+    error_set(err, "cannot execute %s: %s%s", file, strerror(error), fix);
+    return STATUS_CANNOT_EXECUTE;
+}
+
+/* Takes the first candidate that can run. Failing that, the first that exists is to blame. */
+static int choose(struct local_program *program, const struct strv *candidates, bool searched,
+                  struct error *err)
+{
+    int status = STATUS_NOT_FOUND;
+
+    for (int i = 0; i < candidates->count; i++) {
+        const char *file = candidates->items[i];
+        int error = check_access(file, S_IFREG);
+
+        if (error == 0) {
+            program->file = xstrdup(file);
+            return 0;
+        }
+        bool exists = searched ? access(file, F_OK) == 0 : status_for(error) != STATUS_NOT_FOUND;
+        if (exists && status == STATUS_NOT_FOUND)
+            status = explain_refusal(file, error, err);
+    }
+    return status;
+}
+
+int program_find_file(struct local_program *program, struct error *err)
+{
+    const char *name = program->spec->argv.count ? program->spec->argv.items[0] : "";
+    bool searched = strchr(name, '/') == NULL;
+    struct strv candidates = {0};
+
+    if (program->run->files->temporary.made && basename(name)[0]) {
+        char *preloaded = preload_directory(program->run->files);
+
+        strv_take(&candidates, xasprintf("%s/%s", preloaded, basename(name)));
+        free(preloaded);
+    }
+    if (name[0])
+        list_candidates(&candidates, program, name);
+    int status = choose(program, &candidates, searched, err);
+    if (status == STATUS_NOT_FOUND)
+        error_set(err,
+                  "%s: program not found%s%s; check the name, or send it with --preload-binary",
+                  name[0] ? name : "''",
+                  searched         ? " on PATH or in "
+                  : name[0] == '/' ? ""
+                                   : " in ",
+                  name[0] == '/' ? "" : program->directory);
+    strv_clear(&candidates);
+    return status;
+}
+
+int program_prepare(struct local_program *program, struct local_job *job, int index,
+                    struct error *err)
+{
+    struct strv defaults = {0};
+    int status;
+
+    program_init(program, job->run, &job->spec->programs[index]);
+    if ((status = program_find_directory(program, err)) ||
+        (status = program_find_file(program, err)))
+        return status;
+    environment_add_job(&program->env, job, &defaults);
+    local_job_note_defaults(job, &defaults);
+    strv_clear(&defaults);
+    return 0;
+}
+
+static struct file_head read_head(const char *file)
+{
+    struct file_head head = {0};
+    FILE *stream = fopen(file, "re");
+
+    if (stream) {
+        head.size = fread(head.text, 1, sizeof head.text - 1, stream);
+        fclose(stream);
+    }
+    return head;
+}
+
+bool program_is_bare_script(const struct local_program *program)
+{
+    struct file_head head = read_head(program->file);
+
+    return strlen(head.text) == head.size && !starts_with(head.text, "#!");
+}
+
+static void explain_interpreter(const char *file, const char *line, int error, struct error *err)
+{
+    const char *name = line + strspn(line, " \t");
+    int size = (int)strcspn(name, " \t\r\n");
+
+    if (name[size] == '\r')
+        error_set(err,
+                  "cannot execute %s: a carriage return follows the name of its interpreter %.*s; "
+                  "convert its CRLF line ends with dos2unix",
+                  file, size, name);
+    else
+        error_set(err, "cannot execute %s: its interpreter %.*s: %s; mend its #! line", file, size,
+                  name, strerror(error));
+}
+
+int program_explain_exec(const struct local_program *program, int error, struct error *err)
+{
+    const char *file = program->file;
+    struct file_head head = read_head(file);
+
+    if (error == E2BIG)
+        error_set(err, "cannot execute %s: its arguments and environment are too long", file);
+    else if (starts_with(head.text, "#!") && (error == ENOENT || error == EACCES))
+        explain_interpreter(file, head.text + 2, error, err);
+    else if (error == ENOEXEC || (error == ENOENT && head.size > 0))
+        error_set(err, "cannot execute %s: %s; build it for this host", file,
+                  error == ENOEXEC ? "it is not a program for this architecture"
+                                   : "the dynamic loader (interpreter) that it names is missing");
+    else
+        explain_refusal(file, error, err);
+    return STATUS_CANNOT_EXECUTE;
+}
+
+/* The lines that matter are "NAME => PATH (ADDRESS)" and "NAME => not found". */
+static void read_ldd(FILE *stream, struct strv *found, struct strv *missing)
+{
+    char *line = NULL;
+    size_t capacity = 0;
+
+    while (getline(&line, &capacity, stream) > 0) {
+        char *arrow = strstr(line, " => "), *address = strrchr(line, '(');
+
+        if (arrow == NULL)
+            continue;
+        const char *name = line + strspn(line, "\t"), *path = arrow + strlen(" => ");
+        *arrow = '\0';
+        if (starts_with(path, "not found") && !strv_has(missing, name))
+            strv_add(missing, name);
+        else if (address && address > path)
+            strv_take(found, xstrndup(path, (size_t)(address - path) - 1));
+    }
+    free(line);
+}
+
+void program_list_libraries(const struct local_program *program, struct strv *found,
+                            struct strv *missing)
+{
+    struct exec_failure failure;
+    int ends[2];
+
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return;
+    struct exec_command command = {
+        .file = "/usr/bin/ldd",
+        .directory = program->directory,
+        .argv = (char *const[]){"ldd", "--", program->file, NULL},
+        .env = program->env.items,
+        .stdio = {STDIN_FILENO, ends[1], ends[1]},
+        .pmi = -1,
+        .descriptors = program->run->host.descriptors,
+    };
+    pid_t pid = exec_start(&command, &failure);
+    close(ends[1]);
+    FILE *stream = must_have(fdopen(ends[0], "r"));
+    read_ldd(stream, found, missing);
+    fclose(stream);
+    if (pid > 0)
+        waitpid(pid, NULL, 0);
+}

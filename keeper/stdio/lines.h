@@ -1,0 +1,21 @@
+/* Cuts one stream of bytes at line ends, so that the lines of different ranks never mix. No I/O.
+ * Zeroed but for `emit` and `owner`, it is empty; it holds memory only with an unfinished line. */
+#ifndef MUSTER_KEEPER_STDIO_LINES_H
+#define MUSTER_KEEPER_STDIO_LINES_H
+
+#include "transport/protocol/frame.h"
+
+struct lines {
+    void (*emit)(void *owner, struct bytes bytes);
+    void *owner;
+    char *held;
+    size_t held_size;
+};
+
+/* Emits all whole lines in one piece, and an unfinished one that is past LIMIT_OUTPUT_LINE. */
+void lines_feed(struct lines *lines, struct bytes bytes);
+
+/* Emits the unfinished line, if there is one. */
+void lines_flush(struct lines *lines);
+
+#endif

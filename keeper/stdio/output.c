@@ -1,0 +1,247 @@
+#include "keeper/stdio/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "keeper/os/events.h"
+#include "keeper/stdio/lines.h"
+#include "util/alloc.h"
+#include "util/os/clock.h"
+
+enum {
+    PROMPT_MS = 250,      /* of silence, before an unfinished line is let out */
+    BUSY_READ = 32 << 10, /* a pipe that yields this much at once is worth enlarging */
+    READ_BYTES = 256 << 10,
+    MOST_ENLARGED = 32 /* pipe memory is rationed by user */
+};
+
+/* All stdout, or all stderr. */
+struct credit_window {
+    enum frame_kind kind;
+    int64_t credit;
+    TAILQ_HEAD(, output_pipe) waiting; /* for credit, in turn */
+};
+
+struct output_pipe {
+    TAILQ_ENTRY(output_pipe) link, turn;
+    struct output_pipes *pipes;
+    struct credit_window *window;
+    int job, rank;
+    struct event *event;
+    struct lines lines;
+    size_t allowance; /* how much more to read: no limit until it is sealed */
+    bool waiting, enlarged;
+};
+
+struct output_pipes {
+    struct event_base *base;
+    struct uplink *uplink;
+    struct credit_window out, err;
+    TAILQ_HEAD(, output_pipe) streams;
+    int enlarged;
+    bool held_back;
+    size_t read_since_mark;
+    char *buffer; /* of READ_BYTES; left untouched, and so free, until there is output */
+};
+
+static void init_window(struct credit_window *window, enum frame_kind kind, int credit)
+{
+    window->kind = kind;
+    window->credit = credit;
+    TAILQ_INIT(&window->waiting);
+}
+
+struct output_pipes *output_pipes_create(struct event_base *base, struct uplink *uplink, int window)
+{
+    struct output_pipes *pipes = xcalloc(1, sizeof *pipes);
+
+    pipes->buffer = xmalloc(READ_BYTES);
+    pipes->base = base;
+    pipes->uplink = uplink;
+    init_window(&pipes->out, FRAME_STDOUT, window);
+    init_window(&pipes->err, FRAME_STDERR, window);
+    TAILQ_INIT(&pipes->streams);
+    return pipes;
+}
+
+static void emit(void *owner, struct bytes bytes)
+{
+    struct output_pipe *stream = owner;
+
+    stream->window->credit -= (int64_t)bytes.size;
+    uplink_send_output(stream->pipes->uplink, stream->window->kind, stream->job, stream->rank,
+                       bytes);
+}
+
+static void close_stream(struct output_pipe *stream)
+{
+    lines_flush(&stream->lines);
+    if (stream->waiting)
+        TAILQ_REMOVE(&stream->window->waiting, stream, turn);
+    TAILQ_REMOVE(&stream->pipes->streams, stream, link);
+    stream->pipes->enlarged -= stream->enlarged;
+    watch_close(stream->event);
+    free(stream);
+}
+
+void output_pipes_free(struct output_pipes *pipes)
+{
+    for (struct output_pipe *stream = TAILQ_FIRST(&pipes->streams), *next; stream; stream = next) {
+        next = TAILQ_NEXT(stream, link);
+        close_stream(stream);
+    }
+    free(pipes->buffer);
+    free(pipes);
+}
+
+static void wait_for_credit(struct output_pipe *stream)
+{
+    stream->pipes->held_back = true;
+    stream->waiting = true;
+    event_del(stream->event);
+    TAILQ_INSERT_TAIL(&stream->window->waiting, stream, turn);
+}
+
+static void listen_for_more(struct output_pipe *stream)
+{
+    struct timeval moment = clock_interval(PROMPT_MS / 1e3);
+
+    event_remove_timer(stream->event);
+    event_add(stream->event, stream->lines.held ? &moment : NULL);
+}
+
+static void enlarge(struct output_pipe *stream)
+{
+    if (stream->enlarged || stream->pipes->enlarged == MOST_ENLARGED)
+        return;
+    fcntl(event_get_fd(stream->event), F_SETPIPE_SZ, READ_BYTES);
+    stream->enlarged = true;
+    stream->pipes->enlarged++;
+}
+
+/* Reads once, as far as the credit goes. `silent` says that nothing has come for a moment. Returns
+ * whether the stream is still open, and has read something. */
+static bool read_once(struct output_pipe *stream, bool silent)
+{
+    struct output_pipes *pipes = stream->pipes;
+
+    if (stream->window->credit <= 0) {
+        wait_for_credit(stream);
+        return false;
+    }
+    /* What every host overdraws adds up in the HNP. */
+    size_t wanted =
+        MIN(MIN(stream->allowance, READ_BYTES), (size_t)stream->window->credit + PIPE_BUF);
+    ssize_t size = read(event_get_fd(stream->event), pipes->buffer, wanted);
+    if (size > 0) {
+        stream->allowance -= (size_t)size;
+        pipes->read_since_mark += (size_t)size;
+        lines_feed(&stream->lines, (struct bytes){pipes->buffer, (size_t)size});
+    }
+    if (size == 0 || stream->allowance == 0 || (size < 0 && errno != EAGAIN)) {
+        close_stream(stream);
+        return false;
+    }
+    if (size >= BUSY_READ)
+        enlarge(stream);
+    if (size < 0 && silent)
+        lines_flush(&stream->lines);
+    listen_for_more(stream);
+    return size > 0;
+}
+
+static void on_ready(int fd, short what, void *owner)
+{
+    (void)fd;
+    read_once(owner, what & EV_TIMEOUT);
+}
+
+static void add_stream(struct output_pipes *pipes, struct credit_window *window, int job, int rank,
+                       int fd)
+{
+    struct output_pipe *stream = xmalloc(sizeof *stream);
+
+    fcntl(fd, F_SETFL, O_NONBLOCK);
+    *stream = (struct output_pipe){
+        .pipes = pipes,
+        .window = window,
+        .job = job,
+        .rank = rank,
+        .event = watch_readable(pipes->base, fd, on_ready, stream),
+        .lines = {.emit = emit, .owner = stream},
+        .allowance = SIZE_MAX,
+    };
+    TAILQ_INSERT_TAIL(&pipes->streams, stream, link);
+}
+
+void output_pipes_add(struct output_pipes *pipes, int job, int rank, int out, int err)
+{
+    add_stream(pipes, &pipes->out, job, rank, out);
+    add_stream(pipes, &pipes->err, job, rank, err);
+}
+
+void output_pipes_credit(struct output_pipes *pipes, enum frame_kind kind, int bytes)
+{
+    struct credit_window *window = kind == FRAME_STDOUT ? &pipes->out : &pipes->err;
+
+    window->credit += bytes;
+    for (struct output_pipe *stream = TAILQ_FIRST(&window->waiting), *next;
+         stream && window->credit > 0; stream = next) {
+        next = TAILQ_NEXT(stream, turn);
+        TAILQ_REMOVE(&window->waiting, stream, turn);
+        stream->waiting = false;
+        read_once(stream, false);
+    }
+}
+
+void output_pipes_drain(struct output_pipes *pipes, int job, int rank)
+{
+    for (struct output_pipe *stream = TAILQ_FIRST(&pipes->streams), *next; stream; stream = next) {
+        next = TAILQ_NEXT(stream, link);
+        /* Up to the end, which lets out a last line that lacks its own; the credit bounds this. */
+        if (stream->job == job && stream->rank == rank && !stream->waiting)
+            while (read_once(stream, false))
+                continue;
+    }
+}
+
+void output_pipes_seal(struct output_pipes *pipes)
+{
+    for (struct output_pipe *stream = TAILQ_FIRST(&pipes->streams), *next; stream; stream = next) {
+        int unread = 0;
+
+        next = TAILQ_NEXT(stream, link);
+        ioctl(event_get_fd(stream->event), FIONREAD, &unread);
+        stream->allowance = (size_t)unread;
+        if (unread == 0 && stream->lines.held == NULL)
+            close_stream(stream);
+        else if (!stream->waiting)
+            read_once(stream, false);
+    }
+}
+
+bool output_pipes_is_over(const struct output_pipes *pipes)
+{
+    return TAILQ_EMPTY(&pipes->streams);
+}
+
+void output_pipes_mark(struct output_pipes *pipes)
+{
+    pipes->read_since_mark = 0;
+    pipes->held_back = false;
+}
+
+bool output_pipes_was_held_back(struct output_pipes *pipes, size_t most)
+{
+    bool waiting = !TAILQ_EMPTY(&pipes->out.waiting) || !TAILQ_EMPTY(&pipes->err.waiting);
+    bool held_back = pipes->held_back || waiting;
+
+    pipes->held_back = waiting;
+    return held_back && pipes->read_since_mark <= most;
+}

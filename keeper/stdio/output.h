@@ -1,0 +1,30 @@
+/* Forwards the ranks' stdout and stderr in whole lines. It sends no more than the HNP has given
+ * credit for. A pipe is read until its end, which may come after its rank's: a child can hold it.
+ */
+#ifndef MUSTER_KEEPER_STDIO_OUTPUT_H
+#define MUSTER_KEEPER_STDIO_OUTPUT_H
+
+#include "keeper/run/uplink.h"
+
+struct output_pipes *output_pipes_create(struct event_base *base, struct uplink *uplink,
+                                         int window);
+void output_pipes_free(struct output_pipes *pipes);
+
+/* Takes the read ends of a rank's stdout and stderr. */
+void output_pipes_add(struct output_pipes *pipes, int job, int rank, int out, int err);
+
+void output_pipes_credit(struct output_pipes *pipes, enum frame_kind kind, int bytes);
+
+/* Sends what lies in the rank's pipes now, credit permitting. */
+void output_pipes_drain(struct output_pipes *pipes, int job, int rank);
+
+/* Ends every pipe at what it holds now. */
+void output_pipes_seal(struct output_pipes *pipes);
+bool output_pipes_is_over(const struct output_pipes *pipes);
+
+/* Whether a pipe has had to wait for credit since the last call, while no more than `most` bytes
+ * have been read since output_pipes_mark(). */
+void output_pipes_mark(struct output_pipes *pipes);
+bool output_pipes_was_held_back(struct output_pipes *pipes, size_t most);
+
+#endif

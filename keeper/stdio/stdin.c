@@ -1,0 +1,144 @@
+#include "keeper/stdio/stdin.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/uio.h>
+
+#include <event2/buffer.h>
+
+#include "keeper/os/events.h"
+#include "util/alloc.h"
+
+enum {
+    PIECES_A_WRITE = 16
+};
+
+struct stdin_reader {
+    LIST_ENTRY(stdin_reader) link;
+    struct stdin_pipes *pipes;
+    struct event *writable; /* NULL before it starts, and once it is done */
+    size_t taken;           /* of the buffer */
+    bool done;
+};
+
+struct stdin_pipes {
+    struct event_base *base;
+    struct uplink *uplink;
+    struct evbuffer *buffer;
+    LIST_HEAD(, stdin_reader) readers;
+    bool had_reader, ended;
+};
+
+struct stdin_pipes *stdin_create(struct event_base *base, struct uplink *uplink)
+{
+    struct stdin_pipes *pipes = xmalloc(sizeof *pipes);
+
+    *pipes =
+        (struct stdin_pipes){.base = base, .uplink = uplink, .buffer = must_have(evbuffer_new())};
+    return pipes;
+}
+
+void stdin_free(struct stdin_pipes *pipes)
+{
+    evbuffer_free(pipes->buffer);
+    free(pipes);
+}
+
+/* Drops what every reader has taken, and returns the credit. */
+static void return_credit(struct stdin_pipes *pipes)
+{
+    size_t least = pipes->had_reader ? evbuffer_get_length(pipes->buffer) : 0;
+    struct stdin_reader *reader;
+
+    LIST_FOREACH (reader, &pipes->readers, link)
+        if (!reader->done && reader->taken < least)
+            least = reader->taken;
+    if (least == 0)
+        return;
+    LIST_FOREACH (reader, &pipes->readers, link)
+        if (!reader->done)
+            reader->taken -= least;
+    evbuffer_drain(pipes->buffer, least);
+    uplink_send(pipes->uplink,
+                &(struct message){.type = MSG_CREDIT, .credit = {FRAME_STDIN, (int)least}});
+}
+
+static ssize_t write_next(struct stdin_reader *reader)
+{
+    struct evbuffer *buffer = reader->pipes->buffer;
+    struct iovec pieces[PIECES_A_WRITE];
+    struct evbuffer_ptr start;
+
+    evbuffer_ptr_set(buffer, &start, reader->taken, EVBUFFER_PTR_SET);
+    int count = evbuffer_peek(buffer, -1, &start, pieces, PIECES_A_WRITE);
+    return writev(event_get_fd(reader->writable), pieces,
+                  count < PIECES_A_WRITE ? count : PIECES_A_WRITE);
+}
+
+static void serve(struct stdin_reader *reader)
+{
+    size_t available = evbuffer_get_length(reader->pipes->buffer);
+    ssize_t size = 0;
+
+    while (reader->taken < available && (size = write_next(reader)) > 0)
+        reader->taken += (size_t)size;
+    if (size < 0 && errno == EAGAIN) {
+        event_add(reader->writable, NULL);
+    } else if (size < 0 || reader->pipes->ended) {
+        watch_close(reader->writable);
+        reader->writable = NULL;
+        reader->done = true;
+    }
+}
+
+static void on_writable(int fd, short what, void *owner)
+{
+    struct stdin_reader *reader = owner;
+
+    (void)fd, (void)what;
+    serve(reader);
+    return_credit(reader->pipes);
+}
+
+void stdin_feed(struct stdin_pipes *pipes, struct bytes bytes)
+{
+    struct stdin_reader *reader;
+
+    if (bytes.size == 0)
+        pipes->ended = true;
+    else if (evbuffer_add(pipes->buffer, bytes.start, bytes.size) < 0)
+        out_of_memory();
+    LIST_FOREACH (reader, &pipes->readers, link)
+        if (reader->writable)
+            serve(reader);
+    return_credit(pipes);
+}
+
+struct stdin_reader *stdin_add(struct stdin_pipes *pipes)
+{
+    struct stdin_reader *reader = xmalloc(sizeof *reader);
+
+    *reader = (struct stdin_reader){.pipes = pipes};
+    LIST_INSERT_HEAD(&pipes->readers, reader, link);
+    pipes->had_reader = true;
+    return reader;
+}
+
+void stdin_attach(struct stdin_reader *reader, int fd)
+{
+    fcntl(fd, F_SETFL, O_NONBLOCK);
+    reader->writable = watch_writable(reader->pipes->base, fd, on_writable, reader);
+    on_writable(fd, EV_WRITE, reader);
+}
+
+void stdin_drop(struct stdin_reader *reader)
+{
+    if (reader == NULL)
+        return;
+    struct stdin_pipes *pipes = reader->pipes;
+    LIST_REMOVE(reader, link);
+    watch_close(reader->writable);
+    free(reader);
+    return_credit(pipes);
+}

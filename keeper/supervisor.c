@@ -1,0 +1,300 @@
+#include "keeper/supervisor.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+
+#include "keeper/os/events.h"
+#include "keeper/pmi/server.h"
+#include "keeper/pmix/service.h"
+#include "keeper/run/environment.h"
+#include "keeper/start/rank.h"
+#include "keeper/stdio/output.h"
+#include "keeper/stdio/stdin.h"
+#include "util/alloc.h"
+#include "util/status.h"
+
+enum {
+    RANKS_A_TURN = 16
+};
+
+/* A job that has ranks here. */
+struct launch {
+    TAILQ_ENTRY(launch) link;
+    struct supervisor *supervisor;
+    struct local_job *job;
+    struct pmi_server *pmi;
+    struct stdin_reader **readers; /* by index; NULL for a rank that gets no stdin */
+
+    struct event *turn;             /* NULL once the last rank has started, or never will */
+    struct local_program *programs; /* zeroed for those with no rank here */
+    int next;                       /* index of the first rank not yet started */
+};
+
+struct supervisor *supervisor_create(struct local_run *run)
+{
+    struct supervisor *self = xcalloc(1, sizeof *self);
+
+    self->run = run;
+    self->output = output_pipes_create(run->base, run->uplink, run->spec->window);
+    self->input = stdin_create(run->base, run->uplink);
+    if (offers_pmix(run->spec->offer))
+        self->pmix = pmix_service_create(run);
+    TAILQ_INIT(&self->launches);
+    return self;
+}
+
+static struct launch *find_launch(const struct supervisor *self, int job)
+{
+    struct launch *launch;
+
+    TAILQ_FOREACH (launch, &self->launches, link)
+        if (launch->job->spec->job == job)
+            break;
+    return launch;
+}
+
+static void free_job(struct supervisor *self, struct local_job *job)
+{
+    struct launch *launch = job->plan ? find_launch(self, job->spec->job) : NULL;
+
+    if (self->pmix)
+        pmix_service_forget(self->pmix, job);
+    if (launch) {
+        TAILQ_REMOVE(&self->launches, launch, link);
+        pmi_server_free(launch->pmi);
+        free(launch->readers);
+        free(launch);
+    }
+    local_job_free(job);
+}
+
+void supervisor_forget(struct supervisor *self, const char *name)
+{
+    struct local_job *job = local_job_named(self->run, name);
+
+    if (job && job->unfinished == 0)
+        free_job(self, job);
+}
+
+void supervisor_free(struct supervisor *self)
+{
+    while (!TAILQ_EMPTY(&self->run->jobs))
+        free_job(self, TAILQ_FIRST(&self->run->jobs));
+    pmix_service_free(self->pmix);
+    stdin_free(self->input);
+    output_pipes_free(self->output);
+    local_run_free(self->run);
+    free(self);
+}
+
+/* Reports the exit, after all else that the rank had to say. */
+static void finish_rank(struct launch *launch, struct local_rank *rank, int code, int signal)
+{
+    struct supervisor *self = launch->supervisor;
+
+    stdin_drop(launch->readers[rank - launch->job->ranks]);
+    if (launch->pmi)
+        pmi_server_finish_rank(launch->pmi, rank);
+    if (self->pmix)
+        pmix_service_finish_rank(self->pmix, rank);
+    output_pipes_drain(self->output, rank->job->spec->job, rank->plan->rank);
+    local_rank_exited(rank, code, signal);
+}
+
+void supervisor_reap(struct supervisor *self, pid_t pid, int status)
+{
+    struct local_rank *rank = local_run_reap(self->run, pid);
+
+    if (rank)
+        finish_rank(find_launch(self, rank->job->spec->job), rank,
+                    WIFEXITED(status) ? WEXITSTATUS(status) : 0,
+                    WIFSIGNALED(status) ? WTERMSIG(status) : 0);
+}
+
+static void report_started(const struct local_job *job)
+{
+    struct message message = {.type = MSG_STARTED, .from.job = job->spec->job};
+    struct ints *pids = &message.started.pids;
+
+    for (int i = 0; i < job->rank_count; i++)
+        *APPEND(pids->items, pids->count) = job->ranks[i].pid;
+    uplink_send(job->run->uplink, &message);
+    free(pids->items);
+}
+
+static void stop_starting(struct launch *launch)
+{
+    struct local_job *job = launch->job;
+
+    for (int i = launch->next; i < job->rank_count; i++)
+        if (job->ranks[i].state == RANK_PLANNED)
+            finish_rank(launch, &job->ranks[i], 0, SIGKILL);
+    for (int i = 0; i < job->spec->program_count; i++)
+        program_release(&launch->programs[i]);
+    free(launch->programs);
+    event_free(launch->turn);
+    launch->turn = NULL;
+}
+
+static void fail_launch(struct launch *launch, struct local_rank *rank, int status, const char *why)
+{
+    struct message message = {.type = MSG_START_FAILED, .start_failed = {status, why}};
+
+    message.from = local_rank_sender(rank);
+    uplink_send(launch->job->run->uplink, &message);
+    finish_rank(launch, rank, status, 0);
+    local_job_kill(launch->job, 0);
+    stop_starting(launch);
+}
+
+static int start_next(struct launch *launch, struct error *err)
+{
+    struct supervisor *self = launch->supervisor;
+    struct local_rank *rank = &launch->job->ranks[launch->next];
+    struct stdin_reader *reader = launch->readers[launch->next];
+    struct strv env = {0};
+    struct rank_pipes pipes;
+
+    environment_of_rank(&env, self->run->spec->offer, rank->plan);
+    if (self->pmix)
+        pmix_service_add_variables(self->pmix, rank, &env);
+    int status =
+        rank_start(rank, &launch->programs[rank->plan->program], &env, reader != NULL, &pipes, err);
+    strv_clear(&env);
+    if (status != 0)
+        return status;
+    output_pipes_add(self->output, rank->job->spec->job, rank->plan->rank, pipes.out, pipes.err);
+    if (reader)
+        stdin_attach(reader, pipes.in);
+    if (launch->pmi)
+        pmi_server_attach(launch->pmi, rank, pipes.pmi);
+    return 0;
+}
+
+static void on_turn(int fd, short what, void *owner)
+{
+    struct launch *launch = owner;
+    struct local_job *job = launch->job;
+    struct error err;
+
+    (void)fd, (void)what;
+    if (launch->supervisor->paused)
+        return;
+    for (int i = 0; i < RANKS_A_TURN && launch->next < job->rank_count; i++, launch->next++) {
+        int status = start_next(launch, &err);
+
+        if (status != 0) {
+            fail_launch(launch, &job->ranks[launch->next], status, err.text);
+            return;
+        }
+    }
+    if (launch->next < job->rank_count) {
+        timer_start(launch->turn, 0);
+    } else {
+        report_started(job);
+        stop_starting(launch);
+    }
+}
+
+/* Every program is found before any is started. */
+static bool prepare_programs(struct launch *launch)
+{
+    struct pmix_service *pmix = launch->supervisor->pmix;
+    struct local_job *job = launch->job;
+    struct error err;
+
+    for (struct local_rank *rank = job->ranks; rank < job->ranks + job->rank_count; rank++) {
+        struct local_program *program = &launch->programs[rank->plan->program];
+
+        if (program->spec)
+            continue;
+        int status = program_prepare(program, job, rank->plan->program, &err);
+        if (status == 0 && pmix && pmix_service_prepare(pmix, job, program, &err) < 0)
+            status = STATUS_CANNOT_EXECUTE;
+        if (status != 0) {
+            fail_launch(launch, rank, status, err.text);
+            return false;
+        }
+    }
+    return true;
+}
+
+int supervisor_launch(struct supervisor *self, struct local_job *job, struct message *plan,
+                      struct error *err)
+{
+    const struct job_message *spec = job->spec;
+
+    self->plans++;
+    if (self->pmix && pmix_service_knows(self->pmix, job)) /* as a job with no ranks here */
+        pmix_service_forget(self->pmix, job);
+    if (local_job_take_plan(job, plan, err) < 0)
+        return -1;
+    struct launch *launch = xmalloc(sizeof *launch);
+    *launch = (struct launch){
+        .supervisor = self,
+        .job = job,
+        .pmi = offers_pmi(self->run->spec->offer) ? pmi_server_create(job) : NULL,
+        .readers = xcalloc((size_t)job->rank_count, sizeof(struct stdin_reader *)),
+        .turn = timer_new(self->run->base, on_turn, launch),
+        .programs = xcalloc((size_t)spec->program_count, sizeof(struct local_program)),
+    };
+    TAILQ_INSERT_TAIL(&self->launches, launch, link);
+    for (int i = 0; spec->job == 1 && i < job->rank_count; i++)
+        if (spec->stdin_rank == STDIN_ALL || spec->stdin_rank == job->ranks[i].plan->rank)
+            launch->readers[i] = stdin_add(self->input);
+    if (prepare_programs(launch))
+        on_turn(-1, EV_TIMEOUT, launch);
+    return 0;
+}
+
+void supervisor_signal(struct supervisor *self, int number)
+{
+    struct launch *launch;
+
+    if (number == SIGSTOP || number == SIGCONT)
+        self->paused = number == SIGSTOP;
+    TAILQ_FOREACH (launch, &self->launches, link) {
+        local_job_signal(launch->job, number);
+        if (number == SIGCONT && launch->turn)
+            timer_start(launch->turn, 0);
+    }
+}
+
+void supervisor_kill(struct supervisor *self, int job, int grace_ms)
+{
+    struct launch *launch;
+
+    TAILQ_FOREACH (launch, &self->launches, link) {
+        if (job != 0 && job != launch->job->spec->job)
+            continue;
+        local_job_kill(launch->job, grace_ms);
+        if (launch->turn) {
+            report_started(launch->job); /* every plan is answered */
+            stop_starting(launch);
+        }
+    }
+}
+
+void supervisor_release_barrier(struct supervisor *self, const struct message *message)
+{
+    struct launch *launch = find_launch(self, message->release.job);
+
+    if (launch && launch->pmi)
+        pmi_server_release(launch->pmi, message->data, message->release.partial);
+}
+
+void supervisor_report_drained(struct supervisor *self)
+{
+    const struct launch *launch;
+
+    if (self->plans_drained == self->plans || self->run->living.count ||
+        !output_pipes_is_over(self->output))
+        return;
+    TAILQ_FOREACH (launch, &self->launches, link)
+        if (launch->turn)
+            return;
+    self->plans_drained = self->plans;
+    uplink_send(self->run->uplink,
+                &(struct message){.type = MSG_DRAINED, .drained = {self->plans}});
+}

@@ -1,0 +1,39 @@
+/* Starts a run's ranks on this host, connects each to stdio, PMI and PMIx, and disconnects it when
+ * it exits. Ranks start a few at a time, so that the event loop stays live. */
+#ifndef MUSTER_KEEPER_SUPERVISOR_H
+#define MUSTER_KEEPER_SUPERVISOR_H
+
+#include "keeper/run/local_run.h"
+
+struct supervisor {
+    struct local_run *run; /* owned */
+    struct output_pipes *output;
+    struct stdin_pipes *input;
+    struct pmix_service *pmix; /* NULL unless PMIx is on offer */
+    TAILQ_HEAD(, launch) launches;
+    bool paused; /* the ranks are stopped, and no more are started */
+    int plans, plans_drained;
+};
+
+struct supervisor *supervisor_create(struct local_run *run);
+void supervisor_free(struct supervisor *self);
+
+/* Keeps the MSG_PLAN, as local_job_take_plan() does. */
+int supervisor_launch(struct supervisor *self, struct local_job *job, struct message *plan,
+                      struct error *err);
+void supervisor_signal(struct supervisor *self, int number);
+
+/* Job 0 stands for all. Ranks not yet started are reported as killed. */
+void supervisor_kill(struct supervisor *self, int job, int grace_ms);
+void supervisor_release_barrier(struct supervisor *self, const struct message *message);
+
+/* Takes the wait status of any child. */
+void supervisor_reap(struct supervisor *self, pid_t pid, int status);
+
+/* Frees a job whose ranks have all exited. */
+void supervisor_forget(struct supervisor *self, const char *name);
+
+/* Once no rank is left, tells the HNP that losing this host would lose no output. */
+void supervisor_report_drained(struct supervisor *self);
+
+#endif
