@@ -1,38 +1,179 @@
-/* A link is a dial, which brings the daemon up, and then a wire. */
+/* A link's life. The steps, each of which may wait:
+ *
+ *   the user's limit on connecting hosts -> prepare -> backend -> handshake -> frames on a wire
+ *
+ * A failed attempt may lead to another: later, by another route, or without the cached copy. */
 #include "transport/link.h"
 
 #include <stdlib.h>
 
-#include "transport/dial/dial.h"
+#include "transport/connect/explain.h"
 #include "transport/protocol/wire.h"
 #include "util/alloc.h"
 #include "util/os/clock.h"
 
-struct linker {
-    struct event_base *base;
-    struct dialer *dialer;
+static const double ECHO_SECONDS = 5; /* for a line to reach a script that is running */
+static const double FIRST_PAUSE_SECONDS = 0.05, LONGEST_PAUSE_SECONDS = 1;
+
+enum {
+    MOST_DROPS = 12,
 };
 
 struct link {
-    struct event_base *base;
+    struct connector *connector;
     const struct link_handler *handler;
     void *owner;
-    struct dial *dial;
+    struct link_target target; /* with copies of the strings */
+    enum route route;
+    char *reason;      /* for the route */
+    char *slurm_error; /* if srun was tried before it */
+    char *failure;
+
+    bool is_connecting, skips_cache;
+    int drops, misses;
+    struct limiter_ticket ticket;
+    struct steps steps;
+    struct prepare prepare;
+    struct backend backend;
+    struct handshake *handshake;
     struct wire *wire;
 };
 
-struct linker *linker_create(struct event_base *base, const struct link_settings *settings)
+static void start(void *argument)
 {
-    struct linker linker = {base, dialer_create(base, settings)};
+    struct link *link = argument;
 
-    return xmemdup(&linker, sizeof linker);
+    prepare_start(&link->prepare, link->route);
 }
 
-void linker_free(struct linker *linker)
+static void end_attempt(struct link *link)
 {
-    if (linker)
-        dialer_free(linker->dialer);
-    free(linker);
+    handshake_free(link->handshake);
+    link->handshake = NULL;
+    if (link->wire == NULL)
+        backend_release(&link->backend,
+                        link->route == ROUTE_LOCAL ? RELEASE_WAIT : RELEASE_TERMINATE);
+    prepare_stop(&link->prepare);
+}
+
+static void stop_connecting(struct link *link)
+{
+    steps_cancel(&link->steps);
+    end_attempt(link);
+    limiter_leave(&link->connector->limiter, &link->ticket);
+    if (link->is_connecting)
+        connector_end(link->connector);
+    link->is_connecting = false;
+}
+
+static void report_failure(void *argument)
+{
+    struct link *link = argument;
+    struct error why; /* the handler may close the link, and then still read this */
+
+    error_set(&why, "%s", link->failure);
+    if (link->slurm_error)
+        error_set(&why, "%s (ssh was tried because %s)", why.text, link->slurm_error);
+    link->handler->closed(link->owner, why.text);
+}
+
+static void give_up(struct link *link, const char *why)
+{
+    link->failure = xstrdup(why);
+    stop_connecting(link);
+    steps_later(&link->steps, 0, (struct step){report_failure, link});
+}
+
+static void retry(struct link *link, double pause)
+{
+    end_attempt(link);
+    steps_later(&link->steps, pause, (struct step){start, link});
+}
+
+static void change_route(struct link *link, enum route route, const char *why)
+{
+    retry(link, 0);
+    free(link->reason);
+    link->reason = xstrdup(why);
+    link->route = route;
+}
+
+/* Doubles each time, and is uneven so that those dropped together do not return together. */
+static double pause_after_drop(int drops)
+{
+    double pause = FIRST_PAUSE_SECONDS * (1 << drops), now = clock_seconds();
+    double share = 0.5 + (double)(hash_bytes(&now, sizeof now) % 500) / 1000;
+
+    return share * (pause < LONGEST_PAUSE_SECONDS ? pause : LONGEST_PAUSE_SECONDS);
+}
+
+static void on_login_failed(void *owner, const struct ending *ending)
+{
+    struct link *link = owner;
+    struct error why = ending->why;
+
+    if (ending->outcome == OUTCOME_DROPPED && link->drops < MOST_DROPS) {
+        retry(link, pause_after_drop(link->drops++));
+    } else if (ending->outcome == OUTCOME_UNREACHABLE &&
+               ++link->misses < link->prepare.access->attempts) {
+        retry(link, LONGEST_PAUSE_SECONDS);
+    } else if (ending->outcome != OUTCOME_UNABLE) {
+        give_up(link, why.text);
+    } else if (link->connector->settings->launcher == LAUNCHER_LIBSSH2) {
+        error_set(&why, "--launcher libssh2 cannot log in: %s; leave it out to use ssh", why.text);
+        give_up(link, why.text);
+    } else {
+        change_route(link, ROUTE_SSH, why.text);
+    }
+}
+
+static void on_early_exit(void *argument)
+{
+    struct link *link = argument;
+    const struct link_settings *settings = link->connector->settings;
+    const struct handshake_state *state = handshake_state(link->handshake);
+    struct ending ending;
+    struct error why;
+
+    backend_ended(&link->backend, &ending);
+    if (link->route == ROUTE_SSH && state->status == SCRIPT_SILENT)
+        explain_openssh(link->prepare.access, child_stderr(link->backend.child), link->reason,
+                        &ending);
+    if (ending.outcome != OUTCOME_EXITED && ending.outcome != OUTCOME_UNKNOWN) {
+        on_login_failed(link, &ending);
+    } else if (state->status == SCRIPT_RUNS_CACHED && !link->skips_cache) {
+        link->skips_cache = true; /* the copy is damaged, or is another machine's */
+        retry(link, 0);
+    } else if (link->route == ROUTE_SLURM && state->status == SCRIPT_SILENT &&
+               settings->launcher == LAUNCHER_AUTO) {
+        /* The host may lie outside the allocation, or srun be missing where its variables are. */
+        link->slurm_error = xasprintf("srun failed: %s", ending.why.text);
+        change_route(link, ROUTE_LIBSSH2, link->slurm_error);
+    } else {
+        explain_no_daemon(link->route, settings, state, &ending, &why);
+        give_up(link, why.text);
+    }
+}
+
+static void on_timeout(void *argument)
+{
+    struct link *link = argument;
+    const struct handshake_state *state = link->handshake ? handshake_state(link->handshake) : NULL;
+    struct error why;
+
+    explain_timeout(&link->prepare, &link->backend, state, link->drops || link->misses, &why);
+    give_up(link, why.text);
+}
+
+static void report_loss(void *argument)
+{
+    struct link *link = argument;
+    struct ending ending;
+    struct error why;
+
+    backend_ended(&link->backend, &ending);
+    explain_loss(link->route, &ending, link->failure, &why);
+    link->handler->closed(link->owner, why.text);
 }
 
 static void on_frame(void *owner, const struct frame *frame)
@@ -46,33 +187,79 @@ static void on_wire_closed(void *owner, const char *why)
 {
     struct link *link = owner;
 
-    dial_lost(link->dial, why);
+    link->failure = xstrdup(why);
+    steps_await_exit(&link->steps, &link->backend, (struct step){report_loss, link});
 }
 
-static void on_up(void *owner, int stream, struct bytes rest)
+static void on_progress(void *owner)
+{
+    struct link *link = owner;
+    bool tests_stdin = handshake_state(link->handshake)->status == SCRIPT_TESTS_STDIN;
+
+    prepare_stop(&link->prepare); /* the login is over */
+    steps_allow(&link->steps, tests_stdin ? ECHO_SECONDS : link->steps.timeout);
+}
+
+static void on_daemon_ready(void *owner, struct bytes rest)
 {
     static const struct wire_handler handler = {on_frame, on_wire_closed};
     struct link *link = owner;
+    int stream = backend_take_stream(&link->backend);
 
-    link->wire = wire_open(link->base, stream, stream, &handler, link);
+    link->wire = wire_open(link->connector->base, stream, stream, &handler, link);
     wire_unread(link->wire, rest);
+    stop_connecting(link);
 }
 
-static void on_ended(void *owner, const char *why)
+static void on_handshake_ended(void *owner)
 {
     struct link *link = owner;
 
-    link->handler->closed(link->owner, why);
+    steps_await_exit(&link->steps, &link->backend, (struct step){on_early_exit, link});
 }
 
-struct link *link_open(struct linker *linker, const struct link_target *target,
+static void on_prepared(void *owner)
+{
+    static const struct handshake_handler handler = {on_progress, on_daemon_ready,
+                                                     on_handshake_ended};
+    struct link *link = owner;
+    struct backend_request attempt = {
+        link->connector,          link->route,      &link->target, link->prepare.access,
+        &link->prepare.addresses, link->skips_cache};
+    struct error err;
+
+    if (backend_start(&link->backend, &attempt, &err) < 0)
+        give_up(link, err.text);
+    else
+        link->handshake = handshake_start(link->connector->base, link->backend.stream,
+                                          link->connector->image, &handler, link);
+}
+
+struct link *link_open(struct connector *connector, const struct link_target *target,
                        const struct link_handler *handler, void *owner)
 {
-    static const struct dial_handler dial_handler = {on_up, on_ended};
+    static const struct prepare_handler prepare_handler = {on_prepared, on_login_failed};
+    int limit = connector->settings->most_connecting;
     struct link *link = xmalloc(sizeof *link);
+    const char *reason;
 
-    *link = (struct link){.base = linker->base, .handler = handler, .owner = owner};
-    link->dial = dial_start(linker->dialer, target, &dial_handler, link);
+    *link = (struct link){
+        .connector = connector,
+        .handler = handler,
+        .owner = owner,
+        .target = {xstrdup(target->name), xstrdup(target->user), target->port},
+        .route = route_choose(connector->settings, target, &reason),
+        .is_connecting = true,
+        .prepare = {connector, &link->steps, &link->target, &prepare_handler, .owner = link},
+        .backend = NO_BACKEND,
+    };
+    link->reason = xstrdup(reason);
+    connector_begin(connector);
+    steps_init(&link->steps, connector, (struct step){on_timeout, link});
+    if (limit > 0)
+        steps_queue(&link->steps, &link->ticket, "links", limit, (struct step){start, link});
+    else
+        start(link);
     return link;
 }
 
@@ -88,19 +275,32 @@ double link_last_heard(const struct link *link)
 
 const char *link_kind(const struct link *link)
 {
-    return dial_kind(link->dial);
+    return route_name(link->route);
 }
 
 const char *link_reason(const struct link *link)
 {
-    return dial_reason(link->dial);
+    return link->reason;
 }
 
 void link_close(struct link *link)
 {
     if (link == NULL)
         return;
+    /* The host's sshd tells the daemon when ssh has gone, so ssh need not be waited for; but it
+     * may be the master of a connection that others use. */
+    struct ssh_access *access = link->prepare.access;
+    bool hurry = link->route == ROUTE_SSH && access && !access->shares_connection;
+
+    stop_connecting(link);
     wire_close(link->wire);
-    dial_free(link->dial);
+    backend_release(&link->backend, hurry ? RELEASE_TERMINATE : RELEASE_WAIT);
+    access_release(access);
+    steps_clear(&link->steps);
+    free((char *)link->target.name);
+    free((char *)link->target.user);
+    free(link->reason);
+    free(link->slurm_error);
+    free(link->failure);
     free(link);
 }

@@ -1,4 +1,4 @@
-/* File names. */
+/* Makes a relative path absolute. */
 #ifndef MUSTER_UTIL_PATH_H
 #define MUSTER_UTIL_PATH_H
 

@@ -17,7 +17,7 @@
 
 struct server {
     struct event_base *base;
-    struct linker *linker;
+    struct connector *connector;
     struct sessions sessions;
     struct event *advance, *timer; /* both advance the head: when it asks, and at its deadline */
     struct event *status_door, *submit_door;
@@ -70,7 +70,7 @@ static int read_file(const char *path, struct file_piece *piece, struct error *e
 static struct link *open_link(void *context, const struct link_target *target,
                               const struct link_handler *handler, void *owner)
 {
-    return link_open(((struct server *)context)->linker, target, handler, owner);
+    return link_open(((struct server *)context)->connector, target, handler, owner);
 }
 
 static void on_advance(evutil_socket_t fd, short what, void *argument)
@@ -167,7 +167,7 @@ struct server *server_create(struct event_base *base, const struct options *opti
 
     gethostname(server->hostname, sizeof server->hostname - 1);
     server->base = base;
-    server->linker = linker_create(base, &options->links);
+    server->connector = connector_create(base, &options->links);
     server->advance = must_have(evtimer_new(base, on_advance, server));
     server->timer = must_have(evtimer_new(base, on_advance, server));
     server->reopen = must_have(evtimer_new(base, on_reopen, server));
@@ -204,7 +204,7 @@ void server_free(struct server *server)
     close_door(server->status_door);
     close_door(server->submit_door);
     head_free(server->sessions.head);
-    linker_free(server->linker);
+    connector_free(server->connector);
     sessions_close(&server->sessions);
     event_free(server->advance);
     event_free(server->timer);

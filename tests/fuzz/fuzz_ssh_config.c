@@ -2,8 +2,8 @@
 #include <stdint.h>
 #include <stdlib.h>
 
-#include "transport/ssh/config.h"
-#include "transport/ssh/profile.h"
+#include "transport/ssh/config/profile.h"
+#include "transport/ssh/config/scan.h"
 #include "util/alloc.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "transport/dial/script.h"
+#include "transport/bootstrap/script.h"
 #include "util/alloc.h"
 
 static void expect_printed(const char *command, const char *expected)
@@ -48,7 +48,7 @@ static void a_daemon_path_stays_text(void **state)
     char *command = script_command(&(struct script){.daemon_path = "/x'; echo run; '$(echo run)"});
 
     (void)state;
-    expect_printed(command, "\n" CUE_PREFIX "missing\n");
+    expect_printed(command, "\n" STATUS_LINE "missing\n");
     free(command);
 }
 
@@ -62,16 +62,17 @@ static void the_command_is_one_short_line(void **state)
     free(command);
 }
 
-static void cues_are_whole_words(void **state)
+static void statuses_are_whole_words(void **state)
 {
     const char *detail;
 
     (void)state;
-    assert_int_equal(cue_read(CUE_PREFIX "machine Linux s390x", &detail), CUE_MACHINE);
+    assert_int_equal(script_read_status(STATUS_LINE "machine Linux s390x", &detail),
+                     SCRIPT_WRONG_MACHINE);
     assert_string_equal(detail, "Linux s390x");
-    assert_int_equal(cue_read(CUE_PREFIX "send", &detail), CUE_SEND);
-    assert_int_equal(cue_read(CUE_PREFIX "sender", &detail), CUE_NONE);
-    assert_int_equal(cue_read("+ " CUE_PREFIX "send", &detail), CUE_NONE);
+    assert_int_equal(script_read_status(STATUS_LINE "send", &detail), SCRIPT_WANTS_IMAGE);
+    assert_int_equal(script_read_status(STATUS_LINE "sender", &detail), SCRIPT_SILENT);
+    assert_int_equal(script_read_status("+ " STATUS_LINE "send", &detail), SCRIPT_SILENT);
 }
 
 int main(void)
@@ -81,7 +82,7 @@ int main(void)
         cmocka_unit_test(what_csh_and_fish_would_read_is_outside_the_quotes),
         cmocka_unit_test(a_daemon_path_stays_text),
         cmocka_unit_test(the_command_is_one_short_line),
-        cmocka_unit_test(cues_are_whole_words),
+        cmocka_unit_test(statuses_are_whole_words),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

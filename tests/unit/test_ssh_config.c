@@ -6,8 +6,8 @@
 
 #include <cmocka.h>
 
-#include "transport/ssh/config.h"
-#include "transport/ssh/profile.h"
+#include "transport/ssh/config/profile.h"
+#include "transport/ssh/config/scan.h"
 
 static bool read_included(const char *glob, struct strv *texts)
 {
@@ -153,7 +153,7 @@ static void printed_settings_are_read(void **state)
                       false);
 
     (void)state;
-    assert_null(profile->obstacle);
+    assert_null(profile->needs_openssh);
     assert_null(profile->hostname);
     assert_int_equal(profile->port, 2222);
     assert_string_equal(profile->identity_files.items[0], "~/a key");
@@ -173,7 +173,7 @@ static void settings_that_only_ssh_obeys_are_noticed(void **state)
     for (size_t i = 0; i < sizeof lines / sizeof *lines; i++) {
         struct ssh_profile *profile = profile_parse(lines[i], true);
 
-        assert_non_null(profile->obstacle);
+        assert_non_null(profile->needs_openssh);
         profile_free(profile);
     }
 }

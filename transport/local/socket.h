@@ -1,5 +1,6 @@
-/* The Unix sockets that lead to an HNP. Both ends check that the other is the same user.
- * Failures return -1 and set errno. The caller owns the descriptors. */
+/* The Unix sockets by which a muster command reaches the HNP, the process that controls the hosts.
+ * Both ends check that the other is the same user. Failures return -1 and set errno. The caller
+ * owns the descriptors. */
 #ifndef MUSTER_TRANSPORT_LOCAL_SOCKET_H
 #define MUSTER_TRANSPORT_LOCAL_SOCKET_H
 

@@ -1,4 +1,4 @@
-/* A frame is the unit that travels between any two of client, HNP, daemon and keeper.
+/* A frame is one piece of stdio or one control message, as muster's processes send it.
  * On the wire it is a fixed header, then `head`, then `data`; muster-plan(5) has the layout.
  * A `struct frame` borrows its bytes. */
 #ifndef MUSTER_TRANSPORT_PROTOCOL_FRAME_H

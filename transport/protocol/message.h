@@ -1,4 +1,4 @@
-/* Every control message, as a typed struct, and its JSON form.
+/* The control messages between muster's processes, each as a typed struct with a JSON form.
  *
  * To send one, fill in a `struct message` with borrowed pointers. A decoded message owns what it
  * points to until message_release(), but for `data`, which stays the frame's. Strings are any bytes
@@ -102,7 +102,7 @@ enum pmi_offer {
 
 struct run_message {
     const char *name; /* unguessable; letters, digits and '-' */
-    struct strv env;  /* over the node's; search paths keep the node's entries after these */
+    struct strv env;  /* over the host's; search paths keep the host's entries after these */
     enum pmi_offer offer;
     const char *pmix_library; /* optional */
     const char *prefix;       /* optional: its bin and lib go first on the search paths */
@@ -114,7 +114,7 @@ struct job_program {
     struct strv argv;
     struct strv env; /* over the run's, exactly as given; a bare NAME unsets */
     const char *cwd; /* optional: without it, the folder of the preloaded files */
-    /* The directory is only where muster was started: a node that lacks it uses its home. */
+    /* The directory is only where muster was started: a host that lacks it uses its home. */
     bool cwd_is_default;
     const char *path; /* optional: searched for the program before PATH */
     int size;         /* ranks are numbered program by program */

@@ -24,25 +24,16 @@ static char *find_id(const unsigned char *notes, size_t size)
     return NULL;
 }
 
-/* The first object is the program itself. */
-static int visit_program(struct dl_phdr_info *info, size_t size, void *result)
-{
-    char **id = result;
-
-    (void)size;
-    for (int i = 0; *id == NULL && i < info->dlpi_phnum; i++) {
-        const ElfW(Phdr) *segment = &info->dlpi_phdr[i];
-
-        if (segment->p_type == PT_NOTE) /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-            *id = find_id((const void *)(info->dlpi_addr + segment->p_vaddr), segment->p_memsz);
-    }
-    return 1;
-}
-
 char *build_id(void)
 {
+    /* The linker's name for where it mapped the start of the file, the notes among it. */
+    extern const unsigned char file[] __asm__("__ehdr_start");
+    const ElfW(Ehdr) *header = (const void *)file;
+    const ElfW(Phdr) *segments = (const void *)(file + header->e_phoff);
     char *id = NULL;
 
-    dl_iterate_phdr(visit_program, &id);
+    for (int i = 0; id == NULL && i < header->e_phnum; i++)
+        if (segments[i].p_type == PT_NOTE)
+            id = find_id(file + segments[i].p_offset, segments[i].p_filesz);
     return id ? id : xstrdup("");
 }

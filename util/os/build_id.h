@@ -1,4 +1,4 @@
-/* What tells this build of muster from any other: the linker's hash of the program. */
+/* The GNU build id of this executable, which tells one build of muster from any other. */
 #ifndef MUSTER_UTIL_OS_BUILD_ID_H
 #define MUSTER_UTIL_OS_BUILD_ID_H
 

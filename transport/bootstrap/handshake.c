@@ -1,0 +1,136 @@
+#include "transport/bootstrap/handshake.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "transport/protocol/message.h"
+#include "util/alloc.h"
+
+enum {
+    MOST_NOISE = 4 << 20,
+    LONGEST_LINE = 512, /* the rest of a longer one is dropped */
+};
+
+struct handshake {
+    struct event *readable, *writable;
+    const struct handshake_handler *handler;
+    void *owner;
+    struct bytes image, unsent;
+    char line[LONGEST_LINE + 1];
+    size_t line_size, total;
+    struct handshake_state state;
+};
+
+static void on_writable(evutil_socket_t fd, short what, void *argument)
+{
+    struct handshake *handshake = argument;
+    struct bytes *unsent = &handshake->unsent;
+    ssize_t sent = write(fd, unsent->start, unsent->size);
+
+    (void)what;
+    if (sent > 0) {
+        *unsent = (struct bytes){unsent->start + sent, unsent->size - (size_t)sent};
+        handshake->handler->progress(handshake->owner);
+    }
+    if (unsent->size == 0 || (sent < 0 && errno != EAGAIN)) /* the reader reports a failure */
+        event_del(handshake->writable);
+}
+
+static void take_status(struct handshake *handshake, enum script_status status, const char *detail)
+{
+    handshake->state.status = status;
+    tail_clear(&handshake->state.detail);
+    tail_add(&handshake->state.detail, detail, strlen(detail));
+    if (status == SCRIPT_TESTS_STDIN || status == SCRIPT_WANTS_IMAGE) {
+        handshake->unsent =
+            status == SCRIPT_WANTS_IMAGE ? handshake->image : (struct bytes){"\n", 1};
+        event_add(handshake->writable, NULL);
+    }
+    handshake->handler->progress(handshake->owner);
+}
+
+/* Returns whether the line is the marker. */
+static bool take_line(struct handshake *handshake)
+{
+    static const char marker[] = DAEMON_MARKER;
+    char *line = handshake->line;
+    size_t size = handshake->line_size;
+    const char *detail;
+
+    handshake->line_size = 0;
+    line[size] = '\0';
+    if (size == strlen(marker) - 2 && memcmp(line, marker + 1, size) == 0)
+        return true;
+    enum script_status status = script_read_status(line, &detail);
+
+    if (status != SCRIPT_SILENT) {
+        take_status(handshake, status, detail);
+    } else if (size > 0) {
+        line[size] = '\n';
+        tail_add(&handshake->state.noise, line, size + 1);
+    }
+    return false;
+}
+
+static void on_readable(evutil_socket_t fd, short what, void *argument)
+{
+    struct handshake *handshake = argument;
+    char bytes[4096];
+    ssize_t got = read(fd, bytes, sizeof bytes);
+
+    (void)what;
+    if (got < 0 && errno == EAGAIN)
+        return;
+    for (ssize_t i = 0; i < got; i++) {
+        if (bytes[i] != '\n' && handshake->line_size < LONGEST_LINE) {
+            handshake->line[handshake->line_size++] = bytes[i];
+        } else if (bytes[i] == '\n' && take_line(handshake)) {
+            handshake->handler->done(handshake->owner,
+                                     (struct bytes){bytes + i + 1, (size_t)(got - i - 1)});
+            return;
+        }
+    }
+    handshake->state.flooded = got > 0 && (handshake->total += (size_t)got) > MOST_NOISE;
+    if (got > 0 && !handshake->state.flooded)
+        return;
+    tail_add(&handshake->state.noise, handshake->line, handshake->line_size);
+    event_del(handshake->readable);
+    event_del(handshake->writable);
+    handshake->handler->ended(handshake->owner);
+}
+
+struct handshake *handshake_start(struct event_base *base, int stream, struct bytes image,
+                                  const struct handshake_handler *handler, void *owner)
+{
+    struct handshake *handshake = xmalloc(sizeof *handshake);
+
+    *handshake = (struct handshake){
+        .readable =
+            must_have(event_new(base, stream, EV_READ | EV_PERSIST, on_readable, handshake)),
+        .writable =
+            must_have(event_new(base, stream, EV_WRITE | EV_PERSIST, on_writable, handshake)),
+        .handler = handler,
+        .owner = owner,
+        .image = image,
+    };
+    event_add(handshake->readable, NULL);
+    return handshake;
+}
+
+const struct handshake_state *handshake_state(const struct handshake *handshake)
+{
+    return &handshake->state;
+}
+
+void handshake_free(struct handshake *handshake)
+{
+    if (handshake == NULL)
+        return;
+    event_free(handshake->readable);
+    event_free(handshake->writable);
+    tail_clear(&handshake->state.detail);
+    tail_clear(&handshake->state.noise);
+    free(handshake);
+}

@@ -1,0 +1,34 @@
+/* Reads a login's output until muster's daemon prints DAEMON_MARKER. It skips what the login shell
+ * prints, and sends what the script asks for: nothing unasked, since a start-up file could read it.
+ */
+#ifndef MUSTER_TRANSPORT_BOOTSTRAP_HANDSHAKE_H
+#define MUSTER_TRANSPORT_BOOTSTRAP_HANDSHAKE_H
+
+#include <event2/event.h>
+
+#include "transport/bootstrap/script.h"
+#include "transport/protocol/frame.h"
+#include "transport/remote/tail.h"
+
+/* Handlers run from the loop. The last two may free the handshake. */
+struct handshake_handler {
+    void (*progress)(void *owner); /* a status line came, or part of the image went */
+    void (*done)(void *owner, struct bytes rest); /* what followed the marker */
+    void (*ended)(void *owner);                   /* no marker will come */
+};
+
+/* What came before the marker. */
+struct handshake_state {
+    enum script_status status; /* the last one */
+    struct tail detail;
+    struct tail noise;
+    bool flooded;
+};
+
+/* Borrows the stream and the image. */
+struct handshake *handshake_start(struct event_base *base, int stream, struct bytes image,
+                                  const struct handshake_handler *handler, void *owner);
+const struct handshake_state *handshake_state(const struct handshake *handshake);
+void handshake_free(struct handshake *handshake); /* accepts NULL */
+
+#endif

@@ -1,0 +1,133 @@
+#include "transport/bootstrap/script.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/utsname.h>
+
+#include "util/alloc.h"
+#include "util/strv.h"
+
+static const char *const status_words[] = {
+    [SCRIPT_TESTS_STDIN] = "speak",     [SCRIPT_NO_STDIN] = "deaf",
+    [SCRIPT_NO_COPY] = "search",        [SCRIPT_WANTS_IMAGE] = "send",
+    [SCRIPT_RUNS_CACHED] = "cached",    [SCRIPT_RUNS] = "start",
+    [SCRIPT_NOT_FOUND] = "missing",     [SCRIPT_WRONG_MACHINE] = "machine",
+    [SCRIPT_NO_DIRECTORY] = "homeless", [SCRIPT_CANNOT_RUN] = "unrunnable",
+};
+
+static const char status_function[] = "cue() { printf \"\\n" STATUS_LINE "%s\\n\" \"$*\"; }; ";
+
+static const char stdin_check[] = "cue speak; read -r line || { cue deaf; exit 1; }; ";
+
+static const char run_installed[] =
+    "command -v \"$file\" >/dev/null || { cue missing; exit 127; }; "
+    "cue start; exec \"$file\" --daemon";
+
+/* `each` tries a function on the places for a copy. A copy at home is found with no fork. */
+static const char cache_functions[] =
+    "each() { $1 \"${XDG_CACHE_HOME:-$HOME/.cache}/muster\"; uid=$(id -u); "
+    "for base in ${TMPDIR:+\"$TMPDIR\"} /tmp /var/tmp /dev/shm; "
+    "do $1 \"$base/muster-cache-$uid\"; done; }; "
+    "mine() { [ -O \"$1\" ] && [ ! -h \"$1\" ]; }; "
+    "usable() { file=$1/$name; mine \"$1\" && mine \"$file\" && [ -x \"$file\" ]; }; "
+    "run() { usable \"$1\" && cue cached && exec \"$file\" --daemon; }; ";
+
+/* `reserve` finds out about permissions, noexec and quotas while another place can still be tried.
+ * `keep` links rather than renames: a file replaced under a host that runs it over NFS is gone. */
+static const char install_functions[] =
+    "instead() { cue \"$@\"; command -v muster >/dev/null || exit 1; rm -f \"$part\"; "
+    "exec muster --daemon; }; "
+    "pass() { why=\"$why${why:+, }$1 $2\"; rm -f \"$part\"; rmdir \"$1\" 2>/dev/null; return 1; }; "
+    "reserve() { part=; (umask 077; mkdir -p \"$1\") && mine \"$1\" && chmod 700 \"$1\" && "
+    "part=$(mktemp \"$1/part-XXXXXX\") || pass \"$1\" \"is read-only or not yours\" || return; "
+    "chmod 700 \"$part\"; [ -x \"$part\" ] || pass \"$1\" \"is mounted noexec\" || return; "
+    "head -c $size /dev/zero >\"$part\" || pass \"$1\" \"is full\"; }; "
+    "keep() { ln \"$part\" \"$1/$name\" 2>/dev/null || "
+    "{ usable \"$1\" && cmp -s \"$part\" \"$file\"; } || mv -f \"$part\" \"$1/$name\"; "
+    "rm -f \"$part\"; }; "
+    "prune() (cd \"$1\" && { ls -t | grep ^muster- | grep -vx $name | tail -n +4 | xargs rm -f; "
+    "find . -name \"part-*\" -mmin +60 -exec rm -f {} +; }) 2>/dev/null; "
+    "put() { reserve \"$1\" 2>/dev/null || return; cue send; head -c $size >\"$part\"; "
+    "[ $(wc -c <\"$part\") -eq $size ] || exit 1; "
+    "said=$(\"$part\" --version 2>&1 </dev/null) || instead unrunnable $said; "
+    "keep \"$1\"; prune \"$1\"; cue start; exec \"$1/$name\" --daemon; }; ";
+
+static const char install[] =
+    "cue search; set -f; part=; why=; trap \"rm -f \\\"\\$part\\\"\" EXIT; "
+    "trap \"exit 1\" HUP PIPE TERM; "
+    "[ \"$(uname -sm)\" = \"$machine\" ] || instead machine $(uname -sm); "
+    "each put; instead homeless \"$why\"";
+
+char *shell_quote(const char *text)
+{
+    struct text quoted;
+    FILE *out = text_open(&quoted);
+
+    fputc('\'', out);
+    while (*text) {
+        text += fwrite(text, 1, strcspn(text, "'\\!"), out);
+        if (*text)
+            fprintf(out, "'\\%c'", *text++);
+    }
+    fputc('\'', out);
+    return text_close(&quoted);
+}
+
+static void write_installed(FILE *out, const char *path)
+{
+    bool at_home = starts_with(path, "~/");
+    char *quoted = shell_quote(path + at_home);
+
+    fprintf(out, "file=%s%s; %s", at_home ? "$HOME" : "", quoted, run_installed);
+    free(quoted);
+}
+
+static void write_copy(FILE *out, const struct script *script)
+{
+    struct utsname system;
+
+    uname(&system);
+    fprintf(out, "name=muster-%s; %s%s", script->build_id, cache_functions,
+            script->skips_cache ? "" : "each run; ");
+    fprintf(out, "size=%zu; machine=\"%s %s\"; %s%s", script->image_size, system.sysname,
+            system.machine, install_functions, install);
+}
+
+char *script_text(const struct script *script)
+{
+    struct text text;
+    FILE *out = text_open(&text);
+
+    fputs(status_function, out);
+    if (script->checks_stdin)
+        fputs(stdin_check, out);
+    if (script->daemon_path)
+        write_installed(out, script->daemon_path);
+    else
+        write_copy(out, script);
+    return text_close(&text);
+}
+
+char *script_command(const struct script *script)
+{
+    char *text = script_text(script), *quoted = shell_quote(text);
+    char *command = xasprintf("exec /bin/sh -c %s", quoted);
+
+    free(quoted);
+    free(text);
+    return command;
+}
+
+enum script_status script_read_status(const char *line, const char **detail)
+{
+    if (!starts_with(line, STATUS_LINE))
+        return SCRIPT_SILENT;
+    line += strlen(STATUS_LINE);
+    size_t size = strcspn(line, " ");
+
+    *detail = line + size + (line[size] == ' ');
+    for (int status = SCRIPT_SILENT + 1; status < COUNT_OF(status_words); status++)
+        if (strlen(status_words[status]) == size && starts_with(line, status_words[status]))
+            return status;
+    return SCRIPT_SILENT;
+}

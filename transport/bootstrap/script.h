@@ -1,0 +1,44 @@
+/* The one-line shell script that starts muster's daemon on a host. It finds muster there, or asks
+ * for a copy. On the way its function `cue` prints status lines: STATUS_LINE, a word, any detail.
+ */
+#ifndef MUSTER_TRANSPORT_BOOTSTRAP_SCRIPT_H
+#define MUSTER_TRANSPORT_BOOTSTRAP_SCRIPT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#define STATUS_LINE "muster cue "
+
+enum script_status {
+    SCRIPT_SILENT,
+    SCRIPT_TESTS_STDIN,   /* wants one line, as proof that stdin is carried */
+    SCRIPT_NO_STDIN,      /* the line did not come */
+    SCRIPT_NO_COPY,       /* no copy is at hand */
+    SCRIPT_WANTS_IMAGE,   /* wants the image */
+    SCRIPT_RUNS_CACHED,   /* starts a copy that was there */
+    SCRIPT_RUNS,          /* starts a new copy, or an installed muster */
+    SCRIPT_NOT_FOUND,     /* --daemon-path names nothing */
+    SCRIPT_WRONG_MACHINE, /* another kind of machine, which the detail names */
+    SCRIPT_NO_DIRECTORY,  /* no directory will do; the detail says why not */
+    SCRIPT_CANNOT_RUN     /* the copy does not run; the detail is the loader's complaint */
+};
+
+struct script {
+    const char *daemon_path; /* NULL to use a copy of this build */
+    const char *build_id;
+    size_t image_size;
+    bool checks_stdin;
+    bool skips_cache;
+};
+
+/* Both are for the caller to free. The first is for sh; the second for any login shell. */
+char *script_text(const struct script *script);
+char *script_command(const struct script *script);
+
+/* Reads a line that the script printed. `detail` points into it. */
+enum script_status script_read_status(const char *line, const char **detail);
+
+/* One word for sh, bash, zsh, csh and fish alike; but csh takes no newline. The caller frees it. */
+char *shell_quote(const char *text);
+
+#endif

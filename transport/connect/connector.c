@@ -1,0 +1,74 @@
+#include "transport/connect/connector.h"
+
+#include <stdlib.h>
+
+#include "transport/bootstrap/image.h"
+#include "transport/connect/route.h"
+#include "transport/ssh/client/connection.h"
+#include "transport/ssh/config/setup.h"
+#include "util/alloc.h"
+
+static void on_turn_over(evutil_socket_t fd, short what, void *argument)
+{
+    (void)fd, (void)what, (void)argument;
+}
+
+struct connector *connector_create(struct event_base *base, const struct link_settings *settings)
+{
+    struct connector connector = {base, settings, .reaper = reaper_create(base)};
+
+    connector.same_turn = must_have(evtimer_new(base, on_turn_over, NULL));
+    return xmemdup(&connector, sizeof connector);
+}
+
+void connector_free(struct connector *connector)
+{
+    if (connector == NULL)
+        return;
+    reaper_free(connector->reaper);
+    event_free(connector->same_turn);
+    free(connector);
+}
+
+static void drop_setup(struct connector *connector)
+{
+    setup_free(connector->setup);
+    connector->setup = NULL;
+}
+
+/* Links that start together share one reading of the user's ssh files. A later one must see a key
+ * revoked since, even if links to dead hosts have been connecting all the time. */
+void connector_begin(struct connector *connector)
+{
+    connector->connecting++;
+    if (evtimer_pending(connector->same_turn, NULL))
+        return;
+    drop_setup(connector);
+    event_active(connector->same_turn, EV_TIMEOUT, 0);
+}
+
+void connector_end(struct connector *connector)
+{
+    if (--connector->connecting > 0)
+        return;
+    drop_setup(connector);
+    image_close(&connector->image);
+}
+
+struct ssh_setup *connector_setup(struct connector *connector)
+{
+    if (connector->setup == NULL) {
+        struct strv options = {0};
+
+        connection_prepare_library();
+        route_user_options(connector->settings, &options);
+        connector->setup = setup_create(&options);
+        strv_clear(&options);
+    }
+    return connector->setup;
+}
+
+int connector_load_image(struct connector *connector, struct error *err)
+{
+    return connector->image.start ? 0 : image_open(&connector->image, err);
+}

@@ -1,0 +1,36 @@
+/* What all links to hosts share: the user's settings for reaching them, the limits on concurrent
+ * logins, the ssh files as read, and the executable to send. It outlives the links. */
+#ifndef MUSTER_TRANSPORT_CONNECT_CONNECTOR_H
+#define MUSTER_TRANSPORT_CONNECT_CONNECTOR_H
+
+#include "transport/connect/limiter.h"
+#include "transport/connect/settings.h"
+#include "transport/protocol/frame.h"
+
+struct connector {
+    struct event_base *base;
+    const struct link_settings *settings;
+    struct reaper *reaper;
+    struct limiter limiter;
+    /* Made when first needed, and dropped whenever no link is connecting: a standing cluster should
+     * not keep keys in memory. The setup may also be dropped between any two steps of a link. */
+    int connecting;
+    struct ssh_setup *setup;
+    struct bytes image;
+    struct event *same_turn; /* active from a link's start to the end of that turn of the loop */
+};
+
+/* Borrows the settings. Costs next to nothing until a link needs ssh. */
+struct connector *connector_create(struct event_base *base, const struct link_settings *settings);
+
+/* All links must be closed. Waits briefly for their local processes, then kills them. */
+void connector_free(struct connector *connector);
+
+/* A link calls these when it starts to connect, and when it is up or has failed. */
+void connector_begin(struct connector *connector);
+void connector_end(struct connector *connector);
+
+struct ssh_setup *connector_setup(struct connector *connector);
+int connector_load_image(struct connector *connector, struct error *err);
+
+#endif

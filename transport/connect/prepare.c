@@ -1,0 +1,168 @@
+#include "transport/connect/prepare.h"
+
+#include <errno.h>
+#include <event2/buffer.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "transport/ssh/client/advice.h"
+#include "transport/ssh/config/setup.h"
+#include "util/alloc.h"
+
+enum {
+    QUERY_QUEUES = 8,
+    LONGEST_QUERY = 1 << 20,
+    LOGINS_PER_SSHD = 8, /* by default it starts to drop connections at ten */
+    MOST_CLIENTS = 64, /* a login can take ssh 0.3 s of CPU; thousands at once would all time out */
+};
+
+void prepare_stop(struct prepare *prepare)
+{
+    if (prepare->readable) {
+        event_free(prepare->readable);
+        evbuffer_free(prepare->printed);
+        prepare->readable = NULL;
+        backend_release(&prepare->query, RELEASE_TERMINATE);
+    }
+    resolver_free(prepare->resolver);
+    prepare->resolver = NULL;
+    limiter_leave(&prepare->connector->limiter, &prepare->server);
+    limiter_leave(&prepare->connector->limiter, &prepare->client);
+}
+
+static void await_client(void *argument)
+{
+    struct prepare *prepare = argument;
+    struct step ready = {prepare->handler->ready, prepare->owner};
+
+    if (prepare->route == ROUTE_SSH)
+        steps_queue(prepare->steps, &prepare->client, "clients", MOST_CLIENTS, ready);
+    else
+        ready.run(ready.argument);
+}
+
+static void await_server(void *argument)
+{
+    struct prepare *prepare = argument;
+    const struct ssh_access *access = prepare->access;
+    char *queue;
+
+    if (prepare->route == ROUTE_LIBSSH2 && prepare->addresses.count == 0) {
+        struct ending ending;
+
+        if (prepare->addresses.lacks_descriptors)
+            advise_no_descriptors(&ending);
+        else
+            advise_unresolved(access->hostname, prepare->addresses.problem, &ending);
+        prepare->handler->failed(prepare->owner, &ending);
+        return;
+    }
+    if (access->has_proxy) /* where a command leads is not known, so all share a queue */
+        queue = xasprintf("proxy %s", access->jump ? access->jump : "");
+    else if (prepare->addresses.count)
+        queue = address_text(&prepare->addresses.items[0]);
+    else
+        queue = xasprintf("%s %d", access->hostname, access->port);
+    steps_queue(prepare->steps, &prepare->server, queue, LOGINS_PER_SSHD,
+                (struct step){await_client, prepare});
+    free(queue);
+}
+
+static void find_address(struct prepare *prepare)
+{
+    struct ending ending = {.outcome = OUTCOME_FAILED};
+
+    if (prepare->route == ROUTE_LIBSSH2 && prepare->access->needs_openssh) {
+        ending.outcome = OUTCOME_UNABLE;
+        error_set(&ending.why, "%s", prepare->access->needs_openssh);
+        prepare->handler->failed(prepare->owner, &ending);
+    } else if (prepare->access->has_proxy || prepare->addresses.count) {
+        await_server(prepare);
+    } else {
+        struct event *done =
+            steps_when_activated(prepare->steps, (struct step){await_server, prepare});
+
+        prepare->resolver = resolver_start(prepare->access, &prepare->addresses, done, &ending.why);
+        if (prepare->resolver == NULL)
+            prepare->handler->failed(prepare->owner, &ending);
+    }
+}
+
+static void finish_query(void *argument)
+{
+    struct prepare *prepare = argument;
+    struct ending ending;
+
+    if (!backend_ended(&prepare->query, &ending) || ending.status || ending.signal[0]) {
+        ending.outcome = OUTCOME_FAILED;
+        error_set(&ending.why, "ssh cannot give its settings (ssh -G %s): %s",
+                  prepare->target->name, ending.why.text);
+        prepare->handler->failed(prepare->owner, &ending);
+        return;
+    }
+    evbuffer_add(prepare->printed, "", 1);
+    setup_learn(connector_setup(prepare->connector), prepare->target,
+                must_have(evbuffer_pullup(prepare->printed, -1)));
+    prepare_start(prepare, prepare->route);
+}
+
+static void on_printed(evutil_socket_t fd, short what, void *argument)
+{
+    struct prepare *prepare = argument;
+    int got = evbuffer_read(prepare->printed, fd, -1);
+
+    (void)what;
+    if ((got > 0 && evbuffer_get_length(prepare->printed) < LONGEST_QUERY) ||
+        (got < 0 && errno == EAGAIN))
+        return;
+    event_del(prepare->readable);
+    steps_await_exit(prepare->steps, &prepare->query, (struct step){finish_query, prepare});
+}
+
+static void start_query(void *argument)
+{
+    struct prepare *prepare = argument;
+    struct connector *connector = prepare->connector;
+    struct ending ending = {.outcome = OUTCOME_FAILED};
+
+    prepare->access = setup_access(connector_setup(connector), prepare->target);
+    if (prepare->access) { /* another host of the group has asked meanwhile */
+        prepare_start(prepare, prepare->route);
+    } else if (backend_spawn(&prepare->query, connector->reaper,
+                             command_for_query(connector->settings, prepare->target),
+                             &ending.why) < 0) {
+        prepare->handler->failed(prepare->owner, &ending);
+    } else {
+        prepare->printed = must_have(evbuffer_new());
+        prepare->readable = must_have(event_new(connector->base, prepare->query.stream,
+                                                EV_READ | EV_PERSIST, on_printed, prepare));
+        event_add(prepare->readable, NULL);
+    }
+}
+
+/* A group's hosts share a queue that admits one, so the first asks for them all. */
+static void queue_query(struct prepare *prepare)
+{
+    char *group = setup_group(connector_setup(prepare->connector), prepare->target);
+    char *queue = xasprintf("query %d", (int)(hash_bytes(group, strlen(group)) % QUERY_QUEUES));
+
+    steps_queue(prepare->steps, &prepare->server, queue, 1, (struct step){start_query, prepare});
+    free(queue);
+    free(group);
+}
+
+void prepare_start(struct prepare *prepare, enum route route)
+{
+    prepare_stop(prepare);
+    prepare->route = route;
+    if (route != ROUTE_SSH && route != ROUTE_LIBSSH2) {
+        prepare->handler->ready(prepare->owner);
+        return;
+    }
+    if (prepare->access == NULL)
+        prepare->access = setup_access(connector_setup(prepare->connector), prepare->target);
+    if (prepare->access)
+        find_address(prepare);
+    else
+        queue_query(prepare);
+}

@@ -1,0 +1,39 @@
+/* What comes before an ssh login: finding the host's ssh settings and its address, and waiting
+ * until its sshd can take one more login. Routes other than ssh need none of it. */
+#ifndef MUSTER_TRANSPORT_CONNECT_PREPARE_H
+#define MUSTER_TRANSPORT_CONNECT_PREPARE_H
+
+#include "transport/connect/steps.h"
+
+/* Either may be called inside prepare_start(). */
+struct prepare_handler {
+    void (*ready)(void *owner);
+    void (*failed)(void *owner, const struct ending *ending);
+};
+
+struct prepare {
+    /* Borrowed, and given when the struct is made. */
+    struct connector *connector;
+    struct steps *steps;
+    const struct link_target *target;
+    const struct prepare_handler *handler;
+    void *owner;
+
+    enum route route;
+    struct ssh_access *access; /* outlasts prepare_stop(); the owner releases it */
+    struct addresses addresses;
+
+    struct limiter_ticket server; /* for `ssh -G`, then for the sshd */
+    struct limiter_ticket client; /* among the OpenSSH clients that are logging in */
+    struct backend query;         /* `ssh -G`, while `readable` is set */
+    struct event *readable;
+    struct evbuffer *printed;
+    struct resolver *resolver;
+};
+
+void prepare_start(struct prepare *prepare, enum route route);
+
+/* Ends what is in progress, and lets the next link log in. */
+void prepare_stop(struct prepare *prepare);
+
+#endif

@@ -1,0 +1,42 @@
+/* Chooses how to reach a host (locally, libssh2, ssh, a launch agent or srun), and builds the
+ * command line for each way. */
+#ifndef MUSTER_TRANSPORT_CONNECT_ROUTE_H
+#define MUSTER_TRANSPORT_CONNECT_ROUTE_H
+
+#include "transport/bootstrap/script.h"
+#include "transport/connect/child.h"
+#include "transport/connect/settings.h"
+#include "transport/remote/target.h"
+#include "transport/ssh/config/access.h"
+
+enum route {
+    ROUTE_LOCAL,
+    ROUTE_LIBSSH2,
+    ROUTE_SSH,
+    ROUTE_AGENT,
+    ROUTE_SLURM,
+};
+
+const char *route_name(enum route route);
+enum route route_choose(const struct link_settings *settings, const struct link_target *target,
+                        const char **reason);
+
+/* Adds the user's own words for ssh or the agent: all but the program's name. */
+void route_user_options(const struct link_settings *settings, struct strv *options);
+
+/* Each is for backend_spawn(), which clears it. */
+struct child_command command_for_daemon(void);
+struct child_command command_for_slurm(const struct link_target *target,
+                                       const struct script *script);
+struct child_command command_for_agent(const struct link_settings *settings,
+                                       const struct link_target *target,
+                                       const struct script *script);
+struct child_command command_for_ssh(const struct link_settings *settings,
+                                     const struct link_target *target,
+                                     const struct ssh_access *access, const struct script *script);
+
+/* `ssh -G`, which prints the settings for a host. */
+struct child_command command_for_query(const struct link_settings *settings,
+                                       const struct link_target *target);
+
+#endif

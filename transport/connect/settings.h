@@ -1,0 +1,24 @@
+/* The user's options for starting daemons on hosts: --launcher, --launch-agent and the like. */
+#ifndef MUSTER_TRANSPORT_CONNECT_SETTINGS_H
+#define MUSTER_TRANSPORT_CONNECT_SETTINGS_H
+
+#include "util/strv.h"
+
+enum launcher {
+    LAUNCHER_AUTO,
+    LAUNCHER_LIBSSH2,
+    LAUNCHER_SSH,
+    LAUNCHER_SLURM,
+    LAUNCHER_LOCAL
+};
+
+struct link_settings {
+    enum launcher launcher;
+    struct strv agent;      /* the words of --launch-agent, if any */
+    struct strv agent_args; /* further words for ssh or the agent */
+    char *daemon_path;      /* an installed muster; NULL to send our own where it is lacking */
+    double connect_timeout; /* seconds until the daemon must have spoken */
+    int most_connecting;    /* 0 for no limit */
+};
+
+#endif

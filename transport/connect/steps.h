@@ -1,0 +1,43 @@
+/* Runs the steps of one link's start from the event loop, one at a time, under --connect-timeout.
+ */
+#ifndef MUSTER_TRANSPORT_CONNECT_STEPS_H
+#define MUSTER_TRANSPORT_CONNECT_STEPS_H
+
+#include "transport/connect/backend.h"
+
+struct step {
+    void (*run)(void *argument);
+    void *argument;
+};
+
+struct steps {
+    struct connector *connector;
+    struct event *wake, *deadline;
+    struct step next, timed_out, after_exit;
+    double timeout, due; /* of `deadline` */
+    struct backend *awaited;
+    double await_until;
+};
+
+/* Starts the timeout. */
+void steps_init(struct steps *steps, struct connector *connector, struct step timed_out);
+void steps_clear(struct steps *steps);
+
+/* Each of these four replaces the step that was to come. */
+void steps_later(struct steps *steps, double seconds, struct step step);
+struct event *steps_when_activated(struct steps *steps, struct step step);
+
+/* Once the limiter admits the ticket, which may be at once. The timeout waits meanwhile. */
+void steps_queue(struct steps *steps, struct limiter_ticket *ticket, const char *queue, int limit,
+                 struct step step);
+
+/* Once the backend has ended, or has had a moment to. */
+void steps_await_exit(struct steps *steps, struct backend *backend, struct step step);
+
+/* Starts the timeout afresh; 0 for none. */
+void steps_allow(struct steps *steps, double seconds);
+
+/* Drops the step that was to come. Later ones have no timeout. */
+void steps_cancel(struct steps *steps);
+
+#endif

@@ -1,0 +1,274 @@
+#include "transport/ssh/client/login.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
+#include "transport/ssh/client/advice.h"
+#include "transport/ssh/config/files.h"
+#include "util/alloc.h"
+
+static int unable(struct connection *connection, const char *what, struct ending *ending)
+{
+    char *detail;
+
+    libssh2_session_last_error(connection->session, &detail, NULL, 0);
+    ending->outcome = OUTCOME_UNABLE;
+    return fail(&ending->why, "libssh2 could not %s (%s)", what,
+                connection->ended ? "the server hung up" : detail);
+}
+
+/* libssh2 would drop the names that it lacks itself, but 1.10 does so with an overlapping copy. */
+static int prefer(LIBSSH2_SESSION *session, int method, const struct strv *wanted)
+{
+    const char **supported = NULL;
+    int count = libssh2_session_supported_algs(session, method, &supported);
+    struct strv shared = {0};
+
+    for (int i = 0; i < wanted->count; i++)
+        for (int j = 0; j < count; j++)
+            if (strcmp(wanted->items[i], supported[j]) == 0)
+                strv_add(&shared, supported[j]);
+    char *names = strv_join(&shared, ",");
+    int result = shared.count ? libssh2_session_method_pref(session, method, names) : -1;
+
+    free(names);
+    strv_clear(&shared);
+    libssh2_free(session, supported);
+    return result;
+}
+
+static int choose_algorithms(const struct ssh_access *access, struct connection *connection,
+                             struct ending *ending)
+{
+    static const struct {
+        int method;
+        enum algorithm_list list;
+    } choices[] = {
+        {LIBSSH2_METHOD_KEX, LIST_KEX},          {LIBSSH2_METHOD_HOSTKEY, LIST_HOST_KEYS},
+        {LIBSSH2_METHOD_CRYPT_CS, LIST_CIPHERS}, {LIBSSH2_METHOD_CRYPT_SC, LIST_CIPHERS},
+        {LIBSSH2_METHOD_MAC_CS, LIST_MACS},      {LIBSSH2_METHOD_MAC_SC, LIST_MACS},
+    };
+
+    for (int i = 0; i < COUNT_OF(choices); i++) {
+        if (prefer(connection->session, choices[i].method, &access->algorithms[choices[i].list])) {
+            ending->outcome = OUTCOME_UNABLE;
+            return fail(&ending->why, "libssh2 has none of the %s in ssh_config",
+                        algorithm_list_keyword(choices[i].list));
+        }
+    }
+    return 0;
+}
+
+static int exchange_keys(struct login *login, struct connection *connection, struct ending *ending)
+{
+    int result = connection_connect(connection, &login->addresses, login->connect_timeout);
+
+    if (result == EMFILE) {
+        advise_no_descriptors(ending);
+        return -1;
+    }
+    if (result) {
+        advise_unreachable(login->access, strerror(result), ending);
+        return -1;
+    }
+    login->stage = "sshd's greeting and key exchange";
+    do
+        result = libssh2_session_handshake(connection->session, connection->socket);
+    while (connection_again(connection, result));
+    if (result == 0)
+        return 0;
+    const char *banner = libssh2_session_banner_get(connection->session);
+
+    if (banner && starts_with(banner, "SSH-"))
+        return unable(connection, "agree on algorithms with the server", ending);
+    advise_dropped(ending);
+    return -1;
+}
+
+static int check_host_key(const struct ssh_access *access, struct connection *connection,
+                          struct ending *ending)
+{
+    const struct known_key *entry;
+    struct bytes blob;
+
+    blob.start = libssh2_session_hostkey(connection->session, &blob.size, NULL);
+    switch (blob.start ? known_keys_check(&access->known, blob, &entry) : KEY_UNKNOWN) {
+    case KEY_MATCHES:
+        return 0;
+    case KEY_CHANGED:
+        advise_changed_key(access->known_name, entry->path, entry->line, ending);
+        break;
+    case KEY_REVOKED:
+        advise_revoked_key(ending);
+        break;
+    case KEY_UNKNOWN:
+        ending->outcome = OUTCOME_UNABLE;
+        error_set(&ending->why, "its host key is not in known_hosts");
+    }
+    return -1;
+}
+
+static bool is_configured(const struct ssh_access *access, const char *public_key)
+{
+    for (int i = 0; i < access->identity_count; i++)
+        if (access->identities[i].public_key &&
+            strcmp(access->identities[i].public_key, public_key) == 0)
+            return true;
+    return false;
+}
+
+/* Offers the agent's keys that the configuration names, or else those that it does not. */
+static bool offer_agent_keys(const struct ssh_access *access, struct connection *connection,
+                             LIBSSH2_AGENT *agent, bool configured, struct strv *offered)
+{
+    struct libssh2_agent_publickey *key = NULL;
+    int result = -1;
+
+    while (result && !connection->abandoned && libssh2_agent_get_identity(agent, &key, key) == 0) {
+        char *text = public_key_text((struct bytes){(const char *)key->blob, key->blob_len});
+
+        if (access_allows_key(access, text) && is_configured(access, text) == configured) {
+            strv_add(offered, text);
+            do
+                result = libssh2_agent_userauth(agent, access->user, key);
+            while (connection_again(connection, result));
+        }
+        free(text);
+    }
+    return result == 0;
+}
+
+static bool use_agent(const struct ssh_access *access, struct connection *connection,
+                      struct strv *offered)
+{
+    LIBSSH2_AGENT *agent = must_have(libssh2_agent_init(connection->session));
+    bool accepted = false;
+
+    libssh2_agent_set_identity_path(agent, access->agent);
+    if (connection_await_agent(connection, access->agent) && libssh2_agent_connect(agent) == 0 &&
+        libssh2_agent_list_identities(agent) == 0)
+        accepted = offer_agent_keys(access, connection, agent, true, offered) ||
+                   (!access->identities_only &&
+                    offer_agent_keys(access, connection, agent, false, offered));
+    libssh2_agent_free(agent);
+    return accepted;
+}
+
+static int sign_ed25519(LIBSSH2_SESSION *session, unsigned char **signature, size_t *size,
+                        const unsigned char *data, size_t data_size, void **key)
+{
+    EVP_MD_CTX *context = must_have(EVP_MD_CTX_new());
+
+    *size = (size_t)EVP_PKEY_size(*key);
+    unsigned char *bytes = connection_allocate(session, *size);
+    bool done = EVP_DigestSignInit(context, NULL, NULL, NULL, *key) == 1 &&
+                EVP_DigestSign(context, bytes, size, data, data_size) == 1;
+
+    EVP_MD_CTX_free(context);
+    if (done)
+        *signature = bytes;
+    else
+        libssh2_free(session, bytes);
+    return done ? 0 : -1;
+}
+
+/* libssh2 1.10 loses 56 bytes of OpenSSL's each time that it reads an ECDSA key. */
+static int offer_text(LIBSSH2_SESSION *session, const char *user, const struct identity *key)
+{
+#ifdef __SANITIZE_ADDRESS__
+    __lsan_disable();
+#endif
+    int result = libssh2_userauth_publickey_frommemory(session, user, strlen(user), key->public_key,
+                                                       strlen(key->public_key), key->private_key,
+                                                       strlen(key->private_key), "");
+#ifdef __SANITIZE_ADDRESS__
+    __lsan_enable();
+#endif
+    return result;
+}
+
+static int offer_file(LIBSSH2_SESSION *session, const char *user, const struct identity *key)
+{
+    if (key->ed25519 == NULL)
+        return offer_text(session, user, key);
+    size_t size = 0;
+    void *blob = base64_decode(strrchr(key->public_key, ' ') + 1, &size), *signer = key->ed25519;
+    int result = libssh2_userauth_publickey(session, user, blob, size, sign_ed25519, &signer);
+
+    free(blob);
+    return result;
+}
+
+static bool use_files(const struct ssh_access *access, struct connection *connection,
+                      const struct strv *offered)
+{
+    int result = -1;
+
+    for (int i = 0; result && !connection->abandoned && i < access->identity_count; i++) {
+        const struct identity *key = &access->identities[i];
+
+        if (!key->private_key || !access_allows_key(access, key->public_key) ||
+            strv_has(offered, key->public_key))
+            continue;
+        do
+            result = offer_file(connection->session, access->user, key);
+        while (connection_again(connection, result));
+    }
+    return result == 0;
+}
+
+/* Keys go in ssh's order, since a server may tie a command or restrictions to each. */
+static int authenticate(struct login *login, struct connection *connection, struct ending *ending)
+{
+    const struct ssh_access *access = login->access;
+    struct strv offered = {0};
+
+    login->stage = access->agent ? "the server or your ssh agent" : "the server to accept a key";
+    bool accepted = (access->agent && use_agent(access, connection, &offered)) ||
+                    use_files(access, connection, &offered);
+
+    strv_clear(&offered);
+    if (accepted)
+        return 0;
+    ending->outcome = OUTCOME_UNABLE;
+    return fail(&ending->why, "the server refused the keys that libssh2 can use");
+}
+
+static LIBSSH2_CHANNEL *start_command(struct login *login, struct connection *connection,
+                                      struct ending *ending)
+{
+    LIBSSH2_CHANNEL *channel;
+    int result;
+
+    login->stage = "the login shell, whose start-up files may be slow or wait for input";
+    do
+        channel = libssh2_channel_open_session(connection->session);
+    while (!channel &&
+           connection_again(connection, libssh2_session_last_errno(connection->session)));
+    if (channel == NULL) {
+        unable(connection, "open a session", ending);
+        return NULL;
+    }
+    do
+        result = libssh2_channel_exec(channel, login->command);
+    while (connection_again(connection, result));
+    if (result == 0)
+        return channel;
+    unable(connection, "start a command", ending);
+    ending->outcome = OUTCOME_FAILED; /* it may be running, so nobody else must start it */
+    return NULL;
+}
+
+LIBSSH2_CHANNEL *log_in(struct login *login, struct connection *connection, struct ending *ending)
+{
+    if (choose_algorithms(login->access, connection, ending) < 0 ||
+        exchange_keys(login, connection, ending) < 0 ||
+        check_host_key(login->access, connection, ending) < 0 ||
+        authenticate(login, connection, ending) < 0)
+        return NULL;
+    return start_command(login, connection, ending);
+}

@@ -1,0 +1,94 @@
+#include "transport/ssh/client/resolver.h"
+
+#include <errno.h>
+#include <netdb.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "util/alloc.h"
+#include "util/os/worker.h"
+
+struct resolver {
+    struct worker *worker;
+    struct addresses *found;
+    struct event *done;
+};
+
+struct resolver_task {
+    struct ssh_access *access;
+    struct addresses found;
+};
+
+static void resolve(void *argument)
+{
+    struct resolver_task *task = argument;
+    struct addresses *found = &task->found;
+    struct addrinfo *list;
+    struct addrinfo hints = {.ai_family = task->access->family, .ai_socktype = SOCK_STREAM};
+    char port[16];
+
+    snprintf(port, sizeof port, "%d", task->access->port);
+    errno = 0;
+    int problem = getaddrinfo(task->access->hostname, port, &hints, &list);
+
+    if (problem) {
+        found->lacks_descriptors = errno == EMFILE; /* glibc then calls the name unknown */
+        found->problem = gai_strerror(problem);
+        return;
+    }
+    for (struct addrinfo *at = list; at && found->count < MOST_ADDRESSES; at = at->ai_next)
+        memcpy(&found->items[found->count++], at->ai_addr, at->ai_addrlen);
+    freeaddrinfo(list);
+}
+
+static void discard(void *argument)
+{
+    struct resolver_task *task = argument;
+
+    access_release(task->access);
+    free(task);
+}
+
+static void on_resolved(void *owner, void *argument)
+{
+    struct resolver *resolver = owner;
+    struct resolver_task *task = argument;
+
+    *resolver->found = task->found;
+    discard(task);
+    worker_free(resolver->worker); /* or its thread would idle through the whole login */
+    resolver->worker = NULL;
+    event_active(resolver->done, EV_TIMEOUT, 0);
+}
+
+struct resolver *resolver_start(struct ssh_access *access, struct addresses *found,
+                                struct event *done, struct error *err)
+{
+    static const struct worker_calls calls = {resolve, on_resolved, discard};
+    struct resolver *resolver = xmalloc(sizeof *resolver);
+    struct resolver_task task = {.access = access_hold(access)};
+
+    *resolver = (struct resolver){.found = found, .done = done};
+    resolver->worker =
+        worker_start(event_get_base(done), &calls, resolver, xmemdup(&task, sizeof task), err);
+    if (resolver->worker)
+        return resolver;
+    free(resolver);
+    return NULL;
+}
+
+void resolver_free(struct resolver *resolver)
+{
+    if (resolver)
+        worker_free(resolver->worker);
+    free(resolver);
+}
+
+char *address_text(const union address *address)
+{
+    char host[NI_MAXHOST] = "", port[NI_MAXSERV] = "";
+
+    getnameinfo(&address->any, sizeof *address, host, sizeof host, port, sizeof port,
+                NI_NUMERICHOST | NI_NUMERICSERV);
+    return xasprintf("%s %s", host, port);
+}

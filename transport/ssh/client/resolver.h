@@ -1,0 +1,35 @@
+/* Resolves a host's name on a thread, so that the event loop does not block. */
+#ifndef MUSTER_TRANSPORT_SSH_CLIENT_RESOLVER_H
+#define MUSTER_TRANSPORT_SSH_CLIENT_RESOLVER_H
+
+#include <event2/event.h>
+#include <netinet/in.h>
+
+#include "transport/ssh/config/access.h"
+
+enum {
+    MOST_ADDRESSES = 8
+};
+
+union address {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+};
+
+struct addresses {
+    union address items[MOST_ADDRESSES];
+    int count;
+    const char *problem;    /* if there are none */
+    bool lacks_descriptors; /* which is then the true cause */
+};
+
+/* Fills in `found`, then activates `done`. Neither is touched after resolver_free(). */
+struct resolver *resolver_start(struct ssh_access *access, struct addresses *found,
+                                struct event *done, struct error *err);
+void resolver_free(struct resolver *lookup); /* accepts NULL */
+
+/* "ADDRESS PORT". The caller frees it. */
+char *address_text(const union address *address);
+
+#endif

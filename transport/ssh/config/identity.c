@@ -1,0 +1,161 @@
+#include "transport/ssh/config/identity.h"
+
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "transport/ssh/config/files.h"
+#include "util/alloc.h"
+#include "util/strv.h"
+
+#define ARMOUR "-----BEGIN OPENSSH PRIVATE KEY-----"
+#define MAGIC "openssh-key-v1"
+
+enum {
+    SEED_BYTES = 32
+};
+
+static void wipe(char *secret, size_t size)
+{
+    if (secret)
+        explicit_bzero(secret, size);
+    free(secret);
+}
+
+static void wipe_text(char *secret)
+{
+    wipe(secret, secret ? strlen(secret) : 0);
+}
+
+char *public_key_text(struct bytes blob)
+{
+    char *base64 = base64_encode(blob);
+    struct bytes type = ssh_take_string(&blob);
+    char *text = xasprintf("%.*s %s", (int)type.size, type.start ? type.start : "", base64);
+
+    free(base64);
+    return text;
+}
+
+static char *remove_armour(const char *text, size_t *size)
+{
+    char *base64 = xcalloc(strlen(text) + 1, 1), *end = base64;
+
+    for (text += strlen(ARMOUR); *text && *text != '-'; text++)
+        if (*text != '\n')
+            *end++ = *text;
+    char *bytes = base64_decode(base64, size);
+
+    wipe_text(base64);
+    return bytes;
+}
+
+static void skip_number(struct bytes *rest)
+{
+    size_t size = rest->size < sizeof(uint32_t) ? rest->size : sizeof(uint32_t);
+
+    *rest = (struct bytes){rest->start + size, rest->size - size};
+}
+
+/* The private part: two check numbers, the type, the public key, and the seed followed by it. */
+static EVP_PKEY *read_ed25519(struct bytes rest)
+{
+    if (rest.start == NULL)
+        return NULL;
+    skip_number(&rest);
+    skip_number(&rest);
+    bool is_ed25519 = ssh_string_is(ssh_take_string(&rest), "ssh-ed25519");
+
+    ssh_take_string(&rest);
+    struct bytes secret = ssh_take_string(&rest);
+
+    if (!is_ed25519 || secret.size != 2 * (size_t)SEED_BYTES)
+        return NULL;
+    return EVP_PKEY_new_raw_private_key(EVP_PKEY_ED25519, NULL, (const void *)secret.start,
+                                        SEED_BYTES);
+}
+
+/* In OpenSSH's own format, the cipher and the public key come first, in the clear. */
+static void read_openssh_key(struct identity *identity, const char *text)
+{
+    size_t size = 0;
+    char *bytes = starts_with(text, ARMOUR) ? remove_armour(text, &size) : NULL;
+
+    if (bytes && size > sizeof MAGIC && memcmp(bytes, MAGIC, sizeof MAGIC) == 0) {
+        struct bytes rest = {bytes + sizeof MAGIC, size - sizeof MAGIC};
+
+        identity->has_passphrase = !ssh_string_is(ssh_take_string(&rest), "none");
+        ssh_take_string(&rest); /* the key derivation */
+        ssh_take_string(&rest); /* its options */
+        skip_number(&rest);     /* of keys, which is one */
+        identity->public_key = public_key_text(ssh_take_string(&rest));
+        if (!identity->has_passphrase)
+            identity->ed25519 = read_ed25519(ssh_take_string(&rest));
+    }
+    wipe(bytes, size);
+}
+
+/* A public key alone names one that the agent holds. */
+static char *read_public_file(const char *path)
+{
+    struct stat status;
+    struct strv words = {0};
+    char *text = ssh_file_read(path, &status), *key = NULL;
+
+    strv_split(&words, text && text[0] != '-' ? text : "", " \t\r\n");
+    if (words.count >= 2)
+        key = xasprintf("%s %s", words.items[0], words.items[1]);
+    strv_clear(&words);
+    wipe_text(text);
+    return key;
+}
+
+struct identity identity_load(const char *name, const char *path)
+{
+    struct stat status;
+    char *text = ssh_file_read(path, &status);
+    char *public_path = xasprintf("%s.pub", path), *certificate = xasprintf("%s-cert.pub", path);
+    struct identity identity = {
+        .name = xstrdup(name),
+        .exists = text != NULL,
+        .has_certificate = access(certificate, F_OK) == 0,
+    };
+
+    if (text) {
+        read_openssh_key(&identity, text);
+        identity.has_passphrase |= strstr(text, "ENCRYPTED") != NULL;
+        identity.is_exposed = text[0] == '-' && status.st_uid == getuid() && status.st_mode & 077;
+    }
+    if (identity.public_key && !identity.has_passphrase && !identity.is_exposed)
+        identity.private_key = xstrdup(text);
+    if (identity.public_key == NULL)
+        identity.public_key = read_public_file(public_path);
+    if (identity.public_key == NULL && text)
+        identity.public_key = read_public_file(path);
+    wipe_text(text);
+    free(public_path);
+    free(certificate);
+    return identity;
+}
+
+struct identity identity_copy(const struct identity *identity)
+{
+    struct identity copy = *identity;
+
+    copy.name = xstrdup(identity->name);
+    copy.public_key = xstrdup(identity->public_key);
+    copy.private_key = xstrdup(identity->private_key);
+    if (copy.ed25519)
+        EVP_PKEY_up_ref(copy.ed25519);
+    return copy;
+}
+
+void identity_clear(struct identity *identity)
+{
+    free(identity->name);
+    free(identity->public_key);
+    wipe_text(identity->private_key);
+    EVP_PKEY_free(identity->ed25519);
+    *identity = (struct identity){0};
+}

@@ -1,0 +1,22 @@
+/* The user's ssh configuration, known hosts and keys, each file read once however many hosts ask.
+ * It is a snapshot, for hosts that are logged in to together. */
+#ifndef MUSTER_TRANSPORT_SSH_CONFIG_SETUP_H
+#define MUSTER_TRANSPORT_SSH_CONFIG_SETUP_H
+
+#include "transport/remote/target.h"
+#include "transport/ssh/config/access.h"
+
+/* `options` are the user's extra words for ssh. */
+struct ssh_setup *setup_create(const struct strv *options);
+void setup_free(struct ssh_setup *setup); /* accepts NULL */
+
+/* Returns NULL until setup_learn() has been told about a target of the same group. */
+struct ssh_access *setup_access(struct ssh_setup *setup, const struct link_target *target);
+
+/* The same text for the targets that one `ssh -G` speaks for. The caller frees it. */
+char *setup_group(const struct ssh_setup *setup, const struct link_target *target);
+
+/* Takes in what `ssh -G` printed for the target. */
+void setup_learn(struct ssh_setup *setup, const struct link_target *target, const char *printed);
+
+#endif
