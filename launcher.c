@@ -1,9 +1,134 @@
-/* One binary plays every role; this picks it. */
+/* One binary plays every role: this picks the daemon, a client, or a client with its own HNP. */
+#include <errno.h>
+#include <fcntl.h>
 #include <malloc.h>
+#include <signal.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
+#include "client/client.h"
+#include "client/status.h"
 #include "daemon/daemon.h"
-#include "hnp/hnp.h"
+#include "hnp/server/server.h"
+#include "hnp/server/standing.h"
+#include "util/alloc.h"
+#include "util/os/build_id.h"
+#include "util/os/open_files.h"
+#include "util/status.h"
+
+static int refuse(const struct error *err)
+{
+    complain("%s", err->text);
+    return STATUS_REFUSED;
+}
+
+/* A closed stdio descriptor must not be reused for a socket. Opened read-only, it still fails
+ * writes. */
+static void prepare_process(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY) < 0)
+            _exit(STATUS_HOST_LOST);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGCHLD, SIG_DFL);
+    open_files_raise();
+}
+
+static struct event_base *open_loop(void)
+{
+    struct event_base *base = event_base_new();
+
+    if (base == NULL) {
+        complain("cannot open an event loop: %s", strerror(errno));
+        exit(STATUS_HOST_LOST);
+    }
+    return base;
+}
+
+static int run_directly(const struct options *options)
+{
+    struct event_base *base = open_loop();
+    int ends[2], status = STATUS_HOST_LOST;
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0) {
+        struct server *server = server_create(base, options, NULL);
+
+        server_adopt(server, ends[0], options);
+        status = client_run(base, ends[1], options, NULL);
+        server_run(server);
+        server_free(server);
+    } else {
+        complain("cannot open a socket: %s; raise the limit with ulimit -n", strerror(errno));
+    }
+    event_base_free(base);
+    return status;
+}
+
+static int run_on_cluster(const struct options *options, const struct invocation *invocation,
+                          const struct cluster_dir *home)
+{
+    bool starts = options->mode == MODE_START;
+    struct error err;
+    int fd = starts ? standing_start(options, home, &err) : cluster_dir_connect(home, &err);
+
+    if (fd < 0)
+        return refuse(&err);
+    char *build = build_id();
+    struct message submit = {
+        .type = MSG_SUBMIT,
+        .submit = {build, invocation->argv, invocation->env, invocation->cwd, invocation->files},
+    };
+    struct event_base *base = open_loop();
+    int status = client_run(base, fd, options, starts ? NULL : &submit);
+    event_base_free(base);
+    free(build);
+    return status;
+}
+
+static int act(const struct options *options, const struct invocation *invocation)
+{
+    struct cluster_dir home;
+
+    if (options->mode == MODE_HELP || options->mode == MODE_VERSION) {
+        (options->mode == MODE_HELP ? options_print_help : options_print_version)(stdout);
+        return 0;
+    }
+    if (options->cluster == NULL)
+        return options->mode == MODE_STATUS ? client_show_status(NULL, options->json)
+                                            : run_directly(options);
+    cluster_dir_init(&home, options->cluster, env_get(&invocation->env, "MUSTER_RUNTIME_DIR"));
+    int status = options->mode == MODE_STATUS ? client_show_status(&home, options->json)
+                                              : run_on_cluster(options, invocation, &home);
+    cluster_dir_clear(&home);
+    return status;
+}
+
+static int command_line_main(char *const *arguments)
+{
+    struct invocation invocation = {.cwd = get_current_dir_name()};
+    struct options *options = NULL;
+    struct error err;
+
+    if (invocation.cwd == NULL)
+        error_set(&err, "cannot tell the current directory: %s; cd to one that exists",
+                  strerror(errno));
+    prepare_process();
+    strv_add_vector(&invocation.argv, arguments);
+    strv_add_vector(&invocation.env, environ);
+    if (invocation.cwd)
+        options = options_parse(&invocation, &err);
+    int status = options ? act(options, &invocation) : refuse(&err);
+    if ((fflush(stdout) != 0 || ferror(stdout)) && status == 0) {
+        if (errno != EPIPE)
+            complain("cannot write to stdout: %s", strerror(errno));
+        status = STATUS_FAILED;
+    }
+    options_free(options);
+    invocation_clear(&invocation);
+    return status;
+}
 
 int main(int argc, char **argv)
 {
@@ -12,5 +137,5 @@ int main(int argc, char **argv)
     mallopt(M_TRIM_THRESHOLD, 8 << 20);
     if (argc > 1 && strcmp(argv[1], "--daemon") == 0)
         return daemon_main();
-    return hnp_main(argv + (argc > 0));
+    return command_line_main(argv + (argc > 0));
 }

@@ -1,130 +1,205 @@
 #include "hnp/hnp.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
-#include "client/client.h"
-#include "client/status.h"
-#include "hnp/server/server.h"
-#include "hnp/standing.h"
-#include "util/alloc.h"
-#include "util/os/build_id.h"
-#include "util/os/open_files.h"
+#include "hnp/commands/command.h"
+#include "hnp/dispatch.h"
+#include "hnp/launch/advance.h"
+#include "hnp/report/status.h"
+#include "hnp/report/timing.h"
 #include "util/status.h"
 
-static int refuse(const struct error *err)
+struct hnp *hnp_create(const struct hnp_io *io, const struct hnp_settings *settings)
 {
-    complain("%s", err->text);
-    return STATUS_REFUSED;
+    static const struct registry_handler handler = {dispatch_frame, dispatch_host_lost};
+    struct hnp *hnp = xcalloc(1, sizeof *hnp);
+
+    context_init(&hnp->context, io, settings);
+    registry_init(&hnp->registry, &hnp->context, &handler, hnp);
+    requests_init(&hnp->requests, &hnp->registry);
+    exchange_init(&hnp->exchange, &hnp->jobs);
+    return hnp;
 }
 
-/* A closed stdio descriptor must not be reused for a socket. Opened read-only, it still fails
- * writes. */
-static void prepare_process(void)
+static void finish(struct hnp *hnp, struct request *request)
 {
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY) < 0)
-            _exit(STATUS_HOST_LOST);
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGCHLD, SIG_DFL);
-    open_files_raise();
-}
+    struct run *run = run_of(request);
 
-static struct event_base *open_loop(void)
-{
-    struct event_base *base = event_base_new();
-
-    if (base == NULL) {
-        complain("cannot open an event loop: %s", strerror(errno));
-        exit(STATUS_HOST_LOST);
+    request_report(request, true);
+    if (run == NULL) {
+        command_finish(command_of(request));
+        return;
     }
-    return base;
+    failures_report(&run->failures, &request->client);
+    if (request->spec->timing)
+        timing_report(run);
+    names_drop_run(&hnp->exchange.names, run);
+    run_finish(run);
 }
 
-static int run_directly(const struct options *options)
+void hnp_free(struct hnp *hnp)
 {
-    struct event_base *base = open_loop();
-    int ends[2], status = STATUS_HOST_LOST;
+    EACH_SAFELY (request, &hnp->requests.all)
+        finish(hnp, request);
+    registry_clear(&hnp->registry);
+    table_clear(&hnp->jobs, NULL);
+    free(hnp);
+}
 
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0) {
-        struct server *server = server_create(base, options, NULL);
+/* The others are about the HNP itself, and are served also while it starts or stops. */
+static bool needs_hosts(const struct request *request)
+{
+    return request->kind != REQUEST_STOP && request->kind != REQUEST_STATUS &&
+           request->kind != REQUEST_STATUS_JSON;
+}
 
-        server_adopt(server, ends[0], options);
-        status = client_run(base, ends[1], options, NULL);
-        server_run(server);
-        server_free(server);
-    } else {
-        complain("cannot open a socket: %s; raise the limit with ulimit -n", strerror(errno));
+struct request *hnp_submit(struct hnp *hnp, const struct submission *submission)
+{
+    context_wake(&hnp->context);
+    struct request *request = submission->kind == REQUEST_RUN
+                                  ? &run_create(&hnp->requests, &hnp->jobs, submission)->request
+                                  : &command_create(&hnp->requests, submission)->request;
+    hnp->starting |= request->kind == REQUEST_START;
+    if (hnp->stopping && needs_hosts(request))
+        request_fail(request, STATUS_REFUSED, "cluster %s is stopping",
+                     hnp->context.settings.cluster);
+    return request;
+}
+
+void hnp_stop(struct hnp *hnp)
+{
+    if (hnp->stopping)
+        return;
+    context_wake(&hnp->context);
+    hnp->stopping = true;
+    context_log(&hnp->context, "stopping");
+    EACH_SAFELY (request, &hnp->requests.all) {
+        if (!needs_hosts(request))
+            continue;
+        request_fail(request, STATUS_SIGNAL_BASE + SIGTERM, "cluster %s was stopped",
+                     hnp->context.settings.cluster);
+        request_interrupt(request, SIGTERM);
     }
-    event_base_free(base);
-    return status;
 }
 
-static int run_on_cluster(const struct options *options, const struct invocation *invocation,
-                          const struct cluster_dir *home)
+static void check_timeout(struct hnp *hnp, struct request *request)
 {
-    bool starts = options->mode == MODE_START;
-    struct error err;
-    int fd = starts ? standing_start(options, home, &err) : cluster_dir_connect(home, &err);
+    double limit = request->spec->timeout;
+    struct text text;
 
-    if (fd < 0)
-        return refuse(&err);
-    char *build = build_id();
-    struct message submit = {
-        .type = MSG_SUBMIT,
-        .submit = {build, invocation->argv, invocation->env, invocation->cwd, invocation->files},
-    };
-    struct event_base *base = open_loop();
-    int status = client_run(base, fd, options, starts ? NULL : &submit);
-    event_base_free(base);
-    free(build);
-    return status;
+    if (limit <= 0 || request->interrupted ||
+        !context_is_due(&hnp->context, request->since + limit))
+        return;
+    fprintf(text_open(&text), "muster: timed out after %g s (--timeout, MPIEXEC_TIMEOUT)\n", limit);
+    if (run_of(request))
+        status_print_run(text.file, run_of(request), &hnp->exchange);
+    client_print(&request->client, FRAME_STDERR, &text);
+    context_log(&hnp->context, "run %d: timed out", request->id);
+    request_abandon(request, STATUS_TIMEOUT);
 }
 
-static int act(const struct options *options, const struct invocation *invocation)
+/* A host that does not report its ranks dead is left to end them when its link or keeper goes. */
+static void give_up(struct hnp *hnp, struct request *request)
 {
-    struct cluster_dir home;
+    struct keeper_ref *keeper;
 
-    if (options->mode == MODE_HELP || options->mode == MODE_VERSION) {
-        (options->mode == MODE_HELP ? options_print_help : options_print_version)(stdout);
-        return 0;
+    for (int at = 0; (keeper = keepers_next(&request->keepers, &at));) {
+        /* With no rank left it may only be waiting for a slow reader of its output. */
+        if (ranks_on_host(request, keeper->host) == 0 && !request->interrupted)
+            continue;
+        client_say(&request->client,
+                   "%s has not confirmed the end of its ranks; it is no longer waited for",
+                   keeper->host->name);
+        keeper_ref_end(keeper);
+        dispatch_keeper_lost(hnp, request, keeper->host, "it did not answer");
     }
-    if (options->cluster == NULL)
-        return options->mode == MODE_STATUS ? client_show_status(NULL, options->json)
-                                            : run_directly(options);
-    cluster_dir_init(&home, options->cluster, env_get(&invocation->env, "MUSTER_RUNTIME_DIR"));
-    int status = options->mode == MODE_STATUS ? client_show_status(&home, options->json)
-                                              : run_on_cluster(options, invocation, &home);
-    cluster_dir_clear(&home);
-    return status;
 }
 
-int hnp_main(char *const *arguments)
+/* A keeper is kept while the request might use its host again. */
+static void end_idle_keepers(struct request *request)
 {
-    struct invocation invocation = {.cwd = get_current_dir_name()};
-    struct options *options = NULL;
-    struct error err;
+    struct keeper_ref *keeper;
 
-    if (invocation.cwd == NULL)
-        error_set(&err, "cannot tell the current directory: %s; cd to one that exists",
-                  strerror(errno));
-    prepare_process();
-    strv_add_vector(&invocation.argv, arguments);
-    strv_add_vector(&invocation.env, environ);
-    if (invocation.cwd)
-        options = options_parse(&invocation, &err);
-    int status = options ? act(options, &invocation) : refuse(&err);
-    if ((fflush(stdout) != 0 || ferror(stdout)) && status == 0) {
-        if (errno != EPIPE)
-            complain("cannot write to stdout: %s", strerror(errno));
-        status = STATUS_FAILED;
+    for (int at = 0; (keeper = keepers_next(&request->keepers, &at));) {
+        const struct host *host = keeper->host;
+        bool wanted = !host->leaving && (host->member || host->claims);
+
+        if (!keeper->ending && (request->closing || (!wanted && ranks_on_host(request, host) == 0)))
+            keeper_ref_end(keeper);
     }
-    options_free(options);
-    invocation_clear(&invocation);
-    return status;
+}
+
+static void show_status(const struct hnp *hnp, struct request *request)
+{
+    struct text text;
+
+    (request->kind == REQUEST_STATUS ? status_print : status_print_json)(
+        text_open(&text), &hnp->requests, &hnp->exchange);
+    client_print(&request->client, FRAME_STDOUT, &text);
+}
+
+static bool advance_start(struct hnp *hnp, struct request *request)
+{
+    hnp->starting = command_advance(command_of(request));
+    if (!hnp->starting && request->failed)
+        hnp_stop(hnp);
+    return hnp->starting;
+}
+
+/* Returns whether there is more to do. */
+static bool advance_work(struct hnp *hnp, struct request *request, bool *queue_is_open)
+{
+    if (request->kind == REQUEST_START)
+        return advance_start(hnp, request);
+    if (needs_hosts(request) && hnp->starting && !request->killed)
+        return true;
+    if (run_of(request))
+        return advance_jobs(run_of(request), &hnp->exchange, queue_is_open);
+    if (needs_hosts(request))
+        return command_advance(command_of(request));
+    if (request->killed)
+        return false;
+    if (request->kind == REQUEST_STOP)
+        hnp_stop(hnp);
+    else
+        show_status(hnp, request);
+    return request->kind == REQUEST_STOP; /* which is answered when the HNP itself goes */
+}
+
+static void advance_request(struct hnp *hnp, struct request *request, bool *queue_is_open)
+{
+    check_timeout(hnp, request);
+    if (request->killed && context_is_due(&hnp->context, request->give_up_at))
+        give_up(hnp, request);
+    if (!request->closing && !advance_work(hnp, request, queue_is_open))
+        request_close(request);
+    end_idle_keepers(request);
+    if (request->closing && request->keepers.count == 0)
+        finish(hnp, request);
+    else
+        request_report(request, false);
+}
+
+double hnp_advance(struct hnp *hnp)
+{
+    bool queue_is_open = true;
+
+    context_begin_turn(&hnp->context);
+    registry_begin_turn(&hnp->registry);
+    EACH_SAFELY (request, &hnp->requests.all)
+        advance_request(hnp, request, &queue_is_open);
+    /* Last, so that a job sees a host down before the host is tried again. */
+    registry_end_turn(&hnp->registry);
+    return hnp->context.next_deadline;
+}
+
+bool hnp_is_done(const struct hnp *hnp)
+{
+    const struct request *request;
+
+    TAILQ_FOREACH (request, &hnp->requests.all, siblings)
+        if (request->kind != REQUEST_STOP)
+            return false;
+    return hnp->stopping || hnp->context.settings.cluster == NULL;
 }

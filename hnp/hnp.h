@@ -1,9 +1,37 @@
-/* The role that the user starts: it reads the command line and becomes what that asks for, which is
- * an HNP with its own client, a client of a standing cluster, or that cluster. */
+/* The HNP (head node process), which alone decides where every rank runs. This is its core, with no
+ * I/O and no clock: events come in through these functions and request.h's, and effects leave
+ * through `struct hnp_io`.
+ *
+ * An event only records what happened and answers what it can at once. hnp_advance() then moves
+ * every request on as far as it can, so nothing is freed under a caller's feet. */
 #ifndef MUSTER_HNP_HNP_H
 #define MUSTER_HNP_HNP_H
 
-/* `arguments` leaves out the program's name. Returns the exit status. */
-int hnp_main(char *const *arguments);
+#include "hnp/exchange/exchange.h"
+
+struct hnp {
+    struct context context;
+    struct registry registry;
+    struct requests requests;
+    struct table jobs; /* the mapped ones, by name */
+    struct exchange exchange;
+    bool starting, stopping; /* a standing cluster */
+};
+
+struct hnp *hnp_create(const struct hnp_io *io, const struct hnp_settings *settings);
+
+/* Closes all links. No request may be left but those of --stop, which now finish. */
+void hnp_free(struct hnp *hnp);
+
+struct request *hnp_submit(struct hnp *hnp, const struct submission *submission);
+
+/* Ends every request, as --stop does. */
+void hnp_stop(struct hnp *hnp);
+
+/* Returns the time by which it must be called again; INFINITY if only an event can matter. */
+double hnp_advance(struct hnp *hnp);
+
+/* Whether the HNP was stopped, or is a direct run's, and no request is left but --stop's own. */
+bool hnp_is_done(const struct hnp *hnp);
 
 #endif

@@ -1,10 +1,10 @@
 #include "hnp/report/facts.h"
 
-const char *node_state_name(const struct node *node)
+const char *host_state_name(const struct host *host)
 {
-    if (node->state == NODE_UP)
-        return node->leaving ? "leaving" : "up";
-    return node->problem ? "down" : "connecting";
+    if (host->state == HOST_UP)
+        return host->leaving ? "leaving" : "up";
+    return host->problem ? "down" : "connecting";
 }
 
 const char *rank_state_name(enum rank_state state)
@@ -18,39 +18,39 @@ const char *rank_state_name(enum rank_state state)
 const char *job_state_name(const struct job *job)
 {
     static const char *const names[] = {
-        [JOB_CONNECTING] = "connecting", [JOB_QUEUED] = "queued",   [JOB_LOADING] = "preloading",
+        [JOB_CONNECTING] = "connecting", [JOB_QUEUED] = "queued",   [JOB_PRELOADING] = "preloading",
         [JOB_STARTING] = "starting",     [JOB_RUNNING] = "running",
     };
 
-    return job->doomed ? "ending" : names[job->phase];
+    return job_is_killing(job) ? "ending" : names[job->phase];
 }
 
 const struct strv *job_argv(const struct job *job)
 {
-    return job->spawned ? &job->spawn.spawn.programs[0].argv : &job->programs[0].argv;
+    return job->spawned ? &job->spawn.spawn.programs[0].argv : &job->spec.programs[0].argv;
 }
 
-bool node_is_shown(const struct node *node)
+bool host_is_shown(const struct host *host)
 {
-    return node->member || node->link || (node->claims && !node->leaving);
+    return host->member || host->link || (host->claims && !host->leaving);
 }
 
-int node_slots(const struct node *node)
+int host_slots(const struct host *host, const struct requests *requests)
 {
-    const struct run *run;
+    const struct request *request;
 
-    if (node->topology == NULL)
+    if (host->topology == NULL)
         return 0;
-    bool is_clusters = node->member || node->leaving;
-    int slots = is_clusters ? host_slots_count(&node->slots, node->topology) : 0;
-    TAILQ_FOREACH (run, &node->head->runs, siblings) {
-        const struct share *share =
-            node->index < run->seat_count ? &run->seats[node->index].share : NULL;
+    bool is_clusters = host->member || host->leaving;
+    int slots = is_clusters ? host_slots_count(&host->slots, host->topology) : 0;
+    TAILQ_FOREACH (request, &requests->all, siblings) {
+        const struct run *run = run_of(request);
+        const struct share *share = run ? &ledger_get(&run->ledger, host)->share : NULL;
 
         if (share && is_clusters)
             slots += share->added;
         else if (share && share->listed)
-            slots += host_slots_count(&share->slots, node->topology);
+            slots += host_slots_count(&share->slots, host->topology);
     }
     return slots;
 }
@@ -64,33 +64,35 @@ void ranks_in_state(const struct job *job, enum rank_state state, struct ints *r
 
 void ranks_awaited_in_init(const struct job *job, struct ints *ranks)
 {
-    if (job->map && (job->connected || job->parent_waits))
+    if (job->map && (job->connected || job->spec.parent_waits))
         ranks_in_state(job, RANK_STARTED, ranks);
 }
 
 double seconds_in_init(const struct job *job)
 {
-    return job->run->head->now - (job->connected ? job->connected_since : job->since);
+    return job->request->context->now - (job->connected ? job->connected_since : job->since);
 }
 
-void ranks_at_barrier(const struct job *job, bool entered, struct ints *ranks)
+void ranks_at_barrier(const struct job *job, const struct barrier *barrier, bool entered,
+                      struct ints *ranks)
 {
     for (int rank = 0; rank < job->map->rank_count; rank++)
-        if (job->ranks[rank].in_barrier == entered)
+        if (barrier->has_entered[rank] == entered)
             *APPEND(ranks->items, ranks->count) = rank;
 }
 
 void collective_hosts(const struct collective *collective, bool entered, struct strv *hosts)
 {
-    for (int i = 0; i < collective->party_count; i++)
-        if (collective->parties[i].post && collective->parties[i].entered == entered)
-            strv_add(hosts, collective->parties[i].post->node->name);
+    for (int i = 0; i < collective->participant_count; i++)
+        if (collective->participants[i].keeper && collective->participants[i].entered == entered)
+            strv_add(hosts, collective->participants[i].keeper->host->name);
 }
 
 bool collective_involves(const struct collective *collective, const struct run *run)
 {
-    for (int i = 0; i < collective->party_count; i++)
-        if (collective->parties[i].post && collective->parties[i].post->run == run)
+    for (int i = 0; i < collective->participant_count; i++)
+        if (collective->participants[i].keeper &&
+            collective->participants[i].keeper->set == &run->request.keepers)
             return true;
     return false;
 }

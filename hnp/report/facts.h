@@ -2,20 +2,21 @@
 #ifndef MUSTER_HNP_REPORT_FACTS_H
 #define MUSTER_HNP_REPORT_FACTS_H
 
-#include "hnp/core/collective.h"
+#include "hnp/exchange/exchange.h"
 
-const char *node_state_name(const struct node *node);
+const char *host_state_name(const struct host *host);
 const char *rank_state_name(enum rank_state state);
 const char *job_state_name(const struct job *job);
 const struct strv *job_argv(const struct job *job); /* of its first program */
 
-bool node_is_shown(const struct node *node);
-int node_slots(const struct node *node); /* with those that runs have added; 0 while unknown */
+bool host_is_shown(const struct host *host);
+int host_slots(const struct host *host, const struct requests *requests); /* 0 while unknown */
 
 /* These append to a list that the caller frees. */
 void ranks_in_state(const struct job *job, enum rank_state state, struct ints *ranks);
 void ranks_awaited_in_init(const struct job *job, struct ints *ranks);
-void ranks_at_barrier(const struct job *job, bool entered, struct ints *ranks);
+void ranks_at_barrier(const struct job *job, const struct barrier *barrier, bool entered,
+                      struct ints *ranks);
 void collective_hosts(const struct collective *collective, bool entered, struct strv *hosts);
 
 /* For how long ranks, or else the parent, have waited for those in MPI_Init. */

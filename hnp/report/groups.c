@@ -3,7 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "hnp/core/phrase.h"
+#include "hnp/base/format.h"
+#include "util/alloc.h"
 
 void group_add(struct groups *groups, const char *key, const char *host)
 {
@@ -34,6 +35,6 @@ void groups_print(FILE *out, const char *indent, const struct groups *groups)
     for (int i = 0; i < groups->keys.count; i++) {
         const char *key = groups->keys.items[i];
 
-        fprintf(out, "%s%s: %s\n", indent, phrase_hosts(table_get(&groups->hosts, key)).text, key);
+        fprintf(out, "%s%s: %s\n", indent, format_hosts(table_get(&groups->hosts, key)).text, key);
     }
 }

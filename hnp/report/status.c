@@ -2,11 +2,6 @@
 
 #include <stdlib.h>
 
-#include "hnp/core/fetch.h"
-#include "hnp/core/job.h"
-#include "hnp/core/names.h"
-#include "hnp/core/phrase.h"
-#include "hnp/core/roster.h"
 #include "hnp/report/facts.h"
 #include "hnp/report/groups.h"
 #include "mapper/steps/words.h"
@@ -35,9 +30,9 @@ static void print_host_ranks(FILE *out, const struct job *job, const struct map_
             *APPEND(pids.items, pids.count) = rank->pid;
     }
     if (ranks.count)
-        fprintf(out, "    %s: %s", phrase_ranks(job, &ranks).text, rank_state_name(state));
+        fprintf(out, "    %s: %s", format_ranks(job, &ranks).text, rank_state_name(state));
     if (pids.count)
-        fprintf(out, ", pid%s %s", plural(pids.count), phrase_numbers(&pids).text);
+        fprintf(out, ", pid%s %s", plural(pids.count), format_numbers(&pids).text);
     if (ranks.count)
         fputc('\n', out);
     free(ranks.items);
@@ -56,27 +51,27 @@ static void print_ranks(FILE *out, const struct job *job)
 
         ranks_in_state(job, state, &ranks);
         if (ranks.count)
-            fprintf(out, "    %s: %s\n", phrase_ranks(job, &ranks).text, rank_state_name(state));
+            fprintf(out, "    %s: %s\n", format_ranks(job, &ranks).text, rank_state_name(state));
         free(ranks.items);
     }
 }
 
 /* Takes both lists. */
-static void print_wait(FILE *out, const struct job *job, struct ints *late, const char *deed,
+static void print_wait(FILE *out, const struct job *job, struct ints *late, const char *action,
                        struct ints *waiting, double seconds)
 {
     if (late->count)
-        fprintf(out, "    %s %s not %s; ", phrase_ranks(job, late).text, has(late), deed);
+        fprintf(out, "    %s %s not %s; ", format_ranks(job, late).text, has(late), action);
     if (late->count && waiting->count)
         fprintf(out, "rank%s %s %s waited %.0f s\n", plural(waiting->count),
-                phrase_numbers(waiting).text, has(waiting), seconds);
+                format_numbers(waiting).text, has(waiting), seconds);
     else if (late->count)
         fprintf(out, "the parent has waited %.0f s\n", seconds);
     free(late->items);
     free(waiting->items);
 }
 
-static void print_job_waits(FILE *out, const struct job *job)
+static void print_job_waits(FILE *out, const struct job *job, const struct barrier *barrier)
 {
     struct ints late = {0}, waiting = {0};
 
@@ -84,144 +79,144 @@ static void print_job_waits(FILE *out, const struct job *job)
     if (late.count) {
         ranks_in_state(job, RANK_CONNECTED, &waiting);
         print_wait(out, job, &late, "called MPI_Init", &waiting, seconds_in_init(job));
-    } else if (job->barrier.entered) {
-        ranks_at_barrier(job, false, &late);
-        ranks_at_barrier(job, true, &waiting);
+    } else if (barrier) {
+        ranks_at_barrier(job, barrier, false, &late);
+        ranks_at_barrier(job, barrier, true, &waiting);
         print_wait(out, job, &late, "entered the barrier", &waiting,
-                   job->run->head->now - job->barrier.since);
+                   job->request->context->now - barrier->since);
     }
 }
 
-static void print_job(FILE *out, const struct job *job)
+static void print_job(FILE *out, const struct job *job, const struct exchange *exchange)
 {
     const struct strv *argv = job_argv(job);
-    double seconds = job->run->head->now - job->since;
+    double seconds = job->request->context->now - job->since;
     struct strv pending = {0};
 
     if (job->map) {
         fprintf(out, "  job %d: %s, %d rank%s, %s for %.0f s\n", job->number, argv->items[0],
                 job->map->rank_count, plural(job->map->rank_count), job_state_name(job), seconds);
         print_ranks(out, job);
-        print_job_waits(out, job);
+        print_job_waits(out, job, barrier_find_open(&exchange->barriers, job));
         return;
     }
-    for (int i = 0; i < job->claims.count; i++)
-        if (claim_node(&job->claims.items[i])->state != NODE_UP)
-            strv_add(&pending, job->claims.items[i].node->name);
+    for (int i = 0; i < job->spec.claims.count; i++)
+        if (claims_host(&job->spec.claims, i)->state != HOST_UP)
+            strv_add(&pending, job->spec.claims.items[i].host->name);
     fprintf(out, "  %s %s has waited %.0f s for %s%s\n", job->spawned ? "a spawn of" : "job",
             argv->items[0], seconds, pending.count ? "a link to " : "free slots",
-            phrase_hosts(&pending).text);
+            format_hosts(&pending).text);
     strv_clear(&pending);
 }
 
-static void print_collective(FILE *out, const struct collective *collective,
-                             const struct head *head)
+static void print_collective(FILE *out, const struct collective *collective, double now)
 {
     struct strv late = {0}, waiting = {0};
 
     collective_hosts(collective, false, &late);
     collective_hosts(collective, true, &waiting);
-    fprintf(out, "  a %s awaits %s; ", collective_kind_name(collective), phrase_hosts(&late).text);
-    fprintf(out, "%s entered %.0f s ago\n", phrase_hosts(&waiting).text,
-            head->now - collective->since);
+    fprintf(out, "  a %s awaits %s; ", collective_kind_name(collective), format_hosts(&late).text);
+    fprintf(out, "%s entered %.0f s ago\n", format_hosts(&waiting).text, now - collective->since);
     strv_clear(&late);
     strv_clear(&waiting);
 }
 
-static void print_lookup(FILE *out, const struct lookup *lookup, const struct run *run)
+static void print_lookup(FILE *out, const struct lookup *lookup, double now)
 {
-    const struct job *job = job_find(run, lookup->job);
+    const struct job *job = run_find_job(lookup->run, lookup->job);
     char *keys = strv_join(&lookup->keys, "\", \"");
 
     fprintf(out, "  %s has waited %.0f s for the unpublished name \"%s\"\n",
-            job ? phrase_rank(job, lookup->rank).text : "a rank", run->head->now - lookup->since,
-            keys);
+            job ? format_rank(job, lookup->rank).text : "a rank", now - lookup->since, keys);
     free(keys);
 }
 
-static void print_fetch(FILE *out, const struct fetch *fetch, const struct run *run)
+static void print_fetch(FILE *out, const struct fetch *fetch, double now)
 {
-    const struct job *job = job_find(fetch->owner->run, fetch->job);
+    const struct job *job = run_find_job(fetch->run, fetch->job);
 
-    fprintf(out, "  %s has waited %.0f s for the data of %s\n", fetch->asker.post->node->name,
-            run->head->now - fetch->since, job ? phrase_rank(job, fetch->rank).text : "a rank");
+    fprintf(out, "  %s has waited %.0f s for the data of %s\n", fetch->asker.keeper->host->name,
+            now - fetch->since, job ? format_rank(job, fetch->rank).text : "a rank");
 }
 
-static void print_requests(FILE *out, const struct run *run)
+static void print_requests(FILE *out, const struct run *run, const struct exchange *exchange)
 {
-    const struct head *head = run->head;
+    double now = run->request.context->now;
     const struct collective *collective;
     const struct lookup *lookup;
     const struct fetch *fetch;
     int count = 0;
 
-    TAILQ_FOREACH (collective, &head->collectives, siblings)
+    TAILQ_FOREACH (collective, &exchange->collectives.open, siblings)
         if (collective_involves(collective, run) && count++ < MOST_LINES)
-            print_collective(out, collective, head);
-    TAILQ_FOREACH (lookup, &head->lookups, siblings)
-        if (lookup->asker.post->run == run && count++ < MOST_LINES)
-            print_lookup(out, lookup, run);
-    TAILQ_FOREACH (fetch, &head->fetches, siblings)
-        if (fetch->asker.post->run == run && count++ < MOST_LINES)
-            print_fetch(out, fetch, run);
+            print_collective(out, collective, now);
+    TAILQ_FOREACH (lookup, &exchange->names.lookups, siblings)
+        if (lookup->run == run && count++ < MOST_LINES)
+            print_lookup(out, lookup, now);
+    TAILQ_FOREACH (fetch, &exchange->modex.fetches, siblings)
+        if (fetch->asker.keeper->set == &run->request.keepers && count++ < MOST_LINES)
+            print_fetch(out, fetch, now);
     if (count > MOST_LINES)
         fprintf(out, "  and %d more waits\n", count - MOST_LINES);
 }
 
-void status_print_run(FILE *out, const struct run *run)
+void status_print_run(FILE *out, const struct run *run, const struct exchange *exchange)
 {
     const struct job *job;
 
     TAILQ_FOREACH (job, &run->jobs, siblings)
-        print_job(out, job);
-    print_requests(out, run);
-    if (run->phase == RUN_CLOSING)
+        print_job(out, job, exchange);
+    print_requests(out, run, exchange);
+    if (run->request.closing)
         fprintf(out, "  all ranks have exited; %d hosts are sending output or cleaning up\n",
-                run->post_count);
+                run->request.keepers.count);
 }
 
-static char *describe_node(const struct node *node)
+static char *describe_host(const struct host *host, const struct requests *requests)
 {
-    if (node->state == NODE_UP)
-        return xasprintf("%s, %d of %d slots in use, link %s", node_state_name(node), node->in_use,
-                         node_slots(node), node->link ? node->head->io.kind(node->link) : "none");
-    return xasprintf("%s%s%s", node_state_name(node), node->problem ? ": " : "",
-                     node->problem ? node->problem : "");
+    if (host->state == HOST_UP)
+        return xasprintf("%s, %d of %d slots in use, link %s", host_state_name(host), host->in_use,
+                         host_slots(host, requests),
+                         host->link ? host->context->io.kind(host->link) : "none");
+    return xasprintf("%s%s%s", host_state_name(host), host->problem ? ": " : "",
+                     host->problem ? host->problem : "");
 }
 
 /* Hosts that read the same share a line. */
-static void print_hosts(FILE *out, const struct head *head)
+static void print_hosts(FILE *out, const struct requests *requests)
 {
+    const struct registry *registry = requests->registry;
     struct groups groups = {0};
 
-    for (int i = 0; i < head->node_count; i++) {
-        if (!node_is_shown(head->nodes[i]))
+    for (int i = 0; i < registry->count; i++) {
+        if (!host_is_shown(registry->hosts[i]))
             continue;
-        char *line = describe_node(head->nodes[i]);
-        group_add(&groups, line, head->nodes[i]->name);
+        char *line = describe_host(registry->hosts[i], requests);
+        group_add(&groups, line, registry->hosts[i]->name);
         free(line);
     }
     groups_print(out, "  ", &groups);
     groups_clear(&groups);
 }
 
-void status_print(FILE *out, struct head *head)
+void status_print(FILE *out, const struct requests *requests, const struct exchange *exchange)
 {
-    const struct head_settings *settings = &head->settings;
-    const struct run *run;
+    const struct registry *registry = requests->registry;
+    const struct hnp_settings *settings = &registry->context->settings;
+    const struct request *request;
 
     if (settings->cluster)
         fprintf(out, "cluster %s, pid %d, log %s\n", settings->cluster, settings->pid,
                 settings->log_path);
     else
         fprintf(out, "muster, pid %d\n", settings->pid);
-    print_hosts(out, head);
-    TAILQ_FOREACH (run, &head->runs, siblings) {
-        if (run->options->mode != MODE_RUN)
+    print_hosts(out, requests);
+    TAILQ_FOREACH (request, &requests->all, siblings) {
+        if (run_of(request) == NULL)
             continue;
-        fprintf(out, "run %d, %.0f s old%s\n", run->id, head->now - run->times[AT_SUBMIT],
-                run->stopped ? ", stopped" : "");
-        status_print_run(out, run);
+        fprintf(out, "run %d, %.0f s old%s\n", request->id, registry->context->now - request->since,
+                request->stopped ? ", stopped" : "");
+        status_print_run(out, run_of(request), exchange);
     }
 }
 

@@ -1,16 +1,14 @@
-/* What the HNP knows, for --status and --timeout: hosts, ranks, and who is waiting for what. */
+/* Prints what the HNP knows, for --status and --timeout: hosts, ranks, and who waits for what. */
 #ifndef MUSTER_HNP_REPORT_STATUS_H
 #define MUSTER_HNP_REPORT_STATUS_H
 
-#include <stdio.h>
+#include "hnp/exchange/exchange.h"
 
-#include "hnp/core/state.h"
-
-void status_print(FILE *out, struct head *head);
-void status_print_run(FILE *out, const struct run *run);
+void status_print(FILE *out, const struct requests *requests, const struct exchange *exchange);
+void status_print_run(FILE *out, const struct run *run, const struct exchange *exchange);
 
 /* One element of the "launchers" that muster-plan(5) describes. */
-void status_print_json(FILE *out, struct head *head);
+void status_print_json(FILE *out, const struct requests *requests, const struct exchange *exchange);
 
 /* For --print-all-exitcodes. */
 void status_print_exits(FILE *out, const struct job *job);

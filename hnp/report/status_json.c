@@ -1,8 +1,5 @@
 #include <stdlib.h>
 
-#include "hnp/core/fetch.h"
-#include "hnp/core/job.h"
-#include "hnp/core/names.h"
 #include "hnp/report/facts.h"
 #include "hnp/report/status.h"
 #include "transport/protocol/codec.h"
@@ -32,14 +29,15 @@ static json_t *number_if(bool known, int number)
     return known ? json_integer(number) : json_null();
 }
 
-static json_t *describe_host(const struct node *node)
+static json_t *describe_host(const struct host *host, const struct requests *requests)
 {
-    bool linked = node->link && node->state == NODE_UP;
+    bool linked = host->link && host->state == HOST_UP;
 
-    return json_pack("{so ss si si ss? so so}", "name", codec_text(node->name), "state",
-                     node_state_name(node), "slots", node_slots(node), "slots_in_use", node->in_use,
-                     "link", linked ? node->head->io.kind(node->link) : NULL, "daemon_pid",
-                     number_if(linked, node->daemon_pid), "problem", codec_text(node->problem));
+    return json_pack("{so ss si si ss? so so}", "name", codec_text(host->name), "state",
+                     host_state_name(host), "slots", host_slots(host, requests), "slots_in_use",
+                     host->in_use, "link", linked ? host->context->io.kind(host->link) : NULL,
+                     "daemon_pid", number_if(linked, host->daemon_pid), "problem",
+                     codec_text(host->problem));
 }
 
 static json_t *describe_rank(const struct job *job, int number)
@@ -48,7 +46,7 @@ static json_t *describe_rank(const struct job *job, int number)
     const struct cpu_set *binding = job->map->ranks[number].binding;
 
     return json_pack("{si so so ss ss? so}", "rank", number, "host",
-                     codec_text(job_node(job, number)->name), "pid",
+                     codec_text(job_host_of(job, number)->name), "pid",
                      number_if(rank->pid, rank->pid), "state", rank_state_name(rank->state), "cpus",
                      binding ? binding->cpus : NULL, "status",
                      number_if(rank->state == RANK_EXITED, rank->status));
@@ -78,25 +76,26 @@ static void add_wait(json_t *waits, const struct job *job, const char *kind, dou
                          "awaited_ranks", ranks));
 }
 
-static void add_job_waits(json_t *waits, const struct job *job)
+static void add_job_waits(json_t *waits, const struct job *job, const struct barrier *barrier)
 {
     struct ints before_init = {0}, before_barrier = {0};
 
     ranks_awaited_in_init(job, &before_init);
     add_wait(waits, job, "init", seconds_in_init(job), before_init);
-    if (job->barrier.entered)
-        ranks_at_barrier(job, false, &before_barrier);
-    add_wait(waits, job, "barrier", job->run->head->now - job->barrier.since, before_barrier);
+    if (barrier == NULL)
+        return;
+    ranks_at_barrier(job, barrier, false, &before_barrier);
+    add_wait(waits, job, "barrier", job->request->context->now - barrier->since, before_barrier);
 }
 
-static json_t *describe_fetch(const struct fetch *fetch, const struct head *head)
+static json_t *describe_fetch(const struct fetch *fetch, double now)
 {
-    return json_pack("{ss sf so si si si}", "kind", "fetch", "seconds", head->now - fetch->since,
-                     "host", codec_text(fetch->asker.post->node->name), "run",
-                     fetch->owner->run->id, "job", fetch->job, "rank", fetch->rank);
+    return json_pack("{ss sf so si si si}", "kind", "fetch", "seconds", now - fetch->since, "host",
+                     codec_text(fetch->asker.keeper->host->name), "run", fetch->run->request.id,
+                     "job", fetch->job, "rank", fetch->rank);
 }
 
-static json_t *describe_collective(const struct collective *collective, const struct head *head)
+static json_t *describe_collective(const struct collective *collective, double now)
 {
     struct strv late = {0};
 
@@ -104,12 +103,12 @@ static json_t *describe_collective(const struct collective *collective, const st
     json_t *hosts = texts(&late);
     strv_clear(&late);
     return json_pack("{ss sf so}", "kind", collective_kind_name(collective), "seconds",
-                     head->now - collective->since, "awaited_hosts", hosts);
+                     now - collective->since, "awaited_hosts", hosts);
 }
 
-static json_t *describe_waits(const struct run *run)
+static json_t *describe_waits(const struct run *run, const struct exchange *exchange)
 {
-    const struct head *head = run->head;
+    double now = run->request.context->now;
     const struct job *job;
     const struct collective *collective;
     const struct lookup *lookup;
@@ -117,45 +116,46 @@ static json_t *describe_waits(const struct run *run)
     json_t *waits = new_list();
 
     TAILQ_FOREACH (job, &run->jobs, siblings)
-        add_job_waits(waits, job);
-    TAILQ_FOREACH (collective, &head->collectives, siblings)
+        add_job_waits(waits, job, barrier_find_open(&exchange->barriers, job));
+    TAILQ_FOREACH (collective, &exchange->collectives.open, siblings)
         if (collective_involves(collective, run))
-            add(waits, describe_collective(collective, head));
-    TAILQ_FOREACH (lookup, &head->lookups, siblings)
-        if (lookup->asker.post->run == run)
-            add(waits, json_pack("{ss sf si si so}", "kind", "lookup", "seconds",
-                                 head->now - lookup->since, "job", lookup->job, "rank",
-                                 lookup->rank, "names", texts(&lookup->keys)));
-    TAILQ_FOREACH (fetch, &head->fetches, siblings)
-        if (fetch->asker.post->run == run)
-            add(waits, describe_fetch(fetch, head));
+            add(waits, describe_collective(collective, now));
+    TAILQ_FOREACH (lookup, &exchange->names.lookups, siblings)
+        if (lookup->run == run)
+            add(waits,
+                json_pack("{ss sf si si so}", "kind", "lookup", "seconds", now - lookup->since,
+                          "job", lookup->job, "rank", lookup->rank, "names", texts(&lookup->keys)));
+    TAILQ_FOREACH (fetch, &exchange->modex.fetches, siblings)
+        if (fetch->asker.keeper->set == &run->request.keepers)
+            add(waits, describe_fetch(fetch, now));
     return waits;
 }
 
-static json_t *describe_run(const struct run *run)
+static json_t *describe_run(const struct run *run, const struct exchange *exchange)
 {
     const struct job *job;
     json_t *jobs = new_list();
 
     TAILQ_FOREACH (job, &run->jobs, siblings)
         add(jobs, describe_job(job));
-    return json_pack("{si sf so so}", "run", run->id, "seconds",
-                     run->head->now - run->times[AT_SUBMIT], "jobs", jobs, "waits",
-                     describe_waits(run));
+    return json_pack("{si sf so so}", "run", run->request.id, "seconds",
+                     run->request.context->now - run->request.since, "jobs", jobs, "waits",
+                     describe_waits(run, exchange));
 }
 
-void status_print_json(FILE *out, struct head *head)
+void status_print_json(FILE *out, const struct requests *requests, const struct exchange *exchange)
 {
-    const struct head_settings *settings = &head->settings;
-    const struct run *run;
+    const struct registry *registry = requests->registry;
+    const struct hnp_settings *settings = &registry->context->settings;
+    const struct request *request;
     json_t *hosts = new_list(), *runs = new_list();
 
-    for (int i = 0; i < head->node_count; i++)
-        if (node_is_shown(head->nodes[i]))
-            add(hosts, describe_host(head->nodes[i]));
-    TAILQ_FOREACH (run, &head->runs, siblings)
-        if (run->options->mode == MODE_RUN)
-            add(runs, describe_run(run));
+    for (int i = 0; i < registry->count; i++)
+        if (host_is_shown(registry->hosts[i]))
+            add(hosts, describe_host(registry->hosts[i], requests));
+    TAILQ_FOREACH (request, &requests->all, siblings)
+        if (run_of(request))
+            add(runs, describe_run(run_of(request), exchange));
     json_t *status = must_have(json_pack(
         "{si so so so so}", "pid", settings->pid, "cluster", codec_text(settings->cluster), "log",
         codec_text(settings->log_path), "hosts", hosts, "runs", runs));

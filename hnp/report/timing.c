@@ -1,7 +1,5 @@
 #include "hnp/report/timing.h"
 
-#include "hnp/core/output.h"
-
 static void print_stage(FILE *out, const char *name, double seconds)
 {
     fprintf(out, "  %-10s %9.1f ms\n", name, seconds * 1e3);
@@ -16,8 +14,9 @@ void timing_report(struct run *run)
         [AT_STARTED] = "start",
         [AT_EXITED] = "run",
     };
-    const struct head_io *io = &run->head->io;
-    double last = run->times[AT_SUBMIT], now = io->now(io->context);
+    struct request *request = &run->request;
+    const struct hnp_io *io = &request->context->io;
+    double last = request->since, now = io->now(io->owner);
     struct text text;
     FILE *out = text_open(&text);
 
@@ -29,7 +28,8 @@ void timing_report(struct run *run)
         }
     }
     print_stage(out, "tear-down", now - last);
-    print_stage(out, "total", now - run->times[AT_SUBMIT]);
-    fprintf(out, "  plan bytes %9ld\n  all bytes  %9ld\n", run->plan_bytes, run->sent_bytes);
-    run_print(run, FRAME_STDERR, &text);
+    print_stage(out, "total", now - request->since);
+    fprintf(out, "  plan bytes %9ld\n  all bytes  %9ld\n", request->keepers.plan_bytes,
+            request->keepers.sent_bytes);
+    client_print(&request->client, FRAME_STDERR, &text);
 }

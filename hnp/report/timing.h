@@ -2,7 +2,7 @@
 #ifndef MUSTER_HNP_REPORT_TIMING_H
 #define MUSTER_HNP_REPORT_TIMING_H
 
-#include "hnp/core/state.h"
+#include "hnp/run/run.h"
 
 void timing_report(struct run *run);
 

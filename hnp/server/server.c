@@ -19,29 +19,29 @@ struct server {
     struct event_base *base;
     struct connector *connector;
     struct sessions sessions;
-    struct event *advance, *timer; /* both advance the head: when it asks, and at its deadline */
-    struct event *status_door, *submit_door;
-    struct event *reopen; /* the doors, after descriptors ran out */
+    struct event *advance, *timer; /* both advance the HNP: when it asks, and at its deadline */
+    struct event *status_listener, *submit_listener;
+    struct event *reopen; /* the listeners, after descriptors ran out */
     char hostname[HOST_NAME_MAX + 1];
 };
 
-static double now(void *context)
+static double now(void *server)
 {
-    (void)context;
+    (void)server;
     return clock_seconds();
 }
 
-static void wake(void *context)
+static void wake(void *server)
 {
-    event_active(((struct server *)context)->advance, EV_TIMEOUT, 0);
+    event_active(((struct server *)server)->advance, EV_TIMEOUT, 0);
 }
 
-static void log_line(void *context, const char *line)
+static void log_line(void *server, const char *line)
 {
     char stamp[32];
     struct tm parts;
 
-    (void)context;
+    (void)server;
     strftime(stamp, sizeof stamp, "%FT%TZ", gmtime_r(&(time_t){time(NULL)}, &parts));
     fprintf(stderr, "%s %s\n", stamp, line);
 }
@@ -67,16 +67,16 @@ static int read_file(const char *path, struct file_piece *piece, struct error *e
     return 0;
 }
 
-static struct link *open_link(void *context, const struct link_target *target,
+static struct link *open_link(void *server, const struct link_target *target,
                               const struct link_handler *handler, void *owner)
 {
-    return link_open(((struct server *)context)->connector, target, handler, owner);
+    return link_open(((struct server *)server)->connector, target, handler, owner);
 }
 
 static void on_advance(evutil_socket_t fd, short what, void *argument)
 {
     struct server *server = argument;
-    double deadline = head_advance(server->sessions.head);
+    double deadline = hnp_advance(server->sessions.hnp);
 
     (void)fd, (void)what;
     if (isfinite(deadline)) {
@@ -86,52 +86,52 @@ static void on_advance(evutil_socket_t fd, short what, void *argument)
     }
 }
 
-static void set_doors(struct server *server, bool open)
+static void set_listening(struct server *server, bool open)
 {
-    struct event *doors[] = {server->status_door, server->submit_door};
+    struct event *listeners[] = {server->status_listener, server->submit_listener};
 
-    for (int i = 0; i < COUNT_OF(doors); i++)
-        if (doors[i])
-            open ? event_add(doors[i], NULL) : event_del(doors[i]);
+    for (int i = 0; i < COUNT_OF(listeners); i++)
+        if (listeners[i])
+            open ? event_add(listeners[i], NULL) : event_del(listeners[i]);
 }
 
 static void on_reopen(evutil_socket_t fd, short what, void *server)
 {
     (void)fd, (void)what;
-    set_doors(server, true);
+    set_listening(server, true);
 }
 
-static void on_knock(evutil_socket_t door, short what, void *argument)
+static void on_connection(evutil_socket_t listener, short what, void *argument)
 {
     struct server *server = argument;
-    int fd = socket_accept(door);
+    int fd = socket_accept(listener);
 
     (void)what;
     if (fd >= 0) {
         session_open(&server->sessions, fd,
-                     server->submit_door && door == event_get_fd(server->submit_door));
+                     server->submit_listener && listener == event_get_fd(server->submit_listener));
     } else if (errno == EMFILE || errno == ENFILE) {
         /* The caller stays in the backlog, which would otherwise wake us without end. */
-        set_doors(server, false);
+        set_listening(server, false);
         evtimer_add(server->reopen, &(struct timeval){.tv_usec = 200000});
     }
 }
 
-static struct event *open_door(struct server *server, int fd)
+static struct event *listen_on(struct server *server, int fd)
 {
-    struct event *door =
-        must_have(event_new(server->base, fd, EV_READ | EV_PERSIST, on_knock, server));
+    struct event *listener =
+        must_have(event_new(server->base, fd, EV_READ | EV_PERSIST, on_connection, server));
 
-    event_add(door, NULL);
-    return door;
+    event_add(listener, NULL);
+    return listener;
 }
 
-static void close_door(struct event *door)
+static void close_listener(struct event *listener)
 {
-    if (door == NULL)
+    if (listener == NULL)
         return;
-    int fd = event_get_fd(door);
-    event_free(door);
+    int fd = event_get_fd(listener);
+    event_free(listener);
     close(fd);
 }
 
@@ -139,8 +139,8 @@ struct server *server_create(struct event_base *base, const struct options *opti
                              const char *log_path)
 {
     struct server *server = xcalloc(1, sizeof *server);
-    struct head_io io = {
-        .context = server,
+    struct hnp_io io = {
+        .owner = server,
         .now = now,
         .wake = wake,
         .log = log_line,
@@ -155,7 +155,7 @@ struct server *server_create(struct event_base *base, const struct options *opti
         .tell = session_tell,
         .finish = session_finish,
     };
-    struct head_settings settings = {
+    struct hnp_settings settings = {
         .hostname = server->hostname,
         .cluster = log_path ? options->cluster : NULL,
         .log_path = log_path,
@@ -171,10 +171,10 @@ struct server *server_create(struct event_base *base, const struct options *opti
     server->advance = must_have(evtimer_new(base, on_advance, server));
     server->timer = must_have(evtimer_new(base, on_advance, server));
     server->reopen = must_have(evtimer_new(base, on_reopen, server));
-    sessions_init(&server->sessions, base, head_create(&io, &settings));
+    sessions_init(&server->sessions, base, hnp_create(&io, &settings));
     /* A run is worth more than its status, so it goes on without the socket. */
     if (status_socket >= 0)
-        server->status_door = open_door(server, status_socket);
+        server->status_listener = listen_on(server, status_socket);
     return server;
 }
 
@@ -185,25 +185,25 @@ void server_adopt(struct server *server, int fd, const struct options *options)
 
 void server_listen(struct server *server, int fd)
 {
-    server->submit_door = open_door(server, fd);
+    server->submit_listener = listen_on(server, fd);
 }
 
 void server_stop(struct server *server)
 {
-    head_stop(server->sessions.head);
+    hnp_stop(server->sessions.hnp);
 }
 
 void server_run(struct server *server)
 {
-    while (!head_is_done(server->sessions.head))
+    while (!hnp_is_done(server->sessions.hnp))
         event_base_loop(server->base, EVLOOP_ONCE);
 }
 
 void server_free(struct server *server)
 {
-    close_door(server->status_door);
-    close_door(server->submit_door);
-    head_free(server->sessions.head);
+    close_listener(server->status_listener);
+    close_listener(server->submit_listener);
+    hnp_free(server->sessions.hnp);
     connector_free(server->connector);
     sessions_close(&server->sessions);
     event_free(server->advance);

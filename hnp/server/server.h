@@ -1,4 +1,4 @@
-/* The HNP's body: it gives the head an event loop, real links, and clients on sockets. */
+/* Runs the HNP's core on an event loop, with real links, and with clients on sockets. */
 #ifndef MUSTER_HNP_SERVER_SERVER_H
 #define MUSTER_HNP_SERVER_SERVER_H
 
@@ -21,7 +21,7 @@ void server_listen(struct server *server, int fd);
 
 void server_stop(struct server *server);
 
-/* Runs the loop until the head is done. */
+/* Runs the loop until the HNP is done. */
 void server_run(struct server *server);
 
 /* Closes the links, and only then answers a waiting --stop. */

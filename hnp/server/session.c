@@ -1,6 +1,5 @@
 #include "hnp/server/session.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
@@ -8,6 +7,7 @@
 
 #include "transport/protocol/wire.h"
 #include "util/alloc.h"
+#include "util/hex.h"
 #include "util/os/build_id.h"
 #include "util/os/clock.h"
 #include "util/status.h"
@@ -20,7 +20,7 @@ struct session {
     struct wire *wire; /* NULL once the client is gone */
     bool may_submit, has_asked;
     struct options *submitted;
-    struct run *run;
+    struct request *request;
 };
 
 static void destroy(struct session *session)
@@ -40,7 +40,7 @@ void session_finish(void *client, int status)
 {
     struct session *session = client;
 
-    session->run = NULL;
+    session->request = NULL;
     if (session->wire)
         wire_send_message(session->wire, 0, &(struct message){.type = MSG_EXIT, .exit = {status}});
     else
@@ -56,18 +56,36 @@ static void refuse(struct session *session, const char *why)
     session_finish(session, STATUS_REFUSED);
 }
 
+enum request_kind session_kind(const struct options *options)
+{
+    static const enum request_kind kinds[] = {
+        [MODE_RUN] = REQUEST_RUN,
+        [MODE_CHECK] = REQUEST_CHECK,
+        [MODE_STATUS] = REQUEST_STATUS,
+        [MODE_START] = REQUEST_START,
+        [MODE_STOP] = REQUEST_STOP,
+        [MODE_ADD_HOST] = REQUEST_ADD_HOST,
+        [MODE_REMOVE_HOST] = REQUEST_REMOVE_HOST,
+    };
+
+    return options->mode == MODE_STATUS && options->json ? REQUEST_STATUS_JSON
+                                                         : kinds[options->mode];
+}
+
 void session_begin(struct session *session, const struct options *options)
 {
-    uint64_t secret[2];
-    char name[48];
+    char secret[16];
 
     session->has_asked = true;
     if (getrandom(secret, sizeof secret, 0) != sizeof secret) {
         refuse(session, "the kernel gave no random bytes for the run's name");
         return;
     }
-    snprintf(name, sizeof name, "muster-%016" PRIx64 "%016" PRIx64, secret[0], secret[1]);
-    session->run = head_submit(session->owner->head, options, name, session);
+    char *hex = hex_encode(secret, sizeof secret), *name = xasprintf("muster-%s", hex);
+    struct submission submission = {session_kind(options), &options->run, name, session};
+    session->request = hnp_submit(session->owner->hnp, &submission);
+    free(name);
+    free(hex);
 }
 
 static struct options *parse_submission(const struct submit_message *submit, struct error *err)
@@ -127,8 +145,8 @@ static void on_frame(void *argument, const struct frame *frame)
 {
     struct session *session = argument;
 
-    if (session->run)
-        head_client_frame(session->run, frame);
+    if (session->request)
+        request_take_frame(session->request, frame);
     else if (!session->has_asked)
         take_request(session, frame);
 }
@@ -140,8 +158,8 @@ static void on_closed(void *argument, const char *why)
     (void)why;
     wire_close(session->wire);
     session->wire = NULL;
-    if (session->run)
-        head_client_lost(session->run);
+    if (session->request)
+        request_lose_client(session->request);
     else
         destroy(session);
 }
@@ -158,10 +176,10 @@ struct session *session_open(struct sessions *sessions, int fd, bool may_submit)
     return session;
 }
 
-void sessions_init(struct sessions *sessions, struct event_base *base, struct head *head)
+void sessions_init(struct sessions *sessions, struct event_base *base, struct hnp *hnp)
 {
     sessions->base = base;
-    sessions->head = head;
+    sessions->hnp = hnp;
     LIST_INIT(&sessions->all);
 }
 

@@ -4,27 +4,30 @@
 
 #include <sys/queue.h>
 
-#include "hnp/core/head.h"
+#include "cli/options.h"
+#include "hnp/hnp.h"
 
-/* Owns the sessions. Each frees itself once its run is over and its client gone. */
+/* Owns the sessions. Each frees itself once its request is over and its client gone. */
 struct sessions {
     struct event_base *base;
-    struct head *head;
+    struct hnp *hnp;
     LIST_HEAD(, session) all;
 };
 
-void sessions_init(struct sessions *sessions, struct event_base *base, struct head *head);
+void sessions_init(struct sessions *sessions, struct event_base *base, struct hnp *hnp);
 
-/* Gives the clients a moment to take what is queued for them. No run may be left. */
+/* Gives the clients a moment to take what is queued for them. No request may be left. */
 void sessions_close(struct sessions *sessions);
 
 /* Takes `fd`. A client that may not submit can only ask for the status. */
 struct session *session_open(struct sessions *sessions, int fd, bool may_submit);
 
-/* Starts the run without waiting for MSG_SUBMIT. Borrows `options`. */
+enum request_kind session_kind(const struct options *options); /* not for help or the version */
+
+/* Submits the request without waiting for MSG_SUBMIT. Borrows `options`. */
 void session_begin(struct session *session, const struct options *options);
 
-/* For struct head_io, whose clients are sessions. */
+/* For struct hnp_io, whose clients are sessions. */
 void session_tell(void *client, const struct frame *frame);
 void session_finish(void *client, int status);
 

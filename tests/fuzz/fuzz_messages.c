@@ -66,8 +66,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             send_line(&world, at, length);
         at += length + (newline != NULL);
     }
-    status_print(client->said.file, world.head);
-    status_print_json(client->said.file, world.head);
+    status_print(client->said.file, &world.hnp->requests, &world.hnp->exchange);
+    status_print_json(client->said.file, &world.hnp->requests, &world.hnp->exchange);
     world_collapse(&world);
     return 0;
 }

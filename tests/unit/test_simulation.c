@@ -7,8 +7,6 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "hnp/core/job.h"
-#include "hnp/core/roster.h"
 #include "tests/unit/world.h"
 
 #undef fail
@@ -21,7 +19,7 @@ enum {
 };
 
 /* A rank: it does its job's rounds of barriers or fences, with errands between, and exits. */
-struct proc {
+struct process {
     struct link *link;
     int run, job, rank;
     bool started, dead, killed, in_round;
@@ -29,7 +27,7 @@ struct proc {
     int awaited; /* a request's id */
 };
 
-struct request {
+struct question {
     struct link *link;
     int run;
     enum message_type type;
@@ -40,10 +38,10 @@ struct sim {
     struct world world; /* first, so that a link leads back here */
     unsigned seed, random;
     int fault_odds; /* one step in so many is a fault; 0 for none */
-    struct proc *procs;
+    struct process *procs;
     int proc_count;
-    struct request *requests; /* by id - 1 */
-    int request_count;
+    struct question *questions; /* by id - 1 */
+    int question_count;
     int spawns;
 };
 
@@ -65,34 +63,34 @@ static int pick(struct sim *sim, int bound)
     return rand_r(&sim->random) % bound;
 }
 
-static bool is_living(const struct proc *proc)
+static bool is_living(const struct process *proc)
 {
     return !proc->dead && !proc->link->closed;
 }
 
-static bool share_plan(const struct proc *a, const struct proc *b)
+static bool share_plan(const struct process *a, const struct process *b)
 {
     return a->link == b->link && a->run == b->run && a->job == b->job;
 }
 
-static struct run *find_run(const struct sim *sim, int id)
+static struct request *find_request(const struct sim *sim, int id)
 {
-    return sim->world.clients[id - 1]->run;
+    return sim->world.clients[id - 1]->request;
 }
 
 static void hear_plan(struct sim *sim, struct link *link, int run, const struct plan_message *plan)
 {
     tally.plans++;
     for (int i = 0; i < plan->rank_count; i++) {
-        for (const struct proc *old = sim->procs; old < sim->procs + sim->proc_count; old++)
+        for (const struct process *old = sim->procs; old < sim->procs + sim->proc_count; old++)
             expect(sim,
                    old->run != run || old->job != plan->job || old->rank != plan->ranks[i].rank);
-        *APPEND(sim->procs, sim->proc_count) =
-            (struct proc){.link = link, .run = run, .job = plan->job, .rank = plan->ranks[i].rank};
+        *APPEND(sim->procs, sim->proc_count) = (struct process){
+            .link = link, .run = run, .job = plan->job, .rank = plan->ranks[i].rank};
     }
 }
 
-static void end_round(struct proc *proc)
+static void end_round(struct process *proc)
 {
     proc->in_round = false;
     proc->rounds_done++;
@@ -101,12 +99,12 @@ static void end_round(struct proc *proc)
 
 static void hear_reply(struct sim *sim, struct link *link, const struct message *reply)
 {
-    expect(sim, reply->id >= 1 && reply->id <= sim->request_count);
-    struct request *request = &sim->requests[reply->id - 1];
-    expect(sim, request->link == link && ++request->answers == 1);
-    if (request->type == MSG_SPAWN)
+    expect(sim, reply->id >= 1 && reply->id <= sim->question_count);
+    struct question *question = &sim->questions[reply->id - 1];
+    expect(sim, question->link == link && ++question->answers == 1);
+    if (question->type == MSG_SPAWN)
         ++*(reply->reply.status == REPLY_OK ? &tally.spawns_done : &tally.spawns_refused);
-    for (struct proc *proc = sim->procs; proc < sim->procs + sim->proc_count; proc++) {
+    for (struct process *proc = sim->procs; proc < sim->procs + sim->proc_count; proc++) {
         if (proc->awaited == reply->id && proc->in_round)
             end_round(proc);
         if (proc->awaited == reply->id)
@@ -117,11 +115,11 @@ static void hear_reply(struct sim *sim, struct link *link, const struct message 
 /* By the time a run closes, only a fetch can still be unanswered: nothing waits for those. */
 static void hear_end(struct sim *sim, struct link *link, int run)
 {
-    for (int i = 0; find_run(sim, run)->phase == RUN_CLOSING && i < sim->request_count; i++) {
-        const struct request *request = &sim->requests[i];
+    for (int i = 0; find_request(sim, run)->closing && i < sim->question_count; i++) {
+        const struct question *question = &sim->questions[i];
 
-        if (request->link == link && request->run == run && request->type != MSG_FETCH)
-            expect(sim, request->answers == 1);
+        if (question->link == link && question->run == run && question->type != MSG_FETCH)
+            expect(sim, question->answers == 1);
     }
     link_say(link, run, &(struct message){.type = MSG_DONE});
 }
@@ -138,7 +136,7 @@ static void hear(struct link *link, int run, const struct message *message)
         hear_end(sim, link, run);
     if (message->type == MSG_FETCH || (message->type == MSG_CONFIGURE && message->id))
         link_say(link, run, &(struct message){.type = MSG_REPLY, .id = message->id});
-    for (struct proc *proc = sim->procs; proc < sim->procs + sim->proc_count; proc++) {
+    for (struct process *proc = sim->procs; proc < sim->procs + sim->proc_count; proc++) {
         if (proc->link != link || proc->run != run)
             continue;
         if (message->type == MSG_KILL && (message->kill.job == 0 || message->kill.job == proc->job))
@@ -150,28 +148,28 @@ static void hear(struct link *link, int run, const struct message *message)
     }
 }
 
-static int ask(struct sim *sim, const struct proc *proc, struct message message)
+static int ask(struct sim *sim, const struct process *proc, struct message message)
 {
-    *APPEND(sim->requests, sim->request_count) =
-        (struct request){proc->link, proc->run, message.type, 0};
-    message.id = sim->request_count;
+    *APPEND(sim->questions, sim->question_count) =
+        (struct question){proc->link, proc->run, message.type, 0};
+    message.id = sim->question_count;
     link_say(proc->link, proc->run, &message);
     return message.id;
 }
 
-static void report(const struct proc *proc, enum rank_state state, int code)
+static void report(const struct process *proc, enum rank_state state, int code)
 {
     link_say(proc->link, proc->run,
              &(struct message){
                  .type = MSG_RANK, .from = {proc->job, proc->rank}, .rank = {state, .code = code}});
 }
 
-static void start_plan(struct sim *sim, const struct proc *first)
+static void start_plan(struct sim *sim, const struct process *first)
 {
     bool fails = first->job > 1 && pick(sim, 8) == 0;
     struct message message = {.type = MSG_STARTED, .from.job = first->job};
 
-    for (struct proc *proc = sim->procs; proc < sim->procs + sim->proc_count; proc++) {
+    for (struct process *proc = sim->procs; proc < sim->procs + sim->proc_count; proc++) {
         if (share_plan(proc, first)) {
             proc->started = true;
             proc->killed |= fails;
@@ -189,7 +187,7 @@ static void start_plan(struct sim *sim, const struct proc *first)
 }
 
 /* Odd jobs speak PMI and enter rank by rank; even ones PMIx, where the last enters for its host. */
-static void enter_round(struct sim *sim, struct proc *proc, const char *job_name)
+static void enter_round(struct sim *sim, struct process *proc, const char *job_name)
 {
     proc->in_round = true;
     if (proc->job % 2) {
@@ -198,39 +196,39 @@ static void enter_round(struct sim *sim, struct proc *proc, const char *job_name
                      .type = MSG_BARRIER, .from.job = proc->job, .barrier = {{&proc->rank, 1}}});
         return;
     }
-    for (const struct proc *peer = sim->procs; peer < sim->procs + sim->proc_count; peer++)
+    for (const struct process *peer = sim->procs; peer < sim->procs + sim->proc_count; peer++)
         if (share_plan(peer, proc) && !peer->in_round)
             return;
     struct member all = {job_name, EVERY_RANK};
     int id = ask(sim, proc,
                  (struct message){.type = MSG_COLLECTIVE,
                                   .collective = {.members = &all, .member_count = 1}});
-    for (struct proc *peer = sim->procs; peer < sim->procs + sim->proc_count; peer++)
+    for (struct process *peer = sim->procs; peer < sim->procs + sim->proc_count; peer++)
         if (share_plan(peer, proc))
             peer->awaited = id;
 }
 
-static int spawn(struct sim *sim, const struct proc *proc)
+static int spawn(struct sim *sim, const struct process *proc)
 {
     char hosts[32];
     struct entry keys[] = {{.key = "add-host", .value = hosts},
                            {.key = "host", .value = hosts},
                            {.key = "soft", .value = "1:3"},
                            {.key = "map_by", .value = "node"}};
-    struct spawn_program app = {.argv = {(char *[]){"child"}, 1}, .size = 1 + pick(sim, 3)};
+    struct spawn_program program = {.argv = {(char *[]){"child"}, 1}, .size = 1 + pick(sim, 3)};
 
-    app.info = &keys[pick(sim, COUNT_OF(keys))];
-    app.info_count = pick(sim, 4) > 0;
+    program.info = &keys[pick(sim, COUNT_OF(keys))];
+    program.info_count = pick(sim, 4) > 0;
     snprintf(hosts, sizeof hosts, "n%d%s:2,n%d:1", pick(sim, HOSTS), pick(sim, 3) ? "" : ".alias",
              pick(sim, HOSTS));
     sim->spawns++;
     return ask(sim, proc,
                (struct message){.type = MSG_SPAWN,
                                 .from = {proc->job, proc->rank},
-                                .spawn = {"/", &app, 1, NULL, 0, NULL}});
+                                .spawn = {"/", &program, 1, NULL, 0, NULL}});
 }
 
-static int run_errand(struct sim *sim, const struct proc *proc, const char *job_name)
+static int run_errand(struct sim *sim, const struct process *proc, const char *job_name)
 {
     char *key = (char *[]){"a", "b", "c"}[pick(sim, 3)];
     struct entry entry = {.key = key, .value = "port"};
@@ -258,13 +256,13 @@ static int run_errand(struct sim *sim, const struct proc *proc, const char *job_
     }
 }
 
-static void exit_proc(struct proc *proc, int code)
+static void exit_proc(struct process *proc, int code)
 {
     proc->dead = true;
     report(proc, RANK_EXITED, code);
 }
 
-static void step_proc(struct sim *sim, struct proc *proc)
+static void step_proc(struct sim *sim, struct process *proc)
 {
     char job_name[32];
 
@@ -286,7 +284,7 @@ static void step_proc(struct sim *sim, struct proc *proc)
     }
 }
 
-static struct proc *pick_proc(struct sim *sim)
+static struct process *pick_proc(struct sim *sim)
 {
     int start = sim->proc_count ? pick(sim, sim->proc_count) : 0;
 
@@ -296,13 +294,13 @@ static struct proc *pick_proc(struct sim *sim)
     return NULL;
 }
 
-static void signal_run(struct run *run, int number)
+static void signal_run(struct request *run, int number)
 {
     struct frame frame;
     char *json =
         message_to_frame(&(struct message){.type = MSG_SIGNAL, .signal = {number}}, 0, &frame);
 
-    head_client_frame(run, &frame);
+    request_take_frame(run, &frame);
     free(json);
 }
 
@@ -310,8 +308,8 @@ static void cause_fault(struct sim *sim)
 {
     struct world *world = &sim->world;
     struct link *link = world->link_count ? world->links[pick(sim, world->link_count)] : NULL;
-    struct run *run = world->clients[pick(sim, world->client_count)]->run;
-    struct proc *proc = pick_proc(sim);
+    struct request *run = world->clients[pick(sim, world->client_count)]->request;
+    struct process *proc = pick_proc(sim);
     int kind = pick(sim, 8);
 
     if (kind < 4 && link && !link->closed)
@@ -321,8 +319,8 @@ static void cause_fault(struct sim *sim)
     else if (kind == 5 && run)
         signal_run(run, (int[]){SIGINT, SIGTSTP, SIGCONT}[pick(sim, 3)]);
     else if (kind == 6 && run)
-        head_client_lost(run);
-    else if (kind == 7 && world->head->settings.cluster)
+        request_lose_client(run);
+    else if (kind == 7 && world->hnp->context.settings.cluster)
         world_submit(world, (char *[]){"--cluster c --remove-host n1",
                                        "--cluster c --add-host n1:3,n4:3", "--cluster c --status",
                                        "--cluster c --status --json"}[pick(sim, 4)]);
@@ -338,7 +336,7 @@ static void step_link(struct link *link)
 static void step(struct sim *sim)
 {
     struct world *world = &sim->world;
-    struct proc *proc = pick_proc(sim);
+    struct process *proc = pick_proc(sim);
     int kind = pick(sim, 8);
 
     if (sim->fault_odds && pick(sim, sim->fault_odds) == 0) {
@@ -349,34 +347,35 @@ static void step(struct sim *sim)
         step_link(world->links[pick(sim, world->link_count)]);
     } else {
         world->now += 0.02;
-        head_advance(world->head);
+        hnp_advance(world->hnp);
     }
 }
 
-/* The run's slots on the node, with those of spawns that are still starting. */
-static int slots_of(const struct run *run, const struct node *node)
+/* The run's slots on the host, with those of spawns that are still starting. */
+static int slots_of(const struct run *run, const struct host *host)
 {
-    const struct share *share = &run->seats[node->index].share;
+    const struct share *share = &ledger_get(&run->ledger, host)->share;
     const struct job *job;
-    int slots = share->listed ? host_slots_count(&share->slots, node->topology) : 0;
+    int slots = share->listed ? host_slots_count(&share->slots, host->topology) : 0;
 
-    if (run->whole_cluster)
-        slots += host_slots_count(&node->slots, node->topology) + share->added;
+    if (run->ledger.whole_cluster)
+        slots += host_slots_count(&host->slots, host->topology) + share->added;
     TAILQ_FOREACH (job, &run->jobs, siblings)
-        for (int i = 0; job->map && i < job->claims.count; i++)
-            slots +=
-                claim_node(&job->claims.items[i]) == node ? job->claims.items[i].slots.stated : 0;
+        for (int i = 0; job->map && i < job->spec.claims.count; i++)
+            slots += claims_host(&job->spec.claims, i) == host
+                         ? job->spec.claims.items[i].slots.stated
+                         : 0;
     return slots;
 }
 
-static int count_ranks(const struct run *run, const struct node *node, int *load)
+static int count_ranks(const struct run *run, const struct host *host, int *load)
 {
     const struct job *job;
     int count = 0;
 
     TAILQ_FOREACH (job, &run->jobs, siblings) {
         for (int rank = 0; job->map && rank < job->map->rank_count; rank++) {
-            if (job_node(job, rank) == node && job->ranks[rank].state != RANK_EXITED) {
+            if (job_host_of(job, rank) == host && job->ranks[rank].state != RANK_EXITED) {
                 count++;
                 map_charge(&job->map->ranks[rank], load, +1);
             }
@@ -385,26 +384,28 @@ static int count_ranks(const struct run *run, const struct node *node, int *load
     return count;
 }
 
-static void check_node(struct sim *sim, const struct node *node)
+static void check_host(struct sim *sim, const struct host *host)
 {
-    const struct run *run;
+    const struct request *request;
     int load[4] = {0}, in_use = 0, in_first_jobs = 0;
 
-    TAILQ_FOREACH (run, &node->head->runs, siblings) {
-        int count = count_ranks(run, node, load);
+    TAILQ_FOREACH (request, &sim->world.hnp->requests.all, siblings) {
+        const struct run *run = run_of(request);
 
-        if (node->index < run->seat_count)
-            expect(sim, run->seats[node->index].in_use == count);
-        expect(sim, count == 0 || count <= slots_of(run, node));
+        if (run == NULL)
+            continue;
+        int count = count_ranks(run, host, load);
+        expect(sim, ranks_on_host(request, host) == count);
+        expect(sim, count == 0 || count <= slots_of(run, host));
         in_use += count;
         in_first_jobs += run->last_job == 1 ? count : 0;
     }
-    expect(sim, node->in_use == in_use);
-    expect(sim, node->state == NODE_UP || in_use == 0);
-    if (node->member)
-        expect(sim, in_first_jobs <= host_slots_count(&node->slots, node->topology));
-    for (int thread = 0; node->topology && thread < COUNT_OF(load); thread++)
-        expect(sim, node->load[thread] == load[thread] && load[thread] <= 1);
+    expect(sim, host->in_use == in_use);
+    expect(sim, host->state == HOST_UP || in_use == 0);
+    if (host->member)
+        expect(sim, in_first_jobs <= host_slots_count(&host->slots, host->topology));
+    for (int thread = 0; host->topology && thread < COUNT_OF(load); thread++)
+        expect(sim, host->load[thread] == load[thread] && load[thread] <= 1);
 }
 
 static void submit_job(struct sim *sim)
@@ -421,18 +422,20 @@ static void submit_job(struct sim *sim)
     };
 
     world_submit(&sim->world,
-                 lines[pick(sim, sim->world.head->settings.cluster ? COUNT_OF(lines) : 5)]);
+                 lines[pick(sim, sim->world.hnp->context.settings.cluster ? COUNT_OF(lines) : 5)]);
 }
 
 static void check_the_end(struct sim *sim)
 {
-    struct head *head = sim->world.head;
+    struct hnp *hnp = sim->world.hnp;
 
-    expect(sim, TAILQ_EMPTY(&head->runs) && head->jobs_by_name.count == 0);
-    expect(sim, TAILQ_EMPTY(&head->collectives) && TAILQ_EMPTY(&head->fetches));
-    expect(sim, TAILQ_EMPTY(&head->names) && TAILQ_EMPTY(&head->lookups));
-    for (int i = 0; i < head->node_count; i++)
-        expect(sim, head->nodes[i]->claims == 0 && head->nodes[i]->posts == 0);
+    expect(sim, TAILQ_EMPTY(&hnp->requests.all) && hnp->jobs.count == 0);
+    expect(sim, TAILQ_EMPTY(&hnp->exchange.collectives.open) &&
+                    TAILQ_EMPTY(&hnp->exchange.modex.fetches));
+    expect(sim, TAILQ_EMPTY(&hnp->exchange.names.published) &&
+                    TAILQ_EMPTY(&hnp->exchange.names.lookups));
+    for (int i = 0; i < hnp->registry.count; i++)
+        expect(sim, hnp->registry.hosts[i]->claims == 0 && hnp->registry.hosts[i]->keepers == 0);
     for (int i = 0; i < sim->world.client_count; i++) {
         const struct client *client = sim->world.clients[i];
 
@@ -453,20 +456,20 @@ static void simulate(unsigned seed, const char *cluster)
     sim.world.hear = hear;
     if (cluster)
         world_submit(&sim.world, "--cluster c --start -H n0:3,n1:3,n2:3");
-    for (int steps = 0; steps < MOST_STEPS && (to_submit || !TAILQ_EMPTY(&sim.world.head->runs));
-         steps++) {
+    for (int steps = 0;
+         steps < MOST_STEPS && (to_submit || !TAILQ_EMPTY(&sim.world.hnp->requests.all)); steps++) {
         if (to_submit && (sim.world.client_count == 0 || pick(&sim, 60) == 0)) {
             submit_job(&sim);
             to_submit--;
         }
         step(&sim);
-        for (int i = 0; i < sim.world.head->node_count; i++)
-            check_node(&sim, sim.world.head->nodes[i]);
+        for (int i = 0; i < sim.world.hnp->registry.count; i++)
+            check_host(&sim, sim.world.hnp->registry.hosts[i]);
     }
     check_the_end(&sim);
     world_free(&sim.world);
     free(sim.procs);
-    free(sim.requests);
+    free(sim.questions);
 }
 
 static void simulate_many(const char *cluster)

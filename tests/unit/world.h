@@ -1,5 +1,5 @@
 /* A made-up world for the HNP's core: hosts, keepers and clients that do as a test tells them, and
- * a clock that it turns. What the head sends is recorded at once; what a host says waits in a
+ * a clock that it turns. What the HNP sends is recorded at once; what a host says waits in a
  * queue. */
 #ifndef MUSTER_TESTS_UNIT_WORLD_H
 #define MUSTER_TESTS_UNIT_WORLD_H
@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "hnp/core/state.h"
+#include "hnp/server/session.h"
 
 struct parcel {
     struct frame frame;
@@ -26,13 +26,13 @@ struct link {
 
 struct client {
     struct options *options;
-    struct run *run; /* NULL once finished */
+    struct request *request; /* NULL once finished */
     int status;
     struct text said;
 };
 
 struct world {
-    struct head *head;
+    struct hnp *hnp;
     double now;
     char *topology;
     struct link **links;
@@ -122,15 +122,15 @@ static inline void world_finish(void *argument, int status)
 {
     struct client *client = argument;
 
-    if (client->run == NULL)
+    if (client->request == NULL)
         abort();
-    client->run = NULL;
+    client->request = NULL;
     client->status = status;
 }
 
 static inline void world_init(struct world *world, const char *cluster)
 {
-    struct head_io io = {
+    struct hnp_io io = {
         world,      world_now,     world_wake,  world_log,        world_read_file,
         world_open, world_send,    world_close, world_last_heard, world_kind,
         world_kind, world_is_here, world_tell,  world_finish,
@@ -140,15 +140,15 @@ static inline void world_init(struct world *world, const char *cluster)
 
     *world = (struct world){.now = 1, .topology = topology_encode(topology)};
     topology_free(topology);
-    world->head = head_create(
-        &io, &(struct head_settings){
+    world->hnp = hnp_create(
+        &io, &(struct hnp_settings){
                  .hostname = "head", .cluster = cluster, .log_path = cluster, .link_timeout = 60});
 }
 
 /* No run may be left. */
 static inline void world_free(struct world *world)
 {
-    head_free(world->head);
+    hnp_free(world->hnp);
     for (int i = 0; i < world->link_count; i++) {
         for (int at = 0; at < world->links[i]->queued; at++)
             free(world->links[i]->outbox[at].bytes);
@@ -183,7 +183,9 @@ static inline struct client *world_submit(struct world *world, const char *comma
     invocation_clear(&invocation);
     text_open(&client->said);
     snprintf(name, sizeof name, "r%d", world->client_count);
-    client->run = head_submit(world->head, client->options, name, client);
+    client->request =
+        hnp_submit(world->hnp, &(struct submission){session_kind(client->options),
+                                                    &client->options->run, name, client});
     return client;
 }
 
@@ -200,7 +202,7 @@ static inline void link_say(struct link *link, int run, const struct message *me
     parcel->bytes = message_to_frame(message, run, &parcel->frame);
 }
 
-/* Hands the head the oldest thing that the host said. Returns whether there was any. */
+/* Hands the HNP the oldest thing that the host said. Returns whether there was any. */
 static inline bool link_deliver(struct link *link)
 {
     if (link->closed || link->delivered == link->queued)
@@ -234,7 +236,7 @@ static inline void link_break(struct link *link)
 static inline void world_settle(struct world *world)
 {
     for (int quiet = 0; quiet < 3; quiet++) {
-        head_advance(world->head);
+        hnp_advance(world->hnp);
         for (int i = 0; i < world->link_count; i++) {
             if (!world->links[i]->greeted)
                 link_greet(world->links[i]);
@@ -247,12 +249,12 @@ static inline void world_settle(struct world *world)
 /* Ends every run the hard way. */
 static inline void world_collapse(struct world *world)
 {
-    head_stop(world->head);
+    hnp_stop(world->hnp);
     for (int i = 0; i < world->link_count; i++)
         if (!world->links[i]->closed)
             link_break(world->links[i]);
-    head_advance(world->head);
-    if (!head_is_done(world->head))
+    hnp_advance(world->hnp);
+    if (!hnp_is_done(world->hnp))
         abort();
     world_free(world);
 }

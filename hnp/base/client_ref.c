@@ -1,0 +1,122 @@
+#include "hnp/base/client_ref.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+enum {
+    CLIENT_WINDOW = 2 << 20, /* of each stream; beyond it, keepers get no credit back */
+    LOG_WINDOW = 18 << 20,   /* that, and twice what all keepers may have in flight */
+    OWN_TEXT_PIECE = 1 << 20,
+};
+
+static const double PROGRESS_INTERVAL = 0.25;
+
+void client_tell_frame(struct client_ref *client, const struct frame *frame)
+{
+    struct frame copy = *frame;
+
+    if (client->lost)
+        return;
+    copy.run = 0;
+    if (frame->kind != FRAME_MESSAGE)
+        client->unwritten[frame->kind] += (long)frame->data.size;
+    client->context->io.tell(client->handle, &copy);
+}
+
+void client_tell(struct client_ref *client, const struct message *message)
+{
+    struct frame frame;
+    char *json = message_to_frame(message, 0, &frame);
+
+    client_tell_frame(client, &frame);
+    free(json);
+}
+
+void client_print(struct client_ref *client, enum frame_kind stream, struct text *text)
+{
+    char *bytes = text_close(text);
+
+    for (size_t at = 0; at < text->size; at += OWN_TEXT_PIECE) {
+        struct bytes piece = {bytes + at, MIN(text->size - at, OWN_TEXT_PIECE)};
+
+        client_tell_frame(client, &(struct frame){.kind = stream, .data = piece});
+    }
+    free(bytes);
+}
+
+void client_say(struct client_ref *client, const char *format, ...)
+{
+    struct text text;
+    FILE *out = text_open(&text);
+    va_list arguments;
+
+    fputs("muster: ", out);
+    va_start(arguments, format);
+    vfprintf(out, format, arguments);
+    va_end(arguments);
+    fputc('\n', out);
+    client_print(client, FRAME_STDERR, &text);
+}
+
+void client_log(struct client_ref *client, const struct log_message *log)
+{
+    size_t size = strlen(log->text);
+    struct text text;
+
+    /* Logs have no credit to hold them back, so a stalled reader loses the surplus. */
+    if (size == 0 || client->unwritten[FRAME_STDERR] > LOG_WINDOW ||
+        (log->topic && table_put(&client->topics, log->topic, client)))
+        return;
+    fprintf(text_open(&text), "%s%s", log->text, log->text[size - 1] == '\n' ? "" : "\n");
+    client_print(client, FRAME_STDERR, &text);
+}
+
+void client_show_progress(struct client_ref *client, const char *text)
+{
+    if (*text || client->shows_progress)
+        client_tell(client, &(struct message){.type = MSG_PROGRESS, .text = {text}});
+    client->shows_progress = *text;
+    if (*text)
+        client->progress_at = client->context->now + PROGRESS_INTERVAL;
+}
+
+bool client_is_behind(const struct client_ref *client, enum frame_kind stream)
+{
+    return !client->lost && client->unwritten[stream] > CLIENT_WINDOW;
+}
+
+void client_wrote(struct client_ref *client, const struct credit_message *credit)
+{
+    client->unwritten[credit->stream] -= credit->bytes;
+}
+
+void client_grant_stdin(struct client_ref *client, int bytes)
+{
+    client->stdin_credit += bytes;
+    client_tell(client, &(struct message){.type = MSG_CREDIT, .credit = {FRAME_STDIN, bytes}});
+}
+
+bool client_spend_stdin(struct client_ref *client, size_t bytes)
+{
+    if ((long)bytes > client->stdin_credit)
+        return false;
+    client->stdin_credit -= (int)bytes;
+    return true;
+}
+
+void client_hasten(struct client_ref *client)
+{
+    client->in_haste = true;
+}
+
+void client_lose(struct client_ref *client)
+{
+    client->lost = true;
+}
+
+void client_finish(struct client_ref *client, int status)
+{
+    client->context->io.finish(client->handle, status);
+    table_clear(&client->topics, NULL);
+}

@@ -1,0 +1,44 @@
+/* The user's end of a request, as the HNP sees it: what it is told, and how far behind it is. */
+#ifndef MUSTER_HNP_BASE_CLIENT_REF_H
+#define MUSTER_HNP_BASE_CLIENT_REF_H
+
+#include "hnp/base/context.h"
+#include "transport/protocol/message.h"
+#include "util/alloc.h"
+#include "util/table.h"
+
+struct client_ref {
+    struct context *context;
+    void *handle;                  /* for struct hnp_io */
+    bool lost;                     /* it is told nothing more */
+    bool in_haste;                 /* output that it has no room for is dropped, not waited for */
+    long unwritten[FRAME_MESSAGE]; /* output that it has not confirmed */
+    int stdin_credit;              /* what it may still send */
+    struct table topics;           /* of the log messages shown */
+    bool shows_progress;
+    double progress_at; /* when the progress line may change again */
+};
+
+void client_tell_frame(struct client_ref *client, const struct frame *frame);
+void client_tell(struct client_ref *client, const struct message *message);
+
+/* Closes `text`, writes it to the client's stream, and frees it. */
+void client_print(struct client_ref *client, enum frame_kind stream, struct text *text);
+
+/* One line on the client's stderr, behind "muster: ". */
+void client_say(struct client_ref *client, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+void client_log(struct client_ref *client, const struct log_message *log);
+void client_show_progress(struct client_ref *client, const char *text); /* "" removes it */
+
+bool client_is_behind(const struct client_ref *client, enum frame_kind stream);
+void client_wrote(struct client_ref *client, const struct credit_message *credit);
+void client_grant_stdin(struct client_ref *client, int bytes);
+bool client_spend_stdin(struct client_ref *client, size_t bytes); /* false beyond its credit */
+
+void client_hasten(struct client_ref *client);
+void client_lose(struct client_ref *client);
+void client_finish(struct client_ref *client, int status); /* the last call */
+
+#endif

@@ -1,0 +1,83 @@
+/* What every part of the HNP shares: the time, its settings, and the functions through which it
+ * acts on the world. The server fills those with real links and sockets, a test with its own. */
+#ifndef MUSTER_HNP_BASE_CONTEXT_H
+#define MUSTER_HNP_BASE_CONTEXT_H
+
+#include <sys/queue.h>
+#include <sys/types.h>
+
+#include "transport/link.h"
+
+/* TAILQ_FOREACH for a loop that may remove the current element. All our lists use `siblings`. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `item` is declared here */
+#define EACH_SAFELY(item, list)                                                                    \
+    for (__typeof__(TAILQ_FIRST(list)) item = TAILQ_FIRST(list), item##_next;                      \
+         (item) && (item##_next = TAILQ_NEXT(item, siblings), true); (item) = item##_next)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+struct file_piece {
+    char *bytes;
+    size_t size; /* the room in `bytes`; then how much was read, which is less only at the end */
+    off_t offset;
+    int mode; /* filled in */
+};
+
+/* None of these may call back into the HNP. */
+struct hnp_io {
+    void *owner;
+    double (*now)(void *owner);
+    void (*wake)(void *owner); /* call hnp_advance() soon */
+    void (*log)(void *owner, const char *line);
+    int (*read_file)(const char *path, struct file_piece *piece, struct error *err);
+
+    /* As in link.h. */
+    struct link *(*open)(void *owner, const struct link_target *target,
+                         const struct link_handler *handler, void *host);
+    void (*send)(struct link *link, const struct frame *frame);
+    void (*close)(struct link *link);
+    double (*last_heard)(const struct link *link);
+    const char *(*kind)(const struct link *link);
+    const char *(*reason)(const struct link *link);
+    bool (*is_here)(const struct link_target *target);
+
+    void (*tell)(void *client, const struct frame *frame);
+    void (*finish)(void *client, int status); /* its request is over, and freed */
+};
+
+/* The strings are borrowed for the HNP's life. */
+struct hnp_settings {
+    const char *hostname;
+    const char *cluster;  /* the standing cluster's name; NULL for a direct run */
+    const char *log_path; /* likewise */
+    int pid;
+    double link_timeout;
+    bool hosts_are_pretend; /* --launcher local: names on one machine are still distinct hosts */
+};
+
+struct context {
+    struct hnp_io io;
+    struct hnp_settings settings;
+    double now, next_deadline;
+    long ledger_version; /* changes whenever a job that did not fit might */
+    int last_id;
+};
+
+void context_init(struct context *context, const struct hnp_io *io,
+                  const struct hnp_settings *settings);
+void context_begin_turn(struct context *context);
+
+/* Whether `when` has come. If not, the HNP is advanced again by then. */
+bool context_is_due(struct context *context, double when);
+
+void context_wake(struct context *context); /* notes the time of an event and asks for a turn */
+void context_ledger_changed(struct context *context);
+int context_next_id(struct context *context); /* for a request to a keeper */
+
+/* A line in a standing cluster's log. */
+void context_log(struct context *context, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* The next of a series that stays positive, however long the HNP lives. */
+int next_id(int *last);
+
+#endif

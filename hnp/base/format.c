@@ -1,0 +1,55 @@
+#include "hnp/base/format.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "util/alloc.h"
+
+enum {
+    LONGEST_LIST = 120
+};
+
+/* Takes `list`, which stands for `count` things. */
+static struct label shorten(char *list, int count)
+{
+    struct label label;
+    const char *comma = strlen(list) > LONGEST_LIST ? memrchr(list, ',', LONGEST_LIST) : NULL;
+
+    if (comma)
+        snprintf(label.text, sizeof label.text, "%.*s,... (%d in all)", (int)(comma - list), list,
+                 count);
+    else
+        snprintf(label.text, sizeof label.text, "%s", list);
+    free(list);
+    return label;
+}
+
+static int compare_ints(const void *a, const void *b)
+{
+    return (*(const int *)a > *(const int *)b) - (*(const int *)a < *(const int *)b);
+}
+
+struct label format_numbers(struct ints *numbers)
+{
+    if (numbers->count)
+        qsort(numbers->items, (size_t)numbers->count, sizeof(int), compare_ints);
+    return shorten(ranges_format(numbers->items, numbers->count), numbers->count);
+}
+
+struct label format_hosts(const struct strv *hosts)
+{
+    return shorten(hostnames_fold(hosts->items, hosts->count), hosts->count);
+}
+
+struct label format_group(int job, struct ints *ranks, const struct strv *hosts)
+{
+    struct label label;
+    char of_job[32] = "";
+
+    if (job > 1)
+        snprintf(of_job, sizeof of_job, " of job %d", job);
+    snprintf(label.text, sizeof label.text, "rank%s %.160s%s on %.300s",
+             ranks->count == 1 ? "" : "s", format_numbers(ranks).text, of_job,
+             format_hosts(hosts).text);
+    return label;
+}

@@ -1,0 +1,18 @@
+/* --check: asks each host what a run would find there, and reports what would go wrong. */
+#ifndef MUSTER_HNP_COMMANDS_CHECK_H
+#define MUSTER_HNP_COMMANDS_CHECK_H
+
+#include "hnp/run/request.h"
+
+/* Zeroed has not begun. */
+struct check {
+    int probe_id;
+    struct table replies; /* a host's name to its message */
+};
+
+/* Returns whether there is more to do. */
+bool check_advance(struct check *check, struct request *request, const struct claims *claims);
+void check_take_reply(struct check *check, const struct host *host, const struct message *reply);
+void check_clear(struct check *check);
+
+#endif

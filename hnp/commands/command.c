@@ -1,0 +1,96 @@
+#include "hnp/commands/command.h"
+
+#include <stdlib.h>
+
+#include "util/status.h"
+
+struct command *command_create(struct requests *list, const struct submission *submission)
+{
+    struct command *command = xcalloc(1, sizeof *command);
+
+    request_init(&command->request, list, submission);
+    return command;
+}
+
+void command_finish(struct command *command)
+{
+    check_clear(&command->check);
+    claims_clear(&command->claims);
+    request_finish(&command->request);
+    free(command);
+}
+
+struct command *command_of(struct request *request)
+{
+    return (struct command *)request;
+}
+
+static int claim_hosts(struct request *request, struct claims *claims, struct error *err)
+{
+    struct registry *registry = request->list->registry;
+    bool is_start = request->kind == REQUEST_START;
+    struct named_hosts hosts = {0};
+
+    if (!is_start && request->kind != REQUEST_ADD_HOST)
+        return claims_add_named(claims, registry, request->spec,
+                                request->kind == REQUEST_REMOVE_HOST, err);
+    int result = request_hosts(&request->spec->request,
+                               is_start ? request->context->settings.hostname : NULL, &hosts, err);
+    for (int i = 0; result == 0 && i < hosts.count; i++)
+        result = claims_add_new(claims, registry, &hosts.items[i], !is_start, err);
+    named_hosts_clear(&hosts);
+    return result;
+}
+
+/* All the hosts join, or none. One that is a member already takes the new count. */
+static bool add_hosts(struct request *request, const struct claims *claims)
+{
+    bool answered = claims_await(claims, &request->client, request->since);
+
+    for (int i = 0; i < claims->count; i++) {
+        const struct host *host = claims_host(claims, i);
+
+        if (host->state == HOST_DOWN || (answered && host->state != HOST_UP))
+            request_fail(request, STATUS_HOST_LOST, "%s: %s", host->name,
+                         host->problem ? host->problem : "it was removed");
+    }
+    if (!answered || request->killed)
+        return !request->killed;
+    for (int i = 0; i < claims->count; i++)
+        host_join(claims_host(claims, i), &claims->items[i].slots);
+    if (request->spec->verbose)
+        claims_describe_links(claims, &request->client);
+    context_wake(request->context);
+    return false;
+}
+
+static void remove_hosts(struct request *request, const struct claims *claims)
+{
+    for (int i = 0; i < claims->count; i++) {
+        struct host *host = claims_host(claims, i);
+
+        host_leave(host);
+        if (host->in_use)
+            client_say(&request->client, "%s will leave when its %d rank%s ended", host->name,
+                       host->in_use, host->in_use == 1 ? " has" : "s have");
+    }
+    context_wake(request->context);
+}
+
+bool command_advance(struct command *command)
+{
+    struct request *request = &command->request;
+    struct error err;
+
+    if (!command->begun && !request->killed && claim_hosts(request, &command->claims, &err) < 0)
+        request_fail(request, STATUS_REFUSED, "%s", err.text);
+    command->begun = true;
+    if (request->killed)
+        return false;
+    if (request->kind == REQUEST_CHECK)
+        return check_advance(&command->check, request, &command->claims);
+    if (request->kind != REQUEST_REMOVE_HOST)
+        return add_hosts(request, &command->claims);
+    remove_hosts(request, &command->claims);
+    return false;
+}

@@ -1,0 +1,23 @@
+/* A request that starts no rank: --check, --status, and a standing cluster's own commands. */
+#ifndef MUSTER_HNP_COMMANDS_COMMAND_H
+#define MUSTER_HNP_COMMANDS_COMMAND_H
+
+#include "hnp/commands/check.h"
+#include "hnp/run/request.h"
+
+struct command {
+    struct request request;
+    bool begun;
+    struct claims claims;
+    struct check check;
+};
+
+struct command *command_create(struct requests *list, const struct submission *submission);
+void command_finish(struct command *command); /* and frees it */
+
+struct command *command_of(struct request *request); /* which must not be a run */
+
+/* For those that name hosts. Returns whether there is more to do. */
+bool command_advance(struct command *command);
+
+#endif

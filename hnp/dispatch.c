@@ -1,0 +1,219 @@
+#include "hnp/dispatch.h"
+
+#include "hnp/commands/command.h"
+#include "hnp/launch/advance.h"
+#include "hnp/launch/ranks.h"
+#include "hnp/launch/spawn.h"
+#include "util/status.h"
+
+/* Frees the request's keeper on the host, if it has one, and ends what was left there. */
+static void drop_keeper(struct hnp *hnp, struct request *request, struct host *host,
+                        const char *why)
+{
+    struct keeper_ref *keeper = keepers_find(&request->keepers, host);
+    struct run *run = run_of(request);
+
+    if (keeper && run) {
+        keeper_ref_mute(keeper);
+        exchange_drop_keeper(&hnp->exchange, keeper);
+        EACH_SAFELY (job, &run->jobs)
+            job_drop_keeper(job, keeper);
+    }
+    if (keeper)
+        keeper_ref_free(keeper);
+    if (run)
+        EACH_SAFELY (job, &run->jobs)
+            ranks_lose_host(job, &hnp->exchange, host, why);
+}
+
+void dispatch_keeper_lost(struct hnp *hnp, struct request *request, struct host *host,
+                          const char *why)
+{
+    const struct keeper_ref *keeper = keepers_find(&request->keepers, host);
+    const struct run *run = run_of(request);
+
+    if (keeper == NULL && !(run && ledger_get(&run->ledger, host)->share.listed))
+        return;
+    if (ranks_on_host(request, host) == 0 && !request->killed) {
+        bool loses_output = keeper && keeper->plans_drained != keeper->plans;
+
+        if (loses_output)
+            request_set_status(request, STATUS_HOST_LOST);
+        client_say(&request->client, "%s: %s; %s", host->name, why,
+                   loses_output ? "its ranks had exited, but their last output is lost"
+                                : "no rank was running there");
+    }
+    drop_keeper(hnp, request, host, why);
+    input_grant(&request->keepers);
+}
+
+void dispatch_host_lost(void *owner, struct host *host)
+{
+    struct hnp *hnp = owner;
+
+    EACH_SAFELY (request, &hnp->requests.all)
+        dispatch_keeper_lost(hnp, request, host, host->problem);
+}
+
+/* Where a frame came from. */
+struct source {
+    struct hnp *hnp;
+    struct request *request;
+    struct keeper_ref *keeper;
+};
+
+/* Sets `job` to NULL for one that has ended: what its ranks left behind may still speak. */
+static int identify(const struct source *from, int number, const int *ranks, int rank_count,
+                    struct job **job, struct error *err)
+{
+    const struct run *run = run_of(from->request);
+
+    *job = run ? run_find_job(run, number) : NULL;
+    if (!run || number < 1 || number > run->last_job || (*job && (*job)->phase < JOB_STARTING))
+        return fail(err, "it spoke for job %d, which is not its own", number);
+    for (int i = 0; *job && i < rank_count; i++)
+        if (ranks[i] < 0 || ranks[i] >= (*job)->map->rank_count ||
+            job_host_of(*job, ranks[i]) != from->keeper->host)
+            return fail(err, "it spoke for rank %d of job %d, which is not its own", ranks[i],
+                        number);
+    return 0;
+}
+
+static int route_to_job(struct exchange *exchange, struct job *job, struct asker asker,
+                        const struct message *message, struct error *err)
+{
+    switch (message->type) {
+    case MSG_STARTED:
+        return ranks_started(job, asker.keeper->host, &message->started.pids, err);
+    case MSG_BARRIER:
+        return barrier_enter(&exchange->barriers, job, message, err);
+    case MSG_START_FAILED:
+        ranks_start_failed(job, message->from.rank, &message->start_failed);
+        break;
+    case MSG_RANK:
+        rank_changed(job, exchange, message->from.rank, &message->rank);
+        break;
+    case MSG_ABORT:
+        rank_aborted(job, message->from.rank, &message->abort);
+        break;
+    case MSG_LOG:
+        client_log(&job->request->client, &message->log);
+        break;
+    case MSG_GET:
+        barrier_get(&exchange->barriers, job, message, asker);
+        break;
+    case MSG_SPAWN:
+        spawn_begin(job, message, asker);
+        break;
+    case MSG_PUBLISH:
+        names_publish(&exchange->names, job, message, asker);
+        break;
+    case MSG_LOOKUP:
+        names_lookup(&exchange->names, job, message, asker);
+        break;
+    default:
+        names_unpublish(&exchange->names, job, message, asker);
+    }
+    return 0;
+}
+
+static int take_from_job(const struct source *from, const struct message *message,
+                         struct error *err)
+{
+    struct asker asker = {from->keeper, message->id};
+    bool is_barrier = message->type == MSG_BARRIER;
+    const int *ranks = is_barrier ? message->barrier.ranks.items : &message->from.rank;
+    int count =
+        is_barrier ? message->barrier.ranks.count : message_origin(message->type) == FROM_RANK;
+    struct job *job;
+
+    if (identify(from, message->from.job, ranks, count, &job, err) < 0)
+        return -1;
+    if (job)
+        return route_to_job(&from->hnp->exchange, job, asker, message, err);
+    if (message->id)
+        answer_status(&asker, REPLY_FAILED, "the job has ended");
+    return 0;
+}
+
+static void take_reply(const struct source *from, const struct message *reply)
+{
+    struct run *run = run_of(from->request);
+
+    if (run == NULL)
+        check_take_reply(&command_of(from->request)->check, from->keeper->host, reply);
+    else if (reply->id && reply->id == from->keeper->transfer.awaited)
+        advance_preload(run, from->keeper, &reply->reply);
+    else
+        modex_take_reply(&from->hnp->exchange.modex, from->keeper, reply);
+}
+
+static void take_done(const struct source *from, const char *how_it_died)
+{
+    struct host *host = from->keeper->host;
+    bool is_orderly = from->keeper->ending && !how_it_died && !ranks_on_host(from->request, host);
+
+    (is_orderly ? drop_keeper : dispatch_keeper_lost)(
+        from->hnp, from->request, host, how_it_died ? how_it_died : "its keeper ended");
+}
+
+static int take_message(const struct source *from, const struct message *message, struct error *err)
+{
+    struct exchange *exchange = &from->hnp->exchange;
+    struct asker asker = {from->keeper, message->id};
+
+    if (message->type == MSG_LOG && message->from.job == 0) /* the keeper's own */
+        client_log(&from->request->client, &message->log);
+    else if (message_origin(message->type) != FROM_NO_JOB)
+        return take_from_job(from, message, err);
+    else if (message->type == MSG_COLLECTIVE && run_of(from->request))
+        return collectives_enter(&exchange->collectives, asker, message, err);
+    else if (message->type == MSG_FETCH && run_of(from->request))
+        modex_fetch(&exchange->modex, asker, &message->fetch);
+    else if (message->type == MSG_CREDIT)
+        input_taken(from->keeper, message->credit.bytes);
+    else if (message->type == MSG_REPLY)
+        take_reply(from, message);
+    else if (message->type == MSG_DRAINED)
+        keeper_ref_drained(from->keeper, message->drained.plans);
+    else if (message->type == MSG_DONE)
+        take_done(from, message->done.text);
+    else
+        return fail(err, "it sent an unexpected %s message", message_name(message->type));
+    return 0;
+}
+
+static int take_frame(const struct source *from, const struct frame *frame, struct error *err)
+{
+    struct message message;
+    struct job *job;
+
+    if (frame->kind != FRAME_MESSAGE) {
+        if (identify(from, frame->job, &frame->rank, 1, &job, err) < 0)
+            return -1;
+        return output_forward(from->keeper, frame, err);
+    }
+    context_wake(&from->hnp->context);
+    if (message_from_frame(frame, &message, err) < 0)
+        return -1;
+    int result = take_message(from, &message, err);
+    message_release(&message);
+    return result;
+}
+
+int dispatch_frame(void *hnp, struct host *host, const struct frame *frame, struct error *err)
+{
+    struct source from = {.hnp = hnp};
+
+    if (frame->kind == FRAME_STDIN || frame->run < 0 || frame->run > from.hnp->requests.last_id)
+        return fail(err, "it sent a frame for a run that is not its own");
+    TAILQ_FOREACH (from.request, &from.hnp->requests.all, siblings) {
+        from.keeper = keepers_find(&from.request->keepers, host);
+        if (from.request->id == frame->run && from.keeper)
+            return take_frame(&from, frame, err);
+    }
+    /* A keeper that was given up on needs credit to finish. */
+    if (frame->kind != FRAME_MESSAGE)
+        output_credit(host, frame->run, frame->kind, (int)frame->data.size);
+    return 0;
+}

@@ -1,0 +1,42 @@
+/* PMI's barrier over a whole job, and the keys and values that it makes visible. */
+#ifndef MUSTER_HNP_EXCHANGE_BARRIER_H
+#define MUSTER_HNP_EXCHANGE_BARRIER_H
+
+#include "hnp/run/job.h"
+
+/* A fence's data goes to every host unasked up to this much for one host, and for all together.
+ * docs/performance.md has the measurement. */
+enum {
+    FENCE_PUSH_LIMIT = 1 << 20,
+    FENCE_PUSH_BUDGET = 32 << 20
+};
+
+struct barrier {
+    int entered;
+    bool *has_entered; /* by rank */
+    double since;
+    struct text puts;        /* all of them, in order */
+    size_t released, stored; /* how many bytes of those are visible, and are in the store */
+    struct table store;      /* for hosts that have to ask */
+    int *gets;               /* by host: requests for keys since they were last withheld */
+};
+
+/* Zeroed is empty. A job has a barrier from its first use of PMI until barrier_drop_job(). */
+struct barriers {
+    struct table by_job;
+};
+
+bool fence_is_pushed(size_t size, int host_count);
+
+int barrier_enter(struct barriers *barriers, struct job *job, const struct message *message,
+                  struct error *err);
+void barrier_get(struct barriers *barriers, struct job *job, const struct message *message,
+                 struct asker asker);
+
+/* NULL unless some of the job's ranks wait in it. */
+const struct barrier *barrier_find_open(const struct barriers *barriers, const struct job *job);
+
+void barrier_rank_gone(const struct barriers *barriers, struct job *job, int rank);
+void barrier_drop_job(struct barriers *barriers, const struct job *job);
+
+#endif

@@ -1,0 +1,32 @@
+/* PMIx's direct modex: one host's request for a rank's data, passed to the host that has it. */
+#ifndef MUSTER_HNP_EXCHANGE_MODEX_H
+#define MUSTER_HNP_EXCHANGE_MODEX_H
+
+#include "hnp/run/job.h"
+
+struct fetch {
+    TAILQ_ENTRY(fetch) siblings;
+    struct asker asker;
+    struct keeper_ref *owner;
+    int id;                /* of our request to the owner */
+    const struct run *run; /* the owner's */
+    int job, rank;
+    double since;
+};
+
+/* Owns the unanswered requests. */
+struct modex {
+    const struct table *all_jobs;
+    TAILQ_HEAD(, fetch) fetches;
+};
+
+void modex_init(struct modex *modex, const struct table *all_jobs);
+void modex_fetch(struct modex *modex, struct asker asker, const struct member *target);
+
+/* Passes on the owner's reply. One to a request that has already failed is dropped. */
+void modex_take_reply(struct modex *modex, struct keeper_ref *owner, const struct message *reply);
+
+void modex_rank_gone(struct modex *modex, const struct job *job, int rank);
+void modex_drop_keeper(struct modex *modex, const struct keeper_ref *keeper);
+
+#endif

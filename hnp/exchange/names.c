@@ -1,0 +1,187 @@
+#include "hnp/exchange/names.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "hnp/run/plan.h"
+
+struct name {
+    TAILQ_ENTRY(name) siblings;
+    char *key, *value;
+    const struct run *run;
+    char *job; /* its name, since the job may end first */
+    int rank;
+    bool once, was_read;
+};
+
+void names_init(struct names *names)
+{
+    TAILQ_INIT(&names->published);
+    TAILQ_INIT(&names->lookups);
+}
+
+static struct name *find(const struct names *names, const struct run *run, const char *key)
+{
+    struct name *name, *foreign = NULL;
+
+    TAILQ_FOREACH (name, &names->published, siblings) {
+        if (strcmp(name->key, key) != 0)
+            continue;
+        if (name->run == run)
+            return name;
+        if (foreign == NULL)
+            foreign = name;
+    }
+    return foreign;
+}
+
+static void remove_name(struct names *names, struct name *name)
+{
+    TAILQ_REMOVE(&names->published, name, siblings);
+    free(name->key);
+    free(name->value);
+    free(name->job);
+    free(name);
+}
+
+static bool are_all_published(const struct names *names, const struct lookup *lookup)
+{
+    for (int i = 0; i < lookup->keys.count; i++)
+        if (find(names, lookup->run, lookup->keys.items[i]) == NULL)
+            return false;
+    return true;
+}
+
+/* Answers with `status` unless the lookup has had its answer. */
+static void end_lookup(struct names *names, struct lookup *lookup, enum reply_status status)
+{
+    TAILQ_REMOVE(&names->lookups, lookup, siblings);
+    answer_status(&lookup->asker, status, NULL);
+    strv_clear(&lookup->keys);
+    free(lookup);
+}
+
+/* Answers with the names that exist. */
+static void complete_lookup(struct names *names, struct lookup *lookup)
+{
+    struct reply_message reply = {0};
+
+    for (int i = 0; i < lookup->keys.count; i++) {
+        struct name *name = find(names, lookup->run, lookup->keys.items[i]);
+        const struct job *job = name ? table_get(lookup->run->all_jobs, name->job) : NULL;
+
+        if (job)
+            plan_introduce(lookup->asker.keeper, job);
+        if (name == NULL)
+            continue;
+        *APPEND(reply.entries, reply.entry_count) =
+            (struct entry){name->key, name->value, name->job, name->rank};
+        name->was_read = true;
+    }
+    if (reply.entry_count)
+        answer(&lookup->asker, reply, (struct bytes){0});
+    end_lookup(names, lookup, REPLY_NOT_FOUND);
+    free(reply.entries);
+    EACH_SAFELY (name, &names->published)
+        if (name->once && name->was_read)
+            remove_name(names, name);
+}
+
+void names_lookup(struct names *names, const struct job *job, const struct message *message,
+                  struct asker asker)
+{
+    struct lookup *lookup = xmalloc(sizeof *lookup);
+    double now = job->request->context->now;
+
+    *lookup = (struct lookup){
+        .asker = asker,
+        .run = job->run,
+        .job = job->number,
+        .rank = message->from.rank,
+        .since = now,
+        .deadline = message->keys.timeout ? now + message->keys.timeout : INFINITY,
+    };
+    strv_add_all(&lookup->keys, &message->keys.keys);
+    TAILQ_INSERT_TAIL(&names->lookups, lookup, siblings);
+    if (!message->keys.wait || are_all_published(names, lookup))
+        complete_lookup(names, lookup);
+}
+
+void names_publish(struct names *names, const struct job *job, const struct message *message,
+                   struct asker asker)
+{
+    const struct publish_message *publish = &message->publish;
+
+    /* Names for one reading may queue up, as they do when two clients connect to one port. */
+    for (int i = 0; !publish->once && i < publish->entry_count; i++) {
+        const struct name *name = find(names, job->run, publish->entries[i].key);
+
+        if (name && name->run == job->run) {
+            answer_status(&asker, REPLY_DUPLICATE, "the name is already published");
+            return;
+        }
+    }
+    for (int i = 0; i < publish->entry_count; i++) {
+        struct name *name = xmalloc(sizeof *name);
+
+        *name = (struct name){
+            .key = xstrdup(publish->entries[i].key),
+            .value = xstrdup(publish->entries[i].value),
+            .run = job->run,
+            .job = xstrdup(job->name),
+            .rank = message->from.rank,
+            .once = publish->once,
+        };
+        TAILQ_INSERT_TAIL(&names->published, name, siblings);
+    }
+    answer_status(&asker, REPLY_OK, NULL);
+    EACH_SAFELY (lookup, &names->lookups)
+        if (are_all_published(names, lookup))
+            complete_lookup(names, lookup);
+}
+
+void names_unpublish(struct names *names, const struct job *job, const struct message *message,
+                     struct asker asker)
+{
+    const struct strv *keys = &message->keys.keys;
+    bool found = keys->count == 0;
+
+    EACH_SAFELY (name, &names->published) {
+        bool is_own = name->rank == message->from.rank && strcmp(name->job, job->name) == 0;
+
+        if (keys->count ? name->run == job->run && strv_has(keys, name->key) : is_own) {
+            remove_name(names, name);
+            found = true;
+        }
+    }
+    answer_status(&asker, found ? REPLY_OK : REPLY_NOT_FOUND, NULL);
+}
+
+void names_expire(struct names *names, const struct run *run)
+{
+    EACH_SAFELY (lookup, &names->lookups)
+        if (lookup->run == run && context_is_due(run->request.context, lookup->deadline))
+            end_lookup(names, lookup, REPLY_TIMEOUT);
+}
+
+void names_rank_gone(struct names *names, const struct job *job, int rank)
+{
+    EACH_SAFELY (lookup, &names->lookups)
+        if (lookup->run == job->run && lookup->job == job->number && lookup->rank == rank)
+            end_lookup(names, lookup, REPLY_NOT_FOUND);
+}
+
+void names_drop_keeper(struct names *names, const struct keeper_ref *keeper)
+{
+    EACH_SAFELY (lookup, &names->lookups)
+        if (lookup->asker.keeper == keeper)
+            end_lookup(names, lookup, REPLY_FAILED);
+}
+
+void names_drop_run(struct names *names, const struct run *run)
+{
+    EACH_SAFELY (name, &names->published)
+        if (name->run == run)
+            remove_name(names, name);
+}

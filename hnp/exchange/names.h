@@ -1,0 +1,38 @@
+/* Names that ranks publish, as with MPI_Publish_name, and the lookups that wait for them. One lasts
+ * until it is unpublished or its run ends, and a run sees its own before another's. */
+#ifndef MUSTER_HNP_EXCHANGE_NAMES_H
+#define MUSTER_HNP_EXCHANGE_NAMES_H
+
+#include "hnp/run/job.h"
+
+struct lookup {
+    TAILQ_ENTRY(lookup) siblings;
+    struct asker asker;
+    const struct run *run;
+    int job, rank;
+    struct strv keys;
+    double since, deadline;
+};
+
+/* Owns both lists, which serve all runs. */
+struct names {
+    TAILQ_HEAD(, name) published;
+    TAILQ_HEAD(, lookup) lookups;
+};
+
+void names_init(struct names *names);
+
+/* Each takes a request of one of the job's ranks. */
+void names_publish(struct names *names, const struct job *job, const struct message *message,
+                   struct asker asker);
+void names_lookup(struct names *names, const struct job *job, const struct message *message,
+                  struct asker asker);
+void names_unpublish(struct names *names, const struct job *job, const struct message *message,
+                     struct asker asker);
+
+void names_expire(struct names *names, const struct run *run); /* its lookups that are due */
+void names_rank_gone(struct names *names, const struct job *job, int rank);
+void names_drop_keeper(struct names *names, const struct keeper_ref *keeper);
+void names_drop_run(struct names *names, const struct run *run);
+
+#endif

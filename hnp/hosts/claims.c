@@ -1,0 +1,130 @@
+#include "hnp/hosts/claims.h"
+
+#include <stdlib.h>
+
+#include "hnp/base/format.h"
+
+static const double PROGRESS_DELAY = 1;
+
+static struct host *add(struct claims *claims, struct registry *registry,
+                        const struct named_host *named)
+{
+    struct host *host = registry_add(registry, named);
+
+    host_count_claim(host, +1);
+    *APPEND(claims->items, claims->count) = (struct claim){host, named->slots};
+    return host;
+}
+
+static int check_member(struct registry *registry, const struct named_host *named, bool to_remove,
+                        struct error *err)
+{
+    const char *cluster = registry->context->settings.cluster, *name = named->name;
+    const struct host *host = registry_find_member(registry, named);
+
+    if (host)
+        return host_check_login(host, named, err);
+    if (to_remove)
+        return fail(err, "%s is not in cluster %s; see: muster --cluster %s --status", name,
+                    cluster, cluster);
+    return fail(err, "%s is not in cluster %s; run: muster --cluster %s --add-host %s", name,
+                cluster, cluster, name);
+}
+
+int claims_add_named(struct claims *claims, struct registry *registry, const struct run_spec *spec,
+                     bool to_remove, struct error *err)
+{
+    const struct hnp_settings *settings = &registry->context->settings;
+    struct named_hosts hosts = {0};
+    int result =
+        request_hosts(&spec->request, settings->cluster ? NULL : settings->hostname, &hosts, err);
+
+    for (int i = 0; result == 0 && settings->cluster && i < hosts.count; i++)
+        result = check_member(registry, &hosts.items[i], to_remove, err);
+    for (int i = 0; result == 0 && i < hosts.count; i++) {
+        struct host *host = add(claims, registry, &hosts.items[i]);
+
+        if (spec->dry_run && spec->topology)
+            host_set_up(host, spec->topology);
+        else if (!host->member)
+            registry_connect(host);
+    }
+    named_hosts_clear(&hosts);
+    return result;
+}
+
+int claims_add_new(struct claims *claims, struct registry *registry, const struct named_host *named,
+                   bool may_be_alias, struct error *err)
+{
+    struct host *host = add(claims, registry, named);
+
+    if (host_check_login(host, named, err) < 0)
+        return -1;
+    host_invite(host, may_be_alias);
+    registry_connect(host);
+    return 0;
+}
+
+void claims_clear(struct claims *claims)
+{
+    for (int i = 0; i < claims->count; i++)
+        host_count_claim(claims_host(claims, i), -1);
+    free(claims->items);
+    *claims = (struct claims){0};
+}
+
+struct host *claims_host(const struct claims *claims, int index)
+{
+    struct host *host = claims->items[index].host;
+
+    return host->alias_of ? host->alias_of : host;
+}
+
+/* A lost member is down until it is up again, however often it is being tried. */
+static bool is_pending(const struct host *host)
+{
+    return host->state != HOST_UP && host->state != HOST_DOWN && !(host->member && host->problem);
+}
+
+static void report_pending(const struct claims *claims, struct client_ref *client)
+{
+    struct strv pending = {0};
+
+    for (int i = 0; i < claims->count; i++)
+        if (is_pending(claims_host(claims, i)))
+            strv_add(&pending, claims->items[i].host->name);
+    char *text =
+        xasprintf("muster: %d of %d hosts have answered; waiting for %s",
+                  claims->count - pending.count, claims->count, format_hosts(&pending).text);
+    client_show_progress(client, text);
+    free(text);
+    strv_clear(&pending);
+    context_is_due(client->context, client->progress_at);
+}
+
+bool claims_await(const struct claims *claims, struct client_ref *client, double since)
+{
+    for (int i = 0; i < claims->count; i++) {
+        if (!is_pending(claims_host(claims, i)))
+            continue;
+        if (context_is_due(client->context, since + PROGRESS_DELAY) &&
+            context_is_due(client->context, client->progress_at))
+            report_pending(claims, client);
+        return false;
+    }
+    client_show_progress(client, "");
+    return true;
+}
+
+void claims_describe_links(const struct claims *claims, struct client_ref *client)
+{
+    const struct hnp_io *io = &client->context->io;
+
+    for (int i = 0; i < claims->count; i++) {
+        const struct host *host = claims_host(claims, i);
+
+        if (host->link && host->state == HOST_UP)
+            client_say(client, "%s: link %s (%s), up in %.0f ms", host->name, io->kind(host->link),
+                       io->reason(host->link), host->login_seconds * 1e3);
+    }
+}

@@ -1,0 +1,217 @@
+#include "hnp/hosts/host.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "util/alloc.h"
+
+enum {
+    SSH_PORT = 22,
+    FIRST_RETRY_SECONDS = 1,
+    LONGEST_RETRY_SECONDS = 8
+};
+
+static void replace(char **text, const char *with)
+{
+    char *copy = xstrdup(with);
+
+    free(*text);
+    *text = copy;
+}
+
+struct host *host_create(struct context *context, struct registry *registry, int index,
+                         const char *name)
+{
+    return xmemdup(&(struct host){context, registry, index, .name = xstrdup(name)},
+                   sizeof(struct host));
+}
+
+void host_free(struct host *host)
+{
+    host_close(host);
+    strv_clear(&host->aliases);
+    free(host->name);
+    free(host->user);
+    free(host->problem);
+    free(host->account);
+    free(host->machine);
+    free(host->architecture);
+    free(host->topology_hash);
+    free(host->load);
+    free(host);
+}
+
+void host_set_login(struct host *host, const struct named_host *named)
+{
+    if (host->link || host->claims || host->member)
+        return;
+    replace(&host->user, named->user);
+    host->port = named->port;
+}
+
+int host_check_login(const struct host *host, const struct named_host *named, struct error *err)
+{
+    const char *user = host->user ? host->user : host->account;
+
+    if (named->user && user && strcmp(named->user, user) != 0)
+        return fail(err, "%s is already logged in to as %s, not %s; leave the user out",
+                    named->name, user, named->user);
+    if (named->port && named->port != (host->port ? host->port : SSH_PORT))
+        return fail(err, "%s is already reached without port %d; leave the port out", named->name,
+                    named->port);
+    return 0;
+}
+
+bool host_is_here(const struct host *host)
+{
+    return host->context->io.is_here(&(struct link_target){host->name, host->user, host->port});
+}
+
+void host_add_alias(struct host *host, const char *name)
+{
+    strv_add(&host->aliases, name);
+}
+
+void host_set_alias_of(struct host *host, struct host *known)
+{
+    host->alias_of = known;
+    known->claims += host->claims;
+    host->claims = 0;
+}
+
+void host_open(struct host *host, const struct link_handler *handler)
+{
+    const struct hnp_io *io = &host->context->io;
+
+    host->state = HOST_CONNECTING;
+    host->opened_at = host->context->now;
+    host->link = io->open(io->owner, &(struct link_target){host->name, host->user, host->port},
+                          handler, host);
+}
+
+void host_take_hello(struct host *host, const struct hello_message *hello)
+{
+    replace(&host->account, hello->account);
+    replace(&host->machine, hello->machine);
+    replace(&host->architecture, hello->architecture);
+    replace(&host->topology_hash, hello->topology_hash);
+    host->daemon_pid = hello->pid;
+    host->login_seconds = host->context->now - host->opened_at;
+    host->state = HOST_GREETED;
+    host_pause(host, false);
+}
+
+void host_set_topology(struct host *host, const struct topology *topology)
+{
+    host->topology = topology;
+    free(host->load);
+    host->load = xcalloc((size_t)topology->thread_count, sizeof *host->load);
+}
+
+void host_set_up(struct host *host, const struct topology *topology)
+{
+    host_set_topology(host, topology);
+    host->state = HOST_UP;
+    replace(&host->problem, NULL);
+    context_ledger_changed(host->context);
+}
+
+void host_close(struct host *host)
+{
+    if (host->link)
+        host->context->io.close(host->link);
+    host->link = NULL;
+    host->state = HOST_DOWN;
+    host->pausing = false;
+    context_ledger_changed(host->context);
+}
+
+void host_set_problem(struct host *host, const char *why)
+{
+    if (host->problem == NULL)
+        context_log(host->context, "%s is down: %s", host->name, why);
+    replace(&host->problem, why);
+    host->retry_delay = host->state == HOST_UP ? FIRST_RETRY_SECONDS
+                                               : MIN(host->retry_delay * 2, LONGEST_RETRY_SECONDS);
+    host->retry_at = host->context->now + host->retry_delay;
+}
+
+bool host_has_spoken(const struct host *host)
+{
+    return host->link && host->state >= HOST_GREETED;
+}
+
+void host_send(struct host *host, int run, const struct message *message)
+{
+    struct frame frame;
+    char *json = message_to_frame(message, run, &frame);
+
+    host->context->io.send(host->link, &frame);
+    free(json);
+}
+
+void host_pause(struct host *host, bool paused)
+{
+    int timeout_ms = (int)MIN(host->context->settings.link_timeout * 1000, 2e9);
+    /* A local daemon sees the HNP die, so silence can only mean a debugger or SIGSTOP. */
+    bool patient = paused || strcmp(host->context->io.kind(host->link), "local") == 0;
+    struct message message = {
+        .type = MSG_CONFIGURE,
+        .id = paused ? ASK_PAUSE : 0,
+        .configure = {patient ? 0 : timeout_ms, paused ? 0 : timeout_ms / BEATS_PER_TIMEOUT},
+    };
+
+    host_send(host, 0, &message);
+    host->pausing = paused;
+}
+
+void host_confirm_pause(struct host *host)
+{
+    host->pausing = false;
+}
+
+void host_count_claim(struct host *host, int change)
+{
+    host->claims += change;
+}
+
+void host_count_keeper(struct host *host, int change)
+{
+    host->keepers += change;
+}
+
+void host_count_rank(struct host *host, const struct map_rank *rank, int change)
+{
+    host->in_use += change;
+    map_charge(rank, host->load, change);
+}
+
+void host_set_mapped(struct host *host)
+{
+    host->was_mapped = true;
+}
+
+void host_invite(struct host *host, bool may_be_alias)
+{
+    host->leaving = false;
+    host->may_be_alias = may_be_alias;
+}
+
+void host_join(struct host *host, const struct host_slots *slots)
+{
+    host->member = true;
+    host->leaving = false;
+    host->slots = *slots;
+    host->slots.elastic = false;
+    context_log(host->context, "%s has joined with %d slots", host->name,
+                host_slots_count(&host->slots, host->topology));
+    context_ledger_changed(host->context);
+}
+
+void host_leave(struct host *host)
+{
+    host->member = false;
+    host->leaving = true;
+    context_ledger_changed(host->context);
+}

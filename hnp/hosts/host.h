@@ -1,0 +1,96 @@
+/* One host: the link to its daemon, what the daemon told of it, and its line in the ledger.
+ * The registry owns it and keeps it for the HNP's life, so pointers to it never dangle. */
+#ifndef MUSTER_HNP_HOSTS_HOST_H
+#define MUSTER_HNP_HOSTS_HOST_H
+
+#include "hnp/base/context.h"
+#include "mapper/steps/map.h"
+#include "transport/protocol/message.h"
+
+/* In this order, and from any of them back to HOST_DOWN. */
+enum host_state {
+    HOST_DOWN,
+    HOST_CONNECTING,
+    HOST_GREETED, /* its topology is still to come */
+    HOST_UP,
+};
+
+/* The ids of the two requests that go to a daemon itself. */
+enum {
+    ASK_TOPOLOGY = 1,
+    ASK_PAUSE
+};
+
+enum {
+    BEATS_PER_TIMEOUT = 4
+};
+
+struct host {
+    struct context *context;
+    struct registry *registry;
+    int index;
+    char *name, *user;
+    int port;
+    struct strv aliases;
+    bool may_be_alias;     /* added late, so perhaps a known host under another name */
+    struct host *alias_of; /* it was */
+
+    enum host_state state;
+    struct link *link;
+    char *problem; /* why it last went down; NULL again once it is up */
+    double opened_at, login_seconds;
+    bool pausing; /* it has yet to confirm that it will sit out a stop of the HNP */
+
+    char *account; /* as its daemon gave it, or NULL */
+    char *machine, *architecture, *topology_hash;
+    int daemon_pid;
+    const struct topology *topology; /* outlasts a loss */
+
+    int in_use;          /* living ranks of all runs */
+    int *load;           /* of each hardware thread */
+    int claims, keepers; /* the link is closed when nothing needs it */
+    bool was_mapped;
+
+    /* In a standing cluster. */
+    bool member, leaving;
+    struct host_slots slots;
+    double retry_at, retry_delay;
+};
+
+struct host *host_create(struct context *context, struct registry *registry, int index,
+                         const char *name);
+void host_free(struct host *host);
+
+/* Takes the user and port, unless something relies on the way that the host is reached. */
+void host_set_login(struct host *host, const struct named_host *named);
+int host_check_login(const struct host *host, const struct named_host *named, struct error *err);
+bool host_is_here(const struct host *host);
+void host_add_alias(struct host *host, const char *name);
+void host_set_alias_of(struct host *host, struct host *known);
+
+/* The life of its link, which the registry drives. */
+void host_open(struct host *host, const struct link_handler *handler);
+void host_take_hello(struct host *host, const struct hello_message *hello);
+void host_set_up(struct host *host, const struct topology *topology); /* which it borrows */
+void host_set_topology(struct host *host, const struct topology *topology);
+void host_close(struct host *host);
+void host_set_problem(struct host *host, const char *why); /* before host_close(), for a loss */
+
+bool host_has_spoken(const struct host *host);
+void host_send(struct host *host, int run, const struct message *message);
+
+/* Has the daemon sit out, or watch again for, silence from the HNP. */
+void host_pause(struct host *host, bool paused);
+void host_confirm_pause(struct host *host);
+
+/* Each `change` is +1 or -1. */
+void host_count_claim(struct host *host, int change);
+void host_count_keeper(struct host *host, int change);
+void host_count_rank(struct host *host, const struct map_rank *rank, int change);
+void host_set_mapped(struct host *host);
+
+void host_invite(struct host *host, bool may_be_alias); /* for an add-host: it is not leaving */
+void host_join(struct host *host, const struct host_slots *slots);
+void host_leave(struct host *host);
+
+#endif

@@ -1,0 +1,276 @@
+#include "hnp/hosts/registry.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "util/alloc.h"
+
+void registry_init(struct registry *registry, struct context *context,
+                   const struct registry_handler *handler, void *owner)
+{
+    *registry = (struct registry){context, handler, owner, .heartbeat_at = context->now,
+                                  .listening_since = context->now};
+}
+
+static void free_topology(void *topology)
+{
+    topology_free(topology);
+}
+
+void registry_clear(struct registry *registry)
+{
+    for (int i = 0; i < registry->count; i++)
+        host_free(registry->hosts[i]);
+    free(registry->hosts);
+    table_clear(&registry->by_name, NULL);
+    table_clear(&registry->by_machine, NULL);
+    table_clear(&registry->topology_asked, NULL);
+    table_clear(&registry->topologies, free_topology);
+}
+
+struct host *registry_find(const struct registry *registry, const char *name)
+{
+    return table_get(&registry->by_name, name);
+}
+
+static void add_alias(struct host *host, const char *name)
+{
+    host_add_alias(host, name);
+    table_put(&host->registry->by_name, name, host);
+}
+
+struct host *registry_find_member(struct registry *registry, const struct named_host *named)
+{
+    const struct context *context = registry->context;
+    struct host *host = registry_find(registry, named->name);
+
+    if (host && host->member)
+        return host;
+    if (context->settings.hosts_are_pretend ||
+        !context->io.is_here(&(struct link_target){named->name, named->user, named->port}))
+        return NULL;
+    for (int i = 0; i < registry->count; i++) {
+        if (registry->hosts[i]->member && host_is_here(registry->hosts[i])) {
+            add_alias(registry->hosts[i], named->name);
+            return registry->hosts[i];
+        }
+    }
+    return NULL;
+}
+
+struct host *registry_add(struct registry *registry, const struct named_host *named)
+{
+    struct host *host = registry_find(registry, named->name);
+
+    if (host == NULL) {
+        host = host_create(registry->context, registry, registry->count, named->name);
+        *APPEND(registry->hosts, registry->count) = host;
+        table_put(&registry->by_name, host->name, host);
+    }
+    host_set_login(host, named);
+    return host;
+}
+
+static void remove_if_ours(struct table *table, const char *key, const struct host *host)
+{
+    if (key && table_get(table, key) == host)
+        table_remove(table, key);
+}
+
+static void disconnect(struct host *host)
+{
+    host_close(host);
+    remove_if_ours(&host->registry->topology_asked, host->topology_hash, host);
+    remove_if_ours(&host->registry->by_machine, host->machine, host);
+}
+
+static void lose(struct host *host, const char *why)
+{
+    bool was_up = host->state == HOST_UP;
+
+    context_wake(host->context);
+    host_set_problem(host, why);
+    disconnect(host);
+    if (was_up)
+        host->registry->handler->lost(host->registry->owner, host);
+}
+
+static int learn_topology(struct host *host, const char *text, struct error *err)
+{
+    struct table *known = &host->registry->topologies;
+
+    remove_if_ours(&host->registry->topology_asked, host->topology_hash, host);
+    if (table_get(known, host->topology_hash))
+        return 0;
+    struct topology *topology = topology_decode(text ? text : "", err);
+    if (topology == NULL)
+        return fail(err, "it sent a bad topology: %s", err->text);
+    table_put(known, host->topology_hash, topology);
+    return 0;
+}
+
+static int take_hello(struct host *host, const struct hello_message *hello, struct error *err)
+{
+    struct host *known = table_get(&host->registry->by_machine, hello->machine);
+
+    if (hello->version != PROTOCOL_VERSION)
+        return fail(err,
+                    "its muster speaks protocol %d, not %d; drop --daemon-path or install this "
+                    "version there",
+                    hello->version, PROTOCOL_VERSION);
+    if (known && host->may_be_alias && host->topology == NULL &&
+        !host->context->settings.hosts_are_pretend) {
+        disconnect(host);
+        host_set_alias_of(host, known);
+        add_alias(known, host->name);
+        return 0;
+    }
+    if (known == NULL)
+        table_put(&host->registry->by_machine, hello->machine, host);
+    host_take_hello(host, hello);
+    return hello->topology ? learn_topology(host, hello->topology, err) : 0;
+}
+
+static int take_message(struct host *host, const struct message *message, struct error *err)
+{
+    bool greeted = host_has_spoken(host);
+
+    if (message->type == MSG_HELLO && !greeted)
+        return take_hello(host, &message->hello, err);
+    if (message->type == MSG_HEARTBEAT && greeted)
+        return 0;
+    if (message->type == MSG_REPLY && greeted && message->id == ASK_TOPOLOGY)
+        return learn_topology(host, message->reply.text, err);
+    if (message->type == MSG_REPLY && greeted && message->id == ASK_PAUSE) {
+        host_confirm_pause(host);
+        return 0;
+    }
+    return fail(err, "it sent an unexpected %s message", message_name(message->type));
+}
+
+static int take_frame(struct host *host, const struct frame *frame, struct error *err)
+{
+    struct message message;
+
+    if (frame->run != 0 && host->state == HOST_UP)
+        return host->registry->handler->frame(host->registry->owner, host, frame, err);
+    if (frame->run != 0 || frame->kind != FRAME_MESSAGE)
+        return fail(err, "it sent an unexpected frame");
+    context_wake(host->context);
+    if (message_from_frame(frame, &message, err) < 0)
+        return -1;
+    int result = take_message(host, &message, err);
+    message_release(&message);
+    return result;
+}
+
+static void on_frame(void *host, const struct frame *frame)
+{
+    struct error err;
+
+    if (take_frame(host, frame, &err) == 0)
+        return;
+    error_set(&err, "its daemon was cut off: %s", err.text);
+    lose(host, err.text);
+}
+
+static void on_closed(void *host, const char *why)
+{
+    lose(host, why ? why : "its daemon ended");
+}
+
+void registry_connect(struct host *host)
+{
+    static const struct link_handler handler = {on_frame, on_closed};
+
+    if (host->state == HOST_DOWN)
+        host_open(host, &handler);
+}
+
+void registry_pause(struct registry *registry, bool paused)
+{
+    registry->listening_since = registry->context->now;
+    for (int i = 0; i < registry->count; i++)
+        if (host_has_spoken(registry->hosts[i]))
+            host_pause(registry->hosts[i], paused);
+}
+
+bool registry_is_pausing(const struct registry *registry)
+{
+    for (int i = 0; i < registry->count; i++)
+        if (registry->hosts[i]->pausing)
+            return true;
+    return false;
+}
+
+/* Hosts of one shape share a hash, and only one of them is asked for the topology behind it. */
+static void complete_greeting(struct registry *registry, struct host *host)
+{
+    const struct topology *topology = table_get(&registry->topologies, host->topology_hash);
+
+    if (topology) {
+        host_set_up(host, topology);
+        context_log(host->context, "%s is up (%s)", host->name, host->context->io.kind(host->link));
+    } else if (table_get(&registry->topology_asked, host->topology_hash) == NULL) {
+        table_put(&registry->topology_asked, host->topology_hash, host);
+        host_send(host, 0, &(struct message){.type = MSG_TOPOLOGY, .id = ASK_TOPOLOGY});
+    }
+}
+
+static void check_silence(struct host *host)
+{
+    struct context *context = host->context;
+    double heard = MAX(context->io.last_heard(host->link), host->registry->listening_since);
+    struct error err;
+
+    if (!context_is_due(context, heard + context->settings.link_timeout))
+        return;
+    error_set(&err, "its link has been silent for %g s (--link-timeout)",
+              context->settings.link_timeout);
+    lose(host, err.text);
+}
+
+void registry_begin_turn(struct registry *registry)
+{
+    struct context *context = registry->context;
+    double interval = context->settings.link_timeout / BEATS_PER_TIMEOUT;
+    bool beat = interval > 0 && registry->heartbeat_at <= context->now;
+
+    /* A late beat means that we were stopped or starved, and so could not have heard anyone. */
+    if (beat && context->now > registry->heartbeat_at + interval)
+        registry->listening_since = context->now;
+    if (beat)
+        registry->heartbeat_at = context->now + interval;
+    if (interval > 0)
+        context_is_due(context, registry->heartbeat_at);
+    for (int i = 0; i < registry->count; i++) {
+        struct host *host = registry->hosts[i];
+
+        if (beat && host_has_spoken(host))
+            host_send(host, 0, &(struct message){.type = MSG_HEARTBEAT});
+        if (interval > 0 && host_has_spoken(host))
+            check_silence(host);
+    }
+    for (int i = 0; i < registry->count; i++)
+        if (registry->hosts[i]->state == HOST_GREETED)
+            complete_greeting(registry, registry->hosts[i]);
+}
+
+void registry_end_turn(struct registry *registry)
+{
+    struct context *context = registry->context;
+
+    for (int i = 0; i < registry->count; i++) {
+        struct host *host = registry->hosts[i];
+        bool needed = host->member || host->keepers || (host->claims && !host->leaving);
+
+        if (host->link && !needed) {
+            context_log(context, "%s has left", host->name);
+            disconnect(host);
+            context_wake(context);
+        } else if (host->member && host->state == HOST_DOWN &&
+                   context_is_due(context, host->retry_at)) {
+            registry_connect(host);
+        }
+    }
+}

@@ -1,0 +1,49 @@
+/* All the hosts that the HNP knows, by name, and the work that keeps their links alive: greeting,
+ * heartbeats, loss and return. It owns the hosts and their topologies. */
+#ifndef MUSTER_HNP_HOSTS_REGISTRY_H
+#define MUSTER_HNP_HOSTS_REGISTRY_H
+
+#include "hnp/hosts/host.h"
+#include "util/table.h"
+
+struct registry_handler {
+    /* A frame for a run. Fails for one that no honest daemon would send. */
+    int (*frame)(void *owner, struct host *host, const struct frame *frame, struct error *err);
+    void (*lost)(void *owner, struct host *host); /* it was up; its `problem` says why */
+};
+
+struct registry {
+    struct context *context;
+    const struct registry_handler *handler;
+    void *owner;
+    struct host **hosts;
+    int count;
+    struct table by_name, by_machine;
+    struct table topologies;     /* by hash */
+    struct table topology_asked; /* hash to the host that is to send it */
+    double heartbeat_at, listening_since;
+};
+
+void registry_init(struct registry *registry, struct context *context,
+                   const struct registry_handler *handler, void *owner);
+void registry_clear(struct registry *registry);
+
+/* By any name that it is known under; NULL if there is none. */
+struct host *registry_find(const struct registry *registry, const char *name);
+
+/* The standing cluster's member of that name, or its member on this machine for a local name. */
+struct host *registry_find_member(struct registry *registry, const struct named_host *named);
+
+/* Finds the host, or adds it. Contacts nothing. */
+struct host *registry_add(struct registry *registry, const struct named_host *named);
+void registry_connect(struct host *host); /* unless it has a link */
+
+void registry_pause(struct registry *registry, bool paused); /* host_pause() for all */
+bool registry_is_pausing(const struct registry *registry);
+
+/* A turn begins with the first, which completes greetings and keeps the heartbeat. It ends with the
+ * second, which closes links that nothing needs and retries lost members. */
+void registry_begin_turn(struct registry *registry);
+void registry_end_turn(struct registry *registry);
+
+#endif

@@ -1,0 +1,166 @@
+#include "hnp/keepers/keeper_ref.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+void keepers_init(struct keeper_set *set, struct client_ref *client, const struct run_spec *spec,
+                  int run, const char *name)
+{
+    *set = (struct keeper_set){client, spec, run, .name = xstrdup(name)};
+}
+
+void keepers_clear(struct keeper_set *set)
+{
+    free(set->by_host);
+    free(set->greeting);
+    free(set->name);
+}
+
+struct keeper_ref *keepers_find(const struct keeper_set *set, const struct host *host)
+{
+    return host->index < set->size ? set->by_host[host->index] : NULL;
+}
+
+struct keeper_ref *keepers_next(const struct keeper_set *set, int *at)
+{
+    while (set->count && *at < set->size)
+        if (set->by_host[(*at)++])
+            return set->by_host[*at - 1];
+    return NULL;
+}
+
+void keeper_ref_send_frame(struct keeper_ref *keeper, const struct frame *frame)
+{
+    struct frame addressed = *frame;
+
+    if (keeper->ending || keeper->host->link == NULL)
+        return;
+    addressed.run = keeper->set->run;
+    keeper->set->sent_bytes += (long)(FRAME_HEADER_SIZE + frame->head.size + frame->data.size);
+    keeper->host->context->io.send(keeper->host->link, &addressed);
+}
+
+void keeper_ref_send(struct keeper_ref *keeper, const struct message *message)
+{
+    struct frame frame;
+    char *json = message_to_frame(message, 0, &frame);
+
+    keeper_ref_send_frame(keeper, &frame);
+    free(json);
+}
+
+void keepers_send(struct keeper_set *set, const struct message *message)
+{
+    struct frame frame;
+    char *json = message_to_frame(message, 0, &frame);
+    struct keeper_ref *keeper;
+
+    for (int at = 0; (keeper = keepers_next(set, &at));)
+        keeper_ref_send_frame(keeper, &frame);
+    free(json);
+}
+
+/* What --timing counts as the plan's bytes. */
+static void send_planning(struct keeper_ref *keeper, const char *json)
+{
+    struct frame frame = {.kind = FRAME_MESSAGE, .head = {json, strlen(json)}};
+
+    keeper->set->plan_bytes += (long)(FRAME_HEADER_SIZE + frame.head.size);
+    keeper_ref_send_frame(keeper, &frame);
+}
+
+static void encode_greeting(struct keeper_set *set, int window)
+{
+    const struct run_spec *spec = set->spec;
+    struct run_message run = {
+        .name = set->name,
+        .env = spec->inherited,
+        .offer = spec->offer,
+        .pmix_library = spec->pmix_library,
+        .prefix = spec->prefix,
+        .keep_detached = spec->keep_detached,
+        .window = window,
+    };
+
+    free(set->greeting);
+    set->greeting =
+        message_to_frame(&(struct message){.type = MSG_RUN, .run = run}, 0, &(struct frame){0});
+    set->window = window;
+}
+
+struct keeper_ref *keepers_open(struct keeper_set *set, struct host *host)
+{
+    struct keeper_ref *keeper = keepers_find(set, host);
+    int window = output_window(host->registry->count);
+
+    if (keeper)
+        return keeper;
+    if (set->window != window)
+        encode_greeting(set, window);
+    while (set->size <= host->index)
+        (void)APPEND(set->by_host, set->size);
+    keeper = set->by_host[host->index] = xmalloc(sizeof *keeper);
+    *keeper = (struct keeper_ref){set, host, .window = window};
+    set->count++;
+    host_count_keeper(host, +1);
+    send_planning(keeper, set->greeting);
+    return keeper;
+}
+
+void keeper_ref_send_job(struct keeper_ref *keeper, const char *name, const char *json)
+{
+    table_put(&keeper->told, name, keeper);
+    send_planning(keeper, json);
+}
+
+void keeper_ref_send_plan(struct keeper_ref *keeper, const char *json)
+{
+    keeper->plans++;
+    send_planning(keeper, json);
+}
+
+void keeper_ref_forget_job(struct keeper_ref *keeper, const char *name)
+{
+    if (table_remove(&keeper->told, name))
+        keeper_ref_send(keeper, &(struct message){.type = MSG_FORGET, .text = {name}});
+}
+
+void keeper_ref_drained(struct keeper_ref *keeper, int plans)
+{
+    keeper->plans_drained = plans;
+}
+
+void keeper_ref_end(struct keeper_ref *keeper)
+{
+    keeper_ref_send(keeper, &(struct message){.type = MSG_END});
+    keeper_ref_mute(keeper);
+}
+
+void keeper_ref_mute(struct keeper_ref *keeper)
+{
+    keeper->ending = true;
+}
+
+void keeper_ref_free(struct keeper_ref *keeper)
+{
+    keeper->set->by_host[keeper->host->index] = NULL;
+    keeper->set->count--;
+    host_count_keeper(keeper->host, -1);
+    context_ledger_changed(keeper->host->context);
+    table_clear(&keeper->told, NULL);
+    free(keeper);
+}
+
+void answer(struct asker *asker, struct reply_message reply, struct bytes data)
+{
+    struct message message = {.type = MSG_REPLY, .id = asker->id, .data = data, .reply = reply};
+
+    if (asker->keeper)
+        keeper_ref_send(asker->keeper, &message);
+    asker->keeper = NULL;
+}
+
+void answer_status(struct asker *asker, enum reply_status status, const char *text)
+{
+    answer(asker, (struct reply_message){.status = status, .text = text}, (struct bytes){0});
+}

@@ -1,0 +1,69 @@
+/* A keeper, the process that starts and serves one run's ranks on one host, as the HNP sees it.
+ * A request's set owns its keepers. */
+#ifndef MUSTER_HNP_KEEPERS_KEEPER_REF_H
+#define MUSTER_HNP_KEEPERS_KEEPER_REF_H
+
+#include "hnp/hosts/claims.h"
+#include "hnp/keepers/preload.h"
+#include "hnp/keepers/streams.h"
+
+struct keeper_ref {
+    struct keeper_set *set;
+    struct host *host;
+    bool ending;              /* it has been told to end, and is sent nothing more */
+    struct table told;        /* the names of the jobs that it has been sent */
+    int window;               /* its credit for each stream of output */
+    int plans, plans_drained; /* equal while it holds no output that we lack */
+    struct keeper_streams streams;
+    struct transfer transfer;
+};
+
+struct keeper_set {
+    struct client_ref *client;
+    const struct run_spec *spec;
+    int run;    /* the number in their frames */
+    char *name; /* of the run */
+    struct keeper_ref **by_host;
+    int size, count;
+    char *greeting; /* the head of their MSG_RUN */
+    int window;     /* in that */
+    long plan_bytes, sent_bytes;
+};
+
+/* Who is owed the reply to a request. */
+struct asker {
+    struct keeper_ref *keeper; /* NULL once it is gone */
+    int id;
+};
+
+void keepers_init(struct keeper_set *set, struct client_ref *client, const struct run_spec *spec,
+                  int run, const char *name);
+void keepers_clear(struct keeper_set *set); /* once all are freed */
+
+struct keeper_ref *keepers_find(const struct keeper_set *set, const struct host *host);
+
+/* For `for (int at = 0; (keeper = keepers_next(set, &at));)`. The loop may free keepers. */
+struct keeper_ref *keepers_next(const struct keeper_set *set, int *at);
+
+/* Finds the host's keeper, or starts one. The host must be up. */
+struct keeper_ref *keepers_open(struct keeper_set *set, struct host *host);
+void keepers_send(struct keeper_set *set, const struct message *message);
+
+void keeper_ref_send(struct keeper_ref *keeper, const struct message *message);
+void keeper_ref_send_frame(struct keeper_ref *keeper, const struct frame *frame);
+
+/* These take encoded messages. A keeper knows a job from its MSG_JOB until it forgets it. */
+void keeper_ref_send_job(struct keeper_ref *keeper, const char *name, const char *json);
+void keeper_ref_send_plan(struct keeper_ref *keeper, const char *json);
+void keeper_ref_forget_job(struct keeper_ref *keeper, const char *name);
+void keeper_ref_drained(struct keeper_ref *keeper, int plans);
+
+void keeper_ref_end(struct keeper_ref *keeper);
+void keeper_ref_mute(struct keeper_ref *keeper); /* it is gone, so send it nothing more */
+void keeper_ref_free(struct keeper_ref *keeper); /* nothing may still point to it */
+
+/* Answers the request, if its asker is still there and has had no answer. */
+void answer(struct asker *asker, struct reply_message reply, struct bytes data);
+void answer_status(struct asker *asker, enum reply_status status, const char *text);
+
+#endif

@@ -1,0 +1,199 @@
+#include "hnp/launch/ranks.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "util/status.h"
+
+/* Open MPI 5 aborts with this when a peer's socket closes, which can be before we hear why. */
+enum {
+    CODE_PEER_GONE = 14
+};
+
+/* Lists the rank in the summary of --keep-going. Returns whether it is the first to fail so. */
+static bool list_failure(struct job *job, int rank, int status, const char *what)
+{
+    request_set_status(job->request, status);
+    return failures_add(&job->run->failures, job->number, rank, job_host_of(job, rank)->name, what);
+}
+
+/* `what` follows the rank's name in a sentence. */
+static void fail_rank(struct job *job, int rank, int status, const char *what)
+{
+    if (!job->request->spec->keep_going)
+        request_fail(job->request, status, "%s %s", format_rank(job, rank).text, what);
+    else if (list_failure(job, rank, status, what))
+        client_say(&job->request->client, "%s %s; the others go on", format_rank(job, rank).text,
+                   what);
+}
+
+/* MPI_Init needs every rank of the job. We judge by the ranks' states, because its wait is not
+ * always one that reaches us: within a host it is libpmix's, or in shared memory. */
+static void check_absence(struct job *job)
+{
+    if (job->absent < 0 || (job->connected == 0 && !job->spec.parent_waits) || job_is_killing(job))
+        return;
+    struct label absent = format_rank(job, job->absent);
+    if (job->spec.parent_waits)
+        request_fail(
+            job->request, STATUS_FAILED,
+            "%s exited without calling MPI_Init, so its parent's MPI_Comm_spawn cannot return",
+            absent.text);
+    else
+        job_fail(job, STATUS_FAILED,
+                 "%s exited without calling MPI_Init, so the other ranks' MPI_Init cannot return",
+                 absent.text);
+}
+
+/* Has the client start the output files of a rank, which may never print, by empty frames. */
+static void announce_output(struct job *job, int rank)
+{
+    const struct output_options *options = &job->request->spec->output;
+    struct frame frame = {.job = job->number, .rank = rank};
+
+    if (options->stdout_pattern || options->stderr_pattern)
+        for (frame.kind = FRAME_STDOUT; frame.kind <= FRAME_STDERR; frame.kind++)
+            client_tell_frame(&job->request->client, &frame);
+}
+
+int ranks_started(struct job *job, struct host *host, const struct ints *pids, struct error *err)
+{
+    int index = job_host_index(job, host);
+
+    if (index < 0 || job->hosts[index].plan != PLAN_SENT ||
+        pids->count != job->map->hosts[index].rank_count)
+        return fail(err, "it started ranks of job %d that were not in its plan", job->number);
+    for (int i = 0; i < pids->count; i++) {
+        job_rank_started(job, job->map->hosts[index].ranks[i], pids->items[i]);
+        announce_output(job, job->map->hosts[index].ranks[i]);
+    }
+    job_set_plan_state(job, index, PLAN_SETTLED);
+    return 0;
+}
+
+void ranks_start_failed(struct job *job, int rank, const struct start_failed_message *failed)
+{
+    const struct map_host *host = &job->map->hosts[job->map->ranks[rank].host];
+    int status = failed->status ? failed->status : STATUS_CANNOT_EXECUTE;
+
+    job_set_plan_state(job, job->map->ranks[rank].host, PLAN_FAILED);
+    if (job->spawned || !job->request->spec->keep_going) {
+        job_refuse(job, status, "%s: rank %d: %s", host->name, rank, failed->text);
+        return;
+    }
+    char *what = xasprintf("did not start: %s", failed->text);
+    for (int i = 0; !job_is_killing(job) && i < host->rank_count; i++)
+        fail_rank(job, host->ranks[i], status, what);
+    free(what);
+}
+
+static void judge_exit(struct job *job, int rank, const struct rank_message *exit,
+                       bool was_connected)
+{
+    const struct rank *self = &job->ranks[rank];
+    int status = self->status ? self->status : STATUS_FAILED;
+    char what[128];
+
+    if (exit->signal)
+        snprintf(what, sizeof what, "was killed by signal %d (%s)", exit->signal,
+                 strsignal(exit->signal));
+    else if (exit->code)
+        snprintf(what, sizeof what, "exited with status %d", exit->code);
+    else if (was_connected)
+        snprintf(what, sizeof what, "exited without calling MPI_Finalize");
+    else
+        return;
+    if (!job_is_killing(job))
+        fail_rank(job, rank, status, what);
+    else if (!exit->killed && !self->has_aborted)
+        request_revise_failure(job->request, status, "%s %s", format_rank(job, rank).text, what);
+}
+
+void rank_changed(struct job *job, struct exchange *exchange, int rank,
+                  const struct rank_message *change)
+{
+    enum rank_state before = job->ranks[rank].state;
+
+    /* A child that outlives its rank can still speak on the rank's socket. */
+    if (before == RANK_EXITED || change->state < RANK_CONNECTED)
+        return;
+    if (change->state != RANK_EXITED) {
+        job_set_rank_state(job, rank, change->state);
+        check_absence(job);
+        return;
+    }
+    job_rank_exited(job, rank, change->signal ? STATUS_SIGNAL_BASE + change->signal : change->code);
+    if (job->hosts[job->map->ranks[rank].host].plan != PLAN_FAILED)
+        judge_exit(job, rank, change, before == RANK_CONNECTED);
+    check_absence(job);
+    exchange_rank_gone(exchange, job, rank);
+}
+
+void rank_aborted(struct job *job, int rank, const struct abort_message *abort)
+{
+    struct label who = format_rank(job, rank);
+    const char *text = abort->text ? abort->text : "";
+    /* Only eight bits survive an exit, and an abort must not turn into a success on the way. */
+    int status = abort->code & 0xff ? abort->code & 0xff : abort->code != 0 || abort->by_keeper;
+
+    job_rank_aborted(job, rank);
+    if (!job_is_killing(job) && !job->request->failed && abort->code == CODE_PEER_GONE)
+        request_doubt_failure(job->request);
+    if (abort->by_keeper)
+        job_fail(job, status, "%s: %s", who.text, text);
+    else
+        job_fail(job, status, "%s called MPI_Abort with code %d%s%s", who.text, abort->code,
+                 *text ? ": " : "", text);
+}
+
+static void report_loss(struct job *job, struct host *host, struct ints *lost, const char *why)
+{
+    struct request *request = job->request;
+
+    if (job->spawned && job->phase < JOB_RUNNING) {
+        job_refuse(job, STATUS_HOST_LOST, "%s: %s", host->name, why);
+        return;
+    }
+    if (lost->count == 0)
+        return;
+    char *text = xasprintf("%s: %s; lost %s", host->name, why, format_ranks(job, lost).text);
+    if (job_is_killing(job)) {
+        request_revise_failure(request, STATUS_HOST_LOST, "%s", text);
+    } else if (!request->spec->keep_going) {
+        request_fail(request, STATUS_HOST_LOST, "%s", text);
+    } else {
+        client_say(&request->client, "%s, and the others go on", text);
+        for (int i = 0; i < lost->count; i++)
+            list_failure(job, lost->items[i], STATUS_HOST_LOST, "lost with the host");
+    }
+    free(text);
+}
+
+void ranks_lose_host(struct job *job, struct exchange *exchange, struct host *host, const char *why)
+{
+    int index = job_host_index(job, host);
+    struct ints lost = {0};
+
+    if (index < 0 || job->map->hosts[index].rank_count == 0)
+        return;
+    const struct map_host *mapped = &job->map->hosts[index];
+    for (int i = 0; i < mapped->rank_count; i++)
+        if (job->ranks[mapped->ranks[i]].state != RANK_EXITED)
+            *APPEND(lost.items, lost.count) = mapped->ranks[i];
+    job_set_plan_state(job, index, PLAN_SETTLED);
+    report_loss(job, host, &lost, why);
+    for (int i = 0; i < lost.count; i++)
+        job_rank_exited(job, lost.items[i], STATUS_HOST_LOST);
+    if (lost.count)
+        check_absence(job);
+    for (int i = 0; i < lost.count; i++)
+        exchange_rank_gone(exchange, job, lost.items[i]);
+    free(lost.items);
+}
+
+void ranks_cancel(struct job *job)
+{
+    for (int rank = 0; rank < job->map->rank_count; rank++)
+        if (job->ranks[rank].state != RANK_EXITED)
+            job_rank_exited(job, rank, 0);
+}

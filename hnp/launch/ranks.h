@@ -1,0 +1,21 @@
+/* What happens to ranks, and what each event means for their job and run. */
+#ifndef MUSTER_HNP_LAUNCH_RANKS_H
+#define MUSTER_HNP_LAUNCH_RANKS_H
+
+#include "hnp/exchange/exchange.h"
+
+/* These take a keeper's word, once the ranks that it names are known to be its own. */
+int ranks_started(struct job *job, struct host *host, const struct ints *pids, struct error *err);
+void ranks_start_failed(struct job *job, int rank, const struct start_failed_message *failed);
+void rank_changed(struct job *job, struct exchange *exchange, int rank,
+                  const struct rank_message *change);
+void rank_aborted(struct job *job, int rank, const struct abort_message *abort);
+
+/* Ends the job's ranks on a host that is gone. */
+void ranks_lose_host(struct job *job, struct exchange *exchange, struct host *host,
+                     const char *why);
+
+/* Ends the ranks of a job whose plans were never sent. */
+void ranks_cancel(struct job *job);
+
+#endif

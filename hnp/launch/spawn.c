@@ -1,0 +1,211 @@
+#include "hnp/launch/spawn.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "hnp/launch/soft.h"
+#include "util/limits.h"
+#include "util/path.h"
+#include "util/status.h"
+
+static const char *info_get(const struct spawn_program *program, const char *key)
+{
+    for (int i = program->info_count - 1; i >= 0; i--)
+        if (strcmp(program->info[i].key, key) == 0 && program->info[i].value[0])
+            return program->info[i].value;
+    return NULL;
+}
+
+/* Policies are job-wide, so the first program that states one decides. */
+static const char *job_info_get(const struct spawn_message *spawn, const char *key)
+{
+    for (int i = 0; i < spawn->program_count; i++)
+        if (info_get(&spawn->programs[i], key))
+            return info_get(&spawn->programs[i], key);
+    return NULL;
+}
+
+/* The caller frees piece->bytes, also after a failure. */
+static int read_file(const struct job *job, const char *name, struct file_piece *piece,
+                     struct error *err)
+{
+    char *path = path_from(job->spawn.spawn.cwd, name);
+
+    *piece =
+        (struct file_piece){.bytes = xmalloc(LIMIT_FILE_BYTES + 1), .size = LIMIT_FILE_BYTES + 1};
+    int result = job->request->context->io.read_file(path, piece, err);
+    if (result == 0 && piece->size > LIMIT_FILE_BYTES)
+        result = fail(err, "%s is larger than %d MiB", path, LIMIT_FILE_BYTES >> 20);
+    free(path);
+    return result;
+}
+
+/* Takes `text`, which may be NULL. */
+static int map_by(struct map_policy *policy, char *text, const char *origin, struct error *err)
+{
+    int result = text ? policy_map_by(policy, text, origin, err) : 0;
+
+    free(text);
+    return result;
+}
+
+static int load_policy_file(const struct job *job, struct map_policy *policy, struct error *err)
+{
+    struct file_piece file = {0};
+    const char *name = policy_wanted_file(policy);
+    bool failed = name && (read_file(job, name, &file, err) < 0 ||
+                           policy_load_file(policy, file.bytes, file.size, err) < 0);
+
+    free(file.bytes);
+    return failed ? -1 : 0;
+}
+
+static int read_policy(const struct job *job, struct map_policy *policy, struct error *err)
+{
+    const struct spawn_message *spawn = &job->spawn.spawn;
+    const char *rank_by = job_info_get(spawn, "rank_by"), *bind_to = job_info_get(spawn, "bind_to");
+    const char *per_host = job_info_get(spawn, "npernode"), *ppr = job_info_get(spawn, "ppr");
+    const struct run_spec *spec = job->request->spec;
+    struct map_policy info = {0}, none = {0};
+    bool failed =
+        map_by(&info, xstrdup(job_info_get(spawn, "map_by")), "info key map_by", err) < 0 ||
+        map_by(&info, per_host ? xasprintf("ppr:%s:node", per_host) : NULL, "info key npernode",
+               err) < 0 ||
+        map_by(&info, ppr ? xasprintf("ppr:%s", ppr) : NULL, "info key ppr", err) < 0 ||
+        (rank_by && policy_rank_by(&info, rank_by, "info key rank_by", err) < 0) ||
+        (bind_to && policy_bind_to(&info, bind_to, "info key bind_to", err) < 0) ||
+        load_policy_file(job, &info, err) < 0;
+
+    if (!failed)
+        policy_for_spawn(policy, spec->spawns_use_defaults ? &none : &spec->request.policy, &info);
+    policy_clear(&info);
+    return failed ? -1 : 0;
+}
+
+/* Appends the hosts of a list key and of a file key. */
+static int read_hosts(const struct job *job, const struct spawn_program *program,
+                      const char *list_key, const char *file_key, struct host_list *hosts,
+                      struct error *err)
+{
+    const char *list = info_get(program, list_key), *name = info_get(program, file_key);
+    struct file_piece file = {0};
+    bool failed =
+        (list && host_list_parse(hosts, list, strlen(list), HOSTS_LIST, list_key, err) < 0) ||
+        (name && (read_file(job, name, &file, err) < 0 ||
+                  host_list_parse(hosts, file.bytes, file.size, HOSTS_FILE, name, err) < 0));
+
+    free(file.bytes);
+    return failed ? -1 : 0;
+}
+
+static bool run_has_host(const struct run *run, const char *name)
+{
+    const struct host *host = registry_find(run->request.list->registry, name);
+
+    return host && ((host->member && run->ledger.whole_cluster) ||
+                    ledger_get(&run->ledger, host)->share.listed);
+}
+
+static bool is_listed(const struct host_list *list, int count, const char *name)
+{
+    for (int i = 0; i < count; i++)
+        if (strcmp(list->entries[i].name, name) == 0)
+            return true;
+    return false;
+}
+
+/* Children go where `host` says, or else on the hosts added. As under Hydra, `host` may name a
+ * host outside the run, and so add it. */
+static int read_placement(const struct job *job, const struct spawn_program *program,
+                          struct host_list *chosen, struct host_list *added, struct error *err)
+{
+    int before = added->count;
+
+    if (read_hosts(job, program, "add-host", "add-hostfile", added, err) < 0 ||
+        read_hosts(job, program, "host", "hostfile", chosen, err) < 0)
+        return -1;
+    int stated = added->count;
+    for (int i = 0; i < chosen->count; i++)
+        if (!run_has_host(job->run, chosen->entries[i].name) &&
+            !is_listed(added, stated, chosen->entries[i].name))
+            host_list_add(added, &chosen->entries[i]);
+    if (chosen->count == 0)
+        for (int i = before; i < stated; i++)
+            host_list_add(chosen, &added->entries[i]);
+    return 0;
+}
+
+static int read_program(const struct job *job, const struct spawn_program *asked,
+                        struct launch_program *program, struct error *err)
+{
+    const struct spawn_message *spawn = &job->spawn.spawn;
+    const char *wdir = info_get(asked, "wdir"), *env = info_get(asked, "env"),
+               *soft = info_get(asked, "soft");
+
+    if (asked->size < 1 || asked->size > LIMIT_RANKS)
+        return fail(err, "it asked for %d processes; the limit is 1 to %d", asked->size,
+                    LIMIT_RANKS);
+    strv_add_all(&program->argv, &asked->argv);
+    preload_rename(job->request->spec, &program->argv);
+    if (spawn->hint) /* the parent's own OMPI_MCA_ variables follow, and so win */
+        strv_add(&program->env, spawn->hint);
+    strv_add_all(&program->env, &job->request->spec->run_env);
+    strv_add_all(&program->env, &asked->env);
+    strv_split(&program->env, env ? env : "", "\n");
+    program->cwd = path_from(spawn->cwd, wdir ? wdir : spawn->cwd);
+    /* Open MPI states the parent's directory when the user stated none. */
+    program->cwd_is_default = strcmp(program->cwd, spawn->cwd) == 0;
+    program->path = xstrdup(info_get(asked, "path"));
+    return soft ? soft_parse(soft, asked->size, &program->soft, err) : 0;
+}
+
+static int claim_hosts(struct claims *claims, struct registry *registry,
+                       const struct host_list *added, struct error *err)
+{
+    struct named_hosts hosts = {0};
+    int result = added->count ? host_list_distinct(added, &hosts, err) : 0;
+
+    for (int i = 0; result == 0 && i < hosts.count; i++) {
+        const struct host *known = registry_find(registry, hosts.items[i].name);
+
+        result = known && known->leaving && known->link
+                     ? fail(err, "%s is leaving the cluster", known->name)
+                     : claims_add_new(claims, registry, &hosts.items[i], true, err);
+    }
+    named_hosts_clear(&hosts);
+    return result;
+}
+
+static int build_spec(const struct job *job, struct job_spec *spec, struct error *err)
+{
+    const struct spawn_message *spawn = &job->spawn.spawn;
+    int result = read_policy(job, &spec->request.policy, err);
+    struct host_list added = {0};
+
+    spec->programs = xcalloc((size_t)spawn->program_count, sizeof *spec->programs);
+    for (int i = 0; result == 0 && i < spawn->program_count; i++) {
+        const struct spawn_program *asked = &spawn->programs[i];
+        struct map_program *placement = APPEND(spec->request.programs, spec->request.program_count);
+
+        placement->rank_count = asked->size;
+        if (read_program(job, asked, &spec->programs[i], err) < 0 ||
+            read_placement(job, asked, &placement->hosts, &added, err) < 0)
+            result = -1;
+        spec->parent_waits |= spawn->preput_count > 0 || env_get(&asked->env, "OMPI_PARENT_PORT");
+    }
+    if (result == 0)
+        result = claim_hosts(&spec->claims, job->request->list->registry, &added, err);
+    host_list_clear(&added);
+    return result;
+}
+
+void spawn_begin(struct job *parent, const struct message *request, struct asker asker)
+{
+    struct job *job = job_create_spawned(parent, request, asker);
+    struct job_spec spec = {0};
+    struct error err;
+
+    if (!job_is_killing(job) && build_spec(job, &spec, &err) < 0)
+        job_refuse(job, STATUS_REFUSED, "%s", err.text);
+    job_set_spec(job, &spec);
+}

@@ -1,0 +1,72 @@
+#include "hnp/report/display.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "hnp/run/plan.h"
+#include "mapper/display/display.h"
+#include "util/limits.h"
+#include "util/status.h"
+
+/* Each line is the wire's own text of the plan, with that of the description as one more field. */
+static void display_plans(FILE *out, const struct job *job)
+{
+    char *shared = plan_describe(job, AUDIENCE_USER);
+
+    for (int i = 0; i < job->map->host_count; i++) {
+        if (job->map->hosts[i].rank_count == 0)
+            continue;
+        char *json = plan_encode(job, &job->map->hosts[i]);
+        fprintf(out, "%.*s,\"shared\":%s}\n", (int)strlen(json) - 1, json, shared);
+        free(json);
+    }
+    free(shared);
+}
+
+/* Job 1 gets the path itself, and job 2 of "map.svg" gets "map.2.svg". */
+static void save_svg(struct job *job, const char *path)
+{
+    const char *dot = strrchr(path, '.');
+    int stem = dot && !strchr(dot, '/') ? (int)(dot - path) : (int)strlen(path);
+    char *name =
+        job->spawned ? xasprintf("%.*s.%d%s", stem, path, job->number, path + stem) : xstrdup(path);
+    struct text text;
+
+    display_svg(text_open(&text), job->map, job->number);
+    char *svg = text_close(&text);
+    if (text.size < LIMIT_FRAME_BYTES - PATH_MAX * 8)
+        client_tell(&job->request->client,
+                    &(struct message){.type = MSG_SAVE, .data = {svg, text.size}, .text = {name}});
+    else
+        job_refuse(job, STATUS_REFUSED,
+                   "the picture for --map-svg would pass %d MiB; use --display-map",
+                   LIMIT_FRAME_BYTES >> 20);
+    free(svg);
+    free(name);
+}
+
+void display_job(struct job *job)
+{
+    const struct display_options *wanted = &job->request->spec->display;
+    struct text text;
+    FILE *out = text_open(&text);
+
+    if (job->map->note)
+        client_say(&job->request->client, "%s", job->map->note);
+    if (wanted->allocation)
+        display_allocation(out, job->map, job->number);
+    if (wanted->explain)
+        display_explain(out, job->map, job->number);
+    if (wanted->map)
+        display_map(out, job->map, job->number);
+    if (wanted->devel_map)
+        display_devel_map(out, job->map, job->number);
+    if (wanted->bindings)
+        display_bindings(out, job->map, job->number);
+    if (wanted->plan)
+        display_plans(out, job);
+    client_print(&job->request->client, FRAME_STDOUT, &text);
+    if (wanted->svg_path)
+        save_svg(job, wanted->svg_path);
+}

@@ -1,0 +1,12 @@
+/* The report of --check: a table of the hosts, then each problem found with its fix. */
+#ifndef MUSTER_HNP_REPORT_FINDINGS_H
+#define MUSTER_HNP_REPORT_FINDINGS_H
+
+#include "hnp/run/request.h"
+
+/* `replies` has the answer of each of the request's keepers to MSG_PROBE, by its host's name.
+ * Returns the exit status. */
+int findings_print(FILE *out, const struct request *request, const struct claims *claims,
+                   const struct table *replies);
+
+#endif

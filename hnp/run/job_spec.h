@@ -1,0 +1,24 @@
+/* What a job is to be, whether a command line or a spawn asked for it. It owns all it points to. */
+#ifndef MUSTER_HNP_RUN_JOB_SPEC_H
+#define MUSTER_HNP_RUN_JOB_SPEC_H
+
+#include "hnp/hosts/claims.h"
+
+struct launch_program {
+    struct strv argv, env;
+    char *cwd, *path;
+    bool cwd_is_default;
+    struct ints soft; /* the sizes that a spawn would settle for, ascending; empty for only one */
+};
+
+struct job_spec {
+    struct map_request request;
+    struct launch_program *programs; /* one for each of the request's */
+    struct claims claims;            /* the hosts that it brings to the run */
+    bool parent_waits;               /* for the children's MPI_Init */
+};
+
+void job_spec_from_run(struct job_spec *spec, const struct run_spec *run);
+void job_spec_clear(struct job_spec *spec);
+
+#endif

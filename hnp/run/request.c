@@ -1,0 +1,230 @@
+#include "hnp/run/request.h"
+
+#include <math.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "hnp/base/format.h"
+#include "util/status.h"
+
+static const double REPORT_DELAY = 0.5, SECONDS_TO_PAUSE = 2, SECONDS_TO_CLOSE = 10;
+
+/* After the grace, for a host to report the deaths. */
+static const double SECONDS_TO_CONFIRM = 4, SECONDS_TO_CONFIRM_IN_HASTE = 1;
+
+void requests_init(struct requests *list, struct registry *registry)
+{
+    list->registry = registry;
+    TAILQ_INIT(&list->all);
+}
+
+void request_init(struct request *request, struct requests *list,
+                  const struct submission *submission)
+{
+    struct context *context = list->registry->context;
+
+    *request = (struct request){
+        .list = list,
+        .context = context,
+        .kind = submission->kind,
+        .spec = submission->spec,
+        .id = next_id(&list->last_id),
+        .since = context->now,
+        .client = {.context = context, .handle = submission->client},
+    };
+    keepers_init(&request->keepers, &request->client, request->spec, request->id, submission->name);
+    TAILQ_INSERT_TAIL(&list->all, request, siblings);
+}
+
+void request_finish(struct request *request)
+{
+    TAILQ_REMOVE(&request->list->all, request, siblings);
+    client_finish(&request->client, request->status);
+    keepers_clear(&request->keepers);
+}
+
+static void send_signal(struct request *request, int number)
+{
+    keepers_send(&request->keepers, &(struct message){.type = MSG_SIGNAL, .signal = {number}});
+}
+
+static void kill_ranks(struct request *request, int grace_ms)
+{
+    double wait = grace_ms ? grace_ms / 1e3 + SECONDS_TO_CONFIRM : SECONDS_TO_CONFIRM_IN_HASTE;
+
+    request->give_up_at =
+        MIN(request->context->now + wait, request->killed ? request->give_up_at : INFINITY);
+    request->killed = true;
+    keepers_send(&request->keepers, &(struct message){.type = MSG_KILL, .kill = {0, grace_ms}});
+    if (request->stopped)
+        send_signal(request, SIGCONT);
+    context_wake(request->context);
+}
+
+void request_set_status(struct request *request, int status)
+{
+    /* MPI_Abort may give 0, which must not hide a later failure under --keep-going. */
+    if (!request->failed || (request->status == 0 && !request->killed))
+        request->status = status;
+    request->failed = true;
+}
+
+void request_fail(struct request *request, int status, const char *format, ...)
+{
+    va_list arguments;
+
+    if (request->killed)
+        return;
+    request_set_status(request, status);
+    va_start(arguments, format);
+    request->failure_text = xvasprintf(format, arguments);
+    va_end(arguments);
+    request->report_at = request->context->now + REPORT_DELAY;
+    kill_ranks(request, GRACE_MS);
+}
+
+void request_doubt_failure(struct request *request)
+{
+    request->may_be_secondary = true;
+}
+
+void request_revise_failure(struct request *request, int status, const char *format, ...)
+{
+    va_list arguments;
+
+    if (!request->may_be_secondary || request->interrupted)
+        return;
+    request->may_be_secondary = false;
+    request->status = status;
+    free(request->failure_text);
+    va_start(arguments, format);
+    request->failure_text = xvasprintf(format, arguments);
+    va_end(arguments);
+}
+
+void request_abandon(struct request *request, int status)
+{
+    request_set_status(request, status);
+    if (request->interrupted)
+        return;
+    request->interrupted = true;
+    kill_ranks(request, GRACE_MS);
+    client_hasten(&request->client);
+    output_repay(&request->keepers);
+}
+
+void request_interrupt(struct request *request, int signal)
+{
+    if (request->interrupted)
+        kill_ranks(request, 0);
+    request_abandon(request, STATUS_SIGNAL_BASE + signal);
+}
+
+/* Ctrl-Z stops a direct run's HNP too, which its daemons must not take for a lost link. */
+static void set_stopped(struct request *request, bool stopped)
+{
+    if (request->stopped == stopped)
+        return;
+    request->stopped = stopped;
+    request->stop_confirmed = false;
+    request->stopped_at = request->context->now;
+    send_signal(request, stopped ? SIGSTOP : SIGCONT);
+    if (request->context->settings.cluster == NULL)
+        registry_pause(request->list->registry, stopped);
+}
+
+static void take_signal(struct request *request, int signal)
+{
+    if (signal == SIGINT || signal == SIGTERM || signal == SIGHUP)
+        request_interrupt(request, signal);
+    else if (signal == SIGTSTP || signal == SIGCONT)
+        set_stopped(request, signal == SIGTSTP);
+    else
+        send_signal(request, signal);
+}
+
+void request_take_frame(struct request *request, const struct frame *frame)
+{
+    struct message message;
+    struct error err;
+
+    if (frame->kind == FRAME_STDIN && client_spend_stdin(&request->client, frame->data.size)) {
+        input_forward(&request->keepers, frame);
+        return;
+    }
+    if (frame->kind != FRAME_MESSAGE || message_from_frame(frame, &message, &err) < 0) {
+        request_fail(request, STATUS_REFUSED, "the client broke the protocol");
+        return;
+    }
+    if (message.type == MSG_CREDIT)
+        output_written(&request->keepers, &message.credit);
+    else
+        context_wake(request->context);
+    if (message.type == MSG_SIGNAL)
+        take_signal(request, message.signal.number);
+    if (message.type == MSG_EXIT)
+        request_abandon(request, message.exit.status);
+    message_release(&message);
+}
+
+void request_lose_client(struct request *request)
+{
+    context_wake(request->context);
+    client_lose(&request->client);
+    request_abandon(request, STATUS_SIGNAL_BASE + SIGHUP);
+}
+
+void request_close(struct request *request)
+{
+    request->closing = true;
+    request->close_notice_at = request->context->now + SECONDS_TO_CLOSE;
+    client_show_progress(&request->client, "");
+    /* Detached processes are spared only after a success. */
+    if (request->failed && !request->killed)
+        keepers_send(&request->keepers, &(struct message){.type = MSG_KILL, .kill = {0, GRACE_MS}});
+}
+
+/* The client may stop once the daemons are ready for that. */
+static void confirm_stop(struct request *request)
+{
+    if (registry_is_pausing(request->list->registry) &&
+        !context_is_due(request->context, request->stopped_at + SECONDS_TO_PAUSE))
+        return;
+    request->stop_confirmed = true;
+    client_tell(&request->client, &(struct message){.type = MSG_STOPPED});
+}
+
+/* With a slow reader the wait is the user's own doing. Otherwise they are told who holds us up. */
+static void report_slow_close(struct request *request)
+{
+    struct client_ref *client = &request->client;
+    struct strv hosts = {0};
+    struct keeper_ref *keeper;
+
+    if (client->unwritten[FRAME_STDOUT] || client->unwritten[FRAME_STDERR])
+        request->close_notice_at =
+            MAX(request->close_notice_at, request->context->now + SECONDS_TO_CLOSE);
+    if (!context_is_due(request->context, request->close_notice_at))
+        return;
+    for (int at = 0; (keeper = keepers_next(&request->keepers, &at));)
+        strv_add(&hosts, keeper->host->name);
+    client_say(client, "all ranks have exited; still waiting for %s to clean up (Ctrl-C gives up)",
+               format_hosts(&hosts).text);
+    request->close_notice_at = INFINITY;
+    strv_clear(&hosts);
+}
+
+void request_report(struct request *request, bool last)
+{
+    if (request->stopped && !request->stop_confirmed)
+        confirm_stop(request);
+    if (request->failure_text && (last || context_is_due(request->context, request->report_at))) {
+        client_say(&request->client, "%s", request->failure_text);
+        context_log(request->context, "run %d: %s", request->id, request->failure_text);
+        free(request->failure_text);
+        request->failure_text = NULL;
+    }
+    if (request->closing && !last)
+        report_slow_close(request);
+}
