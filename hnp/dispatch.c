@@ -16,13 +16,13 @@ static void drop_keeper(struct hnp *hnp, struct request *request, struct host *h
     if (keeper && run) {
         keeper_ref_mute(keeper);
         exchange_drop_keeper(&hnp->exchange, keeper);
-        EACH_SAFELY (job, &run->jobs)
+        EACH (job, &run->jobs)
             job_drop_keeper(job, keeper);
     }
     if (keeper)
         keeper_ref_free(keeper);
     if (run)
-        EACH_SAFELY (job, &run->jobs)
+        EACH (job, &run->jobs)
             ranks_lose_host(job, &hnp->exchange, host, why);
 }
 
@@ -51,7 +51,7 @@ void dispatch_host_lost(void *owner, struct host *host)
 {
     struct hnp *hnp = owner;
 
-    EACH_SAFELY (request, &hnp->requests.all)
+    EACH (request, &hnp->requests.all)
         dispatch_keeper_lost(hnp, request, host, host->problem);
 }
 

@@ -40,7 +40,7 @@ static void finish(struct hnp *hnp, struct request *request)
 
 void hnp_free(struct hnp *hnp)
 {
-    EACH_SAFELY (request, &hnp->requests.all)
+    EACH (request, &hnp->requests.all)
         finish(hnp, request);
     registry_clear(&hnp->registry);
     table_clear(&hnp->jobs, NULL);
@@ -74,7 +74,7 @@ void hnp_stop(struct hnp *hnp)
     context_wake(&hnp->context);
     hnp->stopping = true;
     context_log(&hnp->context, "stopping");
-    EACH_SAFELY (request, &hnp->requests.all) {
+    EACH (request, &hnp->requests.all) {
         if (!needs_hosts(request))
             continue;
         request_fail(request, STATUS_SIGNAL_BASE + SIGTERM, "cluster %s was stopped",
@@ -102,9 +102,7 @@ static void check_timeout(struct hnp *hnp, struct request *request)
 /* A host that does not report its ranks dead is left to end them when its link or keeper goes. */
 static void give_up(struct hnp *hnp, struct request *request)
 {
-    struct keeper_ref *keeper;
-
-    for (int at = 0; (keeper = keepers_next(&request->keepers, &at));) {
+    EACH_KEEPER (keeper, &request->keepers) {
         /* With no rank left it may only be waiting for a slow reader of its output. */
         if (ranks_on_host(request, keeper->host) == 0 && !request->interrupted)
             continue;
@@ -119,9 +117,7 @@ static void give_up(struct hnp *hnp, struct request *request)
 /* A keeper is kept while the request might use its host again. */
 static void end_idle_keepers(struct request *request)
 {
-    struct keeper_ref *keeper;
-
-    for (int at = 0; (keeper = keepers_next(&request->keepers, &at));) {
+    EACH_KEEPER (keeper, &request->keepers) {
         const struct host *host = keeper->host;
         bool wanted = !host->leaving && (host->member || host->claims);
 
@@ -187,7 +183,7 @@ double hnp_advance(struct hnp *hnp)
 
     context_begin_turn(&hnp->context);
     registry_begin_turn(&hnp->registry);
-    EACH_SAFELY (request, &hnp->requests.all)
+    EACH (request, &hnp->requests.all)
         advance_request(hnp, request, &queue_is_open);
     /* Last, so that a job sees a host down before the host is tried again. */
     registry_end_turn(&hnp->registry);
@@ -196,9 +192,7 @@ double hnp_advance(struct hnp *hnp)
 
 bool hnp_is_done(const struct hnp *hnp)
 {
-    const struct request *request;
-
-    TAILQ_FOREACH (request, &hnp->requests.all, siblings)
+    EACH (request, &hnp->requests.all)
         if (request->kind != REQUEST_STOP)
             return false;
     return hnp->stopping || hnp->context.settings.cluster == NULL;

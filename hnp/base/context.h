@@ -8,10 +8,10 @@
 
 #include "transport/link.h"
 
-/* TAILQ_FOREACH for a loop that may remove the current element. All our lists use `siblings`. */
+/* Declares `item` and walks a TAILQ linked by `siblings`. The loop may remove the current item. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): `item` is declared here */
-#define EACH_SAFELY(item, list)                                                                    \
-    for (__typeof__(TAILQ_FIRST(list)) item = TAILQ_FIRST(list), item##_next;                      \
+#define EACH(item, list)                                                                           \
+    for (__typeof__(&*TAILQ_FIRST(list)) item = TAILQ_FIRST(list), item##_next;                    \
          (item) && (item##_next = TAILQ_NEXT(item, siblings), true); (item) = item##_next)
 /* NOLINTEND(bugprone-macro-parentheses) */
 

@@ -29,7 +29,6 @@ static void send_probes(int id, struct request *request, const struct claims *cl
 
 bool check_advance(struct check *check, struct request *request, const struct claims *claims)
 {
-    struct keeper_ref *keeper;
     struct text text;
 
     if (!claims_await(claims, &request->client, request->since))
@@ -38,7 +37,7 @@ bool check_advance(struct check *check, struct request *request, const struct cl
         check->probe_id = context_next_id(request->context);
         send_probes(check->probe_id, request, claims);
     }
-    for (int at = 0; (keeper = keepers_next(&request->keepers, &at));)
+    EACH_KEEPER (keeper, &request->keepers)
         if (table_get(&check->replies, keeper->host->name) == NULL)
             return true;
     int status = findings_print(text_open(&text), request, claims, &check->replies);

@@ -47,9 +47,9 @@ static struct bytes released_since(struct barrier *barrier, size_t offset)
     return (struct bytes){barrier->puts.bytes + offset, barrier->released - offset};
 }
 
-static struct barrier *find_or_add(struct barriers *barriers, const struct job *job)
+static struct barrier *find_or_add(struct table *barriers, const struct job *job)
 {
-    struct barrier *barrier = table_get(&barriers->by_job, job->name);
+    struct barrier *barrier = table_get(barriers, job->name);
 
     if (barrier)
         return barrier;
@@ -57,13 +57,13 @@ static struct barrier *find_or_add(struct barriers *barriers, const struct job *
     barrier->has_entered = xcalloc((size_t)job->map->rank_count, sizeof *barrier->has_entered);
     barrier->gets = xcalloc((size_t)job->map->host_count, sizeof *barrier->gets);
     text_open(&barrier->puts);
-    table_put(&barriers->by_job, job->name, barrier);
+    table_put(barriers, job->name, barrier);
     return barrier;
 }
 
-const struct barrier *barrier_find_open(const struct barriers *barriers, const struct job *job)
+const struct barrier *barrier_find_open(const struct table *barriers, const struct job *job)
 {
-    const struct barrier *barrier = job->map ? table_get(&barriers->by_job, job->name) : NULL;
+    const struct barrier *barrier = job->map ? table_get(barriers, job->name) : NULL;
 
     return barrier && barrier->entered ? barrier : NULL;
 }
@@ -88,7 +88,7 @@ static void release(struct barrier *barrier, const struct job *job)
     memset(barrier->has_entered, 0, job->map->rank_count * sizeof *barrier->has_entered);
 }
 
-void barrier_rank_gone(const struct barriers *barriers, struct job *job, int rank)
+void barrier_rank_gone(const struct table *barriers, struct job *job, int rank)
 {
     const struct barrier *barrier = barrier_find_open(barriers, job);
 
@@ -98,7 +98,7 @@ void barrier_rank_gone(const struct barriers *barriers, struct job *job, int ran
                  format_rank(job, rank).text);
 }
 
-int barrier_enter(struct barriers *barriers, struct job *job, const struct message *message,
+int barrier_enter(struct table *barriers, struct job *job, const struct message *message,
                   struct error *err)
 {
     struct barrier *barrier = find_or_add(barriers, job);
@@ -122,7 +122,7 @@ int barrier_enter(struct barriers *barriers, struct job *job, const struct messa
     return 0;
 }
 
-void barrier_get(struct barriers *barriers, struct job *job, const struct message *message,
+void barrier_get(struct table *barriers, struct job *job, const struct message *message,
                  struct asker asker)
 {
     struct barrier *barrier = find_or_add(barriers, job);
@@ -144,14 +144,14 @@ void barrier_get(struct barriers *barriers, struct job *job, const struct messag
     free(reply.entries);
 }
 
-void barrier_drop_job(struct barriers *barriers, const struct job *job)
+void barrier_drop_job(struct table *barriers, const struct job *job)
 {
-    struct barrier *barrier = table_remove(&barriers->by_job, job->name);
+    struct barrier *barrier = table_remove(barriers, job->name);
 
     if (barrier == NULL)
         return;
-    if (barriers->by_job.count == 0)
-        table_clear(&barriers->by_job, NULL);
+    if (barriers->count == 0)
+        table_clear(barriers, NULL);
     free(text_close(&barrier->puts));
     table_clear(&barrier->store, free);
     free(barrier->has_entered);

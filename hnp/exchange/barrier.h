@@ -21,22 +21,18 @@ struct barrier {
     int *gets;               /* by host: requests for keys since they were last withheld */
 };
 
-/* Zeroed is empty. A job has a barrier from its first use of PMI until barrier_drop_job(). */
-struct barriers {
-    struct table by_job;
-};
-
 bool fence_is_pushed(size_t size, int host_count);
 
-int barrier_enter(struct barriers *barriers, struct job *job, const struct message *message,
+/* `barriers` is by job name. A job is in it from its first use of PMI until barrier_drop_job(). */
+int barrier_enter(struct table *barriers, struct job *job, const struct message *message,
                   struct error *err);
-void barrier_get(struct barriers *barriers, struct job *job, const struct message *message,
+void barrier_get(struct table *barriers, struct job *job, const struct message *message,
                  struct asker asker);
 
 /* NULL unless some of the job's ranks wait in it. */
-const struct barrier *barrier_find_open(const struct barriers *barriers, const struct job *job);
+const struct barrier *barrier_find_open(const struct table *barriers, const struct job *job);
 
-void barrier_rank_gone(const struct barriers *barriers, struct job *job, int rank);
-void barrier_drop_job(struct barriers *barriers, const struct job *job);
+void barrier_rank_gone(const struct table *barriers, struct job *job, int rank);
+void barrier_drop_job(struct table *barriers, const struct job *job);
 
 #endif

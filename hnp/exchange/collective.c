@@ -170,9 +170,7 @@ static void complete(struct collective *collective)
 static struct collective *find_open(struct collectives *list, const struct keeper_ref *keeper,
                                     const struct collective_message *identity)
 {
-    struct collective *collective;
-
-    TAILQ_FOREACH (collective, &list->open, siblings) {
+    EACH (collective, &list->open) {
         const struct participant *participant = is_same(&collective->identity.collective, identity)
                                                     ? find_participant(collective, keeper)
                                                     : NULL;
@@ -222,7 +220,7 @@ void collectives_rank_gone(struct collectives *list, struct job *job, int rank)
 {
     const struct keeper_ref *keeper = keepers_find(&job->request->keepers, job_host_of(job, rank));
 
-    EACH_SAFELY (collective, &list->open) {
+    EACH (collective, &list->open) {
         if (!includes(collective, job, rank))
             continue;
         const struct participant *participant =
@@ -234,9 +232,7 @@ void collectives_rank_gone(struct collectives *list, struct job *job, int rank)
 
 void collectives_drop_keeper(struct collectives *list, const struct keeper_ref *keeper)
 {
-    struct collective *collective;
-
-    TAILQ_FOREACH (collective, &list->open, siblings) {
+    EACH (collective, &list->open) {
         struct participant *participant = find_participant(collective, keeper);
 
         if (participant)

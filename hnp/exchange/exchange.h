@@ -9,7 +9,7 @@
 #include "hnp/exchange/names.h"
 
 struct exchange {
-    struct barriers barriers;
+    struct table barriers;
     struct collectives collectives;
     struct modex modex;
     struct names names;

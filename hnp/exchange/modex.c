@@ -58,7 +58,7 @@ static void finish(struct modex *modex, struct fetch *fetch, enum reply_status s
 
 void modex_take_reply(struct modex *modex, struct keeper_ref *owner, const struct message *reply)
 {
-    EACH_SAFELY (fetch, &modex->fetches) {
+    EACH (fetch, &modex->fetches) {
         if (fetch->owner == owner && fetch->id == reply->id) {
             finish(modex, fetch, reply->reply.status, reply->data);
             return;
@@ -70,14 +70,14 @@ void modex_rank_gone(struct modex *modex, const struct job *job, int rank)
 {
     if (!has_nothing_to_give(&job->ranks[rank]))
         return;
-    EACH_SAFELY (fetch, &modex->fetches)
+    EACH (fetch, &modex->fetches)
         if (fetch->run == job->run && fetch->job == job->number && fetch->rank == rank)
             finish(modex, fetch, REPLY_NOT_FOUND, (struct bytes){0});
 }
 
 void modex_drop_keeper(struct modex *modex, const struct keeper_ref *keeper)
 {
-    EACH_SAFELY (fetch, &modex->fetches)
+    EACH (fetch, &modex->fetches)
         if (fetch->owner == keeper || fetch->asker.keeper == keeper)
             finish(modex, fetch, REPLY_NOT_FOUND, (struct bytes){0});
 }

@@ -83,7 +83,7 @@ static void complete_lookup(struct names *names, struct lookup *lookup)
         answer(&lookup->asker, reply, (struct bytes){0});
     end_lookup(names, lookup, REPLY_NOT_FOUND);
     free(reply.entries);
-    EACH_SAFELY (name, &names->published)
+    EACH (name, &names->published)
         if (name->once && name->was_read)
             remove_name(names, name);
 }
@@ -136,7 +136,7 @@ void names_publish(struct names *names, const struct job *job, const struct mess
         TAILQ_INSERT_TAIL(&names->published, name, siblings);
     }
     answer_status(&asker, REPLY_OK, NULL);
-    EACH_SAFELY (lookup, &names->lookups)
+    EACH (lookup, &names->lookups)
         if (are_all_published(names, lookup))
             complete_lookup(names, lookup);
 }
@@ -147,7 +147,7 @@ void names_unpublish(struct names *names, const struct job *job, const struct me
     const struct strv *keys = &message->keys.keys;
     bool found = keys->count == 0;
 
-    EACH_SAFELY (name, &names->published) {
+    EACH (name, &names->published) {
         bool is_own = name->rank == message->from.rank && strcmp(name->job, job->name) == 0;
 
         if (keys->count ? name->run == job->run && strv_has(keys, name->key) : is_own) {
@@ -160,28 +160,28 @@ void names_unpublish(struct names *names, const struct job *job, const struct me
 
 void names_expire(struct names *names, const struct run *run)
 {
-    EACH_SAFELY (lookup, &names->lookups)
+    EACH (lookup, &names->lookups)
         if (lookup->run == run && context_is_due(run->request.context, lookup->deadline))
             end_lookup(names, lookup, REPLY_TIMEOUT);
 }
 
 void names_rank_gone(struct names *names, const struct job *job, int rank)
 {
-    EACH_SAFELY (lookup, &names->lookups)
+    EACH (lookup, &names->lookups)
         if (lookup->run == job->run && lookup->job == job->number && lookup->rank == rank)
             end_lookup(names, lookup, REPLY_NOT_FOUND);
 }
 
 void names_drop_keeper(struct names *names, const struct keeper_ref *keeper)
 {
-    EACH_SAFELY (lookup, &names->lookups)
+    EACH (lookup, &names->lookups)
         if (lookup->asker.keeper == keeper)
             end_lookup(names, lookup, REPLY_FAILED);
 }
 
 void names_drop_run(struct names *names, const struct run *run)
 {
-    EACH_SAFELY (name, &names->published)
+    EACH (name, &names->published)
         if (name->run == run)
             remove_name(names, name);
 }

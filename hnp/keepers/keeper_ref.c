@@ -21,11 +21,11 @@ struct keeper_ref *keepers_find(const struct keeper_set *set, const struct host 
     return host->index < set->size ? set->by_host[host->index] : NULL;
 }
 
-struct keeper_ref *keepers_next(const struct keeper_set *set, int *at)
+struct keeper_ref *keepers_from(const struct keeper_set *set, int host_index)
 {
-    while (set->count && *at < set->size)
-        if (set->by_host[(*at)++])
-            return set->by_host[*at - 1];
+    for (int i = host_index; set->count && i < set->size; i++)
+        if (set->by_host[i])
+            return set->by_host[i];
     return NULL;
 }
 
@@ -53,9 +53,8 @@ void keepers_send(struct keeper_set *set, const struct message *message)
 {
     struct frame frame;
     char *json = message_to_frame(message, 0, &frame);
-    struct keeper_ref *keeper;
 
-    for (int at = 0; (keeper = keepers_next(set, &at));)
+    EACH_KEEPER (keeper, set)
         keeper_ref_send_frame(keeper, &frame);
     free(json);
 }

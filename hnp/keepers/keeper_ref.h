@@ -42,8 +42,14 @@ void keepers_clear(struct keeper_set *set); /* once all are freed */
 
 struct keeper_ref *keepers_find(const struct keeper_set *set, const struct host *host);
 
-/* For `for (int at = 0; (keeper = keepers_next(set, &at));)`. The loop may free keepers. */
-struct keeper_ref *keepers_next(const struct keeper_set *set, int *at);
+/* Declares `item` and walks the set by host. The loop may free the current keeper. */
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define EACH_KEEPER(item, set)                                                                     \
+    for (struct keeper_ref *item = keepers_from(set, 0), *item##_next;                             \
+         (item) && (item##_next = keepers_from(set, (item)->host->index + 1), true);               \
+         (item) = item##_next)
+/* NOLINTEND(bugprone-macro-parentheses) */
+struct keeper_ref *keepers_from(const struct keeper_set *set, int host_index);
 
 /* Finds the host's keeper, or starts one. The host must be up. */
 struct keeper_ref *keepers_open(struct keeper_set *set, struct host *host);

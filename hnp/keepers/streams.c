@@ -48,9 +48,7 @@ int output_forward(struct keeper_ref *keeper, const struct frame *frame, struct 
 
 void output_repay(struct keeper_set *set)
 {
-    struct keeper_ref *keeper;
-
-    for (int at = 0; (keeper = keepers_next(set, &at));) {
+    EACH_KEEPER (keeper, set) {
         repay(keeper, FRAME_STDOUT);
         repay(keeper, FRAME_STDERR);
     }
@@ -72,9 +70,7 @@ void input_connect(struct keeper_ref *keeper)
 
 void input_forward(struct keeper_set *set, const struct frame *frame)
 {
-    struct keeper_ref *keeper;
-
-    for (int at = 0; (keeper = keepers_next(set, &at));) {
+    EACH_KEEPER (keeper, set) {
         if (keeper->streams.takes_stdin) {
             keeper->streams.stdin_in_flight += (int)frame->data.size;
             keeper_ref_send_frame(keeper, frame);
@@ -90,10 +86,9 @@ void input_taken(struct keeper_ref *keeper, int bytes)
 
 void input_grant(struct keeper_set *set)
 {
-    struct keeper_ref *keeper;
     int most = -1;
 
-    for (int at = 0; (keeper = keepers_next(set, &at));)
+    EACH_KEEPER (keeper, set)
         if (keeper->streams.takes_stdin)
             most = MAX(most, keeper->streams.stdin_in_flight);
     int grant = STDIN_WINDOW - most - set->client->stdin_credit;

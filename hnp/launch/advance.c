@@ -62,7 +62,7 @@ static void await_hosts(struct job *job)
 
 static void fail_preload(struct run *run, struct keeper_ref *keeper, const char *why)
 {
-    EACH_SAFELY (job, &run->jobs)
+    EACH (job, &run->jobs)
         if (job->phase == JOB_PRELOADING)
             job_refuse(job, STATUS_CANNOT_EXECUTE, "%s: cannot preload: %s", keeper->host->name,
                        why);
@@ -141,11 +141,10 @@ static void report_started(struct job *job)
 static void forget(const struct job *job)
 {
     bool is_last = TAILQ_FIRST(&job->run->jobs) == job && TAILQ_NEXT(job, siblings) == NULL;
-    struct keeper_ref *keeper;
 
-    EACH_SAFELY (request, &job->request->list->all)
+    EACH (request, &job->request->list->all)
         if (!is_last || request != job->request)
-            for (int at = 0; (keeper = keepers_next(&request->keepers, &at));)
+            EACH_KEEPER (keeper, &request->keepers)
                 keeper_ref_forget_job(keeper, job->name);
 }
 
@@ -188,7 +187,7 @@ static void advance_job(struct job *job, struct exchange *exchange, bool *queue_
 bool advance_jobs(struct run *run, struct exchange *exchange, bool *queue_is_open)
 {
     run_begin(run);
-    EACH_SAFELY (job, &run->jobs)
+    EACH (job, &run->jobs)
         advance_job(job, exchange, queue_is_open);
     names_expire(&exchange->names, run);
     if (TAILQ_EMPTY(&run->jobs))

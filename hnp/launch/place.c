@@ -109,11 +109,10 @@ static bool is_finishing(const struct job *job)
 static bool has_waited_enough(const struct job *job)
 {
     struct context *context = job->request->context;
-    const struct job *other;
 
     if (!context_is_due(context, job->since + SECONDS_FOR_ANY_RANK))
         return false;
-    TAILQ_FOREACH (other, &job->run->jobs, siblings)
+    EACH (other, &job->run->jobs)
         if (is_finishing(other))
             return context_is_due(context, job->since + SECONDS_FOR_FINISHING_RANKS);
     return true;
@@ -121,9 +120,7 @@ static bool has_waited_enough(const struct job *job)
 
 static bool hosts_are_coming(const struct job *job)
 {
-    const struct job *other;
-
-    TAILQ_FOREACH (other, &job->run->jobs, siblings)
+    EACH (other, &job->run->jobs)
         if (other->map && other->spec.claims.count)
             return true;
     return false;

@@ -37,13 +37,11 @@ bool host_is_shown(const struct host *host)
 
 int host_slots(const struct host *host, const struct requests *requests)
 {
-    const struct request *request;
-
     if (host->topology == NULL)
         return 0;
     bool is_clusters = host->member || host->leaving;
     int slots = is_clusters ? host_slots_count(&host->slots, host->topology) : 0;
-    TAILQ_FOREACH (request, &requests->all, siblings) {
+    EACH (request, &requests->all) {
         const struct run *run = run_of(request);
         const struct share *share = run ? &ledger_get(&run->ledger, host)->share : NULL;
 

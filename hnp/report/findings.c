@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "hnp/base/format.h"
 #include "hnp/report/groups.h"
@@ -26,8 +27,7 @@ static void note_problem(struct findings *findings, const struct host *host, con
                          int status)
 {
     group_add(&findings->problems, problem, host->name);
-    if (status > findings->status)
-        findings->status = status;
+    findings->status = MAX(findings->status, status);
 }
 
 static void note_address(struct findings *findings, const struct host *host, const char *text)
@@ -126,8 +126,7 @@ int findings_print(FILE *out, const struct request *request, const struct claims
     int width = (int)strlen("HOST");
 
     for (int i = 0; i < claims->count; i++)
-        if ((int)strlen(claims->items[i].host->name) > width)
-            width = (int)strlen(claims->items[i].host->name);
+        width = MAX(width, (int)strlen(claims->items[i].host->name));
     print_row(out, width,
               (const char *[]){"HOST", "REACHED", "LINK", "LOGIN", "CORES", "ARCH", "PROGRAM",
                                "LIBRARIES", "DIRECTORY"});

@@ -142,18 +142,15 @@ static void print_fetch(FILE *out, const struct fetch *fetch, double now)
 static void print_requests(FILE *out, const struct run *run, const struct exchange *exchange)
 {
     double now = run->request.context->now;
-    const struct collective *collective;
-    const struct lookup *lookup;
-    const struct fetch *fetch;
     int count = 0;
 
-    TAILQ_FOREACH (collective, &exchange->collectives.open, siblings)
+    EACH (collective, &exchange->collectives.open)
         if (collective_involves(collective, run) && count++ < MOST_LINES)
             print_collective(out, collective, now);
-    TAILQ_FOREACH (lookup, &exchange->names.lookups, siblings)
+    EACH (lookup, &exchange->names.lookups)
         if (lookup->run == run && count++ < MOST_LINES)
             print_lookup(out, lookup, now);
-    TAILQ_FOREACH (fetch, &exchange->modex.fetches, siblings)
+    EACH (fetch, &exchange->modex.fetches)
         if (fetch->asker.keeper->set == &run->request.keepers && count++ < MOST_LINES)
             print_fetch(out, fetch, now);
     if (count > MOST_LINES)
@@ -162,9 +159,7 @@ static void print_requests(FILE *out, const struct run *run, const struct exchan
 
 void status_print_run(FILE *out, const struct run *run, const struct exchange *exchange)
 {
-    const struct job *job;
-
-    TAILQ_FOREACH (job, &run->jobs, siblings)
+    EACH (job, &run->jobs)
         print_job(out, job, exchange);
     print_requests(out, run, exchange);
     if (run->request.closing)
@@ -203,7 +198,6 @@ void status_print(FILE *out, const struct requests *requests, const struct excha
 {
     const struct registry *registry = requests->registry;
     const struct hnp_settings *settings = &registry->context->settings;
-    const struct request *request;
 
     if (settings->cluster)
         fprintf(out, "cluster %s, pid %d, log %s\n", settings->cluster, settings->pid,
@@ -211,7 +205,7 @@ void status_print(FILE *out, const struct requests *requests, const struct excha
     else
         fprintf(out, "muster, pid %d\n", settings->pid);
     print_hosts(out, requests);
-    TAILQ_FOREACH (request, &requests->all, siblings) {
+    EACH (request, &requests->all) {
         if (run_of(request) == NULL)
             continue;
         fprintf(out, "run %d, %.0f s old%s\n", request->id, registry->context->now - request->since,

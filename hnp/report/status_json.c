@@ -4,11 +4,6 @@
 #include "hnp/report/status.h"
 #include "transport/protocol/codec.h"
 
-static json_t *new_list(void)
-{
-    return must_have(json_array());
-}
-
 static void add(json_t *list, json_t *item)
 {
     if (json_array_append_new(list, item) < 0)
@@ -17,7 +12,7 @@ static void add(json_t *list, json_t *item)
 
 static json_t *texts(const struct strv *strings)
 {
-    json_t *list = new_list();
+    json_t *list = must_have(json_array());
 
     for (int i = 0; i < strings->count; i++)
         add(list, codec_text(strings->items[i]));
@@ -54,7 +49,7 @@ static json_t *describe_rank(const struct job *job, int number)
 
 static json_t *describe_job(const struct job *job)
 {
-    json_t *ranks = new_list();
+    json_t *ranks = must_have(json_array());
 
     for (int rank = 0; job->map && rank < job->map->rank_count; rank++)
         add(ranks, describe_rank(job, rank));
@@ -68,7 +63,7 @@ static void add_wait(json_t *waits, const struct job *job, const char *kind, dou
 {
     if (late.count == 0)
         return;
-    json_t *ranks = new_list();
+    json_t *ranks = must_have(json_array());
     for (int i = 0; i < late.count; i++)
         add(ranks, json_integer(late.items[i]));
     free(late.items);
@@ -109,23 +104,19 @@ static json_t *describe_collective(const struct collective *collective, double n
 static json_t *describe_waits(const struct run *run, const struct exchange *exchange)
 {
     double now = run->request.context->now;
-    const struct job *job;
-    const struct collective *collective;
-    const struct lookup *lookup;
-    const struct fetch *fetch;
-    json_t *waits = new_list();
+    json_t *waits = must_have(json_array());
 
-    TAILQ_FOREACH (job, &run->jobs, siblings)
+    EACH (job, &run->jobs)
         add_job_waits(waits, job, barrier_find_open(&exchange->barriers, job));
-    TAILQ_FOREACH (collective, &exchange->collectives.open, siblings)
+    EACH (collective, &exchange->collectives.open)
         if (collective_involves(collective, run))
             add(waits, describe_collective(collective, now));
-    TAILQ_FOREACH (lookup, &exchange->names.lookups, siblings)
+    EACH (lookup, &exchange->names.lookups)
         if (lookup->run == run)
             add(waits,
                 json_pack("{ss sf si si so}", "kind", "lookup", "seconds", now - lookup->since,
                           "job", lookup->job, "rank", lookup->rank, "names", texts(&lookup->keys)));
-    TAILQ_FOREACH (fetch, &exchange->modex.fetches, siblings)
+    EACH (fetch, &exchange->modex.fetches)
         if (fetch->asker.keeper->set == &run->request.keepers)
             add(waits, describe_fetch(fetch, now));
     return waits;
@@ -133,10 +124,9 @@ static json_t *describe_waits(const struct run *run, const struct exchange *exch
 
 static json_t *describe_run(const struct run *run, const struct exchange *exchange)
 {
-    const struct job *job;
-    json_t *jobs = new_list();
+    json_t *jobs = must_have(json_array());
 
-    TAILQ_FOREACH (job, &run->jobs, siblings)
+    EACH (job, &run->jobs)
         add(jobs, describe_job(job));
     return json_pack("{si sf so so}", "run", run->request.id, "seconds",
                      run->request.context->now - run->request.since, "jobs", jobs, "waits",
@@ -147,13 +137,12 @@ void status_print_json(FILE *out, const struct requests *requests, const struct 
 {
     const struct registry *registry = requests->registry;
     const struct hnp_settings *settings = &registry->context->settings;
-    const struct request *request;
-    json_t *hosts = new_list(), *runs = new_list();
+    json_t *hosts = must_have(json_array()), *runs = must_have(json_array());
 
     for (int i = 0; i < registry->count; i++)
         if (host_is_shown(registry->hosts[i]))
             add(hosts, describe_host(registry->hosts[i], requests));
-    TAILQ_FOREACH (request, &requests->all, siblings)
+    EACH (request, &requests->all)
         if (run_of(request))
             add(runs, describe_run(run_of(request), exchange));
     json_t *status = must_have(json_pack(

@@ -200,14 +200,13 @@ static void report_slow_close(struct request *request)
 {
     struct client_ref *client = &request->client;
     struct strv hosts = {0};
-    struct keeper_ref *keeper;
 
     if (client->unwritten[FRAME_STDOUT] || client->unwritten[FRAME_STDERR])
         request->close_notice_at =
             MAX(request->close_notice_at, request->context->now + SECONDS_TO_CLOSE);
     if (!context_is_due(request->context, request->close_notice_at))
         return;
-    for (int at = 0; (keeper = keepers_next(&request->keepers, &at));)
+    EACH_KEEPER (keeper, &request->keepers)
         strv_add(&hosts, keeper->host->name);
     client_say(client, "all ranks have exited; still waiting for %s to clean up (Ctrl-C gives up)",
                format_hosts(&hosts).text);

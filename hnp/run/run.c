@@ -71,9 +71,7 @@ void run_remove_job(struct run *run, struct job *job)
 
 struct job *run_find_job(const struct run *run, int number)
 {
-    struct job *job;
-
-    TAILQ_FOREACH (job, &run->jobs, siblings)
+    EACH (job, &run->jobs)
         if (job->map && job->number == number)
             return job;
     return NULL;
