@@ -13,7 +13,6 @@
 #include "daemon/daemon.h"
 #include "hnp/server/server.h"
 #include "hnp/server/standing.h"
-#include "util/alloc.h"
 #include "util/os/build_id.h"
 #include "util/os/open_files.h"
 #include "util/status.h"

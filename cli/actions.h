@@ -19,14 +19,14 @@ option_action add_hosts, add_hostfile, set_default_hostfile, set_default_slots;
 option_action set_rank_count, set_topology;
 option_action add_common_hosts;     /* number is the syntax */
 option_action change_cluster_hosts; /* number is the mode */
-option_action map_by, bind_to;      /* the text is before, the value, after */
+option_action set_policy;           /* policy; its text is before, the value, after */
 option_action set_oversubscribe;    /* number */
-option_action rank_by, set_rankfile, set_ppn, use_hwthreads;
+option_action set_rankfile, use_hwthreads;
 
 /* actions_env.c: the ranks' variables. */
 option_action export_listed;
-option_action export_variable, set_mca, set_pmix_mca;                  /* number is a scope */
-option_action set_variable, inherit_all, inherit_none, inherit_listed; /* number is a scope */
+option_action set_mca, export_key; /* number is a scope; before goes before the key */
+option_action export_variable, set_variable, inherit_all, inherit_none; /* number is a scope */
 
 enum scope {
     SCOPE_RUN,
@@ -34,7 +34,7 @@ enum scope {
 };
 
 /* actions_output.c: displays, tags and files. */
-option_action set_displays, set_output, set_timestamps, set_output_directory;
+option_action use_items, set_output_directory;
 option_action set_pattern; /* field; before, for an option without a value */
 
 /* The row's field, which is of the type that its action expects. */

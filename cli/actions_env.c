@@ -97,18 +97,14 @@ int inherit_all(struct parser *parser, const struct use *use)
     return inherit(parser, use, INHERIT_ALL);
 }
 
+/* A value lists the exceptions. */
 int inherit_none(struct parser *parser, const struct use *use)
 {
-    return inherit(parser, use, INHERIT_NONE);
-}
-
-int inherit_listed(struct parser *parser, const struct use *use)
-{
     inherit(parser, use, INHERIT_NONE);
-    return export_each(parser, use, env_of(parser, (enum scope)use->row->number), ",");
+    return use->value ? export_each(parser, use, env_of(parser, use->row->number), ",") : 0;
 }
 
-static int export_key(struct parser *parser, const struct use *use, const char *prefix)
+int export_key(struct parser *parser, const struct use *use)
 {
     const char *key = use->value;
 
@@ -116,7 +112,7 @@ static int export_key(struct parser *parser, const struct use *use, const char *
         return refuse(parser, use, "'%.100s' is not a key; write %s KEY VALUE, as two words", key,
                       use->origin);
     return add_entry(parser, use, env_by_position(parser, use),
-                     xasprintf("%s%s=%s", prefix, key, use->second));
+                     xasprintf("%s%s=%s", use->row->before, key, use->second));
 }
 
 int set_mca(struct parser *parser, const struct use *use)
@@ -124,13 +120,8 @@ int set_mca(struct parser *parser, const struct use *use)
     bool inverted;
 
     if (option_of_mca_key(use->value, &inverted) == NULL)
-        return export_key(parser, use, "OMPI_MCA_");
+        return export_key(parser, use);
     strv_add(&parser->mca, use->value);
     strv_add(&parser->mca, use->second);
     return 0;
-}
-
-int set_pmix_mca(struct parser *parser, const struct use *use)
-{
-    return export_key(parser, use, "PMIX_MCA_");
 }

@@ -63,7 +63,7 @@ int set_default_slots(struct parser *parser, const struct use *use)
         return refuse(parser, use, "'%.100s' is not a count, cores or hwthreads", use->value);
     }
     hwthread_slots->value = strcasecmp(use->value, "hwthreads") == 0;
-    snprintf(hwthread_slots->origin.text, sizeof hwthread_slots->origin.text, "%s", use->origin);
+    set_origin(&hwthread_slots->origin, use->origin);
     return 0;
 }
 
@@ -82,38 +82,15 @@ int set_topology(struct parser *parser, const struct use *use)
     return *topology ? 0 : refuse(parser, use, "%s", parser->err->text);
 }
 
-typedef int policy_setter(struct map_policy *policy, const char *text, const char *origin,
-                          struct error *err);
-
-static int set_policy(struct parser *parser, const struct use *use, policy_setter *set)
+int set_policy(struct parser *parser, const struct use *use)
 {
     const struct option_row *row = use->row;
     char *text = xasprintf("%s%s%s", row->before ? row->before : "", use->value ? use->value : "",
                            row->after ? row->after : "");
-    int result = set(parser->policy, text, use->origin, parser->err);
+    int result = row->policy(parser->policy, text, use->origin, parser->err);
 
     free(text);
     return result;
-}
-
-int map_by(struct parser *parser, const struct use *use)
-{
-    return set_policy(parser, use, policy_map_by);
-}
-
-int rank_by(struct parser *parser, const struct use *use)
-{
-    return set_policy(parser, use, policy_rank_by);
-}
-
-int bind_to(struct parser *parser, const struct use *use)
-{
-    return set_policy(parser, use, policy_bind_to);
-}
-
-int set_ppn(struct parser *parser, const struct use *use)
-{
-    return set_policy(parser, use, policy_ppn);
 }
 
 /* The path goes in by itself, since it may hold the ':' that separates qualifiers. */
@@ -127,7 +104,8 @@ int set_rankfile(struct parser *parser, const struct use *use)
 
 int set_oversubscribe(struct parser *parser, const struct use *use)
 {
-    return policy_oversubscribe(parser->policy, use->row->number, use->origin, parser->err);
+    return policy_map_by(parser->policy, use->row->number ? ":OVERSUBSCRIBE" : ":NOOVERSUBSCRIBE",
+                         use->origin, parser->err);
 }
 
 int use_hwthreads(struct parser *parser, const struct use *use)

@@ -17,13 +17,6 @@ int set_pattern(struct parser *parser, const struct use *use)
     return set_text(parser, use);
 }
 
-int set_timestamps(struct parser *parser, const struct use *use)
-{
-    (void)use;
-    parser->timestamps = true;
-    return 0;
-}
-
 /* The value is a path, perhaps with Open MPI's :copy or :nocopy; `tail` is the pattern after it. */
 static int set_files(struct parser *parser, const struct use *use, const char *tail)
 {
@@ -45,61 +38,23 @@ int set_output_directory(struct parser *parser, const struct use *use)
     return set_files(parser, use, "/%j/rank.%r/%s");
 }
 
-/* An item of a list such as --display's, and the option that it stands for. */
-struct option_alias {
-    const char *item, *option;
-};
-
-static int use_alias(struct parser *parser, const struct use *use, const char *item,
-                     const struct option_alias *aliases)
+static int use_item(struct parser *parser, const struct use *use, const char *item)
 {
-    for (; aliases->item; aliases++)
-        if (strcasecmp(item, aliases->item) == 0)
-            return parser_apply(
-                parser, &(struct use){.row = option_named(aliases->option), .origin = use->origin});
-    return refuse(parser, use, "'%.100s' is not one of %s", item, use->row->value);
-}
-
-static int use_display_item(struct parser *parser, const struct use *use, const char *item)
-{
-    static const struct option_alias aliases[] = {
-        {"map", "display-map"},
-        {"bind", "report-bindings"},
-        {"bindings", "report-bindings"},
-        {"alloc", "display-allocation"},
-        {"allocation", "display-allocation"},
-        {"map-devel", "display-devel-map"},
-        {"devel-map", "display-devel-map"},
-        {"plan", "display-plan"},
-        {"explain", "explain"},
-        {NULL, NULL},
-    };
-
-    return use_alias(parser, use, item, aliases);
-}
-
-static int use_output_item(struct parser *parser, const struct use *use, const char *item)
-{
-    static const struct option_alias aliases[] = {
-        {"tag", "tag-output"},
-        {"rank", "prepend-rank"},
-        {"timestamp", "timestamp-output"},
-        {"merge", "merge-stderr-to-stdout"},
-        {"merge-stderr-to-stdout", "merge-stderr-to-stdout"},
-        {NULL, NULL},
-    };
+    const struct option_row *row = option_of_item(use->row, item);
     const char *equals = strchr(item, '=');
     struct use path = {use->row, use->origin, equals ? equals + 1 : NULL, NULL};
+    bool is_output = use->row == option_named("output");
 
-    if (value_of(item, "dir") || value_of(item, "directory"))
+    if (is_output && (value_of(item, "dir") || value_of(item, "directory")))
         return set_output_directory(parser, &path);
-    if (value_of(item, "file"))
+    if (is_output && value_of(item, "file"))
         return set_files(parser, &path, ".%j.%r.%s");
-    return use_alias(parser, use, item, aliases);
+    if (row == NULL)
+        return refuse(parser, use, "'%.100s' is not one of %s", item, use->row->value);
+    return parser_apply(parser, &(struct use){.row = row, .origin = use->origin});
 }
 
-static int use_items(struct parser *parser, const struct use *use,
-                     int (*use_item)(struct parser *, const struct use *, const char *))
+int use_items(struct parser *parser, const struct use *use)
 {
     struct strv items = {0};
     int result = require_value(parser, use);
@@ -109,14 +64,4 @@ static int use_items(struct parser *parser, const struct use *use,
         result = use_item(parser, use, items.items[i]);
     strv_clear(&items);
     return result;
-}
-
-int set_displays(struct parser *parser, const struct use *use)
-{
-    return use_items(parser, use, use_display_item);
-}
-
-int set_output(struct parser *parser, const struct use *use)
-{
-    return use_items(parser, use, use_output_item);
 }

@@ -78,16 +78,6 @@ static int use_option(struct parser *parser, const char *word, const char *spell
     return parser_apply(parser, &use);
 }
 
-static int parse_option(struct parser *parser, struct word_cursor *cursor)
-{
-    const char *word = take(cursor);
-    char *spelling = xstrndup(word, strcspn(word, "="));
-    int result = use_option(parser, word, spelling, cursor);
-
-    free(spelling);
-    return result;
-}
-
 static bool only_prints(const struct parser *parser)
 {
     return parser->options->mode == MODE_HELP || parser->options->mode == MODE_VERSION;
@@ -96,7 +86,12 @@ static bool only_prints(const struct parser *parser)
 static int parse_segment(struct parser *parser, struct word_cursor *cursor)
 {
     while (!take_if(cursor, "--") && peek(cursor) && peek(cursor)[0] == '-') {
-        if (parse_option(parser, cursor) < 0)
+        const char *word = take(cursor);
+        char *spelling = xstrndup(word, strcspn(word, "="));
+        int result = use_option(parser, word, spelling, cursor);
+
+        free(spelling);
+        if (result < 0)
             return -1;
         if (only_prints(parser)) /* as in PETSc's `mpiexec -help all` */
             cursor->next = cursor->words->count;

@@ -9,38 +9,26 @@
 
 #define BLANKS " \t\f\v"
 
-static int copy_text(FILE *in, FILE *out, struct error *err)
-{
-    char block[8192];
-    size_t total = 0;
-
-    for (size_t size; (size = fread(block, 1, sizeof block, in)) > 0;) {
-        if (memchr(block, '\0', size))
-            return fail(err, "it holds a NUL byte; save it as ASCII or UTF-8 text");
-        if ((total += size) > LIMIT_FILE_BYTES)
-            return fail(err, "it is larger than the limit of %d MiB", LIMIT_FILE_BYTES >> 20);
-        fwrite(block, 1, size, out);
-    }
-    return ferror(in) ? fail(err, "%s", strerror(errno)) : 0;
-}
-
 char *user_file_read(const char *cwd, const char *path, struct error *err)
 {
-    struct text text;
-    char *full = path_from(cwd, path);
-    FILE *out = text_open(&text);
+    char *full = path_from(cwd, path), *block = xmalloc(LIMIT_FILE_BYTES + 1), *text = NULL;
     FILE *in = fopen(full, "re");
-    int result = in ? copy_text(in, out, err) : fail(err, "%s", strerror(errno));
-    char *contents = text_close(&text);
+    size_t size = in ? fread(block, 1, LIMIT_FILE_BYTES + 1, in) : 0;
 
+    if (in == NULL || ferror(in))
+        error_set(err, "cannot read %s: %s", path, strerror(errno));
+    else if (memchr(block, '\0', size))
+        error_set(err, "cannot read %s: it holds a NUL byte; save it as ASCII or UTF-8 text", path);
+    else if (size > LIMIT_FILE_BYTES)
+        error_set(err, "cannot read %s: it is larger than the limit of %d MiB", path,
+                  LIMIT_FILE_BYTES >> 20);
+    else
+        text = xstrndup(block, size);
     if (in)
         fclose(in);
+    free(block);
     free(full);
-    if (result == 0)
-        return contents;
-    free(contents);
-    error_set(err, "cannot read %s: %s", path, err->text);
-    return NULL;
+    return text;
 }
 
 /* The size of a backslash and the line end after it, or 0. */

@@ -33,6 +33,18 @@ const struct option_row *option_named(const char *name)
     return NULL;
 }
 
+const struct option_row *option_of_item(const struct option_row *list, const char *item)
+{
+    const struct option_row *found = NULL;
+    char *word = xasprintf("%s=%s", list->names, item);
+
+    for (int i = 0; i < option_row_count; i++)
+        if (is_listed(option_rows[i].items, word))
+            found = &option_rows[i];
+    free(word);
+    return found;
+}
+
 const char *option_dashes(const char *name)
 {
     return strlen(name) > 2 ? "--" : "-";

@@ -47,12 +47,6 @@ static int load_default_hosts(struct parser *parser)
     return scheduler_hosts(&request->allocation, env, text, text ? strlen(text) : 0, parser->err);
 }
 
-static void add_timestamps(struct output_options *output)
-{
-    replace_text(&output->tag_pattern,
-                 xasprintf("%%t %s", output->tag_pattern ? output->tag_pattern : ""));
-}
-
 /* For the modes that connect to hosts: a run, --check and --start. */
 static int complete_request(struct parser *parser)
 {
@@ -61,8 +55,9 @@ static int complete_request(struct parser *parser)
     if (parse_variables(parser) < 0 || assemble_programs(parser) < 0 ||
         load_policy_file(parser) < 0)
         return -1;
-    if (parser->timestamps)
-        add_timestamps(&options->run.output);
+    char **tag = &options->run.output.tag_pattern;
+    if (options->timestamps)
+        replace_text(tag, xasprintf("%%t %s", *tag ? *tag : ""));
     if (options->links.connect_timeout == 0)
         return fail(parser->err, "the connect timeout must be more than 0 seconds");
     if (options->run.topology && !options->run.dry_run)

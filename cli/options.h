@@ -32,8 +32,9 @@ enum mode {
 
 struct options {
     enum mode mode;
-    char *cluster; /* NULL for a direct run */
-    bool json;     /* with --status */
+    char *cluster;   /* NULL for a direct run */
+    bool json;       /* with --status */
+    bool timestamps; /* already part of the run's tag pattern */
     struct link_settings links;
     double link_timeout; /* seconds; 0 for none */
     struct run_spec run;

@@ -1,28 +1,14 @@
 #include "cli/parser.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "cli/files.h"
-#include "util/alloc.h"
 #include "util/limits.h"
 
 int parser_apply(struct parser *parser, const struct use *use)
 {
     parser->given[use->row - option_rows] = true;
     return use->row->act(parser, use);
-}
-
-int refuse(struct parser *parser, const struct use *use, const char *format, ...)
-{
-    va_list arguments;
-
-    va_start(arguments, format);
-    char *why = xvasprintf(format, arguments);
-    va_end(arguments);
-    error_set(parser->err, "%s: %s", use->origin, why);
-    free(why);
-    return -1;
 }
 
 const char *parser_read(struct parser *parser, const char *path, const char *origin)

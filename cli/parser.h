@@ -47,7 +47,7 @@ struct parser {
     enum inheritance inheritance;
     char *default_hostfile, *default_origin;
     enum host_syntax default_syntax;
-    bool timestamps, oversubscribe_declined;
+    bool oversubscribe_declined;
 };
 
 int parse_command_line(struct parser *parser);
@@ -59,8 +59,9 @@ int assemble_programs(struct parser *parser);
 int parser_apply(struct parser *parser, const struct use *use);
 
 /* Sets the error to "ORIGIN: ..." and returns -1. */
-int refuse(struct parser *parser, const struct use *use, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
+#define refuse(parser, use, ...)                                                                   \
+    (error_set((parser)->err, __VA_ARGS__),                                                        \
+     fail((parser)->err, "%s: %s", (use)->origin, (parser)->err->text))
 
 /* A file's text, which the invocation owns, or NULL. */
 const char *parser_read(struct parser *parser, const char *path, const char *origin);

@@ -2,10 +2,7 @@
 #ifndef MUSTER_CLI_TABLE_H
 #define MUSTER_CLI_TABLE_H
 
-#include <stdbool.h>
-#include <stddef.h>
-
-#include "util/strv.h"
+#include "mapper/policy/policy.h"
 
 struct parser;
 struct option_row;
@@ -29,12 +26,14 @@ struct option_row {
     option_action *act;
     const char *variables; /* that stand for the option, the strongest first */
     const char *mca_keys;  /* likewise; !KEY means the option when KEY is false */
+    const char *items;     /* display=map: the item "map" of --display stands for the option */
     bool joined_values;    /* NAME=VALUE will do for the two values */
 
     /* For the action. */
     int number;
     size_t field; /* in struct options */
     const char *before, *after;
+    policy_setter *policy;
 };
 
 extern const struct option_row option_rows[];
@@ -42,6 +41,7 @@ extern const int option_row_count;
 
 /* Case matters only in one-letter names. */
 const struct option_row *option_named(const char *name);
+const struct option_row *option_of_item(const struct option_row *list, const char *item);
 char *option_nearest(const char *name); /* with its dashes; the caller frees it */
 const char *option_dashes(const char *name);
 

@@ -33,7 +33,7 @@ static int apply_weaker(struct parser *parser, const struct use *use)
     parser->policy = &weaker;
     int result = parser_apply(parser, use);
     parser->policy = policy;
-    if (result < 0 && use->row->act == map_by && policy->mapping.by != MAP_BY_DEFAULT) {
+    if (result < 0 && use->row->policy == policy_map_by && policy->mapping.by != MAP_BY_DEFAULT) {
         policy_clear(&weaker); /* an option is the way round a mapping that only Open MPI knows */
         return 0;
     }
@@ -49,7 +49,8 @@ static int apply_weaker(struct parser *parser, const struct use *use)
 /* A mapping's text holds several settings, so policy_override() decides on each by itself. */
 static bool may_set(const struct parser *parser, const struct option_row *row)
 {
-    return row->act == map_by || (row->act != accept_only && !parser->given[row - option_rows]);
+    return row->policy == policy_map_by ||
+           (row->act != accept_only && !parser->given[row - option_rows]);
 }
 
 static int apply_value(struct parser *parser, struct use use, bool inverted)
@@ -73,27 +74,23 @@ static int apply_value(struct parser *parser, struct use use, bool inverted)
     return apply_weaker(parser, &use);
 }
 
-/* The setting's origin is `prefix` and the key. Keys that belong to the ranks are passed over. */
-static int apply_key(struct parser *parser, const char *prefix, const char *key, const char *value)
-{
-    bool inverted;
-    const struct option_row *row = option_of_mca_key(key, &inverted);
-
-    if (row == NULL)
-        return 0;
-    char *origin = xasprintf("%s%s", prefix, key);
-    int result = apply_value(parser, (struct use){row, origin, value, NULL}, inverted);
-    free(origin);
-    return result;
-}
-
-/* `pairs` has keys and values in turn; a later one is stronger. */
+/* `pairs` has keys and values in turn; a later one is stronger. A setting's origin is `prefix` and
+ * its key. Keys that belong to the ranks are passed over. */
 static int apply_keys(struct parser *parser, const char *prefix, const struct strv *pairs)
 {
-    for (int i = pairs->count - 2; i >= 0; i -= 2)
-        if (apply_key(parser, prefix, pairs->items[i], pairs->items[i + 1]) < 0)
-            return -1;
-    return 0;
+    int result = 0;
+
+    for (int i = pairs->count - 2; i >= 0 && result == 0; i -= 2) {
+        bool inverted;
+        const struct option_row *row = option_of_mca_key(pairs->items[i], &inverted);
+        char *origin = xasprintf("%s%s", prefix, pairs->items[i]);
+
+        if (row)
+            result =
+                apply_value(parser, (struct use){row, origin, pairs->items[i + 1], NULL}, inverted);
+        free(origin);
+    }
+    return result;
 }
 
 static int apply_row_variables(struct parser *parser, const struct option_row *row, bool ours)

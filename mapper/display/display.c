@@ -39,18 +39,16 @@ static struct picture picture_new(const struct topology *topology)
 
 static void picture_mark(const struct picture *picture, const struct cpu_set *set, char mark)
 {
-    for (int i = 0; i < set->count; i++)
+    for (int i = 0; set && i < set->count; i++)
         picture->text[picture->column[set->threads[i]]] = mark;
 }
 
 static void picture_print(FILE *out, const struct picture *picture, const struct cpu_set *set,
                           const char *otherwise)
 {
-    if (set)
-        picture_mark(picture, set, 'B');
+    picture_mark(picture, set, 'B');
     fputs(set ? picture->text : otherwise, out);
-    if (set)
-        picture_mark(picture, set, '.');
+    picture_mark(picture, set, '.');
 }
 
 static void picture_free(struct picture *picture)
@@ -67,23 +65,20 @@ static void print_binding(FILE *out, const struct picture *picture, const struct
     fputc('\n', out);
 }
 
-static int digits(int number)
-{
-    return snprintf(NULL, 0, "%d", number);
-}
-
 static void print_host(FILE *out, const struct map *map, const struct map_host *host)
 {
     struct picture picture = picture_new(host->topology);
     char *usage = usage_words(host);
+    int rank_digits = snprintf(NULL, 0, "%d", map->rank_count - 1);
+    int program_digits = snprintf(NULL, 0, "%d", map->program_count - 1);
 
     fprintf(out, "  %s: %s\n", host->name, usage);
     for (int i = 0; i < host->rank_count; i++) {
         const struct map_rank *rank = &map->ranks[host->ranks[i]];
 
-        fprintf(out, "    rank %-*d  ", digits(map->rank_count - 1), host->ranks[i]);
+        fprintf(out, "    rank %-*d  ", rank_digits, host->ranks[i]);
         if (map->program_count > 1)
-            fprintf(out, "app %-*d  ", digits(map->program_count - 1), rank->program);
+            fprintf(out, "app %-*d  ", program_digits, rank->program);
         print_binding(out, &picture, rank->binding);
     }
     free(usage);

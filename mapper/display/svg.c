@@ -68,10 +68,10 @@ static void print_escaped(FILE *out, const char *text, size_t most)
 }
 
 /* Frees `text`. */
-static void draw_text(FILE *out, const char *class, int x, int y, char *text, size_t most)
+static void draw_text(FILE *out, const char *class, int x, int y, char *text)
 {
     fprintf(out, "<text class=\"%s\" x=\"%d\" y=\"%d\">", class, x, y);
-    print_escaped(out, text, most);
+    print_escaped(out, text, strcmp(class, "name") == 0 ? TITLE_LETTERS : LINE_LETTERS);
     fputs("</text>\n", out);
     free(text);
 }
@@ -82,19 +82,14 @@ static void draw_box(FILE *out, const char *class, int x, int y, int width, int 
             class, x, y, width, height);
 }
 
-/* Whole numbers only: a list that does not fit is cut to its first. The tooltip has them all. */
-static char *bar_label(const struct bar *bar, const char *all, size_t most)
-{
-    if (strlen(all) <= most)
-        return xstrdup(all);
-    return xasprintf("%d%s", bar->ranks.items[0], bar->ranks.count > 1 ? ",..." : "");
-}
-
 static void draw_bar(FILE *out, const struct bar *bar, int x, int y, int width)
 {
     char *all = ranges_format(bar->ranks.items, bar->ranks.count);
     size_t most = (size_t)(bar->set ? width / LETTER : LINE_LETTERS - 30);
-    char *label = bar_label(bar, all, most);
+    /* Whole numbers only: a list that does not fit is cut to its first. The tooltip has all. */
+    char *label = strlen(all) <= most
+                      ? xstrdup(all)
+                      : xasprintf("%d%s", bar->ranks.items[0], bar->ranks.count > 1 ? ",..." : "");
 
     fprintf(out, "<g><title>rank%s %s: %s%s</title>\n", plural(bar->ranks.count), all,
             bar->set ? "cpus " : "unbound", bar->set ? bar->set->cpus : "");
@@ -102,7 +97,7 @@ static void draw_bar(FILE *out, const struct bar *bar, int x, int y, int width)
             bar->set ? "" : " class=\"unbound\"", x, y, width, LANE - GAP,
             program_colours[bar->program % COUNT_OF(program_colours)]);
     draw_text(out, "ranks", x + width / 2, y + 15,
-              xasprintf("%s%s", bar->set ? "" : "unbound: ", label), LINE_LETTERS);
+              xasprintf("%s%s", bar->set ? "" : "unbound: ", label));
     fputs("</g>\n", out);
     free(label);
     free(all);
@@ -127,8 +122,7 @@ static void draw_row(const struct card *card, struct span cores, int x, int y)
         int left = x + i * card->core_width, width = card->core_width - GAP;
 
         draw_box(card->out, "core", left, y, width, CORE_HEIGHT);
-        draw_text(card->out, "number", left + width / 2, y + 15, xasprintf("c%d", cores.first + i),
-                  LINE_LETTERS);
+        draw_text(card->out, "number", left + width / 2, y + 15, xasprintf("c%d", cores.first + i));
     }
     for (int n = 0; n < card->bar_count; n++) {
         const struct bar *bar = &card->bars[n];
@@ -180,8 +174,7 @@ static int draw_packages(const struct card *card, int y)
         int left = MARGIN + PAD + x, height = LINE + 2 + rows * row_height;
         draw_box(card->out, "package", left, y, width, height);
         if (package >= 0)
-            draw_text(card->out, "note", left + PAD, y + 15, xasprintf("package %d", package),
-                      LINE_LETTERS);
+            draw_text(card->out, "note", left + PAD, y + 15, xasprintf("package %d", package));
         for (int done = 0, top = y + LINE + 2; done < cores.count; done += columns) {
             draw_row(card, (struct span){cores.first + done, MIN(columns, cores.count - done)},
                      left + PAD, top);
@@ -246,15 +239,13 @@ static void draw_heading(FILE *out, const struct host_group *group, int y)
 {
     char *usage = usage_words(group->host);
 
-    draw_text(out, "name", MARGIN + PAD, y, hostnames_fold(group->names.items, group->names.count),
-              TITLE_LETTERS);
+    draw_text(out, "name", MARGIN + PAD, y, hostnames_fold(group->names.items, group->names.count));
     if (group->names.count == 1)
-        draw_text(out, "note", MARGIN + PAD, y + LINE - 2, xstrdup(usage), LINE_LETTERS);
+        draw_text(out, "note", MARGIN + PAD, y + LINE - 2, xstrdup(usage));
     else
         draw_text(out, "note", MARGIN + PAD, y + LINE - 2,
                   xasprintf("%d hosts, each with %s; %s is shown", group->names.count, usage,
-                            group->host->name),
-                  LINE_LETTERS);
+                            group->host->name));
     free(usage);
 }
 
@@ -343,8 +334,7 @@ static int draw_legend(FILE *out, const struct map *map, int y)
                 x, top, program_colours[program % COUNT_OF(program_colours)]);
         draw_text(out, "note", x + 18, top + 10,
                   last > first ? xasprintf("app %d: ranks %d-%d", program, first, last)
-                               : xasprintf("app %d: rank %d", program, first),
-                  LINE_LETTERS);
+                               : xasprintf("app %d: rank %d", program, first));
     }
     return y + howmany(map->program_count, columns) * LINE + GAP;
 }
@@ -354,8 +344,8 @@ void display_svg(FILE *out, const struct map *map, int job)
     struct text content;
     FILE *body = text_open(&content);
 
-    draw_text(body, "title", MARGIN, MARGIN + 14, job_words(map, job), LINE_LETTERS);
-    draw_text(body, "note", MARGIN, MARGIN + 14 + LINE, policy_words(map), LINE_LETTERS);
+    draw_text(body, "title", MARGIN, MARGIN + 14, job_words(map, job));
+    draw_text(body, "note", MARGIN, MARGIN + 14 + LINE, policy_words(map));
     int height = draw_cards(body, map, draw_legend(body, map, MARGIN + 2 * LINE + 6)) + 6;
     fprintf(out,
             "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" "

@@ -2,7 +2,6 @@
 #ifndef MUSTER_MAPPER_HOSTS_LINES_H
 #define MUSTER_MAPPER_HOSTS_LINES_H
 
-#include <stdbool.h>
 #include <stddef.h>
 
 #include "util/error.h"

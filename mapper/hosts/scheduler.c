@@ -77,7 +77,8 @@ static bool read_slurm_item(char *item, int *slots, int *repeats)
     return parse_int(count, 0, LIMIT_RANKS, slots);
 }
 
-static int read_slurm_slots(struct host_list *list, const struct strv *env, struct error *err)
+static int read_slurm(struct host_list *list, const struct line_source *source,
+                      const struct strv *env, struct error *err)
 {
     const char *name =
         nonempty(env, "SLURM_TASKS_PER_NODE") ? "SLURM_TASKS_PER_NODE" : "SLURM_JOB_CPUS_PER_NODE";
@@ -85,6 +86,10 @@ static int read_slurm_slots(struct host_list *list, const struct strv *env, stru
     struct strv items = {0};
     int done = 0, item = 0, slots, repeats;
 
+    if (host_list_parse(list, source->text, source->size, HOSTS_LIST, source->label, err) < 0)
+        return -1;
+    for (int i = 0; i < list->count; i++)
+        list->entries[i].syntax = HOSTS_FILE;
     if (counts == NULL)
         return 0;
     strv_split(&items, counts, ",");
@@ -136,16 +141,6 @@ const char *scheduler_file(const struct strv *env)
     const struct scheduler *scheduler = find_scheduler(env);
 
     return scheduler && scheduler->names_file ? env_get(env, scheduler->variable) : NULL;
-}
-
-static int read_slurm(struct host_list *list, const struct line_source *source,
-                      const struct strv *env, struct error *err)
-{
-    if (host_list_parse(list, source->text, source->size, HOSTS_LIST, source->label, err) < 0)
-        return -1;
-    for (int i = 0; i < list->count; i++)
-        list->entries[i].syntax = HOSTS_FILE;
-    return read_slurm_slots(list, env, err);
 }
 
 int scheduler_hosts(struct host_list *list, const struct strv *env, const char *text, size_t size,

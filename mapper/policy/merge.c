@@ -180,35 +180,30 @@ const struct host_list *program_list(const struct map_request *request,
 
 /* The lists of a request, each kind counted by itself. */
 struct request_lists {
-    struct merged_hosts
-        described; /* by hostfiles and the allocation: the first to name a host wins */
-    struct merged_hosts selected; /* by -H: all programs' mentions add up */
-    struct merged_hosts common;   /* the request's hostfile, once a program has used it */
-    struct table whole;           /* the hosts that some program takes as described */
-    bool has_shared;              /* the request's own -H is among `selected` */
+    struct merged_hosts described; /* by hostfiles and the allocation: the first mention wins */
+    struct merged_hosts selected;  /* by -H: all programs' mentions add up */
+    struct merged_hosts common;    /* the request's hostfile, once a program has used it */
+    struct table whole;            /* the hosts that some program takes as described */
+    bool has_shared;               /* the request's own -H is among `selected` */
 };
-
-static int describe(struct request_lists *lists, const struct merged_hosts *file, struct error *err)
-{
-    for (int i = 0; i < file->count; i++) {
-        const struct named_host *host = file->hosts[i];
-        bool is_new = find(&lists->described, host->name) == NULL;
-        struct named_host *known = find_or_add(&lists->described, host->name);
-
-        if (is_new)
-            known->slots = host->slots;
-        if (add_login(known, host->user, host->port, err) < 0)
-            return -1;
-    }
-    return 0;
-}
 
 /* Counts a hostfile or the allocation into the empty `file`, and notes what it describes. */
 static int merge_file(struct request_lists *lists, struct merged_hosts *file,
                       const struct host_list *list, const struct map_request *request,
                       struct error *err)
 {
-    return merge_list(file, list, request, err) < 0 ? -1 : describe(lists, file, err);
+    int status = merge_list(file, list, request, err);
+
+    for (int i = 0; status == 0 && i < file->count; i++) {
+        const struct named_host *host = file->hosts[i];
+        bool is_new = find(&lists->described, host->name) == NULL;
+        struct named_host *known = find_or_add(&lists->described, host->name);
+
+        if (is_new)
+            known->slots = host->slots;
+        status = add_login(known, host->user, host->port, err);
+    }
+    return status;
 }
 
 static int check_selection(const struct host_list *hosts, const struct merged_hosts *file,

@@ -1,23 +1,11 @@
 /* What --map-by, --rank-by, --bind-to and the like ask for; see muster-mapping(7). A zeroed policy
  * asks for the defaults. Each setter takes one option's text and its origin ("--map-by",
  * "MUSTER_MAP_BY"), which errors and --explain quote; it refuses what contradicts an earlier call.
- * A policy owns all it points to: release it with policy_clear(), also after a failure.
- *
- * The old spellings are map-by text with their own origin:
- *     -N n, --pernode, --npersocket n, --ppr P    "ppr:n:node", "ppr:1:node", "ppr:n:package"...
- *     --bynode, --byslot, --bycore                "node", "slot", "core"
- *     --cpus-per-proc n                           ":PE=n"
- *     --cpu-set LIST                              "pe-list=LIST"
- *     --nolocal                                   ":NOLOCAL"
- *     --rankfile PATH                             "rankfile:file=PATH" */
+ * A policy owns all it points to: release it with policy_clear(), also after a failure. */
 #ifndef MUSTER_MAPPER_POLICY_POLICY_H
 #define MUSTER_MAPPER_POLICY_POLICY_H
 
-#include <stdbool.h>
-#include <stddef.h>
-
 #include "mapper/hosts/hosts.h"
-#include "util/error.h"
 #include "util/ranges.h"
 #include "util/topology/topology.h"
 
@@ -102,16 +90,13 @@ static inline bool is_stated(const struct origin *origin)
     return origin->text[0] != '\0';
 }
 
-int policy_map_by(struct map_policy *policy, const char *text, const char *origin,
-                  struct error *err);
-int policy_rank_by(struct map_policy *policy, const char *text, const char *origin,
-                   struct error *err);
-int policy_bind_to(struct map_policy *policy, const char *text, const char *origin,
-                   struct error *err);
-int policy_oversubscribe(struct map_policy *policy, bool allowed, const char *origin,
-                         struct error *err);
+void set_origin(struct origin *origin, const char *text);
+
+typedef int policy_setter(struct map_policy *policy, const char *text, const char *origin,
+                          struct error *err);
+
+policy_setter policy_map_by, policy_rank_by, policy_bind_to, policy_ppn;
 int policy_use_hwthread_cpus(struct map_policy *policy, const char *origin, struct error *err);
-int policy_ppn(struct map_policy *policy, const char *text, const char *origin, struct error *err);
 
 /* The path of a rankfile or seq file whose text policy_load_file() still needs, or NULL. */
 const char *policy_wanted_file(const struct map_policy *policy);

@@ -40,7 +40,7 @@ static bool find_object(const char *given, enum level *level)
     return false;
 }
 
-static void set_origin(struct origin *origin, const char *text)
+void set_origin(struct origin *origin, const char *text)
 {
     snprintf(origin->text, sizeof origin->text, "%s", text);
 }
@@ -277,15 +277,6 @@ static int parse_bind_to(struct map_policy *policy, char *rest, const char *orig
     return parse_bind_qualifiers(policy, rest, err);
 }
 
-static int parse_ppn(struct map_policy *policy, char *text, const char *origin, struct error *err)
-{
-    int count;
-
-    if (read_count(text, LIMIT_RANKS, &count, err) < 0)
-        return -1;
-    return set(&policy->per_host, count, origin, err);
-}
-
 typedef int option_parser(struct map_policy *policy, char *text, const char *origin,
                           struct error *err);
 
@@ -320,13 +311,12 @@ int policy_bind_to(struct map_policy *policy, const char *text, const char *orig
 
 int policy_ppn(struct map_policy *policy, const char *text, const char *origin, struct error *err)
 {
-    return apply(parse_ppn, policy, text, origin, err);
-}
+    int count;
 
-int policy_oversubscribe(struct map_policy *policy, bool allowed, const char *origin,
-                         struct error *err)
-{
-    return policy_map_by(policy, allowed ? ":OVERSUBSCRIBE" : ":NOOVERSUBSCRIBE", origin, err);
+    if (read_count(text, LIMIT_RANKS, &count, err) < 0 ||
+        set(&policy->per_host, count, origin, err) < 0)
+        return fail(err, "%s: %s", origin, err->text);
+    return 0;
 }
 
 int policy_use_hwthread_cpus(struct map_policy *policy, const char *origin, struct error *err)

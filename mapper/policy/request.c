@@ -68,11 +68,8 @@ int request_hosts(const struct map_request *request, const char *local_name,
         padded.programs = &any;
         padded.program_count = 1;
     }
-    request = &padded;
-    int status = request_check(request, err);
+    int status = request_check(&padded, err) < 0 ? -1 : merge_request(&merged, &padded, err);
 
-    if (status == 0)
-        status = merge_request(&merged, request, err);
     status = take_merged(hosts, &merged, status, err);
     if (status == 0 && hosts->count == 0 && local_name) {
         struct host_slots slots = {.stated = request->default_slots,

@@ -4,10 +4,8 @@
 #ifndef MUSTER_MAPPER_POLICY_REQUEST_H
 #define MUSTER_MAPPER_POLICY_REQUEST_H
 
-#include "mapper/hosts/hosts.h"
 #include "mapper/hosts/slots.h"
 #include "mapper/policy/policy.h"
-#include "util/error.h"
 
 /* A program with neither list takes the request's; failing those, all the hosts that it names. */
 struct map_program {

@@ -12,8 +12,6 @@
 
 #include "mapper/policy/merge.h"
 #include "mapper/steps/layout.h"
-#include "mapper/steps/map.h"
-#include "util/table.h"
 
 /* One host of the pool. Its limits are for this job's ranks: running ones are subtracted. */
 struct target {

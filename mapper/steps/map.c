@@ -72,18 +72,14 @@ static int count_ranks(struct map_job *job, struct error *err)
     return 0;
 }
 
-static int choose_hosts(struct map_job *job, const struct program_ranks *program, struct error *err)
-{
-    if (follows_lines(job))
-        return assign_by_lines(job, program, err);
-    return job->wraps ? assign_wrapping(job, program, err) : distribute_ranks(job, program, err);
-}
-
 static int map_program(struct map_job *job, const struct program_ranks *program, struct error *err)
 {
     struct map_rank *ranks = &job->map->ranks[program->first];
+    int status = follows_lines(job) ? assign_by_lines(job, program, err)
+                 : job->wraps       ? assign_wrapping(job, program, err)
+                                    : distribute_ranks(job, program, err);
 
-    if (choose_hosts(job, program, err) < 0)
+    if (status < 0)
         return -1;
     /* Each program starts again at the first object, but a ppr pattern is the whole job's. */
     for (int i = 0; job->policy->mapping.by != MAP_BY_PPR && i < program->count; i++)

@@ -5,15 +5,9 @@
 #ifndef MUSTER_MAPPER_STEPS_MAP_H
 #define MUSTER_MAPPER_STEPS_MAP_H
 
-#include <stdbool.h>
-
 #include "mapper/policy/request.h"
-#include "util/error.h"
-#include "util/strv.h"
-#include "util/topology/topology.h"
 
-/* A host that is available, with its load. Hosts with the same hardware should share one topology.
- */
+/* An available host, with its load. Hosts with the same hardware should share one topology. */
 struct pool_host {
     const char *name;
     const struct strv *aliases; /* other names that requests may use for it; may be NULL */

@@ -37,22 +37,15 @@ static void sort_by(struct sort_entry *entries, int count, enum key key)
     free(unsorted);
 }
 
-static enum level ranking_level(const struct map_job *job, const struct target *target)
-{
-    const struct ranking *ranking = &job->policy->ranking;
-
-    if (ranking->by == RANK_BY_NODE)
-        return LEVEL_NODE;
-    return ranking->has_level ? ranking->level : target->level;
-}
-
 /* Sets the object and round of one host's entries. Ranks mapped to something larger than the
  * ranking's objects are spread over those within it. */
 static void key_host(const struct map_job *job, const struct target *target,
                      struct sort_entry *entries, int count, const struct map_rank *ranks)
 {
     const struct topology *topology = target->host->topology;
-    enum level level = ranking_level(job, target);
+    const struct ranking *ranking = &job->policy->ranking;
+    enum level mapped = ranking->by == RANK_BY_NODE ? LEVEL_NODE : target->level;
+    enum level level = ranking->has_level ? ranking->level : mapped;
     int *assigned = xcalloc((size_t)topology->thread_count, sizeof(int)); /* by first thread */
     int *rounds = xcalloc((size_t)object_count(target, level) + 1, sizeof(int));
 

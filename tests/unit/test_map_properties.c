@@ -216,7 +216,9 @@ static void check_leave_changes_nothing(const struct map *map, struct map_reques
     if (!fits || request->policy.per_host.value > 0 ||
         (request->hostfile.count > 0 && request->hostfile.entries[0].syntax == HOSTS_HYDRA_FILE))
         return;
-    assert_done(policy_oversubscribe(&request->policy, true, "--oversubscribe", &err), &err);
+    assert_done(policy_map_by(&request->policy, true ? ":OVERSUBSCRIBE" : ":NOOVERSUBSCRIBE",
+                              "--oversubscribe", &err),
+                &err);
     struct map *again = must_have(map_job(request, ledger->pool, ledger->count, &err));
     char *expected = placement_of(map);
     assert_text(placement_of(again), expected);
