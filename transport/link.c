@@ -131,7 +131,7 @@ static void on_early_exit(void *argument)
 {
     struct link *link = argument;
     const struct link_settings *settings = link->connector->settings;
-    const struct handshake_state *state = handshake_state(link->handshake);
+    const struct handshake *state = link->handshake;
     struct ending ending;
     struct error why;
 
@@ -158,10 +158,10 @@ static void on_early_exit(void *argument)
 static void on_timeout(void *argument)
 {
     struct link *link = argument;
-    const struct handshake_state *state = link->handshake ? handshake_state(link->handshake) : NULL;
     struct error why;
 
-    explain_timeout(&link->prepare, &link->backend, state, link->drops || link->misses, &why);
+    explain_timeout(&link->prepare, &link->backend, link->handshake, link->drops || link->misses,
+                    &why);
     give_up(link, why.text);
 }
 
@@ -194,7 +194,7 @@ static void on_wire_closed(void *owner, const char *why)
 static void on_progress(void *owner)
 {
     struct link *link = owner;
-    bool tests_stdin = handshake_state(link->handshake)->status == SCRIPT_TESTS_STDIN;
+    bool tests_stdin = link->handshake->status == SCRIPT_TESTS_STDIN;
 
     prepare_stop(&link->prepare); /* the login is over */
     steps_allow(&link->steps, tests_stdin ? ECHO_SECONDS : link->steps.timeout);
@@ -204,8 +204,9 @@ static void on_daemon_ready(void *owner, struct bytes rest)
 {
     static const struct wire_handler handler = {on_frame, on_wire_closed};
     struct link *link = owner;
-    int stream = backend_take_stream(&link->backend);
+    int stream = link->backend.stream;
 
+    link->backend.stream = -1;
     link->wire = wire_open(link->connector->base, stream, stream, &handler, link);
     wire_unread(link->wire, rest);
     stop_connecting(link);

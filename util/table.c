@@ -1,14 +1,14 @@
 #include "util/table.h"
 
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "util/alloc.h"
 
 struct table_entry {
-    struct table_entry *next;
+    const char *key; /* in the table, its bytes follow the entry */
     void *value;
-    char key[];
 };
 
 uint64_t hash_bytes(const void *bytes, size_t size)
@@ -20,65 +20,50 @@ uint64_t hash_bytes(const void *bytes, size_t size)
     return hash;
 }
 
-/* The link that points, or would point, to the entry for `key`. */
-static struct table_entry **find(const struct table *table, const char *key)
+static int compare(const void *one, const void *other)
 {
-    struct table_entry **link = &table->buckets[hash_bytes(key, strlen(key)) % table->bucket_count];
-
-    while (*link && strcmp((*link)->key, key) != 0)
-        link = &(*link)->next;
-    return link;
+    return strcmp(((const struct table_entry *)one)->key, ((const struct table_entry *)other)->key);
 }
 
-static void grow(struct table *table)
+static struct table_entry *find(const struct table *table, const char *key)
 {
-    struct table old = *table;
+    struct table_entry **node = tfind(&(struct table_entry){.key = key}, &table->root, compare);
 
-    table->bucket_count = old.bucket_count * 2 + 7;
-    table->buckets = xcalloc(table->bucket_count, sizeof(struct table_entry *));
-    for (size_t i = 0; i < old.bucket_count; i++) {
-        for (struct table_entry *entry = old.buckets[i], *next; entry; entry = next) {
-            next = entry->next;
-            entry->next = NULL;
-            *find(table, entry->key) = entry;
-        }
-    }
-    free(old.buckets);
+    return node ? *node : NULL;
 }
 
 void *table_get(const struct table *table, const char *key)
 {
-    struct table_entry *entry = table->count ? *find(table, key) : NULL;
+    struct table_entry *entry = find(table, key);
 
     return entry ? entry->value : NULL;
 }
 
 void *table_put(struct table *table, const char *key, void *value)
 {
-    if (table->count == table->bucket_count)
-        grow(table);
-    struct table_entry **link = find(table, key);
-    if (*link == NULL) {
+    struct table_entry *entry = find(table, key);
+
+    if (entry == NULL) {
         size_t size = strlen(key) + 1;
 
-        *link = xcalloc(1, sizeof(struct table_entry) + size);
-        memcpy((*link)->key, key, size);
+        entry = xcalloc(1, sizeof *entry + size);
+        entry->key = memcpy(entry + 1, key, size);
+        must_have(tsearch(entry, &table->root, compare));
         table->count++;
     }
-    void *old = (*link)->value;
-    (*link)->value = value;
+    void *old = entry->value;
+    entry->value = value;
     return old;
 }
 
 void *table_remove(struct table *table, const char *key)
 {
-    struct table_entry **link = table->count ? find(table, key) : NULL;
+    struct table_entry *entry = find(table, key);
 
-    if (link == NULL || *link == NULL)
+    if (entry == NULL)
         return NULL;
-    struct table_entry *entry = *link;
     void *value = entry->value;
-    *link = entry->next;
+    tdelete(entry, &table->root, compare);
     free(entry);
     table->count--;
     return value;
@@ -86,14 +71,10 @@ void *table_remove(struct table *table, const char *key)
 
 void table_clear(struct table *table, void (*release)(void *))
 {
-    for (size_t i = 0; i < table->bucket_count; i++) {
-        for (struct table_entry *entry = table->buckets[i], *next; entry; entry = next) {
-            next = entry->next;
-            if (release)
-                release(entry->value);
-            free(entry);
-        }
+    while (table->root) {
+        void *value = table_remove(table, (*(struct table_entry **)table->root)->key);
+
+        if (release)
+            release(value);
     }
-    free(table->buckets);
-    *table = (struct table){0};
 }

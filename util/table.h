@@ -1,4 +1,4 @@
-/* A hash table from strings to pointers. A zeroed table is empty.
+/* A table from strings to pointers. A zeroed table is empty.
  * The table owns copies of the keys; the caller owns the values, which are never NULL. */
 #ifndef MUSTER_UTIL_TABLE_H
 #define MUSTER_UTIL_TABLE_H
@@ -7,8 +7,8 @@
 #include <stdint.h>
 
 struct table {
-    struct table_entry **buckets;
-    size_t bucket_count, count;
+    void *root; /* for tsearch() */
+    size_t count;
 };
 
 void *table_get(const struct table *table, const char *key);

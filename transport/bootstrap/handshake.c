@@ -10,17 +10,6 @@
 
 enum {
     MOST_NOISE = 4 << 20,
-    LONGEST_LINE = 512, /* the rest of a longer one is dropped */
-};
-
-struct handshake {
-    struct event *readable, *writable;
-    const struct handshake_handler *handler;
-    void *owner;
-    struct bytes image, unsent;
-    char line[LONGEST_LINE + 1];
-    size_t line_size, total;
-    struct handshake_state state;
 };
 
 static void on_writable(evutil_socket_t fd, short what, void *argument)
@@ -40,9 +29,9 @@ static void on_writable(evutil_socket_t fd, short what, void *argument)
 
 static void take_status(struct handshake *handshake, enum script_status status, const char *detail)
 {
-    handshake->state.status = status;
-    tail_clear(&handshake->state.detail);
-    tail_add(&handshake->state.detail, detail, strlen(detail));
+    handshake->status = status;
+    tail_clear(&handshake->detail);
+    tail_add(&handshake->detail, detail, strlen(detail));
     if (status == SCRIPT_TESTS_STDIN || status == SCRIPT_WANTS_IMAGE) {
         handshake->unsent =
             status == SCRIPT_WANTS_IMAGE ? handshake->image : (struct bytes){"\n", 1};
@@ -69,7 +58,7 @@ static bool take_line(struct handshake *handshake)
         take_status(handshake, status, detail);
     } else if (size > 0) {
         line[size] = '\n';
-        tail_add(&handshake->state.noise, line, size + 1);
+        tail_add(&handshake->noise, line, size + 1);
     }
     return false;
 }
@@ -84,7 +73,7 @@ static void on_readable(evutil_socket_t fd, short what, void *argument)
     if (got < 0 && errno == EAGAIN)
         return;
     for (ssize_t i = 0; i < got; i++) {
-        if (bytes[i] != '\n' && handshake->line_size < LONGEST_LINE) {
+        if (bytes[i] != '\n' && handshake->line_size < sizeof handshake->line - 1) {
             handshake->line[handshake->line_size++] = bytes[i];
         } else if (bytes[i] == '\n' && take_line(handshake)) {
             handshake->handler->done(handshake->owner,
@@ -92,10 +81,10 @@ static void on_readable(evutil_socket_t fd, short what, void *argument)
             return;
         }
     }
-    handshake->state.flooded = got > 0 && (handshake->total += (size_t)got) > MOST_NOISE;
-    if (got > 0 && !handshake->state.flooded)
+    handshake->flooded = got > 0 && (handshake->total += (size_t)got) > MOST_NOISE;
+    if (got > 0 && !handshake->flooded)
         return;
-    tail_add(&handshake->state.noise, handshake->line, handshake->line_size);
+    tail_add(&handshake->noise, handshake->line, handshake->line_size);
     event_del(handshake->readable);
     event_del(handshake->writable);
     handshake->handler->ended(handshake->owner);
@@ -119,18 +108,13 @@ struct handshake *handshake_start(struct event_base *base, int stream, struct by
     return handshake;
 }
 
-const struct handshake_state *handshake_state(const struct handshake *handshake)
-{
-    return &handshake->state;
-}
-
 void handshake_free(struct handshake *handshake)
 {
     if (handshake == NULL)
         return;
     event_free(handshake->readable);
     event_free(handshake->writable);
-    tail_clear(&handshake->state.detail);
-    tail_clear(&handshake->state.noise);
+    tail_clear(&handshake->detail);
+    tail_clear(&handshake->noise);
     free(handshake);
 }

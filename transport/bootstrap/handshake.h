@@ -17,18 +17,23 @@ struct handshake_handler {
     void (*ended)(void *owner);                   /* no marker will come */
 };
 
-/* What came before the marker. */
-struct handshake_state {
+struct handshake {
+    /* What came before the marker, for the owner to read. */
     enum script_status status; /* the last one */
-    struct tail detail;
-    struct tail noise;
+    struct tail detail, noise;
     bool flooded;
+
+    struct event *readable, *writable;
+    const struct handshake_handler *handler;
+    void *owner;
+    struct bytes image, unsent;
+    char line[513]; /* the rest of a longer one is dropped */
+    size_t line_size, total;
 };
 
 /* Borrows the stream and the image. */
 struct handshake *handshake_start(struct event_base *base, int stream, struct bytes image,
                                   const struct handshake_handler *handler, void *owner);
-const struct handshake_state *handshake_state(const struct handshake *handshake);
 void handshake_free(struct handshake *handshake); /* accepts NULL */
 
 #endif

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "transport/bootstrap/image.h"
 #include "transport/remote/tail.h"
 #include "util/os/build_id.h"
 
@@ -18,18 +19,6 @@ int backend_spawn(struct backend *backend, struct reaper *reaper, struct child_c
     return backend->child ? 0 : -1;
 }
 
-static int start_session(struct backend *backend, const struct backend_request *attempt,
-                         const struct script *script, struct error *err)
-{
-    char *command = script_command(script);
-    struct session_request request = {attempt->access, attempt->addresses, command,
-                                      attempt->connector->settings->connect_timeout};
-
-    backend->session = session_start(attempt->connector->base, &request, &backend->stream, err);
-    free(command);
-    return backend->session ? 0 : -1;
-}
-
 static int start_script(struct backend *backend, const struct backend_request *attempt,
                         const struct script *script, struct error *err)
 {
@@ -37,8 +26,14 @@ static int start_script(struct backend *backend, const struct backend_request *a
     const struct link_target *target = attempt->target;
     struct reaper *reaper = attempt->connector->reaper;
 
-    if (attempt->route == ROUTE_LIBSSH2)
-        return start_session(backend, attempt, script, err);
+    if (attempt->route == ROUTE_LIBSSH2) {
+        struct login login = {attempt->access, *attempt->addresses, settings->connect_timeout,
+                              .command = script_command(script)};
+
+        backend->session = session_start(attempt->connector->base, login, &backend->stream, err);
+        free(login.command);
+        return backend->session ? 0 : -1;
+    }
     if (attempt->route == ROUTE_SSH)
         return backend_spawn(backend, reaper,
                              command_for_ssh(settings, target, attempt->access, script), err);
@@ -58,7 +53,7 @@ int backend_start(struct backend *backend, const struct backend_request *attempt
 
     if (attempt->route == ROUTE_LOCAL)
         return backend_spawn(backend, connector->reaper, command_for_daemon(), err);
-    if (!settings->daemon_path && connector_load_image(connector, err) < 0)
+    if (!settings->daemon_path && !connector->image.start && image_open(&connector->image, err) < 0)
         return -1;
     char *id = build_id();
     struct script script = {
@@ -73,14 +68,6 @@ int backend_start(struct backend *backend, const struct backend_request *attempt
 
     free(id);
     return result;
-}
-
-int backend_take_stream(struct backend *backend)
-{
-    int stream = backend->stream;
-
-    backend->stream = -1;
-    return stream;
 }
 
 bool backend_ended(struct backend *backend, struct ending *ending)

@@ -32,8 +32,6 @@ int backend_start(struct backend *backend, const struct backend_request *attempt
 int backend_spawn(struct backend *backend, struct reaper *reaper, struct child_command command,
                   struct error *err);
 
-int backend_take_stream(struct backend *backend);
-
 /* Once it has ended, says how. */
 bool backend_ended(struct backend *backend, struct ending *ending);
 

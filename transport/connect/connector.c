@@ -67,8 +67,3 @@ struct ssh_setup *connector_setup(struct connector *connector)
     }
     return connector->setup;
 }
-
-int connector_load_image(struct connector *connector, struct error *err)
-{
-    return connector->image.start ? 0 : image_open(&connector->image, err);
-}

@@ -31,6 +31,5 @@ void connector_begin(struct connector *connector);
 void connector_end(struct connector *connector);
 
 struct ssh_setup *connector_setup(struct connector *connector);
-int connector_load_image(struct connector *connector, struct error *err);
 
 #endif

@@ -64,8 +64,8 @@ static void explain_no_script(enum route route, const struct link_settings *sett
 }
 
 /* Returns false unless the script gave up, and said why. */
-static bool explain_status(const struct link_settings *settings,
-                           const struct handshake_state *state, struct error *why)
+static bool explain_status(const struct link_settings *settings, const struct handshake *state,
+                           struct error *why)
 {
     const char *detail = tail_text(&state->detail);
 
@@ -89,7 +89,7 @@ static bool explain_status(const struct link_settings *settings,
 }
 
 void explain_no_daemon(enum route route, const struct link_settings *settings,
-                       const struct handshake_state *state, const struct ending *ending,
+                       const struct handshake *state, const struct ending *ending,
                        struct error *why)
 {
     struct error words = ending->why;
@@ -124,7 +124,7 @@ void explain_openssh(const struct ssh_access *access, const char *stderr_text, c
 }
 
 static const char *awaited(const struct prepare *host, const struct backend *backend,
-                           const struct handshake_state *state, bool has_retried)
+                           const struct handshake *state, bool has_retried)
 {
     if (host->readable)
         return "ssh -G to give its settings";
@@ -142,7 +142,7 @@ static const char *awaited(const struct prepare *host, const struct backend *bac
 }
 
 void explain_timeout(const struct prepare *host, const struct backend *backend,
-                     const struct handshake_state *state, bool has_retried, struct error *why)
+                     const struct handshake *state, bool has_retried, struct error *why)
 {
     const struct link_settings *settings = host->connector->settings;
     struct child *child = host->readable ? host->query.child : backend->child;

@@ -8,12 +8,12 @@
 
 /* The stream ended before the marker. */
 void explain_no_daemon(enum route route, const struct link_settings *settings,
-                       const struct handshake_state *state, const struct ending *ending,
+                       const struct handshake *state, const struct ending *ending,
                        struct error *why);
 
 /* `state` is NULL between attempts. */
 void explain_timeout(const struct prepare *host, const struct backend *backend,
-                     const struct handshake_state *state, bool has_retried, struct error *why);
+                     const struct handshake *state, bool has_retried, struct error *why);
 
 /* The OpenSSH client ended before the script began. `reason` is why the host needs that client. */
 void explain_openssh(const struct ssh_access *access, const char *stderr_text, const char *reason,

@@ -49,7 +49,5 @@ void limiter_leave(struct limiter *limiter, struct limiter_ticket *ticket)
         free(queue->name);
         free(queue);
     }
-    if (limiter->queues.count == 0)
-        table_clear(&limiter->queues, NULL);
     *ticket = (struct limiter_ticket){0};
 }

@@ -24,7 +24,7 @@ void prepare_stop(struct prepare *prepare)
         prepare->readable = NULL;
         backend_release(&prepare->query, RELEASE_TERMINATE);
     }
-    resolver_free(prepare->resolver);
+    worker_free(prepare->resolver);
     prepare->resolver = NULL;
     limiter_leave(&prepare->connector->limiter, &prepare->server);
     limiter_leave(&prepare->connector->limiter, &prepare->client);
@@ -47,6 +47,8 @@ static void await_server(void *argument)
     const struct ssh_access *access = prepare->access;
     char *queue;
 
+    worker_free(prepare->resolver); /* or its thread would idle through the whole login */
+    prepare->resolver = NULL;
     if (prepare->route == ROUTE_LIBSSH2 && prepare->addresses.count == 0) {
         struct ending ending;
 

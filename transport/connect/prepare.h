@@ -28,7 +28,7 @@ struct prepare {
     struct backend query;         /* `ssh -G`, while `readable` is set */
     struct event *readable;
     struct evbuffer *printed;
-    struct resolver *resolver;
+    struct worker *resolver;
 };
 
 void prepare_start(struct prepare *prepare, enum route route);

@@ -33,8 +33,7 @@ static int make_folder(const char *folder, struct error *err)
     struct stat status;
 
     if ((mkdir(folder, S_IRWXU) < 0 && errno != EEXIST) || lstat(folder, &status) < 0)
-        return fail(err, "cannot create %s: %s; set MUSTER_RUNTIME_DIR to another folder", folder,
-                    strerror(errno));
+        return fail(err, "cannot create %s: %m; set MUSTER_RUNTIME_DIR to another folder", folder);
     if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() ||
         status.st_mode & (S_IRWXG | S_IRWXO))
         return fail(err,
@@ -102,6 +101,5 @@ int cluster_dir_connect(const struct cluster_dir *dir, struct error *err)
                     "cluster %s is not running: it died, and left its log in %s; start it with: "
                     "muster --cluster %s --start",
                     dir->name, dir->log_path, dir->name);
-    return fail(err, "cannot reach cluster %s at %s: %s", dir->name, dir->socket_path,
-                strerror(errno));
+    return fail(err, "cannot reach cluster %s at %s: %m", dir->name, dir->socket_path);
 }

@@ -1,10 +1,10 @@
 #include "util/os/worker.h"
 
-#include <errno.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -19,39 +19,28 @@ struct worker {
 
     pthread_t thread;
     int wake_fd;
-    pthread_mutex_t lock; /* guards what follows */
-    pthread_cond_t changed;
-    void *waiting, *finished;
-    bool performing, dismissed;
+    sem_t posted; /* once for each task, and once for the end */
+    _Atomic(void *) waiting, finished;
+    atomic_int holders; /* the loop and the thread */
 };
 
-static void destroy(struct worker *worker)
+static void release(struct worker *worker)
 {
-    if (worker->waiting)
-        worker->calls->discard(worker->waiting);
+    if (atomic_fetch_sub(&worker->holders, 1) > 1)
+        return;
     if (worker->finished)
         worker->calls->discard(worker->finished);
     close(worker->wake_fd);
-    pthread_cond_destroy(&worker->changed);
-    pthread_mutex_destroy(&worker->lock);
+    sem_destroy(&worker->posted);
     free(worker);
 }
 
-/* Returns NULL once the worker is dismissed. */
+/* Returns NULL once the worker is freed. */
 static void *next_task(struct worker *worker)
 {
-    void *task = NULL;
-
-    pthread_mutex_lock(&worker->lock);
-    while (worker->waiting == NULL && !worker->dismissed)
-        pthread_cond_wait(&worker->changed, &worker->lock);
-    if (!worker->dismissed) {
-        task = worker->waiting;
-        worker->waiting = NULL;
-        worker->performing = true;
-    }
-    pthread_mutex_unlock(&worker->lock);
-    return task;
+    while (sem_wait(&worker->posted) < 0)
+        continue;
+    return atomic_exchange(&worker->waiting, NULL);
 }
 
 static void *serve(void *argument)
@@ -60,33 +49,23 @@ static void *serve(void *argument)
 
     for (void *task; (task = next_task(worker));) {
         worker->calls->perform(task);
-        pthread_mutex_lock(&worker->lock);
         worker->finished = task;
-        worker->performing = false;
-        bool orphaned = worker->dismissed;
-        pthread_mutex_unlock(&worker->lock);
-        if (orphaned) {
-            destroy(worker);
-            break;
-        }
         eventfd_write(worker->wake_fd, 1);
     }
+    release(worker);
     return NULL;
 }
 
 static void on_woken(evutil_socket_t fd, short what, void *argument)
 {
     struct worker *worker = argument;
-    eventfd_t count;
+    void *task = atomic_exchange(&worker->finished, NULL);
 
     (void)what;
-    eventfd_read(fd, &count);
-    pthread_mutex_lock(&worker->lock);
-    void *task = worker->finished;
-    worker->finished = NULL;
-    pthread_mutex_unlock(&worker->lock);
+    eventfd_read(fd, &(eventfd_t){0});
     worker->busy = false;
-    worker->calls->done(worker->owner, task);
+    if (worker->calls->done)
+        worker->calls->done(worker->owner, task);
 }
 
 static int start_thread(struct worker *worker, struct error *err)
@@ -97,6 +76,7 @@ static int start_thread(struct worker *worker, struct error *err)
     pthread_sigmask(SIG_SETMASK, &all, &before);
     worker->started = pthread_create(&worker->thread, NULL, serve, worker) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    worker->holders += worker->started;
     return worker->started ? 0 : fail(err, "cannot start a thread; raise ulimit -u or ulimit -v");
 }
 
@@ -106,14 +86,13 @@ static struct worker *create(struct event_base *base, const struct worker_calls 
     int wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 
     if (wake_fd < 0) {
-        error_set(err, "cannot open a descriptor: %s; raise ulimit -n", strerror(errno));
+        error_set(err, "cannot open a descriptor: %m; raise ulimit -n");
         return NULL;
     }
     struct worker *worker = xmalloc(sizeof *worker);
 
-    *worker = (struct worker){.calls = calls, .owner = owner, .wake_fd = wake_fd};
-    pthread_mutex_init(&worker->lock, NULL);
-    pthread_cond_init(&worker->changed, NULL);
+    *worker = (struct worker){.calls = calls, .owner = owner, .wake_fd = wake_fd, .holders = 1};
+    sem_init(&worker->posted, 0, 0);
     worker->woken = must_have(event_new(base, wake_fd, EV_READ | EV_PERSIST, on_woken, worker));
     event_add(worker->woken, NULL);
     return worker;
@@ -156,10 +135,8 @@ void worker_submit(struct worker *worker, void *task)
     if (!worker->started && start_thread(worker, &err) < 0)
         give_up(&err);
     worker->busy = true;
-    pthread_mutex_lock(&worker->lock);
     worker->waiting = task;
-    pthread_mutex_unlock(&worker->lock);
-    pthread_cond_signal(&worker->changed);
+    sem_post(&worker->posted);
 }
 
 bool worker_is_busy(const struct worker *worker)
@@ -171,20 +148,15 @@ void worker_free(struct worker *worker)
 {
     if (worker == NULL)
         return;
+    void *untouched = atomic_exchange(&worker->waiting, NULL);
+
     event_free(worker->woken);
-
-    pthread_mutex_lock(&worker->lock);
-    pthread_t thread = worker->thread;
-    bool performing = worker->performing;
-    worker->dismissed = true;
-    pthread_cond_signal(&worker->changed);
-    pthread_mutex_unlock(&worker->lock);
-
-    if (performing) {
-        pthread_detach(thread); /* it destroys the worker, should its call ever return */
-        return;
-    }
-    if (worker->started)
-        pthread_join(thread, NULL);
-    destroy(worker);
+    sem_post(&worker->posted);
+    if (untouched)
+        worker->calls->discard(untouched);
+    if (worker->busy && !untouched && !worker->finished)
+        pthread_detach(worker->thread); /* it frees the worker, should its call ever return */
+    else if (worker->started)
+        pthread_join(worker->thread, NULL);
+    release(worker);
 }

@@ -11,7 +11,7 @@
 
 struct worker_calls {
     void (*perform)(void *task);           /* on the thread */
-    void (*done)(void *owner, void *task); /* on the loop, which owns the task again */
+    void (*done)(void *owner, void *task); /* on the loop, which owns the task again; or NULL */
     void (*discard)(void *task);           /* on either, for a task that outlives the worker */
 };
 

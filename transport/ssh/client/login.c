@@ -115,8 +115,8 @@ static int check_host_key(const struct ssh_access *access, struct connection *co
 static bool is_configured(const struct ssh_access *access, const char *public_key)
 {
     for (int i = 0; i < access->identity_count; i++)
-        if (access->identities[i].public_key &&
-            strcmp(access->identities[i].public_key, public_key) == 0)
+        if (access->identities[i]->public_key &&
+            strcmp(access->identities[i]->public_key, public_key) == 0)
             return true;
     return false;
 }
@@ -209,7 +209,7 @@ static bool use_files(const struct ssh_access *access, struct connection *connec
     int result = -1;
 
     for (int i = 0; result && !connection->abandoned && i < access->identity_count; i++) {
-        const struct identity *key = &access->identities[i];
+        const struct identity *key = access->identities[i];
 
         if (!key->private_key || !access_allows_key(access, key->public_key) ||
             strv_has(offered, key->public_key))

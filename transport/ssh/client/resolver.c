@@ -6,17 +6,10 @@
 #include <string.h>
 
 #include "util/alloc.h"
-#include "util/os/worker.h"
-
-struct resolver {
-    struct worker *worker;
-    struct addresses *found;
-    struct event *done;
-};
 
 struct resolver_task {
     struct ssh_access *access;
-    struct addresses found;
+    struct addresses found, *wanted;
 };
 
 static void resolve(void *argument)
@@ -49,39 +42,22 @@ static void discard(void *argument)
     free(task);
 }
 
-static void on_resolved(void *owner, void *argument)
+static void on_resolved(void *done, void *argument)
 {
-    struct resolver *resolver = owner;
     struct resolver_task *task = argument;
 
-    *resolver->found = task->found;
+    *task->wanted = task->found;
     discard(task);
-    worker_free(resolver->worker); /* or its thread would idle through the whole login */
-    resolver->worker = NULL;
-    event_active(resolver->done, EV_TIMEOUT, 0);
+    event_active(done, EV_TIMEOUT, 0);
 }
 
-struct resolver *resolver_start(struct ssh_access *access, struct addresses *found,
-                                struct event *done, struct error *err)
+struct worker *resolver_start(struct ssh_access *access, struct addresses *found,
+                              struct event *done, struct error *err)
 {
     static const struct worker_calls calls = {resolve, on_resolved, discard};
-    struct resolver *resolver = xmalloc(sizeof *resolver);
-    struct resolver_task task = {.access = access_hold(access)};
+    struct resolver_task task = {.access = access_hold(access), .wanted = found};
 
-    *resolver = (struct resolver){.found = found, .done = done};
-    resolver->worker =
-        worker_start(event_get_base(done), &calls, resolver, xmemdup(&task, sizeof task), err);
-    if (resolver->worker)
-        return resolver;
-    free(resolver);
-    return NULL;
-}
-
-void resolver_free(struct resolver *resolver)
-{
-    if (resolver)
-        worker_free(resolver->worker);
-    free(resolver);
+    return worker_start(event_get_base(done), &calls, done, xmemdup(&task, sizeof task), err);
 }
 
 char *address_text(const union address *address)

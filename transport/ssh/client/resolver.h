@@ -2,10 +2,10 @@
 #ifndef MUSTER_TRANSPORT_SSH_CLIENT_RESOLVER_H
 #define MUSTER_TRANSPORT_SSH_CLIENT_RESOLVER_H
 
-#include <event2/event.h>
 #include <netinet/in.h>
 
 #include "transport/ssh/config/access.h"
+#include "util/os/worker.h"
 
 enum {
     MOST_ADDRESSES = 8
@@ -24,10 +24,9 @@ struct addresses {
     bool lacks_descriptors; /* which is then the true cause */
 };
 
-/* Fills in `found`, then activates `done`. Neither is touched after resolver_free(). */
-struct resolver *resolver_start(struct ssh_access *access, struct addresses *found,
-                                struct event *done, struct error *err);
-void resolver_free(struct resolver *lookup); /* accepts NULL */
+/* Fills in `found`, then activates `done`. Neither is touched after worker_free(). */
+struct worker *resolver_start(struct ssh_access *access, struct addresses *found,
+                              struct event *done, struct error *err);
 
 /* "ADDRESS PORT". The caller frees it. */
 char *address_text(const union address *address);

@@ -3,55 +3,45 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "transport/ssh/client/login.h"
 #include "transport/ssh/client/pump.h"
 #include "util/alloc.h"
-#include "util/os/worker.h"
 
-struct session_task {
+/* All but `worker` is the thread's until it has ended. */
+struct ssh_session {
+    struct worker *worker;
     struct login login;
     int stream;
     struct ending ending;
 };
 
-struct ssh_session {
-    struct worker *worker;
-    struct session_task *task; /* the thread's until it has ended */
-};
-
 static void perform(void *argument)
 {
-    struct session_task *task = argument;
+    struct ssh_session *session = argument;
     struct connection connection;
 
-    connection_init(&connection, task->stream);
-    LIBSSH2_CHANNEL *channel = log_in(&task->login, &connection, &task->ending);
+    connection_init(&connection, session->stream);
+    LIBSSH2_CHANNEL *channel = log_in(&session->login, &connection, &session->ending);
 
     if (channel)
-        pump_run(&connection, channel, &task->ending);
-    shutdown(task->stream, SHUT_RDWR);
+        pump_run(&connection, channel, &session->ending);
+    shutdown(session->stream, SHUT_RDWR);
     connection_clear(&connection);
 }
 
 static void discard(void *argument)
 {
-    struct session_task *task = argument;
+    struct ssh_session *session = argument;
 
-    close(task->stream);
-    access_release(task->login.access);
-    free(task->login.command);
-    free(task);
+    close(session->stream);
+    access_release(session->login.access);
+    free(session->login.command);
+    free(session);
 }
 
-static void on_done(void *owner, void *argument)
+struct ssh_session *session_start(struct event_base *base, struct login login, int *stream,
+                                  struct error *err)
 {
-    (void)owner, (void)argument;
-}
-
-struct ssh_session *session_start(struct event_base *base, const struct session_request *request,
-                                  int *stream, struct error *err)
-{
-    static const struct worker_calls calls = {perform, on_done, discard};
+    static const struct worker_calls calls = {perform, NULL, discard};
     int ends[2];
 
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0) {
@@ -59,19 +49,18 @@ struct ssh_session *session_start(struct event_base *base, const struct session_
         return NULL;
     }
     struct ssh_session *session = xmalloc(sizeof *session);
-    struct session_task task = {
-        .login = {access_hold(request->access), *request->addresses, request->connect_timeout,
-                  xstrdup(request->command), "a connection to its ssh port"},
-        .stream = ends[1],
-    };
 
-    *session = (struct ssh_session){.task = xmemdup(&task, sizeof task)};
-    session->worker = worker_start(base, &calls, session, session->task, err);
-    if (session->worker == NULL) {
+    *session = (struct ssh_session){.login = login, .stream = ends[1]};
+    access_hold(login.access);
+    session->login.command = xstrdup(login.command);
+    session->login.stage = "a connection to its ssh port";
+    struct worker *worker = worker_start(base, &calls, NULL, session, err);
+
+    if (worker == NULL) {
         close(ends[0]);
-        free(session);
         return NULL;
     }
+    session->worker = worker;
     *stream = ends[0];
     return session;
 }
@@ -80,21 +69,22 @@ bool session_ended(const struct ssh_session *session, struct ending *ending)
 {
     if (worker_is_busy(session->worker))
         return false;
-    *ending = session->task->ending;
+    *ending = session->ending;
     return true;
 }
 
 const char *session_stage(const struct ssh_session *session)
 {
-    return session->task->login.stage;
+    return session->login.stage;
 }
 
 void session_free(struct ssh_session *session)
 {
     if (session == NULL)
         return;
-    if (!worker_is_busy(session->worker))
-        discard(session->task);
+    bool is_ours = !worker_is_busy(session->worker);
+
     worker_free(session->worker);
-    free(session);
+    if (is_ours)
+        discard(session);
 }

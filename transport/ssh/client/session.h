@@ -3,19 +3,11 @@
 #ifndef MUSTER_TRANSPORT_SSH_CLIENT_SESSION_H
 #define MUSTER_TRANSPORT_SSH_CLIENT_SESSION_H
 
-#include "transport/remote/ending.h"
-#include "transport/ssh/client/resolver.h"
+#include "transport/ssh/client/login.h"
 
-struct session_request {
-    struct ssh_access *access;
-    const struct addresses *addresses;
-    const char *command;
-    double connect_timeout;
-};
-
-/* `stream` gets the non-blocking socket, which the caller closes. */
-struct ssh_session *session_start(struct event_base *base, const struct session_request *request,
-                                  int *stream, struct error *err);
+/* Copies `login`. `stream` gets the non-blocking socket, which the caller closes. */
+struct ssh_session *session_start(struct event_base *base, struct login login, int *stream,
+                                  struct error *err);
 
 /* Once it has ended, says how. */
 bool session_ended(const struct ssh_session *session, struct ending *ending);

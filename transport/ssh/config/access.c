@@ -18,7 +18,7 @@ void access_release(struct ssh_access *access)
     for (int list = 0; list < LIST_COUNT; list++)
         strv_clear(&access->algorithms[list]);
     for (int i = 0; i < access->identity_count; i++)
-        identity_clear(&access->identities[i]);
+        identity_release(access->identities[i]);
     free(access->identities);
     known_keys_clear(&access->known);
     strv_clear(&access->overrides);
@@ -47,7 +47,7 @@ void access_explain_refusal(const struct ssh_access *access, struct error *err)
     struct strv tried = {0};
 
     for (int i = 0; i < access->identity_count; i++) {
-        const struct identity *identity = &access->identities[i];
+        const struct identity *identity = access->identities[i];
 
         if (identity->is_exposed)
             exposed = identity;

@@ -25,7 +25,7 @@ struct ssh_access {
     char *known_name;
     struct known_keys known;
     struct strv algorithms[LIST_COUNT];
-    struct identity *identities;
+    struct identity **identities;
     int identity_count;
     char *agent; /* its socket, or NULL */
     bool identities_only;

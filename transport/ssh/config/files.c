@@ -15,16 +15,6 @@ enum {
     LARGEST_FILE = 256 << 20
 };
 
-static char *read_text(int fd, size_t size)
-{
-    char *text = xcalloc(size + 1, 1);
-
-    if (read(fd, text, size) == (ssize_t)size && strlen(text) == size)
-        return text;
-    free(text);
-    return NULL;
-}
-
 char *ssh_file_read(const char *path, struct stat *status)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
@@ -34,7 +24,12 @@ char *ssh_file_read(const char *path, struct stat *status)
         return NULL;
     if (fstat(fd, status) == 0 && status->st_size <= LARGEST_FILE &&
         (S_ISREG(status->st_mode) || strcmp(path, "/dev/null") == 0))
-        text = read_text(fd, (size_t)status->st_size);
+        text = xcalloc((size_t)status->st_size + 1, 1);
+    if (text && (read(fd, text, (size_t)status->st_size) != status->st_size ||
+                 strlen(text) != (size_t)status->st_size)) {
+        free(text);
+        text = NULL;
+    }
     close(fd);
     errno = EINVAL;
     return text;

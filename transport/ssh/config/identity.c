@@ -111,12 +111,13 @@ static char *read_public_file(const char *path)
     return key;
 }
 
-struct identity identity_load(const char *name, const char *path)
+struct identity *identity_load(const char *name, const char *path)
 {
     struct stat status;
     char *text = ssh_file_read(path, &status);
     char *public_path = xasprintf("%s.pub", path), *certificate = xasprintf("%s-cert.pub", path);
     struct identity identity = {
+        .holders = 1,
         .name = xstrdup(name),
         .exists = text != NULL,
         .has_certificate = access(certificate, F_OK) == 0,
@@ -136,26 +137,18 @@ struct identity identity_load(const char *name, const char *path)
     wipe_text(text);
     free(public_path);
     free(certificate);
-    return identity;
+    return xmemdup(&identity, sizeof identity);
 }
 
-struct identity identity_copy(const struct identity *identity)
+void identity_release(void *argument)
 {
-    struct identity copy = *identity;
+    struct identity *identity = argument;
 
-    copy.name = xstrdup(identity->name);
-    copy.public_key = xstrdup(identity->public_key);
-    copy.private_key = xstrdup(identity->private_key);
-    if (copy.ed25519)
-        EVP_PKEY_up_ref(copy.ed25519);
-    return copy;
-}
-
-void identity_clear(struct identity *identity)
-{
+    if (atomic_fetch_sub(&identity->holders, 1) > 1)
+        return;
     free(identity->name);
     free(identity->public_key);
     wipe_text(identity->private_key);
     EVP_PKEY_free(identity->ed25519);
-    *identity = (struct identity){0};
+    free(identity);
 }

@@ -1,12 +1,14 @@
-/* A user's key file, read once for all hosts. An identity owns its contents. */
+/* A user's key file, read once for all hosts. An identity is reference-counted. */
 #ifndef MUSTER_TRANSPORT_SSH_CONFIG_IDENTITY_H
 #define MUSTER_TRANSPORT_SSH_CONFIG_IDENTITY_H
 
 #include <openssl/evp.h>
+#include <stdatomic.h>
 
 #include "transport/protocol/frame.h"
 
 struct identity {
+    atomic_int holders;
     char *name;        /* the path as the configuration gives it */
     char *public_key;  /* "TYPE BASE64"; NULL if not known */
     char *private_key; /* the file's text; NULL unless libssh2 can sign with it as it is */
@@ -15,9 +17,8 @@ struct identity {
     bool is_exposed; /* others can read it, so ssh ignores it */
 };
 
-struct identity identity_load(const char *name, const char *path);
-struct identity identity_copy(const struct identity *identity);
-void identity_clear(struct identity *identity);
+struct identity *identity_load(const char *name, const char *path);
+void identity_release(void *identity); /* fits table_clear() */
 
 /* "TYPE BASE64" for a key in the wire format. The caller frees it. */
 char *public_key_text(struct bytes blob);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "transport/ssh/config/files.h"
 #include "transport/ssh/config/pattern.h"
@@ -79,11 +80,6 @@ struct config_cursor {
 
 static void scan_text(struct ssh_config *config, const char *text, struct config_cursor cursor);
 
-static enum config_need greater(enum config_need a, enum config_need b)
-{
-    return a > b ? a : b;
-}
-
 struct ssh_config *ssh_config_create(void)
 {
     return xcalloc(1, sizeof(struct ssh_config));
@@ -102,7 +98,7 @@ void ssh_config_free(struct ssh_config *config)
 
 void ssh_config_require(struct ssh_config *config, enum config_need need)
 {
-    config->need = greater(config->need, need);
+    config->need = MAX(config->need, need);
 }
 
 /* Returns false for an open quote or a backslash, whose reading is left to ssh. */
@@ -157,7 +153,7 @@ static void open_block(struct ssh_config *config, struct config_cursor *cursor, 
         strv_add_all(&block.patterns, words);
     }
     if (block.parent != NO_BLOCK)
-        block.need = greater(block.need, config->blocks[block.parent].need);
+        block.need = MAX(block.need, config->blocks[block.parent].need);
     cursor->block = config->block_count;
     *APPEND(config->blocks, config->block_count) = block;
 }
@@ -201,7 +197,7 @@ static void add_setting(struct ssh_config *config, int block, const char *keywor
         setting.need = NEED_HOST_QUERY;
     }
     if (block != NO_BLOCK)
-        setting.need = greater(setting.need, config->blocks[block].need);
+        setting.need = MAX(setting.need, config->blocks[block].need);
     *APPEND(config->settings, config->setting_count) = setting;
 }
 
@@ -270,7 +266,7 @@ struct config_view ssh_config_view(const struct ssh_config *config, const char *
 
         if (!applies(config, setting->block, host))
             continue;
-        view.need = greater(view.need, setting->need);
+        view.need = MAX(view.need, setting->need);
         if (setting->list >= 0 && view.lists[setting->list] == NULL)
             view.lists[setting->list] = setting->value;
         fprintf(group.file, "%d,", i);

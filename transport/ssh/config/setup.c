@@ -100,19 +100,13 @@ struct ssh_setup *setup_create(const struct strv *options)
     return setup;
 }
 
-static void release_identity(void *identity)
-{
-    identity_clear(identity);
-    free(identity);
-}
-
 void setup_free(struct ssh_setup *setup)
 {
     if (setup == NULL)
         return;
     table_clear(&setup->profiles, profile_free);
     table_clear(&setup->known_hosts, known_hosts_free);
-    table_clear(&setup->identities, release_identity);
+    table_clear(&setup->identities, identity_release);
     ssh_config_free(setup->config);
     free(setup->user);
     free(setup->home);
@@ -172,14 +166,12 @@ static void add_identity(struct ssh_setup *setup, struct ssh_access *access, con
     char *path = ssh_file_path(name, setup->home);
     struct identity *identity = table_get(&setup->identities, path);
 
-    if (identity == NULL) {
-        struct identity loaded = identity_load(name, path);
-
-        identity = xmemdup(&loaded, sizeof loaded);
-        table_put(&setup->identities, path, identity);
+    if (identity == NULL)
+        table_put(&setup->identities, path, identity = identity_load(name, path));
+    if (identity->exists || identity->public_key) {
+        identity->holders++;
+        *APPEND(access->identities, access->identity_count) = identity;
     }
-    if (identity->exists || identity->public_key)
-        *APPEND(access->identities, access->identity_count) = identity_copy(identity);
     free(path);
 }
 
@@ -244,7 +236,7 @@ static const char *keys_need_openssh(const struct ssh_access *access)
     if (access->algorithms[LIST_HOST_KEYS].count == 0)
         return "known_hosts has no usable Ed25519 or ECDSA host key for it";
     for (int i = 0; i < access->identity_count; i++) {
-        const struct identity *identity = &access->identities[i];
+        const struct identity *identity = access->identities[i];
 
         if (identity->has_certificate)
             return "your key has a certificate";
@@ -278,15 +270,10 @@ static void add_keys(struct ssh_setup *setup, struct ssh_access *access,
 
 static char *destination_text(const struct link_target *target)
 {
-    struct text text;
-    FILE *out = text_open(&text);
+    const char *user = target->user ? target->user : "", *at = target->user ? "@" : "";
 
-    if (target->port)
-        fprintf(out, "-p %d ", target->port);
-    if (target->user)
-        fprintf(out, "%s@", target->user);
-    fputs(target->name, out);
-    return text_close(&text);
+    return target->port ? xasprintf("-p %d %s%s%s", target->port, user, at, target->name)
+                        : xasprintf("%s%s%s", user, at, target->name);
 }
 
 static struct ssh_access *make_access(struct ssh_setup *setup, const struct link_target *target,
