@@ -128,8 +128,7 @@ static void on_closed(void *owner, const char *why)
     struct client *client = owner;
     const char *cluster = client->options->cluster;
 
-    if (why == NULL)
-        why = "it closed the connection";
+    why = why ? why : "it closed the connection";
     if (cluster)
         output_complain(client->output, "lost cluster %s: %s; see muster --cluster %s --status",
                         cluster, why, cluster);

@@ -29,13 +29,6 @@ struct read_task {
     char bytes[];
 };
 
-/* The worker blocks SIGTTIN, so where a background job would be stopped, its read fails with EIO.
- * No signal tells a running job that it is in the foreground again: it has to keep trying. */
-static bool is_in_background(int error)
-{
-    return error == EIO && tcgetpgrp(STDIN_FILENO) > 0;
-}
-
 static void read_some(void *task)
 {
     struct read_task *reading = task;
@@ -44,7 +37,9 @@ static void read_some(void *task)
     while ((size = read(STDIN_FILENO, reading->bytes, reading->size)) < 0) {
         int error = errno;
 
-        if (is_in_background(error)) {
+        /* The worker blocks SIGTTIN, so a background job's read fails with EIO. No signal tells a
+         * running job that it is in the foreground again: it has to keep trying. */
+        if (error == EIO && tcgetpgrp(STDIN_FILENO) > 0) {
             poll(NULL, 0, BACKGROUND_PAUSE_MS);
         } else if (error != EAGAIN && error != EINTR) {
             /* A terminal that hung up, a directory or nohup's write-only stdin is just empty. */

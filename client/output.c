@@ -91,12 +91,6 @@ static void show(struct client_output *output, struct output_source source, stru
     sink->last = source;
 }
 
-static const char *pattern_of(const struct client_output *output, enum frame_kind stream)
-{
-    return stream == FRAME_STDOUT ? output->options->stdout_pattern
-                                  : output->options->stderr_pattern;
-}
-
 /* A path stays with the spool that created it, as stdout and stderr may have the same pattern.
  * Returns that spool. No data still creates the file, so that an earlier run's is emptied. */
 static struct spool *write_file(struct client_output *output, const char *pattern,
@@ -120,20 +114,16 @@ void output_write(struct client_output *output, const struct frame *frame)
 {
     const struct output_options *options = output->options;
     struct output_source source = {frame->kind, frame->job, frame->rank};
-    const char *pattern = NULL;
 
-    if (frame->data.size == 0) {
-        if ((pattern = pattern_of(output, source.stream)))
-            write_file(output, pattern, source, frame->data);
-        return;
-    }
-    if (source.job != 0) {
-        if (options->merge_stderr)
-            source.stream = FRAME_STDOUT;
-        pattern = pattern_of(output, source.stream);
-    }
+    if (source.job != 0 && options->merge_stderr && frame->data.size > 0)
+        source.stream = FRAME_STDOUT;
+    const char *pattern = source.job == 0                 ? NULL
+                          : source.stream == FRAME_STDOUT ? options->stdout_pattern
+                                                          : options->stderr_pattern;
     struct spool *spool = pattern ? write_file(output, pattern, source, frame->data)
                                   : sink_of(output, (int)source.stream)->spool;
+    if (frame->data.size == 0)
+        return;
     if (pattern == NULL || options->copy)
         show(output, source, frame->data);
     spool_add_credit(spool, frame->kind, (int)frame->data.size);
@@ -234,10 +224,8 @@ struct client_output *output_new(struct event_base *base, const struct output_op
 
 bool output_is_idle(const struct client_output *output)
 {
-    for (int i = 0; i < output->sink_count; i++)
-        if (!spool_is_idle(output->sinks[i].spool))
-            return false;
-    return true;
+    return spool_is_idle(output->sinks[0].spool) &&
+           spool_is_idle(output->sinks[output->sink_count - 1].spool);
 }
 
 bool output_abandon_stalled(struct client_output *output, double seconds)

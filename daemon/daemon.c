@@ -9,6 +9,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "daemon/host_facts.h"
 #include "daemon/keeper_pool.h"
 #include "keeper/os/events.h"
 #include "keeper/os/signals.h"
@@ -18,7 +19,7 @@
 
 struct daemon {
     struct event_base *base;
-    struct host_facts host;
+    struct local_host host;
     struct wire *channel; /* NULL once it has ended */
     int channel_in;
     struct keeper_pool *pool;
@@ -80,16 +81,12 @@ static void configure(struct daemon *daemon, const struct configure_message *tim
 
 static void handle_message(struct daemon *daemon, const struct message *message)
 {
-    char *text = NULL;
+    char *text = message->type == MSG_TOPOLOGY ? topology_encode(daemon->host.topology) : NULL;
+    struct message reply = {.type = MSG_REPLY, .id = message->id, .reply = {.text = text}};
 
     if (message->type == MSG_CONFIGURE)
         configure(daemon, &message->configure);
-    else if (message->type == MSG_TOPOLOGY)
-        text = topology_encode(daemon->host.topology);
-    else
-        return;
-    struct message reply = {.type = MSG_REPLY, .id = message->id, .reply = {.text = text}};
-    if (text || message->id)
+    if (text || (message->type == MSG_CONFIGURE && message->id))
         wire_send_message(daemon->channel, 0, &reply);
     free(text);
 }
@@ -119,13 +116,15 @@ static void on_channel_closed(void *owner, const char *why)
     shut_down(owner, NULL);
 }
 
-static void on_signal(void *owner, int number)
+static void on_signal(int fd, short what, void *owner)
 {
     struct daemon *daemon = owner;
+    int number = signals_next(fd);
 
+    (void)what;
     if (number == SIGCHLD)
         keeper_pool_reap(daemon->pool);
-    else
+    else if (number)
         shut_down(daemon, number == SIGHUP ? "the daemon got SIGHUP" : "the daemon got SIGTERM");
 }
 
@@ -151,7 +150,7 @@ static int open_channel(struct daemon *daemon, struct error *err)
 
 static void serve(struct daemon *daemon)
 {
-    struct signal_watch *signals = signals_watch(daemon->base, on_signal, daemon);
+    struct event *signals = signals_watch(daemon->base, on_signal, daemon);
 
     daemon->heartbeat = timer_new(daemon->base, on_heartbeat, daemon);
     daemon->silence = timer_new(daemon->base, on_silence, daemon);
@@ -162,7 +161,7 @@ static void serve(struct daemon *daemon)
     keeper_pool_free(daemon->pool);
     event_free(daemon->heartbeat);
     event_free(daemon->silence);
-    signals_free(signals);
+    watch_close(signals);
 }
 
 int daemon_main(void)
@@ -179,7 +178,7 @@ int daemon_main(void)
         complain("%s", err.text);
         daemon.status = STATUS_FAILED;
     }
-    host_facts_release(&daemon.host);
+    topology_free(daemon.host.topology);
     event_base_free(daemon.base);
     return daemon.status;
 }

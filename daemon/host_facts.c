@@ -15,7 +15,7 @@ enum {
     INLINE_TOPOLOGY_BYTES = 1024
 };
 
-int host_facts_discover(struct host_facts *host, struct error *err)
+int host_facts_discover(struct local_host *host, struct error *err)
 {
     struct rlimit processes;
 
@@ -24,11 +24,6 @@ int host_facts_discover(struct host_facts *host, struct error *err)
     setrlimit(RLIMIT_NPROC, &(struct rlimit){processes.rlim_max, processes.rlim_max});
     host->topology = topology_discover(err);
     return host->topology ? 0 : -1;
-}
-
-void host_facts_release(struct host_facts *host)
-{
-    topology_free(host->topology);
 }
 
 static uintmax_t namespace_number(const char *path)
@@ -53,7 +48,7 @@ static char *identify_machine(const char *hostname)
                      namespace_number("/proc/self/ns/net"), getuid());
 }
 
-void host_facts_send_hello(const struct host_facts *host, struct wire *wire)
+void host_facts_send_hello(const struct local_host *host, struct wire *wire)
 {
     struct utsname system;
 

@@ -4,7 +4,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/queue.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -21,7 +20,7 @@ enum {
 
 /* A keeper as its daemon sees it. It has left once it is reaped and all that it wrote is read. */
 struct pool_entry {
-    LIST_ENTRY(pool_entry) link;
+    TAILQ_ENTRY(pool_entry) siblings;
     struct keeper_pool *pool;
     int run;           /* 0 while it has none */
     pid_t pid;         /* 0 once reaped */
@@ -32,9 +31,9 @@ struct pool_entry {
 
 struct keeper_pool {
     struct event_base *base;
-    const struct host_facts *host;
+    const struct local_host *host;
     struct wire *channel; /* NULL once it has ended */
-    LIST_HEAD(, pool_entry) keepers;
+    TAILQ_HEAD(, pool_entry) keepers;
     struct ints detached; /* the sessions of what --keep-detached has spared */
     struct event *kill_timer;
 };
@@ -47,7 +46,7 @@ static void send_done(struct keeper_pool *pool, int run, const char *text)
 
 static void stop_if_empty(struct keeper_pool *pool)
 {
-    if (pool->channel == NULL && LIST_EMPTY(&pool->keepers))
+    if (pool->channel == NULL && TAILQ_EMPTY(&pool->keepers))
         event_base_loopbreak(pool->base);
 }
 
@@ -59,7 +58,7 @@ static void forget_if_gone(struct pool_entry *keeper)
     if (keeper->pid || keeper->wire)
         return;
     send_done(pool, keeper->run, cause[0] ? cause : NULL);
-    LIST_REMOVE(keeper, link);
+    TAILQ_REMOVE(&pool->keepers, keeper, siblings);
     run_files_free(keeper->files);
     free(keeper);
     stop_if_empty(pool);
@@ -75,12 +74,10 @@ static void disconnect(struct pool_entry *keeper)
 
 static struct pool_entry *find_spare(const struct keeper_pool *pool)
 {
-    struct pool_entry *keeper;
-
-    LIST_FOREACH (keeper, &pool->keepers, link)
+    EACH (keeper, &pool->keepers)
         if (keeper->run == 0 && keeper->pid && keeper->wire)
-            break;
-    return keeper;
+            return keeper;
+    return NULL;
 }
 
 static void on_frame(void *owner, const struct frame *frame)
@@ -117,8 +114,7 @@ static struct pool_entry *fork_keeper(struct keeper_pool *pool)
     struct run_files *files = run_files_create();
     pid_t pid = fork();
     if (pid == 0)
-        keeper_main(ends[1], (struct local_host){pool->host->topology, pool->host->descriptors},
-                    files);
+        keeper_main(ends[1], *pool->host, files);
     close(ends[1]);
     if (pid < 0) {
         close(ends[0]);
@@ -128,7 +124,7 @@ static struct pool_entry *fork_keeper(struct keeper_pool *pool)
     struct pool_entry *keeper = xmalloc(sizeof *keeper);
     *keeper = (struct pool_entry){.pool = pool, .pid = pid, .files = files};
     keeper->wire = wire_open(pool->base, ends[0], ends[0], &handler, keeper);
-    LIST_INSERT_HEAD(&pool->keepers, keeper, link);
+    TAILQ_INSERT_HEAD(&pool->keepers, keeper, siblings);
     return keeper;
 }
 
@@ -151,25 +147,24 @@ void keeper_pool_begin_run(struct keeper_pool *pool, const struct frame *frame)
 
 bool keeper_pool_forward(struct keeper_pool *pool, const struct frame *frame)
 {
-    struct pool_entry *keeper;
-
-    LIST_FOREACH (keeper, &pool->keepers, link)
-        if (keeper->run && keeper->run == frame->run)
-            break;
-    if (keeper && keeper->wire)
-        wire_send(keeper->wire, frame);
-    return keeper != NULL;
+    EACH (keeper, &pool->keepers) {
+        if (keeper->run == 0 || keeper->run != frame->run)
+            continue;
+        if (keeper->wire)
+            wire_send(keeper->wire, frame);
+        return true;
+    }
+    return false;
 }
 
 /* Keepers lead sessions of their own, so the session tells their processes from a dead one's. */
 static void kill_orphans(struct keeper_pool *pool)
 {
     struct ints spared = {0};
-    struct pool_entry *keeper;
 
     for (int i = 0; i < pool->detached.count; i++)
         *APPEND(spared.items, spared.count) = pool->detached.items[i];
-    LIST_FOREACH (keeper, &pool->keepers, link)
+    EACH (keeper, &pool->keepers)
         if (keeper->pid)
             *APPEND(spared.items, spared.count) = keeper->pid;
     *APPEND(spared.items, spared.count) = getsid(0); /* a keeper that has only just been forked */
@@ -179,12 +174,10 @@ static void kill_orphans(struct keeper_pool *pool)
 
 static struct pool_entry *find_by_pid(const struct keeper_pool *pool, pid_t pid)
 {
-    struct pool_entry *keeper;
-
-    LIST_FOREACH (keeper, &pool->keepers, link)
+    EACH (keeper, &pool->keepers)
         if (keeper->pid == pid)
-            break;
-    return keeper;
+            return keeper;
+    return NULL;
 }
 
 static void note_detached(struct keeper_pool *pool)
@@ -237,10 +230,9 @@ void keeper_pool_reap(struct keeper_pool *pool)
 static void on_kill_timer(int fd, short what, void *owner)
 {
     struct keeper_pool *pool = owner;
-    struct pool_entry *keeper;
 
     (void)fd, (void)what;
-    LIST_FOREACH (keeper, &pool->keepers, link)
+    EACH (keeper, &pool->keepers)
         kill(keeper->pid, SIGKILL);
 }
 
@@ -248,19 +240,18 @@ void keeper_pool_close(struct keeper_pool *pool)
 {
     pool->channel = NULL;
     timer_start(pool->kill_timer, KEEPER_TIMEOUT_SECONDS);
-    for (struct pool_entry *keeper = LIST_FIRST(&pool->keepers), *next; keeper; keeper = next) {
-        next = LIST_NEXT(keeper, link);
+    EACH (keeper, &pool->keepers)
         disconnect(keeper);
-    }
     stop_if_empty(pool);
 }
 
-struct keeper_pool *keeper_pool_create(struct event_base *base, const struct host_facts *host,
+struct keeper_pool *keeper_pool_create(struct event_base *base, const struct local_host *host,
                                        struct wire *channel)
 {
     struct keeper_pool *pool = xmalloc(sizeof *pool);
 
     *pool = (struct keeper_pool){.base = base, .host = host, .channel = channel};
+    TAILQ_INIT(&pool->keepers);
     pool->kill_timer = timer_new(base, on_kill_timer, pool);
     fork_keeper(pool); /* if that fails, the first run tries again and says why */
     return pool;

@@ -3,10 +3,10 @@
 #ifndef MUSTER_DAEMON_KEEPER_POOL_H
 #define MUSTER_DAEMON_KEEPER_POOL_H
 
-#include "daemon/host_facts.h"
+#include "keeper/run/local_run.h"
 
 /* Borrows its arguments; the channel only until keeper_pool_close(). */
-struct keeper_pool *keeper_pool_create(struct event_base *base, const struct host_facts *host,
+struct keeper_pool *keeper_pool_create(struct event_base *base, const struct local_host *host,
                                        struct wire *channel);
 void keeper_pool_free(struct keeper_pool *pool);
 

@@ -75,11 +75,11 @@ static bool advance(struct keeper *keeper)
         output_pipes_mark(keeper->ranks->output);
         timer_start(keeper->linger, LINGER_MS / 1e3);
     }
-    if (keeper->stage == KEEPER_LINGERING &&
-        (cut_off || output_pipes_is_over(keeper->ranks->output)))
+    if (!cut_off && !output_pipes_is_over(keeper->ranks->output))
+        return false;
+    if (keeper->stage == KEEPER_LINGERING)
         clean_up(keeper);
-    return keeper->stage == KEEPER_DRAINING &&
-           (cut_off || output_pipes_is_over(keeper->ranks->output));
+    return keeper->stage == KEEPER_DRAINING;
 }
 
 static void on_linger_over(int fd, short what, void *owner)
@@ -223,12 +223,13 @@ static void on_closed(void *owner, const char *why)
     give_up(owner, why ? why : "the keeper lost its daemon");
 }
 
-static void on_signal(void *owner, int number)
+static void on_signal(int fd, short what, void *owner)
 {
     struct keeper *keeper = owner;
-    int status;
+    int number = signals_next(fd), status;
 
-    if (number != SIGCHLD)
+    (void)what;
+    if (number == SIGHUP || number == SIGTERM)
         give_up(keeper, number == SIGHUP ? "the keeper got SIGHUP" : "the keeper got SIGTERM");
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
         if (keeper->ranks)
@@ -264,18 +265,13 @@ static bool has_loaded_libpmix(const struct keeper *keeper)
     return keeper->ranks && keeper->ranks->pmix && pmix_service_is_started(keeper->ranks->pmix);
 }
 
-/* libpmix's state and faults, and any child that is left, must not meet another run. */
-static bool can_take_another_run(const struct keeper *keeper)
-{
-    return keeper->uplink.wire && !has_loaded_libpmix(keeper) && !processes_any_child();
-}
-
 static void serve(struct keeper *keeper)
 {
     for (;;) {
         while (!advance(keeper))
             event_base_loop(keeper->base, EVLOOP_ONCE);
-        if (!can_take_another_run(keeper))
+        /* libpmix's state and faults, and any child that is left, must not meet another run. */
+        if (!keeper->uplink.wire || has_loaded_libpmix(keeper) || processes_any_child())
             return;
         forget_run(keeper);
         uplink_send(&keeper->uplink, &(struct message){.type = MSG_DONE});
@@ -291,7 +287,7 @@ _Noreturn void keeper_main(int fd, struct local_host host, struct run_files *fil
     keeper.base = must_have(event_base_new());
     uplink_init(&keeper.uplink, wire_open(keeper.base, SOCKET_FD, SOCKET_FD, &handler, &keeper), 0);
     keeper.linger = timer_new(keeper.base, on_linger_over, &keeper);
-    struct signal_watch *signals = signals_watch(keeper.base, on_signal, &keeper);
+    struct event *signals = signals_watch(keeper.base, on_signal, &keeper);
 
     serve(&keeper);
     int status = files->cause.text[0] ? STATUS_FAILED : 0;
@@ -303,7 +299,7 @@ _Noreturn void keeper_main(int fd, struct local_host host, struct run_files *fil
         forget_run(&keeper);
     uplink_close(&keeper.uplink);
     event_free(keeper.linger);
-    signals_free(signals);
+    watch_close(signals);
     event_base_free(keeper.base);
     exit(status);
 }

@@ -20,7 +20,7 @@ enum {
 
 /* A job that has ranks here. */
 struct launch {
-    TAILQ_ENTRY(launch) link;
+    TAILQ_ENTRY(launch) siblings;
     struct supervisor *supervisor;
     struct local_job *job;
     struct pmi_server *pmi;
@@ -46,12 +46,10 @@ struct supervisor *supervisor_create(struct local_run *run)
 
 static struct launch *find_launch(const struct supervisor *self, int job)
 {
-    struct launch *launch;
-
-    TAILQ_FOREACH (launch, &self->launches, link)
+    EACH (launch, &self->launches)
         if (launch->job->spec->job == job)
-            break;
-    return launch;
+            return launch;
+    return NULL;
 }
 
 static void free_job(struct supervisor *self, struct local_job *job)
@@ -61,7 +59,7 @@ static void free_job(struct supervisor *self, struct local_job *job)
     if (self->pmix)
         pmix_service_forget(self->pmix, job);
     if (launch) {
-        TAILQ_REMOVE(&self->launches, launch, link);
+        TAILQ_REMOVE(&self->launches, launch, siblings);
         pmi_server_free(launch->pmi);
         free(launch->readers);
         free(launch);
@@ -98,7 +96,7 @@ static void finish_rank(struct launch *launch, struct local_rank *rank, int code
         pmi_server_finish_rank(launch->pmi, rank);
     if (self->pmix)
         pmix_service_finish_rank(self->pmix, rank);
-    output_pipes_drain(self->output, rank->job->spec->job, rank->plan->rank);
+    output_pipes_drain(self->output, local_rank_sender(rank));
     local_rank_exited(rank, code, signal);
 }
 
@@ -139,10 +137,8 @@ static void stop_starting(struct launch *launch)
 
 static void fail_launch(struct launch *launch, struct local_rank *rank, int status, const char *why)
 {
-    struct message message = {.type = MSG_START_FAILED, .start_failed = {status, why}};
-
-    message.from = local_rank_sender(rank);
-    uplink_send(launch->job->run->uplink, &message);
+    local_rank_send(rank,
+                    (struct message){.type = MSG_START_FAILED, .start_failed = {status, why}});
     finish_rank(launch, rank, status, 0);
     local_job_kill(launch->job, 0);
     stop_starting(launch);
@@ -154,21 +150,22 @@ static int start_next(struct launch *launch, struct error *err)
     struct local_rank *rank = &launch->job->ranks[launch->next];
     struct stdin_reader *reader = launch->readers[launch->next];
     struct strv env = {0};
-    struct rank_pipes pipes;
+    int fds[RANK_FD_COUNT];
 
     environment_of_rank(&env, self->run->spec->offer, rank->plan);
     if (self->pmix)
         pmix_service_add_variables(self->pmix, rank, &env);
     int status =
-        rank_start(rank, &launch->programs[rank->plan->program], &env, reader != NULL, &pipes, err);
+        rank_start(rank, &launch->programs[rank->plan->program], &env, reader != NULL, fds, err);
     strv_clear(&env);
     if (status != 0)
         return status;
-    output_pipes_add(self->output, rank->job->spec->job, rank->plan->rank, pipes.out, pipes.err);
+    output_pipes_add(self->output, FRAME_STDOUT, local_rank_sender(rank), fds[RANK_OUT]);
+    output_pipes_add(self->output, FRAME_STDERR, local_rank_sender(rank), fds[RANK_ERR]);
     if (reader)
-        stdin_attach(reader, pipes.in);
+        stdin_attach(reader, fds[RANK_IN]);
     if (launch->pmi)
-        pmi_server_attach(launch->pmi, rank, pipes.pmi);
+        pmi_server_attach(launch->pmi, rank, fds[RANK_PMI]);
     return 0;
 }
 
@@ -239,7 +236,7 @@ int supervisor_launch(struct supervisor *self, struct local_job *job, struct mes
         .turn = timer_new(self->run->base, on_turn, launch),
         .programs = xcalloc((size_t)spec->program_count, sizeof(struct local_program)),
     };
-    TAILQ_INSERT_TAIL(&self->launches, launch, link);
+    TAILQ_INSERT_TAIL(&self->launches, launch, siblings);
     for (int i = 0; spec->job == 1 && i < job->rank_count; i++)
         if (spec->stdin_rank == STDIN_ALL || spec->stdin_rank == job->ranks[i].plan->rank)
             launch->readers[i] = stdin_add(self->input);
@@ -250,11 +247,9 @@ int supervisor_launch(struct supervisor *self, struct local_job *job, struct mes
 
 void supervisor_signal(struct supervisor *self, int number)
 {
-    struct launch *launch;
-
     if (number == SIGSTOP || number == SIGCONT)
         self->paused = number == SIGSTOP;
-    TAILQ_FOREACH (launch, &self->launches, link) {
+    EACH (launch, &self->launches) {
         local_job_signal(launch->job, number);
         if (number == SIGCONT && launch->turn)
             timer_start(launch->turn, 0);
@@ -263,9 +258,7 @@ void supervisor_signal(struct supervisor *self, int number)
 
 void supervisor_kill(struct supervisor *self, int job, int grace_ms)
 {
-    struct launch *launch;
-
-    TAILQ_FOREACH (launch, &self->launches, link) {
+    EACH (launch, &self->launches) {
         if (job != 0 && job != launch->job->spec->job)
             continue;
         local_job_kill(launch->job, grace_ms);
@@ -286,12 +279,10 @@ void supervisor_release_barrier(struct supervisor *self, const struct message *m
 
 void supervisor_report_drained(struct supervisor *self)
 {
-    const struct launch *launch;
-
     if (self->plans_drained == self->plans || self->run->living.count ||
         !output_pipes_is_over(self->output))
         return;
-    TAILQ_FOREACH (launch, &self->launches, link)
+    EACH (launch, &self->launches)
         if (launch->turn)
             return;
     self->plans_drained = self->plans;

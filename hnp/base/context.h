@@ -3,17 +3,10 @@
 #ifndef MUSTER_HNP_BASE_CONTEXT_H
 #define MUSTER_HNP_BASE_CONTEXT_H
 
-#include <sys/queue.h>
 #include <sys/types.h>
 
 #include "transport/link.h"
-
-/* Declares `item` and walks a TAILQ linked by `siblings`. The loop may remove the current item. */
-/* NOLINTBEGIN(bugprone-macro-parentheses): `item` is declared here */
-#define EACH(item, list)                                                                           \
-    for (__typeof__(&*TAILQ_FIRST(list)) item = TAILQ_FIRST(list), item##_next;                    \
-         (item) && (item##_next = TAILQ_NEXT(item, siblings), true); (item) = item##_next)
-/* NOLINTEND(bugprone-macro-parentheses) */
+#include "util/list.h"
 
 struct file_piece {
     char *bytes;

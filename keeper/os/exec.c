@@ -13,15 +13,13 @@ static void arrange_descriptors(const struct exec_command *command)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         dup2(command->stdio[fd], fd);
-    if (command->pmi < 0) {
-        closefrom(STDERR_FILENO + 1);
-        return;
+    if (command->pmi >= 0) {
+        dup2(command->pmi, RANK_PMI_FD);
+        fcntl(RANK_PMI_FD, F_SETFD, 0);
     }
-    dup2(command->pmi, RANK_PMI_FD);
-    fcntl(RANK_PMI_FD, F_SETFD, 0);
     for (int fd = STDERR_FILENO + 1; fd < RANK_PMI_FD; fd++)
         close(fd);
-    closefrom(RANK_PMI_FD + 1); /* not all of libpmix's are close-on-exec */
+    closefrom(RANK_PMI_FD + (command->pmi >= 0)); /* not all of libpmix's are close-on-exec */
 }
 
 /* Runs in the keeper's memory, so it makes system calls only. Returns the step that failed. */

@@ -1,19 +1,12 @@
 #include "keeper/os/signals.h"
 
 #include <signal.h>
-#include <stdlib.h>
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "keeper/os/events.h"
 #include "util/alloc.h"
-
-struct signal_watch {
-    struct event *event;
-    void (*handle)(void *owner, int number);
-    void *owner;
-};
 
 static sigset_t watched(void)
 {
@@ -55,29 +48,16 @@ void signals_take_over(void)
     }
 }
 
-static void on_readable(int fd, short what, void *owner)
+struct event *signals_watch(struct event_base *base, event_callback_fn call, void *owner)
 {
-    struct signal_watch *signals = owner;
+    sigset_t set = watched();
+
+    return watch_readable(base, signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC), call, owner);
+}
+
+int signals_next(int fd)
+{
     struct signalfd_siginfo info;
 
-    (void)what;
-    if (read(fd, &info, sizeof info) == sizeof info)
-        signals->handle(signals->owner, (int)info.ssi_signo);
-}
-
-struct signal_watch *signals_watch(struct event_base *base, void (*handle)(void *owner, int number),
-                                   void *owner)
-{
-    struct signal_watch *signals = xmalloc(sizeof *signals);
-    sigset_t set = watched();
-    int fd = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
-
-    *signals = (struct signal_watch){watch_readable(base, fd, on_readable, signals), handle, owner};
-    return signals;
-}
-
-void signals_free(struct signal_watch *signals)
-{
-    watch_close(signals->event);
-    free(signals);
+    return read(fd, &info, sizeof info) == sizeof info ? (int)info.ssi_signo : 0;
 }

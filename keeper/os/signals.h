@@ -8,9 +8,9 @@
 /* Undoes what the parent ignored, which ranks would inherit, and blocks our own. */
 void signals_take_over(void);
 
-/* Calls `handle` from the loop for SIGCHLD, SIGTERM and SIGHUP. */
-struct signal_watch *signals_watch(struct event_base *base, void (*handle)(void *owner, int number),
-                                   void *owner);
-void signals_free(struct signal_watch *signals);
+/* For SIGCHLD, SIGTERM and SIGHUP, until watch_close(). `call` takes the next, or 0, from its fd.
+ */
+struct event *signals_watch(struct event_base *base, event_callback_fn call, void *owner);
+int signals_next(int fd);
 
 #endif

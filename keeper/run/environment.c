@@ -91,21 +91,20 @@ bool environment_is_rank_identity(const char *entry)
 /* Sets `name` to `first`, followed by those directories of `second` that it lacks. */
 static void join_paths(struct strv *env, const char *name, const char *first, const char *second)
 {
-    struct strv have = {0}, more = {0}, parts = {0};
+    struct strv have = {0}, more = {0};
+    struct text joined;
+    FILE *out = text_open(&joined);
 
     strv_split(&have, first, ":");
     strv_split(&more, second ? second : "", ":");
-    if (first[0])
-        strv_add(&parts, first);
+    fprintf(out, "%s", first);
     for (int i = 0; i < more.count; i++)
         if (!strv_has(&have, more.items[i]))
-            strv_add(&parts, more.items[i]);
-    char *joined = strv_join(&parts, ":");
-    env_set(env, name, joined);
-    free(joined);
+            fprintf(out, "%s%s", ftell(out) ? ":" : "", more.items[i]);
+    env_set(env, name, text_close(&joined));
+    free(joined.bytes);
     strv_clear(&have);
     strv_clear(&more);
-    strv_clear(&parts);
 }
 
 static void put_first(struct strv *env, const char *name, const char *prefix, const char *folder)
@@ -164,15 +163,7 @@ static void set_number(struct strv *env, const char *name, int number)
     env_set(env, name, text);
 }
 
-static void suggest(struct strv *env, struct strv *defaults, const char *name, const char *value)
-{
-    if (env_get(env, name))
-        return;
-    env_set(env, name, value);
-    env_set(defaults, name, value);
-}
-
-static void add_pmi(struct strv *env, const struct local_job *job, struct strv *defaults)
+static void add_pmi(struct strv *env, struct local_job *job)
 {
     set_number(env, "PMI_FD", RANK_PMI_FD);
     set_number(env, "PMI_SIZE", job->spec->size);
@@ -180,10 +171,10 @@ static void add_pmi(struct strv *env, const struct local_job *job, struct strv *
     if (job->spec->spawned)
         env_set(env, "PMI_SPAWNED", "1");
     if (offers_pmix(job->run->spec->offer)) /* MPICH 5 cannot choose between the two */
-        suggest(env, defaults, "MPIR_CVAR_PMI_VERSION", "1");
+        local_job_suggest(job, env, "MPIR_CVAR_PMI_VERSION", "1");
 }
 
-static void add_open_mpi(struct strv *env, const struct local_job *job, struct strv *defaults)
+static void add_open_mpi(struct strv *env, struct local_job *job)
 {
     const char *name = job->run->spec->name;
     bool has_shm = access("/dev/shm", W_OK) == 0;
@@ -193,31 +184,31 @@ static void add_open_mpi(struct strv *env, const struct local_job *job, struct s
     set_number(env, "OMPI_COMM_WORLD_LOCAL_SIZE", job->rank_count);
     if (job->spec->universe > 0)
         set_number(env, "OMPI_UNIVERSE_SIZE", job->spec->universe);
-    suggest(env, defaults, "OMPI_MCA_schizo", "ompi"); /* or Open MPI 4 runs as singletons */
+    local_job_suggest(job, env, "OMPI_MCA_schizo", "ompi"); /* or Open MPI 4 runs as singletons */
 
     /* PSM2 wants one key for all who talk to each other. */
     snprintf(key, sizeof key, "%016" PRIx64 "-%016" PRIx64, hash_bytes(name, strlen(name)),
              hash_bytes(name, strlen(name) + 1));
-    suggest(env, defaults, "OMPI_MCA_orte_precondition_transports", key);
+    local_job_suggest(job, env, "OMPI_MCA_orte_precondition_transports", key);
     for (int i = 0; has_shm && i < COUNT_OF(backing_settings); i++)
-        suggest(env, defaults, backing_settings[i], job->run->files->shared_memory.path);
+        local_job_suggest(job, env, backing_settings[i], job->run->files->shared_memory.path);
     if (job->plan->yield && !env_get(env, "OMPI_MCA_mpi_yield_when_idle") &&
         !env_get(env, "OMPI_MCA_mpi_oversubscribe")) {
-        suggest(env, defaults, "OMPI_MCA_mpi_yield_when_idle", "1");
-        suggest(env, defaults, "OMPI_MCA_mpi_oversubscribe", "1");
+        local_job_suggest(job, env, "OMPI_MCA_mpi_yield_when_idle", "1");
+        local_job_suggest(job, env, "OMPI_MCA_mpi_oversubscribe", "1");
     }
 }
 
-void environment_add_job(struct strv *env, const struct local_job *job, struct strv *defaults)
+void environment_add_job(struct strv *env, struct local_job *job)
 {
     struct strv own = {0};
 
     set_number(env, "MUSTER_SIZE", job->spec->size);
     set_number(env, "MUSTER_LOCAL_SIZE", job->rank_count);
     if (offers_pmi(job->run->spec->offer))
-        add_pmi(env, job, defaults);
+        add_pmi(env, job);
     if (offers_pmix(job->run->spec->offer))
-        add_open_mpi(env, job, defaults);
+        add_open_mpi(env, job);
 
     environment_of_rank(&own, job->run->spec->offer, &job->plan->ranks[0]);
     for (int i = 0; i < own.count; i++) {

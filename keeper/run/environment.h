@@ -15,8 +15,7 @@ void environment_of_run(struct strv *env, char *const *login, const struct run_m
 void environment_add_program(struct strv *env, const struct job_program *program,
                              const char *prefix);
 
-/* Each suggestion that is taken up is also put in `defaults`. */
-void environment_add_job(struct strv *env, const struct local_job *job, struct strv *defaults);
+void environment_add_job(struct strv *env, struct local_job *job);
 
 /* Adds only those that differ from rank to rank; no other layer has these names. */
 void environment_of_rank(struct strv *env, enum pmi_offer offer, const struct plan_rank *rank);

@@ -54,9 +54,8 @@ void local_run_free(struct local_run *run)
 static rlim_t descriptors_needed(const struct local_run *run)
 {
     rlim_t needed = DESCRIPTORS_BESIDES;
-    const struct local_job *job;
 
-    TAILQ_FOREACH (job, &run->jobs, link)
+    EACH_BY (link, job, &run->jobs)
         needed +=
             (rlim_t)job->unfinished * (DESCRIPTORS_A_RANK + (job->spec->stdin_rank == STDIN_ALL));
     return needed;
@@ -124,22 +123,18 @@ void local_job_free(struct local_job *job)
 
 struct local_job *local_job_numbered(const struct local_run *run, int number)
 {
-    struct local_job *job;
-
-    TAILQ_FOREACH (job, &run->jobs, link)
+    EACH_BY (link, job, &run->jobs)
         if (number > 0 && job->spec->job == number)
-            break;
-    return job;
+            return job;
+    return NULL;
 }
 
 struct local_job *local_job_named(const struct local_run *run, const char *name)
 {
-    struct local_job *job;
-
-    TAILQ_FOREACH (job, &run->jobs, link)
+    EACH_BY (link, job, &run->jobs)
         if (strcmp(job->spec->name, name) == 0)
-            break;
-    return job;
+            return job;
+    return NULL;
 }
 
 static int compare_with_rank(const void *number, const void *rank)
@@ -155,10 +150,12 @@ struct local_rank *local_job_rank(const struct local_job *job, int number)
                    compare_with_rank);
 }
 
-void local_job_note_defaults(struct local_job *job, const struct strv *defaults)
+void local_job_suggest(struct local_job *job, struct strv *env, const char *name, const char *value)
 {
-    for (int i = 0; i < defaults->count; i++)
-        env_put(&job->defaults, defaults->items[i]);
+    if (env_get(env, name))
+        return;
+    env_set(env, name, value);
+    env_set(&job->defaults, name, value);
 }
 
 void local_job_signal(struct local_job *job, int number)
@@ -219,13 +216,17 @@ struct sender local_rank_sender(const struct local_rank *rank)
     return (struct sender){rank->job->spec->job, rank->plan->rank};
 }
 
+void local_rank_send(const struct local_rank *rank, struct message message)
+{
+    message.from = local_rank_sender(rank);
+    uplink_send(rank->job->run->uplink, &message);
+}
+
 static void send_state(struct local_rank *rank, enum rank_state state, int code, int signal)
 {
-    struct rank_message news = {state, code, signal, rank->killed};
-
     rank->state = state;
-    uplink_send(rank->job->run->uplink,
-                &(struct message){.type = MSG_RANK, .from = local_rank_sender(rank), .rank = news});
+    local_rank_send(
+        rank, (struct message){.type = MSG_RANK, .rank = {state, code, signal, rank->killed}});
 }
 
 void local_rank_report(struct local_rank *rank, enum rank_state state)
@@ -236,11 +237,7 @@ void local_rank_report(struct local_rank *rank, enum rank_state state)
 
 void local_rank_abort(struct local_rank *rank, const char *why)
 {
-    struct abort_message abort = {STATUS_FAILED, why, true};
-
-    uplink_send(
-        rank->job->run->uplink,
-        &(struct message){.type = MSG_ABORT, .from = local_rank_sender(rank), .abort = abort});
+    local_rank_send(rank, (struct message){.type = MSG_ABORT, .abort = {STATUS_FAILED, why, true}});
 }
 
 void local_rank_exited(struct local_rank *rank, int code, int signal)

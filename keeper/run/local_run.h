@@ -8,9 +8,10 @@
 #include "keeper/run/run_files.h"
 #include "keeper/run/uplink.h"
 #include "util/table.h"
+#include "util/topology/topology.h"
 
 struct local_host {
-    const struct topology *topology;
+    struct topology *topology;
     struct rlimit descriptors; /* the ranks' limit */
 };
 
@@ -73,7 +74,9 @@ struct local_rank *local_job_rank(const struct local_job *job, int number);
 /* Removes the pid from the living. NULL for a child that is no rank. */
 struct local_rank *local_run_reap(struct local_run *run, pid_t pid);
 
-void local_job_note_defaults(struct local_job *job, const struct strv *defaults);
+/* Sets a variable that the user has not, and notes it among the job's defaults. */
+void local_job_suggest(struct local_job *job, struct strv *env, const char *name,
+                       const char *value);
 void local_job_signal(struct local_job *job, int number);
 
 /* The ranks that have started get SIGTERM, and SIGKILL after the grace. */
@@ -89,6 +92,7 @@ void local_rank_abort(struct local_rank *rank, const char *why);
 
 void local_rank_exited(struct local_rank *rank, int code, int signal);
 void local_rank_note_pmix(struct local_rank *rank);
+void local_rank_send(const struct local_rank *rank, struct message message);
 struct sender local_rank_sender(const struct local_rank *rank);
 
 #endif

@@ -6,7 +6,7 @@
 #include "util/alloc.h"
 
 struct uplink_request {
-    TAILQ_ENTRY(uplink_request) link;
+    TAILQ_ENTRY(uplink_request) siblings;
     int id;
     reply_handler *handle;
     void *owner;
@@ -31,13 +31,15 @@ void uplink_send(struct uplink *uplink, const struct message *message)
         wire_send_message(uplink->wire, uplink->run, message);
 }
 
-void uplink_send_output(struct uplink *uplink, enum frame_kind kind, int job, int rank,
+void uplink_send_output(struct uplink *uplink, enum frame_kind kind, struct sender from,
                         struct bytes data)
 {
-    struct frame frame = {.kind = kind, .run = uplink->run, .job = job, .rank = rank, .data = data};
-
     if (uplink->wire)
-        wire_send(uplink->wire, &frame);
+        wire_send(uplink->wire, &(struct frame){.kind = kind,
+                                                .run = uplink->run,
+                                                .job = from.job,
+                                                .rank = from.rank,
+                                                .data = data});
 }
 
 void uplink_answer(struct uplink *uplink, int id, enum reply_status status, const char *text)
@@ -53,18 +55,16 @@ void uplink_ask(struct uplink *uplink, struct message *message, reply_handler *h
 
     message->id = uplink->last_id = uplink->last_id % INT_MAX + 1;
     *request = (struct uplink_request){.id = message->id, .handle = handle, .owner = owner};
-    TAILQ_INSERT_TAIL(&uplink->requests, request, link);
+    TAILQ_INSERT_TAIL(&uplink->requests, request, siblings);
     uplink_send(uplink, message);
 }
 
 /* A NULL owner stands for all. */
 void uplink_cancel(struct uplink *uplink, const void *owner)
 {
-    for (struct uplink_request *request = TAILQ_FIRST(&uplink->requests), *next; request;
-         request = next) {
-        next = TAILQ_NEXT(request, link);
+    EACH (request, &uplink->requests) {
         if (owner == NULL || request->owner == owner) {
-            TAILQ_REMOVE(&uplink->requests, request, link);
+            TAILQ_REMOVE(&uplink->requests, request, siblings);
             free(request);
         }
     }
@@ -72,11 +72,9 @@ void uplink_cancel(struct uplink *uplink, const void *owner)
 
 void uplink_take_reply(struct uplink *uplink, const struct message *reply)
 {
-    struct uplink_request *request;
-
-    TAILQ_FOREACH (request, &uplink->requests, link) {
+    EACH (request, &uplink->requests) {
         if (request->id == reply->id) {
-            TAILQ_REMOVE(&uplink->requests, request, link);
+            TAILQ_REMOVE(&uplink->requests, request, siblings);
             request->handle(request->owner, reply);
             free(request);
             return;

@@ -2,9 +2,8 @@
 #ifndef MUSTER_KEEPER_RUN_UPLINK_H
 #define MUSTER_KEEPER_RUN_UPLINK_H
 
-#include <sys/queue.h>
-
 #include "transport/protocol/wire.h"
+#include "util/list.h"
 
 typedef void reply_handler(void *owner, const struct message *reply);
 
@@ -21,7 +20,7 @@ void uplink_init(struct uplink *uplink, struct wire *wire, int run);
 void uplink_close(struct uplink *uplink);
 
 void uplink_send(struct uplink *uplink, const struct message *message);
-void uplink_send_output(struct uplink *uplink, enum frame_kind kind, int job, int rank,
+void uplink_send_output(struct uplink *uplink, enum frame_kind kind, struct sender from,
                         struct bytes data);
 
 /* Answers the HNP's request `id` with nothing but a status and an optional text. */

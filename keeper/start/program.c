@@ -179,16 +179,13 @@ int program_find_file(struct local_program *program, struct error *err)
 int program_prepare(struct local_program *program, struct local_job *job, int index,
                     struct error *err)
 {
-    struct strv defaults = {0};
     int status;
 
     program_init(program, job->run, &job->spec->programs[index]);
     if ((status = program_find_directory(program, err)) ||
         (status = program_find_file(program, err)))
         return status;
-    environment_add_job(&program->env, job, &defaults);
-    local_job_note_defaults(job, &defaults);
-    strv_clear(&defaults);
+    environment_add_job(&program->env, job);
     return 0;
 }
 

@@ -13,10 +13,6 @@
 #include "util/alloc.h"
 #include "util/status.h"
 
-struct pipe_ends {
-    int in[2], out[2], err[2], pmi[2];
-};
-
 static int explain_shortage(const struct local_job *job, int error, struct error *err)
 {
     if (error == EMFILE)
@@ -86,7 +82,7 @@ static pid_t exec_in_shell(struct exec_command command, struct exec_failure *fai
 }
 
 static pid_t exec_rank(const struct local_rank *rank, const struct local_program *program,
-                       const struct strv *own, const struct pipe_ends *ends,
+                       const struct strv *own, const int fds[RANK_FD_COUNT],
                        struct exec_failure *failure)
 {
     cpu_set_t *cpus = rank->plan->cpus ? make_cpu_set(rank->plan->cpus) : NULL;
@@ -97,8 +93,8 @@ static pid_t exec_rank(const struct local_rank *rank, const struct local_program
         .argv = program->spec->argv.items,
         .env = env,
         /* The keeper's own stdin is /dev/null. */
-        .stdio = {ends->in[0] >= 0 ? ends->in[0] : STDIN_FILENO, ends->out[1], ends->err[1]},
-        .pmi = ends->pmi[1],
+        .stdio = {fds[RANK_IN] >= 0 ? fds[RANK_IN] : STDIN_FILENO, fds[RANK_OUT], fds[RANK_ERR]},
+        .pmi = fds[RANK_PMI],
         .cpus = cpus,
         .cpus_size = CPU_ALLOC_SIZE(LIMIT_CPUS),
         .must_bind = rank->job->plan->must_bind,
@@ -112,37 +108,43 @@ static pid_t exec_rank(const struct local_rank *rank, const struct local_program
     return pid;
 }
 
-static bool open_pipes(struct pipe_ends *ends, bool in, bool pmi)
+static bool open_pair(enum rank_fd which, int ours[], int theirs[])
 {
-    return (!in || pipe2(ends->in, O_CLOEXEC) == 0) && pipe2(ends->out, O_CLOEXEC) == 0 &&
-           pipe2(ends->err, O_CLOEXEC) == 0 &&
-           (!pmi || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends->pmi) == 0);
+    int ends[2];
+
+    if (which == RANK_PMI ? socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)
+                          : pipe2(ends, O_CLOEXEC))
+        return false;
+    ours[which] = ends[which == RANK_IN];
+    theirs[which] = ends[which != RANK_IN];
+    return true;
 }
 
-static void close_four(const int fds[4])
+static void close_all(const int fds[RANK_FD_COUNT])
 {
-    for (int i = 0; i < 4; i++)
+    for (int i = 0; i < RANK_FD_COUNT; i++)
         if (fds[i] >= 0)
             close(fds[i]);
 }
 
 int rank_start(struct local_rank *rank, const struct local_program *program, const struct strv *env,
-               bool reads_stdin, struct rank_pipes *pipes, struct error *err)
+               bool reads_stdin, int fds[RANK_FD_COUNT], struct error *err)
 {
-    struct pipe_ends ends = {{-1, -1}, {-1, -1}, {-1, -1}, {-1, -1}};
-    struct exec_failure failure;
-    pid_t pid = -1;
+    bool wanted[] = {reads_stdin, true, true, offers_pmi(program->run->spec->offer)};
+    int theirs[RANK_FD_COUNT];
+    struct exec_failure failure = {STEP_FORK, 0};
 
-    if (open_pipes(&ends, reads_stdin, offers_pmi(program->run->spec->offer)))
-        pid = exec_rank(rank, program, env, &ends, &failure);
-    else
-        failure = (struct exec_failure){STEP_FORK, errno};
-    close_four((int[]){ends.in[0], ends.out[1], ends.err[1], ends.pmi[1]});
+    for (enum rank_fd which = 0; which < RANK_FD_COUNT; which++) {
+        fds[which] = theirs[which] = -1;
+        if (wanted[which] && !open_pair(which, fds, theirs))
+            failure.error = errno;
+    }
+    pid_t pid = failure.error ? -1 : exec_rank(rank, program, env, theirs, &failure);
+    close_all(theirs);
     if (pid < 0) {
-        close_four((int[]){ends.in[1], ends.out[0], ends.err[0], ends.pmi[0]});
+        close_all(fds);
         return explain(rank, program, failure, err);
     }
     local_rank_started(rank, pid);
-    *pipes = (struct rank_pipes){ends.in[1], ends.out[0], ends.err[0], ends.pmi[0]};
     return 0;
 }

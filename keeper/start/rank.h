@@ -4,13 +4,17 @@
 
 #include "keeper/start/program.h"
 
-/* The keeper's ends. -1 where there is none. */
-struct rank_pipes {
-    int in, out, err, pmi;
+enum rank_fd {
+    RANK_IN,
+    RANK_OUT,
+    RANK_ERR,
+    RANK_PMI,
+    RANK_FD_COUNT
 };
 
-/* `env` adds to the program's. Returns 0, or an exit status with the reason. */
+/* `env` adds to the program's. Returns 0 and the keeper's ends, -1 where there is none; or an exit
+ * status with the reason. */
 int rank_start(struct local_rank *rank, const struct local_program *program, const struct strv *env,
-               bool reads_stdin, struct rank_pipes *pipes, struct error *err);
+               bool reads_stdin, int fds[RANK_FD_COUNT], struct error *err);
 
 #endif

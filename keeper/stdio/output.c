@@ -29,10 +29,10 @@ struct credit_window {
 };
 
 struct output_pipe {
-    TAILQ_ENTRY(output_pipe) link, turn;
+    TAILQ_ENTRY(output_pipe) siblings, turn;
     struct output_pipes *pipes;
     struct credit_window *window;
-    int job, rank;
+    struct sender from;
     struct event *event;
     struct lines lines;
     size_t allowance; /* how much more to read: no limit until it is sealed */
@@ -50,23 +50,18 @@ struct output_pipes {
     char *buffer; /* of READ_BYTES; left untouched, and so free, until there is output */
 };
 
-static void init_window(struct credit_window *window, enum frame_kind kind, int credit)
-{
-    window->kind = kind;
-    window->credit = credit;
-    TAILQ_INIT(&window->waiting);
-}
-
 struct output_pipes *output_pipes_create(struct event_base *base, struct uplink *uplink, int window)
 {
-    struct output_pipes *pipes = xcalloc(1, sizeof *pipes);
+    struct output_pipes *pipes = xmalloc(sizeof *pipes);
 
-    pipes->buffer = xmalloc(READ_BYTES);
-    pipes->base = base;
-    pipes->uplink = uplink;
-    init_window(&pipes->out, FRAME_STDOUT, window);
-    init_window(&pipes->err, FRAME_STDERR, window);
-    TAILQ_INIT(&pipes->streams);
+    *pipes = (struct output_pipes){
+        .base = base,
+        .uplink = uplink,
+        .out = {FRAME_STDOUT, window, TAILQ_HEAD_INITIALIZER(pipes->out.waiting)},
+        .err = {FRAME_STDERR, window, TAILQ_HEAD_INITIALIZER(pipes->err.waiting)},
+        .streams = TAILQ_HEAD_INITIALIZER(pipes->streams),
+        .buffer = xmalloc(READ_BYTES),
+    };
     return pipes;
 }
 
@@ -75,8 +70,7 @@ static void emit(void *owner, struct bytes bytes)
     struct output_pipe *stream = owner;
 
     stream->window->credit -= (int64_t)bytes.size;
-    uplink_send_output(stream->pipes->uplink, stream->window->kind, stream->job, stream->rank,
-                       bytes);
+    uplink_send_output(stream->pipes->uplink, stream->window->kind, stream->from, bytes);
 }
 
 static void close_stream(struct output_pipe *stream)
@@ -84,7 +78,7 @@ static void close_stream(struct output_pipe *stream)
     lines_flush(&stream->lines);
     if (stream->waiting)
         TAILQ_REMOVE(&stream->window->waiting, stream, turn);
-    TAILQ_REMOVE(&stream->pipes->streams, stream, link);
+    TAILQ_REMOVE(&stream->pipes->streams, stream, siblings);
     stream->pipes->enlarged -= stream->enlarged;
     watch_close(stream->event);
     free(stream);
@@ -92,20 +86,10 @@ static void close_stream(struct output_pipe *stream)
 
 void output_pipes_free(struct output_pipes *pipes)
 {
-    for (struct output_pipe *stream = TAILQ_FIRST(&pipes->streams), *next; stream; stream = next) {
-        next = TAILQ_NEXT(stream, link);
+    EACH (stream, &pipes->streams)
         close_stream(stream);
-    }
     free(pipes->buffer);
     free(pipes);
-}
-
-static void wait_for_credit(struct output_pipe *stream)
-{
-    stream->pipes->held_back = true;
-    stream->waiting = true;
-    event_del(stream->event);
-    TAILQ_INSERT_TAIL(&stream->window->waiting, stream, turn);
 }
 
 static void listen_for_more(struct output_pipe *stream)
@@ -132,7 +116,9 @@ static bool read_once(struct output_pipe *stream, bool silent)
     struct output_pipes *pipes = stream->pipes;
 
     if (stream->window->credit <= 0) {
-        wait_for_credit(stream);
+        pipes->held_back = stream->waiting = true;
+        event_del(stream->event);
+        TAILQ_INSERT_TAIL(&stream->window->waiting, stream, turn);
         return false;
     }
     /* What every host overdraws adds up in the HNP. */
@@ -162,28 +148,20 @@ static void on_ready(int fd, short what, void *owner)
     read_once(owner, what & EV_TIMEOUT);
 }
 
-static void add_stream(struct output_pipes *pipes, struct credit_window *window, int job, int rank,
-                       int fd)
+void output_pipes_add(struct output_pipes *pipes, enum frame_kind kind, struct sender from, int fd)
 {
     struct output_pipe *stream = xmalloc(sizeof *stream);
 
     fcntl(fd, F_SETFL, O_NONBLOCK);
     *stream = (struct output_pipe){
         .pipes = pipes,
-        .window = window,
-        .job = job,
-        .rank = rank,
+        .window = kind == FRAME_STDOUT ? &pipes->out : &pipes->err,
+        .from = from,
         .event = watch_readable(pipes->base, fd, on_ready, stream),
         .lines = {.emit = emit, .owner = stream},
         .allowance = SIZE_MAX,
     };
-    TAILQ_INSERT_TAIL(&pipes->streams, stream, link);
-}
-
-void output_pipes_add(struct output_pipes *pipes, int job, int rank, int out, int err)
-{
-    add_stream(pipes, &pipes->out, job, rank, out);
-    add_stream(pipes, &pipes->err, job, rank, err);
+    TAILQ_INSERT_TAIL(&pipes->streams, stream, siblings);
 }
 
 void output_pipes_credit(struct output_pipes *pipes, enum frame_kind kind, int bytes)
@@ -191,21 +169,20 @@ void output_pipes_credit(struct output_pipes *pipes, enum frame_kind kind, int b
     struct credit_window *window = kind == FRAME_STDOUT ? &pipes->out : &pipes->err;
 
     window->credit += bytes;
-    for (struct output_pipe *stream = TAILQ_FIRST(&window->waiting), *next;
-         stream && window->credit > 0; stream = next) {
-        next = TAILQ_NEXT(stream, turn);
+    EACH_BY (turn, stream, &window->waiting) {
+        if (window->credit <= 0)
+            break;
         TAILQ_REMOVE(&window->waiting, stream, turn);
         stream->waiting = false;
         read_once(stream, false);
     }
 }
 
-void output_pipes_drain(struct output_pipes *pipes, int job, int rank)
+void output_pipes_drain(struct output_pipes *pipes, struct sender from)
 {
-    for (struct output_pipe *stream = TAILQ_FIRST(&pipes->streams), *next; stream; stream = next) {
-        next = TAILQ_NEXT(stream, link);
+    EACH (stream, &pipes->streams) {
         /* Up to the end, which lets out a last line that lacks its own; the credit bounds this. */
-        if (stream->job == job && stream->rank == rank && !stream->waiting)
+        if (stream->from.job == from.job && stream->from.rank == from.rank && !stream->waiting)
             while (read_once(stream, false))
                 continue;
     }
@@ -213,10 +190,9 @@ void output_pipes_drain(struct output_pipes *pipes, int job, int rank)
 
 void output_pipes_seal(struct output_pipes *pipes)
 {
-    for (struct output_pipe *stream = TAILQ_FIRST(&pipes->streams), *next; stream; stream = next) {
+    EACH (stream, &pipes->streams) {
         int unread = 0;
 
-        next = TAILQ_NEXT(stream, link);
         ioctl(event_get_fd(stream->event), FIONREAD, &unread);
         stream->allowance = (size_t)unread;
         if (unread == 0 && stream->lines.held == NULL)

@@ -10,13 +10,13 @@ struct output_pipes *output_pipes_create(struct event_base *base, struct uplink 
                                          int window);
 void output_pipes_free(struct output_pipes *pipes);
 
-/* Takes the read ends of a rank's stdout and stderr. */
-void output_pipes_add(struct output_pipes *pipes, int job, int rank, int out, int err);
+/* Takes the read end of a rank's stdout or stderr. */
+void output_pipes_add(struct output_pipes *pipes, enum frame_kind kind, struct sender from, int fd);
 
 void output_pipes_credit(struct output_pipes *pipes, enum frame_kind kind, int bytes);
 
 /* Sends what lies in the rank's pipes now, credit permitting. */
-void output_pipes_drain(struct output_pipes *pipes, int job, int rank);
+void output_pipes_drain(struct output_pipes *pipes, struct sender from);
 
 /* Ends every pipe at what it holds now. */
 void output_pipes_seal(struct output_pipes *pipes);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/uio.h>
 
 #include <event2/buffer.h>
@@ -15,7 +16,7 @@ enum {
 };
 
 struct stdin_reader {
-    LIST_ENTRY(stdin_reader) link;
+    TAILQ_ENTRY(stdin_reader) siblings;
     struct stdin_pipes *pipes;
     struct event *writable; /* NULL before it starts, and once it is done */
     size_t taken;           /* of the buffer */
@@ -26,7 +27,7 @@ struct stdin_pipes {
     struct event_base *base;
     struct uplink *uplink;
     struct evbuffer *buffer;
-    LIST_HEAD(, stdin_reader) readers;
+    TAILQ_HEAD(, stdin_reader) readers;
     bool had_reader, ended;
 };
 
@@ -34,8 +35,8 @@ struct stdin_pipes *stdin_create(struct event_base *base, struct uplink *uplink)
 {
     struct stdin_pipes *pipes = xmalloc(sizeof *pipes);
 
-    *pipes =
-        (struct stdin_pipes){.base = base, .uplink = uplink, .buffer = must_have(evbuffer_new())};
+    *pipes = (struct stdin_pipes){base, uplink, .buffer = must_have(evbuffer_new())};
+    TAILQ_INIT(&pipes->readers);
     return pipes;
 }
 
@@ -49,14 +50,13 @@ void stdin_free(struct stdin_pipes *pipes)
 static void return_credit(struct stdin_pipes *pipes)
 {
     size_t least = pipes->had_reader ? evbuffer_get_length(pipes->buffer) : 0;
-    struct stdin_reader *reader;
 
-    LIST_FOREACH (reader, &pipes->readers, link)
+    EACH (reader, &pipes->readers)
         if (!reader->done && reader->taken < least)
             least = reader->taken;
     if (least == 0)
         return;
-    LIST_FOREACH (reader, &pipes->readers, link)
+    EACH (reader, &pipes->readers)
         if (!reader->done)
             reader->taken -= least;
     evbuffer_drain(pipes->buffer, least);
@@ -72,8 +72,7 @@ static ssize_t write_next(struct stdin_reader *reader)
 
     evbuffer_ptr_set(buffer, &start, reader->taken, EVBUFFER_PTR_SET);
     int count = evbuffer_peek(buffer, -1, &start, pieces, PIECES_A_WRITE);
-    return writev(event_get_fd(reader->writable), pieces,
-                  count < PIECES_A_WRITE ? count : PIECES_A_WRITE);
+    return writev(event_get_fd(reader->writable), pieces, MIN(count, PIECES_A_WRITE));
 }
 
 static void serve(struct stdin_reader *reader)
@@ -103,13 +102,11 @@ static void on_writable(int fd, short what, void *owner)
 
 void stdin_feed(struct stdin_pipes *pipes, struct bytes bytes)
 {
-    struct stdin_reader *reader;
-
     if (bytes.size == 0)
         pipes->ended = true;
     else if (evbuffer_add(pipes->buffer, bytes.start, bytes.size) < 0)
         out_of_memory();
-    LIST_FOREACH (reader, &pipes->readers, link)
+    EACH (reader, &pipes->readers)
         if (reader->writable)
             serve(reader);
     return_credit(pipes);
@@ -120,7 +117,7 @@ struct stdin_reader *stdin_add(struct stdin_pipes *pipes)
     struct stdin_reader *reader = xmalloc(sizeof *reader);
 
     *reader = (struct stdin_reader){.pipes = pipes};
-    LIST_INSERT_HEAD(&pipes->readers, reader, link);
+    TAILQ_INSERT_HEAD(&pipes->readers, reader, siblings);
     pipes->had_reader = true;
     return reader;
 }
@@ -137,7 +134,7 @@ void stdin_drop(struct stdin_reader *reader)
     if (reader == NULL)
         return;
     struct stdin_pipes *pipes = reader->pipes;
-    LIST_REMOVE(reader, link);
+    TAILQ_REMOVE(&pipes->readers, reader, siblings);
     watch_close(reader->writable);
     free(reader);
     return_credit(pipes);
