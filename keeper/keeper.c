@@ -179,7 +179,7 @@ static void dispatch(struct keeper *keeper, struct message *message)
         break;
     case MSG_FETCH:
         if (ranks->pmix)
-            pmix_service_modex(ranks->pmix, message->id, &message->fetch);
+            requests_modex(pmix_service_requests(ranks->pmix), message->id, &message->fetch);
         else
             uplink_answer(&keeper->uplink, message->id, REPLY_NOT_FOUND, NULL);
         break;

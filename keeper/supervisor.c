@@ -95,7 +95,7 @@ static void finish_rank(struct launch *launch, struct local_rank *rank, int code
     if (launch->pmi)
         pmi_server_finish_rank(launch->pmi, rank);
     if (self->pmix)
-        pmix_service_finish_rank(self->pmix, rank);
+        requests_finish_rank(pmix_service_requests(self->pmix), rank);
     output_pipes_drain(self->output, local_rank_sender(rank));
     local_rank_exited(rank, code, signal);
 }

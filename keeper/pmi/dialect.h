@@ -53,8 +53,7 @@ struct spawn_names {
     const char *program, *size;
     const char *argument_count, *argument;
     int first_argument;
-    const char *info_count, *info_key, *info_value;
-    const char *preput_count, *preput_key, *preput_value;
+    const char *info[3], *preput[3]; /* count, key, value */
 };
 
 /* Each reads `count` fields into the engine's spawn, and returns whether they were all there. */

@@ -1,11 +1,13 @@
 #include "keeper/pmi/engine.h"
 
 #include <ctype.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "keeper/pmi/dialect.h"
 #include "util/alloc.h"
+#include "util/status.h"
 
 enum {
     QUOTED_BYTES = 60
@@ -53,6 +55,19 @@ static const struct pmi_command *find_command(const struct pmi_dialect *dialect,
     return NULL;
 }
 
+static enum pmi_step read_abort(struct pmi_engine *engine)
+{
+    bool is_first = engine->dialect == &pmi_version_1;
+    const char *code = env_get(&engine->fields, "exitcode");
+    const char *text = env_get(&engine->fields, is_first ? "message" : "msg");
+
+    if (code == NULL || !parse_int(code, INT_MIN, INT_MAX, &engine->request->code))
+        engine->request->code = STATUS_FAILED;
+    if (text && !(is_first && strcmp(text, "abort") == 0)) /* MPICH 5's filler */
+        engine->request->value = text;
+    return PMI_REQUESTED;
+}
+
 static enum pmi_step interpret(struct pmi_engine *engine, const struct pmi_command *command)
 {
     struct pmi_request *request = engine->request;
@@ -62,7 +77,7 @@ static enum pmi_step interpret(struct pmi_engine *engine, const struct pmi_comma
         (command->value && !(request->value = env_get(&engine->fields, command->value))))
         return pmi_refuse(engine, "a command that lacks a field", command->name);
     if (command->call == PMI_ABORT)
-        return command->parse(engine);
+        return read_abort(engine);
 
     engine->command = command;
     free(engine->thread);

@@ -27,20 +27,6 @@ static int shortest_period(const int *hosts, int size)
     return period;
 }
 
-/* Clients take the highest number for the last of so many hosts, and some need rank 0 on host 0. */
-static void number_by_appearance(int *hosts, int size)
-{
-    int *numbers = xcalloc(LIMIT_HOSTS, sizeof *numbers);
-    int seen = 0;
-
-    for (int i = 0; i < size; i++) {
-        if (numbers[hosts[i]] == 0)
-            numbers[hosts[i]] = ++seen;
-        hosts[i] = numbers[hosts[i]] - 1;
-    }
-    free(numbers);
-}
-
 static char *format_blocks(const int *hosts, int size)
 {
     struct ints blocks = {0};
@@ -65,11 +51,10 @@ static char *format_blocks(const int *hosts, int size)
 
 char *pmi_mapping(const struct ints *layout, int size)
 {
-    int *hosts = size > 0 ? layout_expand(layout, size, LIMIT_HOSTS) : NULL;
+    int *hosts = layout_expand(layout, size, LIMIT_HOSTS);
 
     if (hosts == NULL)
         return NULL;
-    number_by_appearance(hosts, size);
     char *mapping = format_blocks(hosts, size);
     if (mapping == NULL) /* clients repeat the list until every rank is placed */
         mapping = format_blocks(hosts, shortest_period(hosts, size));

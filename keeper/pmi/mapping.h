@@ -4,8 +4,8 @@
 
 #include "util/ranges.h"
 
-/* From a layout (transport/protocol/layout.h). The caller frees it. NULL if it would be so long as
- * to crash a client; without one, the ranks compare host names instead. */
+/* From a job's layout, which numbers hosts by their lowest ranks, as clients need. The caller frees
+ * it. NULL if it would be so long as to crash a client; the ranks then compare host names. */
 char *pmi_mapping(const struct ints *layout, int size);
 
 #endif

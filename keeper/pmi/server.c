@@ -143,12 +143,9 @@ void pmi_server_release(struct pmi_server *server, struct bytes data, bool parti
 {
     pmi_store_release(&server->store, data, partial);
     server->put_bytes = 0;
-    for (int i = 0; i < server->job->rank_count; i++) {
-        struct pmi_client *client = server->clients[i];
-
-        if (client && client->wait == WAIT_BARRIER)
-            answer(client, (struct pmi_answer){.ok = true});
-    }
+    for (int i = 0; i < server->job->rank_count; i++)
+        if (server->clients[i] && server->clients[i]->wait == WAIT_BARRIER)
+            answer(server->clients[i], (struct pmi_answer){.ok = true});
 }
 
 /* What the job was given at its start, or NULL. */
@@ -226,9 +223,8 @@ static void on_reply(void *owner, const struct message *message)
 static void ask_hnp(struct pmi_client *client, const struct pmi_request *request)
 {
     struct entry entry = {.key = request->key, .value = request->value};
-    struct strv keys = {(char *[]){(char *)request->key, NULL}, 1};
     struct message message = {.type = request->call == PMI_LOOKUP ? MSG_LOOKUP : MSG_UNPUBLISH,
-                              .keys.keys = keys};
+                              .keys.keys = {(char *[]){(char *)request->key, NULL}, 1}};
     char link[32], cwd[PATH_MAX] = "";
 
     if (request->call == PMI_PUBLISH) {
@@ -236,7 +232,6 @@ static void ask_hnp(struct pmi_client *client, const struct pmi_request *request
     } else if (request->call == PMI_SPAWN) {
         snprintf(link, sizeof link, "/proc/%d/cwd", client->rank->pid);
         message = (struct message){.type = MSG_SPAWN, .spawn = request->spawn};
-
         message.spawn.cwd = readlink(link, cwd, sizeof cwd - 1) > 0 ? cwd : "/";
     }
     message.from = local_rank_sender(client->rank);

@@ -85,12 +85,11 @@ static bool add_arguments(struct spawn_program *program, const struct table *fie
 bool pmi_spawn_add_program(struct pmi_engine *engine, const struct spawn_names *names,
                            char *const *fields, int count)
 {
-    const char *const info[] = {names->info_count, names->info_key, names->info_value};
     struct table table = index_fields(fields, count);
     struct spawn_program *program = APPEND(engine->spawn.programs, engine->spawn.program_count);
     bool whole = get_count(&table, names->size, &program->size) &&
                  add_arguments(program, &table, names) &&
-                 add_entries(engine, &table, info, &program->info, &program->info_count);
+                 add_entries(engine, &table, names->info, &program->info, &program->info_count);
 
     table_clear(&table, NULL);
     return whole;
@@ -99,10 +98,9 @@ bool pmi_spawn_add_program(struct pmi_engine *engine, const struct spawn_names *
 bool pmi_spawn_add_preput(struct pmi_engine *engine, const struct spawn_names *names,
                           char *const *fields, int count)
 {
-    const char *const preput[] = {names->preput_count, names->preput_key, names->preput_value};
     struct table table = index_fields(fields, count);
-    bool whole =
-        add_entries(engine, &table, preput, &engine->spawn.preput, &engine->spawn.preput_count);
+    bool whole = add_entries(engine, &table, names->preput, &engine->spawn.preput,
+                             &engine->spawn.preput_count);
 
     table_clear(&table, NULL);
     return whole;

@@ -7,7 +7,6 @@
 #include "keeper/pmi/dialect.h"
 #include "util/alloc.h"
 #include "util/limits.h"
-#include "util/status.h"
 
 static const struct spawn_names spawn_names = {
     .program = "execname",
@@ -15,12 +14,8 @@ static const struct spawn_names spawn_names = {
     .argument_count = "argcnt",
     .argument = "arg",
     .first_argument = 1,
-    .info_count = "info_num",
-    .info_key = "info_key_",
-    .info_value = "info_val_",
-    .preput_count = "preput_num",
-    .preput_key = "preput_key_",
-    .preput_value = "preput_val_",
+    .info = {"info_num", "info_key_", "info_val_"},
+    .preput = {"preput_num", "preput_key_", "preput_val_"},
 };
 
 /* Every reply has an rc: MPICH 4 reads one whether it is there or not. */
@@ -78,18 +73,6 @@ static enum pmi_step check_job(struct pmi_engine *engine)
     return PMI_REQUESTED;
 }
 
-static enum pmi_step abort_job(struct pmi_engine *engine)
-{
-    const char *code = env_get(&engine->fields, "exitcode");
-    const char *text = env_get(&engine->fields, "message");
-
-    if (code == NULL || !parse_int(code, INT_MIN, INT_MAX, &engine->request->code))
-        engine->request->code = STATUS_FAILED;
-    engine->request->value =
-        text && strcmp(text, "abort") != 0 ? text : NULL; /* MPICH 5's filler */
-    return PMI_REQUESTED;
-}
-
 static enum pmi_step spawn(struct pmi_engine *engine)
 {
     const struct strv *fields = &engine->fields;
@@ -119,7 +102,7 @@ static const struct pmi_command commands[] = {
     {"unpublish_name", "unpublish_result", NULL, PMI_UNPUBLISH, "service", NULL},
     {"spawn", "spawn_result", spawn, PMI_SPAWN, "totspawns", "spawnssofar"},
     {"finalize", "finalize_ack", .call = PMI_FINALIZE},
-    {"abort", NULL, abort_job, .call = PMI_ABORT},
+    {"abort", .call = PMI_ABORT},
 };
 
 /* Nothing is escaped, so the fields that may hold spaces run on as far as they can. */
@@ -194,18 +177,11 @@ static enum pmi_step read_line(struct pmi_engine *engine, struct evbuffer *in)
     return step;
 }
 
-static void answer_spawn(struct pmi_engine *engine, const struct ints *counts)
-{
-    char *codes = pmi_spawn_error_codes(engine, counts);
-
-    reply(engine, "rc=0%s%s", codes ? " errcodes=" : "", codes ? codes : "");
-    free(codes);
-}
-
 static void write_answer(struct pmi_engine *engine, const struct pmi_answer *answer)
 {
     enum pmi_call call = engine->command->call;
     bool has_value = call == PMI_GET || call == PMI_LOOKUP;
+    char *codes = call == PMI_SPAWN ? pmi_spawn_error_codes(engine, &answer->counts) : NULL;
 
     if (!answer->ok || (has_value && strchr(answer->value, '\n')))
         reply(engine, "rc=1 msg=%s", has_value ? "not_found" : "refused");
@@ -213,10 +189,9 @@ static void write_answer(struct pmi_engine *engine, const struct pmi_answer *ans
         reply(engine, "rc=0 %s=%s", call == PMI_GET ? "value" : "port", answer->value);
     else if (call == PMI_CONNECT)
         reply(engine, "pmi_version=1 pmi_subversion=1 rc=0");
-    else if (call == PMI_SPAWN)
-        answer_spawn(engine, &answer->counts);
     else
-        reply(engine, "rc=0");
+        reply(engine, "rc=0%s%s", codes ? " errcodes=" : "", codes ? codes : "");
+    free(codes);
 }
 
 const struct pmi_dialect pmi_version_1 = {commands, COUNT_OF(commands), 0, read_line, write_answer};

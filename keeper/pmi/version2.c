@@ -7,12 +7,13 @@
 #include "keeper/pmi/dialect.h"
 #include "util/alloc.h"
 #include "util/limits.h"
-#include "util/status.h"
 
 enum {
     HEADER_SIZE = 6,
     LONGEST_REPLY = 999999
 };
+
+#define FIELDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 static const struct spawn_names spawn_names = {
     .program = "subcmd",
@@ -20,16 +21,14 @@ static const struct spawn_names spawn_names = {
     .argument_count = "argc",
     .argument = "argv",
     .first_argument = 0,
-    .info_count = "infokeycount",
-    .info_key = "infokey",
-    .info_value = "infoval",
-    .preput_count = "preputcount",
-    .preput_key = "ppkey",
-    .preput_value = "ppval",
+    .info = {"infokeycount", "infokey", "infoval"},
+    .preput = {"preputcount", "ppkey", "ppval"},
 };
 
 static void write_field(FILE *out, const char *key, const char *value)
 {
+    if (value == NULL)
+        return;
     fprintf(out, "%s=", key);
     for (; *value; value++) {
         if (*value == ';')
@@ -39,20 +38,18 @@ static void write_field(FILE *out, const char *key, const char *value)
     fputc(';', out);
 }
 
-static FILE *begin_reply(const struct pmi_engine *engine, struct text *text)
+/* `fields` is NULL, or FIELDS() of keys and values in turn. NULL values are left out. */
+static enum pmi_step reply(struct pmi_engine *engine, bool ok, const char *const fields[])
 {
-    FILE *out = text_open(text);
+    struct text text;
+    FILE *out = text_open(&text);
 
     fprintf(out, "cmd=%s-response;", engine->command->name);
-    if (engine->thread)
-        write_field(out, "thrid", engine->thread);
-    return out;
-}
-
-static enum pmi_step end_reply(struct pmi_engine *engine, struct text *text, bool ok)
-{
-    fputs(ok ? "rc=0;" : "errmsg=refused;rc=1;", text->file);
-    char *body = text_close(text);
+    write_field(out, "thrid", engine->thread);
+    for (; fields && fields[0]; fields += 2)
+        write_field(out, fields[0], fields[1]);
+    fputs(ok ? "rc=0;" : "errmsg=refused;rc=1;", out);
+    char *body = text_close(&text);
     evbuffer_add_printf(engine->out, "%-*zu%s", HEADER_SIZE, strlen(body), body);
     free(body);
     return PMI_SERVED;
@@ -61,13 +58,7 @@ static enum pmi_step end_reply(struct pmi_engine *engine, struct text *text, boo
 /* A key that is missing is no failure. */
 static enum pmi_step reply_found(struct pmi_engine *engine, const char *value)
 {
-    struct text text;
-    FILE *out = begin_reply(engine, &text);
-
-    write_field(out, "found", value ? "TRUE" : "FALSE");
-    if (value)
-        write_field(out, "value", value);
-    return end_reply(engine, &text, true);
+    return reply(engine, true, FIELDS("found", value ? "TRUE" : "FALSE", "value", value));
 }
 
 static enum pmi_step check_rank(struct pmi_engine *engine)
@@ -91,10 +82,7 @@ static enum pmi_step check_job(struct pmi_engine *engine)
 
 static enum pmi_step get_name(struct pmi_engine *engine)
 {
-    struct text text;
-
-    write_field(begin_reply(engine, &text), "jobid", engine->identity.job);
-    return end_reply(engine, &text, true);
+    return reply(engine, true, FIELDS("jobid", engine->identity.job));
 }
 
 static enum pmi_step get_job_attribute(struct pmi_engine *engine)
@@ -119,20 +107,7 @@ static enum pmi_step get_host_attribute(struct pmi_engine *engine)
 /* Jobs cannot read each other's keys. MPI libraries connect by port name instead. */
 static enum pmi_step decline(struct pmi_engine *engine)
 {
-    struct text text;
-
-    begin_reply(engine, &text);
-    return end_reply(engine, &text, false);
-}
-
-static enum pmi_step abort_job(struct pmi_engine *engine)
-{
-    const char *code = env_get(&engine->fields, "exitcode");
-
-    if (code == NULL || !parse_int(code, INT_MIN, INT_MAX, &engine->request->code))
-        engine->request->code = STATUS_FAILED;
-    engine->request->value = env_get(&engine->fields, "msg");
-    return PMI_REQUESTED;
+    return reply(engine, false, NULL);
 }
 
 /* Each program's fields run from its subcmd to the next. */
@@ -172,7 +147,7 @@ static const struct pmi_command commands[] = {
     {"name-unpublish", NULL, NULL, PMI_UNPUBLISH, "name", NULL},
     {"spawn", NULL, spawn, PMI_SPAWN, "ncmds", NULL},
     {"finalize", .call = PMI_FINALIZE},
-    {"abort", NULL, abort_job, .call = PMI_ABORT},
+    {"abort", .call = PMI_ABORT},
 };
 
 /* Undoubles the semicolons in place. */
@@ -214,45 +189,44 @@ static enum pmi_step read_message(struct pmi_engine *engine, struct evbuffer *in
     return step;
 }
 
-static void write_identity(FILE *out, const struct pmi_identity *identity)
+static void reply_identity(struct pmi_engine *engine)
 {
-    fprintf(out, "pmi-version=2;pmi-subversion=0;rank=%d;size=%d;appnum=%d;", identity->rank,
-            identity->size, identity->program);
-    if (identity->spawned) /* clients ask only whether the field is there */
-        fputs("spawner-jobid=parent;", out);
-    fputs("debugged=FALSE;pmiverbose=FALSE;", out);
+    char rank[16], size[16], program[16];
+
+    snprintf(rank, sizeof rank, "%d", engine->identity.rank);
+    snprintf(size, sizeof size, "%d", engine->identity.size);
+    snprintf(program, sizeof program, "%d", engine->identity.program);
+    /* Of the spawner, clients ask only whether the field is there. */
+    reply(engine, true,
+          FIELDS("pmi-version", "2", "pmi-subversion", "0", "rank", rank, "size", size, "appnum",
+                 program, "spawner-jobid", engine->identity.spawned ? "parent" : NULL, "debugged",
+                 "FALSE", "pmiverbose", "FALSE"));
 }
 
-static void write_spawned(FILE *out, const struct pmi_engine *engine,
-                          const struct pmi_answer *answer)
+static void reply_spawned(struct pmi_engine *engine, const struct pmi_answer *answer)
 {
     char *codes = pmi_spawn_error_codes(engine, &answer->counts);
 
-    write_field(out, "jobid", answer->value);
-    if (codes && strlen(codes) < LONGEST_REPLY / 2)
-        write_field(out, "errcodes", codes);
+    reply(engine, true,
+          FIELDS("jobid", answer->value, "errcodes",
+                 codes && strlen(codes) < LONGEST_REPLY / 2 ? codes : NULL));
     free(codes);
 }
 
 static void write_answer(struct pmi_engine *engine, const struct pmi_answer *answer)
 {
     enum pmi_call call = engine->command->call;
-    struct text text;
 
-    if (call == PMI_GET || call == PMI_GET_HOST) {
+    if (call == PMI_GET || call == PMI_GET_HOST)
         reply_found(engine, answer->ok ? answer->value : NULL);
-        return;
-    }
-    FILE *out = begin_reply(engine, &text);
-    if (call == PMI_CONNECT) {
-        write_identity(out, &engine->identity);
-    } else if (call == PMI_SPAWN && answer->ok) {
-        write_spawned(out, engine, answer);
-    } else if (call == PMI_LOOKUP && answer->ok) {
-        write_field(out, "port", answer->value);  /* for MPICH's client */
-        write_field(out, "value", answer->value); /* for Slurm's */
-    }
-    end_reply(engine, &text, answer->ok);
+    else if (call == PMI_CONNECT)
+        reply_identity(engine);
+    else if (call == PMI_SPAWN && answer->ok)
+        reply_spawned(engine, answer);
+    else if (call == PMI_LOOKUP && answer->ok) /* MPICH's client reads one, and Slurm's the other */
+        reply(engine, true, FIELDS("port", answer->value, "value", answer->value));
+    else
+        reply(engine, answer->ok, NULL);
 }
 
 const struct pmi_dialect pmi_version_2 = {commands, COUNT_OF(commands), HEADER_SIZE, read_message,

@@ -79,12 +79,9 @@ static void load_dependencies(const struct strv *paths)
 {
     static const char *const stems[] = {"libevent_core", "libevent_pthreads", "libhwloc.so"};
 
-    for (int i = 0; i < COUNT_OF(stems); i++) {
-        const char *path = find_named(paths, stems[i]);
-
-        if (path)
-            dlopen(path, RTLD_LAZY);
-    }
+    for (int i = 0; i < COUNT_OF(stems); i++)
+        if (find_named(paths, stems[i]))
+            dlopen(find_named(paths, stems[i]), RTLD_LAZY);
 }
 
 int library_load(struct pmix_library *library, const char *chosen, const struct strv *paths,
@@ -114,14 +111,9 @@ int library_load(struct pmix_library *library, const char *chosen, const struct 
 /* Ranks never see these: their variables were settled when the keeper started. */
 static void set_variables(const struct strv *run_env)
 {
-    for (int i = 0; i < run_env->count; i++) {
-        const char *entry = run_env->items[i];
-        char *name = xstrndup(entry, strcspn(entry, "="));
-
-        if (starts_with(name, "PMIX_"))
-            setenv(name, entry + strlen(name) + 1, true);
-        free(name);
-    }
+    for (int i = 0; i < run_env->count; i++)
+        if (starts_with(run_env->items[i], "PMIX_"))
+            putenv(run_env->items[i]);
     setenv("PMIX_MCA_gds", "hash", true);
     setenv("PMIX_MCA_psec", "native", true);
 

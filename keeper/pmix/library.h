@@ -34,10 +34,10 @@ int library_load(struct pmix_library *library, const char *chosen, const struct 
                  struct error *err);
 
 struct server_settings {
-    const char *name;      /* of the server's own namespace */
-    const char *host;      /* as the host lists spell it */
-    const char *directory; /* private */
-    const struct strv *env;
+    const char *name;       /* of the server's own namespace */
+    const char *host;       /* as the host lists spell it */
+    const char *directory;  /* private */
+    const struct strv *env; /* must last as long as the process */
     const pmix_server_module_t *upcalls;
 };
 

@@ -159,14 +159,8 @@ struct proxy *proxy_open(struct event_base *base, const struct proxy_handler *ha
         return NULL;
     }
     struct proxy *proxy = xmalloc(sizeof *proxy);
-    *proxy = (struct proxy){
-        .base = base,
-        .handler = handler,
-        .owner = owner,
-        .listener = watch_readable(base, fd, on_connection, proxy),
-        .address = address,
-        .refused = -1,
-    };
+    *proxy = (struct proxy){base, handler, owner, .address = address, .refused = -1};
+    proxy->listener = watch_readable(base, fd, on_connection, proxy);
     return proxy;
 }
 

@@ -15,25 +15,12 @@ struct modex_wait {
     const struct local_rank *rank;
 };
 
-struct pmix_requests {
-    struct local_run *run;
-    int (*register_jobs)(void *owner, struct error *err);
-    void *owner;
-    const struct pmix_library *library; /* NULL until it has started */
-    TAILQ_HEAD(, upcall) asked;         /* awaiting the HNP's reply */
-    TAILQ_HEAD(, modex_wait) waits;
-};
-
-struct pmix_requests *requests_create(struct local_run *run,
-                                      int (*register_jobs)(void *owner, struct error *err),
-                                      void *owner)
+void pmix_requests_init(struct pmix_requests *self, struct local_run *run,
+                        jobs_registrar *register_jobs, void *owner)
 {
-    struct pmix_requests *self = xmalloc(sizeof *self);
-
     *self = (struct pmix_requests){run, register_jobs, .owner = owner};
     TAILQ_INIT(&self->asked);
     TAILQ_INIT(&self->waits);
-    return self;
 }
 
 static void end_wait(struct pmix_requests *self, struct modex_wait *wait,

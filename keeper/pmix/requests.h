@@ -6,17 +6,29 @@
 #include "keeper/pmix/library.h"
 #include "keeper/run/local_run.h"
 
-/* `register_jobs` tells libpmix of new jobs, before it gets a reply that may name them.
- * free() frees the result once every job is abandoned. */
-struct pmix_requests *requests_create(struct local_run *run,
-                                      int (*register_jobs)(void *owner, struct error *err),
-                                      void *owner);
+/* Tells libpmix of new jobs, before it gets a reply that may name them. */
+typedef int jobs_registrar(void *owner, struct error *err);
+
+/* It owns nothing once every job is abandoned. */
+struct pmix_requests {
+    struct local_run *run;
+    jobs_registrar *register_jobs;
+    void *owner;
+    const struct pmix_library *library; /* NULL until it has started */
+    TAILQ_HEAD(, upcall) asked;         /* awaiting the HNP's reply */
+    TAILQ_HEAD(, modex_wait) waits;
+};
+
+void pmix_requests_init(struct pmix_requests *self, struct local_run *run,
+                        jobs_registrar *register_jobs, void *owner);
 
 /* Hands libpmix the modex requests that came before it had started. */
 void requests_start(struct pmix_requests *self, const struct pmix_library *library);
 
 /* `dropped` is NULL, or a job whose modex requests libpmix has just forgotten. */
 void requests_take_upcalls(struct pmix_requests *self, const char *dropped);
+
+/* Answers the HNP's MSG_FETCH, once the rank has committed its data. */
 void requests_modex(struct pmix_requests *self, int id, const struct member *owner);
 void requests_finish_rank(struct pmix_requests *self, const struct local_rank *rank);
 

@@ -5,18 +5,13 @@
 #include "keeper/pmix/upcalls.h"
 #include "util/alloc.h"
 
-static pmix_status_t status_of(const struct message *reply)
-{
-    static const pmix_status_t statuses[REPLY_STATUS_COUNT] = {
-        [REPLY_OK] = PMIX_SUCCESS,
-        [REPLY_FAILED] = PMIX_ERROR,
-        [REPLY_NOT_FOUND] = PMIX_ERR_NOT_FOUND,
-        [REPLY_DUPLICATE] = PMIX_ERR_DUPLICATE_KEY,
-        [REPLY_TIMEOUT] = PMIX_ERR_TIMEOUT,
-    };
-
-    return statuses[reply->reply.status];
-}
+static const pmix_status_t statuses[REPLY_STATUS_COUNT] = {
+    [REPLY_OK] = PMIX_SUCCESS,
+    [REPLY_FAILED] = PMIX_ERROR,
+    [REPLY_NOT_FOUND] = PMIX_ERR_NOT_FOUND,
+    [REPLY_DUPLICATE] = PMIX_ERR_DUPLICATE_KEY,
+    [REPLY_TIMEOUT] = PMIX_ERR_TIMEOUT,
+};
 
 static char *copy_data(struct bytes data)
 {
@@ -27,7 +22,8 @@ static void complete_data(const struct upcall *upcall, const struct message *rep
 {
     char *data = copy_data(reply->data);
 
-    upcall->done.data(status_of(reply), data, reply->data.size, upcall->token, free, data);
+    upcall->done.data(statuses[reply->reply.status], data, reply->data.size, upcall->token, free,
+                      data);
 }
 
 static void complete_lookup(const struct upcall *upcall, const struct message *reply)
@@ -42,7 +38,7 @@ static void complete_lookup(const struct upcall *upcall, const struct message *r
         snprintf(found[i].key, sizeof found[i].key, "%s", entry->key);
         value_decode(entry->value, &found[i].value);
     }
-    upcall->done.lookup(status_of(reply), found, count, upcall->token);
+    upcall->done.lookup(statuses[reply->reply.status], found, count, upcall->token);
     for (size_t i = 0; i < count; i++)
         value_release(&found[i].value);
     free(found);
@@ -88,8 +84,8 @@ static void complete_group(const struct upcall *upcall, const struct message *re
 
     if (group->kind == COLLECTIVE_GROUP_CONSTRUCT && reply->reply.status == REPLY_OK)
         describe_group(info, group, reply);
-    upcall->done.group(status_of(reply), info->items, info->count, upcall->token, release_list,
-                       info);
+    upcall->done.group(statuses[reply->reply.status], info->items, info->count, upcall->token,
+                       release_list, info);
 }
 
 static bool is_collective(const struct upcall *upcall, enum collective_kind kind)
@@ -111,7 +107,7 @@ void upcall_complete(struct upcall *upcall, const struct message *reply)
     else if (type == MSG_SPAWN)
         complete_spawn(upcall, reply);
     else if (upcall->done.status)
-        upcall->done.status(status_of(reply), upcall->token);
+        upcall->done.status(statuses[reply->reply.status], upcall->token);
     upcall_free(upcall);
 }
 

@@ -10,7 +10,6 @@
 #include "keeper/os/events.h"
 #include "keeper/pmix/describe.h"
 #include "keeper/pmix/proxy.h"
-#include "keeper/pmix/requests.h"
 #include "keeper/pmix/upcalls.h"
 #include "util/alloc.h"
 
@@ -31,21 +30,21 @@ struct pmix_service {
     char *hostname;                /* from the first plan */
     int reserved[LOW_DESCRIPTORS]; /* held until the library starts */
     struct proxy *proxy;
-    struct pmix_requests *requests;
+    struct pmix_requests requests;
     bool loaded, started;
     struct pmix_library library;
     int port;                /* libpmix's own */
     struct table registered; /* jobs, by name */
 };
 
-static int register_all_jobs(void *owner, struct error *err);
+static jobs_registrar register_all_jobs;
 
 struct pmix_service *pmix_service_create(struct local_run *run)
 {
     struct pmix_service *self = xmalloc(sizeof *self);
 
     *self = (struct pmix_service){.run = run, .name = xasprintf("%s@0", run->spec->name)};
-    self->requests = requests_create(run, register_all_jobs, self);
+    pmix_requests_init(&self->requests, run, register_all_jobs, self);
     for (int i = 0; i < LOW_DESCRIPTORS; i++)
         self->reserved[i] = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
     return self;
@@ -73,7 +72,6 @@ void pmix_service_free(struct pmix_service *self)
     proxy_close(self->proxy);
     free(self->hostname);
     free(self->name);
-    free(self->requests);
     table_clear(&self->registered, NULL);
     free(self);
 }
@@ -140,21 +138,16 @@ static int register_all_jobs(void *owner, struct error *err)
     return register_jobs(owner, true, err);
 }
 
-void pmix_service_modex(struct pmix_service *self, int id, const struct member *owner)
+struct pmix_requests *pmix_service_requests(struct pmix_service *self)
 {
-    requests_modex(self->requests, id, owner);
-}
-
-void pmix_service_finish_rank(struct pmix_service *self, const struct local_rank *rank)
-{
-    requests_finish_rank(self->requests, rank);
+    return &self->requests;
 }
 
 void pmix_service_forget(struct pmix_service *self, struct local_job *job)
 {
     pmix_proc_t proc = proc_named(job->spec->name, 0);
 
-    requests_abandon(self->requests, job);
+    requests_abandon(&self->requests, job);
     if (!pmix_service_knows(self, job))
         return;
     /* Not its clients too: libpmix 4 would close their sockets but go on watching them, and be deaf
@@ -163,7 +156,7 @@ void pmix_service_forget(struct pmix_service *self, struct local_job *job)
     self->library.deregister_nspace(proc.nspace, NULL, NULL);
     library_watch(false);
     table_remove(&self->registered, job->spec->name);
-    requests_take_upcalls(self->requests, job->spec->name);
+    requests_take_upcalls(&self->requests, job->spec->name);
 
     char *directory = job_directory(job);
     if (directory)
@@ -203,12 +196,12 @@ static int start_server(struct pmix_service *self, const struct strv *paths, str
     int wakeup = upcalls_open();
     if (wakeup < 0)
         return fail(err, "cannot start PMIx: %s", strerror(errno));
-    watch_readable(run->base, wakeup, on_upcalls, self->requests); /* never freed */
+    watch_readable(run->base, wakeup, on_upcalls, &self->requests); /* never freed */
     release_reserved(self);
     if (library_start(&self->library, &settings, err) < 0 || register_jobs(self, false, err) < 0)
         return -1;
     self->started = true;
-    requests_start(self->requests, &self->library);
+    requests_start(&self->requests, &self->library);
     return 0;
 }
 

@@ -3,6 +3,7 @@
 #ifndef MUSTER_KEEPER_PMIX_SERVICE_H
 #define MUSTER_KEEPER_PMIX_SERVICE_H
 
+#include "keeper/pmix/requests.h"
 #include "keeper/start/program.h"
 
 struct pmix_service *pmix_service_create(struct local_run *run);
@@ -17,12 +18,7 @@ int pmix_service_prepare(struct pmix_service *self, struct local_job *job,
 void pmix_service_add_variables(struct pmix_service *self, const struct local_rank *rank,
                                 struct strv *env);
 
-/* Answers the HNP's MSG_FETCH, once the rank has committed its data. */
-void pmix_service_modex(struct pmix_service *self, int id, const struct member *owner);
-
-/* For a rank that has exited: passes on its last requests. */
-void pmix_service_finish_rank(struct pmix_service *self, const struct local_rank *rank);
-
+struct pmix_requests *pmix_service_requests(struct pmix_service *self);
 bool pmix_service_knows(const struct pmix_service *self, const struct local_job *job);
 void pmix_service_forget(struct pmix_service *self, struct local_job *job);
 

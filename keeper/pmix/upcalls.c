@@ -1,6 +1,5 @@
 #include "keeper/pmix/upcalls.h"
 
-#include <limits.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -49,7 +48,6 @@ static pmix_status_t enqueue(const pmix_proc_t *caller, struct upcall draft)
     struct bytes data = draft.message.data;
 
     message_copy(&draft.message, &upcall->message);
-    upcall->message.data = (struct bytes){0};
     if (data.size > 0 && data.size < LIMIT_FRAME_BYTES / 2)
         upcall->message.data = (struct bytes){xmemdup(data.start, data.size), data.size};
     if (caller)
@@ -111,13 +109,14 @@ static struct member member_of(const pmix_proc_t *proc)
     return (struct member){proc->nspace, proc->rank < LIMIT_RANKS ? (int)proc->rank : EVERY_RANK};
 }
 
-/* The draft has all but the members. */
-static pmix_status_t enqueue_collective(struct upcall draft, const pmix_proc_t procs[],
-                                        size_t count)
+/* The draft has all but the type, kind and members. */
+static pmix_status_t enqueue_collective(enum collective_kind kind, const pmix_proc_t procs[],
+                                        size_t count, struct upcall draft)
 {
     struct collective_message *collective = &draft.message.collective;
 
     draft.message.type = MSG_COLLECTIVE;
+    collective->kind = kind;
     for (size_t i = 0; i < count; i++)
         *APPEND(collective->members, collective->member_count) = member_of(&procs[i]);
     enqueue(NULL, draft);
@@ -129,11 +128,10 @@ static pmix_status_t on_fence(const pmix_proc_t procs[], size_t count, const pmi
                               size_t info_count, char *data, size_t size, pmix_modex_cbfunc_t done,
                               void *token)
 {
-    struct message message = {.collective.kind = COLLECTIVE_FENCE, .data = {data, size}};
-
     (void)info, (void)info_count;
-    enqueue_collective((struct upcall){.message = message, .done.data = done, .token = token},
-                       procs, count);
+    enqueue_collective(
+        COLLECTIVE_FENCE, procs, count,
+        (struct upcall){.message.data = {data, size}, .done.data = done, .token = token});
     free(data);
     return PMIX_SUCCESS;
 }
@@ -141,22 +139,18 @@ static pmix_status_t on_fence(const pmix_proc_t procs[], size_t count, const pmi
 static pmix_status_t on_connect(const pmix_proc_t procs[], size_t count, const pmix_info_t info[],
                                 size_t info_count, pmix_op_cbfunc_t done, void *token)
 {
-    struct upcall draft = {.done.status = done, .token = token};
-
     (void)info, (void)info_count;
-    draft.message.collective.kind = COLLECTIVE_CONNECT;
-    return enqueue_collective(draft, procs, count);
+    return enqueue_collective(COLLECTIVE_CONNECT, procs, count,
+                              (struct upcall){.done.status = done, .token = token});
 }
 
 static pmix_status_t on_disconnect(const pmix_proc_t procs[], size_t count,
                                    const pmix_info_t info[], size_t info_count,
                                    pmix_op_cbfunc_t done, void *token)
 {
-    struct upcall draft = {.done.status = done, .token = token};
-
     (void)info, (void)info_count;
-    draft.message.collective.kind = COLLECTIVE_DISCONNECT;
-    return enqueue_collective(draft, procs, count);
+    return enqueue_collective(COLLECTIVE_DISCONNECT, procs, count,
+                              (struct upcall){.done.status = done, .token = token});
 }
 
 static pmix_status_t on_group(pmix_group_operation_t operation, char name[],
@@ -164,19 +158,18 @@ static pmix_status_t on_group(pmix_group_operation_t operation, char name[],
                               size_t info_count, pmix_info_cbfunc_t done, void *token)
 {
     const pmix_value_t *endpoints = info_find(info, info_count, PMIX_GROUP_ENDPT_DATA);
-    struct upcall draft = {.done.group = done, .token = token};
+    struct upcall draft = {.message.collective.group = name, .done.group = done, .token = token};
 
     if (operation != PMIX_GROUP_CONSTRUCT && operation != PMIX_GROUP_DESTRUCT)
         return PMIX_ERR_NOT_SUPPORTED;
     /* Unless it is answered here, libpmix 5 raises a one-host destruct twice with one token. */
     if (operation == PMIX_GROUP_DESTRUCT && info_find(info, info_count, PMIX_GROUP_LOCAL_ONLY))
         return PMIX_OPERATION_SUCCEEDED;
-    draft.message.collective.group = name;
-    draft.message.collective.kind =
-        operation == PMIX_GROUP_CONSTRUCT ? COLLECTIVE_GROUP_CONSTRUCT : COLLECTIVE_GROUP_DESTRUCT;
     if (endpoints && endpoints->type == PMIX_BYTE_OBJECT)
         draft.message.data = (struct bytes){endpoints->data.bo.bytes, endpoints->data.bo.size};
-    return enqueue_collective(draft, procs, count);
+    return enqueue_collective(operation == PMIX_GROUP_CONSTRUCT ? COLLECTIVE_GROUP_CONSTRUCT
+                                                                : COLLECTIVE_GROUP_DESTRUCT,
+                              procs, count, draft);
 }
 
 static pmix_status_t on_modex(const pmix_proc_t *proc, const pmix_info_t info[], size_t count,

@@ -231,7 +231,7 @@ TEST(a_mapping_repeats_or_is_withheld)
     uint64_t seed = 1;
     int hosts[3001];
 
-    assert_text(mapping_of((int[]){1, 1, 0, 0}, 4), "(vector,(0,2,2))");
+    assert_text(mapping_of((int[]){0, 0, 1, 1}, 4), "(vector,(0,2,2))");
     for (int i = 0; i < COUNT_OF(hosts); i++)
         hosts[i] = i % 3;
     assert_text(mapping_of(hosts, COUNT_OF(hosts)), "(vector,(0,3,1))");
