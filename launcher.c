@@ -95,10 +95,10 @@ static int act(const struct options *options, const struct invocation *invocatio
         return 0;
     }
     if (options->cluster == NULL)
-        return options->mode == MODE_STATUS ? client_show_status(NULL, options->json)
+        return options->mode == MODE_STATUS ? client_show_status(NULL, options)
                                             : run_directly(options);
     cluster_dir_init(&home, options->cluster, env_get(&invocation->env, "MUSTER_RUNTIME_DIR"));
-    int status = options->mode == MODE_STATUS ? client_show_status(&home, options->json)
+    int status = options->mode == MODE_STATUS ? client_show_status(&home, options)
                                               : run_on_cluster(options, invocation, &home);
     cluster_dir_clear(&home);
     return status;

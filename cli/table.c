@@ -94,7 +94,7 @@ const struct option_row option_rows[] = {
     {"display", "map|bind|allocation|map-devel|plan|explain", "any of those, joined by commas",
      DOES(use_items)},
     {"map-svg", "FILE", "draw the map in FILE", SETS(set_path, run.display.svg_path)},
-    {"verbose v", NULL, "say which link each host got, and why", SETS(set_flag, run.verbose)},
+    {"verbose v", NULL, "say which link each host got; with --status, all detail", SETS(set_flag, run.verbose)},
     {"timing", NULL, "say where the launch spent its time", SETS(set_flag, run.timing)},
 
     {.help = "Environment (ranks get muster's own without any option)"},

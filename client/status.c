@@ -15,7 +15,7 @@ enum {
 
 struct status_request {
     struct event_base *base;
-    bool json;
+    bool json, verbose;
     struct status_query **queries;
     int count, unanswered;
 };
@@ -57,7 +57,8 @@ static void ask(struct status_request *status, int fd, int pid)
     static const struct wire_handler handler = {on_frame, on_closed};
     struct status_query *query = *APPEND(status->queries, status->count) =
         xcalloc(1, sizeof *query);
-    struct strv argv = {(char *[]){"--status", "--json"}, status->json ? 2 : 1};
+    struct strv argv = {(char *[]){"--status", status->json ? "--json" : "-v"},
+                        status->json || status->verbose ? 2 : 1};
 
     query->status = status;
     query->pid = pid;
@@ -121,9 +122,11 @@ static int print_answers(struct status_request *status)
     return status->unanswered ? STATUS_FAILED : 0;
 }
 
-int client_show_status(const struct cluster_dir *cluster_dir, bool json)
+int client_show_status(const struct cluster_dir *cluster_dir, const struct options *options)
 {
-    struct status_request status = {.base = must_have(event_base_new()), .json = json};
+    struct status_request status = {.base = must_have(event_base_new()),
+                                    .json = options->json,
+                                    .verbose = options->run.verbose};
     struct error err;
     int result = STATUS_REFUSED;
 

@@ -2,11 +2,10 @@
 #ifndef MUSTER_CLIENT_STATUS_H
 #define MUSTER_CLIENT_STATUS_H
 
-#include <stdbool.h>
-
+#include "cli/options.h"
 #include "transport/local/cluster_dir.h"
 
 /* `cluster_dir` is NULL for all runs. Returns the exit status. */
-int client_show_status(const struct cluster_dir *cluster_dir, bool json);
+int client_show_status(const struct cluster_dir *cluster_dir, const struct options *options);
 
 #endif

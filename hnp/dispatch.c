@@ -84,7 +84,7 @@ static int route_to_job(struct exchange *exchange, struct job *job, struct asker
 {
     switch (message->type) {
     case MSG_STARTED:
-        return ranks_started(job, asker.keeper->host, &message->started.pids, err);
+        return ranks_started(job, asker.keeper->host, &message->started, err);
     case MSG_BARRIER:
         return barrier_enter(&exchange->barriers, job, message, err);
     case MSG_START_FAILED:

@@ -130,8 +130,10 @@ static void show_status(const struct hnp *hnp, struct request *request)
 {
     struct text text;
 
-    (request->kind == REQUEST_STATUS ? status_print : status_print_json)(
-        text_open(&text), &hnp->requests, &hnp->exchange);
+    if (request->kind == REQUEST_STATUS)
+        status_print(text_open(&text), &hnp->requests, &hnp->exchange, request->spec->verbose);
+    else
+        status_print_json(text_open(&text), &hnp->requests, &hnp->exchange);
     client_print(&request->client, FRAME_STDOUT, &text);
 }
 

@@ -110,14 +110,18 @@ void supervisor_reap(struct supervisor *self, pid_t pid, int status)
                     WIFSIGNALED(status) ? WTERMSIG(status) : 0);
 }
 
-static void report_started(const struct local_job *job)
+static void report_started(const struct launch *launch)
 {
+    const struct local_job *job = launch->job;
     struct message message = {.type = MSG_STARTED, .from.job = job->spec->job};
     struct ints *pids = &message.started.pids;
 
     for (int i = 0; i < job->rank_count; i++)
         *APPEND(pids->items, pids->count) = job->ranks[i].pid;
+    for (int i = 0; i < job->spec->program_count; i++)
+        program_add_notes(&launch->programs[i], &message.started.notes);
     uplink_send(job->run->uplink, &message);
+    strv_clear(&message.started.notes);
     free(pids->items);
 }
 
@@ -189,7 +193,7 @@ static void on_turn(int fd, short what, void *owner)
     if (launch->next < job->rank_count) {
         timer_start(launch->turn, 0);
     } else {
-        report_started(job);
+        report_started(launch);
         stop_starting(launch);
     }
 }
@@ -263,7 +267,7 @@ void supervisor_kill(struct supervisor *self, int job, int grace_ms)
             continue;
         local_job_kill(launch->job, grace_ms);
         if (launch->turn) {
-            report_started(launch->job); /* every plan is answered */
+            report_started(launch); /* every plan is answered */
             stop_starting(launch);
         }
     }

@@ -59,6 +59,11 @@ void client_say(struct client_ref *client, const char *format, ...)
     client_print(client, FRAME_STDERR, &text);
 }
 
+bool client_is_news(struct client_ref *client, const char *key)
+{
+    return table_put(&client->said, key, client) == NULL;
+}
+
 void client_log(struct client_ref *client, const struct log_message *log)
 {
     size_t size = strlen(log->text);
@@ -119,4 +124,5 @@ void client_finish(struct client_ref *client, int status)
 {
     client->context->io.finish(client->handle, status);
     table_clear(&client->topics, NULL);
+    table_clear(&client->said, NULL);
 }

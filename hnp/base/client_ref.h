@@ -15,6 +15,7 @@ struct client_ref {
     long unwritten[FRAME_MESSAGE]; /* output that it has not confirmed */
     int stdin_credit;              /* what it may still send */
     struct table topics;           /* of the log messages shown */
+    struct table said;             /* what client_is_news() has been asked */
     bool shows_progress;
     double progress_at; /* when the progress line may change again */
 };
@@ -28,6 +29,9 @@ void client_print(struct client_ref *client, enum frame_kind stream, struct text
 /* One line on the client's stderr, behind "muster: ". */
 void client_say(struct client_ref *client, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+
+/* True only the first time for each `key`: for what a request is told once. */
+bool client_is_news(struct client_ref *client, const char *key);
 
 void client_log(struct client_ref *client, const struct log_message *log);
 void client_show_progress(struct client_ref *client, const char *text); /* "" removes it */

@@ -7,6 +7,8 @@
 /* Zeroed has not begun. */
 struct check {
     int probe_id;
+    struct claims
+        head; /* this machine, if it is not among the hosts: programs are compared with its */
     struct table replies; /* a host's name to its message */
 };
 

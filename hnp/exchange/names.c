@@ -6,6 +6,8 @@
 
 #include "hnp/run/plan.h"
 
+static const double SECONDS_TO_EXPLAIN = 5;
+
 struct name {
     TAILQ_ENTRY(name) siblings;
     char *key, *value;
@@ -163,6 +165,34 @@ void names_expire(struct names *names, const struct run *run)
     EACH (lookup, &names->lookups)
         if (lookup->run == run && context_is_due(run->request.context, lookup->deadline))
             end_lookup(names, lookup, REPLY_TIMEOUT);
+}
+
+/* Open MPI's parents and children wait on names for each other. */
+static bool has_children(const struct run *run)
+{
+    EACH (job, &run->jobs)
+        if (job->spawned)
+            return true;
+    return false;
+}
+
+void names_explain_waits(const struct names *names, struct run *run)
+{
+    struct request *request = &run->request;
+
+    if (request->context->settings.cluster || request->killed)
+        return;
+    EACH (lookup, &names->lookups) {
+        const struct job *job = run_find_job(run, lookup->job);
+
+        if (lookup->run == run && job &&
+            context_is_due(request->context, lookup->since + SECONDS_TO_EXPLAIN) &&
+            !has_children(run) && client_is_news(&request->client, "lookup"))
+            client_say(&request->client,
+                       "%s waits for a peer to connect, accept or publish a name; if that is in "
+                       "another run, it cannot be seen: run both with --cluster (see --start)",
+                       format_rank(job, lookup->rank).text);
+    }
 }
 
 void names_rank_gone(struct names *names, const struct job *job, int rank)

@@ -31,6 +31,10 @@ void names_unpublish(struct names *names, const struct job *job, const struct me
                      struct asker asker);
 
 void names_expire(struct names *names, const struct run *run); /* its lookups that are due */
+
+/* Tells a direct run, once, that a name which it has long waited for cannot come from outside. */
+void names_explain_waits(const struct names *names, struct run *run);
+
 void names_rank_gone(struct names *names, const struct job *job, int rank);
 void names_drop_keeper(struct names *names, const struct keeper_ref *keeper);
 void names_drop_run(struct names *names, const struct run *run);

@@ -129,6 +129,7 @@ static void report_started(struct job *job)
                                   .counts = {job->map->program_sizes, job->map->program_count}};
 
     reach(job, AT_STARTED, JOB_RUNNING);
+    display_notes(job);
     if (!job->spawned || job_is_killing(job))
         return;
     ledger_grant(&job->run->ledger, &job->spec.claims, true);
@@ -190,6 +191,7 @@ bool advance_jobs(struct run *run, struct exchange *exchange, bool *queue_is_ope
     EACH (job, &run->jobs)
         advance_job(job, exchange, queue_is_open);
     names_expire(&exchange->names, run);
+    names_explain_waits(&exchange->names, run);
     if (TAILQ_EMPTY(&run->jobs))
         run_mark(run, AT_EXITED);
     return !TAILQ_EMPTY(&run->jobs);

@@ -56,8 +56,10 @@ static void announce_output(struct job *job, int rank)
             client_tell_frame(&job->request->client, &frame);
 }
 
-int ranks_started(struct job *job, struct host *host, const struct ints *pids, struct error *err)
+int ranks_started(struct job *job, struct host *host, const struct started_message *started,
+                  struct error *err)
 {
+    const struct ints *pids = &started->pids;
     int index = job_host_index(job, host);
 
     if (index < 0 || job->hosts[index].plan != PLAN_SENT ||
@@ -67,6 +69,7 @@ int ranks_started(struct job *job, struct host *host, const struct ints *pids, s
         job_rank_started(job, job->map->hosts[index].ranks[i], pids->items[i]);
         announce_output(job, job->map->hosts[index].ranks[i]);
     }
+    job_add_notes(job, index, &started->notes);
     job_set_plan_state(job, index, PLAN_SETTLED);
     return 0;
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "hnp/report/groups.h"
 #include "hnp/run/plan.h"
 #include "mapper/display/display.h"
 #include "util/limits.h"
@@ -69,4 +70,21 @@ void display_job(struct job *job)
     client_print(&job->request->client, FRAME_STDOUT, &text);
     if (wanted->svg_path)
         save_svg(job, wanted->svg_path);
+}
+
+void display_notes(const struct job *job)
+{
+    struct client_ref *client = &job->request->client;
+    struct groups notes = {0};
+
+    for (const struct job_host *at = job->hosts; at < job->hosts + job->map->host_count; at++)
+        for (int i = 0; i < at->notes.count; i++)
+            group_add(&notes, at->notes.items[i], at->host->name);
+    for (int i = 0; i < notes.keys.count; i++) {
+        const char *note = notes.keys.items[i];
+
+        if (client_is_news(client, note))
+            client_say(client, "%s: %s", format_hosts(table_get(&notes.hosts, note)).text, note);
+    }
+    groups_clear(&notes);
 }

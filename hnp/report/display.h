@@ -6,4 +6,7 @@
 
 void display_job(struct job *job);
 
+/* What the hosts remarked on as they started the job's ranks; each remark once in a run. */
+void display_notes(const struct job *job);
+
 #endif

@@ -5,6 +5,8 @@
 #include <sys/param.h>
 
 #include "hnp/base/format.h"
+#include "hnp/report/columns.h"
+#include "hnp/report/differences.h"
 #include "hnp/report/groups.h"
 #include "util/status.h"
 
@@ -12,6 +14,7 @@ struct findings {
     struct groups problems, addresses;
     struct table interfaces; /* address to the first interface seen with it */
     struct table machines;   /* those whose addresses are listed: two names may share one */
+    struct differences differences;
     int status;
 };
 
@@ -21,6 +24,11 @@ static bool has_entry(const struct reply_message *probe, const char *key)
         if (strcmp(probe->entries[i].key, key) == 0)
             return true;
     return false;
+}
+
+static const char *presence(const struct reply_message *probe, const char *error_key)
+{
+    return has_entry(probe, error_key) ? "MISSING" : "found";
 }
 
 static void note_problem(struct findings *findings, const struct host *host, const char *problem,
@@ -65,43 +73,37 @@ static void note_probe(struct findings *findings, struct host *host,
     }
 }
 
-static void print_row(FILE *out, int width, const char *const cells[])
+static void add_host(struct columns *table, const struct request *request, struct host *host,
+                     const struct message *reply, struct findings *findings)
 {
-    fprintf(out, "%-*s  %-7s  %-7s  %8s  %5s  %-8s  %-7s  %-9s  %s\n", width, cells[0], cells[1],
-            cells[2], cells[3], cells[4], cells[5], cells[6], cells[7], cells[8]);
-}
-
-static void print_host(FILE *out, int width, const struct request *request, struct host *host,
-                       const struct message *reply, struct findings *findings)
-{
-    char login[32], cores[32];
-
+    columns_add(table, "%s", host->name);
     if (keepers_find(&request->keepers, host) == NULL) {
-        print_row(out, width,
-                  (const char *[]){host->name, "no", "-", "-", "-", "-", "-", "-", "-"});
+        columns_add(table, "no");
         note_problem(findings, host, host->problem ? host->problem : "its keeper ended",
                      STATUS_HOST_LOST);
         return;
     }
     const struct reply_message *probe = &reply->reply;
-    bool asked = request->spec->program_count > 0, found = !has_entry(probe, "program-error");
-    const char *program = !asked ? "-" : found ? "found" : "MISSING";
-    const char *libraries = !asked || !found                      ? "-"
-                            : has_entry(probe, "library-missing") ? "MISSING"
-                                                                  : "found";
-    const char *directory = !asked ? "-" : has_entry(probe, "cwd-error") ? "MISSING" : "found";
-
-    snprintf(login, sizeof login, "%.0f ms", host->login_seconds * 1e3);
-    snprintf(cores, sizeof cores, "%d", usable_cpus(host->topology, false));
-    print_row(out, width,
-              (const char *[]){host->name, "yes", host->context->io.kind(host->link), login, cores,
-                               host->architecture, program, libraries, directory});
+    columns_add(table, "yes");
+    columns_add(table, "%s", host->context->io.kind(host->link));
+    columns_add(table, "%.0f ms", host->login_seconds * 1e3);
+    columns_add(table, "%d", usable_cpus(host->topology, false));
+    columns_add(table, "%s", host->architecture);
+    if (request->spec->program_count) {
+        columns_add(table, "%s", presence(probe, "program-error"));
+        columns_add(table, "%s",
+                    has_entry(probe, "program-error") ? "-" : presence(probe, "library-missing"));
+        columns_add(table, "%s", presence(probe, "cwd-error"));
+    }
     note_probe(findings, host, probe);
+    differences_note(&findings->differences, host, false, probe);
 }
 
 static void print_problems(FILE *out, struct findings *findings)
 {
     groups_print(out, "", &findings->problems);
+    if (differences_print(out, &findings->differences))
+        findings->status = MAX(findings->status, STATUS_FAILED);
     for (int i = 0; i < findings->addresses.keys.count; i++) {
         const char *address = findings->addresses.keys.items[i];
         const char *interface = table_get(&findings->interfaces, address);
@@ -113,26 +115,28 @@ static void print_problems(FILE *out, struct findings *findings)
                 "%s: each has the address %s on %s, which hangs MPI's TCP transport; add: --mca "
                 "btl_tcp_if_exclude lo,%s\n",
                 format_hosts(hosts).text, address, interface, interface);
-        findings->status = findings->status ? findings->status : STATUS_FAILED;
+        findings->status = MAX(findings->status, STATUS_FAILED);
     }
     if (findings->status == 0)
         fputs("No problem found.\n", out);
 }
 
 int findings_print(FILE *out, const struct request *request, const struct claims *claims,
-                   const struct table *replies)
+                   const struct host *head, const struct table *replies)
 {
     struct findings findings = {0};
-    int width = (int)strlen("HOST");
+    struct columns table =
+        columns_new("HOST REACHED LINK LOGIN CORES ARCH PROGRAM LIBRARIES DIRECTORY");
+    const struct message *own = head ? table_get(replies, head->name) : NULL;
 
-    for (int i = 0; i < claims->count; i++)
-        width = MAX(width, (int)strlen(claims->items[i].host->name));
-    print_row(out, width,
-              (const char *[]){"HOST", "REACHED", "LINK", "LOGIN", "CORES", "ARCH", "PROGRAM",
-                               "LIBRARIES", "DIRECTORY"});
-    for (int i = 0; i < claims->count; i++)
-        print_host(out, width, request, claims->items[i].host,
-                   table_get(replies, claims->items[i].host->name), &findings);
+    for (int i = 0; i < claims->count; i++) {
+        add_host(&table, request, claims->items[i].host,
+                 table_get(replies, claims->items[i].host->name), &findings);
+        columns_end_row(&table);
+    }
+    if (own)
+        differences_note(&findings.differences, head, true, &own->reply);
+    columns_print(out, &table);
     fputc('\n', out);
     print_problems(out, &findings);
     groups_clear(&findings.problems);

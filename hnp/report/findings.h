@@ -5,8 +5,8 @@
 #include "hnp/run/request.h"
 
 /* `replies` has the answer of each of the request's keepers to MSG_PROBE, by its host's name.
- * Returns the exit status. */
+ * `head` is this machine if it was asked only for comparison, or NULL. Returns the exit status. */
 int findings_print(FILE *out, const struct request *request, const struct claims *claims,
-                   const struct table *replies);
+                   const struct host *head, const struct table *replies);
 
 #endif

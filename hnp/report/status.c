@@ -4,6 +4,7 @@
 
 #include "hnp/report/facts.h"
 #include "hnp/report/groups.h"
+#include "hnp/report/summary.h"
 #include "mapper/steps/words.h"
 
 enum {
@@ -194,7 +195,8 @@ static void print_hosts(FILE *out, const struct requests *requests)
     groups_clear(&groups);
 }
 
-void status_print(FILE *out, const struct requests *requests, const struct exchange *exchange)
+void status_print(FILE *out, const struct requests *requests, const struct exchange *exchange,
+                  bool verbose)
 {
     const struct registry *registry = requests->registry;
     const struct hnp_settings *settings = &registry->context->settings;
@@ -204,6 +206,10 @@ void status_print(FILE *out, const struct requests *requests, const struct excha
                 settings->log_path);
     else
         fprintf(out, "muster, pid %d\n", settings->pid);
+    if (settings->cluster && !verbose) {
+        summary_print(out, requests);
+        return;
+    }
     print_hosts(out, requests);
     EACH (request, &requests->all) {
         if (run_of(request) == NULL)

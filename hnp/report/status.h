@@ -4,7 +4,9 @@
 
 #include "hnp/exchange/exchange.h"
 
-void status_print(FILE *out, const struct requests *requests, const struct exchange *exchange);
+/* A standing cluster gives only a summary, unless `verbose`. */
+void status_print(FILE *out, const struct requests *requests, const struct exchange *exchange,
+                  bool verbose);
 void status_print_run(FILE *out, const struct run *run, const struct exchange *exchange);
 
 /* One element of the "launchers" that muster-plan(5) describes. */

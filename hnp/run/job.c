@@ -41,6 +41,8 @@ void job_free(struct job *job)
     context_wake(job->request->context);
     job_spec_clear(&job->spec);
     message_release(&job->spawn);
+    for (int i = 0; job->map && i < job->map->host_count; i++)
+        strv_clear(&job->hosts[i].notes);
     map_free(job->map);
     free(job->hosts);
     free(job->ranks);
@@ -95,6 +97,11 @@ void job_set_plan_state(struct job *job, int host_index, enum plan_state state)
 
     job->starting_hosts += (state == PLAN_SENT) - (*plan == PLAN_SENT);
     *plan = state;
+}
+
+void job_add_notes(struct job *job, int host_index, const struct strv *notes)
+{
+    strv_add_all(&job->hosts[host_index].notes, notes);
 }
 
 void job_drop_keeper(struct job *job, const struct keeper_ref *keeper)

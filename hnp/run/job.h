@@ -32,6 +32,7 @@ enum plan_state {
 struct job_host {
     struct host *host;
     enum plan_state plan;
+    struct strv notes; /* for the user, from its MSG_STARTED */
 };
 
 struct job {
@@ -78,6 +79,7 @@ void job_await_repair(struct job *job, bool awaits);
 /* Takes the map, whose hosts are `hosts`. From here on the job has a number and holds slots. */
 void job_set_map(struct job *job, struct map *map, struct host *const *hosts);
 void job_set_plan_state(struct job *job, int host_index, enum plan_state state);
+void job_add_notes(struct job *job, int host_index, const struct strv *notes);
 void job_drop_keeper(struct job *job, const struct keeper_ref *keeper);
 
 void job_rank_started(struct job *job, int rank, int pid);

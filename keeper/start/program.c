@@ -85,6 +85,15 @@ int program_find_directory(struct local_program *program, struct error *err)
     return status;
 }
 
+void program_add_notes(const struct local_program *program, struct strv *notes)
+{
+    if (program->directory && program->spec->cwd &&
+        strcmp(program->directory, program->spec->cwd) != 0)
+        strv_take(notes,
+                  xasprintf("cannot enter %s, so the ranks there start in %s; --wdir chooses",
+                            program->spec->cwd, program->directory));
+}
+
 static void add_candidate(struct strv *candidates, const struct local_program *program, char *path)
 {
     const char *relative = starts_with(path, "./") ? path + 1 + strspn(path + 1, "/") : path;

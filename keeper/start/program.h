@@ -26,6 +26,9 @@ int program_find_file(struct local_program *program, struct error *err);
 int program_prepare(struct local_program *program, struct local_job *job, int index,
                     struct error *err);
 
+/* Adds a sentence if its ranks start in another directory than asked. Accepts a zeroed one. */
+void program_add_notes(const struct local_program *program, struct strv *notes);
+
 /* Whether it is text with no "#!" line, which is for /bin/sh to run. */
 bool program_is_bare_script(const struct local_program *program);
 

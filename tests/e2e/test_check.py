@@ -46,6 +46,48 @@ def test_check_finds_a_missing_library(cluster, scratch):
     cluster.muster("--check", "-H", "n1", "./a.out", env={"LD_LIBRARY_PATH": scratch})
 
 
+@pytest.mark.direct
+def test_check_finds_a_virtual_environment_that_only_the_head_has(cluster, env):
+    cluster.head.change("/usr/bin/python3 -m venv --without-pip /tmp/venv")
+    env["PATH"] = f"/tmp/venv/bin:{env['PATH']}"
+    for hosts in "n1,n2", "n0,n1,n2":
+        run = cluster.muster("--check", "-H", hosts, "python3", status=1)
+        assert list(rows(run)) == ["HOST", *hosts.split(",")]
+        assert re.search(r"^  n\[1-2\]: /usr/(local/)?bin/python3 ", run.out, re.MULTILINE), run
+        assert re.search(r"^  \w+: /tmp/venv/bin/python3 .*virtual", run.out, re.MULTILINE), run
+    cluster.muster("--check", "-H", "n1,n2", "hostname")
+    cluster.head.run("rm", "-r", "/tmp/venv")
+
+
+@pytest.mark.direct
+@pytest.mark.parametrize("changed", ["tool", "libmpi.so.1"])
+def test_check_finds_a_file_that_differs_on_one_host(cluster, scratch, changed):
+    (scratch / "lib.c").write_text("int f(void) { return 0; }")
+    (scratch / "main.c").write_text("int f(void); int main(void) { return f(); }")
+    build = "cc -shared -o libmpi.so.1 lib.c && cc -o tool main.c -L. -l:libmpi.so.1"
+    subprocess.check_call(f"{build} -Wl,-rpath,/run", shell=True, cwd=scratch)
+    for name in "n0", "n1", "n2", "n3":
+        cluster[name].change("cp tool libmpi.so.1 /run")
+    cluster.head.change(f"echo >>/run/{changed}")  # no rank runs there
+    line = "--check", "-H", "n1,n2,n3", "/run/tool"
+    cluster.muster(*line)
+    cluster["n3"].change(f"echo >>/run/{changed}")
+    run = cluster.muster(*line, status=1)
+    assert run.out.count("not the same file") == 1
+    assert ("MPI library" in run.out) == (changed != "tool")
+    for hosts in r"n\[1-2\]", "n3":
+        assert re.search(rf"^  {hosts}: /run/{changed} ", run.out, re.MULTILINE), run
+
+
+def test_a_missing_working_directory_is_mentioned_once(cluster):
+    for name in "n0", "n3":
+        cluster[name].change("mkdir /run/here")
+    run = cluster.muster("-H", "n1:2,n2:1,n3:1", "pwd", cwd="/run/here")
+    assert sorted(run.lines) == sorted(3 * [str(cluster.home)] + ["/run/here"])
+    assert re.fullmatch(rf"muster: n\[1-2\]: .*/run/here.* {cluster.home}\b.*\n", run.err), run
+    assert not cluster.muster("-H", "n3", "pwd", cwd="/run/here").err
+
+
 def test_check_finds_an_address_that_hosts_share(cluster):
     bridge = "ip link add docker0 type bridge; ip addr add 172.17.0.1/16 dev docker0"
     for name in "n1", "n2":

@@ -16,7 +16,7 @@ def await_status(place, *facts):
     """Returns the first `muster --status` that has all the facts."""
 
     def probe():
-        run = place.muster("--status")
+        run = place.muster("--status", "-v")
         return all(fact in run.out for fact in facts) and run
 
     return wait_until(probe, f"--status to show {facts}")
@@ -85,6 +85,19 @@ def test_status_shows_who_waits_on_an_unpublished_name(cluster, mpi):
     await_status(cluster, port, "rank 0")
     run.signal(signal.SIGTERM)
     run.wait(status=143)
+
+
+@pytest.mark.direct
+@pytest.mark.libraries("openmpi4", "openmpi5")
+def test_two_direct_runs_that_would_connect_are_pointed_to_a_cluster(local, mpi):
+    server = local.start_muster("-n", 1, mpi.program("lonely_server"))
+    (port,) = server.expect(r"^accepting port=(\S+) ")
+    client = local.start_muster("-n", 1, mpi.program("lonely_server"), port)
+    for run in server, client:
+        run.expect("rank 0 .* another run.* --cluster", stream="err")
+    for run in server, client:
+        run.signal(signal.SIGTERM)
+        assert run.wait(status=143).err.count("--cluster") == 1
 
 
 def test_timeout_explains_the_wait(cluster, mpi):

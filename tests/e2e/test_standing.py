@@ -306,3 +306,24 @@ def test_descriptors_and_memory_stay_flat_over_ten_thousand_jobs(lab):
     print(f"descriptors and KiB, the HNP, then each daemon and keeper: {before} -> {after}")
     for (files, memory), (files_now, memory_now) in zip(before, after):
         assert files_now <= files and memory_now <= memory + 256
+
+
+def test_status_is_two_tables_with_the_detail_on_request(lab):
+    assert "No run" in lab.muster("--status").out
+    first = start_and_await(lab, "-n", 2, *shell(f"echo up\n{UNTIL_GO}"), ranks=2)
+    second = lab.start_muster("-n", 4, "true")
+    second.expect("waiting for room", stream="err")
+    _, hosts, runs, _ = (
+        [line.split() for line in part.splitlines()]
+        for part in lab.muster("--status").out.split("\n\n")
+    )
+    assert hosts[1:] == [["n1", "up", "2", "2", "libssh2"], ["n2", "up", "2", "0", "libssh2"]]
+    assert [[row[1], *row[3:6]] for row in runs] == [
+        ["STATE", "RANKS", "HOSTS", "COMMAND"],
+        ["running", "2", "n1", "sh"],
+        ["queued", "0", "-", "true"],
+    ]
+    assert "ranks 0-1 on n1: started, pids" in lab.muster("--status", "-v").out
+    (lab.head.scratch / "go").touch()
+    first.wait()
+    second.wait()

@@ -162,6 +162,7 @@ static const struct field probe_fields[] = {
 
 static const struct field started_fields[] = {
     FIELD(started_message, pids, FIELD_INTS, 0),
+    FIELD(started_message, notes, FIELD_STRV, 0),
     {0},
 };
 

@@ -176,7 +176,8 @@ struct file_message {
 };
 
 /* The reply's entries: "program" (its path), "program-error", "library-missing" (one each),
- * "cwd-error", and "address" (one each, as "INTERFACE ADDRESS", not loopback or link-local). */
+ * "mpi-library" (its path), "cwd-error", and "address" (one each, as "INTERFACE ADDRESS", not
+ * loopback or link-local). A path has the program's name as its `job`, and a "digest" after it. */
 struct probe_message {
     struct job_program *programs;
     int program_count;
@@ -184,7 +185,8 @@ struct probe_message {
 
 /* Every rank of the plan has passed exec, but for those that MSG_KILL cancelled, with pid 0. */
 struct started_message {
-    struct ints pids; /* in the plan's order */
+    struct ints pids;  /* in the plan's order */
+    struct strv notes; /* for the user, on what is not as they would expect */
 };
 
 /* Sent once a plan. Its other ranks are killed or never started; each of the plan's ranks, this one

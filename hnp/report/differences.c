@@ -1,0 +1,108 @@
+#include "hnp/report/differences.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "hnp/report/groups.h"
+#include "util/alloc.h"
+
+/* What a host found for a subject. */
+struct copy {
+    const struct host *host;
+    bool bystander;
+    const char *path, *digest;
+};
+
+/* A program as the user named it, or the MPI library of one. */
+struct subject {
+    const char *kind, *program;
+    struct copy *copies;
+    int count;
+};
+
+static struct subject *find_subject(struct differences *differences, const struct entry *entry)
+{
+    for (int i = 0; i < differences->count; i++)
+        if (strcmp(differences->subjects[i].kind, entry->key) == 0 &&
+            strcmp(differences->subjects[i].program, entry->job) == 0)
+            return &differences->subjects[i];
+    struct subject *subject = APPEND(differences->subjects, differences->count);
+    *subject = (struct subject){entry->key, .program = entry->job};
+    return subject;
+}
+
+void differences_note(struct differences *differences, const struct host *host, bool bystander,
+                      const struct reply_message *probe)
+{
+    for (int i = 0; i + 1 < probe->entry_count; i++) {
+        const struct entry *file = &probe->entries[i], *digest = file + 1;
+
+        if (strcmp(digest->key, "digest") != 0 || file->job == NULL ||
+            (bystander && strcmp(file->key, "program") != 0))
+            continue;
+        struct subject *subject = find_subject(differences, file);
+        *APPEND(subject->copies, subject->count) =
+            (struct copy){host, bystander, file->value, digest->value};
+    }
+}
+
+/* Under one path, another architecture must have other bytes, and a bystander may. */
+static bool differ(const struct copy *a, const struct copy *b)
+{
+    return strcmp(a->digest, b->digest) != 0 &&
+           (strcmp(a->path, b->path) != 0 ||
+            (!a->bystander && !b->bystander &&
+             strcmp(a->host->architecture, b->host->architecture) == 0));
+}
+
+static bool any_differ(const struct subject *subject)
+{
+    struct table first_of_architecture = {0};
+    bool found = false;
+
+    for (struct copy *copy = subject->copies; copy < subject->copies + subject->count; copy++) {
+        const struct copy *peer = table_get(&first_of_architecture, copy->host->architecture);
+
+        found |= differ(copy, subject->copies) || (peer && differ(copy, peer));
+        if (peer == NULL)
+            table_put(&first_of_architecture, copy->host->architecture, copy);
+    }
+    table_clear(&first_of_architecture, NULL);
+    return found;
+}
+
+static void print_subject(FILE *out, const struct subject *subject)
+{
+    bool is_program = strcmp(subject->kind, "program") == 0;
+    struct groups groups = {0};
+
+    fprintf(out, "%s%s is not the same file everywhere; %s:\n",
+            is_program ? "" : "the MPI library of ", subject->program,
+            is_program ? "install one copy, with any virtual environment, at one path on all hosts"
+                       : "install one version on all hosts, or choose it with --prefix");
+    for (int i = 0; i < subject->count; i++) {
+        const struct copy *copy = &subject->copies[i];
+        char *text = xasprintf("%s (%s)%s", copy->path, copy->digest,
+                               copy->bystander ? ", which your shell runs" : "");
+
+        group_add(&groups, text, copy->host->name);
+        free(text);
+    }
+    groups_print(out, "  ", &groups);
+    groups_clear(&groups);
+}
+
+bool differences_print(FILE *out, struct differences *differences)
+{
+    bool any = false;
+
+    for (int i = 0; i < differences->count; i++) {
+        if (any_differ(&differences->subjects[i])) {
+            print_subject(out, &differences->subjects[i]);
+            any = true;
+        }
+        free(differences->subjects[i].copies);
+    }
+    free(differences->subjects);
+    return any;
+}

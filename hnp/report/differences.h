@@ -1,0 +1,22 @@
+/* For --check: finds the programs and MPI libraries that are not the same file on all hosts. */
+#ifndef MUSTER_HNP_REPORT_DIFFERENCES_H
+#define MUSTER_HNP_REPORT_DIFFERENCES_H
+
+#include "hnp/hosts/host.h"
+#include "util/table.h"
+
+/* Zeroed is empty. It borrows the hosts and their replies. */
+struct differences {
+    struct subject *subjects;
+    int count;
+};
+
+/* Takes in a host's answer to MSG_PROBE. A `bystander` runs no rank: it is the head, and shows what
+ * the user's own shell would run. */
+void differences_note(struct differences *differences, const struct host *host, bool bystander,
+                      const struct reply_message *probe);
+
+/* Prints each difference with its fix, and frees them. Returns whether there was any. */
+bool differences_print(FILE *out, struct differences *differences);
+
+#endif
