@@ -1,12 +1,11 @@
 # make                   build/muster, static but for libc, so that it can copy itself to a node
-# make LINK=dynamic      the same against shared libraries, for packagers
+# make LINK=dynamic      the same against shared libraries; the default without static ones
 # make WERROR=1          fail on a warning, as the tests' builds do
 # make SANITIZE=address,undefined BUILD=build/asan
 # make fuzz              each libFuzzer target for FUZZ_SECONDS; `make fuzz FUZZERS=frames` for one
 # make bench             muster against other launchers on the test cluster; takes BENCH_FLAGS
 VERSION := 0.1.0
 BUILD ?= build
-LINK ?= static
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 MPICC ?= mpicc
@@ -20,41 +19,62 @@ UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/te
 FUZZERS := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
 
+LIBRARIES := 'libssh2 >= 1.9' 'libcrypto >= 1.1.1' 'hwloc >= 2.1' jansson libevent_core
 # libpmix gives only its headers: it is loaded at run time.
-PMIX_FLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags-only-I pmix))
-SOURCE_FLAGS := -std=c11 -D_GNU_SOURCE -DMUSTER_VERSION='"$(VERSION)"' -I. $(PMIX_FLAGS) \
+HEADERS := $(LIBRARIES) 'pmix >= 4'
+pkg_config = $(shell $(PKG_CONFIG) --silence-errors $1)
+INCLUDES := $(patsubst -I%,%,$(call pkg_config,--cflags-only-I $(HEADERS)))
+
+# Debian 11's pkg-config files misplace the headers of libpmix, and omit libssh2's libgcrypt.
+INCLUDES += $(wildcard $(call pkg_config,--variable=libdir pmix)/pmix2/include)
+GCRYPT = $(if $(filter -lssl,$(call pkg_config,--static --libs libssh2)),, \
+	$(call pkg_config,--static --libs libgcrypt))
+
+SOURCE_FLAGS := -std=c11 -D_GNU_SOURCE -DMUSTER_VERSION='"$(VERSION)"' -I. \
+	$(addprefix -isystem ,$(INCLUDES)) \
 	-Wall -Wextra $(if $(WERROR),-Werror) -Wshadow -Wstrict-prototypes -Wmissing-prototypes
 SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer)
 COMPILE = $(CC) $(SOURCE_FLAGS) $(CPPFLAGS) $(CFLAGS) $(SANITIZE_FLAGS) -pthread \
 	-MMD -MP
 
-LIBRARIES := -lssh2 -lcrypto -lz -lhwloc -ljansson -levent_core
-ifeq ($(LINK),static)
-LINK_FLAGS := -no-pie -Wl,-u,udev_new -Wl,-Bstatic $(LIBRARIES) -Wl,-Bdynamic,--as-needed -lc -lm -ldl
-else
-LINK_FLAGS := $(LIBRARIES) -lm -ldl
-endif
+# glibc stays shared. libudev has no static form, and util/os/stubs.c takes its place.
+NEVER_STATIC := -lc -lm -ldl -lrt -lpthread -ludev
+ARCHIVES = $(filter-out $(NEVER_STATIC),$(call pkg_config,--static --libs $(LIBRARIES)) $(GCRYPT))
+LINK_static = -no-pie -Wl,-u,udev_new -Wl,-Bstatic,--start-group $(ARCHIVES) \
+	-Wl,--end-group,-Bdynamic,--as-needed -lc
+LINK_dynamic = $(call pkg_config,--libs $(LIBRARIES))
+LINK ?= $(shell echo 'int main(void) { return 0; }' | $(CC) $(LDFLAGS) -x c - -o /dev/null \
+	$(LINK_static) 2>/dev/null && echo static || echo dynamic)
 # The build id names the copies of muster that nodes cache.
-LINK_FLAGS += -Wl,--build-id=sha1 -Wl,--gc-sections
+LINK_FLAGS = $(or $(LINK_$(LINK)),$(error LINK must be static or dynamic)) \
+	-lm -ldl -Wl,--build-id=sha1 -Wl,--gc-sections
 # With gcc's shared runtimes, UBSan beside ASan ignores log_path, and a daemon's report is lost.
 ifneq ($(SANITIZE),)
 LINK_FLAGS += $(if $(findstring clang,$(CC)),,-static-libasan -static-libubsan -static-libtsan)
 endif
 
-.PHONY: all unit-tests examples fuzz fuzz-runs bench source-flags clean
+.PHONY: all unit-tests examples fuzz fuzz-runs bench source-flags libraries clean
 all: $(BUILD)/muster
 unit-tests: $(UNIT_TESTS)
 examples: $(EXAMPLES)
 
 $(BUILD)/muster: $(BUILD)/obj/launcher.o $(BUILD)/libmuster.a
 	$(CC) $(CFLAGS) $(SANITIZE_FLAGS) $(LDFLAGS) -pthread -o $@ $^ $(LINK_FLAGS)
+ifeq ($(origin LINK),file)
+	@[ $(LINK) = static ] || printf '%s\n' >&2 \
+		'Some static libraries are missing, so $@ uses shared ones. Its copy runs only on' \
+		'hosts that have them too; on others, install muster and name it with --daemon-path.'
+endif
 
 $(BUILD)/libmuster.a: $(OBJECTS)
 	@rm -f $@
 	@$(AR) qcs $@ $^
 
-$(BUILD)/obj/%.o: %.c
+libraries:
+	@$(PKG_CONFIG) --print-errors --exists $(HEADERS)
+
+$(BUILD)/obj/%.o: %.c | libraries
 	@mkdir -p $(@D)
 	$(COMPILE) -c -o $@ $<
 

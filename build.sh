@@ -1,15 +1,16 @@
 #!/usr/bin/env bash
-# ./build.sh            install the missing Debian packages and build build/muster
+# ./build.sh            install the missing packages, with apt or dnf, and build build/muster
 # ./build.sh demo       run the MPI examples on this machine; no ssh is needed
-# ./build.sh test       lint, unit, fuzz and end-to-end tests, the last also under ASan and UBSan
-# ./build.sh test-all   the same, and the long repeats, a standing cluster, Slurm and TSan
+# ./build.sh test       lint, unit, fuzz and end-to-end tests, under ASan and UBSan
+# ./build.sh test-all   the same, and long repeats, a standing cluster, Slurm, TSan, other systems
 # ./build.sh lint       the formatters and static checks alone
 # ./build.sh bench      compare muster with other launchers on the test cluster (needs root)
+# ./build.sh packages   list the Debian packages that a build needs
 set -euo pipefail
 cd "$(dirname "$0")"
 
-build_packages=(gcc libc6-dev make pkgconf libssh2-1-dev libssl-dev zlib1g-dev libhwloc-dev
-    libjansson-dev libevent-dev libpmix-dev)
+build_packages=(gcc libc6-dev make pkgconf libssh2-1-dev libssl-dev zlib1g-dev libzstd-dev
+    libgpg-error-dev libhwloc-dev libjansson-dev libevent-dev libpmix-dev)
 demo_packages=(openmpi-bin libopenmpi-dev)
 lint_packages=(clang-format clang-tidy shellcheck flake8 mandoc git libcmocka-dev libmpich-dev
     libpmi2-0-dev)
@@ -17,26 +18,61 @@ test_packages=(clang libclang-rt-dev llvm python3-pytest python3-pytest-xdist py
     mpich cmake procps openssh-client)
 cluster_packages=(openssh-server iproute2 nftables zsh tcsh fish)
 slurm_packages=(slurmctld slurmd slurm-client munge)
+distribution_packages=(mmdebstrap qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
+
+# Fedora's names for the packages of the build and the demo.
+declare -A rpm_names=([gcc]=gcc [libc6-dev]=glibc-devel [make]=make [pkgconf]=pkgconf-pkg-config
+    [libssh2-1-dev]=libssh2-devel [libssl-dev]=openssl-devel [zlib1g-dev]=zlib-devel
+    [libzstd-dev]=libzstd-devel [libgpg-error-dev]=libgpg-error-devel [libhwloc-dev]=hwloc-devel
+    [libjansson-dev]=jansson-devel [libevent-dev]=libevent-devel [libpmix-dev]=pmix-devel
+    [openmpi-bin]=openmpi [libopenmpi-dev]=openmpi-devel)
 
 say() { echo "build.sh: $*" >&2; }
 
-is_installed() { [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]; }
+has() { command -v "$1" >/dev/null; }
 
-install_packages() {
-    local package missing=() as_root=()
-    if ! command -v apt-get >/dev/null; then
-        say "this needs your system's equivalents of Debian's $*"
-        return
-    fi
-    for package; do is_installed "$package" || missing+=("$package"); done
+as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
+
+install_with_apt() {
+    local package missing=()
+    for package; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+            missing+=("$package")
+    done
     ((${#missing[@]})) || return 0
     say "installing ${missing[*]}"
-    ((EUID == 0)) || as_root=(sudo)
-    if ! "${as_root[@]}" apt-get -qq update || ! "${as_root[@]}" \
-        env DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends "${missing[@]}"
-    then
-        say "as root, run: apt-get install ${missing[*]}"
-        exit 1
+    as_root apt-get -qq update && as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get -qq install --no-install-recommends "${missing[@]}" && return
+    say "as root, run: apt-get install ${missing[*]}"
+    exit 1
+}
+
+install_with_dnf() {
+    local package missing=() unknown=()
+    for package; do
+        if [[ -z ${rpm_names[$package]-} ]]; then
+            unknown+=("$package")
+        elif ! rpm -q --whatprovides "${rpm_names[$package]}" >/dev/null; then
+            missing+=("${rpm_names[$package]}")
+        fi
+    done
+    ((${#unknown[@]} == 0)) || say "this needs your system's equivalents of Debian's ${unknown[*]}"
+    ((${#missing[@]})) || return 0
+    say "installing ${missing[*]}"
+    as_root dnf -q -y install "${missing[@]}" && return
+    say "as root, run: dnf install ${missing[*]}"
+    say "on RHEL, Rocky and Alma, first enable the repositories EPEL and CRB (PowerTools in 8)"
+    exit 1
+}
+
+# Takes Debian's names.
+install_packages() {
+    if has apt-get; then
+        install_with_apt "$@"
+    elif has dnf; then
+        install_with_dnf "$@"
+    else
+        say "this needs your system's equivalents of Debian's $*"
     fi
 }
 
@@ -45,7 +81,7 @@ install_mpi() {
     local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/muster-test/$1
     shift
     grep -qsxF "$*" "$prefix/complete" && return
-    if command -v micromamba >/dev/null; then
+    if has micromamba; then
         say "installing $* in $prefix"
         rm -rf "$prefix"
         micromamba create -q -y -p "$prefix" --override-channels -c conda-forge "$@"
@@ -61,7 +97,7 @@ install_other_mpis() {
     [[ $(uname -m) != x86_64 ]] || install_mpi intelmpi impi_rt
 }
 
-# Its arguments are further packages for the test cluster, which only root can start.
+# Its arguments are further packages for the tests that only root can run.
 prepare_tests() {
     local packages=("${build_packages[@]}" "${demo_packages[@]}" "${lint_packages[@]}"
         "${test_packages[@]}")
@@ -78,6 +114,10 @@ show() {
 }
 
 demo() {
+    # Where Fedora keeps mpicc until its module is loaded.
+    PATH+=:/usr/lib64/openmpi/bin
+    # Every host of the demo is this machine, whatever its network is like.
+    export OMPI_MCA_btl_tcp_if_include=lo
     build all examples
     show build/muster -n 4 --oversubscribe --display-map build/examples/hello
     show build/muster --launcher local -H first --bind-to none build/examples/grow second third
@@ -98,7 +138,7 @@ test)
     tests/run
     ;;
 test-all)
-    prepare_tests "${slurm_packages[@]}"
+    prepare_tests "${slurm_packages[@]}" "${distribution_packages[@]}"
     tests/run all
     ;;
 lint)
@@ -108,6 +148,9 @@ lint)
 bench)
     prepare_tests
     build bench
+    ;;
+packages)
+    echo "${build_packages[@]}"
     ;;
 *)
     sed -n '2,/^set /s/^# //p' "$(basename "$0")" >&2
