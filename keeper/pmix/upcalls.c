@@ -109,6 +109,14 @@ static struct member member_of(const pmix_proc_t *proc)
     return (struct member){proc->nspace, proc->rank < LIMIT_RANKS ? (int)proc->rank : EVERY_RANK};
 }
 
+static int compare_members(const void *left, const void *right)
+{
+    const struct member *a = left, *b = right;
+    int order = strcmp(a->job, b->job);
+
+    return order ? order : a->rank - b->rank;
+}
+
 /* The draft has all but the type, kind and members. */
 static pmix_status_t enqueue_collective(enum collective_kind kind, const pmix_proc_t procs[],
                                         size_t count, struct upcall draft)
@@ -119,6 +127,10 @@ static pmix_status_t enqueue_collective(enum collective_kind kind, const pmix_pr
     collective->kind = kind;
     for (size_t i = 0; i < count; i++)
         *APPEND(collective->members, collective->member_count) = member_of(&procs[i]);
+    /* Their order means something only in a group. Each side of a connect names itself first, and
+     * libpmix 4.0 leaves it so. */
+    if (count > 1 && collective->group == NULL)
+        qsort(collective->members, count, sizeof *collective->members, compare_members);
     enqueue(NULL, draft);
     free(collective->members);
     return PMIX_SUCCESS;
