@@ -1,6 +1,9 @@
 /* floor COMMAND HOST...: the least it can cost to run a command on every host over ssh, which is
  * one bare login each, all at once. It is for the test cluster only: libssh2's check of host keys,
  * which it relies on, is not a safe one. */
+/* The successor of libssh2_session_callback_set() came only in 1.11.1. */
+#define LIBSSH2_DISABLE_DEPRECATION
+
 #include <err.h>
 #include <errno.h>
 #include <libssh2.h>

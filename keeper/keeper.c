@@ -19,6 +19,7 @@
 #include "keeper/stdio/stdin.h"
 #include "keeper/supervisor.h"
 #include "util/alloc.h"
+#include "util/os/old_glibc.h"
 #include "util/status.h"
 
 enum {

@@ -251,7 +251,11 @@ struct link *link_open(struct connector *connector, const struct link_target *ta
         .target = {xstrdup(target->name), xstrdup(target->user), target->port},
         .route = route_choose(connector->settings, target, &reason),
         .is_connecting = true,
-        .prepare = {connector, &link->steps, &link->target, &prepare_handler, .owner = link},
+        .prepare = {.connector = connector,
+                    .steps = &link->steps,
+                    .target = &link->target,
+                    .handler = &prepare_handler,
+                    .owner = link},
         .backend = NO_BACKEND,
     };
     link->reason = xstrdup(reason);

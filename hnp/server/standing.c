@@ -10,6 +10,7 @@
 
 #include "hnp/server/server.h"
 #include "util/alloc.h"
+#include "util/os/old_glibc.h"
 #include "util/status.h"
 
 enum {

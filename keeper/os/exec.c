@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "util/os/old_glibc.h"
 #include "util/status.h"
 
 static void arrange_descriptors(const struct exec_command *command)

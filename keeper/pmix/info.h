@@ -5,6 +5,15 @@
 
 #include <pmix_common.h>
 
+/* Keys that the headers of PMIx 4.0 lack. The libpmix that is loaded may well be newer. */
+#ifndef PMIX_NODE_OVERSUBSCRIBED
+#define PMIX_NODE_OVERSUBSCRIBED "pmix.ndosub"
+#endif
+#ifndef PMIX_LOG_KEY
+#define PMIX_LOG_KEY "pmix.log.key"
+#define PMIX_LOG_VAL "pmix.log.val"
+#endif
+
 struct info_list {
     pmix_info_t *items;
     size_t count;

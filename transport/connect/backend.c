@@ -9,6 +9,7 @@
 #include "transport/bootstrap/image.h"
 #include "transport/remote/tail.h"
 #include "util/os/build_id.h"
+#include "util/os/old_glibc.h"
 
 int backend_spawn(struct backend *backend, struct reaper *reaper, struct child_command command,
                   struct error *err)

@@ -1,3 +1,6 @@
+/* The successor of libssh2_session_callback_set() came only in 1.11.1. */
+#define LIBSSH2_DISABLE_DEPRECATION
+
 #include "transport/ssh/client/connection.h"
 
 #include <errno.h>
