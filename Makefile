@@ -30,9 +30,11 @@ INCLUDES += $(wildcard $(call pkg_config,--variable=libdir pmix)/pmix2/include)
 GCRYPT = $(if $(filter -lssl,$(call pkg_config,--static --libs libssh2)),, \
 	$(call pkg_config,--static --libs libgcrypt))
 
+# Old gccs take a nested compound literal for missing fields.
+STRICTNESS := $(if $(WERROR),-Werror,-Wno-missing-field-initializers)
 SOURCE_FLAGS := -std=c11 -D_GNU_SOURCE -DMUSTER_VERSION='"$(VERSION)"' -I. \
 	$(addprefix -isystem ,$(INCLUDES)) \
-	-Wall -Wextra $(if $(WERROR),-Werror) -Wshadow -Wstrict-prototypes -Wmissing-prototypes
+	-Wall -Wextra $(STRICTNESS) -Wshadow -Wstrict-prototypes -Wmissing-prototypes
 SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer)
 COMPILE = $(CC) $(SOURCE_FLAGS) $(CPPFLAGS) $(CFLAGS) $(SANITIZE_FLAGS) -pthread \
