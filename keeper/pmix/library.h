@@ -44,7 +44,7 @@ struct server_settings {
 int library_start(const struct pmix_library *library, const struct server_settings *settings,
                   struct error *err);
 
-/* Brackets calls that wait for libpmix's thread. Should that be stuck, SIGALRM ends the keeper, and
+/* Brackets every call into libpmix. Should one be stuck, SIGALRM ends the keeper, and
  * the daemon cleans up and says why. */
 void library_watch(bool on);
 

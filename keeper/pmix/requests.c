@@ -39,8 +39,10 @@ static void start_wait(struct pmix_requests *self, struct modex_wait *wait)
     pmix_proc_t proc = proc_named(wait->rank->job->spec->name, (pmix_rank_t)wait->rank->plan->rank);
     int *token = xmemdup(&wait->id, sizeof wait->id);
 
+    library_watch(true);
     if (self->library->dmodex_request(&proc, upcalls_modex_done, token) != PMIX_SUCCESS)
         upcalls_modex_done(PMIX_ERROR, NULL, 0, token);
+    library_watch(false);
 }
 
 void requests_modex(struct pmix_requests *self, int id, const struct member *owner)
@@ -176,7 +178,8 @@ static void take_ranks_call(struct pmix_requests *self, struct upcall *upcall,
     }
     if (message->type == MSG_ABORT || message->type == MSG_LOG) {
         uplink_send(self->run->uplink, message);
-        upcall_complete_with(upcall, REPLY_OK);
+        upcall_complete_with(
+            upcall, message->type == MSG_LOG && !message->log.text[0] ? REPLY_FAILED : REPLY_OK);
     } else if (rank->state == RANK_EXITED) {
         upcall_complete_with(upcall, REPLY_FAILED);
     } else {

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "keeper/pmix/info.h"
+#include "keeper/pmix/library.h"
 #include "keeper/pmix/upcalls.h"
 #include "util/alloc.h"
 
@@ -97,6 +98,7 @@ void upcall_complete(struct upcall *upcall, const struct message *reply)
 {
     enum message_type type = upcall->message.type;
 
+    library_watch(true);
     if (type == MSG_FETCH || is_collective(upcall, COLLECTIVE_FENCE))
         complete_data(upcall, reply);
     else if (is_collective(upcall, COLLECTIVE_GROUP_CONSTRUCT) ||
@@ -108,6 +110,7 @@ void upcall_complete(struct upcall *upcall, const struct message *reply)
         complete_spawn(upcall, reply);
     else if (upcall->done.status)
         upcall->done.status(statuses[reply->reply.status], upcall->token);
+    library_watch(false);
     upcall_free(upcall);
 }
 

@@ -11,6 +11,7 @@
 #include "keeper/pmix/describe.h"
 #include "keeper/pmix/proxy.h"
 #include "keeper/pmix/upcalls.h"
+#include "keeper/pmix/watchdog.h"
 #include "util/alloc.h"
 
 /* Each version of the client library looks for its own. */
@@ -31,7 +32,8 @@ struct pmix_service {
     int reserved[LOW_DESCRIPTORS]; /* held until the library starts */
     struct proxy *proxy;
     struct pmix_requests requests;
-    bool loaded, started;
+    bool loaded;
+    struct watchdog *watchdog; /* NULL until the server has started */
     struct pmix_library library;
     int port;                /* libpmix's own */
     struct table registered; /* jobs, by name */
@@ -168,8 +170,10 @@ void pmix_service_end(struct pmix_service *self)
 {
     struct local_job *job;
 
-    TAILQ_FOREACH (job, &self->run->jobs, link)
-        pmix_service_forget(self, job);
+    /* A stuck library must not keep the keeper from cleaning up, nor alive after its run. */
+    if (self->watchdog == NULL || watchdog_gets_answer(self->watchdog))
+        TAILQ_FOREACH (job, &self->run->jobs, link)
+            pmix_service_forget(self, job);
     proxy_close(self->proxy);
     self->proxy = NULL;
 }
@@ -200,7 +204,7 @@ static int start_server(struct pmix_service *self, const struct strv *paths, str
     release_reserved(self);
     if (library_start(&self->library, &settings, err) < 0 || register_jobs(self, false, err) < 0)
         return -1;
-    self->started = true;
+    self->watchdog = watchdog_start(run->base, &self->library);
     requests_start(&self->requests, &self->library);
     return 0;
 }
@@ -211,7 +215,9 @@ static void ask_for_variables(const struct pmix_service *self, const struct loca
     pmix_proc_t proc = proc_named(rank->job->spec->name, (pmix_rank_t)rank->plan->rank);
     char **vector = xcalloc(1, sizeof(char *));
 
+    library_watch(true);
     self->library.setup_fork(&proc, &vector);
+    library_watch(false);
     for (char **entry = vector; *entry; entry++) {
         env_put(env, *entry);
         free(*entry);
@@ -263,7 +269,7 @@ static int on_proxy_connected(void *owner)
     /* When it runs out of descriptors, libpmix only stops listening. */
     if (local_run_lacks_descriptors(run))
         local_run_explain_descriptors(run, &err);
-    else if (self->started || start_behind_proxy(self, rank, &err) == 0)
+    else if (self->watchdog || start_behind_proxy(self, rank, &err) == 0)
         return self->port;
     local_rank_abort(rank, err.text);
     return 0;
@@ -303,7 +309,7 @@ int pmix_service_prepare(struct pmix_service *self, struct local_job *job,
 
     if (self->hostname == NULL)
         self->hostname = xstrdup(job->plan->host);
-    if (self->started)
+    if (self->watchdog)
         return register_jobs(self, false, err);
     if (self->run->spec->offer == OFFER_PMIX)
         return start_up_front(self, program, err);

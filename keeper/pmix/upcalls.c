@@ -6,6 +6,7 @@
 #include <sys/eventfd.h>
 
 #include "keeper/pmix/info.h"
+#include "keeper/pmix/log.h"
 #include "keeper/pmix/spawn.h"
 #include "util/alloc.h"
 #include "util/limits.h"
@@ -268,21 +269,10 @@ static void on_log(const pmix_proc_t *caller, const pmix_info_t data[], size_t c
                    const pmix_info_t directives[], size_t directive_count, pmix_op_cbfunc_t done,
                    void *token)
 {
-    const char *file = info_find_string(directives, directive_count, PMIX_LOG_KEY);
-    const char *topic = info_find_string(directives, directive_count, PMIX_LOG_VAL);
-    const char *text = info_find_string(data, count, PMIX_LOG_STDERR);
+    struct log_message log = log_translate(data, count, directives, directive_count);
 
-    if (text == NULL)
-        text = info_find_string(data, count, PMIX_LOG_STDOUT);
-    if (text == NULL) {
-        if (done)
-            done(PMIX_ERR_NOT_SUPPORTED, token);
-        return;
-    }
-    char *name = file && topic ? xasprintf("%s:%s", file, topic) : NULL;
-    enqueue_simple(caller, (struct message){.type = MSG_LOG, .log = {.text = text, .topic = name}},
-                   done, token);
-    free(name);
+    enqueue_simple(caller, (struct message){.type = MSG_LOG, .log = log}, done, token);
+    free((char *)log.topic);
 }
 
 /* With no tool_connected, libpmix admits only those who can name a job that we registered. */

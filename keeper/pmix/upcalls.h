@@ -1,6 +1,6 @@
 /* Queues the calls that libpmix makes from its own thread, for the event loop. Nothing may block
- * there or touch our state, so each is copied into the message that it will become. The calls
- * carry no context, so a process has one queue. */
+ * there, touch our state, or call back into libpmix, which may hold a lock. So each is copied into
+ * the message that it will become. The calls carry no context, so a process has one queue. */
 #ifndef MUSTER_KEEPER_PMIX_UPCALLS_H
 #define MUSTER_KEEPER_PMIX_UPCALLS_H
 

@@ -1,6 +1,7 @@
 #include "tests/unit/mapper_support.h"
 
 #include "keeper/pmix/describe.h"
+#include "keeper/pmix/log.h"
 #include "keeper/pmix/spawn.h"
 
 static pmix_value_t round_trip(pmix_value_t value)
@@ -72,6 +73,27 @@ TEST(another_runs_ranks_on_this_host_are_not_local)
     info_clear(&info);
 }
 
+TEST(open_mpi_4s_help_is_unpacked_with_or_without_type_tags)
+{
+    char plain[] = "\0\0\0\1\0\0\0\2f\0"
+                   "\0\0\0\1\0\0\0\2t\0"
+                   "\0\0\0\1\1"
+                   "\0\0\0\1\0\0\0\3hi";
+    char tagged[] = "\11\0\0\0\1\3\0\0\0\2f\0"
+                    "\11\0\0\0\1\3\0\0\0\2t\0"
+                    "\11\0\0\0\1\7\1"
+                    "\11\0\0\0\1\3\0\0\0\3hi";
+    const pmix_byte_object_t blobs[] = {{plain, sizeof plain}, {tagged, sizeof tagged}};
+
+    for (int i = 0; i < COUNT_OF(blobs); i++) {
+        pmix_info_t data = {PMIX_LOG_MSG, .value = {PMIX_BYTE_OBJECT, .data.bo = blobs[i]}};
+        struct log_message log = log_translate(&data, 1, NULL, 0);
+
+        assert_string_equal(log.text, "hi");
+        assert_text((char *)log.topic, "f:t");
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -79,6 +101,7 @@ int main(void)
         cmocka_unit_test(locality_names_every_object_touched),
         cmocka_unit_test(a_spawn_gets_mpi_keys_and_sheds_the_parents_identity),
         cmocka_unit_test(another_runs_ranks_on_this_host_are_not_local),
+        cmocka_unit_test(open_mpi_4s_help_is_unpacked_with_or_without_type_tags),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
