@@ -16,6 +16,7 @@ struct invocation {
     /* Path and contents, in turn, of each file read. One not listed yet is read and added, so that
      * a second parse, in another process, sees the same pipe or file. */
     struct strv files;
+    bool is_second; /* that parse: it opens no file, which could stall a cluster's loop */
 };
 
 enum mode {

@@ -20,6 +20,10 @@ const char *parser_read(struct parser *parser, const char *path, const char *ori
         if (strcmp(files->items[i], path) == 0)
             return files->items[i + 1];
 
+    if (parser->invocation->is_second) {
+        error_set(parser->err, "%s: %s was not sent with the request", origin, path);
+        return NULL;
+    }
     char *text = user_file_read(cwd, path, parser->err);
     if (text == NULL) {
         error_set(parser->err, "%s: %s", origin, parser->err->text);

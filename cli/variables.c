@@ -193,7 +193,8 @@ static int apply_parameter_file(struct parser *parser)
     if (home == NULL || home[0] != '/')
         return 0;
     char *path = path_from(home, PARAMETER_FILE);
-    if (strv_has(&parser->invocation->files, path) || access(path, R_OK) == 0) {
+    if (strv_has(&parser->invocation->files, path) ||
+        (!parser->invocation->is_second && access(path, R_OK) == 0)) {
         const char *text = parser_read(parser, path, "Open MPI's parameters");
 
         result = text ? use_parameters(parser, text) : -1;

@@ -6,6 +6,7 @@
 #include "hnp/commands/command.h"
 #include "hnp/dispatch.h"
 #include "hnp/launch/advance.h"
+#include "hnp/launch/spawn.h"
 #include "hnp/report/status.h"
 #include "hnp/report/timing.h"
 #include "util/status.h"
@@ -65,6 +66,14 @@ struct request *hnp_submit(struct hnp *hnp, const struct submission *submission)
         request_fail(request, STATUS_REFUSED, "cluster %s is stopping",
                      hnp->context.settings.cluster);
     return request;
+}
+
+void hnp_take_file(struct hnp *hnp, int id, const char *text, const struct error *err)
+{
+    context_wake(&hnp->context);
+    EACH (request, &hnp->requests.all)
+        if (run_of(request))
+            spawn_take_file(run_of(request), id, text, err);
 }
 
 void hnp_stop(struct hnp *hnp)

@@ -35,6 +35,9 @@ struct hnp_io {
 
     void (*tell)(void *client, const struct frame *frame);
     void (*finish)(void *client, int status); /* its request is over, and freed */
+
+    /* Starts to read a text file, for hnp_take_file(). */
+    int (*load_file)(void *owner, const char *path, int id, struct error *err);
 };
 
 /* The strings are borrowed for the HNP's life. */

@@ -8,6 +8,8 @@
 #include "util/limits.h"
 #include "util/status.h"
 
+static const double SECONDS_TO_MENTION_FILE = 5;
+
 static void reach(struct job *job, enum milestone milestone, enum job_phase phase)
 {
     if (!job->spawned)
@@ -40,6 +42,14 @@ static bool lend_topology(const struct claims *claims)
         if (claims_host(claims, i)->topology == NULL)
             host_set_topology(claims_host(claims, i), topology);
     return topology != NULL;
+}
+
+static void await_file(struct job *job, const char *path)
+{
+    if (context_is_due(job->request->context, job->since + SECONDS_TO_MENTION_FILE) &&
+        client_is_news(&job->request->client, path))
+        client_say(&job->request->client,
+                   "a spawn is still waiting to read %s; is its file server down?", path);
 }
 
 static void await_hosts(struct job *job)
@@ -169,7 +179,9 @@ static void advance_job(struct job *job, struct exchange *exchange, bool *queue_
 {
     if (job->phase == JOB_QUEUED && job->spawned && find_unreachable(&job->spec.claims))
         job_enter(job, JOB_CONNECTING);
-    if (job->phase == JOB_CONNECTING && !job_is_killing(job))
+    if (job_spec_awaited_file(&job->spec))
+        await_file(job, job_spec_awaited_file(&job->spec));
+    else if (job->phase == JOB_CONNECTING && !job_is_killing(job))
         await_hosts(job);
     if (job->phase == JOB_QUEUED && !job_is_killing(job))
         await_room(job, exchange, queue_is_open);

@@ -25,19 +25,19 @@ static const char *job_info_get(const struct spawn_message *spawn, const char *k
     return NULL;
 }
 
-/* The caller frees piece->bytes, also after a failure. */
-static int read_file(const struct job *job, const char *name, struct file_piece *piece,
-                     struct error *err)
+/* Returns NULL for a file that has yet to be read, and lists it as awaited. */
+static const char *file_text(const struct job *job, struct strv *files, const char *name)
 {
     char *path = path_from(job->spawn.spawn.cwd, name);
 
-    *piece =
-        (struct file_piece){.bytes = xmalloc(LIMIT_FILE_BYTES + 1), .size = LIMIT_FILE_BYTES + 1};
-    int result = job->request->context->io.read_file(path, piece, err);
-    if (result == 0 && piece->size > LIMIT_FILE_BYTES)
-        result = fail(err, "%s is larger than %d MiB", path, LIMIT_FILE_BYTES >> 20);
-    free(path);
-    return result;
+    for (int i = 0; i < files->count; i += 2) {
+        if (strcmp(files->items[i], path) == 0) {
+            free(path);
+            return files->items[i + 1];
+        }
+    }
+    strv_take(files, path);
+    return NULL;
 }
 
 /* Takes `text`, which may be NULL. */
@@ -49,18 +49,19 @@ static int map_by(struct map_policy *policy, char *text, const char *origin, str
     return result;
 }
 
-static int load_policy_file(const struct job *job, struct map_policy *policy, struct error *err)
+static int load_policy_file(const struct job *job, struct strv *files, struct map_policy *policy,
+                            struct error *err)
 {
-    struct file_piece file = {0};
     const char *name = policy_wanted_file(policy);
-    bool failed = name && (read_file(job, name, &file, err) < 0 ||
-                           policy_load_file(policy, file.bytes, file.size, err) < 0);
 
-    free(file.bytes);
-    return failed ? -1 : 0;
+    if (name == NULL)
+        return 0;
+    const char *text = file_text(job, files, name);
+    return text ? policy_load_file(policy, text, strlen(text), err) : -1;
 }
 
-static int read_policy(const struct job *job, struct map_policy *policy, struct error *err)
+static int read_policy(const struct job *job, struct strv *files, struct map_policy *policy,
+                       struct error *err)
 {
     const struct spawn_message *spawn = &job->spawn.spawn;
     const char *rank_by = job_info_get(spawn, "rank_by"), *bind_to = job_info_get(spawn, "bind_to");
@@ -74,7 +75,7 @@ static int read_policy(const struct job *job, struct map_policy *policy, struct 
         map_by(&info, ppr ? xasprintf("ppr:%s", ppr) : NULL, "info key ppr", err) < 0 ||
         (rank_by && policy_rank_by(&info, rank_by, "info key rank_by", err) < 0) ||
         (bind_to && policy_bind_to(&info, bind_to, "info key bind_to", err) < 0) ||
-        load_policy_file(job, &info, err) < 0;
+        load_policy_file(job, files, &info, err) < 0;
 
     if (!failed)
         policy_for_spawn(policy, spec->spawns_use_defaults ? &none : &spec->request.policy, &info);
@@ -83,19 +84,18 @@ static int read_policy(const struct job *job, struct map_policy *policy, struct 
 }
 
 /* Appends the hosts of a list key and of a file key. */
-static int read_hosts(const struct job *job, const struct spawn_program *program,
-                      const char *list_key, const char *file_key, struct host_list *hosts,
-                      struct error *err)
+static int read_hosts(const struct job *job, struct strv *files,
+                      const struct spawn_program *program, const char *list_key,
+                      const char *file_key, struct host_list *hosts, struct error *err)
 {
     const char *list = info_get(program, list_key), *name = info_get(program, file_key);
-    struct file_piece file = {0};
-    bool failed =
-        (list && host_list_parse(hosts, list, strlen(list), HOSTS_LIST, list_key, err) < 0) ||
-        (name && (read_file(job, name, &file, err) < 0 ||
-                  host_list_parse(hosts, file.bytes, file.size, HOSTS_FILE, name, err) < 0));
 
-    free(file.bytes);
-    return failed ? -1 : 0;
+    if (list && host_list_parse(hosts, list, strlen(list), HOSTS_LIST, list_key, err) < 0)
+        return -1;
+    if (name == NULL)
+        return 0;
+    const char *text = file_text(job, files, name);
+    return text ? host_list_parse(hosts, text, strlen(text), HOSTS_FILE, name, err) : -1;
 }
 
 static bool run_has_host(const struct run *run, const char *name)
@@ -116,13 +116,14 @@ static bool is_listed(const struct host_list *list, int count, const char *name)
 
 /* Children go where `host` says, or else on the hosts added. As under Hydra, `host` may name a
  * host outside the run, and so add it. */
-static int read_placement(const struct job *job, const struct spawn_program *program,
-                          struct host_list *chosen, struct host_list *added, struct error *err)
+static int read_placement(const struct job *job, struct strv *files,
+                          const struct spawn_program *program, struct host_list *chosen,
+                          struct host_list *added, struct error *err)
 {
     int before = added->count;
 
-    if (read_hosts(job, program, "add-host", "add-hostfile", added, err) < 0 ||
-        read_hosts(job, program, "host", "hostfile", chosen, err) < 0)
+    if (read_hosts(job, files, program, "add-host", "add-hostfile", added, err) < 0 ||
+        read_hosts(job, files, program, "host", "hostfile", chosen, err) < 0)
         return -1;
     int stated = added->count;
     for (int i = 0; i < chosen->count; i++)
@@ -179,7 +180,7 @@ static int claim_hosts(struct claims *claims, struct registry *registry,
 static int build_spec(const struct job *job, struct job_spec *spec, struct error *err)
 {
     const struct spawn_message *spawn = &job->spawn.spawn;
-    int result = read_policy(job, &spec->request.policy, err);
+    int result = read_policy(job, &spec->files, &spec->request.policy, err);
     struct host_list added = {0};
 
     spec->programs = xcalloc((size_t)spawn->program_count, sizeof *spec->programs);
@@ -189,7 +190,7 @@ static int build_spec(const struct job *job, struct job_spec *spec, struct error
 
         placement->rank_count = asked->size;
         if (read_program(job, asked, &spec->programs[i], err) < 0 ||
-            read_placement(job, asked, &placement->hosts, &added, err) < 0)
+            read_placement(job, &spec->files, asked, &placement->hosts, &added, err) < 0)
             result = -1;
         spec->parent_waits |= spawn->preput_count > 0 || env_get(&asked->env, "OMPI_PARENT_PORT");
     }
@@ -199,13 +200,38 @@ static int build_spec(const struct job *job, struct job_spec *spec, struct error
     return result;
 }
 
-void spawn_begin(struct job *parent, const struct message *request, struct asker asker)
+/* Starts over whenever one more file has been read: nothing is claimed before the last. */
+static void try_spec(struct job *job, const char *new_text)
 {
-    struct job *job = job_create_spawned(parent, request, asker);
+    struct context *context = job->request->context;
     struct job_spec spec = {0};
     struct error err;
 
-    if (!job_is_killing(job) && build_spec(job, &spec, &err) < 0)
+    strv_add_all(&spec.files, &job->spec.files);
+    if (new_text)
+        strv_add(&spec.files, new_text);
+    int result = job_is_killing(job) ? 0 : build_spec(job, &spec, &err);
+    const char *awaited = job_spec_awaited_file(&spec);
+    if (awaited) {
+        spec.load_id = context_next_id(context);
+        result = context->io.load_file(context->io.owner, awaited, spec.load_id, &err);
+    }
+    if (result < 0)
         job_refuse(job, STATUS_REFUSED, "%s", err.text);
     job_set_spec(job, &spec);
+}
+
+void spawn_begin(struct job *parent, const struct message *request, struct asker asker)
+{
+    try_spec(job_create_spawned(parent, request, asker), NULL);
+}
+
+void spawn_take_file(struct run *run, int id, const char *text, const struct error *err)
+{
+    EACH (job, &run->jobs) {
+        if (job->spec.load_id == id && text)
+            try_spec(job, text);
+        else if (job->spec.load_id == id)
+            job_refuse(job, STATUS_REFUSED, "%s", err->text);
+    }
 }

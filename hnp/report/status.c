@@ -101,11 +101,15 @@ static void print_job(FILE *out, const struct job *job, const struct exchange *e
         print_job_waits(out, job, barrier_find_open(&exchange->barriers, job));
         return;
     }
+    const char *file = job_spec_awaited_file(&job->spec);
     for (int i = 0; i < job->spec.claims.count; i++)
         if (claims_host(&job->spec.claims, i)->state != HOST_UP)
             strv_add(&pending, job->spec.claims.items[i].host->name);
     fprintf(out, "  %s %s has waited %.0f s for %s%s\n", job->spawned ? "a spawn of" : "job",
-            argv->items[0], seconds, pending.count ? "a link to " : "free slots",
+            argv->items[0], seconds,
+            file            ? file
+            : pending.count ? "a link to "
+                            : "free slots",
             format_hosts(&pending).text);
     strv_clear(&pending);
 }

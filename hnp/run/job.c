@@ -29,6 +29,7 @@ struct job *job_create_spawned(struct job *parent, const struct message *spawn, 
 
 void job_set_spec(struct job *job, const struct job_spec *spec)
 {
+    job_spec_clear(&job->spec);
     job->spec = *spec;
 }
 

@@ -23,6 +23,11 @@ void job_spec_from_run(struct job_spec *spec, const struct run_spec *run)
     }
 }
 
+const char *job_spec_awaited_file(const struct job_spec *spec)
+{
+    return spec->files.count % 2 ? spec->files.items[spec->files.count - 1] : NULL;
+}
+
 void job_spec_clear(struct job_spec *spec)
 {
     for (int i = 0; i < spec->request.program_count; i++) {
@@ -33,6 +38,7 @@ void job_spec_clear(struct job_spec *spec)
         free(spec->programs[i].soft.items);
     }
     free(spec->programs);
+    strv_clear(&spec->files);
     claims_clear(&spec->claims);
     map_request_clear(&spec->request);
 }

@@ -16,9 +16,14 @@ struct job_spec {
     struct launch_program *programs; /* one for each of the request's */
     struct claims claims;            /* the hosts that it brings to the run */
     bool parent_waits;               /* for the children's MPI_Init */
+
+    /* A spawn's spec is only these until it has read the files that its info keys name. */
+    struct strv files; /* path and text, in turn; the last path may still lack its text */
+    int load_id;       /* of that file */
 };
 
 void job_spec_from_run(struct job_spec *spec, const struct run_spec *run);
+const char *job_spec_awaited_file(const struct job_spec *spec); /* NULL for none */
 void job_spec_clear(struct job_spec *spec);
 
 #endif

@@ -10,6 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "hnp/server/loader.h"
 #include "hnp/server/session.h"
 #include "transport/local/socket.h"
 #include "util/alloc.h"
@@ -18,6 +19,7 @@
 struct server {
     struct event_base *base;
     struct connector *connector;
+    struct loader *loader;
     struct sessions sessions;
     struct event *advance, *timer; /* both advance the HNP: when it asks, and at its deadline */
     struct event *status_listener, *submit_listener;
@@ -71,6 +73,11 @@ static struct link *open_link(void *server, const struct link_target *target,
                               const struct link_handler *handler, void *owner)
 {
     return link_open(((struct server *)server)->connector, target, handler, owner);
+}
+
+static int load_file(void *server, const char *path, int id, struct error *err)
+{
+    return loader_start(((struct server *)server)->loader, path, id, err);
 }
 
 static void on_advance(evutil_socket_t fd, short what, void *argument)
@@ -154,6 +161,7 @@ struct server *server_create(struct event_base *base, const struct options *opti
         .is_here = link_target_is_here,
         .tell = session_tell,
         .finish = session_finish,
+        .load_file = load_file,
     };
     struct hnp_settings settings = {
         .hostname = server->hostname,
@@ -172,6 +180,7 @@ struct server *server_create(struct event_base *base, const struct options *opti
     server->timer = must_have(evtimer_new(base, on_advance, server));
     server->reopen = must_have(evtimer_new(base, on_reopen, server));
     sessions_init(&server->sessions, base, hnp_create(&io, &settings));
+    server->loader = loader_create(base, server->sessions.hnp);
     /* A run is worth more than its status, so it goes on without the socket. */
     if (status_socket >= 0)
         server->status_listener = listen_on(server, status_socket);
@@ -203,6 +212,7 @@ void server_free(struct server *server)
 {
     close_listener(server->status_listener);
     close_listener(server->submit_listener);
+    loader_free(server->loader);
     hnp_free(server->sessions.hnp);
     connector_free(server->connector);
     sessions_close(&server->sessions);

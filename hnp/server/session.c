@@ -90,7 +90,7 @@ void session_begin(struct session *session, const struct options *options)
 
 static struct options *parse_submission(const struct submit_message *submit, struct error *err)
 {
-    struct invocation invocation = {.cwd = xstrdup(submit->cwd)};
+    struct invocation invocation = {.cwd = xstrdup(submit->cwd), .is_second = true};
 
     strv_add_all(&invocation.argv, &submit->argv);
     strv_add_all(&invocation.env, &submit->env);

@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 from pathlib import Path
 
 import pytest
@@ -201,6 +202,24 @@ def test_other_jobs_go_on_while_a_host_is_added(cluster, mpi):
 def test_a_slot_returns_when_its_rank_exits(cluster, mpi):
     run = spawn(cluster, mpi, "n1:2", "times=4")
     assert hosts_of(run, 1) == ["n1"] * 4
+
+
+@pytest.mark.libraries("mpich5")
+def test_a_stalled_hostfile_holds_up_only_its_spawn(cluster, mpi, scratch):
+    (scratch / "new").write_text("n2\n")
+    # While a lease is held, opening the file blocks as on a file server that is down.
+    hold = (
+        "import fcntl, signal, time; signal.signal(signal.SIGIO, signal.SIG_IGN); f = open('new');"
+        "fcntl.fcntl(f, fcntl.F_SETLEASE, fcntl.F_WRLCK); print('held', flush=True); time.sleep(99)"
+    )
+    server = cluster["n4"].start("/usr/bin/python3", "-c", hold)
+    server.expect("held")
+    line = "--link-timeout", 3, "-H", "n1", mpi.program("spawner"), "add-hostfile=new"
+    run = cluster.start_muster(*line)
+    run.expect("waiting to read .*/new", stream="err")
+    assert "/new" in cluster.muster("--status", "-v").out
+    server.signal(signal.SIGKILL)
+    assert hosts_of(run.wait(), 1) == ["n2"]
 
 
 def test_hosts_and_hostfiles_as_info(cluster, mpi, scratch):

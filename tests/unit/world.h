@@ -63,6 +63,12 @@ static inline int world_read_file(const char *path, struct file_piece *piece, st
     return fail(err, "cannot read %s: this world has no files", path);
 }
 
+static inline int world_load_file(void *world, const char *path, int id, struct error *err)
+{
+    (void)world, (void)id;
+    return fail(err, "cannot read %s: this world has no files", path);
+}
+
 static inline struct link *world_open(void *context, const struct link_target *target,
                                       const struct link_handler *handler, void *owner)
 {
@@ -133,7 +139,7 @@ static inline void world_init(struct world *world, const char *cluster)
     struct hnp_io io = {
         world,      world_now,     world_wake,  world_log,        world_read_file,
         world_open, world_send,    world_close, world_last_heard, world_kind,
-        world_kind, world_is_here, world_tell,  world_finish,
+        world_kind, world_is_here, world_tell,  world_finish,     world_load_file,
     };
     struct error err;
     struct topology *topology = must_have(topology_from_synthetic("package:2 core:2 pu:1", &err));
