@@ -32,19 +32,26 @@ static int load_policy_file(struct parser *parser)
     return text ? policy_load_file(policy, text, strlen(text), parser->err) : -1;
 }
 
+static int load_allocation(struct parser *parser, struct host_list *allocation)
+{
+    const struct strv *env = &parser->invocation->env;
+    const char *path = scheduler_file(env), *text = NULL;
+
+    if (path && (text = parser_read(parser, path, scheduler_name(env))) == NULL)
+        return -1;
+    return scheduler_hosts(allocation, env, text, text ? strlen(text) : 0, parser->err);
+}
+
 static int load_default_hosts(struct parser *parser)
 {
     struct map_request *request = &parser->run->request;
-    const struct strv *env = &parser->invocation->env;
-    const char *path = scheduler_file(env), *text = NULL;
 
     if (parser->default_hostfile && !names_hosts(request) &&
         parser_add_hosts(parser, &request->hostfile, parser->default_hostfile,
                          parser->default_syntax, parser->default_origin) < 0)
         return -1;
-    if (path && (text = parser_read(parser, path, scheduler_name(env))) == NULL)
-        return -1;
-    return scheduler_hosts(&request->allocation, env, text, text ? strlen(text) : 0, parser->err);
+    /* Named hosts can do without it, as on a PBS job's other hosts, which lack its file. */
+    return load_allocation(parser, &request->allocation) < 0 && !names_hosts(request) ? -1 : 0;
 }
 
 /* For the modes that connect to hosts: a run, --check and --start. */

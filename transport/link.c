@@ -26,10 +26,10 @@ struct link {
     struct link_target target; /* with copies of the strings */
     enum route route;
     char *reason;      /* for the route */
-    char *slurm_error; /* if srun was tried before it */
+    char *slurm_error; /* why it is not srun, in a Slurm job */
     char *failure;
 
-    bool is_connecting, skips_cache;
+    bool is_connecting, skips_cache, has_warned;
     int drops, misses;
     struct limiter_ticket ticket;
     struct steps steps;
@@ -98,6 +98,29 @@ static void change_route(struct link *link, enum route route, const char *why)
     link->route = route;
 }
 
+/* Takes `why`. */
+static void leave_allocation(struct link *link, char *why)
+{
+    link->slurm_error = why;
+    change_route(link, link_target_is_here(&link->target) ? ROUTE_LOCAL : ROUTE_LIBSSH2, why);
+}
+
+/* A login would show the ranks other GPUs than their job's. */
+static bool holds_gpus(const struct link *link)
+{
+    const struct slurm_grant *grant = table_get(&link->connector->slurm.grants, link->target.name);
+
+    return grant && grant->gres[0];
+}
+
+static bool lies_outside_allocation(const struct link *link)
+{
+    const struct table *grants = &link->connector->slurm.grants;
+
+    return link->route == ROUTE_SLURM && route_prefers_slurm(link->connector->settings) &&
+           grants->count && !table_get(grants, link->target.name);
+}
+
 /* Doubles each time, and is uneven so that those dropped together do not return together. */
 static double pause_after_drop(int drops)
 {
@@ -145,10 +168,9 @@ static void on_early_exit(void *argument)
         link->skips_cache = true; /* the copy is damaged, or is another machine's */
         retry(link, 0);
     } else if (link->route == ROUTE_SLURM && state->status == SCRIPT_SILENT &&
-               settings->launcher == LAUNCHER_AUTO) {
-        /* The host may lie outside the allocation, or srun be missing where its variables are. */
-        link->slurm_error = xasprintf("srun failed: %s", ending.why.text);
-        change_route(link, ROUTE_LIBSSH2, link->slurm_error);
+               route_prefers_slurm(settings) && !holds_gpus(link)) {
+        /* The job may have ended, or srun be missing where its variables are. */
+        leave_allocation(link, xasprintf("srun failed: %s", ending.why.text));
     } else {
         explain_no_daemon(link->route, settings, state, &ending, &why);
         give_up(link, why.text);
@@ -229,7 +251,9 @@ static void on_prepared(void *owner)
         &link->prepare.addresses, link->skips_cache};
     struct error err;
 
-    if (backend_start(&link->backend, &attempt, &err) < 0)
+    if (lies_outside_allocation(link))
+        leave_allocation(link, xasprintf("job %s has no host of that name", slurm_job_id()));
+    else if (backend_start(&link->backend, &attempt, &err) < 0)
         give_up(link, err.text);
     else
         link->handshake = handshake_start(link->connector->base, link->backend.stream,
@@ -259,6 +283,8 @@ struct link *link_open(struct connector *connector, const struct link_target *ta
         .backend = NO_BACKEND,
     };
     link->reason = xstrdup(reason);
+    if (link->route == ROUTE_LIBSSH2 && route_prefers_slurm(connector->settings))
+        link->slurm_error = xstrdup(reason);
     connector_begin(connector);
     steps_init(&link->steps, connector, (struct step){on_timeout, link});
     if (limit > 0)
@@ -286,6 +312,14 @@ const char *link_kind(const struct link *link)
 const char *link_reason(const struct link *link)
 {
     return link->reason;
+}
+
+const char *link_take_slurm_error(struct link *link)
+{
+    bool is_news = !link->has_warned;
+
+    link->has_warned = true;
+    return is_news ? link->slurm_error : NULL;
 }
 
 void link_close(struct link *link)

@@ -25,6 +25,9 @@ double link_last_heard(const struct link *link); /* by clock_seconds() */
 const char *link_kind(const struct link *link);   /* "libssh2", "ssh", "agent", "slurm", "local" */
 const char *link_reason(const struct link *link); /* why that kind, in a few words */
 
+/* If the link has left the Slurm allocation unasked, says why, once. Otherwise NULL. */
+const char *link_take_slurm_error(struct link *link);
+
 /* At any stage, without waiting. The daemon sees the end of its input. */
 void link_close(struct link *link);
 

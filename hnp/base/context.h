@@ -31,6 +31,7 @@ struct hnp_io {
     double (*last_heard)(const struct link *link);
     const char *(*kind)(const struct link *link);
     const char *(*reason)(const struct link *link);
+    const char *(*take_slurm_error)(struct link *link);
     bool (*is_here)(const struct link_target *target);
 
     void (*tell)(void *client, const struct frame *frame);

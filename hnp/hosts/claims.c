@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "hnp/base/format.h"
+#include "util/ranges.h"
 
 static const double PROGRESS_DELAY = 1;
 
@@ -102,6 +103,31 @@ static void report_pending(const struct claims *claims, struct client_ref *clien
     context_is_due(client->context, client->progress_at);
 }
 
+static void warn_of_hosts_outside_slurm(const struct claims *claims, struct client_ref *client)
+{
+    struct strv names = {0};
+    const char *first_why = NULL;
+
+    for (int i = 0; i < claims->count; i++) {
+        const struct host *host = claims_host(claims, i);
+        const char *why = host->link && host->state == HOST_UP
+                              ? client->context->io.take_slurm_error(host->link)
+                              : NULL;
+
+        if (why)
+            strv_add(&names, host->name);
+        first_why = first_why ? first_why : why;
+    }
+    if (first_why) {
+        char *folded = hostnames_fold(names.items, names.count);
+
+        client_say(client, "ranks on %s run outside the Slurm allocation (%s: %s)", folded,
+                   names.items[0], first_why);
+        free(folded);
+    }
+    strv_clear(&names);
+}
+
 bool claims_await(const struct claims *claims, struct client_ref *client, double since)
 {
     for (int i = 0; i < claims->count; i++) {
@@ -113,6 +139,7 @@ bool claims_await(const struct claims *claims, struct client_ref *client, double
         return false;
     }
     client_show_progress(client, "");
+    warn_of_hosts_outside_slurm(claims, client);
     return true;
 }
 

@@ -63,6 +63,11 @@ int host_check_login(const struct host *host, const struct named_host *named, st
     return 0;
 }
 
+bool host_is_local(const struct host *host)
+{
+    return host->link && strcmp(host->context->io.kind(host->link), "local") == 0;
+}
+
 bool host_is_here(const struct host *host)
 {
     return host->context->io.is_here(&(struct link_target){host->name, host->user, host->port});
@@ -155,7 +160,7 @@ void host_pause(struct host *host, bool paused)
 {
     int timeout_ms = (int)MIN(host->context->settings.link_timeout * 1000, 2e9);
     /* A local daemon sees the HNP die, so silence can only mean a debugger or SIGSTOP. */
-    bool patient = paused || strcmp(host->context->io.kind(host->link), "local") == 0;
+    bool patient = paused || host_is_local(host);
     struct message message = {
         .type = MSG_CONFIGURE,
         .id = paused ? ASK_PAUSE : 0,

@@ -65,6 +65,7 @@ void host_free(struct host *host);
 void host_set_login(struct host *host, const struct named_host *named);
 int host_check_login(const struct host *host, const struct named_host *named, struct error *err);
 bool host_is_here(const struct host *host);
+bool host_is_local(const struct host *host); /* its daemon is our child */
 void host_add_alias(struct host *host, const char *name);
 void host_set_alias_of(struct host *host, struct host *known);
 

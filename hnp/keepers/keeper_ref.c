@@ -68,7 +68,7 @@ static void send_planning(struct keeper_ref *keeper, const char *json)
     keeper_ref_send_frame(keeper, &frame);
 }
 
-static void encode_greeting(struct keeper_set *set, int window)
+static void encode_greeting(struct keeper_set *set, int window, bool is_local)
 {
     const struct run_spec *spec = set->spec;
     struct run_message run = {
@@ -78,6 +78,7 @@ static void encode_greeting(struct keeper_set *set, int window)
         .pmix_library = spec->pmix_library,
         .prefix = spec->prefix,
         .keep_detached = spec->keep_detached,
+        .is_local = is_local,
         .window = window,
     };
 
@@ -85,6 +86,7 @@ static void encode_greeting(struct keeper_set *set, int window)
     set->greeting =
         message_to_frame(&(struct message){.type = MSG_RUN, .run = run}, 0, &(struct frame){0});
     set->window = window;
+    set->is_local = is_local;
 }
 
 struct keeper_ref *keepers_open(struct keeper_set *set, struct host *host)
@@ -94,8 +96,9 @@ struct keeper_ref *keepers_open(struct keeper_set *set, struct host *host)
 
     if (keeper)
         return keeper;
-    if (set->window != window)
-        encode_greeting(set, window);
+    bool is_local = host_is_local(host);
+    if (set->window != window || set->is_local != is_local)
+        encode_greeting(set, window, is_local);
     while (set->size <= host->index)
         (void)APPEND(set->by_host, set->size);
     keeper = set->by_host[host->index] = xmalloc(sizeof *keeper);

@@ -27,6 +27,7 @@ struct keeper_set {
     int size, count;
     char *greeting; /* the head of their MSG_RUN */
     int window;     /* in that */
+    bool is_local;  /* likewise */
     long plan_bytes, sent_bytes;
 };
 

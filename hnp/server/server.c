@@ -158,6 +158,7 @@ struct server *server_create(struct event_base *base, const struct options *opti
         .last_heard = link_last_heard,
         .kind = link_kind,
         .reason = link_reason,
+        .take_slurm_error = link_take_slurm_error,
         .is_here = link_target_is_here,
         .tell = session_tell,
         .finish = session_finish,

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "keeper/os/exec.h"
+#include "keeper/run/gpu_variables.h"
 #include "util/alloc.h"
 #include "util/table.h"
 
@@ -129,6 +130,7 @@ void environment_of_run(struct strv *env, char *const *login, const struct run_m
     strv_add_vector(&own, login);
     put_inherited(env, &own);
     put_inherited(env, &run->env);
+    gpu_variables_restore(env, &own, &run->env, run->is_local);
     for (int i = 0; i < COUNT_OF(search_paths); i++) {
         const char *sent = env_get(&run->env, search_paths[i]);
 

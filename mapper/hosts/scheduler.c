@@ -1,5 +1,7 @@
 /* The hosts and slots of a batch job, from the variables and files that its scheduler provides. */
+#include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "mapper/hosts/hosts.h"
 #include "mapper/hosts/lines.h"
@@ -77,33 +79,84 @@ static bool read_slurm_item(char *item, int *slots, int *repeats)
     return parse_int(count, 0, LIMIT_RANKS, slots);
 }
 
-static int read_slurm(struct host_list *list, const struct line_source *source,
-                      const struct strv *env, struct error *err)
+/* Returns false unless there is one count for each host. `cost` of them make a slot. */
+static bool set_slurm_slots(struct host_list *list, const char *counts, int cost)
 {
-    const char *name =
-        nonempty(env, "SLURM_TASKS_PER_NODE") ? "SLURM_TASKS_PER_NODE" : "SLURM_JOB_CPUS_PER_NODE";
-    const char *counts = nonempty(env, name);
     struct strv items = {0};
-    int done = 0, item = 0, slots, repeats;
+    int done = 0, item = 0, count, repeats;
 
-    if (host_list_parse(list, source->text, source->size, HOSTS_LIST, source->label, err) < 0)
-        return -1;
-    for (int i = 0; i < list->count; i++)
-        list->entries[i].syntax = HOSTS_FILE;
-    if (counts == NULL)
-        return 0;
     strv_split(&items, counts, ",");
-    for (; item < items.count && read_slurm_item(items.items[item], &slots, &repeats) &&
+    for (; item < items.count && read_slurm_item(items.items[item], &count, &repeats) &&
            repeats <= list->count - done;
          item++)
         while (repeats-- > 0)
-            list->entries[done++].slots = slots;
+            list->entries[done++].slots = count ? MAX(count / cost, 1) : 0;
     bool complete = item == items.count && done == list->count;
     strv_clear(&items);
-    if (!complete)
-        return fail(err, "%s=%s does not give one count for each of the allocation's %d hosts",
-                    name, show_word(counts).text, list->count);
-    return 0;
+    return complete;
+}
+
+/* The variables of a heterogeneous job's components end in `suffix`. */
+static const char *slurm_variable(const struct strv *env, const char *stem, const char *suffix)
+{
+    char name[64];
+
+    snprintf(name, sizeof name, "%s%s", stem, suffix);
+    return nonempty(env, name);
+}
+
+static int read_slurm_slots(struct host_list *list, const struct strv *env, const char *suffix,
+                            struct error *err)
+{
+    const char *tasks = slurm_variable(env, "SLURM_TASKS_PER_NODE", suffix);
+    const char *cpus = slurm_variable(env, "SLURM_JOB_CPUS_PER_NODE", suffix);
+    const char *per_task = slurm_variable(env, "SLURM_CPUS_PER_TASK", suffix);
+    int cost;
+
+    if (tasks ? set_slurm_slots(list, tasks, 1) : cpus == NULL)
+        return 0;
+    if (per_task == NULL || !parse_int(per_task, 1, LIMIT_RANKS, &cost))
+        cost = 1;
+    /* Under srun the tasks are those of its step, which may have fewer hosts than the job. */
+    if (cpus && set_slurm_slots(list, cpus, cost))
+        return 0;
+    return fail(err, "%s%s=%s does not give one count for each of the allocation's %d hosts",
+                tasks ? "SLURM_TASKS_PER_NODE" : "SLURM_JOB_CPUS_PER_NODE", suffix,
+                show_word(tasks ? tasks : cpus).text, list->count);
+}
+
+static int read_slurm_part(struct host_list *list, const struct strv *env, const char *stem,
+                           const char *suffix, struct error *err)
+{
+    const char *names = slurm_variable(env, stem, suffix);
+    struct host_list part = {0};
+    int status = host_list_parse(&part, names, strlen(names), HOSTS_LIST, stem, err);
+
+    for (int i = 0; i < part.count; i++)
+        part.entries[i].syntax = HOSTS_FILE;
+    if (status == 0)
+        status = read_slurm_slots(&part, env, suffix, err);
+    if (status == 0 && list->count + part.count > LIMIT_HOSTS)
+        status = fail(err, "the allocation has more than %d hosts, the limit", LIMIT_HOSTS);
+    host_list_add_all(list, &part);
+    host_list_clear(&part);
+    return status;
+}
+
+static int read_slurm(struct host_list *list, const struct strv *env, const char *variable,
+                      struct error *err)
+{
+    if (!strstr(variable, "_HET_GROUP_"))
+        return read_slurm_part(list, env, variable, "", err);
+    for (int group = 0;; group++) {
+        char suffix[32];
+
+        snprintf(suffix, sizeof suffix, "_HET_GROUP_%d", group);
+        if (!slurm_variable(env, "SLURM_JOB_NODELIST", suffix))
+            return 0;
+        if (read_slurm_part(list, env, "SLURM_JOB_NODELIST", suffix, err) < 0)
+            return -1;
+    }
 }
 
 static const struct scheduler {
@@ -112,6 +165,7 @@ static const struct scheduler {
     bool names_file;     /* otherwise the variable holds the hosts itself */
     line_reader *reader; /* NULL for Slurm, whose counts are in a second variable */
 } schedulers[] = {
+    {"Slurm", "SLURM_JOB_NODELIST_HET_GROUP_0", false, NULL},
     {"Slurm", "SLURM_JOB_NODELIST", false, NULL},
     {"Slurm", "SLURM_NODELIST", false, NULL},
     {"PBS", "PBS_NODEFILE", true, read_name_line},
@@ -156,7 +210,7 @@ int scheduler_hosts(struct host_list *list, const struct strv *env, const char *
     if (scheduler->names_file)
         source = (struct line_source){text, size, value, false};
     int status = scheduler->reader ? read_lines(&source, scheduler->reader, &found, err)
-                                   : read_slurm(&found, &source, env, err);
+                                   : read_slurm(&found, env, scheduler->variable, err);
     if (status == 0 && found.count == 0)
         status = fail(err, "%s names no host; unset %s if this is not a %s job", source.label,
                       scheduler->variable, scheduler->name);

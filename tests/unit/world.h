@@ -112,6 +112,12 @@ static inline const char *world_kind(const struct link *link)
     return "made-up";
 }
 
+static inline const char *world_slurm_error(struct link *link)
+{
+    (void)link;
+    return NULL;
+}
+
 static inline bool world_is_here(const struct link_target *target)
 {
     (void)target;
@@ -140,6 +146,9 @@ static inline void world_init(struct world *world, const char *cluster)
         world,      world_now,     world_wake,  world_log,        world_read_file,
         world_open, world_send,    world_close, world_last_heard, world_kind,
         world_kind, world_is_here, world_tell,  world_finish,     world_load_file,
+        world,      world_now,         world_wake,    world_log,        world_read_file,
+        world_open, world_send,        world_close,   world_last_heard, world_kind,
+        world_kind, world_slurm_error, world_is_here, world_tell,       world_finish,
     };
     struct error err;
     struct topology *topology = must_have(topology_from_synthetic("package:2 core:2 pu:1", &err));

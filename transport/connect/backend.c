@@ -40,8 +40,12 @@ static int start_script(struct backend *backend, const struct backend_request *a
                              command_for_ssh(settings, target, attempt->access, script), err);
     if (target->port || (target->user && attempt->route == ROUTE_SLURM))
         return fail(err, "only ssh takes a %s with a host's name", target->port ? "port" : "user");
-    if (attempt->route == ROUTE_SLURM)
-        return backend_spawn(backend, reaper, command_for_slurm(target, script), err);
+    if (attempt->route == ROUTE_SLURM) {
+        const struct slurm_grant *grant =
+            table_get(&attempt->connector->slurm.grants, target->name);
+
+        return backend_spawn(backend, reaper, command_for_slurm(target, grant, script), err);
+    }
     if (target->name[0] == '-' || (target->user && target->user[0] == '-'))
         return fail(err, "the launch agent would take that name for an option");
     return backend_spawn(backend, reaper, command_for_agent(settings, target, script), err);

@@ -53,6 +53,7 @@ void connector_end(struct connector *connector)
         return;
     drop_setup(connector);
     image_close(&connector->image);
+    slurm_job_clear(&connector->slurm);
 }
 
 struct ssh_setup *connector_setup(struct connector *connector)

@@ -5,6 +5,7 @@
 
 #include "transport/connect/limiter.h"
 #include "transport/connect/settings.h"
+#include "transport/connect/slurm_job.h"
 #include "transport/protocol/frame.h"
 
 struct connector {
@@ -17,6 +18,7 @@ struct connector {
     int connecting;
     struct ssh_setup *setup;
     struct bytes image;
+    struct slurm_job slurm;
     struct event *same_turn; /* active from a link's start to the end of that turn of the loop */
 };
 

@@ -127,7 +127,7 @@ static const char *awaited(const struct prepare *host, const struct backend *bac
                            const struct handshake *state, bool has_retried)
 {
     if (host->readable)
-        return "ssh -G to give its settings";
+        return host->route == ROUTE_SLURM ? "scontrol" : "ssh -G to give its settings";
     if (state == NULL)
         return has_retried ? "sshd to take a connection" : "its name to resolve";
     if (state->status == SCRIPT_NO_COPY || state->status == SCRIPT_WANTS_IMAGE)

@@ -11,7 +11,7 @@
 
 enum {
     QUERY_QUEUES = 8,
-    LONGEST_QUERY = 1 << 20,
+    LONGEST_QUERY = 16 << 20,
     LOGINS_PER_SSHD = 8, /* by default it starts to drop connections at ten */
     MOST_CLIENTS = 64, /* a login can take ssh 0.3 s of CPU; thousands at once would all time out */
 };
@@ -94,17 +94,22 @@ static void finish_query(void *argument)
 {
     struct prepare *prepare = argument;
     struct ending ending;
+    bool failed = !backend_ended(&prepare->query, &ending) || ending.status || ending.signal[0];
 
-    if (!backend_ended(&prepare->query, &ending) || ending.status || ending.signal[0]) {
+    evbuffer_add(prepare->printed, "", 1);
+    const char *text = must_have(evbuffer_pullup(prepare->printed, -1));
+    if (prepare->route == ROUTE_SLURM) {
+        /* If scontrol fails, srun may still work, or else will say why not. */
+        slurm_job_learn(&prepare->connector->slurm, slurm_job_id(), failed ? "" : text);
+    } else if (failed) {
         ending.outcome = OUTCOME_FAILED;
         error_set(&ending.why, "ssh cannot give its settings (ssh -G %s): %s",
                   prepare->target->name, ending.why.text);
         prepare->handler->failed(prepare->owner, &ending);
         return;
+    } else {
+        setup_learn(connector_setup(prepare->connector), prepare->target, text);
     }
-    evbuffer_add(prepare->printed, "", 1);
-    setup_learn(connector_setup(prepare->connector), prepare->target,
-                must_have(evbuffer_pullup(prepare->printed, -1)));
     prepare_start(prepare, prepare->route);
 }
 
@@ -121,25 +126,40 @@ static void on_printed(evutil_socket_t fd, short what, void *argument)
     steps_await_exit(prepare->steps, &prepare->query, (struct step){finish_query, prepare});
 }
 
-static void start_query(void *argument)
+static void run_query(struct prepare *prepare, struct child_command command)
 {
-    struct prepare *prepare = argument;
     struct connector *connector = prepare->connector;
     struct ending ending = {.outcome = OUTCOME_FAILED};
 
-    prepare->access = setup_access(connector_setup(connector), prepare->target);
-    if (prepare->access) { /* another host of the group has asked meanwhile */
-        prepare_start(prepare, prepare->route);
-    } else if (backend_spawn(&prepare->query, connector->reaper,
-                             command_for_query(connector->settings, prepare->target),
-                             &ending.why) < 0) {
+    if (backend_spawn(&prepare->query, connector->reaper, command, &ending.why) < 0) {
         prepare->handler->failed(prepare->owner, &ending);
-    } else {
-        prepare->printed = must_have(evbuffer_new());
-        prepare->readable = must_have(event_new(connector->base, prepare->query.stream,
-                                                EV_READ | EV_PERSIST, on_printed, prepare));
-        event_add(prepare->readable, NULL);
+        return;
     }
+    prepare->printed = must_have(evbuffer_new());
+    prepare->readable = must_have(event_new(connector->base, prepare->query.stream,
+                                            EV_READ | EV_PERSIST, on_printed, prepare));
+    event_add(prepare->readable, NULL);
+}
+
+static void start_query(void *argument)
+{
+    struct prepare *prepare = argument;
+
+    prepare->access = setup_access(connector_setup(prepare->connector), prepare->target);
+    if (prepare->access) /* another host of the group has asked meanwhile */
+        prepare_start(prepare, prepare->route);
+    else
+        run_query(prepare, command_for_query(prepare->connector->settings, prepare->target));
+}
+
+static void ask_slurm(void *argument)
+{
+    struct prepare *prepare = argument;
+
+    if (prepare->connector->slurm.was_asked)
+        prepare_start(prepare, prepare->route);
+    else
+        run_query(prepare, command_for_scontrol());
 }
 
 /* A group's hosts share a queue that admits one, so the first asks for them all. */
@@ -157,6 +177,11 @@ void prepare_start(struct prepare *prepare, enum route route)
 {
     prepare_stop(prepare);
     prepare->route = route;
+    if (route == ROUTE_SLURM && slurm_job_id() && !prepare->connector->slurm.was_asked) {
+        steps_queue(prepare->steps, &prepare->server, "scontrol", 1,
+                    (struct step){ask_slurm, prepare});
+        return;
+    }
     if (route != ROUTE_SSH && route != ROUTE_LIBSSH2) {
         prepare->handler->ready(prepare->owner);
         return;

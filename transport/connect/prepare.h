@@ -1,5 +1,5 @@
 /* What comes before an ssh login: finding the host's ssh settings and its address, and waiting
- * until its sshd can take one more login. Routes other than ssh need none of it. */
+ * until its sshd can take one more login. Before srun comes learning what the job holds. */
 #ifndef MUSTER_TRANSPORT_CONNECT_PREPARE_H
 #define MUSTER_TRANSPORT_CONNECT_PREPARE_H
 
@@ -23,9 +23,9 @@ struct prepare {
     struct ssh_access *access; /* outlasts prepare_stop(); the owner releases it */
     struct addresses addresses;
 
-    struct limiter_ticket server; /* for `ssh -G`, then for the sshd */
+    struct limiter_ticket server; /* for the query, then for the sshd */
     struct limiter_ticket client; /* among the OpenSSH clients that are logging in */
-    struct backend query;         /* `ssh -G`, while `readable` is set */
+    struct backend query;         /* `ssh -G` or scontrol, while `readable` is set */
     struct event *readable;
     struct evbuffer *printed;
     struct worker *resolver;

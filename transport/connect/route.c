@@ -21,13 +21,27 @@ static enum route because(enum route route, const char *why, const char **reason
     return route;
 }
 
+bool route_prefers_slurm(const struct link_settings *settings)
+{
+    return slurm_job_id() && settings->launcher == LAUNCHER_AUTO && settings->agent.count == 0;
+}
+
+/* The shell of salloc is not in its job, even on a host that is. */
+static bool needs_step_here(const struct link_settings *settings, const struct link_target *target)
+{
+    bool uses_slurm =
+        route_prefers_slurm(settings) || (slurm_job_id() && settings->launcher == LAUNCHER_SLURM);
+
+    return uses_slurm && !getenv("SLURMD_NODENAME") && !target->user &&
+           strcasecmp(target->name, "localhost") != 0;
+}
+
 enum route route_choose(const struct link_settings *settings, const struct link_target *target,
                         const char **reason)
 {
     static const char asked[] = "chosen with --launcher";
-    const char *job = getenv("SLURM_JOB_ID");
 
-    if (link_target_is_here(target))
+    if (link_target_is_here(target) && !needs_step_here(settings, target))
         return because(ROUTE_LOCAL, "this machine", reason);
     if (settings->launcher == LAUNCHER_LOCAL)
         return because(ROUTE_LOCAL, asked, reason);
@@ -42,9 +56,11 @@ enum route route_choose(const struct link_settings *settings, const struct link_
     }
     if (settings->launcher == LAUNCHER_SSH)
         return because(ROUTE_SSH, asked, reason);
-    if (job && job[0] && !target->user && !target->port)
-        return because(ROUTE_SLURM, "inside a Slurm allocation", reason);
-    return because(ROUTE_LIBSSH2, "an ordinary ssh set-up", reason);
+    if (!route_prefers_slurm(settings))
+        return because(ROUTE_LIBSSH2, "an ordinary ssh set-up", reason);
+    if (target->user || target->port)
+        return because(ROUTE_LIBSSH2, "srun takes no user or port", reason);
+    return because(ROUTE_SLURM, "inside a Slurm allocation", reason);
 }
 
 void route_user_options(const struct link_settings *settings, struct strv *options)
@@ -81,15 +97,37 @@ struct child_command command_for_daemon(void)
 /* srun takes most SLURM_ variables as options, and those describe the job, not our one task. */
 static bool is_for_srun(const char *entry)
 {
-    return is_for_daemon(entry) || starts_with(entry, "SLURM_JOB_ID=") ||
-           starts_with(entry, "SLURM_CONF") || starts_with(entry, "SLURM_CLUSTER_NAME=") ||
-           starts_with(entry, "SLURM_JWT=") || starts_with(entry, "XDG_CACHE_HOME=");
+    return is_for_daemon(entry) || starts_with(entry, "SLURM_CONF") ||
+           starts_with(entry, "SLURM_CLUSTER_NAME=") || starts_with(entry, "SLURM_JWT=") ||
+           starts_with(entry, "XDG_CACHE_HOME=");
+}
+
+static struct child_command slurm_command(void)
+{
+    struct child_command command = {0};
+
+    for (char **entry = environ; *entry; entry++)
+        if (is_for_srun(*entry))
+            strv_add(&command.env, *entry);
+    if (slurm_job_id())
+        env_set(&command.env, "SLURM_JOB_ID", slurm_job_id());
+    return command;
+}
+
+struct child_command command_for_scontrol(void)
+{
+    struct child_command command = slurm_command();
+
+    command.dies_with_us = true;
+    strv_split(&command.argv, "scontrol --details -- show job", " ");
+    strv_add(&command.argv, slurm_job_id());
+    return command;
 }
 
 struct child_command command_for_slurm(const struct link_target *target,
-                                       const struct script *script)
+                                       const struct slurm_grant *grant, const struct script *script)
 {
-    struct child_command command = {0};
+    struct child_command command = slurm_command();
 
     /* Without --unbuffered, Slurm holds output back until a newline. */
     strv_split(&command.argv,
@@ -97,11 +135,13 @@ struct child_command command_for_slurm(const struct link_target *target,
                "--unbuffered --quiet --chdir=/ --job-name=muster",
                " ");
     strv_take(&command.argv, xasprintf("--nodelist=%s", target->name));
+    if (grant && grant->het_group >= 0)
+        strv_take(&command.argv, xasprintf("--het-group=%d", grant->het_group));
+    /* Or the step would ask for the whole job's GPUs, or for one task's. */
+    if (grant && grant->gres[0])
+        strv_take(&command.argv, xasprintf("--gres=%s", grant->gres));
     strv_split(&command.argv, "/bin/sh -c", " ");
     strv_take(&command.argv, script_text(script));
-    for (char **entry = environ; *entry; entry++)
-        if (is_for_srun(*entry))
-            strv_add(&command.env, *entry);
     return command;
 }
 

@@ -6,6 +6,7 @@
 #include "transport/bootstrap/script.h"
 #include "transport/connect/child.h"
 #include "transport/connect/settings.h"
+#include "transport/connect/slurm_job.h"
 #include "transport/remote/target.h"
 #include "transport/ssh/config/access.h"
 
@@ -21,12 +22,16 @@ const char *route_name(enum route route);
 enum route route_choose(const struct link_settings *settings, const struct link_target *target,
                         const char **reason);
 
+/* Whether it is muster's own choice to reach the target through the Slurm job that it runs in. */
+bool route_prefers_slurm(const struct link_settings *settings);
+
 /* Adds the user's own words for ssh or the agent: all but the program's name. */
 void route_user_options(const struct link_settings *settings, struct strv *options);
 
 /* Each is for backend_spawn(), which clears it. */
 struct child_command command_for_daemon(void);
 struct child_command command_for_slurm(const struct link_target *target,
+                                       const struct slurm_grant *grant, /* NULL if not known */
                                        const struct script *script);
 struct child_command command_for_agent(const struct link_settings *settings,
                                        const struct link_target *target,
@@ -34,6 +39,9 @@ struct child_command command_for_agent(const struct link_settings *settings,
 struct child_command command_for_ssh(const struct link_settings *settings,
                                      const struct link_target *target,
                                      const struct ssh_access *access, const struct script *script);
+
+/* Prints what slurm_job_learn() reads. */
+struct child_command command_for_scontrol(void);
 
 /* `ssh -G`, which prints the settings for a host. */
 struct child_command command_for_query(const struct link_settings *settings,

@@ -110,6 +110,7 @@ static const struct field run_fields[] = {
     FIELD(run_message, pmix_library, FIELD_TEXT, FIELD_OPTIONAL),
     FIELD(run_message, prefix, FIELD_TEXT, FIELD_OPTIONAL),
     FIELD(run_message, keep_detached, FIELD_BOOL, 0),
+    FIELD(run_message, is_local, FIELD_BOOL, 0),
     FIELD(run_message, window, FIELD_INT, 0),
     {0},
 };

@@ -107,6 +107,7 @@ struct run_message {
     const char *pmix_library; /* optional */
     const char *prefix;       /* optional: its bin and lib go first on the search paths */
     bool keep_detached;
+    bool is_local; /* `env` comes from this very machine */
     int window; /* bytes of stdout, and of stderr, that may be in flight; one frame may overdraw */
 };
 
