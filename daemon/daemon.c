@@ -11,6 +11,7 @@
 
 #include "daemon/host_facts.h"
 #include "daemon/keeper_pool.h"
+#include "daemon/taken_cpus.h"
 #include "keeper/os/events.h"
 #include "keeper/os/signals.h"
 #include "util/alloc.h"
@@ -23,6 +24,8 @@ struct daemon {
     struct wire *channel; /* NULL once it has ended */
     int channel_in;
     struct keeper_pool *pool;
+    struct taken_cpus *taken_cpus;
+    bool had_run;
     struct configure_message timing;
     struct event *heartbeat, *silence;
     int status;
@@ -41,6 +44,7 @@ static void shut_down(struct daemon *daemon, const char *why)
     daemon->channel = NULL;
     event_del(daemon->heartbeat);
     event_del(daemon->silence);
+    taken_cpus_free(daemon->taken_cpus);
 }
 
 static void on_heartbeat(int fd, short what, void *owner)
@@ -86,6 +90,8 @@ static void handle_message(struct daemon *daemon, const struct message *message)
 
     if (message->type == MSG_CONFIGURE)
         configure(daemon, &message->configure);
+    if (message->type == MSG_HEARTBEAT && !daemon->had_run)
+        taken_cpus_end_turn(daemon->taken_cpus);
     if (text || (message->type == MSG_CONFIGURE && message->id))
         wire_send_message(daemon->channel, 0, &reply);
     free(text);
@@ -103,6 +109,7 @@ static void on_channel_frame(void *owner, const struct frame *frame)
         shut_down(daemon, err.text);
         return;
     }
+    daemon->had_run |= message.type == MSG_RUN;
     if (frame->run == 0)
         handle_message(daemon, &message);
     else if (message.type == MSG_RUN)
@@ -154,9 +161,11 @@ static void serve(struct daemon *daemon)
 
     daemon->heartbeat = timer_new(daemon->base, on_heartbeat, daemon);
     daemon->silence = timer_new(daemon->base, on_silence, daemon);
-    host_facts_send_hello(&daemon->host, daemon->channel);
+    daemon->taken_cpus = taken_cpus_create(daemon->base, daemon->channel, daemon->host.topology);
+    host_facts_send_hello(&daemon->host, daemon->taken_cpus, daemon->channel);
     wire_flush(daemon->channel, 0); /* the first keeper is forked while the greeting travels */
-    daemon->pool = keeper_pool_create(daemon->base, &daemon->host, daemon->channel);
+    daemon->pool =
+        keeper_pool_create(daemon->base, &daemon->host, daemon->channel, daemon->taken_cpus);
     event_base_dispatch(daemon->base);
     keeper_pool_free(daemon->pool);
     event_free(daemon->heartbeat);

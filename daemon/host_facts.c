@@ -48,7 +48,8 @@ static char *identify_machine(const char *hostname)
                      namespace_number("/proc/self/ns/net"), getuid());
 }
 
-void host_facts_send_hello(const struct local_host *host, struct wire *wire)
+void host_facts_send_hello(const struct local_host *host, const struct taken_cpus *taken,
+                           struct wire *wire)
 {
     struct utsname system;
 
@@ -66,6 +67,8 @@ void host_facts_send_hello(const struct local_host *host, struct wire *wire)
         .topology_hash = hash,
         .topology = size < INLINE_TOPOLOGY_BYTES ? topology : NULL,
         .account = getenv("USER"),
+        .taken_cpus = taken->told,
+        .has_turn = taken->has_turn,
     };
 
     wire_send_message(wire, 0, &(struct message){.type = MSG_HELLO, .hello = hello});

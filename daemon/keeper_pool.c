@@ -33,6 +33,7 @@ struct keeper_pool {
     struct event_base *base;
     const struct local_host *host;
     struct wire *channel; /* NULL once it has ended */
+    struct taken_cpus *taken_cpus;
     TAILQ_HEAD(, pool_entry) keepers;
     struct ints detached; /* the sessions of what --keep-detached has spared */
     struct event *kill_timer;
@@ -85,6 +86,7 @@ static void on_frame(void *owner, const struct frame *frame)
     struct pool_entry *keeper = owner;
     struct keeper_pool *pool = keeper->pool;
 
+    taken_cpus_end_turn(pool->taken_cpus); /* a keeper takes its CPUs before it speaks */
     if (frame->run != 0) {
         wire_send(pool->channel, frame);
         return;
@@ -246,11 +248,12 @@ void keeper_pool_close(struct keeper_pool *pool)
 }
 
 struct keeper_pool *keeper_pool_create(struct event_base *base, const struct local_host *host,
-                                       struct wire *channel)
+                                       struct wire *channel, struct taken_cpus *taken_cpus)
 {
     struct keeper_pool *pool = xmalloc(sizeof *pool);
 
-    *pool = (struct keeper_pool){.base = base, .host = host, .channel = channel};
+    *pool = (struct keeper_pool){
+        .base = base, .host = host, .channel = channel, .taken_cpus = taken_cpus};
     TAILQ_INIT(&pool->keepers);
     pool->kill_timer = timer_new(base, on_kill_timer, pool);
     fork_keeper(pool); /* if that fails, the first run tries again and says why */

@@ -3,11 +3,12 @@
 #ifndef MUSTER_DAEMON_KEEPER_POOL_H
 #define MUSTER_DAEMON_KEEPER_POOL_H
 
+#include "daemon/taken_cpus.h"
 #include "keeper/run/local_run.h"
 
-/* Borrows its arguments; the channel only until keeper_pool_close(). */
+/* Borrows its arguments; the last two only until keeper_pool_close(). */
 struct keeper_pool *keeper_pool_create(struct event_base *base, const struct local_host *host,
-                                       struct wire *channel);
+                                       struct wire *channel, struct taken_cpus *taken_cpus);
 void keeper_pool_free(struct keeper_pool *pool);
 
 /* Hands a run to a keeper. `frame` holds its MSG_RUN. */

@@ -3,11 +3,13 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "keeper/os/events.h"
 #include "keeper/pmi/server.h"
 #include "keeper/pmix/service.h"
 #include "keeper/run/environment.h"
+#include "keeper/start/cpus.h"
 #include "keeper/start/rank.h"
 #include "keeper/stdio/output.h"
 #include "keeper/stdio/stdin.h"
@@ -25,6 +27,7 @@ struct launch {
     struct local_job *job;
     struct pmi_server *pmi;
     struct stdin_reader **readers; /* by index; NULL for a rank that gets no stdin */
+    int cpus;                      /* from cpus_take(), until the last rank has exited */
 
     struct event *turn;             /* NULL once the last rank has started, or never will */
     struct local_program *programs; /* zeroed for those with no rank here */
@@ -97,6 +100,8 @@ static void finish_rank(struct launch *launch, struct local_rank *rank, int code
     if (self->pmix)
         requests_finish_rank(pmix_service_requests(self->pmix), rank);
     output_pipes_drain(self->output, local_rank_sender(rank));
+    if (launch->job->unfinished == 1 && launch->cpus >= 0)
+        close(launch->cpus);
     local_rank_exited(rank, code, signal);
 }
 
@@ -116,6 +121,7 @@ static void report_started(const struct launch *launch)
     struct message message = {.type = MSG_STARTED, .from.job = job->spec->job};
     struct ints *pids = &message.started.pids;
 
+    message.started.unbound = job->unbound;
     for (int i = 0; i < job->rank_count; i++)
         *APPEND(pids->items, pids->count) = job->ranks[i].pid;
     for (int i = 0; i < job->spec->program_count; i++)
@@ -235,6 +241,7 @@ int supervisor_launch(struct supervisor *self, struct local_job *job, struct mes
     *launch = (struct launch){
         .supervisor = self,
         .job = job,
+        .cpus = cpus_take(job),
         .pmi = offers_pmi(self->run->spec->offer) ? pmi_server_create(job) : NULL,
         .readers = xcalloc((size_t)job->rank_count, sizeof(struct stdin_reader *)),
         .turn = timer_new(self->run->base, on_turn, launch),

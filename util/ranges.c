@@ -18,6 +18,29 @@ struct range {
     int width; /* digits in the first number as written, zeros included */
 };
 
+static int compare_ints(const void *one, const void *other)
+{
+    return (*(const int *)one > *(const int *)other) - (*(const int *)one < *(const int *)other);
+}
+
+void ints_make_set(struct ints *numbers)
+{
+    int kept = 0;
+
+    if (numbers->count > 1)
+        qsort(numbers->items, (size_t)numbers->count, sizeof(int), compare_ints);
+    for (int i = 0; i < numbers->count; i++)
+        if (kept == 0 || numbers->items[i] != numbers->items[kept - 1])
+            numbers->items[kept++] = numbers->items[i];
+    numbers->count = kept;
+}
+
+bool ints_set_has(const struct ints *set, int number)
+{
+    return set->count &&
+           bsearch(&number, set->items, (size_t)set->count, sizeof(int), compare_ints);
+}
+
 char *ranges_format(const int *numbers, int count)
 {
     struct text text;

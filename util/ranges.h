@@ -11,6 +11,10 @@ struct ints {
     int count;
 };
 
+/* A set is ascending, with no number twice. */
+void ints_make_set(struct ints *numbers);
+bool ints_set_has(const struct ints *set, int number);
+
 /* Linux's list form, in the order given. */
 char *ranges_format(const int *numbers, int count);
 

@@ -24,15 +24,9 @@ static struct label shorten(char *list, int count)
     return label;
 }
 
-static int compare_ints(const void *a, const void *b)
-{
-    return (*(const int *)a > *(const int *)b) - (*(const int *)a < *(const int *)b);
-}
-
 struct label format_numbers(struct ints *numbers)
 {
-    if (numbers->count)
-        qsort(numbers->items, (size_t)numbers->count, sizeof(int), compare_ints);
+    ints_make_set(numbers);
     return shorten(ranges_format(numbers->items, numbers->count), numbers->count);
 }
 

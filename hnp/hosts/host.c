@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "util/alloc.h"
+#include "util/limits.h"
 
 enum {
     SSH_PORT = 22,
@@ -39,6 +40,7 @@ void host_free(struct host *host)
     free(host->architecture);
     free(host->topology_hash);
     free(host->load);
+    free(host->taken_cpus.items);
     free(host);
 }
 
@@ -102,9 +104,27 @@ void host_take_hello(struct host *host, const struct hello_message *hello)
     replace(&host->architecture, hello->architecture);
     replace(&host->topology_hash, hello->topology_hash);
     host->daemon_pid = hello->pid;
+    host->has_turn = hello->has_turn;
+    host_set_taken_cpus(host, hello->taken_cpus ? hello->taken_cpus : "");
     host->login_seconds = host->context->now - host->opened_at;
     host->state = HOST_GREETED;
     host_pause(host, false);
+}
+
+void host_set_taken_cpus(struct host *host, const char *list)
+{
+    struct error ignored; /* what is no list, such as "", names no CPU */
+
+    host->taken_cpus.count = 0;
+    ranges_parse(list, LIMIT_CPUS, &host->taken_cpus, &ignored);
+    ints_make_set(&host->taken_cpus);
+}
+
+void host_end_turn(struct host *host)
+{
+    if (host->has_turn && host->keepers == 0)
+        host_send(host, 0, &(struct message){.type = MSG_HEARTBEAT});
+    host->has_turn = false;
 }
 
 void host_set_topology(struct host *host, const struct topology *topology)

@@ -46,9 +46,11 @@ struct host {
     int daemon_pid;
     const struct topology *topology; /* outlasts a loss */
 
-    int in_use;          /* living ranks of all runs */
-    int *load;           /* of each hardware thread */
-    int claims, keepers; /* the link is closed when nothing needs it */
+    int in_use;             /* living ranks of all runs */
+    int *load;              /* of each hardware thread */
+    struct ints taken_cpus; /* by other musters, as its daemon last told: a set of OS indexes */
+    bool has_turn;          /* other daemons there wait for our first plan */
+    int claims, keepers;    /* the link is closed when nothing needs it */
     bool was_mapped;
 
     /* In a standing cluster. */
@@ -72,6 +74,8 @@ void host_set_alias_of(struct host *host, struct host *known);
 /* The life of its link, which the registry drives. */
 void host_open(struct host *host, const struct link_handler *handler);
 void host_take_hello(struct host *host, const struct hello_message *hello);
+void host_set_taken_cpus(struct host *host, const char *list);
+void host_end_turn(struct host *host); /* once a job could have been mapped onto it */
 void host_set_up(struct host *host, const struct topology *topology); /* which it borrows */
 void host_set_topology(struct host *host, const struct topology *topology);
 void host_close(struct host *host);

@@ -137,8 +137,11 @@ static int take_message(struct host *host, const struct message *message, struct
 
     if (message->type == MSG_HELLO && !greeted)
         return take_hello(host, &message->hello, err);
-    if (message->type == MSG_HEARTBEAT && greeted)
+    if (message->type == MSG_HEARTBEAT && greeted) {
+        if (message->heartbeat.taken_cpus)
+            host_set_taken_cpus(host, message->heartbeat.taken_cpus);
         return 0;
+    }
     if (message->type == MSG_REPLY && greeted && message->id == ASK_TOPOLOGY)
         return learn_topology(host, message->reply.text, err);
     if (message->type == MSG_REPLY && greeted && message->id == ASK_PAUSE) {
@@ -264,6 +267,8 @@ void registry_end_turn(struct registry *registry)
         struct host *host = registry->hosts[i];
         bool needed = host->member || host->keepers || (host->claims && !host->leaving);
 
+        if (host->link && host->state == HOST_UP)
+            host_end_turn(host);
         if (host->link && !needed) {
             context_log(context, "%s has left", host->name);
             disconnect(host);

@@ -102,6 +102,8 @@ void pool_init(struct pool *pool, const struct job *job, enum outlook outlook)
             .aliases = &host->aliases,
             .topology = host->topology,
             .load = outlook == OUTLOOK_NOW && host->in_use ? host->load : NULL,
+            .taken_cpus = job->request->spec->dry_run ? NULL : &host->taken_cpus,
+            .machine = host->machine,
             .is_launcher = job->spec.request.policy.no_local.value && host_is_here(host),
             .daemon = host->index + 1,
             .daemon_is_new = !host->was_mapped && !host->member,

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "hnp/report/display.h"
 #include "util/status.h"
 
 /* Open MPI 5 aborts with this when a peer's socket closes, which can be before we hear why. */
@@ -70,6 +71,8 @@ int ranks_started(struct job *job, struct host *host, const struct started_messa
         announce_output(job, job->map->hosts[index].ranks[i]);
     }
     job_add_notes(job, index, &started->notes);
+    if (started->unbound)
+        display_unbound(job, host);
     job_set_plan_state(job, index, PLAN_SETTLED);
     return 0;
 }

@@ -88,3 +88,15 @@ void display_notes(const struct job *job)
     }
     groups_clear(&notes);
 }
+
+void display_unbound(struct job *job, const struct host *host)
+{
+    const struct display_options *shown = &job->request->spec->display;
+
+    if (shown->map || shown->bindings || shown->devel_map || shown->explain || shown->plan ||
+        shown->svg_path)
+        client_say(
+            &job->request->client,
+            "%s: another run has just taken CPUs of this map, so the ranks there run unbound",
+            host->name);
+}

@@ -9,4 +9,7 @@ void display_job(struct job *job);
 /* What the hosts remarked on as they started the job's ranks; each remark once in a run. */
 void display_notes(const struct job *job);
 
+/* Corrects what was shown of the job, if anything was: the host has not bound its ranks. */
+void display_unbound(struct job *job, const struct host *host);
+
 #endif

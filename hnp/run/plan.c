@@ -91,7 +91,8 @@ char *plan_encode(const struct job *job, const struct map_host *host)
     struct message message = {
         .type = MSG_PLAN,
         .plan = {PLAN_VERSION, job->number, host->name, ranks, host->rank_count, host->yield,
-                 job->map->binding_required},
+                 job->map->binding_required,
+                 job->map->binds_if_free && host->unbound == UNBOUND_NOT},
     };
 
     for (int i = 0; i < host->rank_count; i++) {

@@ -158,6 +158,13 @@ void local_job_suggest(struct local_job *job, struct strv *env, const char *name
     env_set(&job->defaults, name, value);
 }
 
+void local_job_unbind(struct local_job *job)
+{
+    job->unbound = true;
+    for (int i = 0; i < job->rank_count; i++)
+        job->plan_message.plan.ranks[i].cpus = NULL;
+}
+
 void local_job_signal(struct local_job *job, int number)
 {
     for (int i = 0; i < job->rank_count; i++) {

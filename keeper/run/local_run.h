@@ -46,6 +46,7 @@ struct local_job {
     struct local_rank *ranks; /* in the plan's order */
     int rank_count;
     int unfinished;       /* ranks not yet reported as exited */
+    bool unbound;         /* its plan has lost its CPUs */
     struct strv defaults; /* the settings that muster gave its ranks where the user gave none */
 
     struct event *kill_timer; /* NULL until it is told to die */
@@ -78,6 +79,7 @@ struct local_rank *local_run_reap(struct local_run *run, pid_t pid);
 void local_job_suggest(struct local_job *job, struct strv *env, const char *name,
                        const char *value);
 void local_job_signal(struct local_job *job, int number);
+void local_job_unbind(struct local_job *job); /* before any rank has started */
 
 /* The ranks that have started get SIGTERM, and SIGKILL after the grace. */
 void local_job_kill(struct local_job *job, int grace_ms);

@@ -101,6 +101,8 @@ static void print_host(FILE *out, const struct map *map, const struct map_host *
     if (host->slots < host_slots_count(&host->counted, host->topology))
         fprintf(out, ", cut to %d by this job's host list", host->slots);
     fputc('\n', out);
+    if (host->rank_count > 0 && host->taken_cpus)
+        fprintf(out, "    other runs are bound to cpus %s\n", host->taken_cpus);
     if (host->rank_count > 0)
         print_unbound(out, map, host);
     if (host->rank_count > 0 && host->yield)

@@ -30,7 +30,9 @@ struct target {
     int pending;   /* ranks of this program that it has yet to place */
     int cursor;    /* the next object to use */
 
-    int *load; /* ranks on each CPU, running ones included; see target_load() */
+    int *load;                     /* ranks on each CPU, running ones included; see target_load() */
+    bool borrows_load;             /* from another name of the same machine */
+    const struct ints *taken_cpus; /* the host's, if the binding heeds any */
     int floor; /* a CPU with no more load than this is free: it rises as overloading goes on */
     enum unbound_reason unbound;
 };
@@ -99,6 +101,9 @@ int refuse_binding(const struct map_job *job, const struct target *target, struc
 int target_capacity(const struct map_job *job, struct target *target, bool relaxed);
 int target_idle_capacity(const struct map_job *job, const struct target *target);
 int place_rank(struct map_job *job, int index, struct error *err);
+
+/* Has a default binding avoid the CPUs of other musters, and of a machine's other names. */
+void heed_other_ranks(struct map_job *job);
 
 /* number.c */
 void number_ranks(const struct map_job *job, const struct program_ranks *program);

@@ -32,11 +32,6 @@ struct cpu_layout *layout_new(const struct topology *topology, enum level unit, 
     return layout;
 }
 
-static int compare_ints(const void *one, const void *other)
-{
-    return *(const int *)one - *(const int *)other;
-}
-
 static void add_threads(struct cpu_set *set, struct span threads)
 {
     for (int thread = threads.first; thread < span_end(threads); thread++)
@@ -50,7 +45,7 @@ static void finish_set(const struct cpu_layout *layout, struct cpu_set *set)
 
     for (int i = 0; i < set->count; i++)
         indexes[i] = layout->topology->os_index[set->threads[i]];
-    qsort(indexes, (size_t)set->count, sizeof(int), compare_ints);
+    ints_make_set(&(struct ints){indexes, set->count});
     set->cpus = ranges_format(indexes, set->count);
     free(indexes);
     *APPEND(layout->map->sets, layout->map->set_count) = set;

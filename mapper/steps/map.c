@@ -36,7 +36,8 @@ static void start_job(struct map_job *job, const struct map_request *request,
 static void end_job(struct map_job *job)
 {
     for (int i = 0; i < job->usable_count; i++)
-        free(job->usable[i]->load);
+        if (!job->usable[i]->borrows_load)
+            free(job->usable[i]->load);
     free(job->targets);
     free(job->usable);
     free(job->common_shares);
@@ -127,6 +128,8 @@ static void finish_host(const struct map_job *job, const struct target *target,
     host->oversubscribed = target->placed > target->room || target->over_slots > 0;
     host->yield = host->oversubscribed || over_cpus;
     host->unbound = target->unbound;
+    if (target->taken_cpus)
+        host->taken_cpus = ranges_format(target->taken_cpus->items, target->taken_cpus->count);
     if (host->yield && !job->must_bind && job->policy->binding.to != BIND_TO_NONE)
         host->unbound = over_cpus ? UNBOUND_OVER_CPUS : UNBOUND_OVER_SLOTS;
     host->ranks = xcalloc((size_t)target->placed, sizeof(int));
@@ -173,6 +176,7 @@ static int build_map(struct map_job *job, struct error *err)
     if (select_targets(job, err) < 0 || count_ranks(job, err) < 0)
         return -1;
     default_binding(job, job->map->rank_count);
+    heed_other_ranks(job);
     if (map_programs(job, err) < 0)
         return -1;
     finish_map(job);
@@ -206,6 +210,7 @@ void map_free(struct map *map)
     for (int i = 0; i < map->host_count; i++) {
         free(map->hosts[i].name);
         free(map->hosts[i].ranks);
+        free(map->hosts[i].taken_cpus);
     }
     for (int i = 0; i < map->set_count; i++) {
         free(map->sets[i]->threads);

@@ -13,6 +13,9 @@ struct pool_host {
     const struct strv *aliases; /* other names that requests may use for it; may be NULL */
     const struct topology *topology;
     const int *load; /* of each hardware thread, kept with map_charge(); NULL when all are idle */
+    /* Only a default binding heeds these two, which may be NULL. */
+    const struct ints *taken_cpus; /* by ranks that are not in `load`: a set of OS indexes */
+    const char *machine;           /* equal for hosts that are one machine under several names */
     struct host_slots slots;
     int slots_in_use; /* by running ranks */
     int daemon;       /* these two are only displayed */
@@ -56,6 +59,7 @@ struct map_host {
     bool oversubscribed;
     bool yield; /* more ranks than slots or CPUs: they should yield when idle */
     enum unbound_reason unbound;
+    char *taken_cpus; /* those of the pool host, if the binding heeded any; or NULL */
     int daemon;
     bool daemon_is_new;
 };
@@ -69,6 +73,7 @@ struct map {
     int program_count;
     int total_slots;       /* of the selected hosts: the universe size */
     bool binding_required; /* asked for without if-supported: a failure to bind is an error */
+    bool binds_if_free;    /* by default, and to single CPUs: better unbound than two on one */
     char *note;            /* one line for the user's stderr, or NULL */
 
     /* The rest serves the displays. */

@@ -1,6 +1,7 @@
 /* Within a host: the object that a rank is mapped to, and the CPUs that it is bound to.
  * Spans here are of the job's CPUs, unless they are called threads. */
 #include <limits.h>
+#include <stdlib.h>
 #include <sys/param.h>
 
 #include "mapper/policy/objects.h"
@@ -9,7 +10,7 @@
 #include "util/alloc.h"
 #include "util/limits.h"
 
-static int running_load(const struct target *target, int cpu)
+static int ledger_load(const struct target *target, int cpu)
 {
     struct span threads = target->layout->topology->objects[target->layout->unit][cpu];
     int load = 0;
@@ -17,6 +18,22 @@ static int running_load(const struct target *target, int cpu)
     for (int i = threads.first; target->host->load && i < span_end(threads); i++)
         load = MAX(load, target->host->load[i]);
     return load;
+}
+
+static int running_load(const struct target *target, int cpu)
+{
+    const struct topology *topology = target->layout->topology;
+    struct span threads = topology->objects[target->layout->unit][cpu];
+    bool taken = false;
+
+    for (int i = threads.first; target->taken_cpus && i < span_end(threads); i++)
+        taken |= ints_set_has(target->taken_cpus, topology->os_index[i]);
+    return MAX(ledger_load(target, cpu), taken);
+}
+
+static bool has_running_ranks(const struct target *target)
+{
+    return target->host->load || target->taken_cpus;
 }
 
 /* Made on first use, so that a small job on a large pool stays cheap. */
@@ -28,6 +45,38 @@ static int *target_load(struct target *target)
             target->load[cpu] = running_load(target, cpu);
     }
     return target->load;
+}
+
+static void borrow_load(struct target *target, struct target *owner)
+{
+    target->load = target_load(owner);
+    target->borrows_load = true;
+    for (int cpu = 0; cpu < target->layout->cpu_count; cpu++)
+        target->load[cpu] = MAX(target->load[cpu], running_load(target, cpu));
+}
+
+void heed_other_ranks(struct map_job *job)
+{
+    struct table machines = {0};
+
+    if (job->must_bind || job->policy->binding.to == BIND_TO_NONE)
+        return;
+    job->map->binds_if_free = job->policy->binding.level == job->unit;
+    for (int i = 0; i < job->usable_count; i++) {
+        struct target *target = job->usable[i];
+        const struct pool_host *host = target->host;
+        struct target *first = host->machine ? table_get(&machines, host->machine) : NULL;
+
+        free(target->load); /* counting the ranks may have made it */
+        target->load = NULL;
+        if (host->taken_cpus && host->taken_cpus->count)
+            target->taken_cpus = host->taken_cpus;
+        if (first && first->layout == target->layout)
+            borrow_load(target, first);
+        else if (host->machine)
+            table_put(&machines, host->machine, target);
+    }
+    table_clear(&machines, NULL);
 }
 
 /* Counts no further than `enough`. */
@@ -87,7 +136,7 @@ static int capacity_beside_pe_ranks(const struct map_job *job, struct target *ta
     int taken = 0;
 
     for (int cpu = 0; target->host->load && cpu < target->layout->cpu_count; cpu++)
-        taken += running_load(target, cpu) > 0;
+        taken += ledger_load(target, cpu) > 0;
     if (taken <= target->host->slots_in_use)
         return LIMIT_RANKS;
     return ranks_fitting(job, target, LEVEL_NODE, target_load(target));
@@ -139,7 +188,7 @@ static int next_in_pattern(const struct map_job *job, struct target *target)
 
     if (done > 0 && done % each == 0)
         target->cursor++;
-    while (done % each == 0 && target->host->load &&
+    while (done % each == 0 && has_running_ranks(target) &&
            (long long)(count - target->cursor - 1) * each >= target->pending &&
            !has_free(target_load(target), target->layout->cpus[target->level][target->cursor], 0,
                      (long long)MIN(each, target->pending) * job->width))
@@ -255,7 +304,7 @@ static const struct cpu_set *object_binding(const struct map_job *job, struct ta
 {
     struct span cpus = target->layout->cpus[level][object];
 
-    if (job->must_bind || target->host->load == NULL || cpus.count == 1)
+    if (job->must_bind || !has_running_ranks(target) || cpus.count == 1)
         return layout_object_set(target->layout, level, object);
     for (int cpu = cpus.first; cpu < span_end(cpus); cpu++)
         target->layout->chosen[cpu] = running_load(target, cpu) == 0;

@@ -62,12 +62,14 @@ def pytest_runtest_makereport():
 
 @pytest.fixture(scope="session")
 def is_privileged():
-    """Readies pytest to find leftovers. With root, /dev/shm is its own from here on."""
+    """Readies pytest to find leftovers. With root, /dev/shm is its own from here on, and so is
+    /proc, where the machine's other musters mark the CPUs that they have taken."""
     checked(libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
     if os.geteuid() != 0 or libc.unshare(NEW_MOUNTS) != 0:
         return False
     checked(libc.mount(None, b"/", None, MS_REC | MS_SLAVE, None))
     checked(libc.mount(b"shm", b"/dev/shm", b"tmpfs", 0, None))
+    checked(libc.mount(b"proc", b"/proc", b"proc", 0, None))
     return True
 
 

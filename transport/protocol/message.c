@@ -94,12 +94,19 @@ static const struct field hello_fields[] = {
     FIELD(hello_message, topology_hash, FIELD_TEXT, 0),
     FIELD(hello_message, topology, FIELD_TEXT, FIELD_OPTIONAL),
     FIELD(hello_message, account, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(hello_message, taken_cpus, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(hello_message, has_turn, FIELD_BOOL, 0),
     {0},
 };
 
 static const struct field configure_fields[] = {
     FIELD(configure_message, link_timeout_ms, FIELD_INT, 0),
     FIELD(configure_message, heartbeat_ms, FIELD_INT, 0),
+    {0},
+};
+
+static const struct field heartbeat_fields[] = {
+    FIELD(heartbeat_message, taken_cpus, FIELD_TEXT, FIELD_OPTIONAL),
     {0},
 };
 
@@ -136,6 +143,7 @@ static const struct field plan_fields[] = {
     NAMED_LIST("procs", plan_message, ranks, rank_count, plan_rank, FIELD_FILLED),
     FIELD(plan_message, yield, FIELD_BOOL, FIELD_ALWAYS),
     FIELD(plan_message, must_bind, FIELD_BOOL, 0),
+    FIELD(plan_message, if_free, FIELD_BOOL, 0),
     {0},
 };
 
@@ -164,6 +172,7 @@ static const struct field probe_fields[] = {
 static const struct field started_fields[] = {
     FIELD(started_message, pids, FIELD_INTS, 0),
     FIELD(started_message, notes, FIELD_STRV, 0),
+    FIELD(started_message, unbound, FIELD_BOOL, 0),
     {0},
 };
 
@@ -282,7 +291,7 @@ static const struct {
 } types[MSG_TYPE_COUNT] = {
     [MSG_HELLO] = {"hello", hello_fields, FROM_NO_JOB, false},
     [MSG_CONFIGURE] = {"configure", configure_fields, FROM_NO_JOB, false},
-    [MSG_HEARTBEAT] = {"heartbeat", no_fields, FROM_NO_JOB, false},
+    [MSG_HEARTBEAT] = {"heartbeat", heartbeat_fields, FROM_NO_JOB, false},
     [MSG_TOPOLOGY] = {"topology", no_fields, FROM_NO_JOB, false},
     [MSG_RUN] = {"run", run_fields, FROM_NO_JOB, false},
     [MSG_JOB] = {"job", job_fields, FROM_NO_JOB, false},

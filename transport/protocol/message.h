@@ -31,7 +31,7 @@ enum message_type {
     /* Between HNP and daemon, as run 0. */
     MSG_HELLO,     /* up, first of all */
     MSG_CONFIGURE, /* down, answered with an empty MSG_REPLY if its id is not 0 */
-    MSG_HEARTBEAT, /* both ways */
+    MSG_HEARTBEAT, /* both ways; one that goes down before any run ends the daemon's turn */
     MSG_TOPOLOGY,  /* down, a request; the reply's text is the encoded topology */
 
     /* From the HNP to a run's keeper. */
@@ -85,6 +85,12 @@ struct hello_message {
     const char *topology_hash; /* of the encoded topology */
     const char *topology;      /* optional: the encoding itself, when short, saves a round trip */
     const char *account;       /* optional: the user's name there */
+    const char *taken_cpus;    /* optional: those that other musters' ranks are bound to */
+    bool has_turn; /* other daemons wait for this one's first plan: see daemon/taken_cpus.h */
+};
+
+struct heartbeat_message {
+    const char *taken_cpus; /* optional, up: they have changed */
 };
 
 struct configure_message {
@@ -160,6 +166,7 @@ struct plan_message {
     int rank_count;
     bool yield;     /* the host is oversubscribed */
     bool must_bind; /* otherwise a rank that cannot be bound runs unbound */
+    bool if_free;   /* all run unbound if another muster has taken one of the CPUs by now */
 };
 
 struct signal_message {
@@ -188,6 +195,7 @@ struct probe_message {
 struct started_message {
     struct ints pids;  /* in the plan's order */
     struct strv notes; /* for the user, on what is not as they would expect */
+    bool unbound;      /* because of `if_free` */
 };
 
 /* Sent once a plan. Its other ranks are killed or never started; each of the plan's ranks, this one
@@ -350,6 +358,7 @@ struct message {
     union {
         struct hello_message hello;
         struct configure_message configure;
+        struct heartbeat_message heartbeat;
         struct run_message run;
         struct job_message job;
         struct plan_message plan;

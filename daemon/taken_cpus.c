@@ -1,0 +1,97 @@
+#include "daemon/taken_cpus.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "keeper/os/cpu_locks.h"
+#include "keeper/os/events.h"
+#include "util/alloc.h"
+#include "util/os/clock.h"
+
+static const double SECONDS_A_TURN = 0.25, SECONDS_BETWEEN_LOOKS = 1;
+
+enum {
+    PAUSE_MICROSECONDS = 1000
+};
+
+static char *look(int fd)
+{
+    struct ints cpus = {0};
+
+    cpu_locks_of_others(fd, getpid(), &cpus);
+    char *list = ranges_format(cpus.items, cpus.count);
+    free(cpus.items);
+    return list;
+}
+
+static bool is_full(int fd, const struct topology *topology)
+{
+    struct ints cpus = {0};
+    bool full = true;
+
+    cpu_locks_of_others(fd, getpid(), &cpus);
+    for (int i = 0; i < topology->thread_count && full; i++)
+        full = ints_set_has(&cpus, topology->os_index[i]);
+    free(cpus.items);
+    return full;
+}
+
+/* On a full host there is nothing to wait for. */
+static bool await_turn(int fd, const struct topology *topology)
+{
+    double deadline = clock_seconds() + SECONDS_A_TURN;
+
+    while (flock(fd, LOCK_EX | LOCK_NB) < 0) {
+        if (errno != EWOULDBLOCK || clock_seconds() > deadline || is_full(fd, topology))
+            return false;
+        usleep(PAUSE_MICROSECONDS);
+    }
+    return true;
+}
+
+void taken_cpus_end_turn(struct taken_cpus *self)
+{
+    if (self->has_turn)
+        flock(self->fd, LOCK_UN);
+    self->has_turn = false;
+}
+
+static void on_timer(int fd, short what, void *owner)
+{
+    struct taken_cpus *self = owner;
+    char *list = look(self->fd);
+
+    (void)fd, (void)what;
+    taken_cpus_end_turn(self);
+    if (strcmp(list, self->told) != 0)
+        wire_send_message(self->channel, 0,
+                          &(struct message){.type = MSG_HEARTBEAT, .heartbeat = {list}});
+    free(self->told);
+    self->told = list;
+    timer_start(self->timer, SECONDS_BETWEEN_LOOKS);
+}
+
+struct taken_cpus *taken_cpus_create(struct event_base *base, struct wire *channel,
+                                     const struct topology *topology)
+{
+    struct taken_cpus *self = xmalloc(sizeof *self);
+
+    *self = (struct taken_cpus){.channel = channel, .fd = cpu_locks_open()};
+    self->has_turn = await_turn(self->fd, topology);
+    self->told = look(self->fd);
+    self->timer = timer_new(base, on_timer, self);
+    timer_start(self->timer, SECONDS_A_TURN);
+    return self;
+}
+
+void taken_cpus_free(struct taken_cpus *self)
+{
+    event_free(self->timer);
+    if (self->fd >= 0)
+        close(self->fd);
+    free(self->told);
+    free(self);
+}

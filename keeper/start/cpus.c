@@ -1,0 +1,53 @@
+#include "keeper/start/cpus.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "keeper/os/cpu_locks.h"
+#include "util/limits.h"
+
+static void list_cpus(const struct plan_message *plan, struct ints *cpus)
+{
+    const char *previous = "";
+    struct error ignored; /* such a rank fails to start */
+
+    for (int i = 0; i < plan->rank_count; i++) {
+        const char *list = plan->ranks[i].cpus;
+
+        if (list && strcmp(list, previous) != 0) {
+            ranges_parse(list, LIMIT_CPUS, cpus, &ignored);
+            previous = list;
+        }
+    }
+    ints_make_set(cpus);
+}
+
+static bool others_have_any(int fd, const struct ints *cpus)
+{
+    struct ints taken = {0};
+    bool any = false;
+
+    cpu_locks_of_others(fd, getppid(), &taken);
+    for (int i = 0; i < cpus->count && !any; i++)
+        any = ints_set_has(&taken, cpus->items[i]);
+    free(taken.items);
+    return any;
+}
+
+int cpus_take(struct local_job *job)
+{
+    struct ints cpus = {0};
+
+    list_cpus(job->plan, &cpus);
+    int fd = cpus.count ? cpu_locks_open() : -1;
+    /* Taking before looking, so that of two keepers at least one sees the other. */
+    cpu_locks_take(fd, getppid(), &cpus);
+    if (fd >= 0 && job->plan->if_free && others_have_any(fd, &cpus)) {
+        local_job_unbind(job);
+        close(fd);
+        fd = -1;
+    }
+    free(cpus.items);
+    return fd;
+}

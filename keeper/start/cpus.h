@@ -1,0 +1,11 @@
+/* Makes known to the host's other musters which CPUs a job's ranks are bound to. */
+#ifndef MUSTER_KEEPER_START_CPUS_H
+#define MUSTER_KEEPER_START_CPUS_H
+
+#include "keeper/run/local_run.h"
+
+/* Returns a descriptor that holds the plan's CPUs until it is closed, or -1. If the plan wants them
+ * only `if_free` and another muster has one, the job is unbound instead. */
+int cpus_take(struct local_job *job);
+
+#endif
