@@ -143,12 +143,22 @@ static inline void world_finish(void *argument, int status)
 static inline void world_init(struct world *world, const char *cluster)
 {
     struct hnp_io io = {
-        world,      world_now,     world_wake,  world_log,        world_read_file,
-        world_open, world_send,    world_close, world_last_heard, world_kind,
-        world_kind, world_is_here, world_tell,  world_finish,     world_load_file,
-        world,      world_now,         world_wake,    world_log,        world_read_file,
-        world_open, world_send,        world_close,   world_last_heard, world_kind,
-        world_kind, world_slurm_error, world_is_here, world_tell,       world_finish,
+        .owner = world,
+        .now = world_now,
+        .wake = world_wake,
+        .log = world_log,
+        .read_file = world_read_file,
+        .load_file = world_load_file,
+        .open = world_open,
+        .send = world_send,
+        .close = world_close,
+        .last_heard = world_last_heard,
+        .kind = world_kind,
+        .reason = world_kind,
+        .take_slurm_error = world_slurm_error,
+        .is_here = world_is_here,
+        .tell = world_tell,
+        .finish = world_finish,
     };
     struct error err;
     struct topology *topology = must_have(topology_from_synthetic("package:2 core:2 pu:1", &err));
