@@ -17,6 +17,7 @@ SOURCES := $(sort $(shell find $(wildcard $(LAYERS)) -name '*.c'))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o)
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
 FUZZERS := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
+SHIMS := $(patsubst %.c,$(BUILD)/%.so,$(wildcard shims/*.c))
 EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
 
 LIBRARIES := 'libssh2 >= 1.9' 'libcrypto >= 1.1.1' 'hwloc >= 2.1' jansson libevent_core
@@ -80,6 +81,15 @@ $(BUILD)/obj/%.o: %.c | libraries
 	@mkdir -p $(@D)
 	$(COMPILE) -c -o $@ $<
 
+# Linked against no libc, so that they load into a program built for any.
+$(BUILD)/shims/%.so: shims/%.c
+	@mkdir -p $(@D)
+	$(CC) $(SOURCE_FLAGS) -Os -s -fPIC -shared -nostdlib -fno-stack-protector -U_FORTIFY_SOURCE \
+		-MMD -MP -o $@ $<
+
+$(BUILD)/obj/keeper/start/shims.o: $(SHIMS)
+$(BUILD)/obj/keeper/start/shims.o: COMPILE += -Wa,-I$(BUILD)/shims
+
 $(BUILD)/unit/%: tests/unit/%.c $(BUILD)/libmuster.a
 	@mkdir -p $(@D)
 	$(COMPILE) $(LDFLAGS) -o $@ $< $(BUILD)/libmuster.a -lcmocka $(LINK_FLAGS)
@@ -120,6 +130,6 @@ source-flags:
 clean:
 	rm -rf $(BUILD)
 
--include $(OBJECTS:.o=.d) $(BUILD)/obj/launcher.d $(UNIT_TESTS:=.d)
+-include $(OBJECTS:.o=.d) $(BUILD)/obj/launcher.d $(UNIT_TESTS:=.d) $(SHIMS:.so=.d)
 -include $(FUZZERS:%=$(BUILD)/fuzz_%.d)
 -include packaging/*.mk

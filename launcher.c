@@ -5,16 +5,21 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "client/client.h"
+#include "client/prompt.h"
+#include "client/singleton.h"
 #include "client/status.h"
 #include "daemon/daemon.h"
 #include "hnp/server/server.h"
 #include "hnp/server/standing.h"
+#include "transport/connect/askpass.h"
 #include "util/os/build_id.h"
 #include "util/os/open_files.h"
+#include "util/os/resource_limits.h"
 #include "util/status.h"
 
 static int refuse(const struct error *err)
@@ -77,7 +82,8 @@ static int run_on_cluster(const struct options *options, const struct invocation
     char *build = build_id();
     struct message submit = {
         .type = MSG_SUBMIT,
-        .submit = {build, invocation->argv, invocation->env, invocation->cwd, invocation->files},
+        .submit = {build, invocation->argv, invocation->env, invocation->cwd, invocation->files,
+                   invocation->limits, invocation->rows, invocation->columns, invocation->can_ask},
     };
     struct event_base *base = open_loop();
     int status = client_run(base, fd, options, starts ? NULL : &submit);
@@ -104,7 +110,18 @@ static int act(const struct options *options, const struct invocation *invocatio
     return status;
 }
 
-static int command_line_main(char *const *arguments)
+static void describe_terminal(struct invocation *invocation)
+{
+    struct winsize size;
+
+    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0) {
+        invocation->rows = size.ws_row ? size.ws_row : 24;
+        invocation->columns = size.ws_col ? size.ws_col : 80;
+    }
+    invocation->can_ask = prompt_is_possible();
+}
+
+static int command_line_main(char *const *arguments, const struct singleton *singleton)
 {
     struct invocation invocation = {.cwd = get_current_dir_name()};
     struct options *options = NULL;
@@ -113,11 +130,15 @@ static int command_line_main(char *const *arguments)
     if (invocation.cwd == NULL)
         error_set(&err, "cannot tell the current directory: %s; cd to one that exists",
                   strerror(errno));
+    resource_limits_list(&invocation.limits);
     prepare_process();
+    describe_terminal(&invocation);
     strv_add_vector(&invocation.argv, arguments);
     strv_add_vector(&invocation.env, environ);
     if (invocation.cwd)
         options = options_parse(&invocation, &err);
+    if (options && singleton)
+        options_serve_singleton(options, singleton->job);
     int status = options ? act(options, &invocation) : refuse(&err);
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == 0) {
         if (errno != EPIPE)
@@ -129,6 +150,20 @@ static int command_line_main(char *const *arguments)
     return status;
 }
 
+static int singleton_main(char **argv)
+{
+    struct singleton singleton;
+    struct strv arguments = {0};
+    struct error err;
+    unsetenv("MUSTER_CLUSTER"); /* the program is here, and the cluster's hosts may not be */
+    int status = singleton_prepare(&singleton, argv, &arguments, &err) < 0
+                     ? refuse(&err)
+                     : command_line_main(arguments.items, &singleton);
+    singleton_finish(&singleton, status);
+    strv_clear(&arguments);
+    return status;
+}
+
 int main(int argc, char **argv)
 {
     /* Otherwise malloc gives each buffer of output back, and every page is faulted in anew. */
@@ -136,5 +171,11 @@ int main(int argc, char **argv)
     mallopt(M_TRIM_THRESHOLD, 8 << 20);
     if (argc > 1 && strcmp(argv[1], "--daemon") == 0)
         return daemon_main();
-    return command_line_main(argv + (argc > 0));
+    if (askpass_is_wanted(argc, argv))
+        return askpass_main(argv[1]);
+    if (argc == 4 && strcmp(argv[1], STAND_IN_OPTION) == 0)
+        return stand_in_main(argv[2], argv[3]);
+    if (singleton_is_caller(argc, argv))
+        return singleton_main(argv);
+    return command_line_main(argv + (argc > 0), NULL);
 }

@@ -7,12 +7,13 @@
 #define MCA_KEY_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
 /* actions_run.c: modes, plain fields and links. */
-option_action accept_only;
+option_action accept_only, accept_with_note;
 option_action set_flag, set_text, set_path; /* field */
 option_action set_count, set_seconds;       /* field; number is the largest */
 option_action set_mode;                     /* number */
 option_action set_cluster, add_app_file, set_wdir, set_search_path, add_preload_files;
 option_action set_stdin, set_universe, set_pmi, set_launcher, set_agent, set_agent_args;
+option_action set_tty, add_limits, add_signals, set_one_program, add_tune_files;
 
 /* actions_map.c: hosts and policies. */
 option_action add_hosts, add_hostfile, set_default_hostfile, set_default_slots;
@@ -24,7 +25,7 @@ option_action set_oversubscribe;    /* number */
 option_action set_rankfile, use_hwthreads;
 
 /* actions_env.c: the ranks' variables. */
-option_action export_listed;
+option_action export_listed, export_weakly, unset_variable;
 option_action set_mca, export_key; /* number is a scope; before goes before the key */
 option_action export_variable, set_variable, inherit_all, inherit_none; /* number is a scope */
 

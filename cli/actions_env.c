@@ -69,6 +69,18 @@ int export_variable(struct parser *parser, const struct use *use)
     return export(parser, use, env_by_position(parser, use), use->value);
 }
 
+int unset_variable(struct parser *parser, const struct use *use)
+{
+    if (use->value[0] == '\0' || strpbrk(use->value, "=*"))
+        return refuse(parser, use, "'%.100s' is not the name of one variable", use->value);
+    return add_entry(parser, use, env_by_position(parser, use), xstrdup(use->value));
+}
+
+int export_weakly(struct parser *parser, const struct use *use)
+{
+    return export(parser, use, &parser->listed_env, use->value);
+}
+
 int export_listed(struct parser *parser, const struct use *use)
 {
     return export_each(parser, use, &parser->listed_env, ";");
@@ -119,9 +131,7 @@ int set_mca(struct parser *parser, const struct use *use)
 {
     bool inverted;
 
-    if (option_of_mca_key(use->value, &inverted) == NULL)
-        return export_key(parser, use);
     strv_add(&parser->mca, use->value);
     strv_add(&parser->mca, use->second);
-    return 0;
+    return option_of_mca_key(use->value, &inverted) ? 0 : export_key(parser, use);
 }

@@ -1,3 +1,4 @@
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -5,6 +6,7 @@
 #include "cli/files.h"
 #include "util/alloc.h"
 #include "util/limits.h"
+#include "util/os/resource_limits.h"
 
 int replace_text(char **text, char *value)
 {
@@ -30,6 +32,12 @@ int read_count(struct parser *parser, const struct use *use, int most, int *coun
 int accept_only(struct parser *parser, const struct use *use)
 {
     (void)parser, (void)use;
+    return 0;
+}
+
+int accept_with_note(struct parser *parser, const struct use *use)
+{
+    parser_note_no_effect(parser, use->origin, use->row->help);
     return 0;
 }
 
@@ -244,4 +252,78 @@ int set_agent_args(struct parser *parser, const struct use *use)
     if (parser->in_variable && is_word(use, "--external-launcher"))
         return 0;
     return split_value(parser, use, use->value, &parser->options->links.agent_args);
+}
+
+int set_tty(struct parser *parser, const struct use *use)
+{
+    static const char *const words[] = {[TTY_AUTO] = "auto", [TTY_YES] = "yes", [TTY_NO] = "no"};
+    int choice = choose(parser, use, words, COUNT_OF(words));
+
+    parser->tty = choice < 0 ? TTY_AUTO : (enum tty)choice;
+    return choice < 0 ? -1 : 0;
+}
+
+int add_limits(struct parser *parser, const struct use *use)
+{
+    if (resource_limits_parse(use->value, &parser->run->limits, parser->err) < 0)
+        return refuse(parser, use, "%s", parser->err->text);
+    return require_value(parser, use);
+}
+
+/* Returns 0 for what names no signal. */
+static int signal_named(const char *name)
+{
+    int number;
+
+    if (parse_int(name, 1, NSIG - 1, &number))
+        return number;
+    name += strncasecmp(name, "SIG", 3) == 0 ? 3 : 0;
+    for (number = NSIG - 1; number > 0; number--)
+        if (sigabbrev_np(number) && strcasecmp(name, sigabbrev_np(number)) == 0)
+            break;
+    return number;
+}
+
+static bool can_forward(int number)
+{
+    static const int own[] = {0,      SIGKILL, SIGSTOP, SIGCHLD, SIGPIPE, SIGSEGV,
+                              SIGBUS, SIGFPE,  SIGILL,  SIGINT,  SIGTERM, SIGHUP};
+
+    for (int i = 0; i < COUNT_OF(own); i++)
+        if (number == own[i])
+            return false;
+    return number <= SIGSYS || number >= SIGRTMIN;
+}
+
+int add_signals(struct parser *parser, const struct use *use)
+{
+    struct ints *signals = &parser->options->signals;
+    struct strv names = {0};
+    int result = require_value(parser, use);
+
+    strv_split(&names, is_word(use, "none") ? "" : use->value, ", ");
+    for (int i = 0; i < names.count && result == 0; i++) {
+        int number = signal_named(names.items[i]);
+
+        if (can_forward(number))
+            *APPEND(signals->items, signals->count) = number;
+        else
+            result = refuse(parser, use, "'%.100s' is %s; name signals such as QUIT,URG,XCPU",
+                            names.items[i], number ? "muster's own to handle" : "no signal");
+    }
+    strv_clear(&names);
+    return result;
+}
+
+int set_one_program(struct parser *parser, const struct use *use)
+{
+    (void)use;
+    parser->one_program = true;
+    return 0;
+}
+
+int add_tune_files(struct parser *parser, const struct use *use)
+{
+    strv_split(&parser->tune_files, use->value, ",");
+    return require_value(parser, use);
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cli/files.h"
+#include "cli/foreign.h"
 #include "cli/parser.h"
 #include "mapper/hosts/lines.h"
 #include "util/alloc.h"
@@ -42,6 +43,10 @@ static bool lacks_space(const char *word)
 
 static int refuse_unknown(struct parser *parser, const char *word, const char *spelling)
 {
+    const char *advice = foreign_option_advice(spelling + strspn(spelling, "-"));
+    if (advice)
+        return fail(parser->err, "%s is another launcher's option, which muster lacks: %s",
+                    spelling, advice);
     if (lacks_space(word))
         return fail(parser->err, "unknown option %.100s; did you mean %.2s %.100s, with a space?",
                     word, word, word + 2);
@@ -97,7 +102,7 @@ static int parse_segment(struct parser *parser, struct word_cursor *cursor)
             cursor->next = cursor->words->count;
     }
     struct strv *argv = &current_segment(parser)->program.argv;
-    while (peek(cursor) && strcmp(peek(cursor), ":") != 0)
+    while (peek(cursor) && (parser->one_program || strcmp(peek(cursor), ":") != 0))
         strv_add(argv, take(cursor));
     if (argv->count > 0 && argv->items[0][0] == '\0')
         return fail(parser->err, "the program's name is empty; is a shell variable unset?");
@@ -130,9 +135,11 @@ static int parse_words(struct parser *parser, const struct strv *words)
         if (parser->in_app_file && peek(&cursor) == NULL)
             break;
         if (begin_segment(parser) < 0 || parse_segment(parser, &cursor) < 0)
-            return -1;
+            return fail(parser->err, "%s" COLON_HINT, parser->err->text);
         if (lacks_program(parser) && !only_prints(parser))
-            return fail(parser->err, "there is no program after a ':'");
+            return fail(
+                parser->err,
+                "there is no program after a ':'; --one-program passes one on as an argument");
     }
     return 0;
 }

@@ -10,6 +10,7 @@
 enum {
     DEFAULT_CONNECT_SECONDS = 30,
     DEFAULT_LINK_SECONDS = 60,
+    DEFAULT_GRACE_SECONDS = 2,
 };
 
 static bool names_hosts(const struct map_request *request)
@@ -54,6 +55,18 @@ static int load_default_hosts(struct parser *parser)
     return load_allocation(parser, &request->allocation) < 0 && !names_hosts(request) ? -1 : 0;
 }
 
+static void choose_buffering(const struct parser *parser)
+{
+    struct output_options *output = &parser->run->output;
+    bool is_watched = parser->invocation->columns && (output->copy || !output->stdout_pattern);
+
+    output->rows = parser->invocation->rows;
+    output->columns = parser->invocation->columns;
+    output->buffering = parser->tty == TTY_NO                  ? BUFFER_AS_IS
+                        : parser->tty == TTY_YES || is_watched ? BUFFER_TERMINAL
+                                                               : BUFFER_MPI_LINES;
+}
+
 /* For the modes that connect to hosts: a run, --check and --start. */
 static int complete_request(struct parser *parser)
 {
@@ -62,6 +75,8 @@ static int complete_request(struct parser *parser)
     if (parse_variables(parser) < 0 || assemble_programs(parser) < 0 ||
         load_policy_file(parser) < 0)
         return -1;
+    choose_buffering(parser);
+
     char **tag = &options->run.output.tag_pattern;
     if (options->timestamps)
         replace_text(tag, xasprintf("%%t %s", *tag ? *tag : ""));
@@ -153,6 +168,7 @@ static void parser_clear(struct parser *parser)
     }
     free(parser->segments);
     strv_clear(&parser->app_files);
+    strv_clear(&parser->tune_files);
     free(parser->given);
     strv_clear(&parser->mca);
     strv_clear(&parser->listed_env);
@@ -177,12 +193,31 @@ struct options *options_parse(struct invocation *invocation, struct error *err)
     options->run.cwd = xstrdup(invocation->cwd);
     options->links.connect_timeout = DEFAULT_CONNECT_SECONDS;
     options->link_timeout = DEFAULT_LINK_SECONDS;
+    options->run.grace = DEFAULT_GRACE_SECONDS;
+    options->run.can_ask = invocation->can_ask;
+    strv_add_all(&options->run.limits, &invocation->limits);
     int result = parse(&parser);
     parser_clear(&parser);
     if (result == 0)
         return options;
     options_free(options);
     return NULL;
+}
+
+void options_serve_singleton(struct options *options, const char *job)
+{
+    struct map_request *request = &options->run.request;
+    const struct host_list *others =
+        request->hostfile.count ? &request->hostfile : &request->allocation;
+    struct host_list hosts = {0};
+    options->run.singleton = xstrdup(job);
+    if (others->count == 0)
+        return;
+    host_list_add(&hosts,
+                  &(struct host_entry){.name = "localhost", .slots = 1, .syntax = HOSTS_FILE});
+    host_list_add_all(&hosts, others);
+    host_list_clear(&request->hostfile);
+    request->hostfile = hosts;
 }
 
 static void run_spec_clear(struct run_spec *run)
@@ -197,6 +232,9 @@ static void run_spec_clear(struct run_spec *run)
     free(run->prefix);
     free(run->pmix_library);
     strv_clear(&run->preload_files);
+    strv_clear(&run->limits);
+    strv_clear(&run->notes);
+    free(run->singleton);
     topology_free(run->topology);
     free(run->display.svg_path);
     free(run->output.tag_pattern);
@@ -209,6 +247,7 @@ void options_free(struct options *options)
     if (options == NULL)
         return;
     free(options->cluster);
+    free(options->signals.items);
     run_spec_clear(&options->run);
     strv_clear(&options->links.agent);
     strv_clear(&options->links.agent_args);
@@ -221,6 +260,7 @@ void invocation_clear(struct invocation *invocation)
     strv_clear(&invocation->argv);
     strv_clear(&invocation->env);
     strv_clear(&invocation->files);
+    strv_clear(&invocation->limits);
     free(invocation->cwd);
     *invocation = (struct invocation){0};
 }

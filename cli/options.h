@@ -17,6 +17,10 @@ struct invocation {
      * a second parse, in another process, sees the same pipe or file. */
     struct strv files;
     bool is_second; /* that parse: it opens no file, which could stall a cluster's loop */
+
+    struct strv limits; /* the caller's; see util/os/resource_limits.h */
+    int rows, columns;  /* of the terminal on its stdout; 0 for none */
+    bool can_ask;       /* it has a terminal or SSH_ASKPASS for a login's questions */
 };
 
 enum mode {
@@ -33,9 +37,10 @@ enum mode {
 
 struct options {
     enum mode mode;
-    char *cluster;   /* NULL for a direct run */
-    bool json;       /* with --status */
-    bool timestamps; /* already part of the run's tag pattern */
+    char *cluster;       /* NULL for a direct run */
+    bool json;           /* with --status */
+    bool timestamps;     /* already part of the run's tag pattern */
+    struct ints signals; /* to pass on to the ranks, besides the usual ones */
     struct link_settings links;
     double link_timeout; /* seconds; 0 for none */
     struct run_spec run;
@@ -43,6 +48,9 @@ struct options {
 
 /* Returns NULL for a request to refuse. The result does not point into `invocation`. */
 struct options *options_parse(struct invocation *invocation, struct error *err);
+/* For client/singleton.h: puts the first rank on this machine, whatever hosts the variables name.
+ * `job` is the name that its job must have, or NULL. */
+void options_serve_singleton(struct options *options, const char *job);
 void options_free(struct options *options); /* accepts NULL */
 
 void options_print_help(FILE *out);

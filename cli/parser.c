@@ -3,12 +3,18 @@
 #include <string.h>
 
 #include "cli/files.h"
+#include "util/alloc.h"
 #include "util/limits.h"
 
 int parser_apply(struct parser *parser, const struct use *use)
 {
     parser->given[use->row - option_rows] = true;
     return use->row->act(parser, use);
+}
+
+void parser_note_no_effect(struct parser *parser, const char *origin, const char *why)
+{
+    strv_take(&parser->run->notes, xasprintf("%s has no effect: %s", origin, why));
 }
 
 const char *parser_read(struct parser *parser, const char *path, const char *origin)

@@ -15,6 +15,12 @@ enum inheritance {
     INHERIT_NONE
 };
 
+enum tty {
+    TTY_AUTO,
+    TTY_YES,
+    TTY_NO
+};
+
 /* The words between two colons, or one line of an application file. */
 struct segment {
     struct map_program placement;
@@ -38,9 +44,9 @@ struct parser {
     bool *given;               /* for each row of the table: a stronger source has set it */
     bool in_variable;          /* the current use is not an option */
     struct map_policy *policy; /* of the current source */
-    struct strv mca;           /* key and value, in turn, of each --mca aimed at the launcher */
+    struct strv mca;           /* key and value, in turn, of each --mca */
     struct strv listed_env;    /* from mca_base_env_list: weaker than the options' */
-    struct strv file_env;      /* from mca-params.conf: weaker than the environment */
+    struct strv file_env;      /* from parameter files: weaker than the environment */
 
     char *mode_origin;
     int changed_hosts; /* how many --add-host or --remove-host named */
@@ -48,6 +54,9 @@ struct parser {
     char *default_hostfile, *default_origin;
     enum host_syntax default_syntax;
     bool oversubscribe_declined;
+    bool one_program; /* a ':' is an argument like any other */
+    enum tty tty;
+    struct strv tune_files;
 };
 
 int parse_command_line(struct parser *parser);
@@ -63,6 +72,7 @@ int parser_apply(struct parser *parser, const struct use *use);
     (error_set((parser)->err, __VA_ARGS__),                                                        \
      fail((parser)->err, "%s: %s", (use)->origin, (parser)->err->text))
 
+void parser_note_no_effect(struct parser *parser, const char *origin, const char *why);
 /* A file's text, which the invocation owns, or NULL. */
 const char *parser_read(struct parser *parser, const char *path, const char *origin);
 

@@ -7,6 +7,8 @@
 #include "transport/protocol/message.h"
 #include "util/topology/topology.h"
 
+#define COLON_HINT " (a lone ':' began this further program; --one-program passes one on instead)"
+
 struct program_spec {
     struct strv argv;
     struct strv env; /* NAME=value from -x, -env, --mca..., the strongest last; NAME unsets */
@@ -25,6 +27,9 @@ struct output_options {
     char *stdout_pattern, *stderr_pattern; /* the files that take a rank's output */
     bool copy;                             /* what goes to those files is shown too */
     bool merge_stderr;
+    bool repeats_help; /* every rank's copy of an Open MPI warning is shown */
+    enum buffering buffering;
+    int rows, columns; /* of the user's terminal */
 };
 
 struct run_spec {
@@ -48,10 +53,21 @@ struct run_spec {
     struct output_options output;
     bool dry_run, verbose, timing;
 
-    double timeout; /* seconds; 0 for none */
+    double timeout;     /* seconds; 0 for none */
+    double grace;       /* seconds from SIGTERM to SIGKILL */
+    struct strv limits; /* see util/os/resource_limits.h */
+    struct strv notes;  /* for the user, on what the options asked in vain */
+    bool can_ask;       /* the client can put a login's questions to the user */
+    bool pmi_port;
+    char *singleton; /* the PMIx namespace that the first job must have, or NULL */
     bool keep_going, keep_detached;
     bool print_exit_codes;    /* the HNP lists every rank's status on stderr as its job ends */
     bool spawns_use_defaults; /* the HNP gives policy_for_spawn() an empty policy as the run's */
 };
+
+static inline int run_grace_ms(const struct run_spec *spec)
+{
+    return (int)(spec->grace * 1000);
+}
 
 #endif

@@ -1,5 +1,5 @@
 /* The sources that are weaker than options: --mca keys, MUSTER_* and other launchers' variables,
- * and Open MPI's parameter file. Each setting is the use of a row that no stronger source used. */
+ * and Open MPI's parameter files. Each setting is the use of a row that no stronger source used. */
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,6 +7,8 @@
 
 #include "cli/actions.h"
 #include "cli/files.h"
+#include "cli/foreign.h"
+#include "cli/parameters.h"
 #include "mapper/hosts/lines.h"
 #include "util/alloc.h"
 #include "util/limits.h"
@@ -75,19 +77,22 @@ static int apply_value(struct parser *parser, struct use use, bool inverted)
 }
 
 /* `pairs` has keys and values in turn; a later one is stronger. A setting's origin is `prefix` and
- * its key. Keys that belong to the ranks are passed over. */
-static int apply_keys(struct parser *parser, const char *prefix, const struct strv *pairs)
+ * its key. Keys that belong to the ranks are passed over. A useless key gets a note if it was typed
+ * for this run; a site's settings would give one every time, so they do only with --verbose. */
+static int apply_keys(struct parser *parser, const char *prefix, const struct strv *pairs,
+                      bool typed)
 {
     int result = 0;
-
     for (int i = pairs->count - 2; i >= 0 && result == 0; i -= 2) {
         bool inverted;
-        const struct option_row *row = option_of_mca_key(pairs->items[i], &inverted);
-        char *origin = xasprintf("%s%s", prefix, pairs->items[i]);
-
+        const char *key = pairs->items[i], *advice;
+        const struct option_row *row = option_of_mca_key(key, &inverted);
+        char *origin = xasprintf("%s%s", prefix, key);
         if (row)
             result =
                 apply_value(parser, (struct use){row, origin, pairs->items[i + 1], NULL}, inverted);
+        else if ((typed || parser->run->verbose) && (advice = foreign_key_advice(key)))
+            parser_note_no_effect(parser, origin, advice);
         free(origin);
     }
     return result;
@@ -131,57 +136,38 @@ static int apply_mca_variables(struct parser *parser, const char *prefix)
             strv_add(&pairs, equals + 1);
         }
     }
-    int result = apply_keys(parser, prefix, &pairs);
+    int result = apply_keys(parser, prefix, &pairs, false);
     strv_clear(&pairs);
     return result;
 }
 
-/* A copy without the blanks around it, or the quotes around what remains. */
-static char *trimmed(const char *start, const char *end)
+/* Empties `pairs`, which are weaker than those of any earlier call. */
+static int use_parameters(struct parser *parser, const char *prefix, struct strv *pairs, bool typed)
 {
-    while (start < end && isspace((unsigned char)*start))
-        start++;
-    while (start < end && isspace((unsigned char)end[-1]))
-        end--;
-    if (end - start >= 2 && (*start == '"' || *start == '\'') && end[-1] == *start) {
-        start++;
-        end--;
-    }
-    return xstrndup(start, (size_t)(end - start));
-}
-
-/* Takes the lines of the form KEY = VALUE. The file is Open MPI's, so others are its to judge. */
-static void split_parameters(const char *text, struct strv *pairs)
-{
-    for (const char *line = text + bom_size(text), *end; *line;
-         line = end + strspn(end, LINE_ENDS)) {
-        const char *key = line + strspn(line, " \t");
-        const char *after_key = key + strspn(key, MCA_KEY_LETTERS);
-        const char *equals = after_key + strspn(after_key, " \t");
-
-        end = line + strcspn(line, LINE_ENDS);
-        if (after_key > key && *equals == '=' && pairs->count <= 2 * LIMIT_VARIABLES) {
-            strv_take(pairs, trimmed(key, after_key));
-            strv_take(pairs, trimmed(equals + 1, end));
-        }
-    }
-}
-
-static int use_parameters(struct parser *parser, const char *text)
-{
-    struct strv pairs = {0};
+    int result = apply_keys(parser, prefix, pairs, typed);
     bool inverted;
+    for (int i = pairs->count - 2; i >= 0; i -= 2) {
+        char *name = xasprintf("OMPI_MCA_%s", pairs->items[i]);
+        if (!option_of_mca_key(pairs->items[i], &inverted) && !env_get(&parser->file_env, name))
+            env_set(&parser->file_env, name, pairs->items[i + 1]);
+        free(name);
+    }
+    strv_clear(pairs);
+    return result;
+}
 
-    split_parameters(text, &pairs);
-    int result = pairs.count > 2 * LIMIT_VARIABLES
-                     ? fail(parser->err, "~/" PARAMETER_FILE " has more than %d keys, the limit",
-                            LIMIT_VARIABLES)
-                     : apply_keys(parser, "mca-params.conf's ", &pairs);
-    for (int i = 0; i < pairs.count && result == 0; i += 2)
-        if (option_of_mca_key(pairs.items[i], &inverted) == NULL)
-            strv_take(&parser->file_env,
-                      xasprintf("OMPI_MCA_%s=%s", pairs.items[i], pairs.items[i + 1]));
+static int apply_tune_file(struct parser *parser, const char *path)
+{
+    const char *text = parser_read(parser, path, "--tune");
+    struct strv pairs = {0}, exports = {0};
+    int result = text ? parameters_parse_tuning(text, path, &pairs, &exports, parser->err) : -1;
+    for (int i = 0; i < exports.count && result == 0; i++)
+        result =
+            export_weakly(parser, &(struct use){option_named("x"), path, exports.items[i], NULL});
+    if (result == 0)
+        result = use_parameters(parser, "--tune's ", &pairs, true);
     strv_clear(&pairs);
+    strv_clear(&exports);
     return result;
 }
 
@@ -197,7 +183,11 @@ static int apply_parameter_file(struct parser *parser)
         (!parser->invocation->is_second && access(path, R_OK) == 0)) {
         const char *text = parser_read(parser, path, "Open MPI's parameters");
 
-        result = text ? use_parameters(parser, text) : -1;
+        struct strv pairs = {0};
+        result = text ? parameters_parse(text, "~/" PARAMETER_FILE, &pairs, parser->err) : -1;
+        if (result == 0)
+            result = use_parameters(parser, "mca-params.conf's ", &pairs, false);
+        strv_clear(&pairs);
     }
     free(path);
     return result;
@@ -211,9 +201,12 @@ int parse_cluster_variable(struct parser *parser)
 int parse_variables(struct parser *parser)
 {
     parser->in_variable = true;
-    if (apply_keys(parser, "--mca ", &parser->mca) < 0 || apply_variables(parser, true) < 0 ||
+    if (apply_keys(parser, "--mca ", &parser->mca, true) < 0 || apply_variables(parser, true) < 0 ||
         apply_mca_variables(parser, "PRTE_MCA_") < 0 ||
         apply_mca_variables(parser, "OMPI_MCA_") < 0 || apply_variables(parser, false) < 0)
         return -1;
+    for (int i = 0; i < parser->tune_files.count; i++)
+        if (apply_tune_file(parser, parser->tune_files.items[i]) < 0)
+            return -1;
     return apply_parameter_file(parser);
 }

@@ -6,6 +6,7 @@
 
 #include "client/input.h"
 #include "client/output.h"
+#include "client/prompt.h"
 #include "transport/protocol/wire.h"
 #include "util/alloc.h"
 #include "util/os/clock.h"
@@ -20,14 +21,17 @@ enum {
     LAST_TERMINATION = 3
 };
 
-static const int forwarded[] = {SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT};
+static const int forwarded[] = {SIGINT,  SIGTERM, SIGHUP,  SIGUSR1,
+                                SIGUSR2, SIGALRM, SIGTSTP, SIGCONT};
 
 struct client {
     const struct options *options;
     struct wire *wire; /* NULL once the run is over */
     struct client_input *input;
     struct client_output *output;
-    struct event *signals[COUNT_OF(forwarded)];
+    struct prompt *prompt;
+    int question; /* the id of the one that is open */
+    struct event *signals[NSIG];
     struct event *stall_timer;
     int terminations;
     int signal_status; /* 128 + the first terminating signal */
@@ -49,6 +53,8 @@ static void end_run(struct client *client, int status)
     client->wire = NULL;
     input_free(client->input);
     client->input = NULL;
+    prompt_free(client->prompt);
+    client->prompt = NULL;
     output_progress(client->output, "");
 }
 
@@ -137,6 +143,27 @@ static void on_closed(void *owner, const char *why)
     end_run(client, STATUS_HOST_LOST);
 }
 
+static void on_answer(void *owner, const char *text)
+{
+    struct client *client = owner;
+
+    input_pause(client->input, false);
+    send_message(client,
+                 &(struct message){.type = MSG_REPLY, .id = client->question, .reply.text = text});
+}
+
+static void ask(struct client *client, const struct message *message)
+{
+    client->question = message->id;
+    input_pause(client->input, true);
+    if (message->ask.kind != QUESTION_NOTICE) {
+        prompt_ask(client->prompt, &message->ask);
+        return;
+    }
+    output_complain(client->output, "%s: %s", message->ask.host, message->ask.prompt);
+    on_answer(client, "");
+}
+
 static void on_message(struct client *client, const struct message *message)
 {
     switch (message->type) {
@@ -149,6 +176,9 @@ static void on_message(struct client *client, const struct message *message)
         break;
     case MSG_PROGRESS:
         output_progress(client->output, message->text.text);
+        break;
+    case MSG_ASK:
+        ask(client, message);
         break;
     case MSG_STOPPED:
         stop_if_asked(client);
@@ -178,16 +208,15 @@ static void on_frame(void *owner, const struct frame *frame)
 }
 
 /* What was ignored at the start, as nohup and a shell's & arrange, stays ignored. */
-static void watch_signals(struct client *client, struct event_base *base)
+static void watch_signal(struct client *client, struct event_base *base, int number)
 {
-    for (int i = 0; i < COUNT_OF(forwarded); i++) {
-        struct sigaction inherited;
+    struct sigaction inherited;
 
-        sigaction(forwarded[i], NULL, &inherited);
-        client->signals[i] = must_have(evsignal_new(base, forwarded[i], on_signal, client));
-        if (inherited.sa_handler != SIG_IGN || forwarded[i] == SIGCONT)
-            event_add(client->signals[i], NULL);
-    }
+    sigaction(number, NULL, &inherited);
+    if (client->signals[number] || (inherited.sa_handler == SIG_IGN && number != SIGCONT))
+        return;
+    client->signals[number] = must_have(evsignal_new(base, number, on_signal, client));
+    event_add(client->signals[number], NULL);
 }
 
 int client_run(struct event_base *base, int fd, const struct options *options,
@@ -202,15 +231,20 @@ int client_run(struct event_base *base, int fd, const struct options *options,
     if (options->run.stdin_rank != STDIN_NONE)
         client.input = input_new(base, on_input, &client);
     client.stall_timer = must_have(event_new(base, -1, EV_PERSIST, on_stall_timer, &client));
-    watch_signals(&client, base);
+    client.prompt = prompt_new(base, on_answer, &client);
+    for (int i = 0; i < COUNT_OF(forwarded); i++)
+        watch_signal(&client, base, forwarded[i]);
+    for (int i = 0; i < options->signals.count; i++)
+        watch_signal(&client, base, options->signals.items[i]);
     if (first)
         send_message(&client, first);
 
     while (client.wire || !output_is_idle(client.output))
         event_base_loop(base, EVLOOP_ONCE);
 
-    for (int i = 0; i < COUNT_OF(forwarded); i++)
-        event_free(client.signals[i]);
+    for (int i = 0; i < NSIG; i++)
+        if (client.signals[i])
+            event_free(client.signals[i]);
     event_free(client.stall_timer);
     output_free(client.output);
     return client.status ? client.status : client.own_status;

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -19,22 +20,36 @@ struct client_input {
     void *owner;
     struct worker *worker;
     long long allowed;
-    bool is_terminal, ended;
+    bool is_terminal, ended, paused;
+    struct read_task *reading; /* while the worker is busy */
 };
 
 struct read_task {
     size_t size; /* first the capacity, then what was read */
     bool is_terminal;
+    atomic_bool paused;
     int error;
     char bytes[];
 };
+
+/* A read that is already waiting would take the user's password, and send it to a rank. */
+static ssize_t read_unless_paused(struct read_task *reading)
+{
+    struct pollfd terminal = {.fd = STDIN_FILENO, .events = POLLIN};
+
+    /* The second look comes after any pause has ended, and so after the answer was taken. */
+    while (reading->is_terminal && poll(&terminal, 1, -1) &&
+           (reading->paused || poll(&terminal, 1, 0) == 0))
+        poll(NULL, 0, BACKGROUND_PAUSE_MS);
+    return read(STDIN_FILENO, reading->bytes, reading->size);
+}
 
 static void read_some(void *task)
 {
     struct read_task *reading = task;
     ssize_t size;
 
-    while ((size = read(STDIN_FILENO, reading->bytes, reading->size)) < 0) {
+    while ((size = read_unless_paused(reading)) < 0) {
         int error = errno;
 
         /* The worker blocks SIGTTIN, so a background job's read fails with EIO. No signal tells a
@@ -58,7 +73,9 @@ static void read_more(struct client_input *input)
     size_t size = (size_t)MIN(input->allowed, MOST_AT_ONCE);
     struct read_task *reading = xmalloc(sizeof *reading + size);
 
-    *reading = (struct read_task){.size = size, .is_terminal = input->is_terminal};
+    *reading = (struct read_task){
+        .size = size, .is_terminal = input->is_terminal, .paused = input->paused};
+    input->reading = reading;
     worker_submit(input->worker, reading);
 }
 
@@ -89,6 +106,15 @@ void input_allow(struct client_input *input, int bytes)
 {
     input->allowed += bytes;
     read_more(input);
+}
+
+void input_pause(struct client_input *input, bool paused)
+{
+    if (input == NULL)
+        return;
+    input->paused = paused;
+    if (worker_is_busy(input->worker))
+        input->reading->paused = paused;
 }
 
 void input_free(struct client_input *input)

@@ -11,6 +11,9 @@ typedef void input_handler(void *owner, struct bytes data, int error);
 
 struct client_input *input_new(struct event_base *base, input_handler *handler, void *owner);
 void input_allow(struct client_input *input, int bytes);
+
+/* Leaves a terminal alone while the user answers a question on it. Accepts NULL. */
+void input_pause(struct client_input *input, bool paused);
 void input_free(struct client_input *input); /* accepts NULL */
 
 #endif

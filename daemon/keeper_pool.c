@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -240,8 +241,12 @@ static void on_kill_timer(int fd, short what, void *owner)
 
 void keeper_pool_close(struct keeper_pool *pool)
 {
+    int grace_ms = 0;
+
     pool->channel = NULL;
-    timer_start(pool->kill_timer, KEEPER_TIMEOUT_SECONDS);
+    EACH (keeper, &pool->keepers)
+        grace_ms = MAX(grace_ms, keeper->run ? keeper->files->grace_ms : 0);
+    timer_start(pool->kill_timer, KEEPER_TIMEOUT_SECONDS + grace_ms / 1e3);
     EACH (keeper, &pool->keepers)
         disconnect(keeper);
     stop_if_empty(pool);

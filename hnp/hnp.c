@@ -98,7 +98,8 @@ static void check_timeout(struct hnp *hnp, struct request *request)
     struct text text;
 
     if (limit <= 0 || request->interrupted ||
-        !context_is_due(&hnp->context, request->since + limit))
+        (request->client.question && !request->client.has_answer) ||
+        !context_is_due(&hnp->context, request->since + request->client.typing_seconds + limit))
         return;
     fprintf(text_open(&text), "muster: timed out after %g s (--timeout, MPIEXEC_TIMEOUT)\n", limit);
     if (run_of(request))

@@ -19,12 +19,13 @@
 #include "keeper/stdio/stdin.h"
 #include "keeper/supervisor.h"
 #include "util/alloc.h"
+#include "util/os/clock.h"
 #include "util/os/old_glibc.h"
 #include "util/status.h"
 
 enum {
     SOCKET_FD = STDERR_FILENO + 1,
-    GRACE_MS = 1000,       /* from SIGTERM to SIGKILL, when the keeper itself ends the run */
+
     LINGER_MS = 500,       /* for the ranks' children to finish writing */
     LINGER_BYTES = 4 << 20 /* so much of that may take longer, if it is credit they wait for */
 };
@@ -62,6 +63,12 @@ static void clean_up(struct keeper *keeper)
     output_pipes_seal(keeper->ranks->output);
 }
 
+/* A wrapper script dies of SIGTERM at once, while the program in it may still be saving. */
+static bool awaits_grace(const struct keeper *keeper)
+{
+    return local_run_grace_end(keeper->ranks->run) > clock_seconds();
+}
+
 /* Takes every step towards the run's end that is now possible. Returns whether that was the last,
  * or whether a keeper without a run is to exit. */
 static bool advance(struct keeper *keeper)
@@ -71,7 +78,8 @@ static bool advance(struct keeper *keeper)
     if (keeper->stage == KEEPER_IDLE)
         return cut_off;
     supervisor_report_drained(keeper->ranks);
-    if (keeper->stage == KEEPER_KILLING && keeper->ranks->run->living.count == 0) {
+    if (keeper->stage == KEEPER_KILLING && keeper->ranks->run->living.count == 0 &&
+        !awaits_grace(keeper)) {
         keeper->stage = KEEPER_LINGERING;
         output_pipes_mark(keeper->ranks->output);
         timer_start(keeper->linger, LINGER_MS / 1e3);
@@ -100,7 +108,7 @@ static void end_run(struct keeper *keeper)
     if (keeper->stage != KEEPER_RUNNING)
         return;
     keeper->stage = KEEPER_KILLING;
-    supervisor_kill(keeper->ranks, 0, GRACE_MS);
+    supervisor_kill(keeper->ranks, 0, keeper->ranks->run->spec->grace_ms);
 }
 
 /* Ends the run unasked. The HNP hears of it once, from the daemon, and not rank by rank. */

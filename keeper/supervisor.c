@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "keeper/os/events.h"
+#include "keeper/pmi/port.h"
 #include "keeper/pmi/server.h"
 #include "keeper/pmix/service.h"
 #include "keeper/run/environment.h"
@@ -26,6 +27,7 @@ struct launch {
     struct supervisor *supervisor;
     struct local_job *job;
     struct pmi_server *pmi;
+    struct pmi_port *pmi_port;
     struct stdin_reader **readers; /* by index; NULL for a rank that gets no stdin */
     int cpus;                      /* from cpus_take(), until the last rank has exited */
 
@@ -63,6 +65,7 @@ static void free_job(struct supervisor *self, struct local_job *job)
         pmix_service_forget(self->pmix, job);
     if (launch) {
         TAILQ_REMOVE(&self->launches, launch, siblings);
+        pmi_port_close(launch->pmi_port);
         pmi_server_free(launch->pmi);
         free(launch->readers);
         free(launch);
@@ -90,7 +93,7 @@ void supervisor_free(struct supervisor *self)
 }
 
 /* Reports the exit, after all else that the rank had to say. */
-static void finish_rank(struct launch *launch, struct local_rank *rank, int code, int signal)
+static void finish_rank(struct launch *launch, struct local_rank *rank, int wait_status)
 {
     struct supervisor *self = launch->supervisor;
 
@@ -102,7 +105,7 @@ static void finish_rank(struct launch *launch, struct local_rank *rank, int code
     output_pipes_drain(self->output, local_rank_sender(rank));
     if (launch->job->unfinished == 1 && launch->cpus >= 0)
         close(launch->cpus);
-    local_rank_exited(rank, code, signal);
+    local_rank_exited(rank, wait_status);
 }
 
 void supervisor_reap(struct supervisor *self, pid_t pid, int status)
@@ -110,9 +113,7 @@ void supervisor_reap(struct supervisor *self, pid_t pid, int status)
     struct local_rank *rank = local_run_reap(self->run, pid);
 
     if (rank)
-        finish_rank(find_launch(self, rank->job->spec->job), rank,
-                    WIFEXITED(status) ? WEXITSTATUS(status) : 0,
-                    WIFSIGNALED(status) ? WTERMSIG(status) : 0);
+        finish_rank(find_launch(self, rank->job->spec->job), rank, status);
 }
 
 static void report_started(const struct launch *launch)
@@ -137,9 +138,11 @@ static void stop_starting(struct launch *launch)
 
     for (int i = launch->next; i < job->rank_count; i++)
         if (job->ranks[i].state == RANK_PLANNED)
-            finish_rank(launch, &job->ranks[i], 0, SIGKILL);
-    for (int i = 0; i < job->spec->program_count; i++)
+            finish_rank(launch, &job->ranks[i], W_EXITCODE(0, SIGKILL));
+    for (int i = 0; i < job->spec->program_count; i++) {
+        local_job_note_directory(job, launch->programs[i].directory);
         program_release(&launch->programs[i]);
+    }
     free(launch->programs);
     event_free(launch->turn);
     launch->turn = NULL;
@@ -149,7 +152,7 @@ static void fail_launch(struct launch *launch, struct local_rank *rank, int stat
 {
     local_rank_send(rank,
                     (struct message){.type = MSG_START_FAILED, .start_failed = {status, why}});
-    finish_rank(launch, rank, status, 0);
+    finish_rank(launch, rank, W_EXITCODE(status, 0));
     local_job_kill(launch->job, 0);
     stop_starting(launch);
 }
@@ -163,6 +166,8 @@ static int start_next(struct launch *launch, struct error *err)
     int fds[RANK_FD_COUNT];
 
     environment_of_rank(&env, self->run->spec->offer, rank->plan);
+    if (launch->pmi_port)
+        pmi_port_add_variables(launch->pmi_port, rank, &env);
     if (self->pmix)
         pmix_service_add_variables(self->pmix, rank, &env);
     int status =
@@ -174,7 +179,7 @@ static int start_next(struct launch *launch, struct error *err)
     output_pipes_add(self->output, FRAME_STDERR, local_rank_sender(rank), fds[RANK_ERR]);
     if (reader)
         stdin_attach(reader, fds[RANK_IN]);
-    if (launch->pmi)
+    if (fds[RANK_PMI] >= 0)
         pmi_server_attach(launch->pmi, rank, fds[RANK_PMI]);
     return 0;
 }
@@ -202,6 +207,22 @@ static void on_turn(int fd, short what, void *owner)
         report_started(launch);
         stop_starting(launch);
     }
+}
+
+static void on_pmi_connection(void *server, struct local_rank *rank, int fd)
+{
+    pmi_server_attach(server, rank, fd);
+}
+
+static bool open_pmi_port(struct launch *launch)
+{
+    struct error err;
+    if (launch->pmi == NULL || !launch->job->run->spec->pmi_port)
+        return true;
+    launch->pmi_port = pmi_port_open(launch->job, on_pmi_connection, launch->pmi, &err);
+    if (launch->pmi_port == NULL)
+        fail_launch(launch, launch->job->ranks, STATUS_CANNOT_EXECUTE, err.text);
+    return launch->pmi_port != NULL;
 }
 
 /* Every program is found before any is started. */
@@ -251,7 +272,7 @@ int supervisor_launch(struct supervisor *self, struct local_job *job, struct mes
     for (int i = 0; spec->job == 1 && i < job->rank_count; i++)
         if (spec->stdin_rank == STDIN_ALL || spec->stdin_rank == job->ranks[i].plan->rank)
             launch->readers[i] = stdin_add(self->input);
-    if (prepare_programs(launch))
+    if (prepare_programs(launch) && open_pmi_port(launch))
         on_turn(-1, EV_TIMEOUT, launch);
     return 0;
 }

@@ -7,12 +7,14 @@
 
 #include <stdlib.h>
 
+#include "transport/connect/askpass.h"
 #include "transport/connect/explain.h"
 #include "transport/protocol/wire.h"
 #include "util/alloc.h"
 #include "util/os/clock.h"
 
-static const double ECHO_SECONDS = 5; /* for a line to reach a script that is running */
+static const double ECHO_SECONDS = 5;         /* for a line to reach a script that is running */
+static const double SLOW_ANSWER_SECONDS = 30; /* after which sshd may well have hung up */
 static const double FIRST_PAUSE_SECONDS = 0.05, LONGEST_PAUSE_SECONDS = 1;
 
 enum {
@@ -35,6 +37,8 @@ struct link {
     struct steps steps;
     struct prepare prepare;
     struct backend backend;
+    struct askpass *askpass;
+    double asked_at; /* when this attempt's first question came; 0 for none */
     struct handshake *handshake;
     struct wire *wire;
 };
@@ -50,6 +54,9 @@ static void end_attempt(struct link *link)
 {
     handshake_free(link->handshake);
     link->handshake = NULL;
+    askpass_close(link->askpass);
+    link->askpass = NULL;
+    link->asked_at = 0;
     if (link->wire == NULL)
         backend_release(&link->backend,
                         link->route == ROUTE_LOCAL ? RELEASE_WAIT : RELEASE_TERMINATE);
@@ -150,6 +157,17 @@ static void on_login_failed(void *owner, const struct ending *ending)
     }
 }
 
+/* The questions of other hosts can outlast sshd's LoginGraceTime. */
+static bool was_kept_waiting(struct link *link)
+{
+    if (link->asked_at == 0 || clock_seconds() < link->asked_at + SLOW_ANSWER_SECONDS ||
+        link->handshake->status != SCRIPT_SILENT)
+        return false;
+    const char *said = child_stderr(link->backend.child);
+    return strstr(said, "Connection closed") || strstr(said, "Broken pipe") ||
+           strstr(said, "Connection reset");
+}
+
 static void on_early_exit(void *argument)
 {
     struct link *link = argument;
@@ -161,8 +179,10 @@ static void on_early_exit(void *argument)
     backend_ended(&link->backend, &ending);
     if (link->route == ROUTE_SSH && state->status == SCRIPT_SILENT)
         explain_openssh(link->prepare.access, child_stderr(link->backend.child), link->reason,
-                        &ending);
-    if (ending.outcome != OUTCOME_EXITED && ending.outcome != OUTCOME_UNKNOWN) {
+                        link->asked_at > 0, &ending);
+    if (was_kept_waiting(link)) {
+        retry(link, 0);
+    } else if (ending.outcome != OUTCOME_EXITED && ending.outcome != OUTCOME_UNKNOWN) {
         on_login_failed(link, &ending);
     } else if (state->status == SCRIPT_RUNS_CACHED && !link->skips_cache) {
         link->skips_cache = true; /* the copy is damaged, or is another machine's */
@@ -241,15 +261,41 @@ static void on_handshake_ended(void *owner)
     steps_await_exit(&link->steps, &link->backend, (struct step){on_early_exit, link});
 }
 
+static void on_question(void *owner, const struct ask_message *question)
+{
+    struct link *link = owner;
+
+    if (link->asked_at == 0)
+        link->asked_at = clock_seconds();
+    steps_allow(&link->steps, 0);
+    link->handler->asked(link->owner, question);
+}
+
+void link_answer(struct link *link, const char *text)
+{
+    if (link->askpass == NULL)
+        return;
+    if (text == NULL) {
+        give_up(link, "its login asked a question, and got no answer; use ssh-add or ssh-copy-id, "
+                      "and accept its host key with ssh");
+        return;
+    }
+    steps_allow(&link->steps, link->steps.timeout);
+    askpass_answer(link->askpass, text);
+}
+
 static void on_prepared(void *owner)
 {
     static const struct handshake_handler handler = {on_progress, on_daemon_ready,
                                                      on_handshake_ended};
     struct link *link = owner;
     struct backend_request attempt = {
-        link->connector,          link->route,      &link->target, link->prepare.access,
-        &link->prepare.addresses, link->skips_cache};
+        link->connector,          link->route,       &link->target, link->prepare.access,
+        &link->prepare.addresses, link->skips_cache, NULL};
     struct error err;
+
+    if (link->route == ROUTE_SSH && link->target.may_ask)
+        attempt.askpass = link->askpass = askpass_open(link->connector->base, on_question, link);
 
     if (lies_outside_allocation(link))
         leave_allocation(link, xasprintf("job %s has no host of that name", slurm_job_id()));
@@ -272,7 +318,7 @@ struct link *link_open(struct connector *connector, const struct link_target *ta
         .connector = connector,
         .handler = handler,
         .owner = owner,
-        .target = {xstrdup(target->name), xstrdup(target->user), target->port},
+        .target = {xstrdup(target->name), xstrdup(target->user), target->port, target->may_ask},
         .route = route_choose(connector->settings, target, &reason),
         .is_connecting = true,
         .prepare = {.connector = connector,

@@ -5,6 +5,7 @@
 #define MUSTER_TRANSPORT_LINK_H
 
 #include "transport/connect/connector.h"
+#include "transport/protocol/message.h"
 #include "transport/remote/target.h"
 
 /* Handlers run from the loop, never inside a link_* call, and may close the link. */
@@ -13,10 +14,15 @@ struct link_handler {
     /* The last call: the link failed to come up, or was lost. `why` gives the cause and the fix,
      * without the host's name in front. */
     void (*closed)(void *owner, const char *why);
+    /* The login waits, with no timeout, for link_answer(). The question is valid during the call.
+     */
+    void (*asked)(void *owner, const struct ask_message *question);
 };
 
 struct link *link_open(struct connector *connector, const struct link_target *target,
                        const struct link_handler *handler, void *owner);
+
+void link_answer(struct link *link, const char *text); /* NULL declines, and fails the link */
 
 /* Only once the first frame has come. */
 void link_send(struct link *link, const struct frame *frame);

@@ -92,3 +92,10 @@ char *text_close(struct text *text)
     text->file = NULL;
     return text->bytes;
 }
+
+void free_secret(char *text)
+{
+    if (text)
+        explicit_bzero(text, strlen(text));
+    free(text);
+}

@@ -28,6 +28,7 @@ char *xstrdup(const char *text); /* NULL stays NULL */
 char *xstrndup(const char *text, size_t size) __attribute__((returns_nonnull));
 char *xasprintf(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
 char *xvasprintf(const char *format, va_list arguments) __attribute__((format(printf, 1, 0)));
+void free_secret(char *text); /* wipes it first; accepts NULL */
 void *grow_array(void *array, size_t count, size_t size) __attribute__((returns_nonnull));
 
 /* Text built with stdio: text_open(), print to the result, then take it with text_close(). */

@@ -71,10 +71,58 @@ void client_log(struct client_ref *client, const struct log_message *log)
 
     /* Logs have no credit to hold them back, so a stalled reader loses the surplus. */
     if (size == 0 || client->unwritten[FRAME_STDERR] > LOG_WINDOW ||
-        (log->topic && table_put(&client->topics, log->topic, client)))
+        (log->topic && !client->repeats_help &&
+         !repeats_add(&client->repeats, log->topic, log->text)))
         return;
     fprintf(text_open(&text), "%s%s", log->text, log->text[size - 1] == '\n' ? "" : "\n");
     client_print(client, FRAME_STDERR, &text);
+}
+
+void client_expect_help(struct client_ref *client, const struct output_options *options)
+{
+    client->folds_stderr = !options->repeats_help && options->stderr_pattern == NULL;
+}
+
+void client_tell_output(struct client_ref *client, const struct frame *frame)
+{
+    struct frame piece = *frame;
+    struct bytes rest = frame->data, repeat;
+
+    while (frame->kind == FRAME_STDERR && client->folds_stderr &&
+           (repeat = repeats_find(&client->repeats, rest)).start) {
+        piece.data = (struct bytes){rest.start, (size_t)(repeat.start - rest.start)};
+        client_tell_frame(client, &piece);
+        rest =
+            (struct bytes){repeat.start + repeat.size, rest.size - piece.data.size - repeat.size};
+    }
+    piece.data = rest;
+    client_tell_frame(client, &piece);
+}
+
+void client_ask(struct client_ref *client, int id, const struct ask_message *question)
+{
+    client_show_progress(client, "");
+    client->question = id;
+    client->asked_at = client->context->now;
+    client_tell(client, &(struct message){.type = MSG_ASK, .id = id, .ask = *question});
+}
+
+void client_take_answer(struct client_ref *client, const struct message *reply)
+{
+    if (client->question == 0 || reply->id != client->question || client->has_answer)
+        return;
+    client->has_answer = true;
+    client->answer = xstrdup(reply->reply.text);
+}
+
+void client_end_question(struct client_ref *client)
+{
+    if (client->question)
+        client->typing_seconds += client->context->now - client->asked_at;
+    free_secret(client->answer);
+    client->answer = NULL;
+    client->has_answer = false;
+    client->question = 0;
 }
 
 void client_show_progress(struct client_ref *client, const char *text)
@@ -122,7 +170,11 @@ void client_lose(struct client_ref *client)
 
 void client_finish(struct client_ref *client, int status)
 {
+    struct text text;
+
+    repeats_report(&client->repeats, text_open(&text));
+    client_print(client, FRAME_STDERR, &text);
+    client_end_question(client);
     client->context->io.finish(client->handle, status);
-    table_clear(&client->topics, NULL);
     table_clear(&client->said, NULL);
 }

@@ -2,7 +2,9 @@
 #ifndef MUSTER_HNP_BASE_CLIENT_REF_H
 #define MUSTER_HNP_BASE_CLIENT_REF_H
 
+#include "cli/run_spec.h"
 #include "hnp/base/context.h"
+#include "hnp/base/repeats.h"
 #include "transport/protocol/message.h"
 #include "util/alloc.h"
 #include "util/table.h"
@@ -14,10 +16,18 @@ struct client_ref {
     bool in_haste;                 /* output that it has no room for is dropped, not waited for */
     long unwritten[FRAME_MESSAGE]; /* output that it has not confirmed */
     int stdin_credit;              /* what it may still send */
-    struct table topics;           /* of the log messages shown */
-    struct table said;             /* what client_is_news() has been asked */
+    struct repeats repeats;
+    bool repeats_help, folds_stderr;
+    struct table said; /* what client_is_news() has been asked */
     bool shows_progress;
     double progress_at; /* when the progress line may change again */
+
+    /* A login's questions go to the user one at a time. */
+    bool can_ask;
+    int question; /* the id of the one that is out; 0 for none */
+    bool has_answer;
+    char *answer; /* NULL if the user declined */
+    double asked_at, typing_seconds;
 };
 
 void client_tell_frame(struct client_ref *client, const struct frame *frame);
@@ -34,6 +44,14 @@ void client_say(struct client_ref *client, const char *format, ...)
 bool client_is_news(struct client_ref *client, const char *key);
 
 void client_log(struct client_ref *client, const struct log_message *log);
+/* From the first call on, an Open MPI warning in the ranks' stderr is passed on only once. */
+void client_expect_help(struct client_ref *client, const struct output_options *options);
+void client_tell_output(struct client_ref *client, const struct frame *frame);
+
+void client_ask(struct client_ref *client, int id, const struct ask_message *question);
+void client_take_answer(struct client_ref *client, const struct message *reply);
+void client_end_question(struct client_ref *client); /* wipes the answer; safe to repeat */
+
 void client_show_progress(struct client_ref *client, const char *text); /* "" removes it */
 
 bool client_is_behind(const struct client_ref *client, enum frame_kind stream);

@@ -27,6 +27,7 @@ struct hnp_io {
     struct link *(*open)(void *owner, const struct link_target *target,
                          const struct link_handler *handler, void *host);
     void (*send)(struct link *link, const struct frame *frame);
+    void (*answer)(struct link *link, const char *text);
     void (*close)(struct link *link);
     double (*last_heard)(const struct link *link);
     const char *(*kind)(const struct link *link);

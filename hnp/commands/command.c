@@ -9,6 +9,7 @@ struct command *command_create(struct requests *list, const struct submission *s
     struct command *command = xcalloc(1, sizeof *command);
 
     request_init(&command->request, list, submission);
+    command->claims.may_ask = submission->spec->can_ask;
     return command;
 }
 

@@ -48,7 +48,7 @@ int claims_add_named(struct claims *claims, struct registry *registry, const str
         if (spec->dry_run && spec->topology)
             host_set_up(host, spec->topology);
         else if (!host->member)
-            registry_connect(host);
+            registry_connect(host, claims->may_ask);
     }
     named_hosts_clear(&hosts);
     return result;
@@ -62,7 +62,7 @@ int claims_add_new(struct claims *claims, struct registry *registry, const struc
     if (host_check_login(host, named, err) < 0)
         return -1;
     host_invite(host, may_be_alias);
-    registry_connect(host);
+    registry_connect(host, claims->may_ask);
     return 0;
 }
 
@@ -128,12 +128,35 @@ static void warn_of_hosts_outside_slurm(const struct claims *claims, struct clie
     strv_clear(&names);
 }
 
+/* Returns whether the user is being asked something. */
+static bool relay_questions(const struct claims *claims, struct client_ref *client)
+{
+    const struct registry *registry = claims->count ? claims_host(claims, 0)->registry : NULL;
+
+    for (int i = 0; client->has_answer && registry && i < registry->count; i++)
+        if (registry->hosts[i]->question.id == client->question)
+            host_answer(registry->hosts[i], client->answer);
+    if (client->has_answer && registry)
+        client_end_question(client);
+    for (int i = 0; !client->question && i < claims->count; i++) {
+        struct host *host = claims_host(claims, i);
+
+        if (host->question.id && client->can_ask)
+            client_ask(client, host->question.id, &host->question.ask);
+        else if (host->question.id)
+            host_answer(host, NULL);
+    }
+    return client->question != 0;
+}
+
 bool claims_await(const struct claims *claims, struct client_ref *client, double since)
 {
+    bool is_asking = relay_questions(claims, client);
+
     for (int i = 0; i < claims->count; i++) {
         if (!is_pending(claims_host(claims, i)))
             continue;
-        if (context_is_due(client->context, since + PROGRESS_DELAY) &&
+        if (!is_asking && context_is_due(client->context, since + PROGRESS_DELAY) &&
             context_is_due(client->context, client->progress_at))
             report_pending(claims, client);
         return false;

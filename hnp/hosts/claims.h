@@ -15,6 +15,7 @@ struct claim {
 struct claims {
     struct claim *items;
     int count;
+    bool may_ask; /* the user, for their logins */
 };
 
 /* Claims and contacts the hosts that `spec` names, or this one if it names none. On a standing

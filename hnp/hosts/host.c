@@ -72,7 +72,8 @@ bool host_is_local(const struct host *host)
 
 bool host_is_here(const struct host *host)
 {
-    return host->context->io.is_here(&(struct link_target){host->name, host->user, host->port});
+    return host->context->io.is_here(
+        &(struct link_target){host->name, host->user, host->port, false});
 }
 
 void host_add_alias(struct host *host, const char *name)
@@ -87,18 +88,43 @@ void host_set_alias_of(struct host *host, struct host *known)
     host->claims = 0;
 }
 
-void host_open(struct host *host, const struct link_handler *handler)
+void host_open(struct host *host, const struct link_handler *handler, bool may_ask)
 {
     const struct hnp_io *io = &host->context->io;
 
     host->state = HOST_CONNECTING;
     host->opened_at = host->context->now;
-    host->link = io->open(io->owner, &(struct link_target){host->name, host->user, host->port},
-                          handler, host);
+    host->link =
+        io->open(io->owner, &(struct link_target){host->name, host->user, host->port, may_ask},
+                 handler, host);
+}
+
+static void drop_question(struct host *host)
+{
+    message_release(&host->question);
+    host->question.id = 0;
+}
+
+void host_take_question(struct host *host, const struct ask_message *question)
+{
+    struct message message = {
+        .type = MSG_ASK, .id = context_next_id(host->context), .ask = *question};
+
+    drop_question(host);
+    message.ask.host = host->name;
+    message_copy(&message, &host->question);
+    context_wake(host->context);
+}
+
+void host_answer(struct host *host, const char *text)
+{
+    drop_question(host);
+    host->context->io.answer(host->link, text);
 }
 
 void host_take_hello(struct host *host, const struct hello_message *hello)
 {
+    drop_question(host);
     replace(&host->account, hello->account);
     replace(&host->machine, hello->machine);
     replace(&host->architecture, hello->architecture);
@@ -146,6 +172,7 @@ void host_close(struct host *host)
 {
     if (host->link)
         host->context->io.close(host->link);
+    drop_question(host);
     host->link = NULL;
     host->state = HOST_DOWN;
     host->pausing = false;

@@ -37,7 +37,8 @@ struct host {
 
     enum host_state state;
     struct link *link;
-    char *problem; /* why it last went down; NULL again once it is up */
+    char *problem;           /* why it last went down; NULL again once it is up */
+    struct message question; /* of its login, with an id while it awaits the answer */
     double opened_at, login_seconds;
     bool pausing; /* it has yet to confirm that it will sit out a stop of the HNP */
 
@@ -72,7 +73,9 @@ void host_add_alias(struct host *host, const char *name);
 void host_set_alias_of(struct host *host, struct host *known);
 
 /* The life of its link, which the registry drives. */
-void host_open(struct host *host, const struct link_handler *handler);
+void host_open(struct host *host, const struct link_handler *handler, bool may_ask);
+void host_take_question(struct host *host, const struct ask_message *question);
+void host_answer(struct host *host, const char *text); /* NULL declines */
 void host_take_hello(struct host *host, const struct hello_message *hello);
 void host_set_taken_cpus(struct host *host, const char *list);
 void host_end_turn(struct host *host); /* once a job could have been mapped onto it */

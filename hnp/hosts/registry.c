@@ -47,7 +47,7 @@ struct host *registry_find_member(struct registry *registry, const struct named_
     if (host && host->member)
         return host;
     if (context->settings.hosts_are_pretend ||
-        !context->io.is_here(&(struct link_target){named->name, named->user, named->port}))
+        !context->io.is_here(&(struct link_target){named->name, named->user, named->port, false}))
         return NULL;
     for (int i = 0; i < registry->count; i++) {
         if (registry->hosts[i]->member && host_is_here(registry->hosts[i])) {
@@ -182,12 +182,17 @@ static void on_closed(void *host, const char *why)
     lose(host, why ? why : "its daemon ended");
 }
 
-void registry_connect(struct host *host)
+static void on_asked(void *host, const struct ask_message *question)
 {
-    static const struct link_handler handler = {on_frame, on_closed};
+    host_take_question(host, question);
+}
+
+void registry_connect(struct host *host, bool may_ask)
+{
+    static const struct link_handler handler = {on_frame, on_closed, on_asked};
 
     if (host->state == HOST_DOWN)
-        host_open(host, &handler);
+        host_open(host, &handler, may_ask);
 }
 
 void registry_pause(struct registry *registry, bool paused)
@@ -275,7 +280,7 @@ void registry_end_turn(struct registry *registry)
             context_wake(context);
         } else if (host->member && host->state == HOST_DOWN &&
                    context_is_due(context, host->retry_at)) {
-            registry_connect(host);
+            registry_connect(host, false);
         }
     }
 }

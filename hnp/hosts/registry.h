@@ -36,7 +36,7 @@ struct host *registry_find_member(struct registry *registry, const struct named_
 
 /* Finds the host, or adds it. Contacts nothing. */
 struct host *registry_add(struct registry *registry, const struct named_host *named);
-void registry_connect(struct host *host); /* unless it has a link */
+void registry_connect(struct host *host, bool may_ask); /* unless it has a link */
 
 void registry_pause(struct registry *registry, bool paused); /* host_pause() for all */
 bool registry_is_pausing(const struct registry *registry);

@@ -59,6 +59,14 @@ void keepers_send(struct keeper_set *set, const struct message *message)
     free(json);
 }
 
+void keepers_kill(struct keeper_set *set, int grace_ms)
+{
+    EACH_KEEPER (keeper, set)
+        if (keeper->host->link)
+            host_send(keeper->host, set->run,
+                      &(struct message){.type = MSG_KILL, .kill = {0, grace_ms}});
+}
+
 /* What --timing counts as the plan's bytes. */
 static void send_planning(struct keeper_ref *keeper, const char *json)
 {
@@ -78,6 +86,12 @@ static void encode_greeting(struct keeper_set *set, int window, bool is_local)
         .pmix_library = spec->pmix_library,
         .prefix = spec->prefix,
         .keep_detached = spec->keep_detached,
+        .buffering = spec->output.buffering,
+        .rows = spec->output.rows,
+        .columns = spec->output.columns,
+        .limits = spec->limits,
+        .grace_ms = run_grace_ms(spec),
+        .pmi_port = spec->pmi_port,
         .is_local = is_local,
         .window = window,
     };

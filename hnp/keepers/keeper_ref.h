@@ -56,6 +56,7 @@ struct keeper_ref *keepers_from(const struct keeper_set *set, int host_index);
 struct keeper_ref *keepers_open(struct keeper_set *set, struct host *host);
 void keepers_send(struct keeper_set *set, const struct message *message);
 
+void keepers_kill(struct keeper_set *set, int grace_ms); /* also those that are ending */
 void keeper_ref_send(struct keeper_ref *keeper, const struct message *message);
 void keeper_ref_send_frame(struct keeper_ref *keeper, const struct frame *frame);
 

@@ -41,7 +41,7 @@ int output_forward(struct keeper_ref *keeper, const struct frame *frame, struct 
         return fail(err, "it sent output beyond its credit");
     *owed += (int)frame->data.size;
     if (!client->in_haste || !client_is_behind(client, frame->kind))
-        client_tell_frame(client, frame);
+        client_tell_output(client, frame);
     repay(keeper, frame->kind);
     return 0;
 }

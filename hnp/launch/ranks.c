@@ -84,7 +84,11 @@ void ranks_start_failed(struct job *job, int rank, const struct start_failed_mes
 
     job_set_plan_state(job, job->map->ranks[rank].host, PLAN_FAILED);
     if (job->spawned || !job->request->spec->keep_going) {
-        job_refuse(job, status, "%s: rank %d: %s", host->name, rank, failed->text);
+        bool follows_colon =
+            !job->spawned && job->map->ranks[rank].program > 0 && status == STATUS_NOT_FOUND;
+
+        job_refuse(job, status, "%s: rank %d: %s%s", host->name, rank, failed->text,
+                   follows_colon ? COLON_HINT : "");
         return;
     }
     char *what = xasprintf("did not start: %s", failed->text);
@@ -98,11 +102,12 @@ static void judge_exit(struct job *job, int rank, const struct rank_message *exi
 {
     const struct rank *self = &job->ranks[rank];
     int status = self->status ? self->status : STATUS_FAILED;
-    char what[128];
+    char what[512];
 
     if (exit->signal)
-        snprintf(what, sizeof what, "was killed by signal %d (%s)", exit->signal,
-                 strsignal(exit->signal));
+        snprintf(what, sizeof what, "was killed by signal %d (%s)%s%s", exit->signal,
+                 strsignal(exit->signal), exit->core ? " and dumped core " : "",
+                 exit->core ? exit->core : "");
     else if (exit->code)
         snprintf(what, sizeof what, "exited with status %d", exit->code);
     else if (was_connected)
@@ -125,6 +130,7 @@ void rank_changed(struct job *job, struct exchange *exchange, int rank,
         return;
     if (change->state != RANK_EXITED) {
         job_set_rank_state(job, rank, change->state);
+        client_expect_help(&job->request->client, &job->request->spec->output);
         check_absence(job);
         return;
     }

@@ -204,7 +204,7 @@ static int build_spec(const struct job *job, struct job_spec *spec, struct error
 static void try_spec(struct job *job, const char *new_text)
 {
     struct context *context = job->request->context;
-    struct job_spec spec = {0};
+    struct job_spec spec = {.claims.may_ask = job->request->spec->can_ask};
     struct error err;
 
     strv_add_all(&spec.files, &job->spec.files);

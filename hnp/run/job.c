@@ -73,7 +73,9 @@ void job_set_map(struct job *job, struct map *map, struct host *const *hosts)
 {
     job->map = map;
     job->number = run_number_job(job->run);
-    job->name = xasprintf("%s@%d", job->request->keepers.name, job->number);
+    job->name = job->request->spec->singleton && !job->spawned
+                    ? xstrdup(job->request->spec->singleton)
+                    : xasprintf("%s@%d", job->request->keepers.name, job->number);
     table_put(job->run->all_jobs, job->name, job);
     job->hosts = xcalloc((size_t)map->host_count, sizeof *job->hosts);
     job->universe = job->spawned ? 0 : map->total_slots;
@@ -197,7 +199,7 @@ void job_fail(struct job *job, int status, const char *format, ...)
     if (job->request->spec->keep_going) {
         request_set_status(job->request, status);
         client_say(&job->request->client, "%s", text);
-        job_kill(job, GRACE_MS);
+        job_kill(job, run_grace_ms(job->request->spec));
     } else {
         request_fail(job->request, status, "%s", text);
     }

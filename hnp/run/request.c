@@ -31,7 +31,10 @@ void request_init(struct request *request, struct requests *list,
         .spec = submission->spec,
         .id = next_id(&list->last_id),
         .since = context->now,
-        .client = {.context = context, .handle = submission->client},
+        .client = {.context = context,
+                   .handle = submission->client,
+                   .can_ask = submission->spec->can_ask,
+                   .repeats_help = submission->spec->output.repeats_help},
     };
     keepers_init(&request->keepers, &request->client, request->spec, request->id, submission->name);
     TAILQ_INSERT_TAIL(&list->all, request, siblings);
@@ -56,7 +59,7 @@ static void kill_ranks(struct request *request, int grace_ms)
     request->give_up_at =
         MIN(request->context->now + wait, request->killed ? request->give_up_at : INFINITY);
     request->killed = true;
-    keepers_send(&request->keepers, &(struct message){.type = MSG_KILL, .kill = {0, grace_ms}});
+    keepers_kill(&request->keepers, grace_ms);
     if (request->stopped)
         send_signal(request, SIGCONT);
     context_wake(request->context);
@@ -81,7 +84,7 @@ void request_fail(struct request *request, int status, const char *format, ...)
     request->failure_text = xvasprintf(format, arguments);
     va_end(arguments);
     request->report_at = request->context->now + REPORT_DELAY;
-    kill_ranks(request, GRACE_MS);
+    kill_ranks(request, run_grace_ms(request->spec));
 }
 
 void request_doubt_failure(struct request *request)
@@ -109,7 +112,7 @@ void request_abandon(struct request *request, int status)
     if (request->interrupted)
         return;
     request->interrupted = true;
-    kill_ranks(request, GRACE_MS);
+    kill_ranks(request, run_grace_ms(request->spec));
     client_hasten(&request->client);
     output_repay(&request->keepers);
 }
@@ -163,6 +166,8 @@ void request_take_frame(struct request *request, const struct frame *frame)
         context_wake(request->context);
     if (message.type == MSG_SIGNAL)
         take_signal(request, message.signal.number);
+    if (message.type == MSG_REPLY)
+        client_take_answer(&request->client, &message);
     if (message.type == MSG_EXIT)
         request_abandon(request, message.exit.status);
     message_release(&message);
@@ -178,11 +183,12 @@ void request_lose_client(struct request *request)
 void request_close(struct request *request)
 {
     request->closing = true;
-    request->close_notice_at = request->context->now + SECONDS_TO_CLOSE;
+    request->close_notice_at =
+        request->context->now + SECONDS_TO_CLOSE + (request->killed ? request->spec->grace : 0);
     client_show_progress(&request->client, "");
     /* Detached processes are spared only after a success. */
     if (request->failed && !request->killed)
-        keepers_send(&request->keepers, &(struct message){.type = MSG_KILL, .kill = {0, GRACE_MS}});
+        keepers_kill(&request->keepers, run_grace_ms(request->spec));
 }
 
 /* The client may stop once the daemons are ready for that. */

@@ -6,10 +6,6 @@
 
 #include "hnp/keepers/keeper_ref.h"
 
-enum {
-    GRACE_MS = 2000 /* from SIGTERM to SIGKILL */
-};
-
 enum request_kind {
     REQUEST_RUN,
     REQUEST_CHECK,

@@ -38,12 +38,14 @@ void run_begin(struct run *run)
 {
     struct request *request = &run->request;
     const struct run_spec *spec = request->spec;
-    struct job_spec first = {0};
+    struct job_spec first = {.claims.may_ask = spec->can_ask};
     struct error err;
 
     if (run->begun || request->killed)
         return;
     run->begun = true;
+    for (int i = 0; i < spec->notes.count; i++)
+        client_say(&request->client, "%s", spec->notes.items[i]);
     job_spec_from_run(&first, spec);
     if (!spec->dry_run && preload_list(request->context, spec, &run->preloads, &err) < 0)
         request_fail(request, STATUS_NOT_FOUND, "%s", err.text);

@@ -154,6 +154,7 @@ struct server *server_create(struct event_base *base, const struct options *opti
         .read_file = read_file,
         .open = open_link,
         .send = link_send,
+        .answer = link_answer,
         .close = link_close,
         .last_heard = link_last_heard,
         .kind = link_kind,

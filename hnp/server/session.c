@@ -90,11 +90,16 @@ void session_begin(struct session *session, const struct options *options)
 
 static struct options *parse_submission(const struct submit_message *submit, struct error *err)
 {
-    struct invocation invocation = {.cwd = xstrdup(submit->cwd), .is_second = true};
+    struct invocation invocation = {.cwd = xstrdup(submit->cwd),
+                                    .is_second = true,
+                                    .rows = submit->rows,
+                                    .columns = submit->columns,
+                                    .can_ask = submit->can_ask};
 
     strv_add_all(&invocation.argv, &submit->argv);
     strv_add_all(&invocation.env, &submit->env);
     strv_add_all(&invocation.files, &submit->files);
+    strv_add_all(&invocation.limits, &submit->limits);
     struct options *options = submit->files.count % 2 ? NULL : options_parse(&invocation, err);
     invocation_clear(&invocation);
     return options;

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "util/os/old_glibc.h"
+#include "util/os/resource_limits.h"
 #include "util/status.h"
 
 static void arrange_descriptors(const struct exec_command *command)
@@ -38,7 +39,7 @@ static enum exec_step set_up_and_exec(const struct exec_command *command, pid_t 
         command->must_bind)
         return STEP_BIND;
     arrange_descriptors(command);
-    setrlimit(RLIMIT_NOFILE, &command->descriptors);
+    resource_limits_apply(command->limits);
     signal(SIGPIPE, SIG_DFL); /* a library may have had the keeper ignore it */
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);

@@ -21,7 +21,7 @@ struct exec_command {
     const cpu_set_t *cpus; /* NULL to leave it unbound */
     size_t cpus_size;
     bool must_bind; /* a failure to bind is one to start */
-    struct rlimit descriptors;
+    const struct resource_limits *limits;
 };
 
 enum exec_step {

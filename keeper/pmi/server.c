@@ -365,6 +365,8 @@ void pmi_server_attach(struct pmi_server *server, struct local_rank *rank, int f
         .writable = watch_writable(base, fd, on_ready, client),
         .in = must_have(evbuffer_new()),
     };
+    if (*slot_of(server, rank)) /* the rank's script has gone on to its next program */
+        close_client(*slot_of(server, rank));
     *slot_of(server, rank) = client;
 }
 

@@ -8,35 +8,9 @@
 #include "keeper/os/processes.h"
 #include "keeper/pmix/info.h"
 #include "util/alloc.h"
+#include "util/os/libraries.h"
 
 #define SYSTEM_LIBRARY "libpmix.so.2"
-
-static const char *find_named(const struct strv *paths, const char *stem)
-{
-    for (int i = 0; i < paths->count; i++)
-        if (starts_with(basename(paths->items[i]), stem))
-            return paths->items[i];
-    return NULL;
-}
-
-static void list_mapped(pid_t pid, struct strv *paths)
-{
-    char name[32], *line = NULL;
-    size_t capacity = 0;
-
-    snprintf(name, sizeof name, "/proc/%d/maps", pid);
-    FILE *maps = fopen(name, "re");
-    if (maps == NULL)
-        return;
-    while (getline(&line, &capacity, maps) > 0) {
-        const char *path = strchr(line, '/');
-
-        if (path && strstr(line, " r-xp "))
-            strv_take(paths, xstrndup(path, strcspn(path, "\n")));
-    }
-    free(line);
-    fclose(maps);
-}
 
 void library_list_in_use(struct strv *paths)
 {
@@ -44,8 +18,8 @@ void library_list_in_use(struct strv *paths)
     int count = processes_below(&below);
 
     for (int i = 0; i < count; i++) {
-        list_mapped(below[i].pid, paths);
-        if (find_named(paths, "libpmix.so"))
+        libraries_of_process(below[i].pid, paths);
+        if (libraries_find(paths, "libpmix.so"))
             break;
         strv_clear(paths);
     }
@@ -64,11 +38,11 @@ const char *library_pml_setting(pid_t pid)
     int loaded = 0;
 
     /* Open MPI unloads the candidates that it did not choose. */
-    list_mapped(pid, &paths);
+    libraries_of_process(pid, &paths);
     for (int i = 0; i < paths.count; i++)
         loaded += starts_with(basename(paths.items[i]), "mca_pml_");
     for (int i = 0; loaded == 1 && i < COUNT_OF(settings); i++)
-        if (find_named(&paths, settings[i][0]))
+        if (libraries_find(&paths, settings[i][0]))
             setting = settings[i][1];
     strv_clear(&paths);
     return setting;
@@ -80,14 +54,14 @@ static void load_dependencies(const struct strv *paths)
     static const char *const stems[] = {"libevent_core", "libevent_pthreads", "libhwloc.so"};
 
     for (int i = 0; i < COUNT_OF(stems); i++)
-        if (find_named(paths, stems[i]))
-            dlopen(find_named(paths, stems[i]), RTLD_LAZY);
+        if (libraries_find(paths, stems[i]))
+            dlopen(libraries_find(paths, stems[i]), RTLD_LAZY);
 }
 
 int library_load(struct pmix_library *library, const char *chosen, const struct strv *paths,
                  struct error *err)
 {
-    const char *path = chosen ? chosen : find_named(paths, "libpmix.so");
+    const char *path = chosen ? chosen : libraries_find(paths, "libpmix.so");
 
     if (path && !chosen)
         load_dependencies(paths);

@@ -10,12 +10,12 @@
 #include <unistd.h>
 
 #include "keeper/os/events.h"
-#include "keeper/pmix/peer_check.h"
+
 #include "util/alloc.h"
+#include "util/os/loopback.h"
 
 enum {
-    CHUNK_BYTES = 64 << 10,
-    GREETING_SECONDS = 3600
+    CHUNK_BYTES = 64 << 10
 };
 
 /* One direction. It reads no more until what it last read is written. */
@@ -36,7 +36,7 @@ struct proxy {
     const struct proxy_handler *handler;
     void *owner;
     struct event *listener;
-    struct sockaddr_in address;
+    int port;
     LIST_HEAD(, proxy_pair) pairs;
     int refused; /* the one connection that could not be served, or -1 */
 };
@@ -96,28 +96,17 @@ static void start_flow(struct proxy_flow *flow, struct proxy_pair *pair, struct 
     flow->writable = watch_writable(base, to, on_ready, flow);
 }
 
-static struct sockaddr_in loopback(int port)
-{
-    return (struct sockaddr_in){AF_INET, htons((uint16_t)port), {htonl(INADDR_LOOPBACK)}, {0}};
-}
-
 static int join(struct proxy *proxy, int rank, int port)
 {
-    struct sockaddr_in address = loopback(port);
-    int server = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-
+    int server = loopback_connect(port);
     if (server < 0)
         return -1;
-    if (connect(server, (struct sockaddr *)&address, sizeof address) < 0) {
-        close(server);
-        return -1;
-    }
     struct proxy_pair *pair = xcalloc(1, sizeof *pair);
     start_flow(&pair->up, pair, proxy->base, rank, server);
     start_flow(&pair->down, pair, proxy->base, server, rank);
     LIST_INSERT_HEAD(&proxy->pairs, pair, link);
     /* libpmix's thread now blocks until it has the rank's greeting, and our next call into the
-     * library would wait for that thread. TCP_DEFER_ACCEPT has seen to it that the greeting is
+     * library would wait for that thread. The listener has seen to it that the greeting is
      * here. */
     on_ready(rank, EV_READ, &pair->up);
     return 0;
@@ -126,7 +115,7 @@ static int join(struct proxy *proxy, int rank, int port)
 static void on_connection(int listener, short what, void *owner)
 {
     struct proxy *proxy = owner;
-    int fd = peer_check_accept(listener, NULL, NULL);
+    int fd = loopback_accept(listener, NULL, NULL);
 
     (void)what;
     if (fd < 0 && (errno == EAGAIN || errno == ECONNABORTED))
@@ -145,28 +134,22 @@ static void on_connection(int listener, short what, void *owner)
 struct proxy *proxy_open(struct event_base *base, const struct proxy_handler *handler, void *owner,
                          struct error *err)
 {
-    struct sockaddr_in address = loopback(0);
-    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-
-    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
-        setsockopt(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, &(int){GREETING_SECONDS}, sizeof(int)) < 0 ||
-        listen(fd, SOMAXCONN) < 0 ||
-        getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof address}) < 0) {
+    int port, fd = loopback_listen(&port);
+    if (fd < 0) {
         error_set(err, "cannot listen on 127.0.0.1 for PMIx: %s; without Open MPI, use --pmi pmi",
                   strerror(errno));
-        if (fd >= 0)
-            close(fd);
+
         return NULL;
     }
     struct proxy *proxy = xmalloc(sizeof *proxy);
-    *proxy = (struct proxy){base, handler, owner, .address = address, .refused = -1};
+    *proxy = (struct proxy){base, handler, owner, .port = port, .refused = -1};
     proxy->listener = watch_readable(base, fd, on_connection, proxy);
     return proxy;
 }
 
 int proxy_port(const struct proxy *proxy)
 {
-    return ntohs(proxy->address.sin_port);
+    return proxy->port;
 }
 
 void proxy_close(struct proxy *proxy)

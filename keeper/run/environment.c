@@ -123,6 +123,22 @@ static void put_inherited(struct strv *env, const struct strv *entries)
             env_put(env, entries->items[i]);
 }
 
+/* A muster that runs inside a rank must not pass on libraries that exist only on that host. */
+static void drop_shims(struct strv *env)
+{
+    const char *list = env_get(env, "LD_PRELOAD"), *first = list ? strstr(list, SHIM_STEM) : NULL;
+    const char *colon = first ? memrchr(list, ':', (size_t)(first - list)) : NULL;
+
+    if (colon) {
+        char *others = xstrndup(list, (size_t)(colon - list));
+
+        env_set(env, "LD_PRELOAD", others);
+        free(others);
+    } else if (first) {
+        env_unset(env, "LD_PRELOAD");
+    }
+}
+
 void environment_of_run(struct strv *env, char *const *login, const struct run_message *run)
 {
     struct strv own = {0};
@@ -130,6 +146,7 @@ void environment_of_run(struct strv *env, char *const *login, const struct run_m
     strv_add_vector(&own, login);
     put_inherited(env, &own);
     put_inherited(env, &run->env);
+    drop_shims(env);
     gpu_variables_restore(env, &own, &run->env, run->is_local);
     for (int i = 0; i < COUNT_OF(search_paths); i++) {
         const char *sent = env_get(&run->env, search_paths[i]);
@@ -167,7 +184,8 @@ static void set_number(struct strv *env, const char *name, int number)
 
 static void add_pmi(struct strv *env, struct local_job *job)
 {
-    set_number(env, "PMI_FD", RANK_PMI_FD);
+    if (!job->run->spec->pmi_port)
+        set_number(env, "PMI_FD", RANK_PMI_FD);
     set_number(env, "PMI_SIZE", job->spec->size);
     set_number(env, "MPI_LOCALNRANKS", job->rank_count);
     if (job->spec->spawned)

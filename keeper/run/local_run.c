@@ -3,8 +3,10 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include "keeper/os/core_file.h"
 #include "keeper/os/events.h"
 #include "keeper/os/processes.h"
 #include "keeper/run/environment.h"
@@ -35,10 +37,12 @@ struct local_run *local_run_create(struct event_base *base, struct uplink *uplin
 {
     struct local_run *run = xmalloc(sizeof *run);
 
-    *run = (struct local_run){base, uplink, files, host, &run->message.run, .message = *message};
+    *run = (struct local_run){
+        base, uplink, files, host, .spec = &run->message.run, .message = *message};
     *message = (struct message){0};
     TAILQ_INIT(&run->jobs);
-    run_files_begin(files, run->spec->name);
+    run_files_begin(files, run->spec->name, run->spec->grace_ms);
+    run->limits = resource_limits_resolve(&run->spec->limits, host.descriptors);
     environment_of_run(&run->env, environ, run->spec);
     return run;
 }
@@ -115,6 +119,7 @@ void local_job_free(struct local_job *job)
     if (job->kill_timer)
         event_free(job->kill_timer);
     strv_clear(&job->defaults);
+    strv_clear(&job->directories);
     message_release(&job->spec_message);
     message_release(&job->plan_message);
     free(job->ranks);
@@ -156,6 +161,11 @@ void local_job_suggest(struct local_job *job, struct strv *env, const char *name
         return;
     env_set(env, name, value);
     env_set(&job->defaults, name, value);
+}
+
+void local_job_note_directory(struct local_job *job, const char *directory)
+{
+    strv_add(&job->directories, directory ? directory : "");
 }
 
 void local_job_unbind(struct local_job *job)
@@ -200,7 +210,7 @@ void local_job_kill(struct local_job *job, int grace_ms)
     double kill_time = clock_seconds() + grace_ms / 1e3;
 
     note_victims(job);
-    if (job->unfinished == 0 || (job->kill_timer && job->kill_time <= kill_time))
+    if (job->kill_timer ? job->kill_time <= kill_time : job->unfinished == 0)
         return;
     if (job->kill_timer == NULL) {
         job->kill_timer = timer_new(job->run->base, on_grace_over, job);
@@ -209,6 +219,17 @@ void local_job_kill(struct local_job *job, int grace_ms)
     }
     job->kill_time = kill_time;
     timer_start(job->kill_timer, grace_ms / 1e3);
+}
+
+double local_run_grace_end(const struct local_run *run)
+{
+    double end = 0;
+
+    EACH_BY (link, job, &run->jobs)
+        for (int i = 0; job->kill_time > end && i < job->rank_count; i++)
+            if (job->ranks[i].pid && job->ranks[i].killed && kill(-job->ranks[i].pid, 0) == 0)
+                end = job->kill_time;
+    return end;
 }
 
 void local_rank_started(struct local_rank *rank, pid_t pid)
@@ -229,17 +250,17 @@ void local_rank_send(const struct local_rank *rank, struct message message)
     uplink_send(rank->job->run->uplink, &message);
 }
 
-static void send_state(struct local_rank *rank, enum rank_state state, int code, int signal)
+static void send_state(struct local_rank *rank, struct rank_message change)
 {
-    rank->state = state;
-    local_rank_send(
-        rank, (struct message){.type = MSG_RANK, .rank = {state, code, signal, rank->killed}});
+    rank->state = change.state;
+    change.killed = rank->killed;
+    local_rank_send(rank, (struct message){.type = MSG_RANK, .rank = change});
 }
 
 void local_rank_report(struct local_rank *rank, enum rank_state state)
 {
     if (rank->state != RANK_EXITED && rank->state != state)
-        send_state(rank, state, 0, 0);
+        send_state(rank, (struct rank_message){.state = state});
 }
 
 void local_rank_abort(struct local_rank *rank, const char *why)
@@ -247,10 +268,20 @@ void local_rank_abort(struct local_rank *rank, const char *why)
     local_rank_send(rank, (struct message){.type = MSG_ABORT, .abort = {STATUS_FAILED, why, true}});
 }
 
-void local_rank_exited(struct local_rank *rank, int code, int signal)
+void local_rank_exited(struct local_rank *rank, int wait_status)
 {
+    const struct strv *directories = &rank->job->directories;
+    int program = rank->plan->program;
+    char *core =
+        WCOREDUMP(wait_status)
+            ? core_file_describe(rank->pid,
+                                 program < directories->count ? directories->items[program] : ".")
+            : NULL;
+
     rank->job->unfinished--;
-    send_state(rank, RANK_EXITED, code, signal);
+    send_state(rank, (struct rank_message){RANK_EXITED, WEXITSTATUS(wait_status),
+                                           WTERMSIG(wait_status), .core = core});
+    free(core);
 }
 
 void local_rank_note_pmix(struct local_rank *rank)

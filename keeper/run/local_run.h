@@ -7,6 +7,7 @@
 
 #include "keeper/run/run_files.h"
 #include "keeper/run/uplink.h"
+#include "util/os/resource_limits.h"
 #include "util/table.h"
 #include "util/topology/topology.h"
 
@@ -20,6 +21,7 @@ struct local_run {
     struct uplink *uplink;
     struct run_files *files;
     struct local_host host;
+    struct resource_limits limits; /* of the ranks */
     const struct run_message *spec;
     struct message message;
     struct strv env; /* that of every rank, before its program's and its own */
@@ -45,9 +47,10 @@ struct local_job {
 
     struct local_rank *ranks; /* in the plan's order */
     int rank_count;
-    int unfinished;       /* ranks not yet reported as exited */
-    bool unbound;         /* its plan has lost its CPUs */
-    struct strv defaults; /* the settings that muster gave its ranks where the user gave none */
+    int unfinished;          /* ranks not yet reported as exited */
+    struct strv directories; /* where each program started, or "" */
+    bool unbound;            /* its plan has lost its CPUs */
+    struct strv defaults;    /* the settings that muster gave its ranks where the user gave none */
 
     struct event *kill_timer; /* NULL until it is told to die */
     double kill_time;
@@ -79,10 +82,15 @@ struct local_rank *local_run_reap(struct local_run *run, pid_t pid);
 void local_job_suggest(struct local_job *job, struct strv *env, const char *name,
                        const char *value);
 void local_job_signal(struct local_job *job, int number);
-void local_job_unbind(struct local_job *job); /* before any rank has started */
+void local_job_note_directory(struct local_job *job,
+                              const char *directory); /* of the next program */
+void local_job_unbind(struct local_job *job);         /* before any rank has started */
 
 /* The ranks that have started get SIGTERM, and SIGKILL after the grace. */
 void local_job_kill(struct local_job *job, int grace_ms);
+
+/* When the last grace ends of those that a process in a rank's group is still using; or 0. */
+double local_run_grace_end(const struct local_run *run);
 
 void local_rank_started(struct local_rank *rank, pid_t pid);
 
@@ -92,7 +100,7 @@ void local_rank_report(struct local_rank *rank, enum rank_state state);
 /* Has the HNP end the run, because the rank sent garbage or cannot be served. */
 void local_rank_abort(struct local_rank *rank, const char *why);
 
-void local_rank_exited(struct local_rank *rank, int code, int signal);
+void local_rank_exited(struct local_rank *rank, int wait_status);
 void local_rank_note_pmix(struct local_rank *rank);
 void local_rank_send(const struct local_rank *rank, struct message message);
 struct sender local_rank_sender(const struct local_rank *rank);

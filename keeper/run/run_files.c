@@ -27,13 +27,14 @@ struct run_files *run_files_create(void)
     return files;
 }
 
-void run_files_begin(struct run_files *files, const char *run)
+void run_files_begin(struct run_files *files, const char *run, int grace_ms)
 {
     const char *parent = getenv("TMPDIR");
     uint64_t random[2];
 
     if (getentropy(random, sizeof random) < 0)
         out_of_memory();
+    files->grace_ms = grace_ms;
     snprintf(files->run, sizeof files->run, "%s", run);
     snprintf(files->temporary.path, PATH_MAX, "%s/muster.%016" PRIx64,
              parent && parent[0] == '/' ? parent : "/tmp", random[0]);

@@ -10,6 +10,7 @@
 #include "util/limits.h"
 
 #define SHARED_MEMORY_STEM "/dev/shm/muster."
+#define SHIM_STEM "/libmuster-"
 
 /* Anyone can list its parent, so its name is random, and says nothing of the run's. */
 struct private_directory {
@@ -21,6 +22,7 @@ struct run_files {
     struct error cause;     /* why the keeper gave up, if it did */
     bool left_detached;     /* the keeper spared processes, which now fall to the daemon */
     char run[NAME_MAX + 1]; /* its name */
+    int grace_ms;           /* its ranks' */
     int last_pmi_job;       /* the highest number in `used_pmi` */
     struct private_directory temporary, shared_memory;
     bool used_pmi[LIMIT_JOBS + 1]; /* MPICH names its shared memory after the job */
@@ -30,7 +32,7 @@ struct run_files *run_files_create(void);
 void run_files_free(struct run_files *files);
 
 /* Starts a new or cleared record for the run of that name. */
-void run_files_begin(struct run_files *files, const char *run);
+void run_files_begin(struct run_files *files, const char *run, int grace_ms);
 
 /* Makes the directory unless that is done. */
 int run_files_make(struct private_directory *directory, struct error *err);

@@ -13,7 +13,9 @@
 #include "keeper/os/exec.h"
 #include "keeper/run/environment.h"
 #include "keeper/start/preload.h"
+#include "keeper/start/shims.h"
 #include "util/alloc.h"
+#include "util/os/elf_file.h"
 #include "util/path.h"
 #include "util/status.h"
 
@@ -185,6 +187,16 @@ int program_find_file(struct local_program *program, struct error *err)
     return status;
 }
 
+void program_buffer_lines(struct local_program *program)
+{
+    const struct local_run *run = program->run;
+    struct error ignored; /* the lines then come late, which is no reason not to run */
+
+    /* A process that outlives the run would miss the library. */
+    if (!run->spec->keep_detached && !elf_is_self_contained(program->file))
+        shim_preload(SHIM_LINES, run->files, &program->env, &ignored);
+}
+
 int program_prepare(struct local_program *program, struct local_job *job, int index,
                     struct error *err)
 {
@@ -195,6 +207,8 @@ int program_prepare(struct local_program *program, struct local_job *job, int in
         (status = program_find_file(program, err)))
         return status;
     environment_add_job(&program->env, job);
+    if (program->run->spec->buffering == BUFFER_MPI_LINES)
+        program_buffer_lines(program);
     return 0;
 }
 
@@ -286,7 +300,7 @@ void program_list_libraries(const struct local_program *program, struct strv *fo
         .env = program->env.items,
         .stdio = {STDIN_FILENO, ends[1], ends[1]},
         .pmi = -1,
-        .descriptors = program->run->host.descriptors,
+        .limits = &program->run->limits,
     };
     pid_t pid = exec_start(&command, &failure);
     close(ends[1]);

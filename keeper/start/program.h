@@ -26,6 +26,9 @@ int program_find_file(struct local_program *program, struct error *err);
 int program_prepare(struct local_program *program, struct local_job *job, int index,
                     struct error *err);
 
+/* Has any MPI program that it is or starts write to a pipe line by line. Safe to repeat. */
+void program_buffer_lines(struct local_program *program);
+
 /* Adds a sentence if its ranks start in another directory than asked. Accepts a zeroed one. */
 void program_add_notes(const struct local_program *program, struct strv *notes);
 

@@ -5,7 +5,9 @@
 #include <paths.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include "keeper/os/exec.h"
@@ -98,7 +100,7 @@ static pid_t exec_rank(const struct local_rank *rank, const struct local_program
         .cpus = cpus,
         .cpus_size = CPU_ALLOC_SIZE(LIMIT_CPUS),
         .must_bind = rank->job->plan->must_bind,
-        .descriptors = program->run->host.descriptors,
+        .limits = &program->run->limits,
     };
     pid_t pid = exec_start(&command, failure);
     if (pid < 0 && failure->error == ENOEXEC && program_is_bare_script(program))
@@ -120,6 +122,27 @@ static bool open_pair(enum rank_fd which, int ours[], int theirs[])
     return true;
 }
 
+/* Raw, so that bytes stay exact. Fails once the host's terminals are used up. */
+static bool open_terminal(const struct run_message *run, int *ours, int *theirs)
+{
+    struct termios settings;
+
+    *ours = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
+    if (*ours < 0)
+        return false;
+    if (unlockpt(*ours) < 0 ||
+        (*theirs = open(ptsname(*ours), O_RDWR | O_NOCTTY | O_CLOEXEC)) < 0) {
+        close(*ours);
+        *ours = -1;
+        return false;
+    }
+    tcgetattr(*theirs, &settings);
+    cfmakeraw(&settings);
+    tcsetattr(*theirs, TCSANOW, &settings);
+    ioctl(*theirs, TIOCSWINSZ, &(struct winsize){.ws_row = run->rows, .ws_col = run->columns});
+    return true;
+}
+
 static void close_all(const int fds[RANK_FD_COUNT])
 {
     for (int i = 0; i < RANK_FD_COUNT; i++)
@@ -127,15 +150,21 @@ static void close_all(const int fds[RANK_FD_COUNT])
             close(fds[i]);
 }
 
-int rank_start(struct local_rank *rank, const struct local_program *program, const struct strv *env,
+int rank_start(struct local_rank *rank, struct local_program *program, const struct strv *env,
                bool reads_stdin, int fds[RANK_FD_COUNT], struct error *err)
 {
-    bool wanted[] = {reads_stdin, true, true, offers_pmi(program->run->spec->offer)};
+    bool wanted[] = {reads_stdin, true, true,
+                     offers_pmi(program->run->spec->offer) && !program->run->spec->pmi_port};
     int theirs[RANK_FD_COUNT];
     struct exec_failure failure = {STEP_FORK, 0};
 
     for (enum rank_fd which = 0; which < RANK_FD_COUNT; which++) {
         fds[which] = theirs[which] = -1;
+        if (which == RANK_OUT && program->run->spec->buffering == BUFFER_TERMINAL) {
+            if (open_terminal(program->run->spec, &fds[which], &theirs[which]))
+                continue;
+            program_buffer_lines(program);
+        }
         if (wanted[which] && !open_pair(which, fds, theirs))
             failure.error = errno;
     }

@@ -14,7 +14,7 @@ enum rank_fd {
 
 /* `env` adds to the program's. Returns 0 and the keeper's ends, -1 where there is none; or an exit
  * status with the reason. */
-int rank_start(struct local_rank *rank, const struct local_program *program, const struct strv *env,
+int rank_start(struct local_rank *rank, struct local_program *program, const struct strv *env,
                bool reads_stdin, int fds[RANK_FD_COUNT], struct error *err);
 
 #endif

@@ -18,7 +18,8 @@ enum {
     PROMPT_MS = 250,      /* of silence, before an unfinished line is let out */
     BUSY_READ = 32 << 10, /* a pipe that yields this much at once is worth enlarging */
     READ_BYTES = 256 << 10,
-    MOST_ENLARGED = 32 /* pipe memory is rationed by user */
+    TERMINAL_BYTES = 128 << 10, /* more than one holds */
+    MOST_ENLARGED = 32          /* pipe memory is rationed by user */
 };
 
 /* All stdout, or all stderr. */
@@ -36,7 +37,7 @@ struct output_pipe {
     struct event *event;
     struct lines lines;
     size_t allowance; /* how much more to read: no limit until it is sealed */
-    bool waiting, enlarged;
+    bool waiting, enlarged, sealed;
 };
 
 struct output_pipes {
@@ -94,10 +95,10 @@ void output_pipes_free(struct output_pipes *pipes)
 
 static void listen_for_more(struct output_pipe *stream)
 {
-    struct timeval moment = clock_interval(PROMPT_MS / 1e3);
+    struct timeval moment = clock_interval(stream->sealed ? 0 : PROMPT_MS / 1e3);
 
     event_remove_timer(stream->event);
-    event_add(stream->event, stream->lines.held ? &moment : NULL);
+    event_add(stream->event, stream->lines.held || stream->sealed ? &moment : NULL);
 }
 
 static void enlarge(struct output_pipe *stream)
@@ -130,7 +131,7 @@ static bool read_once(struct output_pipe *stream, bool silent)
         pipes->read_since_mark += (size_t)size;
         lines_feed(&stream->lines, (struct bytes){pipes->buffer, (size_t)size});
     }
-    if (size == 0 || stream->allowance == 0 || (size < 0 && errno != EAGAIN)) {
+    if (size == 0 || stream->allowance == 0 || (size < 0 && (errno != EAGAIN || stream->sealed))) {
         close_stream(stream);
         return false;
     }
@@ -191,11 +192,12 @@ void output_pipes_drain(struct output_pipes *pipes, struct sender from)
 void output_pipes_seal(struct output_pipes *pipes)
 {
     EACH (stream, &pipes->streams) {
-        int unread = 0;
+        int fd = event_get_fd(stream->event), unread = 0;
 
-        ioctl(event_get_fd(stream->event), FIONREAD, &unread);
-        stream->allowance = (size_t)unread;
-        if (unread == 0 && stream->lines.held == NULL)
+        ioctl(fd, FIONREAD, &unread);
+        stream->sealed = true;
+        stream->allowance = isatty(fd) ? TERMINAL_BYTES : (size_t)unread; /* it counts only 4 KiB */
+        if (stream->allowance == 0 && stream->lines.held == NULL)
             close_stream(stream);
         else if (!stream->waiting)
             read_once(stream, false);

@@ -133,6 +133,7 @@ static int parse_names(char *text, const char *word, struct host_entry *entry, s
     for (int i = 0; i < names->count; i++)
         if (check_name(names->items[i], "host", "._-+", err) < 0)
             return -1;
+    entry->has_colon = text != NULL;
     return text ? set_slots(entry, text, word, err) : 0;
 }
 

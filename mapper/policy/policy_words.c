@@ -1,4 +1,5 @@
 /* Parses the text of --map-by, --rank-by and --bind-to. */
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -144,6 +145,10 @@ static int parse_qualifier(struct map_policy *policy, char *word, const char *or
         policy->mapping.span = true;
     else if (is_word(word, "ordered"))
         policy->mapping.ordered = true;
+    else if (isdigit((unsigned char)*word))
+        return fail(err,
+                    "for Hydra's OBJECT:%s write OBJECT:PE=N, with the N cores that a rank needs",
+                    show_word(word).text);
     else if (*word)
         return fail(err,
                     "'%s' is not a qualifier; use PE=N, SPAN, OVERSUBSCRIBE, NOOVERSUBSCRIBE, "
@@ -259,6 +264,24 @@ static int parse_bind_qualifiers(struct map_policy *policy, char *rest, struct e
     return 0;
 }
 
+/* Hydra's OBJECT:N gives each rank N of the objects. */
+static int parse_bind_count(struct map_policy *policy, const char *text, const char *origin,
+                            struct error *err)
+{
+    enum level level = policy->binding.level;
+    int count;
+    if (read_count(text, LIMIT_CPUS, &count, err) < 0)
+        return -1;
+    if (count == 1)
+        return 0;
+    if (level > LEVEL_CORE)
+        return fail(err, "only cores and hwthreads can be counted; write core:N for all the cores "
+                         "that a rank needs");
+    if (level == LEVEL_HWTHREAD && set(&policy->hwthread_cpus, true, origin, err) < 0)
+        return -1;
+    return set(&policy->cpus_per_rank, count, origin, err);
+}
+
 static int parse_bind_to(struct map_policy *policy, char *rest, const char *origin,
                          struct error *err)
 {
@@ -272,8 +295,14 @@ static int parse_bind_to(struct map_policy *policy, char *rest, const char *orig
         binding->to = BIND_TO_NONE;
     else if (find_object(word, &binding->level))
         binding->to = BIND_TO_OBJECT;
+    else if (strcmp(word, "user") == 0)
+        return fail(err, "for Hydra's user:LIST write --cpu-set LIST, or a --rankfile");
+    else if (strcmp(word, "rr") == 0)
+        return fail(err, "for Hydra's rr write --bind-to hwthread");
     else if ((*word || rest == NULL) && !is_word(word, "cpu-list"))
         return fail(err, "'%s' is not a binding; use none, " OBJECTS, show_word(word).text);
+    if (binding->to == BIND_TO_OBJECT && rest && isdigit((unsigned char)*rest))
+        return parse_bind_count(policy, rest, origin, err);
     return parse_bind_qualifiers(policy, rest, err);
 }
 

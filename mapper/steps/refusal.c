@@ -39,6 +39,12 @@ static char *sum_close(struct host_sum *sum)
     return text_close(&sum->text);
 }
 
+static bool may_be_hydras(const struct host_list *hostfile)
+{
+    return hostfile->count > 0 && hostfile->entries[0].syntax == HOSTS_FILE &&
+           hostfile->entries[0].has_colon;
+}
+
 int refuse_slots(const struct map_job *job, struct target *const *targets, int count, int wanted,
                  struct error *err)
 {
@@ -66,6 +72,11 @@ int refuse_slots(const struct map_job *job, struct target *const *targets, int c
     if (is_stated(&oversubscribe->origin))
         return fail(err, "%s); %s forbids more, so ask for fewer ranks or use --oversubscribe",
                     err->text, oversubscribe->origin.text);
+    if (may_be_hydras(&job->request->hostfile))
+        return fail(err,
+                    "%s); to wrap round the file as under Hydra, give it with -f; or ask for fewer "
+                    "ranks, or add --oversubscribe",
+                    err->text);
     return fail(err, "%s); ask for fewer ranks, name more hosts or add --oversubscribe", err->text);
 }
 

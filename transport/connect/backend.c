@@ -36,8 +36,9 @@ static int start_script(struct backend *backend, const struct backend_request *a
         return backend->session ? 0 : -1;
     }
     if (attempt->route == ROUTE_SSH)
-        return backend_spawn(backend, reaper,
-                             command_for_ssh(settings, target, attempt->access, script), err);
+        return backend_spawn(
+            backend, reaper,
+            command_for_ssh(settings, target, attempt->access, script, attempt->askpass), err);
     if (target->port || (target->user && attempt->route == ROUTE_SLURM))
         return fail(err, "only ssh takes a %s with a host's name", target->port ? "port" : "user");
     if (attempt->route == ROUTE_SLURM) {

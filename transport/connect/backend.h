@@ -22,6 +22,7 @@ struct backend_request {
     struct ssh_access *access; /* this and the addresses only for the ssh routes */
     const struct addresses *addresses;
     bool skips_cache;
+    const struct askpass *askpass; /* may be NULL */
 };
 
 /* Starts what is to run muster's daemon on the target. */

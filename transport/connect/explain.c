@@ -112,9 +112,13 @@ void explain_no_daemon(enum route route, const struct link_settings *settings,
 }
 
 void explain_openssh(const struct ssh_access *access, const char *stderr_text, const char *reason,
-                     struct ending *ending)
+                     bool was_answered, struct ending *ending)
 {
-    if (ending->status == SSH_OWN_FAILURE) {
+    if (was_answered && strstr(stderr_text, ": Permission denied (")) {
+        ending->outcome = OUTCOME_FAILED;
+        error_set(&ending->why, "ssh refused what you typed; try it yourself: ssh %s",
+                  access->destination);
+    } else if (ending->status == SSH_OWN_FAILURE) {
         advise_from_openssh(access, stderr_text, ending);
     } else if (ending->status == STATUS_NOT_FOUND && starts_with(stderr_text, "cannot run ")) {
         ending->outcome = OUTCOME_FAILED;

@@ -17,7 +17,7 @@ void explain_timeout(const struct prepare *host, const struct backend *backend,
 
 /* The OpenSSH client ended before the script began. `reason` is why the host needs that client. */
 void explain_openssh(const struct ssh_access *access, const char *stderr_text, const char *reason,
-                     struct ending *ending);
+                     bool was_answered, struct ending *ending);
 
 /* The stream ended after the marker. `wire_why` is the wire's own reason, or NULL. */
 void explain_loss(enum route route, const struct ending *ending, const char *wire_why,

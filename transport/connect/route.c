@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "transport/connect/askpass.h"
 #include "util/alloc.h"
 #include "util/os/environment.h"
 #include "util/os/open_files.h"
@@ -180,13 +181,17 @@ static void add_target_options(struct strv *argv, const struct link_settings *se
 
 struct child_command command_for_ssh(const struct link_settings *settings,
                                      const struct link_target *target,
-                                     const struct ssh_access *access, const struct script *script)
+                                     const struct ssh_access *access, const struct script *script,
+                                     const struct askpass *askpass)
 {
     struct child_command command = remote_shell(settings);
 
     /* The client that reaches a jump host inherits no option, but it does this variable. */
     env_set(&command.env, "SSH_ASKPASS_REQUIRE", "never");
-    strv_add(&command.argv, "-oBatchMode=yes");
+    if (askpass)
+        askpass_add_variables(askpass, &command.env);
+    else
+        strv_add(&command.argv, "-oBatchMode=yes");
     strv_add_all(&command.argv, &access->overrides);
     add_target_options(&command.argv, settings, target);
     strv_split(&command.argv, "-T -x -oLogLevel=INFO --", " ");

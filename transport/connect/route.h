@@ -4,6 +4,7 @@
 #define MUSTER_TRANSPORT_CONNECT_ROUTE_H
 
 #include "transport/bootstrap/script.h"
+#include "transport/connect/askpass.h"
 #include "transport/connect/child.h"
 #include "transport/connect/settings.h"
 #include "transport/connect/slurm_job.h"
@@ -36,9 +37,10 @@ struct child_command command_for_slurm(const struct link_target *target,
 struct child_command command_for_agent(const struct link_settings *settings,
                                        const struct link_target *target,
                                        const struct script *script);
-struct child_command command_for_ssh(const struct link_settings *settings,
-                                     const struct link_target *target,
-                                     const struct ssh_access *access, const struct script *script);
+struct child_command
+command_for_ssh(const struct link_settings *settings, const struct link_target *target,
+                const struct ssh_access *access, const struct script *script,
+                const struct askpass *askpass /* NULL if nobody can be asked */);
 
 /* Prints what slurm_job_learn() reads. */
 struct child_command command_for_scontrol(void);

@@ -10,6 +10,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "util/alloc.h"
+
 #define STATUS_PREFIX "@muster-status.%u."
 
 /* Closes `fd` unless `ok`, keeping errno. */
@@ -73,15 +75,27 @@ int socket_accept(int listener)
     return keep_if(fd, fd >= 0 && is_same_user(fd));
 }
 
-int socket_listen_for_status(void)
+int socket_listen_privately(const char *purpose, char **address)
 {
     unsigned salt = 0; /* so that nobody can take the name first */
-    char address[64];
 
     if (getrandom(&salt, sizeof salt, 0) < 0)
         return -1;
-    snprintf(address, sizeof address, STATUS_PREFIX "%d.%08x", geteuid(), getpid(), salt);
-    return socket_listen(address);
+    *address = xasprintf("@muster-%s.%u.%d.%08x", purpose, geteuid(), getpid(), salt);
+    int fd = socket_listen(*address);
+    if (fd < 0)
+        free(*address);
+    return fd;
+}
+
+int socket_listen_for_status(void)
+{
+    char *address;
+    int fd = socket_listen_privately("status", &address);
+
+    if (fd >= 0)
+        free(address);
+    return fd;
 }
 
 int socket_find_status(struct strv *addresses)

@@ -11,6 +11,9 @@ int socket_listen(const char *address);
 int socket_connect(const char *address);
 int socket_accept(int listener);
 
+/* Listens on a new abstract address, which the caller frees after a success. */
+int socket_listen_privately(const char *purpose, char **address);
+
 /* Status sockets are abstract, so that not even SIGKILL leaves a file behind. */
 int socket_listen_for_status(void);
 

@@ -117,6 +117,12 @@ static const struct field run_fields[] = {
     FIELD(run_message, pmix_library, FIELD_TEXT, FIELD_OPTIONAL),
     FIELD(run_message, prefix, FIELD_TEXT, FIELD_OPTIONAL),
     FIELD(run_message, keep_detached, FIELD_BOOL, 0),
+    BELOW(run_message, buffering, BUFFER_COUNT),
+    FIELD(run_message, rows, FIELD_INT, 0),
+    FIELD(run_message, columns, FIELD_INT, 0),
+    FIELD(run_message, limits, FIELD_STRV, 0),
+    FIELD(run_message, grace_ms, FIELD_INT, 0),
+    FIELD(run_message, pmi_port, FIELD_BOOL, 0),
     FIELD(run_message, is_local, FIELD_BOOL, 0),
     FIELD(run_message, window, FIELD_INT, 0),
     {0},
@@ -187,6 +193,7 @@ static const struct field rank_fields[] = {
     BELOW(rank_message, code, 256),
     BELOW(rank_message, signal, NSIG),
     FIELD(rank_message, killed, FIELD_BOOL, 0),
+    FIELD(rank_message, core, FIELD_TEXT, FIELD_OPTIONAL),
     {0},
 };
 
@@ -268,13 +275,23 @@ static const struct field reply_fields[] = {
 };
 
 static const struct field submit_fields[] = {
-    FIELD(submit_message, build, FIELD_TEXT, 0), FIELD(submit_message, argv, FIELD_STRV, 0),
-    FIELD(submit_message, env, FIELD_STRV, 0),   FIELD(submit_message, cwd, FIELD_TEXT, 0),
-    FIELD(submit_message, files, FIELD_STRV, 0), {0},
+    FIELD(submit_message, build, FIELD_TEXT, 0),   FIELD(submit_message, argv, FIELD_STRV, 0),
+    FIELD(submit_message, env, FIELD_STRV, 0),     FIELD(submit_message, cwd, FIELD_TEXT, 0),
+    FIELD(submit_message, files, FIELD_STRV, 0),   FIELD(submit_message, limits, FIELD_STRV, 0),
+    FIELD(submit_message, rows, FIELD_INT, 0),     FIELD(submit_message, columns, FIELD_INT, 0),
+    FIELD(submit_message, can_ask, FIELD_BOOL, 0), {0},
 };
 
 static const struct field text_fields[] = {
     FIELD(text_message, text, FIELD_TEXT, 0),
+    {0},
+};
+
+static const struct field ask_fields[] = {
+    BELOW(ask_message, kind, QUESTION_KIND_COUNT),
+    FIELD(ask_message, prompt, FIELD_TEXT, 0),
+    FIELD(ask_message, host, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(ask_message, pid, FIELD_INT, 0),
     {0},
 };
 
@@ -324,6 +341,7 @@ static const struct {
     [MSG_SAVE] = {"save", text_fields, FROM_NO_JOB, true},
     [MSG_PROGRESS] = {"progress", text_fields, FROM_NO_JOB, true},
     [MSG_STOPPED] = {"stopped", no_fields, FROM_NO_JOB, false},
+    [MSG_ASK] = {"ask", ask_fields, FROM_NO_JOB, false},
     [MSG_EXIT] = {"exit", exit_fields, FROM_NO_JOB, true},
 };
 

@@ -72,7 +72,8 @@ enum message_type {
     MSG_SAVE,     /* down: write data to the file that the text names */
     MSG_PROGRESS, /* down: a passing line for a terminal; empty text removes it */
     MSG_STOPPED,  /* down: after SIGTSTP, the ranks are stopped and so may the client be */
-    MSG_EXIT,     /* down, after all output. Up: the client cannot go on, so end the run. */
+    MSG_ASK,  /* down, a request: a login's question for the user. The reply's text answers it. */
+    MSG_EXIT, /* down, after all output. Up: the client cannot go on, so end the run. */
 
     MSG_TYPE_COUNT,
 };
@@ -106,6 +107,14 @@ enum pmi_offer {
     OFFER_COUNT
 };
 
+/* How the ranks are kept from holding back their stdout. */
+enum buffering {
+    BUFFER_AS_IS,
+    BUFFER_MPI_LINES,
+    BUFFER_TERMINAL,
+    BUFFER_COUNT
+};
+
 struct run_message {
     const char *name; /* unguessable; letters, digits and '-' */
     struct strv env;  /* over the host's; search paths keep the host's entries after these */
@@ -113,7 +122,12 @@ struct run_message {
     const char *pmix_library; /* optional */
     const char *prefix;       /* optional: its bin and lib go first on the search paths */
     bool keep_detached;
-    bool is_local; /* `env` comes from this very machine */
+    enum buffering buffering;
+    int rows, columns;  /* of the user's terminal */
+    struct strv limits; /* see util/os/resource_limits.h */
+    int grace_ms;       /* from SIGTERM to SIGKILL, when the keeper itself ends the run */
+    bool pmi_port;      /* PMI is offered on a loopback port, not a descriptor */
+    bool is_local;      /* `env` comes from this very machine */
     int window; /* bytes of stdout, and of stderr, that may be in flight; one frame may overdraw */
 };
 
@@ -219,6 +233,7 @@ struct rank_message {
     enum rank_state state;
     int code, signal;
     bool killed; /* it was still running when told to die, so its exit is no fault of its own */
+    const char *core; /* optional: where it dumped one */
 };
 
 /* The HNP ends the run with `code`. */
@@ -334,11 +349,29 @@ struct submit_message {
     struct strv argv, env;
     const char *cwd;
     struct strv files; /* path and contents, in turn, of the files that the options name */
+    struct strv limits;
+    int rows, columns; /* of the terminal on the client's stdout; 0 for none */
+    bool can_ask;      /* it takes MSG_ASK */
 };
 
 /* For MSG_FORGET (the job's name), MSG_SAVE and MSG_PROGRESS. */
 struct text_message {
     const char *text;
+};
+
+enum question_kind {
+    QUESTION_SECRET,
+    QUESTION_PASSPHRASE, /* surely of a key on this machine, so one answer serves all hosts */
+    QUESTION_CONFIRM,    /* the answer is no secret */
+    QUESTION_NOTICE,     /* takes no answer */
+    QUESTION_KIND_COUNT,
+};
+
+struct ask_message {
+    enum question_kind kind;
+    const char *prompt;
+    const char *host; /* optional */
+    int pid;          /* of the ssh that asks */
 };
 
 struct exit_message {
@@ -385,6 +418,7 @@ struct message {
         struct submit_message submit;
         struct text_message text;
         struct exit_message exit;
+        struct ask_message ask;
     };
     struct arena *memory; /* of a decoded message; the struct may be moved by assignment */
 };

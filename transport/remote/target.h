@@ -8,6 +8,7 @@ struct link_target {
     const char *name;
     const char *user; /* NULL for the default */
     int port;         /* 0 for the default */
+    bool may_ask;     /* somebody can answer the login's questions */
 };
 
 /* Whether the target is the machine and account that muster runs on. Resolves no name. */

@@ -95,8 +95,8 @@ static void read_denial(const struct ssh_access *access, const char *stderr_text
         error_set(&ending->why, "the jump host refused your key; run: ssh-copy-id %s", who);
     else if (!strstr(methods, "publickey"))
         error_set(&ending->why,
-                  "ssh wants %s, and muster never prompts; allow keys there, or log in once with "
-                  "ControlMaster and ControlPersist",
+                  "ssh wants %s, and there is no terminal or SSH_ASKPASS to ask; allow keys there, "
+                  "or log in once with ControlMaster and ControlPersist",
                   methods);
     else
         access_explain_refusal(access, &ending->why);

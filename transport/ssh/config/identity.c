@@ -23,11 +23,6 @@ static void wipe(char *secret, size_t size)
     free(secret);
 }
 
-static void wipe_text(char *secret)
-{
-    wipe(secret, secret ? strlen(secret) : 0);
-}
-
 char *public_key_text(struct bytes blob)
 {
     char *base64 = base64_encode(blob);
@@ -47,7 +42,7 @@ static char *remove_armour(const char *text, size_t *size)
             *end++ = *text;
     char *bytes = base64_decode(base64, size);
 
-    wipe_text(base64);
+    free_secret(base64);
     return bytes;
 }
 
@@ -107,7 +102,7 @@ static char *read_public_file(const char *path)
     if (words.count >= 2)
         key = xasprintf("%s %s", words.items[0], words.items[1]);
     strv_clear(&words);
-    wipe_text(text);
+    free_secret(text);
     return key;
 }
 
@@ -134,7 +129,7 @@ struct identity *identity_load(const char *name, const char *path)
         identity.public_key = read_public_file(public_path);
     if (identity.public_key == NULL && text)
         identity.public_key = read_public_file(path);
-    wipe_text(text);
+    free_secret(text);
     free(public_path);
     free(certificate);
     return xmemdup(&identity, sizeof identity);
@@ -148,7 +143,7 @@ void identity_release(void *argument)
         return;
     free(identity->name);
     free(identity->public_key);
-    wipe_text(identity->private_key);
+    free_secret(identity->private_key);
     EVP_PKEY_free(identity->ed25519);
     free(identity);
 }

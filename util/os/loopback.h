@@ -1,15 +1,19 @@
-/* Keeps other users off the loopback ports of PMIx: the proxy's, and libpmix's own.
+/* TCP on 127.0.0.1, for this user's processes alone.
  *
  * libpmix believes the uid that a client claims, blocks on one that says nothing, and offers no
  * hook before the handshake. So this module also defines accept(), which the dynamic linker hands
  * to libpmix in place of the C library's. On a kernel without socket diagnostics all are admitted,
  * and what remains is that a stranger cannot guess a job's name. */
-#ifndef MUSTER_KEEPER_PMIX_PEER_CHECK_H
-#define MUSTER_KEEPER_PMIX_PEER_CHECK_H
+#ifndef MUSTER_UTIL_OS_LOOPBACK_H
+#define MUSTER_UTIL_OS_LOOPBACK_H
 
 #include <sys/socket.h>
 
+/* A non-blocking listener on a free port, or -1 with errno. It offers a connection only once the
+ * peer's first bytes have come. */
+int loopback_listen(int *port);
+int loopback_connect(int port); /* -1 with errno */
 /* accept(), but another user's TCP connection is closed and reads as EAGAIN. */
-int peer_check_accept(int listener, struct sockaddr *address, socklen_t *size);
+int loopback_accept(int listener, struct sockaddr *address, socklen_t *size);
 
 #endif

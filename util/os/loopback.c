@@ -1,12 +1,53 @@
-#include "keeper/pmix/peer_check.h"
+#include "util/os/loopback.h"
 
 #include <errno.h>
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>
 #include <linux/sock_diag.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <stdbool.h>
 #include <unistd.h>
+
+enum {
+    GREETING_SECONDS = 3600
+};
+
+static struct sockaddr_in address_of(int port)
+{
+    return (struct sockaddr_in){AF_INET, htons((uint16_t)port), {htonl(INADDR_LOOPBACK)}, {0}};
+}
+
+int loopback_listen(int *port)
+{
+    struct sockaddr_in address = address_of(0);
+    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0)
+        return -1;
+    if (bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
+        setsockopt(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, &(int){GREETING_SECONDS}, sizeof(int)) < 0 ||
+        listen(fd, SOMAXCONN) < 0 ||
+        getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof address}) < 0) {
+        close(fd);
+        return -1;
+    }
+    *port = ntohs(address.sin_port);
+    return fd;
+}
+
+int loopback_connect(int port)
+{
+    struct sockaddr_in address = address_of(port);
+    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return -1;
+    if (connect(fd, (struct sockaddr *)&address, sizeof address) < 0) {
+        close(fd);
+        return -1;
+    }
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    return fd;
+}
 
 /* Asks the kernel who owns the TCP socket with these two ends. Returns -1 if it names none. */
 static int64_t socket_owner(const struct sockaddr_in *near, const struct sockaddr_in *far)
@@ -54,7 +95,7 @@ static bool is_other_user(int fd)
     return socket_owner(&peer, &own) != geteuid() && socket_owner(&own, &peer) == geteuid();
 }
 
-int peer_check_accept(int listener, struct sockaddr *address, socklen_t *size)
+int loopback_accept(int listener, struct sockaddr *address, socklen_t *size)
 {
     int fd = accept4(listener, address, size, SOCK_CLOEXEC);
 
@@ -66,5 +107,5 @@ int peer_check_accept(int listener, struct sockaddr *address, socklen_t *size)
 }
 
 /* By its assembler name, as C libraries differ on the prototype. */
-extern __typeof__(peer_check_accept) libpmix_accept __asm__("accept")
-    __attribute__((alias("peer_check_accept")));
+extern __typeof__(loopback_accept) libpmix_accept __asm__("accept")
+    __attribute__((alias("loopback_accept")));

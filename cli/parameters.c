@@ -1,0 +1,89 @@
+#include "cli/parameters.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "cli/actions.h"
+#include "cli/files.h"
+#include "mapper/hosts/lines.h"
+#include "util/alloc.h"
+#include "util/limits.h"
+
+/* A copy without the blanks around it, or the quotes around what remains. */
+static char *trimmed(const char *start, const char *end)
+{
+    while (start < end && isspace((unsigned char)*start))
+        start++;
+    while (start < end && isspace((unsigned char)end[-1]))
+        end--;
+    if (end - start >= 2 && (*start == '"' || *start == '\'') && end[-1] == *start) {
+        start++;
+        end--;
+    }
+    return xstrndup(start, (size_t)(end - start));
+}
+
+/* Moves to the next line, and returns whether this one was KEY = VALUE. */
+static bool take_assignment(const char **line, struct strv *pairs)
+{
+    const char *key = *line + strspn(*line, " \t"), *after_key = key + strspn(key, MCA_KEY_LETTERS);
+    const char *equals = after_key + strspn(after_key, " \t"), *end = key + strcspn(key, LINE_ENDS);
+    *line = end + strspn(end, LINE_ENDS);
+    if (after_key == key || *equals != '=')
+        return false;
+    strv_take(pairs, trimmed(key, after_key));
+    strv_take(pairs, trimmed(equals + 1, end));
+    return true;
+}
+
+static int check_count(const struct strv *pairs, const char *path, struct error *err)
+{
+    if (pairs->count > 2 * LIMIT_VARIABLES)
+        return fail(err, "%s has more than %d keys, the limit", path, LIMIT_VARIABLES);
+    return 0;
+}
+
+int parameters_parse(const char *text, const char *path, struct strv *pairs, struct error *err)
+{
+    for (const char *line = text + bom_size(text); *line;)
+        if (take_assignment(&line, pairs) && check_count(pairs, path, err) < 0)
+            return -1;
+    return 0;
+}
+
+static int take_options(const struct strv *words, struct strv *pairs, struct strv *exports,
+                        struct error *err)
+{
+    for (int i = 0; i < words->count; i++) {
+        const char *word = words->items[i], *name = word + strspn(word, "-");
+        if (name > word && strcmp(name, "x") == 0 && i + 1 < words->count) {
+            strv_add(exports, words->items[++i]);
+        } else if (name > word && strcmp(name, "mca") == 0 && i + 2 < words->count) {
+            strv_add(pairs, words->items[++i]);
+            strv_add(pairs, words->items[++i]);
+        } else {
+            return fail(err,
+                        "cannot use '%.100s'; write KEY = VALUE, --mca KEY VALUE or -x NAME=VALUE",
+                        word);
+        }
+    }
+    return 0;
+}
+
+int parameters_parse_tuning(const char *text, const char *path, struct strv *pairs,
+                            struct strv *exports, struct error *err)
+{
+    int result = 0;
+    for (const char *line = text + bom_size(text); *line && result == 0;) {
+        const char *start = line;
+        struct strv words = {0};
+        if (!take_assignment(&line, pairs)) {
+            line = start;
+            if (split_line(&line, &words, err) < 0 || take_options(&words, pairs, exports, err) < 0)
+                result = fail(err, "%s: %s", path, err->text);
+        }
+        strv_clear(&words);
+        result = result ? result : check_count(pairs, path, err);
+    }
+    return result;
+}

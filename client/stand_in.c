@@ -1,0 +1,76 @@
+/* The rank that stands in for a program started without a launcher: see singleton.h. */
+#include "client/singleton.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <poll.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "util/os/loopback.h"
+
+enum {
+    LINE_BYTES = 4096
+};
+
+/* Neither peer says more until it has an answer. */
+static bool read_line(int fd, char line[LINE_BYTES])
+{
+    for (int size = 0; size < LINE_BYTES && read(fd, line + size, 1) == 1; size++) {
+        if (line[size] == '\n') {
+            line[size] = '\0';
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool pass_on(const struct pollfd *from, int to)
+{
+    char bytes[LINE_BYTES];
+    if (from->revents == 0)
+        return true;
+    ssize_t size = read(from->fd, bytes, sizeof bytes);
+    return size > 0 && write(to, bytes, (size_t)size) == size;
+}
+
+static bool serve_pmi(int program)
+{
+    const char *number = getenv("PMI_FD"), *name;
+    char line[LINE_BYTES];
+    int keeper;
+    if (number == NULL || !parse_int(number, 0, INT_MAX, &keeper) ||
+        dprintf(program, "cmd=singinit authtype=none\n") < 0 || !read_line(program, line) ||
+        dprintf(keeper, "cmd=get_my_kvsname\n") < 0 || !read_line(keeper, line) ||
+        !(name = strstr(line, " kvsname=")) ||
+        dprintf(program, "cmd=singinit_info versionok=yes stdio=no%s\n", name) < 0)
+        return false;
+    struct pollfd ends[] = {{program, POLLIN, 0}, {keeper, POLLIN, 0}};
+    while (poll(ends, 2, -1) > 0 && pass_on(&ends[0], keeper) && pass_on(&ends[1], program))
+        continue;
+    return true;
+}
+
+/* The program then speaks to the keeper itself. */
+static bool serve_pmix(int holder)
+{
+    const char *address = getenv("PMIX_SERVER_URI41");
+    return address &&
+           dprintf(holder,
+                   "PMIX_SERVER_URI41:PMIX_SERVER_URI4:PMIX_SERVER_URI3:PMIX_SERVER_URI2:"
+                   "PMIX_SERVER_URI21;%s%c",
+                   address, '\0') > 0 &&
+           read(holder, &(char){0}, 1) == 0;
+}
+
+int stand_in_main(const char *protocol, const char *port)
+{
+    int number, fd = parse_int(port, 1, UINT16_MAX, &number) ? loopback_connect(number) : -1;
+    if (fd >= 0 && (strcmp(protocol, "pmi") == 0 ? serve_pmi(fd) : serve_pmix(fd)))
+        return 0;
+    complain("cannot serve the program that called MPI_Comm_spawn; start it with muster -n 1");
+    return 1;
+}

@@ -1,0 +1,63 @@
+#include "keeper/os/core_file.h"
+
+#include <glob.h>
+#include <limits.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "util/alloc.h"
+
+static void read_setting(const char *path, char text[PATH_MAX])
+{
+    FILE *file = fopen(path, "re");
+
+    if (file == NULL || fgets(text, PATH_MAX, file) == NULL)
+        text[0] = '\0';
+    text[strcspn(text, "\n")] = '\0';
+    if (file)
+        fclose(file);
+}
+
+/* Turns core(5)'s pattern into one for glob(), in which only the pid is known. */
+static char *expand(const char *pattern, pid_t pid, const char *directory)
+{
+    char uses_pid[PATH_MAX];
+    struct text text;
+    FILE *out = text_open(&text);
+
+    if (pattern[0] != '/')
+        fprintf(out, "%s/", directory);
+    for (const char *at = pattern; *at; at++) {
+        if (at[0] != '%' || at[1] == '\0')
+            fputc(*at, out);
+        else if (*++at == 'p')
+            fprintf(out, "%d", pid);
+        else
+            fputc(*at == '%' ? '%' : '*', out);
+    }
+    read_setting("/proc/sys/kernel/core_uses_pid", uses_pid);
+    if (uses_pid[0] == '1' && !strstr(pattern, "%p"))
+        fprintf(out, ".%d", pid);
+    return text_close(&text);
+}
+
+char *core_file_describe(pid_t pid, const char *directory)
+{
+    char pattern[PATH_MAX];
+    glob_t found = {0};
+
+    read_setting("/proc/sys/kernel/core_pattern", pattern);
+    if (strstr(pattern, "systemd-coredump"))
+        return xasprintf("for systemd; there, run: coredumpctl debug %d", pid);
+    if (pattern[0] == '|')
+        return xasprintf("into the program %.*s", (int)strcspn(pattern + 1, " "), pattern + 1);
+    char *path = expand(pattern, pid, directory);
+    char *words = glob(path, GLOB_NOESCAPE, NULL, &found) == 0
+                      ? xasprintf("in %s", found.gl_pathc == 1 ? found.gl_pathv[0] : path)
+                      : xasprintf("as %s, from its last working directory", pattern);
+    globfree(&found);
+    free(path);
+    return words;
+}
