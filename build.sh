@@ -15,7 +15,7 @@ demo_packages=(openmpi-bin libopenmpi-dev)
 lint_packages=(clang-format clang-tidy shellcheck flake8 mandoc git libcmocka-dev libmpich-dev
     libpmi2-0-dev)
 test_packages=(clang libclang-rt-dev llvm python3-pytest python3-pytest-xdist python3-mpi4py
-    mpich cmake procps openssh-client)
+    mpich gfortran cmake procps openssh-client)
 cluster_packages=(openssh-server iproute2 nftables zsh tcsh fish)
 slurm_packages=(slurmctld slurmd slurm-client munge)
 distribution_packages=(mmdebstrap qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
@@ -93,6 +93,7 @@ install_mpi() {
 
 install_other_mpis() {
     install_mpi openmpi5 openmpi=5.0.11 mpi4py
+    install_mpi openmpi4-pmix3 openmpi=4.1.6
     install_mpi mpich5 mpich=5.0.2 mpi4py
     [[ $(uname -m) != x86_64 ]] || install_mpi intelmpi impi_rt
 }

@@ -5,6 +5,7 @@
 #include "hnp/launch/ranks.h"
 #include "hnp/launch/spawn.h"
 #include "util/status.h"
+#include <stdlib.h>
 
 /* Frees the request's keeper on the host, if it has one, and ends what was left there. */
 static void drop_keeper(struct hnp *hnp, struct request *request, struct host *host,
@@ -79,6 +80,13 @@ static int identify(const struct source *from, int number, const int *ranks, int
     return 0;
 }
 
+static void list_jobs(const struct run *run, struct asker asker)
+{
+    char *names = run_job_names(run);
+    answer_status(&asker, REPLY_OK, names);
+    free(names);
+}
+
 static int route_to_job(struct exchange *exchange, struct job *job, struct asker asker,
                         const struct message *message, struct error *err)
 {
@@ -104,6 +112,9 @@ static int route_to_job(struct exchange *exchange, struct job *job, struct asker
         break;
     case MSG_SPAWN:
         spawn_begin(job, message, asker);
+        break;
+    case MSG_LIST_JOBS:
+        list_jobs(job->run, asker);
         break;
     case MSG_PUBLISH:
         names_publish(&exchange->names, job, message, asker);

@@ -1,7 +1,7 @@
 # make dist              build/muster-VERSION.tar.gz, from a clone or from such a tarball
 DIST_NAME := muster-$(VERSION)
 DIST_FILES := $(wildcard Makefile build.sh launcher.c LICENSE *.md .ci .clang-format .clang-tidy \
-	.flake8 .gitignore $(LAYERS) bench docs examples man packaging tests)
+	.flake8 .gitignore $(LAYERS) bench docs examples man packaging shims tests)
 
 .PHONY: dist
 dist:

@@ -83,6 +83,17 @@ void client_expect_help(struct client_ref *client, const struct output_options *
     client->folds_stderr = !options->repeats_help && options->stderr_pattern == NULL;
 }
 
+/* Only MPICH's own words tell this failure from any other. */
+static void explain_closed_pmi(struct client_ref *client, struct bytes text)
+{
+    static const char words[] = "write_line failure : Bad file descriptor";
+    if (client->was_told_of_pmi_port || !memmem(text.start, text.size, words, sizeof words - 1))
+        return;
+    client->was_told_of_pmi_port = true;
+    client_say(client,
+               "a wrapper has closed a rank's PMI_FD, as Python's subprocess does; add --pmi-port");
+}
+
 void client_tell_output(struct client_ref *client, const struct frame *frame)
 {
     struct frame piece = *frame;
@@ -97,6 +108,8 @@ void client_tell_output(struct client_ref *client, const struct frame *frame)
     }
     piece.data = rest;
     client_tell_frame(client, &piece);
+    if (frame->kind == FRAME_STDERR)
+        explain_closed_pmi(client, rest);
 }
 
 void client_ask(struct client_ref *client, int id, const struct ask_message *question)

@@ -16,6 +16,7 @@ struct client_ref {
     bool in_haste;                 /* output that it has no room for is dropped, not waited for */
     long unwritten[FRAME_MESSAGE]; /* output that it has not confirmed */
     int stdin_credit;              /* what it may still send */
+    bool was_told_of_pmi_port;
     struct repeats repeats;
     bool repeats_help, folds_stderr;
     struct table said; /* what client_is_news() has been asked */

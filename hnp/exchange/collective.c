@@ -61,10 +61,41 @@ static struct job *member_job(const struct collective *collective, int index)
                      collective->identity.collective.members[index].job);
 }
 
-/* Fails the runs that wait in it, unless those ranks are being killed anyway. */
-static void break_off(struct collective *collective, const char *who)
+static bool includes(const struct collective *collective, const struct job *job, int rank)
 {
-    char *why = xasprintf("%s has exited, so a %s that includes it cannot complete", who,
+    const struct collective_message *identity = &collective->identity.collective;
+
+    for (int i = 0; i < identity->member_count; i++)
+        if ((identity->members[i].rank < 0 || identity->members[i].rank == rank) &&
+            strcmp(identity->members[i].job, job->name) == 0)
+            return true;
+    return false;
+}
+
+/* A member that can never take part. */
+struct absentee {
+    struct label name;
+    bool is_harmless; /* every other member will get the error, and may go on */
+};
+
+/* libpmix waits for all of a host's members before it tells us of any. So those that share the
+ * absentee's host would never hear. */
+static struct absentee absentee_of(const struct collective *collective, const struct job *job,
+                                   int rank)
+{
+    const struct map_host *host = &job->map->hosts[job->map->ranks[rank].host];
+    bool is_harmless =
+        collective->identity.collective.kind == COLLECTIVE_FENCE && job->ranks[rank].left_in_order;
+    for (int i = 0; is_harmless && i < host->rank_count; i++)
+        is_harmless = job->ranks[host->ranks[i]].state >= RANK_FINALIZED ||
+                      !includes(collective, job, host->ranks[i]);
+    return (struct absentee){format_rank(job, rank), is_harmless};
+}
+
+/* Fails the runs that wait in it, unless those ranks are being killed anyway. */
+static void break_off(struct collective *collective, struct absentee gone)
+{
+    char *why = xasprintf("%s has exited, so a %s that includes it cannot complete", gone.name.text,
                           collective_kind_name(collective));
 
     for (int i = 0; i < collective->participant_count; i++) {
@@ -72,7 +103,8 @@ static void break_off(struct collective *collective, const char *who)
 
         if (!participant->entered || participant->keeper == NULL)
             continue;
-        for (int m = 0; m < collective->identity.collective.member_count; m++) {
+        for (int m = 0; !gone.is_harmless && m < collective->identity.collective.member_count;
+             m++) {
             struct job *job = member_job(collective, m);
 
             if (job && &job->request->keepers == participant->keeper->set && job->living)
@@ -97,10 +129,10 @@ static void add_participant(struct collective *collective, struct table *seen,
 
 /* Adds the member's hosts. If it can never take part, names it in `gone`. */
 static void add_member(struct collective *collective, struct table *seen, const struct job *job,
-                       int rank, struct label *gone)
+                       int rank, struct absentee *gone)
 {
     if (job == NULL || job->phase < JOB_STARTING || rank >= job->map->rank_count) {
-        *gone = (struct label){"a process of another job"};
+        *gone = (struct absentee){{"a process of another job"}, false};
         return;
     }
     for (int i = 0; rank < 0 && i < job->map->host_count; i++)
@@ -110,11 +142,11 @@ static void add_member(struct collective *collective, struct table *seen, const 
         add_participant(collective, seen, job, job_host_of(job, rank));
     int suspect = rank < 0 ? job->departed : rank;
     if (suspect >= 0 && job->ranks[suspect].state == RANK_EXITED)
-        *gone = format_rank(job, suspect);
+        *gone = absentee_of(collective, job, suspect);
 }
 
 static struct collective *create(struct collectives *list, const struct message *message,
-                                 double now, struct label *gone)
+                                 double now, struct absentee *gone)
 {
     struct collective *collective = xcalloc(1, sizeof *collective);
     struct table seen = {0};
@@ -185,7 +217,7 @@ int collectives_enter(struct collectives *list, struct asker asker, const struct
                       struct error *err)
 {
     struct collective *collective = find_open(list, asker.keeper, &message->collective);
-    struct label gone = {""};
+    struct absentee gone = {{""}, false};
 
     if (collective == NULL)
         collective = create(list, message, asker.keeper->host->context->now, &gone);
@@ -193,27 +225,18 @@ int collectives_enter(struct collectives *list, struct asker asker, const struct
     if (participant == NULL) {
         destroy(collective);
         answer_status(&asker, REPLY_FAILED, "no member is on this host");
-        return gone.text[0] ? 0 : fail(err, "it entered a collective that none of its ranks is in");
+        return gone.name.text[0]
+                   ? 0
+                   : fail(err, "it entered a collective that none of its ranks is in");
     }
     *participant = (struct participant){asker.keeper, true, asker.id};
     if (message->data.size)
         fwrite(message->data.start, 1, message->data.size, collective->data.file);
-    if (gone.text[0])
-        break_off(collective, gone.text);
+    if (gone.name.text[0])
+        break_off(collective, gone);
     else if (++collective->entered == collective->participant_count)
         complete(collective);
     return 0;
-}
-
-static bool includes(const struct collective *collective, const struct job *job, int rank)
-{
-    const struct collective_message *identity = &collective->identity.collective;
-
-    for (int i = 0; i < identity->member_count; i++)
-        if ((identity->members[i].rank < 0 || identity->members[i].rank == rank) &&
-            strcmp(identity->members[i].job, job->name) == 0)
-            return true;
-    return false;
 }
 
 void collectives_rank_gone(struct collectives *list, struct job *job, int rank)
@@ -226,7 +249,7 @@ void collectives_rank_gone(struct collectives *list, struct job *job, int rank)
         const struct participant *participant =
             keeper ? find_participant(collective, keeper) : NULL;
         if (participant == NULL || !participant->entered)
-            break_off(collective, format_rank(job, rank).text);
+            break_off(collective, absentee_of(collective, job, rank));
     }
 }
 

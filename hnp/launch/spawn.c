@@ -192,7 +192,9 @@ static int build_spec(const struct job *job, struct job_spec *spec, struct error
         if (read_program(job, asked, &spec->programs[i], err) < 0 ||
             read_placement(job, &spec->files, asked, &placement->hosts, &added, err) < 0)
             result = -1;
-        spec->parent_waits |= spawn->preput_count > 0 || env_get(&asked->env, "OMPI_PARENT_PORT");
+        spec->parent_waits |=
+            spawn->preput_count > 0 ||
+            (env_get(&asked->env, "OMPI_PARENT_PORT") && !job_info_get(spawn, "ompi_non_mpi"));
     }
     if (result == 0)
         result = claim_hosts(&spec->claims, job->request->list->registry, &added, err);

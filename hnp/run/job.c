@@ -72,7 +72,7 @@ void job_await_repair(struct job *job, bool awaits)
 void job_set_map(struct job *job, struct map *map, struct host *const *hosts)
 {
     job->map = map;
-    job->number = run_number_job(job->run);
+    job->number = run_number_job(job->run, map->rank_count, &job->offset);
     job->name = job->request->spec->singleton && !job->spawned
                     ? xstrdup(job->request->spec->singleton)
                     : xasprintf("%s@%d", job->request->keepers.name, job->number);
@@ -140,6 +140,7 @@ void job_rank_exited(struct job *job, int rank, int status)
 {
     struct rank *self = &job->ranks[rank];
 
+    self->left_in_order = self->state == RANK_FINALIZED && status == 0;
     job_set_rank_state(job, rank, RANK_EXITED);
     self->status = status;
     job->living--;

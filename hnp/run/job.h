@@ -9,6 +9,7 @@
 struct rank {
     enum rank_state state;
     bool has_connected, has_aborted;
+    bool left_in_order; /* it finalized, and then exited with 0 */
     int pid, node_rank;
     int status; /* once it has exited, as a shell would give it */
 };
@@ -53,6 +54,7 @@ struct job {
 
     /* From the map on. */
     int number, universe;
+    int offset; /* how many ranks the run's earlier jobs had */
     char *name;
     char *description; /* the head of its MSG_JOB */
     struct map *map;

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdlib.h>
 
+#include "hnp/run/run.h"
 #include "transport/protocol/layout.h"
 
 /* Numbers the hosts in the order of their lowest ranks, which keeps the layout regular. */
@@ -53,6 +54,7 @@ char *plan_describe(const struct job *job, enum audience audience)
 {
     const struct map *map = job->map;
     struct job_program *programs = xcalloc((size_t)map->program_count, sizeof *programs);
+    const struct job *parent = run_find_job(job->run, job->spawn.from.job);
     struct ints layout;
     char *hosts = lay_out(map, &layout);
 
@@ -67,6 +69,10 @@ char *plan_describe(const struct job *job, enum audience audience)
                 .size = map->rank_count,
                 .universe = job->universe,
                 .spawned = job->spawned,
+                .parent_job =
+                    job->spawned && parent && audience == AUDIENCE_OWN_RUN ? parent->name : NULL,
+                .parent_rank = job->spawn.from.rank,
+                .offset = job->offset,
                 .stdin_rank = job->spawned ? STDIN_NONE : job->request->spec->stdin_rank,
                 .programs = programs,
                 .program_count = map->program_count,

@@ -1,8 +1,11 @@
 #include "hnp/run/run.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 #include "hnp/run/job.h"
+#include "util/alloc.h"
+#include "util/limits.h"
 #include "util/status.h"
 
 struct run *run_create(struct requests *list, struct table *all_jobs,
@@ -61,9 +64,21 @@ void run_add_job(struct run *run, struct job *job)
     TAILQ_INSERT_TAIL(&run->jobs, job, siblings);
 }
 
-int run_number_job(struct run *run)
+int run_number_job(struct run *run, int size, int *offset)
 {
+    *offset = run->ranks_so_far;
+    run->ranks_so_far = (run->ranks_so_far + size) % (INT_MAX - LIMIT_RANKS);
     return ++run->last_job;
+}
+
+char *run_job_names(const struct run *run)
+{
+    struct text names;
+    FILE *out = text_open(&names);
+    EACH (job, &run->jobs)
+        if (job->name)
+            fprintf(out, "%s%s", ftell(out) ? "," : "", job->name);
+    return text_close(&names);
 }
 
 void run_remove_job(struct run *run, struct job *job)

@@ -20,7 +20,7 @@ struct run {
     struct table *all_jobs; /* the mapped jobs of all runs, by name */
     TAILQ_HEAD(, job) jobs;
     bool begun;
-    int last_job;
+    int last_job, ranks_so_far;
     struct ledger ledger;
     struct strv preloads; /* paths */
     struct failures failures;
@@ -39,10 +39,11 @@ void run_begin(struct run *run);
 
 /* For job.c: a job is the run's from the first call to the last, and has a number once mapped. */
 void run_add_job(struct run *run, struct job *job);
-int run_number_job(struct run *run);
+int run_number_job(struct run *run, int size, int *offset);
 void run_remove_job(struct run *run, struct job *job);
 
 struct job *run_find_job(const struct run *run, int number); /* NULL once it has ended */
+char *run_job_names(const struct run *run); /* joined by commas; the caller frees it */
 void run_mark(struct run *run, enum milestone milestone);
 
 #endif

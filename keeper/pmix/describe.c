@@ -85,24 +85,101 @@ static char *format_host_map(const struct strv *hosts, int own_index, const char
     return text_close(&text);
 }
 
+static void add_rank_number(struct info_list *info, const char *key, int rank)
+{
+    info_add(info, key, PMIX_PROC_RANK)->data.rank = (pmix_rank_t)rank;
+}
+
+static void add_placement(struct info_list *own, int rank, int host_index, int local_rank)
+{
+    add_rank_number(own, PMIX_RANK, rank);
+    info_add_number(own, PMIX_NODEID, host_index);
+    info_add(own, PMIX_LOCAL_RANK, PMIX_UINT16)->data.uint16 = (uint16_t)local_rank;
+}
+
+/* Given any rank's entry, libpmix no longer works these out from the maps. */
+static void add_remote_ranks(struct info_list *info, const int *host_of, int size, int host_count,
+                             int own_index)
+{
+    int *counts = xcalloc((size_t)host_count, sizeof *counts);
+    for (int rank = 0; rank < size; rank++) {
+        struct info_list own = {0};
+        if (host_of[rank] == own_index)
+            continue;
+        add_placement(&own, rank, host_of[rank], counts[host_of[rank]]++);
+        info_take_array(info, PMIX_PROC_INFO_ARRAY, PMIX_INFO, own.items, own.count);
+    }
+    free(counts);
+}
+
+static int first_rank_of(const struct job_message *spec, int program)
+{
+    int first = 0;
+    for (int i = 0; i < program; i++)
+        first += spec->programs[i].size;
+    return first;
+}
+
 static void add_rank(struct info_list *info, const struct local_rank *rank, const char *host,
                      int host_index)
 {
+    const struct job_message *spec = rank->job->spec;
     const struct plan_rank *plan = rank->plan;
     struct info_list own = {0};
 
-    info_add(&own, PMIX_RANK, PMIX_PROC_RANK)->data.rank = (pmix_rank_t)plan->rank;
-    info_add(&own, PMIX_LOCAL_RANK, PMIX_UINT16)->data.uint16 = (uint16_t)plan->local_rank;
+    add_placement(&own, plan->rank, host_index, plan->local_rank);
     info_add(&own, PMIX_NODE_RANK, PMIX_UINT16)->data.uint16 = (uint16_t)plan->node_rank;
     info_add_number(&own, PMIX_APPNUM, plan->program);
-    info_add_number(&own, PMIX_NODEID, host_index);
+    add_rank_number(&own, PMIX_APP_RANK, plan->rank - first_rank_of(spec, plan->program));
+    add_rank_number(&own, PMIX_GLOBAL_RANK, spec->offset + plan->rank);
+    info_add_number(&own, PMIX_REINCARNATION, 0);
+    info_add(&own, PMIX_SPAWNED, PMIX_BOOL)->data.flag = spec->spawned;
     info_add_string(&own, PMIX_HOSTNAME, host);
+    if (spec->parent_job) {
+        pmix_proc_t parent = proc_named(spec->parent_job, (pmix_rank_t)spec->parent_rank);
+        info_add(&own, PMIX_PARENT_ID, PMIX_PROC)->data.proc = xmemdup(&parent, sizeof parent);
+    }
     if (plan->cpus) {
         info_take_string(&own, PMIX_CPUSET, xasprintf("hwloc:%s", plan->cpus));
         info_take_string(&own, PMIX_LOCALITY_STRING,
                          describe_locality(rank->job->run->host.topology, plan->cpus));
     }
     info_take_array(info, PMIX_PROC_INFO_ARRAY, PMIX_INFO, own.items, own.count);
+}
+
+static void add_programs(struct info_list *info, const struct local_job *job)
+{
+    for (int i = 0, first = 0; i < job->spec->program_count;
+         first += job->spec->programs[i++].size) {
+        const struct job_program *program = &job->spec->programs[i];
+        bool has_started = i < job->directories.count && job->directories.items[i][0];
+        const char *directory = has_started ? job->directories.items[i] : program->cwd;
+        struct info_list own = {0};
+
+        info_add_number(&own, PMIX_APPNUM, i);
+        info_add_number(&own, PMIX_APP_SIZE, program->size);
+        add_rank_number(&own, PMIX_APPLDR, first);
+        info_take_string(&own, PMIX_APP_ARGV, strv_join(&program->argv, " "));
+        if (directory)
+            info_add_string(&own, PMIX_WDIR, directory);
+        info_take_array(info, PMIX_APP_INFO_ARRAY, PMIX_INFO, own.items, own.count);
+    }
+}
+
+/* The living ranks of all of the run's jobs. */
+static void add_neighbours(struct info_list *info, const struct local_run *run)
+{
+    const struct local_job *job;
+    pmix_proc_t *procs = NULL;
+    int count = 0;
+    TAILQ_FOREACH (job, &run->jobs, link)
+        for (int i = 0; i < job->rank_count; i++)
+            if (job->ranks[i].state != RANK_EXITED)
+                *APPEND(procs, count) =
+                    proc_named(job->spec->name, (pmix_rank_t)job->ranks[i].plan->rank);
+    info_add_number(info, PMIX_NODE_SIZE, count);
+    if (count > 0)
+        info_take_array(info, PMIX_LOCAL_PROCS, PMIX_PROC, procs, (size_t)count);
 }
 
 static void add_local(struct info_list *info, const struct local_job *job, const char *host,
@@ -116,7 +193,9 @@ static void add_local(struct info_list *info, const struct local_job *job, const
         fprintf(out, "%s%d", i ? "," : "", ranks[i].rank);
     info_take_string(info, PMIX_LOCAL_PEERS, text_close(&peers));
     info_add_number(info, PMIX_LOCAL_SIZE, job->rank_count);
-    info_add(info, PMIX_LOCALLDR, PMIX_PROC_RANK)->data.rank = (pmix_rank_t)ranks[0].rank;
+    add_rank_number(info, PMIX_LOCALLDR, ranks[0].rank);
+    add_neighbours(info, job->run);
+    add_programs(info, job);
     info_add_string(info, PMIX_TMPDIR, job->run->files->temporary.path);
     info_add_string(info, PMIX_NSDIR, directory);
     info_add_flag(info, PMIX_TDIR_RMCLEAN);
@@ -148,8 +227,11 @@ int describe_job(struct info_list *info, const struct local_job *job, const char
     info_add_number(info, PMIX_NUM_NODES, hosts.count);
     info_take_string(info, PMIX_NODE_MAP, format_host_map(&hosts, own_index, host));
     info_take_string(info, PMIX_PROC_MAP, format_rank_map(host_of, spec->size, hosts.count));
-    if (job->plan)
+    add_rank_number(info, PMIX_NPROC_OFFSET, spec->offset);
+    if (job->plan) {
         add_local(info, job, host, own_index, directory);
+        add_remote_ranks(info, host_of, spec->size, hosts.count, own_index);
+    }
     free(host_of);
     strv_clear(&hosts);
     return 0;

@@ -1,4 +1,4 @@
-/* A job as libpmix wants it registered: its maps, and an entry for each rank on this host. */
+/* A job as libpmix wants it registered: its maps, programs and ranks. */
 #ifndef MUSTER_KEEPER_PMIX_DESCRIBE_H
 #define MUSTER_KEEPER_PMIX_DESCRIBE_H
 

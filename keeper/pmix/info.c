@@ -53,6 +53,8 @@ void value_release(pmix_value_t *value)
 {
     if (value->type == PMIX_STRING) {
         free(value->data.string);
+    } else if (value->type == PMIX_PROC) {
+        free(value->data.proc);
     } else if (value->type == PMIX_BYTE_OBJECT) {
         free(value->data.bo.bytes);
     } else if (value->type == PMIX_DATA_ARRAY) {

@@ -171,6 +171,8 @@ static void take_ranks_call(struct pmix_requests *self, struct upcall *upcall,
         upcall_complete_with(upcall, REPLY_OK);
         return;
     }
+    if (rank->state == RANK_STARTED) /* libpmix does not announce a singleton */
+        local_rank_report(rank, RANK_CONNECTED);
     message->from = local_rank_sender(rank);
     if (message->type == MSG_SPAWN) {
         spawn_drop_defaults(&message->spawn, &rank->job->defaults);

@@ -1,5 +1,6 @@
 /* Completes upcalls, each through its own type of callback. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "keeper/pmix/info.h"
 #include "keeper/pmix/library.h"
@@ -85,8 +86,25 @@ static void complete_group(const struct upcall *upcall, const struct message *re
 
     if (group->kind == COLLECTIVE_GROUP_CONSTRUCT && reply->reply.status == REPLY_OK)
         describe_group(info, group, reply);
-    upcall->done.group(statuses[reply->reply.status], info->items, info->count, upcall->token,
-                       release_list, info);
+    upcall->done.info(statuses[reply->reply.status], info->items, info->count, upcall->token,
+                      release_list, info);
+}
+
+/* muster defines no process sets: MPI's own two are the library's. */
+static void complete_query(const struct upcall *upcall, const struct message *reply)
+{
+    struct info_list *info = xcalloc(1, sizeof *info);
+    pmix_status_t status = statuses[reply->reply.status];
+    for (int i = 0; i < upcall->queries.count && reply->reply.text; i++) {
+        const char *key = upcall->queries.items[i];
+        if (strcmp(key, PMIX_QUERY_NUM_PSETS) == 0)
+            info_add(info, key, PMIX_SIZE)->data.size = 0;
+        else
+            info_add_string(info, key, strcmp(key, PMIX_QUERY_NAMESPACES) ? "" : reply->reply.text);
+    }
+    if (status == PMIX_SUCCESS && upcall->is_partial)
+        status = PMIX_QUERY_PARTIAL_SUCCESS;
+    upcall->done.info(status, info->items, info->count, upcall->token, release_list, info);
 }
 
 static bool is_collective(const struct upcall *upcall, enum collective_kind kind)
@@ -106,6 +124,8 @@ void upcall_complete(struct upcall *upcall, const struct message *reply)
         complete_group(upcall, reply);
     else if (type == MSG_LOOKUP)
         complete_lookup(upcall, reply);
+    else if (type == MSG_LIST_JOBS)
+        complete_query(upcall, reply);
     else if (type == MSG_SPAWN)
         complete_spawn(upcall, reply);
     else if (upcall->done.status)

@@ -93,6 +93,12 @@ static int check(pmix_status_t status, const struct local_job *job, struct error
                 job->spec->job, status);
 }
 
+/* libpmix makes a record of its own when such a rank connects, and must find that before ours. */
+static bool is_singleton(const struct local_job *job)
+{
+    return job->plan && !starts_with(job->spec->name, job->run->spec->name);
+}
+
 static int register_job(struct pmix_service *self, struct local_job *job, struct error *err)
 {
     pmix_proc_t proc = proc_named(job->spec->name, 0);
@@ -108,7 +114,7 @@ static int register_job(struct pmix_service *self, struct local_job *job, struct
         result = check(self->library.register_nspace(proc.nspace, job->rank_count, info.items,
                                                      info.count, NULL, NULL),
                        job, err);
-    for (int i = 0; i < job->rank_count && result == 0; i++) {
+    for (int i = 0; i < job->rank_count && result == 0 && !is_singleton(job); i++) {
         proc.rank = (pmix_rank_t)job->ranks[i].plan->rank;
         result = check(self->library.register_client(&proc, geteuid(), getegid(), NULL, NULL, NULL),
                        job, err);
@@ -129,7 +135,7 @@ static int register_jobs(struct pmix_service *self, bool remote_too, struct erro
     struct local_job *job;
 
     TAILQ_FOREACH (job, &self->run->jobs, link)
-        if (!pmix_service_knows(self, job) && (job->plan || remote_too) &&
+        if (!pmix_service_knows(self, job) && ((job->plan && !is_singleton(job)) || remote_too) &&
             register_job(self, job, err) < 0)
             return -1;
     return 0;
@@ -209,10 +215,8 @@ static int start_server(struct pmix_service *self, const struct strv *paths, str
     return 0;
 }
 
-static void ask_for_variables(const struct pmix_service *self, const struct local_rank *rank,
-                              struct strv *env)
+static void ask_for_variables(const struct pmix_service *self, pmix_proc_t proc, struct strv *env)
 {
-    pmix_proc_t proc = proc_named(rank->job->spec->name, (pmix_rank_t)rank->plan->rank);
     char **vector = xcalloc(1, sizeof(char *));
 
     library_watch(true);
@@ -236,8 +240,7 @@ static struct local_rank *any_living_rank(const struct local_run *run)
     return NULL;
 }
 
-static int start_behind_proxy(struct pmix_service *self, const struct local_rank *rank,
-                              struct error *err)
+static int start_behind_proxy(struct pmix_service *self, struct error *err)
 {
     struct strv paths = {0}, env = {0};
 
@@ -245,7 +248,7 @@ static int start_behind_proxy(struct pmix_service *self, const struct local_rank
         library_list_in_use(&paths);
     int result = start_server(self, &paths, err);
     if (result == 0) {
-        ask_for_variables(self, rank, &env);
+        ask_for_variables(self, proc_named(self->name, 0), &env);
         const char *address = env_get(&env, "PMIX_SERVER_URI21");
         const char *colon = address ? strrchr(address, ':') : NULL;
 
@@ -269,7 +272,7 @@ static int on_proxy_connected(void *owner)
     /* When it runs out of descriptors, libpmix only stops listening. */
     if (local_run_lacks_descriptors(run))
         local_run_explain_descriptors(run, &err);
-    else if (self->watchdog || start_behind_proxy(self, rank, &err) == 0)
+    else if (self->watchdog || start_behind_proxy(self, &err) == 0)
         return self->port;
     local_rank_abort(rank, err.text);
     return 0;
@@ -322,13 +325,16 @@ void pmix_service_add_variables(struct pmix_service *self, const struct local_ra
                                 struct strv *env)
 {
     if (self->proxy == NULL) {
-        ask_for_variables(self, rank, env);
+        ask_for_variables(self, proc_named(rank->job->spec->name, (pmix_rank_t)rank->plan->rank),
+                          env);
         return;
     }
     char *address = xasprintf("%s.0;tcp4://127.0.0.1:%d", self->name, proxy_port(self->proxy));
     for (int i = 0; i < COUNT_OF(address_names); i++)
         env_set(env, address_names[i], address);
     env_set(env, "PMIX_NAMESPACE", rank->job->spec->name);
+    /* What later clients assume from the address. PMIx 3 would assume less, and fail to spawn. */
+    env_set(env, "PMIX_VERSION", "4.1.0");
     env_set(env, "PMIX_GDS_MODULE", "hash");
     env_set(env, "PMIX_SECURITY_MODE", "native");
     free(address);

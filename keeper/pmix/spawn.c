@@ -13,7 +13,7 @@ static const struct {
     {PMIX_HOSTFILE, "hostfile"}, {PMIX_ADD_HOSTFILE, "add-hostfile"},
     {PMIX_WDIR, "wdir"},         {PMIX_MAPBY, "map_by"},
     {PMIX_RANKBY, "rank_by"},    {PMIX_BINDTO, "bind_to"},
-    {PMIX_PPR, "ppr"},
+    {PMIX_PPR, "ppr"},           {"pmix.nonpmi", "ompi_non_mpi"},
 };
 
 /* NULL for a key of PMIx's that MPI has no name for. */
@@ -36,13 +36,21 @@ static void add_entry(struct spawn_program *program, const char *key, const char
         (struct entry){.key = key, .value = xstrndup(value, size)};
 }
 
+/* A flag that is off is left out. */
+static const char *text_of(const pmix_value_t *value)
+{
+    if (value->type == PMIX_BOOL)
+        return value->data.flag ? "true" : NULL;
+    return value->type == PMIX_STRING ? value->data.string : NULL;
+}
+
 static void add_info(struct spawn_program *program, const pmix_info_t info[], size_t count,
                      const char *cwd)
 {
     for (size_t i = 0; i < count; i++) {
-        const char *key = mpi_key(info[i].key), *value = info[i].value.data.string;
+        const char *key = mpi_key(info[i].key), *value = text_of(&info[i].value);
 
-        if (key == NULL || info[i].value.type != PMIX_STRING || value == NULL)
+        if (key == NULL || value == NULL)
             continue;
         size_t digits = strspn(value, "0123456789");
         if (strcmp(key, "ppr") == 0 && strcmp(value + digits, ":n") == 0) /* from Open MPI 4 */

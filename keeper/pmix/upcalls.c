@@ -39,6 +39,7 @@ void upcall_free(struct upcall *upcall)
 {
     free((char *)upcall->message.data.start);
     message_release(&upcall->message);
+    strv_clear(&upcall->queries);
     free(upcall);
 }
 
@@ -171,7 +172,7 @@ static pmix_status_t on_group(pmix_group_operation_t operation, char name[],
                               size_t info_count, pmix_info_cbfunc_t done, void *token)
 {
     const pmix_value_t *endpoints = info_find(info, info_count, PMIX_GROUP_ENDPT_DATA);
-    struct upcall draft = {.message.collective.group = name, .done.group = done, .token = token};
+    struct upcall draft = {.message.collective.group = name, .done.info = done, .token = token};
 
     if (operation != PMIX_GROUP_CONSTRUCT && operation != PMIX_GROUP_DESTRUCT)
         return PMIX_ERR_NOT_SUPPORTED;
@@ -275,7 +276,27 @@ static void on_log(const pmix_proc_t *caller, const pmix_info_t data[], size_t c
     free((char *)log.topic);
 }
 
-/* With no tool_connected, libpmix admits only those who can name a job that we registered. */
+static bool is_known_query(const char *key)
+{
+    return !strcmp(key, PMIX_QUERY_NAMESPACES) || !strcmp(key, PMIX_QUERY_NUM_PSETS) ||
+           !strcmp(key, PMIX_QUERY_PSET_NAMES);
+}
+
+static pmix_status_t on_query(pmix_proc_t *caller, pmix_query_t *queries, size_t count,
+                              pmix_info_cbfunc_t done, void *token)
+{
+    struct upcall draft = {.message.type = MSG_LIST_JOBS, .done.info = done, .token = token};
+    for (size_t i = 0; i < count; i++) {
+        for (char **key = queries[i].keys; key && *key; key++) {
+            if (is_known_query(*key))
+                strv_add(&draft.queries, *key);
+            else
+                draft.is_partial = true;
+        }
+    }
+    return draft.queries.count ? enqueue(caller, draft) : PMIX_ERR_NOT_SUPPORTED;
+}
+
 const pmix_server_module_t upcalls_module = {
     .client_connected = on_connected,
     .client_finalized = on_finalized,
@@ -289,5 +310,6 @@ const pmix_server_module_t upcalls_module = {
     .connect = on_connect,
     .disconnect = on_disconnect,
     .log = on_log,
+    .query = on_query,
     .group = on_group,
 };

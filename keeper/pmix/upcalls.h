@@ -14,6 +14,8 @@ struct upcall {
     void *owner;
     struct message message; /* without its sender */
     pmix_proc_t caller;     /* zeroed for a call that is no one rank's */
+    struct strv queries;    /* the keys of a query that we can answer */
+    bool is_partial;        /* it had others too */
 
     /* How libpmix wants the result, by the type of message. */
     union {
@@ -21,7 +23,7 @@ struct upcall {
         pmix_modex_cbfunc_t data;
         pmix_lookup_cbfunc_t lookup;
         pmix_spawn_cbfunc_t spawn;
-        pmix_info_cbfunc_t group;
+        pmix_info_cbfunc_t info;
     } done;
     void *token;
 };

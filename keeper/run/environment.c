@@ -21,11 +21,14 @@ static const char *const identity_stems[] = {
     "MUSTER_RANK=",
     "MUSTER_SIZE=",
     "OMPI_APP_CTX_NUM_PROCS=",
+    "OMPI_ARGV=",
+    "OMPI_COMMAND=",
     "OMPI_COMM_WORLD_",
     "OMPI_FILE_LOCATION=",
     "OMPI_FIRST_RANKS=",
     "OMPI_MCA_ess=",
     "OMPI_MCA_ess_base_",
+    "OMPI_MCA_initial_wdir=",
     "OMPI_MCA_orte_app_num=",
     "OMPI_MCA_orte_bound_at_launch=",
     "OMPI_MCA_orte_ess_",
@@ -194,6 +197,36 @@ static void add_pmi(struct strv *env, struct local_job *job)
         local_job_suggest(job, env, "MPIR_CVAR_PMI_VERSION", "1");
 }
 
+/* Too long a variable would fail the exec. */
+static void set_if_short(struct strv *env, const char *name, char *text)
+{
+    if (strlen(text) < 4096)
+        env_set(env, name, text);
+    free(text);
+}
+
+/* What Open MPI makes MPI_INFO_ENV from. */
+static void add_start_info(struct strv *env, const struct job_message *job, int index,
+                           const char *directory)
+{
+    const struct strv *argv = &job->programs[index].argv;
+    struct text sizes, firsts;
+    text_open(&sizes);
+    text_open(&firsts);
+    for (int i = 0, first = 0; i < job->program_count; first += job->programs[i++].size) {
+        fprintf(sizes.file, "%s%d", i ? " " : "", job->programs[i].size);
+        fprintf(firsts.file, "%s%d", i ? " " : "", first);
+    }
+    set_number(env, "OMPI_NUM_APP_CTX", job->program_count);
+    set_if_short(env, "OMPI_APP_CTX_NUM_PROCS", text_close(&sizes));
+    set_if_short(env, "OMPI_FIRST_RANKS", text_close(&firsts));
+    env_set(env, "OMPI_COMMAND", basename(argv->items[0]));
+    if (argv->count > 1)
+        set_if_short(env, "OMPI_ARGV",
+                     strv_join(&(struct strv){argv->items + 1, argv->count - 1}, " "));
+    env_set(env, "OMPI_MCA_initial_wdir", directory);
+}
+
 static void add_open_mpi(struct strv *env, struct local_job *job)
 {
     const char *name = job->run->spec->name;
@@ -206,6 +239,7 @@ static void add_open_mpi(struct strv *env, struct local_job *job)
         set_number(env, "OMPI_UNIVERSE_SIZE", job->spec->universe);
     local_job_suggest(job, env, "OMPI_MCA_schizo", "ompi"); /* or Open MPI 4 runs as singletons */
 
+    env_set(env, "OMPI_MCA_orte_bound_at_launch", "1"); /* or it binds by its own settings */
     /* PSM2 wants one key for all who talk to each other. */
     snprintf(key, sizeof key, "%016" PRIx64 "-%016" PRIx64, hash_bytes(name, strlen(name)),
              hash_bytes(name, strlen(name) + 1));
@@ -219,7 +253,8 @@ static void add_open_mpi(struct strv *env, struct local_job *job)
     }
 }
 
-void environment_add_job(struct strv *env, struct local_job *job)
+void environment_add_job(struct strv *env, struct local_job *job, int program,
+                         const char *directory)
 {
     struct strv own = {0};
 
@@ -227,8 +262,10 @@ void environment_add_job(struct strv *env, struct local_job *job)
     set_number(env, "MUSTER_LOCAL_SIZE", job->rank_count);
     if (offers_pmi(job->run->spec->offer))
         add_pmi(env, job);
-    if (offers_pmix(job->run->spec->offer))
+    if (offers_pmix(job->run->spec->offer)) {
         add_open_mpi(env, job);
+        add_start_info(env, job->spec, program, directory);
+    }
 
     environment_of_rank(&own, job->run->spec->offer, &job->plan->ranks[0]);
     for (int i = 0; i < own.count; i++) {

@@ -15,7 +15,8 @@ void environment_of_run(struct strv *env, char *const *login, const struct run_m
 void environment_add_program(struct strv *env, const struct job_program *program,
                              const char *prefix);
 
-void environment_add_job(struct strv *env, struct local_job *job);
+void environment_add_job(struct strv *env, struct local_job *job, int program,
+                         const char *directory);
 
 /* Adds only those that differ from rank to rank; no other layer has these names. */
 void environment_of_rank(struct strv *env, enum pmi_offer offer, const struct plan_rank *rank);

@@ -206,7 +206,7 @@ int program_prepare(struct local_program *program, struct local_job *job, int in
     if ((status = program_find_directory(program, err)) ||
         (status = program_find_file(program, err)))
         return status;
-    environment_add_job(&program->env, job);
+    environment_add_job(&program->env, job, index, program->directory);
     if (program->run->spec->buffering == BUFFER_MPI_LINES)
         program_buffer_lines(program);
     return 0;

@@ -24,13 +24,13 @@ enum {
 
 /* One mention of a host. */
 struct host_entry {
-    char *name;     /* as written, without user@ or an address's brackets */
-    char *user;     /* NULL when not given */
-    int port;       /* 0 when not given */
-    int slots;      /* a count, SLOTS_UNSTATED or SLOTS_AUTO */
-    int max_slots;  /* 0 for no limit */
-    bool has_colon; /* the count is written as name:N */
+    char *name;    /* as written, without user@ or an address's brackets */
+    char *user;    /* NULL when not given */
+    int port;      /* 0 when not given */
+    int slots;     /* a count, SLOTS_UNSTATED or SLOTS_AUTO */
+    int max_slots; /* 0 for no limit */
     enum host_syntax syntax;
+    bool has_colon; /* the count is written as name:N */
 };
 
 struct host_list {

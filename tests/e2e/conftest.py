@@ -17,6 +17,7 @@ import pytest
 from cluster_hosts import NEW_MOUNTS, Cluster, Testbed
 from harness import MUSTER, ROOT, LocalHost, checked, eventually, libc
 from mpi_libraries import ACROSS_HOSTS, CACHE, LIBRARIES
+from ssh_setups import Setup
 
 PR_SET_CHILD_SUBREAPER = 36
 MS_REC, MS_SLAVE = 1 << 14, 1 << 19
@@ -151,6 +152,11 @@ def cluster(request, testbed, env, scratch):
                 host.reboot()
         testbed.restore_homes()
     assert not problems, "\n".join(problems)
+
+
+@pytest.fixture
+def ssh(cluster):
+    return Setup(cluster)
 
 
 def is_litter(path):

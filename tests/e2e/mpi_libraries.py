@@ -71,6 +71,8 @@ LIBRARIES = {
         Library("openmpi4", "mpicc.openmpi", OPEN_MPI),
         from_conda("openmpi5", OPEN_MPI),
         from_conda("mpich5", MPICH),
+        # As a default build from source is: with a PMIx 3 of its own.
+        from_conda("openmpi4-pmix3", OPEN_MPI),
         # Debian's MPICH cannot spawn, and across hosts it often hangs at exit under any launcher.
         Library("mpich4", "mpicc.mpich", UNBOUND),
     )

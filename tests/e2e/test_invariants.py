@@ -60,7 +60,7 @@ def test_a_daemon_is_sent_its_own_ranks_and_no_slots(cluster, scratch):
 @pytest.mark.direct
 def test_a_daemon_reads_no_hostfile_and_keeps_nothing_on_disk(cluster):
     cluster.head.change("echo 'n1 slots=2' >/run/hosts")
-    run = start_and_await(cluster, "--hostfile", "/run/hosts", *shell(SLEEP), ranks=2)
+    run = start_and_await(cluster, "--tty=no", "-hostfile", "/run/hosts", *shell(SLEEP), ranks=2)
     tops = [*cluster["n1"].files(), cluster.home]
     files = [path for top in tops for path in (top, *top.rglob("*")) if path.is_file()]
     assert [path for path in files if not {".ssh", ".cache"} & set(path.parts)] == []

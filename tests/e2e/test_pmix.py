@@ -40,7 +40,7 @@ def test_open_mpi_4_says_why_it_cannot_start(cluster, mpi):
 @contextlib.contextmanager
 def stuck_libpmix(local):
     """libpmix's thread waits for the rest of a greeting for as long as the connection lasts."""
-    run = local.start_muster("-n", 1, *shell(f"echo $PMIX_SERVER_URI41; {UNTIL_GO}"))
+    run = local.start_muster("--tty=no", "-n", 1, *shell(f"echo $PMIX_SERVER_URI41; {UNTIL_GO}"))
     (port,) = run.expect(r":(\d+)\n")
     with socket.create_connection(("127.0.0.1", int(port))) as connection:
         connection.send(b"\0")
@@ -58,3 +58,63 @@ def test_a_stuck_libpmix_does_not_hold_up_the_end_of_a_run(local, scratch):
 def test_a_libpmix_that_is_stuck_between_calls_ends_the_run(local):
     with stuck_libpmix(local) as run:
         run.wait(status=255, timeout=120).said("libpmix", "stuck")
+
+
+def test_the_keys_that_a_host_must_supply(cluster, client, scratch):
+    run = cluster.muster(
+        *("-n", 1, "-H", "n1:1", client, "keys", ":"),
+        *("-n", 3, "-H", "n1:1,n2:2", "-wdir", "/usr", client, "keys"),
+    )
+    ranks = sorted(run.records("keys"), key=lambda rank: rank.rank)
+    assert [(r.app_size, r.leader, r.app_rank, r.global_rank, r.wdir) for r in ranks] == [
+        (1, 0, 0, 0, str(scratch)),
+        *((3, 1, number, number + 1, "/usr") for number in range(3)),
+    ]
+    for r in ranks:
+        assert (r.local_procs, r.node_size, r.last_node, r.last_local_rank) == (2, 2, 1, 1)
+        assert (r.parent, r.jobs, r.psets) == ("none", r.job, 0)
+
+
+def test_a_child_finds_its_parent(cluster, client, scratch):
+    run = cluster.start_muster("-H", "n1:2,n2:1", "-n", 2, client, "spawn")
+    run.expect("^keys .*\n")
+    (scratch / "go").touch()
+    (child,) = run.wait().records("keys")
+    first = child.job.replace("@2", "@1")
+    assert (child.parent, child.global_rank) == (f"{first}:1", 2)
+    assert child.jobs == f"{first},{child.job}"
+
+
+def test_a_fence_with_a_rank_that_has_left_is_an_error(cluster, client):
+    run = cluster.muster("-H", "n1", client, "leave", ":", "-H", "n2,n3", client, "fence")
+    assert [record.ok for record in run.records("fenced")] == [0, 0]
+
+
+@pytest.mark.libraries("openmpi4", "openmpi5")
+def test_ranks_keep_the_binding_of_the_map(cluster, mpi):
+    line = "-H", "n1:2", "--bind-to", "none", mpi.program("affinity")
+    bound = cluster.muster(*line, env={"OMPI_MCA_hwloc_base_binding_policy": "core"})
+    assert sorted(bound.lines) == sorted(cluster.muster(*line).lines)
+
+
+@pytest.mark.libraries("openmpi4", "openmpi5")
+def test_mpi_info_env(cluster, mpi):
+    program = "-wdir", "/usr", mpi.program("info_env"), "a", "b"
+    run = cluster.muster("-H", "n1:1", *program, ":", "-H", "n2:2", *program)
+    for info in run.records("info"):
+        assert info.command.endswith("info_env") and (info.argv, info.wdir) == ("a+b", "/usr")
+        assert (info.ompi_np, info.ompi_first_rank) == ("1+2", "0+1")
+    assert len(run.records("info")) == 3
+
+
+@pytest.mark.libraries("openmpi4")
+def test_spawning_a_program_that_is_not_mpi(cluster, mpi):
+    code = "MPI.COMM_SELF.Spawn('hostname', info=info)"
+    setup = "from mpi4py import MPI; info = MPI.Info.Create(); info['ompi_non_mpi'] = 'true'"
+    assert cluster.muster("-H", "n1:2", "-n", 1, mpi.python, "-c", f"{setup}; {code}").out == "n1\n"
+
+
+@pytest.mark.libraries("openmpi4-pmix3", "openmpi4")
+def test_data_that_is_fetched_on_demand(cluster, mpi):
+    lazily = "--mca pmix_base_async_modex 1 --mca pmix_base_collect_data 0".split()
+    assert cluster.muster(*lazily, "-H", "n1:2,n2:2", mpi.program("allreduce")).err == ""

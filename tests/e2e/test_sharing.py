@@ -57,7 +57,8 @@ def test_what_was_asked_for_and_dry_runs_take_no_notice(big):
     assert planned(big, "-n", 2, "--dry-run") == ["0", "1"]
 
 
-def test_cpus_are_free_again_however_a_run_ends(big):
+def test_cpus_are_free_again_however_a_run_ends(big, env):
+    env["MUSTER_TTY"] = "no"  # nobody will be left to remove a file
     first, second = hold(big), hold(big)
     assert planned(big, "-n", 1) == ["2"]
     second.signal(signal.SIGTERM)

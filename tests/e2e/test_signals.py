@@ -107,3 +107,31 @@ def test_killing_a_stopped_run_leaves_nothing(cluster):
     wait_until(lambda: Task.read(run.pid).state == "T", "muster to stop")
     os.killpg(run.pid, signal.SIGKILL)
     run.wait(status=137)
+
+
+SAVE = 'trap "sleep 3; echo saved; exit" TERM; echo up; while :; do sleep 0.05; done 2>/dev/null'
+
+
+@pytest.mark.parametrize(
+    "options, program, saved",
+    [
+        (("--grace", 60), shell(SAVE), True),
+        (("--mca", "odls_base_sigkill_timeout", 60), (*shell('sh -c "$0"; exit'), SAVE), True),
+        (("--grace", 0.1), shell(SAVE.replace("sleep 3", "sleep 600")), False),
+    ],
+    ids=["option", "behind-a-wrapper", "too-short"],
+)
+def test_grace(cluster, options, program, saved):
+    run = start_and_await(cluster, *options, "-H", "n1", *program, ranks=1)
+    run.signal(signal.SIGTERM)
+    run.wait(status=143)
+    assert ("saved" in run.lines) == saved
+
+
+@pytest.mark.parametrize("name, options", [("ALRM", ()), ("XCPU", ("--forward-signals", "xcpu"))])
+def test_further_signals_reach_the_ranks(cluster, name, options):
+    script = f'trap "echo got; exit 0" {name}; echo up; while :; do sleep 600 & wait; done'
+    run = start_and_await(cluster, *options, "-H", "n1,n2", *shell(script), ranks=2)
+    run.signal(getattr(signal, f"SIG{name}"))
+    run.wait()
+    assert run.lines.count("got") == 2

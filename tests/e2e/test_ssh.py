@@ -20,11 +20,6 @@ pytestmark = pytest.mark.direct
 BOTH_CLIENTS = pytest.mark.parametrize("launcher", ["auto", "ssh"])
 
 
-@pytest.fixture
-def ssh(cluster):
-    return Setup(cluster)
-
-
 def test_an_ordinary_set_up_runs_no_ssh_process(ssh, env):
     commands = ssh.watch_ssh(env)
     run = ssh.cluster.muster("-v", "-H", "n0,n1,n2", "true")
@@ -83,10 +78,9 @@ def test_ssh_takes_over_when_only_the_rsa_key_is_accepted(ssh):
 @pytest.mark.parametrize("algorithm, kind", [("ed25519", "libssh2"), ("rsa", "ssh")])
 def test_a_passphrase_goes_through_the_agent(ssh, env, algorithm, kind):
     key = ssh.only_key(f"id_{algorithm}", algorithm, "secret")
-    asker = ssh.script("asker", "touch asked; echo secret")
+    asker = ssh.script("asker", "echo secret")
     asking = {"SSH_ASKPASS": asker, "SSH_ASKPASS_REQUIRE": "force"}
-    ssh.refused(env=asking).said("n1", "passphrase", "ssh-add")
-    assert not (ssh.scratch / "asked").exists()
+    ssh.refused().said("n1", "passphrase", "ssh-add")
     ssh.start_agent(env)
     ssh.cluster.head.run("ssh-add", key, env=asking)
     ssh.reach(kind, hosts="n1,n2")
@@ -125,9 +119,9 @@ def test_a_key_that_others_can_read_is_not_used(ssh):
     ssh.refused().said("chmod 600")
 
 
-def test_a_password_is_never_asked_for(ssh):
+def test_a_password_with_nobody_to_ask(ssh):
     ssh.cluster["n1"].reboot("PubkeyAuthentication no", "PasswordAuthentication yes")
-    ssh.refused().said("n1", "password", "never prompts")
+    ssh.refused().said("n1", "password", "no terminal or SSH_ASKPASS")
 
 
 # Host keys

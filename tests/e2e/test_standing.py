@@ -77,7 +77,7 @@ def test_a_keeper_serves_job_after_job_and_carries_nothing_over(lab, scratch):
     script = "setsid -f sleep 600; printf unfinished; exit 3"
     first = keeper_of_next_job(lab, "--preload-files", "sent", script=script, **options)
     script = 'echo "$PPID ${MINE-unset} $(cat) $(pgrep sleep)" /tmp/muster.*'
-    run = lab.muster("-H", "n1", *shell(script), input="new")
+    run = lab.muster("--tty=no", "-H", "n1", *shell(script), input="new")
     assert run.out == f"{first} unset new  /tmp/muster.*\n"
 
 

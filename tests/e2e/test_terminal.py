@@ -1,57 +1,17 @@
 """muster under an interactive shell, on a pseudo-terminal."""
 
-import fcntl
 import os
 import re
-import select
-import shlex
-import termios
 
 import pytest
 
-from harness import MUSTER, wait_until
+from harness import wait_until
 from jobs import UNTIL_GO
+from terminal import Terminal
 
 pytestmark = pytest.mark.direct
 CTRL_C, CTRL_D, CTRL_Z = "\x03", "\x04", "\x1a"
 ERASE_LINE = "\r\x1b[K"
-
-
-class Terminal:
-    def __init__(self, host):
-        self.fd, device = os.openpty()
-        self.unread = ""
-        self.shell = host.start(
-            *("bash", "--norc", "--noediting", "+o", "history", "-i"),
-            env={"PS1": "status $?> ", "MUSTER": MUSTER},
-            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
-            **dict.fromkeys(("stdin", "stdout", "stderr"), device),
-        )
-        os.close(device)
-        self.expect_prompt(0)
-
-    def type(self, keys):
-        os.write(self.fd, keys.encode())
-
-    def muster(self, *args, then="\n"):
-        self.type(f'"$MUSTER" {shlex.join(map(str, args))}{then}')
-
-    def expect(self, pattern):
-        """Returns what the screen has shown since the last call, up to the end of the match."""
-
-        def search():
-            if select.select([self.fd], [], [], 0)[0]:
-                self.unread += os.read(self.fd, 1 << 16).decode()
-            return re.search(pattern, self.unread)
-
-        end = wait_until(search, repr(pattern)).end()
-        shown, self.unread = self.unread[:end], self.unread[end:]
-        return shown
-
-    def expect_prompt(self, status):
-        shown = self.expect(r"status \d+> ")
-        assert shown.endswith(f"status {status}> "), shown
-        return shown
 
 
 @pytest.fixture
@@ -118,3 +78,16 @@ def test_a_slow_launch_shows_progress_and_erases_it(terminal, scratch):
 def test_a_pipe_gets_no_progress(local, scratch):
     (scratch / "agent").write_text('sleep 2; shift; exec sh -c "$*"')
     assert local.muster("-H", "tardy", "--launch-agent", "sh agent", "true").err == ""
+
+
+def test_any_programs_lines_show_at_once(terminal, scratch):
+    wait = "import os, time\nwhile not os.path.exists('go'): time.sleep(0.02)"
+    terminal.muster("-n", 1, "python3", "-c", f"print('ear' + 'ly')\n{wait}")
+    terminal.expect("early")
+    (scratch / "go").touch()
+    terminal.expect_prompt(0)
+
+
+def test_a_pipe_after_muster_gives_ranks_no_terminal(terminal):
+    terminal.muster("-n", 1, "sh", "-c", "test -t 1; echo is $?", then=" | cat\n")
+    assert "is 1" in terminal.expect_prompt(0)

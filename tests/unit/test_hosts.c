@@ -177,7 +177,7 @@ static char *named(const char *dashed, const char *hostfile, const char *allocat
 
         host_list_add(&counted, &(struct host_entry){host->name, host->user, host->port,
                                                      host_slots_count(&host->slots, topology),
-                                                     host->slots.max, HOSTS_FILE});
+                                                     host->slots.max, HOSTS_FILE, false});
     }
     named_hosts_clear(&hosts);
     map_request_clear(&request);

@@ -187,7 +187,7 @@ static void parameter_file_is_weaker_than_the_environment(void **state)
               "\xef\xbb\xbf"
               "btl = \"^openib\" \r\n# pml = cm\r\tpml=ob1\r\nplm_rsh_num_concurrent = 7");
 
-    assert_list(&options->run.inherited, "OMPI_MCA_btl=^openib|OMPI_MCA_pml=ucx");
+    assert_list(&options->run.inherited, "OMPI_MCA_pml=ucx|OMPI_MCA_btl=^openib");
     assert_int_equal(options->links.most_connecting, 7);
 }
 

@@ -58,6 +58,7 @@ enum message_type {
     MSG_PUBLISH,    /* a request */
     MSG_LOOKUP,     /* a request; the reply has an entry for each key found */
     MSG_UNPUBLISH,  /* a request; with no keys, for all that the rank published */
+    MSG_LIST_JOBS,  /* a request; the reply's text names the run's jobs, joined by commas */
     MSG_DRAINED,    /* after all output of the ranks of so many plans */
     MSG_DONE, /* after all output, by way of the daemon, which also says it for a dead keeper */
 
@@ -158,6 +159,9 @@ struct job_message {
     const char *name; /* RUN@JOB: its PMIx namespace and PMI kvsname */
     int size, universe;
     bool spawned;
+    const char *parent_job; /* optional; with `parent_rank`, who spawned it */
+    int parent_rank;
+    int offset;     /* how many ranks the run's earlier jobs had */
     int stdin_rank; /* or STDIN_NONE or STDIN_ALL */
     struct job_program *programs;
     int program_count;
