@@ -70,6 +70,28 @@ static int run_directly(const struct options *options)
     return status;
 }
 
+static int check_size(const struct message *submit, struct error *err)
+{
+    struct frame frame;
+
+    free(message_to_frame(submit, 0, &frame));
+    if (frame_check_size(&frame, err) == 0)
+        return 0;
+    return fail(err,
+                "the command line and the files that it names make %s, which a cluster cannot "
+                "be sent; shorten them, or save them as UTF-8",
+                err->text);
+}
+
+static int run_client(int fd, const struct options *options, const struct message *submit)
+{
+    struct event_base *base = open_loop();
+    int status = client_run(base, fd, options, submit);
+
+    event_base_free(base);
+    return status;
+}
+
 static int run_on_cluster(const struct options *options, const struct invocation *invocation,
                           const struct cluster_dir *home)
 {
@@ -85,9 +107,9 @@ static int run_on_cluster(const struct options *options, const struct invocation
         .submit = {build, invocation->argv, invocation->env, invocation->cwd, invocation->files,
                    invocation->limits, invocation->rows, invocation->columns, invocation->can_ask},
     };
-    struct event_base *base = open_loop();
-    int status = client_run(base, fd, options, starts ? NULL : &submit);
-    event_base_free(base);
+    int status = starts || check_size(&submit, &err) == 0
+                     ? run_client(fd, options, starts ? NULL : &submit)
+                     : refuse(&err);
     free(build);
     return status;
 }

@@ -14,6 +14,7 @@
 #include "keeper/os/processes.h"
 #include "keeper/pmix/library.h"
 #include "util/alloc.h"
+#include "util/os/old_glibc.h"
 
 enum {
     KEEPER_TIMEOUT_SECONDS = 8 /* for a keeper to end its run once the channel is gone */
@@ -26,6 +27,7 @@ struct pool_entry {
     int run;           /* 0 while it has none */
     pid_t pid;         /* 0 once reaped */
     struct wire *wire; /* NULL once closed */
+    bool is_cleaning;  /* `pid` is the process that deletes what the keeper left */
     struct run_files *files;
     struct error cause; /* why it failed, if it did */
 };
@@ -195,11 +197,28 @@ static void note_detached(struct keeper_pool *pool)
     free(below);
 }
 
+/* In a process of its own: a large tree or a stalled file server must not hold up heartbeats. */
+static void clean_up_after(struct pool_entry *keeper)
+{
+    pid_t pid = fork();
+
+    if (pid == 0)
+        closefrom(STDERR_FILENO + 1);
+    if (pid <= 0)
+        run_files_clear(keeper->files);
+    if (pid == 0)
+        _exit(0);
+    keeper->pid = MAX(pid, 0);
+    keeper->is_cleaning = true;
+}
+
 static void take_exit(struct pool_entry *keeper, int status)
 {
     struct run_files *files = keeper->files;
 
     keeper->pid = 0;
+    if (keeper->is_cleaning)
+        return;
     keeper->cause = files->cause;
     if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM)
         error_set(&keeper->cause, "libpmix was stuck for %d s; try another with --pmix-library",
@@ -213,7 +232,8 @@ static void take_exit(struct pool_entry *keeper, int status)
         kill_orphans(keeper->pool);
     else if (files->left_detached)
         note_detached(keeper->pool);
-    run_files_clear(files);
+    if (run_files_remain(files))
+        clean_up_after(keeper);
 }
 
 void keeper_pool_reap(struct keeper_pool *pool)
@@ -237,6 +257,7 @@ static void on_kill_timer(int fd, short what, void *owner)
     (void)fd, (void)what;
     EACH (keeper, &pool->keepers)
         kill(keeper->pid, SIGKILL);
+    timer_start(pool->kill_timer, KEEPER_TIMEOUT_SECONDS); /* for those that clean up after them */
 }
 
 void keeper_pool_close(struct keeper_pool *pool)

@@ -113,9 +113,7 @@ static int route_to_job(struct exchange *exchange, struct job *job, struct asker
     case MSG_SPAWN:
         spawn_begin(job, message, asker);
         break;
-    case MSG_LIST_JOBS:
-        list_jobs(job->run, asker);
-        break;
+
     case MSG_PUBLISH:
         names_publish(&exchange->names, job, message, asker);
         break;
@@ -154,7 +152,7 @@ static void take_reply(const struct source *from, const struct message *reply)
     if (run == NULL)
         check_take_reply(&command_of(from->request)->check, from->keeper->host, reply);
     else if (reply->id && reply->id == from->keeper->transfer.awaited)
-        advance_preload(run, from->keeper, &reply->reply);
+        advance_take_stored(run, from->keeper, &reply->reply);
     else
         modex_take_reply(&from->hnp->exchange.modex, from->keeper, reply);
 }
@@ -181,6 +179,8 @@ static int take_message(const struct source *from, const struct message *message
         return collectives_enter(&exchange->collectives, asker, message, err);
     else if (message->type == MSG_FETCH && run_of(from->request))
         modex_fetch(&exchange->modex, asker, &message->fetch);
+    else if (message->type == MSG_LIST_JOBS && run_of(from->request))
+        list_jobs(run_of(from->request), asker);
     else if (message->type == MSG_CREDIT)
         input_taken(from->keeper, message->credit.bytes);
     else if (message->type == MSG_REPLY)

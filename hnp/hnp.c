@@ -68,12 +68,18 @@ struct request *hnp_submit(struct hnp *hnp, const struct submission *submission)
     return request;
 }
 
-void hnp_take_file(struct hnp *hnp, int id, const char *text, const struct error *err)
+void hnp_take_file(struct hnp *hnp, int id, const struct file_content *content,
+                   const struct error *err)
 {
     context_wake(&hnp->context);
-    EACH (request, &hnp->requests.all)
-        if (run_of(request))
-            spawn_take_file(run_of(request), id, text, err);
+    EACH (request, &hnp->requests.all) {
+        struct run *run = run_of(request);
+
+        if (run && run->preloads.load.id == id)
+            advance_take_file(run, content, err);
+        else if (run)
+            spawn_take_file(run, id, content ? content->bytes.start : NULL, err);
+    }
 }
 
 void hnp_stop(struct hnp *hnp)

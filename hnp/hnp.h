@@ -25,8 +25,9 @@ void hnp_free(struct hnp *hnp);
 
 struct request *hnp_submit(struct hnp *hnp, const struct submission *submission);
 
-/* The outcome of `load_file`. Without `text`, `err` says why. */
-void hnp_take_file(struct hnp *hnp, int id, const char *text, const struct error *err);
+/* The outcome of `load_file`. Without `content`, `err` says why. */
+void hnp_take_file(struct hnp *hnp, int id, const struct file_content *content,
+                   const struct error *err);
 
 /* Ends every request, as --stop does. */
 void hnp_stop(struct hnp *hnp);

@@ -202,8 +202,16 @@ static void on_timeout(void *argument)
     struct link *link = argument;
     struct error why;
 
-    explain_timeout(&link->prepare, &link->backend, link->handshake, link->drops || link->misses,
-                    &why);
+    if (link->wire)
+        error_set(&why,
+                  "timed out after %g s waiting for the greeting of muster's daemon, which had "
+                  "started; check the host, or raise --connect-timeout",
+                  link->steps.timeout);
+    else
+        explain_timeout(&link->prepare, &link->backend, link->handshake,
+                        link->drops || link->misses, &why);
+    wire_close(link->wire);
+    link->wire = NULL;
     give_up(link, why.text);
 }
 
@@ -222,6 +230,8 @@ static void on_frame(void *owner, const struct frame *frame)
 {
     struct link *link = owner;
 
+    if (link->is_connecting)
+        stop_connecting(link);
     link->handler->frame(link->owner, frame);
 }
 
@@ -229,6 +239,7 @@ static void on_wire_closed(void *owner, const char *why)
 {
     struct link *link = owner;
 
+    stop_connecting(link);
     link->failure = xstrdup(why);
     steps_await_exit(&link->steps, &link->backend, (struct step){report_loss, link});
 }
@@ -251,7 +262,8 @@ static void on_daemon_ready(void *owner, struct bytes rest)
     link->backend.stream = -1;
     link->wire = wire_open(link->connector->base, stream, stream, &handler, link);
     wire_unread(link->wire, rest);
-    stop_connecting(link);
+    end_attempt(link);
+    steps_allow(&link->steps, link->steps.timeout);
 }
 
 static void on_handshake_ended(void *owner)

@@ -8,11 +8,16 @@
 #include "transport/link.h"
 #include "util/list.h"
 
-struct file_piece {
-    char *bytes;
-    size_t size; /* the room in `bytes`; then how much was read, which is less only at the end */
+struct file_request {
+    const char *path;
+    int id;
     off_t offset;
-    int mode; /* filled in */
+    size_t size; /* 0 for all of it, as a user's text file */
+};
+
+struct file_content {
+    struct bytes bytes; /* fewer than asked for only at the end; a text has a NUL after them */
+    int mode;
 };
 
 /* None of these may call back into the HNP. */
@@ -21,7 +26,6 @@ struct hnp_io {
     double (*now)(void *owner);
     void (*wake)(void *owner); /* call hnp_advance() soon */
     void (*log)(void *owner, const char *line);
-    int (*read_file)(const char *path, struct file_piece *piece, struct error *err);
 
     /* As in link.h. */
     struct link *(*open)(void *owner, const struct link_target *target,
@@ -38,8 +42,8 @@ struct hnp_io {
     void (*tell)(void *client, const struct frame *frame);
     void (*finish)(void *client, int status); /* its request is over, and freed */
 
-    /* Starts to read a text file, for hnp_take_file(). */
-    int (*load_file)(void *owner, const char *path, int id, struct error *err);
+    /* Starts to read a regular file, for hnp_take_file(). */
+    int (*load_file)(void *owner, const struct file_request *request, struct error *err);
 };
 
 /* The strings are borrowed for the HNP's life. */

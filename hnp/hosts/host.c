@@ -94,6 +94,7 @@ void host_open(struct host *host, const struct link_handler *handler, bool may_a
 
     host->state = HOST_CONNECTING;
     host->opened_at = host->context->now;
+    host->was_asked = false;
     host->link =
         io->open(io->owner, &(struct link_target){host->name, host->user, host->port, may_ask},
                  handler, host);
@@ -118,6 +119,7 @@ void host_take_question(struct host *host, const struct ask_message *question)
 
 void host_answer(struct host *host, const char *text)
 {
+    host->was_asked = true;
     drop_question(host);
     host->context->io.answer(host->link, text);
 }
@@ -173,6 +175,7 @@ void host_close(struct host *host)
     if (host->link)
         host->context->io.close(host->link);
     drop_question(host);
+    silence_clear(&host->silence);
     host->link = NULL;
     host->state = HOST_DOWN;
     host->pausing = false;
@@ -194,6 +197,24 @@ bool host_has_spoken(const struct host *host)
     return host->link && host->state >= HOST_GREETED;
 }
 
+int host_check_silence(struct host *host, double listening_since, struct error *err)
+{
+    struct silent_link link = {
+        .heard = MAX(host->context->io.last_heard(host->link), listening_since),
+        .target = {host->name, host->user, host->port, false},
+        .login_seconds = host->login_seconds,
+        .is_local = host_is_local(host),
+        .needs_typing = host->was_asked,
+    };
+
+    return silence_check(&host->silence, host->context, &link, err);
+}
+
+static int milliseconds(double seconds)
+{
+    return (int)MIN(seconds * 1000, 2e9);
+}
+
 void host_send(struct host *host, int run, const struct message *message)
 {
     struct frame frame;
@@ -203,15 +224,17 @@ void host_send(struct host *host, int run, const struct message *message)
     free(json);
 }
 
+/* A paused daemon still sends heartbeats: TCP then tells it if the head is no more. */
 void host_pause(struct host *host, bool paused)
 {
-    int timeout_ms = (int)MIN(host->context->settings.link_timeout * 1000, 2e9);
+    double timeout = host->context->settings.link_timeout;
     /* A local daemon sees the HNP die, so silence can only mean a debugger or SIGSTOP. */
-    bool patient = paused || host_is_local(host);
+    bool patient = paused || timeout == 0 || host_is_local(host);
     struct message message = {
         .type = MSG_CONFIGURE,
         .id = paused ? ASK_PAUSE : 0,
-        .configure = {patient ? 0 : timeout_ms, paused ? 0 : timeout_ms / BEATS_PER_TIMEOUT},
+        .configure = {patient ? 0 : milliseconds(silence_longest(timeout)),
+                      milliseconds(silence_between_beats(timeout))},
     };
 
     host_send(host, 0, &message);

@@ -4,6 +4,7 @@
 #define MUSTER_HNP_HOSTS_HOST_H
 
 #include "hnp/base/context.h"
+#include "hnp/hosts/silence.h"
 #include "mapper/steps/map.h"
 #include "transport/protocol/message.h"
 
@@ -21,10 +22,6 @@ enum {
     ASK_PAUSE
 };
 
-enum {
-    BEATS_PER_TIMEOUT = 4
-};
-
 struct host {
     struct context *context;
     struct registry *registry;
@@ -40,6 +37,8 @@ struct host {
     char *problem;           /* why it last went down; NULL again once it is up */
     struct message question; /* of its login, with an id while it awaits the answer */
     double opened_at, login_seconds;
+    bool was_asked; /* its login needed an answer */
+    struct silence silence;
     bool pausing; /* it has yet to confirm that it will sit out a stop of the HNP */
 
     char *account; /* as its daemon gave it, or NULL */
@@ -85,6 +84,7 @@ void host_close(struct host *host);
 void host_set_problem(struct host *host, const char *why); /* before host_close(), for a loss */
 
 bool host_has_spoken(const struct host *host);
+int host_check_silence(struct host *host, double listening_since, struct error *err);
 void host_send(struct host *host, int run, const struct message *message);
 
 /* Has the daemon sit out, or watch again for, silence from the HNP. */

@@ -1,7 +1,6 @@
 #include "hnp/hosts/registry.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
 
 #include "util/alloc.h"
 
@@ -227,21 +226,16 @@ static void complete_greeting(struct registry *registry, struct host *host)
 
 static void check_silence(struct host *host)
 {
-    struct context *context = host->context;
-    double heard = MAX(context->io.last_heard(host->link), host->registry->listening_since);
     struct error err;
 
-    if (!context_is_due(context, heard + context->settings.link_timeout))
-        return;
-    error_set(&err, "its link has been silent for %g s (--link-timeout)",
-              context->settings.link_timeout);
-    lose(host, err.text);
+    if (host_check_silence(host, host->registry->listening_since, &err) < 0)
+        lose(host, err.text);
 }
 
 void registry_begin_turn(struct registry *registry)
 {
     struct context *context = registry->context;
-    double interval = context->settings.link_timeout / BEATS_PER_TIMEOUT;
+    double interval = silence_between_beats(context->settings.link_timeout);
     bool beat = interval > 0 && registry->heartbeat_at <= context->now;
 
     /* A late beat means that we were stopped or starved, and so could not have heard anyone. */

@@ -80,25 +80,33 @@ static void fail_preload(struct run *run, struct keeper_ref *keeper, const char 
     keeper_ref_end(keeper);
 }
 
-void advance_preload(struct run *run, struct keeper_ref *keeper, const struct reply_message *reply)
+void advance_take_stored(struct run *run, struct keeper_ref *keeper,
+                         const struct reply_message *reply)
 {
     struct error err;
 
-    if (preload_take_reply(keeper, &run->preloads, reply, &err) < 0)
+    if (preload_take_reply(keeper, reply, &err) < 0)
         fail_preload(run, keeper, err.text);
+}
+
+static void fail_to_read(struct run *run, const char *why)
+{
+    EACH_KEEPER (keeper, &run->request.keepers)
+        if (!preload_is_done(&run->preloads, keeper))
+            fail_preload(run, keeper, why);
+}
+
+void advance_take_file(struct run *run, const struct file_content *content, const struct error *err)
+{
+    if (preloads_take_file(&run->preloads, &run->request.keepers, content, err) < 0)
+        fail_to_read(run, err->text);
 }
 
 static void open_keepers(struct job *job, struct exchange *exchange)
 {
-    struct error err;
-
-    for (int i = 0; i < job->map->host_count; i++) {
-        if (job->hosts[i].host->state != HOST_UP || job->map->hosts[i].rank_count == 0)
-            continue;
-        struct keeper_ref *keeper = keepers_open(&job->request->keepers, job->hosts[i].host);
-        if (preload_send(keeper, &job->run->preloads, &err) < 0)
-            fail_preload(job->run, keeper, err.text);
-    }
+    for (int i = 0; i < job->map->host_count; i++)
+        if (job->hosts[i].host->state == HOST_UP && job->map->hosts[i].rank_count)
+            keepers_open(&job->request->keepers, job->hosts[i].host);
     for (int i = 0; i < job->map->host_count; i++)
         if (job->hosts[i].host->state != HOST_UP)
             ranks_lose_host(job, exchange, job->hosts[i].host, job->hosts[i].host->problem);
@@ -127,8 +135,8 @@ static void await_room(struct job *job, struct exchange *exchange, bool *queue_i
 
 static bool is_preloaded(const struct job *job)
 {
-    for (int i = 0; job->run->preloads.count && i < job->map->host_count; i++)
-        if (job_keeper(job, i) && job_keeper(job, i)->transfer.awaited)
+    for (int i = 0; job->run->preloads.paths.count && i < job->map->host_count; i++)
+        if (job_keeper(job, i) && !preload_is_done(&job->run->preloads, job_keeper(job, i)))
             return false;
     return true;
 }
@@ -199,9 +207,18 @@ static void advance_job(struct job *job, struct exchange *exchange, bool *queue_
 
 bool advance_jobs(struct run *run, struct exchange *exchange, bool *queue_is_open)
 {
+    struct request *request = &run->request;
+    struct error err;
+
     run_begin(run);
+    if (!run->begun)
+        return !request->killed;
     EACH (job, &run->jobs)
         advance_job(job, exchange, queue_is_open);
+    if (preloads_advance(&run->preloads, &request->keepers, request->context, &err) < 0) {
+        fail_to_read(run, err.text);
+        context_wake(request->context);
+    }
     names_expire(&exchange->names, run);
     names_explain_waits(&exchange->names, run);
     if (TAILQ_EMPTY(&run->jobs))

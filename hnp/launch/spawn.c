@@ -216,7 +216,8 @@ static void try_spec(struct job *job, const char *new_text)
     const char *awaited = job_spec_awaited_file(&spec);
     if (awaited) {
         spec.load_id = context_next_id(context);
-        result = context->io.load_file(context->io.owner, awaited, spec.load_id, &err);
+        result = context->io.load_file(context->io.owner,
+                                       &(struct file_request){awaited, spec.load_id, 0, 0}, &err);
     }
     if (result < 0)
         job_refuse(job, STATUS_REFUSED, "%s", err.text);

@@ -22,7 +22,7 @@ struct run *run_create(struct requests *list, struct table *all_jobs,
 void run_finish(struct run *run)
 {
     ledger_clear(&run->ledger, run->request.list->registry);
-    strv_clear(&run->preloads);
+    preloads_clear(&run->preloads);
     request_finish(&run->request);
     free(run);
 }
@@ -46,13 +46,16 @@ void run_begin(struct run *run)
 
     if (run->begun || request->killed)
         return;
+    if (!spec->dry_run &&
+        preloads_list(&run->preloads, &request->keepers, request->context, &err) < 0)
+        request_fail(request, STATUS_NOT_FOUND, "%s", err.text);
+    if (!spec->dry_run && !run->preloads.is_listed)
+        return;
     run->begun = true;
     for (int i = 0; i < spec->notes.count; i++)
         client_say(&request->client, "%s", spec->notes.items[i]);
     job_spec_from_run(&first, spec);
-    if (!spec->dry_run && preload_list(request->context, spec, &run->preloads, &err) < 0)
-        request_fail(request, STATUS_NOT_FOUND, "%s", err.text);
-    else if (claims_add_named(&first.claims, request->list->registry, spec, false, &err) < 0)
+    if (claims_add_named(&first.claims, request->list->registry, spec, false, &err) < 0)
         request_fail(request, STATUS_REFUSED, "%s", err.text);
     else if (first.claims.count == 0)
         ledger_grant_cluster(&run->ledger);

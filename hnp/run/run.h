@@ -22,7 +22,7 @@ struct run {
     bool begun;
     int last_job, ranks_so_far;
     struct ledger ledger;
-    struct strv preloads; /* paths */
+    struct preloads preloads;
     struct failures failures;
     double times[MILESTONE_COUNT];
 };

@@ -1,13 +1,19 @@
 #include "hnp/server/loader.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "cli/files.h"
 #include "util/os/worker.h"
 
 struct task {
-    char *path, *text;
+    char *path, *bytes;
+    off_t offset;
+    size_t size;
+    int mode;
     struct error err;
 };
 
@@ -24,15 +30,35 @@ struct loader {
     TAILQ_HEAD(, load) loads;
 };
 
+static void read_piece(struct task *task)
+{
+    int fd = open(task->path, O_RDONLY | O_CLOEXEC);
+    char *bytes = xmalloc(task->size);
+    ssize_t got = fd < 0 ? -1 : pread(fd, bytes, task->size, task->offset);
+
+    if (got < 0) {
+        error_set(&task->err, "cannot read %s: %m", task->path);
+        free(bytes);
+    } else {
+        task->bytes = bytes;
+        task->size = (size_t)got;
+    }
+    if (fd >= 0)
+        close(fd);
+}
+
 static void perform(void *argument)
 {
     struct task *task = argument;
-    struct stat status;
+    struct stat status = {0};
 
     if (stat(task->path, &status) == 0 && !S_ISREG(status.st_mode)) /* a pipe may never end */
         error_set(&task->err, "%s is not a regular file", task->path);
-    else
-        task->text = user_file_read("/", task->path, &task->err);
+    else if (task->size)
+        read_piece(task);
+    else if ((task->bytes = user_file_read("/", task->path, &task->err)))
+        task->size = strlen(task->bytes);
+    task->mode = (int)(status.st_mode & ACCESSPERMS);
 }
 
 static void discard(void *argument)
@@ -40,7 +66,7 @@ static void discard(void *argument)
     struct task *task = argument;
 
     free(task->path);
-    free(task->text);
+    free(task->bytes);
     free(task);
 }
 
@@ -56,7 +82,9 @@ static void done(void *owner, void *argument)
     struct load *load = owner;
     struct task *task = argument;
 
-    hnp_take_file(load->loader->hnp, load->id, task->text, &task->err);
+    struct file_content content = {{task->bytes, task->size}, task->mode};
+
+    hnp_take_file(load->loader->hnp, load->id, task->bytes ? &content : NULL, &task->err);
     discard(task);
     end_load(load);
 }
@@ -76,11 +104,14 @@ void loader_free(struct loader *loader)
     free(loader);
 }
 
-int loader_start(struct loader *loader, const char *path, int id, struct error *err)
+int loader_start(struct loader *loader, const struct file_request *request, struct error *err)
 {
     static const struct worker_calls calls = {perform, done, discard};
-    struct task *task = xmemdup(&(struct task){.path = xstrdup(path)}, sizeof *task);
-    struct load *load = xmemdup(&(struct load){.loader = loader, .id = id}, sizeof *load);
+    struct task *task = xmemdup(&(struct task){.path = xstrdup(request->path),
+                                               .offset = request->offset,
+                                               .size = request->size},
+                                sizeof *task);
+    struct load *load = xmemdup(&(struct load){.loader = loader, .id = request->id}, sizeof *load);
 
     TAILQ_INSERT_TAIL(&loader->loads, load, siblings);
     load->worker = worker_start(loader->base, &calls, load, task, err);

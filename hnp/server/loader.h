@@ -1,5 +1,5 @@
-/* Reads the text files that spawns name, each on a thread: a stalled file server must not hold up
- * the loop, and with it every run's heartbeats. */
+/* Reads the files that spawns name and runs preload, each on a thread: a stalled file server must
+ * not hold up the loop, and with it every run's heartbeats. */
 #ifndef MUSTER_HNP_SERVER_LOADER_H
 #define MUSTER_HNP_SERVER_LOADER_H
 
@@ -11,6 +11,6 @@ struct loader *loader_create(struct event_base *base, struct hnp *hnp);
 void loader_free(struct loader *loader); /* does not wait for a file */
 
 /* Ends in hnp_take_file(), never inside this call. Fails only for want of a thread. */
-int loader_start(struct loader *loader, const char *path, int id, struct error *err);
+int loader_start(struct loader *loader, const struct file_request *request, struct error *err);
 
 #endif

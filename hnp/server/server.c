@@ -1,12 +1,12 @@
 #include "hnp/server/server.h"
 
 #include <errno.h>
-#include <fcntl.h>
+
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
+
 #include <time.h>
 #include <unistd.h>
 
@@ -48,36 +48,15 @@ static void log_line(void *server, const char *line)
     fprintf(stderr, "%s %s\n", stamp, line);
 }
 
-/* Only regular files: reading a pipe could hold up every run. */
-static int read_file(const char *path, struct file_piece *piece, struct error *err)
-{
-    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    struct stat status;
-    ssize_t got = -1;
-
-    if (fd < 0)
-        return fail(err, "cannot read %s: %s", path, strerror(errno));
-    if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
-        error_set(err, "%s is not a regular file", path);
-    else if ((got = pread(fd, piece->bytes, piece->size, piece->offset)) < 0)
-        error_set(err, "cannot read %s: %s", path, strerror(errno));
-    close(fd);
-    if (got < 0)
-        return -1;
-    piece->size = (size_t)got;
-    piece->mode = (int)(status.st_mode & ACCESSPERMS);
-    return 0;
-}
-
 static struct link *open_link(void *server, const struct link_target *target,
                               const struct link_handler *handler, void *owner)
 {
     return link_open(((struct server *)server)->connector, target, handler, owner);
 }
 
-static int load_file(void *server, const char *path, int id, struct error *err)
+static int load_file(void *server, const struct file_request *request, struct error *err)
 {
-    return loader_start(((struct server *)server)->loader, path, id, err);
+    return loader_start(((struct server *)server)->loader, request, err);
 }
 
 static void on_advance(evutil_socket_t fd, short what, void *argument)
@@ -151,7 +130,7 @@ struct server *server_create(struct event_base *base, const struct options *opti
         .now = now,
         .wake = wake,
         .log = log_line,
-        .read_file = read_file,
+
         .open = open_link,
         .send = link_send,
         .answer = link_answer,

@@ -39,7 +39,7 @@ static void write_field(FILE *out, const char *key, const char *value)
 }
 
 /* `fields` is NULL, or FIELDS() of keys and values in turn. NULL values are left out. */
-static enum pmi_step reply(struct pmi_engine *engine, bool ok, const char *const fields[])
+static char *format_reply(struct pmi_engine *engine, bool ok, const char *const fields[])
 {
     struct text text;
     FILE *out = text_open(&text);
@@ -49,7 +49,17 @@ static enum pmi_step reply(struct pmi_engine *engine, bool ok, const char *const
     for (; fields && fields[0]; fields += 2)
         write_field(out, fields[0], fields[1]);
     fputs(ok ? "rc=0;" : "errmsg=refused;rc=1;", out);
-    char *body = text_close(&text);
+    return text_close(&text);
+}
+
+static enum pmi_step reply(struct pmi_engine *engine, bool ok, const char *const *fields)
+{
+    char *body = format_reply(engine, ok, fields);
+
+    if (strlen(body) > LONGEST_REPLY) { /* the header has no room for its size */
+        free(body);
+        body = format_reply(engine, false, NULL);
+    }
     evbuffer_add_printf(engine->out, "%-*zu%s", HEADER_SIZE, strlen(body), body);
     free(body);
     return PMI_SERVED;

@@ -70,19 +70,28 @@ static char *format_rank_map(const int *host_of, int size, int host_count)
 
 /* libpmix takes the ranks under its own name for local. Those of another keeper, such as another
  * run's, are not, even on this very host. */
-static char *format_host_map(const struct strv *hosts, int own_index, const char *own_name)
+static void rename_hosts(struct strv *hosts, int own_index, const char *own_name)
 {
-    struct text text;
-    FILE *out = text_open(&text);
-
     for (int i = 0; i < hosts->count; i++) {
-        const char *name = i == own_index ? own_name : hosts->items[i];
-
-        fprintf(out, "%s%s", i ? "," : "", name);
-        if (i != own_index && strcmp(name, own_name) == 0)
-            fprintf(out, "+%d", i);
+        if (i != own_index && strcmp(hosts->items[i], own_name) != 0)
+            continue;
+        free(hosts->items[i]);
+        hosts->items[i] = i == own_index ? xstrdup(own_name) : xasprintf("%s+%d", own_name, i);
     }
-    return text_close(&text);
+}
+
+/* libpmix 4 looks for a rank's node id under the name of its host. */
+static void add_remote_hosts(struct info_list *info, const struct strv *hosts, int own_index)
+{
+    for (int i = 0; i < hosts->count; i++) {
+        struct info_list own = {0};
+
+        if (i == own_index)
+            continue;
+        info_add_string(&own, PMIX_HOSTNAME, hosts->items[i]);
+        info_add_number(&own, PMIX_NODEID, i);
+        info_take_array(info, PMIX_NODE_INFO_ARRAY, PMIX_INFO, own.items, own.count);
+    }
 }
 
 static void add_rank_number(struct info_list *info, const char *key, int rank)
@@ -225,11 +234,13 @@ int describe_job(struct info_list *info, const struct local_job *job, const char
     info_add_number(info, PMIX_MAX_PROCS, universe);
     info_add_number(info, PMIX_JOB_NUM_APPS, spec->program_count);
     info_add_number(info, PMIX_NUM_NODES, hosts.count);
-    info_take_string(info, PMIX_NODE_MAP, format_host_map(&hosts, own_index, host));
+    rename_hosts(&hosts, own_index, host);
+    info_take_string(info, PMIX_NODE_MAP, strv_join(&hosts, ","));
     info_take_string(info, PMIX_PROC_MAP, format_rank_map(host_of, spec->size, hosts.count));
     add_rank_number(info, PMIX_NPROC_OFFSET, spec->offset);
     if (job->plan) {
         add_local(info, job, host, own_index, directory);
+        add_remote_hosts(info, &hosts, own_index);
         add_remote_ranks(info, host_of, spec->size, hosts.count, own_index);
     }
     free(host_of);

@@ -96,6 +96,11 @@ static void set_variables(const struct strv *run_env)
     setenv("HWLOC_PLUGINS_PATH", "/dev/null", true);
 }
 
+void library_speak_pmix3(void)
+{
+    setenv("PMIX_MCA_bfrops", "v3", true);
+}
+
 void library_watch(bool on)
 {
     alarm(on ? LIBRARY_TIMEOUT_SECONDS : 0);

@@ -112,6 +112,16 @@ static int join(struct proxy *proxy, int rank, int port)
     return 0;
 }
 
+/* Among the strings of a greeting is the name of the client's encoding. */
+static bool speaks_pmix3(int rank)
+{
+    static const char encoding[] = "\0v3";
+    char greeting[1024];
+    ssize_t size = recv(rank, greeting, sizeof greeting, MSG_PEEK | MSG_DONTWAIT);
+
+    return size > 0 && memmem(greeting, (size_t)size, encoding, sizeof encoding);
+}
+
 static void on_connection(int listener, short what, void *owner)
 {
     struct proxy *proxy = owner;
@@ -120,7 +130,7 @@ static void on_connection(int listener, short what, void *owner)
     (void)what;
     if (fd < 0 && (errno == EAGAIN || errno == ECONNABORTED))
         return;
-    int port = fd >= 0 ? proxy->handler->connected(proxy->owner) : 0;
+    int port = fd >= 0 ? proxy->handler->connected(proxy->owner, speaks_pmix3(fd)) : 0;
     if (port > 0 && join(proxy, fd, port) == 0)
         return;
     if (fd < 0 || port > 0)

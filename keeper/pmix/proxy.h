@@ -4,12 +4,13 @@
 #define MUSTER_KEEPER_PMIX_PROXY_H
 
 #include <event2/event.h>
+#include <stdbool.h>
 
 #include "util/error.h"
 
 struct proxy_handler {
     /* A rank has connected. Returns libpmix's port, or 0 to leave all ranks waiting for good. */
-    int (*connected)(void *owner);
+    int (*connected)(void *owner, bool speaks_pmix3);
     void (*failed)(void *owner, int error); /* the proxy takes no more ranks */
 };
 

@@ -198,7 +198,7 @@ static void take(struct pmix_requests *self, struct upcall *upcall, const char *
         take_data(self, upcall);
     else if (upcall->message.type == MSG_FETCH)
         take_modex(self, upcall, dropped);
-    else if (upcall->message.type == MSG_COLLECTIVE)
+    else if (upcall->message.type == MSG_COLLECTIVE || upcall->message.type == MSG_LIST_JOBS)
         ask(self, upcall);
     else if (rank)
         take_ranks_call(self, upcall, rank);

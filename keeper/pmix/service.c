@@ -260,7 +260,7 @@ static int start_behind_proxy(struct pmix_service *self, struct error *err)
     return result;
 }
 
-static int on_proxy_connected(void *owner)
+static int on_proxy_connected(void *owner, bool speaks_pmix3)
 {
     struct pmix_service *self = owner;
     struct local_run *run = self->run;
@@ -269,6 +269,8 @@ static int on_proxy_connected(void *owner)
 
     if (rank == NULL)
         return self->port;
+    if (speaks_pmix3 && !self->loaded)
+        library_speak_pmix3();
     /* When it runs out of descriptors, libpmix only stops listening. */
     if (local_run_lacks_descriptors(run))
         local_run_explain_descriptors(run, &err);

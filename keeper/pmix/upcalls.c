@@ -294,7 +294,8 @@ static pmix_status_t on_query(pmix_proc_t *caller, pmix_query_t *queries, size_t
                 draft.is_partial = true;
         }
     }
-    return draft.queries.count ? enqueue(caller, draft) : PMIX_ERR_NOT_SUPPORTED;
+    (void)caller; /* it is the server */
+    return draft.queries.count ? enqueue(NULL, draft) : PMIX_ERR_NOT_SUPPORTED;
 }
 
 const pmix_server_module_t upcalls_module = {

@@ -142,6 +142,11 @@ static void remove_directory(struct private_directory *directory)
     directory->made = false;
 }
 
+bool run_files_remain(const struct run_files *files)
+{
+    return files->temporary.made || files->shared_memory.made || files->last_pmi_job;
+}
+
 void run_files_clear(struct run_files *files)
 {
     remove_directory(&files->temporary);

@@ -40,6 +40,8 @@ void run_files_note_pmi(struct run_files *files, int job);
 void run_files_note_failure(struct run_files *files, const char *why); /* the first one counts */
 void run_files_note_detached(struct run_files *files);
 
+bool run_files_remain(const struct run_files *files);
+
 /* Deletes all that is the run's. Safe to repeat. */
 void run_files_clear(struct run_files *files);
 

@@ -86,7 +86,9 @@ def test_a_child_finds_its_parent(cluster, client, scratch):
 
 
 def test_a_fence_with_a_rank_that_has_left_is_an_error(cluster, client):
-    run = cluster.muster("-H", "n1", client, "leave", ":", "-H", "n2,n3", client, "fence")
+    run = cluster.muster(
+        "-H", "n1:1,n2:1,n3:1", "-n", 1, client, "leave", ":", "-n", 2, client, "fence"
+    )
     assert [record.ok for record in run.records("fenced")] == [0, 0]
 
 
@@ -100,7 +102,7 @@ def test_ranks_keep_the_binding_of_the_map(cluster, mpi):
 @pytest.mark.libraries("openmpi4", "openmpi5")
 def test_mpi_info_env(cluster, mpi):
     program = "-wdir", "/usr", mpi.program("info_env"), "a", "b"
-    run = cluster.muster("-H", "n1:1", *program, ":", "-H", "n2:2", *program)
+    run = cluster.muster("-H", "n1:1,n2:2", "-n", 1, *program, ":", "-n", 2, *program)
     for info in run.records("info"):
         assert info.command.endswith("info_env") and (info.argv, info.wdir) == ("a+b", "/usr")
         assert (info.ompi_np, info.ompi_first_rank) == ("1+2", "0+1")

@@ -13,13 +13,12 @@ def aliases(env, private):
     for name in "mpiexec", "prte":
         (private / "bin" / name).symlink_to(MUSTER)
     env["PATH"] = f"{private}/bin:{env['PATH']}"
-    
 
 
-@pytest.fixture
-def doomed(cluster):
-    """A host for a program that is killed, and so leaves its library's files."""
-    yield cluster.head
+@pytest.fixture(autouse=True)
+def library_files(cluster):
+    """Without a launcher, Open MPI 5 always leaves files, and MPICH does when it is killed."""
+    yield
     cluster.head.change("rm -rf /tmp/ompi.* /dev/shm/sm_segment.* /dev/shm/mpich_shm_*")
 
 
@@ -40,11 +39,11 @@ def test_hosts_from_a_variable(cluster, mpi, scratch):
     assert sorted(child.host for child in run.records("child")) == ["n1", "n2"]
 
 
-def test_a_refusal_ends_the_program(doomed, mpi):
-    run = doomed.run(mpi.program("spawner"), "n=1", env={"MUSTER_MAP_BY": "nonsense"}, status=None)
+def test_a_refusal_ends_the_program(cluster, mpi):
+    run = cluster.head.run(mpi.program("spawner"), "n=1", env={"MUSTER_MAP_BY": "nonsense"}, status=None)
     assert run.status != 0
     run.said("MUSTER_MAP_BY")
 
 
-def test_a_child_that_dies_ends_the_program(doomed, mpi):
-    doomed.run(mpi.program("spawner"), "program=/bin/false", status=143).said("exited")
+def test_a_child_that_dies_ends_the_program(cluster, mpi):
+    cluster.head.run(mpi.program("spawner"), "program=/bin/false", status=143).said("exited")

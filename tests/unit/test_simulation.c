@@ -1,5 +1,5 @@
 /* Drives the HNP's core through seeded random orders of spawns, exits, added hosts, fences, names,
- * signals and lost hosts, and checks the design's invariants after every event.
+ * preloads, signals, outages and lost hosts, and checks the design's invariants after every event.
  * SIMULATION_SEEDS sets how many worlds each test runs. */
 #include <setjmp.h>
 #include <signal.h>
@@ -11,6 +11,7 @@
 
 #undef fail
 #include <cmocka.h>
+#include <math.h>
 
 enum {
     MOST_STEPS = 200000,
@@ -43,11 +44,13 @@ struct sim {
     struct question *questions; /* by id - 1 */
     int question_count;
     int spawns;
+    struct table stored; /* by link and run: how many bytes of files that keeper has */
+    bool was_cut_for_good;
 };
 
 /* What all the worlds of one test reached, so that it cannot pass by doing nothing. */
 struct tally {
-    int plans, spawns_done, spawns_refused, rounds, successes, failures;
+    int plans, spawns_done, spawns_refused, rounds, successes, failures, preloaded, probes;
 };
 
 static struct tally tally;
@@ -78,8 +81,22 @@ static struct request *find_request(const struct sim *sim, int id)
     return sim->world.clients[id - 1]->request;
 }
 
+static size_t *stored_bytes(struct sim *sim, const struct link *link, int run)
+{
+    char key[64];
+
+    snprintf(key, sizeof key, "%p %d", (const void *)link, run);
+    if (table_get(&sim->stored, key) == NULL)
+        table_put(&sim->stored, key, xcalloc(1, sizeof(size_t)));
+    return table_get(&sim->stored, key);
+}
+
 static void hear_plan(struct sim *sim, struct link *link, int run, const struct plan_message *plan)
 {
+    size_t files = (size_t)find_request(sim, run)->spec->preload_files.count;
+
+    expect(sim, *stored_bytes(sim, link, run) == files * WORLD_FILE_SIZE);
+    tally.preloaded += files > 0;
     tally.plans++;
     for (int i = 0; i < plan->rank_count; i++) {
         for (const struct process *old = sim->procs; old < sim->procs + sim->proc_count; old++)
@@ -128,13 +145,18 @@ static void hear(struct link *link, int run, const struct message *message)
 {
     struct sim *sim = (struct sim *)link->world;
 
+    if (message->type == MSG_RUN)
+        *stored_bytes(sim, link, run) = 0;
+    if (message->type == MSG_FILE)
+        *stored_bytes(sim, link, run) += message->data.size;
     if (message->type == MSG_PLAN)
         hear_plan(sim, link, run, &message->plan);
     if (message->type == MSG_REPLY)
         hear_reply(sim, link, message);
     if (message->type == MSG_END)
         hear_end(sim, link, run);
-    if (message->type == MSG_FETCH || (message->type == MSG_CONFIGURE && message->id))
+    if (message->type == MSG_FETCH || message->type == MSG_FILE ||
+        (message->type == MSG_CONFIGURE && message->id))
         link_say(link, run, &(struct message){.type = MSG_REPLY, .id = message->id});
     for (struct process *proc = sim->procs; proc < sim->procs + sim->proc_count; proc++) {
         if (proc->link != link || proc->run != run)
@@ -304,6 +326,20 @@ static void signal_run(struct request *run, int number)
     free(json);
 }
 
+/* After a short outage, TCP's back-off keeps the link silent for as long again. */
+static void cut_link(struct sim *sim, struct link *link)
+{
+    double now = sim->world.now;
+    double length = pick(sim, 3) ? WORLD_LINK_TIMEOUT * pick(sim, 100) / 100.0 : INFINITY;
+
+    if (!link->greeted || link->delivered == 0 || link->silent_until)
+        return;
+    sim->was_cut_for_good |= isinf(length);
+    link->silent_from = now;
+    link->outage_end = now + length;
+    link->silent_until = now + 2 * length;
+}
+
 static void cause_fault(struct sim *sim)
 {
     struct world *world = &sim->world;
@@ -312,8 +348,10 @@ static void cause_fault(struct sim *sim)
     struct process *proc = pick_proc(sim);
     int kind = pick(sim, 8);
 
-    if (kind < 4 && link && !link->closed)
+    if (kind < 2 && link && !link->closed)
         link_break(link);
+    else if (kind < 4 && link && !link->closed)
+        cut_link(sim, link);
     else if (kind == 4 && proc && proc->started)
         exit_proc(proc, pick(sim, 2));
     else if (kind == 5 && run)
@@ -326,11 +364,37 @@ static void cause_fault(struct sim *sim)
                                        "--cluster c --status --json"}[pick(sim, 4)]);
 }
 
+/* The open link that `link` is a probe of, or NULL. */
+static const struct link *probed_by(const struct link *link)
+{
+    for (struct link **other = link->world->links; *other != link; other++)
+        if (!(*other)->closed && strcmp((*other)->name, link->name) == 0)
+            return *other;
+    return NULL;
+}
+
 static void step_link(struct link *link)
 {
+    if (probed_by(link) && link->world->now < probed_by(link)->outage_end)
+        return;
     if (!link->greeted)
         link_greet(link);
     link_deliver(link);
+}
+
+/* A host that can be reached answers a probe in time. */
+static void tick(struct world *world)
+{
+    int old = world->link_count;
+
+    world->now += 0.02;
+    hnp_advance(world->hnp);
+    for (int i = old; i < world->link_count; i++) {
+        if (probed_by(world->links[i])) {
+            tally.probes++;
+            step_link(world->links[i]);
+        }
+    }
 }
 
 static void step(struct sim *sim)
@@ -345,9 +409,10 @@ static void step(struct sim *sim)
         step_proc(sim, proc);
     } else if (kind < 7 && world->link_count) {
         step_link(world->links[pick(sim, world->link_count)]);
+    } else if (world->load_count && pick(sim, 2)) {
+        world_end_load(world, pick(sim, world->load_count));
     } else {
-        world->now += 0.02;
-        hnp_advance(world->hnp);
+        tick(world);
     }
 }
 
@@ -401,6 +466,7 @@ static void check_host(struct sim *sim, const struct host *host)
         in_first_jobs += run->last_job == 1 ? count : 0;
     }
     expect(sim, host->in_use == in_use);
+    expect(sim, sim->was_cut_for_good || !host->problem || !strstr(host->problem, "silent"));
     expect(sim, host->state == HOST_UP || in_use == 0);
     if (host->member)
         expect(sim, in_first_jobs <= host_slots_count(&host->slots, host->topology));
@@ -416,13 +482,14 @@ static void submit_job(struct sim *sim)
         "-H n2:3 -n 1 a : -H n0:1 -n 1 b",
         "--keep-going -H n0:2,n1:2,n2:1 -n 4 a",
         "--timeout 9 -H n1:3,n2:3 a",
+        "--preload-files /files/a,/files/b -H n0:2,n2:2 -n 3 a",
         "-n 2 a",
         "-n 7 a",
         "-n 99 a", /* for a standing cluster only */
     };
 
     world_submit(&sim->world,
-                 lines[pick(sim, sim->world.hnp->context.settings.cluster ? COUNT_OF(lines) : 5)]);
+                 lines[pick(sim, sim->world.hnp->context.settings.cluster ? COUNT_OF(lines) : 6)]);
 }
 
 static void check_the_end(struct sim *sim)
@@ -468,6 +535,7 @@ static void simulate(unsigned seed, const char *cluster)
     }
     check_the_end(&sim);
     world_free(&sim.world);
+    table_clear(&sim.stored, free);
     free(sim.procs);
     free(sim.questions);
 }
@@ -487,6 +555,7 @@ static void simulate_many(const char *cluster)
                   tally.successes, tally.failures);
     assert_true(tally.spawns_done > seeds && tally.spawns_refused > seeds / 10 &&
                 tally.rounds > seeds);
+    assert_true(tally.preloaded > seeds / 10 && tally.probes > seeds / 50);
     assert_true(tally.successes > seeds / 4 && tally.failures > seeds / 10);
 }
 

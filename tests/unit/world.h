@@ -20,6 +20,8 @@ struct link {
     const struct link_handler *handler;
     void *owner;
     bool greeted, closed;
+    double silent_from, silent_until; /* nothing that it says arrives in between */
+    double outage_end;                /* from when a new link to its host works */
     struct parcel *outbox;
     int queued, delivered;
 };
@@ -31,6 +33,17 @@ struct client {
     struct text said;
 };
 
+enum {
+    WORLD_FILE_SIZE = 5 << 19, /* of those under /files; there are no others */
+    WORLD_LINK_TIMEOUT = 4
+};
+
+struct world_load {
+    int id;
+    bool exists;
+    size_t size;
+};
+
 struct world {
     struct hnp *hnp;
     double now;
@@ -39,6 +52,8 @@ struct world {
     int link_count;
     struct client **clients;
     int client_count;
+    struct world_load *loads;
+    int load_count;
     void (*hear)(struct link *link, int run, const struct message *message);
 };
 
@@ -57,16 +72,28 @@ static inline void world_log(void *world, const char *line)
     (void)world, (void)line;
 }
 
-static inline int world_read_file(const char *path, struct file_piece *piece, struct error *err)
+static inline int world_load_file(void *context, const struct file_request *request,
+                                  struct error *err)
 {
-    (void)piece;
-    return fail(err, "cannot read %s: this world has no files", path);
+    struct world *world = context;
+    size_t left = WORLD_FILE_SIZE - (size_t)request->offset;
+
+    (void)err;
+    *APPEND(world->loads, world->load_count) =
+        (struct world_load){request->id, request->size && starts_with(request->path, "/files/"),
+                            request->size < left ? request->size : left};
+    return 0;
 }
 
-static inline int world_load_file(void *world, const char *path, int id, struct error *err)
+static inline void world_end_load(struct world *world, int index)
 {
-    (void)world, (void)id;
-    return fail(err, "cannot read %s: this world has no files", path);
+    static char zeros[WORLD_FILE_SIZE];
+    struct world_load load = world->loads[index];
+    struct file_content content = {{zeros, load.size}, 0644};
+
+    world->loads[index] = world->loads[--world->load_count];
+    hnp_take_file(world->hnp, load.id, load.exists ? &content : NULL,
+                  &(struct error){"no such file"});
 }
 
 static inline struct link *world_open(void *context, const struct link_target *target,
@@ -103,7 +130,7 @@ static inline void world_close(struct link *link)
 
 static inline double world_last_heard(const struct link *link)
 {
-    return link->world->now;
+    return link->world->now < link->silent_until ? link->silent_from : link->world->now;
 }
 
 static inline const char *world_kind(const struct link *link)
@@ -147,7 +174,7 @@ static inline void world_init(struct world *world, const char *cluster)
         .now = world_now,
         .wake = world_wake,
         .log = world_log,
-        .read_file = world_read_file,
+
         .load_file = world_load_file,
         .open = world_open,
         .send = world_send,
@@ -165,9 +192,10 @@ static inline void world_init(struct world *world, const char *cluster)
 
     *world = (struct world){.now = 1, .topology = topology_encode(topology)};
     topology_free(topology);
-    world->hnp = hnp_create(
-        &io, &(struct hnp_settings){
-                 .hostname = "head", .cluster = cluster, .log_path = cluster, .link_timeout = 60});
+    world->hnp = hnp_create(&io, &(struct hnp_settings){.hostname = "head",
+                                                        .cluster = cluster,
+                                                        .log_path = cluster,
+                                                        .link_timeout = WORLD_LINK_TIMEOUT});
 }
 
 /* No run may be left. */
@@ -185,6 +213,7 @@ static inline void world_free(struct world *world)
         free(text_close(&world->clients[i]->said));
         free(world->clients[i]);
     }
+    free(world->loads);
     free(world->links);
     free(world->clients);
     free(world->topology);
@@ -230,7 +259,7 @@ static inline void link_say(struct link *link, int run, const struct message *me
 /* Hands the HNP the oldest thing that the host said. Returns whether there was any. */
 static inline bool link_deliver(struct link *link)
 {
-    if (link->closed || link->delivered == link->queued)
+    if (link->closed || link->delivered == link->queued || link->world->now < link->silent_until)
         return false;
     struct frame frame = link->outbox[link->delivered++].frame;
     link->handler->frame(link->owner, &frame);
@@ -262,6 +291,8 @@ static inline void world_settle(struct world *world)
 {
     for (int quiet = 0; quiet < 3; quiet++) {
         hnp_advance(world->hnp);
+        for (; world->load_count; quiet = 0)
+            world_end_load(world, 0);
         for (int i = 0; i < world->link_count; i++) {
             if (!world->links[i]->greeted)
                 link_greet(world->links[i]);

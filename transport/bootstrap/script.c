@@ -23,20 +23,22 @@ static const char run_installed[] =
     "command -v \"$file\" >/dev/null || { cue missing; exit 127; }; "
     "cue start; exec \"$file\" --daemon";
 
-/* `each` tries a function on the places for a copy. A copy at home is found with no fork. */
+/* `each` tries a function on the places for a copy. A copy at home is found with no fork.
+ * The login's PATH may lack the standard tools, and `begin` gives it back as it was. */
 static const char cache_functions[] =
+    "login=$PATH; PATH=$PATH:/usr/bin:/bin; begin() { PATH=$login; exec \"$1\" --daemon; }; "
     "each() { $1 \"${XDG_CACHE_HOME:-$HOME/.cache}/muster\"; uid=$(id -u); "
     "for base in ${TMPDIR:+\"$TMPDIR\"} /tmp /var/tmp /dev/shm; "
     "do $1 \"$base/muster-cache-$uid\"; done; }; "
     "mine() { [ -O \"$1\" ] && [ ! -h \"$1\" ]; }; "
     "usable() { file=$1/$name; mine \"$1\" && mine \"$file\" && [ -x \"$file\" ]; }; "
-    "run() { usable \"$1\" && cue cached && exec \"$file\" --daemon; }; ";
+    "run() { usable \"$1\" && cue cached && begin \"$file\"; }; ";
 
 /* `reserve` finds out about permissions, noexec and quotas while another place can still be tried.
  * `keep` links rather than renames: a file replaced under a host that runs it over NFS is gone. */
 static const char install_functions[] =
     "instead() { cue \"$@\"; command -v muster >/dev/null || exit 1; rm -f \"$part\"; "
-    "exec muster --daemon; }; "
+    "begin muster; }; "
     "pass() { why=\"$why${why:+, }$1 $2\"; rm -f \"$part\"; rmdir \"$1\" 2>/dev/null; return 1; }; "
     "reserve() { part=; (umask 077; mkdir -p \"$1\") && mine \"$1\" && chmod 700 \"$1\" && "
     "part=$(mktemp \"$1/part-XXXXXX\") || pass \"$1\" \"is read-only or not yours\" || return; "
@@ -50,7 +52,7 @@ static const char install_functions[] =
     "put() { reserve \"$1\" 2>/dev/null || return; cue send; head -c $size >\"$part\"; "
     "[ $(wc -c <\"$part\") -eq $size ] || exit 1; "
     "said=$(\"$part\" --version 2>&1 </dev/null) || instead unrunnable $said; "
-    "keep \"$1\"; prune \"$1\"; cue start; exec \"$1/$name\" --daemon; }; ";
+    "keep \"$1\"; prune \"$1\"; cue start; begin \"$1/$name\"; }; ";
 
 static const char install[] =
     "cue search; set -f; part=; why=; trap \"rm -f \\\"\\$part\\\"\" EXIT; "

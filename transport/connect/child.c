@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -161,7 +162,12 @@ static _Noreturn void become(const struct child_command *command, pid_t parent, 
     dup2(stream, STDOUT_FILENO);
     dup2(errors, STDERR_FILENO);
     execvpe(command->argv.items[0], command->argv.items, command->env.items);
-    dprintf(STDERR_FILENO, "cannot run %s: %m\n", command->argv.items[0]);
+    /* Another thread may have held a lock of stdio or malloc when we forked. */
+    char *name = command->argv.items[0],
+         *cause = errno == ENOENT ? ": it was not found\n" : ": it is not executable\n";
+    struct iovec words[] = {
+        {"cannot run ", strlen("cannot run ")}, {name, strlen(name)}, {cause, strlen(cause)}};
+    (void)!writev(STDERR_FILENO, words, COUNT_OF(words));
     _exit(STATUS_NOT_FOUND);
 }
 

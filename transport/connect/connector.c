@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "transport/bootstrap/image.h"
-#include "transport/connect/route.h"
-#include "transport/ssh/client/connection.h"
+
+#include "transport/connect/child.h"
 #include "transport/ssh/config/setup.h"
 #include "util/alloc.h"
 
@@ -34,6 +34,7 @@ static void drop_setup(struct connector *connector)
 {
     setup_free(connector->setup);
     connector->setup = NULL;
+    connector->setups_dropped++;
 }
 
 /* Links that start together share one reading of the user's ssh files. A later one must see a key
@@ -56,15 +57,18 @@ void connector_end(struct connector *connector)
     slurm_job_clear(&connector->slurm);
 }
 
-struct ssh_setup *connector_setup(struct connector *connector)
+struct setup_loan connector_lend_setup(struct connector *connector)
 {
-    if (connector->setup == NULL) {
-        struct strv options = {0};
+    struct setup_loan loan = {connector->setup, connector->setups_dropped};
 
-        connection_prepare_library();
-        route_user_options(connector->settings, &options);
-        connector->setup = setup_create(&options);
-        strv_clear(&options);
-    }
-    return connector->setup;
+    connector->setup = NULL;
+    return loan;
+}
+
+void connector_return_setup(struct connector *connector, struct setup_loan loan)
+{
+    if (loan.setups_dropped == connector->setups_dropped)
+        connector->setup = loan.setup;
+    else
+        setup_free(loan.setup);
 }

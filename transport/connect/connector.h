@@ -16,7 +16,8 @@ struct connector {
     /* Made when first needed, and dropped whenever no link is connecting: a standing cluster should
      * not keep keys in memory. The setup may also be dropped between any two steps of a link. */
     int connecting;
-    struct ssh_setup *setup;
+    struct ssh_setup *setup; /* also NULL while it is lent */
+    long setups_dropped;
     struct bytes image;
     struct slurm_job slurm;
     struct event *same_turn; /* active from a link's start to the end of that turn of the loop */
@@ -32,6 +33,13 @@ void connector_free(struct connector *connector);
 void connector_begin(struct connector *connector);
 void connector_end(struct connector *connector);
 
-struct ssh_setup *connector_setup(struct connector *connector);
+/* For a thread that reads files into it. `setup` is NULL if it has yet to be made. */
+struct setup_loan {
+    struct ssh_setup *setup;
+    long setups_dropped;
+};
+
+struct setup_loan connector_lend_setup(struct connector *connector);
+void connector_return_setup(struct connector *connector, struct setup_loan loan);
 
 #endif

@@ -132,6 +132,8 @@ static const char *awaited(const struct prepare *host, const struct backend *bac
 {
     if (host->readable)
         return host->route == ROUTE_SLURM ? "scontrol" : "ssh -G to give its settings";
+    if (host->reader.worker)
+        return "your account and its ssh files to be read here";
     if (state == NULL)
         return has_retried ? "sshd to take a connection" : "its name to resolve";
     if (state->status == SCRIPT_NO_COPY || state->status == SCRIPT_WANTS_IMAGE)

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "transport/ssh/client/advice.h"
-#include "transport/ssh/config/setup.h"
+
 #include "util/alloc.h"
 
 enum {
@@ -16,14 +16,28 @@ enum {
     MOST_CLIENTS = 64, /* a login can take ssh 0.3 s of CPU; thousands at once would all time out */
 };
 
+static void end_query(struct prepare *prepare)
+{
+    if (prepare->readable == NULL)
+        return;
+    event_free(prepare->readable);
+    evbuffer_free(prepare->printed);
+    prepare->readable = NULL;
+    backend_release(&prepare->query, RELEASE_TERMINATE);
+}
+
+static void end_reading(struct prepare *prepare)
+{
+    setup_reader_stop(&prepare->reader);
+    limiter_leave(&prepare->connector->limiter, &prepare->files);
+    free(prepare->answer);
+    prepare->answer = NULL;
+}
+
 void prepare_stop(struct prepare *prepare)
 {
-    if (prepare->readable) {
-        event_free(prepare->readable);
-        evbuffer_free(prepare->printed);
-        prepare->readable = NULL;
-        backend_release(&prepare->query, RELEASE_TERMINATE);
-    }
+    end_query(prepare);
+    end_reading(prepare);
     worker_free(prepare->resolver);
     prepare->resolver = NULL;
     limiter_leave(&prepare->connector->limiter, &prepare->server);
@@ -90,6 +104,8 @@ static void find_address(struct prepare *prepare)
     }
 }
 
+static void find_access(void *argument);
+
 static void finish_query(void *argument)
 {
     struct prepare *prepare = argument;
@@ -101,16 +117,17 @@ static void finish_query(void *argument)
     if (prepare->route == ROUTE_SLURM) {
         /* If scontrol fails, srun may still work, or else will say why not. */
         slurm_job_learn(&prepare->connector->slurm, slurm_job_id(), failed ? "" : text);
+        prepare_start(prepare, prepare->route);
     } else if (failed) {
         ending.outcome = OUTCOME_FAILED;
         error_set(&ending.why, "ssh cannot give its settings (ssh -G %s): %s",
                   prepare->target->name, ending.why.text);
         prepare->handler->failed(prepare->owner, &ending);
-        return;
     } else {
-        setup_learn(connector_setup(prepare->connector), prepare->target, text);
+        prepare->answer = xstrdup(text);
+        end_query(prepare);
+        find_access(prepare);
     }
-    prepare_start(prepare, prepare->route);
 }
 
 static void on_printed(evutil_socket_t fd, short what, void *argument)
@@ -141,17 +158,6 @@ static void run_query(struct prepare *prepare, struct child_command command)
     event_add(prepare->readable, NULL);
 }
 
-static void start_query(void *argument)
-{
-    struct prepare *prepare = argument;
-
-    prepare->access = setup_access(connector_setup(prepare->connector), prepare->target);
-    if (prepare->access) /* another host of the group has asked meanwhile */
-        prepare_start(prepare, prepare->route);
-    else
-        run_query(prepare, command_for_query(prepare->connector->settings, prepare->target));
-}
-
 static void ask_slurm(void *argument)
 {
     struct prepare *prepare = argument;
@@ -162,15 +168,46 @@ static void ask_slurm(void *argument)
         run_query(prepare, command_for_scontrol());
 }
 
-/* A group's hosts share a queue that admits one, so the first asks for them all. */
-static void queue_query(struct prepare *prepare)
+/* A group's hosts share a queue that admits one, so the first asks ssh for them all. */
+static void finish_reading(void *argument)
 {
-    char *group = setup_group(connector_setup(prepare->connector), prepare->target);
-    char *queue = xasprintf("query %d", (int)(hash_bytes(group, strlen(group)) % QUERY_QUEUES));
+    struct prepare *prepare = argument;
+    char queue[32];
 
-    steps_queue(prepare->steps, &prepare->server, queue, 1, (struct step){start_query, prepare});
-    free(queue);
-    free(group);
+    prepare->access = setup_reader_take(&prepare->reader);
+    end_reading(prepare);
+    snprintf(queue, sizeof queue, "query %d", (int)(prepare->reader.group % QUERY_QUEUES));
+    if (prepare->access)
+        prepare_start(prepare, prepare->route);
+    else if (prepare->server.inside)
+        run_query(prepare, command_for_query(prepare->connector->settings, prepare->target));
+    else
+        steps_queue(prepare->steps, &prepare->server, queue, 1,
+                    (struct step){find_access, prepare});
+}
+
+static void read_files(void *argument)
+{
+    struct prepare *prepare = argument;
+    struct connector *connector = prepare->connector;
+    struct event *finished =
+        steps_when_activated(prepare->steps, (struct step){finish_reading, prepare});
+    struct ending ending = {.outcome = OUTCOME_FAILED};
+
+    if (connector->setup) /* another host may have read all that this one needs */
+        prepare->access = setup_access(connector->setup, prepare->target, false);
+    if (prepare->access)
+        prepare_start(prepare, prepare->route);
+    else if (setup_reader_start(&prepare->reader, connector, prepare->target, prepare->answer,
+                                finished, &ending.why) < 0)
+        prepare->handler->failed(prepare->owner, &ending);
+}
+
+static void find_access(void *argument)
+{
+    struct prepare *prepare = argument;
+
+    steps_queue(prepare->steps, &prepare->files, "files", 1, (struct step){read_files, prepare});
 }
 
 void prepare_start(struct prepare *prepare, enum route route)
@@ -186,10 +223,9 @@ void prepare_start(struct prepare *prepare, enum route route)
         prepare->handler->ready(prepare->owner);
         return;
     }
-    if (prepare->access == NULL)
-        prepare->access = setup_access(connector_setup(prepare->connector), prepare->target);
+
     if (prepare->access)
         find_address(prepare);
     else
-        queue_query(prepare);
+        find_access(prepare);
 }

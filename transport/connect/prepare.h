@@ -3,6 +3,7 @@
 #ifndef MUSTER_TRANSPORT_CONNECT_PREPARE_H
 #define MUSTER_TRANSPORT_CONNECT_PREPARE_H
 
+#include "transport/connect/setup_reader.h"
 #include "transport/connect/steps.h"
 
 /* Either may be called inside prepare_start(). */
@@ -25,7 +26,10 @@ struct prepare {
 
     struct limiter_ticket server; /* for the query, then for the sshd */
     struct limiter_ticket client; /* among the OpenSSH clients that are logging in */
-    struct backend query;         /* `ssh -G` or scontrol, while `readable` is set */
+    struct limiter_ticket files;  /* for the reader */
+    struct setup_reader reader;
+    char *answer;         /* of `ssh -G`, for the reader */
+    struct backend query; /* `ssh -G` or scontrol, while `readable` is set */
     struct event *readable;
     struct evbuffer *printed;
     struct worker *resolver;

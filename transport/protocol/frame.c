@@ -5,6 +5,14 @@
 
 #include "util/limits.h"
 
+int frame_check_size(const struct frame *frame, struct error *err)
+{
+    if (frame->head.size > LIMIT_FRAME_BYTES ||
+        frame->data.size > LIMIT_FRAME_BYTES - frame->head.size)
+        return fail(err, "a frame of more than %d MiB", LIMIT_FRAME_BYTES >> 20);
+    return 0;
+}
+
 void frame_write_header(const struct frame *frame, unsigned char header[FRAME_HEADER_SIZE])
 {
     uint32_t words[] = {htonl(frame->kind << 24 | frame->in_order << 16 | (uint16_t)frame->job),
@@ -20,7 +28,9 @@ int frame_read_header(const unsigned char header[FRAME_HEADER_SIZE], struct fram
     uint32_t words[FRAME_HEADER_SIZE / sizeof(uint32_t)];
 
     if (header[0] > FRAME_MESSAGE || header[1] > 1)
-        return fail(err, "it sent bytes that are not a frame");
+        return fail(err,
+                    "it sent bytes that are not a frame; if a start-up file of the shell leaves "
+                    "a program printing in the background, redirect its output");
     memcpy(words, header, sizeof words);
     *frame = (struct frame){
         .kind = header[0],
@@ -31,8 +41,5 @@ int frame_read_header(const unsigned char header[FRAME_HEADER_SIZE], struct fram
         .head.size = ntohl(words[3]),
         .data.size = ntohl(words[4]),
     };
-    if (frame->head.size > LIMIT_FRAME_BYTES ||
-        frame->data.size > LIMIT_FRAME_BYTES - frame->head.size)
-        return fail(err, "it sent a frame of more than %d MiB", LIMIT_FRAME_BYTES >> 20);
-    return 0;
+    return frame_check_size(frame, err) < 0 ? fail(err, "it sent %s", err->text) : 0;
 }

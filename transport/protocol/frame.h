@@ -34,6 +34,9 @@ struct frame {
     struct bytes head, data;
 };
 
+/* Whether the peer would take it. */
+int frame_check_size(const struct frame *frame, struct error *err);
+
 void frame_write_header(const struct frame *frame, unsigned char header[FRAME_HEADER_SIZE]);
 
 /* Fills in all but the two start pointers, once the sizes are known to be within the limit. */

@@ -334,7 +334,7 @@ static const struct {
     [MSG_PUBLISH] = {"publish", publish_fields, FROM_RANK, false},
     [MSG_LOOKUP] = {"lookup", keys_fields, FROM_RANK, false},
     [MSG_UNPUBLISH] = {"unpublish", keys_fields, FROM_RANK, false},
-    [MSG_LIST_JOBS] = {"list_jobs", no_fields, FROM_RANK, false},
+    [MSG_LIST_JOBS] = {"list_jobs", no_fields, FROM_NO_JOB, false},
     [MSG_DRAINED] = {"drained", drained_fields, FROM_NO_JOB, true},
     [MSG_DONE] = {"done", done_fields, FROM_NO_JOB, true},
     [MSG_RELEASE] = {"release", release_fields, FROM_NO_JOB, false},

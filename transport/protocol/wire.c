@@ -25,7 +25,8 @@ struct wire {
     const struct wire_handler *handler;
     void *owner;
     double last_heard;
-    bool broken; /* writes fail; the reading side will report it */
+    bool broken;   /* writes fail; the reading side will report it */
+    char *refusal; /* why a frame could not be sent, which ends the wire */
     bool delivering, closing;
 };
 
@@ -129,11 +130,11 @@ static ssize_t read_rest(struct wire *wire)
 static void on_readable(evutil_socket_t fd, short what, void *argument)
 {
     struct wire *wire = argument;
-    char fresh[READ_SIZE];
+    char *fresh = wire->held ? NULL : xmalloc(READ_SIZE); /* a stack may be no larger */
     struct error err;
 
     (void)what;
-    ssize_t got = wire->held ? read_rest(wire) : read(fd, fresh, sizeof fresh);
+    ssize_t got = wire->held ? read_rest(wire) : read(fd, fresh, READ_SIZE);
     int cause = got < 0 ? errno : 0;
     bool ended = got <= 0 && cause != EAGAIN && cause != EINTR;
     struct bytes bytes = {fresh, got > 0 ? (size_t)got : 0};
@@ -143,11 +144,14 @@ static void on_readable(evutil_socket_t fd, short what, void *argument)
     wire->delivering = true;
     if (deliver(wire, wire->held ? (struct bytes){wire->held, wire->held_size} : bytes, &err) < 0)
         report_closed(wire, err.text);
+    else if (wire->refusal && !wire->closing)
+        report_closed(wire, wire->refusal);
     else if (ended && !wire->closing && cause && cause != ECONNRESET)
         report_closed(wire, strerror(cause));
     else if (ended && !wire->closing)
         report_closed(wire, wire->held ? "it ended within a frame" : NULL);
     wire->delivering = false;
+    free(fresh);
     if (wire->closing)
         wire_close(wire);
 }
@@ -195,9 +199,16 @@ void wire_send(struct wire *wire, const struct frame *frame)
     bool is_bulk = frame->kind != FRAME_MESSAGE || frame->in_order;
     struct evbuffer *queue = is_bulk ? wire->bulk : wire->output;
     unsigned char header[FRAME_HEADER_SIZE];
+    struct error err;
 
     if (wire->broken)
         return;
+    if (frame_check_size(frame, &err) < 0) {
+        wire->refusal = xasprintf("it would have to be sent %s", err.text);
+        wire->broken = true;
+        event_active(wire->readable, EV_READ, 0);
+        return;
+    }
     frame_write_header(frame, header);
     append(queue, (struct bytes){(char *)header, sizeof header});
     append(queue, frame->head);
@@ -240,6 +251,7 @@ void wire_close(struct wire *wire)
     }
     event_free(wire->readable);
     event_free(wire->writable);
+    free(wire->refusal);
     free(wire->held);
     evbuffer_free(wire->output);
     evbuffer_free(wire->bulk);

@@ -25,6 +25,7 @@ struct wire *wire_open(struct event_base *base, int in, int out, const struct wi
 /* Puts back bytes that were read from `in` before the wire was opened. Call it at once. */
 void wire_unread(struct wire *wire, struct bytes bytes);
 
+/* A frame that is too large closes the wire. */
 void wire_send(struct wire *wire, const struct frame *frame);
 void wire_send_message(struct wire *wire, int run, const struct message *message);
 

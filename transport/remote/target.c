@@ -1,9 +1,9 @@
 #include "transport/remote/target.h"
+#include "util/os/account.h"
 
 #include <arpa/inet.h>
 #include <ifaddrs.h>
 #include <limits.h>
-#include <pwd.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -45,7 +45,7 @@ bool link_target_is_here(const struct link_target *target)
         return false;
     if (target->user == NULL)
         return true;
-    const struct passwd *account = getpwuid(getuid());
+    const struct passwd *account = account_own();
 
     return account && strcmp(account->pw_name, target->user) == 0;
 }

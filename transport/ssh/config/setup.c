@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <glob.h>
-#include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -12,14 +11,16 @@
 #include "transport/ssh/config/profile.h"
 #include "transport/ssh/config/scan.h"
 #include "util/alloc.h"
+#include "util/os/account.h"
 #include "util/table.h"
 
 struct ssh_setup {
     char *user, *home; /* from the account, as ssh takes them: not from $HOME */
     struct ssh_config *config;
-    struct table profiles;    /* by group */
-    struct table known_hosts; /* by path */
-    struct table identities;  /* by path */
+    struct table profiles;     /* by group */
+    struct table known_hosts;  /* by path */
+    struct table identities;   /* by path */
+    bool may_read, lacks_file; /* during one setup_access() */
 };
 
 /* ssh refuses a configuration file that someone else could have written. */
@@ -85,7 +86,7 @@ static const char *scan_options(struct ssh_config *config, const struct strv *op
 struct ssh_setup *setup_create(const struct strv *options)
 {
     struct ssh_setup *setup = xcalloc(1, sizeof *setup);
-    const struct passwd *account = getpwuid(getuid());
+    const struct passwd *account = account_own();
 
     setup->user = xstrdup(account ? account->pw_name : "");
     setup->home = xstrdup(account ? account->pw_dir : "");
@@ -143,7 +144,8 @@ static void find_known_keys(struct ssh_setup *setup, struct ssh_access *access, 
     char *path = ssh_file_path(name, setup->home);
     struct known_hosts *file = table_get(&setup->known_hosts, path);
 
-    if (file == NULL) {
+    setup->lacks_file |= file == NULL && !setup->may_read;
+    if (file == NULL && setup->may_read) {
         struct stat status;
         char *text = ssh_file_read(path, &status);
 
@@ -166,9 +168,11 @@ static void add_identity(struct ssh_setup *setup, struct ssh_access *access, con
     char *path = ssh_file_path(name, setup->home);
     struct identity *identity = table_get(&setup->identities, path);
 
-    if (identity == NULL)
+    if (identity == NULL && setup->may_read)
         table_put(&setup->identities, path, identity = identity_load(name, path));
-    if (identity->exists || identity->public_key) {
+    if (identity == NULL) {
+        setup->lacks_file = true;
+    } else if (identity->exists || identity->public_key) {
         identity->holders++;
         *APPEND(access->identities, access->identity_count) = identity;
     }
@@ -303,7 +307,8 @@ static struct ssh_access *make_access(struct ssh_setup *setup, const struct link
     return access;
 }
 
-struct ssh_access *setup_access(struct ssh_setup *setup, const struct link_target *target)
+struct ssh_access *setup_access(struct ssh_setup *setup, const struct link_target *target,
+                                bool may_read)
 {
     struct config_view view = view_of(setup, target);
     struct ssh_profile *profile = table_get(&setup->profiles, view.group);
@@ -313,5 +318,11 @@ struct ssh_access *setup_access(struct ssh_setup *setup, const struct link_targe
         table_put(&setup->profiles, view.group, profile);
     }
     free(view.group);
-    return profile ? make_access(setup, target, profile) : NULL;
+    setup->may_read = may_read;
+    setup->lacks_file = false;
+    struct ssh_access *access = profile ? make_access(setup, target, profile) : NULL;
+    if (!setup->lacks_file)
+        return access;
+    access_release(access);
+    return NULL;
 }

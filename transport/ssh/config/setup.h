@@ -10,8 +10,10 @@
 struct ssh_setup *setup_create(const struct strv *options);
 void setup_free(struct ssh_setup *setup); /* accepts NULL */
 
-/* Returns NULL until setup_learn() has been told about a target of the same group. */
-struct ssh_access *setup_access(struct ssh_setup *setup, const struct link_target *target);
+/* Returns NULL until setup_learn() has been told about a target of the same group, and if it needs
+ * a file that it has not read and may not. */
+struct ssh_access *setup_access(struct ssh_setup *setup, const struct link_target *target,
+                                bool may_read);
 
 /* The same text for the targets that one `ssh -G` speaks for. The caller frees it. */
 char *setup_group(const struct ssh_setup *setup, const struct link_target *target);
