@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from harness import MUSTER, wait_until
+from jobs import UNTIL_GO, shell
 from ssh_setups import links
 
 pytestmark = pytest.mark.direct
@@ -28,7 +29,8 @@ SlurmctldPidFile=/run/slurmctld.pid
 SlurmdPidFile=/run/slurmd.pid
 SlurmctldLogFile=/run/slurmctld.log
 SlurmdLogFile=/run/slurmd.log
-NodeName=n[1-3] CPUs=2
+GresTypes=gpu
+NodeName=n[1-3] CPUs=2 Gres=gpu:2
 PartitionName=all Nodes=ALL Default=YES State=UP
 """
 
@@ -42,6 +44,7 @@ def slurm(cluster, env, scratch):
     env["SLURM_CONF"].write_text(CONFIGURATION)
     # No plugin here uses cgroups, but slurmd looks for them unless it is told a version.
     (scratch / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
+    (scratch / "gres.conf").write_text("Name=gpu File=/dev/null\nName=gpu File=/dev/zero\n")
     key = scratch / "munge.key"
     key.write_bytes(os.urandom(128))
     key.chmod(0o600)
@@ -85,6 +88,62 @@ def test_an_allocation_needs_no_ssh(cluster, slurm):
 @pytest.mark.slow
 def test_mpi_in_an_allocation(slurm, mpi):
     slurm("--bind-to", "none", mpi.program("allreduce"))
+
+
+def salloc(cluster, request, *command, **options):
+    return cluster.head.run("salloc", "-Q", *request.split(), *command, **options)
+
+
+GPUS = shell("echo $(hostname) ${CUDA_VISIBLE_DEVICES-none}")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("gpus", ["--gpus=4", "--gpus-per-node=2", "--gpus-per-task=1"])
+def test_ranks_get_the_gpus_of_their_job(cluster, slurm, gpus):
+    run = salloc(cluster, f"-w n1,n2 -n4 {gpus}", MUSTER, "-v", *GPUS)
+    assert sorted(run.lines) == ["n1 0,1"] * 2 + ["n2 0,1"] * 2
+    assert links(run) == {"n1": "slurm", "n2": "slurm"}
+
+
+@pytest.mark.slow
+def test_each_host_keeps_its_own_grant(cluster, slurm, scratch):
+    other = cluster.head.start("srun", "-w", "n1", "--gpus=1", *shell(f"echo up; {UNTIL_GO}"))
+    other.expect("up")
+    inside = "srun", "-N1", "-n1", "-w", "n1", "--overlap", MUSTER, "-n", 2, "--map-by", "node"
+    run = salloc(cluster, "-w n1,n2 -n2 --gpus-per-node=1", *inside, *GPUS)
+    assert sorted(run.lines) == ["n1 1", "n2 0"]
+    (scratch / "go").touch()
+    other.wait()
+
+
+@pytest.mark.slow
+def test_muster_inside_a_step(cluster, slurm):
+    step = "srun", "-N1", "-n1", "-w", "n1", MUSTER
+    run = salloc(cluster, "-w n1,n2 -n4", *step, "hostname")
+    assert sorted(run.lines) == ["n1", "n1", "n2", "n2"]
+    assert salloc(cluster, "-w n1,n2 -n4", *step, "-H", "localhost", "hostname").out == "n1\n"
+
+
+@pytest.mark.slow
+def test_a_heterogeneous_job(cluster, slurm):
+    run = salloc(cluster, "-w n1 -n1 : -w n2 -n2", MUSTER, "-v", "hostname")
+    assert sorted(run.lines) == ["n1", "n2", "n2"]
+    assert links(run) == {"n1": "slurm", "n2": "slurm"}
+
+
+@pytest.mark.slow
+def test_leaving_the_allocation_is_said(cluster, slurm):
+    assert slurm("-H", "n3", "hostname").said("n3", "outside|allocation").out == "n3\n"
+
+
+@pytest.mark.parametrize("name", ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"])
+def test_gpu_variables_of_the_head(cluster, name):
+    def seen(value):
+        return cluster.muster("-H", "n1", *shell(f"echo ${{{name}-none}}"), env={name: value}).out
+
+    assert (seen("0,1"), seen("GPU-5ebe9f43")) == ("0,1\n", "none\n")
+    (cluster.home / ".bashrc").write_text(f"export {name}=3\n")
+    assert seen("0,1") == "3\n"
 
 
 def test_ssh_is_used_where_srun_fails(cluster, env, scratch):

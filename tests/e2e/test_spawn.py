@@ -9,9 +9,10 @@ import pytest
 
 from harness import FAILURE, ROOT, wait_until
 from jobs import cpu_set, muster_tasks
+from mpi_libraries import ACROSS_HOSTS
 
 # A standing cluster has all the hosts from the start, with slots of its own choosing.
-pytestmark = pytest.mark.direct
+pytestmark = [pytest.mark.direct, pytest.mark.libraries(*ACROSS_HOSTS, "openmpi4-pmix3")]
 
 two_protocols = pytest.mark.libraries("openmpi4", "mpich5")
 # Open MPI drops the keys that it does not know.
