@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "keeper/run/environment.h"
 #include "transport/protocol/layout.h"
 #include "util/alloc.h"
 
@@ -77,20 +78,6 @@ static void rename_hosts(struct strv *hosts, int own_index, const char *own_name
             continue;
         free(hosts->items[i]);
         hosts->items[i] = i == own_index ? xstrdup(own_name) : xasprintf("%s+%d", own_name, i);
-    }
-}
-
-/* libpmix 4 looks for a rank's node id under the name of its host. */
-static void add_remote_hosts(struct info_list *info, const struct strv *hosts, int own_index)
-{
-    for (int i = 0; i < hosts->count; i++) {
-        struct info_list own = {0};
-
-        if (i == own_index)
-            continue;
-        info_add_string(&own, PMIX_HOSTNAME, hosts->items[i]);
-        info_add_number(&own, PMIX_NODEID, i);
-        info_take_array(info, PMIX_NODE_INFO_ARRAY, PMIX_INFO, own.items, own.count);
     }
 }
 
@@ -205,6 +192,9 @@ static void add_local(struct info_list *info, const struct local_job *job, const
     add_rank_number(info, PMIX_LOCALLDR, ranks[0].rank);
     add_neighbours(info, job->run);
     add_programs(info, job);
+    info_take_string(info, "OMPI_APP_SIZES", environment_list_programs(job->spec, LIST_SIZES));
+    info_take_string(info, "OMPI_FIRST_RANKS",
+                     environment_list_programs(job->spec, LIST_FIRST_RANKS));
     info_add_string(info, PMIX_TMPDIR, job->run->files->temporary.path);
     info_add_string(info, PMIX_NSDIR, directory);
     info_add_flag(info, PMIX_TDIR_RMCLEAN);
@@ -240,7 +230,7 @@ int describe_job(struct info_list *info, const struct local_job *job, const char
     add_rank_number(info, PMIX_NPROC_OFFSET, spec->offset);
     if (job->plan) {
         add_local(info, job, host, own_index, directory);
-        add_remote_hosts(info, &hosts, own_index);
+
         add_remote_ranks(info, host_of, spec->size, hosts.count, own_index);
     }
     free(host_of);

@@ -205,21 +205,25 @@ static void set_if_short(struct strv *env, const char *name, char *text)
     free(text);
 }
 
+char *environment_list_programs(const struct job_message *job, enum program_list what)
+{
+    struct text list;
+    FILE *out = text_open(&list);
+
+    for (int i = 0, first = 0; i < job->program_count; first += job->programs[i++].size)
+        fprintf(out, "%s%d", i ? " " : "", what == LIST_SIZES ? job->programs[i].size : first);
+    return text_close(&list);
+}
+
 /* What Open MPI makes MPI_INFO_ENV from. */
 static void add_start_info(struct strv *env, const struct job_message *job, int index,
                            const char *directory)
 {
     const struct strv *argv = &job->programs[index].argv;
-    struct text sizes, firsts;
-    text_open(&sizes);
-    text_open(&firsts);
-    for (int i = 0, first = 0; i < job->program_count; first += job->programs[i++].size) {
-        fprintf(sizes.file, "%s%d", i ? " " : "", job->programs[i].size);
-        fprintf(firsts.file, "%s%d", i ? " " : "", first);
-    }
+
     set_number(env, "OMPI_NUM_APP_CTX", job->program_count);
-    set_if_short(env, "OMPI_APP_CTX_NUM_PROCS", text_close(&sizes));
-    set_if_short(env, "OMPI_FIRST_RANKS", text_close(&firsts));
+    set_if_short(env, "OMPI_APP_CTX_NUM_PROCS", environment_list_programs(job, LIST_SIZES));
+    set_if_short(env, "OMPI_FIRST_RANKS", environment_list_programs(job, LIST_FIRST_RANKS));
     env_set(env, "OMPI_COMMAND", basename(argv->items[0]));
     if (argv->count > 1)
         set_if_short(env, "OMPI_ARGV",

@@ -24,4 +24,12 @@ void environment_of_rank(struct strv *env, enum pmi_offer offer, const struct pl
 bool offers_pmi(enum pmi_offer offer);
 bool offers_pmix(enum pmi_offer offer);
 
+enum program_list {
+    LIST_SIZES,
+    LIST_FIRST_RANKS
+};
+
+/* A number for each program, as MPI_INFO_ENV has them: "1 4". The caller frees it. */
+char *environment_list_programs(const struct job_message *job, enum program_list what);
+
 #endif

@@ -4,6 +4,8 @@ from pathlib import Path
 
 from harness import Task, wait_until
 
+# As a shell starts a job: in a process group that is not orphaned, so that it can be stopped.
+AS_A_JOB = {"start_new_session": False, "process_group": 0}
 TWO_HOSTS = "-H", "n1:2,n2:2"
 THREE_HOSTS = "-H", "n1:2,n2:2,n3:2"
 

@@ -9,6 +9,7 @@ import pytest
 
 from harness import MUSTER, Task, wait_until
 from jobs import (
+    AS_A_JOB,
     SLEEP,
     UNTIL_GO,
     await_no_ranks,
@@ -37,9 +38,9 @@ static void stall(const char *path) {
         for (fclose(fopen(STALL ".reached", "w")); access(STALL, F_OK) == 0;) usleep(20000);
     if (list) fclose(list);
 }
-#define STALLING(name) int name(const char *path, int flags, int mode) { stall(path); \
-    return ((int (*)())dlsym(RTLD_NEXT, #name))(path, flags, mode); }
-STALLING(open) STALLING(open64) STALLING(remove)
+#define REAL(name) ((int (*)())dlsym(RTLD_NEXT, name))
+int open(const char *p, int flags, int mode) { stall(p); return REAL("open")(p, flags, mode); }
+int remove(const char *p) { stall(p); return REAL("remove")(p); }
 """
 
 
@@ -94,7 +95,7 @@ def test_a_frozen_daemon_on_a_healthy_host_is_lost(cluster):
 def test_stopped_ranks_end_when_the_head_vanishes(cluster, launcher):
     cluster["n2"].change("sysctl -q net.ipv4.tcp_retries2=3")  # or TCP tries for 15 minutes
     options = "--launcher", launcher, "--link-timeout", 2, "-H", "n2"
-    run = start_and_await(cluster, *options, *shell(SLEEP), ranks=1, process_group=0)
+    run = start_and_await(cluster, *options, *shell(SLEEP), ranks=1, **AS_A_JOB)
     os.killpg(run.pid, signal.SIGTSTP)
     wait_until(lambda: Task.read(run.pid).state == "T", "muster to stop")
     cluster["n2"].cut()
@@ -165,7 +166,7 @@ def test_a_slow_clean_up_ends_no_run(cluster, scratch, file_server):
 
 
 def test_a_submission_that_is_too_large(local, scratch):
-    (scratch / "hosts").write_bytes(b"localhost\n" + b"# caf\xe9\xe9\xe9\xe9\xe9\n" * 1390000)
+    (scratch / "hosts").write_bytes(b"localhost\n" + b"# caf\xe9 \n" * ((2 << 20) - 2))
     local.muster("--cluster", "lab", "--start", "-H", "localhost")
     local.muster("--cluster", "lab", "--hostfile", "hosts", "true", status=2).said("32 MiB")
     local.muster("--cluster", "lab", "--stop")

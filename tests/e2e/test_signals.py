@@ -7,13 +7,11 @@ import time
 import pytest
 
 from harness import Task, wait_until
-from jobs import SLEEP, TWO_HOSTS, UNTIL_GO, one_rank, shell, start_and_await
+from jobs import AS_A_JOB,  SLEEP, TWO_HOSTS, UNTIL_GO, one_rank, shell, start_and_await
 
 FATAL = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL]
 each_fatal_signal = pytest.mark.parametrize("number", FATAL, ids=lambda number: number.name)
 
-# As a shell starts a job: in a process group that is not orphaned, so that it can be stopped.
-AS_A_JOB = {"start_new_session": False, "process_group": 0}
 STUBBORN = "trap 'echo told' TERM; echo up; touch go; while :; do sleep 0.02; done 2>&-"
 
 
