@@ -63,7 +63,7 @@ static void add_info(struct spawn_program *program, const pmix_info_t info[], si
 pmix_status_t spawn_translate(struct spawn_message *spawn, const pmix_info_t job_info[],
                               size_t info_count, const pmix_app_t apps[], size_t program_count)
 {
-    spawn->cwd = program_count > 0 && apps[0].cwd ? apps[0].cwd : "/";
+    spawn->cwd = program_count > 0 && apps[0].cwd ? apps[0].cwd : "";
     for (const pmix_app_t *from = apps; from < apps + program_count; from++) {
         struct spawn_program *program = APPEND(spawn->programs, spawn->program_count);
         bool has_argv = from->argv && from->argv[0];

@@ -22,6 +22,7 @@ MpiDefault=none
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
 SlurmdParameters=config_overrides
 StateSaveLocation=/run/slurm-state
 SlurmdSpoolDir=/run/slurm-spool

@@ -117,7 +117,8 @@ def failed_spawns_leave_the_ledger_as_it_was(cluster, mpi):
     run.said("slots?", "no-such-program", "n4", "no-such-host", "/no/such/place")
 
 
-def a_pool_reopens_with_no_slot_to_spare(cluster, mpi):
+@pytest.mark.libraries(*ACROSS_HOSTS)
+def test_a_pool_reopens_with_no_slot_to_spare(cluster, mpi):
     run = cluster.muster("-H", "n1:2,n2:1", "-n", 1, mpi.python, ROOT / "tests/mpi/pool.py")
     assert [(r.turn, r.sum, r.workers) for r in run.records("pool")] == [(1, 285, 2), (2, 285, 2)]
 
@@ -130,7 +131,6 @@ SCENARIOS = [
     siblings_meet_on_one_host,
     a_client_finds_a_published_port,
     failed_spawns_leave_the_ledger_as_it_was,
-    a_pool_reopens_with_no_slot_to_spare,
 ]
 
 

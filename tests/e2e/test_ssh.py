@@ -437,7 +437,7 @@ def test_an_agent_without_stdin_fails_before_the_timeout(ssh, text):
 
 
 def test_an_agent_that_is_missing_or_fails(ssh):
-    ssh.refused("--launch-agent", "no-such-agent").said("n1", "no-such-agent", "No such file")
+    ssh.refused("--launch-agent", "no-such-agent").said("n1", "no-such-agent", "not found")
     agent = ssh.script("agent", "echo no such pod >&2; exit 3")
     ssh.refused("--launch-agent", agent).said("n1", "status 3", "no such pod")
 
