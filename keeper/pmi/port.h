@@ -10,8 +10,8 @@ typedef void pmi_port_handler(void *owner, struct local_rank *rank, int fd);
 
 struct pmi_port *pmi_port_open(struct local_job *job, pmi_port_handler *connected, void *owner,
                                struct error *err);
-void pmi_port_add_variables(const struct pmi_port *port, const struct local_rank *rank,
+void pmi_port_add_variables(const struct pmi_port *self, const struct local_rank *rank,
                             struct strv *env);
-void pmi_port_close(struct pmi_port *port); /* accepts NULL */
+void pmi_port_close(struct pmi_port *self); /* accepts NULL */
 
 #endif

@@ -176,7 +176,7 @@ static void take_ranks_call(struct pmix_requests *self, struct upcall *upcall,
     message->from = local_rank_sender(rank);
     if (message->type == MSG_SPAWN) {
         if (!message->spawn.cwd[0]) /* PMIx 3 does not pass it on */
-            message->spawn.cwd = rank->job->directories.items[rank->plan->program];
+            message->spawn.cwd = local_rank_directory(rank);
         spawn_drop_defaults(&message->spawn, &rank->job->defaults);
         message->spawn.hint = library_pml_setting(rank->pid);
     }

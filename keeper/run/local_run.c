@@ -268,15 +268,18 @@ void local_rank_abort(struct local_rank *rank, const char *why)
     local_rank_send(rank, (struct message){.type = MSG_ABORT, .abort = {STATUS_FAILED, why, true}});
 }
 
-void local_rank_exited(struct local_rank *rank, int wait_status)
+const char *local_rank_directory(const struct local_rank *rank)
 {
     const struct strv *directories = &rank->job->directories;
     int program = rank->plan->program;
+
+    return program < directories->count ? directories->items[program] : ".";
+}
+
+void local_rank_exited(struct local_rank *rank, int wait_status)
+{
     char *core =
-        WCOREDUMP(wait_status)
-            ? core_file_describe(rank->pid,
-                                 program < directories->count ? directories->items[program] : ".")
-            : NULL;
+        WCOREDUMP(wait_status) ? core_file_describe(rank->pid, local_rank_directory(rank)) : NULL;
 
     rank->job->unfinished--;
     send_state(rank, (struct rank_message){RANK_EXITED, WEXITSTATUS(wait_status),

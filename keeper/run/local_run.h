@@ -100,6 +100,8 @@ void local_rank_report(struct local_rank *rank, enum rank_state state);
 /* Has the HNP end the run, because the rank sent garbage or cannot be served. */
 void local_rank_abort(struct local_rank *rank, const char *why);
 
+/* Where the rank was started; "." while its job is still starting. */
+const char *local_rank_directory(const struct local_rank *rank);
 void local_rank_exited(struct local_rank *rank, int wait_status);
 void local_rank_note_pmix(struct local_rank *rank);
 void local_rank_send(const struct local_rank *rank, struct message message);

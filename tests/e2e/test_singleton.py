@@ -46,4 +46,6 @@ def test_a_refusal_ends_the_program(cluster, mpi):
 
 
 def test_a_child_that_dies_ends_the_program(cluster, mpi):
-    cluster.head.run(mpi.program("spawner"), "program=/bin/false", status=143).said("exited")
+    """Open MPI may see its spawn fail first, so the program goes on to wait for ever."""
+    run = cluster.head.run(mpi.program("spawner"), "program=/bin/false", "await=never", status=143)
+    run.said("exited")

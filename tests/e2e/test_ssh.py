@@ -14,7 +14,7 @@ import pytest
 
 from harness import MUSTER, wait_until
 from jobs import muster_tasks
-from ssh_setups import Setup, links
+from ssh_setups import links
 
 pytestmark = pytest.mark.direct
 BOTH_CLIENTS = pytest.mark.parametrize("launcher", ["auto", "ssh"])

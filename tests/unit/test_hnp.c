@@ -29,7 +29,7 @@ static void hear(struct link *link, int run, const struct message *message)
         fprintf(out, "%s plan %d.%d x%d\n", link->name, run, message->plan.job, pids.count);
         link_say(link, run,
                  &(struct message){
-                     .type = MSG_STARTED, .from.job = message->plan.job, .started = {pids}});
+                     .type = MSG_STARTED, .from.job = message->plan.job, .started.pids = pids});
     } else if (message->type == MSG_REPLY) {
         fprintf(out, "%s reply %d: %d %.*s\n", link->name, message->id, message->reply.status, size,
                 size ? message->data.start : "");
@@ -160,7 +160,7 @@ static void test_a_host_that_speaks_for_another_is_cut_off(void **state)
         {.type = MSG_ABORT, .from.job = 2},
         {.type = MSG_BARRIER, .from.job = 1, .barrier = {{(int[]){1, 0}, 2}}},
         {.type = MSG_BARRIER, .data = {"key", 4}, .from.job = 1, .barrier = {{(int[]){1}, 1}}},
-        {.type = MSG_STARTED, .from.job = 1, .started = {{(int[]){5}, 1}}},
+        {.type = MSG_STARTED, .from.job = 1, .started.pids = {(int[]){5}, 1}},
         {.type = MSG_COLLECTIVE,
          .collective = {.members = &(struct member){"r1@1", 0}, .member_count = 1}},
         {.type = MSG_END},

@@ -49,7 +49,7 @@ static void test_the_plans_fixed_fields(void **state)
 {
     struct plan_rank procs[] = {{0, 0, 0, 0, "0-1,8-9"}, {1, 0, 1, 1, NULL}};
     char *json = message_to_frame(
-        &(struct message){.type = MSG_PLAN, .plan = {1, 1, "n1", procs, 2, false, false}}, 0,
+        &(struct message){.type = MSG_PLAN, .plan = {1, 1, "n1", procs, 2, false, false, false}}, 0,
         &(struct frame){0});
 
     (void)state;

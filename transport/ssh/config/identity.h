@@ -18,7 +18,7 @@ struct identity {
 };
 
 struct identity *identity_load(const char *name, const char *path);
-void identity_release(void *identity); /* fits table_clear() */
+void identity_release(void *argument); /* fits table_clear() */
 
 /* "TYPE BASE64" for a key in the wire format. The caller frees it. */
 char *public_key_text(struct bytes blob);
