@@ -30,11 +30,13 @@ bool singleton_is_caller(int argc, char **argv)
 }
 
 /* Gives the program the address that the stand-in sends, and hangs up when the program has gone. */
-static _Noreturn void hold_pipes(int listener, int report, int keepalive)
+static _Noreturn void hold_pipes(pid_t parent, int listener, int report, int keepalive)
 {
     char address[1024];
     int fd = -1;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent)
+        _exit(0);
     while (fd < 0 && poll(&(struct pollfd){listener, POLLIN, 0}, 1, -1) > 0)
         fd = loopback_accept(listener, NULL, NULL);
     ssize_t size = read(fd, address, sizeof address);
@@ -53,11 +55,11 @@ static int start_holder(char **argv, struct error *err)
         !parse_int(keepalive_text, 0, INT_MAX, &keepalive))
         return fail(err, "--singleton needs --report-uri and --keepalive, each with a descriptor");
     int listener = loopback_listen(&port);
-    pid_t pid = listener < 0 ? -1 : fork();
+    pid_t parent = getpid(), pid = listener < 0 ? -1 : fork();
     if (pid < 0)
         return fail(err, "cannot serve the program's spawn: %s", strerror(errno));
     if (pid == 0)
-        hold_pipes(listener, report, keepalive);
+        hold_pipes(parent, listener, report, keepalive);
     close(listener);
     close(report);
     close(keepalive);
