@@ -195,8 +195,8 @@ int main(int argc, char **argv)
         return daemon_main();
     if (askpass_is_wanted(argc, argv))
         return askpass_main(argv[1]);
-    if (argc == 4 && strcmp(argv[1], STAND_IN_OPTION) == 0)
-        return stand_in_main(argv[2], argv[3]);
+    if (argc == 5 && strcmp(argv[1], STAND_IN_OPTION) == 0)
+        return stand_in_main(argv[2], argv[3], argv[4]);
     if (singleton_is_caller(argc, argv))
         return singleton_main(argv);
     return command_line_main(argv + (argc > 0), NULL);

@@ -95,6 +95,7 @@ int singleton_prepare(struct singleton *self, char **argv, struct strv *argument
     strv_add(arguments, STAND_IN_OPTION);
     strv_add(arguments, name ? "pmix" : "pmi");
     strv_take(arguments, name ? xasprintf("%d", port) : xstrdup(argv[2]));
+    strv_take(arguments, xasprintf("%d", self->program));
     return 0;
 }
 

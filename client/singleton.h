@@ -26,6 +26,6 @@ int singleton_prepare(struct singleton *self, char **argv, struct strv *argument
 /* After a failure the program would wait for ever, so this ends it. */
 void singleton_finish(const struct singleton *self, int status);
 
-int stand_in_main(const char *protocol, const char *port);
+int stand_in_main(const char *protocol, const char *port, const char *program);
 
 #endif

@@ -4,10 +4,12 @@
 #include <errno.h>
 #include <limits.h>
 #include <poll.h>
+#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "util/os/loopback.h"
@@ -37,7 +39,24 @@ static bool pass_on(const struct pollfd *from, int to)
     return size > 0 && write(to, bytes, (size_t)size) == size;
 }
 
-static bool serve_pmi(int program)
+/* MPICH crashes when its connection closes, so a SIGTERM must reach the program before that. */
+static void relay(int program, int keeper, pid_t pid)
+{
+    sigset_t term;
+    sigemptyset(&term);
+    sigaddset(&term, SIGTERM);
+    sigprocmask(SIG_BLOCK, &term, NULL);
+    struct pollfd ends[] = {
+        {program, POLLIN, 0}, {keeper, POLLIN, 0}, {signalfd(-1, &term, 0), POLLIN, 0}};
+    while (poll(ends, 3, -1) > 0 && !ends[2].revents && pass_on(&ends[0], keeper) &&
+           pass_on(&ends[1], program))
+        continue;
+    if (ends[2].revents)
+        kill(pid, SIGTERM);
+    sigprocmask(SIG_UNBLOCK, &term, NULL);
+}
+
+static bool serve_pmi(int program, pid_t pid)
 {
     const char *number = getenv("PMI_FD"), *name;
     char line[LINE_BYTES];
@@ -48,9 +67,7 @@ static bool serve_pmi(int program)
         !(name = strstr(line, " kvsname=")) ||
         dprintf(program, "cmd=singinit_info versionok=yes stdio=no%s\n", name) < 0)
         return false;
-    struct pollfd ends[] = {{program, POLLIN, 0}, {keeper, POLLIN, 0}};
-    while (poll(ends, 2, -1) > 0 && pass_on(&ends[0], keeper) && pass_on(&ends[1], program))
-        continue;
+    relay(program, keeper, pid);
     return true;
 }
 
@@ -66,10 +83,11 @@ static bool serve_pmix(int holder)
            read(holder, &(char){0}, 1) == 0;
 }
 
-int stand_in_main(const char *protocol, const char *port)
+int stand_in_main(const char *protocol, const char *port, const char *program)
 {
-    int number, fd = parse_int(port, 1, UINT16_MAX, &number) ? loopback_connect(number) : -1;
-    if (fd >= 0 && (strcmp(protocol, "pmi") == 0 ? serve_pmi(fd) : serve_pmix(fd)))
+    int pid, number, fd = parse_int(port, 1, UINT16_MAX, &number) ? loopback_connect(number) : -1;
+    if (fd >= 0 && parse_int(program, 1, INT_MAX, &pid) &&
+        (strcmp(protocol, "pmi") == 0 ? serve_pmi(fd, pid) : serve_pmix(fd)))
         return 0;
     complain("cannot serve the program that called MPI_Comm_spawn; start it with muster -n 1");
     return 1;

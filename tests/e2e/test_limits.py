@@ -3,6 +3,8 @@
 import resource
 from pathlib import Path
 
+import pytest
+
 from jobs import shell
 
 STACK, CORE = resource.RLIMIT_STACK, resource.RLIMIT_CORE
@@ -16,6 +18,7 @@ def on_n1(cluster, script, *options, **more):
     return cluster.muster(*options, "-H", "n1", *shell(script), **more)
 
 
+@pytest.mark.unsanitized  # ASan turns core files off
 def test_the_heads_limits_reach_other_hosts(cluster):
     assert on_n1(cluster, "ulimit -s", preexec_fn=soft_limit(STACK, 100 << 20)).out == "102400\n"
     assert on_n1(cluster, "ulimit -c", preexec_fn=soft_limit(CORE, 1 << 20)).out == "2048\n"
