@@ -40,7 +40,8 @@ def test_hosts_from_a_variable(cluster, mpi, scratch):
 
 
 def test_a_refusal_ends_the_program(cluster, mpi):
-    run = cluster.head.run(mpi.program("spawner"), "n=1", env={"MUSTER_MAP_BY": "nonsense"}, status=None)
+    wrong = {"MUSTER_MAP_BY": "nonsense"}
+    run = cluster.head.run(mpi.program("spawner"), "n=1", env=wrong, status=None)
     assert run.status != 0
     run.said("MUSTER_MAP_BY")
 

@@ -7,7 +7,7 @@
 #include "transport/ssh/client/connection.h"
 #include "util/alloc.h"
 
-struct read_task {
+struct setup_task {
     struct setup_loan loan;
     struct strv options;
     char *name, *user, *printed;
@@ -18,7 +18,7 @@ struct read_task {
 
 static void perform(void *argument)
 {
-    struct read_task *task = argument;
+    struct setup_task *task = argument;
     struct link_target target = {task->name, task->user, task->port, false};
 
     if (task->loan.setup == NULL)
@@ -34,7 +34,7 @@ static void perform(void *argument)
 
 static void discard(void *argument)
 {
-    struct read_task *task = argument;
+    struct setup_task *task = argument;
 
     access_release(task->access);
     setup_free(task->loan.setup);
@@ -48,7 +48,7 @@ static void discard(void *argument)
 static void done(void *owner, void *argument)
 {
     struct setup_reader *reader = owner;
-    struct read_task *task = argument;
+    struct setup_task *task = argument;
 
     connector_return_setup(reader->connector, task->loan);
     reader->access = task->access;
@@ -64,9 +64,9 @@ int setup_reader_start(struct setup_reader *reader, struct connector *connector,
                        struct event *finished, struct error *err)
 {
     static const struct worker_calls calls = {perform, done, discard};
-    struct read_task task = {connector_lend_setup(connector), .name = xstrdup(target->name),
-                             .user = xstrdup(target->user), .printed = xstrdup(printed),
-                             .port = target->port};
+    struct setup_task task = {connector_lend_setup(connector), .name = xstrdup(target->name),
+                              .user = xstrdup(target->user), .printed = xstrdup(printed),
+                              .port = target->port};
 
     connection_prepare_library();
     route_user_options(connector->settings, &task.options);
