@@ -9,11 +9,29 @@
 #include "util/alloc.h"
 #include "util/limits.h"
 
-/* A copy without the blanks around it, or the quotes around what remains. */
+#define NO_BREAK_SPACE "\xc2\xa0" /* what text copied from a web page has for a blank */
+
+static const char *skip_blanks(const char *text)
+{
+    while (isblank((unsigned char)*text) || starts_with(text, NO_BREAK_SPACE))
+        text += isblank((unsigned char)*text) ? 1 : strlen(NO_BREAK_SPACE);
+    return text;
+}
+
+/* A comment begins at a '#' that follows a blank, outside the value's quotes. */
+static const char *value_end(const char *value, const char *end)
+{
+    const char *quote = *value == '"' || *value == '\'' ? strchr(value + 1, *value) : NULL;
+
+    for (const char *at = quote && quote < end ? quote : value; at < end; at++)
+        if (*at == '#' && isblank((unsigned char)at[-1]))
+            return at;
+    return end;
+}
+
+/* A copy without the blanks after it, or the quotes around what remains. */
 static char *trimmed(const char *start, const char *end)
 {
-    while (start < end && isspace((unsigned char)*start))
-        start++;
     while (start < end && isspace((unsigned char)end[-1]))
         end--;
     if (end - start >= 2 && (*start == '"' || *start == '\'') && end[-1] == *start) {
@@ -26,13 +44,14 @@ static char *trimmed(const char *start, const char *end)
 /* Moves to the next line, and returns whether this one was KEY = VALUE. */
 static bool take_assignment(const char **line, struct strv *pairs)
 {
-    const char *key = *line + strspn(*line, " \t"), *after_key = key + strspn(key, MCA_KEY_LETTERS);
-    const char *equals = after_key + strspn(after_key, " \t"), *end = key + strcspn(key, LINE_ENDS);
+    const char *key = skip_blanks(*line), *after_key = key + strspn(key, MCA_KEY_LETTERS);
+    const char *equals = skip_blanks(after_key), *end = key + strcspn(key, LINE_ENDS);
     *line = end + strspn(end, LINE_ENDS);
     if (after_key == key || *equals != '=')
         return false;
     strv_take(pairs, trimmed(key, after_key));
-    strv_take(pairs, trimmed(equals + 1, end));
+    const char *value = skip_blanks(equals + 1);
+    strv_take(pairs, trimmed(value, value_end(value, end)));
     return true;
 }
 

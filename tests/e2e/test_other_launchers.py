@@ -80,6 +80,15 @@ def test_tune(local, scratch):
     local.muster("--tune", "tune", *show, status=2).said("tune", "-np")
 
 
+@pytest.mark.parametrize(
+    "line, value",
+    [("a = b  # why", "b"), ("a\u00a0=\u00a0b", "b"), ("a = 'b # c' # d", "b # c"), ("a=#b", "#b")],
+)
+def test_a_value_in_a_tune_file(local, scratch, line, value):
+    (scratch / "tune").write_text(line, encoding="utf-8")
+    assert local.muster("--tune", "tune", "-n", 1, "printenv", "OMPI_MCA_a").out == f"{value}\n"
+
+
 def test_unset_env(local):
     run = local.muster("--unset-env", "A", "-n", 1, *shell("echo ${A-unset}"), env={"A": 1})
     assert run.out == "unset\n"
