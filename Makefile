@@ -12,7 +12,7 @@ MPICC ?= mpicc
 FUZZ_SECONDS ?= 3
 FUZZ_SEED ?= 1
 
-LAYERS := util mapper transport cli client hnp keeper daemon
+LAYERS := util mapper transport ship cli client hnp keeper daemon
 SOURCES := $(sort $(shell find $(wildcard $(LAYERS)) -name '*.c'))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o)
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
@@ -20,9 +20,10 @@ FUZZERS := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 SHIMS := $(patsubst %.c,$(BUILD)/%.so,$(wildcard shims/*.c))
 EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
 
-LIBRARIES := 'libssh2 >= 1.9' 'libcrypto >= 1.1.1' 'hwloc >= 2.1' jansson libevent_core
-# libpmix gives only its headers: it is loaded at run time.
-HEADERS := $(LIBRARIES) 'pmix >= 4'
+LIBRARIES := 'libssh2 >= 1.9' 'libcrypto >= 1.1.1' 'hwloc >= 2.1' jansson libevent_core \
+	'libzstd >= 1.4'
+# libpmix and libdw give only their headers: they are loaded at run time.
+HEADERS := $(LIBRARIES) 'pmix >= 4' libdw
 pkg_config = $(shell $(PKG_CONFIG) --silence-errors $1)
 INCLUDES := $(patsubst -I%,%,$(call pkg_config,--cflags-only-I $(HEADERS)))
 
@@ -62,12 +63,14 @@ all: $(BUILD)/muster
 unit-tests: $(UNIT_TESTS)
 examples: $(EXAMPLES)
 
+# Debuggers must find the MPIR symbols in a stripped binary too.
 $(BUILD)/muster: $(BUILD)/obj/launcher.o $(BUILD)/libmuster.a
-	$(CC) $(CFLAGS) $(SANITIZE_FLAGS) $(LDFLAGS) -pthread -o $@ $^ $(LINK_FLAGS)
+	$(CC) $(CFLAGS) $(SANITIZE_FLAGS) $(LDFLAGS) -pthread -o $@ $^ $(LINK_FLAGS) \
+		-Wl,--dynamic-list=hnp/server/mpir.symbols
 ifeq ($(origin LINK),file)
 	@[ $(LINK) = static ] || printf '%s\n' >&2 \
-		'Some static libraries are missing, so $@ uses shared ones. Its copy runs only on' \
-		'hosts that have them too; on others, install muster and name it with --daemon-path.'
+		'Some static libraries are missing, so $@ uses shared ones. It sends them along to' \
+		'hosts that lack them.'
 endif
 
 $(BUILD)/libmuster.a: $(OBJECTS)
@@ -85,7 +88,10 @@ $(BUILD)/obj/%.o: %.c | libraries
 $(BUILD)/shims/%.so: shims/%.c
 	@mkdir -p $(@D)
 	$(CC) $(SOURCE_FLAGS) -Os -s -fPIC -shared -nostdlib -fno-stack-protector -U_FORTIFY_SOURCE \
-		-MMD -MP -o $@ $<
+		-MMD -MP -o $@ $< $(SHIM_LIBRARIES)
+
+# Before glibc 2.34, dlsym() is there.
+$(BUILD)/shims/tunnel.so: SHIM_LIBRARIES = -Wl,--no-as-needed -l:libdl.so.2
 
 $(BUILD)/obj/keeper/start/shims.o: $(SHIMS)
 $(BUILD)/obj/keeper/start/shims.o: COMPILE += -Wa,-I$(BUILD)/shims
@@ -121,7 +127,11 @@ $(BUILD)/bench/%: bench/%.c
 	@mkdir -p $(@D)
 	$(COMPILE) $(LDFLAGS) -o $@ $< $(LINK_FLAGS)
 
-bench: $(BUILD)/muster $(BUILD)/bench/floor $(BUILD)/bench/exchange
+$(BUILD)/bench/core: bench/core.c $(BUILD)/libmuster.a
+	@mkdir -p $(@D)
+	$(COMPILE) $(LDFLAGS) -o $@ $< $(BUILD)/libmuster.a $(LINK_FLAGS)
+
+bench: $(BUILD)/muster $(addprefix $(BUILD)/bench/,floor exchange pingpong core)
 	bench/run $(BUILD) $(BENCH_FLAGS)
 
 source-flags:

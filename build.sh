@@ -10,12 +10,12 @@ set -euo pipefail
 cd "$(dirname "$0")"
 
 build_packages=(gcc libc6-dev make pkgconf libssh2-1-dev libssl-dev zlib1g-dev libzstd-dev
-    libgpg-error-dev libhwloc-dev libjansson-dev libevent-dev libpmix-dev)
+    libgpg-error-dev libhwloc-dev libjansson-dev libevent-dev libpmix-dev libdw-dev)
 demo_packages=(openmpi-bin libopenmpi-dev)
 lint_packages=(clang-format clang-tidy shellcheck flake8 mandoc git libcmocka-dev libmpich-dev
     libpmi2-0-dev)
 test_packages=(clang libclang-rt-dev llvm python3-pytest python3-pytest-xdist python3-mpi4py
-    mpich gfortran cmake procps openssh-client)
+    mpich gfortran cmake procps openssh-client valgrind zstd python3-torch gdb g++)
 cluster_packages=(openssh-server iproute2 nftables zsh tcsh fish)
 slurm_packages=(slurmctld slurmd slurm-client munge)
 distribution_packages=(mmdebstrap qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
@@ -25,7 +25,7 @@ declare -A rpm_names=([gcc]=gcc [libc6-dev]=glibc-devel [make]=make [pkgconf]=pk
     [libssh2-1-dev]=libssh2-devel [libssl-dev]=openssl-devel [zlib1g-dev]=zlib-devel
     [libzstd-dev]=libzstd-devel [libgpg-error-dev]=libgpg-error-devel [libhwloc-dev]=hwloc-devel
     [libjansson-dev]=jansson-devel [libevent-dev]=libevent-devel [libpmix-dev]=pmix-devel
-    [openmpi-bin]=openmpi [libopenmpi-dev]=openmpi-devel)
+    [libdw-dev]=elfutils-devel [openmpi-bin]=openmpi [libopenmpi-dev]=openmpi-devel)
 
 say() { echo "build.sh: $*" >&2; }
 
@@ -95,6 +95,7 @@ install_other_mpis() {
     install_mpi openmpi5 openmpi=5.0.11 mpi4py
     install_mpi openmpi4-pmix3 openmpi=4.1.6
     install_mpi mpich5 mpich=5.0.2 mpi4py
+    install_mpi py-spy py-spy
     [[ $(uname -m) != x86_64 ]] || install_mpi intelmpi impi_rt
 }
 

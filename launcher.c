@@ -9,7 +9,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "client/attach.h"
 #include "client/client.h"
+#include "client/inspect.h"
 #include "client/prompt.h"
 #include "client/singleton.h"
 #include "client/status.h"
@@ -51,7 +53,7 @@ static struct event_base *open_loop(void)
     return base;
 }
 
-static int run_directly(const struct options *options)
+static int run_directly(const struct options *options, struct background *background)
 {
     struct event_base *base = open_loop();
     int ends[2], status = STATUS_HOST_LOST;
@@ -60,7 +62,7 @@ static int run_directly(const struct options *options)
         struct server *server = server_create(base, options, NULL);
 
         server_adopt(server, ends[0], options);
-        status = client_run(base, ends[1], options, NULL);
+        status = client_run(base, ends[1], options, NULL, background);
         server_run(server);
         server_free(server);
     } else {
@@ -83,17 +85,18 @@ static int check_size(const struct message *submit, struct error *err)
                 err->text);
 }
 
-static int run_client(int fd, const struct options *options, const struct message *submit)
+static int run_client(int fd, const struct options *options, const struct message *submit,
+                      struct background *background)
 {
     struct event_base *base = open_loop();
-    int status = client_run(base, fd, options, submit);
+    int status = client_run(base, fd, options, submit, background);
 
     event_base_free(base);
     return status;
 }
 
 static int run_on_cluster(const struct options *options, const struct invocation *invocation,
-                          const struct cluster_dir *home)
+                          const struct cluster_dir *home, struct background *background)
 {
     bool starts = options->mode == MODE_START;
     struct error err;
@@ -108,28 +111,70 @@ static int run_on_cluster(const struct options *options, const struct invocation
                    invocation->limits, invocation->rows, invocation->columns, invocation->can_ask},
     };
     int status = starts || check_size(&submit, &err) == 0
-                     ? run_client(fd, options, starts ? NULL : &submit)
+                     ? run_client(fd, options, starts ? NULL : &submit, background)
                      : refuse(&err);
     free(build);
     return status;
 }
 
-static int act(const struct options *options, const struct invocation *invocation)
+static int ask_hnp(const struct options *options, const struct invocation *invocation,
+                   struct background *background)
 {
     struct cluster_dir home;
 
-    if (options->mode == MODE_HELP || options->mode == MODE_VERSION) {
-        (options->mode == MODE_HELP ? options_print_help : options_print_version)(stdout);
-        return 0;
-    }
     if (options->cluster == NULL)
         return options->mode == MODE_STATUS ? client_show_status(NULL, options)
-                                            : run_directly(options);
+                                            : run_directly(options, background);
     cluster_dir_init(&home, options->cluster, env_get(&invocation->env, "MUSTER_RUNTIME_DIR"));
-    int status = options->mode == MODE_STATUS ? client_show_status(&home, options)
-                                              : run_on_cluster(options, invocation, &home);
+    int status = options->mode == MODE_STATUS
+                     ? client_show_status(&home, options)
+                     : run_on_cluster(options, invocation, &home, background);
     cluster_dir_clear(&home);
     return status;
+}
+
+static int run_detached(const struct options *options, const struct invocation *invocation)
+{
+    struct background background;
+    struct error err;
+
+    if (background_begin(&background, options, &err) < 0)
+        return refuse(&err);
+    int status = ask_hnp(options, invocation, &background);
+
+    background_end(&background, status);
+    return status;
+}
+
+static int inspect(const struct options *options)
+{
+    struct event_base *base = open_loop();
+    int status = client_inspect(base, options);
+
+    event_base_free(base);
+    return status;
+}
+
+static int act(const struct options *options, const struct invocation *invocation)
+{
+    switch (options->mode) {
+    case MODE_HELP:
+        options_print_help(stdout);
+        return 0;
+    case MODE_VERSION:
+        options_print_version(stdout);
+        return 0;
+    case MODE_ATTACH:
+        return client_attach(options->run.target);
+    case MODE_CANCEL:
+        return client_cancel(options->run.target);
+    case MODE_STACKS:
+    case MODE_DEBUG:
+        return inspect(options);
+    default:
+        return options->run.detaches ? run_detached(options, invocation)
+                                     : ask_hnp(options, invocation, NULL);
+    }
 }
 
 static void describe_terminal(struct invocation *invocation)

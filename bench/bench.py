@@ -12,12 +12,18 @@ import re
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from flat import flat
 from harness import MUSTER
-from measure import figure, held, kibibytes, medians, proc_file, ratio, start, table
+from measure import Times, figure, held, kibibytes, measure, medians, proc_file, ratio, start, table
 from mpi_libraries import LIBRARIES
+from network import network
+from pytorch import pytorch
+from ship import ship
+from stacks import stacks
 
 FLOOR, EXCHANGE = MUSTER.parent / "bench/floor", MUSTER.parent / "bench/exchange"
 OPEN_MPI_OPTIONS = "--allow-run-as-root", "--oversubscribe"
@@ -29,7 +35,6 @@ PEERS = {
         [LIBRARIES["openmpi5"].prefix / "bin/mpirun", *OPEN_MPI_OPTIONS],
     ),
 }
-COLUMNS = "muster", *PEERS, "floor"
 
 
 def host_names(count):
@@ -52,53 +57,56 @@ def with_floor(count, command, peers=PEERS):
     return {**on_hosts(count, *program, peers=peers), "floor": floor}
 
 
-def comparison(title, repeats, heading="Work"):
+def comparison(title: str, options: argparse.Namespace, heading: str = "Work") -> Callable:
     """Starts a table of times, and returns a function that measures one row of it."""
-    row = table(f"{title} (median ms of {repeats})", heading, *COLUMNS, "Ratio", "Goal")
+    columns = "muster", "Peer", "ms", "Ratio", "CPU: muster", "peer", "Ratio"
+    row = table(f"{title} (median ms)", heading, *columns)
 
-    def compare(work, lines, goal="", **options):
-        times = medians(lines, repeats, **options)
-        others = [value for name, value in times.items() if name != "muster" and value]
-        base = "floor" if "floor" in times else "best peer"
-        share = ratio(times["muster"], times.get("floor", min(others, default=None)))
-        cells = [figure(times[name]) if name in times else "" for name in COLUMNS]
-        row(work, *cells, f"{figure(share, 3 if share and share < 0.1 else 2)} x {base}", goal)
+    def compare(work: str, lines: dict, **more) -> None:
+        if not re.search(options.only, work):
+            return
+        times = measure(lines, options.repeats, **more)
+        ours = times.pop("muster") or Times(None, None)
+        for index, (name, theirs) in enumerate(times.items()):
+            wall, cpu = (
+                [figure(mine), figure(other), figure(ratio(mine, other), 3)]
+                for mine, other in zip(ours, theirs or Times(None, None))
+            )
+            row(work if index == 0 else "", wall[0], name, *wall[1:], *cpu)
 
     return compare
 
 
 def launch(options):
-    compare = comparison("Launch", options.repeats)
+    compare = comparison("Launch", options)
     many, some = min(options.hosts, 32), min(options.hosts, 8)
-    compare(f"`true` on {many} hosts", with_floor(many, "true"), 1.15)
-    alike = with_floor(many, "true", peers=[])
-    compare("the same with the floor's key exchange", alike, same_key_exchange=True)
-    compare("`true` on 1 host", with_floor(1, "true"), 1.25)
-    compare("`true`, 2 local ranks", launches(["-n", 2, "true"]), 0.5)
-    compare("`true`, 256 local ranks", launches(["-n", 256, "true"]), 0.8)
+    peers = PEERS if options.all_peers else ["Hydra 5"]
+    compare(f"`true` on {many} hosts", with_floor(many, "true", peers))
+    compare("`true` on 1 host", with_floor(1, "true", peers))
+    compare("`true`, 2 local ranks", launches(["-n", 2, "true"], peers))
+    compare("`true`, 256 local ranks", launches(["-n", 256, "true"], peers))
     for name, (library, _) in PEERS.items():
         if library.is_installed():
             lines = on_hosts(some, library.program("hello", "examples"), peers=[name])
-            compare(f"MPI hello on {some} hosts, {library.name}", lines, 0.85, env=library.env)
+            compare(f"MPI hello on {some} hosts, {library.name}", lines, env=library.env)
 
     library = LIBRARIES["openmpi4"]
     spawns = "-host", "n0:4", "-n", 1, library.program("spawner"), "times=20"
-    compare("20 spawns in a row", launches(spawns, ["Open MPI 4.1"]), 0.5)
-    compare("the same with `pml=ob1`", launches(spawns, ["Open MPI 4.1"]), env=library.env)
+    compare("20 spawns in a row", launches(spawns, ["Open MPI 4.1"]))
+    compare("20 spawns with `pml=ob1`", launches(spawns, ["Open MPI 4.1"]), env=library.env)
 
 
 def output(options: argparse.Namespace) -> None:
-    compare = comparison("Output", options.repeats)
     few = min(options.hosts, 4)
-    lines = with_floor(few, f"yes {'x' * 99} | head -c {256_000_000 // few}")
-    compare(f"256 MB of lines from {few} hosts", lines, 1.25)
+    lines = with_floor(few, f"yes {'x' * 99} | head -c {256_000_000 // few}", peers=[])
+    comparison("Output", options)(f"256 MB of lines from {few} hosts", lines)
 
 
 def hosts(options):
-    compare = comparison("`true` against the number of hosts", options.repeats, "Hosts")
+    compare = comparison("`true` against the number of hosts", options, "Hosts")
     for count in 1, 2, 4, 8, 16, 32, 64, 128:
         if count <= options.hosts:
-            compare(count, with_floor(count, "true", peers=["Hydra 5"]))
+            compare(str(count), with_floor(count, "true", peers=["Hydra 5"]))
 
 
 def node_usage(host):
@@ -110,21 +118,21 @@ def node_usage(host):
 
 
 def memory(options):
-    row = table("Memory", "What", "KiB", "Goal", "CPU ticks in 5 idle seconds")
+    row = table("Memory", "What", "KiB", "CPU ticks in 5 idle seconds")
     idler = "sh", "-c", "echo up; exec cat"
-    for what, offer, goal in ("without", [], 4096), ("with", ["--pmi", "pmix"], 10240):
+    for what, offer in ("without", []), ("with", ["--pmi", "pmix"]):
         with held([MUSTER, *offer, "-H", "n1", *idler]):
             _, ticks = node_usage("n1")
             time.sleep(5)
             size, later = node_usage("n1")
-        row(f"daemon and keeper, {what} libpmix (PSS)", size, goal, later - ticks)
+        row(f"daemon and keeper, {what} libpmix (PSS)", size, later - ticks)
 
     sizes = []
     for count in 1, options.hosts:
         with held([MUSTER, "-H", ",".join(host_names(count)), *idler], lines=count) as hnp:
             sizes.append(kibibytes("VmRSS", proc_file(hnp, "status")))
-    row("HNP with one host (RSS)", sizes[0], "", "")
-    row("HNP, each further host", (sizes[1] - sizes[0]) // max(options.hosts - 1, 1), 256, "")
+    row("HNP with one host (RSS)", sizes[0], "")
+    row("HNP, each further host", (sizes[1] - sizes[0]) // max(options.hosts - 1, 1), "")
 
 
 def exchange(row, what, *hosts_options):
@@ -182,8 +190,8 @@ def standing(options):
     try:
         lines = on_hosts(count, "true", peers=["Hydra 5"])
         lines["muster"] = [*muster, *lines["muster"][1:]]
-        compare = comparison("A standing cluster", options.repeats)
-        compare(f"`true` on {count} warm hosts; Hydra's are cold", lines, 0.05)
+        compare = comparison("A standing cluster", options)
+        compare(f"`true` on {count} warm hosts; Hydra's are cold", lines)
 
         began = time.perf_counter()
         with ThreadPoolExecutor(clients) as pool:
@@ -194,20 +202,25 @@ def standing(options):
         subprocess.check_call([*muster, "--stop"])
 
 
-SECTIONS = {f.__name__: f for f in (launch, output, memory, delay, standing, hosts, scale)}
+USUAL = launch, output, memory, delay, standing, network, pytorch, ship
+SECTIONS = {section.__name__: section for section in (*USUAL, hosts, scale, flat, stacks)}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--hosts", type=int, required=True)
-    parser.add_argument("--local-hosts", type=int, default=2000)
+    parser.add_argument("--local-hosts", type=int, default=300)
     parser.add_argument("--repeats", type=int, default=7)
+    parser.add_argument("--only", default="", help="the rows that match this pattern")
+    parser.add_argument("--all-peers", action="store_true", help="Open MPI too, for `true`")
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}")
     options = parser.parse_args()
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"no section {min(unknown)}; there are {', '.join(SECTIONS)}")
 
-    for name in options.sections or ["launch", "output", "memory", "delay", "standing"]:
+    # OpenSSH's default costs several times as much as the floor's, and would flatter muster.
+    (Path.home() / ".ssh/config").write_text("KexAlgorithms curve25519-sha256\n")
+    for name in options.sections or [section.__name__ for section in USUAL]:
         SECTIONS[name](options)
 
 

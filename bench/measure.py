@@ -10,9 +10,20 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 PATIENCE = 20  # seconds; the other launchers sometimes hang
 MOST_FAILURES = 2  # then a launcher is left out of the row's later turns
+LEAST_SECONDS = 3  # of timed work for each command, so that short commands get many turns
+MOST_TURNS = 100
+CPU_STAT = 9  # see bench/run
+
+
+class Times(NamedTuple):
+    """In milliseconds. The CPU time is that of all hosts, sshd's and the wind-down included."""
+
+    wall: float
+    cpu: float
 
 
 def start(line, env=None, **options):
@@ -30,7 +41,14 @@ def settle():
         time.sleep(0.01)
 
 
-def milliseconds(line, env=None, until_output=False):
+def cpu_milliseconds() -> float:
+    """So far, of all processes but this one."""
+    return int(os.pread(CPU_STAT, 100, 0).split()[1]) / 1000 - 1000 * time.process_time()
+
+
+def time_once(
+    line: list, env: dict | None = None, until_output: bool = False, patience: int = PATIENCE
+) -> Times | None:
     """Times a command to its end or its first byte of output. Returns None if it fails."""
     with tempfile.TemporaryFile() as errors:
         streams = {
@@ -38,11 +56,11 @@ def milliseconds(line, env=None, until_output=False):
             "stdout": subprocess.PIPE if until_output else subprocess.DEVNULL,
             "stderr": errors,
         }
-        settle()
+        cpu = cpu_milliseconds()
         began = time.perf_counter()
         with start(line, env, **streams) as process:
             signal.signal(signal.SIGALRM, lambda *_: process.kill())
-            signal.alarm(PATIENCE)
+            signal.alarm(patience)
             if until_output:
                 process.stdout.read(1)
             else:
@@ -50,31 +68,44 @@ def milliseconds(line, env=None, until_output=False):
             elapsed = 1000 * (time.perf_counter() - began)
             process.communicate()
             signal.alarm(0)
+        settle()
         if process.returncode == 0:
-            return elapsed
+            return Times(elapsed, cpu_milliseconds() - cpu)
         errors.seek(0)
         print(f"{line[0]} exited with {process.returncode}: {errors.read(500)}", file=sys.stderr)
         return None
 
 
-def set_key_exchange(as_the_floor: bool) -> None:
-    """OpenSSH's default costs several times as much as the floor's, and would flatter muster."""
-    config = "KexAlgorithms curve25519-sha256\n" if as_the_floor else ""
-    (Path.home() / ".ssh/config").write_text(config)
-
-
-def medians(lines, repeats, same_key_exchange=False, **options):
-    """Runs the named commands in turn, so that all meet the same noise. The first turn warms up."""
-    times = {name: [] for name in lines}
+def measure(lines: dict, repeats: int, prepare=None, **options) -> dict[str, Times | None]:
+    """Runs the named commands in turn, so that all meet the same noise, and in an order that
+    rotates. The first turn warms up. Returns the medians."""
+    times: dict[str, list[Times]] = {name: [] for name in lines}
     failures = dict.fromkeys(lines, 0)
-    for turn in range(repeats + 1):
-        for name, line in lines.items():
-            set_key_exchange(same_key_exchange or name != "muster")
-            elapsed = None if failures[name] == MOST_FAILURES else milliseconds(line, **options)
-            failures[name] = min(failures[name] + (elapsed is None), MOST_FAILURES)
-            if elapsed is not None and turn > 0:
-                times[name].append(elapsed)
-    return {name: statistics.median(values) if values else None for name, values in times.items()}
+    names, spent = list(lines), 0.0
+    for turn in range(MOST_TURNS):
+        for name in names[turn % len(names) :] + names[: turn % len(names)]:
+            if prepare:
+                prepare()
+            if prepare or turn == 0:
+                settle()
+            taken = None if failures[name] == MOST_FAILURES else time_once(lines[name], **options)
+            failures[name] = min(failures[name] + (taken is None), MOST_FAILURES)
+            if taken and turn > 0:
+                times[name].append(taken)
+                spent += taken.wall / 1000 / len(names)
+        if turn >= repeats and spent >= LEAST_SECONDS:
+            break
+    return {
+        name: Times(*map(statistics.median, zip(*values))) if values else None
+        for name, values in times.items()
+    }
+
+
+def medians(lines: dict, repeats: int, **options) -> dict[str, float | None]:
+    """Of wall time alone."""
+    return {
+        name: times and times.wall for name, times in measure(lines, repeats, **options).items()
+    }
 
 
 def ratio(ours, theirs):

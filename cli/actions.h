@@ -11,9 +11,13 @@ option_action accept_only, accept_with_note;
 option_action set_flag, set_text, set_path; /* field */
 option_action set_count, set_seconds;       /* field; number is the largest */
 option_action set_mode;                     /* number */
+option_action set_mode_for_run;             /* number */
+option_action set_debugged;
+option_action set_held;
 option_action set_cluster, add_app_file, set_wdir, set_search_path, add_preload_files;
 option_action set_stdin, set_universe, set_pmi, set_launcher, set_agent, set_agent_args;
 option_action set_tty, add_limits, add_signals, set_one_program, add_tune_files;
+option_action set_interfaces, set_network, set_collect, set_fault_tolerance, set_visible_gpus;
 
 /* actions_map.c: hosts and policies. */
 option_action add_hosts, add_hostfile, set_default_hostfile, set_default_slots;

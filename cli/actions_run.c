@@ -6,6 +6,8 @@
 #include "cli/files.h"
 #include "util/alloc.h"
 #include "util/limits.h"
+#include "util/network/subnet.h"
+#include "util/os/old_glibc.h"
 #include "util/os/resource_limits.h"
 
 int replace_text(char **text, char *value)
@@ -114,6 +116,49 @@ int set_mode(struct parser *parser, const struct use *use)
                       parser->mode_origin);
     parser->options->mode = mode;
     return replace_text(&parser->mode_origin, xstrdup(use->origin));
+}
+
+/* `id` may be NULL. */
+static int set_target(struct parser *parser, const struct use *use, const char *id)
+{
+    if (id && !is_run_id(id))
+        return refuse(parser, use, "'%.100s' is not a run's id; muster --status lists them", id);
+    replace_text(&parser->run->target, xstrdup(id));
+    return set_mode(parser, use);
+}
+
+int set_mode_for_run(struct parser *parser, const struct use *use)
+{
+    return set_target(parser, use, use->value);
+}
+
+int set_debugged(struct parser *parser, const struct use *use)
+{
+    struct sender *who = &parser->options->debugged;
+    const char *comma = strchr(use->value, ',');
+    char *job = comma ? xstrndup(use->value, (size_t)(comma - use->value)) : NULL;
+    bool is_rank = (!job || parse_int(job, 1, LIMIT_JOBS, &who->job)) &&
+                   parse_int(comma ? comma + 1 : use->value, 0, LIMIT_RANKS, &who->rank);
+
+    free(job);
+    if (!is_rank)
+        return refuse(parser, use,
+                      "'%.100s' is not a rank; give a number, or JOB,RANK. To start ranks for a "
+                      "debugger, use --wait-for-debugger",
+                      use->value);
+    return set_target(parser, use, use->second);
+}
+
+int set_held(struct parser *parser, const struct use *use)
+{
+    struct error why;
+
+    if (strcmp(use->value, "all") == 0)
+        parser->run->holds_all = true;
+    else if (ranges_parse(use->value, LIMIT_RANKS, &parser->run->held, &why) < 0)
+        return refuse(parser, use, "%s; give all, or ranks such as 0,4-7", why.text);
+    ints_make_set(&parser->run->held);
+    return 0;
 }
 
 /* The name becomes part of the paths of a socket and a log. */
@@ -326,4 +371,53 @@ int add_tune_files(struct parser *parser, const struct use *use)
 {
     strv_split(&parser->tune_files, use->value, ",");
     return require_value(parser, use);
+}
+
+int set_interfaces(struct parser *parser, const struct use *use)
+{
+    struct strv *items = &parser->run->interfaces;
+    struct subnet subnet;
+
+    strv_clear(items);
+    strv_split(items, use->value, ", ");
+    for (int i = 0; i < items->count; i++)
+        if (strchr(items->items[i], '/') && !subnet_parse(items->items[i], &subnet))
+            return refuse(parser, use, "'%.100s' is not a subnet; write one as 10.1.0.0/16",
+                          items->items[i]);
+    return items->count ? 0 : refuse(parser, use, "the value is empty; give %s", use->row->value);
+}
+
+int set_network(struct parser *parser, const struct use *use)
+{
+    static const char *const words[] = {[false] = "direct", [true] = "ssh"};
+    int choice = choose(parser, use, words, COUNT_OF(words));
+
+    parser->run->tunnel = choice > 0;
+    return choice < 0 ? -1 : 0;
+}
+
+int set_collect(struct parser *parser, const struct use *use)
+{
+    parser->run->discards_results = strcmp(use->value, "none") == 0;
+    if (parser->run->discards_results)
+        return replace_text(&parser->run->collect, NULL);
+    return store_path(parser, use, &parser->run->collect);
+}
+
+int set_fault_tolerance(struct parser *parser, const struct use *use)
+{
+    static const char *const words[] = {"no", "ulfm", "mpi"};
+    int choice = choose(parser, use, words, COUNT_OF(words));
+
+    parser->run->survives = choice > 0;
+    return choice < 0 ? -1 : 0;
+}
+
+int set_visible_gpus(struct parser *parser, const struct use *use)
+{
+    static const char *const words[] = {"own", "all"};
+    int choice = choose(parser, use, words, COUNT_OF(words));
+
+    parser->run->visible_gpus = choice == 0 ? GPUS_OWN : GPUS_ALL;
+    return choice < 0 ? -1 : 0;
 }

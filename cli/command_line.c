@@ -33,6 +33,11 @@ static bool take_if(struct word_cursor *cursor, const char *word)
     return peek(cursor) && strcmp(peek(cursor), word) == 0 && take(cursor);
 }
 
+static const char *take_value(struct word_cursor *cursor, bool is_optional)
+{
+    return is_optional && peek(cursor) && peek(cursor)[0] == '-' ? NULL : take(cursor);
+}
+
 /* Whether the word is a one-letter option run together with its value, as in -N2. */
 static bool lacks_space(const char *word)
 {
@@ -73,12 +78,15 @@ static int use_option(struct parser *parser, const char *word, const char *spell
         return attached ? fail(parser->err, "%s takes no value", spelling)
                         : parser_apply(parser, &use);
 
-    use.value = attached ? attached : take(cursor);
-    bool wants_second =
-        use.value && strchr(row->value, ' ') && !(row->joined_values && strchr(use.value, '='));
+    bool has_two = strchr(row->value, ' '),
+         is_last_optional = row->value[0] == '[' || strstr(row->value, " [");
+
+    use.value = attached ? attached : take_value(cursor, is_last_optional && !has_two);
+    bool wants_second = use.value && has_two && !(row->joined_values && strchr(use.value, '='));
     if (wants_second)
-        use.second = take(cursor);
-    if (use.value == NULL || (wants_second && use.second == NULL))
+        use.second = take_value(cursor, is_last_optional);
+    if ((use.value == NULL && row->value[0] != '[') ||
+        (wants_second && !is_last_optional && use.second == NULL))
         return fail(parser->err, "%s lacks a value; write %s %s", spelling, spelling, row->value);
     return parser_apply(parser, &use);
 }

@@ -1,6 +1,7 @@
 /* --help and --version. packaging/muster.bash reads the lines of --help that start with "  -". */
 #include "cli/options.h"
 #include "cli/table.h"
+#include "util/alloc.h"
 
 enum {
     HELP_COLUMN = 26
@@ -27,6 +28,10 @@ static void print_row(FILE *out, const struct option_row *row)
 
 void options_print_help(FILE *out)
 {
+    static const char *const common[] = {
+        "n",           "host", "hostfile", "ship",  "gpus-per-rank", "map-by",
+        "display-map", "x",    "detach",   "check", "status",        "stacks"};
+
     fputs("Usage: muster [OPTION...] PROGRAM [ARGUMENT...] [: [OPTION...] PROGRAM...]\n"
           "Runs a program on any machines that you can ssh to, as mpirun does:\n"
           "\n"
@@ -34,6 +39,9 @@ void options_print_help(FILE *out)
           "\n"
           "Options take one dash or two, and a value after a space or '='.\n",
           out);
+    fputs("\nThe options that most people need:\n", out);
+    for (int i = 0; i < COUNT_OF(common); i++)
+        print_row(out, option_named(common[i]));
     for (int i = 0; i < option_row_count; i++) {
         if (option_rows[i].names)
             print_row(out, &option_rows[i]);

@@ -10,7 +10,9 @@
 enum {
     DEFAULT_CONNECT_SECONDS = 30,
     DEFAULT_LINK_SECONDS = 60,
+    DETACHED_RECONNECT_SECONDS = 3600,
     DEFAULT_GRACE_SECONDS = 2,
+    DEFAULT_CACHE_MIB = 10 << 10,
 };
 
 static bool names_hosts(const struct map_request *request)
@@ -55,10 +57,25 @@ static int load_default_hosts(struct parser *parser)
     return load_allocation(parser, &request->allocation) < 0 && !names_hosts(request) ? -1 : 0;
 }
 
+/* PyTorch starts threads, which the default binding would keep on one core. */
+static int unbind_for_torch(struct parser *parser)
+{
+    struct map_policy *policy = &parser->run->request.policy;
+    enum map_by by = policy->mapping.by;
+    bool is_open = !is_stated(&policy->binding.origin) && !policy->cpus_per_rank.value &&
+                   !policy_wants_gpus(policy) &&
+                   (by == MAP_BY_DEFAULT || by == MAP_BY_SLOT || by == MAP_BY_NODE ||
+                    (by == MAP_BY_PPR && policy->mapping.level == LEVEL_NODE));
+
+    return parser->run->torch && is_open ? policy_bind_to(policy, "none", "--torch", parser->err)
+                                         : 0;
+}
+
 static void choose_buffering(const struct parser *parser)
 {
     struct output_options *output = &parser->run->output;
-    bool is_watched = parser->invocation->columns && (output->copy || !output->stdout_pattern);
+    bool is_watched = parser->invocation->columns && !parser->run->detaches &&
+                      (output->copy || !output->stdout_pattern);
 
     output->rows = parser->invocation->rows;
     output->columns = parser->invocation->columns;
@@ -73,13 +90,24 @@ static int complete_request(struct parser *parser)
     struct options *options = parser->options;
 
     if (parse_variables(parser) < 0 || assemble_programs(parser) < 0 ||
-        load_policy_file(parser) < 0)
+        load_policy_file(parser) < 0 || unbind_for_torch(parser) < 0)
         return -1;
     choose_buffering(parser);
+    options->run.preload_binary &= !options->run.ship; /* which sends more */
+    if (options->run.tunnel && options->run.interfaces.count) {
+        parser_note_no_effect(parser, "--iface", "the ranks' traffic goes through ssh (--network)");
+        strv_clear(&options->run.interfaces);
+    }
 
     char **tag = &options->run.output.tag_pattern;
     if (options->timestamps)
         replace_text(tag, xasprintf("%%t %s", *tag ? *tag : ""));
+    options->links.is_detached = options->run.detaches;
+    if (options->run.detaches && !parser->given[option_named("reconnect") - option_rows])
+        options->links.reconnect = DETACHED_RECONNECT_SECONDS;
+    if (options->run.stacks_on_timeout && options->run.timeout == 0)
+        parser_note_no_effect(parser, "--get-stack-traces",
+                              "there is no --timeout; muster --stacks shows them at any time");
     if (options->links.connect_timeout == 0)
         return fail(parser->err, "the connect timeout must be more than 0 seconds");
     if (options->run.topology && !options->run.dry_run)
@@ -95,8 +123,9 @@ static int check_mode(const struct parser *parser)
     const struct strv *argv = &current_segment(parser)->program.argv;
     enum mode mode = options->mode;
 
-    if (options->json && mode != MODE_STATUS)
-        return fail(parser->err, "--json goes with --status; for a map as JSON use --display-plan");
+    if (options->json && mode != MODE_STATUS && mode != MODE_STACKS)
+        return fail(parser->err,
+                    "--json goes with --status or --stacks; for a map as JSON use --display-plan");
     if (mode == MODE_RUN && argv->count == 0 && options->cluster)
         return fail(
             parser->err,
@@ -107,6 +136,9 @@ static int check_mode(const struct parser *parser)
     if (mode != MODE_RUN && mode != MODE_CHECK && argv->count > 0)
         return fail(parser->err, "%s takes no program, but got '%.100s'", parser->mode_origin,
                     argv->items[0]);
+    if (options->run.detaches && (mode != MODE_RUN || options->run.dry_run))
+        return fail(parser->err, "--detach cannot go with %s",
+                    mode == MODE_RUN ? "--dry-run" : parser->mode_origin);
     if (mode == MODE_CHECK && options->cluster)
         return fail(parser->err, "--check logs in afresh; for a cluster's hosts use --status");
     if (mode != MODE_RUN && (options->run.dry_run || options->run.topology))
@@ -144,7 +176,7 @@ static int parse(struct parser *parser)
         return -1;
     if (options->mode == MODE_RUN || options->mode == MODE_CHECK)
         return complete_request(parser);
-    if (options->mode != MODE_STATUS && options->cluster == NULL)
+    if (options->mode != MODE_STATUS && options->mode < MODE_ATTACH && options->cluster == NULL)
         return fail(parser->err, "%s needs a cluster; add --cluster NAME or set MUSTER_CLUSTER",
                     parser->mode_origin);
     return options->mode == MODE_START ? complete_request(parser) : complete_command(parser);
@@ -194,6 +226,7 @@ struct options *options_parse(struct invocation *invocation, struct error *err)
     options->links.connect_timeout = DEFAULT_CONNECT_SECONDS;
     options->link_timeout = DEFAULT_LINK_SECONDS;
     options->run.grace = DEFAULT_GRACE_SECONDS;
+    options->run.ship_limit = DEFAULT_CACHE_MIB;
     options->run.can_ask = invocation->can_ask;
     strv_add_all(&options->run.limits, &invocation->limits);
     int result = parse(&parser);
@@ -211,6 +244,11 @@ void options_serve_singleton(struct options *options, const char *job)
         request->hostfile.count ? &request->hostfile : &request->allocation;
     struct host_list hosts = {0};
     options->run.singleton = xstrdup(job);
+    if (options->run.tunnel)
+        strv_add(&options->run.notes,
+                 "--network ssh cannot serve a program that was started without a launcher, so the "
+                 "ranks connect directly; start it with muster -n 1");
+    options->run.tunnel = false;
     if (others->count == 0)
         return;
     host_list_add(&hosts,
@@ -230,11 +268,16 @@ static void run_spec_clear(struct run_spec *run)
     strv_clear(&run->inherited);
     strv_clear(&run->run_env);
     free(run->prefix);
+    free(run->ship_cache);
+    free(run->collect);
     free(run->pmix_library);
     strv_clear(&run->preload_files);
+    strv_clear(&run->interfaces);
     strv_clear(&run->limits);
     strv_clear(&run->notes);
     free(run->singleton);
+    free(run->target);
+    free(run->held.items);
     topology_free(run->topology);
     free(run->display.svg_path);
     free(run->output.tag_pattern);

@@ -29,18 +29,26 @@ enum mode {
     MODE_VERSION,
     MODE_CHECK,
     MODE_STATUS,
+
     MODE_START,
     MODE_STOP,
     MODE_ADD_HOST,    /* the hosts are the request's `hostfile` */
     MODE_REMOVE_HOST, /* likewise */
+
+    /* From here on they are about one run. */
+    MODE_ATTACH,
+    MODE_CANCEL,
+    MODE_STACKS,
+    MODE_DEBUG,
 };
 
 struct options {
     enum mode mode;
-    char *cluster;       /* NULL for a direct run */
-    bool json;           /* with --status */
-    bool timestamps;     /* already part of the run's tag pattern */
-    struct ints signals; /* to pass on to the ranks, besides the usual ones */
+    char *cluster;          /* NULL for a direct run */
+    bool json;              /* with --status or --stacks */
+    struct sender debugged; /* job 0 for the oldest */
+    bool timestamps;        /* already part of the run's tag pattern */
+    struct ints signals;    /* to pass on to the ranks, besides the usual ones */
     struct link_settings links;
     double link_timeout; /* seconds; 0 for none */
     struct run_spec run;

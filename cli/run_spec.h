@@ -3,11 +3,17 @@
 #ifndef MUSTER_CLI_RUN_SPEC_H
 #define MUSTER_CLI_RUN_SPEC_H
 
+#include <string.h>
+
 #include "mapper/policy/request.h"
 #include "transport/protocol/message.h"
 #include "util/topology/topology.h"
 
 #define COLON_HINT " (a lone ':' began this further program; --one-program passes one on instead)"
+
+enum {
+    RUN_ID_DIGITS = 8
+};
 
 struct program_spec {
     struct strv argv;
@@ -44,8 +50,14 @@ struct run_spec {
     int universe;   /* 0 for the number of slots */
     int stdin_rank; /* or STDIN_NONE or STDIN_ALL */
     enum pmi_offer offer;
-    bool preload_binary;
+    bool preload_binary, ship;
+    char *ship_cache; /* a directory on the hosts, or NULL */
+    int ship_limit;   /* MiB */
+    char *collect;    /* absolute; NULL for a fresh directory */
+    bool discards_results;
     char *pmix_library;
+    struct strv interfaces;    /* --iface: names and subnets */
+    bool tunnel;               /* --network ssh */
     struct strv preload_files; /* absolute paths */
 
     struct topology *topology; /* --topology, or NULL */
@@ -61,9 +73,38 @@ struct run_spec {
     bool pmi_port;
     char *singleton; /* the PMIx namespace that the first job must have, or NULL */
     bool keep_going, keep_detached;
+    bool detaches;
+    bool stacks_on_timeout;
+    bool holds_all;   /* of the first job, for a debugger */
+    struct ints held; /* or this set of them */
+    char *target;     /* the id of the run that a command is about, or NULL */
+    bool survives;    /* --with-ft: the living ranks are told of a death */
+    int max_restarts;
+    bool torch;
+    enum {
+        GPUS_DEFAULT,
+        GPUS_OWN,
+        GPUS_ALL
+    } visible_gpus;
     bool print_exit_codes;    /* the HNP lists every rank's status on stderr as its job ends */
     bool spawns_use_defaults; /* the HNP gives policy_for_spawn() an empty policy as the run's */
 };
+
+/* Whether ranks start in the run's own directory on each host, unless they are given another. */
+static inline bool run_starts_in_work(const struct run_spec *spec)
+{
+    return spec->preload_files.count || spec->collect;
+}
+
+static inline bool run_collects(const struct run_spec *spec)
+{
+    return !spec->discards_results && (run_starts_in_work(spec) || spec->ship);
+}
+
+static inline bool is_run_id(const char *text)
+{
+    return strspn(text, "0123456789abcdef") == RUN_ID_DIGITS && text[RUN_ID_DIGITS] == '\0';
+}
 
 static inline int run_grace_ms(const struct run_spec *spec)
 {

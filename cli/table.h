@@ -21,7 +21,8 @@ typedef int option_action(struct parser *parser, const struct use *use);
 /* Lists are separated by spaces. A row without names is a heading in --help. */
 struct option_row {
     const char *names; /* without dashes, the main one first */
-    const char *value; /* what --help calls it; NULL for none; two words for two */
+    const char *value; /* what --help calls it; NULL for none; two words for two; the last in
+                          brackets if it may be left out */
     const char *help;
     option_action *act;
     const char *variables; /* that stand for the option, the strongest first */

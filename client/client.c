@@ -1,6 +1,7 @@
 #include "client/client.h"
 
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -38,6 +39,12 @@ struct client {
     bool stopping;     /* between SIGTSTP and SIGCONT */
     int status;        /* the HNP's */
     int own_status;    /* counts if that is 0 */
+
+    struct background *background;
+    bool is_holding; /* output, until it is known whether that goes to a record */
+    struct frame *held;
+    int held_count;
+    char *run_id; /* once that is known; "" if it does not */
 };
 
 static void send_message(struct client *client, const struct message *message)
@@ -58,14 +65,22 @@ static void end_run(struct client *client, int status)
     output_progress(client->output, "");
 }
 
-static void on_failed(void *owner, int status)
+static void fail_run(struct client *client, int status)
 {
-    struct client *client = owner;
 
     if (client->own_status != 0)
         return;
     client->own_status = status;
     send_message(client, &(struct message){.type = MSG_EXIT, .exit.status = status});
+}
+
+static void on_failed(void *owner, int status, const char *why)
+{
+    struct client *client = owner;
+
+    if (client->background && client->own_status == 0)
+        error_set(&client->background->problem, "%s", why);
+    fail_run(client, status);
 }
 
 static void on_credit(void *owner, enum frame_kind stream, int bytes)
@@ -80,7 +95,7 @@ static void on_input(void *owner, struct bytes data, int error)
 
     if (error) {
         output_complain(client->output, "cannot read stdin: %s", strerror(error));
-        on_failed(client, STATUS_FAILED);
+        fail_run(client, STATUS_FAILED);
         return;
     }
     wire_send(client->wire,
@@ -140,6 +155,8 @@ static void on_closed(void *owner, const char *why)
                         cluster, why, cluster);
     else
         output_complain(client->output, "lost the head node process: %s", why);
+    if (client->background)
+        client->background->is_lost = true;
     end_run(client, STATUS_HOST_LOST);
 }
 
@@ -180,6 +197,11 @@ static void on_message(struct client *client, const struct message *message)
     case MSG_ASK:
         ask(client, message);
         break;
+    case MSG_DETACH:
+        free(client->run_id);
+        client->run_id = xstrdup(message->text.text);
+        output_progress(client->output, "");
+        break;
     case MSG_STOPPED:
         stop_if_asked(client);
         break;
@@ -191,6 +213,40 @@ static void on_message(struct client *client, const struct message *message)
     }
 }
 
+/* muster's own remarks on the start are for the user who waits for it. */
+static void take_output(struct client *client, const struct frame *frame)
+{
+    bool is_remark = frame->job == 0 && frame->kind == FRAME_STDERR && client->run_id == NULL;
+
+    if (!client->is_holding || is_remark) {
+        output_write(client->output, frame);
+        return;
+    }
+    struct frame *copy = APPEND(client->held, client->held_count);
+
+    *copy = *frame;
+    copy->data.start = xmemdup(frame->data.start, frame->data.size);
+}
+
+static void release_output(struct client *client)
+{
+    struct error err;
+
+    if (client->run_id && client->run_id[0] &&
+        background_leave_terminal(client->background, client->run_id, &err) < 0) {
+        output_complain(client->output, "%s", err.text);
+        fail_run(client, STATUS_FAILED);
+    }
+    for (int i = 0; i < client->held_count; i++) {
+        output_write(client->output, &client->held[i]);
+        free((char *)client->held[i].data.start);
+    }
+    free(client->held);
+    free(client->run_id);
+    client->run_id = NULL;
+    client->is_holding = false;
+}
+
 static void on_frame(void *owner, const struct frame *frame)
 {
     struct client *client = owner;
@@ -198,7 +254,7 @@ static void on_frame(void *owner, const struct frame *frame)
     struct error err;
 
     if (frame->kind == FRAME_STDOUT || frame->kind == FRAME_STDERR) {
-        output_write(client->output, frame);
+        take_output(client, frame);
     } else if (message_from_frame(frame, &message, &err) == 0) {
         on_message(client, &message);
         message_release(&message);
@@ -220,11 +276,12 @@ static void watch_signal(struct client *client, struct event_base *base, int num
 }
 
 int client_run(struct event_base *base, int fd, const struct options *options,
-               const struct message *first)
+               const struct message *first, struct background *background)
 {
     static const struct wire_handler wire_handler = {on_frame, on_closed};
     static const struct output_handler output_handler = {on_credit, on_failed};
-    struct client client = {.options = options};
+    struct client client = {
+        .options = options, .background = background, .is_holding = background != NULL};
 
     client.wire = wire_open(base, fd, fd, &wire_handler, &client);
     client.output = output_new(base, &options->run.output, &output_handler, &client);
@@ -239,8 +296,11 @@ int client_run(struct event_base *base, int fd, const struct options *options,
     if (first)
         send_message(&client, first);
 
-    while (client.wire || !output_is_idle(client.output))
+    while (client.wire || !output_is_idle(client.output)) {
         event_base_loop(base, EVLOOP_ONCE);
+        if (client.is_holding && (client.run_id || !client.wire) && output_is_idle(client.output))
+            release_output(&client);
+    }
 
     for (int i = 0; i < NSIG; i++)
         if (client.signals[i])

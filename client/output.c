@@ -189,16 +189,18 @@ static void on_failed(void *owner, int fd, const char *path, int error)
     struct client_output *output = owner;
     bool *known = path ? &output->files_failed : &output->broken[fd];
     bool reader_left = path == NULL && error == EPIPE;
+    struct error why;
 
     if (*known)
         return;
     *known = true;
     if (path == NULL)
         path = fd == STDOUT_FILENO ? "stdout" : "stderr";
+    error_set(&why, "cannot write to %s: %s", path, strerror(error));
     if (!reader_left)
-        output_complain(output, "cannot write to %s: %s", path, strerror(error));
+        output_complain(output, "%s", why.text);
     output->handler->failed(output->owner,
-                            reader_left ? STATUS_SIGNAL_BASE + SIGPIPE : STATUS_FAILED);
+                            reader_left ? STATUS_SIGNAL_BASE + SIGPIPE : STATUS_FAILED, why.text);
 }
 
 static bool is_same_file(int one, int other)

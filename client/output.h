@@ -9,7 +9,8 @@
 
 struct output_handler {
     void (*credit)(void *owner, enum frame_kind stream, int bytes);
-    void (*failed)(void *owner, int status); /* output was lost; the cause has been printed */
+    /* Output was lost. `why` has been printed, if that could be done. */
+    void (*failed)(void *owner, int status, const char *why);
 };
 
 /* Borrows the options. */

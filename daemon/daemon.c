@@ -10,7 +10,9 @@
 #include <unistd.h>
 
 #include "daemon/host_facts.h"
+#include "daemon/interfaces.h"
 #include "daemon/keeper_pool.h"
+#include "daemon/reconnection.h"
 #include "daemon/taken_cpus.h"
 #include "keeper/os/events.h"
 #include "keeper/os/signals.h"
@@ -23,8 +25,11 @@ struct daemon {
     struct local_host host;
     struct wire *channel; /* NULL once it has ended */
     int channel_in;
+    struct reconnection *reconnection; /* NULL without --reconnect */
+    struct link_key key;
     struct keeper_pool *pool;
     struct taken_cpus *taken_cpus;
+    struct interfaces *interfaces;
     bool had_run;
     struct configure_message timing;
     struct event *heartbeat, *silence;
@@ -42,9 +47,11 @@ static void shut_down(struct daemon *daemon, const char *why)
     keeper_pool_close(daemon->pool);
     wire_close(daemon->channel);
     daemon->channel = NULL;
+    reconnection_free(daemon->reconnection);
     event_del(daemon->heartbeat);
     event_del(daemon->silence);
     taken_cpus_free(daemon->taken_cpus);
+    interfaces_free(daemon->interfaces);
 }
 
 static void on_heartbeat(int fd, short what, void *owner)
@@ -59,7 +66,7 @@ static void on_heartbeat(int fd, short what, void *owner)
 static void on_silence(int fd, short what, void *owner)
 {
     struct daemon *daemon = owner;
-    double limit = daemon->timing.link_timeout_ms / 1e3;
+    double limit = daemon->timing.link_timeout_ms / 1e3 + reconnection_seconds(&daemon->key);
     double left = wire_last_heard(daemon->channel) + limit - clock_seconds();
     struct pollfd channel = {.fd = daemon->channel_in, .events = POLLIN};
 
@@ -75,6 +82,8 @@ static void on_silence(int fd, short what, void *owner)
 static void configure(struct daemon *daemon, const struct configure_message *timing)
 {
     daemon->timing = *timing;
+    if (daemon->reconnection)
+        reconnection_confirm(daemon->reconnection);
     event_del(daemon->heartbeat);
     event_del(daemon->silence);
     if (timing->heartbeat_ms)
@@ -90,6 +99,8 @@ static void handle_message(struct daemon *daemon, const struct message *message)
 
     if (message->type == MSG_CONFIGURE)
         configure(daemon, &message->configure);
+    if (message->type == MSG_DEVICES)
+        host_facts_send_devices(&daemon->host, message->id, daemon->channel);
     if (message->type == MSG_HEARTBEAT && !daemon->had_run)
         taken_cpus_end_turn(daemon->taken_cpus);
     if (text || (message->type == MSG_CONFIGURE && message->id))
@@ -113,7 +124,7 @@ static void on_channel_frame(void *owner, const struct frame *frame)
     if (frame->run == 0)
         handle_message(daemon, &message);
     else if (message.type == MSG_RUN)
-        keeper_pool_begin_run(daemon->pool, frame);
+        keeper_pool_begin_run(daemon->pool, frame, message.run.tunnel);
     message_release(&message);
 }
 
@@ -135,6 +146,22 @@ static void on_signal(int fd, short what, void *owner)
         shut_down(daemon, number == SIGHUP ? "the daemon got SIGHUP" : "the daemon got SIGTERM");
 }
 
+/* Replaces the channel's descriptors: by -1 if they have gone to the daemon of an earlier login. */
+static int use_key(struct daemon *daemon, int *in, int *out, struct error *err)
+{
+    unsetenv(LINK_KEY_VARIABLE);
+    if (reconnection_read_key(*in, &daemon->key, err) < 0)
+        return -1;
+    if (!daemon->key.is_new) {
+        reconnection_hand_over(&daemon->key, *in, *out);
+        *in = -1;
+        return 0;
+    }
+    daemon->reconnection = reconnection_open(daemon->base, &daemon->key, *in, *out, in, err);
+    *out = *in;
+    return daemon->reconnection ? 0 : -1;
+}
+
 /* Moves the channel off stdin and stdout, where a library's stray print would corrupt it. */
 static int open_channel(struct daemon *daemon, struct error *err)
 {
@@ -150,8 +177,11 @@ static int open_channel(struct daemon *daemon, struct error *err)
     dup2(null, STDOUT_FILENO);
     if (null > STDERR_FILENO)
         close(null);
+    if (getenv(LINK_KEY_VARIABLE) && use_key(daemon, &in, &out, err) < 0)
+        return -1;
     daemon->channel_in = in;
-    daemon->channel = wire_open(daemon->base, in, out, &handler, daemon);
+    if (in >= 0)
+        daemon->channel = wire_open(daemon->base, in, out, &handler, daemon);
     return 0;
 }
 
@@ -161,8 +191,11 @@ static void serve(struct daemon *daemon)
 
     daemon->heartbeat = timer_new(daemon->base, on_heartbeat, daemon);
     daemon->silence = timer_new(daemon->base, on_silence, daemon);
+    daemon->interfaces =
+        interfaces_create(daemon->base, daemon->channel, host_facts_identify_stack());
     daemon->taken_cpus = taken_cpus_create(daemon->base, daemon->channel, daemon->host.topology);
-    host_facts_send_hello(&daemon->host, daemon->taken_cpus, daemon->channel);
+    host_facts_send_hello(&daemon->host, daemon->taken_cpus, &daemon->interfaces->network,
+                          daemon->channel);
     wire_flush(daemon->channel, 0); /* the first keeper is forked while the greeting travels */
     daemon->pool =
         keeper_pool_create(daemon->base, &daemon->host, daemon->channel, daemon->taken_cpus);
@@ -182,7 +215,8 @@ int daemon_main(void)
     prctl(PR_SET_NAME, "muster"); /* not "exe", nor the name of a cached copy */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     if (host_facts_discover(&daemon.host, &err) == 0 && open_channel(&daemon, &err) == 0) {
-        serve(&daemon);
+        if (daemon.channel)
+            serve(&daemon);
     } else {
         complain("%s", err.text);
         daemon.status = STATUS_FAILED;

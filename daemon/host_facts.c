@@ -1,5 +1,6 @@
 #include "daemon/host_facts.h"
 
+#include <gnu/libc-version.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,6 +8,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "transport/bootstrap/script.h"
 #include "util/alloc.h"
 #include "util/os/open_files.h"
 #include "util/table.h"
@@ -19,6 +21,10 @@ int host_facts_discover(struct local_host *host, struct error *err)
 {
     struct rlimit processes;
 
+    /* Under a loader of its own, only the script that started it could tell. */
+    snprintf(host->glibc, sizeof host->glibc, "%s",
+             getenv(HOST_GLIBC_VARIABLE) ? getenv(HOST_GLIBC_VARIABLE) : gnu_get_libc_version());
+    unsetenv(HOST_GLIBC_VARIABLE);
     host->descriptors = open_files_raise();
     getrlimit(RLIMIT_NPROC, &processes);
     setrlimit(RLIMIT_NPROC, &(struct rlimit){processes.rlim_max, processes.rlim_max});
@@ -33,8 +39,7 @@ static uintmax_t namespace_number(const char *path)
     return stat(path, &status) == 0 ? status.st_ino : 0;
 }
 
-/* Containers share the kernel's boot id, and at times the host name, but not these namespaces. */
-static char *identify_machine(const char *hostname)
+char *host_facts_identify_stack(void)
 {
     char boot[40] = "";
     FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
@@ -44,12 +49,18 @@ static char *identify_machine(const char *hostname)
             boot[0] = '\0';
         fclose(file);
     }
-    return xasprintf("%s %s %ju %ju %u", boot, hostname, namespace_number("/proc/self/ns/pid"),
-                     namespace_number("/proc/self/ns/net"), getuid());
+    return xasprintf("%s %ju", boot, namespace_number("/proc/self/ns/net"));
+}
+
+/* Containers share the kernel's boot id, and at times the host name, but not their namespaces. */
+static char *identify_machine(const char *stack, const char *hostname)
+{
+    return xasprintf("%s %s %ju %u", stack, hostname, namespace_number("/proc/self/ns/pid"),
+                     getuid());
 }
 
 void host_facts_send_hello(const struct local_host *host, const struct taken_cpus *taken,
-                           struct wire *wire)
+                           const struct host_network *network, struct wire *wire)
 {
     struct utsname system;
 
@@ -57,7 +68,7 @@ void host_facts_send_hello(const struct local_host *host, const struct taken_cpu
     char *topology = topology_encode(host->topology);
     size_t size = strlen(topology);
     char *hash = xasprintf("%016" PRIx64, hash_bytes(topology, size));
-    char *machine = identify_machine(system.nodename);
+    char *machine = identify_machine(network->stack, system.nodename);
     struct hello_message hello = {
         .version = PROTOCOL_VERSION,
         .pid = getpid(),
@@ -69,10 +80,28 @@ void host_facts_send_hello(const struct local_host *host, const struct taken_cpu
         .account = getenv("USER"),
         .taken_cpus = taken->told,
         .has_turn = taken->has_turn,
+        .network = *network,
+        .glibc = host->glibc,
     };
 
     wire_send_message(wire, 0, &(struct message){.type = MSG_HELLO, .hello = hello});
     free(machine);
     free(hash);
     free(topology);
+}
+
+void host_facts_send_devices(const struct local_host *host, int id, struct wire *wire)
+{
+    struct message reply = {.type = MSG_REPLY, .id = id};
+    struct strv env = {0};
+
+    if (host->topology->described_devices)
+        devices_copy(&reply.reply.devices, host->topology->described_devices);
+    else
+        devices_discover(&reply.reply.devices, "");
+    strv_add_vector(&env, environ);
+    devices_narrow(&reply.reply.devices, &env);
+    wire_send_message(wire, 0, &reply);
+    devices_clear(&reply.reply.devices);
+    strv_clear(&env);
 }

@@ -8,7 +8,12 @@
 /* Also raises this process's soft limits on descriptors and processes. The caller frees the
  * topology. */
 int host_facts_discover(struct local_host *host, struct error *err);
+/* For struct host_network. The caller frees it. */
+char *host_facts_identify_stack(void);
+
 void host_facts_send_hello(const struct local_host *host, const struct taken_cpus *taken,
-                           struct wire *wire);
+                           const struct host_network *network, struct wire *wire);
+
+void host_facts_send_devices(const struct local_host *host, int id, struct wire *wire);
 
 #endif

@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "daemon/tunnel.h"
 #include "keeper/keeper.h"
 #include "keeper/os/events.h"
 #include "keeper/os/processes.h"
@@ -29,7 +30,8 @@ struct pool_entry {
     struct wire *wire; /* NULL once closed */
     bool is_cleaning;  /* `pid` is the process that deletes what the keeper left */
     struct run_files *files;
-    struct error cause; /* why it failed, if it did */
+    struct tunnel *tunnel; /* NULL unless its run has one */
+    struct error cause;    /* why it failed, if it did */
 };
 
 struct keeper_pool {
@@ -46,6 +48,12 @@ static void send_done(struct keeper_pool *pool, int run, const char *text)
 {
     if (pool->channel && run)
         wire_send_message(pool->channel, run, &(struct message){.type = MSG_DONE, .done = {text}});
+}
+
+static void close_tunnel(struct pool_entry *keeper)
+{
+    tunnel_free(keeper->tunnel);
+    keeper->tunnel = NULL;
 }
 
 static void stop_if_empty(struct keeper_pool *pool)
@@ -71,6 +79,7 @@ static void forget_if_gone(struct pool_entry *keeper)
 /* A keeper takes the end of its socket as the sign to end its run and itself. */
 static void disconnect(struct pool_entry *keeper)
 {
+    close_tunnel(keeper);
     wire_close(keeper->wire);
     keeper->wire = NULL;
     forget_if_gone(keeper);
@@ -96,6 +105,7 @@ static void on_frame(void *owner, const struct frame *frame)
     }
     /* All that a keeper ever says to its daemon: the run is over, and it can take another. */
     bool surplus = find_spare(pool) != NULL;
+    close_tunnel(keeper);
     send_done(pool, keeper->run, NULL);
     keeper->run = 0;
     if (surplus)
@@ -133,12 +143,17 @@ static struct pool_entry *fork_keeper(struct keeper_pool *pool)
     return keeper;
 }
 
-void keeper_pool_begin_run(struct keeper_pool *pool, const struct frame *frame)
+void keeper_pool_begin_run(struct keeper_pool *pool, const struct frame *frame, bool has_tunnel)
 {
     struct pool_entry *keeper = find_spare(pool);
     struct error err;
 
-    if (keeper || (keeper = fork_keeper(pool))) {
+    if (keeper == NULL)
+        keeper = fork_keeper(pool);
+    if (keeper && has_tunnel)
+        keeper->tunnel = tunnel_create(pool->base, pool->channel, frame->run);
+    if (keeper && (keeper->tunnel || !has_tunnel)) {
+        run_files_note_tunnel(keeper->files, has_tunnel ? tunnel_socket(keeper->tunnel) : "");
         keeper->run = frame->run;
         wire_send(keeper->wire, frame);
         return;
@@ -155,7 +170,9 @@ bool keeper_pool_forward(struct keeper_pool *pool, const struct frame *frame)
     EACH (keeper, &pool->keepers) {
         if (keeper->run == 0 || keeper->run != frame->run)
             continue;
-        if (keeper->wire)
+        if (frame->kind == FRAME_PACKET && keeper->tunnel)
+            tunnel_take_frame(keeper->tunnel, frame);
+        else if (frame->kind != FRAME_PACKET && keeper->wire)
             wire_send(keeper->wire, frame);
         return true;
     }

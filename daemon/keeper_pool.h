@@ -1,5 +1,6 @@
 /* The daemon's child processes, the keepers, each of which starts one run's ranks. Frames pass
- * between a keeper and the channel unread. One is kept idle, so that the next run costs no fork. */
+ * between a keeper and the channel unread, but for packets, which go to its run's tunnel. One is
+ * kept idle, so that the next run costs no fork. */
 #ifndef MUSTER_DAEMON_KEEPER_POOL_H
 #define MUSTER_DAEMON_KEEPER_POOL_H
 
@@ -12,7 +13,7 @@ struct keeper_pool *keeper_pool_create(struct event_base *base, const struct loc
 void keeper_pool_free(struct keeper_pool *pool);
 
 /* Hands a run to a keeper. `frame` holds its MSG_RUN. */
-void keeper_pool_begin_run(struct keeper_pool *pool, const struct frame *frame);
+void keeper_pool_begin_run(struct keeper_pool *pool, const struct frame *frame, bool has_tunnel);
 
 /* Returns false if no keeper has the frame's run. */
 bool keeper_pool_forward(struct keeper_pool *pool, const struct frame *frame);

@@ -68,7 +68,7 @@ static void on_timer(int fd, short what, void *owner)
     taken_cpus_end_turn(self);
     if (strcmp(list, self->told) != 0)
         wire_send_message(self->channel, 0,
-                          &(struct message){.type = MSG_HEARTBEAT, .heartbeat = {list}});
+                          &(struct message){.type = MSG_HEARTBEAT, .heartbeat.taken_cpus = list});
     free(self->told);
     self->told = list;
     timer_start(self->timer, SECONDS_BETWEEN_LOOKS);

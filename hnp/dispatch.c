@@ -4,18 +4,22 @@
 #include "hnp/launch/advance.h"
 #include "hnp/launch/ranks.h"
 #include "hnp/launch/spawn.h"
+#include "hnp/network/relay.h"
 #include "util/status.h"
 #include <stdlib.h>
 
 /* Frees the request's keeper on the host, if it has one, and ends what was left there. */
 static void drop_keeper(struct hnp *hnp, struct request *request, struct host *host,
-                        const char *why)
+                        const char *why, bool in_order)
 {
     struct keeper_ref *keeper = keepers_find(&request->keepers, host);
     struct run *run = run_of(request);
 
     if (keeper && run) {
+        collection_drop_keeper(&run->collection, keeper, in_order);
         keeper_ref_mute(keeper);
+        if (!request->closing)
+            relay_drop_keeper(keeper);
         exchange_drop_keeper(&hnp->exchange, keeper);
         EACH (job, &run->jobs)
             job_drop_keeper(job, keeper);
@@ -44,7 +48,7 @@ void dispatch_keeper_lost(struct hnp *hnp, struct request *request, struct host 
                    loses_output ? "its ranks had exited, but their last output is lost"
                                 : "no rank was running there");
     }
-    drop_keeper(hnp, request, host, why);
+    drop_keeper(hnp, request, host, why, false);
     input_grant(&request->keepers);
 }
 
@@ -54,6 +58,15 @@ void dispatch_host_lost(void *owner, struct host *host)
 
     EACH (request, &hnp->requests.all)
         dispatch_keeper_lost(hnp, request, host, host->problem);
+}
+
+void dispatch_host_news(void *owner, struct host *host, const char *text)
+{
+    struct hnp *hnp = owner;
+
+    EACH (request, &hnp->requests.all)
+        if (keepers_find(&request->keepers, host))
+            client_say(&request->client, "%s", text);
 }
 
 /* Where a frame came from. */
@@ -145,16 +158,37 @@ static int take_from_job(const struct source *from, const struct message *messag
     return 0;
 }
 
+static bool give_to_starting_job(const struct run *run, struct keeper_ref *keeper,
+                                 const struct message *message)
+{
+    EACH (job, &run->jobs)
+        if ((job->delivery && delivery_take(job->delivery, keeper, message)) ||
+            (message->type == MSG_REPLY && job_take_ports(job, message)))
+            return true;
+    return false;
+}
+
 static void take_reply(const struct source *from, const struct message *reply)
 {
     struct run *run = run_of(from->request);
 
     if (run == NULL)
         check_take_reply(&command_of(from->request)->check, from->keeper->host, reply);
-    else if (reply->id && reply->id == from->keeper->transfer.awaited)
-        advance_take_stored(run, from->keeper, &reply->reply);
-    else
+    else if (!give_to_starting_job(run, from->keeper, reply) &&
+             !stack_dumps_take_reply(&from->hnp->stack_dumps, from->keeper->host, reply) &&
+             !trial_take_reply(&run->watch.trial, from->keeper->host, reply))
         modex_take_reply(&from->hnp->exchange.modex, from->keeper, reply);
+}
+
+static void take_terminal(const struct source *from, const struct message *message)
+{
+    EACH (request, &from->hnp->requests.all) {
+        struct debug_relay *relay =
+            request->kind == REQUEST_DEBUG ? &command_of(request)->debug : NULL;
+
+        if (relay && relay->id == message->id && relay->host == from->keeper->host)
+            debug_relay_from_keeper(relay, request, message);
+    }
 }
 
 static void take_done(const struct source *from, const char *how_it_died)
@@ -162,8 +196,12 @@ static void take_done(const struct source *from, const char *how_it_died)
     struct host *host = from->keeper->host;
     bool is_orderly = from->keeper->ending && !how_it_died && !ranks_on_host(from->request, host);
 
-    (is_orderly ? drop_keeper : dispatch_keeper_lost)(
-        from->hnp, from->request, host, how_it_died ? how_it_died : "its keeper ended");
+    const char *why = how_it_died ? how_it_died : "its keeper ended";
+
+    if (is_orderly)
+        drop_keeper(from->hnp, from->request, host, why, true);
+    else
+        dispatch_keeper_lost(from->hnp, from->request, host, why);
 }
 
 static int take_message(const struct source *from, const struct message *message, struct error *err)
@@ -181,10 +219,18 @@ static int take_message(const struct source *from, const struct message *message
         modex_fetch(&exchange->modex, asker, &message->fetch);
     else if (message->type == MSG_LIST_JOBS && run_of(from->request))
         list_jobs(run_of(from->request), asker);
+    else if ((message->type == MSG_RESULTS || message->type == MSG_FILE) && run_of(from->request))
+        return collection_take(&run_of(from->request)->collection, from->keeper, message, err);
+    else if (message->type == MSG_STORED && run_of(from->request))
+        give_to_starting_job(run_of(from->request), from->keeper, message);
+    else if (message->type == MSG_LONG_LINE)
+        output_take_long_line(from->keeper, &message->credit);
     else if (message->type == MSG_CREDIT)
         input_taken(from->keeper, message->credit.bytes);
     else if (message->type == MSG_REPLY)
         take_reply(from, message);
+    else if (message->type == MSG_TERMINAL)
+        take_terminal(from, message);
     else if (message->type == MSG_DRAINED)
         keeper_ref_drained(from->keeper, message->drained.plans);
     else if (message->type == MSG_DONE)
@@ -199,6 +245,8 @@ static int take_frame(const struct source *from, const struct frame *frame, stru
     struct message message;
     struct job *job;
 
+    if (frame->kind == FRAME_PACKET)
+        return relay_forward(from->keeper, frame, err);
     if (frame->kind != FRAME_MESSAGE) {
         if (identify(from, frame->job, &frame->rank, 1, &job, err) < 0)
             return -1;
@@ -212,6 +260,21 @@ static int take_frame(const struct source *from, const struct frame *frame, stru
     return result;
 }
 
+/* A keeper that was given up on needs credit to finish. */
+static void let_finish(struct host *host, const struct frame *frame)
+{
+    struct message message;
+    struct error ignored;
+
+    if (frame->kind < FRAME_MESSAGE)
+        output_credit(host, frame->run, frame->kind, (int)frame->data.size);
+    if (frame->kind != FRAME_MESSAGE || message_from_frame(frame, &message, &ignored) < 0)
+        return;
+    if (message.type == MSG_LONG_LINE)
+        host_send(host, frame->run, &message);
+    message_release(&message);
+}
+
 int dispatch_frame(void *hnp, struct host *host, const struct frame *frame, struct error *err)
 {
     struct source from = {.hnp = hnp};
@@ -223,8 +286,6 @@ int dispatch_frame(void *hnp, struct host *host, const struct frame *frame, stru
         if (from.request->id == frame->run && from.keeper)
             return take_frame(&from, frame, err);
     }
-    /* A keeper that was given up on needs credit to finish. */
-    if (frame->kind != FRAME_MESSAGE)
-        output_credit(host, frame->run, frame->kind, (int)frame->data.size);
+    let_finish(host, frame);
     return 0;
 }

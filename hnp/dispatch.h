@@ -8,6 +8,7 @@
 /* The registry's handler, whose owner is the HNP. */
 int dispatch_frame(void *hnp, struct host *host, const struct frame *frame, struct error *err);
 void dispatch_host_lost(void *owner, struct host *host);
+void dispatch_host_news(void *owner, struct host *host, const char *text);
 
 /* The request's keeper on the host is gone, or cannot be reached, and its ranks with it. */
 void dispatch_keeper_lost(struct hnp *hnp, struct request *request, struct host *host,

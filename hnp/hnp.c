@@ -13,13 +13,15 @@
 
 struct hnp *hnp_create(const struct hnp_io *io, const struct hnp_settings *settings)
 {
-    static const struct registry_handler handler = {dispatch_frame, dispatch_host_lost};
+    static const struct registry_handler handler = {dispatch_frame, dispatch_host_lost,
+                                                    dispatch_host_news};
     struct hnp *hnp = xcalloc(1, sizeof *hnp);
 
     context_init(&hnp->context, io, settings);
     registry_init(&hnp->registry, &hnp->context, &handler, hnp);
     requests_init(&hnp->requests, &hnp->registry);
     exchange_init(&hnp->exchange, &hnp->jobs);
+    TAILQ_INIT(&hnp->stack_dumps);
     return hnp;
 }
 
@@ -27,15 +29,18 @@ static void finish(struct hnp *hnp, struct request *request)
 {
     struct run *run = run_of(request);
 
+    stack_dump_drop(&hnp->stack_dumps, request);
     request_report(request, true);
     if (run == NULL) {
         command_finish(command_of(request));
         return;
     }
     failures_report(&run->failures, &request->client);
+    collection_report(&run->collection, &request->client);
     if (request->spec->timing)
         timing_report(run);
     names_drop_run(&hnp->exchange.names, run);
+    modex_drop_run(&hnp->exchange.modex, run);
     run_finish(run);
 }
 
@@ -48,11 +53,9 @@ void hnp_free(struct hnp *hnp)
     free(hnp);
 }
 
-/* The others are about the HNP itself, and are served also while it starts or stops. */
 static bool needs_hosts(const struct request *request)
 {
-    return request->kind != REQUEST_STOP && request->kind != REQUEST_STATUS &&
-           request->kind != REQUEST_STATUS_JSON;
+    return request->kind < REQUEST_STATUS;
 }
 
 struct request *hnp_submit(struct hnp *hnp, const struct submission *submission)
@@ -68,18 +71,12 @@ struct request *hnp_submit(struct hnp *hnp, const struct submission *submission)
     return request;
 }
 
-void hnp_take_file(struct hnp *hnp, int id, const struct file_content *content,
-                   const struct error *err)
+void hnp_take_frame(struct request *request, const struct frame *frame)
 {
-    context_wake(&hnp->context);
-    EACH (request, &hnp->requests.all) {
-        struct run *run = run_of(request);
-
-        if (run && run->preloads.load.id == id)
-            advance_take_file(run, content, err);
-        else if (run)
-            spawn_take_file(run, id, content ? content->bytes.start : NULL, err);
-    }
+    if (request->kind == REQUEST_DEBUG)
+        debug_relay_from_client(&command_of(request)->debug, request, frame);
+    else
+        request_take_frame(request, frame);
 }
 
 void hnp_stop(struct hnp *hnp)
@@ -98,21 +95,43 @@ void hnp_stop(struct hnp *hnp)
     }
 }
 
+static void report_timeout(struct hnp *hnp, struct request *request)
+{
+    struct run *run = run_of(request);
+    struct text text;
+
+    fprintf(text_open(&text), "muster: timed out after %g s (--timeout, MPIEXEC_TIMEOUT)\n",
+            request->spec->timeout);
+    if (run)
+        status_print_run(text.file, run, &hnp->exchange);
+    client_print(&request->client, FRAME_STDERR, &text);
+    context_log(&hnp->context, "run %d: timed out", request->id);
+    request_set_status(request, STATUS_TIMEOUT);
+    if (run && request->spec->stacks_on_timeout)
+        stack_dump_begin(&hnp->stack_dumps, request, run);
+}
+
 static void check_timeout(struct hnp *hnp, struct request *request)
 {
     double limit = request->spec->timeout;
-    struct text text;
 
     if (limit <= 0 || request->interrupted ||
         (request->client.question && !request->client.has_answer) ||
         !context_is_due(&hnp->context, request->since + request->client.typing_seconds + limit))
         return;
-    fprintf(text_open(&text), "muster: timed out after %g s (--timeout, MPIEXEC_TIMEOUT)\n", limit);
-    if (run_of(request))
-        status_print_run(text.file, run_of(request), &hnp->exchange);
-    client_print(&request->client, FRAME_STDERR, &text);
-    context_log(&hnp->context, "run %d: timed out", request->id);
-    request_abandon(request, STATUS_TIMEOUT);
+    if (!stack_dump_is_open(&hnp->stack_dumps, request))
+        report_timeout(hnp, request);
+    if (!stack_dump_advance(&hnp->stack_dumps, request))
+        request_abandon(request, STATUS_TIMEOUT);
+}
+
+static bool has_results_coming(const struct request *request, const struct keeper_ref *keeper)
+{
+    const struct run *run = run_of(request);
+
+    return run && ranks_on_host(request, keeper->host) == 0 && request->interruptions < 2 &&
+           (collection_is_alive(&run->collection, keeper) ||
+            !context_is_due(request->context, keeper->awaited_until));
 }
 
 /* A host that does not report its ranks dead is left to end them when its link or keeper goes. */
@@ -122,22 +141,26 @@ static void give_up(struct hnp *hnp, struct request *request)
         /* With no rank left it may only be waiting for a slow reader of its output. */
         if (ranks_on_host(request, keeper->host) == 0 && !request->interrupted)
             continue;
+        if (has_results_coming(request, keeper))
+            continue;
         client_say(&request->client,
-                   "%s has not confirmed the end of its ranks; it is no longer waited for",
-                   keeper->host->name);
+                   "%s has not confirmed the end of its ranks; it is no longer waited for%s",
+                   keeper->host->name,
+                   keeper->host->is_reconnecting
+                       ? ", and ends them when the time of --reconnect is spent"
+                       : "");
         keeper_ref_end(keeper);
         dispatch_keeper_lost(hnp, request, keeper->host, "it did not answer");
     }
 }
 
 /* A keeper is kept while the request might use its host again. */
-static void end_idle_keepers(struct request *request)
+static void end_idle_keepers(struct hnp *hnp, const struct host *host)
 {
-    EACH_KEEPER (keeper, &request->keepers) {
-        const struct host *host = keeper->host;
-        bool wanted = !host->leaving && (host->member || host->claims);
+    EACH (request, &hnp->requests.all) {
+        struct keeper_ref *keeper = keepers_find(&request->keepers, host);
 
-        if (!keeper->ending && (request->closing || (!wanted && ranks_on_host(request, host) == 0)))
+        if (keeper && !keeper->ending && ranks_on_host(request, host) == 0)
             keeper_ref_end(keeper);
     }
 }
@@ -172,8 +195,14 @@ static bool advance_work(struct hnp *hnp, struct request *request, bool *queue_i
         return advance_jobs(run_of(request), &hnp->exchange, queue_is_open);
     if (needs_hosts(request))
         return command_advance(command_of(request));
+    if (request->kind == REQUEST_DEBUG)
+        return debug_relay_advance(&command_of(request)->debug, request);
     if (request->killed)
         return false;
+    if (request->kind == REQUEST_STACKS || request->kind == REQUEST_STACKS_JSON)
+        return command_dump_stacks(command_of(request), &hnp->stack_dumps);
+    if (request->kind == REQUEST_CANCEL)
+        return command_cancel(command_of(request));
     if (request->kind == REQUEST_STOP)
         hnp_stop(hnp);
     else
@@ -184,11 +213,17 @@ static bool advance_work(struct hnp *hnp, struct request *request, bool *queue_i
 static void advance_request(struct hnp *hnp, struct request *request, bool *queue_is_open)
 {
     check_timeout(hnp, request);
-    if (request->killed && context_is_due(&hnp->context, request->give_up_at))
+    if (request->killed && context_is_due(&hnp->context, request->give_up_at) &&
+        !request_redial(request))
         give_up(hnp, request);
-    if (!request->closing && !advance_work(hnp, request, queue_is_open))
+    bool is_over = !request->closing && !advance_work(hnp, request, queue_is_open);
+
+    if (is_over)
         request_close(request);
-    end_idle_keepers(request);
+    if (run_of(request))
+        advance_collection(run_of(request));
+    if (is_over)
+        keepers_end(&request->keepers);
     if (request->closing && request->keepers.count == 0)
         finish(hnp, request);
     else
@@ -203,6 +238,9 @@ double hnp_advance(struct hnp *hnp)
     registry_begin_turn(&hnp->registry);
     EACH (request, &hnp->requests.all)
         advance_request(hnp, request, &queue_is_open);
+    EACH (host, &hnp->registry.news.changed)
+        if (!host_is_wanted(host))
+            end_idle_keepers(hnp, host);
     /* Last, so that a job sees a host down before the host is tried again. */
     registry_end_turn(&hnp->registry);
     return hnp->context.next_deadline;

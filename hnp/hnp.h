@@ -7,6 +7,7 @@
 #ifndef MUSTER_HNP_HNP_H
 #define MUSTER_HNP_HNP_H
 
+#include "hnp/debug/stack_dump.h"
 #include "hnp/exchange/exchange.h"
 
 struct hnp {
@@ -15,6 +16,7 @@ struct hnp {
     struct requests requests;
     struct table jobs; /* the mapped ones, by name */
     struct exchange exchange;
+    struct stack_dumps stack_dumps;
     bool starting, stopping; /* a standing cluster */
 };
 
@@ -25,9 +27,7 @@ void hnp_free(struct hnp *hnp);
 
 struct request *hnp_submit(struct hnp *hnp, const struct submission *submission);
 
-/* The outcome of `load_file`. Without `content`, `err` says why. */
-void hnp_take_file(struct hnp *hnp, int id, const struct file_content *content,
-                   const struct error *err);
+void hnp_take_frame(struct request *request, const struct frame *frame); /* from its client */
 
 /* Ends every request, as --stop does. */
 void hnp_stop(struct hnp *hnp);

@@ -9,11 +9,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "keeper/debug/debuggers.h"
+#include "keeper/files/results.h"
+#include "keeper/network/listeners.h"
 #include "keeper/os/events.h"
 #include "keeper/os/processes.h"
 #include "keeper/os/signals.h"
 #include "keeper/pmix/service.h"
-#include "keeper/start/preload.h"
 #include "keeper/start/probe.h"
 #include "keeper/stdio/output.h"
 #include "keeper/stdio/stdin.h"
@@ -33,9 +35,10 @@ enum {
 enum keeper_stage {
     KEEPER_IDLE,
     KEEPER_RUNNING,
-    KEEPER_KILLING,   /* the run is cut short, and ranks are still alive */
-    KEEPER_LINGERING, /* the ranks have exited; their children may finish writing */
-    KEEPER_DRAINING,  /* all is cleaned up; the last output awaits credit */
+    KEEPER_KILLING,    /* the run is cut short, and ranks are still alive */
+    KEEPER_LINGERING,  /* the ranks have exited; their children may finish writing */
+    KEEPER_COLLECTING, /* no process is left; the files that they wrote are going home */
+    KEEPER_DRAINING,   /* all is cleaned up; the last output awaits credit */
 };
 
 struct keeper {
@@ -46,21 +49,37 @@ struct keeper {
     struct event *linger;
     enum keeper_stage stage;
     struct supervisor *ranks; /* NULL while idle */
+    struct results *results;  /* while they are going home */
     bool killed;              /* the whole run has been told to die */
 };
 
 static void clean_up(struct keeper *keeper)
 {
-    keeper->stage = KEEPER_DRAINING;
+    keeper->stage = KEEPER_COLLECTING;
     event_del(keeper->linger);
+    supervisor_stop_tracing(keeper->ranks); /* or only we could reap what we kill */
+
     if (!keeper->ranks->run->spec->keep_detached || keeper->killed)
         processes_kill_children(&(struct ints){0});
     else if (processes_any_child())
         run_files_note_detached(keeper->files);
     if (keeper->ranks->pmix)
         pmix_service_end(keeper->ranks->pmix);
-    run_files_clear(keeper->files);
+    arrivals_note_changes(&keeper->ranks->arrivals);
+    arrivals_clear(&keeper->ranks->arrivals);
     output_pipes_seal(keeper->ranks->output);
+    keeper->results = results_begin(keeper->ranks->run);
+}
+
+static void clear_files_if_due(struct keeper *keeper)
+{
+    if (keeper->stage != KEEPER_COLLECTING ||
+        (keeper->uplink.wire && keeper->results && !results_are_settled(keeper->results)))
+        return;
+    results_free(keeper->results);
+    keeper->results = NULL;
+    run_files_clear(keeper->files);
+    keeper->stage = KEEPER_DRAINING;
 }
 
 /* A wrapper script dies of SIGTERM at once, while the program in it may still be saving. */
@@ -84,11 +103,12 @@ static bool advance(struct keeper *keeper)
         output_pipes_mark(keeper->ranks->output);
         timer_start(keeper->linger, LINGER_MS / 1e3);
     }
-    if (!cut_off && !output_pipes_is_over(keeper->ranks->output))
-        return false;
-    if (keeper->stage == KEEPER_LINGERING)
+    if (keeper->stage == KEEPER_LINGERING &&
+        (cut_off || output_pipes_is_over(keeper->ranks->output)))
         clean_up(keeper);
-    return keeper->stage == KEEPER_DRAINING;
+    clear_files_if_due(keeper);
+    return keeper->stage == KEEPER_DRAINING &&
+           (cut_off || output_pipes_is_over(keeper->ranks->output));
 }
 
 static void on_linger_over(int fd, short what, void *owner)
@@ -167,6 +187,10 @@ static void dispatch(struct keeper *keeper, struct message *message)
     case MSG_FORGET:
         supervisor_forget(ranks, message->text.text);
         break;
+    case MSG_DEATH:
+        if (ranks->pmix)
+            pmix_service_announce(ranks->pmix, &message->death);
+        break;
     case MSG_SIGNAL:
         supervisor_signal(ranks, message->signal.number);
         break;
@@ -174,11 +198,37 @@ static void dispatch(struct keeper *keeper, struct message *message)
         keeper->killed |= message->kill.job == 0;
         supervisor_kill(ranks, message->kill.job, message->kill.grace_ms);
         break;
+    case MSG_OFFER:
+        arrivals_take_offer(&ranks->arrivals, message);
+        break;
     case MSG_FILE:
-        preload_store(ranks->run, message);
+        if (keeper->stage == KEEPER_RUNNING) /* MSG_END may have passed it */
+            arrivals_take_piece(&ranks->arrivals, message);
+        break;
+    case MSG_STORED:
+        if (keeper->results)
+            results_take_stored(keeper->results, &message->file);
         break;
     case MSG_PROBE:
         probe_answer(ranks->run, message);
+        break;
+
+    case MSG_LISTENERS:
+        listeners_answer(ranks->run, message->id);
+        break;
+    case MSG_PORTS:
+        ports_answer(&ranks->ports, &keeper->uplink, message->id);
+        break;
+    case MSG_DIAL:
+        supervisor_dial(ranks, message);
+        break;
+    case MSG_STACKS:
+        supervisor_take_stacks(ranks, message);
+        break;
+    case MSG_DEBUG:
+    case MSG_TERMINAL:
+    case MSG_RESUME:
+        debuggers_take(supervisor_debuggers(ranks), message);
         break;
     case MSG_END:
         end_run(keeper);
@@ -194,6 +244,9 @@ static void dispatch(struct keeper *keeper, struct message *message)
         break;
     case MSG_CREDIT:
         output_pipes_credit(ranks->output, message->credit.stream, message->credit.bytes);
+        break;
+    case MSG_LONG_LINE:
+        output_pipes_clear_line(ranks->output, message->credit.stream);
         break;
     case MSG_REPLY:
         uplink_take_reply(&keeper->uplink, message);

@@ -5,6 +5,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "keeper/debug/debuggers.h"
+#include "keeper/debug/sampler.h"
+#include "keeper/network/dialer.h"
+#include "keeper/network/settings.h"
 #include "keeper/os/events.h"
 #include "keeper/pmi/port.h"
 #include "keeper/pmi/server.h"
@@ -41,10 +45,12 @@ struct supervisor *supervisor_create(struct local_run *run)
     struct supervisor *self = xcalloc(1, sizeof *self);
 
     self->run = run;
-    self->output = output_pipes_create(run->base, run->uplink, run->spec->window);
+    self->arrivals.run = run;
+    self->output = output_pipes_create(run->base, run->uplink, run->spec);
     self->input = stdin_create(run->base, run->uplink);
     if (offers_pmix(run->spec->offer))
         self->pmix = pmix_service_create(run);
+
     TAILQ_INIT(&self->launches);
     return self;
 }
@@ -69,6 +75,7 @@ static void free_job(struct supervisor *self, struct local_job *job)
         pmi_server_free(launch->pmi);
         free(launch->readers);
         free(launch);
+        arrivals_forget(&self->arrivals, job->spec->job);
     }
     local_job_free(job);
 }
@@ -83,10 +90,16 @@ void supervisor_forget(struct supervisor *self, const char *name)
 
 void supervisor_free(struct supervisor *self)
 {
+    sampler_free(self->sampler);
+    debuggers_free(self->debuggers);
     while (!TAILQ_EMPTY(&self->run->jobs))
         free_job(self, TAILQ_FIRST(&self->run->jobs));
     pmix_service_free(self->pmix);
+
+    dialer_free(self->dialer);
     stdin_free(self->input);
+    ports_release(&self->ports);
+    arrivals_clear(&self->arrivals);
     output_pipes_free(self->output);
     local_run_free(self->run);
     free(self);
@@ -110,6 +123,10 @@ static void finish_rank(struct launch *launch, struct local_rank *rank, int wait
 
 void supervisor_reap(struct supervisor *self, pid_t pid, int status)
 {
+    if (self->sampler && sampler_take_status(self->sampler, pid, status))
+        return;
+    if (self->debuggers)
+        debuggers_reap(self->debuggers, pid, status);
     struct local_rank *rank = local_run_reap(self->run, pid);
 
     if (rank)
@@ -119,10 +136,12 @@ void supervisor_reap(struct supervisor *self, pid_t pid, int status)
 static void report_started(const struct launch *launch)
 {
     const struct local_job *job = launch->job;
+    const struct run_files *files = job->run->files;
     struct message message = {.type = MSG_STARTED, .from.job = job->spec->job};
     struct ints *pids = &message.started.pids;
 
     message.started.unbound = job->unbound;
+    message.started.work = files->work.made && files->keeps_results ? files->work.path : NULL;
     for (int i = 0; i < job->rank_count; i++)
         *APPEND(pids->items, pids->count) = job->ranks[i].pid;
     for (int i = 0; i < job->spec->program_count; i++)
@@ -165,7 +184,7 @@ static int start_next(struct launch *launch, struct error *err)
     struct strv env = {0};
     int fds[RANK_FD_COUNT];
 
-    environment_of_rank(&env, self->run->spec->offer, rank->plan);
+    environment_of_rank(&env, launch->job, rank->plan);
     if (launch->pmi_port)
         pmi_port_add_variables(launch->pmi_port, rank, &env);
     if (self->pmix)
@@ -177,6 +196,8 @@ static int start_next(struct launch *launch, struct error *err)
         return status;
     output_pipes_add(self->output, FRAME_STDOUT, local_rank_sender(rank), fds[RANK_OUT]);
     output_pipes_add(self->output, FRAME_STDERR, local_rank_sender(rank), fds[RANK_ERR]);
+    if (rank->is_held)
+        supervisor_debuggers(self);
     if (reader)
         stdin_attach(reader, fds[RANK_IN]);
     if (fds[RANK_PMI] >= 0)
@@ -225,21 +246,34 @@ static bool open_pmi_port(struct launch *launch)
     return launch->pmi_port != NULL;
 }
 
+/* Returns as program_prepare() does. */
+static int prepare_program(struct launch *launch, int index, struct error *err)
+{
+    struct supervisor *self = launch->supervisor;
+    struct local_program *program = &launch->programs[index];
+    struct local_job *job = launch->job;
+    int status = program_prepare(program, job, index, &self->arrivals, err);
+
+    if (status != 0)
+        return status;
+
+    if (network_settings_apply(job, program, err) < 0 ||
+        (self->pmix && pmix_service_prepare(self->pmix, job, program, err) < 0))
+        return STATUS_CANNOT_EXECUTE;
+    return 0;
+}
+
 /* Every program is found before any is started. */
 static bool prepare_programs(struct launch *launch)
 {
-    struct pmix_service *pmix = launch->supervisor->pmix;
+
     struct local_job *job = launch->job;
     struct error err;
 
     for (struct local_rank *rank = job->ranks; rank < job->ranks + job->rank_count; rank++) {
-        struct local_program *program = &launch->programs[rank->plan->program];
+        int index = rank->plan->program;
+        int status = launch->programs[index].spec ? 0 : prepare_program(launch, index, &err);
 
-        if (program->spec)
-            continue;
-        int status = program_prepare(program, job, rank->plan->program, &err);
-        if (status == 0 && pmix && pmix_service_prepare(pmix, job, program, &err) < 0)
-            status = STATUS_CANNOT_EXECUTE;
         if (status != 0) {
             fail_launch(launch, rank, status, err.text);
             return false;
@@ -290,6 +324,8 @@ void supervisor_signal(struct supervisor *self, int number)
 
 void supervisor_kill(struct supervisor *self, int job, int grace_ms)
 {
+    if (self->debuggers)
+        debuggers_kill(self->debuggers, job);
     EACH (launch, &self->launches) {
         if (job != 0 && job != launch->job->spec->job)
             continue;
@@ -307,6 +343,32 @@ void supervisor_release_barrier(struct supervisor *self, const struct message *m
 
     if (launch && launch->pmi)
         pmi_server_release(launch->pmi, message->data, message->release.partial);
+}
+
+void supervisor_dial(struct supervisor *self, const struct message *request)
+{
+    dialer_free(self->dialer);
+    self->dialer = dialer_start(self->run->base, self->run->uplink, request);
+}
+
+void supervisor_take_stacks(struct supervisor *self, const struct message *request)
+{
+    if (self->sampler == NULL)
+        self->sampler = sampler_create(self->run);
+    sampler_take_request(self->sampler, request);
+}
+
+void supervisor_stop_tracing(struct supervisor *self)
+{
+    sampler_free(self->sampler);
+    self->sampler = NULL;
+}
+
+struct debuggers *supervisor_debuggers(struct supervisor *self)
+{
+    if (self->debuggers == NULL)
+        self->debuggers = debuggers_create(self->run);
+    return self->debuggers;
 }
 
 void supervisor_report_drained(struct supervisor *self)

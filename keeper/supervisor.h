@@ -3,6 +3,8 @@
 #ifndef MUSTER_KEEPER_SUPERVISOR_H
 #define MUSTER_KEEPER_SUPERVISOR_H
 
+#include "keeper/files/arrivals.h"
+#include "keeper/network/ports.h"
 #include "keeper/run/local_run.h"
 
 struct supervisor {
@@ -10,6 +12,12 @@ struct supervisor {
     struct output_pipes *output;
     struct stdin_pipes *input;
     struct pmix_service *pmix; /* NULL unless PMIx is on offer */
+
+    struct dialer *dialer;   /* of the last MSG_DIAL */
+    struct sampler *sampler; /* these two are NULL until they are needed */
+    struct debuggers *debuggers;
+    struct arrivals arrivals;
+    struct ints ports; /* the sockets that keep some free */
     TAILQ_HEAD(, launch) launches;
     bool paused; /* the ranks are stopped, and no more are started */
     int plans, plans_drained;
@@ -26,8 +34,12 @@ void supervisor_signal(struct supervisor *self, int number);
 /* Job 0 stands for all. Ranks not yet started are reported as killed. */
 void supervisor_kill(struct supervisor *self, int job, int grace_ms);
 void supervisor_release_barrier(struct supervisor *self, const struct message *message);
+void supervisor_dial(struct supervisor *self, const struct message *request);
+void supervisor_take_stacks(struct supervisor *self, const struct message *request);
+void supervisor_stop_tracing(struct supervisor *self);
+struct debuggers *supervisor_debuggers(struct supervisor *self);
 
-/* Takes the wait status of any child. */
+/* Takes the wait status of any child, or traced thread. */
 void supervisor_reap(struct supervisor *self, pid_t pid, int status);
 
 /* Frees a job whose ranks have all exited. */

@@ -1,355 +1,267 @@
-/* A link's life. The steps, each of which may wait:
- *
- *   the user's limit on connecting hosts -> prepare -> backend -> handshake -> frames on a wire
- *
- * A failed attempt may lead to another: later, by another route, or without the cached copy. */
 #include "transport/link.h"
 
+#include <arpa/inet.h>
 #include <stdlib.h>
+#include <sys/param.h>
+#include <sys/random.h>
+#include <unistd.h>
 
-#include "transport/connect/askpass.h"
-#include "transport/connect/explain.h"
+#include "transport/channel.h"
+#include "transport/protocol/resumable.h"
 #include "transport/protocol/wire.h"
 #include "util/alloc.h"
 #include "util/os/clock.h"
 
-static const double ECHO_SECONDS = 5;         /* for a line to reach a script that is running */
-static const double SLOW_ANSWER_SECONDS = 30; /* after which sshd may well have hung up */
-static const double FIRST_PAUSE_SECONDS = 0.05, LONGEST_PAUSE_SECONDS = 1;
-
-enum {
-    MOST_DROPS = 12,
-};
+static const double FIRST_PAUSE_SECONDS = 0.2, LONGEST_PAUSE_SECONDS = 8;
+static const double SECONDS_TO_PART = 2;
 
 struct link {
     struct connector *connector;
     const struct link_handler *handler;
     void *owner;
     struct link_target target; /* with copies of the strings */
-    enum route route;
-    char *reason;      /* for the route */
-    char *slurm_error; /* why it is not srun, in a Slurm job */
-    char *failure;
-
-    bool is_connecting, skips_cache, has_warned;
-    int drops, misses;
-    struct limiter_ticket ticket;
-    struct steps steps;
-    struct prepare prepare;
-    struct backend backend;
-    struct askpass *askpass;
-    double asked_at; /* when this attempt's first question came; 0 for none */
-    struct handshake *handshake;
+    struct channel *channel;
     struct wire *wire;
+
+    /* The rest is for --reconnect, where the wire lies on a stream that outlasts the channels. */
+    struct resumable *stream;
+    struct link_key key;
+    enum {
+        LINK_NEW,
+        LINK_UP,
+        LINK_SILENT, /* its channel is about to be dropped */
+        LINK_RECONNECTING,
+        LINK_PARTING, /* closed, but the daemon has yet to hear that this is the end */
+    } state;
+    struct error outage, last_failure;
+    struct event *next_try, *deadline;
+    double pause, resumed_at;
+    int tries;
 };
 
-static void start(void *argument)
-{
-    struct link *link = argument;
+static void open_channel(struct link *link);
 
-    prepare_start(&link->prepare, link->route);
+static void start_timer(struct event *timer, double seconds)
+{
+    struct timeval interval = clock_interval(seconds);
+
+    evtimer_add(timer, &interval);
 }
 
-static void end_attempt(struct link *link)
+static void destroy(struct link *link)
 {
-    handshake_free(link->handshake);
-    link->handshake = NULL;
-    askpass_close(link->askpass);
-    link->askpass = NULL;
-    link->asked_at = 0;
-    if (link->wire == NULL)
-        backend_release(&link->backend,
-                        link->route == ROUTE_LOCAL ? RELEASE_WAIT : RELEASE_TERMINATE);
-    prepare_stop(&link->prepare);
+    link->connector->parting -= link->state == LINK_PARTING;
+    resumable_close(link->stream);
+    channel_close(link->channel);
+    if (link->deadline) {
+        event_free(link->deadline);
+        event_free(link->next_try);
+    }
+    free((char *)link->target.name);
+    free((char *)link->target.user);
+    free(link);
 }
 
-static void stop_connecting(struct link *link)
+/* `why` is a copy, since the handler may close the link, and then still read it. */
+static void report_closed(struct link *link, struct error why)
 {
-    steps_cancel(&link->steps);
-    end_attempt(link);
-    limiter_leave(&link->connector->limiter, &link->ticket);
-    if (link->is_connecting)
-        connector_end(link->connector);
-    link->is_connecting = false;
-}
-
-static void report_failure(void *argument)
-{
-    struct link *link = argument;
-    struct error why; /* the handler may close the link, and then still read this */
-
-    error_set(&why, "%s", link->failure);
-    if (link->slurm_error)
-        error_set(&why, "%s (ssh was tried because %s)", why.text, link->slurm_error);
+    link->state = LINK_NEW;
     link->handler->closed(link->owner, why.text);
 }
 
-static void give_up(struct link *link, const char *why)
+static void on_deadline(evutil_socket_t fd, short what, void *argument)
 {
-    link->failure = xstrdup(why);
-    stop_connecting(link);
-    steps_later(&link->steps, 0, (struct step){report_failure, link});
+    struct link *link = argument;
+    struct error why;
+
+    (void)fd, (void)what;
+    if (link->state == LINK_PARTING) {
+        destroy(link);
+        return;
+    }
+    error_set(&why, "its link did not come back within %g s (--reconnect): %s",
+              link->connector->settings->reconnect, link->last_failure.text);
+    report_closed(link, why);
 }
 
-static void retry(struct link *link, double pause)
+static void begin_outage(struct link *link)
 {
-    end_attempt(link);
-    steps_later(&link->steps, pause, (struct step){start, link});
+    link->state = LINK_RECONNECTING;
+    link->pause = FIRST_PAUSE_SECONDS;
+    link->tries = 1;
+    error_set(&link->last_failure, "it does not answer");
+    start_timer(link->next_try, 0);
+    start_timer(link->deadline, link->connector->settings->reconnect);
+    link->handler->interrupted(link->owner, link->outage.text);
 }
 
-static void change_route(struct link *link, enum route route, const char *why)
+static void on_next_try(evutil_socket_t fd, short what, void *argument)
 {
-    retry(link, 0);
-    free(link->reason);
-    link->reason = xstrdup(why);
-    link->route = route;
+    struct link *link = argument;
+
+    (void)fd, (void)what;
+    resumable_detach(link->stream);
+    if (link->state == LINK_SILENT) {
+        begin_outage(link);
+        return;
+    }
+    channel_close(link->channel);
+    open_channel(link);
 }
 
-/* Takes `why`. */
-static void leave_allocation(struct link *link, char *why)
-{
-    link->slurm_error = why;
-    change_route(link, link_target_is_here(&link->target) ? ROUTE_LOCAL : ROUTE_LIBSSH2, why);
-}
-
-/* A login would show the ranks other GPUs than their job's. */
-static bool holds_gpus(const struct link *link)
-{
-    const struct slurm_grant *grant = table_get(&link->connector->slurm.grants, link->target.name);
-
-    return grant && grant->gres[0];
-}
-
-static bool lies_outside_allocation(const struct link *link)
-{
-    const struct table *grants = &link->connector->slurm.grants;
-
-    return link->route == ROUTE_SLURM && route_prefers_slurm(link->connector->settings) &&
-           grants->count && !table_get(grants, link->target.name);
-}
-
-/* Doubles each time, and is uneven so that those dropped together do not return together. */
-static double pause_after_drop(int drops)
-{
-    double pause = FIRST_PAUSE_SECONDS * (1 << drops), now = clock_seconds();
-    double share = 0.5 + (double)(hash_bytes(&now, sizeof now) % 500) / 1000;
-
-    return share * (pause < LONGEST_PAUSE_SECONDS ? pause : LONGEST_PAUSE_SECONDS);
-}
-
-static void on_login_failed(void *owner, const struct ending *ending)
+static void on_channel_ended(void *owner, const char *why)
 {
     struct link *link = owner;
-    struct error why = ending->why;
 
-    if (ending->outcome == OUTCOME_DROPPED && link->drops < MOST_DROPS) {
-        retry(link, pause_after_drop(link->drops++));
-    } else if (ending->outcome == OUTCOME_UNREACHABLE &&
-               ++link->misses < link->prepare.access->attempts) {
-        retry(link, LONGEST_PAUSE_SECONDS);
-    } else if (ending->outcome != OUTCOME_UNABLE) {
-        give_up(link, why.text);
-    } else if (link->connector->settings->launcher == LAUNCHER_LIBSSH2) {
-        error_set(&why, "--launcher libssh2 cannot log in: %s; leave it out to use ssh", why.text);
-        give_up(link, why.text);
+    if (link->state == LINK_PARTING) {
+        destroy(link);
+    } else if (link->state == LINK_NEW) {
+        link->handler->closed(link->owner, why);
+    } else if (link->state == LINK_RECONNECTING) {
+        resumable_detach(link->stream);
+        error_set(&link->last_failure, "%s", why);
+        start_timer(link->next_try, link->pause);
+        link->pause = MIN(2 * link->pause, LONGEST_PAUSE_SECONDS);
     } else {
-        change_route(link, ROUTE_SSH, why.text);
+        error_set(&link->outage, "%s", why);
+        begin_outage(link);
     }
 }
 
-/* The questions of other hosts can outlast sshd's LoginGraceTime. */
-static bool was_kept_waiting(struct link *link)
+static void on_resumed(void *owner)
 {
-    if (link->asked_at == 0 || clock_seconds() < link->asked_at + SLOW_ANSWER_SECONDS ||
-        link->handshake->status != SCRIPT_SILENT)
-        return false;
-    const char *said = child_stderr(link->backend.child);
-    return strstr(said, "Connection closed") || strstr(said, "Broken pipe") ||
-           strstr(said, "Connection reset");
+    struct link *link = owner;
+
+    if (link->state != LINK_RECONNECTING)
+        return;
+    channel_confirm(link->channel);
+    event_del(link->deadline);
+    event_del(link->next_try);
+    link->state = LINK_UP;
+    link->resumed_at = clock_seconds();
+    link->handler->interrupted(link->owner, NULL);
 }
 
-static void on_early_exit(void *argument)
+static void on_detached(void *owner, enum detachment cause)
 {
-    struct link *link = argument;
-    const struct link_settings *settings = link->connector->settings;
-    const struct handshake *state = link->handshake;
-    struct ending ending;
+    struct link *link = owner;
     struct error why;
 
-    backend_ended(&link->backend, &ending);
-    if (link->route == ROUTE_SSH && state->status == SCRIPT_SILENT)
-        explain_openssh(link->prepare.access, child_stderr(link->backend.child), link->reason,
-                        link->asked_at > 0, &ending);
-    if (was_kept_waiting(link)) {
-        retry(link, 0);
-    } else if (ending.outcome != OUTCOME_EXITED && ending.outcome != OUTCOME_UNKNOWN) {
-        on_login_failed(link, &ending);
-    } else if (state->status == SCRIPT_RUNS_CACHED && !link->skips_cache) {
-        link->skips_cache = true; /* the copy is damaged, or is another machine's */
-        retry(link, 0);
-    } else if (link->route == ROUTE_SLURM && state->status == SCRIPT_SILENT &&
-               route_prefers_slurm(settings) && !holds_gpus(link)) {
-        /* The job may have ended, or srun be missing where its variables are. */
-        leave_allocation(link, xasprintf("srun failed: %s", ending.why.text));
+    if (link->state == LINK_PARTING) {
+        destroy(link);
+    } else if (cause == DETACHED_BY_END) {
+        error_set(&why, "%s; a new login found the daemon gone", link->outage.text);
+        report_closed(link, why);
+    } else if (cause == DETACHED_BY_GARBAGE && link->state == LINK_NEW) {
+        error_set(&why, "its muster cannot reconnect; drop --daemon-path, install this version "
+                        "there, or give --reconnect 0");
+        report_closed(link, why);
     } else {
-        explain_no_daemon(link->route, settings, state, &ending, &why);
-        give_up(link, why.text);
+        channel_explain_end(link->channel, NULL);
     }
-}
-
-static void on_timeout(void *argument)
-{
-    struct link *link = argument;
-    struct error why;
-
-    if (link->wire)
-        error_set(&why,
-                  "timed out after %g s waiting for the greeting of muster's daemon, which had "
-                  "started; check the host, or raise --connect-timeout",
-                  link->steps.timeout);
-    else
-        explain_timeout(&link->prepare, &link->backend, link->handshake,
-                        link->drops || link->misses, &why);
-    wire_close(link->wire);
-    link->wire = NULL;
-    give_up(link, why.text);
-}
-
-static void report_loss(void *argument)
-{
-    struct link *link = argument;
-    struct ending ending;
-    struct error why;
-
-    backend_ended(&link->backend, &ending);
-    explain_loss(link->route, &ending, link->failure, &why);
-    link->handler->closed(link->owner, why.text);
 }
 
 static void on_frame(void *owner, const struct frame *frame)
 {
     struct link *link = owner;
 
-    if (link->is_connecting)
-        stop_connecting(link);
+    if (link->state == LINK_NEW) {
+        channel_confirm(link->channel);
+        link->state = link->stream ? LINK_UP : LINK_NEW;
+    }
     link->handler->frame(link->owner, frame);
 }
 
 static void on_wire_closed(void *owner, const char *why)
 {
     struct link *link = owner;
+    struct error whole;
 
-    stop_connecting(link);
-    link->failure = xstrdup(why);
-    steps_await_exit(&link->steps, &link->backend, (struct step){report_loss, link});
+    if (link->stream == NULL) {
+        channel_explain_end(link->channel, why);
+        return;
+    }
+    error_set(&whole, "cut off muster's daemon: %s", why ? why : "its stream ended");
+    link->handler->closed(link->owner, whole.text);
 }
 
-static void on_progress(void *owner)
-{
-    struct link *link = owner;
-    bool tests_stdin = link->handshake->status == SCRIPT_TESTS_STDIN;
-
-    prepare_stop(&link->prepare); /* the login is over */
-    steps_allow(&link->steps, tests_stdin ? ECHO_SECONDS : link->steps.timeout);
-}
-
-static void on_daemon_ready(void *owner, struct bytes rest)
+static void open_wire(struct link *link, int fd)
 {
     static const struct wire_handler handler = {on_frame, on_wire_closed};
-    struct link *link = owner;
-    int stream = link->backend.stream;
 
-    link->backend.stream = -1;
-    link->wire = wire_open(link->connector->base, stream, stream, &handler, link);
-    wire_unread(link->wire, rest);
-    end_attempt(link);
-    steps_allow(&link->steps, link->steps.timeout);
+    link->wire = wire_open(link->connector->base, fd, fd, &handler, link);
 }
 
-static void on_handshake_ended(void *owner)
+static int open_stream(struct link *link, struct error *err)
+{
+    static const struct resumable_handler handler = {on_resumed, on_detached};
+    struct event_base *base = link->connector->base;
+    int local;
+
+    if (getrandom(&link->key, sizeof link->key, 0) < 0)
+        return fail(err, "the kernel gave no random bytes for the link's key");
+    link->key.milliseconds = htonl((uint32_t)(link->connector->settings->reconnect * 1000));
+    link->stream = resumable_open(base, &local, &handler, link, err);
+    if (link->stream == NULL)
+        return -1;
+    link->next_try = must_have(evtimer_new(base, on_next_try, link));
+    link->deadline = must_have(evtimer_new(base, on_deadline, link));
+    open_wire(link, local);
+    return 0;
+}
+
+static void on_channel_ready(void *owner, int fd, struct bytes rest)
 {
     struct link *link = owner;
+    struct error err;
 
-    steps_await_exit(&link->steps, &link->backend, (struct step){on_early_exit, link});
+    if (!channel_wants_key(link->channel)) {
+        open_wire(link, fd);
+        wire_unread(link->wire, rest);
+    } else if (link->stream == NULL && open_stream(link, &err) < 0) {
+        close(fd);
+        report_closed(link, err);
+    } else {
+        link->key.is_new = link->state == LINK_NEW;
+        resumable_attach(link->stream, fd, fd, (struct bytes){(char *)&link->key, sizeof link->key},
+                         rest);
+    }
 }
 
 static void on_question(void *owner, const struct ask_message *question)
 {
     struct link *link = owner;
 
-    if (link->asked_at == 0)
-        link->asked_at = clock_seconds();
-    steps_allow(&link->steps, 0);
     link->handler->asked(link->owner, question);
 }
 
-void link_answer(struct link *link, const char *text)
+static void open_channel(struct link *link)
 {
-    if (link->askpass == NULL)
-        return;
-    if (text == NULL) {
-        give_up(link, "its login asked a question, and got no answer; use ssh-add or ssh-copy-id, "
-                      "and accept its host key with ssh");
-        return;
-    }
-    steps_allow(&link->steps, link->steps.timeout);
-    askpass_answer(link->askpass, text);
-}
+    static const struct channel_handler handler = {on_channel_ready, on_channel_ended, on_question};
 
-static void on_prepared(void *owner)
-{
-    static const struct handshake_handler handler = {on_progress, on_daemon_ready,
-                                                     on_handshake_ended};
-    struct link *link = owner;
-    struct backend_request attempt = {
-        link->connector,          link->route,       &link->target, link->prepare.access,
-        &link->prepare.addresses, link->skips_cache, NULL};
-    struct error err;
-
-    if (link->route == ROUTE_SSH && link->target.may_ask)
-        attempt.askpass = link->askpass = askpass_open(link->connector->base, on_question, link);
-
-    if (lies_outside_allocation(link))
-        leave_allocation(link, xasprintf("job %s has no host of that name", slurm_job_id()));
-    else if (backend_start(&link->backend, &attempt, &err) < 0)
-        give_up(link, err.text);
-    else
-        link->handshake = handshake_start(link->connector->base, link->backend.stream,
-                                          link->connector->image, &handler, link);
+    /* A master's connection may be the very one that is dead, or the only way in. */
+    link->channel = channel_open(link->connector, &link->target, link->tries++ % 2, &handler, link);
+    link->target.may_ask = false; /* by the next login, nobody may be there */
 }
 
 struct link *link_open(struct connector *connector, const struct link_target *target,
                        const struct link_handler *handler, void *owner)
 {
-    static const struct prepare_handler prepare_handler = {on_prepared, on_login_failed};
-    int limit = connector->settings->most_connecting;
     struct link *link = xmalloc(sizeof *link);
-    const char *reason;
 
     *link = (struct link){
         .connector = connector,
         .handler = handler,
         .owner = owner,
         .target = {xstrdup(target->name), xstrdup(target->user), target->port, target->may_ask},
-        .route = route_choose(connector->settings, target, &reason),
-        .is_connecting = true,
-        .prepare = {.connector = connector,
-                    .steps = &link->steps,
-                    .target = &link->target,
-                    .handler = &prepare_handler,
-                    .owner = link},
-        .backend = NO_BACKEND,
     };
-    link->reason = xstrdup(reason);
-    if (link->route == ROUTE_LIBSSH2 && route_prefers_slurm(connector->settings))
-        link->slurm_error = xstrdup(reason);
-    connector_begin(connector);
-    steps_init(&link->steps, connector, (struct step){on_timeout, link});
-    if (limit > 0)
-        steps_queue(&link->steps, &link->ticket, "links", limit, (struct step){start, link});
-    else
-        start(link);
+    open_channel(link);
     return link;
+}
+
+void link_answer(struct link *link, const char *text)
+{
+    channel_answer(link->channel, text);
 }
 
 void link_send(struct link *link, const struct frame *frame)
@@ -359,45 +271,49 @@ void link_send(struct link *link, const struct frame *frame)
 
 double link_last_heard(const struct link *link)
 {
-    return link->wire ? wire_last_heard(link->wire) : clock_seconds();
+    if (link->wire == NULL || link->state > LINK_UP)
+        return clock_seconds();
+    return MAX(wire_last_heard(link->wire), link->resumed_at);
+}
+
+bool link_reconnect(struct link *link, const char *why)
+{
+    if (link->state == LINK_RECONNECTING && evtimer_pending(link->next_try, NULL))
+        start_timer(link->next_try, 0);
+    if (link->state != LINK_UP)
+        return link->state != LINK_NEW;
+    link->state = LINK_SILENT;
+    error_set(&link->outage, "%s", why);
+    start_timer(link->next_try, 0);
+    return true;
 }
 
 const char *link_kind(const struct link *link)
 {
-    return route_name(link->route);
+    return channel_kind(link->channel);
 }
 
 const char *link_reason(const struct link *link)
 {
-    return link->reason;
+    return channel_reason(link->channel);
 }
 
 const char *link_take_slurm_error(struct link *link)
 {
-    bool is_news = !link->has_warned;
-
-    link->has_warned = true;
-    return is_news ? link->slurm_error : NULL;
+    return channel_take_slurm_error(link->channel);
 }
 
 void link_close(struct link *link)
 {
     if (link == NULL)
         return;
-    /* The host's sshd tells the daemon when ssh has gone, so ssh need not be waited for; but it
-     * may be the master of a connection that others use. */
-    struct ssh_access *access = link->prepare.access;
-    bool hurry = link->route == ROUTE_SSH && access && !access->shares_connection;
-
-    stop_connecting(link);
     wire_close(link->wire);
-    backend_release(&link->backend, hurry ? RELEASE_TERMINATE : RELEASE_WAIT);
-    access_release(access);
-    steps_clear(&link->steps);
-    free((char *)link->target.name);
-    free((char *)link->target.user);
-    free(link->reason);
-    free(link->slurm_error);
-    free(link->failure);
-    free(link);
+    if (link->stream == NULL || !resumable_end(link->stream)) {
+        destroy(link);
+        return;
+    }
+    link->state = LINK_PARTING;
+    link->connector->parting++;
+    event_del(link->next_try);
+    start_timer(link->deadline, SECONDS_TO_PART);
 }

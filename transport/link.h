@@ -1,6 +1,5 @@
-/* A link starts muster's daemon on a host and carries frames to and from it. Whether that happens
- * through libssh2, the OpenSSH client, another agent, srun or a local process is hidden here.
- * Nothing blocks the caller's loop. */
+/* A link starts muster's daemon on a host and carries frames to and from it: through one channel,
+ * or with --reconnect through one after another. Nothing blocks the caller's loop. */
 #ifndef MUSTER_TRANSPORT_LINK_H
 #define MUSTER_TRANSPORT_LINK_H
 
@@ -17,6 +16,9 @@ struct link_handler {
     /* The login waits, with no timeout, for link_answer(). The question is valid during the call.
      */
     void (*asked)(void *owner, const struct ask_message *question);
+    /* With --reconnect: the link is being restored, or with NULL has been. Frames can be sent
+     * meanwhile, and none is lost. This one must not close the link. */
+    void (*interrupted)(void *owner, const char *why);
 };
 
 struct link *link_open(struct connector *connector, const struct link_target *target,
@@ -27,6 +29,8 @@ void link_answer(struct link *link, const char *text); /* NULL declines, and fai
 /* Only once the first frame has come. */
 void link_send(struct link *link, const struct frame *frame);
 double link_last_heard(const struct link *link); /* by clock_seconds() */
+
+bool link_reconnect(struct link *link, const char *why); /* now; false if it cannot */
 
 const char *link_kind(const struct link *link);   /* "libssh2", "ssh", "agent", "slurm", "local" */
 const char *link_reason(const struct link *link); /* why that kind, in a few words */

@@ -8,6 +8,7 @@ enum {
     LIMIT_HOST_NAME = 255,        /* bytes */
     LIMIT_JOBS = 65535,           /* in one run: Open MPI 5 keeps 16 bits of the number */
     LIMIT_CPUS = 1 << 16,         /* one more than the highest CPU index */
+    LIMIT_GPUS = 256,             /* on one host */
     LIMIT_FILE_BYTES = 16 << 20,  /* a hostfile, rankfile or application file */
     LIMIT_WORDS = 1 << 17,        /* on one line of an application file */
     LIMIT_PROGRAMS = 1 << 16,     /* in one job */

@@ -1,6 +1,9 @@
 #include "util/path.h"
 
+#include <errno.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "util/alloc.h"
 
@@ -9,4 +12,24 @@ char *path_from(const char *cwd, const char *path)
     if (path[0] == '/')
         return xstrdup(path);
     return xasprintf("%s/%s", strcmp(cwd, "/") == 0 ? "" : cwd, path);
+}
+
+char *path_folder(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+
+    return xstrndup(path, slash && slash > path ? (size_t)(slash - path) : 1);
+}
+
+int path_make_folders(const char *path, unsigned mode)
+{
+    if (mkdir(path, mode) == 0 || errno == EEXIST)
+        return 0;
+    if (errno != ENOENT || path[0] != '/')
+        return -1;
+    char *parent = path_folder(path);
+    int result = path_make_folders(parent, mode);
+
+    free(parent);
+    return result < 0 || (mkdir(path, mode) < 0 && errno != EEXIST) ? -1 : 0;
 }

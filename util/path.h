@@ -1,8 +1,13 @@
-/* Makes a relative path absolute. */
+/* Joins, splits and makes paths. The caller frees what is returned. */
 #ifndef MUSTER_UTIL_PATH_H
 #define MUSTER_UTIL_PATH_H
 
-/* `path` as seen from the directory `cwd`. The caller frees it. */
+/* `path` as seen from the directory `cwd`. */
 char *path_from(const char *cwd, const char *path);
+
+char *path_folder(const char *path); /* all before the last '/' of an absolute path */
+
+/* As mkdir -p. Returns -1 with errno. */
+int path_make_folders(const char *path, unsigned mode);
 
 #endif

@@ -118,6 +118,16 @@ void env_unset(struct strv *env, const char *name)
     env->count--;
 }
 
+void env_overlay(struct strv *env, const struct strv *entries)
+{
+    for (int i = 0; i < entries->count; i++) {
+        if (strchr(entries->items[i], '='))
+            env_put(env, entries->items[i]);
+        else
+            env_unset(env, entries->items[i]);
+    }
+}
+
 bool starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;

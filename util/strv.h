@@ -25,6 +25,7 @@ const char *env_get(const struct strv *env, const char *name); /* NULL when unse
 void env_set(struct strv *env, const char *name, const char *value);
 void env_put(struct strv *env, const char *entry); /* entry is NAME=value */
 void env_unset(struct strv *env, const char *name);
+void env_overlay(struct strv *env, const struct strv *entries); /* a bare NAME unsets */
 
 bool starts_with(const char *text, const char *prefix);
 

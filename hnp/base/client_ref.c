@@ -94,6 +94,15 @@ static void explain_closed_pmi(struct client_ref *client, struct bytes text)
                "a wrapper has closed a rank's PMI_FD, as Python's subprocess does; add --pmi-port");
 }
 
+static void explain_missing_library(struct client_ref *client, struct bytes text)
+{
+    static const char words[] = ": error while loading shared libraries: ";
+
+    if (client->might_ship && memmem(text.start, text.size, words, sizeof words - 1) &&
+        client_is_news(client, words))
+        client_say(client, "a host lacks a library; --ship sends a program with all that it needs");
+}
+
 void client_tell_output(struct client_ref *client, const struct frame *frame)
 {
     struct frame piece = *frame;
@@ -108,8 +117,10 @@ void client_tell_output(struct client_ref *client, const struct frame *frame)
     }
     piece.data = rest;
     client_tell_frame(client, &piece);
-    if (frame->kind == FRAME_STDERR)
+    if (frame->kind == FRAME_STDERR) {
         explain_closed_pmi(client, rest);
+        explain_missing_library(client, rest);
+    }
 }
 
 void client_ask(struct client_ref *client, int id, const struct ask_message *question)

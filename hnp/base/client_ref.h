@@ -17,6 +17,7 @@ struct client_ref {
     long unwritten[FRAME_MESSAGE]; /* output that it has not confirmed */
     int stdin_credit;              /* what it may still send */
     bool was_told_of_pmi_port;
+    bool might_ship; /* it has not asked for that */
     struct repeats repeats;
     bool repeats_help, folds_stderr;
     struct table said; /* what client_is_news() has been asked */

@@ -6,6 +6,12 @@
 
 #include "util/alloc.h"
 
+static const double PAUSE_SECONDS_EACH = 2e-6;
+
+enum {
+    SMALL_PASS = 1000
+};
+
 void context_init(struct context *context, const struct hnp_io *io,
                   const struct hnp_settings *settings)
 {
@@ -35,6 +41,27 @@ void context_wake(struct context *context)
 void context_ledger_changed(struct context *context)
 {
     context->ledger_version++;
+}
+
+void context_job_ended(struct context *context)
+{
+    context->last_job_end = ++context->ledger_version;
+}
+
+void context_check_links_by(struct context *context, double when)
+{
+    if (when < context->links_due)
+        context->links_due = when;
+}
+
+void context_begin_link_check(struct context *context)
+{
+    context->links_due = INFINITY;
+}
+
+double pause_for_pass(int size)
+{
+    return size < SMALL_PASS ? 0 : size * PAUSE_SECONDS_EACH;
 }
 
 int context_next_id(struct context *context)

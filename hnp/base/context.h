@@ -8,17 +8,7 @@
 #include "transport/link.h"
 #include "util/list.h"
 
-struct file_request {
-    const char *path;
-    int id;
-    off_t offset;
-    size_t size; /* 0 for all of it, as a user's text file */
-};
-
-struct file_content {
-    struct bytes bytes; /* fewer than asked for only at the end; a text has a NUL after them */
-    int mode;
-};
+struct task;
 
 /* None of these may call back into the HNP. */
 struct hnp_io {
@@ -33,6 +23,7 @@ struct hnp_io {
     void (*send)(struct link *link, const struct frame *frame);
     void (*answer)(struct link *link, const char *text);
     void (*close)(struct link *link);
+    bool (*reconnect)(struct link *link, const char *why);
     double (*last_heard)(const struct link *link);
     const char *(*kind)(const struct link *link);
     const char *(*reason)(const struct link *link);
@@ -42,8 +33,8 @@ struct hnp_io {
     void (*tell)(void *client, const struct frame *frame);
     void (*finish)(void *client, int status); /* its request is over, and freed */
 
-    /* Starts to read a regular file, for hnp_take_file(). */
-    int (*load_file)(void *owner, const struct file_request *request, struct error *err);
+    /* Has it performed, and later calls task_done(). On failure the task stays the caller's. */
+    int (*start_task)(void *owner, struct task *task, struct error *err);
 };
 
 /* The strings are borrowed for the HNP's life. */
@@ -52,7 +43,8 @@ struct hnp_settings {
     const char *cluster;  /* the standing cluster's name; NULL for a direct run */
     const char *log_path; /* likewise */
     int pid;
-    double link_timeout;
+    double link_timeout, reconnect;
+    bool is_debugged;       /* a parallel debugger has started us, and wants the ranks held */
     bool hosts_are_pretend; /* --launcher local: names on one machine are still distinct hosts */
 };
 
@@ -61,6 +53,8 @@ struct context {
     struct hnp_settings settings;
     double now, next_deadline;
     long ledger_version; /* changes whenever a job that did not fit might */
+    long last_job_end;   /* the version when one was freed */
+    double links_due;    /* when the registry next looks at all links */
     int last_id;
 };
 
@@ -73,7 +67,14 @@ bool context_is_due(struct context *context, double when);
 
 void context_wake(struct context *context); /* notes the time of an event and asks for a turn */
 void context_ledger_changed(struct context *context);
+void context_job_ended(struct context *context);
+void context_check_links_by(struct context *context, double when);
+void context_begin_link_check(struct context *context);
 int context_next_id(struct context *context); /* for a request to a keeper */
+
+/* How long to leave between two passes over so many ranks or hosts, if events may ask for any
+ * number of them. It bounds their share of the CPU, and is 0 for a pass that costs little. */
+double pause_for_pass(int size);
 
 /* A line in a standing cluster's log. */
 void context_log(struct context *context, const char *format, ...)

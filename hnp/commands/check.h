@@ -2,6 +2,8 @@
 #ifndef MUSTER_HNP_COMMANDS_CHECK_H
 #define MUSTER_HNP_COMMANDS_CHECK_H
 
+#include "hnp/files/sources.h"
+#include "hnp/network/trial.h"
 #include "hnp/run/request.h"
 
 /* Zeroed has not begun. */
@@ -10,10 +12,12 @@ struct check {
     struct claims
         head; /* this machine, if it is not among the hosts: programs are compared with its */
     struct table replies; /* a host's name to its message */
+    struct trial trial;
+    struct sources *sources; /* of the files that a run would send, if any */
 };
 
 /* Returns whether there is more to do. */
-bool check_advance(struct check *check, struct request *request, const struct claims *claims);
+bool check_advance(struct check *check, struct request *request, struct claims *claims);
 void check_take_reply(struct check *check, const struct host *host, const struct message *reply);
 void check_clear(struct check *check);
 

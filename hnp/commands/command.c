@@ -1,7 +1,9 @@
 #include "hnp/commands/command.h"
 
+#include <signal.h>
 #include <stdlib.h>
 
+#include "hnp/run/run.h"
 #include "util/status.h"
 
 struct command *command_create(struct requests *list, const struct submission *submission)
@@ -44,11 +46,11 @@ static int claim_hosts(struct request *request, struct claims *claims, struct er
 }
 
 /* All the hosts join, or none. One that is a member already takes the new count. */
-static bool add_hosts(struct request *request, const struct claims *claims)
+static bool add_hosts(struct request *request, struct claims *claims)
 {
     bool answered = claims_await(claims, &request->client, request->since);
 
-    for (int i = 0; i < claims->count; i++) {
+    for (int i = 0; (answered || claims_find_unreachable(claims)) && i < claims->count; i++) {
         const struct host *host = claims_host(claims, i);
 
         if (host->state == HOST_DOWN || (answered && host->state != HOST_UP))
@@ -94,4 +96,30 @@ bool command_advance(struct command *command)
         return add_hosts(request, &command->claims);
     remove_hosts(request, &command->claims);
     return false;
+}
+
+bool command_cancel(struct command *command)
+{
+    struct request *request = &command->request;
+    struct run *run = run_with_id(request->list, request->spec->target);
+
+    if (run && !command->begun) {
+        request_fail(&run->request, STATUS_SIGNAL_BASE + SIGTERM, "the run was ended by --cancel");
+        request_interrupt(&run->request, SIGTERM);
+    }
+    command->begun = true;
+    return run != NULL;
+}
+
+bool command_dump_stacks(struct command *command, struct stack_dumps *dumps)
+{
+    struct request *request = &command->request;
+    struct run *run = run_with_id(request->list, request->spec->target);
+
+    if (!command->begun && run)
+        stack_dump_begin(dumps, request, run);
+    else if (!command->begun)
+        request_fail(request, STATUS_REFUSED, "the run is over");
+    command->begun = true;
+    return stack_dump_advance(dumps, request);
 }

@@ -3,6 +3,8 @@
 #define MUSTER_HNP_COMMANDS_COMMAND_H
 
 #include "hnp/commands/check.h"
+#include "hnp/debug/debug_relay.h"
+#include "hnp/debug/stack_dump.h"
 #include "hnp/run/request.h"
 
 struct command {
@@ -10,6 +12,7 @@ struct command {
     bool begun;
     struct claims claims;
     struct check check;
+    struct debug_relay debug;
 };
 
 struct command *command_create(struct requests *list, const struct submission *submission);
@@ -19,5 +22,9 @@ struct command *command_of(struct request *request); /* which must not be a run 
 
 /* For those that name hosts. Returns whether there is more to do. */
 bool command_advance(struct command *command);
+
+bool command_cancel(struct command *command); /* likewise; it lasts until the run is over */
+
+bool command_dump_stacks(struct command *command, struct stack_dumps *dumps);
 
 #endif

@@ -72,6 +72,8 @@ static void release(struct barrier *barrier, const struct job *job)
 {
     size_t before = barrier->released;
 
+    shared_bytes_release(barrier->all);
+    barrier->all = NULL;
     barrier->released = (size_t)ftell(barrier->puts.file);
     struct message message = {.type = MSG_RELEASE, .release = {job->number, true}};
     if (fence_is_pushed(barrier->released - before, used_host_count(job->map))) {
@@ -140,7 +142,13 @@ void barrier_get(struct table *barriers, struct job *job, const struct message *
             *APPEND(reply.entries, reply.entry_count) =
                 (struct entry){.key = keys->items[i], .value = value};
     }
-    answer(&asker, reply, wants_all ? released_since(barrier, 0) : (struct bytes){0});
+    if (wants_all && barrier->all == NULL)
+        barrier->all = shared_bytes_take(
+            xmemdup(released_since(barrier, 0).start, barrier->released), barrier->released);
+    if (wants_all)
+        answer_shared(&asker, reply, barrier->all);
+    else
+        answer(&asker, reply, (struct bytes){0});
     free(reply.entries);
 }
 
@@ -154,6 +162,7 @@ void barrier_drop_job(struct table *barriers, const struct job *job)
         table_clear(barriers, NULL);
     free(text_close(&barrier->puts));
     table_clear(&barrier->store, free);
+    shared_bytes_release(barrier->all);
     free(barrier->has_entered);
     free(barrier->gets);
     free(barrier);

@@ -5,7 +5,7 @@
 #include "hnp/run/job.h"
 
 /* A fence's data goes to every host unasked up to this much for one host, and for all together.
- * docs/performance.md has the measurement. */
+ * docs/performance.md has the reason. */
 enum {
     FENCE_PUSH_LIMIT = 1 << 20,
     FENCE_PUSH_BUDGET = 32 << 20
@@ -15,10 +15,11 @@ struct barrier {
     int entered;
     bool *has_entered; /* by rank */
     double since;
-    struct text puts;        /* all of them, in order */
-    size_t released, stored; /* how many bytes of those are visible, and are in the store */
-    struct table store;      /* for hosts that have to ask */
-    int *gets;               /* by host: requests for keys since they were last withheld */
+    struct text puts;         /* all of them, in order */
+    size_t released, stored;  /* how many bytes of those are visible, and are in the store */
+    struct table store;       /* for hosts that have to ask */
+    struct shared_bytes *all; /* a copy of the released puts, once a host has wanted them */
+    int *gets;                /* by host: requests for keys since they were last withheld */
 };
 
 bool fence_is_pushed(size_t size, int host_count);

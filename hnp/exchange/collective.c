@@ -35,13 +35,29 @@ static bool is_same(const struct collective_message *a, const struct collective_
     return true;
 }
 
+static struct participant participant_of(const struct keeper_ref *keeper)
+{
+    return (struct participant){.run = keeper->set->run, .host = keeper->host->index};
+}
+
+static int compare_participants(const void *one, const void *other)
+{
+    const struct participant *a = one, *b = other;
+
+    return a->run != b->run ? a->run - b->run : a->host - b->host;
+}
+
 static struct participant *find_participant(const struct collective *collective,
                                             const struct keeper_ref *keeper)
 {
-    for (int i = 0; i < collective->participant_count; i++)
-        if (collective->participants[i].keeper == keeper)
-            return &collective->participants[i];
-    return NULL;
+    struct participant wanted = participant_of(keeper);
+    struct participant *found =
+        collective->participant_count
+            ? bsearch(&wanted, collective->participants, (size_t)collective->participant_count,
+                      sizeof wanted, compare_participants)
+            : NULL;
+
+    return found && found->keeper == keeper ? found : NULL;
 }
 
 static void destroy(struct collective *collective)
@@ -92,12 +108,30 @@ static struct absentee absentee_of(const struct collective *collective, const st
     return (struct absentee){format_rank(job, rank), is_harmless};
 }
 
+/* Children that cannot connect would abort the run from their MPI_Init. */
+static void end_newest_job(const struct collective *collective, const char *why)
+{
+    struct job *newest = NULL;
+
+    for (int i = 0; i < collective->identity.collective.member_count; i++) {
+        struct job *job = member_job(collective, i);
+
+        if (job && job->spawned && (newest == NULL || job->number > newest->number))
+            newest = job;
+    }
+    if (newest && !newest->is_joined && newest->number == newest->run->last_job)
+        job_refuse(newest, STATUS_FAILED, "%s", why);
+}
+
 /* Fails the runs that wait in it, unless those ranks are being killed anyway. */
 static void break_off(struct collective *collective, struct absentee gone)
 {
     char *why = xasprintf("%s has exited, so a %s that includes it cannot complete", gone.name.text,
                           collective_kind_name(collective));
 
+    gone.is_harmless |= collective->survives;
+    if (collective->survives && collective->identity.collective.kind == COLLECTIVE_CONNECT)
+        end_newest_job(collective, why);
     for (int i = 0; i < collective->participant_count; i++) {
         struct participant *participant = &collective->participants[i];
 
@@ -116,20 +150,79 @@ static void break_off(struct collective *collective, struct absentee gone)
     destroy(collective);
 }
 
-static void add_participant(struct collective *collective, struct table *seen,
-                            const struct job *job, struct host *host)
+/* A fence still gathers the living, since MPI_Finalize must not let one leave before another. */
+static bool goes_on_without(const struct collective *collective)
+{
+    return collective->survives && collective->identity.collective.kind == COLLECTIVE_FENCE;
+}
+
+static bool has_living_member(const struct collective *collective, const struct keeper_ref *keeper)
+{
+    for (int m = 0; m < collective->identity.collective.member_count; m++) {
+        const struct job *job = member_job(collective, m);
+        int rank = collective->identity.collective.members[m].rank,
+            index = job && &job->request->keepers == keeper->set ? job_host_index(job, keeper->host)
+                                                                 : -1;
+
+        for (int i = 0; index >= 0 && i < job->map->hosts[index].rank_count; i++) {
+            int local = job->map->hosts[index].ranks[i];
+
+            if ((rank < 0 || rank == local) && job->ranks[local].state != RANK_EXITED)
+                return true;
+        }
+    }
+    return false;
+}
+
+static void excuse_if_dead(struct collective *collective, struct participant *participant)
+{
+    if (participant->entered ||
+        (participant->keeper && has_living_member(collective, participant->keeper)))
+        return;
+    participant->keeper = NULL;
+    participant->entered = true;
+    collective->entered++;
+}
+
+/* A host with no living member never calls in. `suspect` is NULL if that may be any. */
+static void excuse_the_dead(struct collective *collective, struct participant *suspect)
+{
+    collective->lacks_member = true;
+    if (suspect)
+        excuse_if_dead(collective, suspect);
+    for (int i = 0; suspect == NULL && i < collective->participant_count; i++)
+        excuse_if_dead(collective, &collective->participants[i]);
+}
+
+static void add_participant(struct collective *collective, const struct job *job, struct host *host)
 {
     struct keeper_ref *keeper = keepers_find(&job->request->keepers, host);
-    char key[32];
 
-    snprintf(key, sizeof key, "%d %d", job->request->id, host->index);
-    if (keeper && table_put(seen, key, keeper) == NULL)
-        APPEND(collective->participants, collective->participant_count)->keeper = keeper;
+    if (keeper == NULL)
+        return;
+    struct participant *participant =
+        APPEND(collective->participants, collective->participant_count);
+
+    *participant = participant_of(keeper);
+    participant->keeper = keeper;
+}
+
+static void sort_participants(struct collective *collective)
+{
+    struct participant *all = collective->participants;
+    int count = 0;
+
+    if (collective->participant_count)
+        qsort(all, (size_t)collective->participant_count, sizeof *all, compare_participants);
+    for (int i = 0; i < collective->participant_count; i++)
+        if (count == 0 || all[i].keeper != all[count - 1].keeper)
+            all[count++] = all[i];
+    collective->participant_count = count;
 }
 
 /* Adds the member's hosts. If it can never take part, names it in `gone`. */
-static void add_member(struct collective *collective, struct table *seen, const struct job *job,
-                       int rank, struct absentee *gone)
+static void add_member(struct collective *collective, const struct job *job, int rank,
+                       struct absentee *gone)
 {
     if (job == NULL || job->phase < JOB_STARTING || rank >= job->map->rank_count) {
         *gone = (struct absentee){{"a process of another job"}, false};
@@ -137,29 +230,31 @@ static void add_member(struct collective *collective, struct table *seen, const 
     }
     for (int i = 0; rank < 0 && i < job->map->host_count; i++)
         if (job->map->hosts[i].rank_count)
-            add_participant(collective, seen, job, job->hosts[i].host);
+            add_participant(collective, job, job->hosts[i].host);
     if (rank >= 0)
-        add_participant(collective, seen, job, job_host_of(job, rank));
+        add_participant(collective, job, job_host_of(job, rank));
     int suspect = rank < 0 ? job->departed : rank;
     if (suspect >= 0 && job->ranks[suspect].state == RANK_EXITED)
         *gone = absentee_of(collective, job, suspect);
 }
 
 static struct collective *create(struct collectives *list, const struct message *message,
-                                 double now, struct absentee *gone)
+                                 const struct keeper_ref *first, struct absentee *gone)
 {
     struct collective *collective = xcalloc(1, sizeof *collective);
-    struct table seen = {0};
 
     message_copy(message, &collective->identity);
     collective->list = list;
-    collective->since = now;
+    collective->since = first->host->context->now;
+    collective->survives = first->set->spec->survives;
     text_open(&collective->data);
     TAILQ_INSERT_TAIL(&list->open, collective, siblings);
     for (int i = 0; i < message->collective.member_count; i++)
-        add_member(collective, &seen, member_job(collective, i),
-                   message->collective.members[i].rank, gone);
-    table_clear(&seen, NULL);
+        add_member(collective, member_job(collective, i), message->collective.members[i].rank,
+                   gone);
+    sort_participants(collective);
+    if (gone->name.text[0] && goes_on_without(collective))
+        excuse_the_dead(collective, NULL);
     return collective;
 }
 
@@ -179,12 +274,14 @@ static void introduce_members(const struct collective *collective, struct keeper
 static void complete(struct collective *collective)
 {
     enum collective_kind kind = collective->identity.collective.kind;
-    const char *bytes = text_close(&collective->data);
+    char *bytes = text_close(&collective->data);
     size_t size = collective->data.size;
     bool is_sent = kind == COLLECTIVE_FENCE ? fence_is_pushed(size, collective->participant_count)
                                             : size <= LIMIT_FRAME_BYTES / 2;
-    struct bytes data = {bytes, is_sent ? size : 0};
-    struct reply_message reply = {.number = kind == COLLECTIVE_GROUP_CONSTRUCT
+    struct shared_bytes *data =
+        shared_bytes_take(bytes, is_sent && !collective->lacks_member ? size : 0);
+    struct reply_message reply = {.status = collective->lacks_member ? REPLY_FAILED : REPLY_OK,
+                                  .number = kind == COLLECTIVE_GROUP_CONSTRUCT
                                                 ? next_id(&collective->list->last_context_id)
                                                 : 0};
 
@@ -193,8 +290,14 @@ static void complete(struct collective *collective)
 
         if (participant->keeper)
             introduce_members(collective, participant->keeper);
-        answer(&(struct asker){participant->keeper, participant->id}, reply, data);
+        answer_shared(&(struct asker){participant->keeper, participant->id}, reply, data);
     }
+    collective->data.bytes = NULL;
+    shared_bytes_release(data);
+    for (int i = 0; kind == COLLECTIVE_CONNECT && i < collective->identity.collective.member_count;
+         i++)
+        if (member_job(collective, i))
+            job_note_joining(member_job(collective, i));
     destroy(collective);
 }
 
@@ -220,7 +323,7 @@ int collectives_enter(struct collectives *list, struct asker asker, const struct
     struct absentee gone = {{""}, false};
 
     if (collective == NULL)
-        collective = create(list, message, asker.keeper->host->context->now, &gone);
+        collective = create(list, message, asker.keeper, &gone);
     struct participant *participant = find_participant(collective, asker.keeper);
     if (participant == NULL) {
         destroy(collective);
@@ -229,10 +332,11 @@ int collectives_enter(struct collectives *list, struct asker asker, const struct
                    ? 0
                    : fail(err, "it entered a collective that none of its ranks is in");
     }
-    *participant = (struct participant){asker.keeper, true, asker.id};
+    participant->entered = true;
+    participant->id = asker.id;
     if (message->data.size)
         fwrite(message->data.start, 1, message->data.size, collective->data.file);
-    if (gone.name.text[0])
+    if (gone.name.text[0] && !goes_on_without(collective))
         break_off(collective, gone);
     else if (++collective->entered == collective->participant_count)
         complete(collective);
@@ -246,10 +350,16 @@ void collectives_rank_gone(struct collectives *list, struct job *job, int rank)
     EACH (collective, &list->open) {
         if (!includes(collective, job, rank))
             continue;
-        const struct participant *participant =
-            keeper ? find_participant(collective, keeper) : NULL;
-        if (participant == NULL || !participant->entered)
+        struct participant *participant = keeper ? find_participant(collective, keeper) : NULL;
+        if (participant && participant->entered)
+            continue;
+        if (!goes_on_without(collective)) {
             break_off(collective, absentee_of(collective, job, rank));
+            continue;
+        }
+        excuse_the_dead(collective, participant);
+        if (collective->entered == collective->participant_count)
+            complete(collective);
     }
 }
 

@@ -6,6 +6,7 @@
 #include "hnp/run/job.h"
 
 struct participant {
+    int run, host;             /* by which they are sorted */
     struct keeper_ref *keeper; /* NULL once it is gone */
     bool entered;
     int id; /* of its request */
@@ -17,6 +18,8 @@ struct collective {
     struct message identity; /* kind, group and members; equal ones are told apart by their order */
     struct participant *participants;
     int participant_count, entered;
+    bool survives;     /* --with-ft: a member's death fails the call, and not the run */
+    bool lacks_member; /* so it fails, once the living have entered */
     struct text data;
     double since;
 };

@@ -4,15 +4,101 @@
 
 #include "hnp/run/plan.h"
 
+struct rank_copy {
+    TAILQ_ENTRY(rank_copy) siblings;
+    const struct run *run;
+    char *key;
+    struct bytes data;
+};
+
 void modex_init(struct modex *modex, const struct table *all_jobs)
 {
     modex->all_jobs = all_jobs;
     TAILQ_INIT(&modex->fetches);
+    TAILQ_INIT(&modex->copying);
+    TAILQ_INIT(&modex->copies);
 }
 
-static bool has_nothing_to_give(const struct rank *rank)
+/* libpmix would wait for ever for the data of a rank that died before it gave any. */
+static bool has_nothing_to_give(const struct job *job, int number)
 {
-    return rank->state == RANK_EXITED && !rank->has_connected;
+    const struct rank *rank = &job->ranks[number];
+
+    return rank->state == RANK_EXITED &&
+           (!rank->has_connected || (job->request->spec->survives && !rank->left_in_order));
+}
+
+static char *key_of(const char *job, int rank)
+{
+    return xasprintf("%s %d", job, rank);
+}
+
+static struct rank_copy *find_copy(const struct modex *modex, const char *job, int rank)
+{
+    char *key = key_of(job, rank);
+    struct rank_copy *copy = table_get(&modex->copies_by_rank, key);
+
+    free(key);
+    return copy;
+}
+
+static void drop_copy(struct modex *modex, struct rank_copy *copy)
+{
+    if (copy == NULL)
+        return;
+    TAILQ_REMOVE(&modex->copies, copy, siblings);
+    table_remove(&modex->copies_by_rank, copy->key);
+    free(copy->key);
+    free((char *)copy->data.start);
+    free(copy);
+}
+
+static void keep_copy(struct modex *modex, const struct job *job, int rank, struct bytes data)
+{
+    struct rank_copy *copy = xmalloc(sizeof *copy);
+
+    drop_copy(modex, find_copy(modex, job->name, rank));
+    *copy = (struct rank_copy){.run = job->run,
+                               .key = key_of(job->name, rank),
+                               .data = {xmemdup(data.start, data.size), data.size}};
+    TAILQ_INSERT_TAIL(&modex->copies, copy, siblings);
+    table_put(&modex->copies_by_rank, copy->key, copy);
+}
+
+static void answer_for_gone(const struct modex *modex, struct asker *asker, const char *job,
+                            int rank, const char *why)
+{
+    const struct rank_copy *copy = find_copy(modex, job, rank);
+
+    if (copy)
+        answer(asker, (struct reply_message){0}, copy->data);
+    else
+        answer_status(asker, REPLY_NOT_FOUND, why);
+}
+
+static void ask_owner(struct fetches *list, struct asker asker, const struct job *job, int rank)
+{
+    struct fetch *fetch = xmalloc(sizeof *fetch);
+
+    *fetch = (struct fetch){
+        .asker = asker,
+        .owner = job_keeper(job, job->map->ranks[rank].host),
+        .id = context_next_id(job->request->context),
+        .run = job->run,
+        .job = job->number,
+        .rank = rank,
+        .since = job->request->context->now,
+    };
+    TAILQ_INSERT_TAIL(list, fetch, siblings);
+    keeper_ref_send(
+        fetch->owner,
+        &(struct message){.type = MSG_FETCH, .id = fetch->id, .fetch = {job->name, rank}});
+}
+
+void modex_rank_connected(struct modex *modex, const struct job *job, int rank)
+{
+    if (job->request->spec->survives)
+        ask_owner(&modex->copying, (struct asker){0}, job, rank);
 }
 
 void modex_fetch(struct modex *modex, struct asker asker, const struct member *target)
@@ -20,7 +106,7 @@ void modex_fetch(struct modex *modex, struct asker asker, const struct member *t
     struct job *job = table_get(modex->all_jobs, target->job);
 
     if (job == NULL || job->phase < JOB_STARTING || target->rank >= job->map->rank_count) {
-        answer_status(&asker, REPLY_NOT_FOUND, "there is no such process");
+        answer_for_gone(modex, &asker, target->job, target->rank, "there is no such process");
         return;
     }
     plan_introduce(asker.keeper, job);
@@ -30,54 +116,72 @@ void modex_fetch(struct modex *modex, struct asker asker, const struct member *t
         return;
     }
     struct keeper_ref *owner = job_keeper(job, job->map->ranks[target->rank].host);
-    if (owner == NULL || owner->ending || has_nothing_to_give(&job->ranks[target->rank])) {
-        answer_status(&asker, REPLY_NOT_FOUND, "the process has exited");
-        return;
-    }
-    struct fetch *fetch = xmalloc(sizeof *fetch);
-    *fetch = (struct fetch){
-        .asker = asker,
-        .owner = owner,
-        .id = context_next_id(job->request->context),
-        .run = job->run,
-        .job = job->number,
-        .rank = target->rank,
-        .since = job->request->context->now,
-    };
-    TAILQ_INSERT_TAIL(&modex->fetches, fetch, siblings);
-    keeper_ref_send(owner, &(struct message){.type = MSG_FETCH, .id = fetch->id, .fetch = *target});
+    if (owner == NULL || owner->ending || has_nothing_to_give(job, target->rank))
+        answer_for_gone(modex, &asker, job->name, target->rank, "the process has exited");
+    else
+        ask_owner(&modex->fetches, asker, job, target->rank);
 }
 
-static void finish(struct modex *modex, struct fetch *fetch, enum reply_status status,
-                   struct bytes data)
+/* `reply` is NULL if none will come. */
+static void finish(struct modex *modex, struct fetch *fetch, const struct message *reply)
 {
-    TAILQ_REMOVE(&modex->fetches, fetch, siblings);
-    answer(&fetch->asker, (struct reply_message){.status = status}, data);
+    const struct job *job = run_find_job(fetch->run, fetch->job);
+    bool has_data = reply && reply->reply.status == REPLY_OK;
+
+    if (fetch->asker.keeper == NULL) {
+        TAILQ_REMOVE(&modex->copying, fetch, siblings);
+        if (has_data && job)
+            keep_copy(modex, job, fetch->rank, reply->data);
+    } else {
+        TAILQ_REMOVE(&modex->fetches, fetch, siblings);
+        if (has_data)
+            answer(&fetch->asker, (struct reply_message){0}, reply->data);
+        else
+            answer_for_gone(modex, &fetch->asker, job ? job->name : "", fetch->rank, NULL);
+    }
     free(fetch);
+}
+
+static struct fetch *find_fetch(const struct fetches *list, const struct keeper_ref *owner, int id)
+{
+    EACH (fetch, list)
+        if (fetch->owner == owner && fetch->id == id)
+            return fetch;
+    return NULL;
 }
 
 void modex_take_reply(struct modex *modex, struct keeper_ref *owner, const struct message *reply)
 {
-    EACH (fetch, &modex->fetches) {
-        if (fetch->owner == owner && fetch->id == reply->id) {
-            finish(modex, fetch, reply->reply.status, reply->data);
-            return;
-        }
-    }
+    struct fetch *fetch = find_fetch(&modex->fetches, owner, reply->id);
+
+    if (fetch || (fetch = find_fetch(&modex->copying, owner, reply->id)))
+        finish(modex, fetch, reply);
 }
 
 void modex_rank_gone(struct modex *modex, const struct job *job, int rank)
 {
-    if (!has_nothing_to_give(&job->ranks[rank]))
+    if (modex->copies_by_rank.count && job->ranks[rank].left_in_order)
+        drop_copy(modex, find_copy(modex, job->name, rank));
+    if (!has_nothing_to_give(job, rank))
         return;
     EACH (fetch, &modex->fetches)
         if (fetch->run == job->run && fetch->job == job->number && fetch->rank == rank)
-            finish(modex, fetch, REPLY_NOT_FOUND, (struct bytes){0});
+            finish(modex, fetch, NULL);
 }
 
 void modex_drop_keeper(struct modex *modex, const struct keeper_ref *keeper)
 {
     EACH (fetch, &modex->fetches)
         if (fetch->owner == keeper || fetch->asker.keeper == keeper)
-            finish(modex, fetch, REPLY_NOT_FOUND, (struct bytes){0});
+            finish(modex, fetch, NULL);
+    EACH (fetch, &modex->copying)
+        if (fetch->owner == keeper)
+            finish(modex, fetch, NULL);
+}
+
+void modex_drop_run(struct modex *modex, const struct run *run)
+{
+    EACH (copy, &modex->copies)
+        if (copy->run == run)
+            drop_copy(modex, copy);
 }

@@ -1,4 +1,6 @@
-/* PMIx's direct modex: one host's request for a rank's data, passed to the host that has it. */
+/* PMIx's direct modex: one host's request for a rank's data, passed to the host that has it. Under
+ * --with-ft the HNP keeps a copy, since Open MPI crashes or hangs if it first needs a rank's
+ * address after that rank's death. */
 #ifndef MUSTER_HNP_EXCHANGE_MODEX_H
 #define MUSTER_HNP_EXCHANGE_MODEX_H
 
@@ -17,16 +19,21 @@ struct fetch {
 /* Owns the unanswered requests. */
 struct modex {
     const struct table *all_jobs;
-    TAILQ_HEAD(, fetch) fetches;
+    TAILQ_HEAD(fetches, fetch) fetches;
+    struct fetches copying; /* our own, with no asker */
+    TAILQ_HEAD(, rank_copy) copies;
+    struct table copies_by_rank;
 };
 
 void modex_init(struct modex *modex, const struct table *all_jobs);
 void modex_fetch(struct modex *modex, struct asker asker, const struct member *target);
+void modex_rank_connected(struct modex *modex, const struct job *job, int rank);
 
 /* Passes on the owner's reply. One to a request that has already failed is dropped. */
 void modex_take_reply(struct modex *modex, struct keeper_ref *owner, const struct message *reply);
 
 void modex_rank_gone(struct modex *modex, const struct job *job, int rank);
 void modex_drop_keeper(struct modex *modex, const struct keeper_ref *keeper);
+void modex_drop_run(struct modex *modex, const struct run *run);
 
 #endif

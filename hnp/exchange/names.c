@@ -67,6 +67,7 @@ static void end_lookup(struct names *names, struct lookup *lookup, enum reply_st
 /* Answers with the names that exist. */
 static void complete_lookup(struct names *names, struct lookup *lookup)
 {
+    struct job *asking = run_find_job(lookup->run, lookup->job);
     struct reply_message reply = {0};
 
     for (int i = 0; i < lookup->keys.count; i++) {
@@ -83,6 +84,8 @@ static void complete_lookup(struct names *names, struct lookup *lookup)
     }
     if (reply.entry_count)
         answer(&lookup->asker, reply, (struct bytes){0});
+    if (reply.entry_count && asking)
+        job_note_meeting(asking);
     end_lookup(names, lookup, REPLY_NOT_FOUND);
     free(reply.entries);
     EACH (name, &names->published)
@@ -90,7 +93,7 @@ static void complete_lookup(struct names *names, struct lookup *lookup)
             remove_name(names, name);
 }
 
-void names_lookup(struct names *names, const struct job *job, const struct message *message,
+void names_lookup(struct names *names, struct job *job, const struct message *message,
                   struct asker asker)
 {
     struct lookup *lookup = xmalloc(sizeof *lookup);
@@ -108,6 +111,8 @@ void names_lookup(struct names *names, const struct job *job, const struct messa
     TAILQ_INSERT_TAIL(&names->lookups, lookup, siblings);
     if (!message->keys.wait || are_all_published(names, lookup))
         complete_lookup(names, lookup);
+    else if (job->ranks[lookup->rank].lost_children)
+        names_fail_wait(names, job, lookup->rank);
 }
 
 void names_publish(struct names *names, const struct job *job, const struct message *message,
@@ -195,11 +200,28 @@ void names_explain_waits(const struct names *names, struct run *run)
     }
 }
 
+/* Returns whether it had any. */
+static bool end_lookups_of(struct names *names, const struct job *job, int rank)
+{
+    bool had_any = false;
+
+    EACH (lookup, &names->lookups) {
+        if (lookup->run == job->run && lookup->job == job->number && lookup->rank == rank) {
+            end_lookup(names, lookup, REPLY_NOT_FOUND);
+            had_any = true;
+        }
+    }
+    return had_any;
+}
+
+void names_fail_wait(struct names *names, struct job *job, int rank)
+{
+    job_set_lost_children(job, rank, !end_lookups_of(names, job, rank));
+}
+
 void names_rank_gone(struct names *names, const struct job *job, int rank)
 {
-    EACH (lookup, &names->lookups)
-        if (lookup->run == job->run && lookup->job == job->number && lookup->rank == rank)
-            end_lookup(names, lookup, REPLY_NOT_FOUND);
+    end_lookups_of(names, job, rank);
 }
 
 void names_drop_keeper(struct names *names, const struct keeper_ref *keeper)

@@ -25,7 +25,7 @@ void names_init(struct names *names);
 /* Each takes a request of one of the job's ranks. */
 void names_publish(struct names *names, const struct job *job, const struct message *message,
                    struct asker asker);
-void names_lookup(struct names *names, const struct job *job, const struct message *message,
+void names_lookup(struct names *names, struct job *job, const struct message *message,
                   struct asker asker);
 void names_unpublish(struct names *names, const struct job *job, const struct message *message,
                      struct asker asker);
@@ -35,6 +35,7 @@ void names_expire(struct names *names, const struct run *run); /* its lookups th
 /* Tells a direct run, once, that a name which it has long waited for cannot come from outside. */
 void names_explain_waits(const struct names *names, struct run *run);
 
+void names_fail_wait(struct names *names, struct job *job, int rank); /* its open one, or next */
 void names_rank_gone(struct names *names, const struct job *job, int rank);
 void names_drop_keeper(struct names *names, const struct keeper_ref *keeper);
 void names_drop_run(struct names *names, const struct run *run);

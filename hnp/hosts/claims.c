@@ -13,6 +13,7 @@ static struct host *add(struct claims *claims, struct registry *registry,
     struct host *host = registry_add(registry, named);
 
     host_count_claim(host, +1);
+    claims->losses = -1;
     *APPEND(claims->items, claims->count) = (struct claim){host, named->slots};
     return host;
 }
@@ -138,7 +139,8 @@ static bool relay_questions(const struct claims *claims, struct client_ref *clie
             host_answer(registry->hosts[i], client->answer);
     if (client->has_answer && registry)
         client_end_question(client);
-    for (int i = 0; !client->question && i < claims->count; i++) {
+    for (int i = 0; !client->question && registry && registry->news.questions && i < claims->count;
+         i++) {
         struct host *host = claims_host(claims, i);
 
         if (host->question.id && client->can_ask)
@@ -149,13 +151,49 @@ static bool relay_questions(const struct claims *claims, struct client_ref *clie
     return client->question != 0;
 }
 
-bool claims_await(const struct claims *claims, struct client_ref *client, double since)
+static bool is_unreachable(const struct host *host)
+{
+    return host->state == HOST_DOWN || (host->member && host->problem);
+}
+
+const struct host *claims_find_unreachable(struct claims *claims)
+{
+    if (claims->count == 0 || (claims->unreachable && !claims->unreachable->alias_of &&
+                               is_unreachable(claims->unreachable)))
+        return claims->unreachable;
+    long losses = claims_host(claims, 0)->news->losses;
+
+    if (claims->unreachable == NULL && claims->losses == losses)
+        return NULL;
+    claims->losses = losses;
+    claims->unreachable = NULL;
+    for (int i = 0; i < claims->count && claims->unreachable == NULL; i++)
+        if (is_unreachable(claims_host(claims, i)))
+            claims->unreachable = claims_host(claims, i);
+    return claims->unreachable;
+}
+
+static bool pass_answered(struct claims *claims)
+{
+    while (claims->answered < claims->count && !is_pending(claims_host(claims, claims->answered)))
+        claims->answered++;
+    return claims->answered == claims->count;
+}
+
+/* One that had failed may be tried again by now, so the end takes a second look at all. */
+static bool have_all_answered(struct claims *claims)
+{
+    if (!pass_answered(claims))
+        return false;
+    claims->answered = 0;
+    return pass_answered(claims);
+}
+
+bool claims_await(struct claims *claims, struct client_ref *client, double since)
 {
     bool is_asking = relay_questions(claims, client);
 
-    for (int i = 0; i < claims->count; i++) {
-        if (!is_pending(claims_host(claims, i)))
-            continue;
+    if (!have_all_answered(claims)) {
         if (!is_asking && context_is_due(client->context, since + PROGRESS_DELAY) &&
             context_is_due(client->context, client->progress_at))
             report_pending(claims, client);

@@ -15,7 +15,10 @@ struct claim {
 struct claims {
     struct claim *items;
     int count;
-    bool may_ask; /* the user, for their logins */
+    bool may_ask;                   /* the user, for their logins */
+    int answered;                   /* how many of the first were not pending when last seen */
+    const struct host *unreachable; /* as found when the hosts had had `losses` */
+    long losses;
 };
 
 /* Claims and contacts the hosts that `spec` names, or this one if it names none. On a standing
@@ -32,8 +35,10 @@ void claims_clear(struct claims *claims);
 /* The host that claim `index` turned out to mean. */
 struct host *claims_host(const struct claims *claims, int index);
 
+const struct host *claims_find_unreachable(struct claims *claims); /* or NULL */
+
 /* Whether all the hosts are up or down; until then a terminal sees the progress. */
-bool claims_await(const struct claims *claims, struct client_ref *client, double since);
+bool claims_await(struct claims *claims, struct client_ref *client, double since);
 void claims_describe_links(const struct claims *claims, struct client_ref *client);
 
 #endif

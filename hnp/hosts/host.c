@@ -10,7 +10,8 @@
 enum {
     SSH_PORT = 22,
     FIRST_RETRY_SECONDS = 1,
-    LONGEST_RETRY_SECONDS = 8
+    LONGEST_RETRY_SECONDS = 8,
+    BACKLOG_SECONDS = 2
 };
 
 static void replace(char **text, const char *with)
@@ -21,16 +22,51 @@ static void replace(char **text, const char *with)
     *text = copy;
 }
 
-struct host *host_create(struct context *context, struct registry *registry, int index,
-                         const char *name)
+struct host *host_create(struct context *context, struct registry *registry, struct host_news *news,
+                         int index, const char *name)
 {
-    return xmemdup(&(struct host){context, registry, index, .name = xstrdup(name)},
+    return xmemdup(&(struct host){context, registry, news, .index = index, .name = xstrdup(name)},
                    sizeof(struct host));
+}
+
+void host_note_change(struct host *host)
+{
+    if (!host->has_changed)
+        TAILQ_INSERT_TAIL(&host->news->changed, host, siblings);
+    host->has_changed = true;
+}
+
+void host_forget_change(struct host *host)
+{
+    if (host->has_changed)
+        TAILQ_REMOVE(&host->news->changed, host, siblings);
+    host->has_changed = false;
+}
+
+/* Keeps `count` as the number of hosts whose flag is set. */
+static void set_counted(bool *flag, bool value, int *count)
+{
+    *count += value - *flag;
+    *flag = value;
+}
+
+static bool lacks_devices(const struct host *host)
+{
+    return host->devices_state == DEVICES_UNASKED || host->devices_state == DEVICES_ASKED;
+}
+
+static void set_devices_state(struct host *host, int state)
+{
+    host->news->without_devices -= lacks_devices(host);
+    host->devices_state = state;
+    host->news->without_devices += lacks_devices(host);
+    host->news->has_unasked |= state == DEVICES_UNASKED;
 }
 
 void host_free(struct host *host)
 {
     host_close(host);
+    host_forget_change(host);
     strv_clear(&host->aliases);
     free(host->name);
     free(host->user);
@@ -38,9 +74,13 @@ void host_free(struct host *host)
     free(host->account);
     free(host->machine);
     free(host->architecture);
+    free(host->glibc);
+    free(host->gpu_load);
+    devices_clear(&host->devices);
     free(host->topology_hash);
     free(host->load);
     free(host->taken_cpus.items);
+    message_release(&host->network_message);
     free(host);
 }
 
@@ -95,6 +135,7 @@ void host_open(struct host *host, const struct link_handler *handler, bool may_a
     host->state = HOST_CONNECTING;
     host->opened_at = host->context->now;
     host->was_asked = false;
+    host_note_change(host);
     host->link =
         io->open(io->owner, &(struct link_target){host->name, host->user, host->port, may_ask},
                  handler, host);
@@ -102,6 +143,7 @@ void host_open(struct host *host, const struct link_handler *handler, bool may_a
 
 static void drop_question(struct host *host)
 {
+    host->news->questions -= host->question.id != 0;
     message_release(&host->question);
     host->question.id = 0;
 }
@@ -114,6 +156,7 @@ void host_take_question(struct host *host, const struct ask_message *question)
     drop_question(host);
     message.ask.host = host->name;
     message_copy(&message, &host->question);
+    host->news->questions++;
     context_wake(host->context);
 }
 
@@ -130,12 +173,17 @@ void host_take_hello(struct host *host, const struct hello_message *hello)
     replace(&host->account, hello->account);
     replace(&host->machine, hello->machine);
     replace(&host->architecture, hello->architecture);
+    replace(&host->glibc, hello->glibc);
     replace(&host->topology_hash, hello->topology_hash);
     host->daemon_pid = hello->pid;
     host->has_turn = hello->has_turn;
+
+    host_set_network(host, &hello->network);
     host_set_taken_cpus(host, hello->taken_cpus ? hello->taken_cpus : "");
     host->login_seconds = host->context->now - host->opened_at;
     host->state = HOST_GREETED;
+    set_devices_state(host, host_has_old_daemon(host) ? DEVICES_OUT_OF_REACH : DEVICES_UNASKED);
+    host_note_change(host);
     host_pause(host, false);
 }
 
@@ -146,6 +194,14 @@ void host_set_taken_cpus(struct host *host, const char *list)
     host->taken_cpus.count = 0;
     ranges_parse(list, LIMIT_CPUS, &host->taken_cpus, &ignored);
     ints_make_set(&host->taken_cpus);
+}
+
+void host_set_network(struct host *host, const struct host_network *network)
+{
+    message_release(&host->network_message);
+    message_copy(&(struct message){.type = MSG_HEARTBEAT, .heartbeat.network = *network},
+                 &host->network_message);
+    host->network = host->network_message.heartbeat.network;
 }
 
 void host_end_turn(struct host *host)
@@ -160,6 +216,22 @@ void host_set_topology(struct host *host, const struct topology *topology)
     host->topology = topology;
     free(host->load);
     host->load = xcalloc((size_t)topology->thread_count, sizeof *host->load);
+}
+
+void host_ask_for_devices(struct host *host)
+{
+    if (host->devices_state != DEVICES_UNASKED)
+        return;
+    host_send(host, 0, &(struct message){.type = MSG_DEVICES, .id = ASK_DEVICES});
+    set_devices_state(host, DEVICES_ASKED);
+}
+
+void host_set_devices(struct host *host, const struct devices *devices)
+{
+    devices_clear(&host->devices);
+    devices_copy(&host->devices, devices);
+    set_devices_state(host, DEVICES_KNOWN);
+    context_ledger_changed(host->context);
 }
 
 void host_set_up(struct host *host, const struct topology *topology)
@@ -178,8 +250,18 @@ void host_close(struct host *host)
     silence_clear(&host->silence);
     host->link = NULL;
     host->state = HOST_DOWN;
-    host->pausing = false;
+    host->news->losses++;
+    host_confirm_pause(host);
+    set_counted(&host->is_reconnecting, false, &host->news->reconnecting);
+    set_devices_state(host, DEVICES_OUT_OF_REACH);
+    host_note_change(host);
     context_ledger_changed(host->context);
+}
+
+void host_set_reconnecting(struct host *host, bool is_reconnecting)
+{
+    set_counted(&host->is_reconnecting, is_reconnecting, &host->news->reconnecting);
+    host->reconnected_at = host->context->now;
 }
 
 void host_set_problem(struct host *host, const char *why)
@@ -197,6 +279,26 @@ bool host_has_spoken(const struct host *host)
     return host->link && host->state >= HOST_GREETED;
 }
 
+bool host_is_wanted(const struct host *host)
+{
+    return !host->leaving && (host->member || host->claims);
+}
+
+bool host_has_reported_since(const struct host *host, double time)
+{
+    struct context *context = host->context;
+
+    if (host->is_reconnecting || !context_is_due(context, host->reconnected_at + BACKLOG_SECONDS))
+        return false;
+    return !host->link || context->settings.link_timeout == 0 ||
+           context->io.last_heard(host->link) > time;
+}
+
+bool host_has_old_daemon(const struct host *host)
+{
+    return host_has_spoken(host) && host->glibc == NULL;
+}
+
 int host_check_silence(struct host *host, double listening_since, struct error *err)
 {
     struct silent_link link = {
@@ -205,6 +307,7 @@ int host_check_silence(struct host *host, double listening_since, struct error *
         .login_seconds = host->login_seconds,
         .is_local = host_is_local(host),
         .needs_typing = host->was_asked,
+        .link = host->link,
     };
 
     return silence_check(&host->silence, host->context, &link, err);
@@ -238,28 +341,38 @@ void host_pause(struct host *host, bool paused)
     };
 
     host_send(host, 0, &message);
-    host->pausing = paused;
+    set_counted(&host->pausing, paused, &host->news->pausing);
 }
 
 void host_confirm_pause(struct host *host)
 {
-    host->pausing = false;
+    set_counted(&host->pausing, false, &host->news->pausing);
 }
 
 void host_count_claim(struct host *host, int change)
 {
     host->claims += change;
+    if (host->claims == 0)
+        host_note_change(host);
 }
 
 void host_count_keeper(struct host *host, int change)
 {
     host->keepers += change;
+    if (host->keepers == 0)
+        host_note_change(host);
 }
 
 void host_count_rank(struct host *host, const struct map_rank *rank, int change)
 {
     host->in_use += change;
+    if (!host_is_wanted(host))
+        host_note_change(host);
     map_charge(rank, host->load, change);
+    if (rank->gpus.count && host->gpu_load == NULL)
+        host->gpu_load = xcalloc(LIMIT_GPUS, sizeof(int));
+    for (int i = 0; i < rank->gpus.count; i++)
+        host->gpu_load[rank->gpus.items[i]] += change;
 }
 
 void host_set_mapped(struct host *host)
@@ -288,5 +401,6 @@ void host_leave(struct host *host)
 {
     host->member = false;
     host->leaving = true;
+    host_note_change(host);
     context_ledger_changed(host->context);
 }

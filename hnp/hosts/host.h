@@ -16,15 +16,28 @@ enum host_state {
     HOST_UP,
 };
 
-/* The ids of the two requests that go to a daemon itself. */
+/* The ids of the requests that go to a daemon itself. */
 enum {
     ASK_TOPOLOGY = 1,
-    ASK_PAUSE
+    ASK_PAUSE,
+    ASK_DEVICES
+};
+
+/* What the hosts note about themselves, so that a turn need not look at them all. */
+struct host_news {
+    TAILQ_HEAD(, host) changed; /* they may now be unneeded, or complete their greeting */
+    long losses;                /* grows whenever one goes down */
+    int questions, pausing, reconnecting;
+    int without_devices; /* they have spoken, and could tell theirs */
+    bool has_unasked;    /* some of those may not have been asked */
 };
 
 struct host {
     struct context *context;
     struct registry *registry;
+    struct host_news *news;
+    TAILQ_ENTRY(host) siblings; /* among the changed */
+    bool has_changed;
     int index;
     char *name, *user;
     int port;
@@ -39,12 +52,25 @@ struct host {
     double opened_at, login_seconds;
     bool was_asked; /* its login needed an answer */
     struct silence silence;
+    bool is_reconnecting;
+    double reconnected_at;
     bool pausing; /* it has yet to confirm that it will sit out a stop of the HNP */
 
     char *account; /* as its daemon gave it, or NULL */
     char *machine, *architecture, *topology_hash;
+    char *glibc; /* NULL from a daemon that is too old to be sent files */
     int daemon_pid;
+    struct host_network network;     /* with no stack until its daemon has told */
+    struct message network_message;  /* owns what that points to */
     const struct topology *topology; /* outlasts a loss */
+    struct devices devices;          /* likewise; asked for only when a job wants GPUs */
+    enum {
+        DEVICES_OUT_OF_REACH,
+        DEVICES_UNASKED,
+        DEVICES_ASKED,
+        DEVICES_KNOWN
+    } devices_state;
+    int *gpu_load; /* ranks on each; NULL until there is one */
 
     int in_use;             /* living ranks of all runs */
     int *load;              /* of each hardware thread */
@@ -59,9 +85,11 @@ struct host {
     double retry_at, retry_delay;
 };
 
-struct host *host_create(struct context *context, struct registry *registry, int index,
-                         const char *name);
+struct host *host_create(struct context *context, struct registry *registry, struct host_news *news,
+                         int index, const char *name);
 void host_free(struct host *host);
+void host_note_change(struct host *host);
+void host_forget_change(struct host *host);
 
 /* Takes the user and port, unless something relies on the way that the host is reached. */
 void host_set_login(struct host *host, const struct named_host *named);
@@ -77,13 +105,20 @@ void host_take_question(struct host *host, const struct ask_message *question);
 void host_answer(struct host *host, const char *text); /* NULL declines */
 void host_take_hello(struct host *host, const struct hello_message *hello);
 void host_set_taken_cpus(struct host *host, const char *list);
+void host_set_network(struct host *host, const struct host_network *network);
 void host_end_turn(struct host *host); /* once a job could have been mapped onto it */
 void host_set_up(struct host *host, const struct topology *topology); /* which it borrows */
 void host_set_topology(struct host *host, const struct topology *topology);
+void host_ask_for_devices(struct host *host); /* unless that is done, or cannot be */
+void host_set_devices(struct host *host, const struct devices *devices);
 void host_close(struct host *host);
+void host_set_reconnecting(struct host *host, bool is_reconnecting);
 void host_set_problem(struct host *host, const char *why); /* before host_close(), for a loss */
 
 bool host_has_spoken(const struct host *host);
+bool host_is_wanted(const struct host *host);                       /* for further ranks */
+bool host_has_reported_since(const struct host *host, double time); /* what it had to say by then */
+bool host_has_old_daemon(const struct host *host); /* one that --daemon-path names */
 int host_check_silence(struct host *host, double listening_since, struct error *err);
 void host_send(struct host *host, int run, const struct message *message);
 

@@ -44,12 +44,13 @@ void ledger_grant(struct ledger *ledger, struct claims *claims, bool by_spawn)
 {
     for (int i = 0; i < claims->count; i++) {
         struct host *host = claims_host(claims, i);
-        struct share *share = &line_of(ledger, host)->share;
-        bool was_listed = share->listed;
+        struct run_host *line = line_of(ledger, host);
+        struct share *share = &line->share;
 
         *share = ledger_with_claim(ledger, *share, claims, i, by_spawn);
-        if (share->listed && !was_listed)
+        if (share->listed && !line->holds_link)
             host_count_claim(host, +1);
+        line->holds_link |= share->listed;
         context_ledger_changed(host->context);
     }
     claims_clear(claims);
@@ -82,10 +83,16 @@ void ledger_release(struct ledger *ledger, struct host *host, const struct map_r
     context_ledger_changed(host->context);
 }
 
+void ledger_reset(struct ledger *ledger)
+{
+    for (int i = 0; i < ledger->count; i++)
+        ledger->hosts[i].share = (struct share){0};
+}
+
 void ledger_clear(struct ledger *ledger, struct registry *registry)
 {
     for (int i = 0; i < ledger->count; i++) {
-        if (ledger->hosts[i].share.listed)
+        if (ledger->hosts[i].holds_link)
             host_count_claim(registry->hosts[i], -1);
         free(ledger->hosts[i].node_ranks);
     }

@@ -14,6 +14,7 @@ struct share {
 
 struct run_host {
     struct share share;
+    bool holds_link; /* it was listed at some time */
     int in_use;
     bool *node_ranks; /* which are taken */
     int node_rank_count, lowest_free;
@@ -40,6 +41,9 @@ struct share ledger_with_claim(const struct ledger *ledger, struct share share,
 int ledger_charge(struct ledger *ledger, struct host *host, const struct map_rank *rank);
 void ledger_release(struct ledger *ledger, struct host *host, const struct map_rank *rank,
                     int node_rank);
+
+/* Takes back all slots, once no rank is left, but keeps the hosts' links. */
+void ledger_reset(struct ledger *ledger);
 
 void ledger_clear(struct ledger *ledger, struct registry *registry);
 

@@ -1,14 +1,20 @@
 #include "hnp/hosts/registry.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "util/alloc.h"
+
+enum {
+    MOST_OUTAGES_TOLD = 4 /* at once: a head that has slept loses all its links */
+};
 
 void registry_init(struct registry *registry, struct context *context,
                    const struct registry_handler *handler, void *owner)
 {
     *registry = (struct registry){context, handler, owner, .heartbeat_at = context->now,
                                   .listening_since = context->now};
+    TAILQ_INIT(&registry->news.changed);
 }
 
 static void free_topology(void *topology)
@@ -62,7 +68,8 @@ struct host *registry_add(struct registry *registry, const struct named_host *na
     struct host *host = registry_find(registry, named->name);
 
     if (host == NULL) {
-        host = host_create(registry->context, registry, registry->count, named->name);
+        host =
+            host_create(registry->context, registry, &registry->news, registry->count, named->name);
         *APPEND(registry->hosts, registry->count) = host;
         table_put(&registry->by_name, host->name, host);
     }
@@ -76,10 +83,21 @@ static void remove_if_ours(struct table *table, const char *key, const struct ho
         table_remove(table, key);
 }
 
+static void stop_asking_for_topology(struct host *host)
+{
+    struct registry *registry = host->registry;
+
+    if (host->topology_hash && table_get(&registry->topology_asked, host->topology_hash)) {
+        remove_if_ours(&registry->topology_asked, host->topology_hash, host);
+        registry->has_topology_news = true;
+    }
+}
+
 static void disconnect(struct host *host)
 {
+
     host_close(host);
-    remove_if_ours(&host->registry->topology_asked, host->topology_hash, host);
+    stop_asking_for_topology(host);
     remove_if_ours(&host->registry->by_machine, host->machine, host);
 }
 
@@ -98,7 +116,7 @@ static int learn_topology(struct host *host, const char *text, struct error *err
 {
     struct table *known = &host->registry->topologies;
 
-    remove_if_ours(&host->registry->topology_asked, host->topology_hash, host);
+    stop_asking_for_topology(host);
     if (table_get(known, host->topology_hash))
         return 0;
     struct topology *topology = topology_decode(text ? text : "", err);
@@ -139,10 +157,16 @@ static int take_message(struct host *host, const struct message *message, struct
     if (message->type == MSG_HEARTBEAT && greeted) {
         if (message->heartbeat.taken_cpus)
             host_set_taken_cpus(host, message->heartbeat.taken_cpus);
+        if (message->heartbeat.network.stack)
+            host_set_network(host, &message->heartbeat.network);
         return 0;
     }
     if (message->type == MSG_REPLY && greeted && message->id == ASK_TOPOLOGY)
         return learn_topology(host, message->reply.text, err);
+    if (message->type == MSG_REPLY && greeted && message->id == ASK_DEVICES) {
+        host_set_devices(host, &message->reply.devices);
+        return 0;
+    }
     if (message->type == MSG_REPLY && greeted && message->id == ASK_PAUSE) {
         host_confirm_pause(host);
         return 0;
@@ -186,9 +210,28 @@ static void on_asked(void *host, const struct ask_message *question)
     host_take_question(host, question);
 }
 
+static void on_interrupted(void *owner, const char *why)
+{
+    struct host *host = owner;
+    struct registry *registry = host->registry;
+    struct error news;
+
+    context_wake(host->context);
+    host_set_reconnecting(host, why != NULL);
+
+    if (why)
+        error_set(&news, "%s: %s; reconnecting for up to %g s", host->name, why,
+                  host->context->settings.reconnect);
+    else
+        error_set(&news, "%s: reconnected", host->name);
+    context_log(host->context, "%s", news.text);
+    if (registry->news.reconnecting + !why <= MOST_OUTAGES_TOLD)
+        registry->handler->news(registry->owner, host, news.text);
+}
+
 void registry_connect(struct host *host, bool may_ask)
 {
-    static const struct link_handler handler = {on_frame, on_closed, on_asked};
+    static const struct link_handler handler = {on_frame, on_closed, on_asked, on_interrupted};
 
     if (host->state == HOST_DOWN)
         host_open(host, &handler, may_ask);
@@ -204,10 +247,15 @@ void registry_pause(struct registry *registry, bool paused)
 
 bool registry_is_pausing(const struct registry *registry)
 {
-    for (int i = 0; i < registry->count; i++)
-        if (registry->hosts[i]->pausing)
-            return true;
-    return false;
+    return registry->news.pausing > 0;
+}
+
+bool registry_await_devices(struct registry *registry)
+{
+    for (int i = 0; registry->news.has_unasked && i < registry->count; i++)
+        host_ask_for_devices(registry->hosts[i]);
+    registry->news.has_unasked = false;
+    return registry->news.without_devices == 0;
 }
 
 /* Hosts of one shape share a hash, and only one of them is asked for the topology behind it. */
@@ -224,57 +272,88 @@ static void complete_greeting(struct registry *registry, struct host *host)
     }
 }
 
-static void check_silence(struct host *host)
+static void check_link(struct host *host, bool beats)
 {
     struct error err;
 
+    if (!host_has_spoken(host) || host->context->settings.link_timeout == 0)
+        return;
+    if (beats)
+        host_send(host, 0, &(struct message){.type = MSG_HEARTBEAT});
     if (host_check_silence(host, host->registry->listening_since, &err) < 0)
         lose(host, err.text);
 }
 
-void registry_begin_turn(struct registry *registry)
+static bool is_lost_member(const struct host *host)
+{
+    return host->member && host->state == HOST_DOWN;
+}
+
+/* It comes first in a turn, so the deadlines that the turn has at its end are its own. */
+static void check_links(struct registry *registry)
 {
     struct context *context = registry->context;
     double interval = silence_between_beats(context->settings.link_timeout);
-    bool beat = interval > 0 && registry->heartbeat_at <= context->now;
+    bool beats = interval > 0 && registry->heartbeat_at <= context->now;
 
     /* A late beat means that we were stopped or starved, and so could not have heard anyone. */
-    if (beat && context->now > registry->heartbeat_at + interval)
+    if (beats && context->now > registry->heartbeat_at + interval + pause_for_pass(registry->count))
         registry->listening_since = context->now;
-    if (beat)
+    if (beats)
         registry->heartbeat_at = context->now + interval;
     if (interval > 0)
         context_is_due(context, registry->heartbeat_at);
+    registry->links_checked_at = context->now;
+    context_begin_link_check(context);
     for (int i = 0; i < registry->count; i++) {
-        struct host *host = registry->hosts[i];
-
-        if (beat && host_has_spoken(host))
-            host_send(host, 0, &(struct message){.type = MSG_HEARTBEAT});
-        if (interval > 0 && host_has_spoken(host))
-            check_silence(host);
+        check_link(registry->hosts[i], beats);
+        if (is_lost_member(registry->hosts[i]) &&
+            context_is_due(context, registry->hosts[i]->retry_at))
+            host_note_change(registry->hosts[i]);
     }
-    for (int i = 0; i < registry->count; i++)
+    context_check_links_by(context, context->next_deadline);
+}
+
+static bool are_links_due(const struct registry *registry)
+{
+    double earliest = registry->links_checked_at + pause_for_pass(registry->count);
+
+    return context_is_due(registry->context, MAX(registry->context->links_due, earliest));
+}
+
+void registry_begin_turn(struct registry *registry)
+{
+    if (are_links_due(registry))
+        check_links(registry);
+    for (int i = 0; registry->has_topology_news && i < registry->count; i++)
         if (registry->hosts[i]->state == HOST_GREETED)
-            complete_greeting(registry, registry->hosts[i]);
+            host_note_change(registry->hosts[i]);
+    registry->has_topology_news = false;
+    EACH (host, &registry->news.changed)
+        if (host->state == HOST_GREETED)
+            complete_greeting(registry, host);
+}
+
+static void settle(struct host *host)
+{
+    struct context *context = host->context;
+
+    if (host->link && host->state == HOST_UP)
+        host_end_turn(host);
+    if (host->link && !host->member && !host->keepers && !host_is_wanted(host)) {
+        context_log(context, "%s has left", host->name);
+        disconnect(host);
+        context_wake(context);
+    } else if (is_lost_member(host) && context_is_due(context, host->retry_at)) {
+        registry_connect(host, false);
+    } else if (is_lost_member(host)) {
+        context_check_links_by(context, host->retry_at);
+    }
+    host_forget_change(host);
 }
 
 void registry_end_turn(struct registry *registry)
 {
-    struct context *context = registry->context;
-
-    for (int i = 0; i < registry->count; i++) {
-        struct host *host = registry->hosts[i];
-        bool needed = host->member || host->keepers || (host->claims && !host->leaving);
-
-        if (host->link && host->state == HOST_UP)
-            host_end_turn(host);
-        if (host->link && !needed) {
-            context_log(context, "%s has left", host->name);
-            disconnect(host);
-            context_wake(context);
-        } else if (host->member && host->state == HOST_DOWN &&
-                   context_is_due(context, host->retry_at)) {
-            registry_connect(host, false);
-        }
-    }
+    while (!TAILQ_EMPTY(&registry->news.changed))
+        settle(TAILQ_FIRST(&registry->news.changed));
 }

@@ -10,6 +10,7 @@ struct registry_handler {
     /* A frame for a run. Fails for one that no honest daemon would send. */
     int (*frame)(void *owner, struct host *host, const struct frame *frame, struct error *err);
     void (*lost)(void *owner, struct host *host); /* it was up; its `problem` says why */
+    void (*news)(void *owner, struct host *host, const char *text); /* for those who use it */
 };
 
 struct registry {
@@ -22,6 +23,9 @@ struct registry {
     struct table topologies;     /* by hash */
     struct table topology_asked; /* hash to the host that is to send it */
     double heartbeat_at, listening_since;
+    struct host_news news;
+    double links_checked_at;
+    bool has_topology_news; /* for those that wait for another host's */
 };
 
 void registry_init(struct registry *registry, struct context *context,
@@ -40,9 +44,11 @@ void registry_connect(struct host *host, bool may_ask); /* unless it has a link 
 
 void registry_pause(struct registry *registry, bool paused); /* host_pause() for all */
 bool registry_is_pausing(const struct registry *registry);
+bool registry_await_devices(struct registry *registry); /* whether all are known that can be */
 
 /* A turn begins with the first, which completes greetings and keeps the heartbeat. It ends with the
- * second, which closes links that nothing needs and retries lost members. */
+ * second, which closes links that nothing needs and retries lost members. Between heartbeats, both
+ * look only at the hosts that have changed. */
 void registry_begin_turn(struct registry *registry);
 void registry_end_turn(struct registry *registry);
 

@@ -27,6 +27,7 @@ void silence_clear(struct silence *silence)
 static void end_probe(struct silence *silence, bool was_answered)
 {
     context_wake(silence->context);
+    context_check_links_by(silence->context, silence->context->now);
     silence_clear(silence);
     silence->state = was_answered ? PROBE_ANSWERED : PROBE_FAILED;
 }
@@ -46,7 +47,7 @@ static void on_probe_closed(void *silence, const char *why)
 static void send_probe(struct silence *silence, struct context *context,
                        const struct silent_link *link)
 {
-    static const struct link_handler handler = {on_probe_frame, on_probe_closed, NULL};
+    static const struct link_handler handler = {.frame = on_probe_frame, .closed = on_probe_closed};
 
     *silence =
         (struct silence){context, PROBE_SENT,
@@ -77,8 +78,10 @@ int silence_check(struct silence *silence, struct context *context, const struct
         silence_clear(silence);
         return 0;
     }
-    if (may_recover(silence, context, link))
+    error_set(err, "its link has been silent for %g s (--link-timeout)", timeout);
+    if ((context->settings.reconnect > 0 && context->io.reconnect(link->link, err->text)) ||
+        may_recover(silence, context, link))
         return 0;
-    return fail(err, "its link has been silent for %g s (--link-timeout)%s", timeout,
+    return fail(err, "%s%s", err->text,
                 silence->state == PROBE_ANSWERED ? ", although it takes a new login" : "");
 }

@@ -1,6 +1,7 @@
 /* Decides when a silent link is a lost host. An outage shorter than --link-timeout must be
  * survived, but TCP backs off, and may say nothing for as long again once the network is back.
- * So at the timeout a second login, the probe, asks whether the host can be reached. */
+ * So at the timeout a second login, the probe, asks whether the host can be reached. With
+ * --reconnect, that login takes the link over instead. */
 #ifndef MUSTER_HNP_HOSTS_SILENCE_H
 #define MUSTER_HNP_HOSTS_SILENCE_H
 
@@ -25,6 +26,7 @@ struct silent_link {
     double login_seconds;
     bool is_local;     /* it has no network to wait for */
     bool needs_typing; /* so a probe could not log in */
+    struct link *link;
 };
 
 double silence_between_beats(double timeout);

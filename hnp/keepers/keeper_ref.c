@@ -1,12 +1,16 @@
 #include "hnp/keepers/keeper_ref.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
+
+static const double SECONDS_FOR_FILES = 10;
 
 void keepers_init(struct keeper_set *set, struct client_ref *client, const struct run_spec *spec,
                   int run, const char *name)
 {
     *set = (struct keeper_set){client, spec, run, .name = xstrdup(name)};
+    streams_init(set);
 }
 
 void keepers_clear(struct keeper_set *set)
@@ -93,7 +97,11 @@ static void encode_greeting(struct keeper_set *set, int window, bool is_local)
         .grace_ms = run_grace_ms(spec),
         .pmi_port = spec->pmi_port,
         .is_local = is_local,
+        .tunnel = spec->tunnel,
+        .survives = spec->survives,
+        .collects = run_collects(spec),
         .window = window,
+        .clears_lines = true,
     };
 
     free(set->greeting);
@@ -141,6 +149,19 @@ void keeper_ref_forget_job(struct keeper_ref *keeper, const char *name)
         keeper_ref_send(keeper, &(struct message){.type = MSG_FORGET, .text = {name}});
 }
 
+void keeper_ref_set_preloads(struct keeper_ref *keeper, enum preloads_state state)
+{
+    keeper->preloads = state;
+    context_wake(keeper->host->context);
+}
+
+void keeper_ref_set_work(struct keeper_ref *keeper, const char *path)
+{
+    free(keeper->work);
+    keeper->work = xstrdup(path);
+    keeper->awaited_until = path ? INFINITY : keeper->host->context->now + SECONDS_FOR_FILES;
+}
+
 void keeper_ref_drained(struct keeper_ref *keeper, int plans)
 {
     keeper->plans_drained = plans;
@@ -149,7 +170,16 @@ void keeper_ref_drained(struct keeper_ref *keeper, int plans)
 void keeper_ref_end(struct keeper_ref *keeper)
 {
     keeper_ref_send(keeper, &(struct message){.type = MSG_END});
+    if (keeper->work && !keeper->ending)
+        keeper->awaited_until = keeper->host->context->now + SECONDS_FOR_FILES;
     keeper_ref_mute(keeper);
+}
+
+void keepers_end(struct keeper_set *set)
+{
+    EACH_KEEPER (keeper, set)
+        if (!keeper->ending)
+            keeper_ref_end(keeper);
 }
 
 void keeper_ref_mute(struct keeper_ref *keeper)
@@ -159,11 +189,13 @@ void keeper_ref_mute(struct keeper_ref *keeper)
 
 void keeper_ref_free(struct keeper_ref *keeper)
 {
+    streams_drop_keeper(keeper);
     keeper->set->by_host[keeper->host->index] = NULL;
     keeper->set->count--;
     host_count_keeper(keeper->host, -1);
     context_ledger_changed(keeper->host->context);
     table_clear(&keeper->told, NULL);
+    free(keeper->work);
     free(keeper);
 }
 
@@ -174,6 +206,20 @@ void answer(struct asker *asker, struct reply_message reply, struct bytes data)
     if (asker->keeper)
         keeper_ref_send(asker->keeper, &message);
     asker->keeper = NULL;
+}
+
+void answer_shared(struct asker *asker, struct reply_message reply, struct shared_bytes *data)
+{
+    struct message message = {
+        .type = MSG_REPLY, .id = asker->id, .data = {data->start, data->size}, .reply = reply};
+    struct frame frame;
+    char *json = message_to_frame(&message, 0, &frame);
+
+    frame.shared = data;
+    if (asker->keeper)
+        keeper_ref_send_frame(asker->keeper, &frame);
+    asker->keeper = NULL;
+    free(json);
 }
 
 void answer_status(struct asker *asker, enum reply_status status, const char *text)

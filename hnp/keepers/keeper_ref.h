@@ -3,9 +3,17 @@
 #ifndef MUSTER_HNP_KEEPERS_KEEPER_REF_H
 #define MUSTER_HNP_KEEPERS_KEEPER_REF_H
 
+#include "cli/run_spec.h"
 #include "hnp/hosts/claims.h"
-#include "hnp/keepers/preload.h"
+#include "hnp/hosts/host.h"
 #include "hnp/keepers/streams.h"
+#include "transport/protocol/shared_bytes.h"
+
+enum preloads_state {
+    PRELOADS_NONE,
+    PRELOADS_COMING,
+    PRELOADS_THERE
+};
 
 struct keeper_ref {
     struct keeper_set *set;
@@ -15,7 +23,9 @@ struct keeper_ref {
     int window;               /* its credit for each stream of output */
     int plans, plans_drained; /* equal while it holds no output that we lack */
     struct keeper_streams streams;
-    struct transfer transfer;
+    enum preloads_state preloads;
+    char *work;           /* the directory there whose results are still to come home, or NULL */
+    double awaited_until; /* even in haste: it is listing or deleting those */
 };
 
 struct keeper_set {
@@ -29,6 +39,7 @@ struct keeper_set {
     int window;     /* in that */
     bool is_local;  /* likewise */
     long plan_bytes, sent_bytes;
+    struct set_streams streams;
 };
 
 /* Who is owed the reply to a request. */
@@ -57,6 +68,7 @@ struct keeper_ref *keepers_open(struct keeper_set *set, struct host *host);
 void keepers_send(struct keeper_set *set, const struct message *message);
 
 void keepers_kill(struct keeper_set *set, int grace_ms); /* also those that are ending */
+void keepers_end(struct keeper_set *set);
 void keeper_ref_send(struct keeper_ref *keeper, const struct message *message);
 void keeper_ref_send_frame(struct keeper_ref *keeper, const struct frame *frame);
 
@@ -64,6 +76,8 @@ void keeper_ref_send_frame(struct keeper_ref *keeper, const struct frame *frame)
 void keeper_ref_send_job(struct keeper_ref *keeper, const char *name, const char *json);
 void keeper_ref_send_plan(struct keeper_ref *keeper, const char *json);
 void keeper_ref_forget_job(struct keeper_ref *keeper, const char *name);
+void keeper_ref_set_preloads(struct keeper_ref *keeper, enum preloads_state state);
+void keeper_ref_set_work(struct keeper_ref *keeper, const char *path);
 void keeper_ref_drained(struct keeper_ref *keeper, int plans);
 
 void keeper_ref_end(struct keeper_ref *keeper);
@@ -72,6 +86,7 @@ void keeper_ref_free(struct keeper_ref *keeper); /* nothing may still point to i
 
 /* Answers the request, if its asker is still there and has had no answer. */
 void answer(struct asker *asker, struct reply_message reply, struct bytes data);
+void answer_shared(struct asker *asker, struct reply_message reply, struct shared_bytes *data);
 void answer_status(struct asker *asker, enum reply_status status, const char *text);
 
 #endif

@@ -1,32 +1,23 @@
 #include "hnp/launch/advance.h"
 
+#include <stdlib.h>
+
 #include "hnp/launch/place.h"
 #include "hnp/launch/ranks.h"
+#include "hnp/launch/spawn.h"
+#include "hnp/network/relay.h"
 #include "hnp/report/display.h"
+#include "hnp/report/network.h"
 #include "hnp/report/status.h"
 #include "hnp/run/plan.h"
 #include "util/limits.h"
 #include "util/status.h"
-
-static const double SECONDS_TO_MENTION_FILE = 5;
 
 static void reach(struct job *job, enum milestone milestone, enum job_phase phase)
 {
     if (!job->spawned)
         run_mark(job->run, milestone);
     job_enter(job, phase);
-}
-
-/* Returns a claimed host that cannot be used, or NULL. */
-static struct host *find_unreachable(const struct claims *claims)
-{
-    for (int i = 0; i < claims->count; i++) {
-        struct host *host = claims_host(claims, i);
-
-        if (host->state == HOST_DOWN || (host->member && host->problem))
-            return host;
-    }
-    return NULL;
 }
 
 /* --keep-going keeps the ranks of unreachable hosts in the map, so that the others keep their
@@ -44,22 +35,17 @@ static bool lend_topology(const struct claims *claims)
     return topology != NULL;
 }
 
-static void await_file(struct job *job, const char *path)
-{
-    if (context_is_due(job->request->context, job->since + SECONDS_TO_MENTION_FILE) &&
-        client_is_news(&job->request->client, path))
-        client_say(&job->request->client,
-                   "a spawn is still waiting to read %s; is its file server down?", path);
-}
-
 static void await_hosts(struct job *job)
 {
     const struct run_spec *spec = job->request->spec;
-    const struct claims *claims = &job->spec.claims;
+    struct claims *claims = &job->spec.claims;
     bool tolerant = spec->keep_going && !job->spawned && !spec->dry_run;
-    struct host *down = find_unreachable(claims);
+    bool has_files = job_find_files(job);
+    const struct host *down = claims_find_unreachable(claims);
 
     if ((tolerant || down == NULL) && !claims_await(claims, &job->request->client, job->since))
+        return;
+    if (!has_files && (tolerant || down == NULL))
         return;
     if (spec->verbose)
         claims_describe_links(claims, &job->request->client);
@@ -70,43 +56,16 @@ static void await_hosts(struct job *job)
         reach(job, AT_HOSTS_UP, JOB_QUEUED);
 }
 
-static void fail_preload(struct run *run, struct keeper_ref *keeper, const char *why)
-{
-    EACH (job, &run->jobs)
-        if (job->phase == JOB_PRELOADING)
-            job_refuse(job, STATUS_CANNOT_EXECUTE, "%s: cannot preload: %s", keeper->host->name,
-                       why);
-    /* What it holds is incomplete, so a later job must start afresh. */
-    keeper_ref_end(keeper);
-}
-
-void advance_take_stored(struct run *run, struct keeper_ref *keeper,
-                         const struct reply_message *reply)
-{
-    struct error err;
-
-    if (preload_take_reply(keeper, reply, &err) < 0)
-        fail_preload(run, keeper, err.text);
-}
-
-static void fail_to_read(struct run *run, const char *why)
-{
-    EACH_KEEPER (keeper, &run->request.keepers)
-        if (!preload_is_done(&run->preloads, keeper))
-            fail_preload(run, keeper, why);
-}
-
-void advance_take_file(struct run *run, const struct file_content *content, const struct error *err)
-{
-    if (preloads_take_file(&run->preloads, &run->request.keepers, content, err) < 0)
-        fail_to_read(run, err->text);
-}
-
 static void open_keepers(struct job *job, struct exchange *exchange)
 {
+    struct keeper_set *keepers = &job->request->keepers;
+    int before = keepers->count;
+
     for (int i = 0; i < job->map->host_count; i++)
         if (job->hosts[i].host->state == HOST_UP && job->map->hosts[i].rank_count)
-            keepers_open(&job->request->keepers, job->hosts[i].host);
+            keepers_open(keepers, job->hosts[i].host);
+    if (job->request->spec->tunnel && keepers->count != before)
+        relay_introduce(keepers);
     for (int i = 0; i < job->map->host_count; i++)
         if (job->hosts[i].host->state != HOST_UP)
             ranks_lose_host(job, exchange, job->hosts[i].host, job->hosts[i].host->problem);
@@ -123,22 +82,47 @@ static void await_room(struct job *job, struct exchange *exchange, bool *queue_i
     if (!job->spawned)
         ledger_grant(&job->run->ledger, &job->spec.claims, false);
     reach(job, AT_MAPPED, JOB_PRELOADING);
-    display_job(job);
+    job_choose_network(job);
+    if (!job_is_killing(job))
+        display_job(job);
     if (!job->spawned && spec->stdin_rank >= job->map->rank_count)
         job_refuse(job, STATUS_REFUSED, "--stdin names rank %d, but the last rank is %d",
                    spec->stdin_rank, job->map->rank_count - 1);
+    if (!job->spawned && spec->held.count &&
+        spec->held.items[spec->held.count - 1] >= job->map->rank_count)
+        job_refuse(job, STATUS_REFUSED,
+                   "--wait-for-debugger names rank %d, but the last rank is %d",
+                   spec->held.items[spec->held.count - 1], job->map->rank_count - 1);
+    job_check_daemons(job);
     if (spec->dry_run)
         job_kill(job, 0);
     if (!job_is_killing(job))
         open_keepers(job, exchange);
 }
 
-static bool is_preloaded(const struct job *job)
+/* Under --keep-going some ranks will do. Otherwise one that failed at once had started too. */
+static bool has_started(const struct job *job)
 {
-    for (int i = 0; job->run->preloads.paths.count && i < job->map->host_count; i++)
-        if (job_keeper(job, i) && !preload_is_done(&job->run->preloads, job_keeper(job, i)))
-            return false;
-    return true;
+    int started = 0;
+
+    for (int rank = 0; rank < job->map->rank_count; rank++)
+        started += job->ranks[rank].pid != 0;
+    return started >= (job_is_killing(job) ? job->map->rank_count : 1);
+}
+
+static void mention_held(struct job *job)
+{
+    const struct run_spec *spec = job->request->spec;
+    struct ints held = {0};
+
+    for (int rank = 0; (spec->holds_all || spec->held.count) && rank < job->map->rank_count; rank++)
+        if (job_holds(job, rank))
+            *APPEND(held.items, held.count) = rank;
+    if (held.count && !job_is_killing(job))
+        client_say(&job->request->client, "%s wait%s for a debugger, as in: muster --debug %d %s",
+                   format_ranks(job, &held).text, held.count == 1 ? "s" : "", held.items[0],
+                   job->run->id);
+    free(held.items);
 }
 
 static void report_started(struct job *job)
@@ -146,8 +130,16 @@ static void report_started(struct job *job)
     struct reply_message reply = {.text = job->name,
                                   .counts = {job->map->program_sizes, job->map->program_count}};
 
+    /* A rank may have failed by now, while other hosts were still starting theirs. */
+    job->run->has_run |= job->refusal == NULL;
     reach(job, AT_STARTED, JOB_RUNNING);
     display_notes(job);
+    mention_held(job);
+    if (has_started(job))
+        run_detach(job->run);
+    for (int i = 0; job->request->spec->torch && i < job->map->host_count; i++)
+        if (job_keeper(job, i))
+            watch_note_mpi(&job->run->watch, job->hosts[i].host);
     if (!job->spawned || job_is_killing(job))
         return;
     ledger_grant(&job->run->ledger, &job->spec.claims, true);
@@ -156,13 +148,15 @@ static void report_started(struct job *job)
     answer(&job->parent, reply, (struct bytes){0});
 }
 
-/* Any run's keeper may have been told of the job. Those that are about to end need not hear. */
+/* Any run's keeper may have been told of the job. Those that are about to end need not hear, and
+ * survivors may yet ask about its dead. */
 static void forget(const struct job *job)
 {
     bool is_last = TAILQ_FIRST(&job->run->jobs) == job && TAILQ_NEXT(job, siblings) == NULL;
+    bool is_still_needed = job->request->spec->survives && job->has_casualty;
 
     EACH (request, &job->request->list->all)
-        if (!is_last || request != job->request)
+        if (!(is_last || is_still_needed) || request != job->request)
             EACH_KEEPER (keeper, &request->keepers)
                 keeper_ref_forget_job(keeper, job->name);
 }
@@ -183,17 +177,27 @@ static void end_job(struct job *job, struct exchange *exchange)
     job_free(job);
 }
 
+static bool knows_devices(const struct job *job)
+{
+    return !policy_wants_gpus(&job->spec.request.policy) ||
+           registry_await_devices(job->request->list->registry);
+}
+
 static void advance_job(struct job *job, struct exchange *exchange, bool *queue_is_open)
 {
-    if (job->phase == JOB_QUEUED && job->spawned && find_unreachable(&job->spec.claims))
+    if (job->phase == JOB_QUEUED && job->spawned && claims_find_unreachable(&job->spec.claims))
         job_enter(job, JOB_CONNECTING);
-    if (job_spec_awaited_file(&job->spec))
-        await_file(job, job_spec_awaited_file(&job->spec));
-    else if (job->phase == JOB_CONNECTING && !job_is_killing(job))
+    if (job->spec.reading && !job_is_killing(job))
+        spawn_advance(job);
+    if (job->phase == JOB_CONNECTING && !job->spec.reading && !job_is_killing(job))
         await_hosts(job);
-    if (job->phase == JOB_QUEUED && !job_is_killing(job))
+    if (job->phase == JOB_QUEUED && !job_is_killing(job) && knows_devices(job))
         await_room(job, exchange, queue_is_open);
-    if (job->phase == JOB_PRELOADING && !job_is_killing(job) && is_preloaded(job)) {
+    if (job->request->context->settings.cluster && job->phase >= JOB_QUEUED &&
+        !job_is_killing(job) && knows_devices(job))
+        run_detach(job->run);
+    if (job->phase == JOB_PRELOADING && !job_is_killing(job) && job_deliver_files(job) &&
+        job_await_ports(job)) {
         job_enter(job, JOB_STARTING);
         plan_send(job);
     }
@@ -205,23 +209,63 @@ static void advance_job(struct job *job, struct exchange *exchange, bool *queue_
         end_job(job, exchange);
 }
 
+/* Returns whether the run must not end yet. */
+static bool watch_network(struct run *run)
+{
+    struct request *request = &run->request;
+    struct text text;
+
+    if (request->interrupted)
+        return false;
+    const struct trial *trial = watch_advance(&run->watch, &request->keepers, request->killed);
+
+    if (trial) {
+        network_print_obstacles(text_open(&text),
+                                request->killed
+                                    ? "muster: warning: some hosts cannot reach each other, which "
+                                      "may be why the job failed:"
+                                    : "muster: warning: some hosts cannot reach each other; "
+                                      "without another fabric the job will hang:",
+                                trial);
+        client_print(&request->client, FRAME_STDERR, &text);
+        watch_end_trial(&run->watch);
+        context_wake(request->context);
+    }
+    return watch_holds_up_end(&run->watch);
+}
+
 bool advance_jobs(struct run *run, struct exchange *exchange, bool *queue_is_open)
 {
     struct request *request = &run->request;
-    struct error err;
 
     run_begin(run);
     if (!run->begun)
         return !request->killed;
     EACH (job, &run->jobs)
         advance_job(job, exchange, queue_is_open);
-    if (preloads_advance(&run->preloads, &request->keepers, request->context, &err) < 0) {
-        fail_to_read(run, err.text);
-        context_wake(request->context);
-    }
+
     names_expire(&exchange->names, run);
     names_explain_waits(&exchange->names, run);
-    if (TAILQ_EMPTY(&run->jobs))
+    if (TAILQ_EMPTY(&run->jobs)) {
         run_mark(run, AT_EXITED);
-    return !TAILQ_EMPTY(&run->jobs);
+        run_judge_deaths(run);
+    }
+    if (watch_network(run) || !TAILQ_EMPTY(&run->jobs))
+        return true;
+    if (!run_restart(run)) {
+        run_stay_attached(run);
+        return false;
+    }
+    names_drop_run(&exchange->names, run);
+    return true;
+}
+
+void advance_collection(struct run *run)
+{
+    struct request *request = &run->request;
+
+    collection_advance(&run->collection, &request->keepers, request->interruptions > 1);
+    request_set_collecting(request, run->collection.host_count > 0);
+    if (run->collection.has_failed)
+        request_set_status(request, STATUS_FAILED);
 }

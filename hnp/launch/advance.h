@@ -9,12 +9,7 @@
  * closes the queue to later ones. */
 bool advance_jobs(struct run *run, struct exchange *exchange, bool *queue_is_open);
 
-/* The keeper has answered for a piece of a preloaded file. */
-void advance_take_stored(struct run *run, struct keeper_ref *keeper,
-                         const struct reply_message *reply);
-
-/* A piece has been read. As hnp_take_file(). */
-void advance_take_file(struct run *run, const struct file_content *content,
-                       const struct error *err);
+/* Brings home the results of keepers that are ending, also when no job is left. */
+void advance_collection(struct run *run);
 
 #endif

@@ -100,8 +100,16 @@ static bool is_finishing(const struct job *job)
 {
     if (job->map && (job_is_killing(job) || (job->phase < JOB_RUNNING && job->spec.claims.count)))
         return true; /* it is about to free slots, or to add some */
-    for (int rank = 0; job->map && rank < job->map->rank_count; rank++)
-        if (job->ranks[rank].state == RANK_FINALIZED)
+    return job->finalized > 0;
+}
+
+/* Under --reconnect, an outage must not cost a spawn the slots that were freed behind it. */
+static bool may_lack_news(const struct job *job)
+{
+    if (job->request->context->settings.reconnect == 0)
+        return false;
+    EACH_KEEPER (keeper, &job->request->keepers)
+        if (!host_has_reported_since(keeper->host, job->since + SECONDS_FOR_ANY_RANK))
             return true;
     return false;
 }
@@ -110,7 +118,7 @@ static bool has_waited_enough(const struct job *job)
 {
     struct context *context = job->request->context;
 
-    if (!context_is_due(context, job->since + SECONDS_FOR_ANY_RANK))
+    if (!context_is_due(context, job->since + SECONDS_FOR_ANY_RANK) || may_lack_news(job))
         return false;
     EACH (other, &job->run->jobs)
         if (is_finishing(other))
@@ -126,6 +134,11 @@ static bool hosts_are_coming(const struct job *job)
     return false;
 }
 
+static void note_try(struct job *job, int size)
+{
+    job_note_try(job, size + job->request->list->registry->count);
+}
+
 /* Spawns do not queue: their parents hold slots, and could wait for each other for ever. */
 static bool place_spawn(struct job *job, bool ledger_changed)
 {
@@ -135,6 +148,8 @@ static bool place_spawn(struct job *job, bool ledger_changed)
     if (!ledger_changed && !last_try)
         return false;
     int hope = forecast(job, OUTLOOK_IDLE, &why);
+
+    note_try(job, hope);
     if (take_room(job, OUTLOOK_NOW, last_try ? 0 : hope, &why_now))
         return true;
     if (last_try || (hope == 0 && !hosts_are_coming(job)))
@@ -160,11 +175,25 @@ static void announce_wait(struct job *job, int size)
         ahead == 1 ? " is" : "s are");
 }
 
+static bool states_its_size(const struct job *job)
+{
+    for (int i = 0; i < job->spec.request.program_count; i++)
+        if (job->spec.request.programs[i].rank_count == 0)
+            return false;
+    return true;
+}
+
 /* A job gets as many ranks as it would on an idle cluster, however busy that is when it comes. */
 static bool place_in_turn(struct job *job, bool is_first_try, bool has_turn)
 {
     struct error why, ignored;
+
+    if (is_first_try && has_turn && states_its_size(job) &&
+        take_room(job, OUTLOOK_NOW, 0, &ignored))
+        return true;
     int size = forecast(job, OUTLOOK_IDLE, &why);
+
+    note_try(job, size);
 
     if (size && has_turn && take_room(job, OUTLOOK_NOW, size, &ignored))
         return true;
@@ -180,14 +209,21 @@ static bool place_in_turn(struct job *job, bool is_first_try, bool has_turn)
     return false;
 }
 
+/* Every exit frees a slot, and mapping a large job again for each would take all our time. */
+static bool may_fit_now(const struct job *job)
+{
+    struct context *context = job->request->context;
+
+    return job->tried_at != context->ledger_version &&
+           (job->tried_at < context->last_job_end || context_is_due(context, job->next_try_at));
+}
+
 bool place_job(struct job *job, bool *queue_is_open)
 {
     struct context *context = job->request->context;
-    bool is_first_try = job->tried_at == 0, changed = job->tried_at != context->ledger_version;
+    bool is_first_try = job->tried_at == 0, changed = may_fit_now(job);
     struct error why;
 
-    if (job->spawned || is_first_try || *queue_is_open)
-        job_note_try(job);
     if (job->spawned)
         return place_spawn(job, changed);
     if (context->settings.cluster == NULL) {

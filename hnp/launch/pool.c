@@ -1,6 +1,7 @@
 #include "hnp/launch/pool.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* A host as one job would find it. */
 struct candidate {
@@ -82,6 +83,24 @@ static void count_slots(const struct host *host, const struct candidate *candida
     item->slots_in_use = candidate->all_use;
 }
 
+/* A list that the run only inherited holds where ranks would get it: see
+ * keeper/run/gpu_variables.h. */
+static void find_devices(struct devices *devices, const struct host *host,
+                         const struct run_spec *spec)
+{
+    const struct devices *described = host->topology->described_devices;
+
+    devices_copy(devices, described ? described : &host->devices);
+    const char *inherited = env_get(&spec->inherited, gpu_vendor_variables(devices->vendor)[0]);
+    bool is_heads_own = env_get(&spec->inherited, "SLURM_JOB_GPUS") ||
+                        env_get(&spec->inherited, "SLURM_STEP_GPUS") ||
+                        (inherited && strchr(inherited, '-'));
+
+    if (!devices->is_narrowed && (host_is_local(host) || !is_heads_own))
+        devices_narrow(devices, &spec->inherited);
+    devices_narrow(devices, &spec->run_env);
+}
+
 void pool_init(struct pool *pool, const struct job *job, enum outlook outlook)
 {
     const struct registry *registry = job->request->list->registry;
@@ -90,6 +109,9 @@ void pool_init(struct pool *pool, const struct job *job, enum outlook outlook)
     *pool = (struct pool){
         .items = xcalloc((size_t)registry->count, sizeof *pool->items),
         .hosts = xcalloc((size_t)registry->count, sizeof(struct host *)),
+        .devices = policy_wants_gpus(&job->spec.request.policy)
+                       ? xcalloc((size_t)registry->count, sizeof *pool->devices)
+                       : NULL,
     };
     for (int i = 0; i < registry->count; i++) {
         struct host *host = registry->hosts[i];
@@ -97,11 +119,15 @@ void pool_init(struct pool *pool, const struct job *job, enum outlook outlook)
         if (!is_usable(job, host, &candidates[i], outlook))
             continue;
         pool->hosts[pool->count] = host;
+        if (pool->devices)
+            find_devices(&pool->devices[pool->count], host, job->request->spec);
         pool->items[pool->count] = (struct pool_host){
             .name = host->name,
             .aliases = &host->aliases,
             .topology = host->topology,
             .load = outlook == OUTLOOK_NOW && host->in_use ? host->load : NULL,
+            .devices = pool->devices ? &pool->devices[pool->count] : NULL,
+            .gpu_load = outlook == OUTLOOK_NOW ? host->gpu_load : NULL,
             .taken_cpus = job->request->spec->dry_run ? NULL : &host->taken_cpus,
             .machine = host->machine,
             .is_launcher = job->spec.request.policy.no_local.value && host_is_here(host),
@@ -115,6 +141,9 @@ void pool_init(struct pool *pool, const struct job *job, enum outlook outlook)
 
 void pool_clear(struct pool *pool)
 {
+    for (int i = 0; pool->devices && i < pool->count; i++)
+        devices_clear(&pool->devices[i]);
+    free(pool->devices);
     free(pool->items);
     free(pool->hosts);
 }

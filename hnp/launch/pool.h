@@ -7,6 +7,7 @@
 struct pool {
     struct pool_host *items;
     struct host **hosts;
+    struct devices *devices; /* as the run may use them; NULL unless the job wants GPUs */
     int count;
 };
 

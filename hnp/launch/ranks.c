@@ -1,8 +1,10 @@
 #include "hnp/launch/ranks.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "hnp/launch/survival.h"
 #include "hnp/report/display.h"
 #include "util/status.h"
 
@@ -18,14 +20,30 @@ static bool list_failure(struct job *job, int rank, int status, const char *what
     return failures_add(&job->run->failures, job->number, rank, job_host_of(job, rank)->name, what);
 }
 
-/* `what` follows the rank's name in a sentence. */
-static void fail_rank(struct job *job, int rank, int status, const char *what)
+enum exit_kind {
+    EXIT_FAILED, /* by its own choice, or after MPI_Finalize */
+    EXIT_DIED,
+};
+
+/* The run's policy for a rank that ends badly. `what` follows the rank's name in a sentence. */
+static void fail_rank(struct job *job, int rank, int status, enum exit_kind kind, const char *what)
 {
-    if (!job->request->spec->keep_going)
-        request_fail(job->request, status, "%s %s", format_rank(job, rank).text, what);
-    else if (list_failure(job, rank, status, what))
-        client_say(&job->request->client, "%s %s; the others go on", format_rank(job, rank).text,
-                   what);
+    struct request *request = job->request;
+    bool is_news = true;
+
+    if (request->spec->survives && kind == EXIT_DIED) {
+        if (!job->has_finisher) /* or else the others knew of it before we did */
+            run_note_death(job->run, status);
+    } else if (request->spec->survives) {
+        request_set_status(request, status);
+    } else if (request->spec->keep_going) {
+        is_news = list_failure(job, rank, status, what);
+    } else {
+        request_fail(request, status, "%s %s", format_rank(job, rank).text, what);
+        return;
+    }
+    if (is_news)
+        client_say(&request->client, "%s %s; the others go on", format_rank(job, rank).text, what);
 }
 
 /* MPI_Init needs every rank of the job. We judge by the ranks' states, because its wait is not
@@ -71,6 +89,8 @@ int ranks_started(struct job *job, struct host *host, const struct started_messa
         announce_output(job, job->map->hosts[index].ranks[i]);
     }
     job_add_notes(job, index, &started->notes);
+    if (started->work && job_keeper(job, index))
+        keeper_ref_set_work(job_keeper(job, index), started->work);
     if (started->unbound)
         display_unbound(job, host);
     job_set_plan_state(job, index, PLAN_SETTLED);
@@ -93,15 +113,18 @@ void ranks_start_failed(struct job *job, int rank, const struct start_failed_mes
     }
     char *what = xasprintf("did not start: %s", failed->text);
     for (int i = 0; !job_is_killing(job) && i < host->rank_count; i++)
-        fail_rank(job, host->ranks[i], status, what);
+        fail_rank(job, host->ranks[i], status, EXIT_FAILED, what);
     free(what);
 }
 
 static void judge_exit(struct job *job, int rank, const struct rank_message *exit,
-                       bool was_connected)
+                       enum rank_state before)
 {
     const struct rank *self = &job->ranks[rank];
     int status = self->status ? self->status : STATUS_FAILED;
+    /* A wrapper script tells of its program's signal by such a status. */
+    bool has_died = before != RANK_FINALIZED && status > STATUS_SIGNAL_BASE &&
+                    status < STATUS_SIGNAL_BASE + NSIG;
     char what[512];
 
     if (exit->signal)
@@ -110,12 +133,12 @@ static void judge_exit(struct job *job, int rank, const struct rank_message *exi
                  exit->core ? exit->core : "");
     else if (exit->code)
         snprintf(what, sizeof what, "exited with status %d", exit->code);
-    else if (was_connected)
+    else if (before == RANK_CONNECTED)
         snprintf(what, sizeof what, "exited without calling MPI_Finalize");
     else
         return;
     if (!job_is_killing(job))
-        fail_rank(job, rank, status, what);
+        fail_rank(job, rank, status, has_died ? EXIT_DIED : EXIT_FAILED, what);
     else if (!exit->killed && !self->has_aborted)
         request_revise_failure(job->request, status, "%s %s", format_rank(job, rank).text, what);
 }
@@ -128,15 +151,24 @@ void rank_changed(struct job *job, struct exchange *exchange, int rank,
     /* A child that outlives its rank can still speak on the rank's socket. */
     if (before == RANK_EXITED || change->state < RANK_CONNECTED)
         return;
+    if (change->state == RANK_CONNECTED)
+        watch_note_mpi(&job->run->watch, job_host_of(job, rank));
+    else
+        trial_note_lost_rank(&job->run->watch.trial, job_host_of(job, rank));
     if (change->state != RANK_EXITED) {
         job_set_rank_state(job, rank, change->state);
+        if (change->state == RANK_CONNECTED)
+            modex_rank_connected(&exchange->modex, job, rank);
         client_expect_help(&job->request->client, &job->request->spec->output);
         check_absence(job);
         return;
     }
     job_rank_exited(job, rank, change->signal ? STATUS_SIGNAL_BASE + change->signal : change->code);
     if (job->hosts[job->map->ranks[rank].host].plan != PLAN_FAILED)
-        judge_exit(job, rank, change, before == RANK_CONNECTED);
+        judge_exit(job, rank, change, before);
+    if (job->ranks[rank].status == 0 && before != RANK_CONNECTED && !job_is_killing(job))
+        run_note_finish(job->run);
+    survival_ranks_gone(job, exchange, &(struct ints){&rank, 1});
     check_absence(job);
     exchange_rank_gone(exchange, job, rank);
 }
@@ -147,15 +179,19 @@ void rank_aborted(struct job *job, int rank, const struct abort_message *abort)
     const char *text = abort->text ? abort->text : "";
     /* Only eight bits survive an exit, and an abort must not turn into a success on the way. */
     int status = abort->code & 0xff ? abort->code & 0xff : abort->code != 0 || abort->by_keeper;
+    char *what = abort->by_keeper ? xasprintf("%s: %s", who.text, text)
+                                  : xasprintf("%s called MPI_Abort with code %d%s%s", who.text,
+                                              abort->code, *text ? ": " : "", text);
 
     job_rank_aborted(job, rank);
-    if (!job_is_killing(job) && !job->request->failed && abort->code == CODE_PEER_GONE)
-        request_doubt_failure(job->request);
-    if (abort->by_keeper)
-        job_fail(job, status, "%s: %s", who.text, text);
-    else
-        job_fail(job, status, "%s called MPI_Abort with code %d%s%s", who.text, abort->code,
-                 *text ? ": " : "", text);
+    if (!job_is_killing(job)) {
+        if (!job->request->failed && abort->code == CODE_PEER_GONE)
+            request_doubt_failure(job->request);
+        job_fail(job, status, "%s", what);
+    } else if (!abort->killed && abort->code != CODE_PEER_GONE) {
+        request_revise_failure(job->request, status, "%s", what);
+    }
+    free(what);
 }
 
 static void report_loss(struct job *job, struct host *host, struct ints *lost, const char *why)
@@ -171,6 +207,12 @@ static void report_loss(struct job *job, struct host *host, struct ints *lost, c
     char *text = xasprintf("%s: %s; lost %s", host->name, why, format_ranks(job, lost).text);
     if (job_is_killing(job)) {
         request_revise_failure(request, STATUS_HOST_LOST, "%s", text);
+    } else if (request->spec->survives) {
+        client_say(&request->client, "%s, and the others go on", text);
+        run_note_death(job->run, STATUS_HOST_LOST);
+        for (int i = 0; i < lost->count; i++)
+            if (job->ranks[lost->items[i]].state == RANK_FINALIZED) /* nobody can make up for it */
+                request_set_status(request, STATUS_HOST_LOST);
     } else if (!request->spec->keep_going) {
         request_fail(request, STATUS_HOST_LOST, "%s", text);
     } else {
@@ -196,6 +238,7 @@ void ranks_lose_host(struct job *job, struct exchange *exchange, struct host *ho
     report_loss(job, host, &lost, why);
     for (int i = 0; i < lost.count; i++)
         job_rank_exited(job, lost.items[i], STATUS_HOST_LOST);
+    survival_ranks_gone(job, exchange, &lost);
     if (lost.count)
         check_absence(job);
     for (int i = 0; i < lost.count; i++)

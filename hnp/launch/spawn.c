@@ -3,7 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "hnp/files/sources.h"
 #include "hnp/launch/soft.h"
+#include "hnp/launch/survival.h"
+#include "ship/archive/places.h"
 #include "util/limits.h"
 #include "util/path.h"
 #include "util/status.h"
@@ -25,10 +28,32 @@ static const char *job_info_get(const struct spawn_message *spawn, const char *k
     return NULL;
 }
 
+/* The run's own directory on a host stands for the one where muster was started. */
+static const char *parent_directory(const struct job *job)
+{
+    const char *rest = place_within_work(job->spawn.spawn.cwd);
+
+    return rest && !*rest ? job->request->spec->cwd : place_on_head(job->spawn.spawn.cwd);
+}
+
+static void read_directory(const struct job *job, const char *wdir, struct launch_program *program)
+{
+    const char *parents = job->spawn.spawn.cwd, *rest = place_within_work(parents);
+
+    program->cwd = path_from(parents, wdir ? wdir : parents);
+    /* Open MPI states the parent's directory when the user stated none. */
+    program->cwd_is_default = strcmp(program->cwd, parents) == 0;
+    if (program->cwd_is_default && rest && !*rest) {
+        free(program->cwd);
+        program->cwd =
+            run_starts_in_work(job->request->spec) ? NULL : xstrdup(parent_directory(job));
+    }
+}
+
 /* Returns NULL for a file that has yet to be read, and lists it as awaited. */
 static const char *file_text(const struct job *job, struct strv *files, const char *name)
 {
-    char *path = path_from(job->spawn.spawn.cwd, name);
+    char *path = path_from(parent_directory(job), name);
 
     for (int i = 0; i < files->count; i += 2) {
         if (strcmp(files->items[i], path) == 0) {
@@ -66,6 +91,7 @@ static int read_policy(const struct job *job, struct strv *files, struct map_pol
     const struct spawn_message *spawn = &job->spawn.spawn;
     const char *rank_by = job_info_get(spawn, "rank_by"), *bind_to = job_info_get(spawn, "bind_to");
     const char *per_host = job_info_get(spawn, "npernode"), *ppr = job_info_get(spawn, "ppr");
+    const char *gpus = job_info_get(spawn, "gpus_per_rank");
     const struct run_spec *spec = job->request->spec;
     struct map_policy info = {0}, none = {0};
     bool failed =
@@ -75,6 +101,7 @@ static int read_policy(const struct job *job, struct strv *files, struct map_pol
         map_by(&info, ppr ? xasprintf("ppr:%s", ppr) : NULL, "info key ppr", err) < 0 ||
         (rank_by && policy_rank_by(&info, rank_by, "info key rank_by", err) < 0) ||
         (bind_to && policy_bind_to(&info, bind_to, "info key bind_to", err) < 0) ||
+        (gpus && policy_gpus_per_rank(&info, gpus, "info key gpus_per_rank", err) < 0) ||
         load_policy_file(job, files, &info, err) < 0;
 
     if (!failed)
@@ -146,16 +173,20 @@ static int read_program(const struct job *job, const struct spawn_program *asked
     if (asked->size < 1 || asked->size > LIMIT_RANKS)
         return fail(err, "it asked for %d processes; the limit is 1 to %d", asked->size,
                     LIMIT_RANKS);
-    strv_add_all(&program->argv, &asked->argv);
-    preload_rename(job->request->spec, &program->argv);
+    for (int i = 0; i < asked->argv.count; i++) {
+        const char *word = asked->argv.items[i],
+                   *rest = word[0] == '/' ? place_within_work(word) : NULL;
+
+        strv_take(&program->argv,
+                  rest && i == 0 ? xasprintf(".%s", rest) : xstrdup(place_on_head(word)));
+    }
+    sources_rename(job->request->spec, NULL, &program->argv);
     if (spawn->hint) /* the parent's own OMPI_MCA_ variables follow, and so win */
         strv_add(&program->env, spawn->hint);
     strv_add_all(&program->env, &job->request->spec->run_env);
     strv_add_all(&program->env, &asked->env);
     strv_split(&program->env, env ? env : "", "\n");
-    program->cwd = path_from(spawn->cwd, wdir ? wdir : spawn->cwd);
-    /* Open MPI states the parent's directory when the user stated none. */
-    program->cwd_is_default = strcmp(program->cwd, spawn->cwd) == 0;
+    read_directory(job, wdir, program);
     program->path = xstrdup(info_get(asked, "path"));
     return soft ? soft_parse(soft, asked->size, &program->soft, err) : 0;
 }
@@ -213,12 +244,8 @@ static void try_spec(struct job *job, const char *new_text)
     if (new_text)
         strv_add(&spec.files, new_text);
     int result = job_is_killing(job) ? 0 : build_spec(job, &spec, &err);
-    const char *awaited = job_spec_awaited_file(&spec);
-    if (awaited) {
-        spec.load_id = context_next_id(context);
-        result = context->io.load_file(context->io.owner,
-                                       &(struct file_request){awaited, spec.load_id, 0, 0}, &err);
-    }
+    if (job_spec_awaited_file(&spec))
+        result = job_spec_read_awaited_file(&spec, context, &err);
     if (result < 0)
         job_refuse(job, STATUS_REFUSED, "%s", err.text);
     job_set_spec(job, &spec);
@@ -226,15 +253,20 @@ static void try_spec(struct job *job, const char *new_text)
 
 void spawn_begin(struct job *parent, const struct message *request, struct asker asker)
 {
+    survival_before_spawn(parent, request->from.rank);
     try_spec(job_create_spawned(parent, request, asker), NULL);
 }
 
-void spawn_take_file(struct run *run, int id, const char *text, const struct error *err)
+void spawn_advance(struct job *job)
 {
-    EACH (job, &run->jobs) {
-        if (job->spec.load_id == id && text)
-            try_spec(job, text);
-        else if (job->spec.load_id == id)
-            job_refuse(job, STATUS_REFUSED, "%s", err->text);
-    }
+    struct text_file *file = job->spec.reading;
+    struct client_ref *client = &job->request->client;
+
+    if (task_is_overdue(&file->task, client->context) && client_is_news(client, file->path))
+        client_say(client, "a spawn is still waiting to read %s; is its file server down?",
+                   file->path);
+    if (!file->task.is_busy && file->text)
+        try_spec(job, file->text);
+    else if (!file->task.is_busy)
+        job_refuse(job, STATUS_REFUSED, "%s", file->err.text);
 }

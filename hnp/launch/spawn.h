@@ -7,7 +7,7 @@
 /* The new job answers the asker, once, whatever becomes of it. */
 void spawn_begin(struct job *parent, const struct message *request, struct asker asker);
 
-/* Goes on with the spawn that waits for this file, if the run has one. As hnp_take_file(). */
-void spawn_take_file(struct run *run, int id, const char *text, const struct error *err);
+/* For a spawn whose spec awaits a file: goes on with it once that has been read. */
+void spawn_advance(struct job *job);
 
 #endif

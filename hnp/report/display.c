@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "hnp/report/groups.h"
+#include "hnp/report/network.h"
 #include "hnp/run/plan.h"
 #include "mapper/display/display.h"
 #include "util/limits.h"
@@ -18,7 +19,7 @@ static void display_plans(FILE *out, const struct job *job)
     for (int i = 0; i < job->map->host_count; i++) {
         if (job->map->hosts[i].rank_count == 0)
             continue;
-        char *json = plan_encode(job, &job->map->hosts[i]);
+        char *json = plan_encode(job, i);
         fprintf(out, "%.*s,\"shared\":%s}\n", (int)strlen(json) - 1, json, shared);
         free(json);
     }
@@ -47,6 +48,33 @@ static void save_svg(struct job *job, const char *path)
     free(name);
 }
 
+static void display_manifest(FILE *out, const char *verb, const struct manifest *manifest)
+{
+    long long bytes = 0;
+    int files = 0;
+
+    for (const struct file_entry *at = manifest->entries; at < manifest->entries + manifest->count;
+         at++) {
+        if (at->type != TYPE_FILE)
+            continue;
+        fprintf(out, "%12lld  %s%s\n", at->size, at->source,
+                at->flags & FILE_IS_GLIBC ? "  (only where glibc is too old)" : "");
+        files += !(at->flags & FILE_IS_GLIBC);
+        bytes += at->flags & FILE_IS_GLIBC ? 0 : at->size;
+    }
+    if (manifest->count)
+        fprintf(out, "%12lld  bytes in %d file%s to %s\n", bytes, files, plural(files), verb);
+}
+
+/* Whoever asks for plans wants nothing but JSON. */
+static void display_files(FILE *out, const struct job *job)
+{
+    if (job->request->spec->display.plan)
+        return;
+    display_manifest(out, "preload", &job->sources->preloads.manifest);
+    display_manifest(out, "ship", &job->sources->shipped.manifest);
+}
+
 void display_job(struct job *job)
 {
     const struct display_options *wanted = &job->request->spec->display;
@@ -57,8 +85,10 @@ void display_job(struct job *job)
         client_say(&job->request->client, "%s", job->map->note);
     if (wanted->allocation)
         display_allocation(out, job->map, job->number);
-    if (wanted->explain)
+    if (wanted->explain) {
         display_explain(out, job->map, job->number);
+        network_explain(out, job);
+    }
     if (wanted->map)
         display_map(out, job->map, job->number);
     if (wanted->devel_map)
@@ -67,6 +97,8 @@ void display_job(struct job *job)
         display_bindings(out, job->map, job->number);
     if (wanted->plan)
         display_plans(out, job);
+    if (job->request->spec->dry_run && job->sources)
+        display_files(out, job);
     client_print(&job->request->client, FRAME_STDOUT, &text);
     if (wanted->svg_path)
         save_svg(job, wanted->svg_path);

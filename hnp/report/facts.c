@@ -3,7 +3,7 @@
 const char *host_state_name(const struct host *host)
 {
     if (host->state == HOST_UP)
-        return host->leaving ? "leaving" : "up";
+        return host->is_reconnecting ? "reconnecting" : host->leaving ? "leaving" : "up";
     return host->problem ? "down" : "connecting";
 }
 

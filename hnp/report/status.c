@@ -57,6 +57,20 @@ static void print_ranks(FILE *out, const struct job *job)
     }
 }
 
+static void print_gpus(FILE *out, const struct job *job)
+{
+    bool is_listed =
+        policy_wants_gpus(&job->map->policy) && used_host_count(job->map) <= MOST_HOSTS_WITH_PIDS;
+
+    for (int rank = 0; is_listed && rank < job->map->rank_count; rank++) {
+        char *words = gpu_words(&job->map->ranks[rank]);
+
+        if (job->ranks[rank].state != RANK_EXITED)
+            fprintf(out, "    %s has %s\n", format_rank(job, rank).text, words);
+        free(words);
+    }
+}
+
 /* Takes both lists. */
 static void print_wait(FILE *out, const struct job *job, struct ints *late, const char *action,
                        struct ints *waiting, double seconds)
@@ -98,6 +112,7 @@ static void print_job(FILE *out, const struct job *job, const struct exchange *e
         fprintf(out, "  job %d: %s, %d rank%s, %s for %.0f s\n", job->number, argv->items[0],
                 job->map->rank_count, plural(job->map->rank_count), job_state_name(job), seconds);
         print_ranks(out, job);
+        print_gpus(out, job);
         print_job_waits(out, job, barrier_find_open(&exchange->barriers, job));
         return;
     }
@@ -107,9 +122,10 @@ static void print_job(FILE *out, const struct job *job, const struct exchange *e
             strv_add(&pending, job->spec.claims.items[i].host->name);
     fprintf(out, "  %s %s has waited %.0f s for %s%s\n", job->spawned ? "a spawn of" : "job",
             argv->items[0], seconds,
-            file            ? file
-            : pending.count ? "a link to "
-                            : "free slots",
+            file                                           ? file
+            : pending.count                                ? "a link to "
+            : policy_wants_gpus(&job->spec.request.policy) ? "free slots and GPUs"
+                                                           : "free slots",
             format_hosts(&pending).text);
     strv_clear(&pending);
 }
@@ -218,8 +234,8 @@ void status_print(FILE *out, const struct requests *requests, const struct excha
     EACH (request, &requests->all) {
         if (run_of(request) == NULL)
             continue;
-        fprintf(out, "run %d, %.0f s old%s\n", request->id, registry->context->now - request->since,
-                request->stopped ? ", stopped" : "");
+        fprintf(out, "run %d, id %s, %.0f s old%s\n", request->id, run_of(request)->id,
+                registry->context->now - request->since, request->stopped ? ", stopped" : "");
         status_print_run(out, run_of(request), exchange);
     }
 }

@@ -4,21 +4,6 @@
 #include "hnp/report/status.h"
 #include "transport/protocol/codec.h"
 
-static void add(json_t *list, json_t *item)
-{
-    if (json_array_append_new(list, item) < 0)
-        out_of_memory();
-}
-
-static json_t *texts(const struct strv *strings)
-{
-    json_t *list = must_have(json_array());
-
-    for (int i = 0; i < strings->count; i++)
-        add(list, codec_text(strings->items[i]));
-    return list;
-}
-
 static json_t *number_if(bool known, int number)
 {
     return known ? json_integer(number) : json_null();
@@ -35,16 +20,31 @@ static json_t *describe_host(const struct host *host, const struct requests *req
                      codec_text(host->problem));
 }
 
+static void add_gpus(json_t *object, const struct map_rank *rank)
+{
+    if (rank->gpus.count == 0)
+        return;
+    json_t *gpus = must_have(json_array());
+
+    for (int i = 0; i < rank->gpus.count; i++)
+        codec_append(gpus, json_integer(rank->gpus.items[i]));
+    json_object_set_new(object, "gpus", gpus);
+    json_object_set_new(object, "card", codec_text(rank->card));
+}
+
 static json_t *describe_rank(const struct job *job, int number)
 {
     const struct rank *rank = &job->ranks[number];
     const struct cpu_set *binding = job->map->ranks[number].binding;
 
-    return json_pack("{si so so ss ss? so}", "rank", number, "host",
-                     codec_text(job_host_of(job, number)->name), "pid",
-                     number_if(rank->pid, rank->pid), "state", rank_state_name(rank->state), "cpus",
-                     binding ? binding->cpus : NULL, "status",
-                     number_if(rank->state == RANK_EXITED, rank->status));
+    json_t *object = json_pack("{si so so ss ss? so}", "rank", number, "host",
+                               codec_text(job_host_of(job, number)->name), "pid",
+                               number_if(rank->pid, rank->pid), "state",
+                               rank_state_name(rank->state), "cpus", binding ? binding->cpus : NULL,
+                               "status", number_if(rank->state == RANK_EXITED, rank->status));
+
+    add_gpus(must_have(object), &job->map->ranks[number]);
+    return object;
 }
 
 static json_t *describe_job(const struct job *job)
@@ -52,9 +52,9 @@ static json_t *describe_job(const struct job *job)
     json_t *ranks = must_have(json_array());
 
     for (int rank = 0; job->map && rank < job->map->rank_count; rank++)
-        add(ranks, describe_rank(job, rank));
+        codec_append(ranks, describe_rank(job, rank));
     return json_pack("{so ss so so}", "job", number_if(job->map, job->number), "state",
-                     job_state_name(job), "argv", texts(job_argv(job)), "ranks", ranks);
+                     job_state_name(job), "argv", codec_texts(job_argv(job)), "ranks", ranks);
 }
 
 /* Takes `late`. Adds nothing if that is empty. */
@@ -65,10 +65,10 @@ static void add_wait(json_t *waits, const struct job *job, const char *kind, dou
         return;
     json_t *ranks = must_have(json_array());
     for (int i = 0; i < late.count; i++)
-        add(ranks, json_integer(late.items[i]));
+        codec_append(ranks, json_integer(late.items[i]));
     free(late.items);
-    add(waits, json_pack("{ss sf si so}", "kind", kind, "seconds", seconds, "job", job->number,
-                         "awaited_ranks", ranks));
+    codec_append(waits, json_pack("{ss sf si so}", "kind", kind, "seconds", seconds, "job",
+                                  job->number, "awaited_ranks", ranks));
 }
 
 static void add_job_waits(json_t *waits, const struct job *job, const struct barrier *barrier)
@@ -95,7 +95,7 @@ static json_t *describe_collective(const struct collective *collective, double n
     struct strv late = {0};
 
     collective_hosts(collective, false, &late);
-    json_t *hosts = texts(&late);
+    json_t *hosts = codec_texts(&late);
     strv_clear(&late);
     return json_pack("{ss sf so}", "kind", collective_kind_name(collective), "seconds",
                      now - collective->since, "awaited_hosts", hosts);
@@ -110,15 +110,15 @@ static json_t *describe_waits(const struct run *run, const struct exchange *exch
         add_job_waits(waits, job, barrier_find_open(&exchange->barriers, job));
     EACH (collective, &exchange->collectives.open)
         if (collective_involves(collective, run))
-            add(waits, describe_collective(collective, now));
+            codec_append(waits, describe_collective(collective, now));
     EACH (lookup, &exchange->names.lookups)
         if (lookup->run == run)
-            add(waits,
-                json_pack("{ss sf si si so}", "kind", "lookup", "seconds", now - lookup->since,
-                          "job", lookup->job, "rank", lookup->rank, "names", texts(&lookup->keys)));
+            codec_append(waits, json_pack("{ss sf si si so}", "kind", "lookup", "seconds",
+                                          now - lookup->since, "job", lookup->job, "rank",
+                                          lookup->rank, "names", codec_texts(&lookup->keys)));
     EACH (fetch, &exchange->modex.fetches)
         if (fetch->asker.keeper->set == &run->request.keepers)
-            add(waits, describe_fetch(fetch, now));
+            codec_append(waits, describe_fetch(fetch, now));
     return waits;
 }
 
@@ -127,8 +127,8 @@ static json_t *describe_run(const struct run *run, const struct exchange *exchan
     json_t *jobs = must_have(json_array());
 
     EACH (job, &run->jobs)
-        add(jobs, describe_job(job));
-    return json_pack("{si sf so so}", "run", run->request.id, "seconds",
+        codec_append(jobs, describe_job(job));
+    return json_pack("{si ss sf so so}", "run", run->request.id, "id", run->id, "seconds",
                      run->request.context->now - run->request.since, "jobs", jobs, "waits",
                      describe_waits(run, exchange));
 }
@@ -141,10 +141,10 @@ void status_print_json(FILE *out, const struct requests *requests, const struct 
 
     for (int i = 0; i < registry->count; i++)
         if (host_is_shown(registry->hosts[i]))
-            add(hosts, describe_host(registry->hosts[i], requests));
+            codec_append(hosts, describe_host(registry->hosts[i], requests));
     EACH (request, &requests->all)
         if (run_of(request))
-            add(runs, describe_run(run_of(request), exchange));
+            codec_append(runs, describe_run(run_of(request), exchange));
     json_t *status = must_have(json_pack(
         "{si so so so so}", "pid", settings->pid, "cluster", codec_text(settings->cluster), "log",
         codec_text(settings->log_path), "hosts", hosts, "runs", runs));

@@ -68,7 +68,7 @@ static void add_run(struct columns *table, const struct run *run)
         if (run->ledger.hosts[i].in_use)
             strv_add(&hosts, registry->hosts[i]->name);
     }
-    columns_add(table, "%d", request->id);
+    columns_add(table, "%s", run->id);
     columns_add(table, "%s",
                 request->stopped   ? "stopped"
                 : first            ? job_state_name(first)
@@ -77,6 +77,7 @@ static void add_run(struct columns *table, const struct run *run)
     columns_add(table, "%ld:%02ld:%02ld", age / 3600, age / 60 % 60, age % 60);
     columns_add(table, "%d", ranks);
     columns_add(table, "%s", hosts.count ? format_hosts(&hosts).text : "-");
+
     columns_add(table, "%.*s%s", LONGEST_COMMAND, command,
                 strlen(command) > LONGEST_COMMAND ? "..." : "");
     strv_clear(&hosts);

@@ -1,7 +1,6 @@
 #include "hnp/run/failures.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "hnp/base/format.h"
 
@@ -11,21 +10,22 @@ struct failure {
     char *what;
     struct ints ranks;
     struct strv hosts;
+    struct table has_host;
 };
 
 bool failures_add(struct failures *failures, int job, int rank, const char *host, const char *what)
 {
-    struct failure *failure = NULL;
+    char *key = xasprintf("%d %s", job, what);
+    struct failure *failure = table_get(&failures->by_text, key);
 
-    for (int i = 0; i < failures->count; i++)
-        if (failures->items[i].job == job && strcmp(failures->items[i].what, what) == 0)
-            failure = &failures->items[i];
     if (failure == NULL) {
-        failure = APPEND(failures->items, failures->count);
-        *failure = (struct failure){job, .what = xstrdup(what)};
+        failure = xmemdup(&(struct failure){job, .what = xstrdup(what)}, sizeof *failure);
+        *APPEND(failures->items, failures->count) = failure;
+        table_put(&failures->by_text, key, failure);
     }
+    free(key);
     *APPEND(failure->ranks.items, failure->ranks.count) = rank;
-    if (!strv_has(&failure->hosts, host))
+    if (table_put(&failure->has_host, host, failure) == NULL)
         strv_add(&failure->hosts, host);
     return failure->ranks.count == 1;
 }
@@ -38,14 +38,16 @@ void failures_report(struct failures *failures, struct client_ref *client)
         return;
     fputs("muster: summary of what failed:\n", text_open(&text));
     for (int i = 0; i < failures->count; i++) {
-        struct failure *failure = &failures->items[i];
+        struct failure *failure = failures->items[i];
 
         fprintf(text.file, "  %s: %s\n",
                 format_group(failure->job, &failure->ranks, &failure->hosts).text, failure->what);
         free(failure->what);
         free(failure->ranks.items);
         strv_clear(&failure->hosts);
+        table_clear(&failure->has_host, NULL);
     }
     client_print(client, FRAME_STDERR, &text);
     free(failures->items);
+    table_clear(&failures->by_text, free);
 }

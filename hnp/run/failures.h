@@ -5,8 +5,9 @@
 #include "hnp/base/client_ref.h"
 
 struct failures {
-    struct failure *items;
+    struct failure **items;
     int count;
+    struct table by_text;
 };
 
 /* Returns whether this is the first rank of its job to fail so. */

@@ -1,8 +1,10 @@
 #include "hnp/run/job.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "hnp/run/plan.h"
+#include "util/status.h"
 
 struct job *job_create(struct run *run)
 {
@@ -33,17 +35,81 @@ void job_set_spec(struct job *job, const struct job_spec *spec)
     job->spec = *spec;
 }
 
+static void drop_files(struct job *job)
+{
+    delivery_free(job->delivery);
+    if (job->sources)
+        task_release(&job->sources->task);
+    job->delivery = NULL;
+    job->sources = NULL;
+}
+
+static void seek_files(struct job *job)
+{
+    int count = job->spec.request.program_count;
+    struct job_program *programs = xcalloc((size_t)count, sizeof *programs);
+
+    for (int i = 0; i < count; i++) {
+        const struct launch_program *program = &job->spec.programs[i];
+
+        programs[i] =
+            (struct job_program){program->argv, program->env, program->cwd, .path = program->path};
+    }
+    job->sources = sources_start(job->request->spec, programs, count,
+                                 job->spawned || job->run->restarts, job->request->context);
+    free(programs);
+}
+
+bool job_find_files(struct job *job)
+{
+    if (!sources_are_wanted(job->request->spec))
+        return true;
+    if (job->sources == NULL)
+        seek_files(job);
+    if (!sources_await(job->sources, &job->request->client))
+        return false;
+    if (job->sources->has_failed)
+        job_refuse(job, STATUS_NOT_FOUND, "%s", job->sources->err.text);
+    return !job->sources->has_failed;
+}
+
+bool job_deliver_files(struct job *job)
+{
+    struct error err;
+    int result = 0;
+
+    if (job->sources == NULL)
+        return true;
+    if (job->delivery == NULL) {
+        job->delivery = delivery_create(&job->request->keepers, job->sources, job->number);
+        for (int i = 0; result == 0 && i < job->map->host_count; i++)
+            if (job_keeper(job, i))
+                result = delivery_add_host(job->delivery, job_keeper(job, i), &err);
+    }
+    if (result == 0)
+        result = delivery_advance(job->delivery, &err);
+    if (result < 0)
+        job_refuse(job, STATUS_CANNOT_EXECUTE, "cannot %s: %s",
+                   job->request->spec->ship ? "ship" : "preload", err.text);
+    if (result)
+        drop_files(job);
+    return result > 0;
+}
+
 void job_free(struct job *job)
 {
+    drop_files(job);
     run_remove_job(job->run, job);
     if (job->map)
         table_remove(job->run->all_jobs, job->name);
-    context_ledger_changed(job->request->context);
+    context_job_ended(job->request->context);
     context_wake(job->request->context);
     job_spec_clear(&job->spec);
     message_release(&job->spawn);
-    for (int i = 0; job->map && i < job->map->host_count; i++)
+    for (int i = 0; job->map && i < job->map->host_count; i++) {
         strv_clear(&job->hosts[i].notes);
+        network_choice_clear(&job->hosts[i].network);
+    }
     map_free(job->map);
     free(job->hosts);
     free(job->ranks);
@@ -53,14 +119,57 @@ void job_free(struct job *job)
     free(job);
 }
 
+void job_check_daemons(struct job *job)
+{
+    const struct run_spec *spec = job->request->spec;
+    const char *option = spec->torch                           ? "--torch"
+                         : spec->survives                      ? "--with-ft"
+                         : spec->holds_all || spec->held.count ? "--wait-for-debugger"
+                                                               : NULL;
+
+    for (int i = 0; option && i < job->map->host_count; i++)
+        if (job->map->hosts[i].rank_count && host_has_old_daemon(job->hosts[i].host))
+            job_refuse(job, STATUS_REFUSED,
+                       "%s: its muster is too old for %s; drop --daemon-path or install this "
+                       "version there",
+                       job->hosts[i].host->name, option);
+}
+
+bool job_await_ports(struct job *job)
+{
+    struct keeper_ref *keeper =
+        job->request->spec->torch ? job_keeper(job, job->map->ranks[0].host) : NULL;
+
+    if (keeper && job->ports_request == 0)
+        keeper_ref_send(keeper, &(struct message){.type = MSG_PORTS,
+                                                  .id = job->ports_request =
+                                                      context_next_id(job->request->context)});
+    return keeper == NULL || job->ports[0];
+}
+
+bool job_take_ports(struct job *job, const struct message *reply)
+{
+    const struct ints *ports = &reply->reply.counts;
+
+    if (job->ports_request == 0 || reply->id != job->ports_request)
+        return false;
+    if (ports->count == COUNT_OF(job->ports) && ports->items[0] && ports->items[1])
+        memcpy(job->ports, ports->items, sizeof job->ports);
+    else
+        job_refuse(job, STATUS_CANNOT_EXECUTE, "%s has no free TCP port for --torch",
+                   job_host_of(job, 0)->name);
+    return true;
+}
+
 void job_enter(struct job *job, enum job_phase phase)
 {
     job->phase = phase;
     job->since = job->request->context->now;
 }
 
-void job_note_try(struct job *job)
+void job_note_try(struct job *job, int size)
 {
+    job->next_try_at = job->request->context->now + pause_for_pass(size);
     job->tried_at = job->request->context->ledger_version;
 }
 
@@ -94,6 +203,37 @@ void job_set_map(struct job *job, struct map *map, struct host *const *hosts)
     job->description = plan_describe(job, AUDIENCE_OWN_RUN);
 }
 
+static bool needs_network_choice(const struct job *job)
+{
+    for (int i = 0; i < job->map->host_count; i++)
+        if (job->map->hosts[i].rank_count &&
+            network_needs_choice(job->hosts[i].host, job->request->spec))
+            return true;
+    return false;
+}
+
+/* The map has all the run's hosts, with ranks of this job or not. */
+void job_choose_network(struct job *job)
+{
+    struct survey survey;
+    struct error err;
+
+    if (!needs_network_choice(job))
+        return;
+    struct host **hosts = xcalloc((size_t)job->map->host_count, sizeof(struct host *));
+
+    for (int i = 0; i < job->map->host_count; i++)
+        hosts[i] = job->hosts[i].host;
+    survey_init(&survey, hosts, job->map->host_count);
+    for (int i = 0; i < job->map->host_count && !job_is_killing(job); i++)
+        if (job->map->hosts[i].rank_count &&
+            network_choose(&job->hosts[i].network, hosts[i], job->request->spec, &survey,
+                           &job->run->networks, &err) < 0)
+            job_refuse(job, STATUS_REFUSED, "%s: %s", hosts[i]->name, err.text);
+    survey_clear(&survey);
+    free(hosts);
+}
+
 void job_set_plan_state(struct job *job, int host_index, enum plan_state state)
 {
     enum plan_state *plan = &job->hosts[host_index].plan;
@@ -125,11 +265,27 @@ void job_rank_aborted(struct job *job, int rank)
     job->ranks[rank].has_aborted = true;
 }
 
+void job_set_lost_children(struct job *job, int rank, bool lost)
+{
+    job->ranks[rank].lost_children = lost;
+}
+
+void job_note_meeting(struct job *job)
+{
+    job->has_met_parent = true;
+}
+
+void job_note_joining(struct job *job)
+{
+    job->is_joined = true;
+}
+
 void job_set_rank_state(struct job *job, int rank, enum rank_state state)
 {
     struct rank *self = &job->ranks[rank];
 
     job->connected += (state == RANK_CONNECTED) - (self->state == RANK_CONNECTED);
+    job->finalized += (state == RANK_FINALIZED) - (self->state == RANK_FINALIZED);
     if (state == RANK_CONNECTED && job->connected == 1)
         job->connected_since = job->request->context->now;
     self->has_connected |= state == RANK_CONNECTED;
@@ -141,6 +297,8 @@ void job_rank_exited(struct job *job, int rank, int status)
     struct rank *self = &job->ranks[rank];
 
     self->left_in_order = self->state == RANK_FINALIZED && status == 0;
+    job->has_finisher |= self->left_in_order;
+    job->has_casualty |= self->has_connected && !self->left_in_order;
     job_set_rank_state(job, rank, RANK_EXITED);
     self->status = status;
     job->living--;
@@ -150,6 +308,14 @@ void job_rank_exited(struct job *job, int rank, int status)
         job->departed = rank;
     if (job->absent < 0 && !self->has_connected)
         job->absent = rank;
+}
+
+bool job_holds(const struct job *job, int rank)
+{
+    const struct run_spec *spec = job->request->spec;
+
+    return job->number == 1 && (spec->holds_all || ints_set_has(&spec->held, rank) ||
+                                job->request->context->settings.is_debugged);
 }
 
 bool job_is_killing(const struct job *job)

@@ -3,6 +3,8 @@
 #define MUSTER_HNP_RUN_JOB_H
 
 #include "hnp/base/format.h"
+#include "hnp/files/delivery.h"
+#include "hnp/network/choice.h"
 #include "hnp/run/job_spec.h"
 #include "hnp/run/run.h"
 
@@ -10,6 +12,7 @@ struct rank {
     enum rank_state state;
     bool has_connected, has_aborted;
     bool left_in_order; /* it finalized, and then exited with 0 */
+    bool lost_children; /* they were ended after its spawn had returned, so its wait must fail */
     int pid, node_rank;
     int status; /* once it has exited, as a shell would give it */
 };
@@ -34,6 +37,7 @@ struct job_host {
     struct host *host;
     enum plan_state plan;
     struct strv notes; /* for the user, from its MSG_STARTED */
+    struct network_choice network;
 };
 
 struct job {
@@ -44,13 +48,20 @@ struct job {
     enum job_phase phase;
     double since;       /* when the phase began */
     long tried_at;      /* the ledger's version when it last did not fit */
+    double next_try_at; /* unless a job ends before */
+
     bool awaits_repair; /* it fits only with hosts that are down */
     bool killed;
+    struct sources
+        *sources; /* of the files to send, from when they are sought until they are there */
+    struct delivery *delivery;
 
     bool spawned;
+    bool has_met_parent; /* Open MPI's two sides have each other's names */
+    bool is_joined;      /* we have seen it complete a connect */
     struct message spawn;
     struct asker parent;
-    char *refusal; /* why a spawn failed, for the reply once its ranks are gone */
+    char *refusal; /* why it could not start; a spawn's reply, once its ranks are gone */
 
     /* From the map on. */
     int number, universe;
@@ -61,10 +72,14 @@ struct job {
     struct job_host *hosts;
     struct rank *ranks;
     int living, starting_hosts;
-    int connected; /* ranks in that state now */
-    int absent;    /* a rank that exited without ever connecting; -1 for none */
-    int departed;  /* any rank that exited; -1 for none */
+    bool has_finisher;        /* a rank has ended as it should */
+    bool has_casualty;        /* one has not */
+    int connected, finalized; /* ranks in those states now */
+    int absent;               /* a rank that exited without ever connecting; -1 for none */
+    int departed;             /* any rank that exited; -1 for none */
     double connected_since;
+    int ports[2]; /* for --torch, on the host of rank 0; 0 until they are known */
+    int ports_request;
 };
 
 /* A new job is the run's, and must be given its spec, which it takes, before the next turn.
@@ -74,18 +89,31 @@ struct job *job_create_spawned(struct job *parent, const struct message *spawn, 
 void job_set_spec(struct job *job, const struct job_spec *spec);
 void job_free(struct job *job);
 
+/* Both return whether that is done, and refuse the job if it cannot be. The second needs a map. */
+bool job_find_files(struct job *job);
+bool job_deliver_files(struct job *job);
+
+/* Returns whether the job has the ports that it needs; and whether the reply brought them. */
+bool job_await_ports(struct job *job);
+bool job_take_ports(struct job *job, const struct message *reply);
+
 void job_enter(struct job *job, enum job_phase phase);
-void job_note_try(struct job *job);
+void job_note_try(struct job *job, int size);
 void job_await_repair(struct job *job, bool awaits);
 
 /* Takes the map, whose hosts are `hosts`. From here on the job has a number and holds slots. */
 void job_set_map(struct job *job, struct map *map, struct host *const *hosts);
+void job_choose_network(struct job *job); /* or refuses it */
+void job_check_daemons(struct job *job);  /* refuses it if one is too old for its options */
 void job_set_plan_state(struct job *job, int host_index, enum plan_state state);
 void job_add_notes(struct job *job, int host_index, const struct strv *notes);
 void job_drop_keeper(struct job *job, const struct keeper_ref *keeper);
 
 void job_rank_started(struct job *job, int rank, int pid);
 void job_rank_aborted(struct job *job, int rank);
+void job_set_lost_children(struct job *job, int rank, bool lost);
+void job_note_meeting(struct job *job);
+void job_note_joining(struct job *job);
 void job_set_rank_state(struct job *job, int rank, enum rank_state state); /* short of its exit */
 void job_rank_exited(struct job *job, int rank, int status);
 
@@ -102,6 +130,7 @@ void job_refuse(struct job *job, int status, const char *format, ...)
 void job_fail(struct job *job, int status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
+bool job_holds(const struct job *job, int rank); /* for a debugger */
 struct host *job_host_of(const struct job *job, int rank);
 int job_host_index(const struct job *job, const struct host *host); /* -1 if it is not mapped */
 

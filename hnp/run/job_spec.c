@@ -1,8 +1,9 @@
 #include "hnp/run/job_spec.h"
+#include "cli/files.h"
+#include "hnp/files/sources.h"
 
 #include <stdlib.h>
-
-#include "hnp/keepers/preload.h"
+#include <sys/stat.h>
 
 void job_spec_from_run(struct job_spec *spec, const struct run_spec *run)
 {
@@ -14,11 +15,11 @@ void job_spec_from_run(struct job_spec *spec, const struct run_spec *run)
 
         strv_add_all(&program->argv, &asked->argv);
         if (!run->dry_run)
-            preload_rename(run, &program->argv);
+            sources_rename(run, asked->wdir, &program->argv);
         strv_add_all(&program->env, &asked->env);
         program->path = xstrdup(asked->path);
         program->cwd_is_default = asked->wdir == NULL;
-        if (asked->wdir || run->preload_files.count == 0)
+        if (asked->wdir || !run_starts_in_work(run))
             program->cwd = xstrdup(asked->wdir ? asked->wdir : run->cwd);
     }
 }
@@ -26,6 +27,34 @@ void job_spec_from_run(struct job_spec *spec, const struct run_spec *run)
 const char *job_spec_awaited_file(const struct job_spec *spec)
 {
     return spec->files.count % 2 ? spec->files.items[spec->files.count - 1] : NULL;
+}
+
+static void read_text(struct task *task)
+{
+    struct text_file *file = (struct text_file *)task;
+    struct stat status;
+
+    if (stat(file->path, &status) == 0 && !S_ISREG(status.st_mode)) /* a pipe may never end */
+        error_set(&file->err, "%s is not a regular file", file->path);
+    else
+        file->text = user_file_read("/", file->path, &file->err);
+}
+
+static void discard_text(struct task *task)
+{
+    struct text_file *file = (struct text_file *)task;
+
+    free(file->path);
+    free(file->text);
+    free(file);
+}
+
+int job_spec_read_awaited_file(struct job_spec *spec, struct context *context, struct error *err)
+{
+    spec->reading = xcalloc(1, sizeof *spec->reading);
+    spec->reading->task = (struct task){.perform = read_text, .discard = discard_text};
+    spec->reading->path = xstrdup(job_spec_awaited_file(spec));
+    return task_start(&spec->reading->task, context, err);
 }
 
 void job_spec_clear(struct job_spec *spec)
@@ -39,6 +68,8 @@ void job_spec_clear(struct job_spec *spec)
     }
     free(spec->programs);
     strv_clear(&spec->files);
+    if (spec->reading)
+        task_release(&spec->reading->task);
     claims_clear(&spec->claims);
     map_request_clear(&spec->request);
 }

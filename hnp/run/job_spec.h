@@ -2,6 +2,7 @@
 #ifndef MUSTER_HNP_RUN_JOB_SPEC_H
 #define MUSTER_HNP_RUN_JOB_SPEC_H
 
+#include "hnp/base/task.h"
 #include "hnp/hosts/claims.h"
 
 struct launch_program {
@@ -11,6 +12,13 @@ struct launch_program {
     struct ints soft; /* the sizes that a spawn would settle for, ascending; empty for only one */
 };
 
+/* A user's text file, as a task reads it. */
+struct text_file {
+    struct task task;
+    char *path, *text; /* without a text, `err` says why */
+    struct error err;
+};
+
 struct job_spec {
     struct map_request request;
     struct launch_program *programs; /* one for each of the request's */
@@ -18,12 +26,13 @@ struct job_spec {
     bool parent_waits;               /* for the children's MPI_Init */
 
     /* A spawn's spec is only these until it has read the files that its info keys name. */
-    struct strv files; /* path and text, in turn; the last path may still lack its text */
-    int load_id;       /* of that file */
+    struct strv files;         /* path and text, in turn; the last path may still lack its text */
+    struct text_file *reading; /* that file */
 };
 
 void job_spec_from_run(struct job_spec *spec, const struct run_spec *run);
 const char *job_spec_awaited_file(const struct job_spec *spec); /* NULL for none */
+int job_spec_read_awaited_file(struct job_spec *spec, struct context *context, struct error *err);
 void job_spec_clear(struct job_spec *spec);
 
 #endif

@@ -3,7 +3,9 @@
 #include <signal.h>
 #include <stdlib.h>
 
+#include "hnp/network/relay.h"
 #include "hnp/run/run.h"
+#include "hnp/run/torch.h"
 #include "transport/protocol/layout.h"
 
 /* Numbers the hosts in the order of their lowest ranks, which keeps the layout regular. */
@@ -73,7 +75,7 @@ char *plan_describe(const struct job *job, enum audience audience)
                     job->spawned && parent && audience == AUDIENCE_OWN_RUN ? parent->name : NULL,
                 .parent_rank = job->spawn.from.rank,
                 .offset = job->offset,
-                .stdin_rank = job->spawned ? STDIN_NONE : job->request->spec->stdin_rank,
+                .stdin_rank = job->number > 1 ? STDIN_NONE : job->request->spec->stdin_rank,
                 .programs = programs,
                 .program_count = map->program_count,
                 .hosts = hosts,
@@ -91,25 +93,57 @@ char *plan_describe(const struct job *job, enum audience audience)
     return json;
 }
 
-char *plan_encode(const struct job *job, const struct map_host *host)
+static void add_gpus(struct plan_message *plan, const struct devices *devices,
+                     const struct run_spec *spec)
 {
+    for (int i = 0; i < devices->gpu_count; i++)
+        strv_add(&plan->gpu_names, devices->gpus[i].is_withheld ? "" : devices->gpus[i].name);
+    plan->gpu_vendor = devices->vendor;
+    plan->shows_all_gpus =
+        devices->gpu_count &&
+        (spec->visible_gpus == GPUS_DEFAULT ? spec->torch : spec->visible_gpus == GPUS_ALL);
+}
+
+char *plan_encode(const struct job *job, int host_index)
+{
+    const struct map_host *host = &job->map->hosts[host_index];
+    const struct job_host *at = &job->hosts[host_index];
+    const struct run_spec *spec = job->request->spec;
+    struct subnet_text address = spec->tunnel ? relay_address(at->host) : (struct subnet_text){""};
     struct plan_rank *ranks = xcalloc((size_t)host->rank_count, sizeof *ranks);
     struct message message = {
         .type = MSG_PLAN,
         .plan = {PLAN_VERSION, job->number, host->name, ranks, host->rank_count, host->yield,
                  job->map->binding_required,
-                 job->map->binds_if_free && host->unbound == UNBOUND_NOT},
+                 job->map->binds_if_free && host->unbound == UNBOUND_NOT,
+                 .tunnel = spec->tunnel ? address.text : NULL},
     };
 
     for (int i = 0; i < host->rank_count; i++) {
         int rank = host->ranks[i];
         const struct map_rank *placed = &job->map->ranks[rank];
 
-        ranks[i] = (struct plan_rank){rank, placed->program, placed->local_rank,
+        ranks[i] = (struct plan_rank){rank,
+                                      placed->program,
+                                      placed->local_rank,
                                       job->ranks[rank].node_rank,
-                                      placed->binding ? placed->binding->cpus : NULL};
+                                      placed->binding ? placed->binding->cpus : NULL,
+                                      placed->gpus,
+                                      job_holds(job, rank)};
     }
+    network_choice_variables(&at->network, at->host, spec, &message.plan.network);
+    add_gpus(&message.plan, &host->devices, spec);
+    if (spec->max_restarts || spec->torch)
+        strv_take(&message.plan.variables,
+                  xasprintf("MUSTER_RESTART_COUNT=%d", job->run->restarts));
+    message.plan.torch = spec->torch;
+    if (spec->torch)
+        torch_add_variables(job, host_index, &message.plan.variables);
     char *json = message_to_frame(&message, 0, &(struct frame){0});
+
+    strv_clear(&message.plan.network);
+    strv_clear(&message.plan.gpu_names);
+    strv_clear(&message.plan.variables);
     free(ranks);
     return json;
 }
@@ -127,8 +161,8 @@ void plan_introduce(struct keeper_ref *keeper, const struct job *job)
 static void send_to_host(struct job *job, int index)
 {
     struct keeper_ref *keeper = job_keeper(job, index);
-    int reader = job->spawned ? STDIN_NONE : job->request->spec->stdin_rank;
-    char *json = plan_encode(job, &job->map->hosts[index]);
+    int reader = job->number > 1 ? STDIN_NONE : job->request->spec->stdin_rank;
+    char *json = plan_encode(job, index);
 
     plan_introduce(keeper, job);
     keeper_ref_send_plan(keeper, json);

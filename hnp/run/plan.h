@@ -12,7 +12,7 @@ enum audience {
 
 /* The JSON of the job's MSG_JOB, and of one host's MSG_PLAN. The caller frees it. */
 char *plan_describe(const struct job *job, enum audience audience);
-char *plan_encode(const struct job *job, const struct map_host *host);
+char *plan_encode(const struct job *job, int host_index);
 
 /* Sends the job's description, unless the keeper has had it. */
 void plan_introduce(struct keeper_ref *keeper, const struct job *job);

@@ -33,6 +33,7 @@ void request_init(struct request *request, struct requests *list,
         .since = context->now,
         .client = {.context = context,
                    .handle = submission->client,
+                   .might_ship = !submission->spec->ship,
                    .can_ask = submission->spec->can_ask,
                    .repeats_help = submission->spec->output.repeats_help},
     };
@@ -87,6 +88,12 @@ void request_fail(struct request *request, int status, const char *format, ...)
     kill_ranks(request, run_grace_ms(request->spec));
 }
 
+void request_forget_failure(struct request *request)
+{
+    request->status = 0;
+    request->failed = request->killed = request->may_be_secondary = false;
+}
+
 void request_doubt_failure(struct request *request)
 {
     request->may_be_secondary = true;
@@ -119,6 +126,7 @@ void request_abandon(struct request *request, int status)
 
 void request_interrupt(struct request *request, int signal)
 {
+    request->interruptions++;
     if (request->interrupted)
         kill_ranks(request, 0);
     request_abandon(request, STATUS_SIGNAL_BASE + signal);
@@ -180,6 +188,31 @@ void request_lose_client(struct request *request)
     request_abandon(request, STATUS_SIGNAL_BASE + SIGHUP);
 }
 
+bool request_redial(struct request *request)
+{
+    struct context *context = request->context;
+    bool is_any = false;
+
+    if (context->settings.reconnect == 0 || request->has_redialled || request->interruptions > 1)
+        return false;
+    request->has_redialled = true;
+    EACH_KEEPER (keeper, &request->keepers) {
+        struct link *link = keeper->host->link;
+
+        if (link && (keeper->host->is_reconnecting ||
+                     context->io.last_heard(link) < context->now - SECONDS_TO_CONFIRM))
+            is_any |= context->io.reconnect(link, "it has not confirmed the end of its ranks");
+    }
+    if (is_any)
+        request->give_up_at = context->now + request->spec->grace + 2 * SECONDS_TO_CONFIRM;
+    return is_any && !context_is_due(context, request->give_up_at);
+}
+
+void request_set_collecting(struct request *request, bool is_collecting)
+{
+    request->is_collecting = is_collecting;
+}
+
 void request_close(struct request *request)
 {
     request->closing = true;
@@ -207,7 +240,8 @@ static void report_slow_close(struct request *request)
     struct client_ref *client = &request->client;
     struct strv hosts = {0};
 
-    if (client->unwritten[FRAME_STDOUT] || client->unwritten[FRAME_STDERR])
+    if (request->is_collecting || client->unwritten[FRAME_STDOUT] ||
+        client->unwritten[FRAME_STDERR])
         request->close_notice_at =
             MAX(request->close_notice_at, request->context->now + SECONDS_TO_CLOSE);
     if (!context_is_due(request->context, request->close_notice_at))

@@ -9,12 +9,18 @@
 enum request_kind {
     REQUEST_RUN,
     REQUEST_CHECK,
-    REQUEST_STATUS,
-    REQUEST_STATUS_JSON,
     REQUEST_START,
-    REQUEST_STOP,
     REQUEST_ADD_HOST,
     REQUEST_REMOVE_HOST,
+    /* From here on they are about the HNP and its runs, and are served also while it starts or
+     * stops. */
+    REQUEST_STATUS,
+    REQUEST_STATUS_JSON,
+    REQUEST_CANCEL,
+    REQUEST_STACKS,
+    REQUEST_STACKS_JSON,
+    REQUEST_DEBUG,
+    REQUEST_STOP,
 };
 
 struct submission {
@@ -37,15 +43,18 @@ struct request {
 
     int status;
     bool failed, killed, interrupted;
+    int interruptions;     /* by signals */
     char *failure_text;    /* held back for a moment, so that it follows the output */
     bool may_be_secondary; /* the failure may follow from a death that we have yet to hear of */
     double report_at, give_up_at;
+    bool has_redialled; /* the hosts that did not confirm the kill */
 
     bool stopped, stop_confirmed; /* by Ctrl-Z */
     double stopped_at;
 
     bool closing; /* its work is over, and its keepers are cleaning up */
     double close_notice_at;
+    bool is_collecting; /* results are on their way, so a long wait is no news */
 };
 
 /* In the order they came. */
@@ -73,6 +82,8 @@ void request_set_status(struct request *request, int status);
 void request_fail(struct request *request, int status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
+void request_forget_failure(struct request *request); /* once it is reported, and no rank is left */
+
 /* After the first, a failure that the second reports is taken for the cause of the earlier one, and
  * gives the status and the message. */
 void request_doubt_failure(struct request *request);
@@ -84,6 +95,10 @@ void request_revise_failure(struct request *request, int status, const char *for
 void request_abandon(struct request *request, int status);
 void request_interrupt(struct request *request, int signal);
 
+/* Once: if a link that has not confirmed the kill can log in again, allows time for that. */
+bool request_redial(struct request *request);
+
+void request_set_collecting(struct request *request, bool is_collecting);
 void request_close(struct request *request);
 
 /* Tells the client what has come due. With `last`, a failure is held back no longer. */

@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "hnp/run/job.h"
 #include "util/alloc.h"
@@ -14,6 +15,8 @@ struct run *run_create(struct requests *list, struct table *all_jobs,
     struct run *run = xcalloc(1, sizeof *run);
 
     request_init(&run->request, list, submission);
+    snprintf(run->id, sizeof run->id, "%08x",
+             (unsigned)hash_bytes(submission->name, strlen(submission->name)));
     run->all_jobs = all_jobs;
     TAILQ_INIT(&run->jobs);
     return run;
@@ -22,7 +25,9 @@ struct run *run_create(struct requests *list, struct table *all_jobs,
 void run_finish(struct run *run)
 {
     ledger_clear(&run->ledger, run->request.list->registry);
-    preloads_clear(&run->preloads);
+
+    table_clear(&run->networks, NULL);
+    watch_clear(&run->watch);
     request_finish(&run->request);
     free(run);
 }
@@ -44,15 +49,12 @@ void run_begin(struct run *run)
     struct job_spec first = {.claims.may_ask = spec->can_ask};
     struct error err;
 
-    if (run->begun || request->killed)
+    if (run->begun || request->killed ||
+        (run->restarts && !context_is_due(request->context, run->restart_at)))
         return;
-    if (!spec->dry_run &&
-        preloads_list(&run->preloads, &request->keepers, request->context, &err) < 0)
-        request_fail(request, STATUS_NOT_FOUND, "%s", err.text);
-    if (!spec->dry_run && !run->preloads.is_listed)
-        return;
+
     run->begun = true;
-    for (int i = 0; i < spec->notes.count; i++)
+    for (int i = 0; run->restarts == 0 && i < spec->notes.count; i++)
         client_say(&request->client, "%s", spec->notes.items[i]);
     job_spec_from_run(&first, spec);
     if (claims_add_named(&first.claims, request->list->registry, spec, false, &err) < 0)
@@ -60,6 +62,47 @@ void run_begin(struct run *run)
     else if (first.claims.count == 0)
         ledger_grant_cluster(&run->ledger);
     job_set_spec(job_create(run), &first);
+}
+
+/* The keepers stay, and with them what the ranks have saved in the run's own directory. The wait
+ * lets the grace of the old ranks' children run out. */
+bool run_restart(struct run *run)
+{
+    struct request *request = &run->request;
+
+    if (!request->failed || request->interrupted || !run->has_run || request->status == 0 ||
+        run->restarts == request->spec->max_restarts || request->spec->singleton)
+        return false;
+    request_report(request, true);
+    failures_report(&run->failures, &request->client);
+    run->failures = (struct failures){0};
+    client_say(&request->client, "starting the job again (%d of %d)", ++run->restarts,
+               request->spec->max_restarts);
+    request_forget_failure(request);
+    ledger_reset(&run->ledger);
+    run->begun = false;
+    run->restart_at = request->context->now + request->spec->grace;
+    context_wake(request->context);
+    return true;
+}
+
+void run_note_death(struct run *run, int status)
+{
+    run->death_status = status;
+}
+
+void run_note_finish(struct run *run)
+{
+    run->death_status = 0;
+}
+
+void run_judge_deaths(struct run *run)
+{
+    if (run->death_status && !run->request.failed) {
+        request_set_status(&run->request, run->death_status);
+        client_say(&run->request.client, "no rank survived");
+    }
+    run->death_status = 0;
 }
 
 void run_add_job(struct run *run, struct job *job)
@@ -87,6 +130,31 @@ char *run_job_names(const struct run *run)
 void run_remove_job(struct run *run, struct job *job)
 {
     TAILQ_REMOVE(&run->jobs, job, siblings);
+}
+
+struct run *run_with_id(const struct requests *list, const char *id)
+{
+    EACH (request, &list->all)
+        if (run_of(request) && strcmp(run_of(request)->id, id) == 0)
+            return run_of(request);
+    return NULL;
+}
+
+void run_detach(struct run *run)
+{
+    struct request *request = &run->request;
+
+    if (!request->spec->detaches || run->is_detached || request->interrupted)
+        return;
+    run->is_detached = true;
+    client_tell(&request->client, &(struct message){.type = MSG_DETACH, .text = {run->id}});
+}
+
+/* The client holds output back until it knows, and the keepers could not finish. */
+void run_stay_attached(struct run *run)
+{
+    if (run->request.spec->detaches && !run->is_detached)
+        client_tell(&run->request.client, &(struct message){.type = MSG_DETACH, .text = {""}});
 }
 
 struct job *run_find_job(const struct run *run, int number)

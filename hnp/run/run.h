@@ -3,7 +3,9 @@
 #ifndef MUSTER_HNP_RUN_RUN_H
 #define MUSTER_HNP_RUN_RUN_H
 
+#include "hnp/files/collection.h"
 #include "hnp/hosts/ledger.h"
+#include "hnp/network/watch.h"
 #include "hnp/run/failures.h"
 #include "hnp/run/request.h"
 
@@ -17,13 +19,20 @@ enum milestone {
 
 struct run {
     struct request request;
+    char id[RUN_ID_DIGITS + 1]; /* for the user; unlike the request's, unique among HNPs */
+    bool is_detached;
     struct table *all_jobs; /* the mapped jobs of all runs, by name */
     TAILQ_HEAD(, job) jobs;
-    bool begun;
+    bool begun, has_run; /* ranks of it have started */
+    int restarts;
+    double restart_at;
+    int death_status; /* --with-ft: of a death that no rank has outlived yet; else 0 */
     int last_job, ranks_so_far;
     struct ledger ledger;
-    struct preloads preloads;
+    struct collection collection;
     struct failures failures;
+    struct table networks; /* those that its hosts were told to prefer */
+    struct network_watch watch;
     double times[MILESTONE_COUNT];
 };
 
@@ -32,15 +41,28 @@ struct run *run_create(struct requests *list, struct table *all_jobs,
 void run_finish(struct run *run); /* and frees it; no job or keeper may be left */
 
 struct run *run_of(const struct request *request);                         /* NULL for a command */
+struct run *run_with_id(const struct requests *list, const char *id);      /* or NULL */
 int ranks_on_host(const struct request *request, const struct host *host); /* living ones */
 
 /* Adds the first job, or fails the run. Only the first call does anything. */
 void run_begin(struct run *run);
 
+/* --max-restarts: once a failed run has no job left, has run_begin() add the first one again.
+ * Returns whether it does. */
+bool run_restart(struct run *run);
+
 /* For job.c: a job is the run's from the first call to the last, and has a number once mapped. */
 void run_add_job(struct run *run, struct job *job);
 int run_number_job(struct run *run, int size, int *offset);
 void run_remove_job(struct run *run, struct job *job);
+
+/* --with-ft. The run fails in the end unless a rank finishes after its last death. */
+void run_note_death(struct run *run, int status);
+void run_note_finish(struct run *run);
+void run_judge_deaths(struct run *run); /* once it has no job left */
+
+void run_detach(struct run *run);        /* if the user asked for that */
+void run_stay_attached(struct run *run); /* at its end, if it has not detached */
 
 struct job *run_find_job(const struct run *run, int number); /* NULL once it has ended */
 char *run_job_names(const struct run *run); /* joined by commas; the caller frees it */

@@ -10,8 +10,9 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "hnp/server/loader.h"
+#include "hnp/server/mpir.h"
 #include "hnp/server/session.h"
+#include "hnp/server/tasks.h"
 #include "transport/local/socket.h"
 #include "util/alloc.h"
 #include "util/os/clock.h"
@@ -19,7 +20,7 @@
 struct server {
     struct event_base *base;
     struct connector *connector;
-    struct loader *loader;
+    struct tasks *tasks;
     struct sessions sessions;
     struct event *advance, *timer; /* both advance the HNP: when it asks, and at its deadline */
     struct event *status_listener, *submit_listener;
@@ -54,9 +55,9 @@ static struct link *open_link(void *server, const struct link_target *target,
     return link_open(((struct server *)server)->connector, target, handler, owner);
 }
 
-static int load_file(void *server, const struct file_request *request, struct error *err)
+static int start_task(void *server, struct task *task, struct error *err)
 {
-    return loader_start(((struct server *)server)->loader, request, err);
+    return tasks_start(((struct server *)server)->tasks, task, err);
 }
 
 static void on_advance(evutil_socket_t fd, short what, void *argument)
@@ -65,6 +66,7 @@ static void on_advance(evutil_socket_t fd, short what, void *argument)
     double deadline = hnp_advance(server->sessions.hnp);
 
     (void)fd, (void)what;
+    mpir_update(server->sessions.hnp);
     if (isfinite(deadline)) {
         struct timeval interval = clock_interval(deadline - clock_seconds());
 
@@ -135,6 +137,7 @@ struct server *server_create(struct event_base *base, const struct options *opti
         .send = link_send,
         .answer = link_answer,
         .close = link_close,
+        .reconnect = link_reconnect,
         .last_heard = link_last_heard,
         .kind = link_kind,
         .reason = link_reason,
@@ -142,14 +145,17 @@ struct server *server_create(struct event_base *base, const struct options *opti
         .is_here = link_target_is_here,
         .tell = session_tell,
         .finish = session_finish,
-        .load_file = load_file,
+        .start_task = start_task,
     };
     struct hnp_settings settings = {
         .hostname = server->hostname,
         .cluster = log_path ? options->cluster : NULL,
         .log_path = log_path,
         .pid = getpid(),
-        .link_timeout = options->link_timeout,
+        .link_timeout =
+            mpir_is_debugged() ? 0 : options->link_timeout, /* it may stop us for long */
+        .is_debugged = mpir_is_debugged() && log_path == NULL,
+        .reconnect = options->links.reconnect,
         .hosts_are_pretend = options->links.launcher == LAUNCHER_LOCAL,
     };
     int status_socket = socket_listen_for_status();
@@ -161,7 +167,7 @@ struct server *server_create(struct event_base *base, const struct options *opti
     server->timer = must_have(evtimer_new(base, on_advance, server));
     server->reopen = must_have(evtimer_new(base, on_reopen, server));
     sessions_init(&server->sessions, base, hnp_create(&io, &settings));
-    server->loader = loader_create(base, server->sessions.hnp);
+    server->tasks = tasks_create(base, &server->sessions.hnp->context);
     /* A run is worth more than its status, so it goes on without the socket. */
     if (status_socket >= 0)
         server->status_listener = listen_on(server, status_socket);
@@ -193,12 +199,14 @@ void server_free(struct server *server)
 {
     close_listener(server->status_listener);
     close_listener(server->submit_listener);
-    loader_free(server->loader);
+    mpir_clear();
     hnp_free(server->sessions.hnp);
-    connector_free(server->connector);
-    sessions_close(&server->sessions);
+    tasks_free(server->tasks);
     event_free(server->advance);
     event_free(server->timer);
     event_free(server->reopen);
+    sessions_ignore_requests(&server->sessions);
+    connector_free(server->connector);
+    sessions_close(&server->sessions);
     free(server);
 }

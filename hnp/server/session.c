@@ -59,17 +59,16 @@ static void refuse(struct session *session, const char *why)
 enum request_kind session_kind(const struct options *options)
 {
     static const enum request_kind kinds[] = {
-        [MODE_RUN] = REQUEST_RUN,
-        [MODE_CHECK] = REQUEST_CHECK,
-        [MODE_STATUS] = REQUEST_STATUS,
-        [MODE_START] = REQUEST_START,
-        [MODE_STOP] = REQUEST_STOP,
-        [MODE_ADD_HOST] = REQUEST_ADD_HOST,
-        [MODE_REMOVE_HOST] = REQUEST_REMOVE_HOST,
+        [MODE_RUN] = REQUEST_RUN,           [MODE_CHECK] = REQUEST_CHECK,
+        [MODE_STATUS] = REQUEST_STATUS,     [MODE_CANCEL] = REQUEST_CANCEL,
+        [MODE_STACKS] = REQUEST_STACKS,     [MODE_DEBUG] = REQUEST_DEBUG,
+        [MODE_START] = REQUEST_START,       [MODE_STOP] = REQUEST_STOP,
+        [MODE_ADD_HOST] = REQUEST_ADD_HOST, [MODE_REMOVE_HOST] = REQUEST_REMOVE_HOST,
     };
 
-    return options->mode == MODE_STATUS && options->json ? REQUEST_STATUS_JSON
-                                                         : kinds[options->mode];
+    if (options->json)
+        return options->mode == MODE_STATUS ? REQUEST_STATUS_JSON : REQUEST_STACKS_JSON;
+    return kinds[options->mode];
 }
 
 void session_begin(struct session *session, const struct options *options)
@@ -105,7 +104,8 @@ static struct options *parse_submission(const struct submit_message *submit, str
     return options;
 }
 
-/* Any version may ask for the status or a stop: that is how a user gets rid of an old cluster. */
+/* Any version may ask about a run, for the status or for a stop: that is how a user gets rid of an
+ * old cluster. */
 static int admit(struct session *session, const struct submit_message *submit, struct error *err)
 {
     char *build = build_id();
@@ -115,7 +115,10 @@ static int admit(struct session *session, const struct submit_message *submit, s
     error_set(err, "the request is malformed");
     session->submitted = parse_submission(submit, err);
     enum mode mode = session->submitted ? session->submitted->mode : MODE_RUN;
-    if (mode == MODE_STATUS || (mode == MODE_STOP && session->may_submit))
+    bool is_about_a_run =
+        mode != MODE_ATTACH && session->submitted && session->submitted->run.target;
+
+    if (mode == MODE_STATUS || is_about_a_run || (mode == MODE_STOP && session->may_submit))
         return 0;
     if (!is_same_build)
         return fail(err,
@@ -124,7 +127,8 @@ static int admit(struct session *session, const struct submit_message *submit, s
                     MUSTER_VERSION, getpid());
     if (session->submitted == NULL)
         return -1;
-    if (!session->may_submit || mode == MODE_START || mode == MODE_HELP || mode == MODE_VERSION)
+    if (!session->may_submit || mode == MODE_START || mode >= MODE_ATTACH || mode == MODE_HELP ||
+        mode == MODE_VERSION)
         return fail(err, "that request cannot be made through this socket");
     return 0;
 }
@@ -151,7 +155,7 @@ static void on_frame(void *argument, const struct frame *frame)
     struct session *session = argument;
 
     if (session->request)
-        request_take_frame(session->request, frame);
+        hnp_take_frame(session->request, frame);
     else if (!session->has_asked)
         take_request(session, frame);
 }
@@ -186,6 +190,13 @@ void sessions_init(struct sessions *sessions, struct event_base *base, struct hn
     sessions->base = base;
     sessions->hnp = hnp;
     LIST_INIT(&sessions->all);
+}
+
+void sessions_ignore_requests(struct sessions *sessions)
+{
+    for (struct session *session = LIST_FIRST(&sessions->all); session;
+         session = LIST_NEXT(session, siblings))
+        session->has_asked = true;
 }
 
 void sessions_close(struct sessions *sessions)

@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -29,7 +31,12 @@ static enum exec_step set_up_and_exec(const struct exec_command *command, pid_t 
 {
     sigset_t none;
 
-    setpgid(0, 0);
+    if (command->owns_terminal && setsid() > 0)
+        ioctl(command->stdio[STDIN_FILENO], TIOCSCTTY, 0);
+    else
+        setpgid(0, 0);
+    prctl(PR_SET_PTRACER,
+          keeper); /* under Yama, admits the gdb and py-spy that the keeper starts */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != keeper)
         _exit(STATUS_FAILED);
@@ -40,11 +47,21 @@ static enum exec_step set_up_and_exec(const struct exec_command *command, pid_t 
         return STEP_BIND;
     arrange_descriptors(command);
     resource_limits_apply(command->limits);
-    signal(SIGPIPE, SIG_DFL); /* a library may have had the keeper ignore it */
+    signal(SIGPIPE, command->ignores_sigpipe ? SIG_IGN : SIG_DFL); /* not as libpmix left it */
+    if (command->is_held && ptrace(PTRACE_TRACEME, 0, NULL, NULL) < 0)
+        return STEP_HOLD;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     execve(command->file, command->argv, command->env);
     return STEP_EXEC;
+}
+
+/* A traced process stops after its exec. If it has died instead, it is left to be reaped. */
+static void leave_stopped(pid_t pid)
+{
+    waitid(P_PID, (id_t)pid, &(siginfo_t){0}, WSTOPPED | WEXITED | WNOWAIT);
+    kill(pid, SIGSTOP);
+    ptrace(PTRACE_DETACH, pid, NULL, NULL);
 }
 
 /* posix_spawn() can neither bind a process nor tie its life to ours, and fork() costs more the
@@ -64,6 +81,8 @@ pid_t exec_start(const struct exec_command *command, struct exec_failure *failur
     *failure = (struct exec_failure){shared.step, pid < 0 ? errno : shared.error};
     if (pid > 0 && failure->error)
         waitpid(pid, NULL, 0);
+    else if (pid > 0 && command->is_held)
+        leave_stopped(pid);
     return failure->error ? -1 : pid;
 }
 /* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */

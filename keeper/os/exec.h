@@ -20,7 +20,10 @@ struct exec_command {
     int pmi;               /* becomes RANK_PMI_FD, unless it is negative */
     const cpu_set_t *cpus; /* NULL to leave it unbound */
     size_t cpus_size;
-    bool must_bind; /* a failure to bind is one to start */
+    bool ignores_sigpipe;
+    bool owns_terminal; /* its stdin becomes that of a new session */
+    bool is_held;       /* it is left stopped before its first instruction */
+    bool must_bind;     /* a failure to bind is one to start */
     const struct resource_limits *limits;
 };
 
@@ -28,6 +31,7 @@ enum exec_step {
     STEP_FORK,
     STEP_DIRECTORY,
     STEP_BIND,
+    STEP_HOLD,
     STEP_EXEC
 };
 

@@ -18,23 +18,55 @@ enum {
     PF_EXITING = 0x4 /* of linux/sched.h, which proc(5) refers to */
 };
 
+static struct process_text read_start(pid_t pid, const char *name)
+{
+    struct process_text start;
+
+    snprintf(start.text, sizeof start.text, "/proc/%d/%s", pid, name);
+    int fd = open(start.text, O_RDONLY | O_CLOEXEC);
+    ssize_t size = fd < 0 ? 0 : read(fd, start.text, sizeof start.text - 1);
+
+    if (fd >= 0)
+        close(fd);
+    start.text[size < 0 ? 0 : size] = '\0';
+    return start;
+}
+
+struct process_text process_read(pid_t pid, const char *name)
+{
+    struct process_text line = read_start(pid, name);
+
+    line.text[strcspn(line.text, "\n")] = '\0';
+    return line;
+}
+
+pid_t process_tracer(pid_t pid)
+{
+    static const char label[] = "\nTracerPid:";
+    struct process_text status = read_start(pid, "status");
+    const char *line = strstr(status.text, label);
+
+    return line ? (pid_t)strtol(line + strlen(label), NULL, 10) : 0;
+}
+
+char *process_program(pid_t pid)
+{
+    char link[32], path[PATH_MAX];
+
+    snprintf(link, sizeof link, "/proc/%d/exe", pid);
+    ssize_t size = readlink(link, path, sizeof path);
+
+    return size > 0 ? xstrndup(path, (size_t)size) : NULL;
+}
+
 static bool read_process(pid_t pid, struct process *process)
 {
-    char text[256];
+    struct process_text stat = read_start(pid, "stat");
+    const char *rest = strrchr(stat.text, ')'); /* the name may hold any character */
 
-    snprintf(text, sizeof text, "/proc/%d/stat", pid);
-    int fd = open(text, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    ssize_t size = read(fd, text, sizeof text - 1);
-    close(fd);
-    text[size < 0 ? 0 : size] = '\0';
-
-    /* The name may hold any character, a parenthesis too. */
-    const char *rest = strrchr(text, ')');
     process->pid = pid;
-    return rest && sscanf(rest, ") %*c %d %*d %d %*d %*d %u", &process->parent, &process->session,
-                          &process->flags) == 3;
+    return rest && sscanf(rest, ") %*c %d %*d %d %*d %*d %u %*u %*u %*u %*u %lu", &process->parent,
+                          &process->session, &process->flags, &process->ticks) == 4;
 }
 
 bool process_is_exiting(pid_t pid)

@@ -10,11 +10,21 @@
 
 struct process {
     pid_t pid, parent, session;
-    unsigned flags; /* the kernel's */
+    unsigned flags;      /* the kernel's */
+    unsigned long ticks; /* of CPU time in user mode */
 };
 
 /* Whether it is on its way out, or gone but not yet reaped. */
 bool process_is_exiting(pid_t pid);
+
+/* The first line of /proc/PID/NAME, or "". `pid` may be a thread's. */
+struct process_text {
+    char text[256];
+};
+struct process_text process_read(pid_t pid, const char *name);
+
+pid_t process_tracer(pid_t pid);  /* 0 for none */
+char *process_program(pid_t pid); /* for the caller to free; NULL if it cannot be told */
 
 bool processes_any_child(void);
 

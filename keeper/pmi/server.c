@@ -247,6 +247,9 @@ static void handle_request(struct pmi_client *client, const struct pmi_request *
     switch (request->call) {
     case PMI_CONNECT:
     case PMI_FINALIZE:
+        if (server->job->run->spec->survives)
+            local_rank_abort(client->rank, "--with-ft needs Open MPI 5: MPICH and Intel MPI cannot "
+                                           "outlive a rank; try --max-restarts");
         run_files_note_pmi(server->job->run->files, job);
         local_rank_report(client->rank,
                           request->call == PMI_CONNECT ? RANK_CONNECTED : RANK_FINALIZED);
@@ -268,10 +271,10 @@ static void handle_request(struct pmi_client *client, const struct pmi_request *
         timer_start(server->batch, 0);
         break;
     case PMI_ABORT:
-        uplink_send(server->uplink,
-                    &(struct message){.type = MSG_ABORT,
-                                      .from = {job, rank},
-                                      .abort = {request->code, request->value, false}});
+        uplink_send(server->uplink, &(struct message){.type = MSG_ABORT,
+                                                      .from = {job, rank},
+                                                      .abort = {request->code, request->value,
+                                                                false, client->rank->killed}});
         break;
     default:
         ask_hnp(client, request);

@@ -5,13 +5,16 @@
 
 #include <pmix_common.h>
 
-/* Keys that the headers of PMIx 4.0 lack. The libpmix that is loaded may well be newer. */
+/* What the headers of PMIx 4.0 lack. The libpmix that is loaded may well be newer. */
 #ifndef PMIX_NODE_OVERSUBSCRIBED
 #define PMIX_NODE_OVERSUBSCRIBED "pmix.ndosub"
 #endif
 #ifndef PMIX_LOG_KEY
 #define PMIX_LOG_KEY "pmix.log.key"
 #define PMIX_LOG_VAL "pmix.log.val"
+#endif
+#ifndef PMIX_ERR_PROC_ABORTED_BY_SIG
+#define PMIX_ERR_PROC_ABORTED_BY_SIG (-402)
 #endif
 
 struct info_list {

@@ -8,7 +8,9 @@
 #include "keeper/os/processes.h"
 #include "keeper/pmix/info.h"
 #include "util/alloc.h"
+
 #include "util/os/libraries.h"
+#include "util/path.h"
 
 #define SYSTEM_LIBRARY "libpmix.so.2"
 
@@ -58,14 +60,37 @@ static void load_dependencies(const struct strv *paths)
             dlopen(libraries_find(paths, stems[i]), RTLD_LAZY);
 }
 
-int library_load(struct pmix_library *library, const char *chosen, const struct strv *paths,
-                 struct error *err)
+/* The loader takes a library that it has already, so these are loaded from the bottom up. */
+static void load_shipped(const char *path, const struct strv *folders)
+{
+    struct strv needed = {0};
+
+    libraries_add_needed(&needed, path, folders);
+    for (int i = 0; i < needed.count; i++)
+        dlopen(needed.items[i], RTLD_LAZY);
+    strv_clear(&needed);
+}
+
+static void *open_library(const char *chosen, const struct strv *paths, const struct strv *shipped)
 {
     const char *path = chosen ? chosen : libraries_find(paths, "libpmix.so");
+    char *fallback = path ? NULL : libraries_search(shipped, SYSTEM_LIBRARY);
 
+    if (shipped->count && (path || fallback))
+        load_shipped(path ? path : fallback, shipped);
     if (path && !chosen)
         load_dependencies(paths);
-    void *handle = dlopen(path ? path : SYSTEM_LIBRARY, RTLD_LAZY);
+    void *handle = dlopen(path ? path : fallback ? fallback : SYSTEM_LIBRARY, RTLD_LAZY);
+
+    free(fallback);
+    return handle;
+}
+
+int library_load(struct pmix_library *library, const char *chosen, const struct strv *paths,
+                 const struct strv *shipped, struct error *err)
+{
+    void *handle = open_library(chosen, paths, shipped);
+
     if (handle == NULL)
         return fail(err,
                     "needs PMIx, but libpmix cannot be loaded (%s); install libpmix on that host, "
@@ -75,6 +100,8 @@ int library_load(struct pmix_library *library, const char *chosen, const struct 
         !(library->register_nspace = dlsym(handle, "PMIx_server_register_nspace")) ||
         !(library->deregister_nspace = dlsym(handle, "PMIx_server_deregister_nspace")) ||
         !(library->register_client = dlsym(handle, "PMIx_server_register_client")) ||
+        !(library->deregister_client = dlsym(handle, "PMIx_server_deregister_client")) ||
+        !(library->notify_event = dlsym(handle, "PMIx_Notify_event")) ||
         !(library->setup_fork = dlsym(handle, "PMIx_server_setup_fork")) ||
         !(library->dmodex_request = dlsym(handle, "PMIx_server_dmodex_request")))
         return fail(err, "needs PMIx, but that is not a libpmix (%s); name one with --pmix-library",

@@ -2,6 +2,7 @@
 #ifndef MUSTER_KEEPER_PMIX_LIBRARY_H
 #define MUSTER_KEEPER_PMIX_LIBRARY_H
 
+#include <pmix.h>
 #include <pmix_server.h>
 
 #include "util/error.h"
@@ -19,6 +20,8 @@ struct pmix_library {
     __typeof__(PMIx_server_register_client) *register_client;
     __typeof__(PMIx_server_setup_fork) *setup_fork;
     __typeof__(PMIx_server_dmodex_request) *dmodex_request;
+    __typeof__(PMIx_server_deregister_client) *deregister_client;
+    __typeof__(PMIx_Notify_event) *notify_event;
 };
 
 /* Adds the shared objects of a process below this one that has libpmix mapped, if any has. */
@@ -31,7 +34,7 @@ const char *library_pml_setting(pid_t pid);
 /* Loads `chosen` unless that is NULL, else the libpmix among a rank's `paths`, else the system's.
  */
 int library_load(struct pmix_library *library, const char *chosen, const struct strv *paths,
-                 struct error *err);
+                 const struct strv *shipped, struct error *err);
 
 struct server_settings {
     const char *name;       /* of the server's own namespace */

@@ -15,7 +15,8 @@
 #include "util/os/loopback.h"
 
 enum {
-    CHUNK_BYTES = 64 << 10
+    CHUNK_BYTES = 64 << 10,
+    GREETING_BYTES = 512
 };
 
 /* One direction. It reads no more until what it last read is written. */
@@ -26,9 +27,16 @@ struct proxy_flow {
     size_t unsent_size;
 };
 
+struct proxy_greeting {
+    char bytes[GREETING_BYTES];
+    size_t size;
+};
+
 struct proxy_pair {
     LIST_ENTRY(proxy_pair) link;
     struct proxy_flow up, down;
+    struct proxy *proxy;
+    struct proxy_greeting greeting;
 };
 
 struct proxy {
@@ -70,6 +78,7 @@ static void pass_on(struct proxy_flow *flow, const char *bytes, size_t size)
 static void on_ready(int fd, short what, void *owner)
 {
     struct proxy_flow *flow = owner;
+    struct proxy_pair *pair = flow->pair;
     char bytes[CHUNK_BYTES];
 
     if (what & EV_WRITE) {
@@ -80,10 +89,15 @@ static void on_ready(int fd, short what, void *owner)
     /* libpmix leaves Nagle's algorithm on, so each ACK that we delay holds its next message for
      * 40 ms. That is why ranks come through here even once the server is running. */
     setsockopt(fd, IPPROTO_TCP, TCP_QUICKACK, &(int){1}, sizeof(int));
-    if (size > 0)
+    if (size > 0) {
         pass_on(flow, bytes, (size_t)size);
-    else if (size == 0 || errno != EAGAIN)
-        close_pair(flow->pair);
+    } else if (size == 0 || errno != EAGAIN) {
+        if (flow == &pair->up)
+            pair->proxy->handler->hung_up(pair->proxy->owner,
+                                          (struct bytes){pair->greeting.bytes, pair->greeting.size},
+                                          event_get_fd(flow->writable));
+        close_pair(pair);
+    }
 }
 
 static void start_flow(struct proxy_flow *flow, struct proxy_pair *pair, struct event_base *base,
@@ -96,12 +110,14 @@ static void start_flow(struct proxy_flow *flow, struct proxy_pair *pair, struct 
     flow->writable = watch_writable(base, to, on_ready, flow);
 }
 
-static int join(struct proxy *proxy, int rank, int port)
+static int join(struct proxy *proxy, int rank, const struct proxy_greeting *greeting, int port)
 {
     int server = loopback_connect(port);
     if (server < 0)
         return -1;
     struct proxy_pair *pair = xcalloc(1, sizeof *pair);
+    pair->proxy = proxy;
+    pair->greeting = *greeting;
     start_flow(&pair->up, pair, proxy->base, rank, server);
     start_flow(&pair->down, pair, proxy->base, server, rank);
     LIST_INSERT_HEAD(&proxy->pairs, pair, link);
@@ -112,14 +128,21 @@ static int join(struct proxy *proxy, int rank, int port)
     return 0;
 }
 
+static struct proxy_greeting peek(int rank)
+{
+    struct proxy_greeting greeting;
+    ssize_t size = recv(rank, greeting.bytes, sizeof greeting.bytes, MSG_PEEK | MSG_DONTWAIT);
+
+    greeting.size = size > 0 ? (size_t)size : 0;
+    return greeting;
+}
+
 /* Among the strings of a greeting is the name of the client's encoding. */
-static bool speaks_pmix3(int rank)
+static bool speaks_pmix3(const struct proxy_greeting *greeting)
 {
     static const char encoding[] = "\0v3";
-    char greeting[1024];
-    ssize_t size = recv(rank, greeting, sizeof greeting, MSG_PEEK | MSG_DONTWAIT);
 
-    return size > 0 && memmem(greeting, (size_t)size, encoding, sizeof encoding);
+    return memmem(greeting->bytes, greeting->size, encoding, sizeof encoding) != NULL;
 }
 
 static void on_connection(int listener, short what, void *owner)
@@ -130,8 +153,9 @@ static void on_connection(int listener, short what, void *owner)
     (void)what;
     if (fd < 0 && (errno == EAGAIN || errno == ECONNABORTED))
         return;
-    int port = fd >= 0 ? proxy->handler->connected(proxy->owner, speaks_pmix3(fd)) : 0;
-    if (port > 0 && join(proxy, fd, port) == 0)
+    struct proxy_greeting greeting = fd >= 0 ? peek(fd) : (struct proxy_greeting){0};
+    int port = fd >= 0 ? proxy->handler->connected(proxy->owner, speaks_pmix3(&greeting)) : 0;
+    if (port > 0 && join(proxy, fd, &greeting, port) == 0)
         return;
     if (fd < 0 || port > 0)
         proxy->handler->failed(proxy->owner, errno);

@@ -6,12 +6,15 @@
 #include <event2/event.h>
 #include <stdbool.h>
 
+#include "transport/protocol/frame.h"
 #include "util/error.h"
 
 struct proxy_handler {
     /* A rank has connected. Returns libpmix's port, or 0 to leave all ranks waiting for good. */
     int (*connected)(void *owner, bool speaks_pmix3);
     void (*failed)(void *owner, int error); /* the proxy takes no more ranks */
+    /* A rank has closed its end. `server`, its connection to libpmix, is closed after the call. */
+    void (*hung_up)(void *owner, struct bytes greeting, int server);
 };
 
 struct proxy *proxy_open(struct event_base *base, const struct proxy_handler *handler, void *owner,

@@ -180,6 +180,8 @@ static void take_ranks_call(struct pmix_requests *self, struct upcall *upcall,
         spawn_drop_defaults(&message->spawn, &rank->job->defaults);
         message->spawn.hint = library_pml_setting(rank->pid);
     }
+    if (message->type == MSG_ABORT)
+        message->abort.killed = rank->killed;
     if (message->type == MSG_ABORT || message->type == MSG_LOG) {
         uplink_send(self->run->uplink, message);
         upcall_complete_with(

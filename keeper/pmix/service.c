@@ -1,5 +1,6 @@
 #include "keeper/pmix/service.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -8,6 +9,7 @@
 #include <unistd.h>
 
 #include "keeper/os/events.h"
+#include "keeper/pmix/deaths.h"
 #include "keeper/pmix/describe.h"
 #include "keeper/pmix/proxy.h"
 #include "keeper/pmix/upcalls.h"
@@ -172,16 +174,23 @@ void pmix_service_forget(struct pmix_service *self, struct local_job *job)
     free(directory);
 }
 
+void pmix_service_announce(struct pmix_service *self, const struct death_message *death)
+{
+    if (self->watchdog)
+        deaths_announce(&self->library, death);
+}
+
 void pmix_service_end(struct pmix_service *self)
 {
     struct local_job *job;
 
+    /* First, or the library might answer now, and then get stuck on one of its connections. */
+    proxy_close(self->proxy);
+    self->proxy = NULL;
     /* A stuck library must not keep the keeper from cleaning up, nor alive after its run. */
     if (self->watchdog == NULL || watchdog_gets_answer(self->watchdog))
         TAILQ_FOREACH (job, &self->run->jobs, link)
             pmix_service_forget(self, job);
-    proxy_close(self->proxy);
-    self->proxy = NULL;
 }
 
 static void on_upcalls(int fd, short what, void *owner)
@@ -198,9 +207,10 @@ static int start_server(struct pmix_service *self, const struct strv *paths, str
     struct server_settings settings = {self->name, self->hostname, files->temporary.path, &run->env,
                                        &upcalls_module};
 
-    if (run_files_make(&files->temporary, err) < 0 ||
+    if ((run->spec->survives && deaths_check_library(paths, err) < 0) ||
+        run_files_make(&files->temporary, err) < 0 ||
         (access("/dev/shm", W_OK) == 0 && run_files_make(&files->shared_memory, err) < 0) ||
-        library_load(&self->library, run->spec->pmix_library, paths, err) < 0)
+        library_load(&self->library, run->spec->pmix_library, paths, &run->libraries, err) < 0)
         return -1;
     self->loaded = true;
     int wakeup = upcalls_open();
@@ -211,6 +221,7 @@ static int start_server(struct pmix_service *self, const struct strv *paths, str
     if (library_start(&self->library, &settings, err) < 0 || register_jobs(self, false, err) < 0)
         return -1;
     self->watchdog = watchdog_start(run->base, &self->library);
+
     requests_start(&self->requests, &self->library);
     return 0;
 }
@@ -280,6 +291,36 @@ static int on_proxy_connected(void *owner, bool speaks_pmix3)
     return 0;
 }
 
+/* Among the strings of a greeting is the job's name, and after it the rank. */
+static struct local_rank *rank_of(const struct local_run *run, struct bytes greeting)
+{
+    const struct local_job *job;
+
+    TAILQ_FOREACH (job, &run->jobs, link) {
+        size_t size = strlen(job->spec->name) + 1;
+        const char *name = memmem(greeting.start, greeting.size, job->spec->name, size);
+        uint32_t rank;
+
+        if (name && name + size + sizeof rank <= greeting.start + greeting.size) {
+            memcpy(&rank, name + size, sizeof rank);
+            return local_job_rank(job, (int)ntohl(rank));
+        }
+    }
+    return NULL;
+}
+
+static void on_proxy_hang_up(void *owner, struct bytes greeting, int server)
+{
+    struct pmix_service *self = owner;
+    const struct local_rank *rank = self->run->spec->survives ? rank_of(self->run, greeting) : NULL;
+
+    if (rank == NULL || rank->has_finalized)
+        return;
+    pmix_proc_t proc = proc_named(rank->job->spec->name, (pmix_rank_t)rank->plan->rank);
+
+    deaths_forget_rank(&self->library, &proc, server);
+}
+
 static void on_proxy_failed(void *owner, int error)
 {
     struct pmix_service *self = owner;
@@ -310,13 +351,14 @@ static int start_up_front(struct pmix_service *self, const struct local_program 
 int pmix_service_prepare(struct pmix_service *self, struct local_job *job,
                          const struct local_program *program, struct error *err)
 {
-    static const struct proxy_handler handler = {on_proxy_connected, on_proxy_failed};
+    static const struct proxy_handler handler = {on_proxy_connected, on_proxy_failed,
+                                                 on_proxy_hang_up};
 
     if (self->hostname == NULL)
         self->hostname = xstrdup(job->plan->host);
     if (self->watchdog)
         return register_jobs(self, false, err);
-    if (self->run->spec->offer == OFFER_PMIX)
+    if (self->run->spec->offer == OFFER_PMIX && !self->run->spec->survives)
         return start_up_front(self, program, err);
     if (self->proxy == NULL)
         self->proxy = proxy_open(self->run->base, &handler, self, err);

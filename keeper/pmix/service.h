@@ -21,6 +21,7 @@ void pmix_service_add_variables(struct pmix_service *self, const struct local_ra
 struct pmix_requests *pmix_service_requests(struct pmix_service *self);
 bool pmix_service_knows(const struct pmix_service *self, const struct local_job *job);
 void pmix_service_forget(struct pmix_service *self, struct local_job *job);
+void pmix_service_announce(struct pmix_service *self, const struct death_message *death);
 
 /* At the end of the run: forgets every job, which has libpmix delete the files they registered. */
 void pmix_service_end(struct pmix_service *self);

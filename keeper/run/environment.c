@@ -16,10 +16,13 @@ static const char *const identity_stems[] = {
     "MPIR_CVAR_CH3_INTERFACE_HOSTNAME=",
     "MPI_LOCALNRANKS=",
     "MPI_LOCALRANKID=",
+    "MUSTER_ADDRESS=",
+    "MUSTER_GPUS=",
     "MUSTER_LOCAL_RANK=",
     "MUSTER_LOCAL_SIZE=",
     "MUSTER_RANK=",
     "MUSTER_SIZE=",
+    "MUSTER_TUNNEL=",
     "OMPI_APP_CTX_NUM_PROCS=",
     "OMPI_ARGV=",
     "OMPI_COMMAND=",
@@ -111,11 +114,16 @@ static void join_paths(struct strv *env, const char *name, const char *first, co
     strv_clear(&more);
 }
 
+void environment_prepend(struct strv *env, const char *name, const char *first)
+{
+    join_paths(env, name, first, env_get(env, name));
+}
+
 static void put_first(struct strv *env, const char *name, const char *prefix, const char *folder)
 {
     char *directory = xasprintf("%s/%s", prefix, folder);
 
-    join_paths(env, name, directory, env_get(env, name));
+    environment_prepend(env, name, directory);
     free(directory);
 }
 
@@ -163,14 +171,7 @@ void environment_of_run(struct strv *env, char *const *login, const struct run_m
 void environment_add_program(struct strv *env, const struct job_program *program,
                              const char *prefix)
 {
-    for (int i = 0; i < program->env.count; i++) {
-        const char *entry = program->env.items[i];
-
-        if (strchr(entry, '='))
-            env_put(env, entry);
-        else
-            env_unset(env, entry);
-    }
+    env_overlay(env, &program->env);
     if (prefix) {
         put_first(env, "PATH", prefix, "bin");
         put_first(env, "LD_LIBRARY_PATH", prefix, "lib");
@@ -250,6 +251,10 @@ static void add_open_mpi(struct strv *env, struct local_job *job)
     local_job_suggest(job, env, "OMPI_MCA_orte_precondition_transports", key);
     for (int i = 0; has_shm && i < COUNT_OF(backing_settings); i++)
         local_job_suggest(job, env, backing_settings[i], job->run->files->shared_memory.path);
+    if (job->run->spec->survives) {
+        env_set(env, "OMPI_MCA_mpi_ft_enable", "1");
+        local_job_suggest(job, env, "OMPI_MCA_coll", "^han"); /* which crashes on a death */
+    }
     if (job->plan->yield && !env_get(env, "OMPI_MCA_mpi_yield_when_idle") &&
         !env_get(env, "OMPI_MCA_mpi_oversubscribe")) {
         local_job_suggest(job, env, "OMPI_MCA_mpi_yield_when_idle", "1");
@@ -271,7 +276,14 @@ void environment_add_job(struct strv *env, struct local_job *job, int program,
         add_start_info(env, job->spec, program, directory);
     }
 
-    environment_of_rank(&own, job->run->spec->offer, &job->plan->ranks[0]);
+    env_overlay(env, &job->plan->variables);
+    if (job->plan->torch)
+        local_job_suggest(job, env, "PYTHONUNBUFFERED", "1");
+    if (job->plan->torch && job->rank_count > 1)
+        local_job_suggest(job, env, "OMP_NUM_THREADS", "1");
+    if (job->plan->gpu_names.count)
+        gpu_variables_add_job(env, job->plan);
+    environment_of_rank(&own, job, &job->plan->ranks[0]);
     for (int i = 0; i < own.count; i++) {
         own.items[i][strcspn(own.items[i], "=")] = '\0';
         env_unset(env, own.items[i]);
@@ -279,8 +291,31 @@ void environment_add_job(struct strv *env, struct local_job *job, int program,
     strv_clear(&own);
 }
 
-void environment_of_rank(struct strv *env, enum pmi_offer offer, const struct plan_rank *rank)
+/* Scripts take LOCAL_RANK for the number of their GPU. */
+static void add_torch(struct strv *env, const struct plan_rank *rank, const struct ints *gpus)
 {
+    char *list = xstrdup(env_get(env, "MUSTER_GPUS"));
+
+    set_number(env, "RANK", rank->rank);
+    set_number(env, "ROLE_RANK", rank->rank);
+    set_number(env, "LOCAL_RANK", gpus->count ? gpus->items[0] : rank->local_rank);
+    set_number(env, "JAX_PROCESS_ID", rank->rank);
+    if (list)
+        env_set(env, "JAX_LOCAL_DEVICE_IDS", list);
+    free(list);
+}
+
+void environment_of_rank(struct strv *env, const struct local_job *job,
+                         const struct plan_rank *rank)
+{
+    enum pmi_offer offer = job->run->spec->offer;
+    struct ints gpus = {0};
+
+    if (rank->gpus.count)
+        gpu_variables_add_rank(env, job->plan, rank, &gpus);
+    if (job->plan->torch)
+        add_torch(env, rank, &gpus);
+    free(gpus.items);
     set_number(env, "MUSTER_RANK", rank->rank);
     set_number(env, "MUSTER_LOCAL_RANK", rank->local_rank);
     if (offers_pmi(offer)) {

@@ -19,7 +19,11 @@ void environment_add_job(struct strv *env, struct local_job *job, int program,
                          const char *directory);
 
 /* Adds only those that differ from rank to rank; no other layer has these names. */
-void environment_of_rank(struct strv *env, enum pmi_offer offer, const struct plan_rank *rank);
+void environment_of_rank(struct strv *env, const struct local_job *job,
+                         const struct plan_rank *rank);
+
+/* Puts `first`, a list of paths, before those that the variable has. */
+void environment_prepend(struct strv *env, const char *name, const char *first);
 
 bool offers_pmi(enum pmi_offer offer);
 bool offers_pmix(enum pmi_offer offer);

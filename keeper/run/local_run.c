@@ -10,6 +10,7 @@
 #include "keeper/os/events.h"
 #include "keeper/os/processes.h"
 #include "keeper/run/environment.h"
+#include "keeper/run/unserved.h"
 #include "util/alloc.h"
 #include "util/os/clock.h"
 #include "util/status.h"
@@ -41,7 +42,7 @@ struct local_run *local_run_create(struct event_base *base, struct uplink *uplin
         base, uplink, files, host, .spec = &run->message.run, .message = *message};
     *message = (struct message){0};
     TAILQ_INIT(&run->jobs);
-    run_files_begin(files, run->spec->name, run->spec->grace_ms);
+    run_files_begin(files, run->spec);
     run->limits = resource_limits_resolve(&run->spec->limits, host.descriptors);
     environment_of_run(&run->env, environ, run->spec);
     return run;
@@ -51,8 +52,21 @@ void local_run_free(struct local_run *run)
 {
     table_clear(&run->living, NULL);
     strv_clear(&run->env);
+    strv_clear(&run->libraries);
     message_release(&run->message);
     free(run);
+}
+
+void local_run_add_libraries(struct local_run *run, const struct strv *folders)
+{
+    for (int i = 0; i < folders->count; i++)
+        if (!strv_has(&run->libraries, folders->items[i]))
+            strv_add(&run->libraries, folders->items[i]);
+}
+
+void local_run_set_variable(struct local_run *run, const char *name, const char *value)
+{
+    env_set(&run->env, name, value);
 }
 
 static rlim_t descriptors_needed(const struct local_run *run)
@@ -87,13 +101,22 @@ void local_job_create(struct local_run *run, struct message *message)
     TAILQ_INSERT_TAIL(&run->jobs, job, link);
 }
 
+static bool gpus_fit(const struct plan_message *plan, const struct plan_rank *rank)
+{
+    for (int i = 0; i < rank->gpus.count; i++)
+        if (rank->gpus.items[i] >= plan->gpu_names.count)
+            return false;
+    return (rank->gpus.count > 0) == (plan->gpu_names.count > 0);
+}
+
 static bool plan_fits(const struct plan_message *plan, const struct job_message *spec)
 {
     for (int i = 0; i < plan->rank_count; i++) {
         const struct plan_rank *rank = &plan->ranks[i];
 
-        if (rank->rank >= spec->size || (i > 0 && rank->rank <= rank[-1].rank) ||
-            rank->program >= spec->program_count || spec->programs[rank->program].argv.count == 0)
+        if (!gpus_fit(plan, rank) || rank->rank >= spec->size ||
+            (i > 0 && rank->rank <= rank[-1].rank) || rank->program >= spec->program_count ||
+            spec->programs[rank->program].argv.count == 0)
             return false;
     }
     return plan->version == PLAN_VERSION && plan->rank_count > 0;
@@ -120,6 +143,7 @@ void local_job_free(struct local_job *job)
         event_free(job->kill_timer);
     strv_clear(&job->defaults);
     strv_clear(&job->directories);
+    free(job->vetted.items);
     message_release(&job->spec_message);
     message_release(&job->plan_message);
     free(job->ranks);
@@ -180,7 +204,8 @@ void local_job_signal(struct local_job *job, int number)
     for (int i = 0; i < job->rank_count; i++) {
         const struct local_rank *rank = &job->ranks[i];
 
-        if (rank->state == RANK_PLANNED || rank->state == RANK_EXITED)
+        if (rank->state == RANK_PLANNED || rank->state == RANK_EXITED ||
+            (rank->is_held && number == SIGCONT && !job->kill_timer))
             continue;
         kill(-rank->pid, number);
         if (getpgid(rank->pid) != rank->pid) /* it has left its group */
@@ -232,8 +257,21 @@ double local_run_grace_end(const struct local_run *run)
     return end;
 }
 
+void local_rank_resume(struct local_rank *rank)
+{
+    if (rank->is_held && rank->state != RANK_EXITED)
+        kill(rank->pid, SIGCONT);
+    rank->is_held = false;
+}
+
+void local_rank_note_resumed(struct local_rank *rank)
+{
+    rank->is_held = false;
+}
+
 void local_rank_started(struct local_rank *rank, pid_t pid)
 {
+    rank->is_held = rank->plan->held;
     rank->pid = pid;
     rank->state = RANK_STARTED;
     table_put(&rank->job->run->living, key_of(pid).text, rank);
@@ -257,15 +295,32 @@ static void send_state(struct local_rank *rank, struct rank_message change)
     local_rank_send(rank, (struct message){.type = MSG_RANK, .rank = change});
 }
 
+static void vet_for_tunnel(struct local_rank *rank)
+{
+    struct ints *vetted = &rank->job->vetted;
+    char *warning = unserved_find(rank->pid);
+
+    *APPEND(vetted->items, vetted->count) = rank->plan->program;
+    ints_make_set(vetted);
+    if (warning)
+        local_rank_send(rank, (struct message){.type = MSG_LOG, .log = {warning, "unserved"}});
+    free(warning);
+}
+
 void local_rank_report(struct local_rank *rank, enum rank_state state)
 {
+    rank->has_finalized = state == RANK_FINALIZED;
+    if (rank->state == RANK_STARTED && rank->job->plan->tunnel &&
+        !ints_set_has(&rank->job->vetted, rank->plan->program))
+        vet_for_tunnel(rank);
     if (rank->state != RANK_EXITED && rank->state != state)
         send_state(rank, (struct rank_message){.state = state});
 }
 
 void local_rank_abort(struct local_rank *rank, const char *why)
 {
-    local_rank_send(rank, (struct message){.type = MSG_ABORT, .abort = {STATUS_FAILED, why, true}});
+    local_rank_send(rank, (struct message){.type = MSG_ABORT,
+                                           .abort = {STATUS_FAILED, why, true, rank->killed}});
 }
 
 const char *local_rank_directory(const struct local_rank *rank)

@@ -14,6 +14,7 @@
 struct local_host {
     struct topology *topology;
     struct rlimit descriptors; /* the ranks' limit */
+    char glibc[16];            /* the version of the host's own */
 };
 
 struct local_run {
@@ -24,7 +25,8 @@ struct local_run {
     struct resource_limits limits; /* of the ranks */
     const struct run_message *spec;
     struct message message;
-    struct strv env; /* that of every rank, before its program's and its own */
+    struct strv env;       /* that of every rank, before its program's and its own */
+    struct strv libraries; /* the folders of those that were shipped */
     TAILQ_HEAD(, local_job) jobs;
     struct table living; /* ranks, by pid */
 };
@@ -34,8 +36,9 @@ struct local_rank {
     const struct plan_rank *plan;
     enum rank_state state;
     pid_t pid;
-    bool used_pmix;
-    bool killed; /* it was told to die before it began to exit */
+    bool used_pmix, has_finalized;
+    bool is_held; /* stopped at its start, for a debugger */
+    bool killed;  /* it was told to die before it began to exit */
 };
 
 struct local_job {
@@ -50,7 +53,9 @@ struct local_job {
     int unfinished;          /* ranks not yet reported as exited */
     struct strv directories; /* where each program started, or "" */
     bool unbound;            /* its plan has lost its CPUs */
-    struct strv defaults;    /* the settings that muster gave its ranks where the user gave none */
+    struct ints
+        vetted; /* the programs that were, for --network ssh, as their first rank connected */
+    struct strv defaults; /* the settings that muster gave its ranks where the user gave none */
 
     struct event *kill_timer; /* NULL until it is told to die */
     double kill_time;
@@ -65,6 +70,10 @@ int local_job_take_plan(struct local_job *job, struct message *message, struct e
 
 void local_run_free(struct local_run *run); /* after its jobs */
 void local_job_free(struct local_job *job);
+
+/* Both tell the keeper's own libpmix where shipped files are. */
+void local_run_add_libraries(struct local_run *run, const struct strv *folders);
+void local_run_set_variable(struct local_run *run, const char *name, const char *value);
 
 /* Whether the hard limit is too low for the ranks; and the message for when it is. */
 bool local_run_lacks_descriptors(const struct local_run *run);
@@ -93,6 +102,8 @@ void local_job_kill(struct local_job *job, int grace_ms);
 double local_run_grace_end(const struct local_run *run);
 
 void local_rank_started(struct local_rank *rank, pid_t pid);
+void local_rank_note_resumed(struct local_rank *rank);
+void local_rank_resume(struct local_rank *rank); /* if it is held */
 
 /* Reports RANK_CONNECTED or RANK_FINALIZED, unless the rank has exited. */
 void local_rank_report(struct local_rank *rank, enum rank_state state);

@@ -2,19 +2,24 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <ftw.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
+#include "ship/archive/manifest.h"
+#include "ship/archive/places.h"
 #include "util/alloc.h"
 #include "util/strv.h"
 
 enum {
-    WALK_DESCRIPTORS = 16
+    WALK_DESCRIPTORS = 16,
+    MOST_TICK_MS = 2000
 };
 
 struct run_files *run_files_create(void)
@@ -27,17 +32,21 @@ struct run_files *run_files_create(void)
     return files;
 }
 
-void run_files_begin(struct run_files *files, const char *run, int grace_ms)
+void run_files_begin(struct run_files *files, const struct run_message *run)
 {
     const char *parent = getenv("TMPDIR");
-    uint64_t random[2];
+    uint64_t random[3];
 
     if (getentropy(random, sizeof random) < 0)
         out_of_memory();
-    files->grace_ms = grace_ms;
-    snprintf(files->run, sizeof files->run, "%s", run);
-    snprintf(files->temporary.path, PATH_MAX, "%s/muster.%016" PRIx64,
-             parent && parent[0] == '/' ? parent : "/tmp", random[0]);
+    if (parent == NULL || parent[0] != '/')
+        parent = "/tmp";
+    files->grace_ms = run->grace_ms;
+    files->keeps_results = run->collects;
+    memset(files->preloading, 0, sizeof files->preloading);
+    snprintf(files->run, sizeof files->run, "%s", run->name);
+    snprintf(files->temporary.path, PATH_MAX, "%s/muster.%016" PRIx64, parent, random[0]);
+    snprintf(files->work.path, PATH_MAX, "%s" WORK_STEM "%016" PRIx64, parent, random[2]);
     snprintf(files->shared_memory.path, PATH_MAX, SHARED_MEMORY_STEM "%016" PRIx64, random[1]);
 }
 
@@ -78,11 +87,65 @@ void run_files_note_detached(struct run_files *files)
     files->left_detached = true;
 }
 
+void run_files_note_tunnel(struct run_files *files, const char *socket)
+{
+    snprintf(files->tunnel_socket, sizeof files->tunnel_socket, "%s", socket);
+}
+
+static struct timespec touch_work(const struct run_files *files)
+{
+    struct stat status = {0};
+
+    utimensat(AT_FDCWD, files->work.path, NULL, 0);
+    stat(files->work.path, &status);
+    return status.st_ctim;
+}
+
+static bool is_before(struct timespec one, struct timespec other)
+{
+    return one.tv_sec != other.tv_sec ? one.tv_sec < other.tv_sec : one.tv_nsec < other.tv_nsec;
+}
+
+int run_files_begin_preloading(struct run_files *files, struct error *err)
+{
+    if (run_files_make(&files->work, err) < 0)
+        return -1;
+    files->preloading[0] = touch_work(files);
+    files->preloading[1] = (struct timespec){INT_MAX, 0};
+    return 0;
+}
+
+/* That clock is coarse, so no rank may start before it has moved on. */
+void run_files_end_preloading(struct run_files *files)
+{
+    struct timespec end = touch_work(files), now = end;
+
+    for (int i = 0; i < MOST_TICK_MS && !is_before(end, now = touch_work(files)); i++)
+        usleep(1000);
+    files->preloading[1] = now;
+}
+
+bool run_files_is_result(const struct run_files *files, const char *path, const struct stat *status)
+{
+    char target[PATH_MAX];
+    ssize_t size = S_ISLNK(status->st_mode) ? readlink(path, target, sizeof target - 1) : 0;
+
+    target[size > 0 ? size : 0] = '\0';
+    return place_on_head(target) == target && /* those that lead to shipped programs are ours */
+           (is_before(status->st_ctim, files->preloading[0]) ||
+            !is_before(status->st_ctim, files->preloading[1]));
+}
+
+void run_files_release_results(struct run_files *files)
+{
+    files->keeps_results = false;
+}
+
 static int unlock_entry(const char *path, const struct stat *status, int type, struct FTW *where)
 {
-    (void)status, (void)where;
-    if (type == FTW_D || type == FTW_DNR)
-        chmod(path, 0700);
+    (void)where;
+    if ((type == FTW_D || type == FTW_DNR) && (status->st_mode & S_IRWXU) != S_IRWXU)
+        chmod(path, status->st_mode | S_IRWXU);
     return 0;
 }
 
@@ -142,13 +205,38 @@ static void remove_directory(struct private_directory *directory)
     directory->made = false;
 }
 
+static bool is_no_result(void *files, const char *path, const struct stat *status)
+{
+    if (S_ISDIR(status->st_mode))
+        unlock_entry(path, status, FTW_D, NULL);
+    return S_ISDIR(status->st_mode) || !run_files_is_result(files, path, status);
+}
+
+/* A directory goes only if that leaves it empty. */
+static void remove_all_but_results(struct run_files *files)
+{
+    struct manifest others = {0};
+    struct error ignored;
+
+    manifest_add_contents(&others, "", files->work.path, is_no_result, files, &ignored);
+    for (int i = 0; i < others.count; i++)
+        remove(others.entries[i].source);
+    manifest_clear(&others);
+    rmdir(files->work.path);
+    files->work.made = false;
+}
+
 bool run_files_remain(const struct run_files *files)
 {
-    return files->temporary.made || files->shared_memory.made || files->last_pmi_job;
+    return files->temporary.made || files->shared_memory.made || files->work.made ||
+           files->last_pmi_job;
 }
 
 void run_files_clear(struct run_files *files)
 {
+    if (files->work.made && files->keeps_results)
+        remove_all_but_results(files);
+    remove_directory(&files->work);
     remove_directory(&files->temporary);
     remove_directory(&files->shared_memory);
     if (files->last_pmi_job)

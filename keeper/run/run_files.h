@@ -5,7 +5,9 @@
 
 #include <limits.h>
 #include <stdbool.h>
+#include <sys/stat.h>
 
+#include "transport/protocol/message.h"
 #include "util/error.h"
 #include "util/limits.h"
 
@@ -24,25 +26,39 @@ struct run_files {
     char run[NAME_MAX + 1]; /* its name */
     int grace_ms;           /* its ranks' */
     int last_pmi_job;       /* the highest number in `used_pmi` */
+    char tunnel_socket[64]; /* the daemon's, for the ranks of --network ssh */
     struct private_directory temporary, shared_memory;
+    struct private_directory work; /* has the preloaded files, and ranks may start there */
+    bool keeps_results;            /* what the ranks wrote there is not to be deleted */
+    struct timespec preloading[2]; /* when that began and ended, by the file system's clock */
     bool used_pmi[LIMIT_JOBS + 1]; /* MPICH names its shared memory after the job */
 };
 
 struct run_files *run_files_create(void);
 void run_files_free(struct run_files *files);
 
-/* Starts a new or cleared record for the run of that name. */
-void run_files_begin(struct run_files *files, const char *run, int grace_ms);
+/* Starts a new or cleared record for the run. */
+void run_files_begin(struct run_files *files, const struct run_message *run);
 
 /* Makes the directory unless that is done. */
 int run_files_make(struct private_directory *directory, struct error *err);
 void run_files_note_pmi(struct run_files *files, int job);
 void run_files_note_failure(struct run_files *files, const char *why); /* the first one counts */
 void run_files_note_detached(struct run_files *files);
+void run_files_note_tunnel(struct run_files *files, const char *socket);
+
+/* Both bracket the writing of preloaded files. The first makes the directory. */
+int run_files_begin_preloading(struct run_files *files, struct error *err);
+void run_files_end_preloading(struct run_files *files);
+
+/* Whether a file or link in the `work` directory is one that the ranks made or changed. */
+bool run_files_is_result(const struct run_files *files, const char *path,
+                         const struct stat *status);
+void run_files_release_results(struct run_files *files); /* they are safe elsewhere */
 
 bool run_files_remain(const struct run_files *files);
 
-/* Deletes all that is the run's. Safe to repeat. */
+/* Deletes all that is the run's, but for results that it keeps. Safe to repeat. */
 void run_files_clear(struct run_files *files);
 
 void remove_tree(const char *path);

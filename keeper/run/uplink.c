@@ -42,6 +42,16 @@ void uplink_send_output(struct uplink *uplink, enum frame_kind kind, struct send
                                                 .data = data});
 }
 
+void uplink_send_packet(struct uplink *uplink, const struct packet *packet)
+{
+    struct packet_head head;
+    struct frame frame = packet_to_frame(packet, &head);
+
+    frame.run = uplink->run;
+    if (uplink->wire)
+        wire_send(uplink->wire, &frame);
+}
+
 void uplink_answer(struct uplink *uplink, int id, enum reply_status status, const char *text)
 {
     struct message reply = {.type = MSG_REPLY, .id = id, .reply = {.status = status, .text = text}};

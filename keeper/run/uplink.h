@@ -2,6 +2,7 @@
 #ifndef MUSTER_KEEPER_RUN_UPLINK_H
 #define MUSTER_KEEPER_RUN_UPLINK_H
 
+#include "transport/protocol/packet.h"
 #include "transport/protocol/wire.h"
 #include "util/list.h"
 
@@ -22,6 +23,7 @@ void uplink_close(struct uplink *uplink);
 void uplink_send(struct uplink *uplink, const struct message *message);
 void uplink_send_output(struct uplink *uplink, enum frame_kind kind, struct sender from,
                         struct bytes data);
+void uplink_send_packet(struct uplink *uplink, const struct packet *packet);
 
 /* Answers the HNP's request `id` with nothing but a status and an optional text. */
 void uplink_answer(struct uplink *uplink, int id, enum reply_status status, const char *text);

@@ -1,9 +1,6 @@
 #include "keeper/start/probe.h"
 
-#include <arpa/inet.h>
 #include <fcntl.h>
-#include <ifaddrs.h>
-#include <net/if.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -35,7 +32,7 @@ static bool is_in_virtual_environment(const char *path)
     return found;
 }
 
-static char *digest_of(const char *path)
+static char *describe_file(const char *path)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     size_t size = fd < 0 ? 0 : (size_t)lseek(fd, 0, SEEK_END);
@@ -56,7 +53,7 @@ static void note_file(struct probe_results *results, const char *key, const char
 {
     note(results, key, xstrdup(path));
     results->entries[results->count - 1].job = program;
-    note(results, "digest", digest_of(path));
+    note(results, "digest", describe_file(path));
 }
 
 /* By its real name, which tells the version. */
@@ -88,7 +85,7 @@ static void probe_program(struct probe_results *results, struct local_run *run,
         note_file(results, "program", spec->argv.items[0], program.file);
         program_list_libraries(&program, &found, &missing);
         note_mpi_library(results, spec->argv.items[0], &found);
-    } else if (spec->argv.count > 0) {
+    } else if (spec->argv.items[0][0]) {
         note(results, "program-error", xstrdup(err.text));
     }
     for (int i = 0; i < missing.count; i++)
@@ -98,39 +95,6 @@ static void probe_program(struct probe_results *results, struct local_run *run,
     program_release(&program);
 }
 
-/* Returns NULL for an address that is not IP, or that means nothing beyond its own link. */
-static const void *routable_address(const struct sockaddr *address)
-{
-    if (address->sa_family == AF_INET) {
-        const struct in_addr *four = &((const struct sockaddr_in *)address)->sin_addr;
-
-        return ntohl(four->s_addr) >> 16 == (169 << 8 | 254) ? NULL : four;
-    }
-    if (address->sa_family == AF_INET6) {
-        const struct in6_addr *six = &((const struct sockaddr_in6 *)address)->sin6_addr;
-
-        return IN6_IS_ADDR_LINKLOCAL(six) ? NULL : six;
-    }
-    return NULL;
-}
-
-static void probe_addresses(struct probe_results *results)
-{
-    struct ifaddrs *all;
-
-    if (getifaddrs(&all) < 0)
-        return;
-    for (const struct ifaddrs *one = all; one; one = one->ifa_next) {
-        const void *address = one->ifa_addr ? routable_address(one->ifa_addr) : NULL;
-        char text[INET6_ADDRSTRLEN];
-
-        if (address && (one->ifa_flags & (IFF_UP | IFF_LOOPBACK)) == IFF_UP &&
-            inet_ntop(one->ifa_addr->sa_family, address, text, sizeof text))
-            note(results, "address", xasprintf("%s %s", one->ifa_name, text));
-    }
-    freeifaddrs(all);
-}
-
 void probe_answer(struct local_run *run, const struct message *request)
 {
     struct probe_results results = {0};
@@ -138,7 +102,7 @@ void probe_answer(struct local_run *run, const struct message *request)
 
     for (int i = 0; i < request->probe.program_count; i++)
         probe_program(&results, run, &request->probe.programs[i]);
-    probe_addresses(&results);
+
     reply.reply = (struct reply_message){.entries = results.entries, .entry_count = results.count};
     uplink_send(run->uplink, &reply);
     strv_clear(&results.values);

@@ -1,4 +1,4 @@
-/* Answers `muster --check`: could these programs start here, and which addresses has the host? */
+/* Answers `muster --check`: could these programs start here? */
 #ifndef MUSTER_KEEPER_START_PROBE_H
 #define MUSTER_KEEPER_START_PROBE_H
 

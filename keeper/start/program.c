@@ -12,7 +12,6 @@
 
 #include "keeper/os/exec.h"
 #include "keeper/run/environment.h"
-#include "keeper/start/preload.h"
 #include "keeper/start/shims.h"
 #include "util/alloc.h"
 #include "util/os/elf_file.h"
@@ -30,12 +29,14 @@ void program_init(struct local_program *program, const struct local_run *run,
 {
     *program = (struct local_program){.run = run, .spec = spec};
     strv_add_all(&program->env, &run->env);
+    strv_add_all(&program->argv, &spec->argv);
     environment_add_program(&program->env, spec, run->spec->prefix);
 }
 
 void program_release(struct local_program *program)
 {
     strv_clear(&program->env);
+    strv_clear(&program->argv);
     free(program->directory);
     free(program->file);
 }
@@ -64,15 +65,26 @@ int program_explain_directory(const struct local_program *program, int error, st
     return status_for(error);
 }
 
+/* A directory that lacks the shipped programs is not the user's, whatever it is called. */
+static bool starts_in_work(const struct local_program *program)
+{
+    const struct job_program *spec = program->spec;
+
+    return spec->cwd == NULL || (program->shipped.offer && spec->cwd_is_default &&
+                                 (check_access(spec->cwd, S_IFDIR) ||
+                                  !relocation_sees_programs(program->shipped, spec->cwd)));
+}
+
 int program_find_directory(struct local_program *program, struct error *err)
 {
     const struct job_program *spec = program->spec;
     struct run_files *files = program->run->files;
     const char *home = getenv("HOME");
+    bool in_work = starts_in_work(program);
     int status = 0, error = 0;
 
-    program->directory = spec->cwd ? xstrdup(spec->cwd) : preload_directory(files);
-    if (spec->cwd == NULL && preload_make_directory(files, err) < 0)
+    program->directory = xstrdup(in_work ? files->work.path : spec->cwd);
+    if (in_work && run_files_make(&files->work, err) < 0)
         status = STATUS_CANNOT_EXECUTE;
     else if ((error = check_access(program->directory, S_IFDIR)) && !spec->cwd_is_default)
         status = program_explain_directory(program, error, err);
@@ -82,6 +94,8 @@ int program_find_directory(struct local_program *program, struct error *err)
         free(program->directory);
         program->directory = xstrdup(use_home ? home : "/");
     }
+    if (status == 0 && in_work && program->shipped.offer)
+        relocation_link_programs(program->shipped, program->directory, &program->argv);
     if (status == 0)
         env_set(&program->env, "PWD", program->directory);
     return status;
@@ -89,7 +103,7 @@ int program_find_directory(struct local_program *program, struct error *err)
 
 void program_add_notes(const struct local_program *program, struct strv *notes)
 {
-    if (program->directory && program->spec->cwd &&
+    if (program->directory && program->spec->cwd && !program->shipped.offer &&
         strcmp(program->directory, program->spec->cwd) != 0)
         strv_take(notes,
                   xasprintf("cannot enter %s, so the ranks there start in %s; --wdir chooses",
@@ -162,22 +176,17 @@ static int choose(struct local_program *program, const struct strv *candidates, 
 
 int program_find_file(struct local_program *program, struct error *err)
 {
-    const char *name = program->spec->argv.count ? program->spec->argv.items[0] : "";
+    const char *name = program->argv.count ? program->argv.items[0] : "";
     bool searched = strchr(name, '/') == NULL;
     struct strv candidates = {0};
 
-    if (program->run->files->temporary.made && basename(name)[0]) {
-        char *preloaded = preload_directory(program->run->files);
-
-        strv_take(&candidates, xasprintf("%s/%s", preloaded, basename(name)));
-        free(preloaded);
-    }
+    if (program->run->files->work.made && name[0] && name[0] != '/' && !strstr(name, "../"))
+        strv_take(&candidates, path_from(program->run->files->work.path, name));
     if (name[0])
         list_candidates(&candidates, program, name);
     int status = choose(program, &candidates, searched, err);
     if (status == STATUS_NOT_FOUND)
-        error_set(err,
-                  "%s: program not found%s%s; check the name, or send it with --preload-binary",
+        error_set(err, "%s: program not found%s%s; check the name, or send it with --ship",
                   name[0] ? name : "''",
                   searched         ? " on PATH or in "
                   : name[0] == '/' ? ""
@@ -197,12 +206,28 @@ void program_buffer_lines(struct local_program *program)
         shim_preload(SHIM_LINES, run->files, &program->env, &ignored);
 }
 
+static void relocate(struct local_program *program, struct local_job *job, int index,
+                     const struct arrivals *arrivals)
+{
+    char *preloaded = strv_join(&arrivals->library_folders, ":");
+
+    program->shipped = arrivals_find(arrivals, job->spec->job);
+    if (program->shipped.offer) {
+        relocation_command(program->shipped, index, &program->argv);
+        relocation_variables(program->shipped, job, &program->env);
+    }
+    if (preloaded[0])
+        environment_prepend(&program->env, "LD_LIBRARY_PATH", preloaded);
+    free(preloaded);
+}
+
 int program_prepare(struct local_program *program, struct local_job *job, int index,
-                    struct error *err)
+                    const struct arrivals *arrivals, struct error *err)
 {
     int status;
 
     program_init(program, job->run, &job->spec->programs[index]);
+    relocate(program, job, index, arrivals);
     if ((status = program_find_directory(program, err)) ||
         (status = program_find_file(program, err)))
         return status;

@@ -3,12 +3,14 @@
 #ifndef MUSTER_KEEPER_START_PROGRAM_H
 #define MUSTER_KEEPER_START_PROGRAM_H
 
+#include "keeper/files/arrivals.h"
 #include "keeper/run/local_run.h"
 
 struct local_program {
     const struct local_run *run;
     const struct job_program *spec;
-    struct strv env;
+    struct strv argv, env;
+    struct shipped_job shipped;
     char *directory; /* set by program_find_directory(); "/" if that fails */
     char *file;      /* set by program_find_file() */
 };
@@ -19,12 +21,13 @@ void program_release(struct local_program *program); /* accepts a zeroed one */
 
 int program_find_directory(struct local_program *program, struct error *err);
 
-/* Looks among the preloaded files, on the program's own path, on PATH, and in the directory. */
+/* Looks among the preloaded files if its name is relative, on the program's own path, on PATH, and
+ * in the directory. */
 int program_find_file(struct local_program *program, struct error *err);
 
 /* The three calls above, and the job's variables. */
 int program_prepare(struct local_program *program, struct local_job *job, int index,
-                    struct error *err);
+                    const struct arrivals *arrivals, struct error *err);
 
 /* Has any MPI program that it is or starts write to a pipe line by line. Safe to repeat. */
 void program_buffer_lines(struct local_program *program);

@@ -5,12 +5,13 @@
 #include <paths.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
+
 #include <sys/socket.h>
 #include <termios.h>
 #include <unistd.h>
 
 #include "keeper/os/exec.h"
+#include "keeper/os/terminal.h"
 #include "keeper/run/environment.h"
 #include "util/alloc.h"
 #include "util/status.h"
@@ -39,8 +40,12 @@ static int explain(const struct local_rank *rank, const struct local_program *pr
         return program_explain_exec(program, failure.error, err);
     if (failure.step == STEP_FORK)
         return explain_shortage(rank->job, failure.error, err);
-    error_set(err, "cannot bind to CPUs %s: %s; try --bind-to none", rank->plan->cpus,
-              strerror(failure.error));
+    if (failure.step == STEP_HOLD)
+        error_set(err, "cannot hold it for a debugger, as this host forbids tracing: %s",
+                  strerror(failure.error));
+    else
+        error_set(err, "cannot bind to CPUs %s: %s; try --bind-to none", rank->plan->cpus,
+                  strerror(failure.error));
     return STATUS_CANNOT_EXECUTE;
 }
 
@@ -92,7 +97,7 @@ static pid_t exec_rank(const struct local_rank *rank, const struct local_program
     struct exec_command command = {
         .file = program->file,
         .directory = program->directory,
-        .argv = program->spec->argv.items,
+        .argv = program->argv.items,
         .env = env,
         /* The keeper's own stdin is /dev/null. */
         .stdio = {fds[RANK_IN] >= 0 ? fds[RANK_IN] : STDIN_FILENO, fds[RANK_OUT], fds[RANK_ERR]},
@@ -101,6 +106,9 @@ static pid_t exec_rank(const struct local_rank *rank, const struct local_program
         .cpus_size = CPU_ALLOC_SIZE(LIMIT_CPUS),
         .must_bind = rank->job->plan->must_bind,
         .limits = &program->run->limits,
+        .is_held = rank->plan->held,
+        /* Or Open MPI would die of writing to a dead peer. */
+        .ignores_sigpipe = program->run->spec->survives,
     };
     pid_t pid = exec_start(&command, failure);
     if (pid < 0 && failure->error == ENOEXEC && program_is_bare_script(program))
@@ -122,24 +130,17 @@ static bool open_pair(enum rank_fd which, int ours[], int theirs[])
     return true;
 }
 
-/* Raw, so that bytes stay exact. Fails once the host's terminals are used up. */
+/* Raw, so that bytes stay exact.  */
 static bool open_terminal(const struct run_message *run, int *ours, int *theirs)
 {
     struct termios settings;
 
-    *ours = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
-    if (*ours < 0)
+    if (terminal_open(ours, theirs) < 0)
         return false;
-    if (unlockpt(*ours) < 0 ||
-        (*theirs = open(ptsname(*ours), O_RDWR | O_NOCTTY | O_CLOEXEC)) < 0) {
-        close(*ours);
-        *ours = -1;
-        return false;
-    }
     tcgetattr(*theirs, &settings);
     cfmakeraw(&settings);
     tcsetattr(*theirs, TCSANOW, &settings);
-    ioctl(*theirs, TIOCSWINSZ, &(struct winsize){.ws_row = run->rows, .ws_col = run->columns});
+    terminal_resize(*theirs, run->rows, run->columns);
     return true;
 }
 

@@ -17,11 +17,13 @@
     __attribute__((visibility("hidden"))) extern const char shim_##name[], shim_##name##_end[]
 
 EMBED(lines);
+EMBED(tunnel);
 
 static const struct {
     const char *name, *start, *end;
 } shims[] = {
     [SHIM_LINES] = {"lines", shim_lines, shim_lines_end},
+    [SHIM_TUNNEL] = {"tunnel", shim_tunnel, shim_tunnel_end},
 };
 
 /* LD_PRELOAD has no quoting. */

@@ -7,7 +7,8 @@
 #include "util/strv.h"
 
 enum shim {
-    SHIM_LINES
+    SHIM_LINES,
+    SHIM_TUNNEL
 };
 
 /* Writes the library among the run's files, unless it is there, and adds it to LD_PRELOAD. */

@@ -22,11 +22,19 @@ enum {
     MOST_ENLARGED = 32          /* pipe memory is rationed by user */
 };
 
+struct queued_output {
+    TAILQ_ENTRY(queued_output) siblings;
+    struct sender from;
+    struct bytes bytes;
+};
+
 /* All stdout, or all stderr. */
 struct credit_window {
     enum frame_kind kind;
     int64_t credit;
     TAILQ_HEAD(, output_pipe) waiting; /* for credit, in turn */
+    TAILQ_HEAD(, queued_output)
+    queue; /* a long line that the HNP has yet to clear, and what followed */
 };
 
 struct output_pipe {
@@ -45,33 +53,70 @@ struct output_pipes {
     struct uplink *uplink;
     struct credit_window out, err;
     TAILQ_HEAD(, output_pipe) streams;
+    int64_t overdraft; /* that a frame may make unasked */
     int enlarged;
     bool held_back;
     size_t read_since_mark;
     char *buffer; /* of READ_BYTES; left untouched, and so free, until there is output */
 };
 
-struct output_pipes *output_pipes_create(struct event_base *base, struct uplink *uplink, int window)
+struct output_pipes *output_pipes_create(struct event_base *base, struct uplink *uplink,
+                                         const struct run_message *run)
 {
+    int window = run->window;
     struct output_pipes *pipes = xmalloc(sizeof *pipes);
 
     *pipes = (struct output_pipes){
         .base = base,
         .uplink = uplink,
-        .out = {FRAME_STDOUT, window, TAILQ_HEAD_INITIALIZER(pipes->out.waiting)},
-        .err = {FRAME_STDERR, window, TAILQ_HEAD_INITIALIZER(pipes->err.waiting)},
+        .out = {FRAME_STDOUT, window, TAILQ_HEAD_INITIALIZER(pipes->out.waiting),
+                TAILQ_HEAD_INITIALIZER(pipes->out.queue)},
+        .err = {FRAME_STDERR, window, TAILQ_HEAD_INITIALIZER(pipes->err.waiting),
+                TAILQ_HEAD_INITIALIZER(pipes->err.queue)},
+        .overdraft = run->clears_lines ? MAX(window, 2 * PIPE_BUF) : INT_MAX,
         .streams = TAILQ_HEAD_INITIALIZER(pipes->streams),
         .buffer = xmalloc(READ_BYTES),
     };
     return pipes;
 }
 
+static bool send_if_it_fits(struct output_pipes *pipes, struct credit_window *window,
+                            struct sender from, struct bytes bytes)
+{
+    if ((int64_t)bytes.size > window->credit + pipes->overdraft) {
+        uplink_send(pipes->uplink, &(struct message){.type = MSG_LONG_LINE,
+                                                     .credit = {window->kind, (int)bytes.size}});
+        return false;
+    }
+    window->credit -= (int64_t)bytes.size;
+    uplink_send_output(pipes->uplink, window->kind, from, bytes);
+    return true;
+}
+
 static void emit(void *owner, struct bytes bytes)
 {
     struct output_pipe *stream = owner;
 
-    stream->window->credit -= (int64_t)bytes.size;
-    uplink_send_output(stream->pipes->uplink, stream->window->kind, stream->from, bytes);
+    if (TAILQ_EMPTY(&stream->window->queue) &&
+        send_if_it_fits(stream->pipes, stream->window, stream->from, bytes))
+        return;
+    struct queued_output *queued = xmalloc(sizeof *queued);
+
+    *queued = (struct queued_output){.from = stream->from,
+                                     .bytes = {xmemdup(bytes.start, bytes.size), bytes.size}};
+    TAILQ_INSERT_TAIL(&stream->window->queue, queued, siblings);
+}
+
+static void dequeue(struct credit_window *window, struct queued_output *queued)
+{
+    TAILQ_REMOVE(&window->queue, queued, siblings);
+    free((char *)queued->bytes.start);
+    free(queued);
+}
+
+static bool is_open(const struct credit_window *window)
+{
+    return window->credit > 0 && TAILQ_EMPTY(&window->queue);
 }
 
 static void close_stream(struct output_pipe *stream)
@@ -89,6 +134,10 @@ void output_pipes_free(struct output_pipes *pipes)
 {
     EACH (stream, &pipes->streams)
         close_stream(stream);
+    EACH (queued, &pipes->out.queue)
+        dequeue(&pipes->out, queued);
+    EACH (queued, &pipes->err.queue)
+        dequeue(&pipes->err, queued);
     free(pipes->buffer);
     free(pipes);
 }
@@ -116,7 +165,7 @@ static bool read_once(struct output_pipe *stream, bool silent)
 {
     struct output_pipes *pipes = stream->pipes;
 
-    if (stream->window->credit <= 0) {
+    if (!is_open(stream->window)) {
         pipes->held_back = stream->waiting = true;
         event_del(stream->event);
         TAILQ_INSERT_TAIL(&stream->window->waiting, stream, turn);
@@ -171,12 +220,29 @@ void output_pipes_credit(struct output_pipes *pipes, enum frame_kind kind, int b
 
     window->credit += bytes;
     EACH_BY (turn, stream, &window->waiting) {
-        if (window->credit <= 0)
+        if (!is_open(window))
             break;
         TAILQ_REMOVE(&window->waiting, stream, turn);
         stream->waiting = false;
         read_once(stream, false);
     }
+}
+
+void output_pipes_clear_line(struct output_pipes *pipes, enum frame_kind kind)
+{
+    struct credit_window *window = kind == FRAME_STDOUT ? &pipes->out : &pipes->err;
+    struct queued_output *line = TAILQ_FIRST(&window->queue);
+
+    if (line == NULL)
+        return;
+    uplink_send_output(pipes->uplink, kind, line->from, line->bytes);
+    dequeue(window, line);
+    EACH (queued, &window->queue) {
+        if (!send_if_it_fits(pipes, window, queued->from, queued->bytes))
+            break;
+        dequeue(window, queued);
+    }
+    output_pipes_credit(pipes, kind, 0);
 }
 
 void output_pipes_drain(struct output_pipes *pipes, struct sender from)
@@ -206,7 +272,8 @@ void output_pipes_seal(struct output_pipes *pipes)
 
 bool output_pipes_is_over(const struct output_pipes *pipes)
 {
-    return TAILQ_EMPTY(&pipes->streams);
+    return TAILQ_EMPTY(&pipes->streams) && TAILQ_EMPTY(&pipes->out.queue) &&
+           TAILQ_EMPTY(&pipes->err.queue);
 }
 
 void output_pipes_mark(struct output_pipes *pipes)

@@ -7,13 +7,14 @@
 #include "keeper/run/uplink.h"
 
 struct output_pipes *output_pipes_create(struct event_base *base, struct uplink *uplink,
-                                         int window);
+                                         const struct run_message *run);
 void output_pipes_free(struct output_pipes *pipes);
 
 /* Takes the read end of a rank's stdout or stderr. */
 void output_pipes_add(struct output_pipes *pipes, enum frame_kind kind, struct sender from, int fd);
 
 void output_pipes_credit(struct output_pipes *pipes, enum frame_kind kind, int bytes);
+void output_pipes_clear_line(struct output_pipes *pipes, enum frame_kind kind); /* MSG_LONG_LINE */
 
 /* Sends what lies in the rank's pipes now, credit permitting. */
 void output_pipes_drain(struct output_pipes *pipes, struct sender from);

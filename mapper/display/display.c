@@ -57,11 +57,23 @@ static void picture_free(struct picture *picture)
     free(picture->column);
 }
 
-static void print_binding(FILE *out, const struct picture *picture, const struct cpu_set *binding)
+static void print_gpus(FILE *out, const char *before, const struct map_rank *rank)
 {
+    char *words = rank->gpus.count ? gpu_words(rank) : NULL;
+
+    if (words)
+        fprintf(out, "%s%s", before, words);
+    free(words);
+}
+
+static void print_binding(FILE *out, const struct picture *picture, const struct map_rank *rank)
+{
+    const struct cpu_set *binding = rank->binding;
+
     picture_print(out, picture, binding, "UNBOUND");
     if (binding)
         fprintf(out, "  cpus %s", binding->cpus);
+    print_gpus(out, "  ", rank);
     fputc('\n', out);
 }
 
@@ -79,7 +91,7 @@ static void print_host(FILE *out, const struct map *map, const struct map_host *
         fprintf(out, "    rank %-*d  ", rank_digits, host->ranks[i]);
         if (map->program_count > 1)
             fprintf(out, "app %-*d  ", program_digits, rank->program);
-        print_binding(out, &picture, rank->binding);
+        print_binding(out, &picture, rank);
     }
     free(usage);
     picture_free(&picture);
@@ -121,7 +133,7 @@ void display_bindings(FILE *out, const struct map *map, int job)
         if (rank->local_rank == 0)
             pictures[rank->host] = picture_new(host->topology);
         fprintf(out, "Job %d rank %d on %s: ", job, i, host->name);
-        print_binding(out, &pictures[rank->host], rank->binding);
+        print_binding(out, &pictures[rank->host], rank);
         if (rank->local_rank == host->rank_count - 1)
             picture_free(&pictures[rank->host]);
     }
@@ -165,7 +177,9 @@ static void print_devel_binding(FILE *out, const struct map_policy *policy)
     print_upper(out, binding->to == BIND_TO_NONE ? "none" : level_name(binding->level));
     fprintf(out, "%s%s  Cpu set: %s  PPR: ", binding->if_supported ? ":IF-SUPPORTED" : "",
             binding->overload_allowed ? ":OVERLOAD-ALLOWED" : "", *list ? list : "NULL");
-    if (mapping->by == MAP_BY_PPR)
+    if (mapping->per_gpu)
+        fprintf(out, "%d:gpu", mapping->per_gpu);
+    else if (mapping->by == MAP_BY_PPR)
         fprintf(out, "%d:%s", mapping->per_object, level_name(mapping->level));
     else
         fputs("NULL", out);
@@ -195,6 +209,7 @@ static void print_devel_host(FILE *out, const struct map *map, const struct map_
         picture_print(out, &picture, rank->locale, "NODE");
         fputs("\n \t\tBinding: ", out);
         picture_print(out, &picture, rank->binding, "UNBOUND");
+        print_gpus(out, "\n \t\tDevices: ", rank);
         fputc('\n', out);
     }
     picture_free(&picture);

@@ -61,6 +61,7 @@ static void print_policy(FILE *out, const struct map *map)
         print_choice(out, "a CPU is", xstrdup(level_name(map->cpu_unit)), NULL,
                      "it follows the mapping or binding");
     print_count(out, "CPUs per rank", &policy->cpus_per_rank);
+    print_count(out, "GPUs per rank", &policy->gpus_per_rank);
     print_count(out, "ranks per turn", &policy->per_host);
     print_setting(out, "this host", "left out", &policy->no_local, NULL);
     print_oversubscription(out, map);
@@ -93,6 +94,24 @@ static void print_unbound(FILE *out, const struct map *map, const struct map_hos
     }
 }
 
+static void print_gpus(FILE *out, const struct map *map, const struct map_host *host)
+{
+    char *words = devices_words(&host->devices);
+
+    fprintf(out, "    %s; %d %s free\n", words, host->free_gpus,
+            host->free_gpus == 1 ? "was" : "were");
+    free(words);
+    for (int i = 0; i < host->rank_count; i++) {
+        const struct map_rank *rank = &map->ranks[host->ranks[i]];
+        const struct device *gpu = &host->devices.gpus[rank->gpus.items[0]];
+
+        words = gpu_words(rank);
+        fprintf(out, "      rank %d: %s; at %s, beside cpus %s\n", host->ranks[i], words,
+                gpu->bus[0] ? gpu->bus : gpu->name, gpu->cpus[0] ? gpu->cpus : "unknown");
+        free(words);
+    }
+}
+
 static void print_host(FILE *out, const struct map *map, const struct map_host *host)
 {
     char *usage = usage_words(host), *count = host_slots_describe(&host->counted, host->topology);
@@ -101,6 +120,8 @@ static void print_host(FILE *out, const struct map *map, const struct map_host *
     if (host->slots < host_slots_count(&host->counted, host->topology))
         fprintf(out, ", cut to %d by this job's host list", host->slots);
     fputc('\n', out);
+    if (host->devices.gpu_count)
+        print_gpus(out, map, host);
     if (host->rank_count > 0 && host->taken_cpus)
         fprintf(out, "    other runs are bound to cpus %s\n", host->taken_cpus);
     if (host->rank_count > 0)

@@ -249,6 +249,42 @@ static void draw_heading(FILE *out, const struct host_group *group, int y)
     free(usage);
 }
 
+/* A box for each, with its ranks. Returns the y below them. */
+static int draw_gpus(FILE *out, const struct map *map, const struct map_host *host, int y)
+{
+    enum {
+        A_ROW = 4,
+        HEIGHT = 2 * LINE + GAP,
+        WIDTH = INNER_WIDTH / A_ROW
+    };
+
+    for (int gpu = 0; gpu < host->devices.gpu_count; gpu++) {
+        int x = MARGIN + PAD + gpu % A_ROW * WIDTH, top = y + gpu / A_ROW * (HEIGHT + GAP);
+        struct ints ranks = {0};
+        const char *card = NULL;
+
+        for (int i = 0; i < host->rank_count; i++) {
+            if (ints_set_has(&map->ranks[host->ranks[i]].gpus, gpu)) {
+                *APPEND(ranks.items, ranks.count) = host->ranks[i];
+                card = map->ranks[host->ranks[i]].card;
+            }
+        }
+        char *list = ranges_format(ranks.items, ranks.count);
+
+        draw_box(out, ranks.count ? "package" : "core", x, top, WIDTH - GAP, HEIGHT);
+        draw_text(out, "note", x + PAD, top + LINE - 2,
+                  xasprintf("GPU %d%s%.16s", gpu, card ? " near " : "", card ? card : ""));
+        if (ranks.count)
+            draw_text(out, "name", x + PAD, top + 2 * LINE - 2,
+                      xasprintf("rank%s %.16s", plural(ranks.count), list));
+        free(list);
+        free(ranks.items);
+    }
+    return host->devices.gpu_count
+               ? y + (host->devices.gpu_count + A_ROW - 1) / A_ROW * (HEIGHT + GAP) + PAD - GAP
+               : y;
+}
+
 /* Returns the y below the card. */
 static int draw_card(FILE *out, const struct map *map, const struct host_group *group, int top)
 {
@@ -266,6 +302,7 @@ static int draw_card(FILE *out, const struct map *map, const struct host_group *
         free(card.bars[i].ranks.items);
     }
     free(card.bars);
+    y = draw_gpus(card.out, map, group->host, y);
     draw_box(out, group->host->oversubscribed ? "host crowded" : "host", MARGIN, top,
              PAGE_WIDTH - 2 * MARGIN, y - top);
     fputs(text_close(&content), out);
@@ -280,11 +317,13 @@ static char *appearance(const struct map *map, const struct map_host *host)
     struct text text;
     FILE *out = text_open(&text);
 
-    fprintf(out, "%s %s", topology, usage);
+    fprintf(out, "%s %s %d", topology, usage, host->devices.gpu_count);
     for (int i = 0; i < host->rank_count; i++) {
         const struct map_rank *rank = &map->ranks[host->ranks[i]];
 
         fprintf(out, " %d:%s", rank->program, rank->binding ? rank->binding->cpus : "");
+        if (rank->gpus.count)
+            fprintf(out, ":%d:%s", rank->gpus.items[0], rank->card ? rank->card : "");
     }
     free(topology);
     free(usage);

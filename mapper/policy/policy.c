@@ -108,6 +108,10 @@ int policy_check(const struct map_policy *policy, struct error *err)
         return fail(err, "%s %s needs objects to go by; add a mapping such as --map-by package",
                     policy->ranking.origin.text,
                     policy->ranking.by == RANK_BY_FILL ? "fill" : "span");
+    if (policy->gpus_per_rank.value > 1 &&
+        (policy->mapping.per_gpu > 1 || policy->mapping.shares_gpus))
+        return fail(err, "%s gives each rank several GPUs, and %s has ranks share one; keep one",
+                    policy->gpus_per_rank.origin.text, policy->mapping.origin.text);
     if (policy_wanted_file(policy))
         return fail(err, "%s: %s has not been read", policy->mapping.origin.text,
                     policy->mapping.file);
@@ -156,6 +160,11 @@ void policy_override(struct map_policy *policy, const struct map_policy *stronge
     if (is_stated(&stronger->binding.origin))
         policy->binding = stronger->binding;
     override_setting(&policy->cpus_per_rank, &stronger->cpus_per_rank);
+    override_setting(&policy->gpus_per_rank, &stronger->gpus_per_rank);
+    if (is_stated(&stronger->gpus_per_rank.origin) && stronger->mapping.per_gpu == 0) {
+        policy->mapping.per_gpu = 0;
+        policy->mapping.shares_gpus = false;
+    }
     override_setting(&policy->oversubscribe, &stronger->oversubscribe);
     override_setting(&policy->hwthread_cpus, &stronger->hwthread_cpus);
     override_setting(&policy->hwthread_slots, &stronger->hwthread_slots);
@@ -168,7 +177,12 @@ void policy_override(struct map_policy *policy, const struct map_policy *stronge
 /* A ppr loses its count and keeps its object: "-N 2" spreads children over the hosts. */
 static struct mapping inherited_mapping(const struct mapping *run)
 {
-    struct mapping child = {run->by, run->level, .span = run->span, .origin = run->origin};
+    struct mapping child = {run->by,
+                            run->level,
+                            .per_gpu = run->per_gpu,
+                            .span = run->span,
+                            .shares_gpus = run->shares_gpus,
+                            .origin = run->origin};
 
     switch (run->by) {
     case MAP_BY_PPR:

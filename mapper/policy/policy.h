@@ -50,7 +50,9 @@ struct mapping {
     enum map_by by;
     enum level level; /* for MAP_BY_OBJECT and MAP_BY_PPR */
     int per_object;   /* ppr's count */
+    int per_gpu;      /* ranks, for a mapping by GPU, which is one by slot otherwise; else 0 */
     bool span, ordered;
+    bool shares_gpus; /* as many ranks as come */
     struct ints pe_list;
     char *file;             /* the path of a rankfile or seq file */
     struct host_list lines; /* the file's hosts in rank order; a rankfile's may be "+nI" */
@@ -76,7 +78,8 @@ struct map_policy {
     struct mapping mapping;
     struct ranking ranking;
     struct binding binding;
-    struct map_setting cpus_per_rank;  /* PE=n */
+    struct map_setting cpus_per_rank; /* PE=n */
+    struct map_setting gpus_per_rank;
     struct map_setting oversubscribe;  /* 1 allowed, 0 forbidden */
     struct map_setting hwthread_cpus;  /* 1 HWTCPUS, 0 CORECPUS */
     struct map_setting hwthread_slots; /* automatic slot counts are of hardware threads */
@@ -90,12 +93,17 @@ static inline bool is_stated(const struct origin *origin)
     return origin->text[0] != '\0';
 }
 
+static inline bool policy_wants_gpus(const struct map_policy *policy)
+{
+    return policy->gpus_per_rank.value > 0 || policy->mapping.per_gpu > 0;
+}
+
 void set_origin(struct origin *origin, const char *text);
 
 typedef int policy_setter(struct map_policy *policy, const char *text, const char *origin,
                           struct error *err);
 
-policy_setter policy_map_by, policy_rank_by, policy_bind_to, policy_ppn;
+policy_setter policy_map_by, policy_rank_by, policy_bind_to, policy_ppn, policy_gpus_per_rank;
 int policy_use_hwthread_cpus(struct map_policy *policy, const char *origin, struct error *err);
 
 /* The path of a rankfile or seq file whose text policy_load_file() still needs, or NULL. */

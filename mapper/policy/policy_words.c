@@ -63,16 +63,27 @@ static int read_count(const char *text, int most, int *count, struct error *err)
     return 0;
 }
 
+static bool names_gpu(const char *word)
+{
+    return strcasecmp(word, "gpu") == 0 || strcasecmp(word, "gpus") == 0 ||
+           strcasecmp(word, "device=gpu") == 0;
+}
+
 static int parse_ppr(struct mapping *mapping, char **rest, struct error *err)
 {
     const char *count = strsep(rest, ":"), *object = strsep(rest, ":,");
 
     if (object == NULL)
         return fail(err, "write ppr:COUNT:OBJECT, as in ppr:2:package");
+    if (names_gpu(object)) {
+        mapping->by = MAP_BY_SLOT;
+        return read_count(count, LIMIT_RANKS, &mapping->per_gpu, err);
+    }
     if (is_word(object, "node"))
         mapping->level = LEVEL_NODE;
     else if (!find_object(object, &mapping->level))
-        return fail(err, "'%s' is not an object; use " OBJECTS " or node", show_word(object).text);
+        return fail(err, "'%s' is not an object; use " OBJECTS ", gpu or node",
+                    show_word(object).text);
     mapping->by = MAP_BY_PPR;
     return read_count(count, LIMIT_RANKS, &mapping->per_object, err);
 }
@@ -85,7 +96,8 @@ static int parse_mapping(struct mapping *mapping, char *word, char **rest, struc
         mapping->by = MAP_BY_PE_LIST;
         return ranges_parse(list, LIMIT_CPUS, &mapping->pe_list, err);
     }
-    if (is_word(word, "slot"))
+    mapping->per_gpu = names_gpu(word);
+    if (is_word(word, "slot") || names_gpu(word))
         mapping->by = MAP_BY_SLOT;
     else if (is_word(word, "node"))
         mapping->by = MAP_BY_NODE;
@@ -100,7 +112,7 @@ static int parse_mapping(struct mapping *mapping, char *word, char **rest, struc
     else
         return fail(err,
                     "'%s' is not a mapping; use slot, node, " OBJECTS
-                    ", ppr:N:OBJECT, seq, rankfile:file=PATH or pe-list=LIST",
+                    ", gpu, ppr:N:OBJECT, seq, rankfile:file=PATH or pe-list=LIST",
                     show_word(word).text);
     return 0;
 }
@@ -145,6 +157,8 @@ static int parse_qualifier(struct map_policy *policy, char *word, const char *or
         policy->mapping.span = true;
     else if (is_word(word, "ordered"))
         policy->mapping.ordered = true;
+    else if (policy->mapping.per_gpu == 1 && is_word(word, "shared"))
+        policy->mapping.shares_gpus = true;
     else if (isdigit((unsigned char)*word))
         return fail(err,
                     "for Hydra's OBJECT:%s write OBJECT:PE=N, with the N cores that a rank needs",
@@ -344,6 +358,17 @@ int policy_ppn(struct map_policy *policy, const char *text, const char *origin, 
 
     if (read_count(text, LIMIT_RANKS, &count, err) < 0 ||
         set(&policy->per_host, count, origin, err) < 0)
+        return fail(err, "%s: %s", origin, err->text);
+    return 0;
+}
+
+int policy_gpus_per_rank(struct map_policy *policy, const char *text, const char *origin,
+                         struct error *err)
+{
+    int count = 0;
+
+    if ((strcmp(text, "0") != 0 && read_count(text, LIMIT_GPUS, &count, err) < 0) ||
+        set(&policy->gpus_per_rank, count, origin, err) < 0)
         return fail(err, "%s: %s", origin, err->text);
     return 0;
 }

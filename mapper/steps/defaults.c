@@ -21,6 +21,8 @@ static const char *choose_mapping(const struct map_job *job, struct mapping *map
     const struct binding *binding = &job->policy->binding;
 
     mapping->by = MAP_BY_SLOT;
+    if (policy_wants_gpus(job->policy))
+        return "ranks go where the GPUs are";
     if (job->width > 1)
         return "each rank takes several CPUs";
     if (binding->to == BIND_TO_NONE)
@@ -77,6 +79,8 @@ void default_mapping(struct map_job *job)
          policy->cpus_per_rank.value > 0 || by == MAP_BY_PE_LIST || by == MAP_BY_RANKFILE);
     map->cpu_unit = job->unit;
     map->binding_required = job->must_bind && !policy->binding.if_supported;
+    map->binds_to_gpus = policy_wants_gpus(policy) && policy->binding.to != BIND_TO_NONE &&
+                         by != MAP_BY_PE_LIST && by != MAP_BY_RANKFILE;
     if (by == MAP_BY_DEFAULT)
         map->why_mapping = choose_mapping(job, &policy->mapping);
     job->wraps = wraps_round_list(job);
@@ -98,6 +102,8 @@ static const char *choose_binding(const struct map_job *job, struct binding *bin
     const struct mapping *mapping = &job->policy->mapping;
 
     binding->level = job->unit;
+    if (job->map->binds_to_gpus && !job->must_bind)
+        return "an equal share of the CPUs beside each rank's GPUs";
     if (job->policy->cpus_per_rank.value > 0)
         return "PE gives each rank its own CPUs";
     if (mapping->by == MAP_BY_PE_LIST || mapping->by == MAP_BY_RANKFILE)
@@ -137,6 +143,8 @@ const char *why_count(const struct map_job *job)
     case MAP_BY_PE_LIST:
         return "one for each CPU in the list";
     default:
+        if (policy_wants_gpus(job->policy))
+            return "as many as the GPUs and any stated slots allow";
         return job->width > 1 ? "as many as the CPUs and slots hold"
                               : "one for each slot, or each mention of a bare name in --host";
     }

@@ -43,7 +43,7 @@ long long distributed_count(struct map_job *job)
 
         if (mapping->by == MAP_BY_PPR)
             total += pattern_size(job, target);
-        else if (job->policy->cpus_per_rank.value > 0)
+        else if (job->policy->cpus_per_rank.value > 0 && !job->map->binds_to_gpus)
             total += MIN(target->by_default, target_idle_capacity(job, target));
         else
             total += target->by_default;

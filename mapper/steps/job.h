@@ -6,7 +6,9 @@
  *     distribute.c  decides how many ranks each host takes, or
  *     sequential.c  takes each rank's host from a list (seq, rankfile, Hydra)
  *     place.c       gives each rank an object of its host, and binds it
- *     number.c      puts the ranks in order; until then they are in mapping order */
+ *     number.c      puts the ranks in order; until then they are in mapping order
+ *   and last
+ *     gpus.c        gives each rank its GPUs, and binds it beside them */
 #ifndef MUSTER_MAPPER_STEPS_JOB_H
 #define MUSTER_MAPPER_STEPS_JOB_H
 
@@ -99,11 +101,17 @@ int refuse_binding(const struct map_job *job, const struct target *target, struc
 /* place.c. How many more ranks the binding lets a host take. If `relaxed`, a rank's CPUs may come
  * from two packages, and a default binding may give way to running ranks. */
 int target_capacity(const struct map_job *job, struct target *target, bool relaxed);
+int ledger_load(const struct target *target, int cpu); /* running ranks on it */
 int target_idle_capacity(const struct map_job *job, const struct target *target);
 int place_rank(struct map_job *job, int index, struct error *err);
 
 /* Has a default binding avoid the CPUs of other musters, and of a machine's other names. */
 void heed_other_ranks(struct map_job *job);
+
+/* gpus.c. The first holds a selected host's limits to its GPUs. */
+void limit_to_gpus(const struct map_job *job, struct target *target, bool has_stated_slots);
+int check_gpu_count(const struct map_job *job, struct error *err);
+int assign_gpus(const struct map_job *job, struct error *err);
 
 /* number.c */
 void number_ranks(const struct map_job *job, const struct program_ranks *program);

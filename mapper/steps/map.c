@@ -175,12 +175,14 @@ static int build_map(struct map_job *job, struct error *err)
     default_mapping(job);
     if (select_targets(job, err) < 0 || count_ranks(job, err) < 0)
         return -1;
+    if (policy_wants_gpus(job->policy) && check_gpu_count(job, err) < 0)
+        return -1;
     default_binding(job, job->map->rank_count);
     heed_other_ranks(job);
     if (map_programs(job, err) < 0)
         return -1;
     finish_map(job);
-    return 0;
+    return policy_wants_gpus(job->policy) ? assign_gpus(job, err) : 0;
 }
 
 struct map *map_job(const struct map_request *request, const struct pool_host *pool, int count,
@@ -211,12 +213,15 @@ void map_free(struct map *map)
         free(map->hosts[i].name);
         free(map->hosts[i].ranks);
         free(map->hosts[i].taken_cpus);
+        devices_clear(&map->hosts[i].devices);
     }
     for (int i = 0; i < map->set_count; i++) {
         free(map->sets[i]->threads);
         free(map->sets[i]->cpus);
         free(map->sets[i]);
     }
+    for (int i = 0; map->ranks && i < map->rank_count; i++)
+        free(map->ranks[i].gpus.items);
     policy_clear(&map->policy);
     free(map->sets);
     free(map->hosts);

@@ -13,6 +13,8 @@ struct pool_host {
     const struct strv *aliases; /* other names that requests may use for it; may be NULL */
     const struct topology *topology;
     const int *load; /* of each hardware thread, kept with map_charge(); NULL when all are idle */
+    const struct devices *devices; /* may be NULL */
+    const int *gpu_load;           /* ranks on each of its GPUs; NULL when all are idle */
     /* Only a default binding heeds these two, which may be NULL. */
     const struct ints *taken_cpus; /* by ranks that are not in `load`: a set of OS indexes */
     const char *machine;           /* equal for hosts that are one machine under several names */
@@ -36,6 +38,8 @@ struct map_rank {
     const struct cpu_set *locale;  /* the object that it was mapped to; NULL for the whole host */
     const struct cpu_set *binding; /* NULL when unbound */
     const struct cpu_set *claim;   /* what it uses up of that: one CPU of a package, say */
+    struct ints gpus;              /* indexes into its host's */
+    const char *card;              /* the network card nearest to those, or NULL */
 };
 
 enum unbound_reason {
@@ -59,7 +63,9 @@ struct map_host {
     bool oversubscribed;
     bool yield; /* more ranks than slots or CPUs: they should yield when idle */
     enum unbound_reason unbound;
-    char *taken_cpus; /* those of the pool host, if the binding heeded any; or NULL */
+    char *taken_cpus;       /* those of the pool host, if the binding heeded any; or NULL */
+    struct devices devices; /* if the job has GPUs here */
+    int free_gpus;          /* before this job */
     int daemon;
     bool daemon_is_new;
 };
@@ -74,6 +80,7 @@ struct map {
     int total_slots;       /* of the selected hosts: the universe size */
     bool binding_required; /* asked for without if-supported: a failure to bind is an error */
     bool binds_if_free;    /* by default, and to single CPUs: better unbound than two on one */
+    bool binds_to_gpus;    /* each rank has its share of the CPUs beside them */
     char *note;            /* one line for the user's stderr, or NULL */
 
     /* The rest serves the displays. */

@@ -10,7 +10,7 @@
 #include "util/alloc.h"
 #include "util/limits.h"
 
-static int ledger_load(const struct target *target, int cpu)
+int ledger_load(const struct target *target, int cpu)
 {
     struct span threads = target->layout->topology->objects[target->layout->unit][cpu];
     int load = 0;
@@ -59,7 +59,7 @@ void heed_other_ranks(struct map_job *job)
 {
     struct table machines = {0};
 
-    if (job->must_bind || job->policy->binding.to == BIND_TO_NONE)
+    if (job->must_bind || job->policy->binding.to == BIND_TO_NONE || job->map->binds_to_gpus)
         return;
     job->map->binds_if_free = job->policy->binding.level == job->unit;
     for (int i = 0; i < job->usable_count; i++) {
@@ -98,7 +98,8 @@ static bool is_bound(const struct map_job *job, const struct target *target)
 {
     const struct binding *binding = &job->policy->binding;
 
-    return binding->to == BIND_TO_OBJECT && object_count(target, binding->level) > 0;
+    return !job->map->binds_to_gpus && binding->to == BIND_TO_OBJECT &&
+           object_count(target, binding->level) > 0;
 }
 
 /* Whether ranks take their CPUs a package at a time: PE=n with no object to map to. */
@@ -377,6 +378,8 @@ int place_rank(struct map_job *job, int index, struct error *err)
     target->pending--;
     if (target->level != LEVEL_NODE)
         rank->locale = layout_object_set(target->layout, target->level, object);
+    if (job->map->binds_to_gpus)
+        return 0;
     if (job->policy->binding.to == BIND_TO_NONE)
         target->unbound = UNBOUND_ASKED;
     else if (!is_bound(job, target))

@@ -118,6 +118,10 @@ static void set_limits(struct map_job *job, struct target *target, struct host_r
     target->most = target->room;
     if (may_oversubscribe(job, target))
         target->most = MAX(target->room, MIN(max - in_use, asked.max));
+    if (policy_wants_gpus(job->policy))
+        limit_to_gpus(job, target,
+                      host->slots.stated || host->slots.bare_limit || host->slots.max ||
+                          asked.stated);
     out->selected = true;
     out->slots = MIN(slots, slots_sum(asked.cap, in_use));
     job->map->total_slots = slots_sum(job->map->total_slots, out->slots);

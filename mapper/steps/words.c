@@ -25,7 +25,9 @@ char *mapping_words(const struct mapping *mapping)
         free(list);
         return words;
     default:
-        return xstrdup("slot");
+        if (mapping->per_gpu > 1)
+            return xasprintf("ppr:%d:gpu", mapping->per_gpu);
+        return xstrdup(mapping->shares_gpus ? "gpu:SHARED" : mapping->per_gpu ? "gpu" : "slot");
     }
 }
 
@@ -51,6 +53,8 @@ char *binding_words(const struct map *map)
 
     if (binding->to == BIND_TO_NONE)
         return xstrdup("none");
+    if (map->binds_to_gpus && !map->binding_required && !is_stated(&binding->origin))
+        return xstrdup("gpu");
     if (width > 1)
         return xasprintf("%d %ss%s", width, level_name(binding->level), overload);
     return xasprintf("%s%s", level_name(binding->level), overload);
@@ -97,6 +101,33 @@ char *usage_words(const struct map_host *host)
     fprintf(out, " on %d slot%s", host->slots, plural(host->slots));
     if (host->oversubscribed)
         fputs(", oversubscribed", out);
+    return text_close(&text);
+}
+
+char *gpu_words(const struct map_rank *rank)
+{
+    char *list = ranges_format(rank->gpus.items, rank->gpus.count);
+    char *words = xasprintf("gpu%s %s%s%s", plural(rank->gpus.count), list,
+                            rank->card ? " near " : "", rank->card ? rank->card : "");
+
+    free(list);
+    return words;
+}
+
+char *devices_words(const struct devices *devices)
+{
+    struct text text;
+    FILE *out = text_open(&text);
+    int withheld = 0;
+
+    for (int i = 0; i < devices->gpu_count; i++)
+        withheld += devices->gpus[i].is_withheld;
+    fprintf(out, "%d %s GPU%s", devices->gpu_count, gpu_vendor_name(devices->vendor),
+            plural(devices->gpu_count));
+    if (withheld)
+        fprintf(out, ", of which %d may be used", devices->gpu_count - withheld);
+    for (int i = 0; i < devices->card_count; i++)
+        fprintf(out, "%s%s", i ? "," : "; network cards ", devices->cards[i].name);
     return text_close(&text);
 }
 

@@ -25,6 +25,7 @@ MPICH = {
     "FI_PROVIDER": "tcp",
     "MPIR_CVAR_CH4_PROGRESS_THROTTLE": "1",
 }
+INTEL_MPI = {**UNBOUND, "FI_PROVIDER": "tcp", "FI_PROVIDER_PATH": CACHE / "intelmpi/lib"}
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,11 @@ class Library:
     compiler: str
     env: dict
     prefix: Path = None
+    is_runtime_only: bool = False  # it has no compiler, but shares MPICH's ABI
 
     def is_installed(self):
-        return shutil.which(self.compiler) is not None
+        has_library = not self.is_runtime_only or (self.prefix / "lib/libmpi.so").exists()
+        return has_library and shutil.which(self.compiler) is not None
 
     @property
     def python(self):
@@ -56,8 +59,11 @@ class Library:
         flags = ["-std=c11", "-D_GNU_SOURCE", "-g", "-Wall", "-Wextra", "-Werror", f"-I{ROOT}"]
         if self.prefix:
             flags.append(f"-Wl,-rpath,{self.prefix}/lib")
+        if self.is_runtime_only:
+            flags += subprocess.check_output(["pkg-config", "--cflags-only-I", "mpich"]).split()
+            flags += [f"-L{self.prefix}/lib", "-lmpi"]
         env = {**os.environ, "OMPI_CC": "gcc", "MPICH_CC": "gcc"}
-        subprocess.check_call([self.compiler, *flags, "-o", draft, source], env=env)
+        subprocess.check_call([self.compiler, "-o", draft, source, *flags], env=env)
         draft.replace(target)
 
 
@@ -75,6 +81,7 @@ LIBRARIES = {
         from_conda("openmpi4-pmix3", OPEN_MPI),
         # Debian's MPICH cannot spawn, and across hosts it often hangs at exit under any launcher.
         Library("mpich4", "mpicc.mpich", UNBOUND),
+        Library("intelmpi", "gcc", INTEL_MPI, CACHE / "intelmpi", is_runtime_only=True),
     )
 }
 ACROSS_HOSTS = ["openmpi4", "openmpi5", "mpich5"]

@@ -4,7 +4,6 @@ import re
 import subprocess
 from pathlib import Path
 
-from harness import wait_until
 
 UNREACHABLE = 255
 
@@ -85,7 +84,7 @@ class Setup:
     def start_agent(self, env):
         socket = self.scratch / "agent"
         agent = self.cluster.head.start("ssh-agent", "-D", "-a", socket)
-        wait_until(socket.exists, "ssh-agent")
+        agent.expect("Agent pid")  # its socket exists before it listens
         env["SSH_AUTH_SOCK"] = socket
         return agent
 

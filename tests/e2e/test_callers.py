@@ -7,7 +7,6 @@ import pytest
 
 from harness import FAILURE, MUSTER, ROOT
 from jobs import shell
-from mpi_libraries import CACHE
 
 TRANSPORT = "-bind-to none -map-by slot -mca pml ob1 -mca btl ^openib"
 
@@ -256,15 +255,8 @@ def test_a_misspelt_option_gets_the_nearest(local):
     assert "--hostfile" in run.err and run.out == ""
 
 
-def test_intel_mpi(cluster, scratch):
-    """Its runtime has no compiler, but shares MPICH's ABI."""
-    lib = CACHE / "intelmpi/lib"
-    if not (lib / "libmpi.so").exists():
-        pytest.skip("Intel MPI is not installed")
-    headers = subprocess.check_output(["pkg-config", "--cflags-only-I", "mpich"]).split()
-    source = ROOT / "tests/mpi/allreduce.c"
-    link = f"-L{lib}", f"-Wl,-rpath,{lib}", "-lmpi", "-o", scratch / "allreduce"
-    subprocess.check_call(["gcc", "-D_GNU_SOURCE", f"-I{ROOT}", *headers, source, *link])
-    line = "-hosts n1,n2 -ppn 2 -bind-to none -genv FI_PROVIDER tcp ./allreduce"
-    ranks = cluster.muster(*line.split()).records("rank")
+@pytest.mark.libraries("intelmpi")
+def test_intel_mpi(cluster, mpi):
+    line = "-hosts n1,n2 -ppn 2 -bind-to none -genv FI_PROVIDER tcp"
+    ranks = cluster.muster(*line.split(), mpi.program("allreduce")).records("rank")
     assert [(r.size, r.sum, r.local_size) for r in ranks] == [(4, 6, 2)] * 4

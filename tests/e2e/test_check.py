@@ -1,13 +1,10 @@
-"""--check, --timing, and bringing files to hosts that lack them."""
+"""--check and --timing."""
 
-import hashlib
 import os
 import re
 import subprocess
 
 import pytest
-
-from jobs import TWO_HOSTS, shell
 
 
 def rows(run):
@@ -88,18 +85,6 @@ def test_a_missing_working_directory_is_mentioned_once(cluster):
     assert not cluster.muster("-H", "n3", "pwd", cwd="/run/here").err
 
 
-def test_check_finds_an_address_that_hosts_share(cluster):
-    bridge = "ip link add docker0 type bridge; ip addr add 172.17.0.1/16 dev docker0"
-    for name in "n1", "n2":
-        cluster[name].change(f"{bridge}; ip link set docker0 up")
-    try:
-        run = cluster.muster("--check", "-H", "n1,n2,n3", status=1)
-    finally:
-        for name in "n1", "n2":
-            cluster[name].change("ip link del docker0")
-    assert re.search(r"^n\[1-2\]: .*172\.17\.0\.1.*if_exclude lo,docker0", run.out, re.MULTILINE)
-
-
 def test_timing_accounts_for_the_whole_run(local):
     run = local.muster("--timing", "-n", 1, "true")
     times = {name: float(ms) for name, ms in re.findall(r"(\S+) +([\d.]+) ms", run.err)}
@@ -108,22 +93,3 @@ def test_timing_accounts_for_the_whole_run(local):
     larger = local.muster("--timing", "-n", 1, "true", "x" * 5000)
     sizes = [int(re.search(r"plan bytes +(\d+)", each.err)[1]) for each in (run, larger)]
     assert sizes[1] - sizes[0] == len(',""') + 5000
-
-
-def test_preloading_brings_the_program_and_its_inputs(cluster, scratch):
-    data = os.urandom(2 << 20)
-    (scratch / "data").write_bytes(data)
-    (scratch / "tool").write_text("#!/bin/sh\nsha256sum 'in put' empty | cut -c1-64 | xargs\n")
-    only_here = "cp data '/tmp/in put'; install tool /tmp/tool; : >/tmp/empty"
-    cluster.head.run(*shell(only_here))
-    cluster.muster(*TWO_HOSTS, "/tmp/tool", status=127)
-    line = "--preload-binary", "--preload-files", "/tmp/in put,/tmp/empty", "/tmp/tool"
-    run = cluster.muster(*TWO_HOSTS, *line)
-    cluster.head.run("rm", "/tmp/in put", "/tmp/empty", "/tmp/tool")
-    sums = " ".join(hashlib.sha256(content).hexdigest() for content in (data, b""))
-    assert run.lines == 4 * [sums]
-
-
-def test_preloading_what_is_not_there_is_refused(local):
-    local.muster("--preload-files", "absent", "true", status=127).said("absent")
-    local.muster("--preload-binary", "./absent", status=127).said("absent")

@@ -62,6 +62,34 @@ def test_the_abort_for_a_lost_peer_gives_way_to_its_cause(
     assert blamed in run.wait(status).err.splitlines()[-1]
 
 
+@pytest.mark.direct
+@pytest.mark.parametrize("aborts_first, status, rank", [(True, 42, 1), (False, 14, 0)])
+def test_the_abort_for_a_lost_peer_gives_way_to_the_peers_own(
+    cluster, scratch, aborts_first, status, rank
+):
+    """But not to one from a handler of our SIGTERM, as PETSc has."""
+    aborter = f"echo up; {UNTIL_GO}; echo cmd=abort exitcode=14 >&$PMI_FD; exec sleep 600"
+    peer = """
+        ask() { echo cmd=init pmi_version=1 pmi_subversion=1 >&$PMI_FD; read line <&$PMI_FD; }
+        abort() { trap '' TERM; echo cmd=abort exitcode=42 >&$PMI_FD; ask; touch heard; }
+        trap 'abort; exit 42' TERM; echo up
+        until [ -e abort ]; do sleep 0.02; done 2>&-; abort; exit 42
+    """
+    program = one_rank(0, aborter, peer.strip())
+    run = start_and_await(cluster, "--grace", 60, "-H", "n1,n2", *program, ranks=2)
+    daemon = daemon_on(cluster["n2"], "sh")
+    daemon.kill(signal.SIGSTOP)
+    if aborts_first:
+        (scratch / "abort").touch()
+        wait_until((scratch / "heard").exists, "the peer's abort")
+    (scratch / "go").touch()
+    run.expect("MPI_Abort", stream="err")
+    daemon.kill(signal.SIGCONT)
+    last = run.wait(status).err.splitlines()[-1]
+    assert last == f"muster: rank {rank} on n{rank + 1} called MPI_Abort with code {status}"
+    assert (scratch / "heard").exists()
+
+
 def test_ranks_that_all_fail_are_reported_once(cluster):
     run = cluster.muster("-H", "n1:8,n2:8", "false", status=1)
     assert len(run.said("rank", "n[12]").err.splitlines()) <= 2

@@ -125,8 +125,10 @@ def test_ranges_keep_the_report_short(local):
 
 @pytest.mark.slow
 def test_a_stuck_libpmix_ends_the_run(local, scratch):
-    calls = "init register_nspace deregister_nspace register_client setup_fork dmodex_request"
+    calls = "init register_nspace deregister_nspace register_client deregister_client"
+    calls += " setup_fork dmodex_request"
     stuck = "".join(f"void PMIx_server_{name}() {{ for (;;) pause(); }}" for name in calls.split())
+    stuck += "void PMIx_Notify_event() { for (;;) pause(); }"
     local.run("cc", "-w", "-shared", "-fPIC", "-xc", "-", "-o", "stuck.so", input=stuck)
     options = "--pmi", "pmix", "--pmix-library", scratch / "stuck.so", "-n", 1
     local.muster(*options, "true", status=255, timeout=120).said("libpmix", "stuck")

@@ -8,7 +8,6 @@ import pytest
 
 from harness import FAILURE, MUSTER, ROOT
 from jobs import shell
-from mpi_libraries import CACHE
 
 TWO_DAEMONS = "--launcher", "local", "--bind-to", "none", "-H", "a:2,b:2"
 YIELD = "OMPI_MCA_mpi_yield_when_idle"
@@ -96,15 +95,10 @@ def test_slurms_pmi_2_client(local, scratch):
 
 
 @pytest.mark.direct
-def test_intel_mpi_spawns(local, scratch):
-    lib = CACHE / "intelmpi/lib"
-    if not (lib / "libmpi.so").exists():
-        pytest.skip("Intel MPI is not installed")
-    headers = subprocess.check_output(["pkg-config", "--cflags-only-I", "mpich"]).split()
-    link = f"-L{lib}", f"-Wl,-rpath,{lib}", "-lmpi", "-o", scratch / "grow"
-    subprocess.check_call(["cc", *headers, ROOT / "examples/grow.c", *link])
-    line = "--launcher", "local", "--bind-to", "none", "-H", "a", "./grow", "b", "c"
-    run = local.muster(*line, env={"FI_PROVIDER": "tcp", "FI_PROVIDER_PATH": lib})
+@pytest.mark.libraries("intelmpi")
+def test_intel_mpi_spawns(local, mpi):
+    line = "--launcher", "local", "--bind-to", "none", "-H", "a"
+    run = local.muster(*line, mpi.program("grow", "examples"), "b", "c")
     assert run.lines == ["grew onto b: 2 processes", "grew onto c: 3 processes"]
 
 

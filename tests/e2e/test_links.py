@@ -104,6 +104,14 @@ def test_stopped_ranks_end_when_the_head_vanishes(cluster, launcher):
     run.wait(status=255).said("n2")
 
 
+@launchers
+def test_a_login_shell_without_and_lists(cluster, scratch, launcher):
+    (scratch / "odd").write_text('#!/bin/sh\ncase ${2%%exec*} in *"&&"*) exit 1; esac; eval "$2"\n')
+    (scratch / "odd").chmod(0o755)
+    cluster["n1"].change(f"sed -i '/^root:/s|/bin/bash|{scratch}/odd|' /etc/passwd")
+    assert cluster.muster("--launcher", launcher, "-H", "n1", "hostname").lines == ["n1"]
+
+
 def test_a_login_without_the_standard_path(cluster, private):
     (cluster.home / ".bashrc").write_text(f"PATH=/opt/mpi/bin; export XDG_CACHE_HOME={private}\n")
     for _ in "sent", "cached":
@@ -131,12 +139,15 @@ def test_small_stacks(cluster, launcher):
 @pytest.mark.unsanitized
 @pytest.mark.parametrize(
     "part, command",
-    [("known_hosts", ("--add-host", "n2")), ("input", ("--preload-files", "input", "true"))],
+    [
+        ("known_hosts", ("--add-host", "n2")),
+        ("input", ("-n", 1, "--preload-files", "input", "true")),
+    ],
     ids=["ssh-files", "preloads"],
 )
 def test_a_stalled_file_on_the_head_ends_no_run(cluster, scratch, file_server, part, command):
     library, stalled = file_server
-    (scratch / "input").touch()
+    (scratch / "input").write_text("data")
     lab = "--cluster", "lab"
     cluster.muster(*lab, "--start", "--link-timeout", 1, "-H", "n1:2", env={"LD_PRELOAD": library})
     healthy = start_and_await(cluster, *lab, "-n", 1, *shell(f"echo up; {UNTIL_GO}"), ranks=1)

@@ -522,7 +522,7 @@ def test_an_agent_that_accepts_nobody_keeps_no_thread(ssh, env):
 
 
 @pytest.mark.unsanitized
-def test_a_login_takes_one_thread(ssh):
+def test_no_thread_outlasts_its_login(ssh):
     cluster, go = ssh.cluster, ssh.scratch / "go"
     cluster.muster(*LAB, "--start", "-H", "n1")
     (hnp,) = muster_tasks(cluster.head)
@@ -530,7 +530,7 @@ def test_a_login_takes_one_thread(ssh):
     (cluster.home / ".bashrc").write_text(f"touch {go}.awaited; read -r _ <{go}\n")
     adding = cluster.start_muster(*LAB, "--add-host", "n2")
     wait_until((ssh.scratch / "go.awaited").exists, "the login")
-    wait_until(lambda: threads(hnp) == 3, "the loop's thread, and one for each host")
+    wait_until(lambda: threads(hnp) == 1, "the loop's thread alone")
     go.write_text("\n")
     adding.wait()
     cluster.muster(*LAB, "--stop")

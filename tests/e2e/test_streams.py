@@ -6,10 +6,11 @@ import random
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
-from harness import FAILURE, wait_until
+from harness import FAILURE, Task, wait_until
 from jobs import THREE_HOSTS, TWO_HOSTS, UNTIL_GO, muster_tasks, one_rank, shell, start_and_await
 
 MIB = 1 << 20
@@ -28,6 +29,29 @@ def test_long_lines_of_six_ranks_never_mix(cluster):
     script = "yes $(printf %03000d 0 | tr 0 $MUSTER_RANK) | head -n 500"
     run = cluster.muster(*THREE_HOSTS, *shell(script))
     assert sorted(run.lines) == [str(rank) * 3000 for rank in range(6) for _ in range(500)]
+
+
+@pytest.mark.direct
+def test_lines_longer_than_the_credit_of_many_hosts(local):
+    script = "for _ in 1 2; do printf '%0600000d %s\\nshort\\n' 0 $MUSTER_RANK | cat; done"
+    run = local.muster("--launcher", "local", "-H", "h[1-40]:2", *shell(script))
+    expected = sorted([f"{0:0600000} {rank}" for rank in range(80)] * 2 + ["short"] * 160)
+    assert sorted(run.lines) == expected
+
+
+@pytest.mark.direct
+@pytest.mark.unsanitized
+def test_a_stalled_reader_of_many_hosts_without_newlines(local):
+    run = local.start_muster("--launcher", "local", "-H", "h[1-100]", "cat", "/dev/zero")
+
+    def has_written(task):
+        return int(Path(f"/proc/{task.pid}/io").read_text().split()[3]) > MIB
+
+    wait_until(lambda: sum(map(has_written, local.tasks("cat"))) == 100, "a long line on each host")
+    time.sleep(1)
+    assert Task.read(run.pid).kibibytes("VmHWM") < 32 << 10
+    run.signal(signal.SIGINT)
+    assert "confirmed" not in run.wait(130).err
 
 
 def test_each_ranks_lines_keep_their_order(cluster):

@@ -50,7 +50,8 @@ static _Noreturn void be_client(int socket_fd)
     struct event_base *base = event_base_new();
 
     signal(SIGINT, SIG_DFL);
-    int status = client_run(base, socket_fd, &options, &(struct message){.type = MSG_HEARTBEAT});
+    int status =
+        client_run(base, socket_fd, &options, &(struct message){.type = MSG_HEARTBEAT}, NULL);
     _exit(status);
 }
 

@@ -23,7 +23,8 @@ enum {
 struct process {
     struct link *link;
     int run, job, rank;
-    bool started, dead, killed, in_round;
+    bool started, dead, killed, in_round, survives, has_succeeded;
+    int announcements; /* of its death, to its own keeper */
     int rounds_done;
     int awaited; /* a request's id */
 };
@@ -50,7 +51,8 @@ struct sim {
 
 /* What all the worlds of one test reached, so that it cannot pass by doing nothing. */
 struct tally {
-    int plans, spawns_done, spawns_refused, rounds, successes, failures, preloaded, probes;
+    int plans, spawns_done, spawns_refused, rounds, successes, failures, preloaded, probes,
+        outlived;
 };
 
 static struct tally tally;
@@ -81,7 +83,7 @@ static struct request *find_request(const struct sim *sim, int id)
     return sim->world.clients[id - 1]->request;
 }
 
-static size_t *stored_bytes(struct sim *sim, const struct link *link, int run)
+static size_t *whole_transfers(struct sim *sim, const struct link *link, int run)
 {
     char key[64];
 
@@ -95,15 +97,19 @@ static void hear_plan(struct sim *sim, struct link *link, int run, const struct 
 {
     size_t files = (size_t)find_request(sim, run)->spec->preload_files.count;
 
-    expect(sim, *stored_bytes(sim, link, run) == files * WORLD_FILE_SIZE);
+    expect(sim, *whole_transfers(sim, link, run) == (files > 0));
     tally.preloaded += files > 0;
     tally.plans++;
     for (int i = 0; i < plan->rank_count; i++) {
         for (const struct process *old = sim->procs; old < sim->procs + sim->proc_count; old++)
             expect(sim,
                    old->run != run || old->job != plan->job || old->rank != plan->ranks[i].rank);
-        *APPEND(sim->procs, sim->proc_count) = (struct process){
-            .link = link, .run = run, .job = plan->job, .rank = plan->ranks[i].rank};
+        *APPEND(sim->procs, sim->proc_count) =
+            (struct process){.link = link,
+                             .run = run,
+                             .job = plan->job,
+                             .rank = plan->ranks[i].rank,
+                             .survives = find_request(sim, run)->spec->survives};
     }
 }
 
@@ -141,22 +147,36 @@ static void hear_end(struct sim *sim, struct link *link, int run)
     link_say(link, run, &(struct message){.type = MSG_DONE});
 }
 
+static void hear_death(struct sim *sim, struct link *link, int run,
+                       const struct death_message *death)
+{
+    long job = strtol(strchr(death->job, '@') + 1, NULL, 10);
+
+    for (struct process *proc = sim->procs; proc < sim->procs + sim->proc_count; proc++)
+        if (proc->run == run && proc->job == job && ints_set_has(&death->ranks, proc->rank))
+            expect(sim, !is_living(proc) && (proc->link != link || ++proc->announcements == 1));
+}
+
 static void hear(struct link *link, int run, const struct message *message)
 {
     struct sim *sim = (struct sim *)link->world;
 
     if (message->type == MSG_RUN)
-        *stored_bytes(sim, link, run) = 0;
-    if (message->type == MSG_FILE)
-        *stored_bytes(sim, link, run) += message->data.size;
+        *whole_transfers(sim, link, run) = 0;
+    if (message->type == MSG_FILE) {
+        *whole_transfers(sim, link, run) += message->file.is_last;
+        link_say(link, run,
+                 &(struct message){.type = MSG_STORED, .file.transfer = message->file.transfer});
+    }
     if (message->type == MSG_PLAN)
         hear_plan(sim, link, run, &message->plan);
     if (message->type == MSG_REPLY)
         hear_reply(sim, link, message);
+    if (message->type == MSG_DEATH)
+        hear_death(sim, link, run, &message->death);
     if (message->type == MSG_END)
         hear_end(sim, link, run);
-    if (message->type == MSG_FETCH || message->type == MSG_FILE ||
-        (message->type == MSG_CONFIGURE && message->id))
+    if (message->type == MSG_FETCH || (message->type == MSG_CONFIGURE && message->id))
         link_say(link, run, &(struct message){.type = MSG_REPLY, .id = message->id});
     for (struct process *proc = sim->procs; proc < sim->procs + sim->proc_count; proc++) {
         if (proc->link != link || proc->run != run)
@@ -208,19 +228,22 @@ static void start_plan(struct sim *sim, const struct process *first)
     free(message.started.pids.items);
 }
 
-/* Odd jobs speak PMI and enter rank by rank; even ones PMIx, where the last enters for its host. */
-static void enter_round(struct sim *sim, struct process *proc, const char *job_name)
+/* Under PMIx the last of a host's ranks enters for it, or the death of the one that was awaited. */
+static void enter_if_all_wait(struct sim *sim, const struct process *proc)
 {
-    proc->in_round = true;
-    if (proc->job % 2) {
-        link_say(proc->link, proc->run,
-                 &(struct message){
-                     .type = MSG_BARRIER, .from.job = proc->job, .barrier = {{&proc->rank, 1}}});
-        return;
-    }
-    for (const struct process *peer = sim->procs; peer < sim->procs + sim->proc_count; peer++)
-        if (share_plan(peer, proc) && !peer->in_round)
+    char job_name[32];
+    bool any = false;
+
+    for (const struct process *peer = sim->procs; peer < sim->procs + sim->proc_count; peer++) {
+        if (!share_plan(peer, proc) || (peer->dead && peer->survives))
+            continue;
+        if (!peer->in_round || peer->awaited)
             return;
+        any = true;
+    }
+    if (!any)
+        return;
+    snprintf(job_name, sizeof job_name, "r%d@%d", proc->run, proc->job);
     struct member all = {job_name, EVERY_RANK};
     int id = ask(sim, proc,
                  (struct message){.type = MSG_COLLECTIVE,
@@ -228,6 +251,18 @@ static void enter_round(struct sim *sim, struct process *proc, const char *job_n
     for (struct process *peer = sim->procs; peer < sim->procs + sim->proc_count; peer++)
         if (share_plan(peer, proc))
             peer->awaited = id;
+}
+
+/* Odd jobs speak PMI, and enter rank by rank. */
+static void enter_round(struct sim *sim, struct process *proc)
+{
+    proc->in_round = true;
+    if (proc->job % 2 && !proc->survives)
+        link_say(proc->link, proc->run,
+                 &(struct message){
+                     .type = MSG_BARRIER, .from.job = proc->job, .barrier = {{&proc->rank, 1}}});
+    else
+        enter_if_all_wait(sim, proc);
 }
 
 static int spawn(struct sim *sim, const struct process *proc)
@@ -281,7 +316,10 @@ static int run_errand(struct sim *sim, const struct process *proc, const char *j
 static void exit_proc(struct process *proc, int code)
 {
     proc->dead = true;
+    proc->has_succeeded = code == 0;
     report(proc, RANK_EXITED, code);
+    if (proc->survives)
+        enter_if_all_wait((struct sim *)proc->link->world, proc);
 }
 
 static void step_proc(struct sim *sim, struct process *proc)
@@ -299,7 +337,7 @@ static void step_proc(struct sim *sim, struct process *proc)
         proc->awaited = run_errand(sim, proc, job_name);
     } else if (proc->rounds_done <= (proc->run + proc->job) % 3) {
         report(proc, RANK_CONNECTED, 0);
-        enter_round(sim, proc, job_name);
+        enter_round(sim, proc);
     } else {
         report(proc, RANK_FINALIZED, 0);
         exit_proc(proc, 0);
@@ -353,7 +391,7 @@ static void cause_fault(struct sim *sim)
     else if (kind < 4 && link && !link->closed)
         cut_link(sim, link);
     else if (kind == 4 && proc && proc->started)
-        exit_proc(proc, pick(sim, 2));
+        exit_proc(proc, proc->survives && pick(sim, 4) ? 137 : pick(sim, 2));
     else if (kind == 5 && run)
         signal_run(run, (int[]){SIGINT, SIGTSTP, SIGCONT}[pick(sim, 3)]);
     else if (kind == 6 && run)
@@ -409,8 +447,8 @@ static void step(struct sim *sim)
         step_proc(sim, proc);
     } else if (kind < 7 && world->link_count) {
         step_link(world->links[pick(sim, world->link_count)]);
-    } else if (world->load_count && pick(sim, 2)) {
-        world_end_load(world, pick(sim, world->load_count));
+    } else if (world->task_count && pick(sim, 2)) {
+        world_end_task(world, pick(sim, world->task_count));
     } else {
         tick(world);
     }
@@ -482,14 +520,27 @@ static void submit_job(struct sim *sim)
         "-H n2:3 -n 1 a : -H n0:1 -n 1 b",
         "--keep-going -H n0:2,n1:2,n2:1 -n 4 a",
         "--timeout 9 -H n1:3,n2:3 a",
-        "--preload-files /files/a,/files/b -H n0:2,n2:2 -n 3 a",
+        "--preload-files /etc/passwd,/etc/group -H n0:2,n2:2 -n 3 a",
+        "--with-ft ulfm -H n0:2,n1:2,n2:1 -n 5 a",
         "-n 2 a",
         "-n 7 a",
         "-n 99 a", /* for a standing cluster only */
     };
 
     world_submit(&sim->world,
-                 lines[pick(sim, sim->world.hnp->context.settings.cluster ? COUNT_OF(lines) : 6)]);
+                 lines[pick(sim, sim->world.hnp->context.settings.cluster ? COUNT_OF(lines) : 7)]);
+}
+
+static void check_survival(struct sim *sim, int run)
+{
+    bool has_finisher = false, has_death = false;
+
+    for (const struct process *proc = sim->procs; proc < sim->procs + sim->proc_count; proc++) {
+        has_finisher |= proc->run == run && proc->has_succeeded;
+        has_death |= proc->run == run && !proc->has_succeeded && !proc->killed;
+    }
+    expect(sim, has_finisher);
+    tally.outlived += has_death;
 }
 
 static void check_the_end(struct sim *sim)
@@ -508,6 +559,8 @@ static void check_the_end(struct sim *sim)
 
         if (client->options->mode == MODE_RUN)
             ++*(client->status ? &tally.failures : &tally.successes);
+        if (client->options->run.survives && client->status == 0)
+            check_survival(sim, i + 1);
         /* Without faults, only a refusal or --timeout can fail a run. */
         expect(sim, sim->fault_odds || client->status == 0 || client->status == 2 ||
                         client->status == 124);
@@ -550,12 +603,13 @@ static void simulate_many(const char *cluster)
     for (int seed = 1; seed <= seeds; seed++)
         simulate((unsigned)seed, cluster);
     print_message("%d worlds: %d plans, %d spawns and %d refused, %d rank-rounds, %d runs passed "
-                  "and %d failed\n",
+                  "and %d failed, %d outlived a death\n",
                   seeds, tally.plans, tally.spawns_done, tally.spawns_refused, tally.rounds,
-                  tally.successes, tally.failures);
+                  tally.successes, tally.failures, tally.outlived);
     assert_true(tally.spawns_done > seeds && tally.spawns_refused > seeds / 10 &&
                 tally.rounds > seeds);
-    assert_true(tally.preloaded > seeds / 10 && tally.probes > seeds / 50);
+    assert_true(tally.preloaded > seeds / 10 && tally.probes > seeds / 50 &&
+                tally.outlived > seeds / 200);
     assert_true(tally.successes > seeds / 4 && tally.failures > seeds / 10);
 }
 

@@ -165,6 +165,32 @@ TEST(the_tightest_quota_on_the_way_up_counts)
     assert_int_equal(nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
 }
 
+TEST(a_described_machine_is_what_hwloc_would_build)
+{
+    static const char *const descriptions[] = {
+        "package:3 numa:2 l3:1 l2:5 core:3 pu:2",
+        "3 5 7",
+        "pack:3 [numa(memory=3GB)] l3:3(size=32MB) core:0x5 pu:1",
+        "numa:3 package:3 group:3 pu:3",
+        "2 3 1 4 3 1 2",
+        "pack:1 die:3 core:7 pu:4",
+        "pu:11"};
+    struct error err;
+
+    for (int i = 0; i < COUNT_OF(descriptions); i++) {
+        setenv("HWLOC_SYNTHETIC", descriptions[i], 1);
+        char *built = encoded(topology_discover(&err));
+        unsetenv("HWLOC_SYNTHETIC");
+        char *scaled = encoded(topology_from_synthetic(descriptions[i], &err));
+        assert_string_equal(scaled, built);
+        free(scaled);
+        free(built);
+    }
+    struct topology *largest = must_have(topology_from_synthetic("core:65536 pu:1", &err));
+    assert_int_equal(largest->object_count[LEVEL_CORE], 65536);
+    topology_free(largest);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -173,6 +199,7 @@ int main(void)
         cmocka_unit_test(gaps_and_a_quota_survive_the_wire),
         cmocka_unit_test(decoding_trusts_nothing),
         cmocka_unit_test(bad_descriptions_are_refused),
+        cmocka_unit_test(a_described_machine_is_what_hwloc_would_build),
         cmocka_unit_test(discovery_keeps_to_the_affinity),
         cmocka_unit_test(discovery_takes_a_synthetic_machine_whole),
         cmocka_unit_test(the_tightest_quota_on_the_way_up_counts),

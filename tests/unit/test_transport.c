@@ -47,9 +47,9 @@ static void test_any_bytes_survive_and_text_stays_text(void **state)
 
 static void test_the_plans_fixed_fields(void **state)
 {
-    struct plan_rank procs[] = {{0, 0, 0, 0, "0-1,8-9"}, {1, 0, 1, 1, NULL}};
+    struct plan_rank procs[] = {{.cpus = "0-1,8-9"}, {.rank = 1, .local_rank = 1, .node_rank = 1}};
     char *json = message_to_frame(
-        &(struct message){.type = MSG_PLAN, .plan = {1, 1, "n1", procs, 2, false, false, false}}, 0,
+        &(struct message){.type = MSG_PLAN, .plan = {1, 1, "n1", procs, .rank_count = 2}}, 0,
         &(struct frame){0});
 
     (void)state;

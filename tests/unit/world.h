@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "hnp/base/task.h"
 #include "hnp/server/session.h"
 
 struct parcel {
@@ -34,14 +35,7 @@ struct client {
 };
 
 enum {
-    WORLD_FILE_SIZE = 5 << 19, /* of those under /files; there are no others */
     WORLD_LINK_TIMEOUT = 4
-};
-
-struct world_load {
-    int id;
-    bool exists;
-    size_t size;
 };
 
 struct world {
@@ -52,8 +46,8 @@ struct world {
     int link_count;
     struct client **clients;
     int client_count;
-    struct world_load *loads;
-    int load_count;
+    struct task **tasks;
+    int task_count;
     void (*hear)(struct link *link, int run, const struct message *message);
 };
 
@@ -72,28 +66,22 @@ static inline void world_log(void *world, const char *line)
     (void)world, (void)line;
 }
 
-static inline int world_load_file(void *context, const struct file_request *request,
-                                  struct error *err)
+static inline int world_start_task(void *context, struct task *task, struct error *err)
 {
     struct world *world = context;
-    size_t left = WORLD_FILE_SIZE - (size_t)request->offset;
 
     (void)err;
-    *APPEND(world->loads, world->load_count) =
-        (struct world_load){request->id, request->size && starts_with(request->path, "/files/"),
-                            request->size < left ? request->size : left};
+    *APPEND(world->tasks, world->task_count) = task;
     return 0;
 }
 
-static inline void world_end_load(struct world *world, int index)
+static inline void world_end_task(struct world *world, int index)
 {
-    static char zeros[WORLD_FILE_SIZE];
-    struct world_load load = world->loads[index];
-    struct file_content content = {{zeros, load.size}, 0644};
+    struct task *task = world->tasks[index];
 
-    world->loads[index] = world->loads[--world->load_count];
-    hnp_take_file(world->hnp, load.id, load.exists ? &content : NULL,
-                  &(struct error){"no such file"});
+    world->tasks[index] = world->tasks[--world->task_count];
+    task->perform(task);
+    task_done(task, &world->hnp->context);
 }
 
 static inline struct link *world_open(void *context, const struct link_target *target,
@@ -175,7 +163,7 @@ static inline void world_init(struct world *world, const char *cluster)
         .wake = world_wake,
         .log = world_log,
 
-        .load_file = world_load_file,
+        .start_task = world_start_task,
         .open = world_open,
         .send = world_send,
         .close = world_close,
@@ -213,7 +201,9 @@ static inline void world_free(struct world *world)
         free(text_close(&world->clients[i]->said));
         free(world->clients[i]);
     }
-    free(world->loads);
+    while (world->task_count--)
+        world->tasks[world->task_count]->discard(world->tasks[world->task_count]);
+    free(world->tasks);
     free(world->links);
     free(world->clients);
     free(world->topology);
@@ -276,7 +266,7 @@ static inline void link_greet(struct link *link)
              &(struct message){
                  .type = MSG_HELLO,
                  .hello = {PROTOCOL_VERSION, 1, link->name, "sim", machine, "hash",
-                           .topology = link->world->topology},
+                           .topology = link->world->topology, .glibc = "2.36"},
              });
     free(machine);
 }
@@ -291,8 +281,8 @@ static inline void world_settle(struct world *world)
 {
     for (int quiet = 0; quiet < 3; quiet++) {
         hnp_advance(world->hnp);
-        for (; world->load_count; quiet = 0)
-            world_end_load(world, 0);
+        for (; world->task_count; quiet = 0)
+            world_end_task(world, 0);
         for (int i = 0; i < world->link_count; i++) {
             if (!world->links[i]->greeted)
                 link_greet(world->links[i]);

@@ -27,14 +27,32 @@ static void on_writable(evutil_socket_t fd, short what, void *argument)
         event_del(handshake->writable);
 }
 
+static struct bytes answer_to(struct handshake *handshake, enum script_status status)
+{
+    switch (status) {
+    case SCRIPT_TESTS_STDIN:
+        return (struct bytes){"\n", 1};
+    case SCRIPT_WANTS_IMAGE:
+        return handshake->image;
+    case SCRIPT_WANTS_LIBRARY:
+        runtime_next(&handshake->library);
+        return (struct bytes){handshake->library.line, strlen(handshake->library.line)};
+    case SCRIPT_WANTS_CONTENT:
+        return handshake->library.content;
+    default:
+        return (struct bytes){0};
+    }
+}
+
 static void take_status(struct handshake *handshake, enum script_status status, const char *detail)
 {
     handshake->status = status;
     tail_clear(&handshake->detail);
     tail_add(&handshake->detail, detail, strlen(detail));
-    if (status == SCRIPT_TESTS_STDIN || status == SCRIPT_WANTS_IMAGE) {
-        handshake->unsent =
-            status == SCRIPT_WANTS_IMAGE ? handshake->image : (struct bytes){"\n", 1};
+    struct bytes answer = answer_to(handshake, status);
+
+    if (answer.size) {
+        handshake->unsent = answer;
         event_add(handshake->writable, NULL);
     }
     handshake->handler->progress(handshake->owner);
@@ -116,5 +134,6 @@ void handshake_free(struct handshake *handshake)
     event_free(handshake->writable);
     tail_clear(&handshake->detail);
     tail_clear(&handshake->noise);
+    runtime_close(&handshake->library);
     free(handshake);
 }

@@ -6,6 +6,7 @@
 
 #include <event2/event.h>
 
+#include "transport/bootstrap/runtime.h"
 #include "transport/bootstrap/script.h"
 #include "transport/protocol/frame.h"
 #include "transport/remote/tail.h"
@@ -18,6 +19,7 @@ struct handshake_handler {
 };
 
 struct handshake {
+    struct runtime_file library; /* the last that the script asked for */
     /* What came before the marker, for the owner to read. */
     enum script_status status; /* the last one */
     struct tail detail, noise;

@@ -4,12 +4,16 @@
 #include <string.h>
 #include <sys/utsname.h>
 
+#include "transport/protocol/resumable.h"
 #include "util/alloc.h"
 #include "util/strv.h"
+
+#define USUAL_FOLDER "~/.cache/muster"
 
 static const char *const status_words[] = {
     [SCRIPT_TESTS_STDIN] = "speak",     [SCRIPT_NO_STDIN] = "deaf",
     [SCRIPT_NO_COPY] = "search",        [SCRIPT_WANTS_IMAGE] = "send",
+    [SCRIPT_WANTS_LIBRARY] = "library", [SCRIPT_WANTS_CONTENT] = "content",
     [SCRIPT_RUNS_CACHED] = "cached",    [SCRIPT_RUNS] = "start",
     [SCRIPT_NOT_FOUND] = "missing",     [SCRIPT_WRONG_MACHINE] = "machine",
     [SCRIPT_NO_DIRECTORY] = "homeless", [SCRIPT_CANNOT_RUN] = "unrunnable",
@@ -32,10 +36,16 @@ static const char cache_functions[] =
     "do $1 \"$base/muster-cache-$uid\"; done; }; "
     "mine() { [ -O \"$1\" ] && [ ! -h \"$1\" ]; }; "
     "usable() { file=$1/$name; mine \"$1\" && mine \"$file\" && [ -x \"$file\" ]; }; "
-    "run() { usable \"$1\" && cue cached && begin \"$file\"; }; ";
+    "run() { usable \"$1\" || return; cue cached; "
+    "[ -d \"$1/libs-$name\" ] && [ -e \"$1/libs-$name/for-$(uname -n)\" ] && load \"$1\"; "
+    "begin \"$file\"; }; "
+    "load() { libs=$1/libs-$name; set -- \"$1\" $(getconf GNU_LIBC_VERSION 2>/dev/null); "
+    "export " HOST_GLIBC_VARIABLE "=${3:-0}; PATH=$login; "
+    "exec \"$libs/ld.so\" --library-path \"$libs\" \"$1/$name\" --daemon; }; ";
 
 /* `reserve` finds out about permissions, noexec and quotas while another place can still be tried.
- * `keep` links rather than renames: a file replaced under a host that runs it over NFS is gone. */
+ * `keep` links rather than renames: a file replaced under a host that runs it over NFS is gone.
+ * `equip` fetches muster's own loader and libraries, for a host whose C library is too old. */
 static const char install_functions[] =
     "instead() { cue \"$@\"; command -v muster >/dev/null || exit 1; rm -f \"$part\"; "
     "begin muster; }; "
@@ -48,14 +58,27 @@ static const char install_functions[] =
     "{ usable \"$1\" && cmp -s \"$part\" \"$file\"; } || mv -f \"$part\" \"$1/$name\"; "
     "rm -f \"$part\"; }; "
     "prune() (cd \"$1\" && { ls -t | grep ^muster- | grep -vx $name | tail -n +4 | xargs rm -f; "
-    "find . -name \"part-*\" -mmin +60 -exec rm -f {} +; }) 2>/dev/null; "
+    "for old in $(ls | grep ^libs-); do [ -e ${old#libs-} ] || rm -rf $old; done; "
+    "find . -name \"part-*\" -mmin +60 -prune -exec rm -rf {} +; }) 2>/dev/null; "
+    "fetch() { while cue library; read -r lib bytes && [ \"$lib\" ]; do cue content; "
+    "head -c $bytes >\"$1/$lib\"; [ $(wc -c <\"$1/$lib\") -eq $bytes ] || exit 1; done; "
+    "chmod 700 \"$1/ld.so\"; \"$1/ld.so\" --library-path \"$1\" \"$part\" --version "
+    ">/dev/null 2>&1 </dev/null; }; "
+    "equip() { command -v muster >/dev/null && return 1; "
+    "mkdir \"$part.d\" && fetch \"$part.d\" || return; keep \"$1\"; "
+    "[ -d \"$1/libs-$name\" ] || mv -T \"$part.d\" \"$1/libs-$name\" 2>/dev/null; "
+    "rm -rf \"$part.d\"; : >\"$1/libs-$name/for-$(uname -n)\"; prune \"$1\"; cue start; "
+    "load \"$1\"; }; "
     "put() { reserve \"$1\" 2>/dev/null || return; cue send; head -c $size >\"$part\"; "
     "[ $(wc -c <\"$part\") -eq $size ] || exit 1; "
-    "said=$(\"$part\" --version 2>&1 </dev/null) || instead unrunnable $said; "
+    "said=$(\"$part\" --version 2>&1 </dev/null) || equip \"$1\" || "
+    "instead unrunnable $said; "
     "keep \"$1\"; prune \"$1\"; cue start; begin \"$1/$name\"; }; ";
 
 static const char install[] =
-    "cue search; set -f; part=; why=; trap \"rm -f \\\"\\$part\\\"\" EXIT; "
+    "cue search; set -f; part=; why=; tidy() { [ -z \"$part\" ] || rm -rf \"$part\" \"$part.d\"; "
+    "}; "
+    "trap tidy EXIT; "
     "trap \"exit 1\" HUP PIPE TERM; "
     "[ \"$(uname -sm)\" = \"$machine\" ] || instead machine $(uname -sm); "
     "each put; instead homeless \"$why\"";
@@ -103,6 +126,8 @@ char *script_text(const struct script *script)
     fputs(status_function, out);
     if (script->checks_stdin)
         fputs(stdin_check, out);
+    if (script->sends_key)
+        fputs("export " LINK_KEY_VARIABLE "=1; ", out);
     if (script->daemon_path)
         write_installed(out, script->daemon_path);
     else
@@ -110,14 +135,39 @@ char *script_text(const struct script *script)
     return text_close(&text);
 }
 
+/* A copy in the usual place is started by the login shell itself, which spares the host an exec.
+ * sh, csh and fish all read this alike. */
+static void write_shortcut(FILE *out, const char *id)
+{
+    char *file = xasprintf(USUAL_FOLDER "/muster-%s", id);
+
+    fprintf(out,
+            "test -O " USUAL_FOLDER " -a ! -h " USUAL_FOLDER
+            " -a -O %s -a ! -h %s -a -x %s -a ! -d " USUAL_FOLDER "/libs-muster-%s",
+            file, file, file, id);
+    fprintf(out, " && echo && echo " STATUS_LINE "%s && exec %s --daemon; ",
+            status_words[SCRIPT_RUNS_CACHED], file);
+    free(file);
+}
+
+static bool script_has_shortcut(const struct script *script)
+{
+    return !(script->daemon_path || script->checks_stdin || script->skips_cache ||
+             script->sends_key || script->needs_sh);
+}
+
 char *script_command(const struct script *script)
 {
     char *text = script_text(script), *quoted = shell_quote(text);
-    char *command = xasprintf("exec /bin/sh -c %s", quoted);
+    struct text command;
+    FILE *out = text_open(&command);
 
+    if (script_has_shortcut(script))
+        write_shortcut(out, script->build_id);
+    fprintf(out, "exec /bin/sh -c %s", quoted);
     free(quoted);
     free(text);
-    return command;
+    return text_close(&command);
 }
 
 enum script_status script_read_status(const char *line, const char **detail)

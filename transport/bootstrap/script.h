@@ -8,6 +8,7 @@
 #include <stddef.h>
 
 #define STATUS_LINE "muster cue "
+#define HOST_GLIBC_VARIABLE "MUSTER_HOST_GLIBC"
 
 enum script_status {
     SCRIPT_SILENT,
@@ -15,6 +16,8 @@ enum script_status {
     SCRIPT_NO_STDIN,      /* the line did not come */
     SCRIPT_NO_COPY,       /* no copy is at hand */
     SCRIPT_WANTS_IMAGE,   /* wants the image */
+    SCRIPT_WANTS_LIBRARY, /* wants a line with the name and size of muster's next library */
+    SCRIPT_WANTS_CONTENT, /* wants that library */
     SCRIPT_RUNS_CACHED,   /* starts a copy that was there */
     SCRIPT_RUNS,          /* starts a new copy, or an installed muster */
     SCRIPT_NOT_FOUND,     /* --daemon-path names nothing */
@@ -29,6 +32,8 @@ struct script {
     size_t image_size;
     bool checks_stdin;
     bool skips_cache;
+    bool needs_sh;  /* the login shell lacks && or test */
+    bool sends_key; /* see transport/protocol/resumable.h */
 };
 
 /* Both are for the caller to free. The first is for sh; the second for any login shell. */

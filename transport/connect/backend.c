@@ -31,14 +31,17 @@ static int start_script(struct backend *backend, const struct backend_request *a
         struct login login = {attempt->access, *attempt->addresses, settings->connect_timeout,
                               .command = script_command(script)};
 
-        backend->session = session_start(attempt->connector->base, login, &backend->stream, err);
+        backend->session =
+            session_start(attempt->connector->base, &attempt->connector->pump_threads, login,
+                          &backend->stream, err);
         free(login.command);
         return backend->session ? 0 : -1;
     }
     if (attempt->route == ROUTE_SSH)
-        return backend_spawn(
-            backend, reaper,
-            command_for_ssh(settings, target, attempt->access, script, attempt->askpass), err);
+        return backend_spawn(backend, reaper,
+                             command_for_ssh(settings, target, attempt->access, script,
+                                             attempt->askpass, attempt->shuns_master),
+                             err);
     if (target->port || (target->user && attempt->route == ROUTE_SLURM))
         return fail(err, "only ssh takes a %s with a host's name", target->port ? "port" : "user");
     if (attempt->route == ROUTE_SLURM) {
@@ -58,7 +61,7 @@ int backend_start(struct backend *backend, const struct backend_request *attempt
     const struct link_settings *settings = connector->settings;
 
     if (attempt->route == ROUTE_LOCAL)
-        return backend_spawn(backend, connector->reaper, command_for_daemon(), err);
+        return backend_spawn(backend, connector->reaper, command_for_daemon(settings), err);
     if (!settings->daemon_path && !connector->image.start && image_open(&connector->image, err) < 0)
         return -1;
     char *id = build_id();
@@ -69,6 +72,8 @@ int backend_start(struct backend *backend, const struct backend_request *attempt
         .checks_stdin =
             settings->agent.count || (attempt->route == ROUTE_SSH && settings->agent_args.count),
         .skips_cache = attempt->skips_cache,
+        .needs_sh = attempt->needs_sh,
+        .sends_key = route_reconnects(attempt->route, settings),
     };
     int result = start_script(backend, attempt, &script, err);
 

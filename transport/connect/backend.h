@@ -21,7 +21,7 @@ struct backend_request {
     const struct link_target *target;
     struct ssh_access *access; /* this and the addresses only for the ssh routes */
     const struct addresses *addresses;
-    bool skips_cache;
+    bool skips_cache, needs_sh, shuns_master;
     const struct askpass *askpass; /* may be NULL */
 };
 

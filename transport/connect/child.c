@@ -138,6 +138,8 @@ static pid_t spawn_muster(const struct child_command *command, int stream)
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, stream, STDIN_FILENO);
     posix_spawn_file_actions_adddup2(&actions, stream, STDOUT_FILENO);
+    if (command->is_silent)
+        posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
     int problem = posix_spawn(&pid, OWN_PROGRAM, &actions, &attributes, command->argv.items,
                               command->env.items);
     posix_spawn_file_actions_destroy(&actions);

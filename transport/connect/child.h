@@ -12,6 +12,7 @@
 struct child_command {
     struct strv argv, env;
     bool is_muster;    /* this very program, which keeps our stderr */
+    bool is_silent;    /* but not then: it may outlive our terminal */
     bool dies_with_us; /* gets SIGTERM even if we are killed */
 };
 

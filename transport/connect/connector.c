@@ -25,6 +25,8 @@ void connector_free(struct connector *connector)
 {
     if (connector == NULL)
         return;
+    while (connector->parting)
+        event_base_loop(connector->base, EVLOOP_ONCE);
     reaper_free(connector->reaper);
     event_free(connector->same_turn);
     free(connector);

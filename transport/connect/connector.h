@@ -20,13 +20,16 @@ struct connector {
     long setups_dropped;
     struct bytes image;
     struct slurm_job slurm;
+    int pump_threads;        /* of ssh sessions */
+    int parting;             /* closed links that still have to tell their daemons */
     struct event *same_turn; /* active from a link's start to the end of that turn of the loop */
 };
 
 /* Borrows the settings. Costs next to nothing until a link needs ssh. */
 struct connector *connector_create(struct event_base *base, const struct link_settings *settings);
 
-/* All links must be closed. Waits briefly for their local processes, then kills them. */
+/* All links must be closed. Runs the loop while some are parting. Waits briefly for their local
+ * processes, then kills them. */
 void connector_free(struct connector *connector);
 
 /* A link calls these when it starts to connect, and when it is up or has failed. */

@@ -104,7 +104,7 @@ void explain_no_daemon(enum route route, const struct link_settings *settings,
         return;
     else if (state->status == SCRIPT_SILENT)
         explain_no_script(route, settings, ending, how.text, why);
-    else if (state->status == SCRIPT_NO_COPY || state->status == SCRIPT_WANTS_IMAGE)
+    else if (state->status >= SCRIPT_NO_COPY && state->status <= SCRIPT_WANTS_CONTENT)
         error_set(why, "the shell that was taking a copy of muster %s; " INSTALL_ADVICE, how.text);
     else
         error_set(why, "%s %s before it was ready",
@@ -136,7 +136,7 @@ static const char *awaited(const struct prepare *host, const struct backend *bac
         return "your account and its ssh files to be read here";
     if (state == NULL)
         return has_retried ? "sshd to take a connection" : "its name to resolve";
-    if (state->status == SCRIPT_NO_COPY || state->status == SCRIPT_WANTS_IMAGE)
+    if (state->status >= SCRIPT_NO_COPY && state->status <= SCRIPT_WANTS_CONTENT)
         return "it to take a copy of muster";
     if (state->status != SCRIPT_SILENT || host->route == ROUTE_LOCAL)
         return "muster's daemon to start";

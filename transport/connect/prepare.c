@@ -14,6 +14,8 @@ enum {
     LONGEST_QUERY = 16 << 20,
     LOGINS_PER_SSHD = 8, /* by default it starts to drop connections at ten */
     MOST_CLIENTS = 64, /* a login can take ssh 0.3 s of CPU; thousands at once would all time out */
+    MOST_LOOKUPS = 64, /* each of these two takes a thread */
+    MOST_LOGINS = 256,
 };
 
 static void end_query(struct prepare *prepare)
@@ -52,7 +54,7 @@ static void await_client(void *argument)
     if (prepare->route == ROUTE_SSH)
         steps_queue(prepare->steps, &prepare->client, "clients", MOST_CLIENTS, ready);
     else
-        ready.run(ready.argument);
+        steps_queue(prepare->steps, &prepare->client, "logins", MOST_LOGINS, ready);
 }
 
 static void await_server(void *argument)
@@ -63,6 +65,7 @@ static void await_server(void *argument)
 
     worker_free(prepare->resolver); /* or its thread would idle through the whole login */
     prepare->resolver = NULL;
+    limiter_leave(&prepare->connector->limiter, &prepare->client);
     if (prepare->route == ROUTE_LIBSSH2 && prepare->addresses.count == 0) {
         struct ending ending;
 
@@ -84,6 +87,17 @@ static void await_server(void *argument)
     free(queue);
 }
 
+static void look_up(void *argument)
+{
+    struct prepare *prepare = argument;
+    struct ending ending = {.outcome = OUTCOME_FAILED};
+    struct event *done = steps_when_activated(prepare->steps, (struct step){await_server, prepare});
+
+    prepare->resolver = resolver_start(prepare->access, &prepare->addresses, done, &ending.why);
+    if (prepare->resolver == NULL)
+        prepare->handler->failed(prepare->owner, &ending);
+}
+
 static void find_address(struct prepare *prepare)
 {
     struct ending ending = {.outcome = OUTCOME_FAILED};
@@ -95,12 +109,8 @@ static void find_address(struct prepare *prepare)
     } else if (prepare->access->has_proxy || prepare->addresses.count) {
         await_server(prepare);
     } else {
-        struct event *done =
-            steps_when_activated(prepare->steps, (struct step){await_server, prepare});
-
-        prepare->resolver = resolver_start(prepare->access, &prepare->addresses, done, &ending.why);
-        if (prepare->resolver == NULL)
-            prepare->handler->failed(prepare->owner, &ending);
+        steps_queue(prepare->steps, &prepare->client, "lookups", MOST_LOOKUPS,
+                    (struct step){look_up, prepare});
     }
 }
 

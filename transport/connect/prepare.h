@@ -25,7 +25,7 @@ struct prepare {
     struct addresses addresses;
 
     struct limiter_ticket server; /* for the query, then for the sshd */
-    struct limiter_ticket client; /* among the OpenSSH clients that are logging in */
+    struct limiter_ticket client; /* among those that look up a name, then that log in */
     struct limiter_ticket files;  /* for the reader */
     struct setup_reader reader;
     char *answer;         /* of `ssh -G`, for the reader */

@@ -9,6 +9,12 @@
 #include "util/os/environment.h"
 #include "util/os/open_files.h"
 
+/* A local daemon has no network to lose, and srun's step ends with its link. */
+bool route_reconnects(enum route route, const struct link_settings *settings)
+{
+    return settings->reconnect > 0 && route != ROUTE_LOCAL && route != ROUTE_SLURM;
+}
+
 const char *route_name(enum route route)
 {
     static const char *const names[] = {"local", "libssh2", "ssh", "agent", "slurm"};
@@ -83,9 +89,9 @@ static bool is_for_daemon(const char *entry)
     return env_describes_host(entry);
 }
 
-struct child_command command_for_daemon(void)
+struct child_command command_for_daemon(const struct link_settings *settings)
 {
-    struct child_command command = {.is_muster = true};
+    struct child_command command = {.is_muster = true, .is_silent = settings->is_detached};
 
     strv_split(&command.argv, "muster --daemon", " ");
     for (char **entry = environ; *entry; entry++)
@@ -182,7 +188,7 @@ static void add_target_options(struct strv *argv, const struct link_settings *se
 struct child_command command_for_ssh(const struct link_settings *settings,
                                      const struct link_target *target,
                                      const struct ssh_access *access, const struct script *script,
-                                     const struct askpass *askpass)
+                                     const struct askpass *askpass, bool shuns_master)
 {
     struct child_command command = remote_shell(settings);
 
@@ -192,6 +198,8 @@ struct child_command command_for_ssh(const struct link_settings *settings,
         askpass_add_variables(askpass, &command.env);
     else
         strv_add(&command.argv, "-oBatchMode=yes");
+    if (shuns_master)
+        strv_add(&command.argv, "-oControlPath=none");
     strv_add_all(&command.argv, &access->overrides);
     add_target_options(&command.argv, settings, target);
     strv_split(&command.argv, "-T -x -oLogLevel=INFO --", " ");

@@ -18,6 +18,8 @@ struct link_settings {
     struct strv agent_args; /* further words for ssh or the agent */
     char *daemon_path;      /* an installed muster; NULL to send our own where it is lacking */
     double connect_timeout; /* seconds until the daemon must have spoken */
+    double reconnect;       /* seconds for which a broken link is restored */
+    bool is_detached;       /* the run will leave its terminal */
     int most_connecting;    /* 0 for no limit */
 };
 

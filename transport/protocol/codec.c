@@ -53,6 +53,21 @@ json_t *codec_text(const char *text)
     return json;
 }
 
+void codec_append(json_t *list, json_t *item)
+{
+    if (json_array_append_new(list, item) < 0)
+        out_of_memory();
+}
+
+json_t *codec_texts(const struct strv *strings)
+{
+    json_t *list = must_have(json_array());
+
+    for (int i = 0; i < strings->count; i++)
+        codec_append(list, codec_text(strings->items[i]));
+    return list;
+}
+
 static int list_count(const struct field *field, const char *record)
 {
     const void *at = record + field->offset;
@@ -90,8 +105,7 @@ static json_t *encode_field(const struct field *field, const char *record)
     int count = list_count(field, record);
     json_t *array = always || count ? must_have(json_array()) : NULL;
     for (int i = 0; i < count; i++)
-        if (json_array_append_new(array, encode_item(field, at, i)) < 0)
-            out_of_memory();
+        codec_append(array, encode_item(field, at, i));
     return array;
 }
 

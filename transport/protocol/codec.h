@@ -7,6 +7,7 @@
 #include <stddef.h>
 
 #include "util/error.h"
+#include "util/strv.h"
 
 enum field_type {
     FIELD_INT, /* or an enum */
@@ -47,5 +48,7 @@ void arena_free(struct arena *arena);
 
 /* A JSON string if the bytes are UTF-8, else {"hex": "..."}; null for NULL. */
 json_t *codec_text(const char *text);
+json_t *codec_texts(const struct strv *strings);
+void codec_append(json_t *list, json_t *item); /* takes the item */
 
 #endif

@@ -1,4 +1,4 @@
-/* A frame is one piece of stdio or one control message, as muster's processes send it.
+/* A frame is one piece of a stream or one control message, as muster's processes send it.
  * On the wire it is a fixed header, then `head`, then `data`; muster-plan(5) has the layout.
  * A `struct frame` borrows its bytes. */
 #ifndef MUSTER_TRANSPORT_PROTOCOL_FRAME_H
@@ -19,6 +19,7 @@ enum frame_kind {
     FRAME_STDOUT,  /* data from `job` and `rank`; job 0 is muster's own text */
     FRAME_STDERR,  /* likewise */
     FRAME_MESSAGE, /* head is JSON (message.h), data is opaque */
+    FRAME_PACKET,  /* of the ranks' own traffic: see packet.h */
 };
 
 struct bytes {
@@ -28,10 +29,11 @@ struct bytes {
 
 struct frame {
     enum frame_kind kind;
-    bool in_order; /* a message that must not overtake stdio */
+    bool in_order; /* a message or packet that must not overtake stdio, nor other such */
     int run;       /* the daemon routes by this alone; 0 is the daemon itself */
     int job, rank;
     struct bytes head, data;
+    struct shared_bytes *shared; /* optional: it holds `data` */
 };
 
 /* Whether the peer would take it. */

@@ -4,32 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "transport/protocol/codec.h"
+#include "transport/protocol/fields.h"
 #include "util/alloc.h"
 #include "util/limits.h"
 
 _Static_assert(LIMIT_JSON_DEPTH == JSON_PARSER_MAX_DEPTH, "jansson enforces this limit");
-
-/* A field's JSON name is its member's, unless a released format gave it another. */
-#define AT(record, member, key) .name = (key), .offset = offsetof(struct record, member)
-#define NAMED(key, record, member, its_type, its_flags)                                            \
-    {                                                                                              \
-        AT(record, member, key), .type = (its_type), .flags = (its_flags)                          \
-    }
-#define FIELD(record, member, its_type, its_flags)                                                 \
-    NAMED(#member, record, member, its_type, its_flags)
-#define BELOW(record, member, its_bound)                                                           \
-    {                                                                                              \
-        AT(record, member, #member), .type = FIELD_INT, .bound = (its_bound)                       \
-    }
-#define NAMED_LIST(key, record, member, count, item, its_flags)                                    \
-    {                                                                                              \
-        AT(record, member, key), .type = FIELD_STRUCTS, .flags = (its_flags),                      \
-                                 .item_fields = item##_fields, .item_size = sizeof(struct item),   \
-                                 .count_offset = offsetof(struct record, count)                    \
-    }
-#define LIST(record, member, count, item, its_flags)                                               \
-    NAMED_LIST(#member, record, member, count, item, its_flags)
 
 static const struct field no_fields[] = {{0}};
 
@@ -68,6 +47,8 @@ static const struct field plan_rank_fields[] = {
     FIELD(plan_rank, local_rank, FIELD_INT, FIELD_ALWAYS),
     FIELD(plan_rank, node_rank, FIELD_INT, FIELD_ALWAYS),
     FIELD(plan_rank, cpus, FIELD_TEXT, FIELD_ALWAYS | FIELD_OPTIONAL),
+    FIELD(plan_rank, gpus, FIELD_INTS, 0),
+    FIELD(plan_rank, held, FIELD_BOOL, 0),
     {0},
 };
 
@@ -85,6 +66,23 @@ static const struct field spawn_program_fields[] = {
     {0},
 };
 
+static const struct field interface_fields[] = {
+    FIELD(interface, name, FIELD_TEXT, 0),     FIELD(interface, address, FIELD_TEXT, 0),
+    FIELD(interface, speed, FIELD_INT, 0),     FIELD(interface, is_unplugged, FIELD_BOOL, 0),
+    FIELD(interface, is_login, FIELD_BOOL, 0), {0},
+};
+
+static const struct field endpoint_fields[] = {
+    FIELD(endpoint, address, FIELD_TEXT, 0),
+    BELOW(endpoint, port, 1 << 16),
+    {0},
+};
+
+#define NETWORK_FIELDS(record)                                                                     \
+    FIELD(record, network.stack, FIELD_TEXT, FIELD_OPTIONAL),                                      \
+        LIST(record, network.interfaces, network.interface_count, interface, 0),                   \
+        FIELD(record, network.rdma_ports, FIELD_STRV, 0)
+
 static const struct field hello_fields[] = {
     FIELD(hello_message, version, FIELD_INT, 0),
     FIELD(hello_message, pid, FIELD_INT, 0),
@@ -96,6 +94,8 @@ static const struct field hello_fields[] = {
     FIELD(hello_message, account, FIELD_TEXT, FIELD_OPTIONAL),
     FIELD(hello_message, taken_cpus, FIELD_TEXT, FIELD_OPTIONAL),
     FIELD(hello_message, has_turn, FIELD_BOOL, 0),
+    NETWORK_FIELDS(hello_message),
+    FIELD(hello_message, glibc, FIELD_TEXT, FIELD_OPTIONAL),
     {0},
 };
 
@@ -107,6 +107,7 @@ static const struct field configure_fields[] = {
 
 static const struct field heartbeat_fields[] = {
     FIELD(heartbeat_message, taken_cpus, FIELD_TEXT, FIELD_OPTIONAL),
+    NETWORK_FIELDS(heartbeat_message),
     {0},
 };
 
@@ -123,8 +124,12 @@ static const struct field run_fields[] = {
     FIELD(run_message, limits, FIELD_STRV, 0),
     FIELD(run_message, grace_ms, FIELD_INT, 0),
     FIELD(run_message, pmi_port, FIELD_BOOL, 0),
+    FIELD(run_message, survives, FIELD_BOOL, 0),
     FIELD(run_message, is_local, FIELD_BOOL, 0),
+    FIELD(run_message, tunnel, FIELD_BOOL, 0),
+    FIELD(run_message, collects, FIELD_BOOL, 0),
     FIELD(run_message, window, FIELD_INT, 0),
+    FIELD(run_message, clears_lines, FIELD_BOOL, 0),
     {0},
 };
 
@@ -153,6 +158,13 @@ static const struct field plan_fields[] = {
     FIELD(plan_message, yield, FIELD_BOOL, FIELD_ALWAYS),
     FIELD(plan_message, must_bind, FIELD_BOOL, 0),
     FIELD(plan_message, if_free, FIELD_BOOL, 0),
+    FIELD(plan_message, network, FIELD_STRV, 0),
+    FIELD(plan_message, tunnel, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(plan_message, gpu_names, FIELD_STRV, 0),
+    BELOW(plan_message, gpu_vendor, VENDOR_COUNT),
+    FIELD(plan_message, shows_all_gpus, FIELD_BOOL, 0),
+    FIELD(plan_message, variables, FIELD_STRV, 0),
+    FIELD(plan_message, torch, FIELD_BOOL, 0),
     {0},
 };
 
@@ -167,9 +179,39 @@ static const struct field kill_fields[] = {
     {0},
 };
 
+static const struct field shipped_command_fields[] = {
+    FIELD(shipped_command, argv, FIELD_STRV, FIELD_FILLED),
+    FIELD(shipped_command, moved, FIELD_INTS, 0),
+    {0},
+};
+
+static const struct field offer_fields[] = {
+    FIELD(offer_message, job, FIELD_INT, 0),
+    FIELD(offer_message, tree, FIELD_TEXT, 0),
+    FIELD(offer_message, with_glibc, FIELD_BOOL, 0),
+    FIELD(offer_message, is_head, FIELD_BOOL, 0),
+    FIELD(offer_message, cache, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(offer_message, limit_mib, FIELD_INT, 0),
+    LIST(offer_message, relocation.commands, relocation.command_count, shipped_command, 0),
+    FIELD(offer_message, relocation.prepended, FIELD_STRV, 0),
+    FIELD(offer_message, relocation.replaced, FIELD_STRV, 0),
+    FIELD(offer_message, relocation.libraries, FIELD_STRV, 0),
+    FIELD(offer_message, relocation.fallbacks, FIELD_STRV, 0),
+    FIELD(offer_message, relocation.versions, FIELD_STRV, 0),
+    FIELD(offer_message, relocation.links, FIELD_STRV, 0),
+    {0},
+};
+
+static const struct field results_fields[] = {
+    FIELD(results_message, mebibytes, FIELD_INT, 0),
+    {0},
+};
+
 static const struct field file_fields[] = {
-    FIELD(file_message, name, FIELD_TEXT, 0),
-    FIELD(file_message, mode, FIELD_INT, 0),
+    FIELD(file_message, transfer, FIELD_INT, 0),
+    FIELD(file_message, job, FIELD_INT, 0),
+    FIELD(file_message, is_last, FIELD_BOOL, 0),
+    FIELD(file_message, problem, FIELD_TEXT, FIELD_OPTIONAL),
     {0},
 };
 
@@ -178,10 +220,17 @@ static const struct field probe_fields[] = {
     {0},
 };
 
+static const struct field dial_fields[] = {
+    LIST(dial_message, targets, target_count, endpoint, 0),
+    FIELD(dial_message, wait_ms, FIELD_INT, 0),
+    {0},
+};
+
 static const struct field started_fields[] = {
     FIELD(started_message, pids, FIELD_INTS, 0),
     FIELD(started_message, notes, FIELD_STRV, 0),
     FIELD(started_message, unbound, FIELD_BOOL, 0),
+    FIELD(started_message, work, FIELD_TEXT, FIELD_OPTIONAL),
     {0},
 };
 
@@ -204,6 +253,7 @@ static const struct field abort_fields[] = {
     FIELD(abort_message, code, FIELD_INT, FIELD_SIGNED),
     FIELD(abort_message, text, FIELD_TEXT, FIELD_OPTIONAL),
     FIELD(abort_message, by_keeper, FIELD_BOOL, 0),
+    FIELD(abort_message, killed, FIELD_BOOL, 0),
     {0},
 };
 
@@ -215,6 +265,12 @@ static const struct field log_fields[] = {
 
 static const struct field barrier_fields[] = {
     FIELD(barrier_message, ranks, FIELD_INTS, FIELD_FILLED),
+    {0},
+};
+
+static const struct field death_fields[] = {
+    FIELD(death_message, job, FIELD_TEXT, 0),
+    FIELD(death_message, ranks, FIELD_INTS, 0),
     {0},
 };
 
@@ -268,12 +324,77 @@ static const struct field credit_fields[] = {
     {0},
 };
 
+static const struct field device_fields[] = {
+    FIELD(device, bus, FIELD_TEXT, 0),         FIELD(device, name, FIELD_TEXT, 0),
+    FIELD(device, cpus, FIELD_TEXT, 0),        FIELD(device, number, FIELD_INT, FIELD_SIGNED),
+    FIELD(device, is_withheld, FIELD_BOOL, 0), {0},
+};
+
+static const struct field stacks_fields[] = {
+    FIELD(stacks_message, sizes, FIELD_INTS, 0),
+    {0},
+};
+
+static const struct field stack_frame_fields[] = {
+    FIELD(stack_frame, function, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(stack_frame, file, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(stack_frame, line, FIELD_INT, 0),
+    FIELD(stack_frame, module, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(stack_frame, offset, FIELD_TEXT, FIELD_OPTIONAL),
+    {0},
+};
+
+static const struct field stack_thread_fields[] = {
+    FIELD(stack_thread, id, FIELD_INT, 0),
+    FIELD(stack_thread, name, FIELD_TEXT, 0),
+    FIELD(stack_thread, problem, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(stack_thread, frames, FIELD_INTS, 0),
+    {0},
+};
+
+static const struct field stack_process_fields[] = {
+    FIELD(stack_process, job, FIELD_INT, 0),
+    FIELD(stack_process, rank, FIELD_INT, 0),
+    FIELD(stack_process, pid, FIELD_INT, 0),
+    FIELD(stack_process, program, FIELD_TEXT, FIELD_OPTIONAL),
+    LIST(stack_process, threads, thread_count, stack_thread, FIELD_FILLED),
+    FIELD(stack_process, python, FIELD_INTS, 0),
+    {0},
+};
+
+static const struct field debug_fields[] = {
+    FIELD(debug_message, target.job, FIELD_INT, 0),
+    FIELD(debug_message, target.rank, FIELD_INT, 0),
+    FIELD(debug_message, terminal, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(debug_message, rows, FIELD_INT, 0),
+    FIELD(debug_message, columns, FIELD_INT, 0),
+    {0},
+};
+
+static const struct field terminal_fields[] = {
+    FIELD(terminal_message, credit, FIELD_INT, 0),
+    FIELD(terminal_message, ends_input, FIELD_BOOL, 0),
+    FIELD(terminal_message, is_over, FIELD_BOOL, 0),
+    BELOW(terminal_message, status, 256),
+    FIELD(terminal_message, rows, FIELD_INT, 0),
+    FIELD(terminal_message, columns, FIELD_INT, 0),
+    {0},
+};
+
 static const struct field reply_fields[] = {
     BELOW(reply_message, status, REPLY_STATUS_COUNT),
     FIELD(reply_message, text, FIELD_TEXT, FIELD_OPTIONAL),
     FIELD(reply_message, number, FIELD_INT, 0),
     FIELD(reply_message, counts, FIELD_INTS, 0),
     LIST(reply_message, entries, entry_count, entry, 0),
+    LIST(reply_message, endpoints, endpoint_count, endpoint, 0),
+    BELOW(reply_message, devices.vendor, VENDOR_COUNT),
+    LIST(reply_message, devices.gpus, devices.gpu_count, device, 0),
+    LIST(reply_message, devices.cards, devices.card_count, device, 0),
+    FIELD(reply_message, devices.is_narrowed, FIELD_BOOL, 0),
+    LIST(reply_message, stacks.processes, stacks.process_count, stack_process, 0),
+    LIST(reply_message, stacks.frames, stacks.frame_count, stack_frame, 0),
+    FIELD(reply_message, stacks.note, FIELD_TEXT, FIELD_OPTIONAL),
     {0},
 };
 
@@ -313,14 +434,27 @@ static const struct {
     [MSG_CONFIGURE] = {"configure", configure_fields, FROM_NO_JOB, false},
     [MSG_HEARTBEAT] = {"heartbeat", heartbeat_fields, FROM_NO_JOB, false},
     [MSG_TOPOLOGY] = {"topology", no_fields, FROM_NO_JOB, false},
+    [MSG_DEVICES] = {"devices", no_fields, FROM_NO_JOB, false},
     [MSG_RUN] = {"run", run_fields, FROM_NO_JOB, false},
     [MSG_JOB] = {"job", job_fields, FROM_NO_JOB, false},
     [MSG_PLAN] = {"plan", plan_fields, FROM_NO_JOB, false},
     [MSG_FORGET] = {"forget", text_fields, FROM_NO_JOB, false},
+    [MSG_DEATH] = {"death", death_fields, FROM_NO_JOB, false},
     [MSG_SIGNAL] = {"signal", signal_fields, FROM_NO_JOB, false},
     [MSG_KILL] = {"kill", kill_fields, FROM_NO_JOB, false},
-    [MSG_FILE] = {"file", file_fields, FROM_NO_JOB, false},
+    [MSG_OFFER] = {"offer", offer_fields, FROM_NO_JOB, false},
+    [MSG_RESULTS] = {"results", results_fields, FROM_NO_JOB, false},
+    [MSG_FILE] = {"file", file_fields, FROM_NO_JOB, true},
+    [MSG_STORED] = {"stored", file_fields, FROM_NO_JOB, false},
     [MSG_PROBE] = {"probe", probe_fields, FROM_NO_JOB, false},
+
+    [MSG_LISTENERS] = {"listeners", no_fields, FROM_NO_JOB, false},
+    [MSG_PORTS] = {"ports", no_fields, FROM_NO_JOB, false},
+    [MSG_DIAL] = {"dial", dial_fields, FROM_NO_JOB, false},
+    [MSG_STACKS] = {"stacks", stacks_fields, FROM_NO_JOB, false},
+    [MSG_DEBUG] = {"debug", debug_fields, FROM_NO_JOB, false},
+    [MSG_RESUME] = {"resume", no_fields, FROM_NO_JOB, false},
+    [MSG_TERMINAL] = {"terminal", terminal_fields, FROM_NO_JOB, false},
     [MSG_END] = {"end", no_fields, FROM_NO_JOB, false},
     [MSG_STARTED] = {"started", started_fields, FROM_JOB, false},
     [MSG_START_FAILED] = {"start_failed", start_failed_fields, FROM_RANK, false},
@@ -339,11 +473,13 @@ static const struct {
     [MSG_DONE] = {"done", done_fields, FROM_NO_JOB, true},
     [MSG_RELEASE] = {"release", release_fields, FROM_NO_JOB, false},
     [MSG_FETCH] = {"fetch", member_fields, FROM_NO_JOB, false},
+    [MSG_LONG_LINE] = {"long_line", credit_fields, FROM_NO_JOB, false},
     [MSG_CREDIT] = {"credit", credit_fields, FROM_NO_JOB, false},
     [MSG_REPLY] = {"reply", reply_fields, FROM_NO_JOB, false},
     [MSG_SUBMIT] = {"submit", submit_fields, FROM_NO_JOB, false},
     [MSG_SAVE] = {"save", text_fields, FROM_NO_JOB, true},
     [MSG_PROGRESS] = {"progress", text_fields, FROM_NO_JOB, true},
+    [MSG_DETACH] = {"detach", text_fields, FROM_NO_JOB, false},
     [MSG_STOPPED] = {"stopped", no_fields, FROM_NO_JOB, false},
     [MSG_ASK] = {"ask", ask_fields, FROM_NO_JOB, false},
     [MSG_EXIT] = {"exit", exit_fields, FROM_NO_JOB, true},

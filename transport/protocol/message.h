@@ -13,6 +13,7 @@
 #include "transport/protocol/frame.h"
 #include "util/ranges.h"
 #include "util/strv.h"
+#include "util/topology/devices.h"
 
 enum {
     PROTOCOL_VERSION = 1,
@@ -33,16 +34,27 @@ enum message_type {
     MSG_CONFIGURE, /* down, answered with an empty MSG_REPLY if its id is not 0 */
     MSG_HEARTBEAT, /* both ways; one that goes down before any run ends the daemon's turn */
     MSG_TOPOLOGY,  /* down, a request; the reply's text is the encoded topology */
+    MSG_DEVICES,   /* down, a request; the reply has them */
 
     /* From the HNP to a run's keeper. */
     MSG_RUN,    /* first of all: the daemon hands the run to a keeper */
     MSG_JOB,    /* before a job's plan, or before any reply that involves a job new to this host */
     MSG_PLAN,   /* start these ranks; answered by MSG_STARTED or MSG_START_FAILED */
     MSG_FORGET, /* the job has ended on all hosts */
+    MSG_DEATH,  /* --with-ft: tell the ranks here that these have died */
     MSG_SIGNAL, /* also from a client to the HNP, for the signals that it receives */
     MSG_KILL,   /* also cancels ranks not yet started, which are reported as killed */
-    MSG_FILE,   /* a request; data is the next piece of a preloaded file */
+    MSG_OFFER,  /* a request: a job's shipped tree; see struct offer_message */
     MSG_PROBE,  /* a request; the reply's entries are described at struct probe_message */
+
+    /* A request. The reply's endpoints are where one rank listens for TCP, and its number is 1 if
+     * the user chooses the interfaces there. */
+    MSG_LISTENERS,
+    MSG_PORTS,  /* a request; the reply's counts are two TCP ports that are kept free for a rank */
+    MSG_DIAL,   /* a request; the reply's counts are an enum dial_result for each target */
+    MSG_STACKS, /* a request; the reply has them, or is REPLY_NOT_FOUND for want of libdw */
+    MSG_DEBUG,  /* start gdb on a rank; the id is that of its MSG_TERMINALs */
+    MSG_RESUME, /* let the ranks that are held go */
     MSG_END,    /* every rank has exited: end what they left, and clean up */
 
     /* From a keeper to the HNP. */
@@ -59,24 +71,49 @@ enum message_type {
     MSG_LOOKUP,     /* a request; the reply has an entry for each key found */
     MSG_UNPUBLISH,  /* a request; with no keys, for all that the rank published */
     MSG_LIST_JOBS,  /* a request; the reply's text names the run's jobs, joined by commas */
-    MSG_DRAINED,    /* after all output of the ranks of so many plans */
-    MSG_DONE, /* after all output, by way of the daemon, which also says it for a dead keeper */
+    MSG_RESULTS, /* a request to send the files that the ranks have written; the reply may be late
+                  */
+    MSG_DRAINED, /* after all output of the ranks of so many plans */
+    MSG_DONE,    /* after all output, by way of the daemon, which also says it for a dead keeper */
 
     /* Either way between HNP and keeper. */
-    MSG_RELEASE, /* down. PMI: the barrier is complete; data as in MSG_BARRIER, from all hosts */
-    MSG_FETCH,   /* PMIx, a request, which the HNP passes to the owner; the reply has the data */
-    MSG_CREDIT,  /* also between client and HNP */
+    MSG_RELEASE,   /* down. PMI: the barrier is complete; data as in MSG_BARRIER, from all hosts */
+    MSG_FETCH,     /* PMIx, a request, which the HNP passes to the owner; the reply has the data */
+    MSG_FILE,      /* data is the next piece of a transfer: see ship/archive/packer.h */
+    MSG_STORED,    /* the receiver's answer to each piece */
+    MSG_TERMINAL,  /* between gdb and a client, by way of the HNP */
+    MSG_LONG_LINE, /* as a credit. Up: a frame this large waits. Down: it may come, beside the
+                      window. */
+    MSG_CREDIT,    /* also between client and HNP */
     MSG_REPLY,
 
     /* Between a client and the HNP, as run 0. */
     MSG_SUBMIT,   /* up, first of all, unless the client shares the HNP's process */
     MSG_SAVE,     /* down: write data to the file that the text names */
     MSG_PROGRESS, /* down: a passing line for a terminal; empty text removes it */
-    MSG_STOPPED,  /* down: after SIGTSTP, the ranks are stopped and so may the client be */
+    MSG_DETACH,  /* down, for --detach: the id of a run that is under way, or "" if it never will be
+                  */
+    MSG_STOPPED, /* down: after SIGTSTP, the ranks are stopped and so may the client be */
     MSG_ASK,  /* down, a request: a login's question for the user. The reply's text answers it. */
     MSG_EXIT, /* down, after all output. Up: the client cannot go on, so end the run. */
 
     MSG_TYPE_COUNT,
+};
+
+/* One address of a network interface that is up. */
+struct interface {
+    const char *name;
+    const char *address; /* see util/network/subnet.h */
+    int speed;           /* Mbit/s, if it is a device's and the host has a choice; else 0 */
+    bool is_unplugged;   /* it has no carrier, or is a bridge without ports */
+    bool is_login;       /* ssh came in on it */
+};
+
+struct host_network {
+    const char *stack; /* optional: equal just when two hosts share their interfaces */
+    struct interface *interfaces;
+    int interface_count;
+    struct strv rdma_ports; /* the active ones, as "mlx5_0:1" */
 };
 
 struct hello_message {
@@ -89,10 +126,13 @@ struct hello_message {
     const char *account;       /* optional: the user's name there */
     const char *taken_cpus;    /* optional: those that other musters' ranks are bound to */
     bool has_turn; /* other daemons wait for this one's first plan: see daemon/taken_cpus.h */
+    struct host_network network;
+    const char *glibc; /* optional: the version of the host's own; "0" for another C library */
 };
 
 struct heartbeat_message {
-    const char *taken_cpus; /* optional, up: they have changed */
+    const char *taken_cpus;      /* optional, up: they have changed */
+    struct host_network network; /* up, likewise, if it has a stack */
 };
 
 struct configure_message {
@@ -129,13 +169,17 @@ struct run_message {
     int grace_ms;       /* from SIGTERM to SIGKILL, when the keeper itself ends the run */
     bool pmi_port;      /* PMI is offered on a loopback port, not a descriptor */
     bool is_local;      /* `env` comes from this very machine */
+    bool tunnel;        /* --network ssh */
+    bool survives;      /* --with-ft */
+    bool collects;      /* what ranks write in the run's own directory must not be lost */
     int window; /* bytes of stdout, and of stderr, that may be in flight; one frame may overdraw */
+    bool clears_lines; /* but by more than the window only after MSG_LONG_LINE */
 };
 
 struct job_program {
     struct strv argv;
     struct strv env; /* over the run's, exactly as given; a bare NAME unsets */
-    const char *cwd; /* optional: without it, the folder of the preloaded files */
+    const char *cwd; /* optional: without it, the run's own directory */
     /* The directory is only where muster was started: a host that lacks it uses its home. */
     bool cwd_is_default;
     const char *path; /* optional: searched for the program before PATH */
@@ -175,6 +219,8 @@ struct plan_rank {
     int rank, program, local_rank;
     int node_rank;    /* unique among the run's living ranks on the host */
     const char *cpus; /* optional */
+    struct ints gpus; /* indexes into the plan's `gpu_names` */
+    bool held;        /* at its start, until a debugger attaches */
 };
 
 struct plan_message {
@@ -182,9 +228,27 @@ struct plan_message {
     const char *host;
     struct plan_rank *ranks; /* by rank */
     int rank_count;
-    bool yield;     /* the host is oversubscribed */
-    bool must_bind; /* otherwise a rank that cannot be bound runs unbound */
-    bool if_free;   /* all run unbound if another muster has taken one of the CPUs by now */
+    bool yield;          /* the host is oversubscribed */
+    bool must_bind;      /* otherwise a rank that cannot be bound runs unbound */
+    bool if_free;        /* all run unbound if another muster has taken one of the CPUs by now */
+    struct strv network; /* NAME=value; the user's own settings win, unless there is a tunnel */
+    const char *tunnel;  /* optional: the host's address in it */
+    struct strv
+        gpu_names; /* for the vendor's variable, in PCI order; "" for one that is withheld */
+    enum gpu_vendor gpu_vendor;
+    bool shows_all_gpus;
+    struct strv variables; /* NAME=value, for all these ranks */
+    bool torch;            /* each rank also gets its own of torchrun's */
+};
+
+/* The job, and the rank if there is one, for which a keeper sends a message. */
+struct sender {
+    int job, rank;
+};
+
+struct death_message {
+    const char *job; /* its name */
+    struct ints ranks;
 };
 
 struct signal_message {
@@ -196,17 +260,76 @@ struct kill_message {
     int grace_ms; /* from SIGTERM to SIGKILL; a later, shorter one wins */
 };
 
+/* A program's words, of which those at the indexes `moved` end in the head's paths of shipped
+ * files. */
+struct shipped_command {
+    struct strv argv;
+    struct ints moved;
+};
+
+/* How a job's ranks find the files of its tree. The paths are the head's. */
+struct relocation {
+    struct shipped_command *commands; /* by program */
+    int command_count;
+    struct strv prepended, replaced; /* NAME=PATH:PATH... */
+    struct strv libraries;           /* folders, for the loader */
+    struct strv fallbacks;           /* names of libraries that the host's own replace */
+    struct strv versions;            /* "NAME VERSION": what those must then have */
+    struct strv links; /* for the run's own directory: name, path and link_stamp(), in turn */
+};
+
+/* Data is the packed manifest, or empty if that is long. The reply is REPLY_NOT_FOUND if it is
+ * needed after all. Otherwise its data has a bit for each entry, set if the host lacks that file;
+ * or it is empty if the tree is whole. */
+struct offer_message {
+    int job;
+    const char *tree;  /* the hash of the manifest */
+    bool with_glibc;   /* the host's own is too old */
+    bool is_head;      /* nothing is sent: the originals serve */
+    const char *cache; /* optional: its directory */
+    int limit_mib;     /* of that */
+    struct relocation relocation;
+};
+
+struct results_message {
+    int mebibytes;
+};
+
+/* For MSG_FILE and MSG_STORED. */
 struct file_message {
-    const char *name; /* no '/' */
-    int mode;
+    int transfer;
+    int job; /* whose tree it is; 0 for preloaded files, and for results */
+    bool is_last;
+    const char *problem; /* optional: the transfer has failed */
 };
 
 /* The reply's entries: "program" (its path), "program-error", "library-missing" (one each),
- * "mpi-library" (its path), "cwd-error", and "address" (one each, as "INTERFACE ADDRESS", not
- * loopback or link-local). A path has the program's name as its `job`, and a "digest" after it. */
+ * "mpi-library" (its path) and "cwd-error". A path has the program's name as its `job`, and a
+ * "digest" after it. */
 struct probe_message {
     struct job_program *programs;
     int program_count;
+};
+
+struct endpoint {
+    const char *address; /* IPv4 */
+    int port;
+};
+
+struct dial_message {
+    struct endpoint *targets;
+    int target_count;
+    int wait_ms;
+};
+
+enum dial_result {
+    DIAL_UNTRIED,
+    DIAL_ACCEPTED,
+    DIAL_CLOSED, /* reset: nothing listens there, or a firewall says so */
+    DIAL_REJECTED,
+    DIAL_NO_ROUTE,
+    DIAL_SILENT,
+    DIAL_RESULT_COUNT,
 };
 
 /* Every rank of the plan has passed exec, but for those that MSG_KILL cancelled, with pid 0. */
@@ -214,6 +337,7 @@ struct started_message {
     struct ints pids;  /* in the plan's order */
     struct strv notes; /* for the user, on what is not as they would expect */
     bool unbound;      /* because of `if_free` */
+    const char *work;  /* optional: the run's own directory, if the run collects from it */
 };
 
 /* Sent once a plan. Its other ranks are killed or never started; each of the plan's ranks, this one
@@ -245,6 +369,7 @@ struct abort_message {
     int code;         /* any int */
     const char *text; /* optional */
     bool by_keeper;   /* not MPI_Abort: the rank sent garbage or cannot be served, as text says */
+    bool killed;      /* as in rank_message */
 };
 
 struct log_message {
@@ -330,6 +455,58 @@ struct credit_message {
     int bytes; /* dealt with since the last credit */
 };
 
+#define LIBDW_NAME "libdw.so.1"
+
+/* Data is the head's libdw, after the libraries that it needs; or empty. */
+struct stacks_message {
+    struct ints sizes;
+};
+
+/* The texts are optional. */
+struct stack_frame {
+    const char *function, *file;
+    int line;
+    const char *module, *offset; /* none for Python's */
+};
+
+struct stack_thread {
+    int id;
+    const char *name;
+    const char *problem; /* optional: why it has no frames */
+    struct ints frames;  /* indexes, from the innermost */
+};
+
+struct stack_process {
+    int job, rank, pid;
+    const char *program;          /* optional */
+    struct stack_thread *threads; /* the main one first */
+    int thread_count;
+    struct ints python; /* the frames of its main thread, likewise */
+};
+
+struct stacks {
+    struct stack_process *processes;
+    int process_count;
+    struct stack_frame *frames;
+    int frame_count;
+    const char *note; /* optional */
+};
+
+struct debug_message {
+    struct sender target;
+    const char *terminal; /* optional: its type; without it gdb gets none */
+    int rows, columns;
+};
+
+/* Data is the next piece of input or output, as far as the other side has given credit. */
+struct terminal_message {
+    int credit; /* bytes of input; for output, any number allows one piece */
+    bool ends_input;
+    bool is_over; /* down: the client has gone. Up: gdb has exited. */
+    int status;
+    int rows, columns; /* if they have changed */
+};
+
 enum reply_status {
     REPLY_OK,
     REPLY_FAILED,
@@ -346,6 +523,10 @@ struct reply_message {
     struct ints counts; /* ranks started for each program; `soft` can make that fewer than asked */
     struct entry *entries;
     int entry_count;
+    struct endpoint *endpoints;
+    int endpoint_count;
+    struct devices devices;
+    struct stacks stacks;
 };
 
 struct submit_message {
@@ -358,7 +539,7 @@ struct submit_message {
     bool can_ask;      /* it takes MSG_ASK */
 };
 
-/* For MSG_FORGET (the job's name), MSG_SAVE and MSG_PROGRESS. */
+/* For MSG_FORGET (the job's name), MSG_SAVE, MSG_PROGRESS and MSG_DETACH. */
 struct text_message {
     const char *text;
 };
@@ -382,11 +563,6 @@ struct exit_message {
     int status;
 };
 
-/* The job, and the rank if there is one, for which a keeper sends a message. */
-struct sender {
-    int job, rank;
-};
-
 struct message {
     enum message_type type;
     int id;
@@ -399,10 +575,18 @@ struct message {
         struct run_message run;
         struct job_message job;
         struct plan_message plan;
+        struct death_message death;
         struct signal_message signal;
         struct kill_message kill;
         struct file_message file;
+        struct offer_message offer;
+        struct results_message results;
         struct probe_message probe;
+
+        struct dial_message dial;
+        struct stacks_message stacks;
+        struct debug_message debug;
+        struct terminal_message terminal;
         struct started_message started;
         struct start_failed_message start_failed;
         struct rank_message rank;

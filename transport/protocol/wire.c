@@ -2,17 +2,23 @@
 
 #include <errno.h>
 #include <event2/buffer.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
+#include "transport/protocol/shared_bytes.h"
 #include "util/alloc.h"
 #include "util/os/clock.h"
 
 enum {
-    READ_SIZE = 256 << 10,
-    BULK_STEP = 64 << 10, /* how much stdio a control message may find ahead of it */
+    READ_SIZE = 32 << 10, /* the rest of a larger frame is read into its own place */
+    PIPE_SIZE = 512 << 10,
+    BULK_STEP = 64 << 10,  /* how much stdio a control message may find ahead of it */
+    LARGE_DATA = 16 << 10, /* not worth copying */
 };
 
 struct wire {
@@ -27,7 +33,7 @@ struct wire {
     double last_heard;
     bool broken;   /* writes fail; the reading side will report it */
     char *refusal; /* why a frame could not be sent, which ends the wire */
-    bool delivering, closing;
+    bool delivering, closing, has_had_bulk;
 };
 
 static size_t frame_size(const struct frame *frame)
@@ -194,11 +200,62 @@ static void append(struct evbuffer *buffer, struct bytes bytes)
         out_of_memory();
 }
 
+static void release_shared(const void *start, size_t size, void *shared)
+{
+    (void)start, (void)size;
+    shared_bytes_release(shared);
+}
+
+/* If nothing waits before it, as much as the descriptor takes needs no copy. Returns how much. */
+static size_t write_through(struct wire *wire, const struct bytes parts[3])
+{
+    struct iovec vector[3];
+
+    if (write_some(wire) || wire->broken)
+        return 0;
+    for (int i = 0; i < COUNT_OF(vector); i++)
+        vector[i] = (struct iovec){(void *)parts[i].start, parts[i].size};
+    if (!wire->has_had_bulk)
+        fcntl(wire->out, F_SETPIPE_SZ, PIPE_SIZE); /* if it is a pipe, as to sshd */
+    wire->has_had_bulk = true;
+    ssize_t written = writev(wire->out, vector, COUNT_OF(vector));
+
+    return written > 0 ? (size_t)written : 0;
+}
+
+/* Leaves out the first `written` bytes, and counts them off. */
+static void append_unwritten(struct evbuffer *queue, struct bytes part, size_t *written)
+{
+    size_t skipped = MIN(*written, part.size);
+
+    if (skipped < part.size)
+        append(queue, (struct bytes){part.start + skipped, part.size - skipped});
+    *written -= skipped;
+}
+
+static void enqueue(struct wire *wire, const struct frame *frame)
+{
+    unsigned char header[FRAME_HEADER_SIZE];
+    struct bytes parts[] = {{(char *)header, sizeof header}, frame->head, frame->data};
+    bool is_large = frame->data.size >= LARGE_DATA;
+
+    frame_write_header(frame, header);
+    size_t written = is_large && !frame->shared ? write_through(wire, parts) : 0;
+    bool may_be_passed = written == 0 && (frame->kind < FRAME_MESSAGE || frame->in_order);
+    struct evbuffer *queue = may_be_passed ? wire->bulk : wire->output;
+
+    append_unwritten(queue, parts[0], &written);
+    append_unwritten(queue, frame->head, &written);
+    if (!is_large || !frame->shared)
+        append_unwritten(queue, frame->data, &written);
+    else if (evbuffer_add_reference(queue, frame->data.start, frame->data.size, release_shared,
+                                    shared_bytes_hold(frame->shared)) < 0)
+        out_of_memory();
+}
+
 void wire_send(struct wire *wire, const struct frame *frame)
 {
-    bool is_bulk = frame->kind != FRAME_MESSAGE || frame->in_order;
-    struct evbuffer *queue = is_bulk ? wire->bulk : wire->output;
-    unsigned char header[FRAME_HEADER_SIZE];
+
     struct error err;
 
     if (wire->broken)
@@ -209,10 +266,7 @@ void wire_send(struct wire *wire, const struct frame *frame)
         event_active(wire->readable, EV_READ, 0);
         return;
     }
-    frame_write_header(frame, header);
-    append(queue, (struct bytes){(char *)header, sizeof header});
-    append(queue, frame->head);
-    append(queue, frame->data);
+    enqueue(wire, frame);
     /* Written at the end of this turn of the loop, with whatever else the turn sends. */
     if (!event_pending(wire->writable, EV_WRITE, NULL))
         event_active(wire->writable, EV_WRITE, 0);

@@ -1,55 +1,92 @@
 #include "util/os/elf_file.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <link.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "util/alloc.h"
+#include "util/hex.h"
 #include "util/strv.h"
 
 enum {
     MOST_SEGMENTS = 32,
-    MOST_TAGS = 128,
+    MOST_TAGS = 256,
+    MOST_VERSIONS = 1024,
     MOST_NAME_BYTES = 16 << 10
 };
 
 struct elf_file {
     int fd;
+    bool is_elf;
+    int machine;
     ElfW(Phdr) segments[MOST_SEGMENTS];
-    int segment_count;
+    int segment_count; /* 0 for another word size */
+    ElfW(Dyn) tags[MOST_TAGS];
 };
 
-static bool read_segments(struct elf_file *file)
+static const ElfW(Phdr) * find_segment(const struct elf_file *file, unsigned type)
+{
+    for (int i = 0; i < file->segment_count; i++)
+        if (file->segments[i].p_type == type)
+            return &file->segments[i];
+    return NULL;
+}
+
+/* What cannot be read stays zero. */
+static void open_elf(struct elf_file *file, const char *path)
 {
     ElfW(Ehdr) header;
 
-    if (read(file->fd, &header, sizeof header) != sizeof header ||
-        memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_phentsize != sizeof(ElfW(Phdr)) ||
-        header.e_phnum > MOST_SEGMENTS)
-        return false;
-    file->segment_count = header.e_phnum;
-    return pread(file->fd, file->segments, sizeof file->segments, (off_t)header.e_phoff) > 0;
+    *file = (struct elf_file){.fd = open(path, O_RDONLY | O_CLOEXEC)};
+    file->is_elf = file->fd >= 0 && read(file->fd, &header, sizeof header) == sizeof header &&
+                   memcmp(header.e_ident, ELFMAG, SELFMAG) == 0;
+    if (!file->is_elf || header.e_phentsize != sizeof(ElfW(Phdr)) ||
+        pread(file->fd, file->segments, sizeof file->segments, (off_t)header.e_phoff) <= 0)
+        return;
+    file->machine = header.e_machine;
+    file->segment_count = header.e_phnum < MOST_SEGMENTS ? header.e_phnum : MOST_SEGMENTS;
+    const ElfW(Phdr) *dynamic = find_segment(file, PT_DYNAMIC);
+
+    if (dynamic && pread(file->fd, file->tags, sizeof file->tags, (off_t)dynamic->p_offset) < 0)
+        file->tags[0].d_tag = DT_NULL;
 }
 
-/* Reads the names of its libraries and symbols. Returns their size; -1 if they do not fit. */
-static ssize_t read_names(const struct elf_file *file, char names[MOST_NAME_BYTES])
+static void close_elf(struct elf_file *file)
 {
-    const ElfW(Phdr) *end = file->segments + file->segment_count;
-    ElfW(Dyn) tags[MOST_TAGS] = {0};
-    size_t address = 0, size = 0;
+    if (file->fd >= 0)
+        close(file->fd);
+}
 
-    for (const ElfW(Phdr) *at = file->segments; at < end; at++)
-        if (at->p_type == PT_DYNAMIC && pread(file->fd, tags, sizeof tags, (off_t)at->p_offset) < 0)
-            return -1;
-    for (int i = 0; i < MOST_TAGS && tags[i].d_tag != DT_NULL; i++) {
-        address = tags[i].d_tag == DT_STRTAB ? tags[i].d_un.d_ptr : address;
-        size = tags[i].d_tag == DT_STRSZ ? tags[i].d_un.d_val : size;
-    }
-    for (const ElfW(Phdr) *at = file->segments; size < MOST_NAME_BYTES && at < end; at++)
+/* 0 if there is no such tag. */
+static size_t tag_value(const struct elf_file *file, long tag)
+{
+    for (int i = 0; i < MOST_TAGS && file->tags[i].d_tag != DT_NULL; i++)
+        if (file->tags[i].d_tag == tag)
+            return file->tags[i].d_un.d_val;
+    return 0;
+}
+
+/* Reads what would be loaded at `address`. Returns how many bytes, or -1. */
+static ssize_t read_at(const struct elf_file *file, size_t address, void *bytes, size_t size)
+{
+    for (const ElfW(Phdr) *at = file->segments; at < file->segments + file->segment_count; at++)
         if (at->p_type == PT_LOAD && address - at->p_vaddr < at->p_filesz)
-            return pread(file->fd, names, size, (off_t)(at->p_offset + address - at->p_vaddr));
+            return pread(file->fd, bytes, size, (off_t)(at->p_offset + address - at->p_vaddr));
     return -1;
+}
+
+/* One of the names of its libraries and symbols. The caller frees it. */
+static char *read_name(const struct elf_file *file, size_t offset)
+{
+    char name[PATH_MAX];
+    ssize_t size = read_at(file, tag_value(file, DT_STRTAB) + offset, name, sizeof name);
+
+    return xstrndup(name, size > 0 ? (size_t)size : 0);
 }
 
 static bool leads_elsewhere(const char *name)
@@ -64,13 +101,15 @@ static bool leads_elsewhere(const char *name)
 
 bool elf_is_self_contained(const char *path)
 {
-    struct elf_file file = {.fd = open(path, O_RDONLY | O_CLOEXEC)};
+    struct elf_file file;
     char names[MOST_NAME_BYTES];
 
-    if (file.fd < 0)
-        return false;
-    ssize_t size = read_segments(&file) ? read_names(&file, names) : -1;
-    close(file.fd);
+    open_elf(&file, path);
+    size_t wanted = tag_value(&file, DT_STRSZ);
+    ssize_t size =
+        wanted < sizeof names ? read_at(&file, tag_value(&file, DT_STRTAB), names, wanted) : -1;
+
+    close_elf(&file);
     if (size <= 0)
         return false;
     names[size] = '\0';
@@ -78,4 +117,162 @@ bool elf_is_self_contained(const char *path)
         if (leads_elsewhere(name))
             return false;
     return true;
+}
+
+const char *elf_preload_obstacle(const char *path)
+{
+    struct elf_file file;
+    struct stat status;
+
+    open_elf(&file, path);
+    close_elf(&file);
+    if (!file.is_elf || stat(path, &status) < 0)
+        return NULL;
+    if (file.segment_count == 0)
+        return "built for another word size";
+    /* The loader itself has no interpreter either, but it has a name. */
+    if (!find_segment(&file, PT_INTERP) && !tag_value(&file, DT_SONAME))
+        return "linked statically";
+    if (((status.st_mode & S_ISUID) && status.st_uid != getuid()) ||
+        ((status.st_mode & S_ISGID) && status.st_gid != getgid()))
+        return "setuid or setgid";
+    return NULL;
+}
+
+static void note_version(struct elf_links *links, const char *library, const char *version)
+{
+    static const char stem[] = "GLIBC_2.";
+
+    if (starts_with(version, stem))
+        links->glibc = MAX(links->glibc, (int)strtol(version + strlen(stem), NULL, 10));
+    else if (strcmp(version, "GLIBC_ABI_DT_RELR") == 0)
+        links->glibc = MAX(links->glibc, 36);
+    else
+        strv_take(&links->versions, xasprintf("%s %s", library, version));
+}
+
+static void read_versions_of(const struct elf_file *file, size_t address,
+                             const ElfW(Verneed) * library, struct elf_links *links)
+{
+    char *name = read_name(file, library->vn_file);
+    ElfW(Vernaux) version;
+
+    for (int i = 0;
+         i < library->vn_cnt && read_at(file, address, &version, sizeof version) == sizeof version;
+         i++) {
+        char *text = read_name(file, version.vna_name);
+
+        note_version(links, name, text);
+        free(text);
+        address += version.vna_next;
+    }
+    free(name);
+}
+
+static void read_versions(const struct elf_file *file, struct elf_links *links)
+{
+    size_t address = tag_value(file, DT_VERNEED),
+           count = MIN(tag_value(file, DT_VERNEEDNUM), MOST_VERSIONS);
+    ElfW(Verneed) library;
+
+    for (; count-- > 0 && read_at(file, address, &library, sizeof library) == sizeof library;
+         address += library.vn_next)
+        read_versions_of(file, address + library.vn_aux, &library, links);
+}
+
+static void read_tags(const struct elf_file *file, struct elf_links *links)
+{
+    long search_tag = tag_value(file, DT_RUNPATH) ? DT_RUNPATH : DT_RPATH;
+    long low_byte = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? sizeof file->tags->d_tag - 1 : 0;
+
+    for (int i = 0; i < MOST_TAGS && file->tags[i].d_tag != DT_NULL; i++) {
+        if (file->tags[i].d_tag == DT_NEEDED)
+            strv_take(&links->needed, read_name(file, file->tags[i].d_un.d_val));
+        if (file->tags[i].d_tag != search_tag || links->search_path)
+            continue;
+        links->search_path = read_name(file, file->tags[i].d_un.d_val);
+        if (search_tag == DT_RPATH)
+            links->rpath_offset =
+                (long)(find_segment(file, PT_DYNAMIC)->p_offset + i * sizeof *file->tags) +
+                low_byte;
+    }
+}
+
+bool elf_read_links(const char *path, struct elf_links *links)
+{
+    struct elf_file file;
+
+    open_elf(&file, path);
+    *links = (struct elf_links){file.machine, .has_interpreter = find_segment(&file, PT_INTERP)};
+    read_versions(&file, links);
+    read_tags(&file, links);
+    close_elf(&file);
+    return file.segment_count > 0;
+}
+
+void elf_links_clear(struct elf_links *links)
+{
+    strv_clear(&links->needed);
+    strv_clear(&links->versions);
+    free(links->search_path);
+}
+
+bool elf_has_version(const char *path, const char *version)
+{
+    struct elf_file file;
+    ElfW(Verdef) defined;
+    ElfW(Verdaux) first;
+    bool found = false;
+
+    open_elf(&file, path);
+    size_t address = tag_value(&file, DT_VERDEF),
+           count = MIN(tag_value(&file, DT_VERDEFNUM), MOST_VERSIONS);
+
+    for (; !found && count-- > 0 &&
+           read_at(&file, address, &defined, sizeof defined) == sizeof defined &&
+           read_at(&file, address + defined.vd_aux, &first, sizeof first) == sizeof first;
+         address += defined.vd_next) {
+        char *name = read_name(&file, first.vda_name);
+
+        found = strcmp(name, version) == 0;
+        free(name);
+    }
+    close_elf(&file);
+    return found;
+}
+
+char *elf_build_id(const char *path)
+{
+    struct elf_file file;
+    struct {
+        ElfW(Nhdr) header;
+        char owner[4], id[64];
+    } note;
+    char *id = NULL;
+
+    open_elf(&file, path);
+    for (const ElfW(Phdr) *at = file.segments;
+         id == NULL && at < file.segments + file.segment_count; at++)
+        if (at->p_type == PT_NOTE &&
+            read_at(&file, at->p_vaddr, &note, sizeof note) == sizeof note &&
+            note.header.n_type == NT_GNU_BUILD_ID && note.header.n_descsz <= sizeof note.id)
+            id = hex_encode(note.id, note.header.n_descsz);
+    close_elf(&file);
+    return id;
+}
+
+const char *elf_machine_name(int machine)
+{
+    switch (machine) {
+    case EM_X86_64:
+        return "x86_64";
+    case EM_AARCH64:
+        return "aarch64";
+    case EM_PPC64:
+        return "ppc64le";
+    case EM_RISCV:
+        return "riscv64";
+    default:
+        return NULL;
+    }
 }

@@ -1,10 +1,18 @@
 #include "util/os/libraries.h"
 
+#include <dlfcn.h>
+#include <glob.h>
+#include <gnu/libc-version.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
+#include <unistd.h>
 
 #include "util/alloc.h"
+#include "util/os/elf_file.h"
+#include "util/path.h"
 
 const char *libraries_find(const struct strv *paths, const char *stem)
 {
@@ -31,4 +39,116 @@ void libraries_of_process(pid_t pid, struct strv *paths)
     }
     free(line);
     fclose(maps);
+}
+
+static void add_folder(struct strv *folders, const char *path)
+{
+    char real[PATH_MAX];
+
+    if (realpath(path, real) && !strv_has(folders, real))
+        strv_add(folders, real);
+}
+
+static void read_loader_settings(const char *pattern, int depth, struct strv *folders)
+{
+    char line[PATH_MAX];
+    glob_t files;
+
+    glob(pattern, 0, NULL, &files);
+    for (size_t i = 0; i < files.gl_pathc; i++) {
+        FILE *file = fopen(files.gl_pathv[i], "re");
+
+        while (file && fgets(line, sizeof line, file)) {
+            line[strcspn(line, "#\r\n")] = '\0';
+            char *included =
+                starts_with(line, "include ") ? path_from("/etc", line + strlen("include ")) : NULL;
+
+            if (included && depth > 0)
+                read_loader_settings(included, depth - 1, folders);
+            else if (line[0] == '/')
+                add_folder(folders, line);
+            free(included);
+        }
+        if (file)
+            fclose(file);
+    }
+    globfree(&files);
+}
+
+void libraries_system_folders(struct strv *folders)
+{
+    static const char *const last[] = {"/lib64", "/usr/lib64", "/lib", "/usr/lib"};
+
+    read_loader_settings("/etc/ld.so.conf", 2, folders);
+    for (int i = 0; i < COUNT_OF(last); i++)
+        add_folder(folders, last[i]);
+}
+
+char *libraries_search(const struct strv *folders, const char *name)
+{
+    for (int i = 0; i < folders->count; i++) {
+        char *path = path_from(folders->items[i], name);
+
+        if (access(path, F_OK) == 0)
+            return path;
+        free(path);
+    }
+    return NULL;
+}
+
+const char *const glibc_libraries[] = {
+    "libc.so.6",    "libm.so.6",      "libdl.so.2",  "libpthread.so.0", "librt.so.1",
+    "libutil.so.1", "libresolv.so.2", "libanl.so.1", "libmvec.so.1",    NULL,
+};
+
+bool library_is_glibc(const char *name)
+{
+    for (const char *const *known = glibc_libraries; *known; known++)
+        if (strcmp(name, *known) == 0)
+            return true;
+    return starts_with(name, "ld-linux") || starts_with(name, "ld64.so");
+}
+
+const char *libraries_own_loader(void)
+{
+    Dl_info found;
+
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    return dladdr((void *)getauxval(AT_BASE), &found) ? found.dli_fname : "";
+}
+
+char *libraries_own_folder(void)
+{
+    Dl_info found = {.dli_fname = "/"};
+
+    dladdr(gnu_get_libc_version(), &found); /* that text lies in libc */
+    return path_folder(found.dli_fname);
+}
+
+static void add_unseen(struct strv *paths, const char *file, const struct strv *folders,
+                       struct strv *seen)
+{
+    struct elf_links links;
+
+    elf_read_links(file, &links);
+    for (int i = 0; i < links.needed.count; i++) {
+        const char *name = links.needed.items[i];
+        char *found =
+            strv_has(seen, name) || library_is_glibc(name) ? NULL : libraries_search(folders, name);
+
+        if (found) {
+            strv_add(seen, name);
+            add_unseen(paths, found, folders, seen);
+            strv_take(paths, found);
+        }
+    }
+    elf_links_clear(&links);
+}
+
+void libraries_add_needed(struct strv *paths, const char *file, const struct strv *folders)
+{
+    struct strv seen = {0};
+
+    add_unseen(paths, file, folders, &seen);
+    strv_clear(&seen);
 }

@@ -49,8 +49,9 @@ int loopback_connect(int port)
     return fd;
 }
 
-/* Asks the kernel who owns the TCP socket with these two ends. Returns -1 if it names none. */
-static int64_t socket_owner(const struct sockaddr_in *near, const struct sockaddr_in *far)
+/* Asks the kernel for the TCP socket with these two ends. Its inode is 0 if it names none. */
+static struct inet_diag_msg find_socket(const struct sockaddr_in *near,
+                                        const struct sockaddr_in *far)
 {
     struct {
         struct nlmsghdr header;
@@ -74,12 +75,24 @@ static int64_t socket_owner(const struct sockaddr_in *near, const struct sockadd
     int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
 
     if (fd < 0)
-        return -1;
+        return (struct inet_diag_msg){0};
     bool known = write(fd, &query, sizeof query) > 0 &&
                  recv(fd, &answer, sizeof answer, MSG_DONTWAIT) == sizeof answer &&
-                 answer.header.nlmsg_type == SOCK_DIAG_BY_FAMILY && answer.body.idiag_inode != 0;
+                 answer.header.nlmsg_type == SOCK_DIAG_BY_FAMILY;
     close(fd);
-    return known ? (int64_t)answer.body.idiag_uid : -1;
+    return known ? answer.body : (struct inet_diag_msg){0};
+}
+
+static bool is_ours(const struct sockaddr_in *near, const struct sockaddr_in *far)
+{
+    struct inet_diag_msg found = find_socket(near, far);
+
+    return found.idiag_inode != 0 && found.idiag_uid == geteuid();
+}
+
+uint32_t loopback_listener_inode(const struct sockaddr_in *address)
+{
+    return find_socket(address, &(struct sockaddr_in){0}).idiag_inode;
 }
 
 static bool is_other_user(int fd)
@@ -92,7 +105,7 @@ static bool is_other_user(int fd)
     if (getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){sizeof peer}) < 0)
         return true;
     /* A kernel that can tell at all can tell of our own end. */
-    return socket_owner(&peer, &own) != geteuid() && socket_owner(&own, &peer) == geteuid();
+    return !is_ours(&peer, &own) && is_ours(&own, &peer);
 }
 
 int loopback_accept(int listener, struct sockaddr *address, socklen_t *size)

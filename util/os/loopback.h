@@ -7,12 +7,17 @@
 #ifndef MUSTER_UTIL_OS_LOOPBACK_H
 #define MUSTER_UTIL_OS_LOOPBACK_H
 
+#include <netinet/in.h>
 #include <sys/socket.h>
 
 /* A non-blocking listener on a free port, or -1 with errno. It offers a connection only once the
  * peer's first bytes have come. */
 int loopback_listen(int *port);
 int loopback_connect(int port); /* -1 with errno */
+/* Of the socket that a connection to one of this host's addresses would reach; 0 if the kernel
+ * names none. */
+uint32_t loopback_listener_inode(const struct sockaddr_in *address);
+
 /* accept(), but another user's TCP connection is closed and reads as EAGAIN. */
 int loopback_accept(int listener, struct sockaddr *address, socklen_t *size);
 

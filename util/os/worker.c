@@ -98,17 +98,26 @@ static struct worker *create(struct event_base *base, const struct worker_calls 
     return worker;
 }
 
-struct worker *worker_start(struct event_base *base, const struct worker_calls *calls, void *owner,
-                            void *task, struct error *err)
+struct worker *worker_try(struct event_base *base, const struct worker_calls *calls, void *owner,
+                          void *task, struct error *err)
 {
     struct worker *worker = create(base, calls, owner, err);
 
     if (worker == NULL || start_thread(worker, err) < 0) {
         worker_free(worker);
-        calls->discard(task);
         return NULL;
     }
     worker_submit(worker, task);
+    return worker;
+}
+
+struct worker *worker_start(struct event_base *base, const struct worker_calls *calls, void *owner,
+                            void *task, struct error *err)
+{
+    struct worker *worker = worker_try(base, calls, owner, task, err);
+
+    if (worker == NULL)
+        calls->discard(task);
     return worker;
 }
 

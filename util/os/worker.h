@@ -20,6 +20,10 @@ struct worker_calls {
 struct worker *worker_start(struct event_base *base, const struct worker_calls *calls, void *owner,
                             void *task, struct error *err);
 
+/* The same, but on failure `task` stays the caller's. */
+struct worker *worker_try(struct event_base *base, const struct worker_calls *calls, void *owner,
+                          void *task, struct error *err);
+
 /* For a client's stdio, never for the HNP: the thread starts with the first task, and a shortage
  * then or now ends the process with a message. */
 struct worker *worker_new(struct event_base *base, const struct worker_calls *calls, void *owner);

@@ -5,11 +5,14 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "util/alloc.h"
 #include "util/limits.h"
 #include "util/os/cgroup.h"
+#include "util/ranges.h"
 #include "util/strv.h"
+#include "util/topology/hwloc_devices.h"
 #include "util/topology/topology.h"
 
 static hwloc_topology_t start_hwloc(void)
@@ -82,6 +85,8 @@ static struct topology *convert(hwloc_topology_t machine, hwloc_const_cpuset_t a
     while ((thread = hwloc_get_next_obj_by_type(machine, HWLOC_OBJ_PU, thread)))
         if (thread->os_index < LIMIT_CPUS && hwloc_bitmap_isset(allowed, thread->os_index))
             add_thread(topology, machine, thread, previous);
+    if (topology->thread_count > 0 && hwloc_get_next_pcidev(machine, NULL))
+        topology->described_devices = devices_from_hwloc(machine);
     if (topology->thread_count > 0)
         return topology;
     topology_free(topology);
@@ -112,6 +117,8 @@ struct topology *topology_discover(struct error *err)
 
     /* This backend visits every CPU in turn, to learn what Linux has already told us. */
     hwloc_topology_set_components(machine, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
+    if (getenv("HWLOC_XMLFILE"))
+        hwloc_topology_set_io_types_filter(machine, HWLOC_TYPE_FILTER_KEEP_ALL);
     if (hwloc_topology_load(machine) != 0)
         error_set(err, "hwloc cannot read this machine's topology: %s", strerror(errno));
     else if (hwloc_topology_is_thissystem(machine))
@@ -133,6 +140,11 @@ static struct topology *load_described(hwloc_topology_t machine, bool accepted, 
     return topology;
 }
 
+static bool starts_number(const char *description, const char *at)
+{
+    return isdigit((unsigned char)*at) && (at == description || !isalnum((unsigned char)at[-1]));
+}
+
 /* Whether the arities multiply to too many CPUs, or a list of indexes goes too high. This is read
  * before hwloc sets out to build them all, and like hwloc it takes arities in any C base. */
 static bool exceeds_cpu_limit(const char *description)
@@ -144,7 +156,7 @@ static bool exceeds_cpu_limit(const char *description)
         if (*at == '(' || *at == ')')
             in_attributes = *at == '(';
         in_indexes = starts_with(at, "indexes=") || (in_indexes && *at != ' ' && *at != ')');
-        if (!isdigit((unsigned char)*at) || (at > description && isalnum((unsigned char)at[-1])))
+        if (!starts_number(description, at))
             continue;
         if (!in_attributes)
             threads *= (double)strtoul(at, NULL, 0);
@@ -154,19 +166,88 @@ static bool exceeds_cpu_limit(const char *description)
     return threads > LIMIT_CPUS;
 }
 
+/* The description with 2 for every greater arity. Those are appended to `arities`. */
+static char *model_of(const char *description, struct ints *arities)
+{
+    struct text text;
+    FILE *out = text_open(&text);
+    bool in_attributes = false;
+
+    for (const char *at = description; *at;) {
+        char *end;
+        unsigned long arity = strtoul(at, &end, 0);
+
+        if (*at == '(' || *at == ')')
+            in_attributes = *at == '(';
+        if (!in_attributes && starts_number(description, at) && arity > 1) {
+            *APPEND(arities->items, arities->count) = (int)MIN(arity, LIMIT_CPUS);
+            fputc('2', out);
+            at = end;
+        } else {
+            fputc(*at++, out);
+        }
+    }
+    return text_close(&text);
+}
+
+/* An object with 2^k threads in the model spans the last k arities. */
+static int true_size(int model_size, const struct ints *arities)
+{
+    int size = 1;
+
+    for (int i = arities->count - 1; model_size > 1 && i >= 0; i--, model_size /= 2)
+        size *= arities->items[i];
+    return size;
+}
+
+static struct topology *scale_up(const struct topology *model, const struct ints *arities)
+{
+    struct topology *topology = xcalloc(1, sizeof *topology);
+    int threads = true_size(model->thread_count, arities);
+
+    for (int level = LEVEL_CORE; level < LEVEL_NODE; level++) {
+        int size =
+            model->object_count[level] ? true_size(model->objects[level][0].count, arities) : 0;
+
+        for (int first = 0; size && first < threads; first += size)
+            topology_add_object(topology, level, (struct span){first, size});
+    }
+    for (int thread = 0; thread < threads; thread++)
+        topology_add_thread(topology, thread);
+    return topology;
+}
+
+static struct topology *load_synthetic(const char *description, struct error *err)
+{
+    hwloc_topology_t machine = start_hwloc();
+    /* hwloc accepts a level of memory-side caches, and then aborts on it. */
+    bool accepted = !strcasestr(description, "memca") && !strcasestr(description, "memory-") &&
+                    hwloc_topology_set_synthetic(machine, description) == 0;
+
+    return load_described(machine, accepted, err);
+}
+
+/* hwloc's time grows with the cube of the CPUs, so it builds only a small model of a regular
+ * machine. */
 struct topology *topology_from_synthetic(const char *description, struct error *err)
 {
     if (exceeds_cpu_limit(description)) {
         error_set(err, "'%.200s' goes beyond %d CPUs, the limit", description, LIMIT_CPUS);
         return NULL;
     }
-    hwloc_topology_t machine = start_hwloc();
     error_set(err, "'%.200s' is not an hwloc description such as 'package:2 numa:1 core:12 pu:2'",
               description);
-    /* hwloc accepts a level of memory-side caches, and then aborts on it. */
-    bool accepted = !strcasestr(description, "memca") && !strcasestr(description, "memory-") &&
-                    hwloc_topology_set_synthetic(machine, description) == 0;
-    return load_described(machine, accepted, err);
+    if (strstr(description, "indexes="))
+        return load_synthetic(description, err);
+    struct ints arities = {0};
+    char *small = model_of(description, &arities);
+    struct topology *model = load_synthetic(small, err),
+                    *topology = model ? scale_up(model, &arities) : NULL;
+
+    topology_free(model);
+    free(small);
+    free(arities.items);
+    return topology;
 }
 
 struct topology *topology_from_xml(const char *xml, struct error *err)
@@ -178,6 +259,7 @@ struct topology *topology_from_xml(const char *xml, struct error *err)
     strv_split(&pieces, strchrnul(xml, '<'), "\r");
     char *plain = strv_join(&pieces, "");
     int status = hwloc_topology_set_xmlbuffer(machine, plain, (int)strlen(plain) + 1);
+    hwloc_topology_set_io_types_filter(machine, HWLOC_TYPE_FILTER_KEEP_ALL);
     error_set(err, "hwloc cannot read this XML; make it with: lstopo --of xml");
     struct topology *topology = load_described(machine, status == 0, err);
     strv_clear(&pieces);

@@ -190,6 +190,9 @@ void topology_free(struct topology *topology)
         return;
     for (int level = 0; level < LEVEL_COUNT; level++)
         free(topology->objects[level]);
+    if (topology->described_devices)
+        devices_clear(topology->described_devices);
+    free(topology->described_devices);
     free(topology->os_index);
     free(topology);
 }

@@ -6,6 +6,7 @@
 #define MUSTER_UTIL_TOPOLOGY_TOPOLOGY_H
 
 #include "util/error.h"
+#include "util/topology/devices.h"
 
 enum level {
     LEVEL_HWTHREAD,
@@ -31,6 +32,8 @@ struct topology {
     struct span *objects[LEVEL_COUNT];
     int object_count[LEVEL_COUNT];
     int cpu_quota; /* CPUs' worth of time that the cgroup allows, rounded up; 0 for no limit */
+    /* Of a machine that XML describes; else NULL. They are not encoded. */
+    struct devices *described_devices;
 };
 
 /* This machine, less the CPUs that this process's cgroup and affinity forbid. */

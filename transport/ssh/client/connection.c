@@ -213,20 +213,31 @@ bool connection_await_agent(struct connection *connection, const char *path)
     return !connection->abandoned;
 }
 
+short connection_events(const struct connection *connection, short wanted)
+{
+    if (connection->ended)
+        return 0;
+    return (short)(wanted | (evbuffer_get_length(connection->unsent) > 0 ? POLLOUT : 0));
+}
+
+void connection_take_events(struct connection *connection, short events)
+{
+    if (events & POLLOUT)
+        evbuffer_write(connection->unsent, connection->socket);
+    if (events & ~POLLOUT)
+        connection->allowance = READ_ALLOWANCE;
+}
+
 bool connection_wait(struct connection *connection, short socket_events, short stream_events)
 {
-    if (evbuffer_get_length(connection->unsent) > 0)
-        socket_events |= POLLOUT;
+    short events = connection_events(connection, socket_events);
     struct pollfd watched[] = {
-        {.fd = socket_events && !connection->ended ? connection->socket : -1, socket_events},
+        {.fd = events ? connection->socket : -1, events},
         {.fd = connection->stream, stream_events},
     };
 
     poll(watched, 2, -1);
-    if (watched[0].revents & POLLOUT)
-        evbuffer_write(connection->unsent, connection->socket);
-    if (watched[0].revents & ~POLLOUT)
-        connection->allowance = READ_ALLOWANCE;
+    connection_take_events(connection, watched[0].revents);
     return !(watched[1].revents & POLLHUP);
 }
 

@@ -1,5 +1,5 @@
-/* One libssh2 session and its socket, used by one thread. Every wait also watches `stream`, the
- * thread's end of the link, and is cut short when the link closes.
+/* One libssh2 session and its socket, used by one thread at a time. Every wait also watches
+ * `stream`, the thread's end of the link, and is cut short when the link closes.
  *
  * libssh2 never finds the socket full: what the socket does not take is queued here, since a half
  * sent packet would forbid every other call. */
@@ -42,6 +42,10 @@ bool connection_await_agent(struct connection *connection, const char *path);
 
 /* For loops around a call of libssh2: waits if `result` asks for it, and says whether to repeat. */
 bool connection_again(struct connection *connection, int result);
+
+/* For a caller that waits by itself: what to wait for on the socket, and what came of it. */
+short connection_events(const struct connection *connection, short wanted);
+void connection_take_events(struct connection *connection, short events);
 
 /* Sends what is queued, and waits for the events wanted. Returns false once the link has closed. */
 bool connection_wait(struct connection *connection, short socket_events, short stream_events);

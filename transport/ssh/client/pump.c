@@ -24,6 +24,8 @@ struct pump {
     LIBSSH2_CHANNEL *channel;
     struct pump_buffer up, down;
     struct tail stderr_text;
+    struct ending *ending;
+    size_t bytes; /* moved in this step */
     bool failed, at_end;
 };
 
@@ -36,6 +38,7 @@ static bool is_empty(const struct pump_buffer *buffer)
 static bool moved(struct pump *pump, ssize_t result)
 {
     pump->failed |= result < 0 && result != LIBSSH2_ERROR_EAGAIN;
+    pump->bytes += result > 0 ? (size_t)result : 0;
     return result > 0;
 }
 
@@ -69,6 +72,7 @@ static bool move_down(struct pump *pump)
     if (takes_input(pump)) {
         ssize_t got = read(pump->connection->stream, down->bytes, DOWN_BYTES);
 
+        pump->failed |= got == 0; /* the link has closed */
         *down = (struct pump_buffer){down->bytes, 0, got > 0 ? (size_t)got : 0};
     }
     if (is_empty(down))
@@ -132,27 +136,36 @@ static void describe_exit(struct pump *pump, struct ending *ending)
     last_lines(tail_text(&pump->stderr_text), &ending->why);
 }
 
-void pump_run(struct connection *connection, LIBSSH2_CHANNEL *channel, struct ending *ending)
+struct pump *pump_create(struct connection *connection, LIBSSH2_CHANNEL *channel,
+                         struct ending *ending)
 {
-    struct pump pump = {connection, channel, .up.bytes = xmalloc(UP_BYTES),
-                        .down.bytes = xmalloc(DOWN_BYTES)};
-
     ending->outcome = OUTCOME_FAILED;
     error_set(&ending->why, "the ssh connection was closed; the host or its sshd may have died");
-    for (bool open = true;;) {
-        move_all(&pump);
-        bool stalled = !is_empty(&pump.up);
-        short stream_events = (stalled ? POLLOUT : 0) | (takes_input(&pump) ? POLLIN : 0);
+    return xmemdup(&(struct pump){connection, channel, .up.bytes = xmalloc(UP_BYTES),
+                                  .down.bytes = xmalloc(DOWN_BYTES), .ending = ending},
+                   sizeof(struct pump));
+}
 
-        if (is_complete(&pump)) {
-            describe_exit(&pump, ending);
-            break;
-        }
-        if (!open || pump.failed || (connection->ended && !stalled))
-            break;
-        open = connection_wait(connection, stalled ? 0 : POLLIN, stream_events);
-    }
-    free(pump.up.bytes);
-    free(pump.down.bytes);
-    tail_clear(&pump.stderr_text);
+void pump_free(struct pump *pump)
+{
+    free(pump->up.bytes);
+    free(pump->down.bytes);
+    tail_clear(&pump->stderr_text);
+    free(pump);
+}
+
+struct pump_progress pump_step(struct pump *pump)
+{
+    pump->bytes = 0;
+    move_all(pump);
+    bool stalled = !is_empty(&pump->up), complete = is_complete(pump);
+
+    if (complete)
+        describe_exit(pump, pump->ending);
+    return (struct pump_progress){
+        .is_over = complete || pump->failed || (pump->connection->ended && !stalled),
+        .bytes = pump->bytes,
+        .socket_events = stalled ? 0 : POLLIN,
+        .stream_events = (stalled ? POLLOUT : 0) | (takes_input(pump) ? POLLIN : 0),
+    };
 }

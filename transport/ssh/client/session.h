@@ -1,13 +1,15 @@
-/* Runs a command on a host through libssh2: a thread logs in, starts it, and relays its stdin and
- * stdout to a local socket. Closing that socket ends the thread at any stage. */
+/* Runs a command on a host through libssh2: a thread logs in, and starts it. Its stdin and stdout
+ * are relayed to a local socket, by that thread or the loop. Closing the socket ends it at any
+ * stage. */
 #ifndef MUSTER_TRANSPORT_SSH_CLIENT_SESSION_H
 #define MUSTER_TRANSPORT_SSH_CLIENT_SESSION_H
 
 #include "transport/ssh/client/login.h"
 
-/* Copies `login`. `stream` gets the non-blocking socket, which the caller closes. */
-struct ssh_session *session_start(struct event_base *base, struct login login, int *stream,
-                                  struct error *err);
+/* Copies `login`. `stream` gets the non-blocking socket, which the caller closes. All sessions
+ * share `pump_threads`, which starts as 0. */
+struct ssh_session *session_start(struct event_base *base, int *pump_threads, struct login login,
+                                  int *stream, struct error *err);
 
 /* Once it has ended, says how. */
 bool session_ended(const struct ssh_session *session, struct ending *ending);

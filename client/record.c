@@ -1,0 +1,248 @@
+#include "client/record.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "cli/run_spec.h"
+#include "transport/protocol/fields.h"
+#include "util/alloc.h"
+#include "util/os/account.h"
+#include "util/path.h"
+
+#define START_FILE "start.json"
+#define END_FILE "end.json"
+
+enum {
+    RECORD_VERSION = 1,
+    END_ROOM = 4096, /* written as spaces at the start, so that a full disk can take the end */
+    TIME_SIZE = 32,
+};
+
+static const char *const file_names[] = {END_FILE, "stdout", "stderr", START_FILE};
+
+static const struct field start_fields[] = {
+    FIELD(record_start, version, FIELD_INT, FIELD_ALWAYS),
+    FIELD(record_start, id, FIELD_TEXT, 0),
+    FIELD(record_start, host, FIELD_TEXT, 0),
+    FIELD(record_start, pid, FIELD_INT, FIELD_ALWAYS),
+    FIELD(record_start, time, FIELD_TEXT, 0),
+    FIELD(record_start, cwd, FIELD_TEXT, 0),
+    FIELD(record_start, cluster, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(record_start, argv, FIELD_STRV, FIELD_ALWAYS),
+    {0},
+};
+
+static const struct field end_fields[] = {
+    FIELD(record_end, time, FIELD_TEXT, 0),
+    FIELD(record_end, status, FIELD_INT, FIELD_ALWAYS),
+    FIELD(record_end, seconds, FIELD_INT, FIELD_ALWAYS),
+    FIELD(record_end, problem, FIELD_TEXT, FIELD_OPTIONAL),
+    {0},
+};
+
+/* With "" the folder of all records. */
+static char *folder_of(const char *id)
+{
+    const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
+
+    if (state && state[0] == '/')
+        return xasprintf("%s/muster/runs/%s", state, id);
+    if (home == NULL || home[0] != '/')
+        home = account_own() ? account_own()->pw_dir : "";
+    return xasprintf("%s/.local/state/muster/runs/%s", home, id);
+}
+
+static int open_file(const struct record *record, const char *name, int flags)
+{
+    char *path = path_from(record->folder, name);
+    int fd = open(path, flags | O_CLOEXEC, 0600);
+
+    free(path);
+    return fd;
+}
+
+static const char *format_now(char text[TIME_SIZE])
+{
+    strftime(text, TIME_SIZE, "%FT%TZ", gmtime_r(&(time_t){time(NULL)}, &(struct tm){0}));
+    return text;
+}
+
+static bool write_json(int fd, const struct field *fields, const void *value)
+{
+    json_t *object = must_have(json_object());
+
+    codec_encode(fields, value, object);
+    char *text = must_have(json_dumps(object, 0));
+    bool is_written =
+        lseek(fd, 0, SEEK_SET) == 0 && dprintf(fd, "%s\n", text) > 0 && fsync(fd) == 0;
+
+    free(text);
+    json_decref(object);
+    return is_written;
+}
+
+static int refuse_place(const char *folder, struct error *err)
+{
+    return fail(err, "cannot keep the run's output in %s: %m; set XDG_STATE_HOME to another place",
+                folder);
+}
+
+int record_check_place(struct error *err)
+{
+    char *folder = folder_of("");
+    bool is_usable = path_make_folders(folder, 0700) == 0 && access(folder, W_OK | X_OK) == 0;
+    int result = is_usable ? 0 : refuse_place(folder, err);
+
+    free(folder);
+    return result;
+}
+
+static bool sync_folder(const struct record *record, const char *name)
+{
+    int fd = open_file(record, name, O_RDONLY);
+    bool is_synced = fd >= 0 && (fsync(fd) == 0 || errno == EINVAL);
+
+    close(fd);
+    return is_synced;
+}
+
+/* The start goes last: without it, readers see no record. */
+static bool create_files(const struct record *record, const struct record_start *start, int *fds)
+{
+    for (int i = 0; i < COUNT_OF(file_names); i++)
+        if ((fds[i] = open_file(record, file_names[i], O_WRONLY | O_CREAT | O_EXCL)) < 0)
+            return false;
+    return fcntl(fds[0], F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0 &&
+           dprintf(fds[0], "%*s", END_ROOM, "") == END_ROOM &&
+           write_json(fds[3], start_fields, start) && sync_folder(record, ".") &&
+           sync_folder(record, "..");
+}
+
+static void remove_files(const struct record *record, const int *fds)
+{
+    for (int i = 0; i < COUNT_OF(file_names) && fds[i] >= 0; i++) {
+        char *path = path_from(record->folder, file_names[i]);
+
+        close(fds[i]);
+        unlink(path);
+        free(path);
+    }
+    rmdir(record->folder);
+}
+
+int record_create(struct record *record, struct record_start start, int outputs[2],
+                  struct error *err)
+{
+    char host[HOST_NAME_MAX + 1] = "", now[TIME_SIZE];
+    int fds[COUNT_OF(file_names)] = {-1, -1, -1, -1};
+
+    gethostname(host, sizeof host - 1);
+    start.version = RECORD_VERSION;
+    start.host = host;
+    start.time = format_now(now);
+    start.pid = getpid();
+    *record = (struct record){.folder = folder_of(start.id), .lock = -1};
+    if (mkdir(record->folder, 0700) < 0)
+        return refuse_place(record->folder, err);
+    if (!create_files(record, &start, fds)) {
+        refuse_place(record->folder, err);
+        remove_files(record, fds);
+        return -1;
+    }
+    record->lock = fds[0];
+    memcpy(outputs, fds + 1, sizeof(int[2]));
+    close(fds[3]);
+    return 0;
+}
+
+void record_finish(struct record *record, struct record_end end)
+{
+    char now[TIME_SIZE];
+
+    end.time = format_now(now);
+    write_json(record->lock, end_fields, &end); /* or else the run shows as lost */
+}
+
+/* Takes `fd`. */
+static json_t *read_json(int fd)
+{
+    FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
+    json_t *object = file ? json_loadf(file, 0, NULL) : NULL;
+
+    if (file)
+        fclose(file);
+    return object;
+}
+
+void record_refresh(struct record *record)
+{
+    struct flock lock = {.l_type = F_RDLCK};
+    int fd = open_file(record, END_FILE, O_RDONLY);
+    struct error ignored;
+
+    if (fd >= 0 && fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK) {
+        close(fd);
+        record->state = RECORD_RUNNING;
+        return;
+    }
+    json_t *end = read_json(fd);
+    bool has_ended =
+        end && codec_decode(end_fields, end, &record->end, &record->memory, &ignored) == 0;
+
+    record->state = has_ended ? RECORD_ENDED : RECORD_LOST;
+    json_decref(end);
+}
+
+int record_open(struct record *record, const char *id, struct error *err)
+{
+    *record = (struct record){.folder = folder_of(id), .lock = -1};
+    int fd = open_file(record, START_FILE, O_RDONLY);
+
+    if (fd < 0)
+        return fail(err, "cannot read %s: %m", record->folder);
+    json_t *start = read_json(fd);
+    int result = 0;
+
+    if (json_integer_value(json_object_get(start, "version")) > RECORD_VERSION)
+        result = fail(err, "%s was written by a newer muster; use that one", record->folder);
+    else if (!start || codec_decode(start_fields, start, &record->start, &record->memory, err) < 0)
+        result = fail(err, "%s/" START_FILE " is damaged", record->folder);
+    json_decref(start);
+    record_refresh(record);
+    errno = EINVAL;
+    return result;
+}
+
+int record_open_output(const struct record *record, int stream, struct error *err)
+{
+    int fd = open_file(record, file_names[stream], O_RDONLY);
+
+    return fd < 0 ? fail(err, "cannot read %s/%s: %m", record->folder, file_names[stream]) : fd;
+}
+
+void record_close(struct record *record)
+{
+    if (record->lock >= 0)
+        close(record->lock);
+    arena_free(record->memory);
+    free(record->folder);
+}
+
+void record_list(struct strv *ids)
+{
+    char *folder = folder_of("");
+    DIR *entries = opendir(folder);
+
+    for (struct dirent *entry; entries && (entry = readdir(entries));)
+        if (is_run_id(entry->d_name))
+            strv_add(ids, entry->d_name);
+    if (entries)
+        closedir(entries);
+    free(folder);
+}

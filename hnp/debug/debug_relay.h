@@ -1,0 +1,23 @@
+/* --debug: passes MSG_TERMINALs between a client and the gdb that a keeper runs. The two ends keep
+ * the credit. */
+#ifndef MUSTER_HNP_DEBUG_DEBUG_RELAY_H
+#define MUSTER_HNP_DEBUG_DEBUG_RELAY_H
+
+#include "hnp/run/run.h"
+
+/* Zeroed until the client has sent MSG_DEBUG. */
+struct debug_relay {
+    int id;
+    struct host *host;
+    bool is_over;
+};
+
+void debug_relay_from_client(struct debug_relay *relay, struct request *request,
+                             const struct frame *frame);
+void debug_relay_from_keeper(struct debug_relay *relay, struct request *request,
+                             const struct message *message);
+
+bool debug_relay_advance(struct debug_relay *relay,
+                         struct request *request); /* whether it goes on */
+
+#endif

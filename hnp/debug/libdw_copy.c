@@ -1,0 +1,57 @@
+#include "hnp/debug/libdw_copy.h"
+
+#include <stdlib.h>
+
+#include "util/os/libraries.h"
+
+static int append_file(FILE *out, const char *path)
+{
+    FILE *in = fopen(path, "re");
+    char bytes[BUFSIZ];
+    size_t total = 0;
+
+    for (size_t got; in && (got = fread(bytes, 1, sizeof bytes, in)) > 0;)
+        total += fwrite(bytes, 1, got, out);
+    if (in)
+        fclose(in);
+    return (int)total;
+}
+
+static void perform(struct task *task)
+{
+    struct libdw_copy *copy = (struct libdw_copy *)task;
+    struct strv folders = {0}, paths = {0};
+    FILE *out = text_open(&copy->content);
+
+    libraries_system_folders(&folders);
+    char *libdw = libraries_search(&folders, LIBDW_NAME);
+
+    if (libdw) {
+        libraries_add_needed(&paths, libdw, &folders);
+        strv_take(&paths, libdw);
+    }
+    for (int i = 0; i < paths.count; i++)
+        *APPEND(copy->sizes.items, copy->sizes.count) = append_file(out, paths.items[i]);
+    text_close(&copy->content);
+    strv_clear(&paths);
+    strv_clear(&folders);
+}
+
+static void discard(struct task *task)
+{
+    struct libdw_copy *copy = (struct libdw_copy *)task;
+
+    free(copy->sizes.items);
+    free(copy->content.bytes);
+    free(copy);
+}
+
+struct libdw_copy *libdw_copy_start(struct context *context)
+{
+    struct libdw_copy *copy = xmemdup(
+        &(struct libdw_copy){.task = {.perform = perform, .discard = discard}}, sizeof *copy);
+    struct error ignored; /* it then stays empty */
+
+    task_start(&copy->task, context, &ignored);
+    return copy;
+}

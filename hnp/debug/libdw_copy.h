@@ -1,0 +1,16 @@
+/* The head's libdw with the libraries that it needs, read for hosts that have none. */
+#ifndef MUSTER_HNP_DEBUG_LIBDW_COPY_H
+#define MUSTER_HNP_DEBUG_LIBDW_COPY_H
+
+#include "hnp/base/task.h"
+#include "util/alloc.h"
+
+struct libdw_copy {
+    struct task task;
+    struct ints sizes; /* as in struct stacks_message; none if the head lacks it too */
+    struct text content;
+};
+
+struct libdw_copy *libdw_copy_start(struct context *context); /* free it with task_release() */
+
+#endif

@@ -1,0 +1,140 @@
+#include "hnp/files/sources.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "util/alloc.h"
+#include "util/path.h"
+
+bool sources_are_wanted(const struct run_spec *spec)
+{
+    return spec->ship || spec->preload_binary || spec->preload_files.count;
+}
+
+static void find(struct task *task)
+{
+    struct sources *self = (struct sources *)task;
+
+    self->lacks_preloads = bundle_files(&self->preloads, &self->paths, self->programs,
+                                        self->preloaded_count, &self->preloads_err) < 0;
+    self->err = self->preloads_err;
+    self->has_failed = (self->lacks_preloads && !self->is_spawn) ||
+                       (self->shipped_count &&
+                        bundle_programs(&self->shipped, self->programs + self->preloaded_count,
+                                        self->shipped_count, &self->err) < 0);
+}
+
+static void discard(struct task *task)
+{
+    struct sources *self = (struct sources *)task;
+
+    for (int i = 0; i < self->preloaded_count + self->shipped_count; i++) {
+        strv_clear(&self->programs[i].argv);
+        strv_clear(&self->programs[i].env);
+        free((char *)self->programs[i].cwd);
+        free((char *)self->programs[i].path);
+    }
+    free(self->programs);
+    strv_clear(&self->paths);
+    bundle_clear(&self->preloads);
+    bundle_clear(&self->shipped);
+    free(self);
+}
+
+static void copy_program(struct job_program *copy, const struct run_spec *spec,
+                         const struct job_program *program)
+{
+    strv_add_all(&copy->argv, &program->argv);
+    strv_add_all(&copy->env, &spec->inherited);
+    env_overlay(&copy->env, &program->env);
+    copy->cwd = xstrdup(program->cwd ? program->cwd : spec->cwd);
+    copy->path = xstrdup(program->path);
+    for (int i = 0; spec->prefix && i < 2; i++) {
+        const char *name = i ? "LD_LIBRARY_PATH" : "PATH", *rest = env_get(&copy->env, name);
+        char *list = xasprintf("%s/%s:%s", spec->prefix, i ? "lib" : "bin", rest ? rest : "");
+
+        env_set(&copy->env, name, list);
+        free(list);
+    }
+}
+
+struct sources *sources_start(const struct run_spec *spec, const struct job_program *programs,
+                              int count, bool is_spawn, struct context *context)
+{
+    struct sources *self = xcalloc(1, sizeof *self);
+
+    self->task = (struct task){.perform = find, .discard = discard};
+    strv_add_all(&self->paths, &spec->preload_files);
+    self->is_spawn = is_spawn;
+    self->preloaded_count = spec->preload_binary ? spec->program_count : 0;
+    self->shipped_count = spec->ship ? count : 0;
+    self->programs = xcalloc((size_t)self->preloaded_count + (size_t)self->shipped_count,
+                             sizeof *self->programs);
+    for (int i = 0; i < self->preloaded_count; i++)
+        copy_program(
+            &self->programs[i], spec,
+            &(struct job_program){.argv = spec->programs[i].argv, .env = spec->programs[i].env});
+    for (int i = 0; i < self->shipped_count; i++)
+        copy_program(&self->programs[self->preloaded_count + i], spec, &programs[i]);
+    struct error err;
+
+    if (task_start(&self->task, context, &err) < 0) {
+        self->has_failed = true;
+        self->err = err;
+    }
+    return self;
+}
+
+bool sources_await(struct sources *sources, struct client_ref *client)
+{
+    if (task_is_overdue(&sources->task, client->context))
+        client_say(client, "still waiting to read the files to send; there are many, or their file "
+                           "server is slow");
+    return !sources->task.is_busy;
+}
+
+/* Without "." and empty parts, so that equal paths read alike. The caller frees it. */
+static char *plain_path(const char *cwd, const char *path)
+{
+    char *full = path_from(cwd, path);
+    struct strv parts = {0};
+    struct text plain;
+
+    text_open(&plain);
+    strv_split(&parts, full, "/");
+    for (int i = 0; i < parts.count; i++)
+        if (strcmp(parts.items[i], ".") != 0)
+            fprintf(plain.file, "/%s", parts.items[i]);
+    strv_clear(&parts);
+    free(full);
+    return text_close(&plain);
+}
+
+/* NULL unless the program is a preloaded file, or lies in a preloaded directory. */
+static char *preloaded_name(const struct run_spec *spec, const char *wdir, const char *program)
+{
+    char *own = plain_path(wdir ? wdir : spec->cwd, program), *name = NULL;
+
+    for (int i = 0; name == NULL && strchr(program, '/') && i < spec->preload_files.count; i++) {
+        char *source = plain_path("/", spec->preload_files.items[i]);
+
+        if (starts_with(own, source) && strchr("/", own[strlen(source)]))
+            name = xasprintf("./%s", own + (basename(source) - source));
+        free(source);
+    }
+    free(own);
+    return name;
+}
+
+void sources_rename(const struct run_spec *spec, const char *wdir, struct strv *argv)
+{
+    char *name = spec->ship ? NULL : preloaded_name(spec, wdir, argv->items[0]);
+
+    for (int i = 0; name == NULL && spec->preload_binary && i < spec->program_count; i++)
+        if (strcmp(spec->programs[i].argv.items[0], argv->items[0]) == 0)
+            name = xstrdup(basename(argv->items[0]));
+    if (name) {
+        free(argv->items[0]);
+        argv->items[0] = name;
+    }
+}

@@ -1,0 +1,137 @@
+#include "hnp/network/survey.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "util/alloc.h"
+
+/* What container and VM managers call the networks that they make within one host. */
+static const char *const guest_networks[] = {
+    "docker[0-9]*",  "docker_gwbridge", "br-????????????", "podman[0-9]*",  "cni[0-9]*",
+    "cni-podman*",   "virbr[0-9]*",     "lx[cd]br[0-9]*",  "incusbr[0-9]*", "mpqemubr[0-9]*",
+    "vboxnet[0-9]*", "vmnet[0-9]*",     "kube-ipvs0",      "nodelocaldns",
+};
+
+struct subnet interface_subnet(const struct interface *interface)
+{
+    struct subnet subnet;
+
+    return subnet_parse(interface->address, &subnet) ? subnet : (struct subnet){0};
+}
+
+bool interface_is_candidate(const struct host *host, int index)
+{
+    const struct interface *all = host->network.interfaces;
+    struct subnet subnet = interface_subnet(&all[index]);
+
+    if (subnet.family != AF_INET || strcmp(all[index].name, "lo") == 0 ||
+        subnet_is_loopback(&subnet) || strchr(all[index].name, ':'))
+        return false;
+    for (int i = 0; i < index; i++)
+        if (strcmp(all[i].name, all[index].name) == 0 && !strchr(all[i].address, ':'))
+            return false;
+    return true;
+}
+
+bool interface_matches(const struct interface *interface, const char *name_or_subnet)
+{
+    struct subnet wanted, own = interface_subnet(interface);
+
+    if (subnet_parse(name_or_subnet, &wanted))
+        return subnet_contains(&wanted, &own);
+    return strcmp(interface->name, name_or_subnet) == 0;
+}
+
+bool hosts_share_interfaces(const struct host *one, const struct host *other)
+{
+    return one->network.stack && other->network.stack &&
+           strcmp(one->network.stack, other->network.stack) == 0;
+}
+
+static struct subnet_text address_of(const struct interface *interface)
+{
+    struct subnet subnet = interface_subnet(interface);
+
+    return subnet_address(&subnet);
+}
+
+static struct subnet_text network_of(const struct interface *interface)
+{
+    struct subnet subnet = interface_subnet(interface);
+
+    return subnet_network(&subnet);
+}
+
+static bool is_for_guests(const struct interface *interface)
+{
+    for (int i = 0; i < COUNT_OF(guest_networks); i++)
+        if (fnmatch(guest_networks[i], interface->name, 0) == 0)
+            return true;
+    return false;
+}
+
+static void note_owner(struct survey *survey, struct host *host, const struct interface *interface)
+{
+    struct subnet_text address = address_of(interface);
+    const struct host *owner = table_get(&survey->owners, address.text);
+
+    if (owner == NULL)
+        table_put(&survey->owners, address.text, host);
+    else if (!hosts_share_interfaces(owner, host))
+        table_put(&survey->repeated, address.text, host);
+}
+
+static void note_member(struct survey *survey, const struct host *host,
+                        const struct interface *interface)
+{
+    if (interface->is_unplugged || is_for_guests(interface) ||
+        survey_is_repeated(survey, interface) ||
+        table_get(&survey->owners, address_of(interface).text) != host)
+        return;
+    int count = survey_members(survey, interface) + 1;
+
+    free(table_put(&survey->members, network_of(interface).text, xmemdup(&count, sizeof count)));
+}
+
+void survey_init(struct survey *survey, struct host *const *hosts, int count)
+{
+    *survey = (struct survey){0};
+    for (int i = 0; i < count; i++)
+        for (int j = 0; j < hosts[i]->network.interface_count; j++)
+            note_owner(survey, hosts[i], &hosts[i]->network.interfaces[j]);
+    for (int i = 0; i < count; i++)
+        for (int j = 0; j < hosts[i]->network.interface_count; j++)
+            if (interface_is_candidate(hosts[i], j))
+                note_member(survey, hosts[i], &hosts[i]->network.interfaces[j]);
+}
+
+void survey_clear(struct survey *survey)
+{
+    table_clear(&survey->owners, NULL);
+    table_clear(&survey->repeated, NULL);
+    table_clear(&survey->members, free);
+}
+
+bool survey_is_repeated(const struct survey *survey, const struct interface *interface)
+{
+    return table_get(&survey->repeated, address_of(interface).text) != NULL;
+}
+
+int survey_members(const struct survey *survey, const struct interface *interface)
+{
+    const int *count = table_get(&survey->members, network_of(interface).text);
+
+    return count ? *count : 0;
+}
+
+/* A guests' network is suspect even with no other host in sight: a spawn may add one, and by then
+ * the ranks have published their addresses. It is sound if one of the hosts is such a guest. */
+const char *survey_objection(const struct survey *survey, const struct interface *interface)
+{
+    if (survey_is_repeated(survey, interface))
+        return "is also another host's";
+    if (is_for_guests(interface) && survey_members(survey, interface) == 0)
+        return "is for the host's own containers or VMs";
+    return interface->is_unplugged ? "is not plugged in" : NULL;
+}

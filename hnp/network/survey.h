@@ -1,0 +1,35 @@
+/* Judges the IPv4 interfaces of some hosts by each other: which cannot lead to another of them. */
+#ifndef MUSTER_HNP_NETWORK_SURVEY_H
+#define MUSTER_HNP_NETWORK_SURVEY_H
+
+#include "hnp/hosts/host.h"
+#include "util/network/subnet.h"
+#include "util/table.h"
+
+/* It borrows the hosts' interfaces, so it must not outlast an event. */
+struct survey {
+    struct table owners;   /* an address to the first host that has it */
+    struct table repeated; /* those that hosts with interfaces of their own have too */
+    struct table members;  /* a network to the count of sound interfaces in it */
+};
+
+void survey_init(struct survey *survey, struct host *const *hosts, int count);
+void survey_clear(struct survey *survey);
+
+/* Why ranks should keep off the interface, as words to follow its address; NULL if it is sound. */
+const char *survey_objection(const struct survey *survey, const struct interface *interface);
+bool survey_is_repeated(const struct survey *survey, const struct interface *interface);
+int survey_members(const struct survey *survey, const struct interface *interface);
+
+struct subnet interface_subnet(const struct interface *interface); /* of no family if malformed */
+
+/* Whether the host's interface `index` is one that libraries choose among: the first IPv4 address
+ * under its name, and neither loopback nor an alias. */
+bool interface_is_candidate(const struct host *host, int index);
+
+/* Whether it has the name, or lies in the subnet. */
+bool interface_matches(const struct interface *interface, const char *name_or_subnet);
+
+bool hosts_share_interfaces(const struct host *one, const struct host *other);
+
+#endif

@@ -1,0 +1,81 @@
+#include "hnp/run/torch.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "hnp/network/relay.h"
+#include "mapper/steps/words.h"
+#include "util/alloc.h"
+
+/* One that the user gave with an option stays: a firewall may admit only a certain port. */
+static __attribute__((format(printf, 4, 5))) void add(const struct job *job, struct strv *variables,
+                                                      const char *name, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    char *value = xvasprintf(format, arguments);
+
+    va_end(arguments);
+    if (!env_get(&job->spec.programs[0].env, name))
+        env_set(variables, name, value);
+    free(value);
+}
+
+static struct subnet_text master_address(const struct job *job)
+{
+    const struct job_host *master = &job->hosts[job->map->ranks[0].host];
+    struct subnet_text address = master->network.address;
+
+    if (job->request->spec->tunnel)
+        return relay_address(master->host);
+    if (used_host_count(job->map) == 1)
+        return (struct subnet_text){"127.0.0.1"};
+    return address;
+}
+
+/* Hosts count in the order of their lowest ranks. */
+static int group_rank(const struct map *map, int host_index)
+{
+    int before = 0;
+
+    for (int i = 0; i < map->host_count; i++)
+        before +=
+            map->hosts[i].rank_count && map->hosts[i].ranks[0] < map->hosts[host_index].ranks[0];
+    return before;
+}
+
+static void add_rendezvous(const struct job *job, struct strv *variables)
+{
+    struct subnet_text chosen = master_address(job);
+    const char *address = chosen.text[0] ? chosen.text : job_host_of(job, 0)->name;
+
+    add(job, variables, "MASTER_ADDR", "%s", address);
+    add(job, variables, "MASTER_PORT", "%d", job->ports[0]);
+    add(job, variables, "JAX_COORDINATOR_ADDRESS", "%s:%d", address, job->ports[1]);
+    add(job, variables, "JAX_NUM_PROCESSES", "%d", job->map->rank_count);
+    /* Only by this does JAX trust the OMPI_COMM_WORLD_ variables. */
+    add(job, variables, "OMPI_MCA_orte_hnp_uri", "0.0;tcp://%s:%d", address, job->ports[1]);
+}
+
+void torch_add_variables(const struct job *job, int host_index, struct strv *variables)
+{
+    const struct map *map = job->map;
+
+    add_rendezvous(job, variables);
+    add(job, variables, "WORLD_SIZE", "%d", map->rank_count);
+    add(job, variables, "LOCAL_WORLD_SIZE", "%d", map->hosts[host_index].rank_count);
+    add(job, variables, "GROUP_RANK", "%d", group_rank(map, host_index));
+    add(job, variables, "GROUP_WORLD_SIZE", "%d", used_host_count(map));
+    add(job, variables, "ROLE_NAME", "default");
+    add(job, variables, "ROLE_WORLD_SIZE", "%d", map->rank_count);
+    add(job, variables, "TORCHELASTIC_RESTART_COUNT", "%d", job->run->restarts);
+    add(job, variables, "TORCHELASTIC_MAX_RESTARTS", "%d", job->request->spec->max_restarts);
+    add(job, variables, "TORCHELASTIC_USE_AGENT_STORE", "False");
+    add(job, variables, "TORCHELASTIC_RUN_ID", "%016llx",
+        (unsigned long long)hash_bytes(job->request->keepers.name,
+                                       strlen(job->request->keepers.name)));
+    if (!env_get(&job->request->spec->inherited, "TORCH_NCCL_ASYNC_ERROR_HANDLING"))
+        add(job, variables, "TORCH_NCCL_ASYNC_ERROR_HANDLING", "1");
+}

@@ -1,0 +1,10 @@
+/* --torch: the variables by which PyTorch and JAX ranks meet, as torchrun would give them. */
+#ifndef MUSTER_HNP_RUN_TORCH_H
+#define MUSTER_HNP_RUN_TORCH_H
+
+#include "hnp/run/job.h"
+
+/* Adds those that all the job's ranks on a host share. */
+void torch_add_variables(const struct job *job, int host_index, struct strv *variables);
+
+#endif

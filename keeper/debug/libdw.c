@@ -1,0 +1,42 @@
+#include "keeper/debug/libdw.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* The descriptor stays open, or the next library would have this one's name. */
+static void *load_bytes(struct bytes library)
+{
+    int fd = memfd_create("library", MFD_CLOEXEC);
+    char path[32];
+
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    return write(fd, library.start, library.size) < 0 ? NULL : dlopen(path, RTLD_NOW);
+}
+
+static void *load_sent(const struct ints *sizes, struct bytes data)
+{
+    void *handle = NULL;
+
+    for (int i = 0; i < sizes->count && (size_t)sizes->items[i] <= data.size; i++) {
+        size_t size = (size_t)sizes->items[i];
+
+        handle = load_bytes((struct bytes){data.start, size});
+        data = (struct bytes){data.start + size, data.size - size};
+    }
+    return handle;
+}
+
+int libdw_load(struct libdw *dw, const struct message *request, struct error *err)
+{
+    const struct ints *sizes = &request->stacks.sizes;
+    void *handle = sizes->count ? load_sent(sizes, request->data) : dlopen(LIBDW_NAME, RTLD_NOW);
+    bool is_whole = handle != NULL;
+
+#define FIND(name) is_whole = is_whole && (dw->name = dlsym(handle, #name));
+    LIBDW_FUNCTIONS(FIND)
+    const char *why = is_whole ? NULL : dlerror();
+
+    return is_whole ? 0 : fail(err, "%s", why ? why : "it cannot be stored");
+}

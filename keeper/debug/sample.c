@@ -1,0 +1,166 @@
+#include "keeper/debug/sample.h"
+
+#include <dirent.h>
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "keeper/debug/programs.h"
+#include "util/alloc.h"
+
+static char *explain_stuck(pid_t thread)
+{
+    struct process_text place = process_read(thread, "wchan");
+
+    return place.text[0] && place.text[0] != '0'
+               ? xasprintf("stuck in the kernel, in %s", place.text)
+               : xstrdup("stuck in the kernel");
+}
+
+static char *explain_refusal(pid_t thread, int error)
+{
+    pid_t tracer = process_tracer(thread);
+
+    if (tracer == getpid()) /* since an earlier sample */
+        return explain_stuck(thread);
+    if (tracer)
+        return xasprintf("traced already, by %s", process_read(tracer, "comm").text);
+    if (error == ESRCH || process_is_exiting(thread))
+        return xstrdup("exiting");
+    return xasprintf("cannot be traced: %s; it may be setuid, or kernel.yama.ptrace_scope above 1",
+                     strerror(error));
+}
+
+static void add_thread(struct sample *sample, struct sampled_rank *rank, pid_t id)
+{
+    struct sampled_thread *thread = APPEND(rank->threads, rank->thread_count);
+
+    thread->id = id;
+    if (ptrace(PTRACE_SEIZE, id, NULL, NULL) < 0) {
+        thread->problem = explain_refusal(id, errno);
+        return;
+    }
+    ptrace(PTRACE_INTERRUPT, id, NULL, NULL);
+    thread->state = THREAD_STOPPING;
+    sample->stopping++;
+}
+
+static void add_other_threads(struct sample *sample, struct sampled_rank *rank)
+{
+    char path[32];
+    int id;
+
+    snprintf(path, sizeof path, "/proc/%d/task", rank->pid);
+    DIR *tasks = opendir(path);
+
+    for (struct dirent *entry; tasks && (entry = readdir(tasks));)
+        if (parse_int(entry->d_name, 1, INT_MAX, &id) && id != rank->pid)
+            add_thread(sample, rank, id);
+    if (tasks)
+        closedir(tasks);
+}
+
+static void add_rank(struct sample *sample, struct sender who, pid_t pid)
+{
+    struct sampled_rank *rank = APPEND(sample->ranks, sample->count);
+    char path[32];
+
+    snprintf(path, sizeof path, "/proc/%d/mem", pid);
+    *rank = (struct sampled_rank){who, pid, .memory = open(path, O_RDONLY | O_CLOEXEC)};
+    add_thread(sample, rank, pid);
+    add_other_threads(sample, rank);
+}
+
+void sample_begin(struct sample *sample, const struct local_run *run)
+{
+    struct process *below;
+    int count = processes_below(&below);
+    const struct local_job *job;
+
+    TAILQ_FOREACH (job, &run->jobs, link)
+        for (const struct local_rank *rank = job->ranks; rank < job->ranks + job->rank_count;
+             rank++)
+            if (rank->state != RANK_PLANNED && rank->state != RANK_EXITED)
+                add_rank(sample, local_rank_sender(rank), program_of_rank(rank->pid, below, count));
+    free(below);
+}
+
+static struct sampled_thread *find_traced(const struct sample *sample, pid_t id)
+{
+    for (struct sampled_rank *rank = sample->ranks; rank < sample->ranks + sample->count; rank++)
+        for (int i = 0; i < rank->thread_count; i++)
+            if (rank->threads[i].id == id && rank->threads[i].state != THREAD_FREE)
+                return &rank->threads[i];
+    return NULL;
+}
+
+static void detach(pid_t id, int signal)
+{
+    ptrace(PTRACE_DETACH, id, NULL, (long)signal);
+}
+
+static void read_registers(struct sampled_thread *thread)
+{
+    struct iovec registers = {&thread->registers, sizeof thread->registers};
+
+    if (ptrace(PTRACE_GETREGSET, thread->id, (long)NT_PRSTATUS, &registers) < 0 ||
+        registers.iov_len != sizeof thread->registers)
+        thread->problem = xstrdup("its registers cannot be read; it may be a 32-bit program");
+}
+
+bool sample_take_status(struct sample *sample, pid_t pid, int status)
+{
+    struct sampled_thread *thread = find_traced(sample, pid);
+    int signal = status >> 16 ? 0 : WSTOPSIG(status); /* none, for the stop that we asked for */
+
+    if (thread == NULL) {
+        if (WIFSTOPPED(status)) /* too late, but only now can it be let go */
+            detach(pid, signal);
+        return WIFSTOPPED(status);
+    }
+    sample->stopping -= thread->state == THREAD_STOPPING;
+    thread->state = WIFSTOPPED(status) ? THREAD_STOPPED : THREAD_FREE;
+    thread->signal = signal;
+    if (WIFSTOPPED(status))
+        read_registers(thread);
+    else if (thread->problem == NULL)
+        thread->problem = xstrdup("exiting");
+    return WIFSTOPPED(status);
+}
+
+void sample_give_up_waiting(struct sample *sample)
+{
+    for (struct sampled_rank *rank = sample->ranks; rank < sample->ranks + sample->count; rank++) {
+        for (struct sampled_thread *thread = rank->threads;
+             thread < rank->threads + rank->thread_count; thread++) {
+            if (thread->state == THREAD_STOPPING) {
+                thread->state = THREAD_FREE;
+                thread->problem = explain_stuck(thread->id);
+            }
+        }
+    }
+    sample->stopping = 0;
+}
+
+void sample_clear(struct sample *sample)
+{
+    for (struct sampled_rank *rank = sample->ranks; rank < sample->ranks + sample->count; rank++) {
+        for (int i = 0; i < rank->thread_count; i++) {
+            if (rank->threads[i].state == THREAD_STOPPED)
+                detach(rank->threads[i].id, rank->threads[i].signal);
+            free(rank->threads[i].problem);
+        }
+        if (rank->memory >= 0)
+            close(rank->memory);
+        free(rank->threads);
+    }
+    free(sample->ranks);
+    *sample = (struct sample){0};
+}

@@ -1,0 +1,153 @@
+#include "keeper/files/arrivals.h"
+
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <linux/magic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/vfs.h>
+
+#include "keeper/files/tree.h"
+#include "ship/scan/hashes.h"
+#include "util/alloc.h"
+#include "util/path.h"
+
+static struct shipped_tree *find_tree(const struct arrivals *self, int job)
+{
+    for (int i = 0; i < self->tree_count; i++)
+        if (self->trees[i]->message.offer.job == job)
+            return self->trees[i];
+    return NULL;
+}
+
+struct shipped_job arrivals_find(const struct arrivals *self, int job)
+{
+    const struct shipped_tree *tree = find_tree(self, job);
+
+    return tree ? (struct shipped_job){&tree->message.offer, tree->root} : (struct shipped_job){0};
+}
+
+void arrivals_forget(struct arrivals *self, int job)
+{
+    for (int i = self->tree_count - 1; i >= 0; i--) {
+        if (self->trees[i]->message.offer.job == job) {
+            tree_close(self->trees[i]);
+            free(self->trees[i]);
+            self->trees[i] = self->trees[--self->tree_count];
+        }
+    }
+}
+
+void arrivals_take_offer(struct arrivals *self, const struct message *offer)
+{
+    struct shipped_tree *tree = xmalloc(sizeof *tree);
+    struct message reply = {.type = MSG_REPLY, .id = offer->id};
+    struct error err;
+    struct private_directory *temporary = &self->run->files->temporary;
+
+    if (offer->offer.is_head)
+        run_files_make(temporary, &err);
+    enum tree_state state = offer->offer.is_head
+                                ? tree_open_originals(tree, offer, temporary->path, &err)
+                                : tree_open(tree, offer, &reply.data, &err);
+
+    *APPEND(self->trees, self->tree_count) = tree;
+    if (state == TREE_FAILED || state == TREE_WANTS_MANIFEST) {
+        reply.reply.status = state == TREE_FAILED ? REPLY_FAILED : REPLY_NOT_FOUND;
+        reply.reply.text = state == TREE_FAILED ? err.text : NULL;
+        arrivals_forget(self, offer->offer.job);
+    }
+    uplink_send(self->run->uplink, &reply);
+    free((char *)reply.data.start);
+}
+
+/* On tmpfs, a write through mmap() need not move any of a file's times. */
+static void watch_content(struct arrivals *self, const struct file_entry *entry)
+{
+    char *path = path_from(self->run->files->work.path, entry->path);
+    struct statfs system;
+    struct stat status;
+    struct error ignored;
+
+    if (statfs(path, &system) == 0 && system.f_type == TMPFS_MAGIC && stat(path, &status) == 0)
+        hashes_fill_in_one(manifest_add(&self->watched, entry->path, path, &status), &ignored);
+    free(path);
+}
+
+void arrivals_note_changes(struct arrivals *self)
+{
+    struct error ignored;
+
+    for (int i = 0; self->run->files->keeps_results && i < self->watched.count; i++) {
+        struct file_entry now = self->watched.entries[i];
+
+        if (hashes_fill_in_one(&now, &ignored) == 0 &&
+            strcmp(now.hash.text, self->watched.entries[i].hash.text) != 0)
+            utimensat(AT_FDCWD, now.source, NULL, 0);
+    }
+}
+
+static void on_preloaded(void *owner, const struct file_entry *entry)
+{
+    struct arrivals *self = owner;
+
+    if (entry->size && self->run->files->keeps_results)
+        watch_content(self, entry);
+    if (entry->type == TYPE_DIRECTORY || fnmatch("lib*.so*", basename(entry->path), 0) != 0)
+        return;
+    char *path = path_from(self->run->files->work.path, entry->path), *folder = path_folder(path);
+
+    if (!strv_has(&self->library_folders, folder))
+        strv_add(&self->library_folders, folder);
+    free(folder);
+    free(path);
+}
+
+static int preload(struct arrivals *self, const struct message *piece, struct error *err)
+{
+    struct run_files *files = self->run->files;
+
+    if (self->preloader == NULL && run_files_begin_preloading(files, err) == 0)
+        self->preloader = unpacker_create(files->work.path, on_preloaded, self, err);
+    if (self->preloader == NULL)
+        return -1;
+    int result = unpacker_take(self->preloader, piece->data, piece->file.is_last, err);
+
+    if (result < 0 || piece->file.is_last) {
+        unpacker_free(self->preloader);
+        self->preloader = NULL;
+        run_files_end_preloading(files);
+    }
+    return result < 0 ? fail(err, "%s; make room there, or change the node's TMPDIR", err->text)
+                      : 0;
+}
+
+void arrivals_take_piece(struct arrivals *self, const struct message *piece)
+{
+    struct shipped_tree *tree = find_tree(self, piece->file.job);
+    struct message stored = {.type = MSG_STORED, .file.transfer = piece->file.transfer};
+    struct error err = {"its keeper got a file that it did not ask for"};
+
+    if (piece->file.transfer == self->failed_transfer)
+        return;
+    int result = piece->file.job == 0 ? preload(self, piece, &err)
+                 : tree               ? tree_take(tree, piece->data, piece->file.is_last, &err)
+                                      : -1;
+
+    if (result < 0) {
+        self->failed_transfer = piece->file.transfer;
+        stored.file.problem = err.text;
+    }
+    uplink_send(self->run->uplink, &stored);
+}
+
+void arrivals_clear(struct arrivals *self)
+{
+    while (self->tree_count)
+        arrivals_forget(self, self->trees[0]->message.offer.job);
+    free(self->trees);
+    unpacker_free(self->preloader);
+    strv_clear(&self->library_folders);
+    manifest_clear(&self->watched);
+    *self = (struct arrivals){.run = self->run};
+}

@@ -1,0 +1,286 @@
+#include "keeper/files/relocation.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "keeper/run/environment.h"
+#include "ship/archive/places.h"
+#include "transport/bootstrap/script.h"
+#include "util/alloc.h"
+#include "util/os/elf_file.h"
+#include "util/os/libraries.h"
+#include "util/path.h"
+
+#define LOADER_PATH_VARIABLE "MUSTER_LIBRARY_PATH"
+
+#if __GLIBC_PREREQ(2, 33)
+#define KEEP_NAME "--argv0 \"$0\""
+#else
+#define KEEP_NAME ""
+#endif
+
+void relocation_command(struct shipped_job shipped, int index, struct strv *argv)
+{
+    const struct relocation *relocation = &shipped.offer->relocation;
+
+    if (index >= relocation->command_count)
+        return;
+    const struct shipped_command *command = &relocation->commands[index];
+
+    strv_clear(argv);
+    for (int i = 0; i < command->argv.count; i++) {
+        const char *word = command->argv.items[i], *path = strchrnul(word, '/');
+
+        strv_take(argv, xasprintf("%.*s%s%s", (int)(path - word), word,
+                                  ints_set_has(&command->moved, i) ? shipped.root : "", path));
+    }
+}
+
+static void add_under(struct strv *moved, const char *root, const struct strv *paths)
+{
+    for (int i = 0; i < paths->count; i++)
+        strv_take(moved, xasprintf("%s%s", root, paths->items[i]));
+}
+
+/* Noted, so that a child of the job does not get this host's paths. */
+static void set_paths(struct local_job *job, struct strv *env, const char *name,
+                      const struct strv *paths)
+{
+    char *list = strv_join(paths, ":");
+
+    environment_prepend(env, name, list);
+    char *value = xstrdup(env_get(env, name));
+
+    env_unset(env, name);
+    local_job_suggest(job, env, name, value);
+    if (starts_with(name, "PMIX_"))
+        local_run_set_variable(job->run, name, value);
+    free(value);
+    free(list);
+}
+
+/* The loader complains of a preloaded library that is not there. */
+static void drop_originals(struct strv *env, const char *name, const struct strv *originals)
+{
+    struct strv before = {0}, after = {0};
+
+    strv_split(&before, env_get(env, name) ? env_get(env, name) : "", ": ");
+    for (int i = 0; i < before.count; i++)
+        if (!strv_has(originals, before.items[i]))
+            strv_add(&after, before.items[i]);
+    char *list = strv_join(&after, ":");
+
+    env_set(env, name, list);
+    free(list);
+    strv_clear(&before);
+    strv_clear(&after);
+}
+
+static void set_all(struct shipped_job shipped, struct local_job *job, struct strv *env,
+                    const struct strv *entries, bool replaces)
+{
+    for (int i = 0; i < entries->count; i++) {
+        const char *entry = entries->items[i], *equals = strchrnul(entry, '=');
+        char *name = xstrndup(entry, (size_t)(equals - entry));
+        struct strv paths = {0}, moved = {0};
+
+        strv_split(&paths, equals + (*equals != '\0'), ":");
+        add_under(&moved, shipped.root, &paths);
+        if (replaces)
+            env_unset(env, name);
+        else if (strcmp(name, "LD_PRELOAD") == 0)
+            drop_originals(env, name, &paths);
+        set_paths(job, env, name, &moved);
+        strv_clear(&paths);
+        strv_clear(&moved);
+        free(name);
+    }
+}
+
+/* Of "NAME VERSION" items, the first that this host's own library of that name lacks; or NULL. */
+static const char *find_unmet(const struct strv *versions, const struct strv *drivers,
+                              const struct strv *system)
+{
+    const char *unmet = NULL;
+
+    for (int i = 0; unmet == NULL && i < versions->count; i++) {
+        const char *item = versions->items[i], *space = strchrnul(item, ' ');
+        char *name = xstrndup(item, (size_t)(space - item));
+        char *own = *space && strv_has(drivers, name) ? libraries_search(system, name) : NULL;
+
+        unmet = own && !elf_has_version(own, space + 1) ? item : NULL;
+        free(own);
+        free(name);
+    }
+    return unmet;
+}
+
+/* Those that the host lacks have needs of their own. */
+static void add_missing_drivers(struct shipped_job shipped, const struct strv *system,
+                                struct strv *folders, struct strv *versions)
+{
+    const struct strv *names = &shipped.offer->relocation.fallbacks;
+
+    for (int i = 0; i < names->count; i++) {
+        char *own = libraries_search(system, names->items[i]);
+        char *path = xasprintf("%s/" FALLBACK_FOLDER "/%s/%s", shipped.root, names->items[i],
+                               names->items[i]);
+        struct elf_links links;
+
+        if (own == NULL && elf_read_links(path, &links)) {
+            strv_take(folders, path_folder(path));
+            strv_add_all(versions, &links.versions);
+            elf_links_clear(&links);
+        }
+        free(path);
+        free(own);
+    }
+}
+
+/* A host's fabric libraries belong together, so if one is too old for the program, none is used. */
+static void add_fallbacks(struct shipped_job shipped, const struct local_job *job,
+                          struct strv *folders)
+{
+    const struct relocation *relocation = &shipped.offer->relocation;
+    struct strv system = {0}, versions = {0};
+
+    if (relocation->fallbacks.count)
+        libraries_system_folders(&system);
+    strv_add_all(&versions, &relocation->versions);
+    add_missing_drivers(shipped, &system, folders, &versions);
+    const char *unmet = find_unmet(&versions, &relocation->fallbacks, &system);
+
+    for (int i = 0; unmet && i < relocation->fallbacks.count; i++)
+        strv_take(folders, xasprintf("%s/" FALLBACK_FOLDER "/%s", shipped.root,
+                                     relocation->fallbacks.items[i]));
+    if (unmet && access("/dev/infiniband", F_OK) == 0) {
+        char *text = xasprintf("muster: %s: its fabric libraries lack %s, so shipped ones are "
+                               "used, which may find no fabric",
+                               job->plan->host, unmet);
+
+        uplink_send(job->run->uplink, &(struct message){.type = MSG_LOG, .log = {text, "fabric"}});
+        free(text);
+    }
+    strv_clear(&versions);
+    strv_clear(&system);
+}
+
+void relocation_variables(struct shipped_job shipped, struct local_job *job, struct strv *env)
+{
+    const struct relocation *relocation = &shipped.offer->relocation;
+    struct strv folders = {0};
+
+    if (shipped.offer->is_head)
+        return;
+    set_all(shipped, job, env, &relocation->prepended, false);
+    set_all(shipped, job, env, &relocation->replaced, true);
+    add_under(&folders, shipped.root, &relocation->libraries);
+    add_fallbacks(shipped, job, &folders);
+    local_run_add_libraries(job->run, &folders);
+
+    if (folders.count)
+        set_paths(job, env, shipped.offer->with_glibc ? LOADER_PATH_VARIABLE : "LD_LIBRARY_PATH",
+                  &folders);
+    strv_clear(&folders);
+}
+
+bool relocation_sees_programs(struct shipped_job shipped, const char *directory)
+{
+    const struct strv *links = &shipped.offer->relocation.links;
+    bool sees = true;
+
+    for (int i = 0; sees && i + 2 < links->count; i += 3) {
+        char *path = path_from(directory, links->items[i]);
+
+        char *stamp = link_stamp(path);
+
+        sees = strcmp(stamp, links->items[i + 2]) == 0;
+        free(stamp);
+        free(path);
+    }
+    return sees;
+}
+
+static bool leads_to(const char *link, const char *target)
+{
+    char text[PATH_MAX] = "";
+
+    return readlink(link, text, sizeof text - 1) > 0 && strcmp(text, target) == 0;
+}
+
+static void call_by_link(struct strv *argv, const char *target, const char *name)
+{
+    struct elf_links links;
+    bool is_script = !elf_read_links(target, &links);
+
+    elf_links_clear(&links);
+    for (int i = 0; is_script && i < argv->count; i++) {
+        if (strcmp(argv->items[i], target) == 0) {
+            free(argv->items[i]);
+            argv->items[i] = xasprintf("./%s", name);
+        }
+    }
+}
+
+/* A preloaded file of that name stays, and so does an earlier job's link. */
+void relocation_link_programs(struct shipped_job shipped, const char *directory, struct strv *argv)
+{
+    const struct strv *links = &shipped.offer->relocation.links;
+
+    for (int i = 0; i + 2 < links->count; i += 3) {
+        char *path = path_from(directory, links->items[i]), *folder = path_folder(path);
+        char *target = xasprintf("%s%s", shipped.root, links->items[i + 1]);
+
+        if (path_make_folders(folder, ACCESSPERMS) == 0 &&
+            (symlink(target, path) == 0 || leads_to(path, target)))
+            call_by_link(argv, target, links->items[i]);
+        free(target);
+        free(folder);
+        free(path);
+    }
+}
+
+char *relocation_wrapped_path(const char *path)
+{
+    const char *name = basename(path);
+
+    return xasprintf("%.*s.%s.real", (int)(name - path), path, name);
+}
+
+static char *wrapper_text(const char *root, const char *path)
+{
+    char *glibc = path_from(root, GLIBC_FOLDER), *place = path_from(root, path),
+         *program = relocation_wrapped_path(place);
+    char *quoted_glibc = shell_quote(glibc), *quoted_program = shell_quote(program);
+    char *text = xasprintf("#!/bin/sh\nexec %s/" LOADER_NAME
+                           " --library-path %s\"${" LOADER_PATH_VARIABLE ":+:$" LOADER_PATH_VARIABLE
+                           "}${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}\" " KEEP_NAME " %s \"$@\"\n",
+                           quoted_glibc, quoted_glibc, quoted_program);
+
+    free(quoted_program);
+    free(quoted_glibc);
+    free(program);
+    free(place);
+    free(glibc);
+    return text;
+}
+
+int relocation_wrap(const char *root, const char *final_root, const char *path, struct error *err)
+{
+    char *place = path_from(root, path), *program = relocation_wrapped_path(place);
+    char *text = wrapper_text(final_root, path);
+    int fd = rename(place, program) == 0
+                 ? open(place, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IXUSR)
+                 : -1;
+    int result =
+        fd < 0 || dprintf(fd, "%s", text) < 0 ? fail(err, "cannot write %s: %m", place) : 0;
+
+    if (fd >= 0)
+        close(fd);
+    free(text);
+    free(program);
+    free(place);
+    return result;
+}

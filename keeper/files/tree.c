@@ -1,0 +1,302 @@
+#include "keeper/files/tree.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "keeper/files/cache.h"
+#include "keeper/files/relocation.h"
+#include "keeper/run/run_files.h"
+#include "ship/archive/packer.h"
+#include "ship/archive/places.h"
+#include "ship/archive/writer.h"
+#include "util/alloc.h"
+#include "util/path.h"
+
+static bool is_needed(const struct shipped_tree *tree, const struct file_entry *entry)
+{
+    return tree->message.offer.with_glibc || !(entry->flags & FILE_IS_GLIBC);
+}
+
+static bool is_wrapped(const struct shipped_tree *tree, const struct file_entry *entry)
+{
+    return tree->message.offer.with_glibc && (entry->flags & FILE_IS_PROGRAM);
+}
+
+static bool is_whole(const struct shipped_tree *tree, const char *root)
+{
+    bool whole = true;
+
+    for (const struct file_entry *at = tree->manifest.entries;
+         whole && at < tree->manifest.entries + tree->manifest.count; at++) {
+        char *path = path_from(root, at->path),
+             *file = is_wrapped(tree, at) ? relocation_wrapped_path(path) : xstrdup(path);
+
+        if (is_needed(tree, at) && at->type == TYPE_FILE)
+            whole = cache_file_is_intact(file, at);
+        if (at->type != TYPE_FILE || is_wrapped(tree, at))
+            whole = whole && lstat(path, &(struct stat){0}) == 0;
+        free(file);
+        free(path);
+    }
+    return whole;
+}
+
+static int take_manifest(struct shipped_tree *tree, struct bytes encoded, struct error *err)
+{
+    manifest_clear(&tree->manifest);
+    if (!encoded.start ||
+        strcmp(digest_of(encoded.start, encoded.size).text, tree->message.offer.tree) != 0)
+        return fail(err, "the list of files is damaged");
+    return manifest_decode(&tree->manifest, encoded, err);
+}
+
+/* Returns the lock on the cache's own tree of that name, if there is one and it is whole. */
+static int adopt_stored(struct shipped_tree *tree)
+{
+    int lock = cache_hold_tree(tree->path, false);
+    struct stat status;
+    struct error ignored;
+
+    if (lock < 0)
+        return -1;
+    size_t size = fstat(lock, &status) == 0 ? (size_t)status.st_size : 0;
+    char *bytes = xmalloc(size + 1);
+    bool is_good = (tree->manifest.count ||
+                    (pread(lock, bytes, size, 0) == (ssize_t)size &&
+                     take_manifest(tree, (struct bytes){bytes, size}, &ignored) == 0)) &&
+                   is_whole(tree, tree->root);
+
+    free(bytes);
+    if (is_good)
+        return lock;
+    close(lock);
+    return -1;
+}
+
+static int begin_draft(struct shipped_tree *tree, struct error *err)
+{
+    char *draft = cache_tree_path(tree->cache, "draft.XXXXXX");
+
+    if (mkdtemp(draft) == NULL) {
+        free(draft);
+        return fail(err, "cannot write in %s: %m", tree->cache);
+    }
+    struct bytes encoded = manifest_encode(&tree->manifest);
+    char *root = path_from(tree->draft = draft, ROOT_NAME);
+
+    tree->lock = cache_hold_tree(draft, true);
+    errno = tree->lock < 0 ? errno : ENOSPC; /* which a short write means */
+    bool is_made = tree->lock >= 0 &&
+                   write(tree->lock, encoded.start, encoded.size) == (ssize_t)encoded.size &&
+                   mkdir(root, S_IRWXU) == 0;
+    int result = is_made ? 0 : fail(err, "cannot write in %s: %m", tree->cache);
+
+    free((char *)encoded.start);
+    free(root);
+    return result;
+}
+
+/* Another keeper may remove a file at any moment before it is linked; it is then wanted too. */
+static bool link_from_cache(const struct shipped_tree *tree, struct writer *writer,
+                            const struct file_entry *entry)
+{
+    char *object = cache_object_path(tree->cache, entry);
+    struct error ignored;
+    bool is_intact = cache_file_is_intact(object, entry);
+
+    if (!is_intact)
+        unlink(object);
+    bool is_linked = is_intact && writer_link(writer, entry, object, &ignored) == 0;
+
+    free(object);
+    return is_linked;
+}
+
+/* Returns how many bytes are wanted, counting one for each file so that none is forgotten; or -1.
+ */
+static long long fill_draft(struct shipped_tree *tree, const char *root, char *bits,
+                            struct error *err)
+{
+    struct writer writer;
+    long long bytes = writer_open(&writer, root, err);
+
+    for (int i = 0; bytes >= 0 && i < tree->manifest.count; i++) {
+        const struct file_entry *entry = &tree->manifest.entries[i];
+
+        if (entry->type != TYPE_FILE && writer_begin(&writer, entry, err) < 0) {
+            bytes = -1;
+        } else if (entry->type == TYPE_FILE && is_needed(tree, entry) &&
+                   !link_from_cache(tree, &writer, entry)) {
+            bits[i / 8] = (char)(bits[i / 8] | 1 << i % 8);
+            bytes += entry->size + 1;
+        }
+    }
+    writer_close(&writer);
+    return bytes;
+}
+
+static long long free_bytes(const char *path)
+{
+    struct statvfs system;
+
+    return statvfs(path, &system) == 0 && system.f_blocks
+               ? (long long)(system.f_bavail * system.f_frsize)
+               : LLONG_MAX;
+}
+
+static int make_room(const struct shipped_tree *tree, long long bytes, struct error *err)
+{
+    cache_trim(tree->cache, (long long)tree->message.offer.limit_mib << 20, bytes);
+    if (free_bytes(tree->cache) < bytes)
+        cache_trim(tree->cache, 0, bytes);
+    if (free_bytes(tree->cache) >= bytes)
+        return 0;
+    return fail(err,
+                "the disk of %s is full: %.1f MiB are needed, and %.1f are free; make room, or "
+                "name another place with --ship-cache",
+                tree->cache, (double)bytes / (1 << 20),
+                (double)free_bytes(tree->cache) / (1 << 20));
+}
+
+static void on_file_made(void *owner, const struct file_entry *entry)
+{
+    const struct shipped_tree *tree = owner;
+    char *path = xasprintf("%s/" ROOT_NAME "/%s", tree->draft, entry->path);
+    char *object = cache_object_path(tree->cache, entry);
+
+    bool is_shared = link(path, object) == 0; /* unless another keeper was first */
+
+    (void)is_shared;
+    free(object);
+    free(path);
+}
+
+/* Gives the draft its name, unless another keeper has got there first. A damaged tree gives way. */
+static int publish(struct shipped_tree *tree, struct error *err)
+{
+    for (int attempt = 0; attempt < 3; attempt++) {
+        if (rename(tree->draft, tree->path) == 0) {
+            free(tree->draft);
+            tree->draft = NULL;
+            return 0;
+        }
+        int lock = adopt_stored(tree);
+        char *aside = xasprintf("%s.old", tree->draft);
+
+        if (lock < 0 && rename(tree->path, aside) == 0)
+            remove_tree(aside);
+        free(aside);
+        if (lock >= 0) {
+            close(tree->lock);
+            tree->lock = lock;
+            return 0;
+        }
+    }
+    return fail(err, "cannot make %s: %m", tree->path);
+}
+
+static void drop_draft(struct shipped_tree *tree)
+{
+    unpacker_free(tree->unpacker);
+    if (tree->draft)
+        remove_tree(tree->draft);
+    free(tree->draft);
+    tree->unpacker = NULL;
+    tree->draft = NULL;
+}
+
+static int finish_draft(struct shipped_tree *tree, struct error *err)
+{
+    char *root = path_from(tree->draft, ROOT_NAME);
+    int result = 0;
+
+    for (int i = 0; result == 0 && i < tree->manifest.count; i++)
+        if (is_wrapped(tree, &tree->manifest.entries[i]))
+            result = relocation_wrap(root, tree->root, tree->manifest.entries[i].path, err);
+    if (result == 0 && !is_whole(tree, root))
+        result = fail(err, "not all files have arrived in %s; try again", tree->cache);
+    if (result == 0)
+        result = publish(tree, err);
+    drop_draft(tree);
+    free(root);
+    return result;
+}
+
+static enum tree_state build(struct shipped_tree *tree, struct bytes *wanted, struct error *err)
+{
+    if (begin_draft(tree, err) < 0)
+        return TREE_FAILED;
+    size_t size = (size_t)tree->manifest.count / 8 + 1;
+    char *root = path_from(tree->draft, ROOT_NAME), *bits = xcalloc(size, 1);
+    long long bytes = fill_draft(tree, root, bits, err);
+
+    if (bytes > 0 && make_room(tree, bytes, err) == 0)
+        tree->unpacker = unpacker_create(root, on_file_made, tree, err);
+    free(root);
+    if (tree->unpacker) {
+        *wanted = (struct bytes){bits, size};
+        return TREE_WANTS_FILES;
+    }
+    free(bits);
+    return bytes == 0 && finish_draft(tree, err) == 0 ? TREE_WHOLE : TREE_FAILED;
+}
+
+enum tree_state tree_open(struct shipped_tree *tree, const struct message *offer,
+                          struct bytes *wanted, struct error *err)
+{
+    *tree = (struct shipped_tree){.cache = cache_open(offer->offer.cache, err), .lock = -1};
+    message_copy(offer, &tree->message);
+    if (tree->cache == NULL)
+        return TREE_FAILED;
+    char *name =
+        xasprintf("%.32s%s", basename(offer->offer.tree), offer->offer.with_glibc ? "-glibc" : "");
+
+    tree->path = cache_tree_path(tree->cache, name);
+    tree->root = path_from(tree->path, ROOT_NAME);
+    free(name);
+    if ((tree->lock = adopt_stored(tree)) >= 0)
+        return TREE_WHOLE;
+    if (offer->data.size == 0)
+        return TREE_WANTS_MANIFEST;
+    struct bytes encoded = unpack_bytes(offer->data);
+    int result = take_manifest(tree, encoded, err);
+
+    free((char *)encoded.start);
+    return result < 0 ? TREE_FAILED : build(tree, wanted, err);
+}
+
+enum tree_state tree_open_originals(struct shipped_tree *tree, const struct message *offer,
+                                    const char *folder, struct error *err)
+{
+    *tree = (struct shipped_tree){.root = path_from(folder, ROOT_NAME), .lock = -1};
+    message_copy(offer, &tree->message);
+    return symlink("/", tree->root) < 0 && errno != EEXIST
+               ? fail(err, "cannot make %s: %m", tree->root)
+               : TREE_WHOLE;
+}
+
+int tree_take(struct shipped_tree *tree, struct bytes piece, bool is_last, struct error *err)
+{
+    if (tree->unpacker == NULL)
+        return fail(err, "its keeper got a file that it did not ask for");
+    if (unpacker_take(tree->unpacker, piece, is_last, err) == 0)
+        return is_last ? finish_draft(tree, err) : 0;
+    drop_draft(tree);
+    return -1;
+}
+
+void tree_close(struct shipped_tree *tree)
+{
+    drop_draft(tree);
+    if (tree->lock >= 0)
+        close(tree->lock);
+    manifest_clear(&tree->manifest);
+    message_release(&tree->message);
+    free(tree->cache);
+    free(tree->path);
+    free(tree->root);
+}

@@ -1,0 +1,168 @@
+#include "keeper/network/settings.h"
+
+#include <net/if.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "keeper/start/shims.h"
+#include "util/alloc.h"
+#include "util/network/tunnel.h"
+#include "util/network/variables.h"
+#include "util/os/elf_file.h"
+#include "util/path.h"
+
+#define INCLUDE_KEY "btl_tcp_if_include"
+#define EXCLUDE_KEY "btl_tcp_if_exclude"
+
+enum {
+    MOST_LINES = 4096
+};
+
+/* Outside comments. A program counts only if it is a script. */
+static bool file_mentions(const char *path, const char *key)
+{
+    struct stat status;
+    FILE *file = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "re") : NULL;
+    bool found = false;
+    char line[1024];
+
+    for (int i = 0; file && !found && i < MOST_LINES && fgets(line, sizeof line, file); i++) {
+        if (starts_with(line, "\177ELF"))
+            break;
+        line[strcspn(line, "#")] = '\0';
+        found = strstr(line, key);
+    }
+    if (file)
+        fclose(file);
+    return found;
+}
+
+/* Looks at `file` in each of `folders`, a search path that may be NULL. */
+static bool any_mentions(const char *folders, const char *file, const char *key)
+{
+    struct strv list = {0};
+    bool found = false;
+
+    strv_split(&list, folders ? folders : "", ":");
+    for (int i = 0; i < list.count && !found; i++) {
+        char *path = xasprintf("%s/%s", list.items[i], file);
+
+        found = file_mentions(path, key);
+        free(path);
+    }
+    strv_clear(&list);
+    return found;
+}
+
+/* Where Open MPI is installed is not known before it is loaded, so all likely places are tried. */
+static bool open_mpi_files_mention(const struct local_program *program, const char *key)
+{
+    static const char name[] = "openmpi-mca-params.conf",
+                      beside[] = "../etc/openmpi-mca-params.conf";
+    const struct strv *env = &program->env;
+    char *own = xstrndup(program->file, (size_t)(basename(program->file) - program->file));
+    struct elf_links links;
+
+    elf_read_links(program->file, &links);
+    bool found = any_mentions(env_get(env, "HOME"), ".openmpi/mca-params.conf", key) ||
+                 any_mentions("/etc/openmpi:/etc/openmpi-x86_64:/etc/openmpi-aarch64", name, key) ||
+                 any_mentions(env_get(env, "OPAL_SYSCONFDIR"), name, key) ||
+                 any_mentions(env_get(env, "PATH"), beside, key) ||
+                 any_mentions(env_get(env, "LD_LIBRARY_PATH"), beside, key) ||
+                 any_mentions(own, beside, key) || any_mentions(links.search_path, beside, key);
+
+    elf_links_clear(&links);
+    free(own);
+    return found;
+}
+
+/* Open MPI aborts if it is given both lists, even the second by a wrapper or a script. */
+static bool open_mpi_excludes(const struct local_program *program)
+{
+    bool found = file_mentions(program->file, EXCLUDE_KEY);
+
+    for (int i = 1; i < program->argv.count && !found; i++) {
+        char *path = path_from(program->directory, program->argv.items[i]);
+
+        found = strstr(program->argv.items[i], EXCLUDE_KEY) || file_mentions(path, EXCLUDE_KEY);
+        free(path);
+    }
+    return found || open_mpi_files_mention(program, EXCLUDE_KEY);
+}
+
+static bool is_in_files(const struct local_program *program, const char *name)
+{
+    const char *home = env_get(&program->env, "HOME");
+
+    if (strcmp(name, OPEN_MPI_INCLUDE) == 0)
+        return open_mpi_files_mention(program, INCLUDE_KEY) || open_mpi_excludes(program);
+    if (starts_with(name, "UCX_"))
+        return any_mentions(home, "ucx.conf", name) || file_mentions("/etc/ucx/ucx.conf", name);
+    if (starts_with(name, "NCCL_"))
+        return any_mentions(home, ".nccl.conf", name) || file_mentions("/etc/nccl.conf", name);
+    return starts_with(name, "FI_") && file_mentions("/etc/libfabric.conf", name);
+}
+
+/* A file's list of exclusions can be overridden only by another. */
+static void exclude_all_but_tunnel(struct local_job *job, struct strv *env)
+{
+    struct if_nameindex *all = if_nameindex();
+    struct text list;
+
+    fputs("sppp", text_open(&list)); /* as by default; the list may not be empty */
+    for (const struct if_nameindex *one = all; one && one->if_name; one++)
+        if (strcmp(one->if_name, TUNNEL_INTERFACE) != 0)
+            fprintf(list.file, ",%s", one->if_name);
+    env_unset(env, OPEN_MPI_INCLUDE);
+    local_job_suggest(job, env, OPEN_MPI_EXCLUDE, text_close(&list));
+    free(list.bytes);
+    if (all)
+        if_freenameindex(all);
+}
+
+static int enter_tunnel(struct local_job *job, struct local_program *program, struct error *err)
+{
+    const char *obstacle = elf_preload_obstacle(program->file);
+
+    if (obstacle)
+        return fail(err,
+                    "--network ssh cannot serve %s: it is %s, so it loads no library of muster's; "
+                    "link it dynamically, or if it only starts another program, put env before it",
+                    program->file, obstacle);
+    if (shim_preload(SHIM_TUNNEL, job->run->files, &program->env, err) < 0)
+        return fail(err, "--network ssh cannot work on this host: %s", err->text);
+    env_set(&program->env, TUNNEL_ADDRESS_VARIABLE, job->plan->tunnel);
+    env_set(&program->env, TUNNEL_SOCKET_VARIABLE, job->run->files->tunnel_socket);
+    if (open_mpi_excludes(program))
+        exclude_all_but_tunnel(job, &program->env);
+    return 0;
+}
+
+int network_settings_apply(struct local_job *job, struct local_program *program, struct error *err)
+{
+    const struct plan_message *plan = job->plan;
+    struct strv *env = &program->env;
+
+    if (plan->tunnel)
+        env_unset(env, OPEN_MPI_EXCLUDE);
+    for (int i = 0; i < plan->network.count; i++) {
+        const char *entry = plan->network.items[i], *value = strchr(entry, '=');
+        char *name = xstrndup(entry, strcspn(entry, "="));
+
+        if (plan->tunnel && network_variable_names_interfaces(entry))
+            env_unset(env, name); /* no other interface leads into the tunnel */
+        if (value && !network_variable_is_stated(entry, env) &&
+            (plan->tunnel || !is_in_files(program, name)))
+            local_job_suggest(job, env, name, value + 1);
+        free(name);
+    }
+    return plan->tunnel ? enter_tunnel(job, program, err) : 0;
+}
+
+bool network_settings_are_users(const struct local_run *run)
+{
+    return network_variables_any(&run->env) ||
+           open_mpi_files_mention(&(struct local_program){.env = run->env, .file = "/"},
+                                  "btl_tcp_if_");
+}

@@ -1,0 +1,56 @@
+#include "keeper/pmix/deaths.h"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "keeper/pmix/info.h"
+#include "util/alloc.h"
+#include "util/os/libraries.h"
+
+int deaths_check_library(const struct strv *paths, struct error *err)
+{
+    if (libraries_find(paths, "libopen-rte"))
+        return fail(err, "--with-ft needs Open MPI 5, and this program has an older one; try "
+                         "--max-restarts");
+
+    return 0;
+}
+
+/* libpmix takes the rank out of its open collectives when the socket closes, and out of later ones
+ * when it is deregistered. One that opened in between would wait for ever. So the library first
+ * catches up, and the keeper passes nothing on until both are done. */
+void deaths_forget_rank(const struct pmix_library *library, const pmix_proc_t *rank, int server)
+{
+    pmix_proc_t nobody = proc_named("no job", 0);
+    char unwanted[4096];
+
+    library_watch(true);
+    for (int i = 0; i < 2; i++) /* its thread reads in one turn, and acts in the next */
+        library->deregister_nspace(nobody.nspace, NULL, NULL);
+    shutdown(server, SHUT_WR);
+    fcntl(server, F_SETFL, 0);
+    while (read(server, unwanted, sizeof unwanted) > 0)
+        continue;
+    library->deregister_client(rank, NULL, NULL);
+    library_watch(false);
+}
+
+/* Open MPI takes every process among the infos for dead, and aborts on most other codes. */
+void deaths_announce(const struct pmix_library *library, const struct death_message *death)
+{
+    for (int i = 0; i < death->ranks.count; i++) {
+        pmix_proc_t dead = proc_named(death->job, (pmix_rank_t)death->ranks.items[i]);
+        struct info_list info = {0};
+
+        info_add(&info, PMIX_EVENT_AFFECTED_PROC, PMIX_PROC)->data.proc =
+            xmemdup(&dead, sizeof dead);
+        info_add_flag(&info, PMIX_EVENT_NON_DEFAULT);
+        info_add_flag(&info, PMIX_EVENT_DO_NOT_CACHE);
+        library_watch(true);
+        library->notify_event(PMIX_ERR_PROC_ABORTED_BY_SIG, &dead, PMIX_RANGE_LOCAL, info.items,
+                              info.count, NULL, NULL);
+        library_watch(false);
+        info_clear(&info);
+    }
+}

@@ -1,0 +1,221 @@
+#include "ship/archive/manifest.h"
+
+#include <dirent.h>
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "util/alloc.h"
+#include "util/path.h"
+
+enum {
+    LONGEST_ENTRY = 3 * PATH_MAX
+};
+
+struct file_stamp file_stamp(const struct stat *status)
+{
+    struct file_stamp stamp;
+
+    snprintf(stamp.text, sizeof stamp.text, "%llx.%llx.%llx.%x.%llx.%x",
+             (unsigned long long)status->st_ino, (unsigned long long)status->st_size,
+             (unsigned long long)status->st_mtime, (unsigned)status->st_mtim.tv_nsec,
+             (unsigned long long)status->st_ctime, (unsigned)status->st_ctim.tv_nsec);
+    return stamp;
+}
+
+struct file_entry *manifest_find(const struct manifest *manifest, const char *path)
+{
+    const int *index = table_get(&manifest->places, path);
+
+    return index ? &manifest->entries[*index] : NULL;
+}
+
+struct file_entry *manifest_add_copy(struct manifest *manifest, const struct file_entry *entry)
+{
+    struct file_entry *own = manifest_find(manifest, entry->path);
+
+    if (own)
+        return own;
+    table_put(&manifest->places, entry->path, xmemdup(&manifest->count, sizeof(int)));
+    own = APPEND(manifest->entries, manifest->count);
+    *own = *entry;
+    own->path = xstrdup(entry->path);
+    own->target = xstrdup(entry->target);
+    own->source = xstrdup(entry->source);
+    manifest->bytes += entry->size;
+    return own;
+}
+
+struct file_entry *manifest_add(struct manifest *manifest, const char *path, const char *source,
+                                const struct stat *status)
+{
+    char target[PATH_MAX];
+    ssize_t size = S_ISLNK(status->st_mode) ? readlink(source, target, sizeof target - 1) : 0;
+
+    target[MAX(size, 0)] = '\0';
+    return manifest_add_copy(manifest, &(struct file_entry){
+                                           .type = S_ISLNK(status->st_mode)   ? TYPE_LINK
+                                                   : S_ISDIR(status->st_mode) ? TYPE_DIRECTORY
+                                                                              : TYPE_FILE,
+                                           .mode = status->st_mode & ACCESSPERMS,
+                                           .size = S_ISREG(status->st_mode) ? status->st_size : 0,
+                                           .mtime = status->st_mtime,
+                                           .path = (char *)path,
+                                           .target = target,
+                                           .source = (char *)source,
+                                           .stamp = file_stamp(status),
+                                           .changed_at = status->st_ctime,
+                                       });
+}
+
+void manifest_clear(struct manifest *manifest)
+{
+    for (int i = 0; i < manifest->count; i++) {
+        free(manifest->entries[i].path);
+        free(manifest->entries[i].target);
+        free(manifest->entries[i].source);
+    }
+    free(manifest->entries);
+    table_clear(&manifest->places, free);
+    *manifest = (struct manifest){0};
+}
+
+static int add_member(struct manifest *manifest, const char *path, const char *source,
+                      manifest_filter *filter, void *owner, struct error *err)
+{
+    struct stat status;
+
+    if (lstat(source, &status) < 0)
+        return errno == ENOENT ? 0 : fail(err, "cannot read %s: %m", source);
+    if (!(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode) || S_ISLNK(status.st_mode)) ||
+        (filter && !filter(owner, source, &status)))
+        return 0;
+    if (S_ISDIR(status.st_mode) &&
+        manifest_add_contents(manifest, path, source, filter, owner, err) < 0)
+        return -1;
+    manifest_add(manifest, path, source, &status);
+    return 0;
+}
+
+static int compare_names(const struct dirent **one, const struct dirent **other)
+{
+    return strcmp((*one)->d_name, (*other)->d_name);
+}
+
+int manifest_add_contents(struct manifest *manifest, const char *path, const char *source,
+                          manifest_filter *filter, void *owner, struct error *err)
+{
+    struct dirent **members;
+    int count = scandir(source, &members, NULL, compare_names), result = 0;
+
+    if (count < 0)
+        return fail(err, "cannot read %s: %m", source);
+    for (int i = 0; i < count; i++) {
+        const char *name = members[i]->d_name;
+        char *inner = xasprintf("%s%s%s", path, *path ? "/" : "", name),
+             *from = path_from(source, name);
+
+        if (result == 0 && strcmp(name, ".") != 0 && strcmp(name, "..") != 0)
+            result = add_member(manifest, inner, from, filter, owner, err);
+        free(inner);
+        free(from);
+        free(members[i]);
+    }
+    free(members);
+    return result;
+}
+
+void entry_encode(FILE *out, const struct file_entry *entry)
+{
+    fprintf(out, "%c %o %u %lld %lld %s%c%s%c%s%c", entry->type, entry->mode, entry->flags,
+            entry->size, entry->mtime, entry->hash.text, 0, entry->path, 0, entry->target, 0);
+}
+
+long entry_decode(struct bytes bytes, struct file_entry *entry)
+{
+    char *fields[4] = {(char *)bytes.start};
+
+    for (int i = 1; i < COUNT_OF(fields); i++) {
+        char *end = memchr(fields[i - 1], '\0', bytes.size - (size_t)(fields[i - 1] - bytes.start));
+
+        if (end == NULL)
+            return bytes.size < LONGEST_ENTRY ? 0 : -1;
+        fields[i] = end + 1;
+    }
+    *entry = (struct file_entry){.path = fields[1], .target = fields[2]};
+    if (sscanf(fields[0], "%c %4o %4u %15lld %15lld %64[0-9a-f]", &entry->type, &entry->mode,
+               &entry->flags, &entry->size, &entry->mtime, entry->hash.text) < 5 ||
+        !strchr("fdl", entry->type) || entry->size < 0 || (entry->type != TYPE_FILE && entry->size))
+        return -1;
+    entry->mode &= ACCESSPERMS;
+    return fields[3] - bytes.start;
+}
+
+struct bytes manifest_encode(const struct manifest *manifest)
+{
+    struct text text;
+
+    text_open(&text);
+    for (int i = 0; i < manifest->count; i++)
+        entry_encode(text.file, &manifest->entries[i]);
+    text_close(&text);
+    return (struct bytes){text.bytes, text.size};
+}
+
+int manifest_decode(struct manifest *manifest, struct bytes bytes, struct error *err)
+{
+    while (bytes.size) {
+        struct file_entry entry;
+        long size = entry_decode(bytes, &entry);
+
+        if (size <= 0)
+            return fail(err, "the list of files is damaged");
+        manifest_add_copy(manifest, &entry);
+        bytes = (struct bytes){bytes.start + size, bytes.size - (size_t)size};
+    }
+    return 0;
+}
+
+static int refuse_change(const struct file_entry *entry, struct error *err)
+{
+    return fail(err, "%s changed while it was being sent; try again", entry->source);
+}
+
+int entry_open(const struct file_entry *entry, struct error *err)
+{
+    int fd = open(entry->source, O_RDONLY | O_CLOEXEC);
+
+    return fd < 0 ? fail(err, "cannot read %s: %m", entry->source) : fd;
+}
+
+long entry_read(const struct file_entry *entry, int fd, long long offset, char *bytes, size_t size,
+                struct error *err)
+{
+    ssize_t got = pread(fd, bytes, (size_t)MIN((long long)size, entry->size - offset), offset);
+
+    if (got <= 0)
+        return got < 0 ? fail(err, "cannot read %s: %m", entry->source) : refuse_change(entry, err);
+    if (entry->rpath_offset && entry->rpath_offset >= offset && entry->rpath_offset < offset + got)
+        bytes[entry->rpath_offset - offset] = DT_RUNPATH;
+    return got;
+}
+
+/* Not by ctime, which a new link to the file would move. */
+int entry_close(const struct file_entry *entry, int fd, struct error *err)
+{
+    struct stat status = {0};
+
+    fstat(fd, &status);
+    close(fd);
+    struct file_stamp now = file_stamp(&status);
+    const char *ctime = memrchr(now.text, '.', (size_t)(strrchr(now.text, '.') - now.text));
+
+    return strncmp(now.text, entry->stamp.text, (size_t)(ctime - now.text) + 1) == 0
+               ? 0
+               : refuse_change(entry, err);
+}

@@ -1,0 +1,130 @@
+#include "ship/archive/packer.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+#include <zstd.h>
+
+#include "util/alloc.h"
+
+enum {
+    READ_BYTES = 128 << 10,
+    MOST_CONTENT = 8 << 20,
+    MOST_UNPACKED = 1 << 28
+};
+
+struct packer {
+    struct manifest manifest;
+    ZSTD_CCtx *zstd;
+    int next, fd; /* `fd` is that of the entry before `next`, or -1 */
+    long long offset, content;
+    char *buffer;
+    ZSTD_inBuffer input;
+};
+
+struct packer *packer_create(struct manifest *manifest)
+{
+    struct packer *self = xmalloc(sizeof *self);
+
+    *self = (struct packer){.manifest = *manifest, .zstd = must_have(ZSTD_createCCtx()), .fd = -1};
+    *manifest = (struct manifest){0};
+    ZSTD_CCtx_setParameter(self->zstd, ZSTD_c_windowLog, PACK_WINDOW_LOG);
+    return self;
+}
+
+void packer_free(struct packer *self)
+{
+    if (self == NULL)
+        return;
+    if (self->fd >= 0)
+        close(self->fd);
+    manifest_clear(&self->manifest);
+    ZSTD_freeCCtx(self->zstd);
+    free(self->buffer);
+    free(self);
+}
+
+static void set_input(struct packer *self, char *bytes, size_t size)
+{
+    free(self->buffer);
+    self->buffer = bytes;
+    self->input = (ZSTD_inBuffer){bytes, size, 0};
+}
+
+static int begin_entry(struct packer *self, struct error *err)
+{
+    const struct file_entry *entry = &self->manifest.entries[self->next++];
+    struct text text;
+
+    entry_encode(text_open(&text), entry);
+    text_close(&text);
+    set_input(self, text.bytes, text.size);
+    self->offset = 0;
+    return entry->size && (self->fd = entry_open(entry, err)) < 0 ? -1 : 0;
+}
+
+/* A file's last bytes go out only if it has not changed. */
+static int read_content(struct packer *self, struct error *err)
+{
+    const struct file_entry *entry = &self->manifest.entries[self->next - 1];
+    char *bytes = xmalloc(READ_BYTES);
+    long got = entry_read(entry, self->fd, self->offset, bytes, READ_BYTES, err);
+    int fd = self->fd;
+
+    set_input(self, bytes, got > 0 ? (size_t)got : 0);
+    if (got < 0)
+        return -1;
+    self->offset += got;
+    self->content += got;
+    if (self->offset < entry->size)
+        return 0;
+    self->fd = -1;
+    return entry_close(entry, fd, err);
+}
+
+int packer_next(struct packer *self, struct piece *piece, struct error *err)
+{
+    ZSTD_outBuffer output = {xmalloc(PIECE_BYTES), PIECE_BYTES, 0};
+    long long limit = self->content + MOST_CONTENT;
+    bool is_last = false;
+
+    while (output.pos < output.size && !is_last && self->content < limit) {
+        bool is_drained = self->input.pos == self->input.size;
+        bool is_ending = is_drained && self->fd < 0 && self->next == self->manifest.count;
+
+        if (is_drained && !is_ending &&
+            (self->fd < 0 ? begin_entry : read_content)(self, err) < 0) {
+            free(output.dst);
+            return -1;
+        }
+        size_t left = ZSTD_compressStream2(self->zstd, &output, &self->input,
+                                           is_ending ? ZSTD_e_end : ZSTD_e_continue);
+
+        if (ZSTD_isError(left))
+            out_of_memory();
+        is_last = is_ending && left == 0;
+    }
+    *piece = (struct piece){output.dst, output.pos, self->content, is_last};
+    return 0;
+}
+
+struct bytes pack_bytes(struct bytes bytes)
+{
+    size_t room = ZSTD_compressBound(bytes.size);
+    char *packed = xmalloc(room);
+    size_t size = ZSTD_compress(packed, room, bytes.start, bytes.size, 1);
+
+    if (ZSTD_isError(size))
+        out_of_memory();
+    return (struct bytes){packed, size};
+}
+
+struct bytes unpack_bytes(struct bytes packed)
+{
+    unsigned long long size = ZSTD_getFrameContentSize(packed.start, packed.size);
+    char *bytes = size < MOST_UNPACKED ? xmalloc(size + 1) : NULL;
+
+    if (bytes && ZSTD_decompress(bytes, size, packed.start, packed.size) == size)
+        return (struct bytes){bytes, size};
+    free(bytes);
+    return (struct bytes){0};
+}

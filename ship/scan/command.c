@@ -1,0 +1,293 @@
+#include "ship/scan/command.h"
+
+#include <fnmatch.h>
+#include <paths.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "ship/archive/places.h"
+#include "ship/scan/linking.h"
+#include "ship/scan/plugins.h"
+#include "ship/scan/python.h"
+#include "util/alloc.h"
+#include "util/os/elf_file.h"
+#include "util/path.h"
+
+#define WORD_BREAKS " \t\r\n;&|()<>\"'`="
+
+enum {
+    SCRIPT_BYTES = 64 << 10
+};
+
+static const char *without_dot(const char *path)
+{
+    return starts_with(path, "./") ? path + 1 + strspn(path + 1, "/") : path;
+}
+
+static bool is_file(const char *path, int permission)
+{
+    struct stat status;
+
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, permission) == 0;
+}
+
+static char *search(const char *list, const char *name, const char *cwd)
+{
+    struct strv folders = {0};
+    char *found = NULL;
+
+    strv_split(&folders, list ? list : "", ":");
+    for (int i = 0; i < folders.count && found == NULL; i++) {
+        char *folder = path_from(cwd, folders.items[i]), *path = path_from(folder, name);
+
+        found = is_file(path, X_OK) ? xstrdup(path) : NULL;
+        free(path);
+        free(folder);
+    }
+    strv_clear(&folders);
+    return found;
+}
+
+static char *search_path(const struct strv *env, const char *name, const char *cwd)
+{
+    return strchr(name, '/')
+               ? NULL
+               : search(env_get(env, "PATH") ? env_get(env, "PATH") : _PATH_DEFPATH, name, cwd);
+}
+
+char *command_locate(const struct job_program *program, const char *name, const char *cwd)
+{
+    char *found = search(program->path, name, cwd);
+
+    if (found == NULL)
+        found = search_path(&program->env, name, cwd);
+    return found ? found : search(cwd, without_dot(name), cwd);
+}
+
+/* The caller frees it. */
+static char *read_start(const char *path)
+{
+    char *text = xcalloc(SCRIPT_BYTES + 1, 1);
+    FILE *file = fopen(path, "re");
+
+    if (file) {
+        text[fread(text, 1, SCRIPT_BYTES, file)] = '\0';
+        fclose(file);
+    }
+    return text;
+}
+
+static bool is_program(const char *path)
+{
+    char *start = is_file(path, X_OK) ? read_start(path) : NULL;
+    bool found = start && (starts_with(start, "#!") || starts_with(start, "\177ELF"));
+
+    free(start);
+    return found;
+}
+
+static bool uses_mpi(const char *path)
+{
+    struct elf_links links;
+    bool found = false;
+
+    elf_read_links(path, &links);
+    for (int i = 0; i < links.needed.count; i++)
+        found |= starts_with(links.needed.items[i], "libmpi");
+    elf_links_clear(&links);
+    return found;
+}
+
+/* Any host has its own, and a script's words match many by chance. */
+static bool is_standard_tool(const char *path)
+{
+    return (starts_with(path, "/bin/") || starts_with(path, "/sbin/") ||
+            starts_with(path, "/usr/bin/") || starts_with(path, "/usr/sbin/")) &&
+           !python_is_interpreter(path) && !uses_mpi(path);
+}
+
+/* The words that run a script: none if the host's own shell does. */
+static void read_interpreter(const struct scan *scan, const char *script, struct strv *words)
+{
+    char *line = xstrndup(script, starts_with(script, "#!") ? strcspn(script, "\r\n") : 0);
+    char *name = line + strspn(line, "#! \t"), *rest = name + strcspn(name, " \t");
+
+    if (*rest)
+        *rest++ = '\0';
+    rest += strspn(rest, " \t");
+    char *found =
+        strcmp(basename(name), "env") == 0 ? search_path(scan->env, rest, scan->cwd) : NULL;
+
+    if (found) {
+        strv_take(words, found);
+    } else if (name[0] == '/' && strcmp(basename(name), "sh") != 0 && is_file(name, X_OK)) {
+        strv_add(words, name);
+        if (*rest)
+            strv_add(words, rest);
+    }
+    free(line);
+}
+
+static void add_program(struct scan *scan, const char *path);
+
+/* A name that is relative to the directory must work in the run's own as well. */
+static void add_named(struct scan *scan, const char *word, const char *path)
+{
+    const char *name = without_dot(word);
+
+    if (name[0] != '/' && !strstr(name, "..") && !strv_has(&scan->relocation->links, name)) {
+        strv_add(&scan->relocation->links, name);
+        strv_add(&scan->relocation->links, path);
+        strv_take(&scan->relocation->links, link_stamp(path));
+    }
+    add_program(scan, path);
+}
+
+static void add_from_path(struct scan *scan, const char *path)
+{
+    char *folder = path_folder(path);
+
+    scan_prepend(scan, "PATH", folder);
+    add_program(scan, path);
+    free(folder);
+}
+
+static bool is_script_name(const char *word)
+{
+    return fnmatch("*.@(py|sh|pl|rb|R)", word, FNM_EXTMATCH) == 0;
+}
+
+/* Returns the path of the file that the word names, if that is shipped. The caller frees it. */
+static char *add_word(struct scan *scan, const char *word, bool is_in_script)
+{
+    char *path = path_from(scan->cwd, without_dot(word)),
+         *found = search_path(scan->env, word, scan->cwd);
+    bool is_named = is_program(path) || (is_script_name(word) && is_file(path, R_OK));
+
+    if (is_named && !(is_in_script && word[0] == '/'))
+        add_named(scan, word, path);
+    if (found && !(is_in_script && is_standard_tool(found)))
+        add_from_path(scan, found);
+    free(found);
+    if (is_named)
+        return path;
+    free(path);
+    return NULL;
+}
+
+static void add_shell_text(struct scan *scan, const char *text)
+{
+    struct strv words = {0};
+
+    strv_split(&words, text, WORD_BREAKS);
+    for (int i = 0; i < words.count; i++)
+        if (scan_is_new(scan, "word", words.items[i]))
+            free(add_word(scan, words.items[i], true));
+    strv_clear(&words);
+}
+
+static void add_script(struct scan *scan, const char *path, const char *real, const char *text)
+{
+    char *folder = path_folder(real), *wrapped = xasprintf("%s.bin", real); /* as Debian has it */
+    struct strv interpreter = {0};
+
+    read_interpreter(scan, text, &interpreter);
+    if (interpreter.count)
+        add_from_path(scan, interpreter.items[0]);
+    if (interpreter.count ? python_is_interpreter(interpreter.items[0])
+                          : fnmatch("*.py", path, 0) == 0)
+        python_add_modules(scan, folder);
+    else
+        add_shell_text(scan, text);
+    if (is_program(wrapped))
+        add_program(scan, wrapped);
+    strv_clear(&interpreter);
+    free(wrapped);
+    free(folder);
+}
+
+static void add_program(struct scan *scan, const char *path)
+{
+    char *real = scan_is_new(scan, "program", path) ? scan_add_path(scan, path) : NULL;
+    char *start = real ? read_start(real) : NULL;
+
+    if (start && starts_with(start, "\177ELF")) {
+        scan_add_linked(scan, path);
+        if (python_is_interpreter(path))
+            python_add_environment(scan, path);
+        linking_complete(scan);
+    } else if (start) {
+        add_script(scan, path, real, start);
+    }
+    free(start);
+    free(real);
+}
+
+static void push_word(struct shipped_command *shipped, const char *word, bool is_moved)
+{
+    if (is_moved)
+        *APPEND(shipped->moved.items, shipped->moved.count) = shipped->argv.count;
+    strv_add(&shipped->argv, word);
+}
+
+/* Only a word that is plainly a path is changed; others find their files by PATH or by a link. */
+static void add_argument(struct scan *scan, const char *word, struct shipped_command *shipped)
+{
+    char *path = word[0] ? add_word(scan, word, false) : NULL;
+    bool is_moved = path && (strchr(word, '/') || is_script_name(word));
+
+    if (path == NULL && strpbrk(word, WORD_BREAKS))
+        add_shell_text(scan, word);
+    if (strcmp(word, "-m") == 0 &&
+        python_is_interpreter(shipped->argv.items[shipped->argv.count - 1])) {
+        python_add_modules(scan, scan->cwd);
+        scan_prepend(scan, "PYTHONPATH", scan->cwd);
+    }
+    push_word(shipped, is_moved ? path : word, is_moved);
+    free(path);
+}
+
+static void add_preloaded_libraries(struct scan *scan)
+{
+    const char *list = env_get(scan->env, "LD_PRELOAD");
+    struct strv paths = {0};
+
+    strv_split(&paths, list ? list : "", ": ");
+    for (int i = 0; i < paths.count; i++) {
+        if (paths.items[i][0] == '/' && is_file(paths.items[i], R_OK)) {
+            scan_add_linked(scan, paths.items[i]);
+            scan_prepend(scan, "LD_PRELOAD", paths.items[i]);
+        }
+    }
+    strv_clear(&paths);
+}
+
+int command_add(struct scan *scan, const struct job_program *program,
+                struct shipped_command *shipped, struct error *err)
+{
+    const char *name = program->argv.items[0];
+    char *path = command_locate(program, name, scan->cwd), *start = path ? read_start(path) : NULL;
+    struct strv interpreter = {0};
+
+    if (path == NULL)
+        return fail(err, "%s: program not found on this machine, so it cannot be shipped", name);
+    read_interpreter(scan, start, &interpreter);
+    for (int i = 0; i < interpreter.count; i++)
+        push_word(shipped, interpreter.items[i], i == 0);
+    push_word(shipped, path, true);
+    const char *option = plugins_option(scan, path);
+
+    if (option)
+        push_word(shipped, option, true);
+    free(add_word(scan, name, false));
+    add_program(scan, path);
+    for (int i = 1; i < program->argv.count; i++)
+        add_argument(scan, program->argv.items[i], shipped);
+    add_preloaded_libraries(scan);
+    linking_complete(scan);
+    strv_clear(&interpreter);
+    free(start);
+    free(path);
+    return 0;
+}

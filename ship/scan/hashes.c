@@ -1,0 +1,123 @@
+#include "ship/scan/hashes.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "ship/archive/places.h"
+#include "util/alloc.h"
+
+enum {
+    READ_BYTES = 256 << 10,
+    SECONDS_TO_SETTLE = 2, /* until then a file could change again and keep its stamp */
+    SECONDS_TO_KEEP = 30 * 24 * 3600,
+};
+
+int hashes_fill_in_one(struct file_entry *entry, struct error *err)
+{
+    int fd = entry_open(entry, err);
+
+    if (fd < 0)
+        return -1;
+    struct digester *digester = digester_begin();
+    char *bytes = xmalloc(READ_BYTES);
+    long got = 0;
+
+    for (long long at = 0;
+         at < entry->size && (got = entry_read(entry, fd, at, bytes, READ_BYTES, err)) > 0;
+         at += got)
+        digester_add(digester, bytes, (size_t)got);
+    entry->hash = digester_end(digester);
+    free(bytes);
+    return entry_close(entry, fd, err) < 0 || got < 0 ? -1 : 0;
+}
+
+/* NULL if there is no place for one. The caller frees it. */
+static char *find_index_folder(void)
+{
+    struct strv places = {0};
+    char *folder = NULL;
+
+    places_for_cache(&places);
+    if (place_make_private(places.items[0]))
+        folder = xasprintf("%s/" CACHE_VERSION "/hashes", places.items[0]);
+    strv_clear(&places);
+    return folder;
+}
+
+static void read_index(const char *path, struct table *known)
+{
+    FILE *file = fopen(path, "re");
+    struct file_stamp stamp;
+    struct digest hash;
+
+    while (file && fscanf(file, "%95s %64[0-9a-f]", stamp.text, hash.text) == 2)
+        if (strlen(hash.text) == sizeof hash.text - 1)
+            free(table_put(known, stamp.text, xmemdup(&hash, sizeof hash)));
+    if (file)
+        fclose(file);
+}
+
+static void remove_old_indexes(const char *folder)
+{
+    DIR *indexes = opendir(folder);
+    struct stat status;
+
+    for (struct dirent *index; indexes && (index = readdir(indexes));)
+        if (fstatat(dirfd(indexes), index->d_name, &status, 0) == 0 &&
+            status.st_mtime < time(NULL) - SECONDS_TO_KEEP)
+            unlinkat(dirfd(indexes), index->d_name, 0);
+    if (indexes)
+        closedir(indexes);
+}
+
+/* It only saves time, so a failure is none of the user's concern. */
+static void write_index(const char *folder, const char *path, const struct manifest *manifest,
+                        time_t began)
+{
+    char *draft = xasprintf("%s.XXXXXX", path);
+    int fd = place_make_private(folder) ? mkostemp(draft, O_CLOEXEC) : -1;
+    FILE *file = fd < 0 ? NULL : must_have(fdopen(fd, "w"));
+
+    for (const struct file_entry *at = manifest->entries;
+         file && at < manifest->entries + manifest->count; at++)
+        if (at->type == TYPE_FILE && at->changed_at < began - SECONDS_TO_SETTLE)
+            fprintf(file, "%s %s\n", at->stamp.text, at->hash.text);
+    if (file && (fclose(file) != 0 || rename(draft, path) < 0))
+        unlink(draft);
+    remove_old_indexes(folder);
+    free(draft);
+}
+
+int hashes_fill_in(struct manifest *manifest, const char *subject, struct error *err)
+{
+    char *folder = find_index_folder();
+    char *path =
+        folder ? xasprintf("%s/%.32s", folder, digest_of(subject, strlen(subject)).text) : NULL;
+    time_t began = time(NULL);
+    struct table known = {0};
+    int result = 0, fresh = 0;
+
+    if (path)
+        read_index(path, &known);
+    for (struct file_entry *at = manifest->entries;
+         result == 0 && at < manifest->entries + manifest->count; at++) {
+        const struct digest *hash =
+            at->type == TYPE_FILE ? table_get(&known, at->stamp.text) : NULL;
+
+        if (hash)
+            at->hash = *hash;
+        else if (at->type == TYPE_FILE)
+            result = hashes_fill_in_one(at, err);
+        fresh += at->type == TYPE_FILE && hash == NULL;
+    }
+    if (path && fresh && result == 0)
+        write_index(folder, path, manifest, began);
+    table_clear(&known, free);
+    free(path);
+    free(folder);
+    return result;
+}

@@ -1,0 +1,13 @@
+/* Finds the shared libraries of a scan's files as the loader would, and what those load later. */
+#ifndef MUSTER_SHIP_SCAN_LINKING_H
+#define MUSTER_SHIP_SCAN_LINKING_H
+
+#include "ship/scan/scan.h"
+
+/* Works off the scan's linked files. */
+void linking_complete(struct scan *scan);
+
+/* Adds this machine's glibc, for hosts whose own is too old. */
+void linking_add_glibc(struct scan *scan);
+
+#endif

@@ -1,0 +1,172 @@
+#include "ship/scan/python.h"
+
+#include <dirent.h>
+#include <fnmatch.h>
+#include <glob.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "util/alloc.h"
+#include "util/path.h"
+
+bool python_is_interpreter(const char *path)
+{
+    const char *name = basename(path);
+
+    return starts_with(name, "python") &&
+           name[strlen("python") + strspn(name + strlen("python"), "0123456789.t")] == '\0';
+}
+
+static bool has(const char *folder, const char *name)
+{
+    char *path = path_from(folder, name);
+    bool found = access(path, F_OK) == 0;
+
+    free(path);
+    return found;
+}
+
+static char *prefix_of(const char *program)
+{
+    char *folder = path_folder(program), *prefix = path_folder(folder);
+
+    free(folder);
+    return prefix;
+}
+
+/* Returns whether there was any such folder. */
+static bool add_matching(struct scan *scan, const char *prefix, const char *form,
+                         const char *version, const struct strv *skipped)
+{
+    char *pattern = xasprintf("%s/%s%s", prefix, form, version);
+    glob_t folders;
+    bool found = glob(pattern, GLOB_ONLYDIR, NULL, &folders) == 0;
+
+    for (size_t i = 0; i < folders.gl_pathc; i++)
+        scan_add_folder(scan, folders.gl_pathv[i], "*", skipped);
+    globfree(&folders);
+    free(pattern);
+    return found;
+}
+
+/* A value of a virtual environment's settings, or "". The caller frees it. */
+static char *read_setting(const char *venv, const char *key)
+{
+    char *path = path_from(venv, "pyvenv.cfg"), line[PATH_MAX];
+    FILE *file = fopen(path, "re");
+    const char *value = "";
+
+    while (file && !*value && fgets(line, sizeof line, file)) {
+        line[strcspn(line, "\r\n")] = '\0';
+        if (starts_with(line, key))
+            value = line + strlen(key) + strspn(line + strlen(key), " =");
+    }
+    if (file)
+        fclose(file);
+    free(path);
+    return xstrdup(value);
+}
+
+static void add_user_packages(struct scan *scan, const char *version)
+{
+    char *base = getenv("HOME") ? path_from(getenv("HOME"), ".local") : NULL;
+
+    if (base && add_matching(scan, base, "lib/", version, NULL))
+        scan_set(scan, "PYTHONUSERBASE", base);
+    free(base);
+}
+
+/* `version` is as in "python3.11". */
+static void add_installation(struct scan *scan, const char *prefix, const char *version,
+                             bool with_packages)
+{
+    struct strv skipped = {0};
+
+    if (has(prefix, "conda-meta")) {
+        strv_split(&skipped, "conda-meta envs pkgs", " ");
+        scan_add_folder(scan, prefix, "*", &skipped);
+    } else {
+        strv_split(&skipped, with_packages ? "test" : "test site-packages", " ");
+        add_matching(scan, prefix, "lib*/", version, &skipped);
+    }
+    if (with_packages) {
+        add_matching(scan, prefix, "lib/python3/dist-packages", "", NULL);
+        add_matching(scan, prefix, "local/lib*/", version, NULL);
+        add_user_packages(scan, version);
+    }
+    strv_clear(&skipped);
+}
+
+static void add_search_path(struct scan *scan)
+{
+    const char *list = env_get(scan->env, "PYTHONPATH");
+    struct strv folders = {0};
+
+    strv_split(&folders, list ? list : "", ":");
+    for (int i = 0; i < folders.count; i++) {
+        char *folder = path_from(scan->cwd, folders.items[i]);
+
+        python_add_modules(scan, folder);
+        scan_prepend(scan, "PYTHONPATH", folder);
+        free(folder);
+    }
+    strv_clear(&folders);
+}
+
+static void add_virtual(struct scan *scan, const char *venv, const char *version)
+{
+    char *home = read_setting(venv, "home"),
+         *sees_base = read_setting(venv, "include-system-site-packages");
+    char *base = home[0] == '/' ? path_folder(home) : xstrdup("/usr");
+
+    scan_add_folder(scan, venv, "*", NULL);
+    add_installation(scan, base, version, strcasecmp(sees_base, "true") == 0);
+    scan_set(scan, "PYTHONHOME", base); /* the settings name it by its old path */
+    free(base);
+    free(sees_base);
+    free(home);
+}
+
+void python_add_environment(struct scan *scan, const char *path)
+{
+    char *real = scan_is_new(scan, "python", path) ? realpath(path, NULL) : NULL;
+
+    if (real == NULL)
+        return;
+    char *own = prefix_of(path), *base = prefix_of(real);
+    const char *version = strchr(basename(real), '.') ? basename(real) : "python3.*";
+
+    if (has(own, "pyvenv.cfg"))
+        add_virtual(scan, own, version);
+    else
+        add_installation(scan, base, version, true);
+    add_search_path(scan);
+    free(base);
+    free(own);
+    free(real);
+}
+
+void python_add_modules(struct scan *scan, const char *folder)
+{
+    struct dirent **members;
+    int count =
+        scan_is_new(scan, "modules", folder) ? scandir(folder, &members, NULL, alphasort) : -1;
+
+    for (int i = 0; i < count; i++) {
+        const char *name = members[i]->d_name;
+        char *path = path_from(folder, name);
+
+        if (fnmatch("*.py", name, 0) == 0)
+            free(scan_add_path(scan, path));
+        else if (fnmatch("*.so", name, 0) == 0)
+            scan_add_linked(scan, path);
+        else if (name[0] != '.' && has(path, "__init__.py"))
+            scan_add_folder(scan, path, "*", NULL);
+        free(path);
+        free(members[i]);
+    }
+    if (count >= 0)
+        free(members);
+}

@@ -1,0 +1,129 @@
+"""The ranks of test_tunnel.py: python3 sockets.py SCENARIO. They meet through files."""
+
+import errno
+import hashlib
+import os
+import socket
+import struct
+import sys
+import threading
+import time
+from pathlib import Path
+
+RANK = int(os.environ["MUSTER_RANK"])
+ADDRESS = os.environ["MUSTER_ADDRESS"]
+
+
+def await_file(name):
+    while not Path(name).exists():
+        time.sleep(0.01)
+    return Path(name).read_text()
+
+
+def serve(address=""):
+    listener = socket.create_server((address, 0), backlog=1024)
+    Path(f"draft.{RANK}").write_text(f"{ADDRESS} {listener.getsockname()[1]}")
+    Path(f"draft.{RANK}").rename(f"port.{RANK}")
+    return listener
+
+
+def dial(rank, host=None):
+    address, port = await_file(f"port.{rank}").split()
+    return socket.create_connection((host or address, int(port)))
+
+
+def outcome(call):
+    try:
+        call()
+    except OSError as error:
+        return errno.errorcode[error.errno]
+    return "ok"
+
+
+def echo():
+    """By name and by tunnel address, with each direction closed by itself."""
+    if RANK == 1:
+        listener = serve()
+        for _ in range(2):
+            peer, source = listener.accept()
+            peer.sendall(f"{source[0]}\n".encode())
+            peer.sendall(hashlib.sha256(peer.makefile("rb").read()).digest())
+            peer.close()
+        return
+    for host in None, "n2":
+        peer, data = dial(1, host), os.urandom(20 << 20)
+        stream = peer.makefile("rb")
+        assert stream.readline().decode().strip() == peer.getsockname()[0] == ADDRESS
+        peer.sendall(data)
+        peer.shutdown(socket.SHUT_WR)
+        assert stream.read() == hashlib.sha256(data).digest()
+        print("echoed")
+
+
+def limits():
+    """What is not a rank's: a stranger on n2, one on the head, a closed port, no host at all."""
+    if RANK == 1:
+        serve().close()
+        await_file("done")
+        return
+    address, closed = await_file("port.1").split()
+    targets = (address, 7000), ("n2", 7000), ("n0", 7000)
+    targets += (address, int(closed)), ("n2", int(closed)), ("240.240.0.99", 1)
+    print(*[outcome(lambda: socket.create_connection(target).close()) for target in targets])
+    Path("done").touch()
+
+
+def flood(peer):
+    while True:
+        peer.sendall(bytes(1 << 20))
+
+
+def stall():
+    """Rank 1 reads none of 50 streams, and answers on another."""
+    if RANK == 1:
+        listener = serve(ADDRESS)
+        peers = [listener.accept()[0] for _ in range(51)]
+        while data := peers[-1].recv(1 << 20):
+            peers[-1].sendall(data)
+    peers = [dial(1) for _ in range(51)]
+    for peer in peers[:-1]:
+        peer.settimeout(1)
+    floods = [threading.Thread(target=outcome_of_flood, args=[peer]) for peer in peers[:-1]]
+    for step in threading.Thread.start, threading.Thread.join:
+        for thread in floods:
+            step(thread)
+    for _ in range(1000):
+        peers[-1].sendall(bytes(50000))
+        assert len(peers[-1].recv(50000, socket.MSG_WAITALL)) == 50000
+    print("answered")
+    time.sleep(600)
+
+
+def outcome_of_flood(peer):
+    try:
+        flood(peer)
+    except TimeoutError:
+        pass
+
+
+def reset():
+    """Rank 1 resets one stream. The test ends the other, with its host."""
+    if RANK == 1:
+        listener = serve()
+        peer = listener.accept()[0]
+        peer.recv(1)
+        peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        peer.close()
+        listener.accept()[0].close()
+        time.sleep(600)
+    peer = dial(1)
+    peer.send(b"x")
+    print("reset", outcome(lambda: peer.recv(1)))
+    print("closed", outcome(lambda: flood(dial(1))).replace("ECONNRESET", "EPIPE"))
+    peer = dial(1)
+    print("connected")
+    print("lost", outcome(lambda: peer.recv(1)), outcome(lambda: dial(1)))
+
+
+sys.stdout.reconfigure(line_buffering=True)
+globals()[sys.argv[1]]()

@@ -1,0 +1,143 @@
+"""--network ssh: the ranks' own TCP inside muster's links, on hosts that admit only ssh."""
+
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import wait_until
+from jobs import THREE_HOSTS, TWO_HOSTS, muster_tasks, shell
+from networks import add_network, block, received_bytes
+
+TUNNEL = "--network", "ssh"
+MEGABYTE = 1 << 20
+
+
+@pytest.fixture
+def walled(cluster):
+    for name in "n1", "n2", "n3":
+        block(cluster[name])
+    return cluster
+
+
+def sockets(scenario):
+    return (
+        "-H",
+        "n1,n2",
+        *TUNNEL,
+        "/usr/bin/python3",
+        Path(__file__).with_name("sockets.py"),
+        scenario,
+    )
+
+
+@pytest.mark.libraries("openmpi4", "openmpi5", "mpich5", "intelmpi")
+def test_a_large_all_to_all_arrives_whole(walled, mpi):
+    """The user's own choice of interface would lead into the wall."""
+    pins = {"OMPI_MCA_btl_tcp_if_exclude": "lo", "FI_TCP_IFACE": "eth0"}
+    run = walled.muster(*THREE_HOSTS, *TUNNEL, mpi.program("alltoall"), 4 * MEGABYTE, env=pins)
+    assert [rank.bytes for rank in run.records("checked")] == 6 * [24 * MEGABYTE]
+    assert run.err == ""
+
+
+@pytest.mark.libraries("openmpi5", "mpich5")
+def test_libraries_that_would_choose_ucx_are_steered(walled, mpi):
+    unset = {name: None for name in ("OMPI_MCA_pml", "MPIR_CVAR_CH4_NETMOD", "FI_PROVIDER")}
+    assert len(walled.muster(*TWO_HOSTS, *TUNNEL, mpi.program("allreduce"), env=unset).lines) == 4
+
+
+@pytest.mark.direct
+@pytest.mark.libraries("openmpi4")
+def test_a_user_who_is_not_root_on_hosts_with_one_address(walled, mpi):
+    for name in "n0", "n1", "n2":
+        add_network(walled[name], "home", "192.168.1.5/24")
+    block(walled.head)
+    program = shutil.copy(mpi.program("alltoall"), walled.head.scratch)
+    line = walled.muster_for_guest(), "-H", "n0:2,n1:2,n2:2", program, MEGABYTE
+    run = walled.head.run(*line, account="guest", env={"MUSTER_NETWORK": "ssh"})
+    assert len(run.records("checked")) == 6
+
+
+def test_a_job_grows_through_the_tunnel(walled, mpi):
+    run = walled.muster("-H", "n1", *TUNNEL, mpi.program("grow", "examples"), "n2", "n3", "n1")
+    assert run.lines[-1] == "grew onto n1: 4 processes"
+
+
+def test_ranks_on_one_host_use_shared_memory(cluster, mpi):
+    before = received_bytes(cluster["n1"], "lo")
+    cluster.muster("-H", "n1:3", *TUNNEL, mpi.program("alltoall"), 4 * MEGABYTE)
+    assert received_bytes(cluster["n1"], "lo") - before < MEGABYTE
+
+
+def test_plain_sockets_by_name_or_address(walled):
+    assert walled.muster(*sockets("echo")).lines == 2 * ["echoed"]
+
+
+def test_only_the_runs_own_ranks_are_reached_and_the_rest_goes_direct(cluster):
+    block(cluster["n2"], "reject with icmp type host-prohibited")
+    listen = "import socket as s; l = s.create_server(('', 7000)); print('up', flush=True); input()"
+    strangers = [
+        cluster[name].start("/usr/bin/python3", "-c", listen, stdin=subprocess.PIPE)
+        for name in ("n0", "n2")
+    ]
+    for stranger in strangers:
+        stranger.expect("up")
+    run = cluster.muster(*sockets("limits"))
+    assert run.lines == ["ECONNREFUSED EHOSTUNREACH ok ECONNREFUSED ECONNREFUSED EHOSTUNREACH"]
+
+
+def test_muster_listens_on_nothing_but_loopback(walled):
+    run = walled.start_muster(*sockets("reset"))
+    run.expect("connected")
+    for host in walled.hosts[:3]:
+        lines = [line for line in host.run("ss", "-Hltunp").lines if '"muster' in line]
+        assert all(line.split()[4].startswith("127.") for line in lines), lines
+    run.signal(signal.SIGINT)
+    run.wait(status=130)
+
+
+@pytest.mark.unsanitized
+@pytest.mark.direct
+def test_a_stalled_rank_holds_up_nobody_and_costs_bounded_memory(walled):
+    run = walled.start_muster(*sockets("stall"))
+    run.expect("answered")
+    assert max(task.kibibytes("VmHWM") for task in muster_tasks(*walled.hosts)) < 64 << 10
+    run.signal(signal.SIGINT)
+    run.wait(status=130)
+
+
+def test_resets_cross_and_a_lost_host_resets_its_streams(walled):
+    run = walled.start_muster("--keep-going", *sockets("reset"))
+    run.expect("connected")
+    wait_until(lambda: walled["n2"].tasks("python3"), "the rank")
+    for task in muster_tasks(walled["n2"]):
+        task.kill(signal.SIGSTOP)
+    walled["n2"].crash()
+    run.wait(status=255)
+    assert run.lines == [
+        "reset ECONNRESET",
+        "closed EPIPE",
+        "connected",
+        "lost ECONNRESET EHOSTUNREACH",
+    ]
+
+
+def test_a_program_that_cannot_be_served_is_told_so(local, scratch):
+    (scratch / "main.c").write_text(
+        """#include <unistd.h>
+        int main(void) {
+            static const char line[] = "cmd=init pmi_version=1 pmi_subversion=1\\ncmd=finalize\\n";
+            char answer[256];
+            return write(7, line, sizeof line - 1) < 0 || read(7, answer, sizeof answer) <= 0;
+        }"""
+    )
+    subprocess.check_call(
+        "cc -static -o static main.c && cc -o plain main.c", shell=True, cwd=scratch
+    )
+    line = "-n", 1, *TUNNEL
+    local.muster(*line, "./static", status=126).said("--network ssh", "static", "statically")
+    local.muster(*line, *shell("./static; true")).said("cannot serve", "statically")
+    local.muster(*line, "env", "-u", "LD_PRELOAD", "./plain").said("cannot serve", "LD_PRELOAD")
+    assert local.muster(*line, *shell("./plain; true")).err == ""

@@ -1,0 +1,29 @@
+#include "transport/protocol/shared_bytes.h"
+
+#include <stdlib.h>
+
+#include "util/alloc.h"
+
+struct shared_bytes *shared_bytes_take(char *start, size_t size)
+{
+    struct shared_bytes *shared = xmalloc(sizeof *shared);
+
+    shared->start = start;
+    shared->size = size;
+    shared->holders = 1;
+    return shared;
+}
+
+struct shared_bytes *shared_bytes_hold(struct shared_bytes *shared)
+{
+    shared->holders++;
+    return shared;
+}
+
+void shared_bytes_release(struct shared_bytes *shared)
+{
+    if (shared == NULL || --shared->holders > 0)
+        return;
+    free(shared->start);
+    free(shared);
+}

@@ -1,0 +1,60 @@
+#include "util/network/subnet.h"
+
+#include <arpa/inet.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "util/strv.h"
+
+bool subnet_parse(const char *text, struct subnet *subnet)
+{
+    const char *slash = strchrnul(text, '/');
+    bool is_six = strchr(text, ':');
+    char address[INET6_ADDRSTRLEN];
+
+    *subnet = (struct subnet){is_six ? AF_INET6 : AF_INET, is_six ? 128 : 32, {0}};
+    if (slash - text >= (int)sizeof address)
+        return false;
+    snprintf(address, sizeof address, "%.*s", (int)(slash - text), text);
+    return inet_pton(subnet->family, address, subnet->address) == 1 &&
+           (*slash == '\0' || parse_int(slash + 1, 0, subnet->bits, &subnet->bits));
+}
+
+static struct subnet masked(struct subnet subnet, int bits)
+{
+    for (int i = bits / 8; i < (int)sizeof subnet.address; i++)
+        subnet.address[i] &= i == bits / 8 ? 0xff00 >> bits % 8 : 0;
+    return subnet;
+}
+
+bool subnet_contains(const struct subnet *subnet, const struct subnet *member)
+{
+    struct subnet one = masked(*subnet, subnet->bits), other = masked(*member, subnet->bits);
+
+    return one.family == other.family && !memcmp(one.address, other.address, sizeof one.address);
+}
+
+bool subnet_is_loopback(const struct subnet *subnet)
+{
+    if (subnet->family == AF_INET)
+        return subnet->address[0] == IN_LOOPBACKNET;
+    return memcmp(subnet->address, &in6addr_loopback, sizeof subnet->address) == 0;
+}
+
+struct subnet_text subnet_address(const struct subnet *subnet)
+{
+    struct subnet_text out = {""};
+
+    inet_ntop(subnet->family, subnet->address, out.text, sizeof out.text);
+    return out;
+}
+
+struct subnet_text subnet_network(const struct subnet *subnet)
+{
+    struct subnet network = masked(*subnet, subnet->bits);
+    struct subnet_text out = subnet_address(&network);
+    size_t size = strlen(out.text);
+
+    snprintf(out.text + size, sizeof out.text - size, "/%d", subnet->bits);
+    return out;
+}

@@ -1,0 +1,111 @@
+#include "util/network/variables.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "util/alloc.h"
+
+enum form {
+    FORM_FIRST,
+    FORM_EXACTLY_FIRST,
+    FORM_ALL,
+    FORM_ALL_AND_RDMA
+};
+
+static const struct setting {
+    const char *name;
+    enum form form;
+    const char *rivals[2]; /* which the library refuses beside it */
+} settings[] = {
+    {OPEN_MPI_INCLUDE, FORM_ALL, {OPEN_MPI_EXCLUDE}},
+    {"FI_TCP_IFACE", FORM_FIRST, {NULL}},
+    {"FI_SOCKETS_IFACE", FORM_FIRST, {NULL}},
+    {"UCX_NET_DEVICES", FORM_ALL_AND_RDMA, {NULL}},
+    {"MPIR_CVAR_NEMESIS_TCP_NETWORK_IFACE",
+     FORM_FIRST,
+     {"MPIR_CVAR_CH3_INTERFACE_HOSTNAME", "MPICH_INTERFACE_HOSTNAME"}},
+    {"NCCL_SOCKET_IFNAME", FORM_EXACTLY_FIRST, {NULL}},
+    {"GLOO_SOCKET_IFNAME", FORM_FIRST, {NULL}}, /* it wants equally many on all hosts */
+};
+
+void network_variables_add(struct strv *variables, const struct strv *interfaces,
+                           const struct strv *rdma_ports)
+{
+    for (const struct setting *at = settings; at < settings + COUNT_OF(settings); at++) {
+        struct strv names = {0};
+
+        strv_add_all(&names,
+                     at->form < FORM_ALL ? &(struct strv){interfaces->items, 1} : interfaces);
+        if (at->form == FORM_ALL_AND_RDMA)
+            strv_add_all(&names, rdma_ports);
+        char *list = strv_join(&names, ",");
+
+        strv_take(variables,
+                  xasprintf("%s=%s%s", at->name, at->form == FORM_EXACTLY_FIRST ? "=" : "", list));
+        free(list);
+        strv_clear(&names);
+    }
+}
+
+void network_variables_add_tcp_only(struct strv *variables)
+{
+    static char *const entries[] = {
+        "OMPI_MCA_pml=ob1",
+        "OMPI_MCA_btl=^openib,ofi,uct,usnic",
+        "OMPI_MCA_reachable=weighted", /* the other asks the kernel for a route */
+        "MPIR_CVAR_CH4_NETMOD=ofi",    /* so does a recent UCX */
+        "FI_PROVIDER=tcp",
+        "NCCL_IB_DISABLE=1",
+        NULL,
+    };
+
+    strv_add_vector(variables, entries);
+}
+
+static const struct setting *find_setting(const char *entry)
+{
+    for (const struct setting *at = settings; at < settings + COUNT_OF(settings); at++)
+        if (starts_with(entry, at->name) && entry[strlen(at->name)] == '=')
+            return at;
+    return NULL;
+}
+
+bool network_variable_names_interfaces(const char *entry)
+{
+    return find_setting(entry) != NULL;
+}
+
+bool network_variable_is_stated(const char *entry, const struct strv *env)
+{
+    const struct setting *setting = find_setting(entry);
+    char *name = xstrndup(entry, strcspn(entry, "="));
+    bool is_stated = env_get(env, name);
+
+    for (int i = 0; setting && i < COUNT_OF(setting->rivals) && setting->rivals[i]; i++)
+        is_stated |= env_get(env, setting->rivals[i]) != NULL;
+    free(name);
+    return is_stated;
+}
+
+bool network_variables_any(const struct strv *env)
+{
+    for (int i = 0; i < env->count; i++)
+        if (find_setting(env->items[i]) || starts_with(env->items[i], OPEN_MPI_EXCLUDE "="))
+            return true;
+    return false;
+}
+
+int network_variables_port(const struct strv *env)
+{
+    static const char *const names[] = {"OMPI_MCA_btl_tcp_port_min_v4", "FI_TCP_PORT_LOW_RANGE",
+                                        "UCX_TCP_PORT_RANGE", "MPIR_CVAR_CH3_PORT_RANGE"};
+
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        const char *range = env_get(env, names[i]);
+        long port = range ? strtol(range, NULL, 10) : 0;
+
+        if (port > 0 && port < 1 << 16)
+            return (int)port;
+    }
+    return 0;
+}
