@@ -40,7 +40,7 @@ static int await_child(pid_t child, int from_child, const sigset_t *passed)
     if (read(from_child, &byte, 1) == 1)
         return 0;
     waitpid(child, &status, 0);
-    return WIFSIGNALED(status) ? STATUS_SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status);
+    return status_from_wait(status);
 }
 
 /* A terminal or a socket would keep the login open. */

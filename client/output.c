@@ -11,6 +11,7 @@
 #include "cli/pattern.h"
 #include "client/spool.h"
 #include "util/alloc.h"
+#include "util/os/events.h"
 #include "util/status.h"
 #include "util/table.h"
 
@@ -40,12 +41,6 @@ static struct output_sink *sink_of(struct client_output *output, int fd)
     return &output->sinks[fd == STDOUT_FILENO ? 0 : output->sink_count - 1];
 }
 
-static void add(struct evbuffer *buffer, const char *bytes, size_t size)
-{
-    if (evbuffer_add(buffer, bytes, size) < 0)
-        out_of_memory();
-}
-
 static bool is_same_source(struct output_source a, struct output_source b)
 {
     return a.stream == b.stream && a.job == b.job && a.rank == b.rank;
@@ -61,14 +56,14 @@ static void add_tagged(struct evbuffer *buffer, const struct output_sink *sink, 
     const char *end = data.start + data.size;
 
     if (sink->mid_line && !continues)
-        add(buffer, "\n", 1);
+        buffer_add(buffer, "\n", 1);
     for (const char *line = data.start, *next; line < end; line = next) {
         const char *newline = memchr(line, '\n', (size_t)(end - line));
 
         next = newline ? newline + 1 : end;
         if (line > data.start || !continues)
-            add(buffer, tag, tag_size);
-        add(buffer, line, (size_t)(next - line));
+            buffer_add(buffer, tag, tag_size);
+        buffer_add(buffer, line, (size_t)(next - line));
     }
     free(tag);
 }
@@ -86,7 +81,7 @@ static void show(struct client_output *output, struct output_source source, stru
     if (output->options->tag_pattern)
         add_tagged(buffer, sink, output->options->tag_pattern, source, data);
     else
-        add(buffer, data.start, data.size);
+        buffer_add(buffer, data.start, data.size);
     sink->mid_line = data.start[data.size - 1] != '\n';
     sink->last = source;
 }
@@ -105,7 +100,7 @@ static struct spool *write_file(struct client_output *output, const char *patter
         table_put(&output->files, path, spool);
     }
     if (!output->files_failed && (data.size > 0 || mode == SPOOL_CREATE))
-        add(spool_to_file(spool, path, mode), data.start, data.size);
+        buffer_add(spool_to_file(spool, path, mode), data.start, data.size);
     free(path);
     return spool;
 }
@@ -133,7 +128,7 @@ void output_save(struct client_output *output, const char *path, struct bytes da
 {
     struct spool *spool = sink_of(output, STDOUT_FILENO)->spool;
 
-    add(spool_to_file(spool, path, SPOOL_REPLACE), data.start, data.size);
+    buffer_add(spool_to_file(spool, path, SPOOL_REPLACE), data.start, data.size);
 }
 
 /* The columns that a progress line may take; 0 when stderr is no terminal, or another job's. */

@@ -14,10 +14,10 @@
 #include "daemon/keeper_pool.h"
 #include "daemon/reconnection.h"
 #include "daemon/taken_cpus.h"
-#include "keeper/os/events.h"
 #include "keeper/os/signals.h"
 #include "util/alloc.h"
 #include "util/os/clock.h"
+#include "util/os/events.h"
 #include "util/status.h"
 
 struct daemon {

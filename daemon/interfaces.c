@@ -10,8 +10,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "keeper/os/events.h"
 #include "util/alloc.h"
+#include "util/os/events.h"
 
 static const double SECONDS_TO_SETTLE = 0.02; /* changes come in bursts */
 

@@ -11,10 +11,10 @@
 
 #include "daemon/tunnel.h"
 #include "keeper/keeper.h"
-#include "keeper/os/events.h"
 #include "keeper/os/processes.h"
 #include "keeper/pmix/library.h"
 #include "util/alloc.h"
+#include "util/os/events.h"
 #include "util/os/old_glibc.h"
 
 enum {

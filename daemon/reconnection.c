@@ -9,10 +9,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "keeper/os/events.h"
 #include "transport/local/socket.h"
 #include "util/alloc.h"
 #include "util/hex.h"
+#include "util/os/events.h"
 
 enum {
     KEY_WAIT_MS = 120000

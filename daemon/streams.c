@@ -8,9 +8,9 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "keeper/os/events.h"
 #include "util/alloc.h"
 #include "util/list.h"
+#include "util/os/events.h"
 #include "util/table.h"
 
 enum {
@@ -243,9 +243,8 @@ static void take_data(struct stream *stream, struct bytes data)
                        : 0;
     size_t written = sent > 0 ? (size_t)sent : 0;
 
-    if (written < data.size &&
-        evbuffer_add(stream->unwritten, data.start + written, data.size - written) < 0)
-        out_of_memory();
+    if (written < data.size)
+        buffer_add(stream->unwritten, data.start + written, data.size - written);
     if (written < data.size && stream->writable)
         event_add(stream->writable, NULL);
     repay(stream, written);

@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "keeper/os/cpu_locks.h"
-#include "keeper/os/events.h"
 #include "util/alloc.h"
 #include "util/os/clock.h"
+#include "util/os/events.h"
 
 static const double SECONDS_A_TURN = 0.25, SECONDS_BETWEEN_LOOKS = 1;
 

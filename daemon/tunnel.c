@@ -7,11 +7,11 @@
 #include <unistd.h>
 
 #include "daemon/streams.h"
-#include "keeper/os/events.h"
 #include "transport/local/socket.h"
 #include "util/alloc.h"
 #include "util/list.h"
 #include "util/network/tunnel.h"
+#include "util/os/events.h"
 #include "util/os/loopback.h"
 #include "util/table.h"
 

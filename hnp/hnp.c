@@ -158,9 +158,9 @@ static void give_up(struct hnp *hnp, struct request *request)
 static void end_idle_keepers(struct hnp *hnp, const struct host *host)
 {
     EACH (request, &hnp->requests.all) {
-        struct keeper_ref *keeper = keepers_find(&request->keepers, host);
+        struct keeper_ref *keeper = keepers_find_active(&request->keepers, host);
 
-        if (keeper && !keeper->ending && ranks_on_host(request, host) == 0)
+        if (keeper && ranks_on_host(request, host) == 0)
             keeper_ref_end(keeper);
     }
 }

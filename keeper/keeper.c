@@ -12,7 +12,6 @@
 #include "keeper/debug/debuggers.h"
 #include "keeper/files/results.h"
 #include "keeper/network/listeners.h"
-#include "keeper/os/events.h"
 #include "keeper/os/processes.h"
 #include "keeper/os/signals.h"
 #include "keeper/pmix/service.h"
@@ -22,6 +21,7 @@
 #include "keeper/supervisor.h"
 #include "util/alloc.h"
 #include "util/os/clock.h"
+#include "util/os/events.h"
 #include "util/os/old_glibc.h"
 #include "util/status.h"
 

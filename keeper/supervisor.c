@@ -9,7 +9,6 @@
 #include "keeper/debug/sampler.h"
 #include "keeper/network/dialer.h"
 #include "keeper/network/settings.h"
-#include "keeper/os/events.h"
 #include "keeper/pmi/port.h"
 #include "keeper/pmi/server.h"
 #include "keeper/pmix/service.h"
@@ -19,6 +18,7 @@
 #include "keeper/stdio/output.h"
 #include "keeper/stdio/stdin.h"
 #include "util/alloc.h"
+#include "util/os/events.h"
 #include "util/status.h"
 
 enum {

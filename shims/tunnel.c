@@ -1,5 +1,5 @@
 /* Preloaded into ranks under --network ssh. It shows them the host's tunnel address on the loopback
- * interface, and has the keeper carry their TCP connections to other hosts' ranks.
+ * interface, and has the daemon carry their TCP connections to other hosts' ranks.
  * util/network/tunnel.h has the addresses and the requests. */
 #include "util/network/tunnel.h"
 
@@ -58,8 +58,8 @@ union address {
 
 struct settings {
     uint32_t host; /* 0 if the variables are missing: then nothing is changed */
-    struct sockaddr_un keeper;
-    socklen_t keeper_size;
+    struct sockaddr_un daemon;
+    socklen_t daemon_size;
 };
 
 /* Another library's constructor may ask before ours has run; both come before any thread. */
@@ -69,10 +69,10 @@ static const struct settings *settings(void)
     const char *address = own.host ? NULL : getenv(TUNNEL_ADDRESS_VARIABLE);
     const char *name = address ? getenv(TUNNEL_SOCKET_VARIABLE) : NULL;
 
-    if (name && name[0] == '@' && strlen(name) < sizeof own.keeper.sun_path) {
-        own.keeper.sun_family = AF_UNIX;
-        memcpy(own.keeper.sun_path + 1, name + 1, strlen(name) - 1);
-        own.keeper_size = offsetof(struct sockaddr_un, sun_path) + strlen(name);
+    if (name && name[0] == '@' && strlen(name) < sizeof own.daemon.sun_path) {
+        own.daemon.sun_family = AF_UNIX;
+        memcpy(own.daemon.sun_path + 1, name + 1, strlen(name) - 1);
+        own.daemon_size = offsetof(struct sockaddr_un, sun_path) + strlen(name);
         own.host = tunnel_host(TUNNEL_SHOWN, ntohl(inet_addr(address)));
     }
     return &own;
@@ -160,13 +160,13 @@ int shim_bind(int fd, const struct sockaddr *address, socklen_t size)
     return next_bind()(fd, &real.any, size_of(&real));
 }
 
-/* Returns the connection on which the keeper answers, or -1. */
-static int ask_keeper(const struct tunnel_request *request)
+/* Returns the connection on which the daemon answers, or -1. */
+static int ask_daemon(const struct tunnel_request *request)
 {
-    const struct sockaddr *keeper = (const struct sockaddr *)&settings()->keeper;
+    const struct sockaddr *daemon = (const struct sockaddr *)&settings()->daemon;
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 
-    if (fd >= 0 && (TEMP_FAILURE_RETRY(next_connect()(fd, keeper, settings()->keeper_size)) < 0 ||
+    if (fd >= 0 && (TEMP_FAILURE_RETRY(next_connect()(fd, daemon, settings()->daemon_size)) < 0 ||
                     TEMP_FAILURE_RETRY(send(fd, request, sizeof *request, MSG_NOSIGNAL)) < 0)) {
         close(fd);
         return -1;
@@ -174,16 +174,16 @@ static int ask_keeper(const struct tunnel_request *request)
     return fd;
 }
 
-/* Waits for the keeper to hang up, if it is to, and keeps errno. */
-static void end_request(int keeper, bool wait)
+/* Waits for the daemon to hang up, if it is to, and keeps errno. */
+static void end_request(int daemon, bool wait)
 {
     int error = errno;
 
-    if (keeper < 0)
+    if (daemon < 0)
         return;
     if (wait)
-        TEMP_FAILURE_RETRY(recv(keeper, &(char){0}, 1, 0));
-    close(keeper);
+        TEMP_FAILURE_RETRY(recv(daemon, &(char){0}, 1, 0));
+    close(daemon);
     errno = error;
 }
 
@@ -218,7 +218,7 @@ int shim_listen(int fd, int backlog)
     uint32_t *ip = ipv4_in(&own, sizeof own);
 
     if (ip || takes_any_ipv4(fd, &own))
-        end_request(ask_keeper(&(struct tunnel_request){TUNNEL_LISTEN, ip ? ntohl(*ip) : 0,
+        end_request(ask_daemon(&(struct tunnel_request){TUNNEL_LISTEN, ip ? ntohl(*ip) : 0,
                                                         ntohs(own.four.sin_port), inode_of(fd)}),
                     true);
     return result;
@@ -247,17 +247,17 @@ static int connect_locally(int fd, union address to, uint32_t address, uint32_t 
     return next_connect()(fd, &to.any, size_of(&to));
 }
 
-/* Returns false if the connection is not the keeper's to carry. Otherwise it waits for the far
+/* Returns false if the connection is not the daemon's to carry. Otherwise it waits for the far
  * host's word, also on a non-blocking socket: only so can a refusal be one. Such a socket is then
  * refused by port 0, and so later, as on a network: Open MPI corrupts its heap if connect() fails
  * at once. */
-static bool connect_by_keeper(int fd, union address to, uint32_t address, int *result)
+static bool connect_by_daemon(int fd, union address to, uint32_t address, int *result)
 {
-    int keeper =
-        ask_keeper(&(struct tunnel_request){TUNNEL_CONNECT, address, ntohs(to.four.sin_port), 0});
+    int daemon =
+        ask_daemon(&(struct tunnel_request){TUNNEL_CONNECT, address, ntohs(to.four.sin_port), 0});
     struct tunnel_answer answer;
     bool is_carried =
-        keeper >= 0 && TEMP_FAILURE_RETRY(recv(keeper, &answer, sizeof answer, 0)) == sizeof answer;
+        daemon >= 0 && TEMP_FAILURE_RETRY(recv(daemon, &answer, sizeof answer, 0)) == sizeof answer;
 
     *result = -1;
     if (is_carried && answer.error && (fcntl(fd, F_GETFL) & O_NONBLOCK))
@@ -266,7 +266,7 @@ static bool connect_by_keeper(int fd, union address to, uint32_t address, int *r
         errno = answer.error;
     else if (is_carried)
         *result = connect_locally(fd, to, answer.address, answer.port);
-    end_request(keeper, is_carried && !answer.error &&
+    end_request(daemon, is_carried && !answer.error &&
                             (*result == 0 || errno == EINPROGRESS || errno == EINTR));
     return is_carried;
 }
@@ -282,7 +282,7 @@ int shim_connect(int fd, const struct sockaddr *address, socklen_t size)
     uint32_t host = tunnel_host(TUNNEL_SHOWN, ntohl(*ip));
     bool may_be_carried = host != settings()->host && is_fresh_stream(fd);
 
-    if (may_be_carried && connect_by_keeper(fd, to, ntohl(*ip), &result))
+    if (may_be_carried && connect_by_daemon(fd, to, ntohl(*ip), &result))
         return result;
     if (host == 0)
         return next_connect()(fd, address, size);

@@ -11,6 +11,7 @@
 #include "transport/protocol/wire.h"
 #include "util/alloc.h"
 #include "util/os/clock.h"
+#include "util/os/events.h"
 
 static const double FIRST_PAUSE_SECONDS = 0.2, LONGEST_PAUSE_SECONDS = 8;
 static const double SECONDS_TO_PART = 2;
@@ -40,13 +41,6 @@ struct link {
 };
 
 static void open_channel(struct link *link);
-
-static void start_timer(struct event *timer, double seconds)
-{
-    struct timeval interval = clock_interval(seconds);
-
-    evtimer_add(timer, &interval);
-}
 
 static void destroy(struct link *link)
 {
@@ -90,8 +84,8 @@ static void begin_outage(struct link *link)
     link->pause = FIRST_PAUSE_SECONDS;
     link->tries = 1;
     error_set(&link->last_failure, "it does not answer");
-    start_timer(link->next_try, 0);
-    start_timer(link->deadline, link->connector->settings->reconnect);
+    timer_start(link->next_try, 0);
+    timer_start(link->deadline, link->connector->settings->reconnect);
     link->handler->interrupted(link->owner, link->outage.text);
 }
 
@@ -120,7 +114,7 @@ static void on_channel_ended(void *owner, const char *why)
     } else if (link->state == LINK_RECONNECTING) {
         resumable_detach(link->stream);
         error_set(&link->last_failure, "%s", why);
-        start_timer(link->next_try, link->pause);
+        timer_start(link->next_try, link->pause);
         link->pause = MIN(2 * link->pause, LONGEST_PAUSE_SECONDS);
     } else {
         error_set(&link->outage, "%s", why);
@@ -204,8 +198,8 @@ static int open_stream(struct link *link, struct error *err)
     link->stream = resumable_open(base, &local, &handler, link, err);
     if (link->stream == NULL)
         return -1;
-    link->next_try = must_have(evtimer_new(base, on_next_try, link));
-    link->deadline = must_have(evtimer_new(base, on_deadline, link));
+    link->next_try = timer_new(base, on_next_try, link);
+    link->deadline = timer_new(base, on_deadline, link);
     open_wire(link, local);
     return 0;
 }
@@ -279,12 +273,12 @@ double link_last_heard(const struct link *link)
 bool link_reconnect(struct link *link, const char *why)
 {
     if (link->state == LINK_RECONNECTING && evtimer_pending(link->next_try, NULL))
-        start_timer(link->next_try, 0);
+        timer_start(link->next_try, 0);
     if (link->state != LINK_UP)
         return link->state != LINK_NEW;
     link->state = LINK_SILENT;
     error_set(&link->outage, "%s", why);
-    start_timer(link->next_try, 0);
+    timer_start(link->next_try, 0);
     return true;
 }
 
@@ -315,5 +309,5 @@ void link_close(struct link *link)
     link->state = LINK_PARTING;
     link->connector->parting++;
     event_del(link->next_try);
-    start_timer(link->deadline, SECONDS_TO_PART);
+    timer_start(link->deadline, SECONDS_TO_PART);
 }

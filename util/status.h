@@ -2,6 +2,8 @@
 #ifndef MUSTER_UTIL_STATUS_H
 #define MUSTER_UTIL_STATUS_H
 
+#include <sys/wait.h>
+
 enum {
     STATUS_FAILED = 1,
     STATUS_REFUSED = 2,
@@ -11,5 +13,11 @@ enum {
     STATUS_SIGNAL_BASE = 128,
     STATUS_HOST_LOST = 255,
 };
+
+/* What a shell would give for a process that has ended so. */
+static inline int status_from_wait(int status)
+{
+    return WIFSIGNALED(status) ? STATUS_SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status);
+}
 
 #endif

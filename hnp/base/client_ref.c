@@ -149,6 +149,12 @@ void client_end_question(struct client_ref *client)
     client->question = 0;
 }
 
+bool client_progress_is_due(struct client_ref *client, double first)
+{
+    return context_is_due(client->context, first) &&
+           context_is_due(client->context, client->progress_at);
+}
+
 void client_show_progress(struct client_ref *client, const char *text)
 {
     if (*text || client->shows_progress)

@@ -54,6 +54,8 @@ void client_ask(struct client_ref *client, int id, const struct ask_message *que
 void client_take_answer(struct client_ref *client, const struct message *reply);
 void client_end_question(struct client_ref *client); /* wipes the answer; safe to repeat */
 
+/* Whether a progress line may be shown: from `first` on, and not too soon after the last. */
+bool client_progress_is_due(struct client_ref *client, double first);
 void client_show_progress(struct client_ref *client, const char *text); /* "" removes it */
 
 bool client_is_behind(const struct client_ref *client, enum frame_kind stream);

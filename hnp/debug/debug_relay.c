@@ -11,10 +11,8 @@ static struct run *run_of_target(const struct request *request)
 static struct keeper_ref *keeper_of(const struct debug_relay *relay, const struct request *request)
 {
     const struct run *run = run_of_target(request);
-    struct keeper_ref *keeper =
-        run && relay->host ? keepers_find(&run->request.keepers, relay->host) : NULL;
 
-    return keeper && !keeper->ending ? keeper : NULL;
+    return run && relay->host ? keepers_find_active(&run->request.keepers, relay->host) : NULL;
 }
 
 /* Job 0 is the oldest, which after a restart is not job 1. */

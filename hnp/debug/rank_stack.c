@@ -141,11 +141,7 @@ static json_t *describe_rank(const struct rank_stack *rank)
 
 static json_t *describe_group(const struct stack_group *group)
 {
-    json_t *ranks = must_have(json_array());
-
-    for (int i = 0; i < group->ranks.count; i++)
-        codec_append(ranks, json_integer(group->ranks.items[i]));
-    return json_pack("{si so so}", "job", group->job, "ranks", ranks, "stack",
+    return json_pack("{si so so}", "job", group->job, "ranks", codec_ints(&group->ranks), "stack",
                      codec_text(group->line));
 }
 

@@ -155,9 +155,10 @@ static void send_libdw(struct stack_dump *dump, struct asked_host *asked, struct
 
 static void advance_host(struct stack_dump *dump, struct asked_host *asked, const struct run *run)
 {
-    struct keeper_ref *keeper = run ? keepers_find(&run->request.keepers, asked->host) : NULL;
+    struct keeper_ref *keeper =
+        run ? keepers_find_active(&run->request.keepers, asked->host) : NULL;
 
-    if (keeper == NULL || keeper->ending)
+    if (keeper == NULL)
         settle(asked, "it has ended meanwhile");
     else if (asked->host->is_reconnecting)
         settle(asked, "its host's link is broken");
@@ -266,8 +267,7 @@ bool stack_dump_advance(struct stack_dumps *dumps, struct request *asker)
     if (awaited == NULL) {
         print(dump);
         stack_dump_drop(dumps, asker);
-    } else if (context_is_due(asker->context, dump->since + QUIET_SECONDS) &&
-               context_is_due(asker->context, asker->client.progress_at)) {
+    } else if (client_progress_is_due(&asker->client, dump->since + QUIET_SECONDS)) {
         error_set(&line, "muster: waiting for the stacks of %s", awaited->name);
         client_show_progress(&asker->client, line.text);
         context_is_due(asker->context, asker->client.progress_at);

@@ -260,8 +260,7 @@ static bool advance_host(struct collection *self, int index)
 
 static void show_progress(const struct collection *self, struct client_ref *client)
 {
-    if (!context_is_due(client->context, self->since + PROGRESS_DELAY) ||
-        !context_is_due(client->context, client->progress_at))
+    if (!client_progress_is_due(client, self->since + PROGRESS_DELAY))
         return;
     char *text = xasprintf("muster: bringing results home: %lld of %lld MiB", self->bytes >> 20,
                            self->expected_mib);

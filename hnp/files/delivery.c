@@ -123,9 +123,7 @@ int delivery_add_host(struct delivery *self, struct keeper_ref *keeper, struct e
 
 static struct keeper_ref *keeper_of(const struct delivery *self, const struct destination *to)
 {
-    struct keeper_ref *keeper = keepers_find(self->keepers, to->host);
-
-    return keeper && !keeper->ending ? keeper : NULL;
+    return keepers_find_active(self->keepers, to->host);
 }
 
 void delivery_free(struct delivery *self)
@@ -210,8 +208,7 @@ static void show_progress(const struct delivery *self)
     struct client_ref *client = self->keepers->client;
     long long done = 0, total = 0;
 
-    if (!context_is_due(client->context, self->since + PROGRESS_DELAY) ||
-        !context_is_due(client->context, client->progress_at))
+    if (!client_progress_is_due(client, self->since + PROGRESS_DELAY))
         return;
     for (int i = 0; i < self->feed_count; i++)
         feed_add_progress(self->feeds[i], &done, &total);

@@ -140,9 +140,9 @@ int feed_advance(struct feed *feed, struct error *err)
 
     for (struct recipient *to = feed->recipients; to < feed->recipients + feed->recipient_count;
          to++) {
-        struct keeper_ref *keeper = to->host ? keepers_find(feed->keepers, to->host) : NULL;
+        struct keeper_ref *keeper = to->host ? keepers_find_active(feed->keepers, to->host) : NULL;
 
-        if (keeper == NULL || keeper->ending) {
+        if (keeper == NULL) {
             to->host = NULL; /* a later keeper there has none of it */
             continue;
         }

@@ -194,8 +194,7 @@ bool claims_await(struct claims *claims, struct client_ref *client, double since
     bool is_asking = relay_questions(claims, client);
 
     if (!have_all_answered(claims)) {
-        if (!is_asking && context_is_due(client->context, since + PROGRESS_DELAY) &&
-            context_is_due(client->context, client->progress_at))
+        if (!is_asking && client_progress_is_due(client, since + PROGRESS_DELAY))
             report_pending(claims, client);
         return false;
     }

@@ -25,6 +25,13 @@ struct keeper_ref *keepers_find(const struct keeper_set *set, const struct host 
     return host->index < set->size ? set->by_host[host->index] : NULL;
 }
 
+struct keeper_ref *keepers_find_active(const struct keeper_set *set, const struct host *host)
+{
+    struct keeper_ref *keeper = keepers_find(set, host);
+
+    return keeper && !keeper->ending ? keeper : NULL;
+}
+
 struct keeper_ref *keepers_from(const struct keeper_set *set, int host_index)
 {
     for (int i = host_index; set->count && i < set->size; i++)

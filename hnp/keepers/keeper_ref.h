@@ -54,6 +54,9 @@ void keepers_clear(struct keeper_set *set); /* once all are freed */
 
 struct keeper_ref *keepers_find(const struct keeper_set *set, const struct host *host);
 
+/* NULL also for one that is ending. */
+struct keeper_ref *keepers_find_active(const struct keeper_set *set, const struct host *host);
+
 /* Declares `item` and walks the set by host. The loop may free the current keeper. */
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define EACH_KEEPER(item, set)                                                                     \

@@ -20,10 +20,8 @@ bool network_needs_choice(const struct host *host, const struct run_spec *spec)
 
 static void add_interface(struct network_choice *choice, const struct interface *one)
 {
-    struct subnet subnet = interface_subnet(one);
-
     if (choice->interfaces.count == 0)
-        choice->address = subnet_address(&subnet);
+        choice->address = interface_address(one);
     strv_add(&choice->interfaces, one->name);
 }
 
@@ -72,10 +70,9 @@ struct merits {
 static struct merits merits_of(const struct interface *one, const struct survey *survey,
                                const struct table *favoured)
 {
-    struct subnet subnet = interface_subnet(one);
     int members = survey_members(survey, one);
 
-    return (struct merits){{table_get(favoured, subnet_network(&subnet).text) != NULL, members,
+    return (struct merits){{table_get(favoured, interface_network(one).text) != NULL, members,
                             members > 1 ? one->speed : 0, one->is_login, one->speed}};
 }
 
@@ -90,11 +87,10 @@ static bool is_better(struct merits one, struct merits other)
 static void put_first(struct network_choice *choice, const struct interface *best,
                       struct table *favoured)
 {
-    struct subnet subnet = interface_subnet(best);
     char **names = choice->interfaces.items;
 
-    table_put(favoured, subnet_network(&subnet).text, favoured);
-    choice->address = subnet_address(&subnet);
+    table_put(favoured, interface_network(best).text, favoured);
+    choice->address = interface_address(best);
     for (int i = choice->interfaces.count - 1; i > 0; i--) {
         char *name = names[i];
 
@@ -114,7 +110,6 @@ static void choose_sound(struct network_choice *choice, const struct host *host,
 
     for (int i = 0; i < host->network.interface_count; i++) {
         const struct interface *one = &host->network.interfaces[i];
-        struct subnet subnet = interface_subnet(one);
 
         if (!interface_is_candidate(host, i))
             continue;
@@ -122,7 +117,7 @@ static void choose_sound(struct network_choice *choice, const struct host *host,
 
         if (objection) {
             strv_take(&objections, xasprintf("not %s, whose %s %s", one->name,
-                                             subnet_address(&subnet).text, objection));
+                                             interface_address(one).text, objection));
             continue;
         }
         strv_add(&choice->interfaces, one->name);

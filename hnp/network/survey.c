@@ -49,14 +49,14 @@ bool hosts_share_interfaces(const struct host *one, const struct host *other)
            strcmp(one->network.stack, other->network.stack) == 0;
 }
 
-static struct subnet_text address_of(const struct interface *interface)
+struct subnet_text interface_address(const struct interface *interface)
 {
     struct subnet subnet = interface_subnet(interface);
 
     return subnet_address(&subnet);
 }
 
-static struct subnet_text network_of(const struct interface *interface)
+struct subnet_text interface_network(const struct interface *interface)
 {
     struct subnet subnet = interface_subnet(interface);
 
@@ -73,7 +73,7 @@ static bool is_for_guests(const struct interface *interface)
 
 static void note_owner(struct survey *survey, struct host *host, const struct interface *interface)
 {
-    struct subnet_text address = address_of(interface);
+    struct subnet_text address = interface_address(interface);
     const struct host *owner = table_get(&survey->owners, address.text);
 
     if (owner == NULL)
@@ -87,11 +87,12 @@ static void note_member(struct survey *survey, const struct host *host,
 {
     if (interface->is_unplugged || is_for_guests(interface) ||
         survey_is_repeated(survey, interface) ||
-        table_get(&survey->owners, address_of(interface).text) != host)
+        table_get(&survey->owners, interface_address(interface).text) != host)
         return;
     int count = survey_members(survey, interface) + 1;
 
-    free(table_put(&survey->members, network_of(interface).text, xmemdup(&count, sizeof count)));
+    free(table_put(&survey->members, interface_network(interface).text,
+                   xmemdup(&count, sizeof count)));
 }
 
 void survey_init(struct survey *survey, struct host *const *hosts, int count)
@@ -115,12 +116,12 @@ void survey_clear(struct survey *survey)
 
 bool survey_is_repeated(const struct survey *survey, const struct interface *interface)
 {
-    return table_get(&survey->repeated, address_of(interface).text) != NULL;
+    return table_get(&survey->repeated, interface_address(interface).text) != NULL;
 }
 
 int survey_members(const struct survey *survey, const struct interface *interface)
 {
-    const int *count = table_get(&survey->members, network_of(interface).text);
+    const int *count = table_get(&survey->members, interface_network(interface).text);
 
     return count ? *count : 0;
 }

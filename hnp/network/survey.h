@@ -22,6 +22,8 @@ bool survey_is_repeated(const struct survey *survey, const struct interface *int
 int survey_members(const struct survey *survey, const struct interface *interface);
 
 struct subnet interface_subnet(const struct interface *interface); /* of no family if malformed */
+struct subnet_text interface_address(const struct interface *interface);
+struct subnet_text interface_network(const struct interface *interface);
 
 /* Whether the host's interface `index` is one that libraries choose among: the first IPv4 address
  * under its name, and neither loopback nor an alias. */

@@ -36,9 +36,9 @@ static struct trial_host *find(const struct trial *trial, const struct host *hos
 
 static void ask(struct trial_host *member, struct keeper_set *keepers, struct message *message)
 {
-    struct keeper_ref *keeper = keepers_find(keepers, member->host);
+    struct keeper_ref *keeper = keepers_find_active(keepers, member->host);
 
-    if (keeper == NULL || keeper->ending)
+    if (keeper == NULL)
         return;
     member->awaited = message->id = context_next_id(member->host->context);
     keeper_ref_send(keeper, message);

@@ -86,10 +86,10 @@ static struct subnet_text open_subnet(const struct trial *trial)
     const struct host *host = trial->hosts[0].host;
 
     for (int i = 0; i < host->network.interface_count; i++) {
-        struct subnet subnet = interface_subnet(&host->network.interfaces[i]);
+        struct subnet_text network = interface_network(&host->network.interfaces[i]);
 
-        if (interface_is_candidate(host, i) && serves_all(trial, subnet_network(&subnet).text))
-            return subnet_network(&subnet);
+        if (interface_is_candidate(host, i) && serves_all(trial, network.text))
+            return network;
     }
     return (struct subnet_text){"NAME|SUBNET"};
 }

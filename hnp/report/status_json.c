@@ -24,11 +24,7 @@ static void add_gpus(json_t *object, const struct map_rank *rank)
 {
     if (rank->gpus.count == 0)
         return;
-    json_t *gpus = must_have(json_array());
-
-    for (int i = 0; i < rank->gpus.count; i++)
-        codec_append(gpus, json_integer(rank->gpus.items[i]));
-    json_object_set_new(object, "gpus", gpus);
+    json_object_set_new(object, "gpus", codec_ints(&rank->gpus));
     json_object_set_new(object, "card", codec_text(rank->card));
 }
 
@@ -63,9 +59,7 @@ static void add_wait(json_t *waits, const struct job *job, const char *kind, dou
 {
     if (late.count == 0)
         return;
-    json_t *ranks = must_have(json_array());
-    for (int i = 0; i < late.count; i++)
-        codec_append(ranks, json_integer(late.items[i]));
+    json_t *ranks = codec_ints(&late);
     free(late.items);
     codec_append(waits, json_pack("{ss sf si so}", "kind", kind, "seconds", seconds, "job",
                                   job->number, "awaited_ranks", ranks));

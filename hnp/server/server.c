@@ -16,6 +16,7 @@
 #include "transport/local/socket.h"
 #include "util/alloc.h"
 #include "util/os/clock.h"
+#include "util/os/events.h"
 
 struct server {
     struct event_base *base;
@@ -67,11 +68,8 @@ static void on_advance(evutil_socket_t fd, short what, void *argument)
 
     (void)fd, (void)what;
     mpir_update(server->sessions.hnp);
-    if (isfinite(deadline)) {
-        struct timeval interval = clock_interval(deadline - clock_seconds());
-
-        evtimer_add(server->timer, &interval);
-    }
+    if (isfinite(deadline))
+        timer_start(server->timer, deadline - clock_seconds());
 }
 
 static void set_listening(struct server *server, bool open)
@@ -163,9 +161,9 @@ struct server *server_create(struct event_base *base, const struct options *opti
     gethostname(server->hostname, sizeof server->hostname - 1);
     server->base = base;
     server->connector = connector_create(base, &options->links);
-    server->advance = must_have(evtimer_new(base, on_advance, server));
-    server->timer = must_have(evtimer_new(base, on_advance, server));
-    server->reopen = must_have(evtimer_new(base, on_reopen, server));
+    server->advance = timer_new(base, on_advance, server);
+    server->timer = timer_new(base, on_advance, server);
+    server->reopen = timer_new(base, on_reopen, server);
     sessions_init(&server->sessions, base, hnp_create(&io, &settings));
     server->tasks = tasks_create(base, &server->sessions.hnp->context);
     /* A run is worth more than its status, so it goes on without the socket. */

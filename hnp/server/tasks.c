@@ -23,13 +23,9 @@ static void perform(void *task)
     ((struct task *)task)->perform(task);
 }
 
-/* One that is not yet busy could not be started, and is still its owner's. */
-static void discard(void *argument)
+static void discard(void *task)
 {
-    struct task *task = argument;
-
-    if (task->is_busy)
-        task->discard(task);
+    ((struct task *)task)->discard(task);
 }
 
 static void end_thread(struct task_thread *thread)
@@ -68,7 +64,7 @@ int tasks_start(struct tasks *tasks, struct task *task, struct error *err)
     struct task_thread *thread = xmemdup(&(struct task_thread){.tasks = tasks}, sizeof *thread);
 
     TAILQ_INSERT_TAIL(&tasks->threads, thread, siblings);
-    thread->worker = worker_start(tasks->base, &calls, thread, task, err);
+    thread->worker = worker_try(tasks->base, &calls, thread, task, err);
     if (thread->worker)
         return 0;
     end_thread(thread);

@@ -11,10 +11,10 @@
 #include <unistd.h>
 
 #include "keeper/debug/programs.h"
-#include "keeper/os/events.h"
 #include "keeper/os/exec.h"
 #include "keeper/os/terminal.h"
 #include "util/alloc.h"
+#include "util/os/events.h"
 #include "util/status.h"
 
 static const double WATCH_SECONDS = 0.2;
@@ -217,8 +217,7 @@ static void take_terminal(struct debugger *debugger, const struct message *messa
     int fd = event_get_fd(debugger->readable);
 
     debugger->has_input_ended |= what->ends_input;
-    if (message->data.size)
-        evbuffer_add(debugger->input, message->data.start, message->data.size);
+    buffer_add(debugger->input, message->data.start, message->data.size);
     event_add(debugger->writable, NULL);
     if (what->rows)
         terminal_resize(fd, what->rows, what->columns);
@@ -256,8 +255,7 @@ void debuggers_reap(struct debuggers *debuggers, pid_t pid, int status)
         if (debugger->pid != pid)
             continue;
         debugger->pid = 0;
-        debugger->status =
-            WIFSIGNALED(status) ? STATUS_SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status);
+        debugger->status = status_from_wait(status);
         struct local_rank *rank = find_living(debuggers->run, debugger->target);
 
         if (rank && debugger->status == 0)

@@ -9,9 +9,9 @@
 #include <unistd.h>
 
 #include "keeper/debug/unwinder.h"
-#include "keeper/os/events.h"
 #include "util/alloc.h"
 #include "util/limits.h"
+#include "util/os/events.h"
 
 static const double SECONDS_TO_STOP = 2;
 

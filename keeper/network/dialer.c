@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "keeper/os/events.h"
 #include "util/alloc.h"
+#include "util/os/events.h"
 
 struct dial {
     struct dialer *dialer;

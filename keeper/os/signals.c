@@ -5,8 +5,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "keeper/os/events.h"
 #include "util/alloc.h"
+#include "util/os/events.h"
 
 static sigset_t watched(void)
 {

@@ -7,8 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "keeper/os/events.h"
 #include "util/alloc.h"
+#include "util/os/events.h"
 #include "util/os/loopback.h"
 
 #define GREETING "cmd=initack pmiid="

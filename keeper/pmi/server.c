@@ -6,11 +6,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "keeper/os/events.h"
 #include "keeper/pmi/engine.h"
 #include "keeper/pmi/mapping.h"
 #include "keeper/pmi/store.h"
 #include "util/alloc.h"
+#include "util/os/events.h"
 
 enum {
     BACKLOG_BYTES = 2 * LIMIT_PMI_LINE, /* of requests or of replies, before we stop reading */

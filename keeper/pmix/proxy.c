@@ -9,7 +9,7 @@
 #include <sys/queue.h>
 #include <unistd.h>
 
-#include "keeper/os/events.h"
+#include "util/os/events.h"
 
 #include "util/alloc.h"
 #include "util/os/loopback.h"

@@ -8,13 +8,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "keeper/os/events.h"
 #include "keeper/pmix/deaths.h"
 #include "keeper/pmix/describe.h"
 #include "keeper/pmix/proxy.h"
 #include "keeper/pmix/upcalls.h"
 #include "keeper/pmix/watchdog.h"
 #include "util/alloc.h"
+#include "util/os/events.h"
 
 /* Each version of the client library looks for its own. */
 static const char *const address_names[] = {

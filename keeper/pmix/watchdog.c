@@ -4,9 +4,9 @@
 #include <signal.h>
 #include <time.h>
 
-#include "keeper/os/events.h"
 #include "keeper/pmix/info.h"
 #include "util/alloc.h"
+#include "util/os/events.h"
 
 enum {
     TICK_SECONDS = 10,

@@ -7,12 +7,12 @@
 #include <unistd.h>
 
 #include "keeper/os/core_file.h"
-#include "keeper/os/events.h"
 #include "keeper/os/processes.h"
 #include "keeper/run/environment.h"
 #include "keeper/run/unserved.h"
 #include "util/alloc.h"
 #include "util/os/clock.h"
+#include "util/os/events.h"
 #include "util/status.h"
 
 enum {

@@ -130,7 +130,7 @@ static bool open_pair(enum rank_fd which, int ours[], int theirs[])
     return true;
 }
 
-/* Raw, so that bytes stay exact.  */
+/* Raw, so that bytes stay exact. */
 static bool open_terminal(const struct run_message *run, int *ours, int *theirs)
 {
     struct termios settings;

@@ -9,10 +9,10 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "keeper/os/events.h"
 #include "keeper/stdio/lines.h"
 #include "util/alloc.h"
 #include "util/os/clock.h"
+#include "util/os/events.h"
 
 enum {
     PROMPT_MS = 250,      /* of silence, before an unfinished line is let out */

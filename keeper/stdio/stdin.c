@@ -8,8 +8,8 @@
 
 #include <event2/buffer.h>
 
-#include "keeper/os/events.h"
 #include "util/alloc.h"
+#include "util/os/events.h"
 
 enum {
     PIECES_A_WRITE = 16
@@ -104,8 +104,8 @@ void stdin_feed(struct stdin_pipes *pipes, struct bytes bytes)
 {
     if (bytes.size == 0)
         pipes->ended = true;
-    else if (evbuffer_add(pipes->buffer, bytes.start, bytes.size) < 0)
-        out_of_memory();
+    else
+        buffer_add(pipes->buffer, bytes.start, bytes.size);
     EACH (reader, &pipes->readers)
         if (reader->writable)
             serve(reader);

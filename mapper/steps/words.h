@@ -13,9 +13,10 @@ char *usage_words(const struct map_host *host);  /* "4 ranks on 2 slots, oversub
 
 int used_host_count(const struct map *map);
 
-/* By the policy or, where that is silent, by the kind of host list. */
 char *gpu_words(const struct map_rank *rank); /* "gpus 0-1 near mlx5_0" */
 char *devices_words(const struct devices *devices);
+
+/* By the policy or, where that is silent, by the kind of host list. */
 bool allows_oversubscription(const struct map *map);
 
 #endif

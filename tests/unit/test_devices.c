@@ -1,4 +1,4 @@
-/* GPUs and network cards, from copies of the kernel's files. */
+/* GPUs and network cards, from model-written listings of the kernel's files. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>

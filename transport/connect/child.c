@@ -16,6 +16,7 @@
 #include "transport/remote/tail.h"
 #include "util/alloc.h"
 #include "util/os/clock.h"
+#include "util/os/events.h"
 #include "util/status.h"
 
 static const double SWEEP_SECONDS = 0.05;
@@ -67,10 +68,8 @@ static void sweep(struct reaper *reaper, double now)
 
 static void schedule_sweep(struct reaper *reaper)
 {
-    struct timeval interval = clock_interval(SWEEP_SECONDS);
-
     if (reaper->released && !evtimer_pending(reaper->timer, NULL))
-        evtimer_add(reaper->timer, &interval);
+        timer_start(reaper->timer, SWEEP_SECONDS);
 }
 
 static void on_sweep(evutil_socket_t fd, short what, void *reaper)
@@ -85,7 +84,7 @@ struct reaper *reaper_create(struct event_base *base)
     struct reaper *reaper = xcalloc(1, sizeof *reaper);
 
     reaper->base = base;
-    reaper->timer = must_have(evtimer_new(base, on_sweep, reaper));
+    reaper->timer = timer_new(base, on_sweep, reaper);
     return reaper;
 }
 

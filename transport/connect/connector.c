@@ -7,6 +7,7 @@
 #include "transport/connect/child.h"
 #include "transport/ssh/config/setup.h"
 #include "util/alloc.h"
+#include "util/os/events.h"
 
 static void on_turn_over(evutil_socket_t fd, short what, void *argument)
 {
@@ -17,7 +18,7 @@ struct connector *connector_create(struct event_base *base, const struct link_se
 {
     struct connector connector = {base, settings, .reaper = reaper_create(base)};
 
-    connector.same_turn = must_have(evtimer_new(base, on_turn_over, NULL));
+    connector.same_turn = timer_new(base, on_turn_over, NULL);
     return xmemdup(&connector, sizeof connector);
 }
 

@@ -2,6 +2,7 @@
 
 #include "util/alloc.h"
 #include "util/os/clock.h"
+#include "util/os/events.h"
 
 static const double EXIT_SECONDS = 1; /* for a backend to end, after its stream has */
 static const double CHECK_SECONDS = 0.002;
@@ -32,8 +33,8 @@ void steps_init(struct steps *steps, struct connector *connector, struct step ti
 {
     *steps = (struct steps){
         .connector = connector,
-        .wake = must_have(evtimer_new(connector->base, on_wake, steps)),
-        .deadline = must_have(evtimer_new(connector->base, on_deadline, steps)),
+        .wake = timer_new(connector->base, on_wake, steps),
+        .deadline = timer_new(connector->base, on_deadline, steps),
         .timed_out = timed_out,
         .timeout = connector->settings->connect_timeout,
     };
@@ -54,9 +55,7 @@ struct event *steps_when_activated(struct steps *steps, struct step step)
 
 void steps_later(struct steps *steps, double seconds, struct step step)
 {
-    struct timeval pause = clock_interval(seconds);
-
-    evtimer_add(steps_when_activated(steps, step), &pause);
+    timer_start(steps_when_activated(steps, step), seconds);
 }
 
 void steps_queue(struct steps *steps, struct limiter_ticket *ticket, const char *queue, int limit,
@@ -91,13 +90,11 @@ void steps_await_exit(struct steps *steps, struct backend *backend, struct step 
 
 void steps_allow(struct steps *steps, double seconds)
 {
-    struct timeval limit = clock_interval(seconds);
-
     /* Thousands of links may be opened in one turn of the loop, whose clock stands still. */
     event_base_update_cache_time(steps->connector->base);
     steps->due = clock_seconds() + seconds;
     if (seconds > 0)
-        evtimer_add(steps->deadline, &limit);
+        timer_start(steps->deadline, seconds);
     else
         evtimer_del(steps->deadline);
 }

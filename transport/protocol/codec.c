@@ -68,6 +68,15 @@ json_t *codec_texts(const struct strv *strings)
     return list;
 }
 
+json_t *codec_ints(const struct ints *numbers)
+{
+    json_t *list = must_have(json_array());
+
+    for (int i = 0; i < numbers->count; i++)
+        codec_append(list, json_integer(numbers->items[i]));
+    return list;
+}
+
 static int list_count(const struct field *field, const char *record)
 {
     const void *at = record + field->offset;

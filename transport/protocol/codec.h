@@ -7,6 +7,7 @@
 #include <stddef.h>
 
 #include "util/error.h"
+#include "util/ranges.h"
 #include "util/strv.h"
 
 enum field_type {
@@ -49,6 +50,7 @@ void arena_free(struct arena *arena);
 /* A JSON string if the bytes are UTF-8, else {"hex": "..."}; null for NULL. */
 json_t *codec_text(const char *text);
 json_t *codec_texts(const struct strv *strings);
+json_t *codec_ints(const struct ints *numbers);
 void codec_append(json_t *list, json_t *item); /* takes the item */
 
 #endif

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "util/alloc.h"
+#include "util/os/events.h"
 
 enum record_kind {
     RECORD_DATA = 0x80, /* so many bytes follow */
@@ -42,12 +43,6 @@ struct resumable {
     bool is_resumed;
 };
 
-static void append(struct evbuffer *buffer, const void *bytes, size_t size)
-{
-    if (size && evbuffer_add(buffer, bytes, size) < 0)
-        out_of_memory();
-}
-
 static uint64_t record_word(enum record_kind kind, uint64_t number)
 {
     return htobe64((uint64_t)kind << KIND_SHIFT | number);
@@ -57,14 +52,14 @@ static void send_record(struct resumable *stream, enum record_kind kind, uint64_
 {
     uint64_t word = record_word(kind, number);
 
-    append(stream->outgoing, &word, sizeof word);
+    buffer_add(stream->outgoing, &word, sizeof word);
     event_active(stream->writable, EV_WRITE, 0);
 }
 
 static void send_data(struct resumable *stream, const void *bytes, size_t size)
 {
     send_record(stream, RECORD_DATA, size);
-    append(stream->outgoing, bytes, size);
+    buffer_add(stream->outgoing, bytes, size);
 }
 
 static void report_received(struct resumable *stream)
@@ -102,7 +97,7 @@ static void on_local_readable(evutil_socket_t fd, short what, void *argument)
     (void)what;
     stream->has_local_ended = got == 0 || (got < 0 && errno != EAGAIN);
     if (got > 0)
-        append(stream->kept, bytes, (size_t)got);
+        buffer_add(stream->kept, bytes, (size_t)got);
     if (got > 0 && stream->is_resumed)
         send_data(stream, bytes, (size_t)got);
     free(bytes);
@@ -193,7 +188,7 @@ static void on_readable(evutil_socket_t fd, short what, void *argument)
     ssize_t got = read(fd, bytes, READ_SIZE);
     bool is_lost = got == 0 || (got < 0 && errno != EAGAIN);
 
-    append(stream->incoming, bytes, got > 0 ? (size_t)got : 0);
+    buffer_add(stream->incoming, bytes, got > 0 ? (size_t)got : 0);
     free(bytes);
     if (is_lost)
         report_detached(stream, DETACHED_BY_LOSS);
@@ -219,7 +214,7 @@ struct resumable *resumable_open(struct event_base *base, int *local,
         .local = ends[0],
         .local_readable =
             must_have(event_new(base, ends[0], EV_READ | EV_PERSIST, on_local_readable, stream)),
-        .local_writable = must_have(event_new(base, ends[0], EV_WRITE, take_incoming, stream)),
+        .local_writable = watch_writable(base, ends[0], take_incoming, stream),
         .kept = must_have(evbuffer_new()),
     };
     watch_local(stream);
@@ -236,11 +231,11 @@ void resumable_attach(struct resumable *stream, int in, int out, struct bytes pr
     evutil_make_socket_nonblocking(in);
     evutil_make_socket_nonblocking(out);
     stream->readable = must_have(event_new(base, in, EV_READ | EV_PERSIST, on_readable, stream));
-    stream->writable = must_have(event_new(base, out, EV_WRITE, on_writable, stream));
+    stream->writable = watch_writable(base, out, on_writable, stream);
     stream->incoming = must_have(evbuffer_new());
     stream->outgoing = must_have(evbuffer_new());
-    append(stream->incoming, rest.start, rest.size);
-    append(stream->outgoing, prefix.start, prefix.size);
+    buffer_add(stream->incoming, rest.start, rest.size);
+    buffer_add(stream->outgoing, prefix.start, prefix.size);
     report_received(stream);
     event_active(stream->local_writable, EV_WRITE, 0);
 }

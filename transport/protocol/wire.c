@@ -13,6 +13,7 @@
 #include "transport/protocol/shared_bytes.h"
 #include "util/alloc.h"
 #include "util/os/clock.h"
+#include "util/os/events.h"
 
 enum {
     READ_SIZE = 32 << 10, /* the rest of a larger frame is read into its own place */
@@ -194,12 +195,6 @@ void wire_unread(struct wire *wire, struct bytes bytes)
     event_active(wire->readable, EV_READ, 0);
 }
 
-static void append(struct evbuffer *buffer, struct bytes bytes)
-{
-    if (bytes.size && evbuffer_add(buffer, bytes.start, bytes.size) < 0)
-        out_of_memory();
-}
-
 static void release_shared(const void *start, size_t size, void *shared)
 {
     (void)start, (void)size;
@@ -229,7 +224,7 @@ static void append_unwritten(struct evbuffer *queue, struct bytes part, size_t *
     size_t skipped = MIN(*written, part.size);
 
     if (skipped < part.size)
-        append(queue, (struct bytes){part.start + skipped, part.size - skipped});
+        buffer_add(queue, part.start + skipped, part.size - skipped);
     *written -= skipped;
 }
 

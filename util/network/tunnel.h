@@ -1,4 +1,4 @@
-/* What the HNP, a keeper and the library in its ranks agree on under --network ssh.
+/* What the HNP, a daemon and the library in its ranks agree on under --network ssh.
  *
  * Each host has a number, and ranks see an address made of it, which no real network uses. In the
  * kernel, that address is a loopback one that differs only in its first byte. So the library can
@@ -22,7 +22,7 @@ static inline uint32_t tunnel_host(uint32_t network, uint32_t address)
     return (address & TUNNEL_MASK) == network ? address & ~TUNNEL_MASK : 0;
 }
 
-/* A rank makes one request on each connection to its keeper, and waits until that is closed. */
+/* A rank makes one request on each connection to its daemon, and waits until that is closed. */
 struct tunnel_request {
     enum {
         TUNNEL_LISTEN,

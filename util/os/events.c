@@ -1,4 +1,4 @@
-#include "keeper/os/events.h"
+#include "util/os/events.h"
 
 #include <unistd.h>
 
@@ -37,4 +37,10 @@ void timer_start(struct event *timer, double seconds)
     struct timeval interval = clock_interval(seconds);
 
     evtimer_add(timer, &interval);
+}
+
+void buffer_add(struct evbuffer *buffer, const void *bytes, size_t size)
+{
+    if (size && evbuffer_add(buffer, bytes, size) < 0)
+        out_of_memory();
 }

@@ -1,7 +1,8 @@
-/* Shorthand for libevent's descriptor events and timers. */
-#ifndef MUSTER_KEEPER_OS_EVENTS_H
-#define MUSTER_KEEPER_OS_EVENTS_H
+/* Shorthand for libevent's descriptor events, timers and buffers. */
+#ifndef MUSTER_UTIL_OS_EVENTS_H
+#define MUSTER_UTIL_OS_EVENTS_H
 
+#include <event2/buffer.h>
 #include <event2/event.h>
 
 /* A persistent event, already added. */
@@ -17,5 +18,7 @@ struct event *timer_new(struct event_base *base, event_callback_fn call, void *o
 
 /* With 0 seconds it fires once the descriptors that are ready have had their turn. */
 void timer_start(struct event *timer, double seconds);
+
+void buffer_add(struct evbuffer *buffer, const void *bytes, size_t size); /* cannot fail */
 
 #endif
