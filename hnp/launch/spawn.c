@@ -3,12 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "hnp/files/sources.h"
 #include "hnp/launch/soft.h"
+#include "hnp/launch/spawn_paths.h"
 #include "hnp/launch/survival.h"
-#include "ship/archive/places.h"
 #include "util/limits.h"
-#include "util/path.h"
 #include "util/status.h"
 
 static const char *info_get(const struct spawn_program *program, const char *key)
@@ -28,32 +26,10 @@ static const char *job_info_get(const struct spawn_message *spawn, const char *k
     return NULL;
 }
 
-/* The run's own directory on a host stands for the one where muster was started. */
-static const char *parent_directory(const struct job *job)
-{
-    const char *rest = place_within_work(job->spawn.spawn.cwd);
-
-    return rest && !*rest ? job->request->spec->cwd : place_on_head(job->spawn.spawn.cwd);
-}
-
-static void read_directory(const struct job *job, const char *wdir, struct launch_program *program)
-{
-    const char *parents = job->spawn.spawn.cwd, *rest = place_within_work(parents);
-
-    program->cwd = path_from(parents, wdir ? wdir : parents);
-    /* Open MPI states the parent's directory when the user stated none. */
-    program->cwd_is_default = strcmp(program->cwd, parents) == 0;
-    if (program->cwd_is_default && rest && !*rest) {
-        free(program->cwd);
-        program->cwd =
-            run_starts_in_work(job->request->spec) ? NULL : xstrdup(parent_directory(job));
-    }
-}
-
 /* Returns NULL for a file that has yet to be read, and lists it as awaited. */
 static const char *file_text(const struct job *job, struct strv *files, const char *name)
 {
-    char *path = path_from(parent_directory(job), name);
+    char *path = spawn_paths_on_head(job, name);
 
     for (int i = 0; i < files->count; i += 2) {
         if (strcmp(files->items[i], path) == 0) {
@@ -173,20 +149,13 @@ static int read_program(const struct job *job, const struct spawn_program *asked
     if (asked->size < 1 || asked->size > LIMIT_RANKS)
         return fail(err, "it asked for %d processes; the limit is 1 to %d", asked->size,
                     LIMIT_RANKS);
-    for (int i = 0; i < asked->argv.count; i++) {
-        const char *word = asked->argv.items[i],
-                   *rest = word[0] == '/' ? place_within_work(word) : NULL;
-
-        strv_take(&program->argv,
-                  rest && i == 0 ? xasprintf(".%s", rest) : xstrdup(place_on_head(word)));
-    }
-    sources_rename(job->request->spec, NULL, &program->argv);
+    spawn_paths_read_command(job, asked, program);
     if (spawn->hint) /* the parent's own OMPI_MCA_ variables follow, and so win */
         strv_add(&program->env, spawn->hint);
     strv_add_all(&program->env, &job->request->spec->run_env);
     strv_add_all(&program->env, &asked->env);
     strv_split(&program->env, env ? env : "", "\n");
-    read_directory(job, wdir, program);
+    spawn_paths_read_directory(job, wdir, program);
     program->path = xstrdup(info_get(asked, "path"));
     return soft ? soft_parse(soft, asked->size, &program->soft, err) : 0;
 }
