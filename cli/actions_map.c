@@ -38,7 +38,9 @@ int change_cluster_hosts(struct parser *parser, const struct use *use)
     int before = hosts->count;
 
     if (set_mode(parser, use) < 0 ||
-        parser_add_hosts(parser, hosts, use->value, HOSTS_LIST, use->origin) < 0)
+        parser_add_hosts(parser, hosts, use->value,
+                         parser->options->mode == MODE_ADD_HOST ? HOSTS_ADD_LIST : HOSTS_LIST,
+                         use->origin) < 0)
         return -1;
     parser->changed_hosts += hosts->count - before;
     return 0;

@@ -37,7 +37,7 @@ void dispatch_keeper_lost(struct hnp *hnp, struct request *request, struct host 
     const struct keeper_ref *keeper = keepers_find(&request->keepers, host);
     const struct run *run = run_of(request);
 
-    if (keeper == NULL && !(run && ledger_get(&run->ledger, host)->share.listed))
+    if (keeper == NULL && !(run && share_is_listed(&ledger_get(&run->ledger, host)->share)))
         return;
     if (ranks_on_host(request, host) == 0 && !request->killed) {
         bool loses_output = keeper && keeper->plans_drained != keeper->plans;
@@ -67,6 +67,15 @@ void dispatch_host_news(void *owner, struct host *host, const char *text)
     EACH (request, &hnp->requests.all)
         if (keepers_find(&request->keepers, host))
             client_say(&request->client, "%s", text);
+}
+
+void dispatch_host_merged(void *owner, struct host *alias)
+{
+    struct hnp *hnp = owner;
+
+    EACH (request, &hnp->requests.all)
+        if (run_of(request))
+            ledger_merge(&run_of(request)->ledger, alias);
 }
 
 /* Where a frame came from. */

@@ -9,6 +9,7 @@
 int dispatch_frame(void *hnp, struct host *host, const struct frame *frame, struct error *err);
 void dispatch_host_lost(void *owner, struct host *host);
 void dispatch_host_news(void *owner, struct host *host, const char *text);
+void dispatch_host_merged(void *owner, struct host *alias);
 
 /* The request's keeper on the host is gone, or cannot be reached, and its ranks with it. */
 void dispatch_keeper_lost(struct hnp *hnp, struct request *request, struct host *host,

@@ -14,7 +14,7 @@
 struct hnp *hnp_create(const struct hnp_io *io, const struct hnp_settings *settings)
 {
     static const struct registry_handler handler = {dispatch_frame, dispatch_host_lost,
-                                                    dispatch_host_news};
+                                                    dispatch_host_news, dispatch_host_merged};
     struct hnp *hnp = xcalloc(1, sizeof *hnp);
 
     context_init(&hnp->context, io, settings);
@@ -154,6 +154,19 @@ static void give_up(struct hnp *hnp, struct request *request)
     }
 }
 
+/* A host that has nothing left to send must not hold up the end. If it is alive after all, its
+ * daemon cleans up by itself. */
+static void drop_silent_keepers(struct hnp *hnp, struct request *request)
+{
+    EACH_KEEPER (keeper, &request->keepers) {
+        if (!request_is_idle_on(request, keeper->host) || host_is_local(keeper->host))
+            continue;
+        host_ping(keeper->host);
+        if (host_is_silent(keeper->host))
+            dispatch_keeper_lost(hnp, request, keeper->host, "it does not answer");
+    }
+}
+
 /* A keeper is kept while the request might use its host again. */
 static void end_idle_keepers(struct hnp *hnp, const struct host *host)
 {
@@ -224,6 +237,8 @@ static void advance_request(struct hnp *hnp, struct request *request, bool *queu
         advance_collection(run_of(request));
     if (is_over)
         keepers_end(&request->keepers);
+    if (request_close_is_late(request))
+        drop_silent_keepers(hnp, request);
     if (request->closing && request->keepers.count == 0)
         finish(hnp, request);
     else

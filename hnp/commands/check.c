@@ -78,7 +78,7 @@ static void claim_head(struct check *check, struct request *request, const struc
         if (host_is_here(claims->items[i].host))
             return;
     if (request->spec->program_count && !registry_find(request->list->registry, head.name))
-        claims_add_new(&check->head, request->list->registry, &head, false, &ignored);
+        claims_add_new(&check->head, request->list->registry, &head, CLAIM_LISTED, &ignored);
 }
 
 static void begin_trial(struct check *check, struct request *request)

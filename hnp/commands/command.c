@@ -37,30 +37,59 @@ static int claim_hosts(struct request *request, struct claims *claims, struct er
     if (!is_start && request->kind != REQUEST_ADD_HOST)
         return claims_add_named(claims, registry, request->spec,
                                 request->kind == REQUEST_REMOVE_HOST, err);
-    int result = request_hosts(&request->spec->request,
-                               is_start ? request->context->settings.hostname : NULL, &hosts, err);
-    for (int i = 0; result == 0 && i < hosts.count; i++)
-        result = claims_add_new(claims, registry, &hosts.items[i], !is_start, err);
+    int result = is_start ? request_hosts(&request->spec->request,
+                                          request->context->settings.hostname, &hosts, err)
+                          : request_changes(&request->spec->request, &hosts, err);
+
+    for (int i = 0; result == 0 && i < hosts.count; i++) {
+        const struct named_host *named = &hosts.items[i];
+
+        if (offers_slots(&named->slots) || registry_find_member(registry, named))
+            result =
+                claims_add_new(claims, registry, named, is_start ? CLAIM_LISTED : CLAIM_ADDED, err);
+        else
+            client_say(&request->client, "%s is not in cluster %s, so it has no slots to lose",
+                       named->name, request->context->settings.cluster);
+    }
     named_hosts_clear(&hosts);
     return result;
+}
+
+static void remove_host(struct request *request, struct host *host)
+{
+    host_leave(host);
+    if (host->in_use)
+        client_say(&request->client, "%s will leave when its %d rank%s ended", host->name,
+                   host->in_use, host->in_use == 1 ? " has" : "s have");
+}
+
+static void set_slots(struct request *request, struct host *host, const struct host_slots *mention)
+{
+    struct host_slots slots = host->member ? host->slots : (struct host_slots){0};
+
+    if (has_slots(mention) && mention->adjustment == 0)
+        slots = *mention;
+    else
+        host_slots_change(&slots, mention, host->topology);
+    if (has_slots(&slots))
+        host_join(host, &slots);
+    else
+        remove_host(request, host);
 }
 
 /* All the hosts join, or none. One that is a member already takes the new count. */
 static bool add_hosts(struct request *request, struct claims *claims)
 {
     bool answered = claims_await(claims, &request->client, request->since);
+    const struct host *down = claims_find_unreachable(claims);
 
-    for (int i = 0; (answered || claims_find_unreachable(claims)) && i < claims->count; i++) {
-        const struct host *host = claims_host(claims, i);
-
-        if (host->state == HOST_DOWN || (answered && host->state != HOST_UP))
-            request_fail(request, STATUS_HOST_LOST, "%s: %s", host->name,
-                         host->problem ? host->problem : "it was removed");
-    }
+    if (down)
+        request_fail(request, STATUS_HOST_LOST, "%s: %s", down->name,
+                     down->problem ? down->problem : "it was removed");
     if (!answered || request->killed)
         return !request->killed;
     for (int i = 0; i < claims->count; i++)
-        host_join(claims_host(claims, i), &claims->items[i].slots);
+        set_slots(request, claims_host(claims, i), &claims->items[i].slots);
     if (request->spec->verbose)
         claims_describe_links(claims, &request->client);
     context_wake(request->context);
@@ -69,14 +98,8 @@ static bool add_hosts(struct request *request, struct claims *claims)
 
 static void remove_hosts(struct request *request, const struct claims *claims)
 {
-    for (int i = 0; i < claims->count; i++) {
-        struct host *host = claims_host(claims, i);
-
-        host_leave(host);
-        if (host->in_use)
-            client_say(&request->client, "%s will leave when its %d rank%s ended", host->name,
-                       host->in_use, host->in_use == 1 ? " has" : "s have");
-    }
+    for (int i = 0; i < claims->count; i++)
+        remove_host(request, claims_host(claims, i));
     context_wake(request->context);
 }
 

@@ -108,19 +108,36 @@ static struct absentee absentee_of(const struct collective *collective, const st
     return (struct absentee){format_rank(job, rank), is_harmless};
 }
 
-/* Children that cannot connect would abort the run from their MPI_Init. */
-static void end_newest_job(const struct collective *collective, const char *why)
+/* The member that was started last; NULL if that has ended. A run's jobs are named by number. */
+static struct job *newest_member(const struct collective *collective)
 {
+    const struct collective_message *identity = &collective->identity.collective;
     struct job *newest = NULL;
 
-    for (int i = 0; i < collective->identity.collective.member_count; i++) {
+    for (int i = 0; i < identity->member_count; i++) {
         struct job *job = member_job(collective, i);
 
         if (job && job->spawned && (newest == NULL || job->number > newest->number))
             newest = job;
     }
-    if (newest && !newest->is_joined && newest->number == newest->run->last_job)
-        job_refuse(newest, STATUS_FAILED, "%s", why);
+    for (int i = 0; newest && i < identity->member_count; i++)
+        if (starts_with(identity->members[i].job, newest->request->keepers.name) &&
+            strverscmp(identity->members[i].job, newest->name) > 0)
+            return NULL;
+    return newest;
+}
+
+/* Children that cannot connect to their parents would abort the run from their MPI_Init. */
+static void end_new_children(const struct collective *collective, const char *why)
+{
+    struct job *job = newest_member(collective);
+
+    if (job == NULL || job->is_joined)
+        return;
+    const struct job *parent = run_find_job(job->run, job->spawn.from.job);
+
+    if (parent == NULL || includes(collective, parent, job->spawn.from.rank))
+        job_refuse(job, STATUS_FAILED, "%s", why);
 }
 
 /* Fails the runs that wait in it, unless those ranks are being killed anyway. */
@@ -131,7 +148,7 @@ static void break_off(struct collective *collective, struct absentee gone)
 
     gone.is_harmless |= collective->survives;
     if (collective->survives && collective->identity.collective.kind == COLLECTIVE_CONNECT)
-        end_newest_job(collective, why);
+        end_new_children(collective, why);
     for (int i = 0; i < collective->participant_count; i++) {
         struct participant *participant = &collective->participants[i];
 

@@ -16,7 +16,8 @@ static const double PROGRESS_DELAY = 0.5;
 
 struct destination {
     struct host *host;
-    bool gets_preloads; /* from this delivery */
+    bool gets_preloads; /* from this delivery, until it has them */
+    int recipient;      /* its number in their feed */
     int awaited;        /* the id of its offer */
     bool has_manifest;
     char *wanted; /* the bits of its reply, until it is in a feed */
@@ -116,7 +117,7 @@ int delivery_add_host(struct delivery *self, struct keeper_ref *keeper, struct e
         self->preloads = add_feed(self, &sources->preloads.manifest, NULL, 0);
     if (to->gets_preloads) {
         keeper_ref_set_preloads(keeper, PRELOADS_COMING);
-        feed_add_host(self->preloads, to->host);
+        to->recipient = feed_add_host(self->preloads, to->host);
     }
     return 0;
 }
@@ -124,6 +125,14 @@ int delivery_add_host(struct delivery *self, struct keeper_ref *keeper, struct e
 static struct keeper_ref *keeper_of(const struct delivery *self, const struct destination *to)
 {
     return keepers_find_active(self->keepers, to->host);
+}
+
+/* The host's next keeper is another job's to fill. */
+void delivery_drop_keeper(struct delivery *self, const struct keeper_ref *keeper)
+{
+    for (int i = 0; i < self->destination_count; i++)
+        if (self->destinations[i].host == keeper->host)
+            self->destinations[i].gets_preloads = false;
 }
 
 void delivery_free(struct delivery *self)
@@ -193,13 +202,17 @@ static void feed_the_wanting(struct delivery *self)
     table_clear(&feeds, NULL);
 }
 
+/* Host by host, so that one which is slow or lost does not cost the others their keepers. */
 static void note_preloaded(struct delivery *self)
 {
     for (struct destination *to = self->destinations;
          to < self->destinations + self->destination_count; to++) {
-        if (to->gets_preloads && keeper_of(self, to))
+        if (!to->gets_preloads || !feed_is_stored(self->preloads, to->recipient))
+            continue;
+        if (keeper_of(self, to))
             keeper_ref_set_preloads(keeper_of(self, to), PRELOADS_THERE);
         to->gets_preloads = false;
+        context_ledger_changed(to->host->context); /* other jobs may be waiting for the host */
     }
 }
 
@@ -220,22 +233,18 @@ static void show_progress(const struct delivery *self)
     free(text);
 }
 
-/* Another job may be sending a keeper the preloads. */
-static bool any_host_awaits(const struct delivery *self, bool preloads)
+static bool awaits_reply(const struct delivery *self)
 {
     for (const struct destination *to = self->destinations;
-         to < self->destinations + self->destination_count; to++) {
-        const struct keeper_ref *keeper = keeper_of(self, to);
-
-        if (keeper && (preloads ? keeper->preloads == PRELOADS_COMING : to->awaited != 0))
+         to < self->destinations + self->destination_count; to++)
+        if (to->awaited && keeper_of(self, to))
             return true;
-    }
     return false;
 }
 
 int delivery_advance(struct delivery *self, struct error *err)
 {
-    bool is_done = !any_host_awaits(self, false);
+    bool is_done = !awaits_reply(self);
 
     if (self->problem)
         return fail(err, "%s", self->problem);
@@ -248,11 +257,9 @@ int delivery_advance(struct delivery *self, struct error *err)
 
         if (result < 0)
             return -1;
-        if (result && self->feeds[i] == self->preloads)
-            note_preloaded(self);
         is_done &= result;
     }
-    is_done &= !any_host_awaits(self, true);
+    note_preloaded(self);
     if (is_done)
         client_show_progress(self->keepers->client, "");
     else

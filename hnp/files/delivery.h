@@ -15,6 +15,8 @@ int delivery_add_host(struct delivery *self, struct keeper_ref *keeper, struct e
 /* A keeper that is left with part of the preloads is ended. Accepts NULL. */
 void delivery_free(struct delivery *self);
 
+void delivery_drop_keeper(struct delivery *self, const struct keeper_ref *keeper);
+
 /* Returns 1 once all is there, 0 until then, or -1. */
 int delivery_advance(struct delivery *self, struct error *err);
 

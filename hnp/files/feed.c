@@ -27,6 +27,7 @@ struct packing {
 struct recipient {
     struct host *host;
     long sent, stored; /* pieces */
+    bool has_failed;
 };
 
 struct feed {
@@ -76,9 +77,10 @@ struct feed *feed_create(struct keeper_set *keepers, struct manifest *manifest, 
     return feed;
 }
 
-void feed_add_host(struct feed *feed, struct host *host)
+int feed_add_host(struct feed *feed, struct host *host)
 {
     APPEND(feed->recipients, feed->recipient_count)->host = host;
+    return feed->recipient_count - 1;
 }
 
 static void drop_pieces(struct feed *feed, long until)
@@ -161,6 +163,13 @@ int feed_advance(struct feed *feed, struct error *err)
     return task_start(&feed->packing->task, feed->keepers->client->context, err);
 }
 
+bool feed_is_stored(const struct feed *feed, int recipient)
+{
+    const struct recipient *to = &feed->recipients[recipient];
+
+    return feed->has_last && to->stored == feed->end && !to->has_failed;
+}
+
 bool feed_take_stored(struct feed *feed, const struct host *host, const struct file_message *stored)
 {
     for (int i = 0; stored->transfer == feed->id && i < feed->recipient_count; i++) {
@@ -168,6 +177,7 @@ bool feed_take_stored(struct feed *feed, const struct host *host, const struct f
 
         if (to->host == host && to->stored < to->sent)
             to->stored++;
+        to->has_failed |= to->host == host && stored->problem;
         if (to->host == host && stored->problem && !feed->problem)
             feed->problem = xasprintf("%s: %s", host->name, stored->problem);
     }

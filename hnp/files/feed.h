@@ -8,11 +8,14 @@
 
 /* Takes the manifest, and leaves it empty. `job` is as in struct file_message. */
 struct feed *feed_create(struct keeper_set *keepers, struct manifest *manifest, int job);
-void feed_add_host(struct feed *feed, struct host *host); /* before it first advances */
+/* Only before it first advances. Returns the recipient's number. */
+int feed_add_host(struct feed *feed, struct host *host);
 void feed_free(struct feed *feed);
 
 /* Returns 1 once all hosts that are still there have stored it, 0 until then, or -1. */
 int feed_advance(struct feed *feed, struct error *err);
+
+bool feed_is_stored(const struct feed *feed, int recipient);
 
 /* Returns whether the message was for this feed. */
 bool feed_take_stored(struct feed *feed, const struct host *host,

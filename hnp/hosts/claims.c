@@ -7,15 +7,19 @@
 
 static const double PROGRESS_DELAY = 1;
 
-static struct host *add(struct claims *claims, struct registry *registry,
-                        const struct named_host *named)
+static struct claim *add(struct claims *claims, struct registry *registry,
+                         const struct named_host *named)
 {
     struct host *host = registry_add(registry, named);
+    struct claim *claim = APPEND(claims->items, claims->count);
+    /* A retry may be failing for a reason that has passed, but a first login serves all. */
+    bool shares_login = host->link && host->state != HOST_UP && host->problem == NULL;
 
     host_count_claim(host, +1);
     claims->losses = -1;
-    *APPEND(claims->items, claims->count) = (struct claim){host, named->slots};
-    return host;
+    *claim = (struct claim){host, named->slots,
+                            .logins = shares_login ? host->login - 1 : registry->news.logins};
+    return claim;
 }
 
 static int check_member(struct registry *registry, const struct named_host *named, bool to_remove,
@@ -44,11 +48,11 @@ int claims_add_named(struct claims *claims, struct registry *registry, const str
     for (int i = 0; result == 0 && settings->cluster && i < hosts.count; i++)
         result = check_member(registry, &hosts.items[i], to_remove, err);
     for (int i = 0; result == 0 && i < hosts.count; i++) {
-        struct host *host = add(claims, registry, &hosts.items[i]);
+        struct host *host = add(claims, registry, &hosts.items[i])->host;
 
         if (spec->dry_run && spec->topology)
             host_set_up(host, spec->topology);
-        else if (!host->member)
+        else if (!to_remove)
             registry_connect(host, claims->may_ask);
     }
     named_hosts_clear(&hosts);
@@ -56,13 +60,24 @@ int claims_add_named(struct claims *claims, struct registry *registry, const str
 }
 
 int claims_add_new(struct claims *claims, struct registry *registry, const struct named_host *named,
-                   bool may_be_alias, struct error *err)
+                   enum claim_kind kind, struct error *err)
 {
-    struct host *host = add(claims, registry, named);
+    /* Taking slots away needs no login, which would show that the host has another name now. */
+    const struct host *successor =
+        offers_slots(&named->slots) ? NULL : registry_find_successor(registry, named->name);
+    struct claim *claim =
+        add(claims, registry,
+            successor ? &(struct named_host){successor->name, .slots = named->slots} : named);
+    struct host *host = claim->host;
 
+    claim->kind = kind;
+    if (!offers_slots(&named->slots))
+        claim->link = host->login ? LINK_UNNEEDED : LINK_TRIED;
+    if (claim->link == LINK_UNNEEDED)
+        return 0;
     if (host_check_login(host, named, err) < 0)
         return -1;
-    host_invite(host, may_be_alias);
+    host_invite(host, kind != CLAIM_LISTED);
     registry_connect(host, claims->may_ask);
     return 0;
 }
@@ -75,17 +90,39 @@ void claims_clear(struct claims *claims)
     *claims = (struct claims){0};
 }
 
-struct host *claims_host(const struct claims *claims, int index)
+static struct host *host_of(const struct claim *claim)
 {
-    struct host *host = claims->items[index].host;
+    struct host *host = claim->host;
 
-    return host->alias_of ? host->alias_of : host;
+    while (host->alias_of)
+        host = host->alias_of;
+    return host;
 }
 
-/* A lost member is down until it is up again, however often it is being tried. */
-static bool is_pending(const struct host *host)
+struct host *claims_host(const struct claims *claims, int index)
 {
-    return host->state != HOST_UP && host->state != HOST_DOWN && !(host->member && host->problem);
+    return host_of(&claims->items[index]);
+}
+
+/* A lost member stays so until it is up again, however often it is being tried. */
+static bool has_failed(const struct claim *claim)
+{
+    const struct host *host = host_of(claim);
+
+    return host->state != HOST_UP && (host->ended_login > claim->logins || host->leaving);
+}
+
+static bool is_pending(const struct claim *claim)
+{
+    return claim->link != LINK_UNNEEDED && host_of(claim)->state != HOST_UP && !has_failed(claim);
+}
+
+/* Returns whether the claim is pending, and sees to it that a login is then under way. */
+static bool pursue(const struct claims *claims, const struct claim *claim)
+{
+    if (is_pending(claim))
+        registry_connect(host_of(claim), claims->may_ask);
+    return is_pending(claim);
 }
 
 static void report_pending(const struct claims *claims, struct client_ref *client)
@@ -93,7 +130,7 @@ static void report_pending(const struct claims *claims, struct client_ref *clien
     struct strv pending = {0};
 
     for (int i = 0; i < claims->count; i++)
-        if (is_pending(claims_host(claims, i)))
+        if (is_pending(&claims->items[i]))
             strv_add(&pending, claims->items[i].host->name);
     char *text =
         xasprintf("muster: %d of %d hosts have answered; waiting for %s",
@@ -151,36 +188,47 @@ static bool relay_questions(const struct claims *claims, struct client_ref *clie
     return client->question != 0;
 }
 
-static bool is_unreachable(const struct host *host)
-{
-    return host->state == HOST_DOWN || (host->member && host->problem);
-}
-
 const struct host *claims_find_unreachable(struct claims *claims)
 {
-    if (claims->count == 0 || (claims->unreachable && !claims->unreachable->alias_of &&
-                               is_unreachable(claims->unreachable)))
-        return claims->unreachable;
+    if (claims->count == 0)
+        return NULL;
+    if (claims->unreachable && has_failed(claims->unreachable))
+        return host_of(claims->unreachable);
     long losses = claims_host(claims, 0)->news->losses;
 
     if (claims->unreachable == NULL && claims->losses == losses)
         return NULL;
     claims->losses = losses;
     claims->unreachable = NULL;
-    for (int i = 0; i < claims->count && claims->unreachable == NULL; i++)
-        if (is_unreachable(claims_host(claims, i)))
-            claims->unreachable = claims_host(claims, i);
-    return claims->unreachable;
+    for (const struct claim *claim = claims->items; claim < claims->items + claims->count;
+         claim++) {
+        if (!pursue(claims, claim) && claim->link == LINK_NEEDED && has_failed(claim)) {
+            claims->unreachable = claim;
+            return host_of(claim);
+        }
+    }
+    return NULL;
+}
+
+bool claims_are_up(struct claims *claims)
+{
+    if (claims->count == 0 || claims->all_up_at > claims_host(claims, 0)->news->losses)
+        return true;
+    for (int i = 0; i < claims->count; i++)
+        if (claims->items[i].link == LINK_NEEDED && claims_host(claims, i)->state != HOST_UP)
+            return false;
+    claims->all_up_at = claims_host(claims, 0)->news->losses + 1;
+    return true;
 }
 
 static bool pass_answered(struct claims *claims)
 {
-    while (claims->answered < claims->count && !is_pending(claims_host(claims, claims->answered)))
+    while (claims->answered < claims->count && !pursue(claims, &claims->items[claims->answered]))
         claims->answered++;
     return claims->answered == claims->count;
 }
 
-/* One that had failed may be tried again by now, so the end takes a second look at all. */
+/* One that was up may be lost by now, so the end takes a second look at all. */
 static bool have_all_answered(struct claims *claims)
 {
     if (!pass_answered(claims))

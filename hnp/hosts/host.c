@@ -11,7 +11,8 @@ enum {
     SSH_PORT = 22,
     FIRST_RETRY_SECONDS = 1,
     LONGEST_RETRY_SECONDS = 8,
-    BACKLOG_SECONDS = 2
+    BACKLOG_SECONDS = 2,
+    SECONDS_BETWEEN_SEEKS = 1
 };
 
 static void replace(char **text, const char *with)
@@ -124,8 +125,27 @@ void host_add_alias(struct host *host, const char *name)
 void host_set_alias_of(struct host *host, struct host *known)
 {
     host->alias_of = known;
+    replace(&host->machine, known->machine);
     known->claims += host->claims;
     host->claims = 0;
+    if (host->member && !known->member)
+        host_join(known, &host->slots);
+    host->member = false;
+}
+
+void host_drop_aliases(struct host *host)
+{
+    strv_clear(&host->aliases);
+}
+
+void host_end_alias(struct host *host)
+{
+    host->alias_of = NULL;
+}
+
+void host_set_twins(struct host *host, struct host *other)
+{
+    host->is_twin = other->is_twin = true;
 }
 
 void host_open(struct host *host, const struct link_handler *handler, bool may_ask)
@@ -133,6 +153,7 @@ void host_open(struct host *host, const struct link_handler *handler, bool may_a
     const struct hnp_io *io = &host->context->io;
 
     host->state = HOST_CONNECTING;
+    host->login = ++host->news->logins;
     host->opened_at = host->context->now;
     host->was_asked = false;
     host_note_change(host);
@@ -248,6 +269,8 @@ void host_close(struct host *host)
         host->context->io.close(host->link);
     drop_question(host);
     silence_clear(&host->silence);
+    host_take_pong(host);
+    host->ended_login = host->login;
     host->link = NULL;
     host->state = HOST_DOWN;
     host->news->losses++;
@@ -262,6 +285,7 @@ void host_set_reconnecting(struct host *host, bool is_reconnecting)
 {
     set_counted(&host->is_reconnecting, is_reconnecting, &host->news->reconnecting);
     host->reconnected_at = host->context->now;
+    host_ping(host);
 }
 
 void host_set_problem(struct host *host, const char *why)
@@ -299,9 +323,9 @@ bool host_has_old_daemon(const struct host *host)
     return host_has_spoken(host) && host->glibc == NULL;
 }
 
-int host_check_silence(struct host *host, double listening_since, struct error *err)
+static struct silent_link describe_link(const struct host *host, double listening_since)
 {
-    struct silent_link link = {
+    return (struct silent_link){
         .heard = MAX(host->context->io.last_heard(host->link), listening_since),
         .target = {host->name, host->user, host->port, false},
         .login_seconds = host->login_seconds,
@@ -309,6 +333,11 @@ int host_check_silence(struct host *host, double listening_since, struct error *
         .needs_typing = host->was_asked,
         .link = host->link,
     };
+}
+
+int host_check_silence(struct host *host, double listening_since, struct error *err)
+{
+    struct silent_link link = describe_link(host, listening_since);
 
     return silence_check(&host->silence, host->context, &link, err);
 }
@@ -328,19 +357,70 @@ void host_send(struct host *host, int run, const struct message *message)
 }
 
 /* A paused daemon still sends heartbeats: TCP then tells it if the head is no more. */
-void host_pause(struct host *host, bool paused)
+static void configure(struct host *host, int id)
 {
     double timeout = host->context->settings.link_timeout;
     /* A local daemon sees the HNP die, so silence can only mean a debugger or SIGSTOP. */
-    bool patient = paused || timeout == 0 || host_is_local(host);
+    bool patient = host->is_paused || timeout == 0 || host_is_local(host);
     struct message message = {
         .type = MSG_CONFIGURE,
-        .id = paused ? ASK_PAUSE : 0,
+        .id = id,
         .configure = {patient ? 0 : milliseconds(silence_longest(timeout)),
                       milliseconds(silence_between_beats(timeout))},
     };
 
     host_send(host, 0, &message);
+}
+
+/* A daemon answers its configuration, and saying that again changes nothing. */
+void host_ping(struct host *host)
+{
+    if (host->pinged_at || !host_has_spoken(host))
+        return;
+    host->pinged_at = host->context->now;
+    configure(host, ASK_PING);
+}
+
+void host_take_pong(struct host *host)
+{
+    host->pinged_at = 0;
+    silence_clear(&host->early_probe);
+    context_ledger_changed(host->context);
+}
+
+/* The answer may be queued behind output, so anything that arrives counts. */
+bool host_is_silent(const struct host *host)
+{
+    if (host->pinged_at == 0)
+        return false;
+    double heard = host->is_reconnecting ? 0 : host->context->io.last_heard(host->link);
+
+    return context_is_due(host->context, MAX(host->pinged_at, heard) + PING_SECONDS);
+}
+
+bool host_has_answered(const struct host *host, double since)
+{
+    return host_is_local(host) || (!host->is_reconnecting && !host_is_silent(host) &&
+                                   host->context->io.last_heard(host->link) >= since);
+}
+
+bool host_seek(struct host *host)
+{
+    struct context *context = host->context;
+    struct silent_link link = describe_link(host, 0);
+
+    if (link.needs_typing || !context_is_due(context, host->sought_at + SECONDS_BETWEEN_SEEKS))
+        return false;
+    host->sought_at = context->now;
+    if (context->settings.reconnect > 0 && context->io.reconnect(host->link, "it does not answer"))
+        return false;
+    return silence_probe(&host->early_probe, context, &link);
+}
+
+void host_pause(struct host *host, bool paused)
+{
+    host->is_paused = paused;
+    configure(host, paused ? ASK_PAUSE : 0);
     set_counted(&host->pausing, paused, &host->news->pausing);
 }
 

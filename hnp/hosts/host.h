@@ -20,13 +20,19 @@ enum host_state {
 enum {
     ASK_TOPOLOGY = 1,
     ASK_PAUSE,
-    ASK_DEVICES
+    ASK_DEVICES,
+    ASK_PING
+};
+
+enum {
+    PING_SECONDS = 3 /* a host that leaves a ping unanswered for so long is silent */
 };
 
 /* What the hosts note about themselves, so that a turn need not look at them all. */
 struct host_news {
     TAILQ_HEAD(, host) changed; /* they may now be unneeded, or complete their greeting */
     long losses;                /* grows whenever one goes down */
+    long logins;                /* how many have been begun; each has its number */
     int questions, pausing, reconnecting;
     int without_devices; /* they have spoken, and could tell theirs */
     bool has_unasked;    /* some of those may not have been asked */
@@ -44,17 +50,23 @@ struct host {
     struct strv aliases;
     bool may_be_alias;     /* added late, so perhaps a known host under another name */
     struct host *alias_of; /* it was */
+    bool is_twin;          /* the user gave its machine two names at the start: two hosts */
 
     enum host_state state;
     struct link *link;
     char *problem;           /* why it last went down; NULL again once it is up */
     struct message question; /* of its login, with an id while it awaits the answer */
+    long login, ended_login; /* the numbers of its last, and of the last that failed or was lost */
     double opened_at, login_seconds;
     bool was_asked; /* its login needed an answer */
     struct silence silence;
+    double pinged_at;           /* 0 once that is answered */
+    struct silence early_probe; /* while a job waits for the answer */
+    double sought_at;
     bool is_reconnecting;
     double reconnected_at;
-    bool pausing; /* it has yet to confirm that it will sit out a stop of the HNP */
+    bool is_paused; /* it is to sit out a stop of the HNP */
+    bool pausing;   /* and has yet to confirm that */
 
     char *account; /* as its daemon gave it, or NULL */
     char *machine, *architecture, *topology_hash;
@@ -97,7 +109,10 @@ int host_check_login(const struct host *host, const struct named_host *named, st
 bool host_is_here(const struct host *host);
 bool host_is_local(const struct host *host); /* its daemon is our child */
 void host_add_alias(struct host *host, const char *name);
-void host_set_alias_of(struct host *host, struct host *known);
+void host_set_alias_of(struct host *host, struct host *known); /* which takes over all it had */
+void host_drop_aliases(struct host *host);
+void host_end_alias(struct host *host); /* its name may mean another machine by now */
+void host_set_twins(struct host *host, struct host *other);
 
 /* The life of its link, which the registry drives. */
 void host_open(struct host *host, const struct link_handler *handler, bool may_ask);
@@ -121,6 +136,17 @@ bool host_has_reported_since(const struct host *host, double time); /* what it h
 bool host_has_old_daemon(const struct host *host); /* one that --daemon-path names */
 int host_check_silence(struct host *host, double listening_since, struct error *err);
 void host_send(struct host *host, int run, const struct message *message);
+
+/* Asks for a sign of life, unless that is under way. A host that gives none is silent long before
+ * it is lost, and gets no new ranks meanwhile. */
+void host_ping(struct host *host);
+void host_take_pong(struct host *host);
+bool host_is_silent(const struct host *host);
+bool host_has_answered(const struct host *host, double since);
+
+/* For a silent host that a job needs: tries a new login now and then. Under --reconnect that takes
+ * over the link. Otherwise returns whether it has worked, which the link still does not. */
+bool host_seek(struct host *host);
 
 /* Has the daemon sit out, or watch again for, silence from the HNP. */
 void host_pause(struct host *host, bool paused);

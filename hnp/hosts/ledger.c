@@ -21,47 +21,103 @@ void ledger_grant_cluster(struct ledger *ledger)
     ledger->whole_cluster = true;
 }
 
-struct share ledger_with_claim(const struct ledger *ledger, struct share share,
-                               const struct claims *claims, int index, bool by_spawn)
+bool share_is_listed(const struct share *share)
 {
-    const struct host *host = claims_host(claims, index);
-    const struct host_slots *slots = &claims->items[index].slots;
-
-    if (by_spawn && host->member && host->topology)
-        share.added +=
-            slots->bare ? slots->bare + slots->stated : host_slots_count(slots, host->topology);
-    if (ledger->whole_cluster && host->member)
-        return share;
-    if (share.listed)
-        host_slots_merge(&share.slots, slots);
-    else
-        share.slots = *slots;
-    share.listed = true;
-    return share;
+    return share->state == SHARE_LISTED || share->state == SHARE_SET;
 }
 
-void ledger_grant(struct ledger *ledger, struct claims *claims, bool by_spawn)
+bool ledger_has_host(const struct ledger *ledger, const struct share *share,
+                     const struct host *host)
+{
+    return share_is_listed(share) ||
+           (share->state == SHARE_UNSTATED && ledger->whole_cluster && host->member);
+}
+
+struct host_slots share_slots(const struct share *share, const struct host *host)
+{
+    bool is_within_cluster = share->state == SHARE_LISTED && !share->slots.elastic &&
+                             host_slots_count(&share->slots, host->topology) <
+                                 host_slots_count(&host->slots, host->topology);
+
+    return !host->member || share->state == SHARE_SET || is_within_cluster ? share->slots
+                                                                           : host->slots;
+}
+
+static struct share with_change(const struct ledger *ledger, struct share share,
+                                const struct host *host, const struct host_slots *mention)
+{
+    struct host_slots slots =
+        ledger_has_host(ledger, &share, host) ? share_slots(&share, host) : share.slots;
+
+    host_slots_change(&slots, mention, host->topology);
+    return (struct share){has_slots(&slots) ? SHARE_SET : SHARE_RETIRED, slots};
+}
+
+struct share ledger_with_claim(const struct ledger *ledger, struct share share,
+                               const struct claims *claims, int index)
+{
+    const struct host *host = claims_host(claims, index);
+    const struct claim *claim = &claims->items[index];
+
+    if (claim->kind == CLAIM_ADDED && (claim->slots.has_count || claim->slots.adjustment))
+        return with_change(ledger, share, host, &claim->slots);
+    if (claim->kind == CLAIM_LISTED && share_is_listed(&share)) { /* under a second name */
+        share.slots.stated = slots_sum(share.slots.stated, claim->slots.stated);
+        share.slots.automatic += claim->slots.automatic;
+        share.slots.bare += claim->slots.bare;
+    }
+    if (ledger_has_host(ledger, &share, host) || !has_slots(&claim->slots))
+        return share;
+    if (ledger->whole_cluster && host->member)
+        return (struct share){SHARE_UNSTATED};
+    return (struct share){SHARE_LISTED, claim->slots};
+}
+
+static void hold_link(struct run_host *line, struct host *host, bool holds)
+{
+    host_count_claim(host, holds - line->holds_link);
+    line->holds_link = holds;
+}
+
+void ledger_grant(struct ledger *ledger, struct claims *claims)
 {
     for (int i = 0; i < claims->count; i++) {
         struct host *host = claims_host(claims, i);
         struct run_host *line = line_of(ledger, host);
-        struct share *share = &line->share;
 
-        *share = ledger_with_claim(ledger, *share, claims, i, by_spawn);
-        if (share->listed && !line->holds_link)
-            host_count_claim(host, +1);
-        line->holds_link |= share->listed;
+        line->share = ledger_with_claim(ledger, line->share, claims, i);
+        if (line->share.state != SHARE_UNSTATED)
+            hold_link(line, host, share_is_listed(&line->share));
         context_ledger_changed(host->context);
     }
     claims_clear(claims);
 }
 
-int ledger_charge(struct ledger *ledger, struct host *host, const struct map_rank *rank)
+/* The alias was down, so it has no rank, and what the run said of the other name came later. */
+void ledger_merge(struct ledger *ledger, const struct host *alias)
+{
+    struct host *known = alias->alias_of;
+
+    if (alias->index >= ledger->count)
+        return;
+    struct run_host *to = line_of(ledger, known), *from = line_of(ledger, alias);
+
+    if (to->share.state == SHARE_UNSTATED) {
+        to->share = from->share;
+        hold_link(to, known, to->holds_link || from->holds_link);
+    }
+    from->share = (struct share){SHARE_UNSTATED};
+    hold_link(from, known, false); /* the alias's claims have become the known host's */
+}
+
+int ledger_charge(struct ledger *ledger, struct host *host, const struct map_rank *rank,
+                  bool is_lent)
 {
     struct run_host *line = line_of(ledger, host);
 
     host_count_rank(host, rank, +1);
     line->in_use++;
+    line->lent += is_lent;
     while (line->lowest_free < line->node_rank_count && line->node_ranks[line->lowest_free])
         line->lowest_free++;
     if (line->lowest_free == line->node_rank_count)
@@ -71,12 +127,13 @@ int ledger_charge(struct ledger *ledger, struct host *host, const struct map_ran
 }
 
 void ledger_release(struct ledger *ledger, struct host *host, const struct map_rank *rank,
-                    int node_rank)
+                    int node_rank, bool is_lent)
 {
     struct run_host *line = line_of(ledger, host);
 
     host_count_rank(host, rank, -1);
     line->in_use--;
+    line->lent -= is_lent;
     line->node_ranks[node_rank] = false;
     if (node_rank < line->lowest_free)
         line->lowest_free = node_rank;
@@ -93,7 +150,7 @@ void ledger_clear(struct ledger *ledger, struct registry *registry)
 {
     for (int i = 0; i < ledger->count; i++) {
         if (ledger->hosts[i].holds_link)
-            host_count_claim(registry->hosts[i], -1);
+            hold_link(&ledger->hosts[i], registry->hosts[i], false);
         free(ledger->hosts[i].node_ranks);
     }
     free(ledger->hosts);

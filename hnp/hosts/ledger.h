@@ -5,16 +5,21 @@
 
 #include "hnp/hosts/claims.h"
 
-/* What a run's own host lists grant it on a host. */
+/* What the run has last said of a host. */
 struct share {
-    bool listed;
+    enum {
+        SHARE_UNSTATED, /* the run has the host only if it has the whole standing cluster */
+        SHARE_LISTED,   /* it has `slots` there, as far as a standing cluster has them */
+        SHARE_SET,      /* an add-host has set `slots`, which may be more than the cluster's */
+        SHARE_RETIRED,
+    } state;
     struct host_slots slots;
-    int added; /* slots that its spawns added, which also raise a standing cluster's limit for it */
 };
 
 struct run_host {
     struct share share;
-    bool holds_link; /* it was listed at some time */
+    bool holds_link; /* it was listed at some time, and has not been retired since */
+    int lent;        /* the ranks in use that brought a slot of their own */
     int in_use;
     bool *node_ranks; /* which are taken */
     int node_rank_count, lowest_free;
@@ -30,17 +35,29 @@ struct ledger {
 const struct run_host *ledger_get(const struct ledger *ledger, const struct host *host);
 void ledger_grant_cluster(struct ledger *ledger);
 
-/* Makes the claimed hosts and slots the run's for good, and clears the claims. */
-void ledger_grant(struct ledger *ledger, struct claims *claims, bool by_spawn);
+bool share_is_listed(const struct share *share); /* it has slots of its own */
+
+/* Whether a run with this share may use the host, and how many slots it then has there. */
+bool ledger_has_host(const struct ledger *ledger, const struct share *share,
+                     const struct host *host);
+struct host_slots share_slots(const struct share *share, const struct host *host);
+
+/* Makes the claimed hosts and slots the run's, and clears the claims. */
+void ledger_grant(struct ledger *ledger, struct claims *claims);
 
 /* What granting claim `index` would make of `share`. */
 struct share ledger_with_claim(const struct ledger *ledger, struct share share,
-                               const struct claims *claims, int index, bool by_spawn);
+                               const struct claims *claims, int index);
 
-/* Returns the rank's node rank: the lowest that none of the run's living ranks there has. */
-int ledger_charge(struct ledger *ledger, struct host *host, const struct map_rank *rank);
+/* Gives the line of a host that has turned out to be an alias to the host that it means. */
+void ledger_merge(struct ledger *ledger, const struct host *alias);
+
+/* Returns the rank's node rank: the lowest that none of the run's living ranks there has. With
+ * `is_lent`, the rank's slot is made for it, and goes with it. */
+int ledger_charge(struct ledger *ledger, struct host *host, const struct map_rank *rank,
+                  bool is_lent);
 void ledger_release(struct ledger *ledger, struct host *host, const struct map_rank *rank,
-                    int node_rank);
+                    int node_rank, bool is_lent);
 
 /* Takes back all slots, once no rank is left, but keeps the hosts' links. */
 void ledger_reset(struct ledger *ledger);

@@ -38,6 +38,16 @@ struct host *registry_find(const struct registry *registry, const char *name)
     return table_get(&registry->by_name, name);
 }
 
+struct host *registry_find_successor(const struct registry *registry, const char *name)
+{
+    const struct host *host = registry_find(registry, name);
+
+    if (host == NULL || host->link || host->machine == NULL || host->is_twin ||
+        registry->context->settings.hosts_are_pretend)
+        return NULL;
+    return table_get(&registry->by_machine, host->machine);
+}
+
 static void add_alias(struct host *host, const char *name)
 {
     host_add_alias(host, name);
@@ -95,13 +105,12 @@ static void stop_asking_for_topology(struct host *host)
 
 static void disconnect(struct host *host)
 {
-
     host_close(host);
     stop_asking_for_topology(host);
     remove_if_ours(&host->registry->by_machine, host->machine, host);
 }
 
-static void lose(struct host *host, const char *why)
+void registry_lose(struct host *host, const char *why)
 {
     bool was_up = host->state == HOST_UP;
 
@@ -126,6 +135,44 @@ static int learn_topology(struct host *host, const char *text, struct error *err
     return 0;
 }
 
+/* Either name may be the one that came late: the other's host may have been down meanwhile. */
+static bool are_one_host(const struct host *host, const struct host *known)
+{
+    return (host->may_be_alias || known->may_be_alias) && !(host->is_twin && known->is_twin) &&
+           !host->context->settings.hosts_are_pretend;
+}
+
+static void merge(struct host *host, struct host *known)
+{
+    disconnect(host);
+    host_set_alias_of(host, known);
+    add_alias(known, host->name);
+    for (int i = 0; i < host->aliases.count; i++)
+        add_alias(known, host->aliases.items[i]);
+    host_drop_aliases(host);
+    host->registry->handler->merged(host->registry->owner, host);
+}
+
+/* By the time a host that has left is named again, its other names may mean other machines. */
+static void forget_aliases(struct host *host)
+{
+    struct registry *registry = host->registry;
+
+    if (host->aliases.count == 0)
+        return;
+    for (int i = 0; i < host->aliases.count; i++)
+        table_remove(&registry->by_name, host->aliases.items[i]);
+    for (int i = 0; i < registry->count; i++) {
+        struct host *other = registry->hosts[i];
+
+        if (strv_has(&host->aliases, other->name)) {
+            host_end_alias(other);
+            table_put(&registry->by_name, other->name, other);
+        }
+    }
+    host_drop_aliases(host);
+}
+
 static int take_hello(struct host *host, const struct hello_message *hello, struct error *err)
 {
     struct host *known = table_get(&host->registry->by_machine, hello->machine);
@@ -135,14 +182,13 @@ static int take_hello(struct host *host, const struct hello_message *hello, stru
                     "its muster speaks protocol %d, not %d; drop --daemon-path or install this "
                     "version there",
                     hello->version, PROTOCOL_VERSION);
-    if (known && host->may_be_alias && host->topology == NULL &&
-        !host->context->settings.hosts_are_pretend) {
-        disconnect(host);
-        host_set_alias_of(host, known);
-        add_alias(known, host->name);
+    if (known && are_one_host(host, known)) {
+        merge(host, known);
         return 0;
     }
-    if (known == NULL)
+    if (known)
+        host_set_twins(host, known);
+    else
         table_put(&host->registry->by_machine, hello->machine, host);
     host_take_hello(host, hello);
     return hello->topology ? learn_topology(host, hello->topology, err) : 0;
@@ -171,6 +217,10 @@ static int take_message(struct host *host, const struct message *message, struct
         host_confirm_pause(host);
         return 0;
     }
+    if (message->type == MSG_REPLY && greeted && message->id == ASK_PING) {
+        host_take_pong(host);
+        return 0;
+    }
     return fail(err, "it sent an unexpected %s message", message_name(message->type));
 }
 
@@ -197,12 +247,12 @@ static void on_frame(void *host, const struct frame *frame)
     if (take_frame(host, frame, &err) == 0)
         return;
     error_set(&err, "its daemon was cut off: %s", err.text);
-    lose(host, err.text);
+    registry_lose(host, err.text);
 }
 
 static void on_closed(void *host, const char *why)
 {
-    lose(host, why ? why : "its daemon ended");
+    registry_lose(host, why ? why : "its daemon ended");
 }
 
 static void on_asked(void *host, const struct ask_message *question)
@@ -281,7 +331,7 @@ static void check_link(struct host *host, bool beats)
     if (beats)
         host_send(host, 0, &(struct message){.type = MSG_HEARTBEAT});
     if (host_check_silence(host, host->registry->listening_since, &err) < 0)
-        lose(host, err.text);
+        registry_lose(host, err.text);
 }
 
 static bool is_lost_member(const struct host *host)
@@ -349,6 +399,8 @@ static void settle(struct host *host)
     } else if (is_lost_member(host)) {
         context_check_links_by(context, host->retry_at);
     }
+    if (!host->link && !host->member && !host->claims)
+        forget_aliases(host);
     host_forget_change(host);
 }
 

@@ -11,6 +11,7 @@ struct registry_handler {
     int (*frame)(void *owner, struct host *host, const struct frame *frame, struct error *err);
     void (*lost)(void *owner, struct host *host); /* it was up; its `problem` says why */
     void (*news)(void *owner, struct host *host, const char *text); /* for those who use it */
+    void (*merged)(void *owner, struct host *alias);                /* into its `alias_of` */
 };
 
 struct registry {
@@ -38,9 +39,14 @@ struct host *registry_find(const struct registry *registry, const char *name);
 /* The standing cluster's member of that name, or its member on this machine for a local name. */
 struct host *registry_find_member(struct registry *registry, const struct named_host *named);
 
+/* For a name that has no link, the host that has one now to the machine that it last meant. NULL
+ * if there is none. */
+struct host *registry_find_successor(const struct registry *registry, const char *name);
+
 /* Finds the host, or adds it. Contacts nothing. */
 struct host *registry_add(struct registry *registry, const struct named_host *named);
 void registry_connect(struct host *host, bool may_ask); /* unless it has a link */
+void registry_lose(struct host *host, const char *why); /* closes its link, as if that broke */
 
 void registry_pause(struct registry *registry, bool paused); /* host_pause() for all */
 bool registry_is_pausing(const struct registry *registry);

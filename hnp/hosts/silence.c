@@ -55,6 +55,13 @@ static void send_probe(struct silence *silence, struct context *context,
     silence->probe = context->io.open(context->io.owner, &link->target, &handler, silence);
 }
 
+bool silence_probe(struct silence *silence, struct context *context, const struct silent_link *link)
+{
+    if (silence->state == PROBE_NOT_SENT || silence->state == PROBE_FAILED)
+        send_probe(silence, context, link);
+    return silence->state == PROBE_ANSWERED;
+}
+
 static bool may_recover(struct silence *silence, struct context *context,
                         const struct silent_link *link)
 {

@@ -35,6 +35,11 @@ double silence_longest(double timeout); /* that an outage shorter than `timeout`
 /* To be asked in every turn. Fails once the host counts as lost. */
 int silence_check(struct silence *silence, struct context *context, const struct silent_link *link,
                   struct error *err);
+
+/* For a link that is awaited before its time is spent. Sends a probe unless one is out, and returns
+ * whether one has been answered. */
+bool silence_probe(struct silence *silence, struct context *context,
+                   const struct silent_link *link);
 void silence_clear(struct silence *silence);
 
 #endif

@@ -5,6 +5,7 @@
 #include "hnp/launch/place.h"
 #include "hnp/launch/ranks.h"
 #include "hnp/launch/spawn.h"
+#include "hnp/launch/survival.h"
 #include "hnp/network/relay.h"
 #include "hnp/report/display.h"
 #include "hnp/report/network.h"
@@ -80,7 +81,7 @@ static void await_room(struct job *job, struct exchange *exchange, bool *queue_i
     if (job_is_killing(job) || !place_job(job, queue_is_open))
         return;
     if (!job->spawned)
-        ledger_grant(&job->run->ledger, &job->spec.claims, false);
+        ledger_grant(&job->run->ledger, &job->spec.claims);
     reach(job, AT_MAPPED, JOB_PRELOADING);
     job_choose_network(job);
     if (!job_is_killing(job))
@@ -142,7 +143,8 @@ static void report_started(struct job *job)
             watch_note_mpi(&job->run->watch, job->hosts[i].host);
     if (!job->spawned || job_is_killing(job))
         return;
-    ledger_grant(&job->run->ledger, &job->spec.claims, true);
+    ledger_grant(&job->run->ledger, &job->spec.claims);
+    context_wake(job->request->context); /* for the spawns that wait for those slots */
     if (job->parent.keeper)
         plan_introduce(job->parent.keeper, job);
     answer(&job->parent, reply, (struct bytes){0});
@@ -183,9 +185,19 @@ static bool knows_devices(const struct job *job)
            registry_await_devices(job->request->list->registry);
 }
 
+/* Nothing can end the wait of an MPICH parent once it has its answer. So it gets that only when its
+ * children are about to connect, and an error if they die before. */
+static bool holds_answer(const struct job *job)
+{
+    return job->spawn.spawn.preput_count && survival_awaits_meeting(job) && job->living &&
+           !job_is_killing(job);
+}
+
 static void advance_job(struct job *job, struct exchange *exchange, bool *queue_is_open)
 {
-    if (job->phase == JOB_QUEUED && job->spawned && claims_find_unreachable(&job->spec.claims))
+    survival_check_meeting(job, exchange);
+    if (job->phase == JOB_QUEUED && (job->spawned || job->wait.host) &&
+        !claims_are_up(&job->spec.claims))
         job_enter(job, JOB_CONNECTING);
     if (job->spec.reading && !job_is_killing(job))
         spawn_advance(job);
@@ -203,7 +215,7 @@ static void advance_job(struct job *job, struct exchange *exchange, bool *queue_
     }
     if (job->phase == JOB_PRELOADING && job_is_killing(job))
         ranks_cancel(job);
-    if (job->phase == JOB_STARTING && job->starting_hosts == 0)
+    if (job->phase == JOB_STARTING && job->starting_hosts == 0 && !holds_answer(job))
         report_started(job);
     if (job->living == 0 && job->starting_hosts == 0 && (job_is_killing(job) || job->map))
         end_job(job, exchange);

@@ -2,12 +2,18 @@
 
 #include <stdlib.h>
 
-#include "hnp/launch/pool.h"
+#include "hnp/launch/readiness.h"
 #include "util/status.h"
 
 /* How long a spawn waits for room: a parent often spawns again the moment it has disconnected from
  * its last children, before they reach MPI_Finalize. Ranks that have reached it get longer. */
 static const double SECONDS_FOR_ANY_RANK = 3, SECONDS_FOR_FINISHING_RANKS = 30;
+
+enum outcome {
+    PLACED,
+    NO_ROOM,
+    HOSTS_NOT_READY,
+};
 
 struct attempt {
     struct map_request request; /* the job's, but for its own `programs`, whose sizes may vary */
@@ -51,13 +57,18 @@ static void attempt_map(const struct job *job, enum outlook outlook, struct atte
     *attempt = (struct attempt){.request = spec->request};
     attempt->request.programs = programs;
     pool_init(&attempt->pool, job, outlook);
+    bool keeps_size = !job->spawned && job->run->size && programs[0].rank_count == 0;
+
+    if (keeps_size)
+        programs[0].rank_count = job->run->size;
     for (int i = 0; i < count; i++)
         if (spec->programs[i].soft.count)
             programs[i].rank_count = spec->programs[i].soft.items[0];
     for (int i = 0; i < count; i++)
         if (spec->programs[i].soft.count)
             grow_soft(attempt, &spec->programs[i].soft, &programs[i].rank_count);
-    remap(attempt);
+    if (remap(attempt) && keeps_size)
+        attempt->map->why_count = "as many as the cluster had room for when the run came";
 }
 
 static void attempt_free(struct attempt *attempt)
@@ -81,26 +92,50 @@ static int forecast(struct job *job, enum outlook outlook, struct error *why)
 }
 
 /* Maps the job if that gives it at least `least` ranks. */
-static bool take_room(struct job *job, enum outlook outlook, int least, struct error *why)
+static enum outcome take_room(struct job *job, enum outlook outlook, int least, struct error *why)
 {
     struct attempt attempt;
+    enum outcome outcome = NO_ROOM;
 
     attempt_map(job, outlook, &attempt);
-    if (attempt.map && attempt.map->rank_count >= least) {
-        job_set_map(job, attempt.map, attempt.pool.hosts);
-        attempt.map = NULL;
-    } else if (attempt.map == NULL) {
+    if (attempt.map == NULL)
         *why = attempt.why;
+    else if (attempt.map->rank_count >= least)
+        outcome = readiness_check(job, attempt.map, &attempt.pool) ? PLACED : HOSTS_NOT_READY;
+    if (outcome == PLACED) {
+        job_set_map(job, attempt.map, attempt.pool.hosts, attempt.pool.lent);
+        attempt.map = NULL;
     }
     attempt_free(&attempt);
-    return job->map != NULL;
+    return outcome;
+}
+
+static bool names_hosts(const struct job *job)
+{
+    for (int i = 0; i < job->spec.request.program_count; i++)
+        if (job->spec.request.programs[i].hosts.count)
+            return true;
+    return false;
+}
+
+/* Returns whether the job waits for lost or silent hosts that would give it room. */
+static bool recall_hosts(struct job *job, enum outlook outlook)
+{
+    struct attempt attempt = {0};
+
+    if (!names_hosts(job))
+        attempt_map(job, outlook | OUTLOOK_REPAIRED, &attempt);
+    bool waits = attempt.map && readiness_recall(job, &attempt.pool);
+
+    if (!waits)
+        job_await_host(job, NULL);
+    attempt_free(&attempt);
+    return waits;
 }
 
 static bool is_finishing(const struct job *job)
 {
-    if (job->map && (job_is_killing(job) || (job->phase < JOB_RUNNING && job->spec.claims.count)))
-        return true; /* it is about to free slots, or to add some */
-    return job->finalized > 0;
+    return (job->map && job_is_killing(job)) || job->finalized > 0;
 }
 
 /* Under --reconnect, an outage must not cost a spawn the slots that were freed behind it. */
@@ -109,7 +144,8 @@ static bool may_lack_news(const struct job *job)
     if (job->request->context->settings.reconnect == 0)
         return false;
     EACH_KEEPER (keeper, &job->request->keepers)
-        if (!host_has_reported_since(keeper->host, job->since + SECONDS_FOR_ANY_RANK))
+        if (ranks_on_host(job->request, keeper->host) &&
+            !host_has_reported_since(keeper->host, job->since + SECONDS_FOR_ANY_RANK))
             return true;
     return false;
 }
@@ -126,35 +162,30 @@ static bool has_waited_enough(const struct job *job)
     return true;
 }
 
-static bool hosts_are_coming(const struct job *job)
-{
-    EACH (other, &job->run->jobs)
-        if (other->map && other->spec.claims.count)
-            return true;
-    return false;
-}
-
 static void note_try(struct job *job, int size)
 {
     job_note_try(job, size + job->request->list->registry->count);
 }
 
-/* Spawns do not queue: their parents hold slots, and could wait for each other for ever. */
-static bool place_spawn(struct job *job, bool ledger_changed)
+/* Spawns do not queue: their parents hold slots, and could wait for each other for ever. But one
+ * that needs the slots which another is adding waits until that has started or failed. */
+static void place_spawn(struct job *job, bool may_fit)
 {
     bool last_try = has_waited_enough(job);
-    struct error why, why_now;
+    struct error why, ignored;
 
-    if (!ledger_changed && !last_try)
-        return false;
-    int hope = forecast(job, OUTLOOK_IDLE, &why);
+    if (!may_fit && (!last_try || job->wait.host))
+        return;
+    int hope = forecast(job, OUTLOOK_IDLE | OUTLOOK_GRANTED, &ignored);
 
     note_try(job, hope);
-    if (take_room(job, OUTLOOK_NOW, last_try ? 0 : hope, &why_now))
-        return true;
-    if (last_try || (hope == 0 && !hosts_are_coming(job)))
-        job_refuse(job, STATUS_REFUSED, "%s", why_now.text);
-    return false;
+    if (take_room(job, OUTLOOK_NOW, last_try ? 0 : hope, &why) != NO_ROOM ||
+        recall_hosts(job, last_try || hope ? OUTLOOK_NOW : OUTLOOK_IDLE))
+        return;
+    if (hope && (!last_try || forecast(job, OUTLOOK_GRANTED, &ignored)))
+        return;
+    if (take_room(job, OUTLOOK_GENEROUS, 0, &why) == NO_ROOM)
+        job_refuse(job, STATUS_REFUSED, "%s", why.text);
 }
 
 static void announce_wait(struct job *job, int size)
@@ -183,30 +214,34 @@ static bool states_its_size(const struct job *job)
     return true;
 }
 
-/* A job gets as many ranks as it would on an idle cluster, however busy that is when it comes. */
-static bool place_in_turn(struct job *job, bool is_first_try, bool has_turn)
+/* A job gets as many ranks as it would on an idle cluster, however busy that is when it comes. That
+ * is its size from then on, whichever hosts come or go. */
+static void place_in_turn(struct job *job, bool is_first_try, bool has_turn)
 {
+    bool is_dry = job->request->spec->dry_run, awaited_repair = job->awaits_repair;
+    bool tries_at_once = is_first_try && has_turn && states_its_size(job);
     struct error why, ignored;
+    enum outcome outcome = tries_at_once ? take_room(job, OUTLOOK_NOW, 0, &ignored) : NO_ROOM;
 
-    if (is_first_try && has_turn && states_its_size(job) &&
-        take_room(job, OUTLOOK_NOW, 0, &ignored))
-        return true;
+    if (outcome == PLACED)
+        return;
     int size = forecast(job, OUTLOOK_IDLE, &why);
 
     note_try(job, size);
-
-    if (size && has_turn && take_room(job, OUTLOOK_NOW, size, &ignored))
-        return true;
-    if (size && job->request->spec->dry_run)
-        return take_room(job, OUTLOOK_IDLE, size, &ignored);
+    if (size && has_turn && !tries_at_once)
+        outcome = take_room(job, OUTLOOK_NOW, size, &ignored);
+    if (size && is_dry && outcome == NO_ROOM)
+        outcome = take_room(job, OUTLOOK_IDLE, size, &ignored);
+    if (outcome == NO_ROOM)
+        job_await_host(job, NULL);
     job_await_repair(job, size == 0);
-    if (job->awaits_repair && !job->request->spec->dry_run)
-        size = forecast(job, OUTLOOK_REPAIRED, &ignored);
+    if (job->awaits_repair && !is_dry)
+        size = forecast(job, OUTLOOK_REPAIRED, &why);
+    run_fix_size(job->run, size);
     if (size == 0)
         job_refuse(job, STATUS_REFUSED, "%s", why.text);
-    else if (is_first_try)
+    else if (outcome == NO_ROOM && (is_first_try || (job->awaits_repair && !awaited_repair)))
         announce_wait(job, size);
-    return false;
 }
 
 /* Every exit frees a slot, and mapping a large job again for each would take all our time. */
@@ -218,22 +253,29 @@ static bool may_fit_now(const struct job *job)
            (job->tried_at < context->last_job_end || context_is_due(context, job->next_try_at));
 }
 
+/* One that waits for a lost or silent host would hold up the rest for an unknown time. */
+static bool holds_up_queue(const struct job *job)
+{
+    return job->map == NULL && !job_is_killing(job) && !job->awaits_repair &&
+           !(job->wait.host && host_is_silent(job->wait.host));
+}
+
 bool place_job(struct job *job, bool *queue_is_open)
 {
-    struct context *context = job->request->context;
-    bool is_first_try = job->tried_at == 0, changed = may_fit_now(job);
+    bool is_first_try = job->tried_at == 0, may_fit = readiness_is_due(job) || may_fit_now(job);
     struct error why;
 
-    if (job->spawned)
-        return place_spawn(job, changed);
-    if (context->settings.cluster == NULL) {
-        if (!take_room(job, OUTLOOK_NOW, 0, &why))
+    if (job->spawned) {
+        place_spawn(job, may_fit);
+        return job->map != NULL;
+    }
+    if (job->request->context->settings.cluster == NULL) {
+        if (take_room(job, OUTLOOK_NOW, 0, &why) == NO_ROOM)
             job_refuse(job, STATUS_REFUSED, "%s", why.text);
-    } else if (is_first_try || (changed && *queue_is_open)) {
+    } else if (is_first_try || (may_fit && *queue_is_open)) {
         place_in_turn(job, is_first_try, *queue_is_open);
     }
-    /* One that waits for a repair would hold up the rest for an unknown time. */
-    if (job->map == NULL && !job_is_killing(job) && !job->awaits_repair)
+    if (holds_up_queue(job))
         *queue_is_open = false;
     return job->map != NULL;
 }

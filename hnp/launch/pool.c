@@ -2,11 +2,14 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 /* A host as one job would find it. */
 struct candidate {
     struct share share;
     bool claimed;
+    int bare_names;       /* with which the job asks for room on a host that is not new */
+    int lent;             /* slots that living ranks have brought */
     int own_use, all_use; /* ranks of this run, and of all runs */
 };
 
@@ -18,49 +21,83 @@ static void count_parents(const struct job *job, struct candidate *candidates)
     for (int rank = 0; parent && rank < parent->map->rank_count; rank++) {
         struct candidate *candidate = &candidates[job_host_of(parent, rank)->index];
 
-        if (parent->ranks[rank].state < RANK_FINALIZED)
+        if (parent->ranks[rank].state < RANK_FINALIZED) {
             candidate->all_use = ++candidate->own_use;
+            candidate->lent += parent->ranks[rank].is_lent;
+        }
+    }
+}
+
+static void suppose_granted(const struct job *job, struct candidate *candidates)
+{
+    EACH (other, &job->run->jobs) {
+        const struct claims *claims = &other->spec.claims;
+
+        for (int i = 0; other->map && !job_is_killing(other) && i < claims->count; i++) {
+            struct share *share = &candidates[claims_host(claims, i)->index].share;
+
+            *share = ledger_with_claim(&job->run->ledger, *share, claims, i);
+        }
+    }
+}
+
+static void apply_claims(const struct job *job, struct candidate *candidates)
+{
+    const struct claims *claims = &job->spec.claims;
+
+    for (int i = 0; i < claims->count; i++) {
+        const struct claim *claim = &claims->items[i];
+        const struct host *host = claims_host(claims, i);
+        struct candidate *candidate = &candidates[host->index];
+        bool is_new = !host->member && !share_is_listed(&candidate->share);
+
+        if (claim->kind == CLAIM_ADDED && (!is_new || claim->slots.has_count))
+            candidate->bare_names += claim->slots.bare;
+        candidate->share = ledger_with_claim(&job->run->ledger, candidate->share, claims, i);
+        candidate->claimed |= claim->link == LINK_NEEDED;
     }
 }
 
 static struct candidate *list_candidates(const struct job *job, enum outlook outlook)
 {
     const struct registry *registry = job->request->list->registry;
-    const struct ledger *ledger = &job->run->ledger;
-    const struct claims *claims = &job->spec.claims;
     struct candidate *candidates = xcalloc((size_t)registry->count, sizeof *candidates);
 
     for (int i = 0; i < registry->count; i++) {
-        const struct run_host *line = ledger_get(ledger, registry->hosts[i]);
+        const struct run_host *line = ledger_get(&job->run->ledger, registry->hosts[i]);
 
         candidates[i].share = line->share;
-        if (outlook == OUTLOOK_NOW) {
+        if (!(outlook & OUTLOOK_IDLE)) {
             candidates[i].own_use = line->in_use;
             candidates[i].all_use = registry->hosts[i]->in_use;
+            candidates[i].lent = line->lent;
         }
     }
-    if (outlook != OUTLOOK_NOW)
+    if (outlook & OUTLOOK_IDLE)
         count_parents(job, candidates);
-    for (int i = 0; i < claims->count; i++) {
-        struct candidate *candidate = &candidates[claims_host(claims, i)->index];
-
-        candidate->share = ledger_with_claim(ledger, candidate->share, claims, i, job->spawned);
-        candidate->claimed = true;
-    }
+    if (outlook & OUTLOOK_GRANTED)
+        suppose_granted(job, candidates);
+    apply_claims(job, candidates);
     return candidates;
 }
 
+/* A silent host that the job names stays in, so that the job waits if it needs that host. */
 static bool is_usable(const struct job *job, const struct host *host,
                       const struct candidate *candidate, enum outlook outlook)
 {
-    const struct keeper_ref *keeper = keepers_find(&job->request->keepers, host);
-    bool kept_going = job->request->spec->keep_going && candidate->claimed && !job->spawned;
+    if (!host->topology || host->leaving ||
+        !ledger_has_host(&job->run->ledger, &candidate->share, host))
+        return false;
+    if (outlook & OUTLOOK_REPAIRED)
+        return true;
+    if (host->state != HOST_UP)
+        return job->request->spec->keep_going && candidate->claimed && !job->spawned;
+    return candidate->claimed || !host_is_silent(host);
+}
 
-    if (!host->topology || host->leaving || (outlook == OUTLOOK_NOW && keeper && keeper->ending))
-        return false;
-    if (!candidate->share.listed && !(job->run->ledger.whole_cluster && host->member))
-        return false;
-    return host->state == HOST_UP || kept_going || (outlook == OUTLOOK_REPAIRED && host->member);
+static int free_slots(const struct pool_host *item)
+{
+    return host_slots_count(&item->slots, item->topology) - item->slots_in_use;
 }
 
 /* A run is held to its own host lists and to the standing cluster's: whichever leaves less room. */
@@ -68,19 +105,33 @@ static void count_slots(const struct host *host, const struct candidate *candida
                         struct pool_host *item)
 {
     const struct share *share = &candidate->share;
-    struct host_slots limit = host->slots;
+    struct pool_host cluster = *item;
 
     item->slots = share->slots;
     item->slots_in_use = candidate->own_use;
-    if (!host->member)
-        return;
-    limit.added += share->added;
-    if (share->listed && !share->slots.elastic &&
-        host_slots_count(&share->slots, host->topology) - candidate->own_use <=
-            host_slots_count(&limit, host->topology) - candidate->all_use)
-        return;
-    item->slots = limit;
-    item->slots_in_use = candidate->all_use;
+    cluster.slots = host->slots;
+    cluster.slots_in_use = candidate->all_use;
+    if (host->member && share->state == SHARE_SET &&
+        host_slots_count(&share->slots, host->topology) >
+            host_slots_count(&host->slots, host->topology))
+        cluster.slots = share->slots;
+    if (host->member && (!share_is_listed(share) || share->slots.elastic ||
+                         free_slots(&cluster) < free_slots(item)))
+        *item = cluster;
+    item->slots.lent = candidate->lent;
+}
+
+/* Makes a slot for each bare name, however full the host is. Returns how many it has made. */
+static int lend_slots(struct pool_host *item, int bare_names, enum outlook outlook)
+{
+    int spare = free_slots(item), count = bare_names;
+
+    if (bare_names == 0)
+        return 0;
+    if (outlook & OUTLOOK_GENEROUS)
+        count = MAX(count, usable_cpus(item->topology, item->slots.hwthreads) - MAX(spare, 0));
+    item->slots.lent += count + MAX(-spare, 0);
+    return count;
 }
 
 /* A list that the run only inherited holds where ranks would get it: see
@@ -109,6 +160,7 @@ void pool_init(struct pool *pool, const struct job *job, enum outlook outlook)
     *pool = (struct pool){
         .items = xcalloc((size_t)registry->count, sizeof *pool->items),
         .hosts = xcalloc((size_t)registry->count, sizeof(struct host *)),
+        .lent = xcalloc((size_t)registry->count, sizeof *pool->lent),
         .devices = policy_wants_gpus(&job->spec.request.policy)
                        ? xcalloc((size_t)registry->count, sizeof *pool->devices)
                        : NULL,
@@ -125,16 +177,19 @@ void pool_init(struct pool *pool, const struct job *job, enum outlook outlook)
             .name = host->name,
             .aliases = &host->aliases,
             .topology = host->topology,
-            .load = outlook == OUTLOOK_NOW && host->in_use ? host->load : NULL,
+            .load = !(outlook & OUTLOOK_IDLE) && host->in_use ? host->load : NULL,
             .devices = pool->devices ? &pool->devices[pool->count] : NULL,
-            .gpu_load = outlook == OUTLOOK_NOW ? host->gpu_load : NULL,
+            .gpu_load = outlook & OUTLOOK_IDLE ? NULL : host->gpu_load,
             .taken_cpus = job->request->spec->dry_run ? NULL : &host->taken_cpus,
             .machine = host->machine,
             .is_launcher = job->spec.request.policy.no_local.value && host_is_here(host),
             .daemon = host->index + 1,
             .daemon_is_new = !host->was_mapped && !host->member,
         };
-        count_slots(host, &candidates[i], &pool->items[pool->count++]);
+        count_slots(host, &candidates[i], &pool->items[pool->count]);
+        pool->lent[pool->count] =
+            lend_slots(&pool->items[pool->count], candidates[i].bare_names, outlook);
+        pool->count++;
     }
     free(candidates);
 }
@@ -144,6 +199,7 @@ void pool_clear(struct pool *pool)
     for (int i = 0; pool->devices && i < pool->count; i++)
         devices_clear(&pool->devices[i]);
     free(pool->devices);
+    free(pool->lent);
     free(pool->items);
     free(pool->hosts);
 }

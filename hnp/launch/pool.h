@@ -8,13 +8,17 @@ struct pool {
     struct pool_host *items;
     struct host **hosts;
     struct devices *devices; /* as the run may use them; NULL unless the job wants GPUs */
+    int *lent;               /* how many of each host's free slots exist only for this job */
     int count;
 };
 
+/* Each of these flags supposes something that is not so now. */
 enum outlook {
-    OUTLOOK_NOW,
-    OUTLOOK_IDLE,     /* once all ranks have exited that can; a spawn's parents cannot */
-    OUTLOOK_REPAIRED, /* and a standing cluster's lost hosts are back */
+    OUTLOOK_NOW = 0,
+    OUTLOOK_IDLE = 1,     /* all ranks have exited that can; a spawn's parents cannot */
+    OUTLOOK_REPAIRED = 2, /* lost and silent hosts are back */
+    OUTLOOK_GRANTED = 4,  /* the run's spawns that are starting have added their slots */
+    OUTLOOK_GENEROUS = 8, /* a bare name in add-host makes as much room as a new host would have */
 };
 
 void pool_init(struct pool *pool, const struct job *job, enum outlook outlook);

@@ -53,15 +53,19 @@ static void check_absence(struct job *job)
     if (job->absent < 0 || (job->connected == 0 && !job->spec.parent_waits) || job_is_killing(job))
         return;
     struct label absent = format_rank(job, job->absent);
-    if (job->spec.parent_waits)
+    if (job->request->spec->keep_going && survival_awaits_meeting(job)) {
+        request_set_status(job->request, STATUS_FAILED);
+        job_refuse(job, STATUS_FAILED, "%s exited without calling MPI_Init", absent.text);
+    } else if (job->spec.parent_waits) {
         request_fail(
             job->request, STATUS_FAILED,
             "%s exited without calling MPI_Init, so its parent's MPI_Comm_spawn cannot return",
             absent.text);
-    else
+    } else {
         job_fail(job, STATUS_FAILED,
                  "%s exited without calling MPI_Init, so the other ranks' MPI_Init cannot return",
                  absent.text);
+    }
 }
 
 /* Has the client start the output files of a rank, which may never print, by empty frames. */
@@ -168,7 +172,7 @@ void rank_changed(struct job *job, struct exchange *exchange, int rank,
         judge_exit(job, rank, change, before);
     if (job->ranks[rank].status == 0 && before != RANK_CONNECTED && !job_is_killing(job))
         run_note_finish(job->run);
-    survival_ranks_gone(job, exchange, &(struct ints){&rank, 1});
+    survival_ranks_gone(job, &(struct ints){&rank, 1});
     check_absence(job);
     exchange_rank_gone(exchange, job, rank);
 }
@@ -238,7 +242,7 @@ void ranks_lose_host(struct job *job, struct exchange *exchange, struct host *ho
     report_loss(job, host, &lost, why);
     for (int i = 0; i < lost.count; i++)
         job_rank_exited(job, lost.items[i], STATUS_HOST_LOST);
-    survival_ranks_gone(job, exchange, &lost);
+    survival_ranks_gone(job, &lost);
     if (lost.count)
         check_absence(job);
     for (int i = 0; i < lost.count; i++)

@@ -86,56 +86,62 @@ static int read_policy(const struct job *job, struct strv *files, struct map_pol
     return failed ? -1 : 0;
 }
 
-/* Appends the hosts of a list key and of a file key. */
-static int read_hosts(const struct job *job, struct strv *files,
-                      const struct spawn_program *program, const char *list_key,
-                      const char *file_key, struct host_list *hosts, struct error *err)
-{
-    const char *list = info_get(program, list_key), *name = info_get(program, file_key);
+struct host_keys {
+    const char *list, *file;
+    enum host_syntax list_syntax, file_syntax;
+};
 
-    if (list && host_list_parse(hosts, list, strlen(list), HOSTS_LIST, list_key, err) < 0)
+/* Appends the hosts of both keys. */
+static int read_hosts(const struct job *job, struct strv *files,
+                      const struct spawn_program *program, const struct host_keys *keys,
+                      struct host_list *hosts, struct error *err)
+{
+    const char *list = info_get(program, keys->list), *name = info_get(program, keys->file);
+
+    if (list && host_list_parse(hosts, list, strlen(list), keys->list_syntax, keys->list, err) < 0)
         return -1;
     if (name == NULL)
         return 0;
     const char *text = file_text(job, files, name);
-    return text ? host_list_parse(hosts, text, strlen(text), HOSTS_FILE, name, err) : -1;
+    return text ? host_list_parse(hosts, text, strlen(text), keys->file_syntax, name, err) : -1;
 }
 
-static bool run_has_host(const struct run *run, const char *name)
+/* A host that gains N slots takes so many children first, and further ones if it has the room. */
+static void choose_added(struct host_list *chosen, struct host_entry entry)
 {
-    const struct host *host = registry_find(run->request.list->registry, name);
-
-    return host && ((host->member && run->ledger.whole_cluster) ||
-                    ledger_get(&run->ledger, host)->share.listed);
+    if (entry.slots == SLOTS_ADJUSTED && entry.adjustment > 0) {
+        entry.syntax = HOSTS_LIST;
+        entry.max_slots = 0;
+        entry.slots = entry.adjustment - 1;
+        host_list_add(chosen, &entry);
+        entry.slots = SLOTS_UNSTATED;
+    }
+    if (entry.slots != SLOTS_ADJUSTED && entry.slots != 0)
+        host_list_add(chosen, &entry);
 }
 
-static bool is_listed(const struct host_list *list, int count, const char *name)
-{
-    for (int i = 0; i < count; i++)
-        if (strcmp(list->entries[i].name, name) == 0)
-            return true;
-    return false;
-}
+/* The hosts that all of a spawn's programs name. */
+struct named_lists {
+    struct host_list added, chosen;
+};
 
-/* Children go where `host` says, or else on the hosts added. As under Hydra, `host` may name a
- * host outside the run, and so add it. */
+/* Children go where `host` says, or else on the hosts that are given slots. */
 static int read_placement(const struct job *job, struct strv *files,
                           const struct spawn_program *program, struct host_list *chosen,
-                          struct host_list *added, struct error *err)
+                          struct named_lists *all, struct error *err)
 {
-    int before = added->count;
+    static const struct host_keys adding = {"add-host", "add-hostfile", HOSTS_ADD_LIST,
+                                            HOSTS_ADD_FILE},
+                                  choosing = {"host", "hostfile", HOSTS_LIST, HOSTS_FILE};
+    int before = all->added.count;
 
-    if (read_hosts(job, files, program, "add-host", "add-hostfile", added, err) < 0 ||
-        read_hosts(job, files, program, "host", "hostfile", chosen, err) < 0)
+    if (read_hosts(job, files, program, &adding, &all->added, err) < 0 ||
+        read_hosts(job, files, program, &choosing, chosen, err) < 0)
         return -1;
-    int stated = added->count;
-    for (int i = 0; i < chosen->count; i++)
-        if (!run_has_host(job->run, chosen->entries[i].name) &&
-            !is_listed(added, stated, chosen->entries[i].name))
-            host_list_add(added, &chosen->entries[i]);
+    host_list_add_all(&all->chosen, chosen);
     if (chosen->count == 0)
-        for (int i = before; i < stated; i++)
-            host_list_add(chosen, &added->entries[i]);
+        for (int i = before; i < all->added.count; i++)
+            choose_added(chosen, all->added.entries[i]);
     return 0;
 }
 
@@ -160,20 +166,49 @@ static int read_program(const struct job *job, const struct spawn_program *asked
     return soft ? soft_parse(soft, asked->size, &program->soft, err) : 0;
 }
 
-static int claim_hosts(struct claims *claims, struct registry *registry,
-                       const struct host_list *added, struct error *err)
+static int claim_host(const struct job *job, struct claims *claims, struct named_host named,
+                      enum claim_kind kind, struct error *err)
 {
+    struct registry *registry = job->request->list->registry;
+    const struct host *known = registry_find(registry, named.name);
+
+    if (known && known->leaving && known->link && offers_slots(&named.slots))
+        return fail(err, "%s is leaving the cluster", known->name);
+    /* A retired host comes back as it was reached before. */
+    if (known && ledger_get(&job->run->ledger, known)->share.state == SHARE_RETIRED &&
+        named.user == NULL && named.port == 0) {
+        named.user = known->user;
+        named.port = known->port;
+    }
+    return claims_add_new(claims, registry, &named, kind, err);
+}
+
+/* A file's line with 0 slots only leaves out a host that is unknown, so that is not contacted. */
+static bool is_left_out(const struct registry *registry, const struct host_entry *entry)
+{
+    return entry->slots == 0 && entry->syntax == HOSTS_FILE &&
+           registry_find(registry, entry->name) == NULL;
+}
+
+/* As under Hydra, `host` may name a host outside the run, and so add it. */
+static int claim_hosts(const struct job *job, struct claims *claims, const struct host_list *list,
+                       enum claim_kind kind, struct table *claimed, struct error *err)
+{
+    struct host_list wanted = {0};
     struct named_hosts hosts = {0};
-    int result = added->count ? host_list_distinct(added, &hosts, err) : 0;
+
+    for (const struct host_entry *at = list->entries; at < list->entries + list->count; at++)
+        if (!table_get(claimed, at->name) && !is_left_out(job->request->list->registry, at) &&
+            (kind == CLAIM_ADDED || at->slots != 0))
+            host_list_add(&wanted, at);
+    int result = host_list_changes(&wanted, &hosts, err);
 
     for (int i = 0; result == 0 && i < hosts.count; i++) {
-        const struct host *known = registry_find(registry, hosts.items[i].name);
-
-        result = known && known->leaving && known->link
-                     ? fail(err, "%s is leaving the cluster", known->name)
-                     : claims_add_new(claims, registry, &hosts.items[i], true, err);
+        table_put(claimed, hosts.items[i].name, claims);
+        result = claim_host(job, claims, hosts.items[i], kind, err);
     }
     named_hosts_clear(&hosts);
+    host_list_clear(&wanted);
     return result;
 }
 
@@ -181,7 +216,8 @@ static int build_spec(const struct job *job, struct job_spec *spec, struct error
 {
     const struct spawn_message *spawn = &job->spawn.spawn;
     int result = read_policy(job, &spec->files, &spec->request.policy, err);
-    struct host_list added = {0};
+    struct named_lists lists = {0};
+    struct table claimed = {0};
 
     spec->programs = xcalloc((size_t)spawn->program_count, sizeof *spec->programs);
     for (int i = 0; result == 0 && i < spawn->program_count; i++) {
@@ -190,15 +226,19 @@ static int build_spec(const struct job *job, struct job_spec *spec, struct error
 
         placement->rank_count = asked->size;
         if (read_program(job, asked, &spec->programs[i], err) < 0 ||
-            read_placement(job, &spec->files, asked, &placement->hosts, &added, err) < 0)
+            read_placement(job, &spec->files, asked, &placement->hosts, &lists, err) < 0)
             result = -1;
         spec->parent_waits |=
             spawn->preput_count > 0 ||
             (env_get(&asked->env, "OMPI_PARENT_PORT") && !job_info_get(spawn, "ompi_non_mpi"));
     }
     if (result == 0)
-        result = claim_hosts(&spec->claims, job->request->list->registry, &added, err);
-    host_list_clear(&added);
+        result = claim_hosts(job, &spec->claims, &lists.added, CLAIM_ADDED, &claimed, err);
+    if (result == 0)
+        result = claim_hosts(job, &spec->claims, &lists.chosen, CLAIM_CHOSEN, &claimed, err);
+    host_list_clear(&lists.added);
+    host_list_clear(&lists.chosen);
+    table_clear(&claimed, NULL);
     return result;
 }
 

@@ -2,26 +2,33 @@
 
 #include "util/status.h"
 
-static bool awaits_meeting(const struct job *job)
+bool survival_awaits_meeting(const struct job *job)
 {
-    return job->spawned && job->spec.parent_waits && !job->has_met_parent && !job_is_killing(job);
+    const struct run_spec *spec = job->request->spec;
+
+    return (spec->survives || spec->keep_going) && job->spawned && job->spec.parent_waits &&
+           !job->has_met_parent && !job->request->killed;
 }
 
-static void end_children(struct job *parent, int rank, const char *why)
+static void end_children(struct job *job, const char *why)
 {
-    EACH (job, &parent->run->jobs)
-        if (awaits_meeting(job) && job->spawn.from.job == parent->number &&
-            job->spawn.from.rank == rank)
-            job_refuse(job, STATUS_FAILED, "%s", why);
+    job_refuse(job, STATUS_FAILED, "%s", why);
+    job_note_meeting(job);
 }
 
-static void end_spawn(struct job *job, struct exchange *exchange)
+void survival_check_meeting(struct job *job, struct exchange *exchange)
 {
+    if (!survival_awaits_meeting(job))
+        return;
     struct job *parent = run_find_job(job->run, job->spawn.from.job);
+    bool was_answered = job->parent.keeper == NULL;
 
-    if (parent && job->phase == JOB_RUNNING)
+    if (parent == NULL || parent->ranks[job->spawn.from.rank].state == RANK_EXITED) {
+        end_children(job, "it is gone");
+    } else if (job_is_killing(job) && was_answered) {
         names_fail_wait(&exchange->names, parent, job->spawn.from.rank);
-    job_refuse(job, STATUS_FAILED, "one of the children died in starting");
+        job_note_meeting(job);
+    }
 }
 
 static void announce(const struct job *job, struct ints dead)
@@ -32,25 +39,25 @@ static void announce(const struct job *job, struct ints dead)
                             &(struct message){.type = MSG_DEATH, .death = {job->name, dead}});
 }
 
-void survival_ranks_gone(struct job *job, struct exchange *exchange, const struct ints *ranks)
+void survival_ranks_gone(struct job *job, const struct ints *ranks)
 {
-    if (!job->request->spec->survives || job->request->killed || ranks->count == 0)
-        return;
-    const struct rank *first = &job->ranks[ranks->items[0]];
+    const struct rank *first = ranks->count ? &job->ranks[ranks->items[0]] : NULL;
 
-    if (!first->left_in_order && (first->status || first->has_connected)) {
+    if (!first || first->left_in_order || (first->status == 0 && !first->has_connected))
+        return;
+    if (job->request->spec->survives && !job->request->killed)
         announce(job, *ranks);
-        if (awaits_meeting(job))
-            end_spawn(job, exchange);
-    }
-    for (int i = 0; i < ranks->count; i++)
-        end_children(job, ranks->items[i], "it is gone");
+    if (survival_awaits_meeting(job))
+        job_refuse(job, STATUS_FAILED, "one of the children died in starting");
 }
 
+/* Under --keep-going, another thread of the rank may still be waiting for them. */
 void survival_before_spawn(struct job *parent, int rank)
 {
-    if (!parent->request->spec->survives)
-        return;
-    end_children(parent, rank, "it has given up on them");
+    EACH (job, &parent->run->jobs)
+        if (survival_awaits_meeting(job) && job->spawn.from.job == parent->number &&
+            job->spawn.from.rank == rank &&
+            (parent->request->spec->survives || job_is_killing(job)))
+            end_children(job, "it has given up on them");
     job_set_lost_children(parent, rank, false);
 }

@@ -261,6 +261,8 @@ static const char *failure_of(const struct trial *trial, const struct trial_dial
 {
     if (dial->is_own)
         return "both have that address";
+    if (trial->kind == TRIAL_RUNNING && dial->to->in_use == 0) /* it may be switched off by now */
+        return NULL;
     switch (dial->result) {
     case DIAL_CLOSED:
         return dial->is_ranks_port && !find(trial, dial->to)->lost_a_rank ? "refused" : NULL;

@@ -27,6 +27,12 @@ static void begin_trial(struct network_watch *watch, struct keeper_set *keepers,
 
         if (index >= watch->size || watch->hosts[index] == WATCH_NO_MPI)
             continue;
+        /* Nothing hangs for want of a host without ranks, which may well be switched off. */
+        if (kind == TRIAL_RUNNING && keeper->host->in_use == 0) {
+            if (watch->hosts[index] == WATCH_UNTRIED)
+                watch->hosts[index] = WATCH_NO_MPI;
+            continue;
+        }
         if (watch->hosts[index] == WATCH_UNTRIED)
             watch->hosts[index] = WATCH_IN_TRIAL;
         trial_add_host(&watch->trial, keeper->host, watch->hosts[index] == WATCH_IN_TRIAL);

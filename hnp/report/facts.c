@@ -1,9 +1,11 @@
 #include "hnp/report/facts.h"
 
+#include <sys/param.h>
+
 const char *host_state_name(const struct host *host)
 {
     if (host->state == HOST_UP)
-        return host->is_reconnecting ? "reconnecting" : host->leaving ? "leaving" : "up";
+        return host->is_reconnecting ? "reconnecting" : host_is_wanted(host) ? "up" : "leaving";
     return host->problem ? "down" : "connecting";
 }
 
@@ -40,15 +42,16 @@ int host_slots(const struct host *host, const struct requests *requests)
     if (host->topology == NULL)
         return 0;
     bool is_clusters = host->member || host->leaving;
-    int slots = is_clusters ? host_slots_count(&host->slots, host->topology) : 0;
+    int own = is_clusters ? host_slots_count(&host->slots, host->topology) : 0, slots = own;
+
     EACH (request, &requests->all) {
         const struct run *run = run_of(request);
-        const struct share *share = run ? &ledger_get(&run->ledger, host)->share : NULL;
+        const struct run_host *line = run ? ledger_get(&run->ledger, host) : NULL;
 
-        if (share && is_clusters)
-            slots += share->added;
-        else if (share && share->listed)
-            slots += host_slots_count(&share->slots, host->topology);
+        if (line && share_is_listed(&line->share) &&
+            (!is_clusters || line->share.state == SHARE_SET))
+            slots += MAX(0, host_slots_count(&line->share.slots, host->topology) - own);
+        slots += line ? line->lent : 0;
     }
     return slots;
 }

@@ -118,11 +118,15 @@ static void print_job(FILE *out, const struct job *job, const struct exchange *e
     }
     const char *file = job_spec_awaited_file(&job->spec);
     for (int i = 0; i < job->spec.claims.count; i++)
-        if (claims_host(&job->spec.claims, i)->state != HOST_UP)
+        if (job->spec.claims.items[i].link != LINK_UNNEEDED &&
+            claims_host(&job->spec.claims, i)->state != HOST_UP)
             strv_add(&pending, job->spec.claims.items[i].host->name);
+    if (pending.count == 0 && job->wait.host)
+        strv_add(&pending, job->wait.host->name);
     fprintf(out, "  %s %s has waited %.0f s for %s%s\n", job->spawned ? "a spawn of" : "job",
             argv->items[0], seconds,
             file                                           ? file
+            : job->wait.host && job->phase == JOB_QUEUED   ? "an answer from "
             : pending.count                                ? "a link to "
             : policy_wants_gpus(&job->spec.request.policy) ? "free slots and GPUs"
                                                            : "free slots",

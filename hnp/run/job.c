@@ -2,9 +2,12 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "hnp/run/plan.h"
 #include "util/status.h"
+
+static const double SECONDS_BETWEEN_LOOKS = 0.25;
 
 struct job *job_create(struct run *run)
 {
@@ -12,7 +15,8 @@ struct job *job_create(struct run *run)
 
     job->run = run;
     job->request = &run->request;
-    job->since = run->request.context->now;
+    job->since = job->asked_at = run->request.context->now;
+    job->logins = run->request.list->registry->news.logins;
     job->absent = job->departed = -1;
     run_add_job(run, job);
     return job;
@@ -24,6 +28,8 @@ struct job *job_create_spawned(struct job *parent, const struct message *spawn, 
 
     job->spawned = true;
     job->parent = asker;
+    /* So that the request itself shows its host to be alive. */
+    job->asked_at = MIN(job->since, job->request->context->io.last_heard(asker.keeper->host->link));
     job->killed = parent->killed;
     message_copy(spawn, &job->spawn);
     return job;
@@ -178,7 +184,27 @@ void job_await_repair(struct job *job, bool awaits)
     job->awaits_repair = awaits;
 }
 
-void job_set_map(struct job *job, struct map *map, struct host *const *hosts)
+void job_await_host(struct job *job, const struct host *host)
+{
+    struct context *context = job->request->context;
+
+    if (host == NULL || job->wait.host == NULL)
+        job->wait = (struct host_wait){.since = context->now};
+    job->wait.host = host;
+    job->wait.next_look = MAX(context->now + SECONDS_BETWEEN_LOOKS, job->next_try_at);
+    if (host)
+        context_is_due(context, job->wait.next_look);
+}
+
+void job_mention_wait(struct job *job, const char *why)
+{
+    if (!job->wait.was_mentioned)
+        client_say(&job->request->client, "%s is waiting for %s, which %s",
+                   job->spawned ? "a spawn" : "the job", job->wait.host->name, why);
+    job->wait.was_mentioned = true;
+}
+
+void job_set_map(struct job *job, struct map *map, struct host *const *hosts, const int *lent)
 {
     job->map = map;
     job->number = run_number_job(job->run, map->rank_count, &job->offset);
@@ -197,9 +223,14 @@ void job_set_map(struct job *job, struct map *map, struct host *const *hosts)
         job->universe = job->request->spec->universe;
     job->ranks = xcalloc((size_t)map->rank_count, sizeof *job->ranks);
     job->living = map->rank_count;
-    for (int rank = 0; rank < map->rank_count; rank++)
-        job->ranks[rank].node_rank =
-            ledger_charge(&job->run->ledger, job_host_of(job, rank), &map->ranks[rank]);
+    for (int rank = 0; rank < map->rank_count; rank++) {
+        const struct map_rank *placed = &map->ranks[rank];
+        struct rank *self = &job->ranks[rank];
+
+        self->is_lent = placed->local_rank < lent[placed->host];
+        self->node_rank =
+            ledger_charge(&job->run->ledger, job_host_of(job, rank), placed, self->is_lent);
+    }
     job->description = plan_describe(job, AUDIENCE_OWN_RUN);
 }
 
@@ -251,6 +282,8 @@ void job_drop_keeper(struct job *job, const struct keeper_ref *keeper)
 {
     if (job->parent.keeper == keeper)
         job->parent.keeper = NULL;
+    if (job->delivery)
+        delivery_drop_keeper(job->delivery, keeper);
 }
 
 void job_rank_started(struct job *job, int rank, int pid)
@@ -303,7 +336,7 @@ void job_rank_exited(struct job *job, int rank, int status)
     self->status = status;
     job->living--;
     ledger_release(&job->run->ledger, job_host_of(job, rank), &job->map->ranks[rank],
-                   self->node_rank);
+                   self->node_rank, self->is_lent);
     if (job->departed < 0)
         job->departed = rank;
     if (job->absent < 0 && !self->has_connected)

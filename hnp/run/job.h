@@ -13,6 +13,7 @@ struct rank {
     bool has_connected, has_aborted;
     bool left_in_order; /* it finalized, and then exited with 0 */
     bool lost_children; /* they were ended after its spawn had returned, so its wait must fail */
+    bool is_lent;       /* its slot was made for it */
     int pid, node_rank;
     int status; /* once it has exited, as a shell would give it */
 };
@@ -40,6 +41,13 @@ struct job_host {
     struct network_choice network;
 };
 
+/* A job that has room, but on a host that is not ready for it. */
+struct host_wait {
+    const struct host *host; /* one of those; NULL when it does not wait */
+    double since, next_look;
+    bool was_mentioned;
+};
+
 struct job {
     TAILQ_ENTRY(job) siblings;
     struct run *run;
@@ -50,6 +58,9 @@ struct job {
     long tried_at;      /* the ledger's version when it last did not fit */
     double next_try_at; /* unless a job ends before */
 
+    double asked_at; /* when it was asked for */
+    long logins;     /* how many the HNP had begun by then */
+    struct host_wait wait;
     bool awaits_repair; /* it fits only with hosts that are down */
     bool killed;
     struct sources
@@ -57,7 +68,7 @@ struct job {
     struct delivery *delivery;
 
     bool spawned;
-    bool has_met_parent; /* Open MPI's two sides have each other's names */
+    bool has_met_parent; /* or one side has been told that it never will */
     bool is_joined;      /* we have seen it complete a connect */
     struct message spawn;
     struct asker parent;
@@ -100,9 +111,12 @@ bool job_take_ports(struct job *job, const struct message *reply);
 void job_enter(struct job *job, enum job_phase phase);
 void job_note_try(struct job *job, int size);
 void job_await_repair(struct job *job, bool awaits);
+void job_await_host(struct job *job, const struct host *host); /* NULL ends the wait */
+void job_mention_wait(struct job *job, const char *why);       /* once for each wait */
 
-/* Takes the map, whose hosts are `hosts`. From here on the job has a number and holds slots. */
-void job_set_map(struct job *job, struct map *map, struct host *const *hosts);
+/* Takes the map, whose hosts are `hosts`. On each, so many of its ranks bring their own slot as
+ * `lent` says. From here on the job has a number and holds slots. */
+void job_set_map(struct job *job, struct map *map, struct host *const *hosts, const int *lent);
 void job_choose_network(struct job *job); /* or refuses it */
 void job_check_daemons(struct job *job);  /* refuses it if one is too old for its options */
 void job_set_plan_state(struct job *job, int host_index, enum plan_state state);

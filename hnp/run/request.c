@@ -9,6 +9,7 @@
 #include "util/status.h"
 
 static const double REPORT_DELAY = 0.5, SECONDS_TO_PAUSE = 2, SECONDS_TO_CLOSE = 10;
+static const double SECONDS_BETWEEN_CLOSE_CHECKS = 1;
 
 /* After the grace, for a host to report the deaths. */
 static const double SECONDS_TO_CONFIRM = 4, SECONDS_TO_CONFIRM_IN_HASTE = 1;
@@ -216,12 +217,21 @@ void request_set_collecting(struct request *request, bool is_collecting)
 void request_close(struct request *request)
 {
     request->closing = true;
+    request->close_check_at = request->context->now + SECONDS_BETWEEN_CLOSE_CHECKS;
     request->close_notice_at =
         request->context->now + SECONDS_TO_CLOSE + (request->killed ? request->spec->grace : 0);
     client_show_progress(&request->client, "");
     /* Detached processes are spared only after a success. */
     if (request->failed && !request->killed)
         keepers_kill(&request->keepers, run_grace_ms(request->spec));
+}
+
+bool request_close_is_late(struct request *request)
+{
+    if (!request->closing || !context_is_due(request->context, request->close_check_at))
+        return false;
+    request->close_check_at = request->context->now + SECONDS_BETWEEN_CLOSE_CHECKS;
+    return !context_is_due(request->context, request->close_check_at);
 }
 
 /* The client may stop once the daemons are ready for that. */

@@ -53,7 +53,7 @@ struct request {
     double stopped_at;
 
     bool closing; /* its work is over, and its keepers are cleaning up */
-    double close_notice_at;
+    double close_notice_at, close_check_at;
     bool is_collecting; /* results are on their way, so a long wait is no news */
 };
 
@@ -100,6 +100,7 @@ bool request_redial(struct request *request);
 
 void request_set_collecting(struct request *request, bool is_collecting);
 void request_close(struct request *request);
+bool request_close_is_late(struct request *request); /* true once a second while it lasts */
 
 /* Tells the client what has come due. With `last`, a failure is held back no longer. */
 void request_report(struct request *request, bool last);

@@ -42,6 +42,19 @@ int ranks_on_host(const struct request *request, const struct host *host)
     return run_of(request) ? ledger_get(&run_of(request)->ledger, host)->in_use : 0;
 }
 
+bool request_is_idle_on(const struct request *request, const struct host *host)
+{
+    const struct keeper_ref *keeper = keepers_find(&request->keepers, host);
+
+    return ranks_on_host(request, host) == 0 &&
+           (keeper == NULL || (keeper->plans_drained == keeper->plans && keeper->work == NULL));
+}
+
+void run_fix_size(struct run *run, int size)
+{
+    run->size = run->size ? run->size : size;
+}
+
 void run_begin(struct run *run)
 {
     struct request *request = &run->request;

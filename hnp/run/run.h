@@ -28,6 +28,7 @@ struct run {
     double restart_at;
     int death_status; /* --with-ft: of a death that no rank has outlived yet; else 0 */
     int last_job, ranks_so_far;
+    int size; /* of its first job on a standing cluster, once that is fixed; else 0 */
     struct ledger ledger;
     struct collection collection;
     struct failures failures;
@@ -44,12 +45,17 @@ struct run *run_of(const struct request *request);                         /* NU
 struct run *run_with_id(const struct requests *list, const char *id);      /* or NULL */
 int ranks_on_host(const struct request *request, const struct host *host); /* living ones */
 
+/* Whether losing the host would cost the request nothing: no rank, no output and no results. */
+bool request_is_idle_on(const struct request *request, const struct host *host);
+
 /* Adds the first job, or fails the run. Only the first call does anything. */
 void run_begin(struct run *run);
 
 /* --max-restarts: once a failed run has no job left, has run_begin() add the first one again.
  * Returns whether it does. */
 bool run_restart(struct run *run);
+
+void run_fix_size(struct run *run, int size); /* unless that is done */
 
 /* For job.c: a job is the run's from the first call to the last, and has a number once mapped. */
 void run_add_job(struct run *run, struct job *job);

@@ -54,12 +54,27 @@ static int set_user(struct host_entry *entry, char *user, struct error *err)
     return check_name(user, "user", "._-+@\\", err);
 }
 
+static int set_adjustment(struct host_entry *entry, const char *count, const char *word,
+                          struct error *err)
+{
+    if (entry->syntax != HOSTS_ADD_LIST && entry->syntax != HOSTS_ADD_FILE)
+        return fail(err, "'%s' has a bad slot count; only add-host and add-hostfile take a sign",
+                    show_word(word).text);
+    entry->slots = SLOTS_ADJUSTED;
+    if (!parse_int(count + (count[0] == '+'), -LIMIT_RANKS, LIMIT_RANKS, &entry->adjustment))
+        return fail(err, "'%s' has a bad slot count; give a whole number from -%d to +%d",
+                    show_word(word).text, LIMIT_RANKS, LIMIT_RANKS);
+    return 0;
+}
+
 static int set_slots(struct host_entry *entry, const char *count, const char *word,
                      struct error *err)
 {
     if (entry->slots != SLOTS_UNSTATED)
         return fail(err, "'%s' is a second slot count for this host; keep one",
                     show_word(word).text);
+    if ((count[0] == '+' || count[0] == '-') && isdigit((unsigned char)count[1]))
+        return set_adjustment(entry, count, word, err);
     if (strcmp(count, "*") == 0 || strcasecmp(count, "auto") == 0)
         entry->slots = SLOTS_AUTO;
     else if (!parse_int(count, 0, LIMIT_RANKS, &entry->slots))
@@ -80,7 +95,7 @@ static int set_number(int *field, int least, int most, const char *word, struct 
 
 static bool is_list(enum host_syntax syntax)
 {
-    return syntax == HOSTS_LIST || syntax == HOSTS_HYDRA_LIST;
+    return syntax == HOSTS_LIST || syntax == HOSTS_HYDRA_LIST || syntax == HOSTS_ADD_LIST;
 }
 
 static int parse_keyword(struct host_entry *entry, char *word, struct error *err)
@@ -172,6 +187,8 @@ int host_list_parse_words(struct host_list *list, const struct strv *words, enum
     char *first = xstrdup(words->items[0]);
     int status = parse_entry(first, words, &entry, &names, err);
 
+    if (syntax == HOSTS_ADD_LIST || syntax == HOSTS_ADD_FILE)
+        entry.syntax = is_list(syntax) ? HOSTS_LIST : HOSTS_FILE;
     for (int i = 0; status == 0 && i < names.count; i++) {
         entry.name = names.items[i];
         host_list_add(list, &entry);

@@ -15,11 +15,14 @@ enum host_syntax {
     HOSTS_FILE,       /* --hostfile: a bare name has one slot for each core */
     HOSTS_HYDRA_LIST, /* -hosts: a bare name has one slot, and ranks wrap round the list */
     HOSTS_HYDRA_FILE, /* -f: likewise */
+    HOSTS_ADD_LIST,   /* add-host: as HOSTS_LIST, which its entries are marked as; also +N and -N */
+    HOSTS_ADD_FILE,   /* add-hostfile: likewise for HOSTS_FILE */
 };
 
 enum {
     SLOTS_UNSTATED = -1,
-    SLOTS_AUTO = -2, /* name:* or name:auto */
+    SLOTS_AUTO = -2,     /* name:* or name:auto */
+    SLOTS_ADJUSTED = -3, /* name:+N or name:-N */
 };
 
 /* One mention of a host. */
@@ -27,10 +30,11 @@ struct host_entry {
     char *name;    /* as written, without user@ or an address's brackets */
     char *user;    /* NULL when not given */
     int port;      /* 0 when not given */
-    int slots;     /* a count, SLOTS_UNSTATED or SLOTS_AUTO */
+    int slots;     /* a count, or one of the SLOTS_ values */
     int max_slots; /* 0 for no limit */
     enum host_syntax syntax;
     bool has_colon; /* the count is written as name:N */
+    int adjustment; /* for SLOTS_ADJUSTED */
 };
 
 struct host_list {

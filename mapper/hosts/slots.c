@@ -39,24 +39,39 @@ static int bare_maximum(const struct host_slots *slots, const struct topology *t
 
 int host_slots_explicit(const struct host_slots *slots, const struct topology *topology)
 {
-    return within_max(slots, mentioned(slots, topology) + slots->added);
+    return within_max(slots, mentioned(slots, topology) + slots->lent);
 }
 
 int host_slots_count(const struct host_slots *slots, const struct topology *topology)
 {
-    return within_max(slots, MAX(mentioned(slots, topology), bare_maximum(slots, topology)) +
-                                 slots->added);
+    return within_max(slots,
+                      MAX(mentioned(slots, topology), bare_maximum(slots, topology)) + slots->lent);
 }
 
-void host_slots_merge(struct host_slots *known, const struct host_slots *mention)
+bool has_slots(const struct host_slots *slots)
 {
-    int more = slots_sum(slots_sum(mention->stated, mention->bare), mention->added);
+    return slots->stated > 0 || slots->automatic > 0 || slots->bare > 0;
+}
 
-    known->added = slots_sum(known->added, more);
-    known->automatic = slots_sum(known->automatic, mention->automatic);
-    /* A limit rises with the slots; one that cannot be added to in advance goes. */
-    if (known->max > 0)
-        known->max = mention->automatic ? 0 : slots_sum(known->max, MAX(more, mention->max));
+bool offers_slots(const struct host_slots *mention)
+{
+    return has_slots(mention) || mention->adjustment > 0;
+}
+
+void host_slots_change(struct host_slots *slots, const struct host_slots *mention,
+                       const struct topology *topology)
+{
+    if (mention->max > 0 || slots->max > 0)
+        slots->max = mention->max > 0 ? mention->max : MAX(slots->max, mention->stated);
+    if (mention->has_count)
+        *slots = (struct host_slots){mention->stated, mention->automatic, .max = slots->max,
+                                     .hwthreads = slots->hwthreads};
+    if (mention->adjustment == 0)
+        return;
+    int count = has_slots(slots) ? host_slots_count(slots, topology) : 0;
+
+    slots->stated = within_max(slots, MAX(0, count + mention->adjustment));
+    slots->automatic = slots->bare = slots->bare_limit = 0;
 }
 
 static void print_cpus(FILE *out, const struct host_slots *slots, const struct topology *topology)
@@ -104,8 +119,8 @@ char *host_slots_describe(const struct host_slots *slots, const struct topology 
         print_cpus(out, slots, topology);
         fputs(", as a bare name states no limit", out);
     }
-    if (slots->added > 0)
-        fprintf(out, " + %d added later", slots->added);
+    if (slots->lent > 0)
+        fprintf(out, " + %d while the children of a bare add-host live", slots->lent);
     if (slots->max > 0)
         fprintf(out, ", max_slots %d", slots->max);
     if (slots->wraps)

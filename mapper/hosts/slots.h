@@ -12,13 +12,17 @@ struct host_slots {
     int automatic;  /* mentions worth the core count each: name:*, or a hostfile's lone bare line */
     int bare;       /* mentions that state no limit: one rank each first, then up to the cores */
     int bare_limit; /* what a hostfile or an allocation puts in place of those cores; or 0 */
-    int added;      /* slots added later by host_slots_merge() */
+    int lent;       /* beyond those, for the children of spawns that gave a bare name */
     int max;        /* max_slots; 0 for no limit */
     bool hwthreads; /* automatic counts are of hardware threads, not cores */
     bool wraps;     /* from a Hydra list: oversubscribed only beyond its cores */
     /* Takes more ranks than slots unless the policy forbids it: the local host when none was
      * named, and Hydra's hosts. Clear it where jobs should wait for room instead. */
     bool elastic;
+
+    /* These two say how a list changes a host that has slots already: see host_slots_change(). */
+    bool has_count; /* some mention gave one, which may be 0; a hostfile's bare line does */
+    int adjustment; /* the sum of its +N and -N */
 };
 
 int host_slots_count(const struct host_slots *slots, const struct topology *topology);
@@ -29,9 +33,16 @@ int host_slots_explicit(const struct host_slots *slots, const struct topology *t
 /* Adds two counts of slots, neither above the most ranks that a job can have. Nor is the sum. */
 int slots_sum(int one, int other);
 
-/* Adds a later mention (add-host) to a host that is already known. The host gains the slots that
- * the mention states, and one slot for each bare name, however full it is. */
-void host_slots_merge(struct host_slots *known, const struct host_slots *mention);
+bool has_slots(const struct host_slots *slots);
+
+/* Whether an add-host that says this of a host offers slots there, and does not only take some. */
+bool offers_slots(const struct host_slots *mention);
+
+/* Applies what an add-host says of a host: a count replaces its slots, and an adjustment moves them
+ * between 0 and its max_slots. `topology` may be NULL for a host that has no slots before or after.
+ */
+void host_slots_change(struct host_slots *slots, const struct host_slots *mention,
+                       const struct topology *topology);
 
 /* The arithmetic in words, such as "2 stated + 8 cores". The caller frees it. */
 char *host_slots_describe(const struct host_slots *slots, const struct topology *topology);

@@ -6,6 +6,7 @@
 
 #include "mapper/policy/rankfile.h"
 #include "util/alloc.h"
+#include "util/limits.h"
 
 /* The mentions of one host while its list is being read. */
 struct host_tally {
@@ -26,16 +27,14 @@ bool has_own_list(const struct map_program *program)
     return program->hosts.count > 0 || program->hostfile.count > 0;
 }
 
-bool has_slots(const struct host_slots *slots)
-{
-    return slots->stated > 0 || slots->automatic > 0 || slots->bare > 0;
-}
-
 void slots_apply_policy(struct host_slots *slots, const struct map_policy *policy)
 {
     if (policy->per_host.value > 0 && has_slots(slots))
-        *slots = (struct host_slots){
-            .stated = policy->per_host.value, .max = slots->max, .wraps = true, .elastic = true};
+        *slots = (struct host_slots){.stated = policy->per_host.value,
+                                     .max = slots->max,
+                                     .wraps = true,
+                                     .elastic = true,
+                                     .has_count = true};
     slots->hwthreads = policy->hwthread_slots.value;
 }
 
@@ -78,7 +77,13 @@ static int add_mention(struct merged_hosts *merged, const struct host_entry *ent
     struct host_tally *tally = (struct host_tally *)find_or_add(merged, entry->name);
     struct host_slots *slots = &tally->host.slots;
 
+    if (entry->slots == SLOTS_ADJUSTED) {
+        slots->adjustment = MAX(-LIMIT_RANKS, slots_sum(slots->adjustment, entry->adjustment));
+        slots->max = MAX(slots->max, entry->max_slots);
+        return add_login(&tally->host, entry->user, entry->port, err);
+    }
     tally->mentions++;
+    slots->has_count |= entry->slots != SLOTS_UNSTATED || entry->syntax != HOSTS_LIST;
     if (entry->slots == SLOTS_AUTO)
         slots->automatic++;
     else if (entry->slots != SLOTS_UNSTATED)

@@ -24,7 +24,6 @@ const struct host_list *program_list(const struct map_request *request,
 
 bool has_own_list(const struct map_program *program);
 bool is_hydra_entry(const struct host_entry *entry);
-bool has_slots(const struct host_slots *slots);
 
 /* What -ppn and --use-hwthread-cpus make of a host's slots. */
 void slots_apply_policy(struct host_slots *slots, const struct map_policy *policy);

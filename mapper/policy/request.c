@@ -38,15 +38,15 @@ static void add_named(struct named_hosts *hosts, const char *name, const char *u
         (struct named_host){xstrdup(name), xstrdup(user), port, slots};
 }
 
-/* Hands over the hosts that have slots, if merging went well, and clears `merged`. */
+/* Hands over the hosts, if merging went well, and clears `merged`. */
 static int take_merged(struct named_hosts *hosts, struct merged_hosts *merged, int status,
-                       struct error *err)
+                       bool keeps_empty, struct error *err)
 {
     *hosts = (struct named_hosts){0};
     for (int i = 0; status == 0 && i < merged->count; i++) {
         const struct named_host *host = merged->hosts[i];
 
-        if (has_slots(&host->slots))
+        if (keeps_empty || has_slots(&host->slots))
             add_named(hosts, host->name, host->user, host->port, host->slots);
     }
     if (status == 0 && merged->count > 0 && hosts->count == 0)
@@ -56,8 +56,8 @@ static int take_merged(struct named_hosts *hosts, struct merged_hosts *merged, i
     return status;
 }
 
-int request_hosts(const struct map_request *request, const char *local_name,
-                  struct named_hosts *hosts, struct error *err)
+static int list_hosts(const struct map_request *request, bool keeps_empty,
+                      struct named_hosts *hosts, struct error *err)
 {
     struct merged_hosts merged = {0};
     struct map_request padded = *request;
@@ -70,7 +70,14 @@ int request_hosts(const struct map_request *request, const char *local_name,
     }
     int status = request_check(&padded, err) < 0 ? -1 : merge_request(&merged, &padded, err);
 
-    status = take_merged(hosts, &merged, status, err);
+    return take_merged(hosts, &merged, status, keeps_empty, err);
+}
+
+int request_hosts(const struct map_request *request, const char *local_name,
+                  struct named_hosts *hosts, struct error *err)
+{
+    int status = list_hosts(request, false, hosts, err);
+
     if (status == 0 && hosts->count == 0 && local_name) {
         struct host_slots slots = {.stated = request->default_slots,
                                    .automatic = request->default_slots == 0,
@@ -82,12 +89,17 @@ int request_hosts(const struct map_request *request, const char *local_name,
     return status;
 }
 
-int host_list_distinct(const struct host_list *list, struct named_hosts *hosts, struct error *err)
+int request_changes(const struct map_request *request, struct named_hosts *hosts, struct error *err)
+{
+    return list_hosts(request, true, hosts, err);
+}
+
+int host_list_changes(const struct host_list *list, struct named_hosts *hosts, struct error *err)
 {
     struct merged_hosts merged = {0};
     int status = merge_list(&merged, list, &(struct map_request){0}, err);
 
-    return take_merged(hosts, &merged, status, err);
+    return take_merged(hosts, &merged, status, true, err);
 }
 
 void named_hosts_clear(struct named_hosts *hosts)

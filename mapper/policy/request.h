@@ -43,8 +43,11 @@ struct named_hosts {
 int request_hosts(const struct map_request *request, const char *local_name,
                   struct named_hosts *hosts, struct error *err);
 
-/* The same for one list by itself: the hosts that an add-host brings to the pool. */
-int host_list_distinct(const struct host_list *list, struct named_hosts *hosts, struct error *err);
+/* For add-host, these two give also the hosts that are only to lose slots: those of a request, and
+ * those of one list by itself. */
+int request_changes(const struct map_request *request, struct named_hosts *hosts,
+                    struct error *err);
+int host_list_changes(const struct host_list *list, struct named_hosts *hosts, struct error *err);
 
 /* The part of those refusals that needs no host list. map_job() makes them too. */
 int request_check(const struct map_request *request, struct error *err);

@@ -29,7 +29,7 @@ static inline void ledger_add(struct test_ledger *ledger, struct named_hosts *ho
         while (at < ledger->count && strcmp(ledger->names[at], host->name) != 0)
             at++;
         if (at < ledger->count) {
-            host_slots_merge(&ledger->pool[at].slots, &host->slots);
+            host_slots_change(&ledger->pool[at].slots, &host->slots, topology);
             continue;
         }
         snprintf(ledger->names[at], sizeof ledger->names[at], "%s", host->name);

@@ -175,9 +175,10 @@ static char *named(const char *dashed, const char *hostfile, const char *allocat
     for (int i = 0; i < hosts.count; i++) {
         const struct named_host *host = &hosts.items[i];
 
-        host_list_add(&counted, &(struct host_entry){host->name, host->user, host->port,
-                                                     host_slots_count(&host->slots, topology),
-                                                     host->slots.max, HOSTS_FILE, false});
+        host_list_add(&counted,
+                      &(struct host_entry){host->name, host->user, host->port,
+                                           host_slots_count(&host->slots, topology),
+                                           host->slots.max, HOSTS_FILE, .has_colon = false});
     }
     named_hosts_clear(&hosts);
     map_request_clear(&request);

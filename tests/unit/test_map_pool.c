@@ -37,8 +37,8 @@ static void add(struct bench *bench, const char *text)
     struct named_hosts hosts;
     struct error err;
 
-    add_hosts(&list, text, HOSTS_LIST);
-    assert_done(host_list_distinct(&list, &hosts, &err), &err);
+    add_hosts(&list, text, HOSTS_ADD_LIST);
+    assert_done(host_list_changes(&list, &hosts, &err), &err);
     ledger_add(&bench->ledger, &hosts, bench->topology);
     host_list_clear(&list);
 }
@@ -86,13 +86,16 @@ TEST(added_hosts_take_the_children_a_rank_a_mention)
     RUN("n1:0 n1:1 n2:0", 3, "n1,n1,n2");
 }
 
-TEST(adding_a_full_host_makes_room)
+TEST(a_count_states_slots_and_a_sign_adjusts_them)
 {
-    add(*state, "a,b slots=1 max_slots=1");
-    RUN("a:0 a:1 a:2 a:3 b:0", 5);
+    add(*state, "a:2,b slots=1 max_slots=2");
+    RUN("a:0 a:1 b:0", 3);
+    add(*state, "a:2,b:1");
     RUN("not enough slots", 1);
-    add(*state, "a,b:2");
-    RUN("a:- b:1 b:2", 3, "a,b:2");
+    add(*state, "a:+1,b slots=+5");
+    RUN("3 ranks for 2 free slots (1 on a + 1 on b", 3);
+    add(*state, "a:-1,b:4");
+    RUN("b:1 b:2 b:3", 3);
     RUN("not enough slots", 1);
 }
 
@@ -166,7 +169,8 @@ int main(void)
         cmocka_unit_test_setup_teardown(jobs_get_different_slots_and_cores, set_up, tear_down),
         cmocka_unit_test_setup_teardown(added_hosts_take_the_children_a_rank_a_mention, set_up,
                                         tear_down),
-        cmocka_unit_test_setup_teardown(adding_a_full_host_makes_room, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_count_states_slots_and_a_sign_adjusts_them, set_up,
+                                        tear_down),
         cmocka_unit_test_setup_teardown(a_list_selects_and_caps_but_adds_nothing, set_up,
                                         tear_down),
         cmocka_unit_test_setup_teardown(aliases_are_one_host, set_up, tear_down),

@@ -4,8 +4,10 @@
 #ifndef MUSTER_TESTS_UNIT_WORLD_H
 #define MUSTER_TESTS_UNIT_WORLD_H
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "hnp/base/task.h"
 #include "hnp/server/session.h"
@@ -22,7 +24,11 @@ struct link {
     void *owner;
     bool greeted, closed;
     double silent_from, silent_until; /* nothing that it says arrives in between */
-    double outage_end;                /* from when a new link to its host works */
+    double heard;
+    double since; /* its login or its outage began */
+    int boot;     /* of its machine, when it greeted */
+    bool is_reconnecting;
+    bool is_to_reconnect; /* the HNP has asked for that */
     struct parcel *outbox;
     int queued, delivered;
 };
@@ -41,6 +47,8 @@ enum {
 struct world {
     struct hnp *hnp;
     double now;
+    bool is_woken;
+    double beat; /* the time between a link's signs of life; 0 if they never pause */
     char *topology;
     struct link **links;
     int link_count;
@@ -58,7 +66,7 @@ static inline double world_now(void *world)
 
 static inline void world_wake(void *world)
 {
-    (void)world;
+    ((struct world *)world)->is_woken = true;
 }
 
 static inline void world_log(void *world, const char *line)
@@ -90,7 +98,7 @@ static inline struct link *world_open(void *context, const struct link_target *t
     struct world *world = context;
     struct link *link = *APPEND(world->links, world->link_count) = xcalloc(1, sizeof *link);
 
-    *link = (struct link){.world = world, .handler = handler, .owner = owner};
+    *link = (struct link){.world = world, .handler = handler, .owner = owner, .since = world->now};
     snprintf(link->name, sizeof link->name, "%s", target->name);
     return link;
 }
@@ -118,7 +126,19 @@ static inline void world_close(struct link *link)
 
 static inline double world_last_heard(const struct link *link)
 {
-    return link->world->now < link->silent_until ? link->silent_from : link->world->now;
+    const struct world *world = link->world;
+    double until = world->now < link->silent_until ? link->silent_from : world->now;
+
+    if (link->is_reconnecting)
+        return world->now;
+    return world->beat ? MAX(link->heard, until - fmod(until, world->beat)) : until;
+}
+
+static inline bool world_reconnect(struct link *link, const char *why)
+{
+    (void)why;
+    link->is_to_reconnect = true;
+    return true;
 }
 
 static inline const char *world_kind(const struct link *link)
@@ -155,7 +175,7 @@ static inline void world_finish(void *argument, int status)
     client->status = status;
 }
 
-static inline void world_init(struct world *world, const char *cluster)
+static inline void world_init_with(struct world *world, struct hnp_settings settings)
 {
     struct hnp_io io = {
         .owner = world,
@@ -167,6 +187,7 @@ static inline void world_init(struct world *world, const char *cluster)
         .open = world_open,
         .send = world_send,
         .close = world_close,
+        .reconnect = world_reconnect,
         .last_heard = world_last_heard,
         .kind = world_kind,
         .reason = world_kind,
@@ -180,10 +201,15 @@ static inline void world_init(struct world *world, const char *cluster)
 
     *world = (struct world){.now = 1, .topology = topology_encode(topology)};
     topology_free(topology);
-    world->hnp = hnp_create(&io, &(struct hnp_settings){.hostname = "head",
-                                                        .cluster = cluster,
-                                                        .log_path = cluster,
-                                                        .link_timeout = WORLD_LINK_TIMEOUT});
+    settings.hostname = "head";
+    settings.log_path = settings.cluster;
+    world->hnp = hnp_create(&io, &settings);
+}
+
+static inline void world_init(struct world *world, const char *cluster)
+{
+    world_init_with(world,
+                    (struct hnp_settings){.cluster = cluster, .link_timeout = WORLD_LINK_TIMEOUT});
 }
 
 /* No run may be left. */
@@ -246,21 +272,24 @@ static inline void link_say(struct link *link, int run, const struct message *me
     parcel->bytes = message_to_frame(message, run, &parcel->frame);
 }
 
+static inline bool link_is_cut(const struct link *link)
+{
+    return link->is_reconnecting || link->world->now < link->silent_until;
+}
+
 /* Hands the HNP the oldest thing that the host said. Returns whether there was any. */
 static inline bool link_deliver(struct link *link)
 {
-    if (link->closed || link->delivered == link->queued || link->world->now < link->silent_until)
+    if (link->closed || link->delivered == link->queued || link_is_cut(link))
         return false;
     struct frame frame = link->outbox[link->delivered++].frame;
+    link->heard = link->world->now;
     link->handler->frame(link->owner, &frame);
     return true;
 }
 
-/* Names that agree up to a dot are one machine. */
-static inline void link_greet(struct link *link)
+static inline void link_greet_as(struct link *link, const char *machine)
 {
-    char *machine = xstrndup(link->name, strcspn(link->name, "."));
-
     link->greeted = true;
     link_say(link, 0,
              &(struct message){
@@ -268,6 +297,14 @@ static inline void link_greet(struct link *link)
                  .hello = {PROTOCOL_VERSION, 1, link->name, "sim", machine, "hash",
                            .topology = link->world->topology, .glibc = "2.36"},
              });
+}
+
+/* Names that agree up to a dot are one machine. */
+static inline void link_greet(struct link *link)
+{
+    char *machine = xstrndup(link->name, strcspn(link->name, "."));
+
+    link_greet_as(link, machine);
     free(machine);
 }
 

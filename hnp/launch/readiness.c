@@ -1,0 +1,127 @@
+#include "hnp/launch/readiness.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "util/status.h"
+
+static const double SLOW_SECONDS = 0.2, SECONDS_TO_MENTION = PING_SECONDS + 2;
+
+/* A first job pays for no round trip: it asks only a host that has missed a heartbeat. */
+static double must_have_answered_since(const struct job *job)
+{
+    const struct context *context = job->request->context;
+    double timeout = context->settings.link_timeout;
+
+    if (job->spawned)
+        return MAX(job->asked_at, context->now - PING_SECONDS - 1);
+    return timeout ? context->now - silence_between_beats(timeout) - PING_SECONDS : -INFINITY;
+}
+
+static bool is_idle(const struct requests *requests, const struct host *host)
+{
+    EACH (request, &requests->all)
+        if (!request_is_idle_on(request, host))
+            return false;
+    return true;
+}
+
+/* Returns whether a silent host is worth waiting for. With ranks of the run there, that is until it
+ * is lost. Without, --reconnect has nothing to save, and does not lengthen the wait. */
+static bool seek(const struct job *job, struct host *host)
+{
+    struct context *context = job->request->context;
+    double timeout = context->settings.link_timeout;
+
+    if (timeout && ranks_on_host(job->request, host) == 0 &&
+        context_is_due(context, MAX(host->pinged_at + timeout, job->asked_at + 2 * PING_SECONDS)))
+        return false;
+    if (host_seek(host) && is_idle(job->request->list, host))
+        registry_lose(host, "its link is silent, although it takes a new login");
+    return true;
+}
+
+/* The run has one keeper on a host at a time, and one job at a time sends that its preloads. */
+static bool is_busy(const struct job *job, const struct host *host)
+{
+    const struct keeper_ref *keeper = keepers_find(&job->request->keepers, host);
+
+    return keeper && (keeper->ending || keeper->preloads == PRELOADS_COMING);
+}
+
+static bool is_ready(struct job *job, struct host *host)
+{
+    if (host_has_answered(host, must_have_answered_since(job)))
+        return !is_busy(job, host);
+    host_ping(host);
+    if ((host->is_reconnecting || host_is_silent(host)) && !seek(job, host))
+        job_refuse(job, STATUS_HOST_LOST, "%s: it has not answered for %.0f s (--link-timeout)",
+                   host->name, job->request->context->now - host->pinged_at);
+    return false;
+}
+
+static void await(struct job *job, const struct host *host)
+{
+    job_await_host(job, host);
+    if (host == NULL || job->request->context->now < job->wait.since + SECONDS_TO_MENTION)
+        return;
+    job_mention_wait(job, host->state != HOST_UP ? "is being logged in to again"
+                          : host->pinged_at      ? "does not answer"
+                                                 : "is still sending or receiving files");
+}
+
+/* If one host is slow, the job may need the others next. They then have had their time as well. */
+static void ping_the_rest(const struct job *job, const struct pool *pool)
+{
+    for (int i = 0; i < pool->count; i++)
+        if (pool->hosts[i]->state == HOST_UP &&
+            !host_has_answered(pool->hosts[i], must_have_answered_since(job)))
+            host_ping(pool->hosts[i]);
+}
+
+bool readiness_check(struct job *job, const struct map *draft, const struct pool *pool)
+{
+    const struct host *late = NULL;
+
+    for (int i = 0; !job->request->spec->dry_run && i < pool->count; i++)
+        if (draft->hosts[i].rank_count && pool->hosts[i]->state == HOST_UP &&
+            !is_ready(job, pool->hosts[i]) && !(late && host_is_silent(late)))
+            late = pool->hosts[i];
+    if (late && job->wait.host && job->request->context->now >= job->wait.since + SLOW_SECONDS)
+        ping_the_rest(job, pool);
+    await(job, late);
+    return late == NULL;
+}
+
+bool readiness_recall(struct job *job, const struct pool *pool)
+{
+    const struct host *awaited = NULL;
+
+    for (int i = 0; i < pool->count; i++) {
+        struct host *host = pool->hosts[i];
+        bool needs_login = host->state != HOST_UP && host->ended_login <= job->logins;
+
+        if (needs_login)
+            registry_connect(host, false);
+        if (needs_login || (host_is_silent(host) && seek(job, host)))
+            awaited = host;
+    }
+    await(job, awaited);
+    return awaited != NULL;
+}
+
+bool readiness_is_due(struct job *job)
+{
+    const struct host *host = job->wait.host;
+
+    if (host && host_is_silent(host)) {
+        char *key = xasprintf("%s is silent since %f", host->name, host->pinged_at);
+
+        if (client_is_news(&job->request->client, key))
+            client_say(&job->request->client,
+                       "%s does not answer, and gets no new ranks until it does", host->name);
+        free(key);
+    }
+    return host && context_is_due(job->request->context, job->wait.next_look);
+}

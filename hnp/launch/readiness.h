@@ -1,0 +1,19 @@
+/* Whether the hosts that a job would get can take its ranks now. A map is never revised, so that no
+ * process starts twice; this is therefore found out before the job has one. */
+#ifndef MUSTER_HNP_LAUNCH_READINESS_H
+#define MUSTER_HNP_LAUNCH_READINESS_H
+
+#include "hnp/launch/pool.h"
+
+/* Returns whether all hosts with ranks in this draft of a map are ready. Otherwise the job waits,
+ * or has been refused. */
+bool readiness_check(struct job *job, const struct map *draft, const struct pool *pool);
+
+/* For a spawn that fits only with the pool's lost or silent hosts: tries to reach them. Returns
+ * whether the job now waits for one. */
+bool readiness_recall(struct job *job, const struct pool *pool);
+
+/* Whether a waiting job is to be tried again. Tells the user of a host that has fallen silent. */
+bool readiness_is_due(struct job *job);
+
+#endif

@@ -1,0 +1,195 @@
+/* What simulated daemons and keepers do with the HNP's messages. */
+#ifndef MUSTER_TESTS_UNIT_SIMULATION_KEEPERS_H
+#define MUSTER_TESTS_UNIT_SIMULATION_KEEPERS_H
+
+#include "tests/unit/simulation/ranks.h"
+
+static struct spawn *find_origin(struct sim *sim, int run, int job)
+{
+    for (struct spawn *spawn = sim->spawns; spawn < sim->spawns + sim->spawn_count; spawn++)
+        if (spawn->run == run && spawn->job == job)
+            return spawn;
+    return NULL;
+}
+
+static void hear_job(struct sim *sim, int run, const struct job_message *job)
+{
+    if (job->job == 0)
+        return;
+    if (!job->spawned) {
+        model_first_job(sim, run, job);
+        return;
+    }
+    struct spawn *spawn = &sim->spawns[strtol(job->programs[0].argv.items[0], NULL, 10)];
+
+    expect(sim, spawn->job == 0 || spawn->job == job->job, "a spawn makes one job");
+    spawn->job = job->job;
+}
+
+static bool has_silent_link(const struct sim *sim, double since)
+{
+    for (struct link **link = sim->world.links; link < sim->world.links + sim->world.link_count;
+         link++)
+        if (!(*link)->closed && (*link)->delivered && link_is_cut(*link) &&
+            (*link)->silent_from < since)
+            return true;
+    return false;
+}
+
+static void hear_plan(struct sim *sim, struct node *node, const struct plan_message *plan)
+{
+    const struct run_spec *spec = &client_of(sim, node->run)->options->run;
+    struct spawn *origin = find_origin(sim, node->run, plan->job);
+
+    expect(sim, !node->has_ended && node->transfers == (spec->preload_files.count > 0),
+           "ranks find their files");
+    expect(sim, !origin || !link_is_cut(node->link) || node->link->silent_from >= origin->asked_at,
+           "a spawn goes to a host that answers");
+    sim->tally->diversions +=
+        origin && !names_hosts(origin) && has_silent_link(sim, origin->asked_at);
+    sim->tally->preloaded += node->transfers;
+    sim->tally->plans++;
+    node->plans++;
+    for (const struct plan_rank *rank = plan->ranks; rank < plan->ranks + plan->rank_count;
+         rank++) {
+        struct process new = {node->link,
+                              node->run,
+                              plan->job,
+                              rank->rank,
+                              -1,
+                              origin,
+                              origin,
+                              origin && (sim->features & MEETINGS) ? TO_PUBLISH : MET,
+                              .survives = spec->survives};
+
+        EACH_PROC (old, sim)
+            expect(sim, old->run != new.run || old->job != new.job || old->rank != new.rank,
+                   "no process starts twice");
+        if (rank->cpus && !parse_int(rank->cpus, 0, CORES, &new.core))
+            new.core = -1;
+        new.dead = node->link->boot != sim->machines[machine_named(node->link->name)].boot;
+        *APPEND(sim->procs, sim->proc_count) = new;
+        check_room(sim, &sim->procs[sim->proc_count - 1]);
+    }
+}
+
+static void end_round(struct sim *sim, struct process *proc)
+{
+    proc->in_round = false;
+    proc->rounds_done++;
+    sim->tally->rounds++;
+}
+
+static void hear_reply(struct sim *sim, struct link *link, const struct message *reply)
+{
+    expect(sim, reply->id >= 1 && reply->id <= sim->question_count, "only questions are answered");
+    struct question *question = &sim->questions[reply->id - 1];
+    bool has_worked = reply->reply.status == REPLY_OK;
+
+    expect(sim, question->link == link && ++question->answers == 1, "a question is answered once");
+    EACH_PROC (proc, sim) {
+        if (proc->awaited != reply->id)
+            continue;
+        proc->awaited = 0;
+        if (proc->in_round)
+            end_round(sim, proc);
+        else if (proc->meeting != MET && !proc->dead)
+            take_meeting_reply(sim, proc, has_worked);
+    }
+    for (struct spawn *spawn = sim->spawns; spawn < sim->spawns + sim->spawn_count; spawn++) {
+        if (spawn->id != reply->id)
+            continue;
+        model_answer(sim, spawn, &reply->reply);
+        if (has_worked && (sim->features & MEETINGS)) {
+            sim->procs[spawn->parent].meets = spawn;
+            sim->procs[spawn->parent].meeting = TO_PUBLISH;
+        }
+    }
+}
+
+/* By the time a run closes, only a fetch can still be unanswered: nothing waits for those. */
+static void hear_end(struct sim *sim, struct node *node)
+{
+    for (int i = 0; client_of(sim, node->run)->request->closing && i < sim->question_count; i++) {
+        const struct question *question = &sim->questions[i];
+
+        if (question->link == node->link && question->run == node->run &&
+            question->type != MSG_FETCH && !sim->fault_odds)
+            expect(sim, question->answers == 1, "every question is answered");
+    }
+    node->has_ended = true;
+    node->unstored.count = 0;
+    link_say(node->link, node->run, &(struct message){.type = MSG_DONE});
+}
+
+static void hear_death(struct sim *sim, struct link *link, int run,
+                       const struct death_message *death)
+{
+    long job = strtol(strchr(death->job, '@') + 1, NULL, 10);
+
+    EACH_PROC (proc, sim)
+        if (proc->run == run && proc->job == job && ints_set_has(&death->ranks, proc->rank))
+            expect(sim, !is_living(proc) && (proc->link != link || ++proc->announcements == 1),
+                   "a death is announced once");
+}
+
+/* Returns whether it had any to confirm. */
+static bool store_files(struct sim *sim, struct node *node)
+{
+    if (node->unstored.count == 0 ||
+        sim->world.now < sim->machines[machine_named(node->link->name)].slow_until)
+        return false;
+    for (int i = 0; i < node->unstored.count; i++)
+        link_say(node->link, node->run,
+                 &(struct message){.type = MSG_STORED, .file.transfer = node->unstored.items[i]});
+    node->unstored.count = 0;
+    return true;
+}
+
+static void hear_for_ranks(struct sim *sim, struct link *link, int run,
+                           const struct message *message)
+{
+    sim->accounts[run].is_killed |= message->type == MSG_KILL && message->kill.job == 0;
+    EACH_PROC (proc, sim) {
+        if (proc->link != link || proc->run != run)
+            continue;
+        if (message->type == MSG_KILL && (message->kill.job == 0 || message->kill.job == proc->job))
+            proc->killed = true;
+        if (message->type == MSG_RELEASE && message->release.job == proc->job) {
+            expect(sim, proc->in_round, "a barrier awaits every rank");
+            end_round(sim, proc);
+        }
+    }
+}
+
+static void hear(struct link *link, int run, const struct message *message)
+{
+    struct sim *sim = (struct sim *)link->world;
+
+    if (message->type == MSG_RUN)
+        *APPEND(sim->nodes, sim->node_count) = (struct node){link, .run = run};
+    struct node *node = find_node(sim, link, run);
+
+    if (message->type == MSG_FETCH || (message->type == MSG_CONFIGURE && message->id))
+        link_say(link, run, &(struct message){.type = MSG_REPLY, .id = message->id});
+    if (node == NULL)
+        return;
+    if (message->type == MSG_FILE) {
+        node->transfers += message->file.is_last;
+        *APPEND(node->unstored.items, node->unstored.count) = message->file.transfer;
+        store_files(sim, node);
+    }
+    if (message->type == MSG_JOB)
+        hear_job(sim, run, &message->job);
+    if (message->type == MSG_PLAN)
+        hear_plan(sim, node, &message->plan);
+    if (message->type == MSG_REPLY)
+        hear_reply(sim, link, message);
+    if (message->type == MSG_DEATH)
+        hear_death(sim, link, run, &message->death);
+    if (message->type == MSG_END)
+        hear_end(sim, node);
+    hear_for_ranks(sim, link, run, message);
+}
+
+#endif

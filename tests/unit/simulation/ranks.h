@@ -1,0 +1,322 @@
+/* What simulated ranks do: start, spawn, meet their parents, fence, use names and exit. */
+#ifndef MUSTER_TESTS_UNIT_SIMULATION_RANKS_H
+#define MUSTER_TESTS_UNIT_SIMULATION_RANKS_H
+
+#include "tests/unit/simulation/model.h"
+
+struct job_name {
+    char text[32];
+};
+
+static struct job_name name_job(int run, int job)
+{
+    struct job_name name;
+
+    snprintf(name.text, sizeof name.text, "r%d@%d", run, job);
+    return name;
+}
+
+static bool share_plan(const struct process *a, const struct process *b)
+{
+    return a->link == b->link && a->run == b->run && a->job == b->job;
+}
+
+static struct node *find_node(struct sim *sim, const struct link *link, int run)
+{
+    for (int i = sim->node_count - 1; i >= 0; i--)
+        if (sim->nodes[i].link == link && sim->nodes[i].run == run)
+            return &sim->nodes[i];
+    return NULL;
+}
+
+static int ask(struct sim *sim, const struct process *proc, struct message message)
+{
+    *APPEND(sim->questions, sim->question_count) =
+        (struct question){proc->link, proc->run, message.type, 0};
+    message.id = sim->question_count;
+    message.from = (struct sender){proc->job, proc->rank};
+    link_say(proc->link, proc->run, &message);
+    return message.id;
+}
+
+static void report(const struct process *proc, enum rank_state state, int code)
+{
+    link_say(proc->link, proc->run,
+             &(struct message){
+                 .type = MSG_RANK, .from = {proc->job, proc->rank}, .rank = {state, .code = code}});
+}
+
+static void start_plan(struct sim *sim, const struct process *first)
+{
+    bool fails = first->origin && pick(sim, 12) == 0;
+    struct message message = {.type = MSG_STARTED, .from.job = first->job};
+
+    EACH_PROC (proc, sim) {
+        if (share_plan(proc, first)) {
+            proc->started = true;
+            proc->killed |= fails;
+            *APPEND(message.started.pids.items, message.started.pids.count) = 100 + proc->rank;
+        }
+    }
+    if (fails) {
+        first->origin->is_doomed = true;
+        link_say(first->link, first->run,
+                 &(struct message){.type = MSG_START_FAILED,
+                                   .from = {first->job, first->rank},
+                                   .start_failed = {127, "absent"}});
+    } else {
+        link_say(first->link, first->run, &message);
+    }
+    free(message.started.pids.items);
+}
+
+/* Under PMIx the last of a host's ranks enters for it, or the death of the one that was awaited. */
+static void fence_if_all_wait(struct sim *sim, const struct process *proc)
+{
+    struct job_name name = name_job(proc->run, proc->job);
+    struct member all = {name.text, EVERY_RANK};
+    bool any = false;
+
+    EACH_PROC (peer, sim) {
+        if (!share_plan(peer, proc) || (peer->dead && peer->survives))
+            continue;
+        if (!peer->in_round || peer->awaited)
+            return;
+        any = true;
+    }
+    if (!any)
+        return;
+    int id = ask(sim, proc,
+                 (struct message){.type = MSG_COLLECTIVE,
+                                  .collective = {.members = &all, .member_count = 1}});
+    EACH_PROC (peer, sim)
+        if (share_plan(peer, proc))
+            peer->awaited = id;
+}
+
+/* Odd jobs speak PMI, and enter rank by rank. */
+static void enter_round(struct sim *sim, struct process *proc)
+{
+    proc->in_round = true;
+    if (proc->job % 2 && !proc->survives)
+        link_say(proc->link, proc->run,
+                 &(struct message){
+                     .type = MSG_BARRIER, .from.job = proc->job, .barrier = {{&proc->rank, 1}}});
+    else
+        fence_if_all_wait(sim, proc);
+}
+
+/* Likewise for the connect of a spawn's children and their parent. */
+static void connect_if_all_wait(struct sim *sim, const struct spawn *spawn, const struct link *link)
+{
+    const struct process *parent = &sim->procs[spawn->parent], *last = NULL;
+    struct job_name names[] = {name_job(spawn->run, parent->job), name_job(spawn->run, spawn->job)};
+    struct member members[] = {{names[0].text, parent->rank}, {names[1].text, EVERY_RANK}};
+
+    EACH_PROC (proc, sim) {
+        if (proc->link != link || proc->dead || proc->meets != spawn || proc->meeting == MET)
+            continue;
+        if (proc->meeting != CONNECTING || proc->awaited)
+            return;
+        last = proc;
+    }
+    if (last == NULL)
+        return;
+    int id = ask(sim, last,
+                 (struct message){.type = MSG_COLLECTIVE,
+                                  .collective = {COLLECTIVE_CONNECT, NULL, members, 2}});
+
+    EACH_PROC (proc, sim)
+        if (proc->link == link && proc->meets == spawn && proc->meeting == CONNECTING)
+            proc->awaited = id;
+}
+
+static bool has_root_met(const struct sim *sim, const struct spawn *spawn)
+{
+    EACH_PROC (proc, sim)
+        if (proc->origin == spawn && proc->rank == 0)
+            return proc->meets != spawn || proc->meeting == MET || proc->meeting >= TO_CONNECT;
+    return false;
+}
+
+/* As in Open MPI: the parent and rank 0 of the children swap names, with no limit on the wait. */
+static void step_meeting(struct sim *sim, struct process *proc)
+{
+    bool is_child = proc->meets == proc->origin;
+    char key[32], *keys[] = {key};
+
+    snprintf(key, sizeof key, "%d.%d", proc->meets->id, is_child == (proc->meeting == TO_PUBLISH));
+    if (proc->meeting == TO_PUBLISH && is_child)
+        report(proc, RANK_CONNECTED, 0);
+    if (is_child && proc->rank > 0 && proc->meeting < TO_CONNECT) {
+        proc->meeting = has_root_met(sim, proc->meets) ? TO_CONNECT : TO_LOOK_UP;
+    } else if (proc->meeting == TO_PUBLISH) {
+        proc->awaited = ask(
+            sim, proc,
+            (struct message){.type = MSG_PUBLISH,
+                             .publish = {&(struct entry){.key = key, .value = "port"}, 1, true}});
+    } else if (proc->meeting == TO_LOOK_UP) {
+        proc->awaited =
+            ask(sim, proc, (struct message){.type = MSG_LOOKUP, .keys = {{keys, 1}, true, 0}});
+    } else {
+        proc->meeting = CONNECTING;
+        connect_if_all_wait(sim, proc->meets, proc->link);
+    }
+}
+
+static void exit_proc(struct sim *sim, struct process *proc, int code)
+{
+    struct node *node = find_node(sim, proc->link, proc->run);
+    bool is_last = true;
+
+    proc->dead = true;
+    proc->has_succeeded = code == 0;
+    if (proc->origin && !proc->killed)
+        proc->origin->is_doomed = true;
+    report(proc, RANK_EXITED, code);
+    if (proc->survives)
+        fence_if_all_wait(sim, proc);
+    if (proc->meeting != MET)
+        connect_if_all_wait(sim, proc->meets, proc->link);
+    EACH_PROC (other, sim)
+        is_last &= other->dead || other->link != proc->link || other->run != proc->run;
+    if (is_last) {
+        node->plans_drained = node->plans;
+        link_say(proc->link, proc->run,
+                 &(struct message){.type = MSG_DRAINED, .drained = {node->plans}});
+    }
+    node->last_news = proc->link->queued;
+}
+
+/* A parent that gets an error goes on. Children that get one abort the run, unless they are ended.
+ */
+static void take_meeting_reply(struct sim *sim, struct process *proc, bool has_worked)
+{
+    bool is_child = proc->meets == proc->origin;
+
+    expect(sim, has_worked || !is_child || proc->killed || !proc->survives,
+           "under --with-ft, children that cannot connect are ended");
+    sim->tally->meetings += has_worked && !is_child && proc->meeting == CONNECTING;
+    proc->meeting = has_worked && proc->meeting != CONNECTING ? proc->meeting + 1 : MET;
+}
+
+static struct mention draw_mention(struct sim *sim, bool adds)
+{
+    int kind = pick(sim, adds && (sim->features & RETIRING) ? 7 : 4);
+
+    if (kind < 4)
+        return kind ? (struct mention){COUNT, kind} : (struct mention){BARE, 0};
+    return kind == 4 ? (struct mention){ADJUSTMENT, (int[]){-2, -1, 1, 2}[pick(sim, 4)]}
+                     : (struct mention){COUNT, 0};
+}
+
+/* The caller frees the list. */
+static char *draw_hosts(struct sim *sim, struct spawn *spawn)
+{
+    struct text list;
+    FILE *out = text_open(&list);
+
+    for (int left = 1 + pick(sim, 2), machine = pick(sim, MACHINES); left--;
+         machine = (machine + 1 + pick(sim, MACHINES - 1)) % MACHINES) {
+        struct mention mention = spawn->mentions[machine] = draw_mention(sim, spawn->adds);
+
+        fprintf(out, "n%d%s", machine, (sim->features & ALIASES) && pick(sim, 2) ? ".alias" : "");
+        if (mention.kind != BARE)
+            fprintf(out, mention.kind == COUNT ? ":%d" : ":%+d", mention.number);
+        fputs(left ? "," : "", out);
+    }
+    return text_close(&list);
+}
+
+/* The children's program is named by the spawn's index. */
+static int spawn(struct sim *sim, const struct process *proc)
+{
+    struct spawn *spawn = &sim->spawns[sim->spawn_count];
+    int kind = pick(sim, 9);
+    char name[16], *port[] = {"OMPI_PARENT_PORT=p"};
+
+    snprintf(name, sizeof name, "%d", sim->spawn_count++);
+    *spawn = (struct spawn){.run = proc->run,
+                            .size = 1 + pick(sim, 3),
+                            .parent = (int)(proc - sim->procs),
+                            .adds = kind < 4,
+                            .is_soft = kind == 5};
+    char *hosts = kind < 5 ? draw_hosts(sim, spawn) : NULL;
+    struct entry key =
+        hosts            ? (struct entry){.key = spawn->adds ? "add-host" : "host", .value = hosts}
+        : spawn->is_soft ? (struct entry){.key = "soft", .value = "1:3"}
+                         : (struct entry){.key = "map_by", .value = "node"};
+    struct spawn_program program = {.argv = {(char *[]){name}, 1},
+                                    .env = {port, (sim->features & MEETINGS) != 0},
+                                    .size = spawn->size,
+                                    .info = &key,
+                                    .info_count = kind < 7};
+
+    model_spawn(sim, spawn);
+    spawn->id = ask(
+        sim, proc, (struct message){.type = MSG_SPAWN, .spawn = {"/", &program, 1, NULL, 0, NULL}});
+    free(hosts);
+    return spawn->id;
+}
+
+static int run_errand(struct sim *sim, const struct process *proc)
+{
+    struct job_name name = name_job(proc->run, proc->job);
+    char *key = (char *[]){"a", "b", "c"}[pick(sim, 3)];
+    struct entry entry = {.key = key, .value = "port"};
+    struct keys_message keys = {{&key, 1}, pick(sim, 2), 5};
+
+    switch (pick(sim, sim->spawn_count < MOST_SPAWNS ? 10 : 4)) {
+    case 0:
+        return ask(sim, proc,
+                   (struct message){.type = MSG_PUBLISH, .publish = {&entry, 1, pick(sim, 2)}});
+    case 1:
+        return ask(sim, proc, (struct message){.type = MSG_LOOKUP, .keys = keys});
+    case 2:
+        return ask(sim, proc, (struct message){.type = MSG_UNPUBLISH, .keys = keys});
+    case 3:
+        return ask(sim, proc,
+                   (struct message){.type = MSG_FETCH, .fetch = {name.text, pick(sim, 4)}});
+    default:
+        return spawn(sim, proc);
+    }
+}
+
+/* The first rank of a run is its manager, and stays for several spawns. */
+static bool wants_errand(struct sim *sim, const struct process *proc)
+{
+    bool is_manager = proc->origin == NULL && proc->rank == 0 && sim->spawn_count < MOST_SPAWNS;
+
+    return is_manager ? pick(sim, 5) > 0 : pick(sim, 4) == 0;
+}
+
+static bool can_step(const struct sim *sim, const struct process *proc)
+{
+    bool awaits_root = proc->meeting == TO_LOOK_UP && proc->meets == proc->origin &&
+                       proc->rank > 0 && !has_root_met(sim, proc->meets);
+
+    return is_living(proc) &&
+           (!proc->started || proc->killed ||
+            !(proc->awaited || proc->in_round || awaits_root || proc->meeting == CONNECTING));
+}
+
+static void step_proc(struct sim *sim, struct process *proc)
+{
+    if (!proc->started) {
+        start_plan(sim, proc);
+    } else if (proc->killed) {
+        exit_proc(sim, proc, 143);
+    } else if (proc->meeting != MET) {
+        step_meeting(sim, proc);
+    } else if (wants_errand(sim, proc)) {
+        proc->awaited = run_errand(sim, proc);
+    } else if (proc->rounds_done <= (proc->run + proc->job) % 3) {
+        report(proc, RANK_CONNECTED, 0);
+        enter_round(sim, proc);
+    } else {
+        report(proc, RANK_FINALIZED, 0);
+        exit_proc(sim, proc, 0);
+    }
+}
+
+#endif

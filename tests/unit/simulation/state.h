@@ -1,0 +1,186 @@
+/* What one simulated world consists of. The other headers here each add one part of its behaviour,
+ * and only test_simulation.c includes them. */
+#ifndef MUSTER_TESTS_UNIT_SIMULATION_STATE_H
+#define MUSTER_TESTS_UNIT_SIMULATION_STATE_H
+
+#include <setjmp.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "tests/unit/world.h"
+
+#undef fail
+#include <cmocka.h>
+
+enum {
+    MACHINES = 6,
+    CORES = 4, /* of each */
+    MOST_CLIENTS = 64,
+    MOST_SPAWNS = 14,
+    LINK_TIMEOUT = 16,
+    RECONNECT_SECONDS = 100,
+};
+
+/* Each world draws some of these. */
+enum feature {
+    KEEP_GOING = 1 << 0,
+    WITH_FT = 1 << 1,
+    RECONNECT = 1 << 2,
+    RESTARTS = 1 << 3,
+    PRELOADS = 1 << 4,
+    RETIRING = 1 << 5, /* spawns retire hosts and adjust their slots */
+    ALIASES = 1 << 6,
+    MEETINGS = 1 << 7, /* parents and children wait for each other, as MPI's do */
+    FEATURES_END = 1 << 8,
+};
+
+/* A computer, with the names nI and nI.alias. */
+struct machine {
+    int boot;
+    double off_until;      /* no login works before */
+    double troubled_until; /* the end of its last fault, as far as the HNP can know; 0 for none */
+    double slow_until;     /* it stores no file before */
+    int member_slots, most_slots; /* in a standing cluster: now, and the most that anyone has set */
+};
+
+/* The steps by which a parent and its children meet. */
+enum meeting {
+    MET,
+    TO_PUBLISH,
+    TO_LOOK_UP,
+    TO_CONNECT,
+    CONNECTING,
+};
+
+/* A rank: it does its job's rounds of barriers or fences, with errands between, and exits. */
+struct process {
+    struct link *link;
+    int run, job, rank;
+    int core; /* -1 when it is not bound to one */
+    struct spawn *origin;
+    struct spawn *meets; /* its origin, or its own last spawn */
+    enum meeting meeting;
+    bool started, dead, killed, in_round, survives, has_succeeded;
+    int announcements; /* of its death, to its own keeper */
+    int rounds_done;
+    int awaited; /* a request's id */
+};
+
+/* What a spawn's host list says of a machine. */
+struct mention {
+    enum {
+        UNNAMED,
+        BARE,
+        COUNT,
+        ADJUSTMENT
+    } kind;
+    int number;
+};
+
+struct spawn {
+    int id, run, size;
+    int parent; /* index of that process */
+    int job;    /* 0 until a host hears of it */
+    bool adds;  /* its key is add-host, and not host */
+    bool is_soft, is_open;
+    bool is_doomed; /* by a fault of its own parent or children */
+    struct mention mentions[MACHINES];
+    double asked_at;
+    int least_free[MACHINES], most_slots[MACHINES]; /* for it, at any time since */
+};
+
+struct question {
+    struct link *link;
+    int run;
+    enum message_type type;
+    int answers;
+};
+
+/* A run's keeper. */
+struct node {
+    struct link *link;
+    int run;
+    bool has_ended;
+    int transfers; /* whole ones, of files */
+    int plans, plans_drained;
+    int last_news; /* how much of the link's outbox must arrive before its ranks are known over */
+    struct ints unstored; /* the transfer of each piece that it has yet to confirm */
+};
+
+enum {
+    UNSTATED = -1
+};
+
+/* What a client's run or command should have come to. */
+struct account {
+    int slots[MACHINES];  /* as last stated; 0 once retired; or UNSTATED */
+    int listed[MACHINES]; /* on its command line */
+    bool has_whole_cluster, is_killed, is_settled;
+    int last_job, size;
+    double since, busy_at;
+    double wanted_at[MACHINES]; /* when it last had a use for the machine */
+};
+
+/* What all the worlds of one test reached, so that it cannot pass by doing nothing. */
+struct tally {
+    int plans, spawns_done, spawns_refused, rounds, successes, failures, preloaded, outlived;
+    int meetings, retirements, diversions, reboots, restarts, slot_checks;
+};
+
+struct sim {
+    struct world world; /* first, so that a link leads back here */
+    struct tally *tally;
+    unsigned seed, random, features;
+    int fault_odds; /* one step in so many is a fault; 0 for none */
+    double deadline, flushed_at;
+    struct machine machines[MACHINES];
+    struct account accounts[MOST_CLIENTS + 1]; /* by run */
+    struct spawn spawns[MOST_SPAWNS];
+    int spawn_count;
+    struct process *procs;
+    int proc_count;
+    struct question *questions; /* by id - 1 */
+    int question_count;
+    struct node *nodes;
+    int node_count;
+    bool was_cut_for_good;
+};
+
+#define expect(sim, condition, promise)                                                            \
+    do {                                                                                           \
+        if (!(condition))                                                                          \
+            fail_msg("seed %u, %.2f s: %s", (sim)->seed, (sim)->world.now, promise);               \
+    } while (0)
+
+#define EACH_PROC(proc, sim)                                                                       \
+    for (struct process *proc = (sim)->procs; (proc) < (sim)->procs + (sim)->proc_count;           \
+         (proc)++) /* NOLINT(bugprone-macro-parentheses) */
+
+static inline int pick(struct sim *sim, int bound)
+{
+    return rand_r(&sim->random) % bound;
+}
+
+static inline bool is_standing(const struct sim *sim)
+{
+    return sim->world.hnp->context.settings.cluster != NULL;
+}
+
+static inline int machine_named(const char *name)
+{
+    return name[1] - '0';
+}
+
+static inline bool is_living(const struct process *proc)
+{
+    return !proc->dead && !proc->link->closed;
+}
+
+static inline struct client *client_of(const struct sim *sim, int run)
+{
+    return sim->world.clients[run - 1];
+}
+
+#endif
