@@ -281,6 +281,10 @@ static void let_finish(struct host *host, const struct frame *frame)
         return;
     if (message.type == MSG_LONG_LINE)
         host_send(host, frame->run, &message);
+    if (message.type == MSG_DONE) {
+        host_set_abandoned(host, frame->run, false);
+        context_wake(host->context);
+    }
     message_release(&message);
 }
 

@@ -150,6 +150,7 @@ static void give_up(struct hnp *hnp, struct request *request)
                        ? ", and ends them when the time of --reconnect is spent"
                        : "");
         keeper_ref_end(keeper);
+        host_set_abandoned(keeper->host, request->id, true);
         dispatch_keeper_lost(hnp, request, keeper->host, "it did not answer");
     }
 }

@@ -45,8 +45,8 @@ static int claim_hosts(struct request *request, struct claims *claims, struct er
         const struct named_host *named = &hosts.items[i];
 
         if (offers_slots(&named->slots) || registry_find_member(registry, named))
-            result =
-                claims_add_new(claims, registry, named, is_start ? CLAIM_LISTED : CLAIM_ADDED, err);
+            result = claims_add_new(claims, registry, named,
+                                    is_start ? CLAIM_LISTED : CLAIM_JOINING, err);
         else
             client_say(&request->client, "%s is not in cluster %s, so it has no slots to lose",
                        named->name, request->context->settings.cluster);

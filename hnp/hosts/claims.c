@@ -71,21 +71,27 @@ int claims_add_new(struct claims *claims, struct registry *registry, const struc
     struct host *host = claim->host;
 
     claim->kind = kind;
+    host_count_invitation(host, kind == CLAIM_JOINING);
     if (!offers_slots(&named->slots))
         claim->link = host->login ? LINK_UNNEEDED : LINK_TRIED;
     if (claim->link == LINK_UNNEEDED)
         return 0;
     if (host_check_login(host, named, err) < 0)
         return -1;
-    host_invite(host, kind != CLAIM_LISTED);
+    if (kind != CLAIM_LISTED)
+        host_allow_alias(host);
+    if (kind != CLAIM_JOINING)
+        host_stop_leaving(host);
     registry_connect(host, claims->may_ask);
     return 0;
 }
 
 void claims_clear(struct claims *claims)
 {
-    for (int i = 0; i < claims->count; i++)
+    for (int i = 0; i < claims->count; i++) {
         host_count_claim(claims_host(claims, i), -1);
+        host_count_invitation(claims_host(claims, i), -(claims->items[i].kind == CLAIM_JOINING));
+    }
     free(claims->items);
     *claims = (struct claims){0};
 }
@@ -109,7 +115,7 @@ static bool has_failed(const struct claim *claim)
 {
     const struct host *host = host_of(claim);
 
-    return host->state != HOST_UP && (host->ended_login > claim->logins || host->leaving);
+    return host->state != HOST_UP && (host->ended_login > claim->logins || !host_is_wanted(host));
 }
 
 static bool is_pending(const struct claim *claim)

@@ -8,8 +8,9 @@
 #include "hnp/hosts/registry.h"
 
 enum claim_kind {
-    CLAIM_LISTED, /* by a command line */
-    CLAIM_ADDED,  /* by add-host, which sets the host's slots */
+    CLAIM_LISTED,  /* by a command line */
+    CLAIM_JOINING, /* by --add-host */
+    CLAIM_ADDED,   /* by a spawn's add-host, which sets the host's slots */
     CLAIM_CHOSEN, /* by a spawn's `host` key, which gives slots only to a host that the run lacks */
 };
 

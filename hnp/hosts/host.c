@@ -81,6 +81,7 @@ void host_free(struct host *host)
     free(host->topology_hash);
     free(host->load);
     free(host->taken_cpus.items);
+    free(host->abandoned.items);
     message_release(&host->network_message);
     free(host);
 }
@@ -127,7 +128,10 @@ void host_set_alias_of(struct host *host, struct host *known)
     host->alias_of = known;
     replace(&host->machine, known->machine);
     known->claims += host->claims;
-    host->claims = 0;
+    known->invitations += host->invitations;
+    host->claims = host->invitations = 0;
+    if (host->topology && known->topology == NULL) /* it has only just greeted */
+        host_set_topology(known, host->topology);
     if (host->member && !known->member)
         host_join(known, &host->slots);
     host->member = false;
@@ -271,6 +275,7 @@ void host_close(struct host *host)
     silence_clear(&host->silence);
     host_take_pong(host);
     host->ended_login = host->login;
+    host->abandoned.count = 0;
     host->link = NULL;
     host->state = HOST_DOWN;
     host->news->losses++;
@@ -305,7 +310,7 @@ bool host_has_spoken(const struct host *host)
 
 bool host_is_wanted(const struct host *host)
 {
-    return !host->leaving && (host->member || host->claims);
+    return host->invitations || (!host->leaving && (host->member || host->claims));
 }
 
 bool host_has_reported_since(const struct host *host, double time)
@@ -436,6 +441,13 @@ void host_count_claim(struct host *host, int change)
         host_note_change(host);
 }
 
+void host_count_invitation(struct host *host, int change)
+{
+    host->invitations += change;
+    if (change < 0)
+        host_note_change(host);
+}
+
 void host_count_keeper(struct host *host, int change)
 {
     host->keepers += change;
@@ -455,15 +467,32 @@ void host_count_rank(struct host *host, const struct map_rank *rank, int change)
         host->gpu_load[rank->gpus.items[i]] += change;
 }
 
+void host_set_abandoned(struct host *host, int run, bool is_abandoned)
+{
+    struct ints *runs = &host->abandoned;
+
+    for (int i = runs->count - 1; i >= 0; i--)
+        if (runs->items[i] == run)
+            runs->items[i] = runs->items[--runs->count];
+    if (is_abandoned)
+        *APPEND(runs->items, runs->count) = run;
+    ints_make_set(runs);
+    context_ledger_changed(host->context);
+}
+
 void host_set_mapped(struct host *host)
 {
     host->was_mapped = true;
 }
 
-void host_invite(struct host *host, bool may_be_alias)
+void host_allow_alias(struct host *host)
+{
+    host->may_be_alias = true;
+}
+
+void host_stop_leaving(struct host *host)
 {
     host->leaving = false;
-    host->may_be_alias = may_be_alias;
 }
 
 void host_join(struct host *host, const struct host_slots *slots)

@@ -89,10 +89,12 @@ struct host {
     struct ints taken_cpus; /* by other musters, as its daemon last told: a set of OS indexes */
     bool has_turn;          /* other daemons there wait for our first plan */
     int claims, keepers;    /* the link is closed when nothing needs it */
+    struct ints abandoned;  /* the runs whose keepers there were given up on, and have yet to end */
     bool was_mapped;
 
     /* In a standing cluster. */
     bool member, leaving;
+    int invitations; /* --add-host commands that wait; one that has left gets no rank meanwhile */
     struct host_slots slots;
     double retry_at, retry_delay;
 };
@@ -154,11 +156,14 @@ void host_confirm_pause(struct host *host);
 
 /* Each `change` is +1 or -1. */
 void host_count_claim(struct host *host, int change);
+void host_count_invitation(struct host *host, int change);
 void host_count_keeper(struct host *host, int change);
 void host_count_rank(struct host *host, const struct map_rank *rank, int change);
+void host_set_abandoned(struct host *host, int run, bool is_abandoned);
 void host_set_mapped(struct host *host);
 
-void host_invite(struct host *host, bool may_be_alias); /* for an add-host: it is not leaving */
+void host_allow_alias(struct host *host);
+void host_stop_leaving(struct host *host); /* for a spawn that adds a former member to its run */
 void host_join(struct host *host, const struct host_slots *slots);
 void host_leave(struct host *host);
 

@@ -236,7 +236,7 @@ static void place_in_turn(struct job *job, bool is_first_try, bool has_turn)
         job_await_host(job, NULL);
     job_await_repair(job, size == 0);
     if (job->awaits_repair && !is_dry)
-        size = forecast(job, OUTLOOK_REPAIRED, &why);
+        size = forecast(job, OUTLOOK_IDLE | OUTLOOK_REPAIRED, &why);
     run_fix_size(job->run, size);
     if (size == 0)
         job_refuse(job, STATUS_REFUSED, "%s", why.text);
@@ -253,11 +253,11 @@ static bool may_fit_now(const struct job *job)
            (job->tried_at < context->last_job_end || context_is_due(context, job->next_try_at));
 }
 
-/* One that waits for a lost or silent host would hold up the rest for an unknown time. */
+/* One that waits for a host would hold up the rest for an unknown time. */
 static bool holds_up_queue(const struct job *job)
 {
     return job->map == NULL && !job_is_killing(job) && !job->awaits_repair &&
-           !(job->wait.host && host_is_silent(job->wait.host));
+           !(job->wait.host && job->request->context->now >= job->wait.since + PING_SECONDS);
 }
 
 bool place_job(struct job *job, bool *queue_is_open)

@@ -47,7 +47,8 @@ static bool is_busy(const struct job *job, const struct host *host)
 {
     const struct keeper_ref *keeper = keepers_find(&job->request->keepers, host);
 
-    return keeper && (keeper->ending || keeper->preloads == PRELOADS_COMING);
+    return keeper ? keeper->ending || keeper->preloads == PRELOADS_COMING
+                  : ints_set_has(&host->abandoned, job->request->id);
 }
 
 static bool is_ready(struct job *job, struct host *host)
@@ -68,7 +69,7 @@ static void await(struct job *job, const struct host *host)
         return;
     job_mention_wait(job, host->state != HOST_UP ? "is being logged in to again"
                           : host->pinged_at      ? "does not answer"
-                                                 : "is still sending or receiving files");
+                                            : "is still busy with the run's files or old ranks");
 }
 
 /* If one host is slow, the job may need the others next. They then have had their time as well. */

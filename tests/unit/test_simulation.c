@@ -214,10 +214,14 @@ static void check_the_end(struct sim *sim)
         expect(sim, hnp->registry.hosts[i]->claims == 0 && hnp->registry.hosts[i]->keepers == 0,
                "no host stays claimed");
     for (int run = 1; run <= sim->world.client_count; run++) {
-        const struct client *client = client_of(sim, run);
+        struct client *client = client_of(sim, run);
 
         if (client->options->mode == MODE_RUN)
             ++*(client->status ? &sim->tally->failures : &sim->tally->successes);
+        const char *refusal = strstr(client_said(client), "muster: not enough slots");
+
+        expect(sim, !refusal || !strstr(refusal, " in use"),
+               "a run waits for slots that are in use");
         if (client->options->run.survives && client->status == 0)
             check_survival(sim, run);
         expect(sim,

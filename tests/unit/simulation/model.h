@@ -10,9 +10,14 @@ enum {
     FEW_SECONDS = 7
 };
 
-/* After a fault, nothing tells the HNP that a new name means a machine which it cannot reach. */
+/* After a fault, nothing tells the HNP that a new name means a machine which it cannot reach. And
+ * the model cannot see what becomes of a spawn whose parent's link is gone. */
 static bool is_ambiguous(const struct sim *sim, int machine)
 {
+    for (const struct spawn *spawn = sim->spawns; spawn < sim->spawns + sim->spawn_count; spawn++)
+        if (spawn->is_open && spawn->mentions[machine].kind &&
+            sim->procs[spawn->parent].link->closed)
+            return true;
     return (sim->features & ALIASES) && sim->machines[machine].troubled_until;
 }
 
@@ -106,7 +111,7 @@ static bool brings_own_slot(const struct process *proc)
            proc->origin->mentions[machine_named(proc->link->name)].kind == BARE;
 }
 
-/* For a process that has just been planned. */
+/* For a process that has just been planned. A later job may have had its plan first. */
 static void check_room(struct sim *sim, const struct process *new)
 {
     int machine = machine_named(new->link->name), own = 0, all = 0;
@@ -116,7 +121,7 @@ static void check_room(struct sim *sim, const struct process *new)
             continue;
         expect(sim, proc == new || proc->core < 0 || proc->core != new->core,
                "no core is given twice");
-        own += proc->run == new->run && !brings_own_slot(proc);
+        own += proc->run == new->run && proc->job <= new->job && !brings_own_slot(proc);
         all += !brings_own_slot(proc);
     }
     if (brings_own_slot(new) || is_ambiguous(sim, machine))
@@ -263,7 +268,8 @@ static void model_submit(struct sim *sim, int run)
 /* For --start, --add-host and --remove-host, once they have returned. */
 static void settle_command(struct sim *sim, struct account *account, const struct client *client)
 {
-    bool has_cause = client->options->mode != MODE_ADD_HOST || account->is_killed;
+    bool has_cause =
+        client->options->mode != MODE_ADD_HOST || account->is_killed || sim->world.hnp->stopping;
 
     for (int i = 0; i < MACHINES; i++) {
         struct machine *machine = &sim->machines[i];
@@ -292,6 +298,9 @@ static void check_members(struct sim *sim)
         int machine = machine_named(host->name);
 
         slots[machine] += host->member ? host_slots_count(&host->slots, host->topology) : 0;
+        if (host->leaving && host->link) /* no spawn may add it until it has left */
+            sim->machines[machine].troubled_until =
+                MAX(sim->machines[machine].troubled_until, sim->world.now + 1);
         links[machine] += host->state == HOST_UP && host->link->boot == sim->machines[machine].boot;
         expect(sim, links[machine] <= 1, "a machine is one host under all its names");
     }
@@ -318,11 +327,14 @@ static void check_end_is_near(struct sim *sim, int run)
 
 static void check_retired_leave(struct sim *sim, struct account *account)
 {
-    bool is_wanted[MACHINES];
+    const struct request *request = client_of(sim, 1)->request;
+    const struct job *first = request ? TAILQ_FIRST(&run_of(request)->jobs) : NULL;
+    bool is_wanted[MACHINES],
+        is_restarting = first && !first->spawned && first->phase < JOB_STARTING;
 
     for (int machine = 0; machine < MACHINES; machine++) {
         is_wanted[machine] = account->slots[machine] != 0 || ranks_charged(sim, machine) ||
-                             account->is_killed || is_ambiguous(sim, machine) ||
+                             is_restarting || is_ambiguous(sim, machine) ||
                              was_troubled(sim, machine, sim->world.now);
         for (const struct spawn *spawn = sim->spawns; spawn < sim->spawns + sim->spawn_count;
              spawn++)

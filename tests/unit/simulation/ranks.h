@@ -70,6 +70,11 @@ static void start_plan(struct sim *sim, const struct process *first)
     free(message.started.pids.items);
 }
 
+static bool speaks_pmi(const struct process *proc)
+{
+    return proc->job % 2 && !proc->survives;
+}
+
 /* Under PMIx the last of a host's ranks enters for it, or the death of the one that was awaited. */
 static void fence_if_all_wait(struct sim *sim, const struct process *proc)
 {
@@ -78,9 +83,9 @@ static void fence_if_all_wait(struct sim *sim, const struct process *proc)
     bool any = false;
 
     EACH_PROC (peer, sim) {
-        if (!share_plan(peer, proc) || (peer->dead && peer->survives))
+        if (!share_plan(peer, proc) || peer->dead)
             continue;
-        if (!peer->in_round || peer->awaited)
+        if (!peer->in_round || peer->awaited || speaks_pmi(peer))
             return;
         any = true;
     }
@@ -94,11 +99,11 @@ static void fence_if_all_wait(struct sim *sim, const struct process *proc)
             peer->awaited = id;
 }
 
-/* Odd jobs speak PMI, and enter rank by rank. */
+/* Under PMI, rank by rank. */
 static void enter_round(struct sim *sim, struct process *proc)
 {
     proc->in_round = true;
-    if (proc->job % 2 && !proc->survives)
+    if (speaks_pmi(proc))
         link_say(proc->link, proc->run,
                  &(struct message){
                      .type = MSG_BARRIER, .from.job = proc->job, .barrier = {{&proc->rank, 1}}});
@@ -174,7 +179,7 @@ static void exit_proc(struct sim *sim, struct process *proc, int code)
     if (proc->origin && !proc->killed)
         proc->origin->is_doomed = true;
     report(proc, RANK_EXITED, code);
-    if (proc->survives)
+    if (!proc->killed || proc->survives)
         fence_if_all_wait(sim, proc);
     if (proc->meeting != MET)
         connect_if_all_wait(sim, proc->meets, proc->link);
