@@ -107,7 +107,6 @@ static void disconnect(struct host *host)
 {
     host_close(host);
     stop_asking_for_topology(host);
-    remove_if_ours(&host->registry->by_machine, host->machine, host);
 }
 
 void registry_lose(struct host *host, const char *why)
@@ -144,6 +143,7 @@ static bool are_one_host(const struct host *host, const struct host *known)
 
 static void merge(struct host *host, struct host *known)
 {
+    remove_if_ours(&host->registry->by_machine, host->machine, host);
     disconnect(host);
     host_set_alias_of(host, known);
     add_alias(known, host->name);
@@ -182,15 +182,20 @@ static int take_hello(struct host *host, const struct hello_message *hello, stru
                     "its muster speaks protocol %d, not %d; drop --daemon-path or install this "
                     "version there",
                     hello->version, PROTOCOL_VERSION);
-    if (known && are_one_host(host, known)) {
+    bool is_same = known && known != host && are_one_host(host, known);
+
+    remove_if_ours(&host->registry->by_machine, host->machine, host);
+    if (is_same && host_has_spoken(known)) {
         merge(host, known);
         return 0;
     }
-    if (known)
+    host_take_hello(host, hello);
+    if (known && known != host && host_has_spoken(known))
         host_set_twins(host, known);
     else
         table_put(&host->registry->by_machine, hello->machine, host);
-    host_take_hello(host, hello);
+    if (is_same && (known->member || known->claims))
+        merge(known, host);
     return hello->topology ? learn_topology(host, hello->topology, err) : 0;
 }
 

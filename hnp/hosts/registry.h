@@ -20,7 +20,8 @@ struct registry {
     void *owner;
     struct host **hosts;
     int count;
-    struct table by_name, by_machine;
+    struct table by_name;
+    struct table by_machine;     /* the host that last reached each, whether or not it still does */
     struct table topologies;     /* by hash */
     struct table topology_asked; /* hash to the host that is to send it */
     double heartbeat_at, listening_since;
@@ -39,8 +40,7 @@ struct host *registry_find(const struct registry *registry, const char *name);
 /* The standing cluster's member of that name, or its member on this machine for a local name. */
 struct host *registry_find_member(struct registry *registry, const struct named_host *named);
 
-/* For a name that has no link, the host that has one now to the machine that it last meant. NULL
- * if there is none. */
+/* For a name that has no link: the host that last reached the machine which it meant, or NULL. */
 struct host *registry_find_successor(const struct registry *registry, const char *name);
 
 /* Finds the host, or adds it. Contacts nothing. */
