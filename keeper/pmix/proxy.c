@@ -9,9 +9,9 @@
 #include <sys/queue.h>
 #include <unistd.h>
 
-#include "util/os/events.h"
-
+#include "keeper/pmix/filter.h"
 #include "util/alloc.h"
+#include "util/os/events.h"
 #include "util/os/loopback.h"
 
 enum {
@@ -23,8 +23,7 @@ enum {
 struct proxy_flow {
     struct proxy_pair *pair;
     struct event *readable, *writable;
-    char *unsent;
-    size_t unsent_size;
+    struct evbuffer *unsent;
 };
 
 struct proxy_greeting {
@@ -36,6 +35,7 @@ struct proxy_pair {
     LIST_ENTRY(proxy_pair) link;
     struct proxy_flow up, down;
     struct proxy *proxy;
+    struct pmix_filter *filter;
     struct proxy_greeting greeting;
 };
 
@@ -43,6 +43,7 @@ struct proxy {
     struct event_base *base;
     const struct proxy_handler *handler;
     void *owner;
+    struct neighbours *neighbours;
     struct event *listener;
     int port;
     LIST_HEAD(, proxy_pair) pairs;
@@ -56,23 +57,23 @@ static void close_pair(struct proxy_pair *pair)
     event_free(pair->down.writable);
     watch_close(pair->up.readable);
     watch_close(pair->down.readable);
-    free(pair->up.unsent);
-    free(pair->down.unsent);
+    evbuffer_free(pair->up.unsent);
+    evbuffer_free(pair->down.unsent);
+    filter_free(pair->filter);
     free(pair);
 }
 
 /* Bytes for a peer that has gone are dropped; the other direction will see its end. */
-static void pass_on(struct proxy_flow *flow, const char *bytes, size_t size)
+static void pass_on(struct proxy_flow *flow)
 {
-    ssize_t sent = write(event_get_fd(flow->writable), bytes, size);
-    size_t done = sent >= 0 ? (size_t)sent : errno == EAGAIN ? 0 : size;
-    char *rest = done < size ? xmemdup(bytes + done, size - done) : NULL;
+    size_t size = evbuffer_get_length(flow->unsent);
 
-    free(flow->unsent);
-    flow->unsent = rest;
-    flow->unsent_size = size - done;
-    event_del(rest ? flow->readable : flow->writable);
-    event_add(rest ? flow->writable : flow->readable, NULL);
+    if (size > 0 && evbuffer_write(flow->unsent, event_get_fd(flow->writable)) < 0 &&
+        errno != EAGAIN)
+        evbuffer_drain(flow->unsent, size);
+    bool has_rest = evbuffer_get_length(flow->unsent) > 0;
+    event_del(has_rest ? flow->readable : flow->writable);
+    event_add(has_rest ? flow->writable : flow->readable, NULL);
 }
 
 static void on_ready(int fd, short what, void *owner)
@@ -82,7 +83,7 @@ static void on_ready(int fd, short what, void *owner)
     char bytes[CHUNK_BYTES];
 
     if (what & EV_WRITE) {
-        pass_on(flow, flow->unsent, flow->unsent_size);
+        pass_on(flow);
         return;
     }
     ssize_t size = read(fd, bytes, sizeof bytes);
@@ -90,7 +91,9 @@ static void on_ready(int fd, short what, void *owner)
      * 40 ms. That is why ranks come through here even once the server is running. */
     setsockopt(fd, IPPROTO_TCP, TCP_QUICKACK, &(int){1}, sizeof(int));
     if (size > 0) {
-        pass_on(flow, bytes, (size_t)size);
+        filter_feed(pair->filter, flow == &pair->up ? SOURCE_RANK : SOURCE_LIBRARY,
+                    (struct bytes){bytes, (size_t)size}, flow->unsent);
+        pass_on(flow);
     } else if (size == 0 || errno != EAGAIN) {
         if (flow == &pair->up)
             pair->proxy->handler->hung_up(pair->proxy->owner,
@@ -106,6 +109,7 @@ static void start_flow(struct proxy_flow *flow, struct proxy_pair *pair, struct 
     fcntl(from, F_SETFL, O_NONBLOCK);
     setsockopt(from, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     flow->pair = pair;
+    flow->unsent = must_have(evbuffer_new());
     flow->readable = watch_readable(base, from, on_ready, flow);
     flow->writable = watch_writable(base, to, on_ready, flow);
 }
@@ -118,6 +122,7 @@ static int join(struct proxy *proxy, int rank, const struct proxy_greeting *gree
     struct proxy_pair *pair = xcalloc(1, sizeof *pair);
     pair->proxy = proxy;
     pair->greeting = *greeting;
+    pair->filter = filter_create(proxy->neighbours);
     start_flow(&pair->up, pair, proxy->base, rank, server);
     start_flow(&pair->down, pair, proxy->base, server, rank);
     LIST_INSERT_HEAD(&proxy->pairs, pair, link);
@@ -166,7 +171,7 @@ static void on_connection(int listener, short what, void *owner)
 }
 
 struct proxy *proxy_open(struct event_base *base, const struct proxy_handler *handler, void *owner,
-                         struct error *err)
+                         struct neighbours *neighbours, struct error *err)
 {
     int port, fd = loopback_listen(&port);
     if (fd < 0) {
@@ -176,7 +181,7 @@ struct proxy *proxy_open(struct event_base *base, const struct proxy_handler *ha
         return NULL;
     }
     struct proxy *proxy = xmalloc(sizeof *proxy);
-    *proxy = (struct proxy){base, handler, owner, .port = port, .refused = -1};
+    *proxy = (struct proxy){base, handler, owner, neighbours, .port = port, .refused = -1};
     proxy->listener = watch_readable(base, fd, on_connection, proxy);
     return proxy;
 }

@@ -1,11 +1,13 @@
 /* A loopback port that stands in for libpmix's until a rank connects, so that other programs never
- * pay for the library. From then on it passes bytes between the two. Other users are hung up on. */
+ * pay for the library. From then on it passes bytes between the two, through a filter. Other
+ * users are hung up on. */
 #ifndef MUSTER_KEEPER_PMIX_PROXY_H
 #define MUSTER_KEEPER_PMIX_PROXY_H
 
 #include <event2/event.h>
 #include <stdbool.h>
 
+#include "keeper/pmix/neighbours.h"
 #include "transport/protocol/frame.h"
 #include "util/error.h"
 
@@ -18,7 +20,7 @@ struct proxy_handler {
 };
 
 struct proxy *proxy_open(struct event_base *base, const struct proxy_handler *handler, void *owner,
-                         struct error *err);
+                         struct neighbours *neighbours, struct error *err);
 int proxy_port(const struct proxy *proxy);
 void proxy_close(struct proxy *proxy); /* accepts NULL */
 

@@ -33,6 +33,7 @@ struct pmix_service {
     char *hostname;                /* from the first plan */
     int reserved[LOW_DESCRIPTORS]; /* held until the library starts */
     struct proxy *proxy;
+    struct neighbours neighbours;
     struct pmix_requests requests;
     bool loaded;
     struct watchdog *watchdog; /* NULL until the server has started */
@@ -48,6 +49,7 @@ struct pmix_service *pmix_service_create(struct local_run *run)
     struct pmix_service *self = xmalloc(sizeof *self);
 
     *self = (struct pmix_service){.run = run, .name = xasprintf("%s@0", run->spec->name)};
+    self->neighbours.run = run;
     pmix_requests_init(&self->requests, run, register_all_jobs, self);
     for (int i = 0; i < LOW_DESCRIPTORS; i++)
         self->reserved[i] = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
@@ -74,6 +76,7 @@ void pmix_service_free(struct pmix_service *self)
         return;
     release_reserved(self);
     proxy_close(self->proxy);
+    neighbours_clear(&self->neighbours);
     free(self->hostname);
     free(self->name);
     table_clear(&self->registered, NULL);
@@ -109,6 +112,7 @@ static int register_job(struct pmix_service *self, struct local_job *job, struct
     int result = describe_job(&info, job, self->hostname, directory, err);
 
     table_put(&self->registered, job->spec->name, job);
+    neighbours_add(&self->neighbours, job);
     if (directory)
         mkdir(directory, 0700);
     library_watch(true);
@@ -166,6 +170,7 @@ void pmix_service_forget(struct pmix_service *self, struct local_job *job)
     self->library.deregister_nspace(proc.nspace, NULL, NULL);
     library_watch(false);
     table_remove(&self->registered, job->spec->name);
+    neighbours_remove(&self->neighbours, job);
     requests_take_upcalls(&self->requests, job->spec->name);
 
     char *directory = job_directory(job);
@@ -361,7 +366,7 @@ int pmix_service_prepare(struct pmix_service *self, struct local_job *job,
     if (self->run->spec->offer == OFFER_PMIX && !self->run->spec->survives)
         return start_up_front(self, program, err);
     if (self->proxy == NULL)
-        self->proxy = proxy_open(self->run->base, &handler, self, err);
+        self->proxy = proxy_open(self->run->base, &handler, self, &self->neighbours, err);
     return self->proxy ? 0 : -1;
 }
 

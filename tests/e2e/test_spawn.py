@@ -76,8 +76,8 @@ def a_communicator_grows_host_by_host(cluster, mpi):
     assert run.lines == [f"grew onto n{i}: {i + 1} processes" for i in (1, 2, 3)]
 
 
-def join_siblings(cluster, mpi, first, second, env=None):
-    run = cluster.muster("-H", "n0:3", "-n", 1, mpi.program("siblings"), first, second, env=env)
+def join_siblings(cluster, mpi, first, second):
+    run = cluster.muster("-H", "n0:3", "-n", 1, mpi.program("siblings"), first, second)
     joined = sorted((r.rank, r.name, r.host, r.size, r.sum) for r in run.records("joined"))
     assert joined == [
         (0, "parent", "n0", 3, 3),
@@ -91,9 +91,7 @@ def siblings_meet_through_their_parent(cluster, mpi):
 
 
 def siblings_meet_on_one_host(cluster, mpi):
-    # Open MPI 5 hangs otherwise, under its own mpirun too: see CAVEATS in muster(1).
-    without_han = {"OMPI_MCA_coll": "^han"} if mpi.name == "openmpi5" else None
-    join_siblings(cluster, mpi, "n0", "n0", without_han)
+    join_siblings(cluster, mpi, "n0", "n0")
 
 
 def a_client_finds_a_published_port(cluster, mpi):
