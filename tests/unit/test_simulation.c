@@ -108,11 +108,21 @@ static void disturb_machine(struct sim *sim)
         sim->machines[machine].slow_until = sim->world.now + SLOW_FILES_SECONDS;
 }
 
+/* Most often one that is in the middle of a spawn. */
+static struct process *pick_victim(struct sim *sim)
+{
+    struct process *proc = pick_proc(sim, false);
+
+    for (int tries = 0; proc && tries < 4 && proc->meeting == MET && !proc->awaited; tries++)
+        proc = pick_proc(sim, false);
+    return proc;
+}
+
 static void cause_fault(struct sim *sim)
 {
     struct world *world = &sim->world;
     struct link *link = world->link_count ? world->links[pick(sim, world->link_count)] : NULL;
-    struct process *proc = pick_proc(sim, false);
+    struct process *proc = pick_victim(sim);
     int kind = pick(sim, 14);
 
     if (kind < 2 && link && !link->closed && link->handler->interrupted)
@@ -243,6 +253,8 @@ static void begin_world(struct sim *sim, const char *cluster)
                               .reconnect = sim->features & RECONNECT ? RECONNECT_SECONDS : 0});
     sim->world.hear = hear;
     sim->world.beat = silence_between_beats(LINK_TIMEOUT);
+    for (int machine = 3; machine < MACHINES; machine++) /* those that spawns add */
+        sim->machines[machine].slow_until = pick(sim, 2) * pick(sim, SLOW_FILES_SECONDS);
     if (cluster)
         submit(sim, "--cluster c --start -H n0:3,n1:3,n2:3");
 }
