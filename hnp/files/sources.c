@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ship/archive/places.h"
 #include "util/alloc.h"
 #include "util/path.h"
 
@@ -93,21 +94,35 @@ bool sources_await(struct sources *sources, struct client_ref *client)
     return !sources->task.is_busy;
 }
 
-/* Without "." and empty parts, so that equal paths read alike. The caller frees it. */
+/* Without ".", ".." and empty parts, so that equal paths read alike. The caller frees it. */
 static char *plain_path(const char *cwd, const char *path)
 {
-    char *full = path_from(cwd, path);
-    struct strv parts = {0};
-    struct text plain;
+    char *full = path_from(cwd, path), *plain = xcalloc(strlen(full) + 2, 1), *end = plain;
 
-    text_open(&plain);
-    strv_split(&parts, full, "/");
-    for (int i = 0; i < parts.count; i++)
-        if (strcmp(parts.items[i], ".") != 0)
-            fprintf(plain.file, "/%s", parts.items[i]);
-    strv_clear(&parts);
+    for (char *rest = full, *part; (part = strsep(&rest, "/"));)
+        if (strcmp(part, "..") == 0)
+            *(end = end > plain ? strrchr(plain, '/') : plain) = '\0';
+        else if (part[0] && strcmp(part, ".") != 0)
+            end = stpcpy(stpcpy(end, "/"), part);
     free(full);
-    return text_close(&plain);
+    return plain;
+}
+
+char *sources_original(const struct run_spec *spec, const char *in_work)
+{
+    char *rest = plain_path("/", in_work), *original = NULL;
+
+    for (int i = 0; original == NULL && i < spec->preload_files.count; i++) {
+        char *source = plain_path("/", spec->preload_files.items[i]);
+        const char *below = source[0] ? place_within(strrchr(source, '/'), rest) : NULL;
+
+        original = below ? xasprintf("%s%s", source, below) : NULL;
+        free(source);
+    }
+    if (original == NULL)
+        original = xasprintf("%s%s", spec->cwd, rest);
+    free(rest);
+    return original;
 }
 
 /* NULL unless the program is a preloaded file, or lies in a preloaded directory. */

@@ -30,6 +30,10 @@ struct sources *sources_start(const struct run_spec *spec, const struct job_prog
 /* Returns whether they are known, or have failed. Until then the user is told of a long wait. */
 bool sources_await(struct sources *sources, struct client_ref *client);
 
+/* The head's path for what follows the run's own directory: in a preload, or else where muster was
+ * started. The caller frees it. */
+char *sources_original(const struct run_spec *spec, const char *in_work);
+
 /* Has a program that is preloaded called by its copy's name. `wdir` may be NULL. */
 void sources_rename(const struct run_spec *spec, const char *wdir, struct strv *argv);
 

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ship/archive/digest.h"
+
 static const double SECONDS_FOR_FILES = 10;
 
 void keepers_init(struct keeper_set *set, struct client_ref *client, const struct run_spec *spec,
@@ -87,9 +89,20 @@ static void send_planning(struct keeper_ref *keeper, const char *json)
     keeper_ref_send_frame(keeper, &frame);
 }
 
+/* A hash of the run's secret name is as hard to guess, and does not give it away. */
+static char *name_work(const struct keeper_set *set)
+{
+    const struct run_spec *spec = set->spec;
+
+    if (!spec->ship && !spec->preload_binary && !run_starts_in_work(spec))
+        return NULL;
+    return xasprintf("%.16s", digest_of(set->name, strlen(set->name)).text);
+}
+
 static void encode_greeting(struct keeper_set *set, int window, bool is_local)
 {
     const struct run_spec *spec = set->spec;
+    char *work = name_work(set);
     struct run_message run = {
         .name = set->name,
         .env = spec->inherited,
@@ -109,6 +122,7 @@ static void encode_greeting(struct keeper_set *set, int window, bool is_local)
         .collects = run_collects(spec),
         .window = window,
         .clears_lines = true,
+        .work = work,
     };
 
     free(set->greeting);
@@ -116,6 +130,7 @@ static void encode_greeting(struct keeper_set *set, int window, bool is_local)
         message_to_frame(&(struct message){.type = MSG_RUN, .run = run}, 0, &(struct frame){0});
     set->window = window;
     set->is_local = is_local;
+    free(work);
 }
 
 struct keeper_ref *keepers_open(struct keeper_set *set, struct host *host)

@@ -1,5 +1,6 @@
 #include "hnp/launch/spawn_paths.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -7,43 +8,141 @@
 #include "ship/archive/places.h"
 #include "util/path.h"
 
-/* The run's own directory on a host stands for the one where muster was started. */
-static const char *parent_directory(const struct job *job)
-{
-    const char *rest = place_within_work(job->spawn.spawn.cwd);
+#define HEX4 "[0-9a-f][0-9a-f][0-9a-f][0-9a-f]"
+#define HEX16 HEX4 HEX4 HEX4 HEX4
 
-    return rest && !*rest ? job->request->spec->cwd : place_on_head(job->spawn.spawn.cwd);
+/* An older daemon does not list its places, so only the full form of its random names tells them.
+ */
+static const char *within_unlisted(const struct job *job, const char *form, const char *path)
+{
+    const struct run_spec *spec = job->request->spec;
+    const char *rest = NULL;
+
+    if (path[0] != '/' || !(sources_are_wanted(spec) || spec->collect))
+        return NULL;
+    for (const char *end = path; rest == NULL && *end;) {
+        char *folder = xstrndup(path, (size_t)((end = strchrnul(end + 1, '/')) - path));
+
+        rest = fnmatch(form, folder, FNM_EXTMATCH) == 0 ? place_within(folder, path) : NULL;
+        free(folder);
+    }
+    return rest;
 }
 
-void spawn_paths_read_directory(const struct job *job, const char *wdir,
-                                struct launch_program *program)
+static const char *within_work(const struct job *job, const char *path)
 {
-    const char *parents = job->spawn.spawn.cwd, *rest = place_within_work(parents);
+    const struct run_places *places = &job->spawn.spawn.places;
 
-    program->cwd = path_from(parents, wdir ? wdir : parents);
-    /* Open MPI states the parent's directory when the user stated none. */
-    program->cwd_is_default = strcmp(program->cwd, parents) == 0;
-    if (program->cwd_is_default && rest && !*rest) {
-        free(program->cwd);
-        program->cwd =
-            run_starts_in_work(job->request->spec) ? NULL : xstrdup(parent_directory(job));
-    }
+    return places->work.count ? place_within_any(&places->work, path)
+                              : within_unlisted(job, "*" WORK_STEM HEX16, path);
+}
+
+/* The head's path for one in a shipped tree; any other stays as it is. */
+static const char *out_of_tree(const struct job *job, const char *path)
+{
+    static const char form[] = "*/@(trees/" HEX16 HEX16 "?(-glibc)|muster." HEX16 ")/" ROOT_NAME;
+    const struct run_places *places = &job->spawn.spawn.places;
+    const char *rest = places->work.count ? place_within_any(&places->trees, path)
+                                          : within_unlisted(job, form, path);
+
+    return rest == NULL ? path : rest[0] ? rest : "/";
+}
+
+static char *on_head(const struct job *job, const char *cwd, const char *name)
+{
+    char *path = path_from(cwd, name), *found;
+    const char *rest = within_work(job, path), *from = within_work(job, cwd);
+
+    if (rest)
+        found = sources_original(job->request->spec, rest);
+    else if (from && name[0] != '/') /* by "..", out of what stands for where muster was started */
+        found = xasprintf("%s%s/%s", job->request->spec->cwd, from, name);
+    else
+        found = xstrdup(out_of_tree(job, path));
+    free(path);
+    return found;
 }
 
 char *spawn_paths_on_head(const struct job *job, const char *name)
 {
-    return path_from(parent_directory(job), name);
+    return on_head(job, job->spawn.spawn.cwd, name);
 }
 
-void spawn_paths_read_command(const struct job *job, const struct spawn_program *asked,
-                              struct launch_program *program)
+const char *spawn_paths_sent_text(const struct job *job, const char *name)
 {
-    for (int i = 0; i < asked->argv.count; i++) {
-        const char *word = asked->argv.items[i],
-                   *rest = word[0] == '/' ? place_within_work(word) : NULL;
+    const struct strv *sent = &job->spawn.spawn.hostfiles;
 
-        strv_take(&program->argv,
-                  rest && i == 0 ? xasprintf(".%s", rest) : xstrdup(place_on_head(word)));
+    for (int i = 0; i + 1 < sent->count; i += 2)
+        if (strcmp(sent->items[i], name) == 0)
+            return sent->items[i + 1];
+    return NULL;
+}
+
+static void read_directory(const struct job *job, const struct spawn_program *asked,
+                           const char *cwd, struct launch_program *program)
+{
+    const struct run_spec *spec = job->request->spec;
+    const char *rest = within_work(job, cwd);
+
+    program->cwd_on_head = on_head(job, "/", cwd);
+    /* Open MPI states the parent's directory when the user stated none. */
+    program->cwd_is_default = strcmp(cwd, job->spawn.spawn.cwd) == 0;
+    if (program->cwd_is_default && rest && !*rest) {
+        program->cwd = run_starts_in_work(spec) ? NULL : xstrdup(spec->cwd);
+        return;
     }
-    sources_rename(job->request->spec, NULL, &program->argv);
+    program->cwd = xstrdup(cwd);
+    /* Outside the run's own directory, results would not come home. */
+    program->cwd_is_default &= !(rest && job->spawn.spawn.places.work.count);
+    program->makes_cwd = asked->has_cwd;
+}
+
+/* --ship finds the program on the head. A name that is relative to the run's own directory suits
+ * older daemons too, and has a shipped script called by its link. */
+static char *program_word(const struct job *job, const char *cwd, const char *word,
+                          bool is_searched)
+{
+    const struct run_spec *spec = job->request->spec;
+    const char *from = within_work(job, cwd), *rest = within_work(job, word);
+
+    if (!spec->ship)
+        return rest && !(from && *from) ? xasprintf(".%s", rest) : xstrdup(word);
+    if (!rest && (!from || word[0] == '/' || !strchr(word, '/') || is_searched))
+        return xstrdup(out_of_tree(job, word));
+    char *original = on_head(job, cwd, word), *folder = on_head(job, "/", cwd);
+    const char *below = from ? place_within(folder, original) : NULL;
+    char *found = below ? xasprintf(".%s", below) : xstrdup(original);
+
+    free(folder);
+    free(original);
+    return found;
+}
+
+static char *search_path_on_head(const struct job *job, const char *cwd, const char *path)
+{
+    struct strv folders = {0}, moved = {0};
+
+    strv_split(&folders, path, ":");
+    for (int i = 0; i < folders.count; i++)
+        strv_take(&moved, on_head(job, cwd, folders.items[i]));
+    char *list = strv_join(&moved, ":");
+
+    strv_clear(&folders);
+    strv_clear(&moved);
+    return list;
+}
+
+void spawn_paths_read(const struct job *job, const struct spawn_program *asked, const char *wdir,
+                      const char *path, struct launch_program *program)
+{
+    const struct run_spec *spec = job->request->spec;
+    char *cwd = wdir ? path_from(job->spawn.spawn.cwd, wdir) : xstrdup(job->spawn.spawn.cwd);
+
+    read_directory(job, asked, cwd, program);
+    program->path = path && spec->ship ? search_path_on_head(job, cwd, path) : xstrdup(path);
+    strv_take(&program->argv, program_word(job, cwd, asked->argv.items[0], path != NULL));
+    for (int i = 1; i < asked->argv.count; i++)
+        strv_add(&program->argv, out_of_tree(job, asked->argv.items[i]));
+    sources_rename(spec, NULL, &program->argv);
+    free(cwd);
 }

@@ -18,6 +18,7 @@ void job_spec_from_run(struct job_spec *spec, const struct run_spec *run)
             sources_rename(run, asked->wdir, &program->argv);
         strv_add_all(&program->env, &asked->env);
         program->path = xstrdup(asked->path);
+        program->cwd_on_head = xstrdup(asked->wdir);
         program->cwd_is_default = asked->wdir == NULL;
         if (asked->wdir || !run_starts_in_work(run))
             program->cwd = xstrdup(asked->wdir ? asked->wdir : run->cwd);
@@ -63,6 +64,7 @@ void job_spec_clear(struct job_spec *spec)
         strv_clear(&spec->programs[i].argv);
         strv_clear(&spec->programs[i].env);
         free(spec->programs[i].cwd);
+        free(spec->programs[i].cwd_on_head);
         free(spec->programs[i].path);
         free(spec->programs[i].soft.items);
     }

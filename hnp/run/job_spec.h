@@ -8,7 +8,8 @@
 struct launch_program {
     struct strv argv, env;
     char *cwd, *path;
-    bool cwd_is_default;
+    char *cwd_on_head; /* where --ship looks for its files; NULL for where muster was started */
+    bool cwd_is_default, makes_cwd;
     struct ints soft; /* the sizes that a spawn would settle for, ascending; empty for only one */
 };
 

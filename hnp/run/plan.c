@@ -42,6 +42,7 @@ static struct job_program describe_program(const struct job *job, int index, enu
         .argv = program->argv,
         .cwd = program->cwd,
         .cwd_is_default = program->cwd_is_default,
+        .makes_cwd = program->makes_cwd,
         .path = program->path,
         .size = job->map->program_sizes[index],
     };
@@ -84,6 +85,8 @@ char *plan_describe(const struct job *job, enum audience audience)
                 .preput_count = job->spawn.spawn.preput_count,
             },
     };
+    if (audience == AUDIENCE_OWN_RUN)
+        message.job.places = job->spawn.spawn.places;
     char *json = message_to_frame(&message, 0, &(struct frame){0});
     for (int program = 0; program < map->program_count; program++)
         strv_clear(&programs[program].env);

@@ -56,6 +56,8 @@ void arrivals_take_offer(struct arrivals *self, const struct message *offer)
         reply.reply.status = state == TREE_FAILED ? REPLY_FAILED : REPLY_NOT_FOUND;
         reply.reply.text = state == TREE_FAILED ? err.text : NULL;
         arrivals_forget(self, offer->offer.job);
+    } else {
+        run_files_note_tree(self->run->files, tree->root);
     }
     uplink_send(self->run->uplink, &reply);
     free((char *)reply.data.start);

@@ -9,6 +9,7 @@
 #include "keeper/pmi/engine.h"
 #include "keeper/pmi/mapping.h"
 #include "keeper/pmi/store.h"
+#include "keeper/run/spawn_request.h"
 #include "util/alloc.h"
 #include "util/os/events.h"
 
@@ -225,18 +226,16 @@ static void ask_hnp(struct pmi_client *client, const struct pmi_request *request
     struct entry entry = {.key = request->key, .value = request->value};
     struct message message = {.type = request->call == PMI_LOOKUP ? MSG_LOOKUP : MSG_UNPUBLISH,
                               .keys.keys = {(char *[]){(char *)request->key, NULL}, 1}};
-    char link[32], cwd[PATH_MAX] = "";
 
-    if (request->call == PMI_PUBLISH) {
+    if (request->call == PMI_PUBLISH)
         message = (struct message){.type = MSG_PUBLISH, .publish = {&entry, 1, false}};
-    } else if (request->call == PMI_SPAWN) {
-        snprintf(link, sizeof link, "/proc/%d/cwd", client->rank->pid);
-        message = (struct message){.type = MSG_SPAWN, .spawn = request->spawn};
-        message.spawn.cwd = readlink(link, cwd, sizeof cwd - 1) > 0 ? cwd : "/";
-    }
+    else if (request->call == PMI_SPAWN)
+        message = spawn_request_complete(
+            client->rank, (struct message){.type = MSG_SPAWN, .spawn = request->spawn});
     message.from = local_rank_sender(client->rank);
     client->wait = WAIT_REPLY;
     uplink_ask(client->server->uplink, &message, on_reply, client);
+    message_release(&message);
 }
 
 static void handle_request(struct pmi_client *client, const struct pmi_request *request)

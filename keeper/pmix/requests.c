@@ -6,6 +6,7 @@
 #include "keeper/pmix/info.h"
 #include "keeper/pmix/spawn.h"
 #include "keeper/pmix/upcalls.h"
+#include "keeper/run/spawn_request.h"
 #include "util/alloc.h"
 
 /* A request of the HNP's for a local rank's data. libpmix holds it until the rank commits. */
@@ -175,8 +176,10 @@ static void take_ranks_call(struct pmix_requests *self, struct upcall *upcall,
         local_rank_report(rank, RANK_CONNECTED);
     message->from = local_rank_sender(rank);
     if (message->type == MSG_SPAWN) {
-        if (!message->spawn.cwd[0]) /* PMIx 3 does not pass it on */
-            message->spawn.cwd = local_rank_directory(rank);
+        struct message whole = spawn_request_complete(rank, *message);
+
+        message_release(message);
+        *message = whole;
         spawn_drop_defaults(&message->spawn, &rank->job->defaults);
         message->spawn.hint = library_pml_setting(rank->pid);
     }

@@ -1,5 +1,6 @@
 #include "keeper/run/run_files.h"
 
+#include <argz.h>
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -32,22 +33,37 @@ struct run_files *run_files_create(void)
     return files;
 }
 
+static const char *temporary_folder(void)
+{
+    const char *folder = getenv("TMPDIR");
+
+    return folder && folder[0] == '/' ? folder : "/tmp";
+}
+
+static void name_at_random(struct private_directory *directory, const char *folder,
+                           const char *stem)
+{
+    uint64_t random;
+
+    if (getentropy(&random, sizeof random) < 0)
+        out_of_memory();
+    snprintf(directory->path, PATH_MAX, "%s%s%016" PRIx64, folder, stem, random);
+}
+
 void run_files_begin(struct run_files *files, const struct run_message *run)
 {
-    const char *parent = getenv("TMPDIR");
-    uint64_t random[3];
-
-    if (getentropy(random, sizeof random) < 0)
-        out_of_memory();
-    if (parent == NULL || parent[0] != '/')
-        parent = "/tmp";
     files->grace_ms = run->grace_ms;
     files->keeps_results = run->collects;
+    files->trees_size = 0;
     memset(files->preloading, 0, sizeof files->preloading);
     snprintf(files->run, sizeof files->run, "%s", run->name);
-    snprintf(files->temporary.path, PATH_MAX, "%s/muster.%016" PRIx64, parent, random[0]);
-    snprintf(files->work.path, PATH_MAX, "%s" WORK_STEM "%016" PRIx64, parent, random[2]);
-    snprintf(files->shared_memory.path, PATH_MAX, SHARED_MEMORY_STEM "%016" PRIx64, random[1]);
+    name_at_random(&files->temporary, temporary_folder(), "/muster.");
+    name_at_random(&files->shared_memory, "", SHARED_MEMORY_STEM);
+    if (run->work)
+        snprintf(files->work.path, PATH_MAX, "%s" WORK_STEM "%s", temporary_folder(),
+                 basename(run->work));
+    else
+        name_at_random(&files->work, temporary_folder(), WORK_STEM);
 }
 
 void run_files_free(struct run_files *files)
@@ -65,6 +81,40 @@ int run_files_make(struct private_directory *directory, struct error *err)
     directory->made = false;
     return fail(err, "cannot make the directory %s: %s; check that place, or the node's TMPDIR",
                 directory->path, strerror(errno));
+}
+
+/* The HNP's name counts as ours only after mkdir(), lest the daemon delete another keeper's. */
+int run_files_make_work(struct run_files *files, struct error *err)
+{
+    if (files->work.made || mkdir(files->work.path, 0700) == 0)
+        files->work.made = true;
+    else if (errno == EEXIST)
+        name_at_random(&files->work, temporary_folder(), WORK_STEM);
+    return run_files_make(&files->work, err);
+}
+
+const char *run_files_next_tree(const struct run_files *files, const char *last)
+{
+    return argz_next(files->trees, files->trees_size, last);
+}
+
+static bool is_in_tree(const struct run_files *files, const char *path)
+{
+    const char *root = run_files_next_tree(files, NULL);
+
+    while (root && !place_within(root, path))
+        root = run_files_next_tree(files, root);
+    return root != NULL;
+}
+
+void run_files_note_tree(struct run_files *files, const char *root)
+{
+    size_t size = strlen(root) + 1;
+
+    if (is_in_tree(files, root) || size > sizeof files->trees - files->trees_size)
+        return;
+    memcpy(files->trees + files->trees_size, root, size);
+    files->trees_size += size;
 }
 
 void run_files_note_pmi(struct run_files *files, int job)
@@ -108,7 +158,7 @@ static bool is_before(struct timespec one, struct timespec other)
 
 int run_files_begin_preloading(struct run_files *files, struct error *err)
 {
-    if (run_files_make(&files->work, err) < 0)
+    if (run_files_make_work(files, err) < 0)
         return -1;
     files->preloading[0] = touch_work(files);
     files->preloading[1] = (struct timespec){INT_MAX, 0};
@@ -131,7 +181,7 @@ bool run_files_is_result(const struct run_files *files, const char *path, const 
     ssize_t size = S_ISLNK(status->st_mode) ? readlink(path, target, sizeof target - 1) : 0;
 
     target[size > 0 ? size : 0] = '\0';
-    return place_on_head(target) == target && /* those that lead to shipped programs are ours */
+    return !is_in_tree(files, target) && /* those that lead to shipped programs are ours */
            (is_before(status->st_ctim, files->preloading[0]) ||
             !is_before(status->st_ctim, files->preloading[1]));
 }

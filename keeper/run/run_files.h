@@ -14,7 +14,7 @@
 #define SHARED_MEMORY_STEM "/dev/shm/muster."
 #define SHIM_STEM "/libmuster-"
 
-/* Anyone can list its parent, so its name is random, and says nothing of the run's. */
+/* Anyone can list its parent, so its name cannot be guessed, and says nothing of the run's. */
 struct private_directory {
     bool made;
     char path[PATH_MAX];
@@ -32,6 +32,8 @@ struct run_files {
     bool keeps_results;            /* what the ranks wrote there is not to be deleted */
     struct timespec preloading[2]; /* when that began and ended, by the file system's clock */
     bool used_pmi[LIMIT_JOBS + 1]; /* MPICH names its shared memory after the job */
+    size_t trees_size;
+    char trees[1 << 20]; /* the roots of the run's shipped trees, each ended by a NUL */
 };
 
 struct run_files *run_files_create(void);
@@ -42,6 +44,14 @@ void run_files_begin(struct run_files *files, const struct run_message *run);
 
 /* Makes the directory unless that is done. */
 int run_files_make(struct private_directory *directory, struct error *err);
+
+/* Likewise for `work`. It has the HNP's name, unless that is taken: by a keeper that shares this
+ * file system, or by the results of a lost one. Its path then changes to a random one. */
+int run_files_make_work(struct run_files *files, struct error *err);
+
+void run_files_note_tree(struct run_files *files, const char *root);
+const char *run_files_next_tree(const struct run_files *files,
+                                const char *last); /* NULL at both ends */
 void run_files_note_pmi(struct run_files *files, int job);
 void run_files_note_failure(struct run_files *files, const char *why); /* the first one counts */
 void run_files_note_detached(struct run_files *files);

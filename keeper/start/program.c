@@ -13,6 +13,7 @@
 #include "keeper/os/exec.h"
 #include "keeper/run/environment.h"
 #include "keeper/start/shims.h"
+#include "ship/archive/places.h"
 #include "util/alloc.h"
 #include "util/os/elf_file.h"
 #include "util/path.h"
@@ -27,7 +28,8 @@ struct file_head {
 void program_init(struct local_program *program, const struct local_run *run,
                   const struct job_program *spec)
 {
-    *program = (struct local_program){.run = run, .spec = spec};
+    *program = (struct local_program){
+        .run = run, .spec = spec, .cwd = xstrdup(spec->cwd), .path = xstrdup(spec->path)};
     strv_add_all(&program->env, &run->env);
     strv_add_all(&program->argv, &spec->argv);
     environment_add_program(&program->env, spec, run->spec->prefix);
@@ -37,6 +39,8 @@ void program_release(struct local_program *program)
 {
     strv_clear(&program->env);
     strv_clear(&program->argv);
+    free(program->cwd);
+    free(program->path);
     free(program->directory);
     free(program->file);
 }
@@ -68,11 +72,14 @@ int program_explain_directory(const struct local_program *program, int error, st
 /* A directory that lacks the shipped programs is not the user's, whatever it is called. */
 static bool starts_in_work(const struct local_program *program)
 {
-    const struct job_program *spec = program->spec;
+    return program->cwd == NULL || (program->shipped.offer && program->spec->cwd_is_default &&
+                                    (check_access(program->cwd, S_IFDIR) ||
+                                     !relocation_sees_programs(program->shipped, program->cwd)));
+}
 
-    return spec->cwd == NULL || (program->shipped.offer && spec->cwd_is_default &&
-                                 (check_access(spec->cwd, S_IFDIR) ||
-                                  !relocation_sees_programs(program->shipped, spec->cwd)));
+static bool is_in_work(const struct local_program *program)
+{
+    return place_within(program->run->files->work.path, program->directory) != NULL;
 }
 
 int program_find_directory(struct local_program *program, struct error *err)
@@ -83,10 +90,13 @@ int program_find_directory(struct local_program *program, struct error *err)
     bool in_work = starts_in_work(program);
     int status = 0, error = 0;
 
-    program->directory = xstrdup(in_work ? files->work.path : spec->cwd);
-    if (in_work && run_files_make(&files->work, err) < 0)
+    if (in_work && run_files_make_work(files, err) < 0)
         status = STATUS_CANNOT_EXECUTE;
-    else if ((error = check_access(program->directory, S_IFDIR)) && !spec->cwd_is_default)
+    program->directory = xstrdup(in_work ? files->work.path : program->cwd);
+    if (status == 0 && spec->makes_cwd && path_make_folders(program->directory, ACCESSPERMS) < 0)
+        error = errno;
+    if (status == 0 && (error || (error = check_access(program->directory, S_IFDIR))) &&
+        !spec->cwd_is_default)
         status = program_explain_directory(program, error, err);
     if (status || error) {
         bool use_home = !status && home && check_access(home, S_IFDIR) == 0;
@@ -94,7 +104,7 @@ int program_find_directory(struct local_program *program, struct error *err)
         free(program->directory);
         program->directory = xstrdup(use_home ? home : "/");
     }
-    if (status == 0 && in_work && program->shipped.offer)
+    if (status == 0 && program->shipped.offer && is_in_work(program))
         relocation_link_programs(program->shipped, program->directory, &program->argv);
     if (status == 0)
         env_set(&program->env, "PWD", program->directory);
@@ -103,11 +113,11 @@ int program_find_directory(struct local_program *program, struct error *err)
 
 void program_add_notes(const struct local_program *program, struct strv *notes)
 {
-    if (program->directory && program->spec->cwd && !program->shipped.offer &&
-        strcmp(program->directory, program->spec->cwd) != 0)
+    if (program->directory && program->cwd && !program->shipped.offer &&
+        strcmp(program->directory, program->cwd) != 0)
         strv_take(notes,
                   xasprintf("cannot enter %s, so the ranks there start in %s; --wdir chooses",
-                            program->spec->cwd, program->directory));
+                            program->cwd, program->directory));
 }
 
 static void add_candidate(struct strv *candidates, const struct local_program *program, char *path)
@@ -134,8 +144,8 @@ static void list_candidates(struct strv *candidates, const struct local_program 
 {
     const char *path = env_get(&program->env, "PATH");
 
-    if (program->spec->path && name[0] != '/')
-        add_along(candidates, program, program->spec->path, name);
+    if (program->path && name[0] != '/')
+        add_along(candidates, program, program->path, name);
     if (strchr(name, '/') == NULL)
         add_along(candidates, program, path ? path : _PATH_DEFPATH, name);
     add_candidate(candidates, program, xstrdup(name));
@@ -180,8 +190,11 @@ int program_find_file(struct local_program *program, struct error *err)
     bool searched = strchr(name, '/') == NULL;
     struct strv candidates = {0};
 
-    if (program->run->files->work.made && name[0] && name[0] != '/' && !strstr(name, "../"))
+    if (program->run->files->work.made && name[0] && name[0] != '/' && !strstr(name, "../")) {
+        if (is_in_work(program))
+            strv_take(&candidates, path_from(program->directory, name));
         strv_take(&candidates, path_from(program->run->files->work.path, name));
+    }
     if (name[0])
         list_candidates(&candidates, program, name);
     int status = choose(program, &candidates, searched, err);
@@ -206,6 +219,51 @@ void program_buffer_lines(struct local_program *program)
         shim_preload(SHIM_LINES, run->files, &program->env, &ignored);
 }
 
+/* Replaces a PATH or NAME=PATH in the parent's run directory by the same in this host's. */
+static void move_into_work(const struct local_job *job, char **word)
+{
+    const char *equals = strchr(*word, '='), *path = **word != '/' && equals ? equals + 1 : *word;
+    const char *rest = place_within_any(&job->spec->places.work, path);
+    struct error ignored; /* whoever uses the path will say */
+
+    if (rest == NULL)
+        return;
+    run_files_make_work(job->run->files, &ignored);
+    char *moved =
+        xasprintf("%.*s%s%s", (int)(path - *word), *word, job->run->files->work.path, rest);
+
+    free(*word);
+    *word = moved;
+}
+
+static void move_all_into_work(const struct local_job *job, struct strv *words)
+{
+    for (int i = 0; i < words->count; i++)
+        move_into_work(job, &words->items[i]);
+}
+
+static void move_parents_paths(struct local_program *program, const struct local_job *job)
+{
+    const char *cwd = program->spec->cwd,
+               *in_tree = cwd ? place_within_any(&job->spec->places.trees, cwd) : NULL;
+    struct strv folders = {0};
+
+    if (in_tree && check_access(cwd, S_IFDIR)) {
+        free(program->cwd);
+        program->cwd =
+            xasprintf("%s%s", program->shipped.offer ? program->shipped.root : "", in_tree);
+    } else if (cwd) {
+        move_into_work(job, &program->cwd);
+    }
+    move_all_into_work(job, &program->argv);
+    move_all_into_work(job, &program->env);
+    strv_split(&folders, program->path ? program->path : "", ":");
+    move_all_into_work(job, &folders);
+    free(program->path);
+    program->path = strv_join(&folders, ":");
+    strv_clear(&folders);
+}
+
 static void relocate(struct local_program *program, struct local_job *job, int index,
                      const struct arrivals *arrivals)
 {
@@ -216,6 +274,8 @@ static void relocate(struct local_program *program, struct local_job *job, int i
         relocation_command(program->shipped, index, &program->argv);
         relocation_variables(program->shipped, job, &program->env);
     }
+    if (job->spec->places.work.count)
+        move_parents_paths(program, job);
     if (preloaded[0])
         environment_prepend(&program->env, "LD_LIBRARY_PATH", preloaded);
     free(preloaded);

@@ -10,6 +10,7 @@ struct local_program {
     const struct local_run *run;
     const struct job_program *spec;
     struct strv argv, env;
+    char *cwd, *path; /* the spec's, as this host spells them */
     struct shipped_job shipped;
     char *directory; /* set by program_find_directory(); "/" if that fails */
     char *file;      /* set by program_find_file() */
@@ -21,8 +22,8 @@ void program_release(struct local_program *program); /* accepts a zeroed one */
 
 int program_find_directory(struct local_program *program, struct error *err);
 
-/* Looks among the preloaded files if its name is relative, on the program's own path, on PATH, and
- * in the directory. */
+/* Looks among the preloaded files if its name is relative (first in its directory, if that is one
+ * of theirs), on the program's own path, on PATH, and in the directory. */
 int program_find_file(struct local_program *program, struct error *err);
 
 /* The three calls above, and the job's variables. */

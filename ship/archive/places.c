@@ -8,18 +8,46 @@
 #include "util/alloc.h"
 #include "util/path.h"
 
-const char *place_on_head(const char *path)
+/* Passes over slashes and "." parts. */
+static const char *next_part(const char *path)
 {
-    const char *root = path[0] == '/' ? strstr(path, "/" ROOT_NAME "/") : NULL;
-
-    return root ? root + strlen("/" ROOT_NAME) : path;
+    while (path[0] == '/' || (path[0] == '.' && strchr("/", path[1])))
+        path++;
+    return path;
 }
 
-const char *place_within_work(const char *path)
+static bool climbs_out(const char *path)
 {
-    const char *work = strstr(path, WORK_STEM);
+    int depth = 0;
 
-    return work ? strchrnul(work + 1, '/') : NULL;
+    for (; depth >= 0 && *(path = next_part(path)); path = strchrnul(path, '/'))
+        depth += starts_with(path, "..") && strchr("/", path[2]) ? -1 : 1;
+    return depth < 0;
+}
+
+const char *place_within(const char *folder, const char *path)
+{
+    if (folder[0] != '/' || path[0] != '/')
+        return NULL;
+    while (*(folder = next_part(folder))) {
+        size_t size = strcspn(folder, "/");
+
+        path = next_part(path);
+        if (strcspn(path, "/") != size || memcmp(path, folder, size) != 0)
+            return NULL;
+        folder += size;
+        path += size;
+    }
+    return climbs_out(path) ? NULL : path;
+}
+
+const char *place_within_any(const struct strv *folders, const char *path)
+{
+    const char *rest = NULL;
+
+    for (int i = 0; rest == NULL && i < folders->count; i++)
+        rest = place_within(folders->items[i], path);
+    return rest;
 }
 
 char *link_stamp(const char *path)

@@ -13,11 +13,11 @@
 #define LOADER_NAME "ld.so"         /* in that */
 #define FALLBACK_FOLDER ".fallback" /* in a tree: NAME/NAME for a host that lacks library NAME */
 
-/* The head's path for one that may lie in a shipped tree. It points into `path`. */
-const char *place_on_head(const char *path);
-
-/* What follows the run's own directory in `path`; NULL if it does not lie there. */
-const char *place_within_work(const char *path);
+/* What follows `folder` in `path`: "", or from a slash on. NULL unless both are absolute, and
+ * `path` begins with all the parts of `folder` and does not leave it by "..". It looks at no file.
+ */
+const char *place_within(const char *folder, const char *path);
+const char *place_within_any(const struct strv *folders, const char *path);
 
 /* Equal for a file on a shared file system, or a faithful copy. The caller frees it. */
 char *link_stamp(const char *path);

@@ -7,13 +7,23 @@
  *   stay=1         the children live until the last step is done
  *   fail=CODE      the children exit with CODE after MPI_Finalize
  *   await=FILE     first report "waiting", and wait for FILE
+ *   run=PROGRAM    first run it
+ *   cd=DIRECTORY   first go there, making it if need be
+ *   arg=WORD       the children report it, and the first word of the file that it names
+ *   write=FILE     the children write their host's name there
+ *   then=STEP      each child takes that step, whose words are joined by commas
+ *
+ * In a value, "@" stands for the parent's directory at its start, "%" for its $PWD, and "^" for the
+ * directory of its program.
  */
+#include <libgen.h>
 #include <sched.h>
+#include <sys/stat.h>
 
 #include "tests/mpi/common.h"
 
 struct step {
-    char *program, *fail, *await;
+    char *program, *fail, *await, *arg, *write, *then;
     int count, times;
     bool stay;
 };
@@ -71,6 +81,24 @@ static void clear_info(MPI_Info info)
     }
 }
 
+/* The result is never freed. */
+static char *expand(char *value)
+{
+    static char start[PATH_MAX];
+    char *sign = strpbrk(value, "@%^"), *whole = value;
+
+    require(start[0] || getcwd(start, sizeof start) != NULL, "getcwd");
+    if (sign != NULL) {
+        const char *place = *sign == '@'   ? start
+                            : *sign == '%' ? getenv("PWD")
+                                           : dirname(realpath("/proc/self/exe", NULL));
+
+        require(asprintf(&whole, "%.*s%s%s", (int)(sign - value), value, place, sign + 1) > 0,
+                "asprintf");
+    }
+    return whole;
+}
+
 static void read_step(char *text, struct step *step, MPI_Info info)
 {
     clear_info(info);
@@ -78,7 +106,18 @@ static void read_step(char *text, struct step *step, MPI_Info info)
         const char *key = strsep(&value, "=");
 
         require(value != NULL, "a word without =");
-        if (strcmp(key, "n") == 0)
+        value = strcmp(key, "then") == 0 ? value : expand(value);
+        if (strcmp(key, "run") == 0)
+            require(system(value) == 0, "run");
+        else if (strcmp(key, "cd") == 0)
+            require(chdir(value) == 0 || (mkdir(value, 0777) == 0 && chdir(value) == 0), "cd");
+        else if (strcmp(key, "arg") == 0)
+            step->arg = value;
+        else if (strcmp(key, "write") == 0)
+            step->write = value;
+        else if (strcmp(key, "then") == 0)
+            step->then = value;
+        else if (strcmp(key, "n") == 0)
             step->count = number(value);
         else if (strcmp(key, "program") == 0)
             step->program = value;
@@ -98,7 +137,7 @@ static void read_step(char *text, struct step *step, MPI_Info info)
 /* Returns the children that stay, or MPI_COMM_NULL. */
 static MPI_Comm take_step(int index, const struct step *step, MPI_Info info)
 {
-    char name[16], *args[] = {name, step->fail, NULL};
+    char name[16], *args[] = {name, step->fail, step->arg, step->write, step->then, NULL};
     MPI_Comm children = MPI_COMM_NULL;
 
     snprintf(name, sizeof name, "%d", index);
@@ -127,7 +166,13 @@ static void be_parent(int argc, char **argv)
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     MPI_Info_create(&info);
     for (int i = 1; i < argc; i++) {
-        struct step step = {.program = argv[0], .count = 1, .times = 1, .fail = "0"};
+        struct step step = {.program = argv[0],
+                            .count = 1,
+                            .times = 1,
+                            .fail = "0",
+                            .arg = "-",
+                            .write = "-",
+                            .then = "-"};
 
         read_step(argv[i], &step, info);
         staying[i] = take_step(i, &step, info);
@@ -139,6 +184,28 @@ static void be_parent(int argc, char **argv)
     }
 }
 
+static void be_child(char **argv)
+{
+    char *arg = argv[3], *write = argv[4], *then = argv[5], word[64] = "none";
+    FILE *file;
+
+    introduce("child", number(argv[1]));
+    if (strcmp(arg, "-") != 0) {
+        if ((file = fopen(strchrnul(arg, '/'), "r")) != NULL)
+            require(fscanf(file, "%63s", word) == 1 && fclose(file) == 0, "arg");
+        report("given step=%s arg=%s holds=%s", argv[1], arg, word);
+    }
+    if (strcmp(write, "-") != 0) {
+        gethostname(word, sizeof word);
+        require((file = fopen(write, "w")) && fputs(word, file) >= 0 && fclose(file) == 0, "write");
+    }
+    if (strcmp(then, "-") != 0) {
+        for (char *comma; (comma = strchr(then, ','));)
+            *comma = ' ';
+        be_parent(2, (char *[]){argv[0], then});
+    }
+}
+
 int main(int argc, char **argv)
 {
     int status = 0;
@@ -147,7 +214,7 @@ int main(int argc, char **argv)
     if (parent_job() == MPI_COMM_NULL) {
         be_parent(argc, argv);
     } else {
-        introduce("child", number(argv[1]));
+        be_child(argv);
         await_dismissal(parent_job());
         status = number(argv[2]);
     }

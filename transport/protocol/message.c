@@ -36,6 +36,7 @@ static const struct field job_program_fields[] = {
     FIELD(job_program, env, FIELD_STRV, 0),
     FIELD(job_program, cwd, FIELD_TEXT, FIELD_OPTIONAL),
     FIELD(job_program, cwd_is_default, FIELD_BOOL, 0),
+    FIELD(job_program, makes_cwd, FIELD_BOOL, 0),
     FIELD(job_program, path, FIELD_TEXT, FIELD_OPTIONAL),
     FIELD(job_program, size, FIELD_INT, 0),
     {0},
@@ -62,6 +63,7 @@ static const struct field spawn_program_fields[] = {
     FIELD(spawn_program, argv, FIELD_STRV, FIELD_FILLED),
     FIELD(spawn_program, env, FIELD_STRV, 0),
     FIELD(spawn_program, size, FIELD_INT, 0),
+    FIELD(spawn_program, has_cwd, FIELD_BOOL, 0),
     LIST(spawn_program, info, info_count, entry, 0),
     {0},
 };
@@ -117,6 +119,7 @@ static const struct field run_fields[] = {
     BELOW(run_message, offer, OFFER_COUNT),
     FIELD(run_message, pmix_library, FIELD_TEXT, FIELD_OPTIONAL),
     FIELD(run_message, prefix, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(run_message, work, FIELD_TEXT, FIELD_OPTIONAL),
     FIELD(run_message, keep_detached, FIELD_BOOL, 0),
     BELOW(run_message, buffering, BUFFER_COUNT),
     FIELD(run_message, rows, FIELD_INT, 0),
@@ -147,6 +150,8 @@ static const struct field job_fields[] = {
     FIELD(job_message, hosts, FIELD_TEXT, 0),
     FIELD(job_message, layout, FIELD_INTS, FIELD_FILLED),
     LIST(job_message, preput, preput_count, entry, 0),
+    NAMED("work", job_message, places.work, FIELD_STRV, 0),
+    NAMED("trees", job_message, places.trees, FIELD_STRV, 0),
     {0},
 };
 
@@ -299,6 +304,9 @@ static const struct field spawn_fields[] = {
     NAMED_LIST("apps", spawn_message, programs, program_count, spawn_program, FIELD_FILLED),
     FIELD(spawn_message, hint, FIELD_TEXT, FIELD_OPTIONAL),
     LIST(spawn_message, preput, preput_count, entry, 0),
+    NAMED("work", spawn_message, places.work, FIELD_STRV, 0),
+    NAMED("trees", spawn_message, places.trees, FIELD_STRV, 0),
+    FIELD(spawn_message, hostfiles, FIELD_STRV, 0),
     {0},
 };
 

@@ -174,6 +174,14 @@ struct run_message {
     bool collects;      /* what ranks write in the run's own directory must not be lost */
     int window; /* bytes of stdout, and of stderr, that may be in flight; one frame may overdraw */
     bool clears_lines; /* but by more than the window only after MSG_LONG_LINE */
+    const char *work;  /* optional, for a run that uses files: the name for its own directory */
+};
+
+/* Where a run's files lie on one host. Each directory is listed as muster spells it, and also
+ * without links if that differs. */
+struct run_places {
+    struct strv work;  /* the run's own directory */
+    struct strv trees; /* the roots of its shipped trees */
 };
 
 struct job_program {
@@ -182,6 +190,7 @@ struct job_program {
     const char *cwd; /* optional: without it, the run's own directory */
     /* The directory is only where muster was started: a host that lacks it uses its home. */
     bool cwd_is_default;
+    bool makes_cwd;   /* it lies in the run's own directory, and the parent's host has it */
     const char *path; /* optional: searched for the program before PATH */
     int size;         /* ranks are numbered program by program */
 };
@@ -213,6 +222,7 @@ struct job_message {
     struct ints layout; /* rank to index in `hosts`: see layout.h */
     struct entry *preput;
     int preput_count;
+    struct run_places places; /* the parent's: the programs' paths in them stand for each host's */
 };
 
 struct plan_rank {
@@ -424,6 +434,7 @@ struct spawn_program {
     int size;
     struct entry *info; /* under MPI's key names: add-host, wdir, map_by, npernode, soft... */
     int info_count;
+    bool has_cwd; /* its directory lies in the run's own, and exists on the parent's host */
 };
 
 struct spawn_message {
@@ -433,6 +444,8 @@ struct spawn_message {
     struct entry *preput;
     int preput_count;
     const char *hint; /* optional: NAME=value for the children, weaker than the programs' `env` */
+    struct run_places places; /* empty if the run uses no files, or from an older daemon */
+    struct strv hostfiles;    /* name and text, in turn, of those in the run's own directory */
 };
 
 /* Values are opaque to the HNP. */
