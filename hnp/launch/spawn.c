@@ -29,6 +29,8 @@ static const char *job_info_get(const struct spawn_message *spawn, const char *k
 /* Returns NULL for a file that has yet to be read, and lists it as awaited. */
 static const char *file_text(const struct job *job, struct strv *files, const char *name)
 {
+    if (spawn_paths_sent_text(job, name))
+        return spawn_paths_sent_text(job, name);
     char *path = spawn_paths_on_head(job, name);
 
     for (int i = 0; i < files->count; i += 2) {
@@ -149,14 +151,12 @@ static int read_program(const struct job *job, const struct spawn_program *asked
     if (asked->size < 1 || asked->size > LIMIT_RANKS)
         return fail(err, "it asked for %d processes; the limit is 1 to %d", asked->size,
                     LIMIT_RANKS);
-    spawn_paths_read_command(job, asked, program);
+    spawn_paths_read(job, asked, wdir, info_get(asked, "path"), program);
     if (spawn->hint) /* the parent's own OMPI_MCA_ variables follow, and so win */
         strv_add(&program->env, spawn->hint);
     strv_add_all(&program->env, &job->request->spec->run_env);
     strv_add_all(&program->env, &asked->env);
     strv_split(&program->env, env ? env : "", "\n");
-    spawn_paths_read_directory(job, wdir, program);
-    program->path = xstrdup(info_get(asked, "path"));
     return soft ? soft_parse(soft, asked->size, &program->soft, err) : 0;
 }
 

@@ -52,8 +52,8 @@ static void seek_files(struct job *job)
     for (int i = 0; i < count; i++) {
         const struct launch_program *program = &job->spec.programs[i];
 
-        programs[i] =
-            (struct job_program){program->argv, program->env, program->cwd, .path = program->path};
+        programs[i] = (struct job_program){program->argv, program->env, program->cwd_on_head,
+                                           .path = program->path};
     }
     job->sources = sources_start(job->request->spec, programs, count,
                                  job->spawned || job->run->restarts, job->request->context);
