@@ -202,6 +202,19 @@ def test_hosts_that_share_a_tmpdir_keep_their_files_apart(cluster, scratch, priv
     assert not list((private / "shared").iterdir())
 
 
+@mpich
+def test_what_a_lost_keeper_left_under_the_name_stays(cluster, scratch, mpi):
+    step = f"await={scratch}/go add-host=n2 wdir=sub write=a"
+    run = cluster.start_muster("-H", "n1", "-n", 1, *FILES, mpi.program("spawner"), step)
+    (work,) = run.expect(f"cwd=(/tmp{WORK})")
+    cluster["n2"].change(f"mkdir {work}; echo old >{work}/result")
+    (scratch / "go").touch()
+    run.wait()
+    assert results(scratch / "out") == {"n2/sub/a"}
+    assert results(cluster["n2"].path(work)) == {"result"}
+    cluster["n2"].run("rm", "-r", work)
+
+
 @pytest.mark.direct
 def test_keepers_on_one_machine_keep_their_files_apart(local, scratch):
     line = "--launcher", "local", "-H", "a,b,c", *FILES

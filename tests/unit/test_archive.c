@@ -11,6 +11,7 @@
 
 #include "keeper/run/run_files.h"
 #include "ship/archive/packer.h"
+#include "ship/archive/places.h"
 #include "ship/archive/unpacker.h"
 #include "util/alloc.h"
 
@@ -111,9 +112,22 @@ static void a_file_that_is_cut_off_or_wrong_is_not_kept(void **state)
 
 #define IN_DIRECTORY(test) cmocka_unit_test_setup_teardown(test, enter_directory, remove_directory)
 
+static void a_path_lies_in_a_folder_by_whole_parts(void **state)
+{
+    (void)state;
+    assert_string_equal(place_within("/tmp//w/", "/tmp/w"), "");
+    assert_string_equal(place_within("/tmp/w", "//tmp/./w/a/../..b/"), "/a/../..b/");
+    assert_null(place_within("/tmp/w", "/tmp/w2/a"));
+    assert_null(place_within("/tmp/w", "/data/tmp/w/a"));
+    assert_null(place_within("/tmp/w", "tmp/w/a"));
+    assert_null(place_within("/tmp/w", "/tmp"));
+    assert_null(place_within("/tmp/w", "/tmp/w/a/../../w2"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_path_lies_in_a_folder_by_whole_parts),
         IN_DIRECTORY(no_name_leads_outside),
         IN_DIRECTORY(no_link_is_followed),
         IN_DIRECTORY(a_file_that_is_cut_off_or_wrong_is_not_kept),
