@@ -31,6 +31,7 @@ struct daemon {
     struct taken_cpus *taken_cpus;
     struct interfaces *interfaces;
     bool had_run;
+    double silence_limit; /* seconds, while `silence` is pending */
     struct configure_message timing;
     struct event *heartbeat, *silence;
     int status;
@@ -66,7 +67,7 @@ static void on_heartbeat(int fd, short what, void *owner)
 static void on_silence(int fd, short what, void *owner)
 {
     struct daemon *daemon = owner;
-    double limit = daemon->timing.link_timeout_ms / 1e3 + reconnection_seconds(&daemon->key);
+    double limit = daemon->silence_limit;
     double left = wire_last_heard(daemon->channel) + limit - clock_seconds();
     struct pollfd channel = {.fd = daemon->channel_in, .events = POLLIN};
 
@@ -82,6 +83,7 @@ static void on_silence(int fd, short what, void *owner)
 static void configure(struct daemon *daemon, const struct configure_message *timing)
 {
     daemon->timing = *timing;
+    daemon->silence_limit = timing->link_timeout_ms / 1e3 + reconnection_seconds(&daemon->key);
     if (daemon->reconnection)
         reconnection_confirm(daemon->reconnection);
     event_del(daemon->heartbeat);
@@ -150,10 +152,10 @@ static void on_signal(int fd, short what, void *owner)
 static int use_key(struct daemon *daemon, int *in, int *out, struct error *err)
 {
     unsetenv(LINK_KEY_VARIABLE);
-    if (reconnection_read_key(*in, &daemon->key, err) < 0)
+    if (reconnection_read_key(*in, daemon->silence_limit, &daemon->key, err) < 0)
         return -1;
     if (!daemon->key.is_new) {
-        reconnection_hand_over(&daemon->key, *in, *out);
+        reconnection_hand_over(&daemon->key, *in, *out, daemon->silence_limit);
         *in = -1;
         return 0;
     }
@@ -191,6 +193,8 @@ static void serve(struct daemon *daemon)
 
     daemon->heartbeat = timer_new(daemon->base, on_heartbeat, daemon);
     daemon->silence = timer_new(daemon->base, on_silence, daemon);
+    if (daemon->silence_limit > 0)
+        timer_start(daemon->silence, daemon->silence_limit);
     daemon->interfaces =
         interfaces_create(daemon->base, daemon->channel, host_facts_identify_stack());
     daemon->taken_cpus = taken_cpus_create(daemon->base, daemon->channel, daemon->host.topology);
@@ -206,11 +210,12 @@ static void serve(struct daemon *daemon)
     watch_close(signals);
 }
 
-int daemon_main(void)
+int daemon_main(const char *wait_seconds)
 {
     struct daemon daemon = {.base = must_have(event_base_new())};
     struct error err;
 
+    daemon.silence_limit = wait_seconds ? strtod(wait_seconds, NULL) : 0;
     signals_take_over();
     prctl(PR_SET_NAME, "muster"); /* not "exe", nor the name of a cached copy */
     prctl(PR_SET_CHILD_SUBREAPER, 1);

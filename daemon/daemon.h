@@ -4,7 +4,8 @@
 #ifndef MUSTER_DAEMON_DAEMON_H
 #define MUSTER_DAEMON_DAEMON_H
 
-/* Serves the channel on stdin and stdout until it ends. Returns the exit status. */
-int daemon_main(void);
+/* Serves the channel on stdin and stdout until it ends. Returns the exit status.
+ * `wait_seconds`, which may be NULL, limits the silence before the HNP's first MSG_CONFIGURE. */
+int daemon_main(const char *wait_seconds);
 
 #endif

@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -15,7 +16,7 @@
 #include "util/os/events.h"
 
 enum {
-    KEY_WAIT_MS = 120000
+    USUAL_WAIT_MS = 120000
 };
 
 struct reconnection {
@@ -57,11 +58,18 @@ static int open_socket(const struct link_key *key, int (*opener)(const char *add
     return fd;
 }
 
-int reconnection_read_key(int in, struct link_key *key, struct error *err)
+static bool await_readable(int fd, double seconds)
+{
+    int milliseconds = seconds > 0 ? (int)MIN(seconds * 1000, 2e9) : USUAL_WAIT_MS;
+
+    return poll(&(struct pollfd){fd, POLLIN, 0}, 1, milliseconds) > 0;
+}
+
+int reconnection_read_key(int in, double seconds, struct link_key *key, struct error *err)
 {
     for (size_t size = 0; size < sizeof *key;) {
-        bool is_ready = poll(&(struct pollfd){in, POLLIN, 0}, 1, KEY_WAIT_MS) > 0;
-        ssize_t got = is_ready ? read(in, (char *)key + size, sizeof *key - size) : 0;
+        ssize_t got =
+            await_readable(in, seconds) ? read(in, (char *)key + size, sizeof *key - size) : 0;
 
         if (got <= 0)
             return fail(err, "the daemon was sent no key for --reconnect");
@@ -75,7 +83,7 @@ double reconnection_seconds(const struct link_key *key)
     return ntohl(key->milliseconds) / 1e3;
 }
 
-void reconnection_hand_over(const struct link_key *key, int in, int out)
+void reconnection_hand_over(const struct link_key *key, int in, int out, double seconds)
 {
     struct hand_over it = {.key = *key};
     struct cmsghdr *header = prepare(&it);
@@ -90,7 +98,9 @@ void reconnection_hand_over(const struct link_key *key, int in, int out)
     header->cmsg_level = SOL_SOCKET;
     header->cmsg_type = SCM_RIGHTS;
     memcpy(CMSG_DATA(header), (int[]){in, out}, sizeof(int[2]));
-    if (sendmsg(daemon, &it.message, 0) > 0)
+    /* A daemon that has confirmed with a byte sees to the channel's end from then on. */
+    if (sendmsg(daemon, &it.message, 0) > 0 && await_readable(daemon, seconds) &&
+        read(daemon, &(char){0}, 1) > 0)
         poll(&(struct pollfd){daemon, POLLIN, 0}, 1, -1); /* sshd ends a channel with its command */
     close(daemon);
 }
@@ -149,7 +159,8 @@ static void on_caller(int fd, short what, void *owner)
     event_free(reconnection->caller);
     reconnection->caller = NULL;
     if (channel[1] >= 0 &&
-        CRYPTO_memcmp(it.key.secret, reconnection->key.secret, sizeof it.key.secret) == 0) {
+        CRYPTO_memcmp(it.key.secret, reconnection->key.secret, sizeof it.key.secret) == 0 &&
+        send(fd, "", 1, MSG_NOSIGNAL) > 0) {
         resumable_attach(reconnection->stream, channel[0], channel[1], (struct bytes){0},
                          (struct bytes){0});
         set_login(reconnection, fd);

@@ -5,12 +5,13 @@
 
 #include "transport/protocol/resumable.h"
 
-int reconnection_read_key(int in, struct link_key *key, struct error *err);
+/* `seconds` limits a wait, here and below. With 0, as from an older HNP, it is two minutes. */
+int reconnection_read_key(int in, double seconds, struct link_key *key, struct error *err);
 double reconnection_seconds(const struct link_key *key);
 
-/* For a key that is not new. Returns when the daemon is done with the channel, or if there is none.
- */
-void reconnection_hand_over(const struct link_key *key, int in, int out);
+/* For a key that is not new. Returns when the daemon is done with the channel, or if there is none
+ * that takes it in time. */
+void reconnection_hand_over(const struct link_key *key, int in, int out, double seconds);
 
 /* For a new key; takes the channel. `local` gets a socket to use instead, which ends when the HNP
  * says so, or does not come back in time. */

@@ -38,7 +38,9 @@ struct channel {
     struct prepare prepare;
     struct backend backend;
     struct askpass *askpass;
-    double asked_at; /* when this attempt's first question came; 0 for none */
+    double asked_at;   /* when this attempt's first question came; 0 for none */
+    double stepped_at; /* when we last saw to this attempt */
+    bool is_stale;     /* we have left it for so long that the host may have given up */
     struct handshake *handshake;
     bool has_stream; /* the owner has taken it */
 };
@@ -95,6 +97,27 @@ static void retry(struct channel *channel, double pause)
 {
     end_attempt(channel);
     steps_later(&channel->steps, pause, (struct step){start, channel});
+}
+
+static void note_step(struct channel *channel)
+{
+    double now = clock_seconds();
+
+    channel->is_stale |= now - channel->stepped_at >
+                         login_wait_seconds(channel->connector->settings) - LOGIN_SLACK_SECONDS;
+    channel->stepped_at = now;
+}
+
+bool channel_retry_if_stale(struct channel *channel)
+{
+    if (!channel->is_connecting || channel->route == ROUTE_LOCAL)
+        return false;
+    note_step(channel);
+    if (!channel->is_stale)
+        return false;
+    channel->has_stream = false;
+    retry(channel, 0);
+    return true;
 }
 
 static void change_route(struct channel *channel, enum route route, const char *why)
@@ -184,6 +207,8 @@ static void on_early_exit(void *argument)
     struct ending ending;
     struct error why;
 
+    if (state->status != SCRIPT_SILENT && channel_retry_if_stale(channel))
+        return;
     backend_ended(&channel->backend, &ending);
     if (channel->route == ROUTE_SSH && state->status == SCRIPT_SILENT)
         explain_openssh(channel->prepare.access, child_stderr(channel->backend.child),
@@ -256,6 +281,7 @@ static void on_progress(void *owner)
     struct channel *channel = owner;
     bool tests_stdin = channel->handshake->status == SCRIPT_TESTS_STDIN;
 
+    note_step(channel);
     prepare_stop(&channel->prepare); /* the login is over */
     steps_allow(&channel->steps, tests_stdin ? ECHO_SECONDS : channel->steps.timeout);
 }
@@ -265,6 +291,7 @@ static void on_daemon_ready(void *owner, struct bytes rest)
     struct channel *channel = owner;
     int stream = channel->backend.stream;
 
+    note_step(channel);
     channel->backend.stream = -1;
     channel->has_stream = true;
     end_attempt(channel);
@@ -300,6 +327,7 @@ void channel_answer(struct channel *channel, const char *text)
         return;
     }
     steps_allow(&channel->steps, channel->steps.timeout);
+    channel->stepped_at = clock_seconds();
     askpass_answer(channel->askpass, text);
 }
 
@@ -319,6 +347,8 @@ static void on_prepared(void *owner)
                                       NULL};
     struct error err;
 
+    channel->stepped_at = clock_seconds();
+    channel->is_stale = false;
     if (channel->route == ROUTE_SSH && channel->target.may_ask)
         attempt.askpass = channel->askpass =
             askpass_open(channel->connector->base, on_question, channel);

@@ -23,6 +23,11 @@ struct channel *channel_open(struct connector *connector, const struct link_targ
 bool channel_wants_key(const struct channel *channel); /* its daemon waits for a struct link_key */
 void channel_confirm(struct channel *channel);         /* it has spoken, which stops the timeout */
 
+/* A host gives up on a login that this process has left waiting, as when it was stopped. If that
+ * may have happened, this logs in anew and returns true: the owner drops the stream, and gets
+ * another. */
+bool channel_retry_if_stale(struct channel *channel);
+
 /* The stream has ended, and the handler is to hear why. `why` is what the owner knows, or NULL. */
 void channel_explain_end(struct channel *channel, const char *why);
 

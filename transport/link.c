@@ -136,11 +136,25 @@ static void on_resumed(void *owner)
     link->handler->interrupted(link->owner, NULL);
 }
 
+/* Only before the daemon's greeting has been passed on. */
+static bool starts_over(struct link *link)
+{
+    if (link->state != LINK_NEW || !channel_retry_if_stale(link->channel))
+        return false;
+    wire_close(link->wire);
+    resumable_close(link->stream);
+    link->wire = NULL;
+    link->stream = NULL;
+    return true;
+}
+
 static void on_detached(void *owner, enum detachment cause)
 {
     struct link *link = owner;
     struct error why;
 
+    if (starts_over(link))
+        return;
     if (link->state == LINK_PARTING) {
         destroy(link);
     } else if (cause == DETACHED_BY_END) {
@@ -159,6 +173,8 @@ static void on_frame(void *owner, const struct frame *frame)
 {
     struct link *link = owner;
 
+    if (starts_over(link))
+        return;
     if (link->state == LINK_NEW) {
         channel_confirm(link->channel);
         link->state = link->stream ? LINK_UP : LINK_NEW;
@@ -171,6 +187,8 @@ static void on_wire_closed(void *owner, const char *why)
     struct link *link = owner;
     struct error whole;
 
+    if (starts_over(link))
+        return;
     if (link->stream == NULL) {
         channel_explain_end(link->channel, why);
         return;
@@ -198,8 +216,10 @@ static int open_stream(struct link *link, struct error *err)
     link->stream = resumable_open(base, &local, &handler, link, err);
     if (link->stream == NULL)
         return -1;
-    link->next_try = timer_new(base, on_next_try, link);
-    link->deadline = timer_new(base, on_deadline, link);
+    if (link->deadline == NULL) {
+        link->next_try = timer_new(base, on_next_try, link);
+        link->deadline = timer_new(base, on_deadline, link);
+    }
     open_wire(link, local);
     return 0;
 }

@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+import shutil
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
@@ -66,6 +68,132 @@ def test_a_daemon_that_stalls_before_its_greeting(cluster, ssh):
     agent = ssh.script("agent", r"printf '\nmuster daemon ready\n'; exec cat 3>&1 >/dev/null")
     line = "--launch-agent", agent, "--connect-timeout", 2, "-H", "n1", "true"
     cluster.muster(*line, status=255).said("n1", "greeting", "--connect-timeout")
+
+
+SHORT_WAITS = "--connect-timeout", 2, "--link-timeout", 1  # so a host waits for 8 s
+
+
+def login_tasks(host):
+    return [task for task in host.tasks() if task.name != "sshd"]
+
+
+def links_of(task):
+    with contextlib.suppress(OSError):
+        return " ".join(os.readlink(path) for path in Path(f"/proc/{task.pid}/fd").iterdir())
+    return ""
+
+
+@pytest.fixture
+def gate(cluster, scratch):
+    """Makes a tool that waits for the test before it runs `real`."""
+
+    class Gate:
+        def make(self, name, real):
+            (scratch / "bin").mkdir(exist_ok=True)
+            path = scratch / "bin" / name
+            wait = f"cd {scratch}; : >reached; {UNTIL_GO}"
+            path.write_text(f'#!/bin/sh\n({wait}) </dev/null\nexec {real} "$@"\n')
+            path.chmod(0o755)
+            return path
+
+        def hold_the_copy(self):
+            """The host has no copy of muster, and stops just before it asks for one."""
+            shutil.rmtree(cluster.home / ".cache/muster", ignore_errors=True)
+            self.make("mktemp", "/usr/bin/mktemp")
+            variables = f"PATH={scratch}/bin:$PATH XDG_CACHE_HOME={scratch}/cache"
+            (cluster.home / ".bashrc").write_text(f"export {variables}\n")
+
+        @contextlib.contextmanager
+        def reached(self):
+            wait_until((scratch / "reached").exists, "the login")
+            yield
+            (scratch / "go").touch()
+
+    return Gate()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [("--launcher", "ssh"), ("--reconnect", 600), ("--link-timeout", 0)],
+    ids=["ssh", "reconnect", "patient"],
+)
+def test_a_daemon_that_is_cut_off_during_its_login_exits(cluster, gate, options):
+    daemon = "--daemon-path", gate.make("daemon", MUSTER)
+    run = cluster.start_muster(*SHORT_WAITS, *options, *daemon, "-H", "n2", "true")
+    with gate.reached():
+        cluster["n2"].cut()
+    wait_until(lambda: cluster["n2"].tasks("muster"), "the daemon")
+    run.wait(status=255).said("n2")
+    wait_until(lambda: not login_tasks(cluster["n2"]), "the daemon to exit", timeout=30)
+
+
+def test_a_daemon_that_has_its_key_and_then_hears_nothing_exits(cluster, scratch):
+    """The head's first 48 bytes are the key, and the start of the resumable stream."""
+    start_only = "head -c 48; exec cat 3>&1 >/dev/null"
+    (scratch / "deaf").write_text(f'#!/bin/bash\nexec {MUSTER} "$@" < <({start_only})\n')
+    (scratch / "deaf").chmod(0o755)
+    line = *SHORT_WAITS, "--reconnect", 600, "--daemon-path", scratch / "deaf", "-H", "n2", "true"
+    run = cluster.start_muster(*line)
+    wait_until(lambda: len(cluster["n2"].tasks("muster")) > 1, "the daemon and its keeper")
+    cluster["n2"].cut()
+    run.signal(signal.SIGKILL)
+    wait_until(lambda: not cluster["n2"].tasks("muster"), "the daemon to exit", timeout=30)
+    cluster["n2"].crash()
+
+
+def test_a_cached_daemon_is_told_how_long_to_wait(cluster):
+    for _ in "perhaps sent", "cached":
+        run = start_and_await(cluster, *SHORT_WAITS, "-H", "n2", *shell(SLEEP), ranks=1)
+        assert daemon_on(cluster["n2"]).args[1:] == ("--daemon", "8")
+        run.signal(signal.SIGINT)
+        run.wait(130)
+
+
+def test_a_script_that_is_cut_off_from_its_copy_exits(cluster, scratch, gate):
+    gate.hold_the_copy()
+    run = cluster.start_muster(*SHORT_WAITS, "-H", "n2", "true")
+    with gate.reached():
+        cluster["n2"].drop_inbound()
+    run.wait(status=255).said("n2")
+    wait_until(lambda: not login_tasks(cluster["n2"]), "the script to exit", timeout=30)
+    assert not list(scratch.glob("cache/muster/*"))
+
+
+@pytest.mark.parametrize(
+    "launcher, reconnect, stage",
+    [("libssh2", 0, "copy"), ("libssh2", 0, "daemon"), ("ssh", 600, "daemon")],
+)
+def test_a_head_that_was_stopped_during_a_login_logs_in_again(
+    cluster, gate, launcher, reconnect, stage
+):
+    options = "--launcher", launcher, "--reconnect", reconnect, "-H", "n2"
+    if stage == "copy":
+        gate.hold_the_copy()
+    else:
+        options += "--daemon-path", gate.make("daemon", MUSTER)
+    run = cluster.start_muster(*SHORT_WAITS, *options, "hostname")
+    with gate.reached():
+        run.signal(signal.SIGSTOP)
+    wait_until(lambda: not login_tasks(cluster["n2"]), "the host to give up", timeout=30)
+    run.signal(signal.SIGCONT)
+    assert run.wait().lines == ["n2"]
+
+
+def test_a_later_login_does_not_wait_for_ever_for_a_frozen_daemon(cluster):
+    n2 = cluster["n2"]
+    line = *SHORT_WAITS, "--reconnect", 600, "-H", "n2", *shell(SLEEP)
+    run = start_and_await(cluster, *line, ranks=1)
+    daemon, before = daemon_on(n2), {task.pid for task in n2.tasks("muster")}
+
+    def later_logins():
+        return [task for task in n2.tasks("muster") if task.pid not in before]
+
+    daemon.kill(signal.SIGSTOP)
+    wait_until(lambda: any("socket" in links_of(task) for task in later_logins()), "a hand-over")
+    n2.cut()
+    run.signal(signal.SIGKILL)
+    wait_until(lambda: not later_logins(), "the hand-over to end", timeout=30)
+    n2.crash()
 
 
 @launchers

@@ -3,6 +3,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <cmocka.h>
 
@@ -52,9 +53,49 @@ static void a_daemon_path_stays_text(void **state)
     free(command);
 }
 
+static void a_silent_head_ends_the_wait_for_a_line(void **state)
+{
+    char *script = script_command(
+        &(struct script){.daemon_path = "/x", .wait_seconds = 1, .checks_stdin = true});
+    int silent[2];
+
+    (void)state;
+    assert_int_equal(pipe(silent), 0);
+    char *command = xasprintf("%s <&%d", script, silent[0]);
+
+    expect_printed(command, "\n" STATUS_LINE "speak\n\n" STATUS_LINE "deaf\n");
+    close(silent[0]);
+    close(silent[1]);
+    free(command);
+    free(script);
+}
+
+/* The copy, a shell script, comes line by line, and takes longer than the script waits in silence.
+ */
+static void a_slow_copy_is_waited_for(void **state)
+{
+    struct script asked = {
+        .build_id = "ab", .image_size = 5 << 14, .wait_seconds = 1, .skips_cache = true};
+    char *script = script_command(&asked);
+    char *command = xasprintf(
+        "export XDG_CACHE_HOME=$(mktemp -d); for i in 1 2 3 4 5; do sleep 0.4; "
+        "printf '%%16383s\\n' 'echo ran'; done | (%s) | grep -c ^ran; rm -r $XDG_CACHE_HOME",
+        script);
+
+    (void)state;
+    expect_printed(command, "5\n");
+    free(command);
+    free(script);
+}
+
 static void the_command_is_one_short_line(void **state)
 {
-    char *command = script_command(&(struct script){.build_id = "ab", .checks_stdin = true});
+    char *command =
+        script_command(&(struct script){.build_id = "0123456789abcdef0123456789abcdef01234567",
+                                        .image_size = 1 << 24,
+                                        .wait_seconds = 154,
+                                        .checks_stdin = true,
+                                        .sends_key = true});
 
     (void)state;
     assert_null(strchr(command, '\n'));
@@ -81,6 +122,8 @@ int main(void)
         cmocka_unit_test(every_byte_survives_the_shell),
         cmocka_unit_test(what_csh_and_fish_would_read_is_outside_the_quotes),
         cmocka_unit_test(a_daemon_path_stays_text),
+        cmocka_unit_test(a_silent_head_ends_the_wait_for_a_line),
+        cmocka_unit_test(a_slow_copy_is_waited_for),
         cmocka_unit_test(the_command_is_one_short_line),
         cmocka_unit_test(statuses_are_whole_words),
     };

@@ -19,18 +19,22 @@ static const char *const status_words[] = {
     [SCRIPT_NO_DIRECTORY] = "homeless", [SCRIPT_CANNOT_RUN] = "unrunnable",
 };
 
-static const char status_function[] = "cue() { printf \"\\n" STATUS_LINE "%s\\n\" \"$*\"; }; ";
+/* `soon` limits a command that waits for the head, if the host has a timeout(1). */
+static const char common_functions[] =
+    "cue() { printf \"\\n" STATUS_LINE "%s\\n\" \"$*\"; }; "
+    "soon() { timeout 9 true 2>/dev/null && set -- timeout $quiet \"$@\"; \"$@\"; }; ";
 
-static const char stdin_check[] = "cue speak; read -r line || { cue deaf; exit 1; }; ";
+static const char stdin_check[] =
+    "cue speak; soon /bin/sh -c \"read -r line\" || { cue deaf; exit 1; }; ";
 
 static const char run_installed[] =
     "command -v \"$file\" >/dev/null || { cue missing; exit 127; }; "
-    "cue start; exec \"$file\" --daemon";
+    "cue start; exec \"$file\" --daemon $quiet";
 
 /* `each` tries a function on the places for a copy. A copy at home is found with no fork.
  * The login's PATH may lack the standard tools, and `begin` gives it back as it was. */
 static const char cache_functions[] =
-    "login=$PATH; PATH=$PATH:/usr/bin:/bin; begin() { PATH=$login; exec \"$1\" --daemon; }; "
+    "login=$PATH; PATH=$PATH:/usr/bin:/bin; begin() { PATH=$login; exec \"$1\" --daemon $quiet; }; "
     "each() { $1 \"${XDG_CACHE_HOME:-$HOME/.cache}/muster\"; uid=$(id -u); "
     "for base in ${TMPDIR:+\"$TMPDIR\"} /tmp /var/tmp /dev/shm; "
     "do $1 \"$base/muster-cache-$uid\"; done; }; "
@@ -41,10 +45,11 @@ static const char cache_functions[] =
     "begin \"$file\"; }; "
     "load() { libs=$1/libs-$name; set -- \"$1\" $(getconf GNU_LIBC_VERSION 2>/dev/null); "
     "export " HOST_GLIBC_VARIABLE "=${3:-0}; PATH=$login; "
-    "exec \"$libs/ld.so\" --library-path \"$libs\" \"$1/$name\" --daemon; }; ";
+    "exec \"$libs/ld.so\" --library-path \"$libs\" \"$1/$name\" --daemon $quiet; }; ";
 
 /* `reserve` finds out about permissions, noexec and quotas while another place can still be tried.
  * `keep` links rather than renames: a file replaced under a host that runs it over NFS is gone.
+ * `take` reads a file for as long as it grows. Its cat ends with the reader, which holds the pipe.
  * `equip` fetches muster's own loader and libraries, for a host whose C library is too old. */
 static const char install_functions[] =
     "instead() { cue \"$@\"; command -v muster >/dev/null || exit 1; rm -f \"$part\"; "
@@ -60,8 +65,11 @@ static const char install_functions[] =
     "prune() (cd \"$1\" && { ls -t | grep ^muster- | grep -vx $name | tail -n +4 | xargs rm -f; "
     "for old in $(ls | grep ^libs-); do [ -e ${old#libs-} ] || rm -rf $old; done; "
     "find . -name \"part-*\" -mmin +60 -prune -exec rm -rf {} +; }) 2>/dev/null; "
-    "fetch() { while cue library; read -r lib bytes && [ \"$lib\" ]; do cue content; "
-    "head -c $bytes >\"$1/$lib\"; [ $(wc -c <\"$1/$lib\") -eq $bytes ] || exit 1; done; "
+    "take() { { head -c $1 <&3 4>&1 >\"$2\" & echo $!; } | { read -r reader; had=0; "
+    "until soon cat; do has=$(wc -c <\"$2\"); [ $has -gt $had ] || { kill $reader; break; }; "
+    "had=$has; done; }; [ $(wc -c <\"$2\") -eq $1 ] || exit 1; } 3<&0; "
+    "fetch() { while cue library; set -- \"$1\" $(soon head -n 1); [ \"$2\" ]; do cue content; "
+    "take $3 \"$1/$2\"; done; "
     "chmod 700 \"$1/ld.so\"; \"$1/ld.so\" --library-path \"$1\" \"$part\" --version "
     ">/dev/null 2>&1 </dev/null; }; "
     "equip() { command -v muster >/dev/null && return 1; "
@@ -69,8 +77,7 @@ static const char install_functions[] =
     "[ -d \"$1/libs-$name\" ] || mv -T \"$part.d\" \"$1/libs-$name\" 2>/dev/null; "
     "rm -rf \"$part.d\"; : >\"$1/libs-$name/for-$(uname -n)\"; prune \"$1\"; cue start; "
     "load \"$1\"; }; "
-    "put() { reserve \"$1\" 2>/dev/null || return; cue send; head -c $size >\"$part\"; "
-    "[ $(wc -c <\"$part\") -eq $size ] || exit 1; "
+    "put() { reserve \"$1\" 2>/dev/null || return; cue send; take $size \"$part\"; "
     "said=$(\"$part\" --version 2>&1 </dev/null) || equip \"$1\" || "
     "instead unrunnable $said; "
     "keep \"$1\"; prune \"$1\"; cue start; begin \"$1/$name\"; }; ";
@@ -123,7 +130,7 @@ char *script_text(const struct script *script)
     struct text text;
     FILE *out = text_open(&text);
 
-    fputs(status_function, out);
+    fprintf(out, "quiet=%d; %s", script->wait_seconds, common_functions);
     if (script->checks_stdin)
         fputs(stdin_check, out);
     if (script->sends_key)
@@ -137,16 +144,17 @@ char *script_text(const struct script *script)
 
 /* A copy in the usual place is started by the login shell itself, which spares the host an exec.
  * sh, csh and fish all read this alike. */
-static void write_shortcut(FILE *out, const char *id)
+static void write_shortcut(FILE *out, const struct script *script)
 {
+    const char *id = script->build_id;
     char *file = xasprintf(USUAL_FOLDER "/muster-%s", id);
 
     fprintf(out,
             "test -O " USUAL_FOLDER " -a ! -h " USUAL_FOLDER
             " -a -O %s -a ! -h %s -a -x %s -a ! -d " USUAL_FOLDER "/libs-muster-%s",
             file, file, file, id);
-    fprintf(out, " && echo && echo " STATUS_LINE "%s && exec %s --daemon; ",
-            status_words[SCRIPT_RUNS_CACHED], file);
+    fprintf(out, " && echo && echo " STATUS_LINE "%s && exec %s --daemon %d; ",
+            status_words[SCRIPT_RUNS_CACHED], file, script->wait_seconds);
     free(file);
 }
 
@@ -163,7 +171,7 @@ char *script_command(const struct script *script)
     FILE *out = text_open(&command);
 
     if (script_has_shortcut(script))
-        write_shortcut(out, script->build_id);
+        write_shortcut(out, script);
     fprintf(out, "exec /bin/sh -c %s", quoted);
     free(quoted);
     free(text);

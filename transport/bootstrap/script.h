@@ -30,6 +30,7 @@ struct script {
     const char *daemon_path; /* NULL to use a copy of this build */
     const char *build_id;
     size_t image_size;
+    int wait_seconds; /* of silence, after which the script and a new daemon give up */
     bool checks_stdin;
     bool skips_cache;
     bool needs_sh;  /* the login shell lacks && or test */

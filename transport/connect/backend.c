@@ -69,6 +69,7 @@ int backend_start(struct backend *backend, const struct backend_request *attempt
         .daemon_path = settings->daemon_path,
         .build_id = id,
         .image_size = connector->image.size,
+        .wait_seconds = login_wait_seconds(settings),
         .checks_stdin =
             settings->agent.count || (attempt->route == ROUTE_SSH && settings->agent_args.count),
         .skips_cache = attempt->skips_cache,
