@@ -237,7 +237,7 @@ int main(int argc, char **argv)
     mallopt(M_MMAP_THRESHOLD, 2 << 20);
     mallopt(M_TRIM_THRESHOLD, 8 << 20);
     if (argc > 1 && strcmp(argv[1], "--daemon") == 0)
-        return daemon_main();
+        return daemon_main(argv[2]);
     if (askpass_is_wanted(argc, argv))
         return askpass_main(argv[1]);
     if (argc == 5 && strcmp(argv[1], STAND_IN_OPTION) == 0)

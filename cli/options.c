@@ -102,6 +102,7 @@ static int complete_request(struct parser *parser)
     char **tag = &options->run.output.tag_pattern;
     if (options->timestamps)
         replace_text(tag, xasprintf("%%t %s", *tag ? *tag : ""));
+    options->links.link_timeout = options->link_timeout;
     options->links.is_detached = options->run.detaches;
     if (options->run.detaches && !parser->given[option_named("reconnect") - option_rows])
         options->links.reconnect = DETACHED_RECONNECT_SECONDS;
