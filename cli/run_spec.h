@@ -96,6 +96,11 @@ static inline bool run_starts_in_work(const struct run_spec *spec)
     return spec->preload_files.count || spec->collect;
 }
 
+static inline bool run_has_own_directory(const struct run_spec *spec)
+{
+    return spec->ship || spec->preload_binary || run_starts_in_work(spec);
+}
+
 static inline bool run_collects(const struct run_spec *spec)
 {
     return !spec->discards_results && (run_starts_in_work(spec) || spec->ship);

@@ -241,7 +241,7 @@ static int take_message(const struct source *from, const struct message *message
     else if (message->type == MSG_TERMINAL)
         take_terminal(from, message);
     else if (message->type == MSG_DRAINED)
-        keeper_ref_drained(from->keeper, message->drained.plans);
+        keeper_ref_drained(from->keeper, &message->drained);
     else if (message->type == MSG_DONE)
         take_done(from, message->done.text);
     else

@@ -7,8 +7,10 @@
 
 #include "keeper/debug/debuggers.h"
 #include "keeper/debug/sampler.h"
+#include "keeper/files/results.h"
 #include "keeper/network/dialer.h"
 #include "keeper/network/settings.h"
+#include "keeper/os/processes.h"
 #include "keeper/pmi/port.h"
 #include "keeper/pmi/server.h"
 #include "keeper/pmix/service.h"
@@ -18,12 +20,16 @@
 #include "keeper/stdio/output.h"
 #include "keeper/stdio/stdin.h"
 #include "util/alloc.h"
+#include "util/os/clock.h"
 #include "util/os/events.h"
 #include "util/status.h"
 
 enum {
-    RANKS_A_TURN = 16
+    RANKS_A_TURN = 16,
+    IDLE_TIME_A_CHECK = 10 /* as a multiple of the check's own */
 };
+
+static const double SECONDS_BEFORE_CHECK = 0.05;
 
 /* A job that has ranks here. */
 struct launch {
@@ -96,6 +102,8 @@ void supervisor_free(struct supervisor *self)
         free_job(self, TAILQ_FIRST(&self->run->jobs));
     pmix_service_free(self->pmix);
 
+    if (self->results_check)
+        event_free(self->results_check);
     dialer_free(self->dialer);
     stdin_free(self->input);
     ports_release(&self->ports);
@@ -371,6 +379,33 @@ struct debuggers *supervisor_debuggers(struct supervisor *self)
     return self->debuggers;
 }
 
+static void on_results_check(int fd, short what, void *owner)
+{
+    struct supervisor *self = owner;
+    struct run_files *files = self->run->files;
+    double start = clock_seconds();
+
+    (void)fd, (void)what;
+    if (self->plans_drained != self->plans || !files->work.made || processes_any_child())
+        return;
+    arrivals_note_changes(&self->arrivals);
+    if (!results_exist(files))
+        uplink_send(self->run->uplink,
+                    &(struct message){.type = MSG_DRAINED, .drained = {self->plans, true}});
+    self->results_check_seconds = clock_seconds() - start;
+}
+
+/* The check waits, so that a run's end comes first, and a slow one holds up few spawns. */
+static void schedule_results_check(struct supervisor *self)
+{
+    if (!self->run->files->keeps_results || !self->run->files->work.made)
+        return;
+    if (self->results_check == NULL)
+        self->results_check = timer_new(self->run->base, on_results_check, self);
+    timer_start(self->results_check,
+                SECONDS_BEFORE_CHECK + IDLE_TIME_A_CHECK * self->results_check_seconds);
+}
+
 void supervisor_report_drained(struct supervisor *self)
 {
     if (self->plans_drained == self->plans || self->run->living.count ||
@@ -381,5 +416,6 @@ void supervisor_report_drained(struct supervisor *self)
             return;
     self->plans_drained = self->plans;
     uplink_send(self->run->uplink,
-                &(struct message){.type = MSG_DRAINED, .drained = {self->plans}});
+                &(struct message){.type = MSG_DRAINED, .drained.plans = self->plans});
+    schedule_results_check(self);
 }

@@ -21,6 +21,8 @@ struct supervisor {
     TAILQ_HEAD(, launch) launches;
     bool paused; /* the ranks are stopped, and no more are started */
     int plans, plans_drained;
+    struct event *results_check;  /* NULL until it is needed */
+    double results_check_seconds; /* that the last one took */
 };
 
 struct supervisor *supervisor_create(struct local_run *run);
@@ -45,7 +47,8 @@ void supervisor_reap(struct supervisor *self, pid_t pid, int status);
 /* Frees a job whose ranks have all exited. */
 void supervisor_forget(struct supervisor *self, const char *name);
 
-/* Once no rank is left, tells the HNP that losing this host would lose no output. */
+/* Once no rank is left, tells the HNP that losing this host would lose no output, and soon
+ * after if it would lose no results either. */
 void supervisor_report_drained(struct supervisor *self);
 
 #endif

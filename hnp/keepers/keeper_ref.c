@@ -92,9 +92,7 @@ static void send_planning(struct keeper_ref *keeper, const char *json)
 /* A hash of the run's secret name is as hard to guess, and does not give it away. */
 static char *name_work(const struct keeper_set *set)
 {
-    const struct run_spec *spec = set->spec;
-
-    if (!spec->ship && !spec->preload_binary && !run_starts_in_work(spec))
+    if (!run_has_own_directory(set->spec))
         return NULL;
     return xasprintf("%.16s", digest_of(set->name, strlen(set->name)).text);
 }
@@ -184,9 +182,11 @@ void keeper_ref_set_work(struct keeper_ref *keeper, const char *path)
     keeper->awaited_until = path ? INFINITY : keeper->host->context->now + SECONDS_FOR_FILES;
 }
 
-void keeper_ref_drained(struct keeper_ref *keeper, int plans)
+void keeper_ref_drained(struct keeper_ref *keeper, const struct drained_message *drained)
 {
-    keeper->plans_drained = plans;
+    keeper->plans_drained = drained->plans;
+    if (drained->has_no_results && drained->plans == keeper->plans)
+        keeper_ref_set_work(keeper, NULL);
 }
 
 void keeper_ref_end(struct keeper_ref *keeper)

@@ -81,7 +81,7 @@ void keeper_ref_send_plan(struct keeper_ref *keeper, const char *json);
 void keeper_ref_forget_job(struct keeper_ref *keeper, const char *name);
 void keeper_ref_set_preloads(struct keeper_ref *keeper, enum preloads_state state);
 void keeper_ref_set_work(struct keeper_ref *keeper, const char *path);
-void keeper_ref_drained(struct keeper_ref *keeper, int plans);
+void keeper_ref_drained(struct keeper_ref *keeper, const struct drained_message *drained);
 
 void keeper_ref_end(struct keeper_ref *keeper);
 void keeper_ref_mute(struct keeper_ref *keeper); /* it is gone, so send it nothing more */

@@ -161,6 +161,8 @@ void rank_changed(struct job *job, struct exchange *exchange, int rank,
         trial_note_lost_rank(&job->run->watch.trial, job_host_of(job, rank));
     if (change->state != RANK_EXITED) {
         job_set_rank_state(job, rank, change->state);
+        if (job->spawn.spawn.preput_count && !change->lacks_parent)
+            job_note_meeting(job);
         if (change->state == RANK_CONNECTED)
             modex_rank_connected(&exchange->modex, job, rank);
         client_expect_help(&job->request->client, &job->request->spec->output);

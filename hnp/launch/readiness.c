@@ -19,14 +19,6 @@ static double must_have_answered_since(const struct job *job)
     return timeout ? context->now - silence_between_beats(timeout) - PING_SECONDS : -INFINITY;
 }
 
-static bool is_idle(const struct requests *requests, const struct host *host)
-{
-    EACH (request, &requests->all)
-        if (!request_is_idle_on(request, host))
-            return false;
-    return true;
-}
-
 /* Returns whether a silent host is worth waiting for. With ranks of the run there, that is until it
  * is lost. Without, --reconnect has nothing to save, and does not lengthen the wait. */
 static bool seek(const struct job *job, struct host *host)
@@ -37,7 +29,7 @@ static bool seek(const struct job *job, struct host *host)
     if (timeout && ranks_on_host(job->request, host) == 0 &&
         context_is_due(context, MAX(host->pinged_at + timeout, job->asked_at + 2 * PING_SECONDS)))
         return false;
-    if (host_seek(host) && is_idle(job->request->list, host))
+    if (host_seek(host) && requests_are_idle_on(job->request->list, host))
         registry_lose(host, "its link is silent, although it takes a new login");
     return true;
 }

@@ -1,6 +1,5 @@
 #include "hnp/launch/spawn_paths.h"
 
-#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,42 +7,15 @@
 #include "ship/archive/places.h"
 #include "util/path.h"
 
-#define HEX4 "[0-9a-f][0-9a-f][0-9a-f][0-9a-f]"
-#define HEX16 HEX4 HEX4 HEX4 HEX4
-
-/* An older daemon does not list its places, so only the full form of its random names tells them.
- */
-static const char *within_unlisted(const struct job *job, const char *form, const char *path)
-{
-    const struct run_spec *spec = job->request->spec;
-    const char *rest = NULL;
-
-    if (path[0] != '/' || !(sources_are_wanted(spec) || spec->collect))
-        return NULL;
-    for (const char *end = path; rest == NULL && *end;) {
-        char *folder = xstrndup(path, (size_t)((end = strchrnul(end + 1, '/')) - path));
-
-        rest = fnmatch(form, folder, FNM_EXTMATCH) == 0 ? place_within(folder, path) : NULL;
-        free(folder);
-    }
-    return rest;
-}
-
 static const char *within_work(const struct job *job, const char *path)
 {
-    const struct run_places *places = &job->spawn.spawn.places;
-
-    return places->work.count ? place_within_any(&places->work, path)
-                              : within_unlisted(job, "*" WORK_STEM HEX16, path);
+    return place_within_any(&job->spawn.spawn.places.work, path);
 }
 
 /* The head's path for one in a shipped tree; any other stays as it is. */
 static const char *out_of_tree(const struct job *job, const char *path)
 {
-    static const char form[] = "*/@(trees/" HEX16 HEX16 "?(-glibc)|muster." HEX16 ")/" ROOT_NAME;
-    const struct run_places *places = &job->spawn.spawn.places;
-    const char *rest = places->work.count ? place_within_any(&places->trees, path)
-                                          : within_unlisted(job, form, path);
+    const char *rest = place_within_any(&job->spawn.spawn.places.trees, path);
 
     return rest == NULL ? path : rest[0] ? rest : "/";
 }
@@ -93,12 +65,12 @@ static void read_directory(const struct job *job, const struct spawn_program *as
     }
     program->cwd = xstrdup(cwd);
     /* Outside the run's own directory, results would not come home. */
-    program->cwd_is_default &= !(rest && job->spawn.spawn.places.work.count);
+    program->cwd_is_default &= rest == NULL;
     program->makes_cwd = asked->has_cwd;
 }
 
-/* --ship finds the program on the head. A name that is relative to the run's own directory suits
- * older daemons too, and has a shipped script called by its link. */
+/* --ship finds the program on the head. A name that is relative to the run's own directory has
+ * a shipped script called by its link. */
 static char *program_word(const struct job *job, const char *cwd, const char *word,
                           bool is_searched)
 {

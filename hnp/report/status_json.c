@@ -13,11 +13,11 @@ static json_t *describe_host(const struct host *host, const struct requests *req
 {
     bool linked = host->link && host->state == HOST_UP;
 
-    return json_pack("{so ss si si ss? so so}", "name", codec_text(host->name), "state",
+    return json_pack("{so ss si si ss? so so sb}", "name", codec_text(host->name), "state",
                      host_state_name(host), "slots", host_slots(host, requests), "slots_in_use",
                      host->in_use, "link", linked ? host->context->io.kind(host->link) : NULL,
                      "daemon_pid", number_if(linked, host->daemon_pid), "problem",
-                     codec_text(host->problem));
+                     codec_text(host->problem), "idle", requests_are_idle_on(requests, host));
 }
 
 static void add_gpus(json_t *object, const struct map_rank *rank)

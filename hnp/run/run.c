@@ -50,6 +50,14 @@ bool request_is_idle_on(const struct request *request, const struct host *host)
            (keeper == NULL || (keeper->plans_drained == keeper->plans && keeper->work == NULL));
 }
 
+bool requests_are_idle_on(const struct requests *list, const struct host *host)
+{
+    EACH (request, &list->all)
+        if (!request_is_idle_on(request, host))
+            return false;
+    return true;
+}
+
 void run_fix_size(struct run *run, int size)
 {
     run->size = run->size ? run->size : size;

@@ -47,6 +47,7 @@ int ranks_on_host(const struct request *request, const struct host *host); /* li
 
 /* Whether losing the host would cost the request nothing: no rank, no output and no results. */
 bool request_is_idle_on(const struct request *request, const struct host *host);
+bool requests_are_idle_on(const struct requests *list, const struct host *host);
 
 /* Adds the first job, or fails the run. Only the first call does anything. */
 void run_begin(struct run *run);

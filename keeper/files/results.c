@@ -41,6 +41,16 @@ static int list_results(struct run_files *files, struct manifest *results, struc
     return result;
 }
 
+bool results_exist(struct run_files *files)
+{
+    struct manifest manifest = {0};
+    struct error ignored;
+    bool exist = list_results(files, &manifest, &ignored) < 0 || manifest.count > 0;
+
+    manifest_clear(&manifest);
+    return exist;
+}
+
 static void give_up(struct results *self, const char *why)
 {
     uplink_send(self->run->uplink, &(struct message){.type = MSG_FILE, .file.problem = why});

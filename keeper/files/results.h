@@ -5,6 +5,8 @@
 
 #include "keeper/run/local_run.h"
 
+bool results_exist(struct run_files *files); /* also if that cannot be told */
+
 /* Call it once no process of the run is left. Returns NULL if there is nothing to send. */
 struct results *results_begin(struct local_run *run);
 void results_free(struct results *self); /* accepts NULL */

@@ -170,6 +170,8 @@ static void get(struct pmi_client *client, const char *key)
     struct pmi_server *server = client->server;
     const char *value = given_value(server, key);
 
+    if (value && strcmp(key, PMI_MAPPING_KEY) != 0)
+        local_rank_note_parent(client->rank);
     if (value || pmi_store_get(&server->store, key, &value)) {
         answer_value(client, value);
         return;

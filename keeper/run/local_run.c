@@ -314,7 +314,17 @@ void local_rank_report(struct local_rank *rank, enum rank_state state)
         !ints_set_has(&rank->job->vetted, rank->plan->program))
         vet_for_tunnel(rank);
     if (rank->state != RANK_EXITED && rank->state != state)
-        send_state(rank, (struct rank_message){.state = state});
+        send_state(rank, (struct rank_message){.state = state,
+                                               .lacks_parent = state == RANK_CONNECTED &&
+                                                               rank->job->spec->preput_count > 0 &&
+                                                               !rank->job->knows_parent});
+}
+
+void local_rank_note_parent(struct local_rank *rank)
+{
+    if (!rank->job->knows_parent && rank->state == RANK_CONNECTED)
+        send_state(rank, (struct rank_message){.state = RANK_CONNECTED});
+    rank->job->knows_parent = true;
 }
 
 void local_rank_abort(struct local_rank *rank, const char *why)

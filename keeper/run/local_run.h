@@ -53,6 +53,7 @@ struct local_job {
     int unfinished;          /* ranks not yet reported as exited */
     struct strv directories; /* where each program started, or "" */
     bool unbound;            /* its plan has lost its CPUs */
+    bool knows_parent;       /* a rank has asked for the port of the job's parent */
     struct ints
         vetted; /* the programs that were, for --network ssh, as their first rank connected */
     struct strv defaults; /* the settings that muster gave its ranks where the user gave none */
@@ -107,6 +108,7 @@ void local_rank_resume(struct local_rank *rank); /* if it is held */
 
 /* Reports RANK_CONNECTED or RANK_FINALIZED, unless the rank has exited. */
 void local_rank_report(struct local_rank *rank, enum rank_state state);
+void local_rank_note_parent(struct local_rank *rank); /* it has read what its parent put for it */
 
 /* Has the HNP end the run, because the rank sent garbage or cannot be served. */
 void local_rank_abort(struct local_rank *rank, const char *why);

@@ -47,6 +47,13 @@ class Manager:
             self.stop()
         return hosts
 
+    def await_idle(self, name):
+        """Waits until the HNP knows that the host has no rank, output or results."""
+        wait_until(
+            lambda: all(h["idle"] for h in self.status()["hosts"] if h["name"] == name),
+            f"{name} to be idle",
+        )
+
     def finish(self, **expected):
         self.run.popen.stdin.close()
         return self.run.wait(**expected)

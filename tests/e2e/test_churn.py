@@ -11,7 +11,7 @@ import signal
 import pytest
 
 from harness import FAILURE, wait_until
-from jobs import SLEEP, muster_tasks, shell, start_and_await
+from jobs import SLEEP, UNTIL_GO, muster_tasks, shell, start_and_await
 from managers import Manager
 
 pytestmark = pytest.mark.direct
@@ -29,10 +29,11 @@ def await_daemon_gone(host):
     wait_until(lambda: not muster_tasks(host), f"the daemon on {host.name} to leave")
 
 
-def switch_off(host):
+def switch_off(manager, name):
     """No packet tells the head."""
-    host.cut()
-    host.crash()
+    manager.await_idle(name)
+    manager.cluster[name].cut()
+    manager.cluster[name].crash()
 
 
 @pytest.fixture
@@ -181,7 +182,7 @@ def test_a_waiting_run_keeps_its_size(lab):
 def test_a_spawn_passes_over_an_idle_host_that_is_off(cluster, mpi, options):
     manager = Manager(cluster, mpi, "n0:1,n1:2,n2:2", *options)
     assert manager.visit(2) == ["n1", "n1"]
-    switch_off(cluster["n1"])
+    switch_off(manager, "n1")
     assert manager.visit(2) == ["n2", "n2"]
     assert manager.visit(1) == ["n2"]
     run = manager.finish().said("n1 does not answer")
@@ -205,7 +206,7 @@ def test_a_spawn_passes_over_a_host_that_is_reconnecting(cluster, mpi):
 def test_a_spawn_finds_a_rebooted_host_again(cluster, mpi, options, keys):
     manager = Manager(cluster, mpi, "n0:1,n1:1", *options)
     assert manager.visit(1) == ["n1"]
-    switch_off(cluster["n1"])
+    switch_off(manager, "n1")
     group = manager.ask(1, *keys)
     manager.run.expect("waiting for n1", stream="err")
     assert " n1" in cluster.muster("--status").out.split("a spawn of")[1]
@@ -219,7 +220,7 @@ def test_a_spawn_finds_a_rebooted_host_again(cluster, mpi, options, keys):
 def test_reconnect_does_not_lengthen_the_wait_for_an_idle_host(cluster, mpi):
     manager = Manager(cluster, mpi, "n0:2,n1:1", "--reconnect", 900, "--link-timeout", 4)
     assert manager.visit(1, "host=n1") == ["n1"]
-    switch_off(cluster["n1"])
+    switch_off(manager, "n1")
     assert manager.start(1, "host=n1") is None
     assert manager.start(1) == ["n0"]
     manager.finish().said("n1: it has not answered")
@@ -231,7 +232,7 @@ def test_reconnect_does_not_lengthen_the_wait_for_an_idle_host(cluster, mpi):
 def test_a_run_ends_without_its_idle_host(cluster, mpi, options, files):
     manager = Manager(cluster, mpi, "n0:1,n1:1", *options, *files)
     assert manager.visit(1) == ["n1"]
-    switch_off(cluster["n1"])
+    switch_off(manager, "n1")
     manager.finish().said("n1: it does not answer")
 
 
@@ -248,6 +249,47 @@ def test_a_run_waits_for_an_idle_host_that_has_results(cluster, scratch, options
     cluster["n1"].mend()
     run.wait()
     assert (scratch / "out/n1/answer").read_text() == "42\n"
+
+
+def living(cluster, name):
+    return wait_until(lambda: cluster[name].tasks("dispatcher"), f"a rank on {name}")
+
+
+def test_keep_going_ends_a_spawn_whose_parent_dies_during_the_login(cluster, mpi):
+    manager = Manager(cluster, mpi, "n1:1", "--keep-going")
+    cluster["n2"].cut()
+    manager.ask(1, "add-host=n2")
+    wait_until(lambda: "a link to n2" in cluster.muster("--status").out, "the login")
+    living(cluster, "n1")[0].kill()
+    cluster["n2"].mend()
+    manager.finish(status=137).said("it is gone")
+
+
+@pytest.mark.parametrize("fate", ["is killed", "never gets there", "has no parent left"])
+def test_keep_going_outlives_a_death_in_the_childrens_mpi_init(cluster, mpi, scratch, fate):
+    """Rank 1 of the children holds rank 0 in MPI_Init."""
+    manager = Manager(cluster, mpi, "n1:1,n2:1,n3:1", "--keep-going")
+    wrapper = scratch / "wrapper"
+    wrapper.write_text(
+        f'#!/bin/sh\n[ "$MUSTER_RANK" = 0 ] && exec {manager.program} "$@"\n{UNTIL_GO}\n'
+    )
+    wrapper.chmod(0o755)
+    group = manager.ask(2, f"program={wrapper}")
+    wait_until(lambda: "job 2 on n2: connected" in cluster.muster("--status").out, "MPI_Init")
+    if fate == "never gets there":
+        (scratch / "go").touch()
+    else:
+        living(cluster, "n2" if fate == "is killed" else "n1")[0].kill()
+    if fate != "has no parent left":
+        assert manager.result(group) is None
+        assert manager.visit(2) == ["n2", "n3"]
+    manager.finish(status=1 if fate == "never gets there" else 137)
+
+
+def test_keep_going_leaves_children_alone_that_have_met_their_parent(cluster, mpi):
+    manager = Manager(cluster, mpi, "n1:2,n2:2", "--keep-going")
+    assert [manager.start(1), manager.start(2)] == [["n1"], ["n2", "n2"]]
+    assert "could not spawn" not in manager.finish().err
 
 
 class Churn:
@@ -278,6 +320,7 @@ class Churn:
     def disturb(self):
         """Cuts an idle host, or boots one that was cut, or reboots one at once."""
         name = self.random.choice(self.names)
+        self.manager.await_idle(name)
         if name in self.off or self.random.random() < 0.3:
             self.cluster[name].reboot()
             self.off.discard(name)

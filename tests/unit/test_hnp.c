@@ -15,6 +15,7 @@
 struct scene {
     struct world world; /* first, so that a link leads back here */
     struct client *client;
+    int transfers[3];  /* the last that each link was sent */
     struct text heard; /* a line for each plan, reply and release that a host got */
 };
 
@@ -38,6 +39,10 @@ static void hear(struct link *link, int run, const struct message *message)
     } else if (message->type == MSG_RELEASE) {
         fprintf(out, "%s release %d%s\n", link->name, size,
                 message->release.partial ? " partial" : "");
+    } else if (message->type == MSG_FILE) {
+        for (int i = 0; i < link->world->link_count; i++)
+            if (link->world->links[i] == link)
+                ((struct scene *)link->world)->transfers[i] = message->file.transfer;
     } else if (message->type == MSG_END) {
         link_say(link, run, &(struct message){.type = MSG_DONE});
     }
@@ -115,7 +120,7 @@ static void spawn(struct scene *scene, int id, int size, const char *key, const 
         (struct message){.type = MSG_SPAWN,
                          .id = id,
                          .from = {1, 0},
-                         .spawn = {"/", &program, 1, NULL, 0, NULL}});
+                         .spawn = {"/", &program, 1, .places.work = {(char *[]){"/work"}, 1}}});
 }
 
 static void test_collectives_match_on_kind_members_and_order(void **state)
@@ -264,6 +269,60 @@ static void test_a_failed_spawn_leaves_the_ledger_as_it_was(void **state)
     close_scene(&scene);
 }
 
+/* Only `host` confirms what it has been sent of the preloads. */
+static void store_files(struct scene *scene, int host)
+{
+    world_settle(&scene->world);
+    say(scene, host, 1,
+        (struct message){.type = MSG_STORED, .file.transfer = scene->transfers[host]});
+}
+
+static void open_with_preloads(struct scene *scene)
+{
+    open_scene(scene, NULL, "--preload-files /etc/group -H a:1 x", "");
+    store_files(scene, 0);
+    expect_heard(scene, "a plan 1.1 x1\n");
+}
+
+static void test_a_host_lost_amid_preloads_fails_only_the_spawn_that_wants_it(void **state)
+{
+    struct scene scene;
+
+    (void)state;
+    open_with_preloads(&scene);
+    spawn(&scene, 1, 2, "add-host", "b:1,c:2");
+    expect_heard(&scene, "");
+    spawn(&scene, 2, 1, "add-host", "c:2");
+    expect_heard(&scene, "");
+    link_break(scene.world.links[1]);
+    expect_heard(&scene, "a reply 1: 1 \n");
+    store_files(&scene, 2);
+    expect_heard(&scene, "c plan 1.3 x1\na reply 2: 0 \n");
+    close_scene(&scene);
+}
+
+static void test_a_spawn_outwaits_the_slow_preloads_of_another(void **state)
+{
+    const char *const lists[] = {"b:2", "b:+1", "b"};
+
+    (void)state;
+    for (int i = 0; i < COUNT_OF(lists); i++) {
+        struct scene scene;
+
+        open_with_preloads(&scene);
+        spawn(&scene, 1, 1, "add-host", lists[i]);
+        spawn(&scene, 2, 1, "add-host", lists[i]);
+        expect_heard(&scene, "");
+        scene.world.now += 100;
+        expect_heard(&scene, "");
+        store_files(&scene, 1);
+        expect_heard(&scene, i == 1
+                                 ? "b plan 1.2 x1\na reply 1: 0 \nb plan 1.3 x1\na reply 2: 0 \n"
+                                 : "b plan 1.2 x1\nb plan 1.3 x1\na reply 1: 0 \na reply 2: 0 \n");
+        close_scene(&scene);
+    }
+}
+
 static void test_a_keeper_that_never_finishes_is_named_and_timed_out(void **state)
 {
     struct scene scene;
@@ -293,7 +352,7 @@ static void test_a_host_without_ranks_is_no_loss_once_its_output_is_in(void **st
 
         open_pair(&scene);
         say_exit(&scene, 1, 1, 1, 1);
-        say(&scene, 1, 1, (struct message){.type = MSG_DRAINED, .drained = {drained}});
+        say(&scene, 1, 1, (struct message){.type = MSG_DRAINED, .drained.plans = drained});
         link_break(scene.world.links[1]);
         say_exit(&scene, 0, 1, 1, 0);
         world_settle(&scene.world);
@@ -315,7 +374,7 @@ static void expect_failure(int code, const struct rank_message *exit, int status
         say(&scene, 0, 1,
             (struct message){
                 .type = MSG_RANK, .from = {1, 0}, .rank = {RANK_EXITED, .code = code}});
-        say(&scene, 0, 1, (struct message){.type = MSG_DRAINED, .drained = {1}});
+        say(&scene, 0, 1, (struct message){.type = MSG_DRAINED, .drained.plans = 1});
         say(&scene, 1, 1,
             (struct message){.type = MSG_RANK, .from = {1, 1}, .rank = {.state = RANK_CONNECTED}});
         world_settle(&scene.world);
@@ -441,6 +500,8 @@ int main(void)
         cmocka_unit_test(test_a_spawn_waits_for_a_finishing_rank_but_not_for_ever),
         cmocka_unit_test(test_an_added_host_is_shared_and_known_under_any_name),
         cmocka_unit_test(test_a_failed_spawn_leaves_the_ledger_as_it_was),
+        cmocka_unit_test(test_a_host_lost_amid_preloads_fails_only_the_spawn_that_wants_it),
+        cmocka_unit_test(test_a_spawn_outwaits_the_slow_preloads_of_another),
         cmocka_unit_test(test_a_keeper_that_never_finishes_is_named_and_timed_out),
         cmocka_unit_test(test_a_host_without_ranks_is_no_loss_once_its_output_is_in),
         cmocka_unit_test(test_a_death_outranks_the_abort_that_it_caused),

@@ -230,7 +230,8 @@ static void check_the_end(struct sim *sim)
             ++*(client->status ? &sim->tally->failures : &sim->tally->successes);
         const char *refusal = strstr(client_said(client), "muster: not enough slots");
 
-        expect(sim, !refusal || !strstr(refusal, " in use"),
+        expect(sim,
+               !refusal || !memmem(refusal, strcspn(refusal, "\n"), " in use", strlen(" in use")),
                "a run waits for slots that are in use");
         if (client->options->run.survives && client->status == 0)
             check_survival(sim, run);

@@ -251,6 +251,7 @@ static const struct field rank_fields[] = {
     BELOW(rank_message, signal, NSIG),
     FIELD(rank_message, killed, FIELD_BOOL, 0),
     FIELD(rank_message, core, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(rank_message, lacks_parent, FIELD_BOOL, 0),
     {0},
 };
 
@@ -318,6 +319,7 @@ static const struct field publish_fields[] = {
 
 static const struct field drained_fields[] = {
     FIELD(drained_message, plans, FIELD_INT, 0),
+    FIELD(drained_message, has_no_results, FIELD_BOOL, 0),
     {0},
 };
 

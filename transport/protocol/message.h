@@ -372,6 +372,9 @@ struct rank_message {
     int code, signal;
     bool killed; /* it was still running when told to die, so its exit is no fault of its own */
     const char *core; /* optional: where it dumped one */
+    /* PMI: it has yet to ask for its parent's port, and will be reported as connected again then.
+     */
+    bool lacks_parent;
 };
 
 /* The HNP ends the run with `code`. */
@@ -457,6 +460,7 @@ struct publish_message {
 
 struct drained_message {
     int plans;
+    bool has_no_results; /* said in a second message, if the run collects and that is so */
 };
 
 struct done_message {

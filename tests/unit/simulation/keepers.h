@@ -100,7 +100,10 @@ static void hear_reply(struct sim *sim, struct link *link, const struct message 
         if (spawn->id != reply->id)
             continue;
         model_answer(sim, spawn, &reply->reply);
-        if (has_worked && (sim->features & MEETINGS)) {
+        expect(sim,
+               !has_worked || !spawn->is_mpichs || !(sim->features & KEEP_GOING) || spawn->has_met,
+               "under --keep-going, MPICH's parent is answered when its children can reach it");
+        if (has_worked && (sim->features & MEETINGS) && !spawn->is_mpichs) {
             sim->procs[spawn->parent].meets = spawn;
             sim->procs[spawn->parent].meeting = TO_PUBLISH;
         }

@@ -41,9 +41,13 @@ static int ask(struct sim *sim, const struct process *proc, struct message messa
 
 static void report(const struct process *proc, enum rank_state state, int code)
 {
+    bool lacks_parent =
+        state == RANK_CONNECTED && proc->meeting == TO_PUBLISH && proc->origin->is_mpichs;
+
     link_say(proc->link, proc->run,
-             &(struct message){
-                 .type = MSG_RANK, .from = {proc->job, proc->rank}, .rank = {state, .code = code}});
+             &(struct message){.type = MSG_RANK,
+                               .from = {proc->job, proc->rank},
+                               .rank = {state, .code = code, .lacks_parent = lacks_parent}});
 }
 
 static void start_plan(struct sim *sim, const struct process *first)
@@ -144,6 +148,14 @@ static bool has_root_met(const struct sim *sim, const struct spawn *spawn)
     return false;
 }
 
+static void step_mpich_child(struct sim *sim, struct process *proc)
+{
+    report(proc, RANK_CONNECTED, 0);
+    proc->origin->has_met |= proc->meeting == TO_LOOK_UP;
+    sim->tally->meetings += proc->meeting == TO_LOOK_UP && proc->rank == 0;
+    proc->meeting = proc->meeting == TO_PUBLISH ? TO_LOOK_UP : MET;
+}
+
 /* As in Open MPI: the parent and rank 0 of the children swap names, with no limit on the wait. */
 static void step_meeting(struct sim *sim, struct process *proc)
 {
@@ -181,14 +193,14 @@ static void exit_proc(struct sim *sim, struct process *proc, int code)
     report(proc, RANK_EXITED, code);
     if (!proc->killed || proc->survives)
         fence_if_all_wait(sim, proc);
-    if (proc->meeting != MET)
+    if (proc->meeting != MET && !proc->meets->is_mpichs)
         connect_if_all_wait(sim, proc->meets, proc->link);
     EACH_PROC (other, sim)
         is_last &= other->dead || other->link != proc->link || other->run != proc->run;
     if (is_last) {
         node->plans_drained = node->plans;
         link_say(proc->link, proc->run,
-                 &(struct message){.type = MSG_DRAINED, .drained = {node->plans}});
+                 &(struct message){.type = MSG_DRAINED, .drained.plans = node->plans});
     }
     node->last_news = proc->link->queued;
 }
@@ -238,7 +250,8 @@ static int spawn(struct sim *sim, const struct process *proc)
 {
     struct spawn *spawn = &sim->spawns[sim->spawn_count];
     int kind = pick(sim, 9);
-    char name[16], *port[] = {"OMPI_PARENT_PORT=p"};
+    char name[16], *port[] = {"OMPI_PARENT_PORT=p"}, *work[] = {"/work"};
+    struct entry preput = {.key = "port", .value = "p"};
 
     snprintf(name, sizeof name, "%d", sim->spawn_count++);
     *spawn = (struct spawn){.run = proc->run,
@@ -246,20 +259,23 @@ static int spawn(struct sim *sim, const struct process *proc)
                             .parent = (int)(proc - sim->procs),
                             .adds = kind < 4,
                             .is_soft = kind == 5};
+    spawn->is_mpichs = (sim->features & MEETINGS) && !proc->survives && pick(sim, 3) == 0;
     char *hosts = kind < 5 ? draw_hosts(sim, spawn) : NULL;
     struct entry key =
         hosts            ? (struct entry){.key = spawn->adds ? "add-host" : "host", .value = hosts}
         : spawn->is_soft ? (struct entry){.key = "soft", .value = "1:3"}
                          : (struct entry){.key = "map_by", .value = "node"};
     struct spawn_program program = {.argv = {(char *[]){name}, 1},
-                                    .env = {port, (sim->features & MEETINGS) != 0},
+                                    .env = {port, (sim->features & MEETINGS) && !spawn->is_mpichs},
                                     .size = spawn->size,
                                     .info = &key,
                                     .info_count = kind < 7};
 
     model_spawn(sim, spawn);
-    spawn->id = ask(
-        sim, proc, (struct message){.type = MSG_SPAWN, .spawn = {"/", &program, 1, NULL, 0, NULL}});
+    spawn->id = ask(sim, proc,
+                    (struct message){.type = MSG_SPAWN,
+                                     .spawn = {"/", &program, 1, &preput, spawn->is_mpichs,
+                                               .places.work = {work, 1}}});
     free(hosts);
     return spawn->id;
 }
@@ -297,8 +313,9 @@ static bool wants_errand(struct sim *sim, const struct process *proc)
 
 static bool can_step(const struct sim *sim, const struct process *proc)
 {
-    bool awaits_root = proc->meeting == TO_LOOK_UP && proc->meets == proc->origin &&
-                       proc->rank > 0 && !has_root_met(sim, proc->meets);
+    bool awaits_root = proc->meeting == TO_LOOK_UP && !proc->meets->is_mpichs &&
+                       proc->meets == proc->origin && proc->rank > 0 &&
+                       !has_root_met(sim, proc->meets);
 
     return is_living(proc) &&
            (!proc->started || proc->killed ||
@@ -311,6 +328,8 @@ static void step_proc(struct sim *sim, struct process *proc)
         start_plan(sim, proc);
     } else if (proc->killed) {
         exit_proc(sim, proc, 143);
+    } else if (proc->meeting != MET && proc->meets->is_mpichs) {
+        step_mpich_child(sim, proc);
     } else if (proc->meeting != MET) {
         step_meeting(sim, proc);
     } else if (wants_errand(sim, proc)) {

@@ -85,6 +85,8 @@ struct spawn {
     int job;    /* 0 until a host hears of it */
     bool adds;  /* its key is add-host, and not host */
     bool is_soft, is_open;
+    bool is_mpichs; /* its parent, once answered, waits until the children ask for its port */
+    bool has_met;
     bool is_doomed; /* by a fault of its own parent or children */
     struct mention mentions[MACHINES];
     double asked_at;
