@@ -13,7 +13,7 @@ staged = '$(subst ','\'',$(DESTDIR)$(if $(filter ~%,$(firstword $1)),$(subst ~,$
 manual = $(call staged,$(MANDIR)/man$(subst .,,$(suffix $1))/$(notdir $1))
 
 MANUALS := $(wildcard man/*.[1-8])
-DOCUMENTS := README.md LICENSE packaging/THIRD-PARTY.md
+DOCUMENTS := README.md CHANGELOG.md LICENSE packaging/THIRD-PARTY.md
 ALIASES := mpirun mpiexec
 
 # Runs a shell command for each of the aliases' links, with $link and the $target it should have.
