@@ -285,7 +285,7 @@ void link_send(struct link *link, const struct frame *frame)
 
 double link_last_heard(const struct link *link)
 {
-    if (link->wire == NULL || link->state > LINK_UP)
+    if (link->wire == NULL || link->state > LINK_SILENT)
         return clock_seconds();
     return MAX(wire_last_heard(link->wire), link->resumed_at);
 }

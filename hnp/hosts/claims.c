@@ -65,9 +65,10 @@ int claims_add_new(struct claims *claims, struct registry *registry, const struc
     /* Taking slots away needs no login, which would show that the host has another name now. */
     const struct host *successor =
         offers_slots(&named->slots) ? NULL : registry_find_successor(registry, named->name);
-    struct claim *claim =
-        add(claims, registry,
-            successor ? &(struct named_host){successor->name, .slots = named->slots} : named);
+    struct claim *claim = add(claims, registry,
+                              successor ? &(struct named_host){successor->name, successor->user,
+                                                               successor->port, named->slots}
+                                        : named);
     struct host *host = claim->host;
 
     claim->kind = kind;

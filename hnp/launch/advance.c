@@ -36,11 +36,23 @@ static bool lend_topology(const struct claims *claims)
     return topology != NULL;
 }
 
+static bool tolerates_lost_hosts(const struct job *job)
+{
+    return job->request->spec->keep_going && !job->spawned && !job->request->spec->dry_run;
+}
+
+/* A first job in a standing cluster's queue waits for a repair instead. */
+static bool must_connect_again(struct job *job)
+{
+    return (job->spawned || job->wait.host) && !tolerates_lost_hosts(job) &&
+           !claims_are_up(&job->spec.claims);
+}
+
 static void await_hosts(struct job *job)
 {
     const struct run_spec *spec = job->request->spec;
     struct claims *claims = &job->spec.claims;
-    bool tolerant = spec->keep_going && !job->spawned && !spec->dry_run;
+    bool tolerant = tolerates_lost_hosts(job);
     bool has_files = job_find_files(job);
     const struct host *down = claims_find_unreachable(claims);
 
@@ -196,8 +208,7 @@ static bool holds_answer(const struct job *job)
 static void advance_job(struct job *job, struct exchange *exchange, bool *queue_is_open)
 {
     survival_check_meeting(job, exchange);
-    if (job->phase == JOB_QUEUED && (job->spawned || job->wait.host) &&
-        !claims_are_up(&job->spec.claims))
+    if (job->phase == JOB_QUEUED && must_connect_again(job))
         job_enter(job, JOB_CONNECTING);
     if (job->spec.reading && !job_is_killing(job))
         spawn_advance(job);

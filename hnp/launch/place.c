@@ -174,11 +174,12 @@ static void place_spawn(struct job *job, bool may_fit)
     bool last_try = has_waited_enough(job);
     struct error why, ignored;
 
-    if (!may_fit && (!last_try || job->wait.host))
+    if (!may_fit && (!last_try || job->had_last_try))
         return;
     int hope = forecast(job, OUTLOOK_IDLE | OUTLOOK_GRANTED, &ignored);
 
     note_try(job, hope);
+    job_note_last_try(job, last_try);
     if (take_room(job, OUTLOOK_NOW, last_try ? 0 : hope, &why) != NO_ROOM ||
         recall_hosts(job, last_try || hope ? OUTLOOK_NOW : OUTLOOK_IDLE))
         return;
@@ -244,6 +245,15 @@ static void place_in_turn(struct job *job, bool is_first_try, bool has_turn)
         announce_wait(job, size);
 }
 
+static void place_directly(struct job *job)
+{
+    struct error why;
+
+    note_try(job, 0);
+    if (take_room(job, OUTLOOK_NOW, 0, &why) == NO_ROOM)
+        job_refuse(job, STATUS_REFUSED, "%s", why.text);
+}
+
 /* Every exit frees a slot, and mapping a large job again for each would take all our time. */
 static bool may_fit_now(const struct job *job)
 {
@@ -263,15 +273,14 @@ static bool holds_up_queue(const struct job *job)
 bool place_job(struct job *job, bool *queue_is_open)
 {
     bool is_first_try = job->tried_at == 0, may_fit = readiness_is_due(job) || may_fit_now(job);
-    struct error why;
 
     if (job->spawned) {
         place_spawn(job, may_fit);
         return job->map != NULL;
     }
     if (job->request->context->settings.cluster == NULL) {
-        if (take_room(job, OUTLOOK_NOW, 0, &why) == NO_ROOM)
-            job_refuse(job, STATUS_REFUSED, "%s", why.text);
+        if (may_fit)
+            place_directly(job);
     } else if (is_first_try || (may_fit && *queue_is_open)) {
         place_in_turn(job, is_first_try, *queue_is_open);
     }

@@ -19,14 +19,14 @@ static double must_have_answered_since(const struct job *job)
     return timeout ? context->now - silence_between_beats(timeout) - PING_SECONDS : -INFINITY;
 }
 
-/* Returns whether a silent host is worth waiting for. With ranks of the run there, that is until it
- * is lost. Without, --reconnect has nothing to save, and does not lengthen the wait. */
+/* Returns whether a silent host is worth waiting for, which is until it is lost. But --reconnect
+ * does not lengthen a spawn's wait for a host where the run has no rank to save. */
 static bool seek(const struct job *job, struct host *host)
 {
     struct context *context = job->request->context;
     double timeout = context->settings.link_timeout;
 
-    if (timeout && ranks_on_host(job->request, host) == 0 &&
+    if (job->spawned && timeout && ranks_on_host(job->request, host) == 0 &&
         context_is_due(context, MAX(host->pinged_at + timeout, job->asked_at + 2 * PING_SECONDS)))
         return false;
     if (host_seek(host) && requests_are_idle_on(job->request->list, host))

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "hnp/launch/soft.h"
+#include "hnp/launch/spawn_hosts.h"
 #include "hnp/launch/spawn_paths.h"
 #include "hnp/launch/survival.h"
 #include "util/limits.h"
@@ -108,43 +109,20 @@ static int read_hosts(const struct job *job, struct strv *files,
     return text ? host_list_parse(hosts, text, strlen(text), keys->file_syntax, name, err) : -1;
 }
 
-/* A host that gains N slots takes so many children first, and further ones if it has the room. */
-static void choose_added(struct host_list *chosen, struct host_entry entry)
-{
-    if (entry.slots == SLOTS_ADJUSTED && entry.adjustment > 0) {
-        entry.syntax = HOSTS_LIST;
-        entry.max_slots = 0;
-        entry.slots = entry.adjustment - 1;
-        host_list_add(chosen, &entry);
-        entry.slots = SLOTS_UNSTATED;
-    }
-    if (entry.slots != SLOTS_ADJUSTED && entry.slots != 0)
-        host_list_add(chosen, &entry);
-}
-
-/* The hosts that all of a spawn's programs name. */
-struct named_lists {
-    struct host_list added, chosen;
-};
-
-/* Children go where `host` says, or else on the hosts that are given slots. */
 static int read_placement(const struct job *job, struct strv *files,
                           const struct spawn_program *program, struct host_list *chosen,
-                          struct named_lists *all, struct error *err)
+                          struct spawn_hosts *all, struct error *err)
 {
     static const struct host_keys adding = {"add-host", "add-hostfile", HOSTS_ADD_LIST,
                                             HOSTS_ADD_FILE},
                                   choosing = {"host", "hostfile", HOSTS_LIST, HOSTS_FILE};
-    int before = all->added.count;
+    struct host_list added = {0};
+    bool failed = read_hosts(job, files, program, &adding, &added, err) < 0 ||
+                  read_hosts(job, files, program, &choosing, chosen, err) < 0 ||
+                  spawn_hosts_add_program(all, &added, chosen, err) < 0;
 
-    if (read_hosts(job, files, program, &adding, &all->added, err) < 0 ||
-        read_hosts(job, files, program, &choosing, chosen, err) < 0)
-        return -1;
-    host_list_add_all(&all->chosen, chosen);
-    if (chosen->count == 0)
-        for (int i = before; i < all->added.count; i++)
-            choose_added(chosen, all->added.entries[i]);
-    return 0;
+    host_list_clear(&added);
+    return failed ? -1 : 0;
 }
 
 static int read_program(const struct job *job, const struct spawn_program *asked,
@@ -169,58 +147,11 @@ static int read_program(const struct job *job, const struct spawn_program *asked
     return soft ? soft_parse(soft, asked->size, &program->soft, err) : 0;
 }
 
-static int claim_host(const struct job *job, struct claims *claims, struct named_host named,
-                      enum claim_kind kind, struct error *err)
-{
-    struct registry *registry = job->request->list->registry;
-    const struct host *known = registry_find(registry, named.name);
-
-    if (known && known->leaving && known->link && offers_slots(&named.slots))
-        return fail(err, "%s is leaving the cluster", known->name);
-    /* A retired host comes back as it was reached before. */
-    if (known && ledger_get(&job->run->ledger, known)->share.state == SHARE_RETIRED &&
-        named.user == NULL && named.port == 0) {
-        named.user = known->user;
-        named.port = known->port;
-    }
-    return claims_add_new(claims, registry, &named, kind, err);
-}
-
-/* A file's line with 0 slots only leaves out a host that is unknown, so that is not contacted. */
-static bool is_left_out(const struct registry *registry, const struct host_entry *entry)
-{
-    return entry->slots == 0 && entry->syntax == HOSTS_FILE &&
-           registry_find(registry, entry->name) == NULL;
-}
-
-/* As under Hydra, `host` may name a host outside the run, and so add it. */
-static int claim_hosts(const struct job *job, struct claims *claims, const struct host_list *list,
-                       enum claim_kind kind, struct table *claimed, struct error *err)
-{
-    struct host_list wanted = {0};
-    struct named_hosts hosts = {0};
-
-    for (const struct host_entry *at = list->entries; at < list->entries + list->count; at++)
-        if (!table_get(claimed, at->name) && !is_left_out(job->request->list->registry, at) &&
-            (kind == CLAIM_ADDED || at->slots != 0))
-            host_list_add(&wanted, at);
-    int result = host_list_changes(&wanted, &hosts, err);
-
-    for (int i = 0; result == 0 && i < hosts.count; i++) {
-        table_put(claimed, hosts.items[i].name, claims);
-        result = claim_host(job, claims, hosts.items[i], kind, err);
-    }
-    named_hosts_clear(&hosts);
-    host_list_clear(&wanted);
-    return result;
-}
-
 static int build_spec(const struct job *job, struct job_spec *spec, struct error *err)
 {
     const struct spawn_message *spawn = &job->spawn.spawn;
     int result = read_policy(job, &spec->files, &spec->request.policy, err);
-    struct named_lists lists = {0};
-    struct table claimed = {0};
+    struct spawn_hosts hosts = {0};
 
     spec->programs = xcalloc((size_t)spawn->program_count, sizeof *spec->programs);
     for (int i = 0; result == 0 && i < spawn->program_count; i++) {
@@ -229,19 +160,15 @@ static int build_spec(const struct job *job, struct job_spec *spec, struct error
 
         placement->rank_count = asked->size;
         if (read_program(job, asked, &spec->programs[i], err) < 0 ||
-            read_placement(job, &spec->files, asked, &placement->hosts, &lists, err) < 0)
+            read_placement(job, &spec->files, asked, &placement->hosts, &hosts, err) < 0)
             result = -1;
         spec->parent_waits |=
             spawn->preput_count > 0 ||
             (env_get(&asked->env, "OMPI_PARENT_PORT") && !job_info_get(spawn, "ompi_non_mpi"));
     }
     if (result == 0)
-        result = claim_hosts(job, &spec->claims, &lists.added, CLAIM_ADDED, &claimed, err);
-    if (result == 0)
-        result = claim_hosts(job, &spec->claims, &lists.chosen, CLAIM_CHOSEN, &claimed, err);
-    host_list_clear(&lists.added);
-    host_list_clear(&lists.chosen);
-    table_clear(&claimed, NULL);
+        result = spawn_hosts_claim(&hosts, job->run, &spec->claims, err);
+    spawn_hosts_clear(&hosts);
     return result;
 }
 

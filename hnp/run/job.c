@@ -179,6 +179,11 @@ void job_note_try(struct job *job, int size)
     job->tried_at = job->request->context->ledger_version;
 }
 
+void job_note_last_try(struct job *job, bool is_last)
+{
+    job->had_last_try = is_last;
+}
+
 void job_await_repair(struct job *job, bool awaits)
 {
     job->awaits_repair = awaits;

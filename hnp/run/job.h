@@ -58,8 +58,9 @@ struct job {
     long tried_at;      /* the ledger's version when it last did not fit */
     double next_try_at; /* unless a job ends before */
 
-    double asked_at; /* when it was asked for */
-    long logins;     /* how many the HNP had begun by then */
+    bool had_last_try; /* a spawn's time to wait for exits was spent when it was last tried */
+    double asked_at;   /* when it was asked for */
+    long logins;       /* how many the HNP had begun by then */
     struct host_wait wait;
     bool awaits_repair; /* it fits only with hosts that are down */
     bool killed;
@@ -110,6 +111,7 @@ bool job_take_ports(struct job *job, const struct message *reply);
 
 void job_enter(struct job *job, enum job_phase phase);
 void job_note_try(struct job *job, int size);
+void job_note_last_try(struct job *job, bool is_last);
 void job_await_repair(struct job *job, bool awaits);
 void job_await_host(struct job *job, const struct host *host); /* NULL ends the wait */
 void job_mention_wait(struct job *job, const char *why);       /* once for each wait */

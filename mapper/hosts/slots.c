@@ -55,7 +55,7 @@ bool has_slots(const struct host_slots *slots)
 
 bool offers_slots(const struct host_slots *mention)
 {
-    return has_slots(mention) || mention->adjustment > 0;
+    return mention->automatic > 0 || mention->bare > 0 || mention->stated + mention->adjustment > 0;
 }
 
 void host_slots_change(struct host_slots *slots, const struct host_slots *mention,

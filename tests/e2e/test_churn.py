@@ -57,6 +57,10 @@ def test_a_hostfile_that_grows_fills_only_its_new_host(cluster, mpi, scratch):
     assert manager.start(2, "add-hostfile=more") == ["n2", "n2"]
     assert manager.start(1, "add-hostfile=more") is None
     assert manager.slots() == {"n0": 1, "n1": 2, "n2": 2}
+    manager.stop(1, 2)
+    (scratch / "more").write_text("n1 slots=2\nn2 slots=2\nn1 slots=0\nn2 slots=-2\nn3 slots=1\n")
+    assert manager.start(1, "add-hostfile=more") == ["n3"]
+    wait_until(lambda: manager.slots() == {"n0": 1, "n3": 1}, "n1 and n2 to leave")
     manager.finish()
 
 
@@ -111,6 +115,7 @@ def test_a_host_is_retired_under_any_name_and_returns_by_its_port(cluster, mpi, 
     assert manager.visit(1, f"add-host=n1:0,{cluster['n2'].address}:0") == ["n0"]
     await_daemon_gone(cluster["n1"])
     await_daemon_gone(cluster["n2"])
+    assert manager.visit(1, "add-host=n1:0") == ["n0"]
     assert manager.visit(1, "add-host=n1:1") == ["n1"]
     manager.finish()
 

@@ -254,6 +254,29 @@ static void test_an_added_host_is_shared_and_known_under_any_name(void **state)
     close_scene(&scene);
 }
 
+static void test_programs_that_share_a_count_state_it_once(void **state)
+{
+    struct scene scene;
+    struct entry info = {.key = "add-host", .value = "c:2"};
+    struct spawn_program program = {
+        .argv = {(char *[]){"child"}, 1}, .size = 1, .info = &info, .info_count = 1};
+
+    (void)state;
+    open_scene(&scene, NULL, "-H a:1 x", "a plan 1.1 x1\n");
+    say(&scene, 0, 1,
+        (struct message){
+            .type = MSG_SPAWN,
+            .id = 1,
+            .from = {1, 0},
+            .spawn = {"/", (struct spawn_program[]){program, program}, .program_count = 2}});
+    expect_heard(&scene, "c plan 1.2 x2\na reply 1: 0 \n");
+    spawn(&scene, 2, 1, NULL, NULL);
+    expect_heard(&scene, "");
+    scene.world.now += 4;
+    expect_heard(&scene, "a reply 2: 1 \n");
+    close_scene(&scene);
+}
+
 static void test_a_failed_spawn_leaves_the_ledger_as_it_was(void **state)
 {
     struct scene scene;
@@ -499,6 +522,7 @@ int main(void)
         cmocka_unit_test(test_large_puts_are_sent_only_when_asked_for),
         cmocka_unit_test(test_a_spawn_waits_for_a_finishing_rank_but_not_for_ever),
         cmocka_unit_test(test_an_added_host_is_shared_and_known_under_any_name),
+        cmocka_unit_test(test_programs_that_share_a_count_state_it_once),
         cmocka_unit_test(test_a_failed_spawn_leaves_the_ledger_as_it_was),
         cmocka_unit_test(test_a_host_lost_amid_preloads_fails_only_the_spawn_that_wants_it),
         cmocka_unit_test(test_a_spawn_outwaits_the_slow_preloads_of_another),

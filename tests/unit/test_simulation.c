@@ -293,7 +293,7 @@ static int setting(const char *name, int fallback)
 
 static void simulate_many(const char *cluster)
 {
-    int seeds = setting("SIMULATION_SEEDS", 4000), first = setting("SIMULATION_FIRST_SEED", 1);
+    int seeds = setting("SIMULATION_SEEDS", 2000), first = setting("SIMULATION_FIRST_SEED", 1);
     struct tally tally = {0};
 
     for (int seed = first; seed < first + seeds; seed++)

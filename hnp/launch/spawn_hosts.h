@@ -1,0 +1,21 @@
+/* What the host keys of a spawn's programs mean: where each program's children go, and which hosts
+ * the job claims with which slots. A zeroed struct is empty, and owns its lists. */
+#ifndef MUSTER_HNP_LAUNCH_SPAWN_HOSTS_H
+#define MUSTER_HNP_LAUNCH_SPAWN_HOSTS_H
+
+#include "hnp/run/run.h"
+
+struct spawn_hosts {
+    struct host_list added, chosen;
+};
+
+/* Takes note of one program's add-host and host lists. If the second is empty, fills it with the
+ * hosts to which the first offers slots. */
+int spawn_hosts_add_program(struct spawn_hosts *self, struct host_list *added,
+                            struct host_list *chosen, struct error *err);
+
+int spawn_hosts_claim(const struct spawn_hosts *self, const struct run *run, struct claims *claims,
+                      struct error *err);
+void spawn_hosts_clear(struct spawn_hosts *self);
+
+#endif
