@@ -69,7 +69,7 @@ struct share ledger_with_claim(const struct ledger *ledger, struct share share,
     if (ledger_has_host(ledger, &share, host) || !has_slots(&claim->slots))
         return share;
     if (ledger->whole_cluster && host->member)
-        return (struct share){SHARE_UNSTATED};
+        return (struct share){.state = SHARE_UNSTATED};
     return (struct share){SHARE_LISTED, claim->slots};
 }
 
@@ -106,7 +106,7 @@ void ledger_merge(struct ledger *ledger, const struct host *alias)
         to->share = from->share;
         hold_link(to, known, to->holds_link || from->holds_link);
     }
-    from->share = (struct share){SHARE_UNSTATED};
+    from->share = (struct share){.state = SHARE_UNSTATED};
     hold_link(from, known, false); /* the alias's claims have become the known host's */
 }
 

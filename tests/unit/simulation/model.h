@@ -301,7 +301,8 @@ static void check_members(struct sim *sim)
         if (host->leaving && host->link) /* no spawn may add it until it has left */
             sim->machines[machine].troubled_until =
                 MAX(sim->machines[machine].troubled_until, sim->world.now + 1);
-        links[machine] += host->state == HOST_UP && host->link->boot == sim->machines[machine].boot;
+        links[machine] +=
+            host->link && host->state == HOST_UP && host->link->boot == sim->machines[machine].boot;
         expect(sim, links[machine] <= 1, "a machine is one host under all its names");
     }
     for (int machine = 0; machine < MACHINES; machine++)
