@@ -220,6 +220,7 @@ static bool states_its_size(const struct job *job)
 static void place_in_turn(struct job *job, bool is_first_try, bool has_turn)
 {
     bool is_dry = job->request->spec->dry_run, awaited_repair = job->awaits_repair;
+    bool is_new_wait = is_first_try || job->wait.host;
     bool tries_at_once = is_first_try && has_turn && states_its_size(job);
     struct error why, ignored;
     enum outcome outcome = tries_at_once ? take_room(job, OUTLOOK_NOW, 0, &ignored) : NO_ROOM;
@@ -241,7 +242,7 @@ static void place_in_turn(struct job *job, bool is_first_try, bool has_turn)
     run_fix_size(job->run, size);
     if (size == 0)
         job_refuse(job, STATUS_REFUSED, "%s", why.text);
-    else if (outcome == NO_ROOM && (is_first_try || (job->awaits_repair && !awaited_repair)))
+    else if (outcome == NO_ROOM && (is_new_wait || (job->awaits_repair && !awaited_repair)))
         announce_wait(job, size);
 }
 

@@ -156,9 +156,10 @@ struct sim {
             fail_msg("seed %u, %.2f s: %s", (sim)->seed, (sim)->world.now, promise);               \
     } while (0)
 
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define EACH_PROC(proc, sim)                                                                       \
-    for (struct process *proc = (sim)->procs; (proc) < (sim)->procs + (sim)->proc_count;           \
-         (proc)++) /* NOLINT(bugprone-macro-parentheses) */
+    for (struct process *proc = (sim)->procs; (proc) < (sim)->procs + (sim)->proc_count; (proc)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline int pick(struct sim *sim, int bound)
 {
