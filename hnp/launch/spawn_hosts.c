@@ -11,11 +11,11 @@ static void drop_mentions_before_zeros(struct host_list *list)
     struct table last_zero = {0};
     struct host_list kept = {0};
 
-    for (struct host_entry *at = list->entries; at < list->entries + list->count; at++)
-        if (at->slots == 0)
-            table_put(&last_zero, at->name, at);
-    for (struct host_entry *at = list->entries; at < list->entries + list->count; at++) {
-        const struct host_entry *zero = table_get(&last_zero, at->name);
+    for (int i = 0; i < list->count; i++)
+        if (list->entries[i].slots == 0)
+            table_put(&last_zero, list->entries[i].name, &list->entries[i]);
+    for (int i = 0; i < list->count; i++) {
+        const struct host_entry *at = &list->entries[i], *zero = table_get(&last_zero, at->name);
 
         if (zero == NULL || at >= zero)
             host_list_add(&kept, at);
@@ -30,7 +30,8 @@ static void drop_restated(struct host_list *list, const struct table *later)
 {
     struct host_list kept = {0};
 
-    for (const struct host_entry *at = list->entries; at < list->entries + list->count; at++) {
+    for (int i = 0; i < list->count; i++) {
+        const struct host_entry *at = &list->entries[i];
         const struct host_slots *slots = table_get(later, at->name);
 
         if (slots == NULL || !slots->has_count || is_bare(at))
@@ -109,10 +110,13 @@ static int claim_hosts(const struct run *run, struct claims *claims, const struc
     struct host_list wanted = {0};
     struct named_hosts hosts = {0};
 
-    for (const struct host_entry *at = list->entries; at < list->entries + list->count; at++)
+    for (int i = 0; i < list->count; i++) {
+        const struct host_entry *at = &list->entries[i];
+
         if (!table_get(claimed, at->name) && !is_left_out(run->request.list->registry, at) &&
             (kind == CLAIM_ADDED || at->slots != 0))
             host_list_add(&wanted, at);
+    }
     int result = host_list_changes(&wanted, &hosts, err);
 
     for (int i = 0; result == 0 && i < hosts.count; i++) {

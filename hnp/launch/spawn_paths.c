@@ -69,8 +69,8 @@ static void read_directory(const struct job *job, const struct spawn_program *as
     program->makes_cwd = asked->has_cwd;
 }
 
-/* --ship finds the program on the head. A name that is relative to the run's own directory has
- * a shipped script called by its link. */
+/* --ship finds the program on the head. Within the run's own directory its name stays relative,
+ * so that a shipped script is called by its link there. */
 static char *program_word(const struct job *job, const char *cwd, const char *word,
                           bool is_searched)
 {

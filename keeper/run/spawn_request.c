@@ -59,11 +59,14 @@ static void look_at_keys(struct spawn_message *spawn, struct spawn_program *prog
 {
     const char *wdir = ".";
 
-    for (const struct entry *at = program->info; at < program->info + program->info_count; at++)
+    for (int i = 0; i < program->info_count; i++) {
+        const struct entry *at = &program->info[i];
+
         if (strcmp(at->key, "wdir") == 0)
             wdir = at->value;
         else if (strcmp(at->key, "hostfile") == 0 || strcmp(at->key, "add-hostfile") == 0)
             add_hostfile(spawn, at->value);
+    }
     char *directory = find_in_work(spawn, wdir, S_IFDIR);
 
     program->has_cwd = directory != NULL;
