@@ -2,12 +2,14 @@
 
 #include "util/status.h"
 
+static bool awaits_meeting(const struct job *job)
+{
+    return job->spawned && job->spec.parent_waits && !job->has_met_parent && !job->request->killed;
+}
+
 bool survival_awaits_meeting(const struct job *job)
 {
-    const struct run_spec *spec = job->request->spec;
-
-    return (spec->survives || spec->keep_going) && job->spawned && job->spec.parent_waits &&
-           !job->has_met_parent && !job->request->killed;
+    return (job->request->spec->survives || job->request->spec->keep_going) && awaits_meeting(job);
 }
 
 static void end_children(struct job *job, const char *why)
@@ -16,8 +18,18 @@ static void end_children(struct job *job, const char *why)
     job_note_meeting(job);
 }
 
+/* In any run, the children of a spawn that fails may have begun a spawn of their own. */
+static void end_grandchildren(const struct job *ended)
+{
+    EACH (job, &ended->run->jobs)
+        if (awaits_meeting(job) && job->spawn.from.job == ended->number)
+            end_children(job, "it has been ended");
+}
+
 void survival_check_meeting(struct job *job, struct exchange *exchange)
 {
+    if (job->killed && job->map)
+        end_grandchildren(job);
     if (!survival_awaits_meeting(job))
         return;
     struct job *parent = run_find_job(job->run, job->spawn.from.job);

@@ -69,7 +69,8 @@ static void hear_plan(struct sim *sim, struct node *node, const struct plan_mess
             new.core = -1;
         new.dead = node->link->boot != sim->machines[machine_named(node->link->name)].boot;
         *APPEND(sim->procs, sim->proc_count) = new;
-        check_room(sim, &sim->procs[sim->proc_count - 1]);
+        if (!new.dead) /* as it is on a machine that has rebooted unnoticed */
+            check_room(sim, &sim->procs[sim->proc_count - 1]);
     }
 }
 
