@@ -3,6 +3,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <cmocka.h>
@@ -77,10 +78,15 @@ static void a_slow_copy_is_waited_for(void **state)
     struct script asked = {
         .build_id = "ab", .image_size = 5 << 14, .wait_seconds = 1, .skips_cache = true};
     char *script = script_command(&asked);
+    struct utsname system;
+
+    /* Under an emulator, the shell's own uname would name another machine than ours does. */
+    uname(&system);
     char *command = xasprintf(
-        "export XDG_CACHE_HOME=$(mktemp -d); for i in 1 2 3 4 5; do sleep 0.4; "
+        "export XDG_CACHE_HOME=$(mktemp -d); cd $XDG_CACHE_HOME; PATH=$PWD:$PATH; "
+        "echo 'echo %s %s' >uname; chmod +x uname; for i in 1 2 3 4 5; do sleep 0.4; "
         "printf '%%16383s\\n' 'echo ran'; done | (%s) | grep -c ^ran; rm -r $XDG_CACHE_HOME",
-        script);
+        system.sysname, system.machine, script);
 
     (void)state;
     expect_printed(command, "5\n");
