@@ -6,10 +6,10 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/signalfd.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "client/detached_input.h"
 #include "util/alloc.h"
 #include "util/os/clock.h"
 #include "util/os/old_glibc.h"
@@ -43,23 +43,13 @@ static int await_child(pid_t child, int from_child, const sigset_t *passed)
     return status_from_wait(status);
 }
 
-/* A terminal or a socket would keep the login open. */
-static void let_go_of_stdin(void)
-{
-    struct stat input;
-
-    if (fstat(STDIN_FILENO, &input) == 0 && (S_ISREG(input.st_mode) || S_ISFIFO(input.st_mode)))
-        return;
-    dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
-}
-
 int background_begin(struct background *background, const struct options *options,
                      struct error *err)
 {
     sigset_t passed, before;
     int ends[2];
 
-    if (record_check_place(err) < 0)
+    if (record_check_place(err) < 0 || detached_input_prepare(&options->run, err) < 0)
         return -1;
     sigemptyset(&passed);
     sigaddset(&passed, SIGINT);
@@ -75,7 +65,6 @@ int background_begin(struct background *background, const struct options *option
         _exit(await_child(child, ends[0], &passed));
     }
     sigprocmask(SIG_SETMASK, &before, NULL);
-    let_go_of_stdin();
     dup2(ends[1], PARENT_FD);
     fcntl(PARENT_FD, F_SETFD, FD_CLOEXEC);
     closefrom(PARENT_FD + 1);

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "client/input.h"
+#include "client/last_messages.h"
 #include "client/output.h"
 #include "client/prompt.h"
 #include "transport/protocol/wire.h"
@@ -31,6 +32,7 @@ struct client {
     struct client_input *input;
     struct client_output *output;
     struct prompt *prompt;
+    struct last_messages last_messages;
     int question; /* the id of the one that is open */
     struct event *signals[NSIG];
     struct event *stall_timer;
@@ -181,12 +183,24 @@ static void ask(struct client *client, const struct message *message)
     on_answer(client, "");
 }
 
+static void rewind_input(struct client *client)
+{
+    struct error err = {""};
+
+    if (client->input)
+        input_rewind(client->input, &err);
+    send_message(client, &(struct message){.type = MSG_REWIND, .text = {err.text}});
+}
+
 static void on_message(struct client *client, const struct message *message)
 {
     switch (message->type) {
     case MSG_CREDIT:
         if (message->credit.stream == FRAME_STDIN && client->input)
             input_allow(client->input, message->credit.bytes);
+        break;
+    case MSG_REWIND:
+        rewind_input(client);
         break;
     case MSG_SAVE:
         output_save(client->output, message->text.text, message->data);
@@ -218,6 +232,8 @@ static void take_output(struct client *client, const struct frame *frame)
 {
     bool is_remark = frame->job == 0 && frame->kind == FRAME_STDERR && client->run_id == NULL;
 
+    if (frame->job == 0 && frame->kind == FRAME_STDERR)
+        last_messages_add(&client->last_messages, frame->data);
     if (!client->is_holding || is_remark) {
         output_write(client->output, frame);
         return;
@@ -275,6 +291,17 @@ static void watch_signal(struct client *client, struct event_base *base, int num
     event_add(client->signals[number], NULL);
 }
 
+static void save_last_messages(struct client *client)
+{
+    struct background *background = client->background;
+
+    if (background && background->parent < 0)
+        error_set(&background->problem, "%s. %s", background->problem.text,
+                  client->last_messages.text);
+    else
+        last_messages_repeat(&client->last_messages);
+}
+
 int client_run(struct event_base *base, int fd, const struct options *options,
                const struct message *first, struct background *background)
 {
@@ -286,13 +313,15 @@ int client_run(struct event_base *base, int fd, const struct options *options,
     client.wire = wire_open(base, fd, fd, &wire_handler, &client);
     client.output = output_new(base, &options->run.output, &output_handler, &client);
     if (options->run.stdin_rank != STDIN_NONE)
-        client.input = input_new(base, on_input, &client);
+        client.input = input_new(base, options->run.max_restarts > 0, on_input, &client);
     client.stall_timer = must_have(event_new(base, -1, EV_PERSIST, on_stall_timer, &client));
     client.prompt = prompt_new(base, on_answer, &client);
     for (int i = 0; i < COUNT_OF(forwarded); i++)
         watch_signal(&client, base, forwarded[i]);
     for (int i = 0; i < options->signals.count; i++)
         watch_signal(&client, base, options->signals.items[i]);
+    if (run_collects(&options->run) && background == NULL)
+        last_messages_reserve_room(&client.last_messages);
     if (first)
         send_message(&client, first);
 
@@ -306,6 +335,10 @@ int client_run(struct event_base *base, int fd, const struct options *options,
         if (client.signals[i])
             event_free(client.signals[i]);
     event_free(client.stall_timer);
+    if (output_lost_stderr(client.output) && client.last_messages.text[0] &&
+        client.own_status == STATUS_FAILED)
+        save_last_messages(&client);
+    last_messages_clear(&client.last_messages);
     output_free(client.output);
     return client.status ? client.status : client.own_status;
 }

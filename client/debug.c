@@ -122,7 +122,7 @@ int client_debug(struct event_base *base, int fd, const struct message *submit, 
     if (client.has_terminal)
         request.terminal = getenv("TERM") ? getenv("TERM") : "dumb";
     client.wire = wire_open(base, fd, fd, &handler, &client);
-    client.input = input_new(base, on_input, &client);
+    client.input = input_new(base, false, on_input, &client);
     wire_send_message(client.wire, 0, submit);
     wire_send_message(client.wire, 0, &(struct message){.type = MSG_DEBUG, .debug = request});
     for (int i = 0; i < COUNT_OF(watched); i++)

@@ -4,15 +4,29 @@
 #include <poll.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "util/alloc.h"
+#include "util/limits.h"
 #include "util/os/worker.h"
 
 enum {
     MOST_AT_ONCE = 128 << 10,
     BACKGROUND_PAUSE_MS = 100
+};
+
+/* The bytes of stdin from `first` to `end`, of which the current attempt has had those before
+ * `sent`.
+ */
+struct kept_input {
+    char *bytes;
+    long long first, sent, end;
+    bool has_sent_end;
+    off_t file_start; /* -1 unless stdin is a file, which can be read again */
+    struct stat file;
 };
 
 struct client_input {
@@ -22,10 +36,12 @@ struct client_input {
     long long allowed;
     bool is_terminal, ended, paused;
     struct read_task *reading; /* while the worker is busy */
+    struct kept_input *kept;   /* NULL unless the run may restart */
 };
 
 struct read_task {
-    size_t size; /* first the capacity, then what was read */
+    size_t size;  /* first the capacity, then what was read */
+    off_t offset; /* where to read, or -1 */
     bool is_terminal;
     atomic_bool paused;
     int error;
@@ -41,6 +57,8 @@ static ssize_t read_unless_paused(struct read_task *reading)
     while (reading->is_terminal && poll(&terminal, 1, -1) &&
            (reading->paused || poll(&terminal, 1, 0) == 0))
         poll(NULL, 0, BACKGROUND_PAUSE_MS);
+    if (reading->offset >= 0)
+        lseek(STDIN_FILENO, reading->offset, SEEK_SET);
     return read(STDIN_FILENO, reading->bytes, reading->size);
 }
 
@@ -66,6 +84,11 @@ static void read_some(void *task)
     reading->size = size < 0 ? 0 : (size_t)size;
 }
 
+static off_t next_offset(const struct kept_input *kept)
+{
+    return kept && kept->file_start >= 0 ? kept->file_start + kept->end : -1;
+}
+
 static void read_more(struct client_input *input)
 {
     if (input->ended || input->allowed == 0 || worker_is_busy(input->worker))
@@ -73,10 +96,47 @@ static void read_more(struct client_input *input)
     size_t size = (size_t)MIN(input->allowed, MOST_AT_ONCE);
     struct read_task *reading = xmalloc(sizeof *reading + size);
 
-    *reading = (struct read_task){
-        .size = size, .is_terminal = input->is_terminal, .paused = input->paused};
+    *reading = (struct read_task){.size = size,
+                                  .offset = next_offset(input->kept),
+                                  .is_terminal = input->is_terminal,
+                                  .paused = input->paused};
     input->reading = reading;
     worker_submit(input->worker, reading);
+}
+
+static void send_kept(struct client_input *input)
+{
+    struct kept_input *kept = input->kept;
+
+    while (input->allowed && kept->sent < kept->end) {
+        struct bytes piece = {
+            kept->bytes + (kept->sent - kept->first),
+            (size_t)MIN(MIN(input->allowed, kept->end - kept->sent), MOST_AT_ONCE)};
+
+        kept->sent += (long long)piece.size;
+        input->allowed -= (long long)piece.size;
+        input->handler(input->owner, piece, 0);
+    }
+    if (kept->sent == kept->end && kept->end > LIMIT_KEPT_INPUT)
+        kept->first = kept->end;
+    if (input->allowed && input->ended && !kept->has_sent_end) {
+        kept->has_sent_end = true;
+        input->handler(input->owner, (struct bytes){0}, 0);
+    }
+    read_more(input);
+}
+
+static void keep(struct client_input *input, const struct read_task *reading)
+{
+    struct kept_input *kept = input->kept;
+    size_t size = (size_t)(kept->end - kept->first);
+
+    if (reading->offset != next_offset(kept)) /* a rewind came in between */
+        return;
+    kept->bytes = xreallocarray(kept->bytes, size + reading->size + 1, 1);
+    memcpy(kept->bytes + size, reading->bytes, reading->size);
+    kept->end += (long long)reading->size;
+    input->ended = reading->size == 0;
 }
 
 static void on_read(void *owner, void *task)
@@ -84,20 +144,36 @@ static void on_read(void *owner, void *task)
     struct client_input *input = owner;
     struct read_task *reading = task;
 
-    input->allowed -= (long long)reading->size;
-    input->ended = reading->size == 0;
-    read_more(input);
-    input->handler(input->owner, (struct bytes){reading->bytes, reading->size}, reading->error);
+    if (input->kept && !reading->error) {
+        keep(input, reading);
+        send_kept(input);
+    } else {
+        input->allowed -= (long long)reading->size;
+        input->ended = reading->size == 0;
+        read_more(input);
+        input->handler(input->owner, (struct bytes){reading->bytes, reading->size}, reading->error);
+    }
     free(reading);
 }
 
-struct client_input *input_new(struct event_base *base, input_handler *handler, void *owner)
+static struct kept_input *begin_keeping(void)
+{
+    struct kept_input *kept = xcalloc(1, sizeof *kept);
+    bool is_file = fstat(STDIN_FILENO, &kept->file) == 0 && S_ISREG(kept->file.st_mode);
+
+    kept->file_start = is_file ? lseek(STDIN_FILENO, 0, SEEK_CUR) : -1;
+    return kept;
+}
+
+struct client_input *input_new(struct event_base *base, bool keeps, input_handler *handler,
+                               void *owner)
 {
     static const struct worker_calls calls = {read_some, on_read, free};
     struct client_input *input = xmalloc(sizeof *input);
 
     *input = (struct client_input){.handler = handler, .owner = owner};
     input->is_terminal = isatty(STDIN_FILENO);
+    input->kept = keeps ? begin_keeping() : NULL;
     input->worker = worker_new(base, &calls, input);
     return input;
 }
@@ -105,7 +181,38 @@ struct client_input *input_new(struct event_base *base, input_handler *handler, 
 void input_allow(struct client_input *input, int bytes)
 {
     input->allowed += bytes;
-    read_more(input);
+    (input->kept ? send_kept : read_more)(input);
+}
+
+static bool is_unchanged(const struct stat *before)
+{
+    struct stat now;
+
+    return fstat(STDIN_FILENO, &now) == 0 && now.st_size == before->st_size &&
+           now.st_mtime == before->st_mtime && now.st_mtim.tv_nsec == before->st_mtim.tv_nsec;
+}
+
+int input_rewind(struct client_input *input, struct error *err)
+{
+    struct kept_input *kept = input->kept;
+
+    input->allowed = 0;
+    if (kept->first && kept->file_start < 0)
+        return fail(err,
+                    "it was given more than %d MiB on stdin, and no more is kept of a pipe; "
+                    "redirect stdin from a file",
+                    LIMIT_KEPT_INPUT >> 20);
+    if (kept->first && !is_unchanged(&kept->file))
+        return fail(err,
+                    "the file on its stdin has changed, and was too large to keep (over %d MiB)",
+                    LIMIT_KEPT_INPUT >> 20);
+    if (kept->first) {
+        kept->first = kept->end = 0;
+        input->ended = false;
+    }
+    kept->sent = 0;
+    kept->has_sent_end = false;
+    return 0;
 }
 
 void input_pause(struct client_input *input, bool paused)
@@ -119,7 +226,11 @@ void input_pause(struct client_input *input, bool paused)
 
 void input_free(struct client_input *input)
 {
-    if (input)
-        worker_free(input->worker);
+    if (input == NULL)
+        return;
+    worker_free(input->worker);
+    if (input->kept)
+        free(input->kept->bytes);
+    free(input->kept);
     free(input);
 }

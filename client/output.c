@@ -225,6 +225,11 @@ bool output_is_idle(const struct client_output *output)
            spool_is_idle(output->sinks[output->sink_count - 1].spool);
 }
 
+bool output_lost_stderr(const struct client_output *output)
+{
+    return output->broken[STDERR_FILENO];
+}
+
 bool output_abandon_stalled(struct client_output *output, double seconds)
 {
     bool any = false;

@@ -25,6 +25,7 @@ void output_complain(struct client_output *output, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
 bool output_is_idle(const struct client_output *output);
+bool output_lost_stderr(const struct client_output *output); /* a write to it has failed */
 
 /* Gives up on each reader that has kept a write waiting for `seconds`; true if there was one. */
 bool output_abandon_stalled(struct client_output *output, double seconds);

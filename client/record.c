@@ -103,6 +103,17 @@ int record_check_place(struct error *err)
     return result;
 }
 
+int record_open_scratch(struct error *err)
+{
+    char *folder = folder_of("");
+    int fd = path_open_scratch(folder);
+
+    if (fd < 0)
+        refuse_place(folder, err);
+    free(folder);
+    return fd;
+}
+
 static bool sync_folder(const struct record *record, const char *name)
 {
     int fd = open_file(record, name, O_RDONLY);

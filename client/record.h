@@ -39,7 +39,8 @@ struct record {
     int lock; /* the writer's; else -1 */
 };
 
-int record_check_place(struct error *err); /* that records can be made */
+int record_check_place(struct error *err);  /* that records can be made */
+int record_open_scratch(struct error *err); /* an empty file there, which has no name */
 
 /* For the run's own process; fills in the version, host, time and pid. `outputs` gets the
  * descriptors for stdout and stderr. A failure leaves nothing. */

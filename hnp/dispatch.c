@@ -42,7 +42,7 @@ void dispatch_keeper_lost(struct hnp *hnp, struct request *request, struct host 
     if (ranks_on_host(request, host) == 0 && !request->killed) {
         bool loses_output = keeper && keeper->plans_drained != keeper->plans;
 
-        if (loses_output)
+        if (loses_output && !keeper->is_outdated)
             request_set_status(request, STATUS_HOST_LOST);
         client_say(&request->client, "%s: %s; %s", host->name, why,
                    loses_output ? "its ranks had exited, but their last output is lost"

@@ -79,6 +79,7 @@ static void clear_files_if_due(struct keeper *keeper)
     results_free(keeper->results);
     keeper->results = NULL;
     run_files_clear(keeper->files);
+    run_files_unlock(keeper->files);
     keeper->stage = KEEPER_DRAINING;
 }
 
@@ -171,6 +172,15 @@ static void take_plan(struct keeper *keeper, struct message *message)
         give_up(keeper, err.text);
 }
 
+static void take_kill(struct keeper *keeper, const struct kill_message *kill)
+{
+    if (kill->job == 0)
+        keeper->killed = !kill->restarts;
+    supervisor_kill(keeper->ranks, kill->job, kill->grace_ms);
+    if (kill->restarts)
+        leftovers_end(&keeper->ranks->leftovers, kill->grace_ms);
+}
+
 /* May keep the decoded message, and then leaves an empty one in its place. */
 static void dispatch(struct keeper *keeper, struct message *message)
 {
@@ -195,8 +205,7 @@ static void dispatch(struct keeper *keeper, struct message *message)
         supervisor_signal(ranks, message->signal.number);
         break;
     case MSG_KILL:
-        keeper->killed |= message->kill.job == 0;
-        supervisor_kill(ranks, message->kill.job, message->kill.grace_ms);
+        take_kill(keeper, &message->kill);
         break;
     case MSG_OFFER:
         arrivals_take_offer(&ranks->arrivals, message);
@@ -266,7 +275,7 @@ static void on_frame(void *owner, const struct frame *frame)
 
     if (frame->kind == FRAME_STDIN) {
         if (is_current)
-            stdin_feed(keeper->ranks->input, frame->data);
+            stdin_feed(keeper->ranks->input, frame);
         return;
     }
     if (message_from_frame(frame, &message, &err) < 0) {

@@ -52,6 +52,7 @@ struct supervisor *supervisor_create(struct local_run *run)
 
     self->run = run;
     self->arrivals.run = run;
+    self->leftovers.run = run;
     self->output = output_pipes_create(run->base, run->uplink, run->spec);
     self->input = stdin_create(run->base, run->uplink);
     if (offers_pmix(run->spec->offer))
@@ -104,6 +105,7 @@ void supervisor_free(struct supervisor *self)
 
     if (self->results_check)
         event_free(self->results_check);
+    leftovers_clear(&self->leftovers);
     dialer_free(self->dialer);
     stdin_free(self->input);
     ports_release(&self->ports);
@@ -220,7 +222,7 @@ static void on_turn(int fd, short what, void *owner)
     struct error err;
 
     (void)fd, (void)what;
-    if (launch->supervisor->paused)
+    if (launch->supervisor->paused || leftovers_hold_up_start(&launch->supervisor->leftovers))
         return;
     for (int i = 0; i < RANKS_A_TURN && launch->next < job->rank_count; i++, launch->next++) {
         int status = start_next(launch, &err);
@@ -290,6 +292,29 @@ static bool prepare_programs(struct launch *launch)
     return true;
 }
 
+static void start_next_turns(void *owner)
+{
+    struct supervisor *self = owner;
+
+    EACH (launch, &self->launches)
+        if (launch->turn)
+            timer_start(launch->turn, 0);
+}
+
+static void add_readers(struct launch *launch)
+{
+    const struct local_job *job = launch->job;
+    struct stdin_pipes *input = launch->supervisor->input;
+    int reader = job->spec->stdin_rank;
+
+    /* Under STDIN_ALL the other hosts' readers would stall with ours. */
+    if (reader != STDIN_NONE)
+        stdin_begin(input, job->spec->job, job->run->spec->restarts && reader != STDIN_ALL);
+    for (int i = 0; i < job->rank_count; i++)
+        if (reader == STDIN_ALL || reader == job->ranks[i].plan->rank)
+            launch->readers[i] = stdin_add(input);
+}
+
 int supervisor_launch(struct supervisor *self, struct local_job *job, struct message *plan,
                       struct error *err)
 {
@@ -311,9 +336,9 @@ int supervisor_launch(struct supervisor *self, struct local_job *job, struct mes
         .programs = xcalloc((size_t)spec->program_count, sizeof(struct local_program)),
     };
     TAILQ_INSERT_TAIL(&self->launches, launch, siblings);
-    for (int i = 0; spec->job == 1 && i < job->rank_count; i++)
-        if (spec->stdin_rank == STDIN_ALL || spec->stdin_rank == job->ranks[i].plan->rank)
-            launch->readers[i] = stdin_add(self->input);
+    add_readers(launch);
+    if (self->run->spec->restarts)
+        leftovers_replace_keeper(&self->leftovers, job->plan->host, start_next_turns, self);
     if (prepare_programs(launch) && open_pmi_port(launch))
         on_turn(-1, EV_TIMEOUT, launch);
     return 0;
@@ -323,11 +348,10 @@ void supervisor_signal(struct supervisor *self, int number)
 {
     if (number == SIGSTOP || number == SIGCONT)
         self->paused = number == SIGSTOP;
-    EACH (launch, &self->launches) {
+    EACH (launch, &self->launches)
         local_job_signal(launch->job, number);
-        if (number == SIGCONT && launch->turn)
-            timer_start(launch->turn, 0);
-    }
+    if (number == SIGCONT)
+        start_next_turns(self);
 }
 
 void supervisor_kill(struct supervisor *self, int job, int grace_ms)
@@ -408,14 +432,22 @@ static void schedule_results_check(struct supervisor *self)
 
 void supervisor_report_drained(struct supervisor *self)
 {
-    if (self->plans_drained == self->plans || self->run->living.count ||
+    if (leftovers_have_ended(&self->leftovers))
+        output_pipes_seal(self->output); /* a stranger may have been handed a pipe */
+    if ((self->plans_drained == self->plans && !self->has_leftovers) || self->run->living.count ||
         !output_pipes_is_over(self->output))
         return;
     EACH (launch, &self->launches)
         if (launch->turn)
             return;
+    bool has_leftovers = self->run->spec->restarts && processes_any_child();
+
+    if (self->plans_drained == self->plans && has_leftovers)
+        return;
     self->plans_drained = self->plans;
+    self->has_leftovers = has_leftovers;
     uplink_send(self->run->uplink,
-                &(struct message){.type = MSG_DRAINED, .drained.plans = self->plans});
+                &(struct message){.type = MSG_DRAINED,
+                                  .drained = {self->plans, .has_leftovers = has_leftovers}});
     schedule_results_check(self);
 }

@@ -5,7 +5,7 @@
 
 #include "keeper/files/arrivals.h"
 #include "keeper/network/ports.h"
-#include "keeper/run/local_run.h"
+#include "keeper/run/leftovers.h"
 
 struct supervisor {
     struct local_run *run; /* owned */
@@ -21,6 +21,8 @@ struct supervisor {
     TAILQ_HEAD(, launch) launches;
     bool paused; /* the ranks are stopped, and no more are started */
     int plans, plans_drained;
+    struct leftovers leftovers;
+    bool has_leftovers;           /* as the HNP was last told */
     struct event *results_check;  /* NULL until it is needed */
     double results_check_seconds; /* that the last one took */
 };
@@ -48,7 +50,7 @@ void supervisor_reap(struct supervisor *self, pid_t pid, int status);
 void supervisor_forget(struct supervisor *self, const char *name);
 
 /* Once no rank is left, tells the HNP that losing this host would lose no output, and soon
- * after if it would lose no results either. */
+ * after if it would lose no results either; and before a restart, that no process is left. */
 void supervisor_report_drained(struct supervisor *self);
 
 #endif

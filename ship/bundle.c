@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "ship/archive/packer.h"
+#include "ship/archive/places.h"
 #include "ship/scan/command.h"
 #include "ship/scan/hashes.h"
 #include "ship/scan/linking.h"
@@ -137,6 +138,20 @@ int bundle_files(struct bundle *bundle, const struct strv *paths,
         free(path);
     }
     return result;
+}
+
+bool bundle_check_again(struct bundle *bundle)
+{
+    struct strv *links = &bundle->relocation.links;
+    bool has_changed = false;
+
+    for (int i = 0; i + 2 < links->count; i += 3) {
+        free(links->items[i + 2]);
+        links->items[i + 2] = link_stamp(links->items[i + 1]);
+    }
+    for (int i = 0; !has_changed && i < bundle->manifest.count; i++)
+        has_changed = entry_has_changed(&bundle->manifest.entries[i]);
+    return has_changed;
 }
 
 void bundle_clear(struct bundle *bundle)

@@ -25,6 +25,10 @@ int bundle_programs(struct bundle *bundle, const struct job_program *programs, i
 int bundle_files(struct bundle *bundle, const struct strv *paths,
                  const struct job_program *programs, int count, struct error *err);
 
+/* Returns whether any of the shipped files has changed since. The stamps by which a host tells that
+ * it shares the user's directory become those of the files as they are now. */
+bool bundle_check_again(struct bundle *bundle);
+
 void bundle_clear(struct bundle *bundle);
 
 #endif

@@ -18,6 +18,9 @@ enum {
     LIMIT_JSON_DEPTH = 2048,      /* of a control message */
     LIMIT_PMI_LINE = 64 << 10,    /* bytes in one PMI request line */
     LIMIT_OUTPUT_LINE = 1 << 20,  /* longer lines go out in pieces */
+    LIMIT_KEPT_INPUT = 64 << 20,  /* bytes of stdin that are kept for a restart */
+    LIMIT_KEPT_FILES = 256 << 20, /* bytes of shipped and preloaded files, likewise */
+    LIMIT_LOGIN_INPUT = 1 << 30,  /* bytes that --detach stores of a login's stdin */
 };
 
 #endif

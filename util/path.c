@@ -1,9 +1,12 @@
 #include "util/path.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "util/alloc.h"
 
@@ -32,4 +35,31 @@ int path_make_folders(const char *path, unsigned mode)
 
     free(parent);
     return result < 0 || (mkdir(path, mode) < 0 && errno != EEXIST) ? -1 : 0;
+}
+
+const char *path_temporary_folder(void)
+{
+    const char *folder = getenv("TMPDIR");
+
+    return folder && folder[0] == '/' ? folder : "/tmp";
+}
+
+int path_open_scratch(const char *folder)
+{
+    char *path = path_from(folder, ".muster.XXXXXX");
+    int fd = mkostemp(path, O_CLOEXEC);
+
+    if (fd >= 0)
+        unlink(path);
+    free(path);
+    return fd;
+}
+
+int path_lock_folder(const char *path)
+{
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    if (fd >= 0)
+        flock(fd, LOCK_SH);
+    return fd;
 }

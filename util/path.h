@@ -10,4 +10,13 @@ char *path_folder(const char *path); /* all before the last '/' of an absolute p
 /* As mkdir -p. Returns -1 with errno. */
 int path_make_folders(const char *path, unsigned mode);
 
+const char *path_temporary_folder(void); /* $TMPDIR, or /tmp; not to be freed */
+
+/* Opens a new file in the folder, and unlinks it. Returns -1 with errno. */
+int path_open_scratch(const char *folder);
+
+/* systemd-tmpfiles deletes old files in /tmp, but none below a folder that is locked. Returns the
+ * descriptor that holds the lock, or -1. */
+int path_lock_folder(const char *path);
+
 #endif

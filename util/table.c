@@ -39,6 +39,11 @@ void *table_get(const struct table *table, const char *key)
     return entry ? entry->value : NULL;
 }
 
+const char *table_any_key(const struct table *table)
+{
+    return table->root ? (*(struct table_entry **)table->root)->key : NULL;
+}
+
 void *table_put(struct table *table, const char *key, void *value)
 {
     struct table_entry *entry = find(table, key);
@@ -72,7 +77,7 @@ void *table_remove(struct table *table, const char *key)
 void table_clear(struct table *table, void (*release)(void *))
 {
     while (table->root) {
-        void *value = table_remove(table, (*(struct table_entry **)table->root)->key);
+        void *value = table_remove(table, table_any_key(table));
 
         if (release)
             release(value);

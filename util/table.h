@@ -13,6 +13,8 @@ struct table {
 
 void *table_get(const struct table *table, const char *key);
 
+const char *table_any_key(const struct table *table); /* valid until it is removed; NULL for none */
+
 /* Both return the value that `key` had, or NULL. */
 void *table_put(struct table *table, const char *key, void *value);
 void *table_remove(struct table *table, const char *key);

@@ -188,6 +188,29 @@ bool client_spend_stdin(struct client_ref *client, size_t bytes)
     return true;
 }
 
+enum rewind_state client_rewind_stdin(struct client_ref *client)
+{
+    if (client->rewind == REWIND_DONE) {
+        client->rewind = REWIND_UNASKED;
+        return REWIND_DONE;
+    }
+    if (client->rewind == REWIND_UNASKED) {
+        client->rewind = REWIND_ASKED;
+        client_tell(client, &(struct message){.type = MSG_REWIND, .text = {""}});
+    }
+    return client->rewind;
+}
+
+void client_take_rewind(struct client_ref *client, const char *problem)
+{
+    if (client->rewind != REWIND_ASKED)
+        return;
+    client->stdin_credit = 0;
+    client->rewind = *problem ? REWIND_REFUSED : REWIND_DONE;
+    if (*problem)
+        client_say(client, "the job cannot start again: %s", problem);
+}
+
 void client_hasten(struct client_ref *client)
 {
     client->in_haste = true;

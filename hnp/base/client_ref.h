@@ -9,6 +9,13 @@
 #include "util/alloc.h"
 #include "util/table.h"
 
+enum rewind_state {
+    REWIND_UNASKED,
+    REWIND_ASKED,
+    REWIND_DONE,
+    REWIND_REFUSED,
+};
+
 struct client_ref {
     struct context *context;
     void *handle;                  /* for struct hnp_io */
@@ -16,6 +23,7 @@ struct client_ref {
     bool in_haste;                 /* output that it has no room for is dropped, not waited for */
     long unwritten[FRAME_MESSAGE]; /* output that it has not confirmed */
     int stdin_credit;              /* what it may still send */
+    enum rewind_state rewind;      /* of its stdin */
     bool was_told_of_pmi_port;
     bool might_ship; /* it has not asked for that */
     struct repeats repeats;
@@ -62,6 +70,11 @@ bool client_is_behind(const struct client_ref *client, enum frame_kind stream);
 void client_wrote(struct client_ref *client, const struct credit_message *credit);
 void client_grant_stdin(struct client_ref *client, int bytes);
 bool client_spend_stdin(struct client_ref *client, size_t bytes); /* false beyond its credit */
+
+/* For a restart: has the client go back to the start of its stdin. Call it until that is done or
+ * refused; the user is told of a refusal. */
+enum rewind_state client_rewind_stdin(struct client_ref *client);
+void client_take_rewind(struct client_ref *client, const char *problem);
 
 void client_hasten(struct client_ref *client);
 void client_lose(struct client_ref *client);

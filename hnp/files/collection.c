@@ -96,6 +96,9 @@ static void store(struct task *task)
                                          at->is_last, &self->err) < 0;
         self->is_whole = at->is_last;
     }
+    /* The host deletes its own copy when it hears that the last piece is stored. */
+    if (self->is_whole && !self->has_failed)
+        self->has_failed = unpacker_sync(self->unpacker, &self->err) < 0;
 }
 
 static void free_pieces(struct pieces *pieces)
@@ -301,8 +304,13 @@ void collection_drop_keeper(struct collection *self, struct keeper_ref *keeper, 
     else if (keeper->work && !in_order)
         client_say(keeper->set->client, "%s: whatever its ranks wrote stays there, in %s",
                    keeper->host->name, keeper->work);
-    self->has_failed |=
-        keeper->work && !in_order && !(keeper->set->spec->survives && !keeper->ending);
+    self->has_failed |= keeper->work && !in_order && !keeper->is_outdated &&
+                        !(keeper->set->spec->survives && !keeper->ending);
+}
+
+void collection_forget_failure(struct collection *self)
+{
+    self->has_failed = false;
 }
 
 void collection_report(struct collection *self, struct client_ref *client)

@@ -30,6 +30,8 @@ bool collection_is_alive(const struct collection *self, const struct keeper_ref 
 /* Unless it has ended `in_order`, says where its results may still lie. */
 void collection_drop_keeper(struct collection *self, struct keeper_ref *keeper, bool in_order);
 
+void collection_forget_failure(struct collection *self); /* the job is starting again */
+
 /* Says where the results are, and frees all. */
 void collection_report(struct collection *self, struct client_ref *client);
 

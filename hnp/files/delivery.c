@@ -65,12 +65,17 @@ static bool has_old_glibc(const struct host *host, int needed)
            (!starts_with(host->glibc, "2.") || strtol(host->glibc + 2, NULL, 10) < needed);
 }
 
+static bool uses_originals(const struct delivery *self, const struct host *host)
+{
+    return host_is_local(host) && !self->sources->has_changed;
+}
+
 static void offer(struct delivery *self, struct destination *to, struct keeper_ref *keeper,
                   bool with_manifest)
 {
     const struct bundle *shipped = &self->sources->shipped;
     const struct run_spec *spec = self->keepers->spec;
-    bool is_head = host_is_local(to->host);
+    bool is_head = uses_originals(self, to->host);
 
     to->awaited = context_next_id(to->host->context);
     to->has_manifest = with_manifest;
@@ -108,7 +113,7 @@ int delivery_add_host(struct delivery *self, struct keeper_ref *keeper, struct e
     if (delivery_check_host(sources, to->host, err) < 0)
         return fail(err, "%s: %s", to->host->name, err->text);
     if (sources->shipped.manifest.count &&
-        (!host_is_local(to->host) || run_starts_in_work(self->keepers->spec)))
+        (!uses_originals(self, to->host) || run_starts_in_work(self->keepers->spec)))
         offer(self, to, keeper, sources->shipped.packed.size < SHORT_MANIFEST);
     if (keeper->preloads == PRELOADS_NONE && sources->lacks_preloads)
         return fail(err, "%s", sources->preloads_err.text);

@@ -5,6 +5,7 @@
 
 #include "ship/archive/places.h"
 #include "util/alloc.h"
+#include "util/limits.h"
 #include "util/path.h"
 
 bool sources_are_wanted(const struct run_spec *spec)
@@ -23,6 +24,17 @@ static void find(struct task *task)
                        (self->shipped_count &&
                         bundle_programs(&self->shipped, self->programs + self->preloaded_count,
                                         self->shipped_count, &self->err) < 0);
+    if (self->is_for_restarts && !self->has_failed)
+        snapshot_take(&self->snapshot,
+                      (struct manifest *[]){&self->shipped.manifest, &self->preloads.manifest}, 2,
+                      LIMIT_KEPT_FILES);
+}
+
+static void check_again(struct task *task)
+{
+    struct sources *self = (struct sources *)task;
+
+    self->has_changed |= bundle_check_again(&self->shipped);
 }
 
 static void discard(struct task *task)
@@ -37,6 +49,7 @@ static void discard(struct task *task)
     }
     free(self->programs);
     strv_clear(&self->paths);
+    snapshot_clear(&self->snapshot);
     bundle_clear(&self->preloads);
     bundle_clear(&self->shipped);
     free(self);
@@ -59,6 +72,16 @@ static void copy_program(struct job_program *copy, const struct run_spec *spec,
     }
 }
 
+static void start(struct sources *self, struct context *context)
+{
+    struct error err;
+
+    if (task_start(&self->task, context, &err) < 0) {
+        self->has_failed = true;
+        self->err = err;
+    }
+}
+
 struct sources *sources_start(const struct run_spec *spec, const struct job_program *programs,
                               int count, bool is_spawn, struct context *context)
 {
@@ -67,6 +90,7 @@ struct sources *sources_start(const struct run_spec *spec, const struct job_prog
     self->task = (struct task){.perform = find, .discard = discard};
     strv_add_all(&self->paths, &spec->preload_files);
     self->is_spawn = is_spawn;
+    self->is_for_restarts = !is_spawn && spec->max_restarts && !spec->dry_run;
     self->preloaded_count = spec->preload_binary ? spec->program_count : 0;
     self->shipped_count = spec->ship ? count : 0;
     self->programs = xcalloc((size_t)self->preloaded_count + (size_t)self->shipped_count,
@@ -77,13 +101,17 @@ struct sources *sources_start(const struct run_spec *spec, const struct job_prog
             &(struct job_program){.argv = spec->programs[i].argv, .env = spec->programs[i].env});
     for (int i = 0; i < self->shipped_count; i++)
         copy_program(&self->programs[self->preloaded_count + i], spec, &programs[i]);
-    struct error err;
-
-    if (task_start(&self->task, context, &err) < 0) {
-        self->has_failed = true;
-        self->err = err;
-    }
+    start(self, context);
     return self;
+}
+
+void sources_check_again(struct sources *sources, struct context *context)
+{
+    if (sources->task.is_busy)
+        return;
+    sources->task.perform = check_again;
+    sources->has_failed = false;
+    start(sources, context);
 }
 
 bool sources_await(struct sources *sources, struct client_ref *client)

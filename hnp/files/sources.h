@@ -6,6 +6,7 @@
 #include "cli/run_spec.h"
 #include "hnp/base/client_ref.h"
 #include "hnp/base/task.h"
+#include "ship/archive/snapshot.h"
 #include "ship/bundle.h"
 
 /* Release it as a task. */
@@ -15,6 +16,9 @@ struct sources {
     struct job_program *programs; /* those to preload, then those to ship */
     int preloaded_count, shipped_count;
     bool is_spawn;
+    bool is_for_restarts;            /* the files must stay as they are now */
+    struct snapshot snapshot;        /* of those */
+    bool has_changed;                /* since then, one of the shipped files */
     struct bundle preloads, shipped; /* each may stay empty */
     bool lacks_preloads;             /* which matters to a spawn only if it has a new host */
     bool has_failed;
@@ -26,6 +30,10 @@ bool sources_are_wanted(const struct run_spec *spec);
 /* `programs` are the job's, whose `cwd` may be NULL and whose `env` adds to the run's. */
 struct sources *sources_start(const struct run_spec *spec, const struct job_program *programs,
                               int count, bool is_spawn, struct context *context);
+
+/* For a restart, which sends the same: finds out whether the head's own ranks can still use the
+ * originals. */
+void sources_check_again(struct sources *sources, struct context *context);
 
 /* Returns whether they are known, or have failed. Until then the user is told of a long wait. */
 bool sources_await(struct sources *sources, struct client_ref *client);

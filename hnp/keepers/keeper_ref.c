@@ -80,6 +80,21 @@ void keepers_kill(struct keeper_set *set, int grace_ms)
                       &(struct message){.type = MSG_KILL, .kill = {0, grace_ms}});
 }
 
+void keepers_end_attempt(struct keeper_set *set)
+{
+    EACH_KEEPER (keeper, set)
+        keeper->is_outdated = true;
+    keepers_send(set,
+                 &(struct message){.type = MSG_KILL, .kill = {0, run_grace_ms(set->spec), true}});
+}
+
+void keepers_forget_jobs(struct keeper_set *set)
+{
+    EACH_KEEPER (keeper, set)
+        while (keeper->told.count)
+            keeper_ref_forget_job(keeper, table_any_key(&keeper->told));
+}
+
 /* What --timing counts as the plan's bytes. */
 static void send_planning(struct keeper_ref *keeper, const char *json)
 {
@@ -117,6 +132,7 @@ static void encode_greeting(struct keeper_set *set, int window, bool is_local)
         .is_local = is_local,
         .tunnel = spec->tunnel,
         .survives = spec->survives,
+        .restarts = spec->max_restarts > 0,
         .collects = run_collects(spec),
         .window = window,
         .clears_lines = true,
@@ -160,13 +176,16 @@ void keeper_ref_send_job(struct keeper_ref *keeper, const char *name, const char
 void keeper_ref_send_plan(struct keeper_ref *keeper, const char *json)
 {
     keeper->plans++;
+    keeper->is_outdated = false;
     send_planning(keeper, json);
 }
 
 void keeper_ref_forget_job(struct keeper_ref *keeper, const char *name)
 {
-    if (table_remove(&keeper->told, name))
-        keeper_ref_send(keeper, &(struct message){.type = MSG_FORGET, .text = {name}});
+    if (table_get(&keeper->told, name) == NULL)
+        return;
+    keeper_ref_send(keeper, &(struct message){.type = MSG_FORGET, .text = {name}});
+    table_remove(&keeper->told, name);
 }
 
 void keeper_ref_set_preloads(struct keeper_ref *keeper, enum preloads_state state)
@@ -185,6 +204,7 @@ void keeper_ref_set_work(struct keeper_ref *keeper, const char *path)
 void keeper_ref_drained(struct keeper_ref *keeper, const struct drained_message *drained)
 {
     keeper->plans_drained = drained->plans;
+    keeper->has_leftovers = drained->has_leftovers;
     if (drained->has_no_results && drained->plans == keeper->plans)
         keeper_ref_set_work(keeper, NULL);
 }

@@ -22,6 +22,8 @@ struct keeper_ref {
     struct table told;        /* the names of the jobs that it has been sent */
     int window;               /* its credit for each stream of output */
     int plans, plans_drained; /* equal while it holds no output that we lack */
+    bool has_leftovers;       /* its ranks' children have outlived them */
+    bool is_outdated;         /* all its ranks were those of an attempt that has failed */
     struct keeper_streams streams;
     enum preloads_state preloads;
     char *work;           /* the directory there whose results are still to come home, or NULL */
@@ -72,6 +74,11 @@ void keepers_send(struct keeper_set *set, const struct message *message);
 
 void keepers_kill(struct keeper_set *set, int grace_ms); /* also those that are ending */
 void keepers_end(struct keeper_set *set);
+
+/* Between a run's attempts: has them end what the ranks left; and later, forget those jobs. */
+void keepers_end_attempt(struct keeper_set *set);
+void keepers_forget_jobs(struct keeper_set *set);
+
 void keeper_ref_send(struct keeper_ref *keeper, const struct message *message);
 void keeper_ref_send_frame(struct keeper_ref *keeper, const struct frame *frame);
 

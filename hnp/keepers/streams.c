@@ -129,18 +129,29 @@ void output_written(struct keeper_set *set, const struct credit_message *credit)
     repay_stream(set, credit->stream);
 }
 
-void input_connect(struct keeper_ref *keeper)
+void input_connect(struct keeper_ref *keeper, int job)
 {
+    keeper->set->streams.reading_job = job;
     if (!keeper->streams.takes_stdin)
         TAILQ_INSERT_TAIL(&keeper->set->streams.readers, keeper, streams.readers);
     keeper->streams.takes_stdin = true;
 }
 
+void input_disconnect(struct keeper_set *set)
+{
+    EACH_BY (streams.readers, keeper, &set->streams.readers)
+        keeper->streams.takes_stdin = false;
+    TAILQ_INIT(&set->streams.readers);
+}
+
 void input_forward(struct keeper_set *set, const struct frame *frame)
 {
+    struct frame addressed = *frame;
+
+    addressed.job = set->streams.reading_job;
     EACH_BY (streams.readers, keeper, &set->streams.readers) {
         keeper->streams.stdin_in_flight += (int)frame->data.size;
-        keeper_ref_send_frame(keeper, frame);
+        keeper_ref_send_frame(keeper, &addressed);
     }
 }
 

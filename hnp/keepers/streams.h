@@ -28,6 +28,7 @@ struct set_streams {
     TAILQ_HEAD(, keeper_output) held_up[FRAME_MESSAGE];
     int cleared[FRAME_MESSAGE]; /* bytes of long lines on their way */
     TAILQ_HEAD(, keeper_ref) readers;
+    int reading_job; /* stdin's frames name it, as its plan may pass those of an earlier attempt */
 };
 
 void streams_init(struct keeper_set *set);
@@ -40,7 +41,8 @@ void output_written(struct keeper_set *set, const struct credit_message *credit)
 void output_repay(struct keeper_set *set); /* all the credit that may now go back */
 void output_credit(struct host *host, int run, enum frame_kind stream, int bytes);
 
-void input_connect(struct keeper_ref *keeper); /* one of its ranks reads stdin */
+void input_connect(struct keeper_ref *keeper, int job); /* a rank of that job reads stdin there */
+void input_disconnect(struct keeper_set *set);          /* none does any more */
 void input_forward(struct keeper_set *set, const struct frame *frame);
 void input_taken(struct keeper_ref *keeper, int bytes);
 void input_grant(struct keeper_set *set); /* as much credit as the slowest reader allows */

@@ -44,7 +44,7 @@ void job_set_spec(struct job *job, const struct job_spec *spec)
 static void drop_files(struct job *job)
 {
     delivery_free(job->delivery);
-    if (job->sources)
+    if (job->sources && job->sources != job->run->sources)
         task_release(&job->sources->task);
     job->delivery = NULL;
     job->sources = NULL;
@@ -61,8 +61,10 @@ static void seek_files(struct job *job)
         programs[i] = (struct job_program){program->argv, program->env, program->cwd_on_head,
                                            .path = program->path};
     }
-    job->sources = sources_start(job->request->spec, programs, count,
-                                 job->spawned || job->run->restarts, job->request->context);
+    job->sources =
+        sources_start(job->request->spec, programs, count, job->spawned, job->request->context);
+    if (!job->spawned && job->request->spec->max_restarts)
+        run_keep_sources(job->run, job->sources);
     free(programs);
 }
 
@@ -70,6 +72,10 @@ bool job_find_files(struct job *job)
 {
     if (!sources_are_wanted(job->request->spec))
         return true;
+    if (job->sources == NULL && !job->spawned && job->run->sources) {
+        job->sources = job->run->sources;
+        sources_check_again(job->sources, job->request->context);
+    }
     if (job->sources == NULL)
         seek_files(job);
     if (!sources_await(job->sources, &job->request->client))

@@ -76,7 +76,7 @@ char *plan_describe(const struct job *job, enum audience audience)
                     job->spawned && parent && audience == AUDIENCE_OWN_RUN ? parent->name : NULL,
                 .parent_rank = job->spawn.from.rank,
                 .offset = job->offset,
-                .stdin_rank = job->number > 1 ? STDIN_NONE : job->request->spec->stdin_rank,
+                .stdin_rank = job->spawned ? STDIN_NONE : job->request->spec->stdin_rank,
                 .programs = programs,
                 .program_count = map->program_count,
                 .hosts = hosts,
@@ -164,14 +164,14 @@ void plan_introduce(struct keeper_ref *keeper, const struct job *job)
 static void send_to_host(struct job *job, int index)
 {
     struct keeper_ref *keeper = job_keeper(job, index);
-    int reader = job->number > 1 ? STDIN_NONE : job->request->spec->stdin_rank;
+    int reader = job->spawned ? STDIN_NONE : job->request->spec->stdin_rank;
     char *json = plan_encode(job, index);
 
     plan_introduce(keeper, job);
     keeper_ref_send_plan(keeper, json);
     free(json);
     if (reader == STDIN_ALL || (reader >= 0 && job_host_of(job, reader) == keeper->host))
-        input_connect(keeper);
+        input_connect(keeper, job->number);
     job_set_plan_state(job, index, PLAN_SENT);
 }
 

@@ -92,7 +92,7 @@ void request_fail(struct request *request, int status, const char *format, ...)
 void request_forget_failure(struct request *request)
 {
     request->status = 0;
-    request->failed = request->killed = request->may_be_secondary = false;
+    request->failed = request->killed = request->may_be_secondary = request->has_redialled = false;
 }
 
 void request_doubt_failure(struct request *request)
@@ -177,6 +177,8 @@ void request_take_frame(struct request *request, const struct frame *frame)
         take_signal(request, message.signal.number);
     if (message.type == MSG_REPLY)
         client_take_answer(&request->client, &message);
+    if (message.type == MSG_REWIND)
+        client_take_rewind(&request->client, message.text.text);
     if (message.type == MSG_EXIT)
         request_abandon(request, message.exit.status);
     message_release(&message);

@@ -9,6 +9,8 @@
 #include "util/limits.h"
 #include "util/status.h"
 
+static const double SECONDS_TO_MENTION = 5;
+
 struct run *run_create(struct requests *list, struct table *all_jobs,
                        const struct submission *submission)
 {
@@ -25,7 +27,8 @@ struct run *run_create(struct requests *list, struct table *all_jobs,
 void run_finish(struct run *run)
 {
     ledger_clear(&run->ledger, run->request.list->registry);
-
+    if (run->sources)
+        task_release(&run->sources->task);
     table_clear(&run->networks, NULL);
     watch_clear(&run->watch);
     request_finish(&run->request);
@@ -63,6 +66,44 @@ void run_fix_size(struct run *run, int size)
     run->size = run->size ? run->size : size;
 }
 
+/* Why ranks of the last attempt, or their children, may still be at work there; or NULL. */
+static const char *unfinished_business(const struct request *request, const struct host *host)
+{
+    const struct keeper_ref *keeper = keepers_find(&request->keepers, host);
+
+    if (keeper == NULL)
+        return ints_set_has(&host->abandoned, request->id)
+                   ? "has not confirmed the end of its ranks"
+                   : NULL;
+    return keeper->plans_drained != keeper->plans || keeper->has_leftovers
+               ? "still has processes or output of the failed job"
+               : NULL;
+}
+
+static bool last_attempt_is_over(struct run *run)
+{
+    struct request *request = &run->request;
+    const struct registry *registry = request->list->registry;
+
+    for (; run->cleared_hosts < registry->count; run->cleared_hosts++) {
+        const struct host *host = registry->hosts[run->cleared_hosts];
+        const char *why = unfinished_business(request, host);
+
+        if (why == NULL)
+            continue;
+        if (!context_is_due(request->context, run->restart_at + SECONDS_TO_MENTION))
+            return false;
+        char *text =
+            xasprintf("restart %d is waiting for %s, which %s", run->restarts, host->name, why);
+
+        if (client_is_news(&request->client, text))
+            client_say(&request->client, "%s", text);
+        free(text);
+        return false;
+    }
+    return context_is_due(request->context, run->restart_at);
+}
+
 void run_begin(struct run *run)
 {
     struct request *request = &run->request;
@@ -70,11 +111,10 @@ void run_begin(struct run *run)
     struct job_spec first = {.claims.may_ask = spec->can_ask};
     struct error err;
 
-    if (run->begun || request->killed ||
-        (run->restarts && !context_is_due(request->context, run->restart_at)))
+    if (run->begun || request->killed || (run->restarts && !last_attempt_is_over(run)))
         return;
-
     run->begun = true;
+    keepers_forget_jobs(&request->keepers);
     for (int i = 0; run->restarts == 0 && i < spec->notes.count; i++)
         client_say(&request->client, "%s", spec->notes.items[i]);
     job_spec_from_run(&first, spec);
@@ -85,8 +125,7 @@ void run_begin(struct run *run)
     job_set_spec(job_create(run), &first);
 }
 
-/* The keepers stay, and with them what the ranks have saved in the run's own directory. The wait
- * lets the grace of the old ranks' children run out. */
+/* The keepers stay, and with them what the ranks have saved in the run's own directory. */
 bool run_restart(struct run *run)
 {
     struct request *request = &run->request;
@@ -97,14 +136,27 @@ bool run_restart(struct run *run)
     request_report(request, true);
     failures_report(&run->failures, &request->client);
     run->failures = (struct failures){0};
+    input_disconnect(&request->keepers);
+    enum rewind_state input = client_rewind_stdin(&request->client);
+
+    if (input != REWIND_DONE)
+        return input == REWIND_ASKED;
     client_say(&request->client, "starting the job again (%d of %d)", ++run->restarts,
                request->spec->max_restarts);
     request_forget_failure(request);
+    collection_forget_failure(&run->collection);
+    keepers_end_attempt(&request->keepers);
     ledger_reset(&run->ledger);
     run->begun = false;
+    run->cleared_hosts = 0;
     run->restart_at = request->context->now + request->spec->grace;
     context_wake(request->context);
     return true;
+}
+
+void run_keep_sources(struct run *run, struct sources *sources)
+{
+    run->sources = sources;
 }
 
 void run_note_death(struct run *run, int status)

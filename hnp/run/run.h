@@ -4,6 +4,7 @@
 #define MUSTER_HNP_RUN_RUN_H
 
 #include "hnp/files/collection.h"
+#include "hnp/files/sources.h"
 #include "hnp/hosts/ledger.h"
 #include "hnp/network/watch.h"
 #include "hnp/run/failures.h"
@@ -26,7 +27,9 @@ struct run {
     bool begun, has_run; /* ranks of it have started */
     int restarts;
     double restart_at;
-    int death_status; /* --with-ft: of a death that no rank has outlived yet; else 0 */
+    int cleared_hosts;       /* so many of the registry's have nothing left of the last attempt */
+    struct sources *sources; /* what its first attempt was sent, if there can be others */
+    int death_status;        /* --with-ft: of a death that no rank has outlived yet; else 0 */
     int last_job, ranks_so_far;
     int size; /* of its first job on a standing cluster, once that is fixed; else 0 */
     struct ledger ledger;
@@ -49,12 +52,14 @@ int ranks_on_host(const struct request *request, const struct host *host); /* li
 bool request_is_idle_on(const struct request *request, const struct host *host);
 bool requests_are_idle_on(const struct requests *list, const struct host *host);
 
-/* Adds the first job, or fails the run. Only the first call does anything. */
+/* Adds the first job, or fails the run; after a restart, once nothing of the last attempt is left.
+ * Later calls do nothing. */
 void run_begin(struct run *run);
 
 /* --max-restarts: once a failed run has no job left, has run_begin() add the first one again.
- * Returns whether it does. */
+ * Returns whether it does, or is still finding out. */
 bool run_restart(struct run *run);
+void run_keep_sources(struct run *run, struct sources *sources); /* takes them */
 
 void run_fix_size(struct run *run, int size); /* unless that is done */
 

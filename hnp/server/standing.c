@@ -11,6 +11,7 @@
 #include "hnp/server/server.h"
 #include "util/alloc.h"
 #include "util/os/old_glibc.h"
+#include "util/path.h"
 #include "util/status.h"
 
 enum {
@@ -49,6 +50,7 @@ static void serve(const struct options *options, const struct cluster_dir *home)
     struct event_base *base = must_have(event_base_new());
     struct server *server = server_create(base, options, home->log_path);
     struct event *signals[COUNT_OF(fatal)];
+    int lock = path_lock_folder(home->folder);
 
     for (int i = 0; i < COUNT_OF(fatal); i++) {
         signals[i] = must_have(evsignal_new(base, fatal[i], on_signal, server));
@@ -58,6 +60,8 @@ static void serve(const struct options *options, const struct cluster_dir *home)
     server_listen(server, LISTENER_FD);
     server_run(server);
     cluster_dir_remove(home);
+    if (lock >= 0)
+        close(lock);
     server_free(server);
     for (int i = 0; i < COUNT_OF(fatal); i++)
         event_free(signals[i]);

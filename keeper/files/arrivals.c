@@ -24,7 +24,9 @@ struct shipped_job arrivals_find(const struct arrivals *self, int job)
 {
     const struct shipped_tree *tree = find_tree(self, job);
 
-    return tree ? (struct shipped_job){&tree->message.offer, tree->root} : (struct shipped_job){0};
+    return tree ? (struct shipped_job){&tree->message.offer, tree->root,
+                                       &self->run->shared_directories}
+                : (struct shipped_job){0};
 }
 
 void arrivals_forget(struct arrivals *self, int job)

@@ -186,9 +186,8 @@ void relocation_variables(struct shipped_job shipped, struct local_job *job, str
     strv_clear(&folders);
 }
 
-bool relocation_sees_programs(struct shipped_job shipped, const char *directory)
+static bool has_same_files(const struct strv *links, const char *directory)
 {
-    const struct strv *links = &shipped.offer->relocation.links;
     bool sees = true;
 
     for (int i = 0; sees && i + 2 < links->count; i += 3) {
@@ -201,6 +200,21 @@ bool relocation_sees_programs(struct shipped_job shipped, const char *directory)
         free(path);
     }
     return sees;
+}
+
+/* The first answer stands, so that a restart begins where the run did, whatever was rebuilt. */
+bool relocation_sees_programs(struct shipped_job shipped, const char *directory)
+{
+    char *key = xasprintf("%s%s", shipped.offer->tree, directory);
+    bool *sees = table_get(shipped.shared_directories, key);
+
+    if (sees == NULL) {
+        sees = xmalloc(sizeof *sees);
+        *sees = has_same_files(&shipped.offer->relocation.links, directory);
+        table_put(shipped.shared_directories, key, sees);
+    }
+    free(key);
+    return *sees;
 }
 
 static bool leads_to(const char *link, const char *target)

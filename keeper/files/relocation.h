@@ -8,6 +8,7 @@
 struct shipped_job {
     const struct offer_message *offer;
     const char *root;
+    struct table *shared_directories; /* the run's */
 };
 
 /* Replaces `argv` with program `index`'s as it is here. */

@@ -252,6 +252,7 @@ enum tree_state tree_open(struct shipped_tree *tree, const struct message *offer
     message_copy(offer, &tree->message);
     if (tree->cache == NULL)
         return TREE_FAILED;
+    tree->folder_lock = path_lock_folder(tree->cache);
     char *name =
         xasprintf("%.32s%s", basename(offer->offer.tree), offer->offer.with_glibc ? "-glibc" : "");
 
@@ -294,6 +295,8 @@ void tree_close(struct shipped_tree *tree)
     drop_draft(tree);
     if (tree->lock >= 0)
         close(tree->lock);
+    if (tree->folder_lock > 0)
+        close(tree->folder_lock);
     manifest_clear(&tree->manifest);
     message_release(&tree->message);
     free(tree->cache);

@@ -11,6 +11,7 @@ struct shipped_tree {
     char *cache, *path;
     char *root; /* which mirrors the head's paths */
     int lock;
+    int folder_lock; /* see path_lock_folder(); none unless positive */
     struct manifest manifest;
     char *draft; /* while it is being built */
     struct unpacker *unpacker;

@@ -65,8 +65,9 @@ static bool read_process(pid_t pid, struct process *process)
     const char *rest = strrchr(stat.text, ')'); /* the name may hold any character */
 
     process->pid = pid;
-    return rest && sscanf(rest, ") %*c %d %*d %d %*d %*d %u %*u %*u %*u %*u %lu", &process->parent,
-                          &process->session, &process->flags, &process->ticks) == 4;
+    return rest &&
+           sscanf(rest, ") %*c %d %d %d %*d %*d %u %*u %*u %*u %*u %lu", &process->parent,
+                  &process->group, &process->session, &process->flags, &process->ticks) == 5;
 }
 
 bool process_is_exiting(pid_t pid)

@@ -9,7 +9,7 @@
 #include "util/ranges.h"
 
 struct process {
-    pid_t pid, parent, session;
+    pid_t pid, parent, group, session;
     unsigned flags;      /* the kernel's */
     unsigned long ticks; /* of CPU time in user mode */
 };

@@ -51,6 +51,7 @@ struct local_run *local_run_create(struct event_base *base, struct uplink *uplin
 void local_run_free(struct local_run *run)
 {
     table_clear(&run->living, NULL);
+    table_clear(&run->shared_directories, free);
     strv_clear(&run->env);
     strv_clear(&run->libraries);
     message_release(&run->message);

@@ -25,8 +25,9 @@ struct local_run {
     struct resource_limits limits; /* of the ranks */
     const struct run_message *spec;
     struct message message;
-    struct strv env;       /* that of every rank, before its program's and its own */
-    struct strv libraries; /* the folders of those that were shipped */
+    struct strv env;                 /* that of every rank, before its program's and its own */
+    struct strv libraries;           /* the folders of those that were shipped */
+    struct table shared_directories; /* for relocation_sees_programs() */
     TAILQ_HEAD(, local_job) jobs;
     struct table living; /* ranks, by pid */
 };

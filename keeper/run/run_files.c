@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -16,6 +17,7 @@
 #include "ship/archive/manifest.h"
 #include "ship/archive/places.h"
 #include "util/alloc.h"
+#include "util/path.h"
 #include "util/strv.h"
 
 enum {
@@ -31,13 +33,6 @@ struct run_files *run_files_create(void)
     if (files == MAP_FAILED)
         out_of_memory();
     return files;
-}
-
-static const char *temporary_folder(void)
-{
-    const char *folder = getenv("TMPDIR");
-
-    return folder && folder[0] == '/' ? folder : "/tmp";
 }
 
 static void name_at_random(struct private_directory *directory, const char *folder,
@@ -57,13 +52,13 @@ void run_files_begin(struct run_files *files, const struct run_message *run)
     files->trees_size = 0;
     memset(files->preloading, 0, sizeof files->preloading);
     snprintf(files->run, sizeof files->run, "%s", run->name);
-    name_at_random(&files->temporary, temporary_folder(), "/muster.");
+    name_at_random(&files->temporary, path_temporary_folder(), "/muster.");
     name_at_random(&files->shared_memory, "", SHARED_MEMORY_STEM);
     if (run->work)
-        snprintf(files->work.path, PATH_MAX, "%s" WORK_STEM "%s", temporary_folder(),
+        snprintf(files->work.path, PATH_MAX, "%s" WORK_STEM "%s", path_temporary_folder(),
                  basename(run->work));
     else
-        name_at_random(&files->work, temporary_folder(), WORK_STEM);
+        name_at_random(&files->work, path_temporary_folder(), WORK_STEM);
 }
 
 void run_files_free(struct run_files *files)
@@ -71,12 +66,20 @@ void run_files_free(struct run_files *files)
     munmap(files, sizeof *files);
 }
 
+static int make_locked(struct private_directory *directory)
+{
+    if (mkdir(directory->path, 0700) < 0)
+        return -1;
+    directory->lock = MAX(path_lock_folder(directory->path), 0);
+    return 0;
+}
+
 int run_files_make(struct private_directory *directory, struct error *err)
 {
     if (directory->made)
         return 0;
     directory->made = true; /* first, in case we are killed in between */
-    if (mkdir(directory->path, 0700) == 0)
+    if (make_locked(directory) == 0)
         return 0;
     directory->made = false;
     return fail(err, "cannot make the directory %s: %s; check that place, or the node's TMPDIR",
@@ -86,10 +89,10 @@ int run_files_make(struct private_directory *directory, struct error *err)
 /* The HNP's name counts as ours only after mkdir(), lest the daemon delete another keeper's. */
 int run_files_make_work(struct run_files *files, struct error *err)
 {
-    if (files->work.made || mkdir(files->work.path, 0700) == 0)
+    if (files->work.made || make_locked(&files->work) == 0)
         files->work.made = true;
     else if (errno == EEXIST)
-        name_at_random(&files->work, temporary_folder(), WORK_STEM);
+        name_at_random(&files->work, path_temporary_folder(), WORK_STEM);
     return run_files_make(&files->work, err);
 }
 
@@ -274,6 +277,17 @@ static void remove_all_but_results(struct run_files *files)
     manifest_clear(&others);
     rmdir(files->work.path);
     files->work.made = false;
+}
+
+void run_files_unlock(struct run_files *files)
+{
+    struct private_directory *all[] = {&files->work, &files->temporary, &files->shared_memory};
+
+    for (int i = 0; i < COUNT_OF(all); i++) {
+        if (all[i]->lock)
+            close(all[i]->lock);
+        all[i]->lock = 0;
+    }
 }
 
 bool run_files_remain(const struct run_files *files)

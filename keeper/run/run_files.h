@@ -17,6 +17,7 @@
 /* Anyone can list its parent, so its name cannot be guessed, and says nothing of the run's. */
 struct private_directory {
     bool made;
+    int lock; /* the keeper's, from path_lock_folder(); 0 for none */
     char path[PATH_MAX];
 };
 
@@ -70,6 +71,8 @@ bool run_files_remain(const struct run_files *files);
 
 /* Deletes all that is the run's, but for results that it keeps. Safe to repeat. */
 void run_files_clear(struct run_files *files);
+
+void run_files_unlock(struct run_files *files); /* for the keeper alone */
 
 void remove_tree(const char *path);
 

@@ -28,7 +28,8 @@ struct stdin_pipes {
     struct uplink *uplink;
     struct evbuffer *buffer;
     TAILQ_HEAD(, stdin_reader) readers;
-    bool had_reader, ended;
+    int job;
+    bool spares_input, ended;
 };
 
 struct stdin_pipes *stdin_create(struct event_base *base, struct uplink *uplink)
@@ -46,22 +47,39 @@ void stdin_free(struct stdin_pipes *pipes)
     free(pipes);
 }
 
+static void send_credit(struct stdin_pipes *pipes, size_t bytes)
+{
+    if (bytes)
+        uplink_send(pipes->uplink,
+                    &(struct message){.type = MSG_CREDIT, .credit = {FRAME_STDIN, (int)bytes}});
+}
+
 /* Drops what every reader has taken, and returns the credit. */
 static void return_credit(struct stdin_pipes *pipes)
 {
-    size_t least = pipes->had_reader ? evbuffer_get_length(pipes->buffer) : 0;
+    size_t least = evbuffer_get_length(pipes->buffer);
+    bool has_reader = false;
 
-    EACH (reader, &pipes->readers)
+    EACH (reader, &pipes->readers) {
+        has_reader |= !reader->done;
         if (!reader->done && reader->taken < least)
             least = reader->taken;
-    if (least == 0)
+    }
+    if (!has_reader && pipes->spares_input)
         return;
     EACH (reader, &pipes->readers)
         if (!reader->done)
             reader->taken -= least;
     evbuffer_drain(pipes->buffer, least);
-    uplink_send(pipes->uplink,
-                &(struct message){.type = MSG_CREDIT, .credit = {FRAME_STDIN, (int)least}});
+    send_credit(pipes, least);
+}
+
+void stdin_begin(struct stdin_pipes *pipes, int job, bool spares_input)
+{
+    pipes->spares_input = pipes->ended = false;
+    return_credit(pipes);
+    pipes->job = job;
+    pipes->spares_input = spares_input;
 }
 
 static ssize_t write_next(struct stdin_reader *reader)
@@ -100,8 +118,14 @@ static void on_writable(int fd, short what, void *owner)
     return_credit(reader->pipes);
 }
 
-void stdin_feed(struct stdin_pipes *pipes, struct bytes bytes)
+void stdin_feed(struct stdin_pipes *pipes, const struct frame *frame)
 {
+    struct bytes bytes = frame->data;
+
+    if (frame->job != pipes->job) {
+        send_credit(pipes, bytes.size);
+        return;
+    }
     if (bytes.size == 0)
         pipes->ended = true;
     else
@@ -118,7 +142,6 @@ struct stdin_reader *stdin_add(struct stdin_pipes *pipes)
 
     *reader = (struct stdin_reader){.pipes = pipes};
     TAILQ_INSERT_HEAD(&pipes->readers, reader, siblings);
-    pipes->had_reader = true;
     return reader;
 }
 

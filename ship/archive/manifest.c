@@ -188,7 +188,8 @@ static int refuse_change(const struct file_entry *entry, struct error *err)
 
 int entry_open(const struct file_entry *entry, struct error *err)
 {
-    int fd = open(entry->source, O_RDONLY | O_CLOEXEC);
+    int fd = entry->copy_fd ? fcntl(entry->copy_fd, F_DUPFD_CLOEXEC, 0)
+                            : open(entry->source, O_RDONLY | O_CLOEXEC);
 
     return fd < 0 ? fail(err, "cannot read %s: %m", entry->source) : fd;
 }
@@ -196,7 +197,8 @@ int entry_open(const struct file_entry *entry, struct error *err)
 long entry_read(const struct file_entry *entry, int fd, long long offset, char *bytes, size_t size,
                 struct error *err)
 {
-    ssize_t got = pread(fd, bytes, (size_t)MIN((long long)size, entry->size - offset), offset);
+    ssize_t got = pread(fd, bytes, (size_t)MIN((long long)size, entry->size - offset),
+                        entry->copy_offset + offset);
 
     if (got <= 0)
         return got < 0 ? fail(err, "cannot read %s: %m", entry->source) : refuse_change(entry, err);
@@ -206,16 +208,27 @@ long entry_read(const struct file_entry *entry, int fd, long long offset, char *
 }
 
 /* Not by ctime, which a new link to the file would move. */
+static bool is_same(const struct file_entry *entry, const struct stat *status)
+{
+    struct file_stamp now = file_stamp(status);
+    const char *ctime = memrchr(now.text, '.', (size_t)(strrchr(now.text, '.') - now.text));
+
+    return strncmp(now.text, entry->stamp.text, (size_t)(ctime - now.text) + 1) == 0;
+}
+
+bool entry_has_changed(const struct file_entry *entry)
+{
+    struct stat status;
+
+    return entry->type == TYPE_FILE &&
+           (stat(entry->source, &status) < 0 || !is_same(entry, &status));
+}
+
 int entry_close(const struct file_entry *entry, int fd, struct error *err)
 {
     struct stat status = {0};
 
     fstat(fd, &status);
     close(fd);
-    struct file_stamp now = file_stamp(&status);
-    const char *ctime = memrchr(now.text, '.', (size_t)(strrchr(now.text, '.') - now.text));
-
-    return strncmp(now.text, entry->stamp.text, (size_t)(ctime - now.text) + 1) == 0
-               ? 0
-               : refuse_change(entry, err);
+    return entry->copy_fd || is_same(entry, &status) ? 0 : refuse_change(entry, err);
 }

@@ -39,6 +39,8 @@ struct file_entry {
     struct file_stamp stamp;
     long long changed_at;
     long rpath_offset; /* unless 0: there DT_RPATH is to read DT_RUNPATH */
+    int copy_fd;       /* unless 0: its content is read there instead; see snapshot.h */
+    long long copy_offset;
 };
 
 struct manifest {
@@ -73,6 +75,8 @@ void entry_encode(FILE *out, const struct file_entry *entry);
 long entry_decode(struct bytes bytes, struct file_entry *entry);
 
 struct file_stamp file_stamp(const struct stat *status);
+
+bool entry_has_changed(const struct file_entry *entry); /* its source, if that is a file */
 
 /* Opens the source; reads it as it is to arrive; and closes it, failing if it has changed. */
 int entry_open(const struct file_entry *entry, struct error *err);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <unistd.h>
 #include <zstd.h>
 
 #include "ship/archive/packer.h"
@@ -128,6 +129,13 @@ int unpacker_take(struct unpacker *self, struct bytes piece, bool is_last, struc
     if (is_last && (wanted || self->held || self->current.count))
         return fail(err, "the stream of files was cut off");
     return 0;
+}
+
+/* One call covers the files, their directories and those above, however many there are. */
+int unpacker_sync(struct unpacker *self, struct error *err)
+{
+    return syncfs(self->writer.root_fd) < 0 ? fail(err, "cannot write %s: %m", self->writer.root)
+                                            : 0;
 }
 
 struct unpacker_totals unpacker_totals(const struct unpacker *self)

@@ -20,6 +20,7 @@ void unpacker_free(struct unpacker *self); /* accepts NULL */
 
 /* After a failure it can only be freed. */
 int unpacker_take(struct unpacker *self, struct bytes piece, bool is_last, struct error *err);
+int unpacker_sync(struct unpacker *self, struct error *err); /* puts all so far on the disk */
 struct unpacker_totals unpacker_totals(const struct unpacker *self);
 
 #endif

@@ -148,6 +148,17 @@ static bool advance_hnp(struct sim *sim)
     return true;
 }
 
+static bool rewind_input(struct sim *sim, int run)
+{
+    struct account *account = &sim->accounts[run];
+
+    if (!client_of(sim, run)->is_to_rewind)
+        return false;
+    account->rewinds++;
+    account->has_lost_input |= pick(sim, 10) == 0;
+    return client_rewind(client_of(sim, run), account->has_lost_input ? "it is too long" : "");
+}
+
 /* Lets all happen that takes no time and is no rank's doing. Returns whether there was any. */
 static bool flush(struct sim *sim)
 {
@@ -159,7 +170,9 @@ static bool flush(struct sim *sim)
         if (more)
             world_end_task(world, 0);
         for (int i = 0; i < sim->node_count; i++)
-            more |= store_files(sim, &sim->nodes[i]);
+            more |= store_files(sim, &sim->nodes[i]) || end_leftovers(sim, &sim->nodes[i]);
+        for (int run = 1; run <= world->client_count; run++)
+            more |= rewind_input(sim, run);
         for (int i = 0; i < world->link_count; i++)
             more |= step_link(sim, world->links[i]);
         more |= advance_hnp(sim);
@@ -310,7 +323,7 @@ static void simulate_many(const char *cluster)
     assert_true(tally.meetings > seeds / 2 && tally.retirements > seeds / 20 &&
                 (cluster || tally.slot_checks > seeds));
     assert_true(tally.reboots > seeds / 10 && tally.diversions > seeds / 50 &&
-                tally.restarts > seeds / 50);
+                tally.restarts > seeds / 50 && tally.leftovers > seeds / 100);
     assert_true(tally.preloaded > seeds / 10 && tally.outlived > seeds / 200);
     assert_true(tally.successes > seeds / 4 && tally.failures > seeds / 10);
 }

@@ -37,6 +37,7 @@ struct client {
     struct options *options;
     struct request *request; /* NULL once finished */
     int status;
+    bool is_to_rewind;
     struct text said;
 };
 
@@ -159,10 +160,34 @@ static inline bool world_is_here(const struct link_target *target)
     return false;
 }
 
-static inline void world_tell(void *client, const struct frame *frame)
+static inline void world_tell(void *argument, const struct frame *frame)
 {
+    struct client *client = argument;
+    struct message message;
+    struct error err;
+
     if (frame->kind != FRAME_MESSAGE && frame->data.size)
-        fwrite(frame->data.start, 1, frame->data.size, ((struct client *)client)->said.file);
+        fwrite(frame->data.start, 1, frame->data.size, client->said.file);
+    if (frame->kind == FRAME_MESSAGE && message_from_frame(frame, &message, &err) == 0) {
+        client->is_to_rewind |= message.type == MSG_REWIND;
+        message_release(&message);
+    }
+}
+
+/* Answers the HNP's wish to have stdin from the start. Returns whether it had one. */
+static inline bool client_rewind(struct client *client, const char *problem)
+{
+    struct frame frame;
+
+    if (!client->is_to_rewind || client->request == NULL)
+        return false;
+    char *json =
+        message_to_frame(&(struct message){.type = MSG_REWIND, .text = {problem}}, 0, &frame);
+
+    client->is_to_rewind = false;
+    request_take_frame(client->request, &frame);
+    free(json);
+    return true;
 }
 
 static inline void world_finish(void *argument, int status)
@@ -320,6 +345,8 @@ static inline void world_settle(struct world *world)
         hnp_advance(world->hnp);
         for (; world->task_count; quiet = 0)
             world_end_task(world, 0);
+        for (int i = 0; i < world->client_count; i++)
+            quiet *= !client_rewind(world->clients[i], "");
         for (int i = 0; i < world->link_count; i++) {
             if (!world->links[i]->greeted)
                 link_greet(world->links[i]);

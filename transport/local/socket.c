@@ -26,14 +26,25 @@ static int keep_if(int fd, bool ok)
     return -1;
 }
 
+static struct ucred peer_of(int fd)
+{
+    struct ucred peer = {.uid = (uid_t)-1};
+
+    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    return peer;
+}
+
 static bool is_same_user(int fd)
 {
-    struct ucred peer;
+    uid_t user = peer_of(fd).uid;
 
-    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) < 0)
-        return false;
     errno = EACCES;
-    return peer.uid == geteuid();
+    return user == geteuid();
+}
+
+int socket_peer_pid(int fd)
+{
+    return peer_of(fd).pid;
 }
 
 static int open_at(const char *address, bool is_listener)

@@ -10,6 +10,7 @@
 int socket_listen(const char *address);
 int socket_connect(const char *address);
 int socket_accept(int listener);
+int socket_peer_pid(int fd); /* 0 if it cannot be told */
 
 /* Listens on a new abstract address, which the caller frees after a success. */
 int socket_listen_privately(const char *purpose, char **address);

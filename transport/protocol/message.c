@@ -133,6 +133,7 @@ static const struct field run_fields[] = {
     FIELD(run_message, collects, FIELD_BOOL, 0),
     FIELD(run_message, window, FIELD_INT, 0),
     FIELD(run_message, clears_lines, FIELD_BOOL, 0),
+    FIELD(run_message, restarts, FIELD_BOOL, 0),
     {0},
 };
 
@@ -181,6 +182,7 @@ static const struct field signal_fields[] = {
 static const struct field kill_fields[] = {
     FIELD(kill_message, job, FIELD_INT, 0),
     FIELD(kill_message, grace_ms, FIELD_INT, 0),
+    FIELD(kill_message, restarts, FIELD_BOOL, 0),
     {0},
 };
 
@@ -320,6 +322,7 @@ static const struct field publish_fields[] = {
 static const struct field drained_fields[] = {
     FIELD(drained_message, plans, FIELD_INT, 0),
     FIELD(drained_message, has_no_results, FIELD_BOOL, 0),
+    FIELD(drained_message, has_leftovers, FIELD_BOOL, 0),
     {0},
 };
 
@@ -490,6 +493,7 @@ static const struct {
     [MSG_SAVE] = {"save", text_fields, FROM_NO_JOB, true},
     [MSG_PROGRESS] = {"progress", text_fields, FROM_NO_JOB, true},
     [MSG_DETACH] = {"detach", text_fields, FROM_NO_JOB, false},
+    [MSG_REWIND] = {"rewind", text_fields, FROM_NO_JOB, true},
     [MSG_STOPPED] = {"stopped", no_fields, FROM_NO_JOB, false},
     [MSG_ASK] = {"ask", ask_fields, FROM_NO_JOB, false},
     [MSG_EXIT] = {"exit", exit_fields, FROM_NO_JOB, true},

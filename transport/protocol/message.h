@@ -94,6 +94,8 @@ enum message_type {
     MSG_DETACH,  /* down, for --detach: the id of a run that is under way, or "" if it never will be
                   */
     MSG_STOPPED, /* down: after SIGTSTP, the ranks are stopped and so may the client be */
+    MSG_REWIND,  /* down: stdin is to start again, with no credit. Up, after the last of the old
+                    bytes: "" if it will, or why it cannot. */
     MSG_ASK,  /* down, a request: a login's question for the user. The reply's text answers it. */
     MSG_EXIT, /* down, after all output. Up: the client cannot go on, so end the run. */
 
@@ -171,6 +173,7 @@ struct run_message {
     bool is_local;      /* `env` comes from this very machine */
     bool tunnel;        /* --network ssh */
     bool survives;      /* --with-ft */
+    bool restarts;      /* --max-restarts */
     bool collects;      /* what ranks write in the run's own directory must not be lost */
     int window; /* bytes of stdout, and of stderr, that may be in flight; one frame may overdraw */
     bool clears_lines; /* but by more than the window only after MSG_LONG_LINE */
@@ -266,8 +269,9 @@ struct signal_message {
 };
 
 struct kill_message {
-    int job;      /* 0 for all */
-    int grace_ms; /* from SIGTERM to SIGKILL; a later, shorter one wins */
+    int job;       /* 0 for all */
+    int grace_ms;  /* from SIGTERM to SIGKILL; a later, shorter one wins */
+    bool restarts; /* the ranks have exited, and the job will start again: end what they left */
 };
 
 /* A program's words, of which those at the indexes `moved` end in the head's paths of shipped
@@ -461,6 +465,8 @@ struct publish_message {
 struct drained_message {
     int plans;
     bool has_no_results; /* said in a second message, if the run collects and that is so */
+    bool has_leftovers; /* if the run restarts: the ranks' children live. It is said again when not.
+                         */
 };
 
 struct done_message {
@@ -556,7 +562,7 @@ struct submit_message {
     bool can_ask;      /* it takes MSG_ASK */
 };
 
-/* For MSG_FORGET (the job's name), MSG_SAVE, MSG_PROGRESS and MSG_DETACH. */
+/* For MSG_FORGET (the job's name), MSG_SAVE, MSG_PROGRESS, MSG_DETACH and MSG_REWIND. */
 struct text_message {
     const char *text;
 };

@@ -122,6 +122,7 @@ static void hear_end(struct sim *sim, struct node *node)
             expect(sim, question->answers == 1, "every question is answered");
     }
     node->has_ended = true;
+    node->has_leftovers = false;
     node->unstored.count = 0;
     link_say(node->link, node->run, &(struct message){.type = MSG_DONE});
 }
@@ -147,6 +148,19 @@ static bool store_files(struct sim *sim, struct node *node)
         link_say(node->link, node->run,
                  &(struct message){.type = MSG_STORED, .file.transfer = node->unstored.items[i]});
     node->unstored.count = 0;
+    return true;
+}
+
+/* Returns whether any have died. */
+static bool end_leftovers(struct sim *sim, struct node *node)
+{
+    if (!node->has_leftovers || node->leftovers_end == 0 || sim->world.now < node->leftovers_end)
+        return false;
+    node->has_leftovers = false;
+    node->leftovers_end = 0;
+    sim->tally->leftovers++;
+    link_say(node->link, node->run,
+             &(struct message){.type = MSG_DRAINED, .drained.plans = node->plans});
     return true;
 }
 
@@ -191,6 +205,8 @@ static void hear(struct link *link, int run, const struct message *message)
         hear_reply(sim, link, message);
     if (message->type == MSG_DEATH)
         hear_death(sim, link, run, &message->death);
+    if (message->type == MSG_KILL && message->kill.restarts && node->has_leftovers)
+        node->leftovers_end = sim->world.now + pick(sim, 10);
     if (message->type == MSG_END)
         hear_end(sim, node);
     hear_for_ranks(sim, link, run, message);

@@ -231,6 +231,22 @@ static void model_spawn(struct sim *sim, struct spawn *spawn)
 }
 
 /* A run's first job, or its restart, begins with what the command line states. */
+/* What is behind a closed link is its daemon's to end. */
+static void check_restart(struct sim *sim, int run)
+{
+    struct account *account = &sim->accounts[run];
+
+    expect(sim, account->rewinds > 0 && !account->has_lost_input,
+           "each attempt reads stdin from its start");
+    account->rewinds = 0;
+    EACH_PROC (proc, sim)
+        expect(sim, proc->run != run || !is_living(proc), "no rank outlives its attempt");
+    for (const struct node *node = sim->nodes; node < sim->nodes + sim->node_count; node++)
+        expect(sim, node->run != run || node->link->closed || !node->has_leftovers,
+               "no child of a rank outlives its attempt");
+    sim->tally->restarts++;
+}
+
 static void model_first_job(struct sim *sim, int run, const struct job_message *job)
 {
     struct account *account = &sim->accounts[run];
@@ -238,7 +254,8 @@ static void model_first_job(struct sim *sim, int run, const struct job_message *
 
     if (job->job <= account->last_job)
         return;
-    sim->tally->restarts += account->last_job > 0;
+    if (account->last_job)
+        check_restart(sim, run);
     account->last_job = job->job;
     account->is_killed = false;
     memcpy(account->slots, account->listed, sizeof account->slots);

@@ -199,8 +199,10 @@ static void exit_proc(struct sim *sim, struct process *proc, int code)
         is_last &= other->dead || other->link != proc->link || other->run != proc->run;
     if (is_last) {
         node->plans_drained = node->plans;
+        node->has_leftovers |= (sim->features & RESTARTS) && pick(sim, 3) == 0;
         link_say(proc->link, proc->run,
-                 &(struct message){.type = MSG_DRAINED, .drained.plans = node->plans});
+                 &(struct message){.type = MSG_DRAINED,
+                                   .drained = {node->plans, .has_leftovers = node->has_leftovers}});
     }
     node->last_news = proc->link->queued;
 }

@@ -107,6 +107,8 @@ struct node {
     bool has_ended;
     int transfers; /* whole ones, of files */
     int plans, plans_drained;
+    bool has_leftovers;   /* children of its ranks, which have outlived them */
+    double leftovers_end; /* when they die, once it has been told to end them; else 0 */
     int last_news; /* how much of the link's outbox must arrive before its ranks are known over */
     struct ints unstored; /* the transfer of each piece that it has yet to confirm */
 };
@@ -121,6 +123,8 @@ struct account {
     int listed[MACHINES]; /* on its command line */
     bool has_whole_cluster, is_killed, is_settled;
     int last_job, size;
+    int rewinds; /* of its stdin, since its last first job */
+    bool has_lost_input;
     double since, busy_at;
     double wanted_at[MACHINES]; /* when it last had a use for the machine */
 };
@@ -128,7 +132,7 @@ struct account {
 /* What all the worlds of one test reached, so that it cannot pass by doing nothing. */
 struct tally {
     int plans, spawns_done, spawns_refused, rounds, successes, failures, preloaded, outlived;
-    int meetings, retirements, diversions, reboots, restarts, slot_checks;
+    int meetings, retirements, diversions, reboots, restarts, slot_checks, leftovers;
 };
 
 struct sim {

@@ -1,0 +1,19 @@
+/* Copies of files that may have to be sent again after the user has changed them. They lie in one
+ * temporary file without a name, so that nothing stays behind. A zeroed snapshot is empty. */
+#ifndef MUSTER_SHIP_ARCHIVE_SNAPSHOT_H
+#define MUSTER_SHIP_ARCHIVE_SNAPSHOT_H
+
+#include "ship/archive/manifest.h"
+
+struct snapshot {
+    int fd; /* none unless positive */
+};
+
+/* Copies as many files as fit in `limit` bytes, the most recently changed first, and points their
+ * entries at the copies. The other entries stay as they are: reading one fails if it has changed.
+ */
+void snapshot_take(struct snapshot *self, struct manifest *const *manifests, int count,
+                   long long limit);
+void snapshot_clear(struct snapshot *self);
+
+#endif
