@@ -29,6 +29,7 @@ static int start_script(struct backend *backend, const struct backend_request *a
 
     if (attempt->route == ROUTE_LIBSSH2) {
         struct login login = {attempt->access, *attempt->addresses, settings->connect_timeout,
+                              .insists = settings->launcher == LAUNCHER_LIBSSH2,
                               .command = script_command(script)};
 
         backend->session =

@@ -65,6 +65,7 @@ static int choose_algorithms(const struct ssh_access *access, struct connection 
 
 static int exchange_keys(struct login *login, struct connection *connection, struct ending *ending)
 {
+    login->stage = "a connection to its ssh port";
     int result = connection_connect(connection, &login->addresses, login->connect_timeout);
 
     if (result == EMFILE) {
@@ -112,13 +113,43 @@ static int check_host_key(const struct ssh_access *access, struct connection *co
     return -1;
 }
 
-static bool is_configured(const struct ssh_access *access, const char *public_key)
+static char *agent_key_text(const struct libssh2_agent_publickey *key)
 {
-    for (int i = 0; i < access->identity_count; i++)
-        if (access->identities[i]->public_key &&
-            strcmp(access->identities[i]->public_key, public_key) == 0)
-            return true;
-    return false;
+    return public_key_text((struct bytes){(const char *)key->blob, key->blob_len});
+}
+
+/* Returns NULL unless there is an agent that lists its keys. */
+static LIBSSH2_AGENT *open_agent(struct login *login, struct connection *connection)
+{
+    const char *path = login->access->agent;
+
+    if (path == NULL)
+        return NULL;
+    LIBSSH2_AGENT *agent = must_have(libssh2_agent_init(connection->session));
+
+    login->stage = "your ssh agent";
+    libssh2_agent_set_identity_path(agent, path);
+    if (connection_await_agent(connection, path) && libssh2_agent_connect(agent) == 0 &&
+        libssh2_agent_list_identities(agent) == 0)
+        return agent;
+    libssh2_agent_free(agent);
+    return NULL;
+}
+
+static int check_own_keys(const struct login *login, LIBSSH2_AGENT *agent, struct ending *ending)
+{
+    struct libssh2_agent_publickey *key = NULL;
+    struct strv keys = {0};
+
+    while (agent && libssh2_agent_get_identity(agent, &key, key) == 0)
+        strv_take(&keys, agent_key_text(key));
+    const char *doubt = access_doubt_keys(login->access, &keys, login->insists);
+
+    strv_clear(&keys);
+    if (doubt == NULL)
+        return 0;
+    ending->outcome = OUTCOME_UNABLE;
+    return fail(&ending->why, "%s", doubt);
 }
 
 /* Offers the agent's keys that the configuration names, or else those that it does not. */
@@ -129,9 +160,9 @@ static bool offer_agent_keys(const struct ssh_access *access, struct connection 
     int result = -1;
 
     while (result && !connection->abandoned && libssh2_agent_get_identity(agent, &key, key) == 0) {
-        char *text = public_key_text((struct bytes){(const char *)key->blob, key->blob_len});
+        char *text = agent_key_text(key);
 
-        if (access_allows_key(access, text) && is_configured(access, text) == configured) {
+        if (access_allows_key(access, text) && access_names_key(access, text) == configured) {
             strv_add(offered, text);
             do
                 result = libssh2_agent_userauth(agent, access->user, key);
@@ -143,19 +174,11 @@ static bool offer_agent_keys(const struct ssh_access *access, struct connection 
 }
 
 static bool use_agent(const struct ssh_access *access, struct connection *connection,
-                      struct strv *offered)
+                      LIBSSH2_AGENT *agent, struct strv *offered)
 {
-    LIBSSH2_AGENT *agent = must_have(libssh2_agent_init(connection->session));
-    bool accepted = false;
-
-    libssh2_agent_set_identity_path(agent, access->agent);
-    if (connection_await_agent(connection, access->agent) && libssh2_agent_connect(agent) == 0 &&
-        libssh2_agent_list_identities(agent) == 0)
-        accepted = offer_agent_keys(access, connection, agent, true, offered) ||
-                   (!access->identities_only &&
-                    offer_agent_keys(access, connection, agent, false, offered));
-    libssh2_agent_free(agent);
-    return accepted;
+    return offer_agent_keys(access, connection, agent, true, offered) ||
+           (!access->identities_only &&
+            offer_agent_keys(access, connection, agent, false, offered));
 }
 
 static int sign_ed25519(LIBSSH2_SESSION *session, unsigned char **signature, size_t *size,
@@ -222,13 +245,14 @@ static bool use_files(const struct ssh_access *access, struct connection *connec
 }
 
 /* Keys go in ssh's order, since a server may tie a command or restrictions to each. */
-static int authenticate(struct login *login, struct connection *connection, struct ending *ending)
+static int authenticate(struct login *login, struct connection *connection, LIBSSH2_AGENT *agent,
+                        struct ending *ending)
 {
     const struct ssh_access *access = login->access;
     struct strv offered = {0};
 
-    login->stage = access->agent ? "the server or your ssh agent" : "the server to accept a key";
-    bool accepted = (access->agent && use_agent(access, connection, &offered)) ||
+    login->stage = agent ? "the server or your ssh agent" : "the server to accept a key";
+    bool accepted = (agent && use_agent(access, connection, agent, &offered)) ||
                     use_files(access, connection, &offered);
 
     strv_clear(&offered);
@@ -265,10 +289,14 @@ static LIBSSH2_CHANNEL *start_command(struct login *login, struct connection *co
 
 LIBSSH2_CHANNEL *log_in(struct login *login, struct connection *connection, struct ending *ending)
 {
-    if (choose_algorithms(login->access, connection, ending) < 0 ||
-        exchange_keys(login, connection, ending) < 0 ||
-        check_host_key(login->access, connection, ending) < 0 ||
-        authenticate(login, connection, ending) < 0)
-        return NULL;
-    return start_command(login, connection, ending);
+    LIBSSH2_AGENT *agent = open_agent(login, connection);
+    bool is_in = check_own_keys(login, agent, ending) == 0 &&
+                 choose_algorithms(login->access, connection, ending) == 0 &&
+                 exchange_keys(login, connection, ending) == 0 &&
+                 check_host_key(login->access, connection, ending) == 0 &&
+                 authenticate(login, connection, agent, ending) == 0;
+
+    if (agent)
+        libssh2_agent_free(agent);
+    return is_in ? start_command(login, connection, ending) : NULL;
 }

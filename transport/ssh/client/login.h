@@ -9,6 +9,7 @@ struct login {
     struct ssh_access *access;
     struct addresses addresses;
     double connect_timeout;
+    bool insists; /* OpenSSH will not take over */
     char *command;
     _Atomic(const char *) stage; /* what it waits for, for another thread to tell the user */
 };

@@ -178,7 +178,7 @@ struct ssh_session *session_start(struct event_base *base, int *pump_threads, st
         .base = base, .pump_threads = pump_threads, .login = login, .stream = ends[1]};
     access_hold(login.access);
     session->login.command = xstrdup(login.command);
-    session->login.stage = "a connection to its ssh port";
+    session->login.stage = "your ssh keys to be read here";
     struct worker *worker = worker_start(base, &calls, NULL, session, err);
 
     if (worker == NULL) {

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "transport/ssh/config/files.h"
 #include "util/alloc.h"
 
 struct ssh_access *access_hold(struct ssh_access *access)
@@ -29,6 +30,7 @@ void access_release(struct ssh_access *access)
     free(access->jump);
     free(access->known_name);
     free(access->agent);
+    free(access->authorized_keys);
     free(access);
 }
 
@@ -39,6 +41,78 @@ bool access_allows_key(const struct ssh_access *access, const char *public_key)
 
     free(type);
     return allowed;
+}
+
+bool access_names_key(const struct ssh_access *access, const char *public_key)
+{
+    for (int i = 0; i < access->identity_count; i++)
+        if (access->identities[i]->public_key &&
+            strcmp(access->identities[i]->public_key, public_key) == 0)
+            return true;
+    return false;
+}
+
+/* Lists the keys that libssh2 can sign with, and returns whether ssh has others besides. */
+static bool sort_keys(const struct ssh_access *access, const struct strv *agent_keys,
+                      struct strv *usable)
+{
+    bool has_others = false;
+
+    for (int i = 0; i < agent_keys->count; i++) {
+        const char *key = agent_keys->items[i];
+
+        if (access->identities_only && !access_names_key(access, key))
+            continue;
+        if (access_allows_key(access, key))
+            strv_add(usable, key);
+        else
+            has_others = true;
+    }
+    for (int i = 0; i < access->identity_count; i++) {
+        const struct identity *file = access->identities[i];
+
+        if (file->private_key && access_allows_key(access, file->public_key))
+            strv_add(usable, file->public_key);
+        else if (!file->public_key || !strv_has(usable, file->public_key))
+            has_others |= file->exists && !file->is_exposed;
+    }
+    return has_others;
+}
+
+static bool authorizes_any(const char *path, const struct strv *keys)
+{
+    struct stat status;
+    struct strv lines = {0};
+    char *text = path ? ssh_file_read(path, &status) : NULL;
+    bool is_listed = false;
+
+    strv_split(&lines, text ? text : "", "\n");
+    for (int i = 0; i < lines.count; i++) {
+        const char *line = lines.items[i] + strspn(lines.items[i], " \t");
+
+        for (int j = 0; j < keys->count; j++)
+            is_listed |= line[0] != '#' && strstr(line, keys->items[j]);
+    }
+    strv_clear(&lines);
+    free(text);
+    return is_listed;
+}
+
+/* sshd holds a failed login against its source. Which of several keys a host takes cannot be asked
+ * without one, but a cluster's hosts mostly have the same authorized_keys as this machine. */
+const char *access_doubt_keys(const struct ssh_access *access, const struct strv *agent_keys,
+                              bool insists)
+{
+    struct strv usable = {0};
+    bool has_others = sort_keys(access, agent_keys, &usable);
+    const char *doubt = NULL;
+
+    if (usable.count == 0)
+        doubt = "you have no Ed25519 or ECDSA key in the agent, or without a passphrase";
+    else if (has_others && !insists && !authorizes_any(access->authorized_keys, &usable))
+        doubt = "it may want one of your keys that libssh2 cannot use";
+    strv_clear(&usable);
+    return doubt;
 }
 
 void access_explain_refusal(const struct ssh_access *access, struct error *err)

@@ -29,6 +29,7 @@ struct ssh_access {
     int identity_count;
     char *agent; /* its socket, or NULL */
     bool identities_only;
+    char *authorized_keys; /* the path of this machine's; NULL for a login as someone else */
 };
 
 struct ssh_access *access_hold(struct ssh_access *access);
@@ -36,6 +37,13 @@ void access_release(struct ssh_access *access); /* accepts NULL */
 
 /* Whether libssh2 may offer this key, given as "TYPE BASE64". */
 bool access_allows_key(const struct ssh_access *access, const char *public_key);
+
+bool access_names_key(const struct ssh_access *access, const char *public_key);
+
+/* Why libssh2 should not try to log in with the user's files and these keys of the agent; or NULL.
+ * If it `insists`, any key that it can sign with is worth a try. May read a file. */
+const char *access_doubt_keys(const struct ssh_access *access, const struct strv *agent_keys,
+                              bool insists);
 
 /* Says that the host refused the user's keys, and what to do. */
 void access_explain_refusal(const struct ssh_access *access, struct error *err);

@@ -231,22 +231,16 @@ static void narrow_host_keys(struct ssh_access *access)
 
 static const char *keys_need_openssh(const struct ssh_access *access)
 {
-    bool has_key = access->agent != NULL;
-
     if (access->known.needs_openssh)
         return access->known.needs_openssh;
     if (access->known.count == 0)
         return "its host key is not in known_hosts";
     if (access->algorithms[LIST_HOST_KEYS].count == 0)
         return "known_hosts has no usable Ed25519 or ECDSA host key for it";
-    for (int i = 0; i < access->identity_count; i++) {
-        const struct identity *identity = access->identities[i];
-
-        if (identity->has_certificate)
+    for (int i = 0; i < access->identity_count; i++)
+        if (access->identities[i]->has_certificate)
             return "your key has a certificate";
-        has_key |= identity->private_key && access_allows_key(access, identity->public_key);
-    }
-    return has_key ? NULL : "you have no agent, and no Ed25519 or ECDSA key without a passphrase";
+    return NULL;
 }
 
 static void add_keys(struct ssh_setup *setup, struct ssh_access *access,
@@ -299,6 +293,8 @@ static struct ssh_access *make_access(struct ssh_setup *setup, const struct link
         .agent = find_agent(setup, profile->agent),
         .identities_only = profile->identities_only,
     };
+    if (strcmp(access->user, setup->user) == 0)
+        access->authorized_keys = ssh_file_path("~/.ssh/authorized_keys", setup->home);
     strv_add_all(&access->overrides, &profile->overrides);
     add_keys(setup, access, profile);
     access->needs_openssh = profile->needs_openssh
