@@ -8,10 +8,10 @@
 
 /* actions_run.c: modes, plain fields and links. */
 option_action accept_only, accept_with_note;
-option_action set_flag, set_text, set_path; /* field */
-option_action set_count, set_seconds;       /* field; number is the largest */
-option_action set_mode;                     /* number */
-option_action set_mode_for_run;             /* number */
+option_action set_flag, set_text, set_path;           /* field */
+option_action set_count, set_seconds, set_time_limit; /* field; number is the largest */
+option_action set_mode;                               /* number */
+option_action set_mode_for_run;                       /* number */
 option_action set_debugged;
 option_action set_held;
 option_action set_cluster, add_app_file, set_wdir, set_search_path, add_preload_files;

@@ -91,8 +91,6 @@ int set_seconds(struct parser *parser, const struct use *use)
     char *end;
     double seconds = strtod(use->value, &end);
 
-    if (seconds == -1) /* Hydra's way to say "no limit" */
-        seconds = 0;
     if (end == use->value || *end || !(seconds >= 0 && seconds <= use->row->number))
         return refuse(parser, use, "'%.100s' is not a time; give seconds, from 0 to %d", use->value,
                       use->row->number);
@@ -100,9 +98,18 @@ int set_seconds(struct parser *parser, const struct use *use)
     return 0;
 }
 
+int set_time_limit(struct parser *parser, const struct use *use)
+{
+    struct use limit = *use;
+
+    if (strcmp(use->value, "-1") == 0) /* Hydra's way to say "no limit" */
+        limit.value = "0";
+    return set_seconds(parser, &limit);
+}
+
 static int require_command_line(struct parser *parser, const struct use *use)
 {
-    return parser->in_app_file ? refuse(parser, use, "give this on the command line") : 0;
+    return parser->app_file ? refuse(parser, use, "give this on the command line") : 0;
 }
 
 int set_mode(struct parser *parser, const struct use *use)
@@ -180,7 +187,7 @@ int add_app_file(struct parser *parser, const struct use *use)
     if (require_command_line(parser, use) < 0)
         return -1;
     strv_add(&parser->app_files, use->value);
-    return 0;
+    return require_value(parser, use);
 }
 
 int add_preload_files(struct parser *parser, const struct use *use)

@@ -6,7 +6,6 @@
 #include "cli/files.h"
 #include "cli/foreign.h"
 #include "cli/parser.h"
-#include "mapper/hosts/lines.h"
 #include "util/alloc.h"
 #include "util/limits.h"
 
@@ -33,9 +32,36 @@ static bool take_if(struct word_cursor *cursor, const char *word)
     return peek(cursor) && strcmp(peek(cursor), word) == 0 && take(cursor);
 }
 
-static const char *take_value(struct word_cursor *cursor, bool is_optional)
+/* A negative number is no option, and nor is a pattern such as "--> ". */
+static bool looks_like_option(const char *word)
 {
-    return is_optional && peek(cursor) && peek(cursor)[0] == '-' ? NULL : take(cursor);
+    return word && word[0] == '-' &&
+           (isalpha((unsigned char)word[strspn(word, "-")]) || strcmp(word, "--") == 0);
+}
+
+static const char *take_value(struct word_cursor *cursor, const struct option_row *row)
+{
+    return looks_like_option(peek(cursor)) && !row->takes_options ? NULL : take(cursor);
+}
+
+/* A variable may hold anything, and so may a key such as plm_rsh_args. Other keys have no use for
+ * the name of an option. */
+static const char *take_second(struct word_cursor *cursor, const struct use *use)
+{
+    const char *word = peek(cursor);
+    bool is_option = looks_like_option(word) && option_named(word + strspn(word, "-"));
+
+    return is_option && !use->row->joined_values && !strstr(use->value, "args") ? NULL
+                                                                                : take(cursor);
+}
+
+static int refuse_missing(struct parser *parser, const struct use *use, const char *next)
+{
+    if (next)
+        return fail(parser->err, "%s lacks a value before %.100s; write %s %s", use->origin, next,
+                    use->origin, use->row->value);
+    return fail(parser->err, "%s lacks a value; write %s %s", use->origin, use->origin,
+                use->row->value);
 }
 
 /* Whether the word is a one-letter option run together with its value, as in -N2. */
@@ -58,6 +84,8 @@ static int refuse_unknown(struct parser *parser, const char *word, const char *s
 
     char *nearest = option_nearest(spelling + strspn(spelling, "-"));
 
+    if (nearest == NULL)
+        return fail(parser->err, "unknown option %.100s; muster --help lists them all", spelling);
     error_set(parser->err, "unknown option %.100s; did you mean %s? muster --help lists them all",
               spelling, nearest);
     free(nearest);
@@ -81,13 +109,13 @@ static int use_option(struct parser *parser, const char *word, const char *spell
     bool has_two = strchr(row->value, ' '),
          is_last_optional = row->value[0] == '[' || strstr(row->value, " [");
 
-    use.value = attached ? attached : take_value(cursor, is_last_optional && !has_two);
+    use.value = attached ? attached : take_value(cursor, row);
     bool wants_second = use.value && has_two && !(row->joined_values && strchr(use.value, '='));
     if (wants_second)
-        use.second = take_value(cursor, is_last_optional);
+        use.second = is_last_optional ? take_value(cursor, row) : take_second(cursor, &use);
     if ((use.value == NULL && row->value[0] != '[') ||
         (wants_second && !is_last_optional && use.second == NULL))
-        return fail(parser->err, "%s lacks a value; write %s %s", spelling, spelling, row->value);
+        return refuse_missing(parser, &use, peek(cursor));
     return parser_apply(parser, &use);
 }
 
@@ -110,6 +138,9 @@ static int parse_segment(struct parser *parser, struct word_cursor *cursor)
             cursor->next = cursor->words->count;
     }
     struct strv *argv = &current_segment(parser)->program.argv;
+
+    current_segment(parser)->file = parser->app_file;
+    current_segment(parser)->line = parser->app_line;
     while (peek(cursor) && (parser->one_program || strcmp(peek(cursor), ":") != 0))
         strv_add(argv, take(cursor));
     if (argv->count > 0 && argv->items[0][0] == '\0')
@@ -140,7 +171,7 @@ static int parse_words(struct parser *parser, const struct strv *words)
     while (take_if(&cursor, ":")) {
         if (lacks_program(parser))
             return fail(parser->err, "there is no program before a ':'");
-        if (parser->in_app_file && peek(&cursor) == NULL)
+        if (parser->app_file && peek(&cursor) == NULL)
             break;
         if (begin_segment(parser) < 0 || parse_segment(parser, &cursor) < 0)
             return fail(parser->err, "%s" COLON_HINT, parser->err->text);
@@ -156,9 +187,12 @@ static int parse_words(struct parser *parser, const struct strv *words)
 static int parse_app_line(struct parser *parser, const char **text)
 {
     struct strv words = {0};
+
+    if (starts_with(skip_blanks(*text), "//"))
+        *text += strcspn(*text, LINE_ENDS);
     int result = split_line(text, &words, parser->err);
 
-    if (result == 0 && words.count > 0 && !starts_with(words.items[0], "//")) {
+    if (result == 0 && words.count > 0) {
         if (parser->segment_count == 1 || !lacks_program(parser))
             result = begin_segment(parser);
         if (result == 0)
@@ -171,21 +205,24 @@ static int parse_app_line(struct parser *parser, const char **text)
 static int parse_app_file(struct parser *parser, const char *path)
 {
     const char *text = parser_read(parser, path, "application file");
-    int before = parser->segment_count, line = 1;
+    int before = parser->segment_count;
 
     if (text == NULL)
         return -1;
-    for (const char *at = text + bom_size(text); *at;) {
+    parser->app_file = path;
+    parser->app_line = 1;
+    for (const char *at = text; *at;) {
         const char *start = at;
 
         if (parse_app_line(parser, &at) < 0)
-            return fail(parser->err, "%s:%d: %s", path, line, parser->err->text);
+            return fail(parser->err, "%s:%d: %s", path, parser->app_line, parser->err->text);
         for (; start < at; start++)
-            line += *start == '\n';
+            parser->app_line += *start == '\n' || (*start == '\r' && start[1] != '\n');
     }
+    parser->app_file = NULL;
     if (parser->segment_count == before || lacks_program(parser))
-        return fail(parser->err, "%s: a program is missing; write lines such as: -n 2 ./program",
-                    path);
+        return fail(parser->err, "%s:%d: a program is missing; write lines such as: -n 2 ./program",
+                    path, parser->segment_count == before ? 1 : current_segment(parser)->line);
     return 0;
 }
 
@@ -198,10 +235,8 @@ int parse_command_line(struct parser *parser)
     if (!lacks_program(parser))
         return fail(parser->err, "%s names the programs, so move '%s' into it",
                     parser->app_files.items[0], current_segment(parser)->program.argv.items[0]);
-    parser->in_app_file = true;
     for (int i = 0; i < parser->app_files.count; i++)
         if (parse_app_file(parser, parser->app_files.items[i]) < 0)
             return -1;
-    parser->in_app_file = false;
     return 0;
 }

@@ -4,10 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "mapper/hosts/lines.h"
 #include "util/alloc.h"
 #include "util/limits.h"
-
-#define BLANKS " \t\f\v"
 
 char *user_file_read(const char *cwd, const char *path, struct error *err)
 {
@@ -31,6 +30,20 @@ char *user_file_read(const char *cwd, const char *path, struct error *err)
     return text;
 }
 
+/* Text that was copied from a web page has no-break spaces, and files joined with cat have a byte
+ * order mark on any line. */
+static size_t blank_size(const char *at)
+{
+    return *at && strchr(" \t\f\v", *at) ? 1 : starts_with(at, "\xc2\xa0") ? 2 : bom_size(at);
+}
+
+const char *skip_blanks(const char *text)
+{
+    while (blank_size(text))
+        text += blank_size(text);
+    return text;
+}
+
 /* The size of a backslash and the line end after it, or 0. */
 static int continuation(const char *at)
 {
@@ -49,7 +62,7 @@ static int copy_word(const char **text, FILE *out, struct error *err)
     const char *at = *text;
     char quote = '\0';
 
-    for (; *at && !strchr(LINE_ENDS, *at) && (quote || !strchr(BLANKS, *at)); at++) {
+    for (; *at && !strchr(LINE_ENDS, *at) && (quote || !blank_size(at)); at++) {
         if (continuation(at) && quote != '\'')
             at += continuation(at) - 1;
         else if (is_escape(at, quote))
@@ -76,14 +89,21 @@ static int add_word(const char **text, struct strv *words, struct error *err)
     return result;
 }
 
+/* Slashes that begin a longer word may be a path. */
+static bool starts_comment(const char *at)
+{
+    return *at == '#' ||
+           (starts_with(at, "//") && (blank_size(at + 2) || strchr(LINE_ENDS, at[2])));
+}
+
 int split_line(const char **text, struct strv *words, struct error *err)
 {
     const char *at = *text;
 
-    while (*(at += strspn(at, BLANKS)) && !strchr(LINE_ENDS, *at)) {
+    while (*(at = skip_blanks(at)) && !strchr(LINE_ENDS, *at)) {
         if (continuation(at))
             at += continuation(at);
-        else if (*at == '#')
+        else if (starts_comment(at))
             at += strcspn(at, LINE_ENDS);
         else if (add_word(&at, words, err) < 0)
             return -1;

@@ -11,8 +11,10 @@
 /* A whole text file, or NULL if it is unreadable, beyond LIMIT_FILE_BYTES or holds a NUL. */
 char *user_file_read(const char *cwd, const char *path, struct error *err);
 
+const char *skip_blanks(const char *text);
+
 /* Appends the words of the line at `*text`, and moves that to the next line. Quotes, backslashes
- * and # work as in a shell; nothing is expanded. */
+ * and # work as in a shell; nothing is expanded. The word // is like #. */
 int split_line(const char **text, struct strv *words, struct error *err);
 
 #endif

@@ -23,7 +23,7 @@ static const struct advice options[] = {
     {"localhost skip-launch-node", "no host dials this one; to keep ranks off it use --nolocal"},
     {"gpu-subdevs-per-proc gpu-support memory-alloc-kinds",
      "--gpus-per-rank gives ranks whole GPUs, and --map-by ppr:N:gpu has them share"},
-    {"binding", "use --bind-to and --map-by"},
+    {"binding cpu-bind", "use --bind-to and --map-by"},
     {"do-not-resolve", "--dry-run with --topology maps without contacting any host"},
     {"display-devel-allocation", "use --display-allocation"},
     {"display-diffable-map xml xml-file", "--display-plan and --status --json write JSON"},
@@ -49,15 +49,15 @@ static const struct advice options[] = {
     {"pset", "the process sets are mpi://WORLD and mpi://SELF; split by MPI_APPNUM"},
     {"index-argv-by-rank", "a rank finds its number in $MUSTER_RANK"},
     {"set-cwd-to-session-dir", "--collect DIR starts ranks in the run's own directory; else use --wdir"},
-    {"tmpdir", "the run's files go to each host's own $TMPDIR; the ranks' is set by -x TMPDIR=DIR"},
     {"append-env prepend-env", "give the whole value with -x NAME=VALUE, or use --prefix"},
     {"app-pmix-prefix pmix-prefix", "name the library with --pmix-library"},
     {"stream-buffering", "--tty yes has every line sent at once"},
+    {"ntasks ntasks-per-node nodes nodelist", "use -n for the ranks, -N for those a host, and -H for the hosts"},
     {"output-from", "--outfile-pattern out.%r keeps the ranks' output apart"},
 };
 
 static const struct advice keys[] = {
-    {"orte_tmpdir_base orte_precondition_transports orte_create_session_dirs orte_execute_quiet", NULL},
+    {"orte_precondition_transports orte_create_session_dirs orte_execute_quiet", NULL},
     {"plm", "--launcher chooses how daemons are started"},
     {"ras ras_*", "an allocation is found by the scheduler's variables"},
     {"rmaps_rank_file_physical", "a rankfile's numbers are logical ones, as lstopo shows them"},

@@ -1,5 +1,4 @@
 #include <ctype.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -8,7 +7,8 @@
 #include "util/alloc.h"
 
 enum {
-    LONGEST_NAME = 40
+    LONGEST_NAME = 40,
+    MOST_SLIPS = 2 /* in a near miss; a short name has room for fewer */
 };
 
 static bool is_listed(const char *list, const char *word)
@@ -75,8 +75,8 @@ static int distance(const char *typed, const char *known)
 char *option_nearest(const char *name)
 {
     struct strv known = {0};
-    const char *best = "help";
-    int best_distance = INT_MAX;
+    const char *best = NULL;
+    int best_distance = 1 + MIN((int)(strlen(name) + 1) / 4, MOST_SLIPS);
 
     for (int i = 0; i < option_row_count; i++)
         if (option_rows[i].names)
@@ -90,7 +90,7 @@ char *option_nearest(const char *name)
             best_distance = edits;
         }
     }
-    char *nearest = xasprintf("%s%s", option_dashes(best), best);
+    char *nearest = best ? xasprintf("%s%s", option_dashes(best), best) : NULL;
     strv_clear(&known);
     return nearest;
 }

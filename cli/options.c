@@ -173,7 +173,10 @@ static int parse(struct parser *parser)
         return -1;
     if (options->mode == MODE_HELP || options->mode == MODE_VERSION)
         return 0;
-    if (check_mode(parser) < 0 || parse_cluster_variable(parser) < 0)
+    if (check_mode(parser) < 0)
+        return fail(parser->err, "%s%s", parser->err->text,
+                    parser->segment_count > 1 && !parser->app_files.count ? COLON_HINT : "");
+    if (parse_cluster_variable(parser) < 0)
         return -1;
     if (options->mode == MODE_RUN || options->mode == MODE_CHECK)
         return complete_request(parser);
@@ -269,6 +272,7 @@ static void run_spec_clear(struct run_spec *run)
     strv_clear(&run->inherited);
     strv_clear(&run->run_env);
     free(run->prefix);
+    free(run->tmpdir);
     free(run->ship_cache);
     free(run->collect);
     free(run->pmix_library);

@@ -5,18 +5,8 @@
 
 #include "cli/actions.h"
 #include "cli/files.h"
-#include "mapper/hosts/lines.h"
 #include "util/alloc.h"
 #include "util/limits.h"
-
-#define NO_BREAK_SPACE "\xc2\xa0" /* what text copied from a web page has for a blank */
-
-static const char *skip_blanks(const char *text)
-{
-    while (isblank((unsigned char)*text) || starts_with(text, NO_BREAK_SPACE))
-        text += isblank((unsigned char)*text) ? 1 : strlen(NO_BREAK_SPACE);
-    return text;
-}
 
 /* A comment begins at a '#' that follows a blank, outside the value's quotes. */
 static const char *value_end(const char *value, const char *end)
@@ -64,7 +54,7 @@ static int check_count(const struct strv *pairs, const char *path, struct error 
 
 int parameters_parse(const char *text, const char *path, struct strv *pairs, struct error *err)
 {
-    for (const char *line = text + bom_size(text); *line;)
+    for (const char *line = text; *line;)
         if (take_assignment(&line, pairs) && check_count(pairs, path, err) < 0)
             return -1;
     return 0;
@@ -93,7 +83,7 @@ int parameters_parse_tuning(const char *text, const char *path, struct strv *pai
                             struct strv *exports, struct error *err)
 {
     int result = 0;
-    for (const char *line = text + bom_size(text); *line && result == 0;) {
+    for (const char *line = text; *line && result == 0;) {
         const char *start = line;
         struct strv words = {0};
         if (!take_assignment(&line, pairs)) {

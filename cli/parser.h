@@ -27,6 +27,8 @@ struct segment {
     struct program_spec program;
     struct strv hydra_env; /* from -env: stronger than the program's */
     enum inheritance inheritance;
+    const char *file; /* the application file; NULL for the command line */
+    int line;
 };
 
 struct parser {
@@ -38,7 +40,8 @@ struct parser {
     struct segment *segments; /* options go to the last */
     int segment_count;
     struct strv app_files;
-    bool in_app_file;
+    const char *app_file; /* that is being read, or NULL */
+    int app_line;
     int host_count, variable_count; /* in all, against the limits */
 
     bool *given;               /* for each row of the table: a stronger source has set it */

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "cli/parser.h"
+#include "mapper/hosts/lines.h"
 #include "util/alloc.h"
 #include "util/limits.h"
 #include "util/os/environment.h"
@@ -81,13 +82,27 @@ static struct program_spec *add_program(struct parser *parser, struct segment *s
     return program;
 }
 
+static int refuse_uncounted(struct parser *parser, const struct segment *segment)
+{
+    error_set(parser->err, "the program '%s' has no rank count; with several, give each its -n",
+              show_word(segment->program.argv.items[0]).text);
+    if (segment->file)
+        return fail(parser->err, "%s:%d: %s", segment->file, segment->line, parser->err->text);
+    return fail(parser->err, "%s" COLON_HINT, parser->err->text);
+}
+
 static int add_programs(struct parser *parser, int first, const struct segment *common)
 {
     long long ranks = 0;
     size_t size = 0;
 
     for (int i = first; i < parser->segment_count; i++) {
-        const struct program_spec *program = add_program(parser, &parser->segments[i], common);
+        struct segment *segment = &parser->segments[i];
+
+        if (parser->segment_count - first > 1 && !segment->placement.rank_count &&
+            !common->placement.rank_count)
+            return refuse_uncounted(parser, segment);
+        const struct program_spec *program = add_program(parser, segment, common);
 
         ranks += parser->run->request.programs[i - first].rank_count;
         size += size_of(&program->argv) + size_of(&program->env) +

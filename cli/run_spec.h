@@ -9,7 +9,7 @@
 #include "transport/protocol/message.h"
 #include "util/topology/topology.h"
 
-#define COLON_HINT " (a lone ':' began this further program; --one-program passes one on instead)"
+#define COLON_HINT " (a lone ':' begins another program; --one-program passes one on instead)"
 
 enum {
     RUN_ID_DIGITS = 8
@@ -47,6 +47,7 @@ struct run_spec {
     struct strv inherited; /* the variables that travel: none that env_describes_host() */
     struct strv run_env;   /* those of the programs' `env` that spawned jobs get too */
     char *prefix;
+    char *tmpdir;   /* for the run's directories on the hosts, or NULL */
     int universe;   /* 0 for the number of slots */
     int stdin_rank; /* or STDIN_NONE or STDIN_ALL */
     enum pmi_offer offer;

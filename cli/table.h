@@ -29,6 +29,7 @@ struct option_row {
     const char *mca_keys;  /* likewise; !KEY means the option when KEY is false */
     const char *items;     /* display=map: the item "map" of --display stands for the option */
     bool joined_values;    /* NAME=VALUE will do for the two values */
+    bool takes_options;    /* its value is another program's options */
 
     /* For the action. */
     int number;
@@ -43,7 +44,7 @@ extern const int option_row_count;
 /* Case matters only in one-letter names. */
 const struct option_row *option_named(const char *name);
 const struct option_row *option_of_item(const struct option_row *list, const char *item);
-char *option_nearest(const char *name); /* with its dashes; the caller frees it */
+char *option_nearest(const char *name); /* with its dashes, for the caller to free; or NULL */
 const char *option_dashes(const char *name);
 
 /* The row that an MCA key stands for, or NULL for a key that belongs to the ranks. */

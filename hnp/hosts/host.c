@@ -86,12 +86,20 @@ void host_free(struct host *host)
     free(host);
 }
 
+/* Few hosts have so many slots, and a spare ssh port mostly ends in 22. */
+static bool looks_like_port(int slots)
+{
+    return slots <= UINT16_MAX && (slots >= 1000 || (slots > 100 && slots % 100 == SSH_PORT));
+}
+
 void host_set_login(struct host *host, const struct named_host *named)
 {
     if (host->link || host->claims || host->member)
         return;
     replace(&host->user, named->user);
     host->port = named->port;
+    host->likely_port =
+        !named->port && looks_like_port(named->slots.stated) ? named->slots.stated : 0;
 }
 
 int host_check_login(const struct host *host, const struct named_host *named, struct error *err)
@@ -295,6 +303,13 @@ void host_set_reconnecting(struct host *host, bool is_reconnecting)
 
 void host_set_problem(struct host *host, const char *why)
 {
+    struct error advised;
+
+    if (host->likely_port && host->machine == NULL) {
+        error_set(&advised, "%s (%d is its number of slots; for an ssh port write '%s port=%d')",
+                  why, host->likely_port, host->name, host->likely_port);
+        why = advised.text;
+    }
     if (host->problem == NULL)
         context_log(host->context, "%s is down: %s", host->name, why);
     replace(&host->problem, why);

@@ -47,6 +47,7 @@ struct host {
     int index;
     char *name, *user;
     int port;
+    int likely_port; /* a slot count that may have been meant as the port; else 0 */
     struct strv aliases;
     bool may_be_alias;     /* added late, so perhaps a known host under another name */
     struct host *alias_of; /* it was */

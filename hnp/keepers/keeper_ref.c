@@ -107,6 +107,7 @@ static void encode_greeting(struct keeper_set *set, int window, bool is_local)
         .offer = spec->offer,
         .pmix_library = spec->pmix_library,
         .prefix = spec->prefix,
+        .tmpdir = spec->tmpdir,
         .keep_detached = spec->keep_detached,
         .buffering = spec->output.buffering,
         .rows = spec->output.rows,

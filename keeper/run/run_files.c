@@ -16,6 +16,7 @@
 #include "ship/archive/manifest.h"
 #include "ship/archive/places.h"
 #include "util/alloc.h"
+#include "util/path.h"
 #include "util/strv.h"
 
 enum {
@@ -33,10 +34,13 @@ struct run_files *run_files_create(void)
     return files;
 }
 
-static const char *temporary_folder(void)
+/* The one that the user names is made if need be, as under Open MPI. */
+static const char *temporary_folder(const struct run_message *run)
 {
-    const char *folder = getenv("TMPDIR");
+    const char *folder = run->tmpdir ? run->tmpdir : getenv("TMPDIR");
 
+    if (run->tmpdir)
+        path_make_folders(folder, 0700); /* run_files_make() reports what matters */
     return folder && folder[0] == '/' ? folder : "/tmp";
 }
 
@@ -57,13 +61,14 @@ void run_files_begin(struct run_files *files, const struct run_message *run)
     files->trees_size = 0;
     memset(files->preloading, 0, sizeof files->preloading);
     snprintf(files->run, sizeof files->run, "%s", run->name);
-    name_at_random(&files->temporary, temporary_folder(), "/muster.");
+    snprintf(files->folder, sizeof files->folder, "%s", temporary_folder(run));
+    name_at_random(&files->temporary, files->folder, "/muster.");
     name_at_random(&files->shared_memory, "", SHARED_MEMORY_STEM);
     if (run->work)
-        snprintf(files->work.path, PATH_MAX, "%s" WORK_STEM "%s", temporary_folder(),
+        snprintf(files->work.path, PATH_MAX, "%s" WORK_STEM "%s", files->folder,
                  basename(run->work));
     else
-        name_at_random(&files->work, temporary_folder(), WORK_STEM);
+        name_at_random(&files->work, files->folder, WORK_STEM);
 }
 
 void run_files_free(struct run_files *files)
@@ -89,7 +94,7 @@ int run_files_make_work(struct run_files *files, struct error *err)
     if (files->work.made || mkdir(files->work.path, 0700) == 0)
         files->work.made = true;
     else if (errno == EEXIST)
-        name_at_random(&files->work, temporary_folder(), WORK_STEM);
+        name_at_random(&files->work, files->folder, WORK_STEM);
     return run_files_make(&files->work, err);
 }
 

@@ -21,12 +21,13 @@ struct private_directory {
 };
 
 struct run_files {
-    struct error cause;     /* why the keeper gave up, if it did */
-    bool left_detached;     /* the keeper spared processes, which now fall to the daemon */
-    char run[NAME_MAX + 1]; /* its name */
-    int grace_ms;           /* its ranks' */
-    int last_pmi_job;       /* the highest number in `used_pmi` */
-    char tunnel_socket[64]; /* the daemon's, for the ranks of --network ssh */
+    struct error cause;        /* why the keeper gave up, if it did */
+    bool left_detached;        /* the keeper spared processes, which now fall to the daemon */
+    char run[NAME_MAX + 1];    /* its name */
+    int grace_ms;              /* its ranks' */
+    int last_pmi_job;          /* the highest number in `used_pmi` */
+    char tunnel_socket[64];    /* the daemon's, for the ranks of --network ssh */
+    char folder[PATH_MAX / 2]; /* that holds `temporary` and `work` */
     struct private_directory temporary, shared_memory;
     struct private_directory work; /* has the preloaded files, and ranks may start there */
     bool keeps_results;            /* what the ranks wrote there is not to be deleted */

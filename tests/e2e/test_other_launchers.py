@@ -1,7 +1,10 @@
 """Each option of Open MPI's mpirun and of Hydra works, or is refused with advice."""
 
+import re
+
 import pytest
 
+from harness import wait_until
 from jobs import TWO_HOSTS, shell
 
 # From the manuals and help texts of Open MPI 4.1 and 5.0, and of Hydra 4.3.
@@ -87,6 +90,18 @@ def test_tune(local, scratch):
 def test_a_value_in_a_tune_file(local, scratch, line, value):
     (scratch / "tune").write_text(line, encoding="utf-8")
     assert local.muster("--tune", "tune", "-n", 1, "printenv", "OMPI_MCA_a").out == f"{value}\n"
+
+
+@pytest.mark.parametrize("key", ["orte_tmpdir_base", "prte_tmpdir_base"])
+@pytest.mark.libraries("openmpi4", "openmpi5")
+def test_the_runs_directories_can_be_moved(cluster, mpi, scratch, key):
+    base = scratch / "new/base"
+    script = f"{mpi.program('hello', 'examples')} >/dev/null; ls -d $PWD {base}/muster.* /tmp/*"
+    line = "--mca", key, base, "--collect", "out", "-H", "n1"
+    found = cluster.muster(*line, *shell(f"{script} 2>/dev/null || true")).lines
+    ours = [path for path in found if re.search(r"/(muster(-work)?|ompi|pmix)\.", path)]
+    assert len(ours) == 2 and all(path.startswith(f"{base}/") for path in ours), found
+    wait_until(lambda: not any(base.iterdir()), "the directories to go")
 
 
 def test_unset_env(local):

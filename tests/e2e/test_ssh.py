@@ -68,11 +68,45 @@ def test_a_key_needs_no_public_half(ssh):
     ssh.reach("libssh2")
 
 
-def test_ssh_takes_over_when_only_the_rsa_key_is_accepted(ssh):
-    ssh.only_key("id_rsa", "rsa")
-    ssh.new_key("id_ed25519")
+@pytest.mark.parametrize(
+    "files, in_agent, accepted, kind",
+    [
+        ("rsa", "", "rsa", "ssh"),
+        ("", "rsa", "rsa", "ssh"),
+        ("rsa ed25519", None, "rsa", "ssh"),
+        ("ed25519", "rsa", "rsa", "ssh"),
+        ("rsa", "ed25519", "rsa", "ssh"),
+        ("rsa ed25519", None, "ed25519", "libssh2"),
+        ("", "rsa ed25519", "ed25519", "libssh2"),
+    ],
+)
+def test_no_login_fails_for_an_rsa_key(ssh, env, files, in_agent, accepted, kind):
+    keys = {name: ssh.new_key(f"id_{name}", name) for name in ("rsa", "ed25519")}
+    lines = [f"{'' if name == accepted else '# '}{ssh.public(keys[name])}\n" for name in keys]
+    (ssh.dir / "authorized_keys").write_text("".join(lines))
+    if in_agent is not None:
+        ssh.start_agent(env)
+    for name, key in keys.items():
+        if name in (in_agent or ""):
+            ssh.cluster.head.run("ssh-add", key)
+        if name not in files:
+            key.unlink()
+    before = len(ssh.cluster["n1"].log())
+    ssh.reach(kind)
+    log = ssh.cluster["n1"].log()[before:]
+    assert log.count("Accepted") == 1 and "preauth" not in log, log
+
+
+def test_a_host_with_other_authorized_keys_than_ours(ssh):
+    rsa, ours = ssh.new_key("id_rsa", "rsa"), ssh.dir / "authorized_keys"
+    ssh.cluster["n1"].reboot(f"AuthorizedKeysFile {rsa}.pub")
+    ssh.cluster["n2"].reboot(f"AuthorizedKeysFile {ssh.dir}/id_ed25519.pub")
     ssh.reach("ssh").said("refused the keys")
     ssh.refused("--launcher", "libssh2").said("n1", "libssh2", "refused the keys")
+    ours.unlink()
+    ssh.reach("libssh2", "--launcher", "libssh2", hosts="n2")
+    rsa.unlink()
+    ssh.reach("libssh2", hosts="n2")
 
 
 @pytest.mark.parametrize("algorithm, kind", [("ed25519", "libssh2"), ("rsa", "ssh")])
@@ -187,6 +221,18 @@ def test_a_port_has_its_own_host_key(ssh):
     ssh.reach("libssh2")
     ssh.know(f"n1 {ssh.host_key}", f"[n1]:2222 {ssh.public(ssh.new_key('other'))}")
     ssh.refused().said("changed")
+
+
+@BOTH_CLIENTS
+def test_a_port_in_the_place_of_the_slots(ssh, launcher):
+    ssh.cluster["n1"].reboot("Port 2222")
+    ssh.know(f"[n1]:2222 {ssh.host_key}")
+    (ssh.scratch / "hosts").write_text("n1:2222\n")
+    line = "--launcher", launcher, "-n", 1
+    for hosts in ("-H", "n1:2222"), ("--hostfile", "hosts"):
+        ssh.cluster.muster(*line, *hosts, "true", status=255).said("port 22", "'n1 port=2222'")
+    assert "port=" not in ssh.refused(*line, hosts="n1:64").err
+    ssh.cluster.muster(*line, "-H", "n1 port=2222", "true")
 
 
 def test_a_host_certificate(ssh):

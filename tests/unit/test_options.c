@@ -82,6 +82,7 @@ static void spellings_agree(void **state)
         assert_list(&options->run.programs[0].argv, "x");
     }
     assert_int_equal(PARSE("-N 3 x")->run.request.policy.mapping.per_object, 3);
+    assert_int_equal(PARSE("--cpus-per-task 3 x")->run.request.policy.cpus_per_rank.value, 3);
     assert_int_equal(PARSE("-H a x")->mode, MODE_RUN);
     assert_int_equal(PARSE("-help all", .env = "MUSTER_MAP_BY=junk")->mode, MODE_HELP);
 }
@@ -222,6 +223,76 @@ static void application_files_read_like_command_lines(void **state)
     assert_int_equal(options->run.request.policy.per_host.value, 2);
 }
 
+static void application_files_have_comments_and_unseen_blanks(void **state)
+{
+    const struct options *options = PARSE("--app f", "", "f",
+                                          "// C:\\\n-n 1 x // it's \\\n\xc2\xa0\n \xc2\xa0//it's\n"
+                                          "\xef\xbb\xbf-n\xc2\xa0"
+                                          "2 y //host/a '//' 'a\xc2\xa0' //");
+
+    assert_int_equal(options->run.program_count, 2);
+    assert_list(&options->run.programs[0].argv, "x");
+    assert_list(&options->run.programs[1].argv, "y|//host/a|//|a\xc2\xa0");
+    assert_int_equal(options->run.request.programs[1].rank_count, 2);
+}
+
+/* Takes `words`. */
+static void assert_refused(char *words, const char *fact)
+{
+    struct error err = {""};
+
+    if (try_parse((struct input){.words = words}, &err) || !strstr(err.text, fact))
+        assert_string_equal(words, err.text);
+    free(words);
+}
+
+static void no_option_takes_the_next_for_its_value(void **state)
+{
+    (void)state;
+    for (const struct option_row *row = option_rows; row < option_rows + option_row_count; row++) {
+        if (row->value == NULL || row->value[0] == '[' || row == option_named("launch-args"))
+            continue;
+        int size = (int)strcspn(row->names, " ");
+
+        assert_refused(xasprintf("--%.*s -H n1 x", size, row->names), "lacks a value before -H");
+        assert_refused(xasprintf("--%.*s --new x", size, row->names), "before --new");
+        assert_refused(xasprintf("--%.*s -- x", size, row->names), "before --;");
+        if (strcmp(row->value, "KEY VALUE") == 0)
+            assert_refused(xasprintf("--%.*s btl -n 2 x", size, row->names), "before -n");
+    }
+}
+
+static void no_count_or_time_is_negative(void **state)
+{
+    (void)state;
+    for (const struct option_row *row = option_rows; row < option_rows + option_row_count; row++) {
+        const char *value = row->value ? row->value : "";
+        bool is_limit = row == option_named("timeout") || row == option_named("link-timeout");
+
+        if ((value[0] == 'N' && strcspn(value, "|:") == 1) || starts_with(value, "RANK") ||
+            strcmp(value, "SECONDS") == 0 || strcmp(value, "MIB") == 0)
+            assert_refused(xasprintf("--%.*s %d x", (int)strcspn(row->names, " "), row->names,
+                                     is_limit ? -2 : -1),
+                           is_limit             ? "-2"
+                           : strchr(value, ':') ? "COUNT"
+                                                : "-1");
+    }
+}
+
+static void some_values_begin_with_a_dash(void **state)
+{
+    assert_list(&PARSE("--mca a -1 --env B -b -genv C -n x")->run.programs[0].env,
+                "OMPI_MCA_a=-1|C=-n|B=-b");
+    assert_list(&PARSE("--launch-args -v x")->links.agent_args, "-v");
+    assert_list(&PARSE("--mca plm_rsh_args -x x")->links.agent_args, "-x");
+    assert_string_equal(PARSE("--collect=-H x")->run.collect, "/cwd/-H");
+    assert_string_equal(PARSE("-prepend-pattern '--> ' x")->run.output.tag_pattern, "--> ");
+    assert_true(PARSE("x", .env = "MPIEXEC_TIMEOUT=-1")->run.timeout == 0);
+    assert_true(PARSE("--link-timeout -1 x")->link_timeout == 0);
+    assert_int_equal(PARSE("--stacks -v")->mode, MODE_STACKS);
+    assert_true(PARSE("--debug 1 -v")->run.verbose);
+}
+
 static void modes_gather_their_hosts(void **state)
 {
     const struct options *options = PARSE("--start -H a,b", .env = "MUSTER_CLUSTER=lab");
@@ -250,6 +321,9 @@ static void refusals_name_the_cause(void **state)
         {{.words = "-Ha,b x"}, "mean -H a,b,"},
         {{.words = "-xFOO=1 x"}, "mean -x FOO=1,"},
         {{.words = "-nolocl x"}, "mean --nolocal?"},
+        {{.words = "--sync x"}, "--sync; muster --help"},
+        {{.words = "--gpus-per-node 1 x"}, "-node; muster --help"},
+        {{.words = "--ntasks 2 x"}, "use -n"},
         {{.words = "- x"}, "unknown option"},
         {{.words = "--topology junk x"}, "numa:1 core:12"},
         {{.words = "-n"}, "-n lacks a value"},
@@ -264,6 +338,9 @@ static void refusals_name_the_cause(void **state)
         {{.words = "--hostfile / x"}, "directory"},
         {{.words = "-f missing x"}, "cannot read missing"},
         {{.words = "x :"}, "after a ':'"},
+        {{.words = "-n 1 tr : _"}, "':' begins another program; --one-program"},
+        {{.words = "tr : _"}, "':' begins another program; --one-program"},
+        {{.words = "-n 1 x : --json y"}, "':' begins another program; --one-program"},
         {{.words = ": x"}, "before a ':'"},
         {{.words = "-x =1 x"}, "no name"},
         {{.words = "--mca a=b x y"}, "two words"},
@@ -281,6 +358,8 @@ static void refusals_name_the_cause(void **state)
         {{.words = "--cluster a --start x"}, "no program"},
         {{.words = "x", .env = "MUSTER_OVERSUBSCRIBE=maybe"}, "MUSTER_OVERSUBSCRIBE"},
         {{"--app f", "", "f", "x\n\n-n 1 'y\n"}, "f:3:"},
+        {{"--app f", "", "f", "-n 1 x\r\ry\r"}, "f:3: the program 'y' has no rank count"},
+        {{"--app f", "", "f", "x\r\n-n 2\r\n\r\n"}, "f:2: a program is missing"},
         {{"--app f", "", "f", "--app f\n"}, "command line"},
         {{"--app f", "", "f", "# nothing\n"}, "program is missing"},
         {{"--app f x", "", "f", "y\n"}, "move 'x'"},
@@ -310,6 +389,10 @@ int main(void)
         TEST(parameter_file_is_weaker_than_the_environment),
         TEST(default_hosts_yield),
         TEST(application_files_read_like_command_lines),
+        TEST(application_files_have_comments_and_unseen_blanks),
+        TEST(no_option_takes_the_next_for_its_value),
+        TEST(no_count_or_time_is_negative),
+        TEST(some_values_begin_with_a_dash),
         TEST(modes_gather_their_hosts),
         TEST(refusals_name_the_cause),
     };

@@ -119,6 +119,7 @@ static const struct field run_fields[] = {
     BELOW(run_message, offer, OFFER_COUNT),
     FIELD(run_message, pmix_library, FIELD_TEXT, FIELD_OPTIONAL),
     FIELD(run_message, prefix, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(run_message, tmpdir, FIELD_TEXT, FIELD_OPTIONAL),
     FIELD(run_message, work, FIELD_TEXT, FIELD_OPTIONAL),
     FIELD(run_message, keep_detached, FIELD_BOOL, 0),
     BELOW(run_message, buffering, BUFFER_COUNT),

@@ -162,6 +162,7 @@ struct run_message {
     enum pmi_offer offer;
     const char *pmix_library; /* optional */
     const char *prefix;       /* optional: its bin and lib go first on the search paths */
+    const char *tmpdir;       /* optional: for the run's directories, in place of the host's */
     bool keep_detached;
     enum buffering buffering;
     int rows, columns;  /* of the user's terminal */
