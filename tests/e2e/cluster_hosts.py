@@ -91,7 +91,19 @@ class ClusterHost(Host):
         if account == "guest":
             env = {"HOME": self._testbed.dir / "home/guest", "USER": "guest", **(env or {})}
             options["uid"] = GUEST_ID
+            args = [self.for_guest(arg) for arg in args]
         return super().start(*args, env=env, **options)
+
+    def for_guest(self, arg):
+        """Gives a copy in `scratch` for a file of the checkout, the build or the cache, which may
+        be root's alone, and anything else as it is."""
+        if not isinstance(arg, Path) or not any(map(arg.is_relative_to, self._testbed.shared)):
+            return arg
+        copy = self.scratch / arg.name
+        if not copy.exists():
+            shutil.copyfile(arg, copy)
+            copy.chmod(0o755)
+        return copy
 
     def files(self):
         if not self._init():
@@ -156,4 +168,4 @@ class Cluster:
 
     def muster_for_guest(self):
         """A copy of muster that the second account can run, wherever the checkout lies."""
-        return Path(shutil.copy(MUSTER, self.head.scratch / "muster"))
+        return self.head.for_guest(MUSTER)

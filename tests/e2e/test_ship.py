@@ -9,7 +9,7 @@ import tarfile
 import pytest
 
 from bare_hosts import make_bare
-from harness import FAILURE, ROOT
+from harness import FAILURE, MUSTER, ROOT
 from jobs import SLEEP, TWO_HOSTS, shell, start_and_await
 from networks import block
 
@@ -245,10 +245,9 @@ def test_dry_run_and_check_send_nothing(cluster, mpi):
 
 @pytest.mark.direct
 @pytest.mark.libraries("openmpi4")
-def test_a_user_who_is_not_root(cluster, mpi, scratch):
+def test_a_user_who_is_not_root(cluster, mpi):
     make_bare(cluster, "n3", "n4", home=cluster.dir / "home/guest")
-    shutil.copy(mpi.program("allreduce"), scratch)
-    line = cluster.muster_for_guest(), "-H", "n3:2,n4:2", SHIP, "./allreduce"
+    line = MUSTER, "-H", "n3:2,n4:2", SHIP, mpi.program("allreduce")
     assert len(cluster.head.run(*line, account="guest").records("rank")) == 4
 
 

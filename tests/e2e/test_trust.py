@@ -74,9 +74,7 @@ def test_only_the_user_reaches_the_status_socket(cluster):
 def test_another_user_can_neither_pose_as_a_rank_nor_spawn(cluster, mpi, scratch, offer):
     """The guest is given all of the rank's variables, which it could not read by itself. The run's
     own user then does the same, and succeeds."""
-    program = scratch / "spawner"
-    program.write_bytes(mpi.program("spawner").read_bytes())
-    program.chmod(0o755)
+    program = mpi.program("spawner")
     script = f"env -0 >variables; echo up; {UNTIL_GO}"
     run = start_and_await(cluster, *offer, "-H", "n1:2", "-n", 1, *shell(script), ranks=1)
 

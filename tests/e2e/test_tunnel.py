@@ -1,13 +1,12 @@
 """--network ssh: the ranks' own TCP inside muster's links, on hosts that admit only ssh."""
 
-import shutil
 import signal
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import wait_until
+from harness import MUSTER, wait_until
 from jobs import THREE_HOSTS, TWO_HOSTS, muster_tasks, shell
 from networks import add_network, block, received_bytes
 
@@ -54,8 +53,7 @@ def test_a_user_who_is_not_root_on_hosts_with_one_address(walled, mpi):
     for name in "n0", "n1", "n2":
         add_network(walled[name], "home", "192.168.1.5/24")
     block(walled.head)
-    program = shutil.copy(mpi.program("alltoall"), walled.head.scratch)
-    line = walled.muster_for_guest(), "-H", "n0:2,n1:2,n2:2", program, MEGABYTE
+    line = MUSTER, "-H", "n0:2,n1:2,n2:2", mpi.program("alltoall"), MEGABYTE
     run = walled.head.run(*line, account="guest", env={"MUSTER_NETWORK": "ssh"})
     assert len(run.records("checked")) == 6
 
