@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "keeper/debug/programs.h"
+#include "keeper/debug/restart.h"
 #include "util/alloc.h"
 
 static char *explain_stuck(pid_t thread)
@@ -38,11 +39,33 @@ static char *explain_refusal(pid_t thread, int error)
                      strerror(error));
 }
 
+static unsigned long count_sleeps(pid_t thread)
+{
+    return process_status(thread, "voluntary_ctxt_switches", 10);
+}
+
+static void drop_woken_sleepers(struct sample *sample)
+{
+    for (int i = sample->sleeper_count - 1; i >= 0; i--) {
+        struct sleeper *sleeper = &sample->sleepers[i];
+
+        if (strcmp(process_read(sleeper->id, "syscall").text, sleeper->call.text) != 0 ||
+            count_sleeps(sleeper->id) != sleeper->sleeps)
+            *sleeper = sample->sleepers[--sample->sleeper_count];
+    }
+}
+
 static void add_thread(struct sample *sample, struct sampled_rank *rank, pid_t id)
 {
     struct sampled_thread *thread = APPEND(rank->threads, rank->thread_count);
 
     thread->id = id;
+    for (int i = 0; i < sample->sleeper_count; i++) {
+        if (sample->sleepers[i].id == id) {
+            memcpy(thread->registers, sample->sleepers[i].registers, sizeof thread->registers);
+            return;
+        }
+    }
     if (ptrace(PTRACE_SEIZE, id, NULL, NULL) < 0) {
         thread->problem = explain_refusal(id, errno);
         return;
@@ -84,6 +107,7 @@ void sample_begin(struct sample *sample, const struct local_run *run)
     int count = processes_below(&below);
     const struct local_job *job;
 
+    drop_woken_sleepers(sample);
     TAILQ_FOREACH (job, &run->jobs, link)
         for (const struct local_rank *rank = job->ranks; rank < job->ranks + job->rank_count;
              rank++)
@@ -101,8 +125,17 @@ static struct sampled_thread *find_traced(const struct sample *sample, pid_t id)
     return NULL;
 }
 
-static void detach(pid_t id, int signal)
+/* `registers` is NULL if they have not been read. */
+static void detach(struct sample *sample, pid_t id, int signal, const elf_greg_t *registers)
 {
+    struct process_text call = restart_interrupted_call(id, signal);
+
+    if (call.text[0] && registers) {
+        struct sleeper *sleeper = APPEND(sample->sleepers, sample->sleeper_count);
+
+        *sleeper = (struct sleeper){id, call, .sleeps = count_sleeps(id) + 1};
+        memcpy(sleeper->registers, registers, sizeof sleeper->registers);
+    }
     ptrace(PTRACE_DETACH, id, NULL, (long)signal);
 }
 
@@ -122,7 +155,7 @@ bool sample_take_status(struct sample *sample, pid_t pid, int status)
 
     if (thread == NULL) {
         if (WIFSTOPPED(status)) /* too late, but only now can it be let go */
-            detach(pid, signal);
+            detach(sample, pid, signal, NULL);
         return WIFSTOPPED(status);
     }
     sample->stopping -= thread->state == THREAD_STOPPING;
@@ -153,14 +186,23 @@ void sample_clear(struct sample *sample)
 {
     for (struct sampled_rank *rank = sample->ranks; rank < sample->ranks + sample->count; rank++) {
         for (int i = 0; i < rank->thread_count; i++) {
-            if (rank->threads[i].state == THREAD_STOPPED)
-                detach(rank->threads[i].id, rank->threads[i].signal);
-            free(rank->threads[i].problem);
+            const struct sampled_thread *thread = &rank->threads[i];
+
+            if (thread->state == THREAD_STOPPED)
+                detach(sample, thread->id, thread->signal,
+                       thread->problem ? NULL : thread->registers);
+            free(thread->problem);
         }
         if (rank->memory >= 0)
             close(rank->memory);
         free(rank->threads);
     }
     free(sample->ranks);
+    *sample = (struct sample){.sleepers = sample->sleepers, .sleeper_count = sample->sleeper_count};
+}
+
+void sample_forget(struct sample *sample)
+{
+    free(sample->sleepers);
     *sample = (struct sample){0};
 }

@@ -5,6 +5,7 @@
 
 #include <sys/procfs.h>
 
+#include "keeper/os/processes.h"
 #include "keeper/run/local_run.h"
 
 struct sampled_thread {
@@ -27,10 +28,21 @@ struct sampled_rank {
     int thread_count;
 };
 
+/* A thread whose call has been started again, and with it any timeout. While it sleeps on in that
+ * call it is not stopped again, or frequent samples would keep the timeout from ever coming. */
+struct sleeper {
+    pid_t id;
+    struct process_text call;
+    unsigned long sleeps; /* how often it has gone to sleep, this time included */
+    elf_gregset_t registers;
+};
+
 struct sample {
     struct sampled_rank *ranks;
     int count;
-    int stopping; /* threads */
+    int stopping;             /* threads */
+    struct sleeper *sleepers; /* they outlast sample_clear() */
+    int sleeper_count;
 };
 
 /* Asks all threads of the living ranks to stop, and does not wait. */
@@ -41,5 +53,6 @@ bool sample_take_status(struct sample *sample, pid_t pid, int status);
 
 void sample_give_up_waiting(struct sample *sample); /* on those still stopping */
 void sample_clear(struct sample *sample);           /* lets the threads go on; safe to repeat */
+void sample_forget(struct sample *sample);          /* the sleepers too */
 
 #endif

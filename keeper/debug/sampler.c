@@ -179,6 +179,7 @@ void sampler_free(struct sampler *sampler)
         return;
     while (!TAILQ_EMPTY(&sampler->requests))
         drop_request(sampler);
+    sample_forget(&sampler->sample);
     event_free(sampler->stop_deadline);
     event_free(sampler->release);
     event_free(sampler->deadline);

@@ -96,12 +96,28 @@ static pid_t next_thread(Dwfl *dwfl, void *argument, void **thread)
     return is_first ? subject->rank->threads[subject->thread].id : 0;
 }
 
+/* Takes the signature off a return address, which libdw would take for a part of the address.
+ * No other address has those bits set, and they are the same in all of a host's processes. */
+static Dwarf_Word unsigned_address(Dwarf_Word word)
+{
+#if defined(__aarch64__)
+    register Dwarf_Word link __asm__("x30") = word;
+
+    __asm__("hint #7" : "+r"(link)); /* XPACLRI, or nothing on a CPU without signatures */
+    word = link;
+#endif
+    return word;
+}
+
 static bool read_word(Dwfl *dwfl, Dwarf_Addr address, Dwarf_Word *word, void *argument)
 {
     const struct unwinding *subject = argument;
 
     (void)dwfl;
-    return pread(subject->rank->memory, word, sizeof *word, (off_t)address) == sizeof *word;
+    if (pread(subject->rank->memory, word, sizeof *word, (off_t)address) != sizeof *word)
+        return false;
+    *word = unsigned_address(*word);
+    return true;
 }
 
 /* In the order of their DWARF numbers. */
@@ -116,8 +132,10 @@ static bool set_registers(Dwfl_Thread *thread, void *argument)
 
     return subject->dw->dwfl_thread_state_registers(thread, 0, COUNT_OF(values), values);
 #elif defined(__aarch64__)
-    const Dwarf_Word *values = saved; /* x0 to x30, sp, pc */
+    Dwarf_Word values[33]; /* x0 to x30, sp, pc */
 
+    memcpy(values, saved, sizeof values);
+    values[30] = unsigned_address(values[30]);
     subject->dw->dwfl_thread_state_register_pc(thread, values[32]);
     return subject->dw->dwfl_thread_state_registers(thread, 0, 32, values);
 #else

@@ -40,13 +40,26 @@ struct process_text process_read(pid_t pid, const char *name)
     return line;
 }
 
+unsigned long process_status(pid_t pid, const char *field, int base)
+{
+    char line[256];
+    size_t size = strlen(field);
+    unsigned long value = 0;
+
+    snprintf(line, sizeof line, "/proc/%d/status", pid);
+    FILE *status = fopen(line, "re");
+
+    while (status && fgets(line, sizeof line, status))
+        if (strncmp(line, field, size) == 0 && line[size] == ':')
+            value = strtoul(line + size + 1, NULL, base);
+    if (status)
+        fclose(status);
+    return value;
+}
+
 pid_t process_tracer(pid_t pid)
 {
-    static const char label[] = "\nTracerPid:";
-    struct process_text status = read_start(pid, "status");
-    const char *line = strstr(status.text, label);
-
-    return line ? (pid_t)strtol(line + strlen(label), NULL, 10) : 0;
+    return (pid_t)process_status(pid, "TracerPid", 10);
 }
 
 char *process_program(pid_t pid)

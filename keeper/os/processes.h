@@ -23,6 +23,9 @@ struct process_text {
 };
 struct process_text process_read(pid_t pid, const char *name);
 
+/* A number in /proc/PID/status, or 0. */
+unsigned long process_status(pid_t pid, const char *field, int base);
+
 pid_t process_tracer(pid_t pid);  /* 0 for none */
 char *process_program(pid_t pid); /* for the caller to free; NULL if it cannot be told */
 

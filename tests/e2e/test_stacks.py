@@ -1,5 +1,6 @@
 """--stacks and --get-stack-traces."""
 
+import errno
 import json
 import os
 import re
@@ -182,6 +183,58 @@ def test_pythons_frames(cluster, mpi, env, scratch):
 
 
 # The parent of a vfork() cannot be stopped until its child is gone.
+def start_blocked_calls(cluster, seconds):
+    """Returns the run, and the rank once all of its threads sleep."""
+    source = ROOT / "tests/mpi/blocked_calls.c"
+    cluster.head.run("cc", "-D_GNU_SOURCE", "-pthread", source, "-o", "blocked")
+    run = cluster.start_muster("-H", "n1", "./blocked", seconds)
+    run.expect("waiting")
+    (rank,) = cluster["n1"].tasks("blocked")
+    wait_until(lambda: states(rank) == {"S"}, "the calls")
+    return run, rank
+
+
+def states(process):
+    threads = map(Task.read, os.listdir(f"/proc/{process.pid}/task"))
+    return {thread.state for thread in threads if thread}
+
+
+def test_blocking_calls_go_on_and_time_out_however_often_one_looks(cluster):
+    run, _ = start_blocked_calls(cluster, 2)
+
+    def has_ended():
+        cluster.muster("--stacks", status=None)
+        return run.status is not None
+
+    wait_until(has_ended, "the timeouts", timeout=30)
+    ended = run.wait().records("ended")
+    assert len(ended) == 13 and not [call for call in ended if call.early]
+    assert {call.error for call in ended} <= {0, errno.EAGAIN, errno.ETIME}
+
+
+def test_a_restarted_call_shows_in_later_looks(cluster):
+    run, rank = start_blocked_calls(cluster, 600)
+    first = cluster.muster("--stacks", "-v").out
+    wait_until(lambda: states(rank) == {"S"}, "the calls")
+    assert "wait_in > in_epoll_wait" in first and cluster.muster("--stacks", "-v").out == first
+    end(run)
+
+
+def test_a_signal_that_comes_during_a_look_still_interrupts(cluster, scratch, env):
+    """The rank stands still for as long as its unwinder waits to open the fake libdw."""
+    os.mkfifo(scratch / "libdw.so.1")
+    cluster["n1"].change(f"mount --bind {scratch}/libdw.so.1 $(readlink -f {LIBDW})")
+    run, rank = start_blocked_calls(cluster, 600)
+    look = cluster.start_muster("--stacks")
+    wait_until(lambda: states(rank) == {"t"}, "the stop")
+    rank.kill(signal.SIGUSR1)
+    (scratch / "libdw.so.1").write_bytes(b"")
+    run.expect(f"ended call=signalled error={errno.EINTR}")
+    look.close()
+    end(run)
+    assert len(run.records("ended")) == 1
+
+
 UNSTOPPABLE = """
 #include <stdio.h>
 #include <unistd.h>

@@ -1,0 +1,93 @@
+#include "keeper/debug/restart.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/user.h>
+
+/* A call that fails with EINTR has done nothing, except close(), which has closed. */
+#if defined(__x86_64__)
+
+enum {
+    ERESTARTNOHAND = 514, /* the kernel's own result for "again, unless a handler runs" */
+    CODE_32_BIT = 0x23,
+    CLOSE_32_BIT = 6
+};
+
+struct process_text restart_interrupted_call(pid_t thread, int signal)
+{
+    struct user_regs_struct now;
+
+    (void)signal;
+    if (ptrace(PTRACE_GETREGS, thread, NULL, &now) < 0 || (long)now.orig_rax < 0 ||
+        (long)now.rax != -EINTR ||
+        now.orig_rax == (now.cs == CODE_32_BIT ? CLOSE_32_BIT : SYS_close))
+        return (struct process_text){""};
+    now.rax = (unsigned long)-ERESTARTNOHAND;
+    ptrace(PTRACE_SETREGS, thread, NULL, &now);
+    return process_read(thread, "syscall");
+}
+
+#elif defined(__aarch64__)
+
+static const unsigned SVC_0 = 0xd4000001; /* the instruction that makes a call */
+
+static bool awaits_handler(pid_t thread, int signal)
+{
+    unsigned long pending = process_status(thread, "SigPnd", 16) |
+                            process_status(thread, "ShdPnd", 16) |
+                            (signal ? 1UL << (signal - 1) : 0);
+
+    return pending & process_status(thread, "SigCgt", 16) & ~process_status(thread, "SigBlk", 16);
+}
+
+/* The result has replaced the first argument. The kernel has kept that, but shows it only for a
+ * thread with a call's number, which it has wiped by the time of the stop. */
+static struct process_text recall(pid_t thread, int number)
+{
+    struct iovec setting = {&number, sizeof number};
+
+    ptrace(PTRACE_SETREGSET, thread, (long)NT_ARM_SYSTEM_CALL, &setting);
+    struct process_text call = process_read(thread, "syscall");
+
+    number = -1;
+    ptrace(PTRACE_SETREGSET, thread, (long)NT_ARM_SYSTEM_CALL, &setting);
+    return call;
+}
+
+/* Here the kernel has decided before the stop, so the thread is put back by one instruction. */
+struct process_text restart_interrupted_call(pid_t thread, int signal)
+{
+    struct user_regs_struct now;
+    struct iovec registers = {&now, sizeof now};
+
+    if (ptrace(PTRACE_GETREGSET, thread, (long)NT_PRSTATUS, &registers) < 0 ||
+        registers.iov_len != sizeof now || (long)now.regs[0] != -EINTR ||
+        now.regs[8] == SYS_close ||
+        (unsigned)ptrace(PTRACE_PEEKTEXT, thread, now.pc - sizeof SVC_0, NULL) != SVC_0 ||
+        awaits_handler(thread, signal))
+        return (struct process_text){""};
+    struct process_text call = recall(thread, (int)now.regs[8]);
+    const char *arguments = strchr(call.text, ' ');
+
+    if (call.text[0] == '-' || arguments == NULL)
+        return (struct process_text){""};
+    now.regs[0] = strtoul(arguments, NULL, 16);
+    now.pc -= sizeof SVC_0;
+    ptrace(PTRACE_SETREGSET, thread, (long)NT_PRSTATUS, &registers);
+    return call;
+}
+
+#else
+
+struct process_text restart_interrupted_call(pid_t thread, int signal)
+{
+    (void)thread, (void)signal;
+    return (struct process_text){""};
+}
+
+#endif
