@@ -7,5 +7,5 @@ DIST_FILES := $(wildcard Makefile build.sh launcher.c LICENSE *.md .ci .clang-fo
 dist:
 	@mkdir -p $(BUILD)
 	tar --create --gzip --file $(BUILD)/$(DIST_NAME).tar.gz --transform 's,^,$(DIST_NAME)/,S' \
-		--sort=name --owner=0 --group=0 --numeric-owner --mode=go-w \
+		--sort=name --owner=0 --group=0 --numeric-owner --mode=a+rX,go-w \
 		--exclude=__pycache__ --exclude=.pytest_cache $(DIST_FILES)

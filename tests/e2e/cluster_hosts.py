@@ -46,7 +46,8 @@ class Testbed:
 
 
 class ClusterHost(Host):
-    """One sshd host. Commands run as root, or with account="guest" as the second account."""
+    """One sshd host. Commands run as root, or with account="guest" as the second account, which
+    gets copies of the files among their arguments: see for_guest()."""
 
     def __init__(self, testbed, name, env, scratch):
         own_env = {"HOME": testbed.dir / "home/root", "USER": "root"}
