@@ -96,10 +96,10 @@ def test_a_value_in_a_tune_file(local, scratch, line, value):
 @pytest.mark.libraries("openmpi4", "openmpi5")
 def test_the_runs_directories_can_be_moved(cluster, mpi, scratch, key):
     base = scratch / "new/base"
-    script = f"{mpi.program('hello', 'examples')} >/dev/null; ls -d $PWD {base}/muster.* /tmp/*"
+    script = f"{mpi.program('hello', 'examples')} && find $PWD {base} /tmp -maxdepth 1"
     line = "--mca", key, base, "--collect", "out", "-H", "n1"
-    found = cluster.muster(*line, *shell(f"{script} 2>/dev/null || true")).lines
-    ours = [path for path in found if re.search(r"/(muster(-work)?|ompi|pmix)\.", path)]
+    found = cluster.muster(*line, *shell(script)).lines
+    ours = {path for path in found if re.search(r"/(muster(-work)?|ompi|pmix)\.", path)}
     assert len(ours) == 2 and all(path.startswith(f"{base}/") for path in ours), found
     wait_until(lambda: not any(base.iterdir()), "the directories to go")
 
