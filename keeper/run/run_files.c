@@ -35,6 +35,15 @@ struct run_files *run_files_create(void)
     return files;
 }
 
+/* The one that the user names is made if need be, as under Open MPI. */
+static const char *temporary_folder(const struct run_message *run)
+{
+    if (run->tmpdir == NULL)
+        return path_temporary_folder();
+    path_make_folders(run->tmpdir, 0700); /* run_files_make() reports what matters */
+    return run->tmpdir;
+}
+
 static void name_at_random(struct private_directory *directory, const char *folder,
                            const char *stem)
 {
@@ -52,13 +61,14 @@ void run_files_begin(struct run_files *files, const struct run_message *run)
     files->trees_size = 0;
     memset(files->preloading, 0, sizeof files->preloading);
     snprintf(files->run, sizeof files->run, "%s", run->name);
-    name_at_random(&files->temporary, path_temporary_folder(), "/muster.");
+    snprintf(files->folder, sizeof files->folder, "%s", temporary_folder(run));
+    name_at_random(&files->temporary, files->folder, "/muster.");
     name_at_random(&files->shared_memory, "", SHARED_MEMORY_STEM);
     if (run->work)
-        snprintf(files->work.path, PATH_MAX, "%s" WORK_STEM "%s", path_temporary_folder(),
+        snprintf(files->work.path, PATH_MAX, "%s" WORK_STEM "%s", files->folder,
                  basename(run->work));
     else
-        name_at_random(&files->work, path_temporary_folder(), WORK_STEM);
+        name_at_random(&files->work, files->folder, WORK_STEM);
 }
 
 void run_files_free(struct run_files *files)
@@ -92,7 +102,7 @@ int run_files_make_work(struct run_files *files, struct error *err)
     if (files->work.made || make_locked(&files->work) == 0)
         files->work.made = true;
     else if (errno == EEXIST)
-        name_at_random(&files->work, path_temporary_folder(), WORK_STEM);
+        name_at_random(&files->work, files->folder, WORK_STEM);
     return run_files_make(&files->work, err);
 }
 
