@@ -114,7 +114,11 @@ void run_begin(struct run *run)
     if (run->begun || request->killed || (run->restarts && !last_attempt_is_over(run)))
         return;
     run->begun = true;
-    keepers_forget_jobs(&request->keepers);
+    /* libpmix never frees a client that has died, so keepers stay only for the ranks' files. */
+    if (run_has_own_directory(spec))
+        keepers_forget_jobs(&request->keepers);
+    else
+        keepers_end(&request->keepers);
     for (int i = 0; run->restarts == 0 && i < spec->notes.count; i++)
         client_say(&request->client, "%s", spec->notes.items[i]);
     job_spec_from_run(&first, spec);
@@ -125,7 +129,6 @@ void run_begin(struct run *run)
     job_set_spec(job_create(run), &first);
 }
 
-/* The keepers stay, and with them what the ranks have saved in the run's own directory. */
 bool run_restart(struct run *run)
 {
     struct request *request = &run->request;

@@ -72,18 +72,20 @@ void leftovers_end(struct leftovers *self, int grace_ms)
     timer_start(self->kill_timer, grace_ms / 1e3);
 }
 
-static void stop_killing(struct leftovers *self)
+static void finish_attempt(struct leftovers *self)
 {
-    if (self->kill_timer)
-        event_free(self->kill_timer);
+    if (self->kill_timer == NULL)
+        return;
+    event_free(self->kill_timer);
     self->kill_timer = NULL;
+    run_files_empty_shared_memory(self->run->files);
 }
 
 bool leftovers_have_ended(struct leftovers *self)
 {
     if (self->kill_timer == NULL || processes_any_child())
         return false;
-    stop_killing(self);
+    finish_attempt(self);
     return true;
 }
 
@@ -125,7 +127,7 @@ static void end_old_keeper(struct leftovers *self, int connection, const char *h
 void leftovers_replace_keeper(struct leftovers *self, const char *host, void (*resume)(void *),
                               void *owner)
 {
-    stop_killing(self); /* the HNP sends a plan only when none is left */
+    finish_attempt(self); /* the HNP sends a plan only when none is left */
     if (self->address)
         return;
     self->address = make_address(self->run, host);
@@ -145,7 +147,7 @@ bool leftovers_hold_up_start(const struct leftovers *self)
 
 void leftovers_clear(struct leftovers *self)
 {
-    stop_killing(self);
+    finish_attempt(self);
     watch_close(self->old_keeper);
     if (self->address && self->listener >= 0)
         close(self->listener);

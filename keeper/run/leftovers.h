@@ -1,5 +1,6 @@
 /* Under --max-restarts, ends what a failed attempt has left on this host before the next starts:
- * the ranks' children, and an earlier keeper of the run that has yet to notice its lost link. */
+ * the ranks' children and shared memory, and an earlier keeper of the run that has yet to notice
+ * its lost link. */
 #ifndef MUSTER_KEEPER_RUN_LEFTOVERS_H
 #define MUSTER_KEEPER_RUN_LEFTOVERS_H
 

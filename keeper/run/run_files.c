@@ -9,7 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/param.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -80,7 +79,7 @@ static int make_locked(struct private_directory *directory)
 {
     if (mkdir(directory->path, 0700) < 0)
         return -1;
-    directory->lock = MAX(path_lock_folder(directory->path), 0);
+    directory->lock = path_lock_folder(directory->path);
     return 0;
 }
 
@@ -249,16 +248,30 @@ static bool is_our_mpich_segment(const struct run_files *files, const char *name
     return false;
 }
 
-static void remove_mpich_segments(const struct run_files *files)
+static void remove_mpich_segments(struct run_files *files)
 {
-    DIR *directory = opendir("/dev/shm");
+    DIR *directory = files->last_pmi_job ? opendir("/dev/shm") : NULL;
 
-    if (directory == NULL)
-        return;
-    for (struct dirent *entry; (entry = readdir(directory));)
+    for (struct dirent *entry; directory && (entry = readdir(directory));)
         if (is_our_mpich_segment(files, entry->d_name))
             unlinkat(dirfd(directory), entry->d_name, 0);
-    closedir(directory);
+    if (directory)
+        closedir(directory);
+    memset(files->used_pmi, 0, (size_t)files->last_pmi_job + 1);
+    files->last_pmi_job = 0;
+}
+
+static int remove_content(const char *path, const struct stat *status, int type, struct FTW *where)
+{
+    return where->level ? remove_entry(path, status, type, where) : 0;
+}
+
+void run_files_empty_shared_memory(struct run_files *files)
+{
+    if (files->shared_memory.made)
+        nftw(files->shared_memory.path, remove_content, WALK_DESCRIPTORS,
+             FTW_PHYS | FTW_MOUNT | FTW_DEPTH);
+    remove_mpich_segments(files);
 }
 
 static void remove_directory(struct private_directory *directory)
@@ -294,7 +307,7 @@ void run_files_unlock(struct run_files *files)
     struct private_directory *all[] = {&files->work, &files->temporary, &files->shared_memory};
 
     for (int i = 0; i < COUNT_OF(all); i++) {
-        if (all[i]->lock)
+        if (all[i]->lock > 0)
             close(all[i]->lock);
         all[i]->lock = 0;
     }
@@ -313,8 +326,5 @@ void run_files_clear(struct run_files *files)
     remove_directory(&files->work);
     remove_directory(&files->temporary);
     remove_directory(&files->shared_memory);
-    if (files->last_pmi_job)
-        remove_mpich_segments(files);
-    memset(files->used_pmi, 0, (size_t)files->last_pmi_job + 1);
-    files->last_pmi_job = 0;
+    remove_mpich_segments(files);
 }

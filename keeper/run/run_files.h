@@ -17,7 +17,7 @@
 /* Anyone can list its parent, so its name cannot be guessed, and says nothing of the run's. */
 struct private_directory {
     bool made;
-    int lock; /* the keeper's, from path_lock_folder(); 0 for none */
+    int lock; /* the keeper's, from path_lock_folder(); none unless positive */
     char path[PATH_MAX];
 };
 
@@ -68,6 +68,7 @@ bool run_files_is_result(const struct run_files *files, const char *path,
                          const struct stat *status);
 void run_files_release_results(struct run_files *files); /* they are safe elsewhere */
 
+void run_files_empty_shared_memory(struct run_files *files); /* once no rank is left */
 bool run_files_remain(const struct run_files *files);
 
 /* Deletes all that is the run's, but for results that it keeps. Safe to repeat. */

@@ -1,6 +1,7 @@
 """--detach, --attach and --cancel, and the records that they keep."""
 
 import json
+import os
 import re
 import shutil
 import signal
@@ -113,6 +114,40 @@ def test_a_file_on_stdin_is_read(local, scratch):
     with open(scratch / "input") as file:
         id = detach(local, "-n", 1, "cat", stdin=file)
     assert local.muster("--attach", id).out == "text\n"
+
+
+def through_ssh(cluster, scratch, script, **options):
+    line = f"cd {scratch}; {MUSTER} --detach -n 1 sh -c '{script}'"
+    return cluster.head.start("ssh", "n1", line, **options)
+
+
+def test_all_of_a_logins_stdin_reaches_the_run(cluster, scratch):
+    data = os.urandom(20 << 20)
+    (id,) = through_ssh(cluster, scratch, f"{UNTIL_GO}; cat >copy", input=data).wait().lines
+    (scratch / "go").touch()
+    cluster["n1"].muster("--attach", id)
+    assert (scratch / "copy").read_bytes() == data
+
+
+def test_a_login_with_an_idle_stdin_returns_and_says_so(cluster, scratch):
+    run = through_ssh(cluster, scratch, "wc -c", stdin=subprocess.PIPE).wait()
+    assert cluster["n1"].muster("--attach", *run.said("nothing has come on stdin").lines).out == "0\n"
+
+
+def test_a_login_that_breaks_amid_stdin_starts_nothing(cluster, scratch):
+    run = through_ssh(cluster, scratch, "touch ran", stdin=subprocess.PIPE)
+    run.popen.stdin.write(b"the start")
+    run.expect("waiting for the end of stdin", stream="err")
+    run.signal(signal.SIGKILL)
+    wait_until(lambda: not muster_tasks(cluster["n1"]), "the command to end")
+    assert not (scratch / "ran").exists() and status(cluster)["detached"] == []
+
+
+def test_a_local_pipe_is_read_after_the_command_has_returned(local):
+    run = local.start_muster("--detach", "-n", 1, "cat", stdin=subprocess.PIPE).wait()
+    run.popen.stdin.write(b"late\n")
+    run.popen.stdin.close()
+    assert local.muster("--attach", *run.lines).out == "late\n"
 
 
 def test_a_detached_run_reconnects(cluster, scratch):

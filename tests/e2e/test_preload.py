@@ -10,8 +10,9 @@ import time
 
 import pytest
 
-from harness import wait_until
-from jobs import SLEEP, TWO_HOSTS, daemon_on, keeper_on, muster_tasks, shell, start_and_await
+from harness import MUSTER, wait_until
+from jobs import SLEEP, TWO_HOSTS, UNTIL_GO, daemon_on, keeper_on, muster_tasks
+from jobs import shell, start_and_await
 
 PRELOAD = "--preload-files", "input"
 
@@ -176,6 +177,60 @@ def test_results_that_cannot_be_stored_stay_on_their_host(cluster, scratch):
         "n1", "Not a directory"
     )
     assert left_on(cluster["n1"], run) == {"out": "precious\n"}
+
+
+@pytest.mark.direct
+def test_results_are_on_the_disk_when_muster_returns(cluster, scratch):
+    """A copy of the disk's image is what a power cut would leave."""
+    cluster.head.change("truncate -s 16M disk; mkfs.ext4 -q disk; mount -o loop disk /mnt")
+    cluster.muster("-H", "n1,n2", "--collect", "/mnt/new/out", *shell("mkdir a; hostname >a/b"))
+    cluster.head.change("cp disk after; umount /mnt; mount -o loop after /mnt")
+    found = contents(cluster.head.path("/mnt/new/out"))
+    cluster.head.change("umount /mnt")
+    assert found == {"n1/a/b": "n1\n", "n2/a/b": "n2\n"}
+
+
+MANY_FILES = "for i in $(seq 100); do echo $i >$i; done"
+
+
+@pytest.mark.direct
+@pytest.mark.parametrize("detaches", [False, True])
+def test_a_full_disk_does_not_hide_where_the_results_stay(cluster, detaches):
+    cluster.head.change("mount -t tmpfs -o size=128k small /mnt")
+    line = "-H", "n1", "--collect", "/mnt/out", *shell(MANY_FILES)
+    if detaches:
+        state = {"XDG_STATE_HOME": "/mnt"}
+        (id,) = cluster.muster("--detach", *line, env=state).lines
+        run = cluster.muster("--attach", id, env=state, status=1)
+    else:
+        cluster.head.run(*shell('"$@" >/mnt/log 2>&1'), "sh", MUSTER, *line, status=1)
+        run = cluster.head.run(*shell("cat /mnt/log >&2"))
+    assert len(left_on(cluster["n1"], run.said("No space left"))) == 100
+
+
+def age_temporary_files(host):
+    """As systemd's timer does, but with no time allowed."""
+    rules = "".join(f"e {path} - - - 0\n" for path in ("/tmp", "/dev/shm"))
+    shared = set(host.path("/tmp").iterdir()) - set(host.files())  # those are the machine's
+    rules += "".join(f'x "/tmp/{path.name}"\n' for path in shared)
+    host.run("touch", "/tmp/stale")
+    host.run("systemd-tmpfiles", "--clean", "-", input=rules)
+    assert not host.path("/tmp/stale").exists()
+
+
+@pytest.mark.direct
+def test_the_ageing_of_tmp_spares_runs_and_clusters(cluster, scratch):
+    cluster.muster("--cluster", "lab", "--start", "-H", "n1")
+    script = f"echo result >out; echo up; cd {scratch}; {UNTIL_GO}; cat $OLDPWD/input"
+    line = "--cluster", "lab", *PRELOAD, "--collect", "home", *shell(script)
+    run = start_and_await(cluster, "-n", 1, *line, ranks=1)
+    for host in cluster.head, cluster["n1"]:
+        age_temporary_files(host)
+    (scratch / "go").touch()
+    assert run.wait().lines == ["up", "given"]
+    assert contents(scratch / "home") == {"n1/out": "result\n"}
+    cluster.muster("--cluster", "lab", "--start", "-H", "n1", status=2).said("already running")
+    cluster.muster("--cluster", "lab", "--stop")
 
 
 @pytest.mark.direct

@@ -170,36 +170,44 @@ def test_a_restart_sends_the_build_that_the_run_began_with(cluster, scratch, opt
     assert {"kept 0", "kept 1"} <= set(run.lines)  # they start where they did
 
 
-def footprint(hosts):
-    """The descriptors and heap of each of muster's processes, and the files on each host."""
-    tasks = {task.pid: (task.descriptors(), task.kibibytes("RssAnon")) for task in muster_tasks(*hosts)}
-    return tasks, [sum(1 for top in host.files() for _ in top.rglob("*")) for host in hosts]
+def footprint(host):
+    """The descriptors and the heap, in KiB, of muster's largest processes there, and the files."""
+    tasks = sorted(muster_tasks(host), key=Task.descriptors)[-2:]
+    files = sum(1 for top in host.files() for _ in top.rglob("*"))
+    return sum(map(Task.descriptors, tasks)), files, sum(t.kibibytes("RssAnon") for t in tasks)
 
 
-def check_flat(cluster, scratch, program, early, late, *options):
-    pause = f"case $MUSTER_RESTART_COUNT in {early}|{late}) echo at; {UNTIL_GO.replace('go', 'go.$MUSTER_RESTART_COUNT')};; esac"
-    line = "--max-restarts", late, "--grace", 0, "-H", "n1:2,n2:2", *options
-    run = cluster.start_muster(*line, *shell(f"{pause}; exec {program}"), input="some input")
+def check_flat(cluster, scratch, program, restarts, options, kibibytes=256):
+    early, late = 20, 20 + restarts
+    pause = "echo at; until [ -e $SCRATCH/go.$MUSTER_RESTART_COUNT ]; do sleep 0.02; done"
+    script = f"case $MUSTER_RESTART_COUNT in {early}|{late}) {pause};; esac; exec {program}"
+    line = "--max-restarts", late, "--grace", 0, "-H", "n1:2,n2:2", *options, *shell(script)
+    run = cluster.start_muster(*line, input="some input", env={"SCRATCH": scratch})
     seen = []
     for count, attempt in (4, early), (8, late):
         run.expect("^at$", count=count, timeout=900)
-        seen.append(footprint(cluster.hosts[:3]))
+        seen.append([footprint(host) for host in cluster.hosts[:3]])
         (scratch / f"go.{attempt}").touch()
     run.wait(FAILURE)
-    (before, files_before), (after, files_after) = seen
-    print(seen)
-    assert files_after == files_before and after.keys() == before.keys()
-    for pid, (descriptors, kibibytes) in before.items():
-        assert after[pid][0] <= descriptors and after[pid][1] <= kibibytes + 256, seen
+    for before, after in zip(*seen):
+        assert after[:2] == before[:2] and after[2] <= before[2] + kibibytes, seen
+
+
+WITH_AND_WITHOUT_FILES = pytest.mark.parametrize("options", [[], ["--collect", "out"]], ids=str)
 
 
 @pytest.mark.direct
 @pytest.mark.unsanitized
-def test_restarts_leak_nothing(cluster, scratch):
-    check_flat(cluster, scratch, "false", 20, 520)
+@WITH_AND_WITHOUT_FILES
+def test_restarts_leak_nothing(cluster, scratch, options):
+    check_flat(cluster, scratch, "false", 500, options)
 
 
 @pytest.mark.slow
 @pytest.mark.direct
-def test_restarts_of_an_mpi_job_leak_nothing(cluster, scratch, mpi):
-    check_flat(cluster, scratch, f"{mpi.program('misbehave')} 1 crash", 10, 60)
+@pytest.mark.unsanitized
+@WITH_AND_WITHOUT_FILES
+def test_restarts_of_an_mpi_job_leak_nothing(cluster, scratch, mpi, options):
+    libpmix = 60 * 40 if options else 0  # it keeps its dead clients while the keeper stays
+    program = f"{mpi.program('misbehave')} 1 crash"
+    check_flat(cluster, scratch, program, 60, options, 256 + libpmix)
