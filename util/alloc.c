@@ -78,17 +78,43 @@ void *grow_array(void *array, size_t count, size_t size)
     return array;
 }
 
+static ssize_t append_text(void *cookie, const char *bytes, size_t size)
+{
+    struct text *text = cookie;
+
+    if (text->size + size >= text->capacity) {
+        text->capacity = text->size * 2 + size + 1;
+        text->bytes = xreallocarray(text->bytes, text->capacity, 1);
+    }
+    memcpy(text->bytes + text->size, bytes, size);
+    text->size += size;
+    text->bytes[text->size] = '\0';
+    return (ssize_t)size;
+}
+
+/* Serves ftell() and no more. */
+static int tell_text(void *cookie, off64_t *offset, int whence)
+{
+    if (*offset != 0 || whence != SEEK_CUR)
+        return -1;
+    *offset = (off64_t)((struct text *)cookie)->size;
+    return 0;
+}
+
+/* glibc's open_memstream() drops what it has no memory for, and neither ferror() nor fclose() says
+ * so. */
 FILE *text_open(struct text *text)
 {
-    *text = (struct text){0};
-    text->file = must_have(open_memstream(&text->bytes, &text->size));
+    static const cookie_io_functions_t functions = {.write = append_text, .seek = tell_text};
+
+    *text = (struct text){.bytes = xcalloc(1, 1), .capacity = 1};
+    text->file = must_have(fopencookie(text, "w", functions));
     return text->file;
 }
 
 char *text_close(struct text *text)
 {
-    if (fclose(text->file) != 0)
-        out_of_memory();
+    fclose(text->file);
     text->file = NULL;
     return text->bytes;
 }

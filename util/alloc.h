@@ -35,7 +35,7 @@ void *grow_array(void *array, size_t count, size_t size) __attribute__((returns_
 struct text {
     FILE *file;
     char *bytes;
-    size_t size;
+    size_t size, capacity;
 };
 
 FILE *text_open(struct text *text);

@@ -70,12 +70,19 @@ void client_log(struct client_ref *client, const struct log_message *log)
     struct text text;
 
     /* Logs have no credit to hold them back, so a stalled reader loses the surplus. */
-    if (size == 0 || client->unwritten[FRAME_STDERR] > LOG_WINDOW ||
-        (log->topic && !client->repeats_help &&
-         !repeats_add(&client->repeats, log->topic, log->text)))
+    if (size == 0 || client->unwritten[FRAME_STDERR] > LOG_WINDOW)
         return;
-    fprintf(text_open(&text), "%s%s", log->text, log->text[size - 1] == '\n' ? "" : "\n");
+    char *lines = xasprintf("%s%s", log->text, log->text[size - 1] == '\n' ? "" : "\n");
+    FILE *out = text_open(&text);
+
+    if (client->repeats_help)
+        fputs(lines, out);
+    else if (log->topic)
+        repeats_fold(&client->repeats, log->topic, lines, out);
+    else
+        repeats_filter(&client->repeats, (struct bytes){lines, strlen(lines)}, true, out);
     client_print(client, FRAME_STDERR, &text);
+    free(lines);
 }
 
 void client_expect_help(struct client_ref *client, const struct output_options *options)
@@ -105,22 +112,20 @@ static void explain_missing_library(struct client_ref *client, struct bytes text
 
 void client_tell_output(struct client_ref *client, const struct frame *frame)
 {
-    struct frame piece = *frame;
-    struct bytes rest = frame->data, repeat;
+    struct frame shown = *frame;
+    struct text folded = {0};
 
-    while (frame->kind == FRAME_STDERR && client->folds_stderr &&
-           (repeat = repeats_find(&client->repeats, rest)).start) {
-        piece.data = (struct bytes){rest.start, (size_t)(repeat.start - rest.start)};
-        client_tell_frame(client, &piece);
-        rest =
-            (struct bytes){repeat.start + repeat.size, rest.size - piece.data.size - repeat.size};
+    if (frame->kind == FRAME_STDERR && client->folds_stderr && repeats_may_fold(frame->data)) {
+        repeats_filter(&client->repeats, frame->data, false, text_open(&folded));
+        text_close(&folded);
+        shown.data = (struct bytes){folded.bytes, folded.size};
     }
-    piece.data = rest;
-    client_tell_frame(client, &piece);
+    client_tell_frame(client, &shown);
     if (frame->kind == FRAME_STDERR) {
-        explain_closed_pmi(client, rest);
-        explain_missing_library(client, rest);
+        explain_closed_pmi(client, shown.data);
+        explain_missing_library(client, shown.data);
     }
+    free(folded.bytes);
 }
 
 void client_ask(struct client_ref *client, int id, const struct ask_message *question)
@@ -169,9 +174,19 @@ bool client_is_behind(const struct client_ref *client, enum frame_kind stream)
     return !client->lost && client->unwritten[stream] > CLIENT_WINDOW;
 }
 
+bool client_await_room(struct client_ref *client)
+{
+    client->is_awaited |= client_is_behind(client, FRAME_STDOUT);
+    return !client->is_awaited;
+}
+
 void client_wrote(struct client_ref *client, const struct credit_message *credit)
 {
     client->unwritten[credit->stream] -= credit->bytes;
+    if (client->is_awaited && !client_is_behind(client, FRAME_STDOUT)) {
+        client->is_awaited = false;
+        context_wake(client->context);
+    }
 }
 
 void client_grant_stdin(struct client_ref *client, int bytes)

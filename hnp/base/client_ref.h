@@ -15,6 +15,7 @@ struct client_ref {
     bool lost;                     /* it is told nothing more */
     bool in_haste;                 /* output that it has no room for is dropped, not waited for */
     long unwritten[FRAME_MESSAGE]; /* output that it has not confirmed */
+    bool is_awaited;               /* the HNP has more for its stdout */
     int stdin_credit;              /* what it may still send */
     bool was_told_of_pmi_port;
     bool might_ship; /* it has not asked for that */
@@ -59,6 +60,8 @@ bool client_progress_is_due(struct client_ref *client, double first);
 void client_show_progress(struct client_ref *client, const char *text); /* "" removes it */
 
 bool client_is_behind(const struct client_ref *client, enum frame_kind stream);
+/* Whether its stdout has room. If not, the HNP is advanced again when it has. */
+bool client_await_room(struct client_ref *client);
 void client_wrote(struct client_ref *client, const struct credit_message *credit);
 void client_grant_stdin(struct client_ref *client, int bytes);
 bool client_spend_stdin(struct client_ref *client, size_t bytes); /* false beyond its credit */

@@ -107,10 +107,20 @@ static void await_room(struct job *job, struct exchange *exchange, bool *queue_i
                    "--wait-for-debugger names rank %d, but the last rank is %d",
                    spec->held.items[spec->held.count - 1], job->map->rank_count - 1);
     job_check_daemons(job);
-    if (spec->dry_run)
-        job_kill(job, 0);
-    if (!job_is_killing(job))
+    if (!spec->dry_run && !job_is_killing(job))
         open_keepers(job, exchange);
+}
+
+static void await_start(struct job *job)
+{
+    if (!display_more(job))
+        return;
+    if (job->request->spec->dry_run) {
+        job_kill(job, 0);
+    } else if (job_deliver_files(job) && job_await_ports(job)) {
+        job_enter(job, JOB_STARTING);
+        plan_send(job);
+    }
 }
 
 /* Under --keep-going some ranks will do. Otherwise one that failed at once had started too. */
@@ -219,11 +229,8 @@ static void advance_job(struct job *job, struct exchange *exchange, bool *queue_
     if (job->request->context->settings.cluster && job->phase >= JOB_QUEUED &&
         !job_is_killing(job) && knows_devices(job))
         run_detach(job->run);
-    if (job->phase == JOB_PRELOADING && !job_is_killing(job) && job_deliver_files(job) &&
-        job_await_ports(job)) {
-        job_enter(job, JOB_STARTING);
-        plan_send(job);
-    }
+    if (job->phase == JOB_PRELOADING && !job_is_killing(job))
+        await_start(job);
     if (job->phase == JOB_PRELOADING && job_is_killing(job))
         ranks_cancel(job);
     if (job->phase == JOB_STARTING && job->starting_hosts == 0 && !holds_answer(job))

@@ -11,19 +11,35 @@
 #include "util/limits.h"
 #include "util/status.h"
 
-/* Each line is the wire's own text of the plan, with that of the description as one more field. */
-static void display_plans(FILE *out, const struct job *job)
-{
-    char *shared = plan_describe(job, AUDIENCE_USER);
+enum {
+    BATCH_BYTES = 64 << 10
+};
 
-    for (int i = 0; i < job->map->host_count; i++) {
-        if (job->map->hosts[i].rank_count == 0)
-            continue;
-        char *json = plan_encode(job, i);
-        fprintf(out, "%.*s,\"shared\":%s}\n", (int)strlen(json) - 1, json, shared);
+/* In the order in which they are shown. */
+enum display_kind {
+    SHOW_ALLOCATION,
+    SHOW_EXPLANATION,
+    SHOW_NETWORK,
+    SHOW_MAP,
+    SHOW_DEVEL_MAP,
+    SHOW_BINDINGS,
+    SHOW_PLANS,
+    SHOW_FILES,
+    SHOW_NOTHING
+};
+
+/* Each line is the wire's own text of the plan, with that of the description as one more field. */
+static bool display_plan(FILE *out, struct job *job, int host)
+{
+    if (host == 0)
+        job->shown.description = plan_describe(job, AUDIENCE_USER);
+    if (job->map->hosts[host].rank_count) {
+        char *json = plan_encode(job, host);
+
+        fprintf(out, "%.*s,\"shared\":%s}\n", (int)strlen(json) - 1, json, job->shown.description);
         free(json);
     }
-    free(shared);
+    return host + 1 < job->map->host_count;
 }
 
 /* Job 1 gets the path itself, and job 2 of "map.svg" gets "map.2.svg". */
@@ -75,33 +91,61 @@ static void display_files(FILE *out, const struct job *job)
     display_manifest(out, "ship", &job->sources->shipped.manifest);
 }
 
-void display_job(struct job *job)
+/* Returns whether that display has another part. */
+static bool display_part(FILE *out, struct job *job, enum display_kind kind, int part)
 {
     const struct display_options *wanted = &job->request->spec->display;
-    struct text text;
-    FILE *out = text_open(&text);
+
+    if (kind == SHOW_ALLOCATION && wanted->allocation)
+        return display_allocation(out, job->map, job->number, part);
+    if (kind == SHOW_EXPLANATION && wanted->explain)
+        return display_explain(out, job->map, job->number, part);
+    if (kind == SHOW_NETWORK && wanted->explain)
+        network_explain(out, job);
+    if (kind == SHOW_MAP && wanted->map)
+        return display_map(out, job->map, job->number, part);
+    if (kind == SHOW_DEVEL_MAP && wanted->devel_map)
+        return display_devel_map(out, job->map, job->number, part);
+    if (kind == SHOW_BINDINGS && wanted->bindings)
+        return display_bindings(out, job->map, job->number, part);
+    if (kind == SHOW_PLANS && wanted->plan)
+        return display_plan(out, job, part);
+    if (kind == SHOW_FILES && job->request->spec->dry_run && job->sources)
+        display_files(out, job);
+    return false;
+}
+
+bool display_more(struct job *job)
+{
+    struct client_ref *client = &job->request->client;
+    struct display_progress *shown = &job->shown;
+
+    while (shown->kind != SHOW_NOTHING && !client->lost) {
+        struct text text;
+
+        /* The first batch never waits, so a job that shows little or nothing is not held up. */
+        if ((shown->kind || shown->part) && !client_await_room(client))
+            return false;
+        FILE *out = text_open(&text);
+
+        while (shown->kind != SHOW_NOTHING && ftell(out) < BATCH_BYTES) {
+            shown->part = display_part(out, job, shown->kind, shown->part) ? shown->part + 1 : 0;
+            shown->kind += shown->part == 0;
+        }
+        client_print(client, FRAME_STDOUT, &text);
+    }
+    return true;
+}
+
+void display_job(struct job *job)
+{
+    const char *svg_path = job->request->spec->display.svg_path;
 
     if (job->map->note)
         client_say(&job->request->client, "%s", job->map->note);
-    if (wanted->allocation)
-        display_allocation(out, job->map, job->number);
-    if (wanted->explain) {
-        display_explain(out, job->map, job->number);
-        network_explain(out, job);
-    }
-    if (wanted->map)
-        display_map(out, job->map, job->number);
-    if (wanted->devel_map)
-        display_devel_map(out, job->map, job->number);
-    if (wanted->bindings)
-        display_bindings(out, job->map, job->number);
-    if (wanted->plan)
-        display_plans(out, job);
-    if (job->request->spec->dry_run && job->sources)
-        display_files(out, job);
-    client_print(&job->request->client, FRAME_STDOUT, &text);
-    if (wanted->svg_path)
-        save_svg(job, wanted->svg_path);
+    display_more(job);
+    if (svg_path)
+        save_svg(job, svg_path);
 }
 
 void display_notes(const struct job *job)

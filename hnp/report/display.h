@@ -4,7 +4,10 @@
 
 #include "hnp/run/job.h"
 
+/* The first starts the displays, and the second goes on with them as far as the client keeps up.
+ * It returns whether all is shown. */
 void display_job(struct job *job);
+bool display_more(struct job *job);
 
 /* What the hosts remarked on as they started the job's ranks; each remark once in a run. */
 void display_notes(const struct job *job);

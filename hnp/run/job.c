@@ -121,6 +121,7 @@ void job_free(struct job *job)
     free(job->ranks);
     free(job->name);
     free(job->description);
+    free(job->shown.description);
     free(job->refusal);
     free(job);
 }

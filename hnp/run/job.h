@@ -48,6 +48,12 @@ struct host_wait {
     bool was_mentioned;
 };
 
+/* How far hnp/report/display.c has got. */
+struct display_progress {
+    int kind, part;
+    char *description; /* which every plan repeats */
+};
+
 struct job {
     TAILQ_ENTRY(job) siblings;
     struct run *run;
@@ -80,6 +86,7 @@ struct job {
     int offset; /* how many ranks the run's earlier jobs had */
     char *name;
     char *description; /* the head of its MSG_JOB */
+    struct display_progress shown;
     struct map *map;
     struct job_host *hosts;
     struct rank *ranks;

@@ -97,47 +97,43 @@ static void print_host(FILE *out, const struct map *map, const struct map_host *
     picture_free(&picture);
 }
 
-void display_map(FILE *out, const struct map *map, int job)
+bool display_map(FILE *out, const struct map *map, int job, int part)
 {
-    char *title = job_words(map, job), *policy = policy_words(map);
+    if (part == 0) {
+        char *title = job_words(map, job), *policy = policy_words(map);
 
-    fprintf(out, "%s, %s\n", title, policy);
-    for (int i = 0; i < map->host_count; i++)
-        if (map->hosts[i].rank_count > 0)
-            print_host(out, map, &map->hosts[i]);
-    free(title);
-    free(policy);
+        fprintf(out, "%s, %s\n", title, policy);
+        free(title);
+        free(policy);
+    }
+    if (map->hosts[part].rank_count > 0)
+        print_host(out, map, &map->hosts[part]);
+    return part + 1 < map->host_count;
 }
 
-void display_allocation(FILE *out, const struct map *map, int job)
+bool display_allocation(FILE *out, const struct map *map, int job, int part)
 {
-    fprintf(out, "Allocation of job %d: %d slot%s\n", job, map->total_slots,
-            plural(map->total_slots));
-    for (int i = 0; i < map->host_count; i++) {
-        const struct map_host *host = &map->hosts[i];
+    const struct map_host *host = &map->hosts[part];
 
-        if (host->selected)
-            fprintf(out, "  %s: slots=%d max_slots=%d slots_inuse=%d\n", host->name, host->slots,
-                    host->counted.max, host->slots_in_use);
-    }
+    if (part == 0)
+        fprintf(out, "Allocation of job %d: %d slot%s\n", job, map->total_slots,
+                plural(map->total_slots));
+    if (host->selected)
+        fprintf(out, "  %s: slots=%d max_slots=%d slots_inuse=%d\n", host->name, host->slots,
+                host->counted.max, host->slots_in_use);
+    return part + 1 < map->host_count;
 }
 
-void display_bindings(FILE *out, const struct map *map, int job)
+bool display_bindings(FILE *out, const struct map *map, int job, int part)
 {
-    struct picture *pictures = xcalloc((size_t)map->host_count, sizeof *pictures);
+    const struct map_rank *rank = &map->ranks[part];
+    const struct map_host *host = &map->hosts[rank->host];
+    struct picture picture = picture_new(host->topology);
 
-    for (int i = 0; i < map->rank_count; i++) {
-        const struct map_rank *rank = &map->ranks[i];
-        const struct map_host *host = &map->hosts[rank->host];
-
-        if (rank->local_rank == 0)
-            pictures[rank->host] = picture_new(host->topology);
-        fprintf(out, "Job %d rank %d on %s: ", job, i, host->name);
-        print_binding(out, &pictures[rank->host], rank);
-        if (rank->local_rank == host->rank_count - 1)
-            picture_free(&pictures[rank->host]);
-    }
-    free(pictures);
+    fprintf(out, "Job %d rank %d on %s: ", job, part, host->name);
+    print_binding(out, &picture, rank);
+    picture_free(&picture);
+    return part + 1 < map->rank_count;
 }
 
 static void print_upper(FILE *out, const char *text)
@@ -215,7 +211,7 @@ static void print_devel_host(FILE *out, const struct map *map, const struct map_
     picture_free(&picture);
 }
 
-void display_devel_map(FILE *out, const struct map *map, int job)
+static void print_devel_heading(FILE *out, const struct map *map, int job)
 {
     int new_daemons = 0;
 
@@ -225,7 +221,13 @@ void display_devel_map(FILE *out, const struct map *map, int job)
     print_devel_mapping(out, map);
     print_devel_binding(out, &map->policy);
     fprintf(out, " \tNum new daemons: %d\n \tNum nodes: %d\n", new_daemons, used_host_count(map));
-    for (int i = 0; i < map->host_count; i++)
-        if (map->hosts[i].rank_count > 0)
-            print_devel_host(out, map, &map->hosts[i], job);
+}
+
+bool display_devel_map(FILE *out, const struct map *map, int job, int part)
+{
+    if (part == 0)
+        print_devel_heading(out, map, job);
+    if (map->hosts[part].rank_count > 0)
+        print_devel_host(out, map, &map->hosts[part], job);
+    return part + 1 < map->host_count;
 }

@@ -7,11 +7,13 @@
 
 #include "mapper/steps/map.h"
 
-void display_map(FILE *out, const struct map *map, int job);
-void display_allocation(FILE *out, const struct map *map, int job);
-void display_bindings(FILE *out, const struct map *map, int job);
-void display_devel_map(FILE *out, const struct map *map, int job);
-void display_explain(FILE *out, const struct map *map, int job);
+/* Each prints one part, counted from 0: a host, or a rank. Returns whether another follows. */
+bool display_map(FILE *out, const struct map *map, int job, int part);
+bool display_allocation(FILE *out, const struct map *map, int job, int part);
+bool display_bindings(FILE *out, const struct map *map, int job, int part);
+bool display_devel_map(FILE *out, const struct map *map, int job, int part);
+bool display_explain(FILE *out, const struct map *map, int job, int part);
+
 void display_svg(FILE *out, const struct map *map, int job); /* one whole document */
 
 #endif

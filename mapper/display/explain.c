@@ -133,14 +133,16 @@ static void print_host(FILE *out, const struct map *map, const struct map_host *
     free(count);
 }
 
-void display_explain(FILE *out, const struct map *map, int job)
+bool display_explain(FILE *out, const struct map *map, int job, int part)
 {
-    char *title = job_words(map, job);
+    if (part == 0) {
+        char *title = job_words(map, job);
 
-    fprintf(out, "%s\n", title);
-    print_policy(out, map);
-    for (int i = 0; i < map->host_count; i++)
-        if (map->hosts[i].selected)
-            print_host(out, map, &map->hosts[i]);
-    free(title);
+        fprintf(out, "%s\n", title);
+        print_policy(out, map);
+        free(title);
+    }
+    if (map->hosts[part].selected)
+        print_host(out, map, &map->hosts[part]);
+    return part + 1 < map->host_count;
 }

@@ -1,11 +1,12 @@
 """Maps as people read them."""
 
 import shlex
+import time
 from xml.etree import ElementTree
 
 import pytest
 
-from harness import ROOT
+from harness import MUSTER, ROOT, Task
 
 pytestmark = pytest.mark.direct
 
@@ -143,3 +144,36 @@ def test_a_files_name_stays_text_in_the_picture(local):
 def test_displays_agree_on_oversubscription(local):
     out = show(local, "-hosts a,b -n 3 --explain --display-devel-map x")
     assert "oversubscription  allowed" in out and ":OVERSUBSCRIBE" in out
+
+
+def uneven_plans(local, hosts):
+    """Each of these plans lists every host's share, so together they are quadratic."""
+    (local.scratch / "hosts").write_text("".join(f"h{i}:{1 + i * 7 % 31}\n" for i in range(hosts)))
+    return "--topology", SMALL, *"--dry-run --hostfile hosts --map-by node --display-plan x".split()
+
+
+@pytest.mark.unsanitized
+def test_plans_are_written_as_they_are_made(local):
+    began = time.monotonic()
+    run = local.start_muster(*uneven_plans(local, 1000))
+    size, lines = len(run.popen.stdout.read(1)), 0
+    peak = Task.read(run.pid).kibibytes("VmHWM") << 10
+    while piece := run.popen.stdout.read(1 << 20):
+        lines += piece.count(b"\n")
+        size += len(piece)
+    run.wait()
+    assert time.monotonic() - began < 30  # no part waits for a timer
+    assert lines == 1000 and peak < size / 2
+
+
+@pytest.mark.unsanitized
+def test_a_display_that_lacks_memory_is_not_cut_short(local):
+    """One host's part takes 50 MB."""
+    line = "--topology", "package:2 core:2048 pu:2", *"--dry-run -H a:4096 --display-map x".split()
+    run = local.run("prlimit", f"--as={48 << 20}", MUSTER, *line, status=255)
+    assert run.said("out of memory").out == ""
+
+
+def test_plans_that_cannot_be_written_fail_the_run(local):
+    with open("/dev/full", "w") as full:
+        local.muster(*uneven_plans(local, 500), stdout=full, status=1).said("cannot write")

@@ -32,9 +32,12 @@ static inline void try_map(const struct map_request *request, const struct named
     if (map == NULL)
         return;
     FILE *out = text_open(&text);
-    display_map(out, map, 1);
-    display_devel_map(out, map, 1);
-    display_explain(out, map, 1);
+    for (int part = 0; display_map(out, map, 1, part); part++)
+        continue;
+    for (int part = 0; display_devel_map(out, map, 1, part); part++)
+        continue;
+    for (int part = 0; display_explain(out, map, 1, part); part++)
+        continue;
     display_svg(out, map, 1);
     free(text_close(&text));
     map_free(map);

@@ -178,11 +178,16 @@ static char *all_displays(const struct map *map)
     struct text text;
     FILE *out = text_open(&text);
 
-    display_map(out, map, 1);
-    display_allocation(out, map, 1);
-    display_bindings(out, map, 1);
-    display_devel_map(out, map, 1);
-    display_explain(out, map, 1);
+    for (int part = 0; display_map(out, map, 1, part); part++)
+        continue;
+    for (int part = 0; display_allocation(out, map, 1, part); part++)
+        continue;
+    for (int part = 0; display_bindings(out, map, 1, part); part++)
+        continue;
+    for (int part = 0; display_devel_map(out, map, 1, part); part++)
+        continue;
+    for (int part = 0; display_explain(out, map, 1, part); part++)
+        continue;
     display_svg(out, map, 1);
     return text_close(&text);
 }

@@ -387,7 +387,7 @@ struct abort_message {
 
 struct log_message {
     const char *text;
-    const char *topic; /* optional: a run prints one text for each */
+    const char *topic; /* optional: texts on one topic are folded */
 };
 
 struct barrier_message {
