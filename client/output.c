@@ -22,6 +22,7 @@
 struct output_sink {
     struct spool *spool;
     bool mid_line, shows_progress;
+    bool shows_bar;            /* the unfinished line is text that a rank redraws */
     struct output_source last; /* who left the line unfinished */
 };
 
@@ -68,6 +69,22 @@ static void add_tagged(struct evbuffer *buffer, const struct output_sink *sink, 
     free(tag);
 }
 
+static bool is_text(struct bytes data)
+{
+    for (const char *at = data.start; at < data.start + data.size; at++)
+        if ((unsigned char)*at < ' ' && !memchr("\b\t\n\r\033", *at, 5))
+            return false;
+    return true;
+}
+
+/* Another's line starts below a progress bar. Another's bar draws over it. */
+static bool interrupts_bar(const struct output_sink *sink, struct output_source source,
+                           struct bytes data)
+{
+    return sink->shows_bar && !is_same_source(sink->last, source) && data.start[0] != '\r' &&
+           data.start[0] != '\n' && data.start[data.size - 1] == '\n' && is_text(data);
+}
+
 static void show(struct client_output *output, struct output_source source, struct bytes data)
 {
     int fd = (int)source.stream;
@@ -78,11 +95,14 @@ static void show(struct client_output *output, struct output_source source, stru
     if (sink->shows_progress)
         output_progress(output, "");
     struct evbuffer *buffer = spool_to_fd(sink->spool, fd);
+    if (!output->options->tag_pattern && interrupts_bar(sink, source, data))
+        buffer_add(buffer, "\n", 1);
     if (output->options->tag_pattern)
         add_tagged(buffer, sink, output->options->tag_pattern, source, data);
     else
         buffer_add(buffer, data.start, data.size);
     sink->mid_line = data.start[data.size - 1] != '\n';
+    sink->shows_bar = sink->mid_line && memchr(data.start, '\r', data.size) && is_text(data);
     sink->last = source;
 }
 

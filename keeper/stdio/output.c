@@ -16,10 +16,17 @@
 
 enum {
     PROMPT_MS = 250,      /* of silence, before an unfinished line is let out */
+    HOLD_MS = 400,        /* or in all, if it keeps growing */
     BUSY_READ = 32 << 10, /* a pipe that yields this much at once is worth enlarging */
     READ_BYTES = 256 << 10,
     TERMINAL_BYTES = 128 << 10, /* more than one holds */
     MOST_ENLARGED = 32          /* pipe memory is rationed by user */
+};
+
+enum read_cause {
+    READ_PLAIN,
+    READ_OVERDUE, /* its unfinished line is due, unless the rest is in the pipe */
+    READ_CREDITED /* its wait for credit is over */
 };
 
 struct queued_output {
@@ -44,7 +51,8 @@ struct output_pipe {
     struct sender from;
     struct event *event;
     struct lines lines;
-    size_t allowance; /* how much more to read: no limit until it is sealed */
+    double held_since; /* when its unfinished line began */
+    size_t allowance;  /* how much more to read: no limit until it is sealed */
     bool waiting, enlarged, sealed;
 };
 
@@ -144,7 +152,8 @@ void output_pipes_free(struct output_pipes *pipes)
 
 static void listen_for_more(struct output_pipe *stream)
 {
-    struct timeval moment = clock_interval(stream->sealed ? 0 : PROMPT_MS / 1e3);
+    double left = stream->lines.held ? stream->held_since + HOLD_MS / 1e3 - clock_seconds() : 0;
+    struct timeval moment = clock_interval(stream->sealed ? 0 : MAX(0, MIN(left, PROMPT_MS / 1e3)));
 
     event_remove_timer(stream->event);
     event_add(stream->event, stream->lines.held || stream->sealed ? &moment : NULL);
@@ -159,9 +168,20 @@ static void enlarge(struct output_pipe *stream)
     stream->pipes->enlarged++;
 }
 
-/* Reads once, as far as the credit goes. `silent` says that nothing has come for a moment. Returns
- * whether the stream is still open, and has read something. */
-static bool read_once(struct output_pipe *stream, bool silent)
+/* A rank that had to wait for us may be blocked in the middle of a long line, which is no delay of
+ * its own. A terminal yields a little less than PIPE_BUF at once. */
+static void take(struct output_pipe *stream, struct bytes bytes, bool has_waited)
+{
+    stream->allowance -= bytes.size;
+    stream->pipes->read_since_mark += bytes.size;
+    lines_feed(&stream->lines, bytes);
+    if (stream->lines.held_size <= bytes.size || (has_waited && bytes.size > PIPE_BUF / 2))
+        stream->held_since = clock_seconds();
+}
+
+/* Reads once, as far as the credit goes. Returns whether the stream is still open, and has read
+ * something. */
+static bool read_once(struct output_pipe *stream, enum read_cause cause)
 {
     struct output_pipes *pipes = stream->pipes;
 
@@ -175,18 +195,15 @@ static bool read_once(struct output_pipe *stream, bool silent)
     size_t wanted =
         MIN(MIN(stream->allowance, READ_BYTES), (size_t)stream->window->credit + PIPE_BUF);
     ssize_t size = read(event_get_fd(stream->event), pipes->buffer, wanted);
-    if (size > 0) {
-        stream->allowance -= (size_t)size;
-        pipes->read_since_mark += (size_t)size;
-        lines_feed(&stream->lines, (struct bytes){pipes->buffer, (size_t)size});
-    }
+    if (size > 0)
+        take(stream, (struct bytes){pipes->buffer, (size_t)size}, cause == READ_CREDITED);
     if (size == 0 || stream->allowance == 0 || (size < 0 && (errno != EAGAIN || stream->sealed))) {
         close_stream(stream);
         return false;
     }
     if (size >= BUSY_READ)
         enlarge(stream);
-    if (size < 0 && silent)
+    if (size < 0 && cause == READ_OVERDUE)
         lines_flush(&stream->lines);
     listen_for_more(stream);
     return size > 0;
@@ -195,7 +212,7 @@ static bool read_once(struct output_pipe *stream, bool silent)
 static void on_ready(int fd, short what, void *owner)
 {
     (void)fd;
-    read_once(owner, what & EV_TIMEOUT);
+    read_once(owner, what & EV_TIMEOUT ? READ_OVERDUE : READ_PLAIN);
 }
 
 void output_pipes_add(struct output_pipes *pipes, enum frame_kind kind, struct sender from, int fd)
@@ -224,7 +241,7 @@ void output_pipes_credit(struct output_pipes *pipes, enum frame_kind kind, int b
             break;
         TAILQ_REMOVE(&window->waiting, stream, turn);
         stream->waiting = false;
-        read_once(stream, false);
+        read_once(stream, READ_CREDITED);
     }
 }
 
@@ -250,7 +267,7 @@ void output_pipes_drain(struct output_pipes *pipes, struct sender from)
     EACH (stream, &pipes->streams) {
         /* Up to the end, which lets out a last line that lacks its own; the credit bounds this. */
         if (stream->from.job == from.job && stream->from.rank == from.rank && !stream->waiting)
-            while (read_once(stream, false))
+            while (read_once(stream, READ_PLAIN))
                 continue;
     }
 }
@@ -266,7 +283,7 @@ void output_pipes_seal(struct output_pipes *pipes)
         if (stream->allowance == 0 && stream->lines.held == NULL)
             close_stream(stream);
         else if (!stream->waiting)
-            read_once(stream, false);
+            read_once(stream, READ_PLAIN);
     }
 }
 
