@@ -30,7 +30,9 @@ static const char *const identity_stems[] = {
     "OMPI_FILE_LOCATION=",
     "OMPI_FIRST_RANKS=",
     "OMPI_MCA_ess=",
-    "OMPI_MCA_ess_base_",
+    "OMPI_MCA_ess_base_jobid=",
+    "OMPI_MCA_ess_base_num_procs=",
+    "OMPI_MCA_ess_base_vpid=",
     "OMPI_MCA_initial_wdir=",
     "OMPI_MCA_orte_app_num=",
     "OMPI_MCA_orte_bound_at_launch=",
@@ -243,6 +245,8 @@ static void add_open_mpi(struct strv *env, struct local_job *job)
     if (job->spec->universe > 0)
         set_number(env, "OMPI_UNIVERSE_SIZE", job->spec->universe);
     local_job_suggest(job, env, "OMPI_MCA_schizo", "ompi"); /* or Open MPI 4 runs as singletons */
+    /* Or libpmix drops all but a host's first warning on each topic, however they differ. */
+    local_job_suggest(job, env, "OMPI_MCA_opal_base_help_aggregate", "0");
 
     env_set(env, "OMPI_MCA_orte_bound_at_launch", "1"); /* or it binds by its own settings */
     /* PSM2 wants one key for all who talk to each other. */
@@ -262,6 +266,15 @@ static void add_open_mpi(struct strv *env, struct local_job *job)
     }
 }
 
+/* MKL takes a local size for a sign of MPI, and then keeps to one thread unless it is told that MPI
+ * can bear more. 1 is MPI_THREAD_FUNNELED. */
+static void add_torch_defaults(struct strv *env, struct local_job *job)
+{
+    local_job_suggest(job, env, "PYTHONUNBUFFERED", "1");
+    local_job_suggest(job, env, job->rank_count > 1 ? "OMP_NUM_THREADS" : "I_MPI_THREAD_LEVEL",
+                      "1");
+}
+
 void environment_add_job(struct strv *env, struct local_job *job, int program,
                          const char *directory)
 {
@@ -278,9 +291,7 @@ void environment_add_job(struct strv *env, struct local_job *job, int program,
 
     env_overlay(env, &job->plan->variables);
     if (job->plan->torch)
-        local_job_suggest(job, env, "PYTHONUNBUFFERED", "1");
-    if (job->plan->torch && job->rank_count > 1)
-        local_job_suggest(job, env, "OMP_NUM_THREADS", "1");
+        add_torch_defaults(env, job);
     if (job->plan->gpu_names.count)
         gpu_variables_add_job(env, job->plan);
     environment_of_rank(&own, job, &job->plan->ranks[0]);

@@ -12,7 +12,6 @@
 
 #include "keeper/os/exec.h"
 #include "keeper/run/environment.h"
-#include "keeper/start/shims.h"
 #include "ship/archive/places.h"
 #include "util/alloc.h"
 #include "util/os/elf_file.h"
@@ -209,14 +208,39 @@ int program_find_file(struct local_program *program, struct error *err)
     return status;
 }
 
-void program_buffer_lines(struct local_program *program)
+/* MPICH needs none: its MPI_Init does the same unasked. Nor does gfortran, which holds back only
+ * what goes to a file. Open MPI's "line buffered" would hold back a progress bar on stderr, and
+ * glibc does not switch to it fully once the program has printed. */
+void program_unbuffer(struct local_program *program, struct local_job *job)
 {
-    const struct local_run *run = program->run;
-    struct error ignored; /* the lines then come late, which is no reason not to run */
+    local_job_suggest(job, &program->env, "PYTHONUNBUFFERED", "1");
+    local_job_suggest(job, &program->env, "OMPI_MCA_ess_base_stream_buffering", "0"); /* 4 */
+    local_job_suggest(job, &program->env, "OMPI_MCA_ompi_stream_buffering", "0");     /* 5 */
+}
 
-    /* A process that outlives the run would miss the library. */
-    if (!run->spec->keep_detached && !elf_is_self_contained(program->file))
-        shim_preload(SHIM_LINES, run->files, &program->env, &ignored);
+/* libmpir is for arithmetic. */
+static bool is_linked_with_mpi(const char *file)
+{
+    struct elf_links links;
+    bool found = false;
+
+    elf_read_links(file, &links);
+    for (int i = 0; i < links.needed.count; i++)
+        found |= starts_with(links.needed.items[i], "libmpi") &&
+                 !starts_with(links.needed.items[i], "libmpir");
+    elf_links_clear(&links);
+    return found;
+}
+
+/* A wrapper keeps its pipe, as it may as well start ls or gzip. */
+static void choose_stdout(struct local_program *program, struct local_job *job)
+{
+    enum buffering wanted = program->run->spec->buffering;
+
+    program->wants_terminal = wanted == BUFFER_TERMINAL ||
+                              (wanted == BUFFER_MPI_LINES && is_linked_with_mpi(program->file));
+    if (wanted == BUFFER_MPI_LINES && !program->wants_terminal)
+        program_unbuffer(program, job);
 }
 
 /* Replaces a PATH or NAME=PATH in the parent's run directory by the same in this host's. */
@@ -292,8 +316,7 @@ int program_prepare(struct local_program *program, struct local_job *job, int in
         (status = program_find_file(program, err)))
         return status;
     environment_add_job(&program->env, job, index, program->directory);
-    if (program->run->spec->buffering == BUFFER_MPI_LINES)
-        program_buffer_lines(program);
+    choose_stdout(program, job);
     return 0;
 }
 

@@ -161,10 +161,10 @@ int rank_start(struct local_rank *rank, struct local_program *program, const str
 
     for (enum rank_fd which = 0; which < RANK_FD_COUNT; which++) {
         fds[which] = theirs[which] = -1;
-        if (which == RANK_OUT && program->run->spec->buffering == BUFFER_TERMINAL) {
+        if (which == RANK_OUT && program->wants_terminal) {
             if (open_terminal(program->run->spec, &fds[which], &theirs[which]))
                 continue;
-            program_buffer_lines(program);
+            program_unbuffer(program, rank->job);
         }
         if (wanted[which] && !open_pair(which, fds, theirs))
             failure.error = errno;

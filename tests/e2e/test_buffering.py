@@ -2,10 +2,12 @@
 
 import gzip
 import os
+import subprocess
+import time
 
 import pytest
 
-from jobs import TWO_HOSTS, shell
+from jobs import TWO_HOSTS, UNTIL_GO, one_rank, shell
 
 DIE = "import os; from mpi4py import MPI; print('last words'); os.kill(os.getpid(), 9)"
 FORTRAN = """
@@ -16,12 +18,42 @@ print '(a)', 'last words'
 call kill(getpid(), 9)
 end
 """
+SANITIZED = """
+#include <stdio.h>
+const char *__asan_default_options(void) { return "detect_leaks=0"; }
+int main(void) { puts("ran"); }
+"""
+RULE = "-" * 74
+WRAPPERS = pytest.mark.parametrize("wrapper", [(), shell('"$0"; exit $?')], ids=["bare", "wrapped"])
 
 
-@pytest.mark.parametrize("wrapper", [(), shell('"$0"; exit $?')], ids=["bare", "wrapped"])
+@WRAPPERS
 def test_a_c_programs_last_words(cluster, mpi, wrapper):
     run = cluster.muster("-H", "n1", *wrapper, mpi.program("last_words"), status=137)
-    assert run.out == "last words\n"
+    assert run.out == "first words\nlast words\n"
+
+
+@pytest.mark.libraries("openmpi4")
+def test_last_words_before_mpi_init(local, mpi):
+    assert local.muster("-n", 1, mpi.program("last_words"), 1, status=137).out == "first words\n"
+
+
+@pytest.mark.libraries("openmpi4")
+def test_a_program_that_only_names_an_mpi_program_has_a_pipe(local, mpi):
+    local.muster("-n", 1, *shell("test -p /dev/stdout"), mpi.program("last_words"))
+
+
+def test_nothing_is_preloaded(local, scratch):
+    assert local.muster("-n", 1, *shell("echo $LD_PRELOAD")).out == "\n"
+    (scratch / "sanitized.c").write_text(SANITIZED)
+    local.run("gcc", "-fsanitize=address", "sanitized.c")
+    assert local.muster("-n", 1, "./a.out").out == "ran\n"
+
+
+def test_the_users_own_buffering_wins(local):
+    env = {"PYTHONUNBUFFERED": "", "OMPI_MCA_ess_base_stream_buffering": "2"}
+    run = local.muster("-n", 1, "printenv", *env, env=env)
+    assert run.lines == list(env.values())
 
 
 def test_a_python_programs_last_words(local, mpi):
@@ -29,16 +61,16 @@ def test_a_python_programs_last_words(local, mpi):
 
 
 @pytest.mark.libraries("openmpi4")
-def test_a_fortran_programs_last_words(local, mpi, scratch):
+@WRAPPERS
+def test_a_fortran_programs_last_words(local, mpi, scratch, wrapper):
     (scratch / "die.f90").write_text(FORTRAN)
     local.run("mpif90.openmpi", "die.f90")
-    assert local.muster("-n", 1, "./a.out", status=137).out == "last words\n"
+    assert local.muster("-n", 1, *wrapper, "./a.out", status=137).out == "last words\n"
 
 
 @pytest.mark.libraries("mpich5")
 def test_tty_no_leaves_a_rank_alone(local, mpi):
     assert local.muster("--tty", "no", "-n", 1, mpi.python, "-c", DIE, status=137).out == ""
-    assert local.muster("--tty", "no", "-n", 1, *shell("echo $LD_PRELOAD")).out == "\n"
 
 
 @pytest.mark.parametrize("choice, status", [("auto", 1), ("yes", 0), ("no", 1)])
@@ -66,10 +98,58 @@ def test_more_ranks_than_terminals(cluster):
     assert sorted(run.lines) == ["0", "0", "1", "1", "1"]
 
 
-@pytest.mark.libraries("openmpi4")
+@pytest.mark.libraries("openmpi4", "openmpi5")
 def test_a_warning_of_every_rank_is_shown_once(cluster, mpi):
     job = *TWO_HOSTS, "--mca", "btl_tcp_if_include", "eth0,10.99.0.0/24", mpi.program("allreduce")
     run = cluster.muster(*job)
     assert run.err.count("Value:") == 1
-    run.said("3 more times")
+    run.said("3 more times", "n1", "n2")
     assert cluster.muster("--repeat-warnings", *job).err.count("Value:") == 4
+
+
+def print_blocks(cluster, mpi, text):
+    """Each of four ranks writes `text` between two rules, once MPI has been seen in the run."""
+    script = f'"$0" && printf "%s\\n%b\\n%s\\n" {RULE} "{text}" {RULE} >block$MUSTER_RANK'
+    script += " && cat block$MUSTER_RANK >&2"
+    return cluster.muster(*TWO_HOSTS, *shell(script), mpi.program("allreduce"))
+
+
+@pytest.mark.libraries("openmpi4")
+def test_a_programs_own_blocks_are_not_folded(cluster, mpi):
+    run = print_blocks(cluster, mpi, r"Result\n  on host: $(hostname)")
+    assert run.err.count("host: n1\n") == run.err.count("host: n2\n") == 2
+
+
+@pytest.mark.libraries("openmpi4")
+def test_a_folded_warning_shows_what_differs(cluster, mpi):
+    run = print_blocks(cluster, mpi, r"Open MPI warns\n  Local host: $(hostname)\n PID: $PMI_RANK")
+    assert run.err.count(RULE) == 2
+    run.said("Local host: n1", "Local host: n2", *(f"PID: {rank}" for rank in range(4)))
+
+
+@pytest.mark.libraries("openmpi4", "openmpi5")
+def test_no_ranks_value_is_folded_away(cluster, mpi):
+    script = 'OMPI_MCA_btl_tcp_if_include=eth0,10.99.$MUSTER_RANK.0/24 "$0"'
+    run = cluster.muster(*TWO_HOSTS, *shell(script), mpi.program("allreduce"))
+    run.said("3 more times", *(f"10.99.{rank}.0" for rank in range(4)))
+
+
+@pytest.mark.parametrize("piece", [r"\r%s%%", "%s."])
+def test_a_line_that_keeps_growing_shows(local, scratch, piece):
+    script = f"until [ -e go ]; do printf '{piece}' $(date +%s.%N); sleep 0.01; done"
+    run = local.start_muster("-n", 1, *shell(script))
+    began = float(run.expect(r"\d+\.\d+")[0])
+    assert time.time() - began < 2  # with room for a busy machine
+    (scratch / "go").touch()
+    run.wait()
+
+
+def test_a_line_starts_below_anothers_progress_bar(local, scratch):
+    bar = r"printf '\r1/2' >&2; until [ -e on ]; do sleep 0.02; done; printf '\r2/2\n' >&2"
+    job = "-n", 2, "--oversubscribe", *one_rank(0, bar, f"{UNTIL_GO}; echo line")
+    run = local.start_muster(*job, stderr=subprocess.STDOUT)
+    run.expect("1/2")
+    (scratch / "go").touch()
+    run.expect("line")
+    (scratch / "on").touch()
+    assert run.wait().stdout == b"\r1/2\nline\n\r2/2\n"

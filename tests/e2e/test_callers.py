@@ -104,7 +104,7 @@ def test_sagemaker(cluster):
         -mca btl_tcp_if_include eth0 -mca oob_tcp_if_include eth0 -mca plm_rsh_no_tree_spawn 1
         {TRANSPORT} -mca orte_abort_on_non_zero_status 1
         -mca btl_vader_single_copy_mechanism none -x LD_PRELOAD=libm.so.6"""
-    run = cluster.muster(*line.split(), *report("LD_PRELOAD"), env={"MUSTER_TTY": "no"})
+    run = cluster.muster(*line.split(), *report("LD_PRELOAD"))
     output = sorted(line for line in run.lines if "<stdout>" in line)
     assert output == placed("n1 n1 n2 n2", "libm.so.6", tagged=True)
     assert len(run.lines) > len(output)

@@ -53,6 +53,12 @@ def test_the_variables(cluster):
     assert re.fullmatch(r"29500 10\.77\.0\.2:\d+ 2", line)
 
 
+def test_mkl_may_use_all_cores_for_a_hosts_only_rank(cluster):
+    script = "echo $(hostname) ${I_MPI_THREAD_LEVEL-unset} $OMPI_COMM_WORLD_LOCAL_SIZE"
+    run = cluster.muster("--torch", "-H", "n1:2,n2:1", *shell(script))
+    assert set(run.lines) == {"n1 unset 2", "n2 1 1"}
+
+
 def test_mpi_still_works_under_torch(cluster, mpi):
     assert len(cluster.muster("--torch", "-H", "n1,n2", mpi.program("allreduce")).lines) == 2
 
