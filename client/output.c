@@ -72,7 +72,7 @@ static void add_tagged(struct evbuffer *buffer, const struct output_sink *sink, 
 static bool is_text(struct bytes data)
 {
     for (const char *at = data.start; at < data.start + data.size; at++)
-        if ((unsigned char)*at < ' ' && !memchr("\b\t\n\r\033", *at, 5))
+        if (*at == '\0' || ((unsigned char)*at < ' ' && !strchr("\b\t\n\r\033", *at)))
             return false;
     return true;
 }

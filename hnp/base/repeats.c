@@ -98,7 +98,7 @@ void repeats_fold(struct repeats *repeats, const char *topic, const char *text, 
 /* A program may draw the same rules. When in doubt a block is left alone. */
 static bool names_open_mpi(struct bytes block)
 {
-    static const char *const signs[] = {"  " HOST_LABEL, "Open MPI", "MPI_ABORT was", "MCA param"};
+    static const char *const signs[] = {HOST_LABEL, "Open MPI", "MPI_ABORT was", "MCA param"};
     bool found = false;
 
     for (int i = 0; i < COUNT_OF(signs); i++)
