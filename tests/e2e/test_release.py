@@ -13,7 +13,7 @@ from managers import Manager
 
 pytestmark = [pytest.mark.slow, pytest.mark.direct]
 
-RELEASES = "51b537d", "9580dab"
+RELEASES = "51b537d", "9580dab", "e54ba02"
 LAB = "--cluster", "lab"
 
 
@@ -52,7 +52,7 @@ def test_status_and_stop_reach_a_cluster_of_the_release(cluster, released):
 
 
 @pytest.mark.libraries("mpich5")
-@pytest.mark.parametrize("released", RELEASES[-1:], indirect=True)
+@pytest.mark.parametrize("released", ["9580dab"], indirect=True)
 def test_a_released_daemon_spawns_unless_the_run_has_files(cluster, mpi, released):
     manager = Manager(cluster, mpi, "n1:1,n2:1", "--daemon-path", released, "--keep-going")
     assert [manager.visit(1), manager.visit(1, "add-host=n2:0,n3:1")] == [["n2"], ["n3"]]
