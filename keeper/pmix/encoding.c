@@ -12,7 +12,8 @@ enum {
     TAG_OFFSET = 4,
     LENGTH_OFFSET = 8,
     HEADER_BYTES = LENGTH_OFFSET + sizeof(size_t),
-    LONGEST_COMMAND = 5
+    LONGEST_COMMAND = 5,
+    KIND_CLIENT = 0
 };
 
 /* Each item of a body follows a count. PMIx 3 writes numbers at their full width. Later ones are
@@ -74,13 +75,18 @@ static int read_command(struct pmix_reader *in)
     return count == 1 && !in->failed ? command : COMMAND_UNKNOWN;
 }
 
-/* Stops at the number of members. At full width, a size_t follows the code of its type. */
+/* At full width, a size_t follows the code of its type. */
 static void skip_to_size(struct pmix_reader *in)
 {
-    read_command(in);
     in->failed |= read_count(in) != 1;
     if (!in->is_compact)
         read_bytes(in, sizeof(pmix_data_type_t));
+}
+
+static uint64_t read_size(struct pmix_reader *in)
+{
+    skip_to_size(in);
+    return read_number(in, sizeof(size_t));
 }
 
 static struct member read_member(struct pmix_reader *in)
@@ -92,6 +98,25 @@ static struct member read_member(struct pmix_reader *in)
     in->failed |= job == NULL || size == 0 || strnlen(job, size) != size - 1 ||
                   (rank > INT32_MAX && rank != PMIX_RANK_WILDCARD);
     return (struct member){job, rank == PMIX_RANK_WILDCARD ? EVERY_RANK : (int)rank};
+}
+
+static const char *read_text(struct pmix_reader *in)
+{
+    return read_bytes(in, strnlen(in->rest.start, in->rest.size) + 1);
+}
+
+bool encoding_read_greeting(struct bytes bytes, struct pmix_greeting *greeting)
+{
+    struct pmix_reader in = {.rest = bytes};
+
+    read_bytes(&in, HEADER_BYTES);
+    greeting->security = read_text(&in);
+    greeting->credential.size = read_number(&in, 4);
+    greeting->credential.start = read_bytes(&in, greeting->credential.size);
+    uint8_t kind = read_byte(&in);
+    greeting->client.job = read_text(&in);
+    greeting->client.rank = (int)read_number(&in, 4);
+    return kind == KIND_CLIENT && !in.failed;
 }
 
 static uint32_t header_field(const char *header, size_t offset)
@@ -121,13 +146,21 @@ bool encoding_read_collective(struct bytes message, struct pmix_collective *coll
     struct pmix_reader in = reader_of(message);
 
     *collective = (struct pmix_collective){.message = message};
-    skip_to_size(&in);
-    uint64_t count = read_number(&in, sizeof(size_t));
+    read_command(&in);
+    uint64_t count = read_size(&in);
     in.failed |= read_count(&in) != count;
     for (uint64_t i = 0; i < count && !in.failed; i++)
         *APPEND(collective->members, collective->member_count) = read_member(&in);
     collective->directives = in.rest;
     return !in.failed;
+}
+
+bool encoding_has_directives(const struct pmix_collective *collective)
+{
+    struct pmix_reader in = reader_of(collective->message);
+
+    in.rest = collective->directives;
+    return read_size(&in) > 0;
 }
 
 static void write_number(struct evbuffer *out, bool is_compact, uint64_t number, int width)
@@ -158,6 +191,7 @@ void encoding_write_collective(const struct pmix_collective *collective, struct 
     struct pmix_reader in = reader_of(collective->message);
     uint64_t count = (uint64_t)collective->member_count;
 
+    read_command(&in);
     skip_to_size(&in);
     evbuffer_add(message, collective->message.start, collective->message.size - in.rest.size);
     write_number(message, in.is_compact, count, sizeof(size_t));

@@ -18,6 +18,16 @@ enum pmix_command {
     COMMAND_CONNECT = 10
 };
 
+/* It points into the bytes that it was read from. */
+struct pmix_greeting {
+    const char *security; /* the name of the mode */
+    struct bytes credential;
+    struct member client;
+};
+
+/* False unless the bytes start with a client's greeting. A tool's is none. */
+bool encoding_read_greeting(struct bytes bytes, struct pmix_greeting *greeting);
+
 struct pmix_header {
     size_t size;  /* of the whole message */
     uint32_t tag; /* a reply has that of its request */
@@ -35,6 +45,7 @@ struct pmix_collective {
 };
 
 bool encoding_read_collective(struct bytes message, struct pmix_collective *collective);
+bool encoding_has_directives(const struct pmix_collective *collective);
 void encoding_write_collective(const struct pmix_collective *collective, struct evbuffer *out);
 
 #endif

@@ -3,6 +3,7 @@
 #include <pmix_common.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "keeper/pmix/encoding.h"
 #include "util/alloc.h"
@@ -16,6 +17,7 @@ struct pmix_filter {
     struct neighbours *neighbours;
     struct filter_stream streams[2]; /* by source */
     bool is_welcomed;
+    bool has_initialized, is_finalizing;
     uint32_t full_reply; /* the tag of the one that may name neighbours */
 };
 
@@ -52,6 +54,15 @@ static bool drop_repeats(struct pmix_collective *fence)
     return fence->member_count < count;
 }
 
+/* Open MPI fences over its whole job with directives in MPI_Init, and with none in MPI_Finalize. */
+static void note_fence(struct pmix_filter *self, const struct pmix_collective *fence)
+{
+    if (fence->member_count != 1 || fence->members[0].rank != EVERY_RANK)
+        return;
+    self->is_finalizing = self->has_initialized && !encoding_has_directives(fence);
+    self->has_initialized |= encoding_has_directives(fence);
+}
+
 static void amend_request(struct pmix_filter *self, const struct pmix_header *header,
                           struct bytes message, struct evbuffer *out)
 {
@@ -61,6 +72,8 @@ static void amend_request(struct pmix_filter *self, const struct pmix_header *he
     if (is_read && header->command == COMMAND_CONNECT &&
         neighbours_connect(self->neighbours, collective.members, collective.member_count))
         self->full_reply = header->tag;
+    if (is_read && header->command == COMMAND_FENCE)
+        note_fence(self, &collective);
     if (is_read && header->command == COMMAND_FENCE && drop_repeats(&collective))
         encoding_write_collective(&collective, out);
     else
@@ -113,6 +126,34 @@ static bool take_message(struct pmix_filter *self, enum filter_source source, st
     return true;
 }
 
+/* In a user namespace a rank has other ids than libpmix expects. The listener has asked the kernel
+ * who it is, which is worth more than its own word. */
+static void pass_greeting(struct bytes bytes, struct evbuffer *out)
+{
+    const id_t ids[] = {geteuid(), getegid()};
+    struct pmix_greeting greeting;
+
+    if (encoding_read_greeting(bytes, &greeting) && strcmp(greeting.security, "native") == 0 &&
+        greeting.credential.size == sizeof ids) {
+        size_t before = (size_t)(greeting.credential.start - bytes.start);
+
+        evbuffer_add(out, bytes.start, before);
+        evbuffer_add(out, ids, sizeof ids);
+        bytes = (struct bytes){bytes.start + before + sizeof ids, bytes.size - before - sizeof ids};
+    }
+    evbuffer_add(out, bytes.start, bytes.size);
+}
+
+bool filter_is_welcomed(const struct pmix_filter *self)
+{
+    return self->is_welcomed;
+}
+
+bool filter_is_finalizing(const struct pmix_filter *self)
+{
+    return self->is_finalizing;
+}
+
 void filter_feed(struct pmix_filter *self, enum filter_source source, struct bytes bytes,
                  struct evbuffer *out)
 {
@@ -120,6 +161,10 @@ void filter_feed(struct pmix_filter *self, enum filter_source source, struct byt
 
     self->is_welcomed |= source == SOURCE_LIBRARY;
     if (!self->is_welcomed) { /* a greeting has a form of its own, and the rank awaits the answer */
+        pass_greeting(bytes, out);
+        return;
+    }
+    if (self->neighbours == NULL) {
         evbuffer_add(out, bytes.start, bytes.size);
         return;
     }

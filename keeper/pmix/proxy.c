@@ -50,6 +50,11 @@ struct proxy {
     int refused; /* the one connection that could not be served, or -1 */
 };
 
+static struct bytes greeting_of(const struct proxy_pair *pair)
+{
+    return (struct bytes){pair->greeting.bytes, pair->greeting.size};
+}
+
 static void close_pair(struct proxy_pair *pair)
 {
     LIST_REMOVE(pair, link);
@@ -76,10 +81,52 @@ static void pass_on(struct proxy_flow *flow)
     event_add(has_rest ? flow->writable : flow->readable, NULL);
 }
 
+/* Turned away, Open MPI would go on as a job of one rank. So it waits, and is killed. */
+static void leave_waiting(struct proxy *proxy, int rank)
+{
+    proxy->refused = rank;
+    event_del(proxy->listener);
+}
+
+static void end_flow(struct proxy_flow *flow)
+{
+    struct proxy_pair *pair = flow->pair;
+    struct proxy *proxy = pair->proxy;
+    int other_end = event_get_fd(flow->writable);
+
+    if (flow == &pair->up && !filter_is_welcomed(pair->filter)) {
+        /* An answer that libpmix cannot send does it the same harm as a refusal. */
+        event_del(flow->readable);
+        shutdown(other_end, SHUT_WR);
+        return;
+    }
+    if (flow == &pair->up) {
+        proxy->handler->hung_up(proxy->owner, greeting_of(pair), other_end);
+    } else if (!filter_is_welcomed(pair->filter)) {
+        event_add(proxy->listener, NULL);
+        if (proxy->handler->refused(proxy->owner, greeting_of(pair)))
+            leave_waiting(proxy, fcntl(other_end, F_DUPFD_CLOEXEC, 0));
+    }
+    close_pair(pair);
+}
+
+static void take_bytes(struct proxy_flow *flow, struct bytes bytes)
+{
+    struct proxy_pair *pair = flow->pair;
+    struct proxy *proxy = pair->proxy;
+    bool was_finalizing = filter_is_finalizing(pair->filter);
+
+    if (flow == &pair->down && !filter_is_welcomed(pair->filter))
+        event_add(proxy->listener, NULL);
+    filter_feed(pair->filter, flow == &pair->up ? SOURCE_RANK : SOURCE_LIBRARY, bytes, flow->unsent);
+    if (!was_finalizing && filter_is_finalizing(pair->filter))
+        proxy->handler->finalizing(proxy->owner, greeting_of(pair));
+    pass_on(flow);
+}
+
 static void on_ready(int fd, short what, void *owner)
 {
     struct proxy_flow *flow = owner;
-    struct proxy_pair *pair = flow->pair;
     char bytes[CHUNK_BYTES];
 
     if (what & EV_WRITE) {
@@ -90,17 +137,10 @@ static void on_ready(int fd, short what, void *owner)
     /* libpmix leaves Nagle's algorithm on, so each ACK that we delay holds its next message for
      * 40 ms. That is why ranks come through here even once the server is running. */
     setsockopt(fd, IPPROTO_TCP, TCP_QUICKACK, &(int){1}, sizeof(int));
-    if (size > 0) {
-        filter_feed(pair->filter, flow == &pair->up ? SOURCE_RANK : SOURCE_LIBRARY,
-                    (struct bytes){bytes, (size_t)size}, flow->unsent);
-        pass_on(flow);
-    } else if (size == 0 || errno != EAGAIN) {
-        if (flow == &pair->up)
-            pair->proxy->handler->hung_up(pair->proxy->owner,
-                                          (struct bytes){pair->greeting.bytes, pair->greeting.size},
-                                          event_get_fd(flow->writable));
-        close_pair(pair);
-    }
+    if (size > 0)
+        take_bytes(flow, (struct bytes){bytes, (size_t)size});
+    else if (size == 0 || errno != EAGAIN)
+        end_flow(flow);
 }
 
 static void start_flow(struct proxy_flow *flow, struct proxy_pair *pair, struct event_base *base,
@@ -126,6 +166,9 @@ static int join(struct proxy *proxy, int rank, const struct proxy_greeting *gree
     start_flow(&pair->up, pair, proxy->base, rank, server);
     start_flow(&pair->down, pair, proxy->base, server, rank);
     LIST_INSERT_HEAD(&proxy->pairs, pair, link);
+    /* One greeting at a time: libpmix frees the record of a rank that it refuses but leaves it
+     * listed, and the next greeting would meet that. */
+    event_del(proxy->listener);
     /* libpmix's thread now blocks until it has the rank's greeting, and our next call into the
      * library would wait for that thread. The listener has seen to it that the greeting is
      * here. */
@@ -164,10 +207,7 @@ static void on_connection(int listener, short what, void *owner)
         return;
     if (fd < 0 || port > 0)
         proxy->handler->failed(proxy->owner, errno);
-
-    /* Turned away, Open MPI would go on as a job of one rank. So it waits, and is killed. */
-    proxy->refused = fd;
-    event_del(proxy->listener);
+    leave_waiting(proxy, fd);
 }
 
 struct proxy *proxy_open(struct event_base *base, const struct proxy_handler *handler, void *owner,

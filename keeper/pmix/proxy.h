@@ -15,10 +15,14 @@ struct proxy_handler {
     /* A rank has connected. Returns libpmix's port, or 0 to leave all ranks waiting for good. */
     int (*connected)(void *owner, bool speaks_pmix3);
     void (*failed)(void *owner, int error); /* the proxy takes no more ranks */
+    /* libpmix has turned a client away. Returns true to leave all ranks waiting for good. */
+    bool (*refused)(void *owner, struct bytes greeting);
+    void (*finalizing)(void *owner, struct bytes greeting); /* before libpmix hears of it */
     /* A rank has closed its end. `server`, its connection to libpmix, is closed after the call. */
     void (*hung_up)(void *owner, struct bytes greeting, int server);
 };
 
+/* `neighbours` is as for filter_create(). */
 struct proxy *proxy_open(struct event_base *base, const struct proxy_handler *handler, void *owner,
                          struct neighbours *neighbours, struct error *err);
 int proxy_port(const struct proxy *proxy);

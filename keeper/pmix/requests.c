@@ -166,7 +166,7 @@ static void take_ranks_call(struct pmix_requests *self, struct upcall *upcall,
 {
     struct message *message = &upcall->message;
 
-    local_rank_note_pmix(rank);
+    local_rank_note_pmix(rank, message->type == MSG_RANK && message->rank.state == RANK_FINALIZED);
     if (message->type == MSG_RANK) {
         local_rank_report(rank, message->rank.state);
         upcall_complete_with(upcall, REPLY_OK);

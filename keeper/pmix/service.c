@@ -1,6 +1,5 @@
 #include "keeper/pmix/service.h"
 
-#include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -10,6 +9,7 @@
 
 #include "keeper/pmix/deaths.h"
 #include "keeper/pmix/describe.h"
+#include "keeper/pmix/encoding.h"
 #include "keeper/pmix/proxy.h"
 #include "keeper/pmix/upcalls.h"
 #include "keeper/pmix/watchdog.h"
@@ -36,6 +36,7 @@ struct pmix_service {
     struct neighbours neighbours;
     struct pmix_requests requests;
     bool loaded;
+    bool has_refused;          /* a rank, which leaves libpmix unable to drop a job */
     struct watchdog *watchdog; /* NULL until the server has started */
     struct pmix_library library;
     int port;                /* libpmix's own */
@@ -167,7 +168,8 @@ void pmix_service_forget(struct pmix_service *self, struct local_job *job)
     /* Not its clients too: libpmix 4 would close their sockets but go on watching them, and be deaf
      * to the next rank that gets the same descriptor. */
     library_watch(true);
-    self->library.deregister_nspace(proc.nspace, NULL, NULL);
+    if (!self->has_refused)
+        self->library.deregister_nspace(proc.nspace, NULL, NULL);
     library_watch(false);
     table_remove(&self->registered, job->spec->name);
     neighbours_remove(&self->neighbours, job);
@@ -256,23 +258,30 @@ static struct local_rank *any_living_rank(const struct local_run *run)
     return NULL;
 }
 
+/* Returns false if the library's address has a form that we do not know. */
+static bool find_port(struct pmix_service *self)
+{
+    struct strv env = {0};
+
+    ask_for_variables(self, proc_named(self->name, 0), &env);
+    const char *address = env_get(&env, "PMIX_SERVER_URI21");
+    const char *colon = address ? strrchr(address, ':') : NULL;
+    bool is_found = colon && parse_int(colon + 1, 1, UINT16_MAX, &self->port);
+
+    strv_clear(&env);
+    return is_found;
+}
+
 static int start_behind_proxy(struct pmix_service *self, struct error *err)
 {
-    struct strv paths = {0}, env = {0};
+    struct strv paths = {0};
 
     if (self->run->spec->pmix_library == NULL)
         library_list_in_use(&paths);
     int result = start_server(self, &paths, err);
-    if (result == 0) {
-        ask_for_variables(self, proc_named(self->name, 0), &env);
-        const char *address = env_get(&env, "PMIX_SERVER_URI21");
-        const char *colon = address ? strrchr(address, ':') : NULL;
-
-        if (colon == NULL || !parse_int(colon + 1, 1, UINT16_MAX, &self->port))
-            result = fail(err, "needs PMIx, but this libpmix cannot start late; use --pmi pmix");
-    }
+    if (result == 0 && !find_port(self))
+        result = fail(err, "needs PMIx, but this libpmix cannot start late; use --pmi pmix");
     strv_clear(&paths);
-    strv_clear(&env);
     return result;
 }
 
@@ -296,22 +305,51 @@ static int on_proxy_connected(void *owner, bool speaks_pmix3)
     return 0;
 }
 
-/* Among the strings of a greeting is the job's name, and after it the rank. */
-static struct local_rank *rank_of(const struct local_run *run, struct bytes greeting)
+static struct local_rank *rank_of(const struct local_run *run, struct bytes bytes)
 {
-    const struct local_job *job;
+    struct pmix_greeting greeting;
+    const struct local_job *job =
+        encoding_read_greeting(bytes, &greeting) ? local_job_named(run, greeting.client.job) : NULL;
 
-    TAILQ_FOREACH (job, &run->jobs, link) {
-        size_t size = strlen(job->spec->name) + 1;
-        const char *name = memmem(greeting.start, greeting.size, job->spec->name, size);
-        uint32_t rank;
+    return job ? local_job_rank(job, greeting.client.rank) : NULL;
+}
 
-        if (name && name + size + sizeof rank <= greeting.start + greeting.size) {
-            memcpy(&rank, name + size, sizeof rank);
-            return local_job_rank(job, (int)ntohl(rank));
-        }
-    }
-    return NULL;
+/* A tool that is refused has done no harm, and can bear it. */
+static bool on_proxy_refused(void *owner, struct bytes bytes)
+{
+    struct pmix_service *self = owner;
+    struct local_rank *named = rank_of(self->run, bytes);
+    struct local_rank *rank = named && named->state != RANK_EXITED ? named : any_living_rank(self->run);
+    struct pmix_greeting greeting;
+    struct error err;
+
+    self->has_refused |= named != NULL;
+    if (!encoding_read_greeting(bytes, &greeting) || rank == NULL)
+        return self->has_refused;
+    if (named == NULL)
+        error_set(&err,
+                  "libpmix refused a process that claims to be rank %d of %s, which is not on this "
+                  "host; leave PMIX_RANK and PMIX_NAMESPACE as muster sets them",
+                  greeting.client.rank, greeting.client.job);
+    else if (strcmp(greeting.security, "native") != 0)
+        error_set(&err, "libpmix refused it, as it asks for the security mode %s; leave "
+                  "PMIX_SECURITY_MODE as muster sets it, and unset PMIX_MCA_psec", greeting.security);
+    else
+        error_set(&err, "libpmix refused it, as the two share no encoding or data store; name the "
+                  "program's own libpmix with --pmix-library, and unset PMIX_MCA_ variables");
+    local_rank_abort(rank, err.text);
+    return true;
+}
+
+/* libpmix tells us only at the very end of MPI_Finalize, but from here on no survivor can make up
+ * for the rank. */
+static void on_proxy_finalizing(void *owner, struct bytes greeting)
+{
+    struct pmix_service *self = owner;
+    struct local_rank *rank = self->run->spec->survives ? rank_of(self->run, greeting) : NULL;
+
+    if (rank)
+        local_rank_report(rank, RANK_FINALIZED);
 }
 
 static void on_proxy_hang_up(void *owner, struct bytes greeting, int server)
@@ -335,9 +373,14 @@ static void on_proxy_failed(void *owner, int error)
     if (error == EMFILE)
         local_run_explain_descriptors(self->run, &err);
     else
-        error_set(&err, "cannot be put through to libpmix: %s; try --pmi pmix", strerror(error));
+        error_set(&err, "cannot be put through to libpmix: %s", strerror(error));
     if (rank)
         local_rank_abort(rank, err.text);
+}
+
+static bool starts_up_front(const struct pmix_service *self)
+{
+    return self->run->spec->offer == OFFER_PMIX && !self->run->spec->survives;
 }
 
 static int start_up_front(struct pmix_service *self, const struct local_program *program,
@@ -356,35 +399,40 @@ static int start_up_front(struct pmix_service *self, const struct local_program 
 int pmix_service_prepare(struct pmix_service *self, struct local_job *job,
                          const struct local_program *program, struct error *err)
 {
-    static const struct proxy_handler handler = {on_proxy_connected, on_proxy_failed,
+    static const struct proxy_handler handler = {on_proxy_connected, on_proxy_failed, on_proxy_refused, on_proxy_finalizing,
                                                  on_proxy_hang_up};
 
     if (self->hostname == NULL)
         self->hostname = xstrdup(job->plan->host);
     if (self->watchdog)
         return register_jobs(self, false, err);
-    if (self->run->spec->offer == OFFER_PMIX && !self->run->spec->survives)
-        return start_up_front(self, program, err);
+    if (starts_up_front(self) && start_up_front(self, program, err) < 0)
+        return -1;
+    if (starts_up_front(self) && !find_port(self))
+        return 0;
     if (self->proxy == NULL)
-        self->proxy = proxy_open(self->run->base, &handler, self, &self->neighbours, err);
+        self->proxy = proxy_open(self->run->base, &handler, self,
+                                 starts_up_front(self) ? NULL : &self->neighbours, err);
     return self->proxy ? 0 : -1;
 }
 
 void pmix_service_add_variables(struct pmix_service *self, const struct local_rank *rank,
                                 struct strv *env)
 {
-    if (self->proxy == NULL) {
+    if (starts_up_front(self))
         ask_for_variables(self, proc_named(rank->job->spec->name, (pmix_rank_t)rank->plan->rank),
                           env);
+    if (self->proxy == NULL)
         return;
-    }
     char *address = xasprintf("%s.0;tcp4://127.0.0.1:%d", self->name, proxy_port(self->proxy));
     for (int i = 0; i < COUNT_OF(address_names); i++)
         env_set(env, address_names[i], address);
+    free(address);
+    if (starts_up_front(self))
+        return;
     env_set(env, "PMIX_NAMESPACE", rank->job->spec->name);
     /* What later clients assume from the address. PMIx 3 would assume less, and fail to spawn. */
     env_set(env, "PMIX_VERSION", "4.1.0");
     env_set(env, "PMIX_GDS_MODULE", "hash");
     env_set(env, "PMIX_SECURITY_MODE", "native");
-    free(address);
 }

@@ -309,7 +309,6 @@ static void vet_for_tunnel(struct local_rank *rank)
 
 void local_rank_report(struct local_rank *rank, enum rank_state state)
 {
-    rank->has_finalized = state == RANK_FINALIZED;
     if (rank->state == RANK_STARTED && rank->job->plan->tunnel &&
         !ints_set_has(&rank->job->vetted, rank->plan->program))
         vet_for_tunnel(rank);
@@ -352,9 +351,10 @@ void local_rank_exited(struct local_rank *rank, int wait_status)
     free(core);
 }
 
-void local_rank_note_pmix(struct local_rank *rank)
+void local_rank_note_pmix(struct local_rank *rank, bool has_finalized)
 {
     rank->used_pmix = true;
+    rank->has_finalized = has_finalized;
 }
 
 struct local_rank *local_run_reap(struct local_run *run, pid_t pid)

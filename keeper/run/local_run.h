@@ -36,7 +36,8 @@ struct local_rank {
     const struct plan_rank *plan;
     enum rank_state state;
     pid_t pid;
-    bool used_pmix, has_finalized;
+    bool used_pmix;
+    bool has_finalized; /* as libpmix sees it, which may be later than its state says */
     bool is_held; /* stopped at its start, for a debugger */
     bool killed;  /* it was told to die before it began to exit */
 };
@@ -116,7 +117,7 @@ void local_rank_abort(struct local_rank *rank, const char *why);
 /* Where the rank was started; "." while its job is still starting. */
 const char *local_rank_directory(const struct local_rank *rank);
 void local_rank_exited(struct local_rank *rank, int wait_status);
-void local_rank_note_pmix(struct local_rank *rank);
+void local_rank_note_pmix(struct local_rank *rank, bool has_finalized); /* at each call of its */
 void local_rank_send(const struct local_rank *rank, struct message message);
 struct sender local_rank_sender(const struct local_rank *rank);
 

@@ -1,6 +1,7 @@
 """What a PMIx client may ask of its host, under libpmix 4 and 5."""
 
 import contextlib
+import shutil
 import socket
 import subprocess
 
@@ -122,3 +123,33 @@ def test_spawning_a_program_that_is_not_mpi(cluster, mpi):
 def test_data_that_is_fetched_on_demand(cluster, mpi):
     lazily = "--mca pmix_base_async_modex 1 --mca pmix_base_collect_data 0".split()
     assert cluster.muster(*lazily, "-H", "n1:2,n2:2", mpi.program("allreduce")).err == ""
+
+
+each_offer = pytest.mark.parametrize("offer", [[], ["--pmi", "pmix"]], ids=["default", "pmix"])
+
+
+@pytest.mark.direct
+@pytest.mark.libraries("openmpi4")
+@each_offer
+def test_a_plain_users_ranks_in_user_namespaces(cluster, mpi, scratch, offer):
+    program = shutil.copy(mpi.program("allreduce"), scratch)
+    line = *offer, "-H", "n1:2,n2:1", "unshare", "--map-root-user", program
+    run = cluster.head.run(cluster.muster_for_guest(), *line, account="guest")
+    assert [rank.sum for rank in run.records("rank")] == [3] * 3
+
+
+@pytest.mark.libraries("openmpi5", "openmpi4-pmix3")
+def test_ranks_that_see_other_ids_as_their_own(cluster, mpi):
+    wrapper = "unshare", "--map-user=7", "--map-group=8"
+    run = cluster.muster("-H", "n1:2,n2:1", *wrapper, mpi.program("allreduce"))
+    assert [rank.sum for rank in run.records("rank")] == [3] * 3
+
+
+@each_offer
+@pytest.mark.parametrize(
+    "settings", ["PMIX_RANK=9", "PMIX_NAMESPACE=x", "PMIX_SECURITY_MODE=none PMIX_MCA_psec=none"]
+)
+def test_a_rank_that_libpmix_refuses_ends_the_run(local, client, offer, settings):
+    line = *offer, "-n", 4, "--oversubscribe", "env", *settings.split(), client, "fence"
+    run = local.muster(*line, status=1, timeout=30)
+    assert not run.said("libpmix refused", settings.split("=")[0]).out
