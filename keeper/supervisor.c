@@ -15,8 +15,10 @@
 #include "keeper/pmi/server.h"
 #include "keeper/pmix/service.h"
 #include "keeper/run/environment.h"
+#include "keeper/start/clean_env.h"
 #include "keeper/start/cpus.h"
 #include "keeper/start/rank.h"
+#include "keeper/start/strays.h"
 #include "keeper/stdio/output.h"
 #include "keeper/stdio/stdin.h"
 #include "util/alloc.h"
@@ -104,6 +106,7 @@ void supervisor_free(struct supervisor *self)
 
     if (self->results_check)
         event_free(self->results_check);
+    strays_free(self->strays);
     dialer_free(self->dialer);
     stdin_free(self->input);
     ports_release(&self->ports);
@@ -268,6 +271,8 @@ static int prepare_program(struct launch *launch, int index, struct error *err)
     if (network_settings_apply(job, program, err) < 0 ||
         (self->pmix && pmix_service_prepare(self->pmix, job, program, err) < 0))
         return STATUS_CANNOT_EXECUTE;
+    clean_env_apply(program, job);
+    strays_watch(&self->strays, job, program);
     return 0;
 }
 

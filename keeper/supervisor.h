@@ -16,6 +16,7 @@ struct supervisor {
     struct dialer *dialer;   /* of the last MSG_DIAL */
     struct sampler *sampler; /* these two are NULL until they are needed */
     struct debuggers *debuggers;
+    struct stray_watch *strays; /* NULL until a rank may be a wrapper */
     struct arrivals arrivals;
     struct ints ports; /* the sockets that keep some free */
     TAILQ_HEAD(, launch) launches;

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -57,6 +58,43 @@ char *process_program(pid_t pid)
     ssize_t size = readlink(link, path, sizeof path);
 
     return size > 0 ? xstrndup(path, (size_t)size) : NULL;
+}
+
+static void read_words(const char *path, char separator, struct strv *words)
+{
+    FILE *file = fopen(path, "re");
+    char *word = NULL;
+    size_t capacity = 0;
+
+    while (file && getdelim(&word, &capacity, separator, file) > 0)
+        strv_add(words, word);
+    if (file)
+        fclose(file);
+    free(word);
+}
+
+void process_variables(pid_t pid, struct strv *env)
+{
+    char path[32];
+
+    snprintf(path, sizeof path, "/proc/%d/environ", pid);
+    read_words(path, '\0', env);
+}
+
+void process_children(pid_t pid, struct ints *children)
+{
+    char pattern[48];
+    struct strv pids = {0};
+    glob_t lists;
+
+    snprintf(pattern, sizeof pattern, "/proc/%d/task/*/children", pid);
+    glob(pattern, GLOB_NOSORT, NULL, &lists);
+    for (size_t i = 0; i < lists.gl_pathc; i++)
+        read_words(lists.gl_pathv[i], ' ', &pids);
+    for (int i = 0; i < pids.count; i++)
+        *APPEND(children->items, children->count) = (int)strtol(pids.items[i], NULL, 10);
+    globfree(&lists);
+    strv_clear(&pids);
 }
 
 static bool read_process(pid_t pid, struct process *process)

@@ -7,6 +7,7 @@
 #include <sys/types.h>
 
 #include "util/ranges.h"
+#include "util/strv.h"
 
 struct process {
     pid_t pid, parent, session;
@@ -25,6 +26,10 @@ struct process_text process_read(pid_t pid, const char *name);
 
 pid_t process_tracer(pid_t pid);  /* 0 for none */
 char *process_program(pid_t pid); /* for the caller to free; NULL if it cannot be told */
+
+/* Both add to the list. The variables are those that it started with; none amid an exec. */
+void process_variables(pid_t pid, struct strv *env);
+void process_children(pid_t pid, struct ints *children);
 
 bool processes_any_child(void);
 

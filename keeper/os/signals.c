@@ -37,6 +37,7 @@ void signals_take_over(void)
 
     for (int i = 0; i < COUNT_OF(ignored); i++)
         sigaddset(&blocked, ignored[i]);
+    sigaddset(&blocked, SIGURG); /* for a descriptor of keeper/start/strays.c */
     sigprocmask(SIG_SETMASK, &blocked, NULL);
     for (int number = 1; number < NSIG; number++) {
         struct sigaction action;

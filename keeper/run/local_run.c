@@ -361,3 +361,13 @@ struct local_rank *local_run_reap(struct local_run *run, pid_t pid)
 {
     return table_remove(&run->living, key_of(pid).text);
 }
+
+bool local_run_has_rank(const struct local_run *run, pid_t pid)
+{
+    return table_get(&run->living, key_of(pid).text) != NULL;
+}
+
+bool local_job_needs_joining(const struct local_job *job)
+{
+    return job->run->spec->offer != OFFER_NONE && (job->spec->size > 1 || job->spec->spawned);
+}

@@ -86,6 +86,11 @@ struct local_job *local_job_numbered(const struct local_run *run, int number);
 struct local_job *local_job_named(const struct local_run *run, const char *name);
 struct local_rank *local_job_rank(const struct local_job *job, int number);
 
+/* Whether its ranks would be wrong to take themselves for worlds of their own. */
+bool local_job_needs_joining(const struct local_job *job);
+
+bool local_run_has_rank(const struct local_run *run, pid_t pid);
+
 /* Removes the pid from the living. NULL for a child that is no rank. */
 struct local_rank *local_run_reap(struct local_run *run, pid_t pid);
 

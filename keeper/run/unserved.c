@@ -14,21 +14,16 @@
 /* A process in the middle of an exec shows no variables, and is not suspected. */
 static bool lacks_variables(pid_t pid)
 {
-    char path[32], *entry = NULL;
-    size_t capacity = 0;
-    int count = 0, found = 0;
+    struct strv env = {0};
 
-    snprintf(path, sizeof path, "/proc/%d/environ", pid);
-    FILE *file = fopen(path, "re");
+    process_variables(pid, &env);
+    const char *preload = env_get(&env, "LD_PRELOAD");
+    bool lacks = env.count > 0 &&
+                 !(env_get(&env, TUNNEL_ADDRESS_VARIABLE) && env_get(&env, TUNNEL_SOCKET_VARIABLE) &&
+                   preload && strstr(preload, SHIM_STEM "tunnel"));
 
-    for (; file && getdelim(&entry, &capacity, '\0', file) > 0; count++)
-        found += starts_with(entry, TUNNEL_ADDRESS_VARIABLE "=") ||
-                 starts_with(entry, TUNNEL_SOCKET_VARIABLE "=") ||
-                 (starts_with(entry, "LD_PRELOAD=") && strstr(entry, SHIM_STEM "tunnel"));
-    if (file)
-        fclose(file);
-    free(entry);
-    return count > 0 && found < 3;
+    strv_clear(&env);
+    return lacks;
 }
 
 static char *judge(pid_t pid)

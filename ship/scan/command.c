@@ -87,24 +87,12 @@ static bool is_program(const char *path)
     return found;
 }
 
-static bool uses_mpi(const char *path)
-{
-    struct elf_links links;
-    bool found = false;
-
-    elf_read_links(path, &links);
-    for (int i = 0; i < links.needed.count; i++)
-        found |= starts_with(links.needed.items[i], "libmpi");
-    elf_links_clear(&links);
-    return found;
-}
-
 /* Any host has its own, and a script's words match many by chance. */
 static bool is_standard_tool(const char *path)
 {
     return (starts_with(path, "/bin/") || starts_with(path, "/sbin/") ||
             starts_with(path, "/usr/bin/") || starts_with(path, "/usr/sbin/")) &&
-           !python_is_interpreter(path) && !uses_mpi(path);
+           !python_is_interpreter(path) && !elf_needs_mpi(path);
 }
 
 /* The words that run a script: none if the host's own shell does. */

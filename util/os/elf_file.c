@@ -217,6 +217,18 @@ void elf_links_clear(struct elf_links *links)
     free(links->search_path);
 }
 
+bool elf_needs_mpi(const char *path)
+{
+    struct elf_links links;
+    bool found = false;
+
+    elf_read_links(path, &links);
+    for (int i = 0; i < links.needed.count; i++)
+        found |= starts_with(links.needed.items[i], "libmpi");
+    elf_links_clear(&links);
+    return found;
+}
+
 bool elf_has_version(const char *path, const char *version)
 {
     struct elf_file file;

@@ -18,6 +18,7 @@ struct elf_links {
 /* Returns false, and leaves nothing to clear, unless it is an ELF file of this word size. */
 bool elf_read_links(const char *path, struct elf_links *links);
 void elf_links_clear(struct elf_links *links);
+bool elf_needs_mpi(const char *path); /* itself, not by way of another library */
 
 /* Whether the library has symbols of that version. */
 bool elf_has_version(const char *path, const char *version);

@@ -1,0 +1,90 @@
+#include "keeper/os/mpi_process.h"
+
+#include <link.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/uio.h>
+
+/* MPICH and Intel MPI export no variable that tells. But of the data that starts as zeroes, loading
+ * any MPI library sets a few dozen bytes at most, and MPI_Init thousands. */
+enum {
+    LEAST_BYTES_SET = 200,
+    MOST_BYTES_READ = 8 << 20,
+    CHUNK_BYTES = 64 << 10
+};
+
+static bool read_memory(pid_t pid, uintptr_t address, void *bytes, size_t size)
+{
+    struct iovec theirs = {(void *)address, size}; /* NOLINT(performance-no-int-to-ptr) */
+
+    return process_vm_readv(pid, &(struct iovec){bytes, size}, 1, &theirs, 1, 0) == (ssize_t)size;
+}
+
+/* The first unbroken addresses that show the library's file; zeroes if it has none. */
+struct mapping {
+    uintptr_t start, end;
+};
+
+static struct mapping find_library(pid_t pid)
+{
+    char name[32], *line = NULL, *dash;
+    size_t capacity = 0;
+    struct mapping library = {0};
+
+    snprintf(name, sizeof name, "/proc/%d/maps", pid);
+    FILE *maps = fopen(name, "re");
+
+    while (maps && getline(&line, &capacity, maps) > 0) {
+        uintptr_t start = strtoul(line, &dash, 16);
+
+        if ((strstr(line, "/libmpi.so") || strstr(line, "/libmpich.so")) &&
+            (library.start == 0 || start == library.end))
+            library = (struct mapping){library.start ? library.start : start,
+                                       strtoul(dash + 1, NULL, 16)};
+    }
+    if (maps)
+        fclose(maps);
+    free(line);
+    return library;
+}
+
+static bool is_in_use(pid_t pid, uintptr_t start, size_t size)
+{
+    static const char zeroes[CHUNK_BYTES];
+    char bytes[CHUNK_BYTES];
+    int count = 0;
+
+    for (size_t done = 0, part; done < size && count < LEAST_BYTES_SET; done += part) {
+        part = MIN(size - done, sizeof bytes);
+        if (!read_memory(pid, start + done, bytes, part))
+            return false;
+        for (size_t i = memcmp(bytes, zeroes, part) ? 0 : part; i < part; i++)
+            count += bytes[i] != 0;
+    }
+    return count >= LEAST_BYTES_SET;
+}
+
+bool mpi_process_has_begun(pid_t pid)
+{
+    struct mapping library = find_library(pid);
+    ElfW(Ehdr) header;
+    ElfW(Phdr) segment;
+
+    if (library.start == 0 || !read_memory(pid, library.start, &header, sizeof header) ||
+        memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_phentsize != sizeof segment)
+        return false;
+    for (size_t i = 0; i < header.e_phnum; i++) {
+        if (!read_memory(pid, library.start + header.e_phoff + i * sizeof segment, &segment,
+                         sizeof segment))
+            return false;
+        uintptr_t start = library.start + segment.p_vaddr;
+
+        /* Until the loader has put the zeroes there, the file shows in their place. */
+        if (segment.p_type == PT_LOAD && start + segment.p_memsz > library.end)
+            return is_in_use(pid, start + segment.p_filesz,
+                             MIN(segment.p_memsz - segment.p_filesz, MOST_BYTES_READ));
+    }
+    return false;
+}

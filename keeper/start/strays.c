@@ -1,0 +1,180 @@
+#include "keeper/start/strays.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "keeper/os/mpi_process.h"
+#include "keeper/os/processes.h"
+#include "keeper/os/signals.h"
+#include "util/alloc.h"
+#include "util/os/clock.h"
+#include "util/os/elf_file.h"
+#include "util/os/events.h"
+
+enum {
+    IDLE_TIME_A_LOOK = 20 /* as a multiple of the look's own */
+};
+
+/* In seconds. The pauses grow after each signal, and serve by themselves where none comes. */
+static const double SHORTEST_PAUSE = 0.001, FIRST_PAUSE = 0.05, LONGEST_PAUSE = 2, GROWTH = 1.5;
+
+struct stray_watch {
+    struct local_run *run;
+    int cpus; /* the directory, or -1 */
+    struct event *signals, *timer;
+    double pause, rested_at;
+};
+
+/* A launcher inside the rank gives its own processes these too. A process that has written its title
+ * over its variables still has them elsewhere. */
+static bool is_cut_off(pid_t pid)
+{
+    struct strv env = {0};
+
+    process_variables(pid, &env);
+    bool lacks_all =
+        !env_get(&env, "PMIX_NAMESPACE") && !env_get(&env, "PMI_FD") && !env_get(&env, "PMI_PORT");
+
+    for (int i = 0; i < env.count; i++)
+        lacks_all &= strchr(env.items[i], '=') != NULL;
+    strv_clear(&env);
+    return lacks_all;
+}
+
+/* From `pid` down; 0 for none. The second reading rules out an exec since the first. */
+static pid_t find_stray(pid_t pid)
+{
+    struct ints children = {0};
+    pid_t found = is_cut_off(pid) && mpi_process_has_begun(pid) && is_cut_off(pid) ? pid : 0;
+
+    process_children(pid, &children);
+    for (int i = 0; i < children.count && found == 0; i++)
+        found = find_stray(children.items[i]);
+    free(children.items);
+    return found;
+}
+
+static bool is_awaited(const struct local_rank *rank)
+{
+    return rank->state <= RANK_STARTED && !rank->killed && local_job_needs_joining(rank->job);
+}
+
+static void end_job(struct local_rank *rank, pid_t stray)
+{
+    char *why = xasprintf(
+        "%s called MPI_Init without muster's variables, so it is rank 0 of a world of its own; have "
+        "its wrapper pass on the environment (no env -i or --cleanenv), or ask for separate worlds "
+        "with --pmi none",
+        process_read(stray, "comm").text);
+
+    local_rank_abort(rank, why);
+    free(why);
+}
+
+/* A container's monitor leaves its parent and becomes our child. Once any rank has connected, such
+ * an orphan may be that one's helper instead. Returns whether to look again. */
+static bool look(const struct local_run *run)
+{
+    struct local_rank *awaited = NULL;
+    struct ints children = {0};
+    bool has_connected = false;
+    pid_t stray = 0;
+
+    EACH_BY (link, job, &run->jobs)
+        for (struct local_rank *rank = job->ranks; rank < job->ranks + job->rank_count; rank++) {
+            has_connected |= rank->state == RANK_CONNECTED || rank->state == RANK_FINALIZED;
+            if (stray || !is_awaited(rank))
+                continue;
+            awaited = rank;
+            stray = rank->pid ? find_stray(rank->pid) : 0;
+        }
+    if (awaited && !has_connected)
+        process_children(getpid(), &children);
+    for (int i = 0; i < children.count && stray == 0; i++)
+        if (!local_run_has_rank(run, children.items[i]))
+            stray = find_stray(children.items[i]);
+    free(children.items);
+    if (stray)
+        end_job(awaited, stray);
+    return awaited && stray == 0;
+}
+
+/* For one signal. Unlike inotify, this takes no milliseconds to close, and has no quota. */
+static void ask_for_signal(const struct stray_watch *self)
+{
+    if (fcntl(self->cpus, F_SETSIG, SIGURG) == 0)
+        fcntl(self->cpus, F_NOTIFY, DN_ACCESS);
+}
+
+static void on_timer(int fd, short what, void *owner)
+{
+    struct stray_watch *self = owner;
+    double start = clock_of_thread();
+
+    (void)fd, (void)what;
+    ask_for_signal(self);
+    bool goes_on = look(self->run);
+    double rest = IDLE_TIME_A_LOOK * (clock_of_thread() - start);
+
+    self->rested_at = clock_seconds() + rest;
+    self->pause = MIN(GROWTH * self->pause, LONGEST_PAUSE);
+    if (goes_on)
+        timer_start(self->timer, MAX(self->pause, rest));
+    else
+        fcntl(self->cpus, F_NOTIFY, 0);
+}
+
+static void on_signal(int fd, short what, void *owner)
+{
+    struct stray_watch *self = owner;
+    double rest = self->rested_at - clock_seconds();
+
+    (void)what;
+    signals_next(fd);
+    self->pause = SHORTEST_PAUSE;
+    timer_start(self->timer, MAX(rest, 0));
+}
+
+static struct stray_watch *create(struct local_run *run)
+{
+    struct stray_watch *self = xmalloc(sizeof *self);
+    sigset_t set;
+
+    sigemptyset(&set);
+    sigaddset(&set, SIGURG);
+    int signals = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
+
+    *self = (struct stray_watch){
+        run, open("/sys/devices/system/cpu", O_RDONLY | O_DIRECTORY | O_CLOEXEC),
+        signals < 0 ? NULL : watch_readable(run->base, signals, on_signal, self),
+        .timer = timer_new(run->base, on_timer, self)};
+    return self;
+}
+
+void strays_watch(struct stray_watch **watch, struct local_job *job,
+                  const struct local_program *program)
+{
+    if (!local_job_needs_joining(job) || elf_needs_mpi(program->file))
+        return;
+    if (*watch == NULL)
+        *watch = create(job->run);
+    (*watch)->pause = FIRST_PAUSE;
+    timer_start((*watch)->timer, FIRST_PAUSE);
+    ask_for_signal(*watch);
+}
+
+void strays_free(struct stray_watch *self)
+{
+    if (self == NULL)
+        return;
+    if (self->cpus >= 0)
+        close(self->cpus);
+    watch_close(self->signals);
+    event_free(self->timer);
+    free(self);
+}
