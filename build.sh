@@ -95,6 +95,7 @@ install_other_mpis() {
     install_mpi openmpi5 openmpi=5.0.11 mpi4py
     install_mpi openmpi4-pmix3 openmpi=4.1.6
     install_mpi mpich5 mpich=5.0.2 mpi4py
+    install_mpi pmix6 libpmix=6.1.0
     install_mpi py-spy py-spy
     [[ $(uname -m) != x86_64 ]] || install_mpi intelmpi impi_rt
 }

@@ -9,6 +9,9 @@
 #ifndef PMIX_NODE_OVERSUBSCRIBED
 #define PMIX_NODE_OVERSUBSCRIBED "pmix.ndosub"
 #endif
+#ifndef PMIX_GROUP_INFO
+#define PMIX_GROUP_INFO "pmix.grp.info"
+#endif
 #ifndef PMIX_LOG_KEY
 #define PMIX_LOG_KEY "pmix.log.key"
 #define PMIX_LOG_VAL "pmix.log.val"

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "keeper/pmix/info.h"
+#include "keeper/pmix/group_info.h"
 #include "keeper/pmix/library.h"
 #include "keeper/pmix/upcalls.h"
 #include "util/alloc.h"
@@ -74,7 +74,7 @@ static void describe_group(struct info_list *info, const struct collective_messa
     }
     info_take_array(info, PMIX_GROUP_MEMBERSHIP, PMIX_PROC, members, (size_t)group->member_count);
     info_add(info, PMIX_GROUP_CONTEXT_ID, PMIX_SIZE)->data.size = (size_t)reply->reply.number;
-    if (reply->data.size > 0)
+    if (reply->data.size > 0 && !group_info_read(reply->data, info))
         info_add(info, PMIX_GROUP_ENDPT_DATA, PMIX_BYTE_OBJECT)->data.bo =
             (pmix_byte_object_t){copy_data(reply->data), reply->data.size};
 }

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
-#include "keeper/pmix/info.h"
+#include "keeper/pmix/group_info.h"
 #include "keeper/pmix/log.h"
 #include "keeper/pmix/spawn.h"
 #include "util/alloc.h"
@@ -173,17 +173,25 @@ static pmix_status_t on_group(pmix_group_operation_t operation, char name[],
 {
     const pmix_value_t *endpoints = info_find(info, info_count, PMIX_GROUP_ENDPT_DATA);
     struct upcall draft = {.message.collective.group = name, .done.info = done, .token = token};
+    struct text lists;
 
     if (operation != PMIX_GROUP_CONSTRUCT && operation != PMIX_GROUP_DESTRUCT)
         return PMIX_ERR_NOT_SUPPORTED;
     /* Unless it is answered here, libpmix 5 raises a one-host destruct twice with one token. */
     if (operation == PMIX_GROUP_DESTRUCT && info_find(info, info_count, PMIX_GROUP_LOCAL_ONLY))
         return PMIX_OPERATION_SUCCEEDED;
-    if (endpoints && endpoints->type == PMIX_BYTE_OBJECT)
-        draft.message.data = (struct bytes){endpoints->data.bo.bytes, endpoints->data.bo.size};
-    return enqueue_collective(operation == PMIX_GROUP_CONSTRUCT ? COLLECTIVE_GROUP_CONSTRUCT
-                                                                : COLLECTIVE_GROUP_DESTRUCT,
-                              procs, count, draft);
+    bool is_written = group_info_write(text_open(&lists), info, info_count);
+
+    text_close(&lists);
+    draft.message.data = endpoints && endpoints->type == PMIX_BYTE_OBJECT
+                             ? (struct bytes){endpoints->data.bo.bytes, endpoints->data.bo.size}
+                             : (struct bytes){lists.bytes, lists.size};
+    if (is_written)
+        enqueue_collective(operation == PMIX_GROUP_CONSTRUCT ? COLLECTIVE_GROUP_CONSTRUCT
+                                                             : COLLECTIVE_GROUP_DESTRUCT,
+                           procs, count, draft);
+    free(lists.bytes);
+    return is_written ? PMIX_SUCCESS : PMIX_ERR_NOT_SUPPORTED;
 }
 
 static pmix_status_t on_modex(const pmix_proc_t *proc, const pmix_info_t info[], size_t count,

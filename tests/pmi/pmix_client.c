@@ -93,6 +93,39 @@ static void spawn_one(char *program)
             usleep(20000);
 }
 
+/* Each member tells the others a number, as Open MPI 6 does for a new communicator. */
+static void form_group(pmix_proc_t self)
+{
+    static const char key[] = "pmix.grp.lclid";
+    pmix_info_t own = item(key, (pmix_value_t){PMIX_SIZE, .data.size = 100 + self.rank});
+    pmix_data_array_t list = {PMIX_INFO, 1, &own};
+    pmix_info_t info[] = {
+        item(PMIX_GROUP_ASSIGN_CONTEXT_ID, (pmix_value_t){PMIX_BOOL, .data.flag = true}),
+        item("pmix.grp.info", (pmix_value_t){PMIX_DATA_ARRAY, .data.darray = &list}),
+    };
+    pmix_proc_t members[] = {self, self, self};
+    pmix_info_t *results;
+    size_t count;
+
+    for (pmix_rank_t rank = 0; rank < 3; rank++)
+        members[rank].rank = rank;
+    if (PMIx_Group_construct("group", members, 3, info, 2, &results, &count) != PMIX_SUCCESS)
+        return;
+    PMIx_Group_destruct("group", NULL, 0);
+    info[0] = item(PMIX_TIMEOUT, (pmix_value_t){PMIX_INT, .data.integer = 5});
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(results[i].key, PMIX_GROUP_CONTEXT_ID) == 0)
+            info[1] = item(results[i].key, results[i].value);
+    info[1].flags = 8; /* PMIX_INFO_QUALIFIER */
+    for (pmix_rank_t rank = 0; rank < 3; rank++) {
+        pmix_value_t *value;
+
+        if (rank != self.rank && PMIx_Get(&members[rank], key, info, 2, &value) == PMIX_SUCCESS)
+            printf("heard rank=%u number=%zu\n", rank, value->data.size);
+    }
+    PMIx_Fence(NULL, 0, NULL, 0);
+}
+
 int main(int argc, char **argv)
 {
     pmix_proc_t self;
@@ -107,6 +140,8 @@ int main(int argc, char **argv)
     }
     if (strcmp(argv[1], "spawn") == 0 && self.rank == 1)
         spawn_one(argv[0]);
+    if (strcmp(argv[1], "group") == 0)
+        form_group(self);
     if (strcmp(argv[1], "fence") == 0)
         printf("fenced ok=%d\n", PMIx_Fence(NULL, 0, NULL, 0) == PMIX_SUCCESS);
     return PMIx_Finalize(NULL, 0) != PMIX_SUCCESS;
