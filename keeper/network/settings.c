@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "keeper/run/environment.h"
 #include "keeper/start/shims.h"
 #include "util/alloc.h"
 #include "util/network/tunnel.h"
@@ -139,11 +140,24 @@ static int enter_tunnel(struct local_job *job, struct local_program *program, st
     return 0;
 }
 
+/* Open MPI tries each kind of shared memory before it takes mmap, and a rank that is killed in that
+ * moment leaves a file in /dev/shm that nothing proves to be ours. */
+static void spare_shared_memory_trials(struct local_job *job, struct local_program *program)
+{
+    for (int i = 0; i < program->env.count; i++)
+        if (starts_with(program->env.items[i], "OMPI_MCA_shmem") ||
+            starts_with(program->env.items[i], "OMPI_MCA_mca_")) /* which name other files */
+            return;
+    if (offers_pmix(job->run->spec->offer) && !open_mpi_files_mention(program, "shmem"))
+        local_job_suggest(job, &program->env, "OMPI_MCA_shmem", "mmap");
+}
+
 int network_settings_apply(struct local_job *job, struct local_program *program, struct error *err)
 {
     const struct plan_message *plan = job->plan;
     struct strv *env = &program->env;
 
+    spare_shared_memory_trials(job, program);
     if (plan->tunnel)
         env_unset(env, OPEN_MPI_EXCLUDE);
     for (int i = 0; i < plan->network.count; i++) {
