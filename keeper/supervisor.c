@@ -13,6 +13,7 @@
 #include "keeper/os/processes.h"
 #include "keeper/pmi/port.h"
 #include "keeper/pmi/server.h"
+#include "keeper/pmix/deaths.h"
 #include "keeper/pmix/service.h"
 #include "keeper/run/environment.h"
 #include "keeper/start/clean_env.h"
@@ -58,6 +59,8 @@ struct supervisor *supervisor_create(struct local_run *run)
     self->input = stdin_create(run->base, run->uplink);
     if (offers_pmix(run->spec->offer))
         self->pmix = pmix_service_create(run);
+    if (run->spec->survives)
+        output_pipes_overhear(self->output, deaths_read_backtrace, run);
 
     TAILQ_INIT(&self->launches);
     return self;

@@ -21,7 +21,7 @@ static bool list_failure(struct job *job, int rank, int status, const char *what
 }
 
 enum exit_kind {
-    EXIT_FAILED, /* by its own choice, or after MPI_Finalize */
+    EXIT_FAILED, /* by its own choice, or once it had entered MPI_Finalize */
     EXIT_DIED,
 };
 
@@ -215,10 +215,11 @@ static void report_loss(struct job *job, struct host *host, struct ints *lost, c
         request_revise_failure(request, STATUS_HOST_LOST, "%s", text);
     } else if (request->spec->survives) {
         client_say(&request->client, "%s, and the others go on", text);
-        run_note_death(job->run, STATUS_HOST_LOST);
         for (int i = 0; i < lost->count; i++)
             if (job->ranks[lost->items[i]].state == RANK_FINALIZED) /* nobody can make up for it */
                 request_set_status(request, STATUS_HOST_LOST);
+            else
+                run_note_death(job->run, STATUS_HOST_LOST);
     } else if (!request->spec->keep_going) {
         request_fail(request, STATUS_HOST_LOST, "%s", text);
     } else {

@@ -1,6 +1,7 @@
 #include "keeper/pmix/deaths.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -34,6 +35,20 @@ void deaths_forget_rank(const struct pmix_library *library, const pmix_proc_t *r
         continue;
     library->deregister_client(rank, NULL, NULL);
     library_watch(false);
+}
+
+/* Up to its fence, MPI_Finalize says nothing to us. If it crashes there, the only witness is the
+ * backtrace that Open MPI prints. */
+void deaths_read_backtrace(void *run, struct sender from, struct bytes lines)
+{
+    static const char frame[] = "(ompi_mpi_finalize+0x";
+    const struct local_job *job = memmem(lines.start, lines.size, frame, strlen(frame))
+                                      ? local_job_numbered(run, from.job)
+                                      : NULL;
+    struct local_rank *rank = job ? local_job_rank(job, from.rank) : NULL;
+
+    if (rank && rank->state == RANK_CONNECTED)
+        local_rank_report(rank, RANK_FINALIZED);
 }
 
 /* Open MPI takes every process among the infos for dead, and aborts on most other codes. */

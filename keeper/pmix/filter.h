@@ -21,7 +21,7 @@ void filter_free(struct pmix_filter *self);
 void filter_feed(struct pmix_filter *self, enum filter_source source, struct bytes bytes,
                  struct evbuffer *out);
 
-bool filter_is_welcomed(const struct pmix_filter *self); /* libpmix has answered the greeting */
+bool filter_is_welcomed(const struct pmix_filter *self);   /* libpmix has answered the greeting */
 bool filter_is_finalizing(const struct pmix_filter *self); /* the rank is in MPI_Finalize */
 
 #endif

@@ -118,7 +118,8 @@ static void take_bytes(struct proxy_flow *flow, struct bytes bytes)
 
     if (flow == &pair->down && !filter_is_welcomed(pair->filter))
         event_add(proxy->listener, NULL);
-    filter_feed(pair->filter, flow == &pair->up ? SOURCE_RANK : SOURCE_LIBRARY, bytes, flow->unsent);
+    filter_feed(pair->filter, flow == &pair->up ? SOURCE_RANK : SOURCE_LIBRARY, bytes,
+                flow->unsent);
     if (!was_finalizing && filter_is_finalizing(pair->filter))
         proxy->handler->finalizing(proxy->owner, greeting_of(pair));
     pass_on(flow);

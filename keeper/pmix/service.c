@@ -319,7 +319,8 @@ static bool on_proxy_refused(void *owner, struct bytes bytes)
 {
     struct pmix_service *self = owner;
     struct local_rank *named = rank_of(self->run, bytes);
-    struct local_rank *rank = named && named->state != RANK_EXITED ? named : any_living_rank(self->run);
+    struct local_rank *rank =
+        named && named->state != RANK_EXITED ? named : any_living_rank(self->run);
     struct pmix_greeting greeting;
     struct error err;
 
@@ -332,11 +333,13 @@ static bool on_proxy_refused(void *owner, struct bytes bytes)
                   "host; leave PMIX_RANK and PMIX_NAMESPACE as muster sets them",
                   greeting.client.rank, greeting.client.job);
     else if (strcmp(greeting.security, "native") != 0)
-        error_set(&err, "libpmix refused it, as it asks for the security mode %s; leave "
-                  "PMIX_SECURITY_MODE as muster sets it, and unset PMIX_MCA_psec", greeting.security);
+        error_set(&err,
+                  "libpmix refused it, as it asks for the security mode %s; leave "
+                  "PMIX_SECURITY_MODE as muster sets it, and unset PMIX_MCA_psec",
+                  greeting.security);
     else
         error_set(&err, "libpmix refused it, as the two share no encoding or data store; name the "
-                  "program's own libpmix with --pmix-library, and unset PMIX_MCA_ variables");
+                        "program's own libpmix with --pmix-library, and unset PMIX_MCA_ variables");
     local_rank_abort(rank, err.text);
     return true;
 }
@@ -399,7 +402,8 @@ static int start_up_front(struct pmix_service *self, const struct local_program 
 int pmix_service_prepare(struct pmix_service *self, struct local_job *job,
                          const struct local_program *program, struct error *err)
 {
-    static const struct proxy_handler handler = {on_proxy_connected, on_proxy_failed, on_proxy_refused, on_proxy_finalizing,
+    static const struct proxy_handler handler = {on_proxy_connected, on_proxy_failed,
+                                                 on_proxy_refused, on_proxy_finalizing,
                                                  on_proxy_hang_up};
 
     if (self->hostname == NULL)

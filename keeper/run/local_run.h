@@ -38,8 +38,8 @@ struct local_rank {
     pid_t pid;
     bool used_pmix;
     bool has_finalized; /* as libpmix sees it, which may be later than its state says */
-    bool is_held; /* stopped at its start, for a debugger */
-    bool killed;  /* it was told to die before it began to exit */
+    bool is_held;       /* stopped at its start, for a debugger */
+    bool killed;        /* it was told to die before it began to exit */
 };
 
 struct local_job {

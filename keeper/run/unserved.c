@@ -18,9 +18,9 @@ static bool lacks_variables(pid_t pid)
 
     process_variables(pid, &env);
     const char *preload = env_get(&env, "LD_PRELOAD");
-    bool lacks = env.count > 0 &&
-                 !(env_get(&env, TUNNEL_ADDRESS_VARIABLE) && env_get(&env, TUNNEL_SOCKET_VARIABLE) &&
-                   preload && strstr(preload, SHIM_STEM "tunnel"));
+    bool lacks = env.count > 0 && !(env_get(&env, TUNNEL_ADDRESS_VARIABLE) &&
+                                    env_get(&env, TUNNEL_SOCKET_VARIABLE) && preload &&
+                                    strstr(preload, SHIM_STEM "tunnel"));
 
     strv_clear(&env);
     return lacks;

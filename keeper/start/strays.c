@@ -30,8 +30,8 @@ struct stray_watch {
     double pause, rested_at;
 };
 
-/* A launcher inside the rank gives its own processes these too. A process that has written its title
- * over its variables still has them elsewhere. */
+/* A launcher inside the rank gives its own processes these too. A process that has written its
+ * title over its variables still has them elsewhere. */
 static bool is_cut_off(pid_t pid)
 {
     struct strv env = {0};
@@ -67,7 +67,8 @@ static bool is_awaited(const struct local_rank *rank)
 static void end_job(struct local_rank *rank, pid_t stray)
 {
     char *why = xasprintf(
-        "%s called MPI_Init without muster's variables, so it is rank 0 of a world of its own; have "
+        "%s called MPI_Init without muster's variables, so it is rank 0 of a world of its own; "
+        "have "
         "its wrapper pass on the environment (no env -i or --cleanenv), or ask for separate worlds "
         "with --pmi none",
         process_read(stray, "comm").text);

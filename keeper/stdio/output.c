@@ -51,6 +51,8 @@ struct output_pipe {
 struct output_pipes {
     struct event_base *base;
     struct uplink *uplink;
+    stderr_listener *listener; /* or NULL */
+    void *listeners_owner;
     struct credit_window out, err;
     TAILQ_HEAD(, output_pipe) streams;
     int64_t overdraft; /* that a frame may make unasked */
@@ -97,6 +99,8 @@ static void emit(void *owner, struct bytes bytes)
 {
     struct output_pipe *stream = owner;
 
+    if (stream->pipes->listener && stream->window->kind == FRAME_STDERR)
+        stream->pipes->listener(stream->pipes->listeners_owner, stream->from, bytes);
     if (TAILQ_EMPTY(&stream->window->queue) &&
         send_if_it_fits(stream->pipes, stream->window, stream->from, bytes))
         return;
@@ -212,6 +216,12 @@ void output_pipes_add(struct output_pipes *pipes, enum frame_kind kind, struct s
         .allowance = SIZE_MAX,
     };
     TAILQ_INSERT_TAIL(&pipes->streams, stream, siblings);
+}
+
+void output_pipes_overhear(struct output_pipes *pipes, stderr_listener *listener, void *owner)
+{
+    pipes->listener = listener;
+    pipes->listeners_owner = owner;
 }
 
 void output_pipes_credit(struct output_pipes *pipes, enum frame_kind kind, int bytes)

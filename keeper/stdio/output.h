@@ -10,6 +10,10 @@ struct output_pipes *output_pipes_create(struct event_base *base, struct uplink 
                                          const struct run_message *run);
 void output_pipes_free(struct output_pipes *pipes);
 
+/* Has `listener` see all stderr from now on, as it is read. */
+typedef void stderr_listener(void *owner, struct sender from, struct bytes lines);
+void output_pipes_overhear(struct output_pipes *pipes, stderr_listener *listener, void *owner);
+
 /* Takes the read end of a rank's stdout or stderr. */
 void output_pipes_add(struct output_pipes *pipes, enum frame_kind kind, struct sender from, int fd);
 

@@ -161,6 +161,8 @@ def ssh(cluster):
 
 def is_litter(path):
     """All is, but the empty directory where muster keeps a user's standing clusters."""
+    if path.name.startswith("tsan.rodata."):  # TSan makes and unlinks it before main()
+        return False
     try:
         return not re.fullmatch(r"muster-clusters-\d+", path.name) or any(path.iterdir())
     except FileNotFoundError:

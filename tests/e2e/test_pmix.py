@@ -9,18 +9,18 @@ import pytest
 
 from harness import ROOT, wait_until
 from jobs import UNTIL_GO, shell
-from mpi_libraries import LIBRARIES
+from mpi_libraries import CACHE
 
 
 @pytest.fixture(scope="session", params=["pmix4", "pmix5"])
 def client(request, workspace):
-    """tests/pmi/pmix_client.c, with the system's libpmix or with that of Open MPI 5."""
-    program, library = workspace / f"{request.param}_client", LIBRARIES["openmpi5"]
+    """tests/pmi/pmix_client.c, with the system's libpmix, that of Open MPI 5, or libpmix 6."""
+    program = workspace / f"{request.param}_client"
     flags = subprocess.check_output(["pkg-config", "--cflags", "--libs", "pmix"]).split()
-    if request.param == "pmix5":
-        if not library.is_installed():
-            pytest.skip("openmpi5 is not installed")
-        flags.insert(0, f"-Wl,-rpath,{library.prefix}/lib")
+    if folder := {"pmix5": "openmpi5", "pmix6": "pmix6"}.get(request.param):
+        if not (CACHE / folder / "lib/libpmix.so.2").exists():
+            pytest.skip(f"{folder} is not installed")
+        flags.insert(0, f"-Wl,-rpath,{CACHE / folder}/lib")
     subprocess.check_call(["cc", "-o", program, ROOT / "tests/pmi/pmix_client.c", *flags])
     return program
 
@@ -88,6 +88,14 @@ def test_a_child_finds_its_parent(cluster, client, scratch):
     assert child.jobs == f"{first},{child.job}"
 
 
+# libpmix 5.0.8 cannot look such a value up, under any launcher.
+@pytest.mark.parametrize("client", ["pmix4", "pmix6"], indirect=True)
+@pytest.mark.parametrize("hosts", ["n1:3", "n1:2,n2:1"])
+def test_the_members_of_a_group_hear_from_each_other(cluster, client, hosts):
+    heard = cluster.muster("-H", hosts, client, "group").records("heard")
+    assert sorted((h.rank, h.number) for h in heard) == sorted([(0, 100), (1, 101), (2, 102)] * 2)
+
+
 def test_a_fence_with_a_rank_that_has_left_is_an_error(cluster, client):
     run = cluster.muster(
         "-H", "n1:1,n2:1,n3:1", "-n", 1, client, "leave", ":", "-n", 2, client, "fence"
@@ -153,3 +161,18 @@ def test_a_rank_that_libpmix_refuses_ends_the_run(local, client, offer, settings
     line = *offer, "-n", 4, "--oversubscribe", "env", *settings.split(), client, "fence"
     run = local.muster(*line, status=1, timeout=30)
     assert not run.said("libpmix refused", settings.split("=")[0]).out
+
+
+@pytest.mark.libraries("openmpi4", "openmpi5")
+def test_open_mpi_tries_other_shared_memory_only_if_the_user_has_a_say(local, mpi):
+    """A rank that is killed during the trial leaves /dev/shm/open_mpi.0000."""
+
+    def tries_posix(*options):
+        line = "-n", 1, "env", "OMPI_MCA_shmem_base_verbose=100", mpi.program("allreduce")
+        return "[posix]" in local.muster(*options, *line).err
+
+    assert not tries_posix()
+    assert tries_posix("--mca", "shmem_posix_priority", 60)
+    (local.home / ".openmpi").mkdir()
+    (local.home / ".openmpi/mca-params.conf").write_text("shmem = posix\n")
+    assert tries_posix()

@@ -44,6 +44,13 @@ def test_no_success_without_survivors_that_succeed(cluster, mpi):
     cluster.muster(*ULFM, *line, status=137).said("no rank survived")
 
 
+@pytest.mark.parametrize("hosts", ["n1:3", "n1:2,n2:1"])
+@pytest.mark.parametrize("when, status", [("early", 139), ("late", 137)])
+def test_a_death_inside_finalize_is_no_success(cluster, mpi, hosts, when, status):
+    line = *ULFM, "-H", hosts, mpi.program("bad_end"), when
+    cluster.muster(*line, status=status).said("rank 2 on n. was killed")
+
+
 def test_a_host_that_is_lost_after_finalizing_is_no_success(cluster, mpi):
     script = f"{mpi.program('allreduce')} && echo up"
     run = cluster.start_muster(*ULFM, "-H", "n1,n2", *one_rank(1, f"{script}; sleep 600", script))
@@ -111,12 +118,15 @@ def test_a_random_death_is_outlived(cluster, regrow, seed):
     elif ranks := host.tasks("regrow"):
         chance.choice(ranks).kill()
     run.wait(status=None)
-    if "ompi_mpi_finalize.c" in run.err:  # Open MPI bears no death inside MPI_Finalize
+    has_ended = "finish" in run.out or re.search("ranks? 0.* n1|n1: .*lost", run.err)
+    # Open MPI bears no death inside MPI_Finalize. Each survivor names that function, in an error
+    # or in the backtrace of its crash.
+    if "ompi_mpi_finalize" in run.err:
         print("failed inside the library")
-        assert run.status == 1 and "finish" in run.out, run
+        assert run.status != 0 and has_ended, run
         return
     assert len(set(run.lines)) == len(run.lines) and run.err.count("muster:") <= 1, run
     if "survive" in run.out:
         assert run.status == 0 and run.lines[-1] == "step 40: 4 ranks finish", run
     else:  # the work was done by then, but perhaps not yet reported
-        assert "finish" in run.out or re.search("ranks? 0.* n1|n1: .*lost", run.err), run
+        assert has_ended, run

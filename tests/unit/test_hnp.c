@@ -430,6 +430,36 @@ static void test_a_death_outranks_the_abort_that_it_caused(void **state)
     expect_failure(14, NULL, 255, "lost rank 1");
 }
 
+/* Under --with-ft, rank 1 is killed or lost in that state, and rank 0 then ends well. */
+static void expect_outlived(enum rank_state state, bool is_lost, int status)
+{
+    struct message news = {.type = MSG_RANK, .from = {1, 1}, .rank.state = state};
+    struct scene scene;
+
+    open_scene(&scene, NULL, "--with-ft ulfm -H a,b x", "a plan 1.1 x1\nb plan 1.1 x1\n");
+    say(&scene, 0, 1, (struct message){.type = MSG_RANK, .from.job = 1, .rank = {RANK_CONNECTED}});
+    say(&scene, 1, 1, news);
+    news.rank = (struct rank_message){RANK_EXITED, .signal = SIGSEGV};
+    if (is_lost)
+        link_break(scene.world.links[1]);
+    else
+        say(&scene, 1, 1, news);
+    say(&scene, 0, 1, (struct message){.type = MSG_RANK, .from.job = 1, .rank = {RANK_FINALIZED}});
+    say_exit(&scene, 0, 1, 1, 0);
+    world_settle(&scene.world);
+    assert_int_equal(scene.client->status, status);
+    close_scene(&scene);
+}
+
+static void test_a_death_is_outlived_only_before_mpi_finalize(void **state)
+{
+    (void)state;
+    expect_outlived(RANK_CONNECTED, false, 0);
+    expect_outlived(RANK_CONNECTED, true, 0);
+    expect_outlived(RANK_FINALIZED, false, 139);
+    expect_outlived(RANK_FINALIZED, true, 255);
+}
+
 static void test_the_status_names_a_wait_for_data_in_both_forms(void **state)
 {
     struct scene scene;
@@ -529,6 +559,7 @@ int main(void)
         cmocka_unit_test(test_a_keeper_that_never_finishes_is_named_and_timed_out),
         cmocka_unit_test(test_a_host_without_ranks_is_no_loss_once_its_output_is_in),
         cmocka_unit_test(test_a_death_outranks_the_abort_that_it_caused),
+        cmocka_unit_test(test_a_death_is_outlived_only_before_mpi_finalize),
         cmocka_unit_test(test_the_status_names_a_wait_for_data_in_both_forms),
         cmocka_unit_test(test_soft_syntax),
         cmocka_unit_test(test_a_lookup_waits_until_published_or_timed_out),

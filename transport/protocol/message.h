@@ -361,7 +361,7 @@ enum rank_state {
     RANK_PLANNED,
     RANK_STARTED,
     RANK_CONNECTED, /* may follow RANK_FINALIZED, when a script runs a second program */
-    RANK_FINALIZED, /* sent before the rank has its answer */
+    RANK_FINALIZED, /* sent before the rank has its answer; under --with-ft, as early as is known */
     RANK_EXITED,    /* sent after all of the rank's other messages, but may pass its output */
     RANK_STATE_COUNT,
 };

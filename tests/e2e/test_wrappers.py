@@ -1,0 +1,68 @@
+"""Wrappers that clear the environment: the ranks are joined, or the run ends and says why."""
+
+import pytest
+
+from jobs import shell
+
+every_library = pytest.mark.libraries(
+    "openmpi4", "openmpi4-pmix3", "openmpi5", "mpich4", "mpich5", "intelmpi"
+)
+TWO = "-n", 2, "--oversubscribe"
+
+
+def cleared(mpi, *args):
+    """A shell command. Open MPI needs these two variables even to run alone."""
+    settings = "".join(f" {name}={value}" for name, value in mpi.env.items())
+    return f"env -i HOME=$HOME PATH=$PATH{settings} {mpi.program('hello')} {' '.join(args)}"
+
+
+def assert_stopped(run):
+    run.wait(status=1).said("hello called MPI_Init", "world of its own", "--pmi none")
+
+
+@every_library
+def test_env_i_joins_the_ranks_and_still_clears(local, mpi):
+    run = local.muster(*TWO, "env", "-i", mpi.program("hello"), env={"SECRET": 1})
+    assert [(rank.size, rank.secret) for rank in run.records("hello")] == [(2, 0)] * 2
+
+
+@pytest.mark.libraries("openmpi4")
+@pytest.mark.parametrize("options", [[], ["--network=ssh"]], ids=str)
+def test_env_i_across_hosts(cluster, mpi, options):
+    line = "-H", "n1:2,n2:1", "env", "-i", "A=b", mpi.program("allreduce")
+    assert [rank.sum for rank in cluster.muster(*options, *line).records("rank")] == [3] * 3
+
+
+@every_library
+def test_a_script_that_clears_the_environment_ends_the_run(local, mpi):
+    assert_stopped(local.start_muster(*TWO, *shell(f"exec {cleared(mpi)}")))
+
+
+@pytest.mark.libraries("mpich4")
+@pytest.mark.parametrize(
+    "script",
+    ["sleep 1; {}; true", "unshare --map-root-user --pid --fork --mount {}", "({} &) | cat"],
+    ids=["late", "container", "orphan"],
+)
+def test_wherever_the_program_hides(cluster, mpi, script):
+    assert_stopped(cluster.start_muster("-H", "n1,n2", *shell(script.format(cleared(mpi)))))
+
+
+@every_library
+def test_a_program_that_never_calls_mpi_init_is_left_alone(local, mpi):
+    assert not local.muster(*TWO, *shell(cleared(mpi, "1"))).err
+
+
+@pytest.mark.libraries("mpich4")
+def test_worlds_of_one_rank_may_be_meant(local, mpi):
+    def sizes(*line):
+        return [rank.size for rank in local.muster(*line).records("hello")]
+
+    assert sizes(*TWO, "--pmi", "none", *shell(cleared(mpi))) == [1, 1]
+    assert sizes(*TWO, "--pmi", "none", "env", "-i", mpi.program("hello")) == [1, 1]
+    assert sizes("-n", 1, *shell(cleared(mpi))) == [1]
+    assert sorted(sizes(*TWO, *shell(f"{mpi.program('hello')}; {cleared(mpi)}"))) == [1, 1, 2, 2]
+
+
+def test_env_i_clears_all_for_other_programs(local):
+    assert local.muster(*TWO, "env", "-i", "A=b", "printenv").lines == ["A=b"] * 2
