@@ -13,10 +13,13 @@
 #include "keeper/os/processes.h"
 #include "keeper/pmi/port.h"
 #include "keeper/pmi/server.h"
+#include "keeper/pmix/deaths.h"
 #include "keeper/pmix/service.h"
 #include "keeper/run/environment.h"
+#include "keeper/start/clean_env.h"
 #include "keeper/start/cpus.h"
 #include "keeper/start/rank.h"
+#include "keeper/start/strays.h"
 #include "keeper/stdio/output.h"
 #include "keeper/stdio/stdin.h"
 #include "util/alloc.h"
@@ -57,6 +60,8 @@ struct supervisor *supervisor_create(struct local_run *run)
     self->input = stdin_create(run->base, run->uplink);
     if (offers_pmix(run->spec->offer))
         self->pmix = pmix_service_create(run);
+    if (run->spec->survives)
+        output_pipes_overhear(self->output, deaths_read_backtrace, run);
 
     TAILQ_INIT(&self->launches);
     return self;
@@ -106,6 +111,7 @@ void supervisor_free(struct supervisor *self)
     if (self->results_check)
         event_free(self->results_check);
     leftovers_clear(&self->leftovers);
+    strays_free(self->strays);
     dialer_free(self->dialer);
     stdin_free(self->input);
     ports_release(&self->ports);
@@ -270,6 +276,8 @@ static int prepare_program(struct launch *launch, int index, struct error *err)
     if (network_settings_apply(job, program, err) < 0 ||
         (self->pmix && pmix_service_prepare(self->pmix, job, program, err) < 0))
         return STATUS_CANNOT_EXECUTE;
+    clean_env_apply(program, job);
+    strays_watch(&self->strays, job, program);
     return 0;
 }
 

@@ -7,6 +7,7 @@
 #include <sys/types.h>
 
 #include "util/ranges.h"
+#include "util/strv.h"
 
 struct process {
     pid_t pid, parent, group, session;
@@ -28,6 +29,10 @@ unsigned long process_status(pid_t pid, const char *field, int base);
 
 pid_t process_tracer(pid_t pid);  /* 0 for none */
 char *process_program(pid_t pid); /* for the caller to free; NULL if it cannot be told */
+
+/* Both add to the list. The variables are those that it started with; none amid an exec. */
+void process_variables(pid_t pid, struct strv *env);
+void process_children(pid_t pid, struct ints *children);
 
 bool processes_any_child(void);
 

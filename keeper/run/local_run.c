@@ -310,7 +310,6 @@ static void vet_for_tunnel(struct local_rank *rank)
 
 void local_rank_report(struct local_rank *rank, enum rank_state state)
 {
-    rank->has_finalized = state == RANK_FINALIZED;
     if (rank->state == RANK_STARTED && rank->job->plan->tunnel &&
         !ints_set_has(&rank->job->vetted, rank->plan->program))
         vet_for_tunnel(rank);
@@ -353,12 +352,23 @@ void local_rank_exited(struct local_rank *rank, int wait_status)
     free(core);
 }
 
-void local_rank_note_pmix(struct local_rank *rank)
+void local_rank_note_pmix(struct local_rank *rank, bool has_finalized)
 {
     rank->used_pmix = true;
+    rank->has_finalized = has_finalized;
 }
 
 struct local_rank *local_run_reap(struct local_run *run, pid_t pid)
 {
     return table_remove(&run->living, key_of(pid).text);
+}
+
+bool local_run_has_rank(const struct local_run *run, pid_t pid)
+{
+    return table_get(&run->living, key_of(pid).text) != NULL;
+}
+
+bool local_job_needs_joining(const struct local_job *job)
+{
+    return job->run->spec->offer != OFFER_NONE && (job->spec->size > 1 || job->spec->spawned);
 }

@@ -37,9 +37,10 @@ struct local_rank {
     const struct plan_rank *plan;
     enum rank_state state;
     pid_t pid;
-    bool used_pmix, has_finalized;
-    bool is_held; /* stopped at its start, for a debugger */
-    bool killed;  /* it was told to die before it began to exit */
+    bool used_pmix;
+    bool has_finalized; /* as libpmix sees it, which may be later than its state says */
+    bool is_held;       /* stopped at its start, for a debugger */
+    bool killed;        /* it was told to die before it began to exit */
 };
 
 struct local_job {
@@ -86,6 +87,11 @@ struct local_job *local_job_numbered(const struct local_run *run, int number);
 struct local_job *local_job_named(const struct local_run *run, const char *name);
 struct local_rank *local_job_rank(const struct local_job *job, int number);
 
+/* Whether its ranks would be wrong to take themselves for worlds of their own. */
+bool local_job_needs_joining(const struct local_job *job);
+
+bool local_run_has_rank(const struct local_run *run, pid_t pid);
+
 /* Removes the pid from the living. NULL for a child that is no rank. */
 struct local_rank *local_run_reap(struct local_run *run, pid_t pid);
 
@@ -117,7 +123,7 @@ void local_rank_abort(struct local_rank *rank, const char *why);
 /* Where the rank was started; "." while its job is still starting. */
 const char *local_rank_directory(const struct local_rank *rank);
 void local_rank_exited(struct local_rank *rank, int wait_status);
-void local_rank_note_pmix(struct local_rank *rank);
+void local_rank_note_pmix(struct local_rank *rank, bool has_finalized); /* at each call of its */
 void local_rank_send(const struct local_rank *rank, struct message message);
 struct sender local_rank_sender(const struct local_rank *rank);
 

@@ -218,27 +218,13 @@ void program_unbuffer(struct local_program *program, struct local_job *job)
     local_job_suggest(job, &program->env, "OMPI_MCA_ompi_stream_buffering", "0");     /* 5 */
 }
 
-/* libmpir is for arithmetic. */
-static bool is_linked_with_mpi(const char *file)
-{
-    struct elf_links links;
-    bool found = false;
-
-    elf_read_links(file, &links);
-    for (int i = 0; i < links.needed.count; i++)
-        found |= starts_with(links.needed.items[i], "libmpi") &&
-                 !starts_with(links.needed.items[i], "libmpir");
-    elf_links_clear(&links);
-    return found;
-}
-
 /* A wrapper keeps its pipe, as it may as well start ls or gzip. */
 static void choose_stdout(struct local_program *program, struct local_job *job)
 {
     enum buffering wanted = program->run->spec->buffering;
 
-    program->wants_terminal = wanted == BUFFER_TERMINAL ||
-                              (wanted == BUFFER_MPI_LINES && is_linked_with_mpi(program->file));
+    program->wants_terminal =
+        wanted == BUFFER_TERMINAL || (wanted == BUFFER_MPI_LINES && elf_needs_mpi(program->file));
     if (wanted == BUFFER_MPI_LINES && !program->wants_terminal)
         program_unbuffer(program, job);
 }

@@ -293,7 +293,7 @@ def test_a_slow_clean_up_ends_no_run(cluster, scratch, file_server):
     (cluster.home / ".bashrc").write_text(f"export LD_PRELOAD={library}\n")
     lab = "--cluster", "lab"
     cluster.muster(*lab, "--start", "--link-timeout", 1, "-H", "n1:2")
-    doomed = start_and_await(cluster, *lab, "-n", 1, *shell(SLEEP), ranks=1)
+    doomed = start_and_await(cluster, *lab, "-n", 1, "--pmi", "pmix", *shell(SLEEP), ranks=1)
     keeper = keeper_on(cluster["n1"])
     healthy = start_and_await(cluster, *lab, "-n", 1, *shell(f"echo up; {UNTIL_GO}"), ranks=1)
     with stalled("/tmp/muster."):
