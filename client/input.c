@@ -18,9 +18,7 @@ enum {
     BACKGROUND_PAUSE_MS = 100
 };
 
-/* The bytes of stdin from `first` to `end`, of which the current attempt has had those before
- * `sent`.
- */
+/* The bytes of stdin from `first` to `end`. The current attempt has had those before `sent`. */
 struct kept_input {
     char *bytes;
     long long first, sent, end;

@@ -423,7 +423,8 @@ static void on_results_check(int fd, short what, void *owner)
     arrivals_note_changes(&self->arrivals);
     if (!results_exist(files))
         uplink_send(self->run->uplink,
-                    &(struct message){.type = MSG_DRAINED, .drained = {self->plans, true}});
+                    &(struct message){.type = MSG_DRAINED,
+                                      .drained = {self->plans, .has_no_results = true}});
     self->results_check_seconds = clock_seconds() - start;
 }
 

@@ -77,7 +77,7 @@ void keepers_kill(struct keeper_set *set, int grace_ms)
     EACH_KEEPER (keeper, set)
         if (keeper->host->link)
             host_send(keeper->host, set->run,
-                      &(struct message){.type = MSG_KILL, .kill = {0, grace_ms}});
+                      &(struct message){.type = MSG_KILL, .kill.grace_ms = grace_ms});
 }
 
 void keepers_end_attempt(struct keeper_set *set)

@@ -370,7 +370,7 @@ bool job_is_killing(const struct job *job)
 
 void job_kill(struct job *job, int grace_ms)
 {
-    struct message kill = {.type = MSG_KILL, .kill = {job->number, grace_ms}};
+    struct message kill = {.type = MSG_KILL, .kill = {job->number, .grace_ms = grace_ms}};
 
     job->killed = true;
     context_wake(job->request->context);

@@ -23,15 +23,15 @@ static bool read_memory(pid_t pid, uintptr_t address, void *bytes, size_t size)
 }
 
 /* The first unbroken addresses that show the library's file; zeroes if it has none. */
-struct mapping {
+struct address_range {
     uintptr_t start, end;
 };
 
-static struct mapping find_library(pid_t pid)
+static struct address_range find_library(pid_t pid)
 {
     char name[32], *line = NULL, *dash;
     size_t capacity = 0;
-    struct mapping library = {0};
+    struct address_range library = {0};
 
     snprintf(name, sizeof name, "/proc/%d/maps", pid);
     FILE *maps = fopen(name, "re");
@@ -41,8 +41,8 @@ static struct mapping find_library(pid_t pid)
 
         if ((strstr(line, "/libmpi.so") || strstr(line, "/libmpich.so")) &&
             (library.start == 0 || start == library.end))
-            library = (struct mapping){library.start ? library.start : start,
-                                       strtoul(dash + 1, NULL, 16)};
+            library = (struct address_range){library.start ? library.start : start,
+                                             strtoul(dash + 1, NULL, 16)};
     }
     if (maps)
         fclose(maps);
@@ -68,7 +68,7 @@ static bool is_in_use(pid_t pid, uintptr_t start, size_t size)
 
 bool mpi_process_has_begun(pid_t pid)
 {
-    struct mapping library = find_library(pid);
+    struct address_range library = find_library(pid);
     ElfW(Ehdr) header;
     ElfW(Phdr) segment;
 

@@ -31,8 +31,7 @@ int program_find_file(struct local_program *program, struct error *err);
 int program_prepare(struct local_program *program, struct local_job *job, int index,
                     const struct arrivals *arrivals, struct error *err);
 
-/* Has Python and MPI programs, behind any wrapper, hold back nothing from a pipe. Safe to repeat.
- */
+/* Has Python and MPI programs behind any wrapper hold back nothing from a pipe. Safe to repeat. */
 void program_unbuffer(struct local_program *program, struct local_job *job);
 
 /* Adds a sentence if its ranks start in another directory than asked. Accepts a zeroed one. */

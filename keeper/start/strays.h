@@ -12,6 +12,6 @@
 struct stray_watch;
 void strays_watch(struct stray_watch **watch, struct local_job *job,
                   const struct local_program *program);
-void strays_free(struct stray_watch *watch); /* accepts NULL */
+void strays_free(struct stray_watch *self); /* accepts NULL */
 
 #endif

@@ -10,8 +10,7 @@ struct snapshot {
 };
 
 /* Copies as many files as fit in `limit` bytes, the most recently changed first, and points their
- * entries at the copies. The other entries stay as they are: reading one fails if it has changed.
- */
+ * entries at the copies. Reading any other entry still fails if its file has changed. */
 void snapshot_take(struct snapshot *self, struct manifest *const *manifests, int count,
                    long long limit);
 void snapshot_clear(struct snapshot *self);

@@ -131,7 +131,8 @@ def test_all_of_a_logins_stdin_reaches_the_run(cluster, scratch):
 
 def test_a_login_with_an_idle_stdin_returns_and_says_so(cluster, scratch):
     run = through_ssh(cluster, scratch, "wc -c", stdin=subprocess.PIPE).wait()
-    assert cluster["n1"].muster("--attach", *run.said("nothing has come on stdin").lines).out == "0\n"
+    (id,) = run.said("nothing has come on stdin").lines
+    assert cluster["n1"].muster("--attach", id).out == "0\n"
 
 
 def test_a_login_that_breaks_amid_stdin_starts_nothing(cluster, scratch):

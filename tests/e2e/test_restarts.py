@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import signal
 import subprocess
 
 import pytest
@@ -39,7 +40,8 @@ def test_results_that_a_failed_attempt_left_behind_do_not_fail_the_next(cluster,
     drop_link(cluster["n2"])
     run.wait().said("1 of 3", "n2: .* stays there")
     assert "2 of 3" not in run.err
-    assert [(scratch / "out" / host / "whole").read_text() for host in ("n1", "n2")] == ["0\n", "1\n"]
+    for rank, host in enumerate(["n1", "n2"]):
+        assert (scratch / "out" / host / "whole").read_text() == f"{rank}\n"
     cluster["n2"].reboot()
 
 
@@ -48,14 +50,16 @@ def test_results_that_a_failed_attempt_left_behind_do_not_fail_the_next(cluster,
 )
 @pytest.mark.parametrize("output", ["", ">/dev/null 2>&1"])
 def test_no_child_of_an_attempt_meets_the_next(cluster, wrapper, output):
-    hold = f"{wrapper} flock lock.$MUSTER_RANK sh -c 'touch held.$MUSTER_RANK; sleep 600' {output} &"
+    child = "flock lock.$MUSTER_RANK sh -c 'touch held.$MUSTER_RANK; sleep 600'"
+    hold = f"{wrapper} {child} {output} &"
     fail = "until [ -e held.0 -a -e held.1 ]; do sleep 0.02; done; [ $MUSTER_RANK = 0 ] && exit 1"
     program = attempts(f"{hold} {fail}; sleep 600", "flock --nonblock lock.$MUSTER_RANK echo free")
     assert cluster.muster(*ONCE, "-H", "n1,n2", *program).lines == ["free", "free"]
 
 
 def test_such_a_child_may_save_its_state_first(local, scratch):
-    (scratch / "solver").write_text("trap 'echo saved >state; exit' TERM; touch go; sleep 600 & wait")
+    solver = "trap 'echo saved >state; exit' TERM; touch go; sleep 600 & wait"
+    (scratch / "solver").write_text(solver)
     program = attempts(f"timeout 1h sh solver & {UNTIL_GO}; exit 1", "cat state")
     assert local.muster("--max-restarts", 1, "-n", 1, *program).lines == ["saved"]
 
@@ -64,11 +68,12 @@ def test_such_a_child_may_save_its_state_first(local, scratch):
 def test_ranks_that_outlive_their_link_are_ended_before_the_next_attempt(cluster):
     host = cluster["n1"]
     first = "exec flock lock sh -c 'echo up; exec sleep 600'"
-    run = cluster.start_muster(*ONCE, "-H", "n1", *attempts(first, "flock --nonblock lock echo free"))
+    program = attempts(first, "flock --nonblock lock echo free")
+    run = cluster.start_muster(*ONCE, "-H", "n1", *program)
     run.expect("up")
     keeper = Task.read(keeper_on(host).parent)
     daemon = Task.read(keeper.parent)
-    daemon.kill(19)  # stopped, it cannot notice the loss
+    os.kill(daemon.pid, signal.SIGSTOP)  # so it cannot notice the loss
     drop_link(host)
     try:
         assert run.wait().said("n1: ending the ranks").lines == ["up", "free"]
@@ -77,7 +82,8 @@ def test_ranks_that_outlive_their_link_are_ended_before_the_next_attempt(cluster
 
 
 def test_a_successful_restart_keeps_its_detached_processes(local, scratch):
-    program = attempts("exit 1", "setsid --fork sh -c 'touch go; exec sleep 600' >&- 2>&-; " + UNTIL_GO)
+    detach = "setsid --fork sh -c 'touch go; exec sleep 600' >&- 2>&-"
+    program = attempts("exit 1", f"{detach}; {UNTIL_GO}")
     run = local.start(MUSTER, *ONCE, "--keep-detached", "-n", 1, *program).wait()
     spared = wait_until(lambda: local.tasks("sleep"), f"the process that {run} left")
     for task in spared:
@@ -142,7 +148,8 @@ def build(scratch, word):
             puts("{word}");
             fflush(stdout);
             return system("if [ $MUSTER_RESTART_COUNT = 0 ]; then touch state.$MUSTER_RANK; "
-                "exec sleep 600; elif [ -e state.$MUSTER_RANK ]; then echo kept $MUSTER_RANK; fi") != 0;
+                "exec sleep 600; elif [ -e state.$MUSTER_RANK ]; then "
+                "echo kept $MUSTER_RANK; fi") != 0;
         }}"""
     subprocess.run(["cc", "-xc", "-", "-o", scratch / "built"], input=source.encode(), check=True)
     (scratch / "tool").write_bytes((scratch / "built").read_bytes())  # in place, as cp does
@@ -161,7 +168,8 @@ def test_a_restart_sends_the_build_that_the_run_began_with(cluster, scratch, opt
     os.rename(scratch / "tool", scratch / "running")
     build(scratch, "new")
     cluster["n2"].crash()
-    cluster["n2"].reboot("ForceCommand until [ -e /run/ready ]; do sleep 0.02; done; eval \"$SSH_ORIGINAL_COMMAND\"")
+    await_ready = "until [ -e /run/ready ]; do sleep 0.02; done"
+    cluster["n2"].reboot(f'ForceCommand {await_ready}; eval "$SSH_ORIGINAL_COMMAND"')
     cluster["n2"].scratch = scratch
     make_bare(cluster, "n2")
     cluster["n2"].run("touch", "/run/ready")

@@ -437,14 +437,16 @@ static void expect_outlived(enum rank_state state, bool is_lost, int status)
     struct scene scene;
 
     open_scene(&scene, NULL, "--with-ft ulfm -H a,b x", "a plan 1.1 x1\nb plan 1.1 x1\n");
-    say(&scene, 0, 1, (struct message){.type = MSG_RANK, .from.job = 1, .rank = {RANK_CONNECTED}});
+    say(&scene, 0, 1,
+        (struct message){.type = MSG_RANK, .from.job = 1, .rank.state = RANK_CONNECTED});
     say(&scene, 1, 1, news);
     news.rank = (struct rank_message){RANK_EXITED, .signal = SIGSEGV};
     if (is_lost)
         link_break(scene.world.links[1]);
     else
         say(&scene, 1, 1, news);
-    say(&scene, 0, 1, (struct message){.type = MSG_RANK, .from.job = 1, .rank = {RANK_FINALIZED}});
+    say(&scene, 0, 1,
+        (struct message){.type = MSG_RANK, .from.job = 1, .rank.state = RANK_FINALIZED});
     say_exit(&scene, 0, 1, 1, 0);
     world_settle(&scene.world);
     assert_int_equal(scene.client->status, status);

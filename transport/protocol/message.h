@@ -466,8 +466,7 @@ struct publish_message {
 struct drained_message {
     int plans;
     bool has_no_results; /* said in a second message, if the run collects and that is so */
-    bool has_leftovers; /* if the run restarts: the ranks' children live. It is said again when not.
-                         */
+    bool has_leftovers;  /* if the run restarts: the ranks' children live; said again when not */
 };
 
 struct done_message {
