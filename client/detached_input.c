@@ -13,7 +13,7 @@
 
 enum {
     FIRST_BYTE_MS = 1000, /* ssh sends it one round trip after the command has started */
-    QUIET_MS = 5000,
+    QUIET_MS = 2000,
     PIECE_BYTES = 64 << 10,
 };
 
@@ -41,7 +41,9 @@ static int copy_input(FILE *copy, struct error *err)
 
     for (long long total = 0; total <= LIMIT_LOGIN_INPUT;) {
         if (!is_readable_within(has_complained ? -1 : QUIET_MS)) {
-            complain("waiting for the end of stdin, which a detached run could not read later");
+            complain(
+                "waiting for the end of stdin, which a detached run could not read later; at a "
+                "terminal press Ctrl-D, or use ssh -n");
             has_complained = true;
             continue;
         }

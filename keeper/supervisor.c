@@ -16,6 +16,7 @@
 #include "keeper/pmix/deaths.h"
 #include "keeper/pmix/service.h"
 #include "keeper/run/environment.h"
+#include "keeper/start/buffering.h"
 #include "keeper/start/clean_env.h"
 #include "keeper/start/cpus.h"
 #include "keeper/start/rank.h"
@@ -276,6 +277,7 @@ static int prepare_program(struct launch *launch, int index, struct error *err)
     if (network_settings_apply(job, program, err) < 0 ||
         (self->pmix && pmix_service_prepare(self->pmix, job, program, err) < 0))
         return STATUS_CANNOT_EXECUTE;
+    buffering_choose(program, job);
     clean_env_apply(program, job);
     strays_watch(&self->strays, job, program);
     return 0;

@@ -110,6 +110,19 @@ static void explain_missing_library(struct client_ref *client, struct bytes text
         client_say(client, "a host lacks a library; --ship sends a program with all that it needs");
 }
 
+/* Without PATH or HOME, Open MPI fails before a keeper can see that it is on its own. */
+static void explain_cleared_variables(struct client_ref *client, struct bytes text)
+{
+    static const char *const signs[] = {"\"plm_rsh_agent\" was set to a path", /* 4 */
+                                        "Unable to get the user home directory" /* 5 */};
+
+    for (int i = 0; i < COUNT_OF(signs); i++)
+        if (memmem(text.start, text.size, signs[i], strlen(signs[i])) &&
+            client_is_news(client, signs[i]))
+            client_say(client, "Open MPI says that when a wrapper has cleared its variables; have "
+                               "the wrapper pass on the environment (no env -i or --cleanenv)");
+}
+
 void client_tell_output(struct client_ref *client, const struct frame *frame)
 {
     struct frame shown = *frame;
@@ -124,6 +137,7 @@ void client_tell_output(struct client_ref *client, const struct frame *frame)
     if (frame->kind == FRAME_STDERR) {
         explain_closed_pmi(client, shown.data);
         explain_missing_library(client, shown.data);
+        explain_cleared_variables(client, shown.data);
     }
     free(folded.bytes);
 }

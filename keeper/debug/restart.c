@@ -3,7 +3,6 @@
 #include <elf.h>
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -30,6 +29,15 @@ struct process_text restart_interrupted_call(pid_t thread, int signal)
     now.rax = (unsigned long)-ERESTARTNOHAND;
     ptrace(PTRACE_SETREGS, thread, NULL, &now);
     return process_read(thread, "syscall");
+}
+
+struct last_call restart_last_call(pid_t thread)
+{
+    struct user_regs_struct now;
+
+    return ptrace(PTRACE_GETREGS, thread, NULL, &now) < 0
+               ? (struct last_call){.number = -1}
+               : (struct last_call){(long)now.orig_rax, now.rdi};
 }
 
 #elif defined(__aarch64__)
@@ -59,27 +67,48 @@ static struct process_text recall(pid_t thread, int number)
     return call;
 }
 
+/* Reads the registers too. */
+static bool follows_call(pid_t thread, struct user_regs_struct *now)
+{
+    struct iovec registers = {now, sizeof *now};
+
+    return ptrace(PTRACE_GETREGSET, thread, (long)NT_PRSTATUS, &registers) == 0 &&
+           registers.iov_len == sizeof *now &&
+           (unsigned)ptrace(PTRACE_PEEKTEXT, thread, now->pc - sizeof SVC_0, NULL) == SVC_0;
+}
+
+static struct last_call parse_call(struct process_text call)
+{
+    char *rest;
+    long number = strtol(call.text, &rest, 10);
+
+    return (struct last_call){rest == call.text ? -1 : number, strtoul(rest, NULL, 16)};
+}
+
 /* Here the kernel has decided before the stop, so the thread is put back by one instruction. */
 struct process_text restart_interrupted_call(pid_t thread, int signal)
 {
     struct user_regs_struct now;
-    struct iovec registers = {&now, sizeof now};
 
-    if (ptrace(PTRACE_GETREGSET, thread, (long)NT_PRSTATUS, &registers) < 0 ||
-        registers.iov_len != sizeof now || (long)now.regs[0] != -EINTR ||
-        now.regs[8] == SYS_close ||
-        (unsigned)ptrace(PTRACE_PEEKTEXT, thread, now.pc - sizeof SVC_0, NULL) != SVC_0 ||
+    if (!follows_call(thread, &now) || (long)now.regs[0] != -EINTR || now.regs[8] == SYS_close ||
         awaits_handler(thread, signal))
         return (struct process_text){""};
     struct process_text call = recall(thread, (int)now.regs[8]);
-    const char *arguments = strchr(call.text, ' ');
 
-    if (call.text[0] == '-' || arguments == NULL)
+    if (parse_call(call).number < 0)
         return (struct process_text){""};
-    now.regs[0] = strtoul(arguments, NULL, 16);
+    now.regs[0] = parse_call(call).argument;
     now.pc -= sizeof SVC_0;
-    ptrace(PTRACE_SETREGSET, thread, (long)NT_PRSTATUS, &registers);
+    ptrace(PTRACE_SETREGSET, thread, (long)NT_PRSTATUS, &(struct iovec){&now, sizeof now});
     return call;
+}
+
+struct last_call restart_last_call(pid_t thread)
+{
+    struct user_regs_struct now;
+
+    return follows_call(thread, &now) ? parse_call(recall(thread, (int)now.regs[8]))
+                                      : (struct last_call){.number = -1};
 }
 
 #else
@@ -88,6 +117,12 @@ struct process_text restart_interrupted_call(pid_t thread, int signal)
 {
     (void)thread, (void)signal;
     return (struct process_text){""};
+}
+
+struct last_call restart_last_call(pid_t thread)
+{
+    (void)thread;
+    return (struct last_call){.number = -1};
 }
 
 #endif

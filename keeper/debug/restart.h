@@ -11,4 +11,11 @@
  * during the call, or "" if there is none. */
 struct process_text restart_interrupted_call(pid_t thread, int signal);
 
+/* The call that a stopped thread has just made, and its first argument. */
+struct last_call {
+    long number; /* negative for none */
+    unsigned long argument;
+};
+struct last_call restart_last_call(pid_t thread);
+
 #endif

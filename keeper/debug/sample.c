@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ptrace.h>
@@ -55,16 +56,32 @@ static void drop_woken_sleepers(struct sample *sample)
     }
 }
 
+static struct short_write *find_write(const struct sample *sample, pid_t id)
+{
+    for (int i = 0; i < sample->write_count; i++)
+        if (sample->writes[i].thread == id)
+            return &sample->writes[i];
+    return NULL;
+}
+
+/* NULL unless the thread is still in the call where an earlier sample found it. */
+static const elf_greg_t *known_registers(const struct sample *sample, pid_t id)
+{
+    for (int i = 0; i < sample->sleeper_count; i++)
+        if (sample->sleepers[i].id == id)
+            return sample->sleepers[i].registers;
+    return find_write(sample, id) ? find_write(sample, id)->registers : NULL;
+}
+
 static void add_thread(struct sample *sample, struct sampled_rank *rank, pid_t id)
 {
     struct sampled_thread *thread = APPEND(rank->threads, rank->thread_count);
+    const elf_greg_t *known = known_registers(sample, id);
 
     thread->id = id;
-    for (int i = 0; i < sample->sleeper_count; i++) {
-        if (sample->sleepers[i].id == id) {
-            memcpy(thread->registers, sample->sleepers[i].registers, sizeof thread->registers);
-            return;
-        }
+    if (known) {
+        memcpy(thread->registers, known, sizeof thread->registers);
+        return;
     }
     if (ptrace(PTRACE_SEIZE, id, NULL, NULL) < 0) {
         thread->problem = explain_refusal(id, errno);
@@ -139,6 +156,17 @@ static void detach(struct sample *sample, pid_t id, int signal, const elf_greg_t
     ptrace(PTRACE_DETACH, id, NULL, (long)signal);
 }
 
+static void release_thread(struct sample *sample, const struct sampled_thread *thread)
+{
+    struct short_write write;
+
+    if (thread->is_interrupted && !thread->problem &&
+        short_write_resume(&write, thread->id, thread->registers))
+        *APPEND(sample->writes, sample->write_count) = write;
+    else
+        detach(sample, thread->id, thread->signal, thread->problem ? NULL : thread->registers);
+}
+
 static void read_registers(struct sampled_thread *thread)
 {
     struct iovec registers = {&thread->registers, sizeof thread->registers};
@@ -151,16 +179,20 @@ static void read_registers(struct sampled_thread *thread)
 bool sample_take_status(struct sample *sample, pid_t pid, int status)
 {
     struct sampled_thread *thread = find_traced(sample, pid);
+    struct short_write *write = find_write(sample, pid);
     int signal = status >> 16 ? 0 : WSTOPSIG(status); /* none, for the stop that we asked for */
 
+    if (write && !short_write_take_status(write, status))
+        *write = sample->writes[--sample->write_count];
     if (thread == NULL) {
-        if (WIFSTOPPED(status)) /* too late, but only now can it be let go */
+        if (WIFSTOPPED(status) && write == NULL) /* too late, but only now can it be let go */
             detach(sample, pid, signal, NULL);
         return WIFSTOPPED(status);
     }
     sample->stopping -= thread->state == THREAD_STOPPING;
     thread->state = WIFSTOPPED(status) ? THREAD_STOPPED : THREAD_FREE;
     thread->signal = signal;
+    thread->is_interrupted = signal == 0 && WSTOPSIG(status) == SIGTRAP;
     if (WIFSTOPPED(status))
         read_registers(thread);
     else if (thread->problem == NULL)
@@ -186,23 +218,22 @@ void sample_clear(struct sample *sample)
 {
     for (struct sampled_rank *rank = sample->ranks; rank < sample->ranks + sample->count; rank++) {
         for (int i = 0; i < rank->thread_count; i++) {
-            const struct sampled_thread *thread = &rank->threads[i];
-
-            if (thread->state == THREAD_STOPPED)
-                detach(sample, thread->id, thread->signal,
-                       thread->problem ? NULL : thread->registers);
-            free(thread->problem);
+            if (rank->threads[i].state == THREAD_STOPPED)
+                release_thread(sample, &rank->threads[i]);
+            free(rank->threads[i].problem);
         }
         if (rank->memory >= 0)
             close(rank->memory);
         free(rank->threads);
     }
     free(sample->ranks);
-    *sample = (struct sample){.sleepers = sample->sleepers, .sleeper_count = sample->sleeper_count};
+    sample->ranks = NULL;
+    sample->count = sample->stopping = 0;
 }
 
 void sample_forget(struct sample *sample)
 {
     free(sample->sleepers);
+    free(sample->writes);
     *sample = (struct sample){0};
 }

@@ -5,6 +5,7 @@
 
 #include <sys/procfs.h>
 
+#include "keeper/debug/short_write.h"
 #include "keeper/os/processes.h"
 #include "keeper/run/local_run.h"
 
@@ -15,8 +16,9 @@ struct sampled_thread {
         THREAD_STOPPING,
         THREAD_STOPPED
     } state;
-    int signal;    /* that it was about to get */
-    char *problem; /* why there are no registers; NULL if there are */
+    int signal;          /* that it was about to get */
+    bool is_interrupted; /* by us, and not by a signal or a stop of its process */
+    char *problem;       /* why there are no registers; NULL if there are */
     elf_gregset_t registers;
 };
 
@@ -41,8 +43,9 @@ struct sample {
     struct sampled_rank *ranks;
     int count;
     int stopping;             /* threads */
-    struct sleeper *sleepers; /* they outlast sample_clear() */
-    int sleeper_count;
+    struct sleeper *sleepers; /* these two lists outlast sample_clear() */
+    struct short_write *writes;
+    int sleeper_count, write_count;
 };
 
 /* Asks all threads of the living ranks to stop, and does not wait. */
@@ -53,6 +56,6 @@ bool sample_take_status(struct sample *sample, pid_t pid, int status);
 
 void sample_give_up_waiting(struct sample *sample); /* on those still stopping */
 void sample_clear(struct sample *sample);           /* lets the threads go on; safe to repeat */
-void sample_forget(struct sample *sample);          /* the sleepers too */
+void sample_forget(struct sample *sample);          /* those lists too */
 
 #endif

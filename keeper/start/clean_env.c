@@ -44,7 +44,7 @@ void clean_env_apply(struct local_program *program, const struct local_job *job)
 {
     struct strv *argv = &program->argv, spared = {0};
 
-    if (!local_job_needs_joining(job) || strcmp(basename(program->file), "env") != 0 ||
+    if (job->run->spec->offer == OFFER_NONE || strcmp(basename(program->file), "env") != 0 ||
         argv->count < 3 || !asks_to_clear(argv->items[1]) || !runs_mpi(program))
         return;
     for (int i = 0; i < program->env.count; i++)

@@ -14,7 +14,6 @@
 #include "keeper/run/environment.h"
 #include "ship/archive/places.h"
 #include "util/alloc.h"
-#include "util/os/elf_file.h"
 #include "util/path.h"
 #include "util/status.h"
 
@@ -208,27 +207,6 @@ int program_find_file(struct local_program *program, struct error *err)
     return status;
 }
 
-/* MPICH needs none: its MPI_Init does the same unasked. Nor does gfortran, which holds back only
- * what goes to a file. Open MPI's "line buffered" would hold back a progress bar on stderr, and
- * glibc does not switch to it fully once the program has printed. */
-void program_unbuffer(struct local_program *program, struct local_job *job)
-{
-    local_job_suggest(job, &program->env, "PYTHONUNBUFFERED", "1");
-    local_job_suggest(job, &program->env, "OMPI_MCA_ess_base_stream_buffering", "0"); /* 4 */
-    local_job_suggest(job, &program->env, "OMPI_MCA_ompi_stream_buffering", "0");     /* 5 */
-}
-
-/* A wrapper keeps its pipe, as it may as well start ls or gzip. */
-static void choose_stdout(struct local_program *program, struct local_job *job)
-{
-    enum buffering wanted = program->run->spec->buffering;
-
-    program->wants_terminal =
-        wanted == BUFFER_TERMINAL || (wanted == BUFFER_MPI_LINES && elf_needs_mpi(program->file));
-    if (wanted == BUFFER_MPI_LINES && !program->wants_terminal)
-        program_unbuffer(program, job);
-}
-
 /* Replaces a PATH or NAME=PATH in the parent's run directory by the same in this host's. */
 static void move_into_work(const struct local_job *job, char **word)
 {
@@ -302,7 +280,6 @@ int program_prepare(struct local_program *program, struct local_job *job, int in
         (status = program_find_file(program, err)))
         return status;
     environment_add_job(&program->env, job, index, program->directory);
-    choose_stdout(program, job);
     return 0;
 }
 

@@ -14,7 +14,7 @@ struct local_program {
     struct shipped_job shipped;
     char *directory;     /* set by program_find_directory(); "/" if that fails */
     char *file;          /* set by program_find_file() */
-    bool wants_terminal; /* for its stdout; set by program_prepare() */
+    bool wants_terminal; /* for its stdout; set by buffering_choose() */
 };
 
 void program_init(struct local_program *program, const struct local_run *run,
@@ -30,9 +30,6 @@ int program_find_file(struct local_program *program, struct error *err);
 /* The three calls above, and the job's variables. */
 int program_prepare(struct local_program *program, struct local_job *job, int index,
                     const struct arrivals *arrivals, struct error *err);
-
-/* Has Python and MPI programs behind any wrapper hold back nothing from a pipe. Safe to repeat. */
-void program_unbuffer(struct local_program *program, struct local_job *job);
 
 /* Adds a sentence if its ranks start in another directory than asked. Accepts a zeroed one. */
 void program_add_notes(const struct local_program *program, struct strv *notes);

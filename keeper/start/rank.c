@@ -13,6 +13,7 @@
 #include "keeper/os/exec.h"
 #include "keeper/os/terminal.h"
 #include "keeper/run/environment.h"
+#include "keeper/start/buffering.h"
 #include "util/alloc.h"
 #include "util/status.h"
 
@@ -164,7 +165,7 @@ int rank_start(struct local_rank *rank, struct local_program *program, const str
         if (which == RANK_OUT && program->wants_terminal) {
             if (open_terminal(program->run->spec, &fds[which], &theirs[which]))
                 continue;
-            program_unbuffer(program, rank->job);
+            buffering_turn_off(program, rank->job);
         }
         if (wanted[which] && !open_pair(which, fds, theirs))
             failure.error = errno;

@@ -10,6 +10,14 @@ import pytest
 from jobs import TWO_HOSTS, UNTIL_GO, one_rank, shell
 
 DIE = "import os; from mpi4py import MPI; print('last words'); os.kill(os.getpid(), 9)"
+ROWS = """
+import signal
+signal.signal(signal.SIGALRM, lambda *_: None)
+signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
+for _ in range(5):
+    print("x" * 2_000_000)
+signal.setitimer(signal.ITIMER_REAL, 0)
+"""
 FORTRAN = """
 use mpi
 integer :: error
@@ -34,13 +42,36 @@ def test_a_c_programs_last_words(cluster, mpi, wrapper):
 
 
 @pytest.mark.libraries("openmpi4")
-def test_last_words_before_mpi_init(local, mpi):
-    assert local.muster("-n", 1, mpi.program("last_words"), 1, status=137).out == "first words\n"
+@pytest.mark.parametrize("runner", ["", "timeout -k 5 1h", "env A=b nice -n 1 taskset -c 0"])
+def test_last_words_before_mpi_init(local, mpi, runner):
+    run = local.muster("-n", 1, *runner.split(), mpi.program("last_words"), 1, status=137)
+    assert run.out == "first words\n"
 
 
 @pytest.mark.libraries("openmpi4")
-def test_a_program_that_only_names_an_mpi_program_has_a_pipe(local, mpi):
-    local.muster("-n", 1, *shell("test -p /dev/stdout"), mpi.program("last_words"))
+@pytest.mark.parametrize("runner", ["", "timeout 1h"])
+def test_a_program_that_only_names_an_mpi_program_has_a_pipe(local, mpi, runner):
+    local.muster("-n", 1, *runner.split(), *shell("test -p /dev/stdout"), mpi.program("last_words"))
+
+
+@pytest.mark.libraries("openmpi4")
+@pytest.mark.parametrize("how", ["./rows", "{} rows", "{} -I rows", "timeout 1h {} rows"])
+def test_mpi4py_keeps_its_buffer_and_its_last_words(local, mpi, scratch, how):
+    """Unbuffered, Python would drop the rest of each write that its timer cuts short."""
+    (scratch / "rows").write_text(f"#!{mpi.python}\n{ROWS}\n{DIE}")
+    (scratch / "rows").chmod(0o755)
+    run = local.muster("-n", 1, *how.format(mpi.python).split(), status=137)
+    assert [len(line) for line in run.lines] == [2_000_000] * 5 + [len("last words")]
+
+
+@pytest.mark.libraries("openmpi4")
+def test_python_behind_a_script_keeps_its_last_words(local, mpi):
+    run = local.muster("-n", 1, *shell('"$0" -c "$1"; exit $?'), mpi.python, DIE, status=137)
+    assert run.out == "last words\n"
+
+
+def test_python_without_mpi_has_a_pipe(local):
+    local.muster("-n", 1, "python3", "-c", "import sys; sys.exit(sys.stdout.isatty())")
 
 
 def test_nothing_is_preloaded(local, scratch):

@@ -182,7 +182,6 @@ def test_pythons_frames(cluster, mpi, env, scratch):
     end(run)
 
 
-# The parent of a vfork() cannot be stopped until its child is gone.
 def start_blocked_calls(cluster, seconds):
     """Returns the run, and the rank once all of its threads sleep."""
     source = ROOT / "tests/mpi/blocked_calls.c"
@@ -235,6 +234,47 @@ def test_a_signal_that_comes_during_a_look_still_interrupts(cluster, scratch, en
     assert len(run.records("ended")) == 1
 
 
+def start_long_write(cluster, scratch):
+    """Returns the run and its rank, once that waits for a reader of the FIFO `slow`."""
+    os.mkfifo(scratch / "slow")
+    cluster.head.run("cc", ROOT / "tests/mpi/long_write.c", "-o", "long_write")
+    run = cluster.start_muster("-H", "n1", "./long_write", "slow")
+    run.expect("writing")
+    (rank,) = cluster["n1"].tasks("long_write")
+    wait_until(lambda: states(rank) == {"S"}, "the write")
+    return run, rank
+
+
+def test_a_long_write_is_not_cut_short(cluster, scratch):
+    run, rank = start_long_write(cluster, scratch)
+    with open(scratch / "slow", "rb") as slow:
+        data = b""
+        for _ in range(3):
+            assert "write" in cluster.muster("--stacks").out
+            rank.kill(signal.SIGWINCH)
+            data += slow.read(100_000)
+        data += slow.read((1 << 20) - len(data))
+    assert data == bytes(i % 251 for i in range(1 << 20))
+    assert run.wait().lines[-1] == f"wrote {1 << 20}"
+
+
+def test_a_handler_still_ends_a_long_write(cluster, scratch):
+    run, rank = start_long_write(cluster, scratch)
+    cluster.muster("--stacks")
+    rank.kill(signal.SIGUSR1)
+    assert run.wait().lines[-1] == "wrote 65536"
+
+
+def test_a_rank_in_a_long_write_can_be_stopped_and_killed(cluster, scratch):
+    run, rank = start_long_write(cluster, scratch)
+    cluster.muster("--stacks")
+    rank.kill(signal.SIGSTOP)
+    wait_until(lambda: states(rank) == {"T"}, "the stop")
+    rank.kill(signal.SIGKILL)
+    run.wait(status=137)
+
+
+# The parent of a vfork() cannot be stopped until its child is gone.
 UNSTOPPABLE = """
 #include <stdio.h>
 #include <unistd.h>

@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness import FAILURE
 from jobs import shell
 
 every_library = pytest.mark.libraries(
@@ -24,6 +25,18 @@ def assert_stopped(run):
 def test_env_i_joins_the_ranks_and_still_clears(local, mpi):
     run = local.muster(*TWO, "env", "-i", mpi.program("hello"), env={"SECRET": 1})
     assert [(rank.size, rank.secret) for rank in run.records("hello")] == [(2, 0)] * 2
+
+
+@every_library
+def test_env_i_serves_one_rank_too(local, mpi):
+    run = local.muster("-n", 1, "env", "-i", mpi.program("hello"), env={"SECRET": 1})
+    assert [(rank.size, rank.secret) for rank in run.records("hello")] == [(1, 0)]
+
+
+@pytest.mark.libraries("openmpi4", "openmpi5")
+def test_open_mpi_that_cannot_start_without_variables(local, mpi):
+    run = local.muster(*TWO, *shell(f"exec env -i {mpi.program('hello')}"), status=FAILURE)
+    run.said("pass on the environment")
 
 
 @pytest.mark.libraries("openmpi4")

@@ -1,0 +1,113 @@
+#include "keeper/start/buffering.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "ship/scan/python.h"
+#include "util/alloc.h"
+#include "util/os/elf_file.h"
+#include "util/path.h"
+
+enum {
+    SCRIPT_BYTES = 16 << 10, /* that are searched */
+    MOST_WORDS = 16          /* of a wrapper's, before its program */
+};
+
+/* Standard tools that run the command in their arguments, and write nothing else to stdout. */
+static const char *const runners[] = {"chrt",    "env",     "hwloc-bind", "ionice",  "nice",
+                                      "nohup",   "numactl", "prlimit",    "setarch", "setsid",
+                                      "taskset", "time",    "timeout",    "unshare", "valgrind"};
+
+struct script_start {
+    char text[SCRIPT_BYTES]; /* empty unless it is a regular file */
+};
+
+static struct script_start read_start(const struct local_program *program, const char *name)
+{
+    char *path = path_from(program->directory, name);
+    struct script_start start = {""};
+    struct stat status;
+    int fd =
+        stat(path, &status) == 0 && S_ISREG(status.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+
+    if (fd >= 0 && read(fd, start.text, sizeof start.text - 1) < 0)
+        start.text[0] = '\0';
+    if (fd >= 0)
+        close(fd);
+    free(path);
+    return start;
+}
+
+/* In the code after -c, the module after -m, or the script. */
+static bool names_mpi4py(const struct local_program *python)
+{
+    for (int i = 1; i < python->argv.count; i++) {
+        const char *word = python->argv.items[i];
+
+        if (word[0] != '-')
+            return strstr(word, "mpi4py") || strstr(read_start(python, word).text, "mpi4py");
+    }
+    return false;
+}
+
+static bool is_mpi_program(const struct local_program *program)
+{
+    if (python_is_interpreter(program->file))
+        return names_mpi4py(program);
+    if (elf_needs_mpi(program->file))
+        return true;
+    struct script_start script = read_start(program, program->file);
+
+    return starts_with(script.text, "#!") && strstr(script.text, "mpi4py") &&
+           memmem(script.text, strcspn(script.text, "\n"), "python", strlen("python"));
+}
+
+static bool is_runner(const struct local_program *program)
+{
+    for (int i = 0; i < COUNT_OF(runners); i++)
+        if (strcmp(basename(program->file), runners[i]) == 0)
+            return true;
+    return false;
+}
+
+/* A runner's command starts at the first word that names a program. */
+static bool runs_mpi(const struct local_program *program)
+{
+    struct local_program inner = *program;
+    struct error ignored;
+
+    if (!is_runner(program))
+        return is_mpi_program(program);
+    inner.file = NULL;
+    for (int i = 1; i < program->argv.count && i < MOST_WORDS && inner.file == NULL; i++) {
+        inner.argv = (struct strv){program->argv.items + i, program->argv.count - i};
+        program_find_file(&inner, &ignored);
+    }
+    bool found = inner.file && runs_mpi(&inner);
+
+    free(inner.file);
+    return found;
+}
+
+/* MPICH needs none: its MPI_Init does the same unasked. Nor does gfortran, which holds back only
+ * what goes to a file. Open MPI's "line buffered" would hold back a progress bar on stderr, and
+ * glibc does not switch to it fully once the program has printed. */
+void buffering_turn_off(struct local_program *program, struct local_job *job)
+{
+    local_job_suggest(job, &program->env, "PYTHONUNBUFFERED", "1");
+    local_job_suggest(job, &program->env, "OMPI_MCA_ess_base_stream_buffering", "0"); /* 4 */
+    local_job_suggest(job, &program->env, "OMPI_MCA_ompi_stream_buffering", "0");     /* 5 */
+}
+
+void buffering_choose(struct local_program *program, struct local_job *job)
+{
+    enum buffering wanted = program->run->spec->buffering;
+
+    program->wants_terminal =
+        wanted == BUFFER_TERMINAL || (wanted == BUFFER_MPI_LINES && runs_mpi(program));
+    if (wanted == BUFFER_MPI_LINES && !program->wants_terminal)
+        buffering_turn_off(program, job);
+}
