@@ -21,6 +21,7 @@ enum {
 /* The bytes of stdin from `first` to `end`. The current attempt has had those before `sent`. */
 struct kept_input {
     char *bytes;
+    size_t capacity;
     long long first, sent, end;
     bool has_sent_end;
     off_t file_start; /* -1 unless stdin is a file, which can be read again */
@@ -131,7 +132,10 @@ static void keep(struct client_input *input, const struct read_task *reading)
 
     if (reading->offset != next_offset(kept)) /* a rewind came in between */
         return;
-    kept->bytes = xreallocarray(kept->bytes, size + reading->size + 1, 1);
+    if (size + reading->size >= kept->capacity) {
+        kept->capacity = 2 * size + reading->size + 1;
+        kept->bytes = xreallocarray(kept->bytes, kept->capacity, 1);
+    }
     memcpy(kept->bytes + size, reading->bytes, reading->size);
     kept->end += (long long)reading->size;
     input->ended = reading->size == 0;
