@@ -80,7 +80,7 @@ static bool runs_mpi(const struct local_program *program)
     struct error ignored;
 
     if (!is_runner(program))
-        return is_mpi_program(program);
+        return !elf_is_self_contained(program->file) && is_mpi_program(program);
     inner.file = NULL;
     for (int i = 1; i < program->argv.count && i < MOST_WORDS && inner.file == NULL; i++) {
         inner.argv = (struct strv){program->argv.items + i, program->argv.count - i};

@@ -159,7 +159,8 @@ static struct stray_watch *create(struct local_run *run)
 void strays_watch(struct stray_watch **watch, struct local_job *job,
                   const struct local_program *program)
 {
-    if (!local_job_needs_joining(job) || elf_needs_mpi(program->file))
+    if (!local_job_needs_joining(job) || elf_is_self_contained(program->file) ||
+        elf_needs_mpi(program->file))
         return;
     if (*watch == NULL)
         *watch = create(job->run);

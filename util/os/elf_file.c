@@ -16,7 +16,8 @@
 enum {
     MOST_SEGMENTS = 32,
     MOST_TAGS = 256,
-    MOST_VERSIONS = 1024
+    MOST_VERSIONS = 1024,
+    MOST_NAME_BYTES = 16 << 10
 };
 
 struct elf_file {
@@ -86,6 +87,36 @@ static char *read_name(const struct elf_file *file, size_t offset)
     ssize_t size = read_at(file, tag_value(file, DT_STRTAB) + offset, name, sizeof name);
 
     return xstrndup(name, size > 0 ? (size_t)size : 0);
+}
+
+static bool leads_elsewhere(const char *name)
+{
+    static const char *const signs[] = {"exec", "posix_spawn", "system", "popen", "dlopen"};
+
+    for (int i = 0; i < COUNT_OF(signs); i++)
+        if (strstr(name, signs[i]))
+            return true;
+    return strstr(name, ".so") && !starts_with(name, "libc.so");
+}
+
+bool elf_is_self_contained(const char *path)
+{
+    struct elf_file file;
+    char names[MOST_NAME_BYTES];
+
+    open_elf(&file, path);
+    size_t wanted = tag_value(&file, DT_STRSZ);
+    ssize_t size =
+        wanted < sizeof names ? read_at(&file, tag_value(&file, DT_STRTAB), names, wanted) : -1;
+
+    close_elf(&file);
+    if (size <= 0)
+        return false;
+    names[size] = '\0';
+    for (const char *name = names; name < names + size; name += strlen(name) + 1)
+        if (leads_elsewhere(name))
+            return false;
+    return true;
 }
 
 const char *elf_preload_obstacle(const char *path)

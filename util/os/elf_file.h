@@ -28,6 +28,9 @@ char *elf_build_id(const char *path); /* in hexadecimal, for the caller to free;
 /* As uname(1) calls it; NULL if it is none that muster knows. */
 const char *elf_machine_name(int machine);
 
+/* Whether the program is known to use no library but libc, and to start or load no other code. */
+bool elf_is_self_contained(const char *path);
+
 /* Why the program would not load a library of ours from LD_PRELOAD, as words to follow "it is".
  * NULL if it would, or is no ELF file. */
 const char *elf_preload_obstacle(const char *path);
