@@ -368,6 +368,7 @@ void supervisor_kill(struct supervisor *self, int job, int grace_ms)
 {
     if (self->debuggers)
         debuggers_kill(self->debuggers, job);
+    strays_halt(self->strays, job);
     EACH (launch, &self->launches) {
         if (job != 0 && job != launch->job->spec->job)
             continue;

@@ -1,11 +1,18 @@
 #include "keeper/os/mpi_process.h"
 
+#include <glob.h>
+#include <limits.h>
 #include <link.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/uio.h>
+#include <unistd.h>
+
+#include "keeper/os/processes.h"
+#include "util/alloc.h"
 
 /* MPICH and Intel MPI export no variable that tells. But of the data that starts as zeroes, loading
  * any MPI library sets a few dozen bytes at most, and MPI_Init thousands. */
@@ -13,6 +20,10 @@ enum {
     LEAST_BYTES_SET = 200,
     MOST_BYTES_READ = 8 << 20,
     CHUNK_BYTES = 64 << 10
+};
+
+enum {
+    MOST_MS_TO_STOP = 200
 };
 
 static bool read_memory(pid_t pid, uintptr_t address, void *bytes, size_t size)
@@ -87,4 +98,37 @@ bool mpi_process_has_begun(pid_t pid)
                              MIN(segment.p_memsz - segment.p_filesz, MOST_BYTES_READ));
     }
     return false;
+}
+
+static void remove_if_segment(pid_t pid, const char *link)
+{
+    static const char *const stems[] = {"/dev/shm/open_mpi.", "/dev/shm/sm_segment.",
+                                        "/dev/shm/vader_segment.", "/dev/shm/mpich_shm_",
+                                        "/dev/shm/ucx_shm_posix_"};
+    char path[PATH_MAX] = "";
+    int root = snprintf(path, sizeof path, "/proc/%d/root", pid);
+
+    if (readlink(link, path + root, sizeof path - (size_t)root - 1) < 0)
+        return;
+    for (int i = 0; i < COUNT_OF(stems); i++)
+        if (starts_with(path + root, stems[i]))
+            unlink(path);
+}
+
+/* A file that is being made is open or mapped, which proves it to be this process's. */
+void mpi_process_halt(pid_t pid)
+{
+    char pattern[48];
+    glob_t links;
+
+    kill(pid, SIGSTOP);
+    for (int ms = 0; ms < MOST_MS_TO_STOP && !process_is_exiting(pid) &&
+                     !strstr(process_read(pid, "stat").text, ") T ");
+         ms++)
+        usleep(1000);
+    snprintf(pattern, sizeof pattern, "/proc/%d/{fd,map_files}/*", pid);
+    glob(pattern, GLOB_BRACE | GLOB_NOSORT, NULL, &links);
+    for (size_t i = 0; i < links.gl_pathc; i++)
+        remove_if_segment(pid, links.gl_pathv[i]);
+    globfree(&links);
 }

@@ -46,17 +46,17 @@ static bool is_cut_off(pid_t pid)
     return lacks_all;
 }
 
-/* From `pid` down; 0 for none. The second reading rules out an exec since the first. */
-static pid_t find_stray(pid_t pid)
+/* From `pid` down. The second reading rules out an exec since the first. */
+static void add_strays(pid_t pid, struct ints *strays)
 {
     struct ints children = {0};
-    pid_t found = is_cut_off(pid) && mpi_process_has_begun(pid) && is_cut_off(pid) ? pid : 0;
 
+    if (is_cut_off(pid) && mpi_process_has_begun(pid) && is_cut_off(pid))
+        *APPEND(strays->items, strays->count) = pid;
     process_children(pid, &children);
-    for (int i = 0; i < children.count && found == 0; i++)
-        found = find_stray(children.items[i]);
+    for (int i = 0; i < children.count; i++)
+        add_strays(children.items[i], strays);
     free(children.items);
-    return found;
 }
 
 static bool is_awaited(const struct local_rank *rank)
@@ -76,32 +76,45 @@ static void end_job(struct local_rank *rank, pid_t stray)
     free(why);
 }
 
-/* A container's monitor leaves its parent and becomes our child. Once any rank has connected, such
- * an orphan may be that one's helper instead. Returns whether to look again. */
-static bool look(const struct local_run *run)
+/* Searches below the awaited ranks of job `number`, or of all for 0. Returns the rank that has the
+ * first stray; failing that any awaited one, or NULL.
+ *
+ * A container's monitor leaves its parent and becomes our child. Once any rank has connected, such
+ * an orphan may be that one's helper instead. */
+static struct local_rank *search(const struct local_run *run, int number, struct ints *strays)
 {
     struct local_rank *awaited = NULL;
     struct ints children = {0};
     bool has_connected = false;
-    pid_t stray = 0;
 
     EACH_BY (link, job, &run->jobs)
         for (struct local_rank *rank = job->ranks; rank < job->ranks + job->rank_count; rank++) {
             has_connected |= rank->state == RANK_CONNECTED || rank->state == RANK_FINALIZED;
-            if (stray || !is_awaited(rank))
+            if (!is_awaited(rank) || (number && number != job->spec->job))
                 continue;
-            awaited = rank;
-            stray = rank->pid ? find_stray(rank->pid) : 0;
+            awaited = strays->count ? awaited : rank;
+            if (rank->pid)
+                add_strays(rank->pid, strays);
         }
     if (awaited && !has_connected)
         process_children(getpid(), &children);
-    for (int i = 0; i < children.count && stray == 0; i++)
+    for (int i = 0; i < children.count; i++)
         if (!local_run_has_rank(run, children.items[i]))
-            stray = find_stray(children.items[i]);
+            add_strays(children.items[i], strays);
     free(children.items);
-    if (stray)
-        end_job(awaited, stray);
-    return awaited && stray == 0;
+    return awaited;
+}
+
+/* Returns whether to look again. */
+static bool look(const struct local_run *run)
+{
+    struct ints strays = {0};
+    struct local_rank *awaited = search(run, 0, &strays);
+
+    if (strays.count)
+        end_job(awaited, strays.items[0]);
+    free(strays.items);
+    return awaited && strays.count == 0;
 }
 
 /* For one signal. Unlike inotify, this takes no milliseconds to close, and has no quota. */
@@ -167,6 +180,17 @@ void strays_watch(struct stray_watch **watch, struct local_job *job,
     (*watch)->pause = FIRST_PAUSE;
     timer_start((*watch)->timer, FIRST_PAUSE);
     ask_for_signal(*watch);
+}
+
+void strays_halt(const struct stray_watch *self, int job)
+{
+    struct ints strays = {0};
+
+    if (self)
+        search(self->run, job, &strays);
+    for (int i = 0; i < strays.count; i++)
+        mpi_process_halt(strays.items[i]);
+    free(strays.items);
 }
 
 void strays_free(struct stray_watch *self)

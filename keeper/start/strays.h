@@ -12,6 +12,9 @@
 struct stray_watch;
 void strays_watch(struct stray_watch **watch, struct local_job *job,
                   const struct local_program *program);
-void strays_free(struct stray_watch *self); /* accepts NULL */
+
+/* Before a job is killed, or all for 0: halts its strays, so that they leave no shared memory. */
+void strays_halt(const struct stray_watch *self, int job); /* accepts NULL */
+void strays_free(struct stray_watch *self);                /* accepts NULL */
 
 #endif

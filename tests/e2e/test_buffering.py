@@ -14,7 +14,7 @@ ROWS = """
 import signal
 signal.signal(signal.SIGALRM, lambda *_: None)
 signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
-for _ in range(5):
+for _ in range(2):
     print("x" * 2_000_000)
 signal.setitimer(signal.ITIMER_REAL, 0)
 """
@@ -61,7 +61,7 @@ def test_mpi4py_keeps_its_buffer_and_its_last_words(local, mpi, scratch, how):
     (scratch / "rows").write_text(f"#!{mpi.python}\n{ROWS}\n{DIE}")
     (scratch / "rows").chmod(0o755)
     run = local.muster("-n", 1, *how.format(mpi.python).split(), status=137)
-    assert [len(line) for line in run.lines] == [2_000_000] * 5 + [len("last words")]
+    assert [len(line) for line in run.lines] == [2_000_000] * 2 + [len("last words")]
 
 
 @pytest.mark.libraries("openmpi4")

@@ -3,7 +3,7 @@
 import pytest
 
 from harness import FAILURE
-from jobs import shell
+from jobs import one_rank, shell
 
 every_library = pytest.mark.libraries(
     "openmpi4", "openmpi4-pmix3", "openmpi5", "mpich4", "mpich5", "intelmpi"
@@ -11,10 +11,11 @@ every_library = pytest.mark.libraries(
 TWO = "-n", 2, "--oversubscribe"
 
 
-def cleared(mpi, *args):
-    """A shell command. Open MPI needs these two variables even to run alone."""
+def cleared(mpi, *args, program="hello"):
+    """A shell command. Open MPI needs these variables to run alone, and leaves files in TMPDIR."""
     settings = "".join(f" {name}={value}" for name, value in mpi.env.items())
-    return f"env -i HOME=$HOME PATH=$PATH{settings} {mpi.program('hello')} {' '.join(args)}"
+    command = " ".join([str(mpi.program(program)), *args])
+    return f"env -i HOME=$HOME PATH=$PATH TMPDIR=$PWD{settings} {command}"
 
 
 def assert_stopped(run):
@@ -49,6 +50,23 @@ def test_env_i_across_hosts(cluster, mpi, options):
 @every_library
 def test_a_script_that_clears_the_environment_ends_the_run(local, mpi):
     assert_stopped(local.start_muster(*TWO, *shell(f"exec {cleared(mpi)}")))
+
+
+@pytest.mark.libraries("openmpi5")
+def test_a_world_of_its_own_that_is_found_late_leaves_no_shared_memory(local, mpi):
+    """The keeper stands still until the program has its segment. `local` checks what is left."""
+    program = cleared(mpi, "0", "wait", program="misbehave")
+    wake = "until [ -s ready ]; do sleep 0.02; done; ls /dev/shm; kill -CONT $PPID; wait"
+    line = one_rank(1, f"kill -STOP $PPID; {program} >ready & {wake}", "sleep 600")
+    run = local.muster(*TWO, *line, status=1).said("world of its own")
+    assert "sm_segment" in run.out
+
+
+@pytest.mark.slow
+@pytest.mark.libraries("mpich4", "mpich5")
+def test_a_world_of_its_own_is_always_found_and_leaves_nothing(local, mpi):
+    for _ in range(100):
+        assert_stopped(local.start_muster(*TWO, *shell(f"exec {cleared(mpi)}")))
 
 
 @pytest.mark.libraries("mpich4")
