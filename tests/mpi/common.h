@@ -3,6 +3,7 @@
 #ifndef MUSTER_TESTS_MPI_COMMON_H
 #define MUSTER_TESTS_MPI_COMMON_H
 
+#include <glob.h>
 #include <limits.h>
 #include <mpi.h>
 #include <stdarg.h>
@@ -100,5 +101,37 @@ static inline void await_file(const char *path)
     while (access(path, F_OK) != 0)
         usleep(10 * 1000);
 }
+
+#if defined OPEN_MPI && OMPI_MAJOR_VERSION < 5
+static inline int runnable_threads(void)
+{
+    glob_t files;
+    int count = 0;
+
+    glob("/proc/thread-self/../*/stat", 0, NULL, &files);
+    for (size_t i = 0; i < files.gl_pathc; i++) {
+        FILE *file = fopen(files.gl_pathv[i], "r");
+        char text[128];
+
+        if (file == NULL)
+            continue;
+        count += fgets(text, sizeof text, file) && (strstr(text, ") R ") || strstr(text, ") D "));
+        fclose(file);
+    }
+    globfree(&files);
+    return count;
+}
+
+/* MPI_Init of Open MPI 4 leaves an event for a thread of its own, and MPI_Finalize unloads the
+ * event's handler before it stops that thread. On a busy machine a short program then crashes,
+ * under any launcher. One count could miss a thread that another has just woken, so take two. */
+static inline void await_idle_threads(void)
+{
+    for (int idle = 0; idle<2; idle = runnable_threads()> 1 ? 0 : idle + 1)
+        usleep(100);
+}
+
+#define MPI_Finalize() (await_idle_threads(), MPI_Finalize())
+#endif
 
 #endif
