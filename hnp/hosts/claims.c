@@ -59,6 +59,12 @@ int claims_add_named(struct claims *claims, struct registry *registry, const str
     return result;
 }
 
+/* A name whose login has failed is not tried again, or each mention would cost a timeout. */
+static bool is_yet_to_identify(const struct host *host)
+{
+    return host->login == 0 || (host->link && host->machine == NULL);
+}
+
 int claims_add_new(struct claims *claims, struct registry *registry, const struct named_host *named,
                    enum claim_kind kind, struct error *err)
 {
@@ -74,7 +80,7 @@ int claims_add_new(struct claims *claims, struct registry *registry, const struc
     claim->kind = kind;
     host_count_invitation(host, kind == CLAIM_JOINING);
     if (!offers_slots(&named->slots))
-        claim->link = host->login ? LINK_UNNEEDED : LINK_TRIED;
+        claim->link = is_yet_to_identify(host) ? LINK_TRIED : LINK_UNNEEDED;
     if (claim->link == LINK_UNNEEDED)
         return 0;
     if (host_check_login(host, named, err) < 0)

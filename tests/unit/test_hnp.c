@@ -254,6 +254,18 @@ static void test_an_added_host_is_shared_and_known_under_any_name(void **state)
     close_scene(&scene);
 }
 
+static void test_a_host_is_retired_under_a_name_whose_login_has_just_begun(void **state)
+{
+    struct scene scene;
+
+    (void)state;
+    open_pair(&scene);
+    spawn(&scene, 1, 1, "add-host", "a.alias");
+    spawn(&scene, 2, 1, "add-host", "a.alias:0");
+    expect_heard(&scene, "a plan 1.2 x1\nb plan 1.3 x1\na reply 1: 0 \na reply 2: 0 \n");
+    close_scene(&scene);
+}
+
 static void test_programs_that_share_a_count_state_it_once(void **state)
 {
     struct scene scene;
@@ -554,6 +566,7 @@ int main(void)
         cmocka_unit_test(test_large_puts_are_sent_only_when_asked_for),
         cmocka_unit_test(test_a_spawn_waits_for_a_finishing_rank_but_not_for_ever),
         cmocka_unit_test(test_an_added_host_is_shared_and_known_under_any_name),
+        cmocka_unit_test(test_a_host_is_retired_under_a_name_whose_login_has_just_begun),
         cmocka_unit_test(test_programs_that_share_a_count_state_it_once),
         cmocka_unit_test(test_a_failed_spawn_leaves_the_ledger_as_it_was),
         cmocka_unit_test(test_a_host_lost_amid_preloads_fails_only_the_spawn_that_wants_it),
