@@ -3,6 +3,8 @@
 #ifndef MUSTER_KEEPER_PMIX_GROUP_INFO_H
 #define MUSTER_KEEPER_PMIX_GROUP_INFO_H
 
+#include <stdio.h>
+
 #include "keeper/pmix/info.h"
 #include "transport/protocol/frame.h"
 
