@@ -60,13 +60,14 @@ static void await_dismissal(MPI_Comm parent)
     MPI_Comm_disconnect(&parent);
 }
 
+/* Returns when the children have done their work. MPICH's disconnect does not wait for that. */
 static void dismiss(MPI_Comm children)
 {
     int count;
 
     MPI_Comm_remote_size(children, &count);
     for (int child = 0; child < count && rank_in(children) == 0; child++)
-        MPI_Send(NULL, 0, MPI_INT, child, 0, children);
+        MPI_Ssend(NULL, 0, MPI_INT, child, 0, children);
     MPI_Comm_disconnect(&children);
 }
 
