@@ -335,7 +335,9 @@ def test_the_run_must_be_clear(cluster):
 
 
 def without_figures(text):
-    return re.sub(r"\b[0-9a-f]{8}\b|[0-9.]+", "N", " ".join(text.split()))
+    """Two pids are a range only if the host started nothing between them."""
+    words = re.sub(r"\b[0-9a-f]{8}\b|[0-9.]+", "N", " ".join(text.split()))
+    return words.replace("pids N,N", "pids N-N")
 
 
 @pytest.mark.direct
