@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "hnp/run/plan.h"
+#include "util/status.h"
 
 static const double SECONDS_TO_EXPLAIN = 5;
 
@@ -17,10 +18,19 @@ struct name {
     bool once, was_read;
 };
 
+struct closed_port {
+    TAILQ_ENTRY(closed_port) siblings;
+    const struct run *run;
+    int children; /* the number of their job, which may end first */
+    char *prefix;
+    bool had_met; /* by our count, so only the last swap can remain */
+};
+
 void names_init(struct names *names)
 {
     TAILQ_INIT(&names->published);
     TAILQ_INIT(&names->lookups);
+    TAILQ_INIT(&names->closed_ports);
 }
 
 static struct name *find(const struct names *names, const struct run *run, const char *key)
@@ -67,15 +77,16 @@ static void end_lookup(struct names *names, struct lookup *lookup, enum reply_st
 /* Answers with the names that exist. */
 static void complete_lookup(struct names *names, struct lookup *lookup)
 {
-    struct job *asking = run_find_job(lookup->run, lookup->job);
     struct reply_message reply = {0};
 
     for (int i = 0; i < lookup->keys.count; i++) {
         struct name *name = find(names, lookup->run, lookup->keys.items[i]);
-        const struct job *job = name ? table_get(lookup->run->all_jobs, name->job) : NULL;
+        struct job *job = name ? table_get(lookup->run->all_jobs, name->job) : NULL;
 
-        if (job)
+        if (job) {
             plan_introduce(lookup->asker.keeper, job);
+            job_note_name_read(job);
+        }
         if (name == NULL)
             continue;
         *APPEND(reply.entries, reply.entry_count) =
@@ -84,13 +95,37 @@ static void complete_lookup(struct names *names, struct lookup *lookup)
     }
     if (reply.entry_count)
         answer(&lookup->asker, reply, (struct bytes){0});
-    if (reply.entry_count && asking)
-        job_note_meeting(asking);
     end_lookup(names, lookup, REPLY_NOT_FOUND);
     free(reply.entries);
     EACH (name, &names->published)
         if (name->once && name->was_read)
             remove_name(names, name);
+}
+
+static struct closed_port *find_closed_port(const struct names *names, const struct lookup *lookup)
+{
+    EACH (port, &names->closed_ports)
+        if (port->run == lookup->run && lookup->keys.count == 1 &&
+            starts_with(lookup->keys.items[0], port->prefix))
+            return port;
+    return NULL;
+}
+
+/* Ends the children, and the wait of a parent. */
+static void fail_at_port(struct names *names, struct lookup *lookup, struct closed_port *port)
+{
+    struct job *children = run_find_job(port->run, port->children),
+               *asking = run_find_job(lookup->run, lookup->job);
+
+    if (children)
+        job_refuse(children, STATUS_FAILED, "a rank was lost while the two sides were meeting");
+    if (asking == NULL || asking == children)
+        return;
+    /* Open MPI ignores an error in the last swap, and returns a broken communicator. */
+    if (port->had_met)
+        job_fail_parent(asking, lookup->rank);
+    else
+        end_lookup(names, lookup, REPLY_NOT_FOUND);
 }
 
 void names_lookup(struct names *names, struct job *job, const struct message *message,
@@ -109,10 +144,12 @@ void names_lookup(struct names *names, struct job *job, const struct message *me
     };
     strv_add_all(&lookup->keys, &message->keys.keys);
     TAILQ_INSERT_TAIL(&names->lookups, lookup, siblings);
-    if (!message->keys.wait || are_all_published(names, lookup))
+    struct closed_port *port = message->keys.wait ? find_closed_port(names, lookup) : NULL;
+
+    if (port && (!port->had_met || !are_all_published(names, lookup)))
+        fail_at_port(names, lookup, port);
+    else if (!message->keys.wait || are_all_published(names, lookup))
         complete_lookup(names, lookup);
-    else if (job->ranks[lookup->rank].lost_children)
-        names_fail_wait(names, job, lookup->rank);
 }
 
 void names_publish(struct names *names, const struct job *job, const struct message *message,
@@ -200,28 +237,28 @@ void names_explain_waits(const struct names *names, struct run *run)
     }
 }
 
-/* Returns whether it had any. */
-static bool end_lookups_of(struct names *names, const struct job *job, int rank)
+void names_close_port(struct names *names, struct job *children)
 {
-    bool had_any = false;
+    if (children->spec.parent_port == NULL)
+        return;
+    struct closed_port *port = xmalloc(sizeof *port);
 
-    EACH (lookup, &names->lookups) {
-        if (lookup->run == job->run && lookup->job == job->number && lookup->rank == rank) {
-            end_lookup(names, lookup, REPLY_NOT_FOUND);
-            had_any = true;
-        }
-    }
-    return had_any;
-}
-
-void names_fail_wait(struct names *names, struct job *job, int rank)
-{
-    job_set_lost_children(job, rank, !end_lookups_of(names, job, rank));
+    *port = (struct closed_port){.run = children->run,
+                                 .children = children->number,
+                                 .prefix = xasprintf("%s:", children->spec.parent_port),
+                                 .had_met = children->has_met_parent};
+    job_forget_parent_port(children);
+    TAILQ_INSERT_HEAD(&names->closed_ports, port, siblings);
+    EACH (lookup, &names->lookups)
+        if (find_closed_port(names, lookup) == port)
+            fail_at_port(names, lookup, port);
 }
 
 void names_rank_gone(struct names *names, const struct job *job, int rank)
 {
-    end_lookups_of(names, job, rank);
+    EACH (lookup, &names->lookups)
+        if (lookup->run == job->run && lookup->job == job->number && lookup->rank == rank)
+            end_lookup(names, lookup, REPLY_NOT_FOUND);
 }
 
 void names_drop_keeper(struct names *names, const struct keeper_ref *keeper)
@@ -236,4 +273,11 @@ void names_drop_run(struct names *names, const struct run *run)
     EACH (name, &names->published)
         if (name->run == run)
             remove_name(names, name);
+    EACH (port, &names->closed_ports) {
+        if (port->run != run)
+            continue;
+        TAILQ_REMOVE(&names->closed_ports, port, siblings);
+        free(port->prefix);
+        free(port);
+    }
 }

@@ -14,10 +14,11 @@ struct lookup {
     double since, deadline;
 };
 
-/* Owns both lists, which serve all runs. */
+/* Owns the lists, which serve all runs. */
 struct names {
     TAILQ_HEAD(, name) published;
     TAILQ_HEAD(, lookup) lookups;
+    TAILQ_HEAD(, closed_port) closed_ports;
 };
 
 void names_init(struct names *names);
@@ -35,7 +36,12 @@ void names_expire(struct names *names, const struct run *run); /* its lookups th
 /* Tells a direct run, once, that a name which it has long waited for cannot come from outside. */
 void names_explain_waits(const struct names *names, struct run *run);
 
-void names_fail_wait(struct names *names, struct job *job, int rank); /* its open one, or next */
+/* For Open MPI's children, once a rank on either side of their spawn is lost. The names that the
+ * two sides swap begin with the parent's port. Any wait for one, now or later, shows that they have
+ * not finished meeting: the children are ended, and the parent gets an error or is ended too. Safe
+ * to repeat. */
+void names_close_port(struct names *names, struct job *children);
+
 void names_rank_gone(struct names *names, const struct job *job, int rank);
 void names_drop_keeper(struct names *names, const struct keeper_ref *keeper);
 void names_drop_run(struct names *names, const struct run *run);

@@ -141,9 +141,12 @@ static void judge_exit(struct job *job, int rank, const struct rank_message *exi
         snprintf(what, sizeof what, "exited without calling MPI_Finalize");
     else
         return;
-    if (!job_is_killing(job))
+    bool is_own_doing = !exit->killed && !self->has_aborted;
+
+    /* A peer's abort over this death may have ended the job before we hear of the death. */
+    if (!job_is_killing(job) || (has_died && is_own_doing && survival_is_on(job->request)))
         fail_rank(job, rank, status, has_died ? EXIT_DIED : EXIT_FAILED, what);
-    else if (!exit->killed && !self->has_aborted)
+    else if (is_own_doing)
         request_revise_failure(job->request, status, "%s %s", format_rank(job, rank).text, what);
 }
 
@@ -174,7 +177,7 @@ void rank_changed(struct job *job, struct exchange *exchange, int rank,
         judge_exit(job, rank, change, before);
     if (job->ranks[rank].status == 0 && before != RANK_CONNECTED && !job_is_killing(job))
         run_note_finish(job->run);
-    survival_ranks_gone(job, &(struct ints){&rank, 1});
+    survival_ranks_gone(job, exchange, &(struct ints){&rank, 1});
     check_absence(job);
     exchange_rank_gone(exchange, job, rank);
 }
@@ -190,7 +193,9 @@ void rank_aborted(struct job *job, int rank, const struct abort_message *abort)
                                               abort->code, *text ? ": " : "", text);
 
     job_rank_aborted(job, rank);
-    if (!job_is_killing(job)) {
+    bool is_excused = abort->code == CODE_PEER_GONE && survival_excuses_abort(job);
+
+    if (!is_excused && !job_is_killing(job)) {
         if (!job->request->failed && abort->code == CODE_PEER_GONE)
             request_doubt_failure(job->request);
         job_fail(job, status, "%s", what);
@@ -245,7 +250,7 @@ void ranks_lose_host(struct job *job, struct exchange *exchange, struct host *ho
     report_loss(job, host, &lost, why);
     for (int i = 0; i < lost.count; i++)
         job_rank_exited(job, lost.items[i], STATUS_HOST_LOST);
-    survival_ranks_gone(job, &lost);
+    survival_ranks_gone(job, exchange, &lost);
     if (lost.count)
         check_absence(job);
     for (int i = 0; i < lost.count; i++)

@@ -162,10 +162,12 @@ static int build_spec(const struct job *job, struct job_spec *spec, struct error
         if (read_program(job, asked, &spec->programs[i], err) < 0 ||
             read_placement(job, &spec->files, asked, &placement->hosts, &hosts, err) < 0)
             result = -1;
-        spec->parent_waits |=
-            spawn->preput_count > 0 ||
-            (env_get(&asked->env, "OMPI_PARENT_PORT") && !job_info_get(spawn, "ompi_non_mpi"));
     }
+    const char *port = env_get(&spawn->programs[0].env, "OMPI_PARENT_PORT");
+
+    if (port && !job_info_get(spawn, "ompi_non_mpi"))
+        spec->parent_port = xstrdup(port);
+    spec->parent_waits = spawn->preput_count > 0 || spec->parent_port;
     if (result == 0)
         result = spawn_hosts_claim(&hosts, job->run, &spec->claims, err);
     spawn_hosts_clear(&hosts);

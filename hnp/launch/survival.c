@@ -2,14 +2,26 @@
 
 #include "util/status.h"
 
+static const char CHILD_DIED[] = "one of the children died in starting";
+
 static bool awaits_meeting(const struct job *job)
 {
     return job->spawned && job->spec.parent_waits && !job->has_met_parent && !job->request->killed;
 }
 
+bool survival_is_on(const struct request *request)
+{
+    return (request->spec->survives || request->spec->keep_going) && !request->killed;
+}
+
 bool survival_awaits_meeting(const struct job *job)
 {
-    return (job->request->spec->survives || job->request->spec->keep_going) && awaits_meeting(job);
+    return survival_is_on(job->request) && awaits_meeting(job);
+}
+
+static bool is_child_of(const struct job *job, const struct job *parent, int rank)
+{
+    return job->spawned && job->spawn.from.job == parent->number && job->spawn.from.rank == rank;
 }
 
 static void end_children(struct job *job, const char *why)
@@ -26,21 +38,24 @@ static void end_grandchildren(const struct job *ended)
             end_children(job, "it has been ended");
 }
 
+/* After the first swap of names, only a parent under --with-ft is sure to return an error. Another
+ * can stay in libpmix's connect, and Open MPI 4 repeats a failed swap for ever. */
 void survival_check_meeting(struct job *job, struct exchange *exchange)
 {
+    bool was_answered = job->parent.keeper == NULL;
+
     if (job->killed && job->map)
         end_grandchildren(job);
+    if (job->killed && was_answered && survival_is_on(job->request))
+        names_close_port(&exchange->names, job);
     if (!survival_awaits_meeting(job))
         return;
     struct job *parent = run_find_job(job->run, job->spawn.from.job);
-    bool was_answered = job->parent.keeper == NULL;
 
-    if (parent == NULL || parent->ranks[job->spawn.from.rank].state == RANK_EXITED) {
+    if (parent == NULL || parent->ranks[job->spawn.from.rank].state == RANK_EXITED)
         end_children(job, "it is gone");
-    } else if (job_is_killing(job) && was_answered) {
-        names_fail_wait(&exchange->names, parent, job->spawn.from.rank);
-        job_note_meeting(job);
-    }
+    else if (job->killed && job->names_read && !job->request->spec->survives)
+        job_fail_parent(parent, job->spawn.from.rank);
 }
 
 static void announce(const struct job *job, struct ints dead)
@@ -51,7 +66,17 @@ static void announce(const struct job *job, struct ints dead)
                             &(struct message){.type = MSG_DEATH, .death = {job->name, dead}});
 }
 
-void survival_ranks_gone(struct job *job, const struct ints *ranks)
+/* Two sides that count as having met may still have a few names to swap. */
+static void close_ports(struct job *job, struct names *names, const struct ints *dead)
+{
+    names_close_port(names, job);
+    EACH (children, &job->run->jobs)
+        for (int i = 0; children->has_met_parent && i < dead->count; i++)
+            if (is_child_of(children, job, dead->items[i]))
+                names_close_port(names, children);
+}
+
+void survival_ranks_gone(struct job *job, struct exchange *exchange, const struct ints *ranks)
 {
     const struct rank *first = ranks->count ? &job->ranks[ranks->items[0]] : NULL;
 
@@ -60,16 +85,24 @@ void survival_ranks_gone(struct job *job, const struct ints *ranks)
     if (job->request->spec->survives && !job->request->killed)
         announce(job, *ranks);
     if (survival_awaits_meeting(job))
-        job_refuse(job, STATUS_FAILED, "one of the children died in starting");
+        job_refuse(job, STATUS_FAILED, "%s", CHILD_DIED);
+    if (survival_is_on(job->request))
+        close_ports(job, &exchange->names, ranks);
+}
+
+bool survival_excuses_abort(struct job *job)
+{
+    if (!survival_awaits_meeting(job))
+        return false;
+    job_refuse(job, STATUS_FAILED, "%s", CHILD_DIED);
+    return true;
 }
 
 /* Under --keep-going, another thread of the rank may still be waiting for them. */
 void survival_before_spawn(struct job *parent, int rank)
 {
     EACH (job, &parent->run->jobs)
-        if (survival_awaits_meeting(job) && job->spawn.from.job == parent->number &&
-            job->spawn.from.rank == rank &&
-            (parent->request->spec->survives || job_is_killing(job)))
+        if (survival_awaits_meeting(job) && is_child_of(job, parent, rank) &&
+            parent->request->spec->survives)
             end_children(job, "it has given up on them");
-    job_set_lost_children(parent, rank, false);
 }

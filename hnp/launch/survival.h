@@ -5,13 +5,19 @@
 
 #include "hnp/exchange/exchange.h"
 
+/* Whether the run would now outlive a rank. */
+bool survival_is_on(const struct request *request);
+
 /* Whether the job is a spawn's that has yet to meet its parent, in a run that could outlive either.
  */
 bool survival_awaits_meeting(const struct job *job);
 
 /* For ranks that have exited in the same way. Unless they left in order, --with-ft tells the
  * living, and a spawn that cannot complete without them is ended. */
-void survival_ranks_gone(struct job *job, const struct ints *ranks);
+void survival_ranks_gone(struct job *job, struct exchange *exchange, const struct ints *ranks);
+
+/* For an abort over a dead peer. Returns whether it fails only the spawn that made the job. */
+bool survival_excuses_abort(struct job *job);
 
 /* In every turn: ends children whose parent is gone, and the wait of a parent whose children are.
  */

@@ -7,6 +7,10 @@
 #include "hnp/run/plan.h"
 #include "util/status.h"
 
+enum {
+    FEWEST_SWAPS_TO_MEET = 3
+};
+
 static const double SECONDS_BETWEEN_LOOKS = 0.25;
 
 struct job *job_create(struct run *run)
@@ -310,9 +314,19 @@ void job_rank_aborted(struct job *job, int rank)
     job->ranks[rank].has_aborted = true;
 }
 
-void job_set_lost_children(struct job *job, int rank, bool lost)
+/* Open MPI's two sides of a spawn swap their members' names, connect, and agree on a communicator
+ * in two more swaps or a few. libpmix keeps a connect within one host from us, but none of these.
+ */
+void job_note_name_read(struct job *job)
 {
-    job->ranks[rank].lost_children = lost;
+    if (!job->has_met_parent && ++job->names_read == FEWEST_SWAPS_TO_MEET)
+        job_note_meeting(job);
+}
+
+void job_forget_parent_port(struct job *job)
+{
+    free(job->spec.parent_port);
+    job->spec.parent_port = NULL;
 }
 
 void job_note_meeting(struct job *job)
@@ -416,6 +430,13 @@ void job_fail(struct job *job, int status, const char *format, ...)
         request_fail(job->request, status, "%s", text);
     }
     free(text);
+}
+
+void job_fail_parent(struct job *job, int rank)
+{
+    job_fail(job, STATUS_FAILED,
+             "%s lost its children too late in MPI_Comm_spawn for Open MPI to return an error",
+             format_rank(job, rank).text);
 }
 
 struct host *job_host_of(const struct job *job, int rank)

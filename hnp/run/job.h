@@ -12,7 +12,6 @@ struct rank {
     enum rank_state state;
     bool has_connected, has_aborted;
     bool left_in_order; /* it finalized, and then exited with 0 */
-    bool lost_children; /* they were ended after its spawn had returned, so its wait must fail */
     bool is_lent;       /* its slot was made for it */
     int pid, node_rank;
     int status; /* once it has exited, as a shell would give it */
@@ -76,6 +75,7 @@ struct job {
 
     bool spawned;
     bool has_met_parent; /* or one side has been told that it never will */
+    int names_read;      /* how many of the names that it published, up to that meeting */
     bool is_joined;      /* we have seen it complete a connect */
     struct message spawn;
     struct asker parent;
@@ -134,7 +134,8 @@ void job_drop_keeper(struct job *job, const struct keeper_ref *keeper);
 
 void job_rank_started(struct job *job, int rank, int pid);
 void job_rank_aborted(struct job *job, int rank);
-void job_set_lost_children(struct job *job, int rank, bool lost);
+void job_note_name_read(struct job *job);
+void job_forget_parent_port(struct job *job);
 void job_note_meeting(struct job *job);
 void job_note_joining(struct job *job);
 void job_set_rank_state(struct job *job, int rank, enum rank_state state); /* short of its exit */
@@ -152,6 +153,9 @@ void job_refuse(struct job *job, int status, const char *format, ...)
 /* Ends the run, or under --keep-going only the job. */
 void job_fail(struct job *job, int status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+
+/* As job_fail(), for a rank whose MPI_Comm_spawn can neither succeed nor be given an error. */
+void job_fail_parent(struct job *job, int rank);
 
 bool job_holds(const struct job *job, int rank); /* for a debugger */
 struct host *job_host_of(const struct job *job, int rank);

@@ -69,6 +69,7 @@ void job_spec_clear(struct job_spec *spec)
         free(spec->programs[i].soft.items);
     }
     free(spec->programs);
+    free(spec->parent_port);
     strv_clear(&spec->files);
     if (spec->reading)
         task_release(&spec->reading->task);

@@ -25,6 +25,7 @@ struct job_spec {
     struct launch_program *programs; /* one for each of the request's */
     struct claims claims;            /* the hosts that it brings to the run */
     bool parent_waits;               /* for the children's MPI_Init */
+    char *parent_port;               /* Open MPI's, until it is closed (names.h); else NULL */
 
     /* A spawn's spec is only these until it has read the files that its info keys name. */
     struct strv files;         /* path and text, in turn; the last path may still lack its text */

@@ -18,10 +18,7 @@ int deaths_check_library(const struct strv *paths, struct error *err)
     return 0;
 }
 
-/* libpmix takes the rank out of its open collectives when the socket closes, and out of later ones
- * when it is deregistered. One that opened in between would wait for ever. So the library first
- * catches up, and the keeper passes nothing on until both are done. */
-void deaths_forget_rank(const struct pmix_library *library, const pmix_proc_t *rank, int server)
+void deaths_pass_hang_up(const struct pmix_library *library, int server)
 {
     pmix_proc_t nobody = proc_named("no job", 0);
     char unwanted[4096];
@@ -33,6 +30,16 @@ void deaths_forget_rank(const struct pmix_library *library, const pmix_proc_t *r
     fcntl(server, F_SETFL, 0);
     while (read(server, unwanted, sizeof unwanted) > 0)
         continue;
+    library_watch(false);
+}
+
+/* libpmix takes the rank out of its open collectives when the socket closes, and out of later ones
+ * when it is deregistered. One that opened in between would wait for ever. So the keeper passes
+ * nothing on until both are done. */
+void deaths_forget_rank(const struct pmix_library *library, const pmix_proc_t *rank, int server)
+{
+    deaths_pass_hang_up(library, server);
+    library_watch(true);
     library->deregister_client(rank, NULL, NULL);
     library_watch(false);
 }

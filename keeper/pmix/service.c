@@ -358,13 +358,16 @@ static void on_proxy_finalizing(void *owner, struct bytes greeting)
 static void on_proxy_hang_up(void *owner, struct bytes greeting, int server)
 {
     struct pmix_service *self = owner;
-    const struct local_rank *rank = self->run->spec->survives ? rank_of(self->run, greeting) : NULL;
+    const struct local_rank *rank = rank_of(self->run, greeting);
 
     if (rank == NULL || rank->has_finalized)
         return;
     pmix_proc_t proc = proc_named(rank->job->spec->name, (pmix_rank_t)rank->plan->rank);
 
-    deaths_forget_rank(&self->library, &proc, server);
+    if (self->run->spec->survives)
+        deaths_forget_rank(&self->library, &proc, server);
+    else if (self->registered.count > 1 && !self->has_refused) /* so there may be a connect */
+        deaths_pass_hang_up(&self->library, server);
 }
 
 static void on_proxy_failed(void *owner, int error)

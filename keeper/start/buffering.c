@@ -41,14 +41,25 @@ static struct script_start read_start(const struct local_program *program, const
     return start;
 }
 
+/* Such as -W or -uX, whose value is the next word. */
+static bool takes_setting(const char *option)
+{
+    const char *letter = strpbrk(option, "cmWX");
+
+    return letter && letter[1] == '\0' && (*letter == 'W' || *letter == 'X');
+}
+
 /* In the code after -c, the module after -m, or the script. */
 static bool names_mpi4py(const struct local_program *python)
 {
     for (int i = 1; i < python->argv.count; i++) {
         const char *word = python->argv.items[i];
 
+        if (strstr(word, "mpi4py"))
+            return true;
         if (word[0] != '-')
-            return strstr(word, "mpi4py") || strstr(read_start(python, word).text, "mpi4py");
+            return strstr(read_start(python, word).text, "mpi4py");
+        i += takes_setting(word);
     }
     return false;
 }

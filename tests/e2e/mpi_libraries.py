@@ -57,6 +57,7 @@ class Library:
         target.parent.mkdir(parents=True, exist_ok=True)
         draft = target.with_suffix(f".{os.getpid()}")
         flags = ["-std=c11", "-D_GNU_SOURCE", "-g", "-Wall", "-Wextra", "-Werror", f"-I{ROOT}"]
+        flags.append("-Wl,--export-dynamic-symbol=PMIx_*")  # so that late_death.c can step in
         if self.prefix:
             flags.append(f"-Wl,-rpath,{self.prefix}/lib")
         if self.is_runtime_only:

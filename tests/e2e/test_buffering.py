@@ -55,7 +55,9 @@ def test_a_program_that_only_names_an_mpi_program_has_a_pipe(local, mpi, runner)
 
 
 @pytest.mark.libraries("openmpi4")
-@pytest.mark.parametrize("how", ["./rows", "{} rows", "{} -I rows", "timeout 1h {} rows"])
+@pytest.mark.parametrize(
+    "how", ["./rows", "{} rows", "{} -I rows", "{} -BW ignore -X utf8 rows", "timeout 1h {} rows"]
+)
 def test_mpi4py_keeps_its_buffer_and_its_last_words(local, mpi, scratch, how):
     """Unbuffered, Python would drop the rest of each write that its timer cuts short."""
     (scratch / "rows").write_text(f"#!{mpi.python}\n{ROWS}\n{DIE}")

@@ -107,6 +107,7 @@ static void hear_reply(struct sim *sim, struct link *link, const struct message 
         if (has_worked && (sim->features & MEETINGS) && !spawn->is_mpichs) {
             sim->procs[spawn->parent].meets = spawn;
             sim->procs[spawn->parent].meeting = TO_PUBLISH;
+            sim->procs[spawn->parent].swaps = 0;
         }
     }
 }

@@ -47,7 +47,8 @@ static void report(const struct process *proc, enum rank_state state, int code)
     link_say(proc->link, proc->run,
              &(struct message){.type = MSG_RANK,
                                .from = {proc->job, proc->rank},
-                               .rank = {state, .code = code, .lacks_parent = lacks_parent}});
+                               .rank = {state, .code = code, .killed = proc->killed,
+                                        .lacks_parent = lacks_parent}});
 }
 
 static void start_plan(struct sim *sim, const struct process *first)
@@ -140,12 +141,20 @@ static void connect_if_all_wait(struct sim *sim, const struct spawn *spawn, cons
             proc->awaited = id;
 }
 
-static bool has_root_met(const struct sim *sim, const struct spawn *spawn)
+/* The other children wait inside MPI for what rank 0 reads: before the connect, and after it. If it
+ * dies when its parent can already go on, they are like any peers of a dead rank, and not our care.
+ */
+static bool awaits_root(const struct sim *sim, const struct process *child)
 {
-    EACH_PROC (proc, sim)
-        if (proc->origin == spawn && proc->rank == 0)
-            return proc->meets != spawn || proc->meeting == MET || proc->meeting >= TO_CONNECT;
-    return false;
+    if (child->meeting != TO_LOOK_UP || child->meets != child->origin || child->rank == 0 ||
+        child->meets->is_mpichs)
+        return false;
+    EACH_PROC (root, sim)
+        if (root->origin == child->origin && root->rank == 0)
+            return root->meets == child->origin && root->meeting != MET &&
+                   root->swaps + (child->swaps && root->meeting == TO_LOOK_UP) <
+                       (child->swaps ? FEWEST_SWAPS : 1);
+    return true;
 }
 
 static void step_mpich_child(struct sim *sim, struct process *proc)
@@ -162,11 +171,14 @@ static void step_meeting(struct sim *sim, struct process *proc)
     bool is_child = proc->meets == proc->origin;
     char key[32], *keys[] = {key};
 
-    snprintf(key, sizeof key, "%d.%d", proc->meets->id, is_child == (proc->meeting == TO_PUBLISH));
-    if (proc->meeting == TO_PUBLISH && is_child)
+    snprintf(key, sizeof key, "%d:%d.%d", (int)(proc->meets - sim->spawns), proc->swaps,
+             is_child == (proc->meeting == TO_PUBLISH));
+    if (proc->meeting == TO_PUBLISH && is_child && proc->swaps == 0)
         report(proc, RANK_CONNECTED, 0);
-    if (is_child && proc->rank > 0 && proc->meeting < TO_CONNECT) {
-        proc->meeting = has_root_met(sim, proc->meets) ? TO_CONNECT : TO_LOOK_UP;
+    if (is_child && proc->rank > 0 && proc->meeting == TO_PUBLISH) {
+        proc->meeting = TO_LOOK_UP;
+    } else if (is_child && proc->rank > 0 && proc->meeting == TO_LOOK_UP) {
+        proc->meeting = proc->swaps++ ? MET : TO_CONNECT;
     } else if (proc->meeting == TO_PUBLISH) {
         proc->awaited = ask(
             sim, proc,
@@ -215,8 +227,14 @@ static void take_meeting_reply(struct sim *sim, struct process *proc, bool has_w
 
     expect(sim, has_worked || !is_child || proc->killed || !proc->survives,
            "under --with-ft, children that cannot connect are ended");
-    sim->tally->meetings += has_worked && !is_child && proc->meeting == CONNECTING;
-    proc->meeting = has_worked && proc->meeting != CONNECTING ? proc->meeting + 1 : MET;
+    proc->swaps += proc->meeting == TO_LOOK_UP;
+    if (!has_worked || proc->swaps == FEWEST_SWAPS + proc->meets->id % 2)
+        proc->meeting = MET;
+    else if (proc->meeting == TO_PUBLISH)
+        proc->meeting = TO_LOOK_UP;
+    else
+        proc->meeting = proc->meeting == TO_LOOK_UP && proc->swaps == 1 ? TO_CONNECT : TO_PUBLISH;
+    sim->tally->meetings += has_worked && !is_child && proc->meeting == MET;
 }
 
 static struct mention draw_mention(struct sim *sim, bool adds)
@@ -252,10 +270,11 @@ static int spawn(struct sim *sim, const struct process *proc)
 {
     struct spawn *spawn = &sim->spawns[sim->spawn_count];
     int kind = pick(sim, 9);
-    char name[16], *port[] = {"OMPI_PARENT_PORT=p"}, *work[] = {"/work"};
+    char name[16], variable[48], *port[] = {variable}, *work[] = {"/work"};
     struct entry preput = {.key = "port", .value = "p"};
 
     snprintf(name, sizeof name, "%d", sim->spawn_count++);
+    snprintf(variable, sizeof variable, "OMPI_PARENT_PORT=%s", name);
     *spawn = (struct spawn){.run = proc->run,
                             .size = 1 + pick(sim, 3),
                             .parent = (int)(proc - sim->procs),
@@ -315,13 +334,9 @@ static bool wants_errand(struct sim *sim, const struct process *proc)
 
 static bool can_step(const struct sim *sim, const struct process *proc)
 {
-    bool awaits_root = proc->meeting == TO_LOOK_UP && !proc->meets->is_mpichs &&
-                       proc->meets == proc->origin && proc->rank > 0 &&
-                       !has_root_met(sim, proc->meets);
-
-    return is_living(proc) &&
-           (!proc->started || proc->killed ||
-            !(proc->awaited || proc->in_round || awaits_root || proc->meeting == CONNECTING));
+    return is_living(proc) && (!proc->started || proc->killed ||
+                               !(proc->awaited || proc->in_round || awaits_root(sim, proc) ||
+                                 proc->meeting == CONNECTING));
 }
 
 static void step_proc(struct sim *sim, struct process *proc)

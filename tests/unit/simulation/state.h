@@ -21,6 +21,7 @@ enum {
     MOST_SPAWNS = 14,
     LINK_TIMEOUT = 16,
     RECONNECT_SECONDS = 100,
+    FEWEST_SWAPS = 3, /* of names, in a meeting of Open MPI's */
 };
 
 /* Each world draws some of these. */
@@ -45,7 +46,7 @@ struct machine {
     int member_slots, most_slots; /* in a standing cluster: now, and the most that anyone has set */
 };
 
-/* The steps by which a parent and its children meet. */
+/* The steps by which a parent and its children meet. The first two come again after the connect. */
 enum meeting {
     MET,
     TO_PUBLISH,
@@ -62,6 +63,7 @@ struct process {
     struct spawn *origin;
     struct spawn *meets; /* its origin, or its own last spawn */
     enum meeting meeting;
+    int swaps; /* of names in that meeting, so far */
     bool started, dead, killed, in_round, survives, has_succeeded;
     int announcements; /* of its death, to its own keeper */
     int rounds_done;
