@@ -152,8 +152,7 @@ static bool awaits_root(const struct sim *sim, const struct process *child)
     EACH_PROC (root, sim)
         if (root->origin == child->origin && root->rank == 0)
             return root->meets == child->origin && root->meeting != MET &&
-                   root->swaps + (child->swaps && root->meeting == TO_LOOK_UP) <
-                       (child->swaps ? FEWEST_SWAPS : 1);
+                   (child->swaps ? root->published < FEWEST_SWAPS : root->swaps == 0);
     return true;
 }
 
@@ -180,6 +179,7 @@ static void step_meeting(struct sim *sim, struct process *proc)
     } else if (is_child && proc->rank > 0 && proc->meeting == TO_LOOK_UP) {
         proc->meeting = proc->swaps++ ? MET : TO_CONNECT;
     } else if (proc->meeting == TO_PUBLISH) {
+        proc->published += is_child;
         proc->awaited = ask(
             sim, proc,
             (struct message){.type = MSG_PUBLISH,

@@ -63,7 +63,8 @@ struct process {
     struct spawn *origin;
     struct spawn *meets; /* its origin, or its own last spawn */
     enum meeting meeting;
-    int swaps; /* of names in that meeting, so far */
+    int swaps;     /* of names in that meeting, so far */
+    int published; /* names for its parent */
     bool started, dead, killed, in_round, survives, has_succeeded;
     int announcements; /* of its death, to its own keeper */
     int rounds_done;
