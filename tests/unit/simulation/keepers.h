@@ -174,6 +174,7 @@ static void hear_for_ranks(struct sim *sim, struct link *link, int run,
             continue;
         if (message->type == MSG_KILL && (message->kill.job == 0 || message->kill.job == proc->job))
             proc->killed = true;
+        proc->has_lost_keeper |= message->type == MSG_END;
         if (message->type == MSG_RELEASE && message->release.job == proc->job) {
             expect(sim, proc->in_round, "a barrier awaits every rank");
             end_round(sim, proc);

@@ -11,12 +11,12 @@ enum {
 };
 
 /* After a fault, nothing tells the HNP that a new name means a machine which it cannot reach. And
- * the model cannot see what becomes of a spawn whose parent's link is gone. */
+ * the model cannot see what becomes of a spawn whose parent's keeper is gone. */
 static bool is_ambiguous(const struct sim *sim, int machine)
 {
     for (const struct spawn *spawn = sim->spawns; spawn < sim->spawns + sim->spawn_count; spawn++)
         if (spawn->is_open && spawn->mentions[machine].kind &&
-            sim->procs[spawn->parent].link->closed)
+            (sim->procs[spawn->parent].link->closed || sim->procs[spawn->parent].has_lost_keeper))
             return true;
     return (sim->features & ALIASES) && sim->machines[machine].troubled_until;
 }
@@ -282,6 +282,17 @@ static void model_submit(struct sim *sim, int run)
     named_hosts_clear(&hosts);
 }
 
+/* Open spawns add to what the member has when they start. */
+static int slots_to_come(const struct sim *sim, int machine)
+{
+    int count = 0;
+
+    for (const struct spawn *spawn = sim->spawns; spawn < sim->spawns + sim->spawn_count; spawn++)
+        if (spawn->is_open && spawn->mentions[machine].kind == ADJUSTMENT)
+            count += MAX(0, spawn->mentions[machine].number);
+    return count;
+}
+
 /* For --start, --add-host and --remove-host, once they have returned. */
 static void settle_command(struct sim *sim, struct account *account, const struct client *client)
 {
@@ -297,7 +308,8 @@ static void settle_command(struct sim *sim, struct account *account, const struc
         if (client->status)
             continue;
         machine->member_slots = client->options->mode == MODE_REMOVE_HOST ? 0 : account->listed[i];
-        machine->most_slots = MAX(machine->most_slots, machine->member_slots);
+        machine->most_slots =
+            MAX(machine->most_slots, machine->member_slots + slots_to_come(sim, i));
         if (machine->member_slots == 0)
             machine->troubled_until = MAX(machine->troubled_until, sim->world.now);
     }

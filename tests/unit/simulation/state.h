@@ -65,7 +65,7 @@ struct process {
     enum meeting meeting;
     int swaps;     /* of names in that meeting, so far */
     int published; /* names for its parent */
-    bool started, dead, killed, in_round, survives, has_succeeded;
+    bool started, dead, killed, in_round, survives, has_succeeded, has_lost_keeper;
     int announcements; /* of its death, to its own keeper */
     int rounds_done;
     int awaited; /* a request's id */
