@@ -17,7 +17,10 @@ enum {
 
 static int fatal_call = NO_CALL, lookups, delay_ms;
 
-/* The two functions after this take the place of libpmix's. */
+/* These take the place of libpmix's. */
+int PMIx_Lookup(void *data, size_t count, void *info, size_t info_count);
+int PMIx_Connect(void *procs, size_t count, void *info, size_t info_count);
+
 static int call_library(const char *name, void *items, size_t count, void *info, size_t info_count)
 {
     int (*function)(void *, size_t, void *, size_t) =
