@@ -193,7 +193,7 @@ void rank_aborted(struct job *job, int rank, const struct abort_message *abort)
                                               abort->code, *text ? ": " : "", text);
 
     job_rank_aborted(job, rank);
-    bool is_excused = abort->code == CODE_PEER_GONE && survival_excuses_abort(job);
+    bool is_excused = abort->code == CODE_PEER_GONE && survival_fail_spawn(job);
 
     if (!is_excused && !job_is_killing(job)) {
         if (!job->request->failed && abort->code == CODE_PEER_GONE)

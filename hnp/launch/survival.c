@@ -2,8 +2,6 @@
 
 #include "util/status.h"
 
-static const char CHILD_DIED[] = "one of the children died in starting";
-
 static bool awaits_meeting(const struct job *job)
 {
     return job->spawned && job->spec.parent_waits && !job->has_met_parent && !job->request->killed;
@@ -76,6 +74,14 @@ static void close_ports(struct job *job, struct names *names, const struct ints 
                 names_close_port(names, children);
 }
 
+bool survival_fail_spawn(struct job *job)
+{
+    if (!survival_awaits_meeting(job))
+        return false;
+    job_refuse(job, STATUS_FAILED, "one of the children died in starting");
+    return true;
+}
+
 void survival_ranks_gone(struct job *job, struct exchange *exchange, const struct ints *ranks)
 {
     const struct rank *first = ranks->count ? &job->ranks[ranks->items[0]] : NULL;
@@ -84,25 +90,17 @@ void survival_ranks_gone(struct job *job, struct exchange *exchange, const struc
         return;
     if (job->request->spec->survives && !job->request->killed)
         announce(job, *ranks);
-    if (survival_awaits_meeting(job))
-        job_refuse(job, STATUS_FAILED, "%s", CHILD_DIED);
+    survival_fail_spawn(job);
     if (survival_is_on(job->request))
         close_ports(job, &exchange->names, ranks);
-}
-
-bool survival_excuses_abort(struct job *job)
-{
-    if (!survival_awaits_meeting(job))
-        return false;
-    job_refuse(job, STATUS_FAILED, "%s", CHILD_DIED);
-    return true;
 }
 
 /* Under --keep-going, another thread of the rank may still be waiting for them. */
 void survival_before_spawn(struct job *parent, int rank)
 {
+    if (!parent->request->spec->survives)
+        return;
     EACH (job, &parent->run->jobs)
-        if (survival_awaits_meeting(job) && is_child_of(job, parent, rank) &&
-            parent->request->spec->survives)
+        if (survival_awaits_meeting(job) && is_child_of(job, parent, rank))
             end_children(job, "it has given up on them");
 }

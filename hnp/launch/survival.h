@@ -16,8 +16,8 @@ bool survival_awaits_meeting(const struct job *job);
  * living, and a spawn that cannot complete without them is ended. */
 void survival_ranks_gone(struct job *job, struct exchange *exchange, const struct ints *ranks);
 
-/* For an abort over a dead peer. Returns whether it fails only the spawn that made the job. */
-bool survival_excuses_abort(struct job *job);
+/* For a death in the job. If survival_awaits_meeting(), fails its spawn and returns true. */
+bool survival_fail_spawn(struct job *job);
 
 /* In every turn: ends children whose parent is gone, and the wait of a parent whose children are.
  */
