@@ -16,18 +16,26 @@
 #include "util/os/elf_file.h"
 #include "util/os/events.h"
 
-enum {
-    IDLE_TIME_A_LOOK = 20 /* as a multiple of the look's own */
-};
-
 /* In seconds. The pauses grow after each signal, and serve by themselves where none comes. */
 static const double SHORTEST_PAUSE = 0.001, FIRST_PAUSE = 0.05, LONGEST_PAUSE = 2, GROWTH = 1.5;
+
+/* Any program on the host can cause the signal, so two limits keep the looks cheap. After each, the
+ * keeper rests for every process that it saw. And beyond a reserve, they get only a share of the
+ * CPU's time. That share alone would space them further apart than a short MPI program lives. */
+static const double REST_A_PROCESS = 0.001, CPU_RESERVE = 1, CPU_SHARE = 0.05;
+
+struct search_result {
+    struct ints strays;
+    int process_count; /* of all that were looked at */
+};
 
 struct stray_watch {
     struct local_run *run;
     int cpus; /* the directory, or -1 */
     struct event *signals, *timer;
-    double pause, rested_at;
+    double pause;
+    double rested_at;   /* no look starts before this time */
+    double refilled_at; /* when the reserve is whole again */
 };
 
 /* A launcher inside the rank gives its own processes these too. A process that has written its
@@ -47,15 +55,16 @@ static bool is_cut_off(pid_t pid)
 }
 
 /* From `pid` down. The second reading rules out an exec since the first. */
-static void add_strays(pid_t pid, struct ints *strays)
+static void add_strays(pid_t pid, struct search_result *found)
 {
     struct ints children = {0};
 
+    found->process_count++;
     if (is_cut_off(pid) && mpi_process_has_begun(pid) && is_cut_off(pid))
-        *APPEND(strays->items, strays->count) = pid;
+        *APPEND(found->strays.items, found->strays.count) = pid;
     process_children(pid, &children);
     for (int i = 0; i < children.count; i++)
-        add_strays(children.items[i], strays);
+        add_strays(children.items[i], found);
     free(children.items);
 }
 
@@ -81,7 +90,8 @@ static void end_job(struct local_rank *rank, pid_t stray)
  *
  * A container's monitor leaves its parent and becomes our child. Once any rank has connected, such
  * an orphan may be that one's helper instead. */
-static struct local_rank *search(const struct local_run *run, int number, struct ints *strays)
+static struct local_rank *search(const struct local_run *run, int number,
+                                 struct search_result *found)
 {
     struct local_rank *awaited = NULL;
     struct ints children = {0};
@@ -92,29 +102,34 @@ static struct local_rank *search(const struct local_run *run, int number, struct
             has_connected |= rank->state == RANK_CONNECTED || rank->state == RANK_FINALIZED;
             if (!is_awaited(rank) || (number && number != job->spec->job))
                 continue;
-            awaited = strays->count ? awaited : rank;
+            awaited = found->strays.count ? awaited : rank;
             if (rank->pid)
-                add_strays(rank->pid, strays);
+                add_strays(rank->pid, found);
         }
     if (awaited && !has_connected)
         process_children(getpid(), &children);
     for (int i = 0; i < children.count; i++)
         if (!local_run_has_rank(run, children.items[i]))
-            add_strays(children.items[i], strays);
+            add_strays(children.items[i], found);
     free(children.items);
     return awaited;
 }
 
 /* Returns whether to look again. */
-static bool look(const struct local_run *run)
+static bool look(struct stray_watch *self)
 {
-    struct ints strays = {0};
-    struct local_rank *awaited = search(run, 0, &strays);
+    struct search_result found = {0};
+    double start = clock_of_thread();
+    struct local_rank *awaited = search(self->run, 0, &found);
+    double cost = clock_of_thread() - start, now = clock_seconds();
 
-    if (strays.count)
-        end_job(awaited, strays.items[0]);
-    free(strays.items);
-    return awaited && strays.count == 0;
+    self->refilled_at = MAX(self->refilled_at, now) + cost / CPU_SHARE;
+    self->rested_at = MAX(now + REST_A_PROCESS * found.process_count,
+                          self->refilled_at - CPU_RESERVE / CPU_SHARE);
+    if (found.strays.count)
+        end_job(awaited, found.strays.items[0]);
+    free(found.strays.items);
+    return awaited && found.strays.count == 0;
 }
 
 /* For one signal. Unlike inotify, this takes no milliseconds to close, and has no quota. */
@@ -127,17 +142,12 @@ static void ask_for_signal(const struct stray_watch *self)
 static void on_timer(int fd, short what, void *owner)
 {
     struct stray_watch *self = owner;
-    double start = clock_of_thread();
 
     (void)fd, (void)what;
     ask_for_signal(self);
-    bool goes_on = look(self->run);
-    double rest = IDLE_TIME_A_LOOK * (clock_of_thread() - start);
-
-    self->rested_at = clock_seconds() + rest;
     self->pause = MIN(GROWTH * self->pause, LONGEST_PAUSE);
-    if (goes_on)
-        timer_start(self->timer, MAX(self->pause, rest));
+    if (look(self))
+        timer_start(self->timer, MAX(self->pause, self->rested_at - clock_seconds()));
     else
         fcntl(self->cpus, F_NOTIFY, 0);
 }
@@ -184,13 +194,13 @@ void strays_watch(struct stray_watch **watch, struct local_job *job,
 
 void strays_halt(const struct stray_watch *self, int job)
 {
-    struct ints strays = {0};
+    struct search_result found = {0};
 
     if (self)
-        search(self->run, job, &strays);
-    for (int i = 0; i < strays.count; i++)
-        mpi_process_halt(strays.items[i]);
-    free(strays.items);
+        search(self->run, job, &found);
+    for (int i = 0; i < found.strays.count; i++)
+        mpi_process_halt(found.strays.items[i]);
+    free(found.strays.items);
 }
 
 void strays_free(struct stray_watch *self)

@@ -18,8 +18,13 @@ def cleared(mpi, *args, program="hello"):
     return f"env -i HOME=$HOME PATH=$PATH TMPDIR=$PWD{settings} {command}"
 
 
-def assert_stopped(run):
-    run.wait(status=1).said("hello called MPI_Init", "world of its own", "--pmi none")
+def cleared_and_waiting(mpi):
+    """A program that is still there however late the keeper gets a CPU."""
+    return cleared(mpi, "0", "wait", program="misbehave")
+
+
+def assert_stopped(run, program="misbehave"):
+    run.wait(status=1).said(f"{program} called MPI_Init", "world of its own", "--pmi none")
 
 
 @every_library
@@ -49,13 +54,13 @@ def test_env_i_across_hosts(cluster, mpi, options):
 
 @every_library
 def test_a_script_that_clears_the_environment_ends_the_run(local, mpi):
-    assert_stopped(local.start_muster(*TWO, *shell(f"exec {cleared(mpi)}")))
+    assert_stopped(local.start_muster(*TWO, *shell(f"exec {cleared_and_waiting(mpi)}")))
 
 
 @pytest.mark.libraries("openmpi5")
 def test_a_world_of_its_own_that_is_found_late_leaves_no_shared_memory(local, mpi):
     """The keeper stands still until the program has its segment. `local` checks what is left."""
-    program = cleared(mpi, "0", "wait", program="misbehave")
+    program = cleared_and_waiting(mpi)
     wake = "until [ -s ready ]; do sleep 0.02; done; ls /dev/shm; kill -CONT $PPID; wait"
     line = one_rank(1, f"kill -STOP $PPID; {program} >ready & {wake}", "sleep 600")
     run = local.muster(*TWO, *line, status=1).said("world of its own")
@@ -63,10 +68,10 @@ def test_a_world_of_its_own_that_is_found_late_leaves_no_shared_memory(local, mp
 
 
 @pytest.mark.slow
-@pytest.mark.libraries("mpich4", "mpich5")
-def test_a_world_of_its_own_is_always_found_and_leaves_nothing(local, mpi):
+@every_library
+def test_the_shortest_program_is_found_in_time_and_leaves_nothing(local, mpi):
     for _ in range(100):
-        assert_stopped(local.start_muster(*TWO, *shell(f"exec {cleared(mpi)}")))
+        assert_stopped(local.start_muster(*TWO, *shell(f"exec {cleared(mpi)}")), "hello")
 
 
 @pytest.mark.libraries("mpich4")
@@ -76,7 +81,8 @@ def test_a_world_of_its_own_is_always_found_and_leaves_nothing(local, mpi):
     ids=["late", "container", "orphan"],
 )
 def test_wherever_the_program_hides(cluster, mpi, script):
-    assert_stopped(cluster.start_muster("-H", "n1,n2", *shell(script.format(cleared(mpi)))))
+    line = shell(script.format(cleared_and_waiting(mpi)))
+    assert_stopped(cluster.start_muster("-H", "n1,n2", *line))
 
 
 @every_library
