@@ -198,6 +198,7 @@ static int start_next(struct launch *launch, struct error *err)
     struct supervisor *self = launch->supervisor;
     struct local_rank *rank = &launch->job->ranks[launch->next];
     struct stdin_reader *reader = launch->readers[launch->next];
+    bool has_peers = local_job_has_peers(launch->job);
     struct strv env = {0};
     int fds[RANK_FD_COUNT];
 
@@ -211,8 +212,8 @@ static int start_next(struct launch *launch, struct error *err)
     strv_clear(&env);
     if (status != 0)
         return status;
-    output_pipes_add(self->output, FRAME_STDOUT, local_rank_sender(rank), fds[RANK_OUT]);
-    output_pipes_add(self->output, FRAME_STDERR, local_rank_sender(rank), fds[RANK_ERR]);
+    output_pipes_add(self->output, FRAME_STDOUT, local_rank_sender(rank), fds[RANK_OUT], has_peers);
+    output_pipes_add(self->output, FRAME_STDERR, local_rank_sender(rank), fds[RANK_ERR], has_peers);
     if (rank->is_held)
         supervisor_debuggers(self);
     if (reader)

@@ -368,7 +368,12 @@ bool local_run_has_rank(const struct local_run *run, pid_t pid)
     return table_get(&run->living, key_of(pid).text) != NULL;
 }
 
+bool local_job_has_peers(const struct local_job *job)
+{
+    return job->spec->size > 1 || job->spec->spawned;
+}
+
 bool local_job_needs_joining(const struct local_job *job)
 {
-    return job->run->spec->offer != OFFER_NONE && (job->spec->size > 1 || job->spec->spawned);
+    return job->run->spec->offer != OFFER_NONE && local_job_has_peers(job);
 }

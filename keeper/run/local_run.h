@@ -87,6 +87,9 @@ struct local_job *local_job_numbered(const struct local_run *run, int number);
 struct local_job *local_job_named(const struct local_run *run, const char *name);
 struct local_rank *local_job_rank(const struct local_job *job, int number);
 
+/* Whether each of its ranks has others in the run: in this job, or in a parent. */
+bool local_job_has_peers(const struct local_job *job);
+
 /* Whether its ranks would be wrong to take themselves for worlds of their own. */
 bool local_job_needs_joining(const struct local_job *job);
 

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -17,6 +18,7 @@
 enum {
     PROMPT_MS = 250,      /* of silence, before an unfinished line is let out */
     HOLD_MS = 400,        /* or in all, if it keeps growing */
+    STDIO_BLOCK = 4096,   /* a full buffer of the C library is a multiple of this */
     BUSY_READ = 32 << 10, /* a pipe that yields this much at once is worth enlarging */
     READ_BYTES = 256 << 10,
     TERMINAL_BYTES = 128 << 10, /* more than one holds */
@@ -51,9 +53,11 @@ struct output_pipe {
     struct sender from;
     struct event *event;
     struct lines lines;
-    double held_since; /* when its unfinished line began */
-    size_t allowance;  /* how much more to read: no limit until it is sealed */
-    bool waiting, enlarged, sealed;
+    double held_since;  /* when its unfinished line began */
+    size_t since_flush; /* bytes read since the rank last seemed to flush its buffer */
+    size_t allowance;   /* how much more to read: no limit until it is sealed */
+    bool has_peers, waiting, enlarged, sealed;
+    bool awaits_block; /* its unfinished line has no deadline: see is_cut_by_buffer() */
 };
 
 struct output_pipes {
@@ -158,9 +162,10 @@ static void listen_for_more(struct output_pipe *stream)
 {
     double left = stream->lines.held ? stream->held_since + HOLD_MS / 1e3 - clock_seconds() : 0;
     struct timeval moment = clock_interval(stream->sealed ? 0 : MAX(0, MIN(left, PROMPT_MS / 1e3)));
+    bool has_deadline = stream->sealed || (stream->lines.held && !stream->awaits_block);
 
     event_remove_timer(stream->event);
-    event_add(stream->event, stream->lines.held || stream->sealed ? &moment : NULL);
+    event_add(stream->event, has_deadline ? &moment : NULL);
 }
 
 static void enlarge(struct output_pipe *stream)
@@ -178,9 +183,31 @@ static void take(struct output_pipe *stream, struct bytes bytes, bool has_waited
 {
     stream->allowance -= bytes.size;
     stream->pipes->read_since_mark += bytes.size;
+    stream->since_flush += bytes.size;
     lines_feed(&stream->lines, bytes);
-    if (stream->lines.held_size <= bytes.size || (has_waited && bytes.size > PIPE_BUF / 2))
+    if (stream->lines.held_size <= bytes.size || stream->awaits_block ||
+        (has_waited && bytes.size > PIPE_BUF / 2))
         stream->held_since = clock_seconds();
+    stream->awaits_block = false;
+}
+
+/* A program that buffers its lines writes whole blocks, which end in the middle of a line. That is
+ * no prompt or progress bar: the rest is in the buffer, and comes with the next block. */
+static bool is_cut_by_buffer(const struct output_pipe *stream)
+{
+    const struct lines *lines = &stream->lines;
+
+    return lines->held && stream->since_flush % STDIO_BLOCK == 0 &&
+           lines->held_size < stream->since_flush && !memchr(lines->held, '\r', lines->held_size);
+}
+
+static void let_out_overdue(struct output_pipe *stream)
+{
+    stream->awaits_block = stream->has_peers && is_cut_by_buffer(stream);
+    if (stream->awaits_block)
+        return;
+    lines_flush(&stream->lines);
+    stream->since_flush = 0;
 }
 
 /* Reads once, as far as the credit goes. Returns whether the stream is still open, and has read
@@ -207,8 +234,10 @@ static bool read_once(struct output_pipe *stream, enum read_cause cause)
     }
     if (size >= BUSY_READ)
         enlarge(stream);
+    if (size < (ssize_t)wanted && stream->lines.held == NULL)
+        stream->since_flush = 0; /* all is read, and it ends with a line */
     if (size < 0 && cause == READ_OVERDUE)
-        lines_flush(&stream->lines);
+        let_out_overdue(stream);
     listen_for_more(stream);
     return size > 0;
 }
@@ -219,7 +248,8 @@ static void on_ready(int fd, short what, void *owner)
     read_once(owner, what & EV_TIMEOUT ? READ_OVERDUE : READ_PLAIN);
 }
 
-void output_pipes_add(struct output_pipes *pipes, enum frame_kind kind, struct sender from, int fd)
+void output_pipes_add(struct output_pipes *pipes, enum frame_kind kind, struct sender from, int fd,
+                      bool has_peers)
 {
     struct output_pipe *stream = xmalloc(sizeof *stream);
 
@@ -231,6 +261,7 @@ void output_pipes_add(struct output_pipes *pipes, enum frame_kind kind, struct s
         .event = watch_readable(pipes->base, fd, on_ready, stream),
         .lines = {.emit = emit, .owner = stream},
         .allowance = SIZE_MAX,
+        .has_peers = has_peers,
     };
     TAILQ_INSERT_TAIL(&pipes->streams, stream, siblings);
 }

@@ -14,8 +14,10 @@ void output_pipes_free(struct output_pipes *pipes);
 typedef void stderr_listener(void *owner, struct sender from, struct bytes lines);
 void output_pipes_overhear(struct output_pipes *pipes, stderr_listener *listener, void *owner);
 
-/* Takes the read end of a rank's stdout or stderr. */
-void output_pipes_add(struct output_pipes *pipes, enum frame_kind kind, struct sender from, int fd);
+/* Takes the read end of a rank's stdout or stderr. `has_peers` says that other ranks write to the
+ * same place, so that their lines could land inside one of this rank's. */
+void output_pipes_add(struct output_pipes *pipes, enum frame_kind kind, struct sender from, int fd,
+                      bool has_peers);
 
 void output_pipes_credit(struct output_pipes *pipes, enum frame_kind kind, int bytes);
 void output_pipes_clear_line(struct output_pipes *pipes, enum frame_kind kind); /* MSG_LONG_LINE */

@@ -186,3 +186,43 @@ def test_a_line_starts_below_anothers_progress_bar(local, scratch):
     run.expect("line")
     (scratch / "on").touch()
     assert run.wait().stdout == b"\r1/2\nline\n\r2/2\n"
+
+
+def write_at_once(scratch, text):
+    """A shell command."""
+    (scratch / "text").write_bytes(text.encode())
+    return "cat text"
+
+
+@pytest.mark.parametrize("width", [9, 4999])
+def test_a_line_that_a_full_buffer_cut_stays_whole(local, scratch, width):
+    """Rank 1's prompt comes later than the cut, so its deadline has passed when that shows."""
+    line = "x" * width
+    block = write_at_once(scratch, (f"{line}\n" * 1000)[:8192])
+    rest = line[8192 % (width + 1) :]
+    cut, prompt, finish = (f"until [ -e {name} ]; do sleep 0.02; done" for name in "abc")
+    first = f"echo header; {cut}; {block}; touch b; {finish}; echo {rest}"
+    second = f"{prompt}; printf ask; {UNTIL_GO}; echo ed"
+    run = local.start_muster("-n", 2, "--oversubscribe", *one_rank(0, first, second))
+    for seen, name in [("header", "a"), ("ask", "go"), ("asked\n", "c")]:
+        run.expect(seen)
+        (scratch / name).touch()
+    assert set(run.wait().lines) == {"header", line, "asked"}
+
+
+@pytest.mark.parametrize(
+    "ranks, text",
+    [
+        (1, "x\n" * 2046 + "ask:"),
+        (2, "x\n" * 2047 + "ask:"),
+        (2, "x\n" * 2045 + "x\rask:"),
+        (2, "x" * 4092 + "ask:"),
+    ],
+    ids=["one rank", "no whole block", "progress bar", "no lines"],
+)
+def test_what_only_resembles_a_cut_line_shows(local, scratch, ranks, text):
+    script = f"{write_at_once(scratch, text)}; {UNTIL_GO}"
+    run = local.start_muster("-n", ranks, "--oversubscribe", *one_rank(0, script, "true"))
+    run.expect("ask:")
+    (scratch / "go").touch()
+    assert run.wait().stdout == text.encode()

@@ -6,6 +6,7 @@ import random
 import signal
 import subprocess
 import time
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -199,4 +200,4 @@ def test_a_stalled_reader_loses_no_output_and_no_host(cluster):
     run = cluster.start_muster("--link-timeout", 2, "-H", "n1,n2", *program)
     await_back_pressure(cluster.hosts, 2)
     time.sleep(3)
-    assert run.wait().stdout == b"123456789\n" * 2_000_000
+    assert Counter(run.wait().lines) == {"123456789": 2_000_000}
