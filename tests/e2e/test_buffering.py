@@ -199,15 +199,15 @@ def test_a_line_that_a_full_buffer_cut_stays_whole(local, scratch, width):
     """Rank 1's prompt comes later than the cut, so its deadline has passed when that shows."""
     line = "x" * width
     block = write_at_once(scratch, (f"{line}\n" * 1000)[:8192])
-    rest = line[8192 % (width + 1) :]
+    whole, cut_at = divmod(8192, width + 1)
     cut, prompt, finish = (f"until [ -e {name} ]; do sleep 0.02; done" for name in "abc")
-    first = f"echo header; {cut}; {block}; touch b; {finish}; echo {rest}"
+    first = f"echo header; {cut}; {block}; touch b; {finish}; echo {line[cut_at:]}"
     second = f"{prompt}; printf ask; {UNTIL_GO}; echo ed"
     run = local.start_muster("-n", 2, "--oversubscribe", *one_rank(0, first, second))
     for seen, name in [("header", "a"), ("ask", "go"), ("asked\n", "c")]:
         run.expect(seen)
         (scratch / name).touch()
-    assert set(run.wait().lines) == {"header", line, "asked"}
+    assert run.wait().lines == ["header", *[line] * whole, "asked", line]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,6 @@ import random
 import signal
 import subprocess
 import time
-from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -200,4 +199,5 @@ def test_a_stalled_reader_loses_no_output_and_no_host(cluster):
     run = cluster.start_muster("--link-timeout", 2, "-H", "n1,n2", *program)
     await_back_pressure(cluster.hosts, 2)
     time.sleep(3)
-    assert Counter(run.wait().lines) == {"123456789": 2_000_000}
+    output = run.wait().stdout  # not compared whole: pytest would take hours to show a difference
+    assert (output.count(b"123456789\n"), len(output)) == (2_000_000, 20_000_000)
