@@ -14,6 +14,8 @@ FUZZ_SEED ?= 1
 
 LAYERS := util mapper transport ship cli client hnp keeper daemon
 SOURCES := $(sort $(shell find $(wildcard $(LAYERS)) -name '*.c'))
+HASHED := $(sort launcher.c $(shell find $(wildcard $(LAYERS) shims) -name '*.[ch]'))
+HASH_FLAG = -DMUSTER_SOURCE_HASH='"$(shell cat $(HASHED) | sha256sum | cut -c1-12)"'
 OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o)
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
 FUZZERS := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
@@ -93,6 +95,9 @@ $(BUILD)/shims/%.so: shims/%.c
 # Before glibc 2.34, dlsym() is there.
 $(BUILD)/shims/tunnel.so: SHIM_LIBRARIES = -Wl,--no-as-needed -l:libdl.so.2
 
+$(BUILD)/obj/util/version.o: $(HASHED)
+$(BUILD)/obj/util/version.o: COMPILE += $(HASH_FLAG)
+
 $(BUILD)/obj/keeper/start/shims.o: $(SHIMS)
 $(BUILD)/obj/keeper/start/shims.o: COMPILE += -Wa,-I$(BUILD)/shims
 
@@ -135,7 +140,7 @@ bench: $(BUILD)/muster $(addprefix $(BUILD)/bench/,floor exchange pingpong core)
 	bench/run $(BUILD) $(BENCH_FLAGS)
 
 source-flags:
-	@printf '%s\n' $(SOURCE_FLAGS)
+	@printf '%s\n' $(SOURCE_FLAGS) $(HASH_FLAG)
 
 clean:
 	rm -rf $(BUILD)

@@ -19,10 +19,10 @@
 #include "hnp/server/server.h"
 #include "hnp/server/standing.h"
 #include "transport/connect/askpass.h"
-#include "util/os/build_id.h"
 #include "util/os/open_files.h"
 #include "util/os/resource_limits.h"
 #include "util/status.h"
+#include "util/version.h"
 
 static int refuse(const struct error *err)
 {
@@ -104,16 +104,15 @@ static int run_on_cluster(const struct options *options, const struct invocation
 
     if (fd < 0)
         return refuse(&err);
-    char *build = build_id();
     struct message submit = {
         .type = MSG_SUBMIT,
-        .submit = {build, invocation->argv, invocation->env, invocation->cwd, invocation->files,
-                   invocation->limits, invocation->rows, invocation->columns, invocation->can_ask},
+        .submit = {muster_release, .argv = invocation->argv, invocation->env, invocation->cwd,
+                   invocation->files, invocation->limits, invocation->rows, invocation->columns,
+                   invocation->can_ask},
     };
     int status = starts || check_size(&submit, &err) == 0
                      ? run_client(fd, options, starts ? NULL : &submit, background)
                      : refuse(&err);
-    free(build);
     return status;
 }
 
@@ -123,11 +122,11 @@ static int ask_hnp(const struct options *options, const struct invocation *invoc
     struct cluster_dir home;
 
     if (options->cluster == NULL)
-        return options->mode == MODE_STATUS ? client_show_status(NULL, options)
+        return options->mode == MODE_STATUS ? client_show_status(NULL, options, &invocation->argv)
                                             : run_directly(options, background);
     cluster_dir_init(&home, options->cluster, env_get(&invocation->env, "MUSTER_RUNTIME_DIR"));
     int status = options->mode == MODE_STATUS
-                     ? client_show_status(&home, options)
+                     ? client_show_status(&home, options, &invocation->argv)
                      : run_on_cluster(options, invocation, &home, background);
     cluster_dir_clear(&home);
     return status;

@@ -9,6 +9,7 @@
 #include <time.h>
 
 #include "hnp/server/session.h"
+#include "util/version.h"
 
 static const double LINK_TIMEOUT = 60;
 
@@ -16,6 +17,7 @@ struct link {
     struct simulation *simulation;
     const struct link_handler *handler;
     void *owner;
+    int last_id;               /* of a request */
     int asked[MSG_TYPE_COUNT]; /* how often each has come */
 };
 
@@ -49,12 +51,16 @@ static struct link *open_link(void *context, const struct link_target *target,
     return link;
 }
 
-/* Reads only the type, since decoding is a daemon's work. */
+/* Reads only the type and id, since decoding is a daemon's work. */
 static void hear(struct link *link, const struct frame *frame)
 {
-    const char *name = frame->head.start + strlen("{\"type\":\"");
+    if (frame->kind != FRAME_MESSAGE)
+        return;
+    const char *name = frame->head.start + strlen("{\"type\":\""), *rest = strchr(name, '"');
 
-    for (int type = 0; frame->kind == FRAME_MESSAGE && type < MSG_TYPE_COUNT; type++)
+    if (starts_with(rest, "\",\"id\":"))
+        link->last_id = (int)strtol(rest + strlen("\",\"id\":"), NULL, 10);
+    for (int type = 0; type < MSG_TYPE_COUNT; type++)
         if (starts_with(name, message_name(type)) && name[strlen(message_name(type))] == '"')
             link->asked[type]++;
 }
@@ -132,13 +138,15 @@ static void launch(struct simulation *simulation)
         snprintf(machine, sizeof machine, "%d", i);
         say(&simulation->links[i], 0,
             (struct message){.type = MSG_HELLO,
-                             .hello = {PROTOCOL_VERSION, 1, machine, "sim", machine, "hash",
-                                       .topology = simulation->topology, .glibc = "2.36"}});
+                             .hello = {muster_release, 1, machine, "sim", machine, "hash",
+                                       .topology = simulation->topology, .network.stack = machine,
+                                       .glibc = "2.36"}});
     }
     expect(simulation, MSG_PLAN);
     for (int i = 0; i < simulation->count; i++)
         say(&simulation->links[i], 1,
-            (struct message){.type = MSG_STARTED, .from.job = 1, .started.pids = {&(int){2}, 1}});
+            (struct message){MSG_PLAN, simulation->links[i].last_id, .is_reply = true,
+                             .started.pids = {&(int){2}, 1}});
 }
 
 static void fence(struct simulation *simulation)
@@ -154,7 +162,7 @@ static void fence(struct simulation *simulation)
                              .id = 1,
                              .data = {address, sizeof address},
                              .collective = all});
-    expect(simulation, MSG_REPLY);
+    expect(simulation, MSG_COLLECTIVE);
 }
 
 /* The hosts' beats are spread over the interval. */

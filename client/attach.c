@@ -90,7 +90,7 @@ static void ask_to_cancel(int hnp, char *id)
 {
     struct queries queries;
 
-    queries_init(&queries, (struct strv){(char *[]){"--cancel", id}, 2});
+    queries_init(&queries, query_message((struct query){QUERY_CANCEL, .run = id}));
     queries_add(&queries, hnp, NULL);
     queries_await(&queries, true);
     queries_clear(&queries);

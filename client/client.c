@@ -29,6 +29,8 @@ static const int forwarded[] = {SIGINT,  SIGTERM, SIGHUP,  SIGUSR1,
 struct client {
     const struct options *options;
     struct wire *wire; /* NULL once the run is over */
+    struct peer hnp;
+    struct stream stdio[FRAME_MESSAGE]; /* by their kind */
     struct client_input *input;
     struct client_output *output;
     struct prompt *prompt;
@@ -44,15 +46,17 @@ struct client {
 
     struct background *background;
     bool is_holding; /* output, until it is known whether that goes to a record */
-    struct frame *held;
+    struct packet *held;
     int held_count;
     char *run_id; /* once that is known; "" if it does not */
 };
 
-static void send_message(struct client *client, const struct message *message)
+static void send_frame(void *owner, struct frame *frame)
 {
+    struct client *client = owner;
+
     if (client->wire)
-        wire_send_message(client->wire, 0, message);
+        wire_send(client->wire, frame);
 }
 
 static void end_run(struct client *client, int status)
@@ -73,7 +77,7 @@ static void fail_run(struct client *client, int status)
     if (client->own_status != 0)
         return;
     client->own_status = status;
-    send_message(client, &(struct message){.type = MSG_EXIT, .exit.status = status});
+    peer_send(&client->hnp, &(struct message){.type = MSG_EXIT, .exit.status = status});
 }
 
 static void on_failed(void *owner, int status, const char *why)
@@ -87,21 +91,15 @@ static void on_failed(void *owner, int status, const char *why)
 
 static void on_credit(void *owner, enum frame_kind stream, int bytes)
 {
-    send_message(owner, &(struct message){.type = MSG_CREDIT, .credit = {stream, bytes}});
+    stream_consume(&((struct client *)owner)->stdio[stream], bytes);
 }
 
-static void on_input(void *owner, struct bytes data, int error)
+static void on_input_failed(void *owner, int error)
 {
     struct client *client = owner;
-    int rank = client->options->run.stdin_rank;
 
-    if (error) {
-        output_complain(client->output, "cannot read stdin: %s", strerror(error));
-        fail_run(client, STATUS_FAILED);
-        return;
-    }
-    wire_send(client->wire,
-              &(struct frame){.kind = FRAME_STDIN, .job = 1, .rank = rank, .data = data});
+    output_complain(client->output, "cannot read stdin: %s", strerror(error));
+    fail_run(client, STATUS_FAILED);
 }
 
 static void on_stall_timer(evutil_socket_t fd, short what, void *owner)
@@ -137,7 +135,7 @@ static void on_signal(evutil_socket_t number, short what, void *owner)
     struct client *client = owner;
 
     (void)what;
-    send_message(client, &(struct message){.type = MSG_SIGNAL, .signal.number = number});
+    peer_send(&client->hnp, &(struct message){.type = MSG_SIGNAL, .signal.number = number});
     if (number == SIGINT || number == SIGTERM || number == SIGHUP)
         note_termination(client, number);
     if (number == SIGTSTP || number == SIGCONT)
@@ -167,8 +165,8 @@ static void on_answer(void *owner, const char *text)
     struct client *client = owner;
 
     input_pause(client->input, false);
-    send_message(client,
-                 &(struct message){.type = MSG_REPLY, .id = client->question, .reply.text = text});
+    peer_send(&client->hnp,
+              &(struct message){MSG_ASK, client->question, .is_reply = true, .text = {text}});
 }
 
 static void ask(struct client *client, const struct message *message)
@@ -183,25 +181,9 @@ static void ask(struct client *client, const struct message *message)
     on_answer(client, "");
 }
 
-static void rewind_input(struct client *client)
-{
-    struct error err = {""};
-
-    if (client->input)
-        input_rewind(client->input, &err);
-    send_message(client, &(struct message){.type = MSG_REWIND, .text = {err.text}});
-}
-
 static void on_message(struct client *client, const struct message *message)
 {
     switch (message->type) {
-    case MSG_CREDIT:
-        if (message->credit.stream == FRAME_STDIN && client->input)
-            input_allow(client->input, message->credit.bytes);
-        break;
-    case MSG_REWIND:
-        rewind_input(client);
-        break;
     case MSG_SAVE:
         output_save(client->output, message->text.text, message->data);
         break;
@@ -216,7 +198,7 @@ static void on_message(struct client *client, const struct message *message)
         client->run_id = xstrdup(message->text.text);
         output_progress(client->output, "");
         break;
-    case MSG_STOPPED:
+    case MSG_SIGNAL:
         stop_if_asked(client);
         break;
     case MSG_EXIT:
@@ -228,20 +210,20 @@ static void on_message(struct client *client, const struct message *message)
 }
 
 /* muster's own remarks on the start are for the user who waits for it. */
-static void take_output(struct client *client, const struct frame *frame)
+static void take_output(struct client *client, const struct packet *packet)
 {
-    bool is_remark = frame->job == 0 && frame->kind == FRAME_STDERR && client->run_id == NULL;
+    bool is_remark = packet->job == 0 && packet->kind == FRAME_STDERR && client->run_id == NULL;
 
-    if (frame->job == 0 && frame->kind == FRAME_STDERR)
-        last_messages_add(&client->last_messages, frame->data);
+    if (packet->job == 0 && packet->kind == FRAME_STDERR)
+        last_messages_add(&client->last_messages, packet->data);
     if (!client->is_holding || is_remark) {
-        output_write(client->output, frame);
+        output_write(client->output, packet);
         return;
     }
-    struct frame *copy = APPEND(client->held, client->held_count);
+    struct packet *copy = APPEND(client->held, client->held_count);
 
-    *copy = *frame;
-    copy->data.start = xmemdup(frame->data.start, frame->data.size);
+    *copy = *packet;
+    copy->data.start = xmemdup(packet->data.start, packet->data.size);
 }
 
 static void release_output(struct client *client)
@@ -263,20 +245,58 @@ static void release_output(struct client *client)
     client->is_holding = false;
 }
 
-static void on_frame(void *owner, const struct frame *frame)
+static void on_packet(void *owner, const struct packet *packet)
 {
     struct client *client = owner;
-    struct message message;
+
+    if (packet->kind == FRAME_STDIN && client->input)
+        input_take_credit(client->input);
+    else if (packet->kind != FRAME_STDIN && packet->type == PACKET_DATA)
+        take_output(client, packet);
+}
+
+/* The HNP opens stdin anew for each restart. */
+static void rewind_input(struct client *client, uint32_t id)
+{
+    struct stream *stream = &client->stdio[FRAME_STDIN];
     struct error err;
 
-    if (frame->kind == FRAME_STDOUT || frame->kind == FRAME_STDERR) {
-        take_output(client, frame);
-    } else if (message_from_frame(frame, &message, &err) == 0) {
-        on_message(client, &message);
-        message_release(&message);
-    } else {
+    stream_open(stream, &client->hnp, client_stdio_terms(FRAME_STDIN, id), on_packet, client);
+    if (client->input && input_rewind(client->input, &err) < 0)
+        stream_close(stream, STATUS_FAILED, err.text);
+    else
+        stream_send(stream, (struct packet){.type = PACKET_OPENED});
+}
+
+static int take_packet(struct client *client, const struct frame *frame, struct error *err)
+{
+    struct packet packet;
+
+    if (packet_from_frame(frame, &packet, err) < 0)
+        return -1;
+    if (packet.kind != FRAME_STDIN || packet.type != PACKET_OPEN)
+        return stream_dispatch(&client->hnp, &packet, err);
+    rewind_input(client, packet.stream);
+    return 0;
+}
+
+static int take_message(struct client *client, const struct frame *frame, struct error *err)
+{
+    struct message message;
+
+    if (message_from_frame(frame, &message, err) < 0)
+        return -1;
+    on_message(client, &message);
+    message_release(&message);
+    return 0;
+}
+
+static void on_frame(void *client, const struct frame *frame)
+{
+    struct error err;
+
+    if ((frame->kind == FRAME_MESSAGE ? take_message : take_packet)(client, frame, &err) < 0)
         on_closed(client, err.text);
-    }
 }
 
 /* What was ignored at the start, as nohup and a shell's & arrange, stays ignored. */
@@ -311,9 +331,14 @@ int client_run(struct event_base *base, int fd, const struct options *options,
         .options = options, .background = background, .is_holding = background != NULL};
 
     client.wire = wire_open(base, fd, fd, &wire_handler, &client);
+    client.hnp = (struct peer){send_frame, .owner = &client};
+    for (enum frame_kind kind = FRAME_STDIN; kind <= FRAME_STDERR; kind++)
+        stream_open(&client.stdio[kind], &client.hnp, client_stdio_terms(kind, 0), on_packet,
+                    &client);
     client.output = output_new(base, &options->run.output, &output_handler, &client);
     if (options->run.stdin_rank != STDIN_NONE)
-        client.input = input_new(base, options->run.max_restarts > 0, on_input, &client);
+        client.input = input_new(base, &client.stdio[FRAME_STDIN], options->run.max_restarts > 0,
+                                 on_input_failed, &client);
     client.stall_timer = must_have(event_new(base, -1, EV_PERSIST, on_stall_timer, &client));
     client.prompt = prompt_new(base, on_answer, &client);
     for (int i = 0; i < COUNT_OF(forwarded); i++)
@@ -323,7 +348,7 @@ int client_run(struct event_base *base, int fd, const struct options *options,
     if (run_collects(&options->run) && background == NULL)
         last_messages_reserve_room(&client.last_messages);
     if (first)
-        send_message(&client, first);
+        peer_send(&client.hnp, first);
 
     while (client.wire || !output_is_idle(client.output)) {
         event_base_loop(base, EVLOOP_ONCE);

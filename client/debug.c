@@ -2,6 +2,7 @@
 
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <termios.h>
 #include <unistd.h>
@@ -11,19 +12,26 @@
 #include "util/alloc.h"
 #include "util/status.h"
 
+enum {
+    WINDOW_BYTES = 16 << 10
+};
+
 struct debug_client {
     struct wire *wire; /* NULL after the end */
+    struct peer hnp;
+    struct stream terminal;
     struct client_input *input;
     bool has_terminal, is_raw;
     struct termios settings;
     int status;
 };
 
-static void tell(struct debug_client *client, struct terminal_message what, struct bytes data)
+static void send_frame(void *owner, struct frame *frame)
 {
+    struct debug_client *client = owner;
+
     if (client->wire)
-        wire_send_message(client->wire, 0,
-                          &(struct message){.type = MSG_TERMINAL, .data = data, .terminal = what});
+        wire_send(client->wire, frame);
 }
 
 /* Raw, so that Ctrl-C and line editing are gdb's. */
@@ -46,32 +54,34 @@ static void end(struct debug_client *client, int status)
     client->status = status;
 }
 
-static struct winsize window(void)
+/* As in a terminal's PACKET_OPEN. */
+static uint32_t terminal_size(void)
 {
     struct winsize size = {0};
 
     ioctl(STDIN_FILENO, TIOCGWINSZ, &size);
-    return size;
+    return (uint32_t)size.ws_row << 16 | size.ws_col;
 }
 
-static void on_input(void *owner, struct bytes data, int error)
+static void on_input_failed(void *owner, int error)
 {
     (void)error;
-    tell(owner, (struct terminal_message){.ends_input = data.size == 0}, data);
+    stream_end(&((struct debug_client *)owner)->terminal);
 }
 
-static void take_terminal(struct debug_client *client, const struct message *message)
+static void on_packet(void *owner, const struct packet *packet)
 {
-    struct bytes data = message->data;
+    struct debug_client *client = owner;
+    struct bytes data = packet->data;
 
-    if (message->terminal.credit) {
+    if (packet->type == PACKET_CREDIT) {
         set_raw(client, true);
-        input_allow(client->input, message->terminal.credit);
+        input_take_credit(client->input);
+    } else if (packet->type == PACKET_DATA) {
+        if (fwrite(data.start, 1, data.size, stdout) < data.size || fflush(stdout) != 0)
+            end(client, STATUS_FAILED);
+        stream_consume(&client->terminal, (long)data.size);
     }
-    if (data.size && (fwrite(data.start, 1, data.size, stdout) < data.size || fflush(stdout) != 0))
-        end(client, STATUS_FAILED);
-    else if (data.size)
-        tell(client, (struct terminal_message){.credit = 1}, (struct bytes){0});
 }
 
 static void on_closed(void *owner, const char *why)
@@ -84,15 +94,18 @@ static void on_frame(void *owner, const struct frame *frame)
 {
     struct debug_client *client = owner;
     struct message message = {0};
+    struct packet packet;
     struct error err;
 
-    if (frame->kind != FRAME_MESSAGE) { /* the HNP's last words */
+    if (frame->kind == FRAME_TERMINAL) {
+        if (packet_from_frame(frame, &packet, &err) < 0 ||
+            stream_dispatch(&client->hnp, &packet, &err) < 0)
+            on_closed(client, err.text);
+    } else if (frame->kind != FRAME_MESSAGE) { /* the HNP's last words */
         set_raw(client, false);
         fwrite(frame->data.start, 1, frame->data.size, stderr);
     } else if (message_from_frame(frame, &message, &err) < 0) {
         on_closed(client, err.text);
-    } else if (message.type == MSG_TERMINAL) {
-        take_terminal(client, &message);
     } else if (message.type == MSG_EXIT) {
         end(client, message.exit.status);
     }
@@ -103,10 +116,23 @@ static void on_signal(evutil_socket_t number, short what, void *owner)
 {
     (void)what;
     if (number == SIGWINCH)
-        tell(owner, (struct terminal_message){.rows = window().ws_row, .columns = window().ws_col},
-             (struct bytes){0});
+        stream_send(&((struct debug_client *)owner)->terminal,
+                    (struct packet){PACKET_RESIZE, .value = terminal_size()});
     else
         end(owner, STATUS_SIGNAL_BASE + number);
+}
+
+static void open_terminal(struct debug_client *client, struct sender rank)
+{
+    const char *term = getenv("TERM"), *type = term && *term ? term : "dumb";
+
+    stream_open(&client->terminal, &client->hnp, (struct stream_terms){.kind = FRAME_TERMINAL},
+                on_packet, client);
+    stream_send(&client->terminal,
+                (struct packet){PACKET_OPEN, .value = terminal_size(), .job = rank.job,
+                                .rank = rank.rank,
+                                .data = {type, client->has_terminal ? strlen(type) : 0}});
+    stream_set_window(&client->terminal, WINDOW_BYTES);
 }
 
 int client_debug(struct event_base *base, int fd, const struct message *submit, struct sender rank)
@@ -114,17 +140,13 @@ int client_debug(struct event_base *base, int fd, const struct message *submit, 
     static const struct wire_handler handler = {on_frame, on_closed};
     static const int watched[] = {SIGWINCH, SIGINT, SIGTERM, SIGHUP};
     struct event *signals[COUNT_OF(watched)];
-    struct debug_client client = {0};
-    struct debug_message request = {
-        .target = rank, .rows = window().ws_row, .columns = window().ws_col};
+    struct debug_client client = {.hnp = {send_frame, .owner = &client}};
 
     client.has_terminal = tcgetattr(STDIN_FILENO, &client.settings) == 0;
-    if (client.has_terminal)
-        request.terminal = getenv("TERM") ? getenv("TERM") : "dumb";
     client.wire = wire_open(base, fd, fd, &handler, &client);
-    client.input = input_new(base, false, on_input, &client);
+    client.input = input_new(base, &client.terminal, false, on_input_failed, &client);
     wire_send_message(client.wire, 0, submit);
-    wire_send_message(client.wire, 0, &(struct message){.type = MSG_DEBUG, .debug = request});
+    open_terminal(&client, rank);
     for (int i = 0; i < COUNT_OF(watched); i++)
         event_add(signals[i] = must_have(evsignal_new(base, watched[i], on_signal, &client)), NULL);
     while (client.wire)

@@ -23,16 +23,15 @@ struct kept_input {
     char *bytes;
     size_t capacity;
     long long first, sent, end;
-    bool has_sent_end;
     off_t file_start; /* -1 unless stdin is a file, which can be read again */
     struct stat file;
 };
 
 struct client_input {
-    input_handler *handler;
+    struct stream *stream;
+    input_failure_handler *failed;
     void *owner;
     struct worker *worker;
-    long long allowed;
     bool is_terminal, ended, paused;
     struct read_task *reading; /* while the worker is busy */
     struct kept_input *kept;   /* NULL unless the run may restart */
@@ -90,9 +89,9 @@ static off_t next_offset(const struct kept_input *kept)
 
 static void read_more(struct client_input *input)
 {
-    if (input->ended || input->allowed == 0 || worker_is_busy(input->worker))
+    if (input->ended || stream_room(input->stream) == 0 || worker_is_busy(input->worker))
         return;
-    size_t size = (size_t)MIN(input->allowed, MOST_AT_ONCE);
+    size_t size = (size_t)MIN(stream_room(input->stream), MOST_AT_ONCE);
     struct read_task *reading = xmalloc(sizeof *reading + size);
 
     *reading = (struct read_task){.size = size,
@@ -107,21 +106,18 @@ static void send_kept(struct client_input *input)
 {
     struct kept_input *kept = input->kept;
 
-    while (input->allowed && kept->sent < kept->end) {
+    while (stream_room(input->stream) && kept->sent < kept->end) {
         struct bytes piece = {
             kept->bytes + (kept->sent - kept->first),
-            (size_t)MIN(MIN(input->allowed, kept->end - kept->sent), MOST_AT_ONCE)};
+            (size_t)MIN(MIN(stream_room(input->stream), kept->end - kept->sent), MOST_AT_ONCE)};
 
         kept->sent += (long long)piece.size;
-        input->allowed -= (long long)piece.size;
-        input->handler(input->owner, piece, 0);
+        stream_write(input->stream, piece);
     }
     if (kept->sent == kept->end && kept->end > LIMIT_KEPT_INPUT)
         kept->first = kept->end;
-    if (input->allowed && input->ended && !kept->has_sent_end) {
-        kept->has_sent_end = true;
-        input->handler(input->owner, (struct bytes){0}, 0);
-    }
+    if (stream_room(input->stream) && input->ended)
+        stream_end(input->stream);
     read_more(input);
 }
 
@@ -146,14 +142,17 @@ static void on_read(void *owner, void *task)
     struct client_input *input = owner;
     struct read_task *reading = task;
 
-    if (input->kept && !reading->error) {
+    if (reading->error) {
+        input->ended = true;
+        input->failed(input->owner, reading->error);
+    } else if (input->kept) {
         keep(input, reading);
         send_kept(input);
-    } else {
-        input->allowed -= (long long)reading->size;
-        input->ended = reading->size == 0;
+    } else if (reading->size) {
+        stream_write(input->stream, (struct bytes){reading->bytes, reading->size});
         read_more(input);
-        input->handler(input->owner, (struct bytes){reading->bytes, reading->size}, reading->error);
+    } else {
+        stream_end(input->stream);
     }
     free(reading);
 }
@@ -167,22 +166,21 @@ static struct kept_input *begin_keeping(void)
     return kept;
 }
 
-struct client_input *input_new(struct event_base *base, bool keeps, input_handler *handler,
-                               void *owner)
+struct client_input *input_new(struct event_base *base, struct stream *stream, bool keeps,
+                               input_failure_handler *failed, void *owner)
 {
     static const struct worker_calls calls = {read_some, on_read, free};
     struct client_input *input = xmalloc(sizeof *input);
 
-    *input = (struct client_input){.handler = handler, .owner = owner};
+    *input = (struct client_input){.stream = stream, .failed = failed, .owner = owner};
     input->is_terminal = isatty(STDIN_FILENO);
     input->kept = keeps ? begin_keeping() : NULL;
     input->worker = worker_new(base, &calls, input);
     return input;
 }
 
-void input_allow(struct client_input *input, int bytes)
+void input_take_credit(struct client_input *input)
 {
-    input->allowed += bytes;
     (input->kept ? send_kept : read_more)(input);
 }
 
@@ -198,7 +196,6 @@ int input_rewind(struct client_input *input, struct error *err)
 {
     struct kept_input *kept = input->kept;
 
-    input->allowed = 0;
     if (kept->first && kept->file_start < 0)
         return fail(err,
                     "it was given more than %d MiB on stdin, and no more is kept of a pipe; "
@@ -213,7 +210,6 @@ int input_rewind(struct client_input *input, struct error *err)
         input->ended = false;
     }
     kept->sent = 0;
-    kept->has_sent_end = false;
     return 0;
 }
 

@@ -1,4 +1,4 @@
-/* Reads the user's stdin off the event loop, and never further than it has been allowed to.
+/* Reads the user's stdin off the event loop, and never further than its stream has credit.
  * For a run that may restart, it keeps what it has read, so that every attempt gets the same. */
 #ifndef MUSTER_CLIENT_INPUT_H
 #define MUSTER_CLIENT_INPUT_H
@@ -6,16 +6,18 @@
 #include <event2/event.h>
 
 #include "transport/protocol/frame.h"
+#include "transport/protocol/stream.h"
 #include "util/error.h"
 
-/* Called from the loop. Empty `data` is the last call; `error` is then 0 or an errno. */
-typedef void input_handler(void *owner, struct bytes data, int error);
+typedef void input_failure_handler(void *owner,
+                                   int error); /* called from the loop, with an errno */
 
-struct client_input *input_new(struct event_base *base, bool keeps, input_handler *handler,
-                               void *owner);
-void input_allow(struct client_input *input, int bytes);
+/* Borrows `stream`, and writes stdin and its end to it. */
+struct client_input *input_new(struct event_base *base, struct stream *stream, bool keeps,
+                               input_failure_handler *failed, void *owner);
+void input_take_credit(struct client_input *input); /* call it when the stream has got more */
 
-/* Goes back to the first byte, with nothing allowed. Only for one that `keeps`. */
+/* Goes back to the first byte, for a stream that was opened anew. Only for one that `keeps`. */
 int input_rewind(struct client_input *input, struct error *err);
 
 /* Leaves a terminal alone while the user answers a question on it. Accepts NULL. */

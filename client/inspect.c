@@ -7,18 +7,14 @@
 #include "client/query.h"
 #include "util/status.h"
 
-static int ask(struct event_base *base, int hnp, const struct options *options, char *id)
+static int ask(struct event_base *base, int hnp, const struct options *options, const char *id)
 {
-    char *for_stacks[] = {"--stacks", id, options->json ? "--json" : "-v"};
-    char *for_debug[] = {"--debug", "0", id}; /* MSG_DEBUG names the rank */
-    struct message submit = {.type = MSG_SUBMIT, .submit = {.build = "", .cwd = "/"}};
+    enum query_kind kind = options->mode == MODE_DEBUG ? QUERY_DEBUG : QUERY_STACKS;
+    struct message submit =
+        query_message((struct query){kind, id, options->json, options->run.verbose});
 
-    if (options->mode == MODE_DEBUG) {
-        submit.submit.argv = (struct strv){for_debug, COUNT_OF(for_debug)};
-        return client_debug(base, hnp, &submit, options->debugged);
-    }
-    submit.submit.argv = (struct strv){for_stacks, options->json || options->run.verbose ? 3 : 2};
-    return client_run(base, hnp, options, &submit, NULL);
+    return kind == QUERY_DEBUG ? client_debug(base, hnp, &submit, options->debugged)
+                               : client_run(base, hnp, options, &submit, NULL);
 }
 
 int client_inspect(struct event_base *base, const struct options *options)

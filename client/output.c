@@ -125,23 +125,23 @@ static struct spool *write_file(struct client_output *output, const char *patter
     return spool;
 }
 
-void output_write(struct client_output *output, const struct frame *frame)
+void output_write(struct client_output *output, const struct packet *packet)
 {
     const struct output_options *options = output->options;
-    struct output_source source = {frame->kind, frame->job, frame->rank};
+    struct output_source source = {packet->kind, packet->job, packet->rank};
 
-    if (source.job != 0 && options->merge_stderr && frame->data.size > 0)
+    if (source.job != 0 && options->merge_stderr && packet->data.size > 0)
         source.stream = FRAME_STDOUT;
     const char *pattern = source.job == 0                 ? NULL
                           : source.stream == FRAME_STDOUT ? options->stdout_pattern
                                                           : options->stderr_pattern;
-    struct spool *spool = pattern ? write_file(output, pattern, source, frame->data)
+    struct spool *spool = pattern ? write_file(output, pattern, source, packet->data)
                                   : sink_of(output, (int)source.stream)->spool;
-    if (frame->data.size == 0)
+    if (packet->data.size == 0)
         return;
     if (pattern == NULL || options->copy)
-        show(output, source, frame->data);
-    spool_add_credit(spool, frame->kind, (int)frame->data.size);
+        show(output, source, packet->data);
+    spool_add_credit(spool, packet->kind, (int)packet->data.size);
 }
 
 void output_save(struct client_output *output, const char *path, struct bytes data)

@@ -6,6 +6,7 @@
 
 #include "cli/options.h"
 #include "transport/protocol/frame.h"
+#include "transport/protocol/packet.h"
 
 struct output_handler {
     void (*credit)(void *owner, enum frame_kind stream, int bytes);
@@ -17,8 +18,8 @@ struct output_handler {
 struct client_output *output_new(struct event_base *base, const struct output_options *options,
                                  const struct output_handler *handler, void *owner);
 
-/* An empty frame only starts the file that its rank and stream would go to. */
-void output_write(struct client_output *output, const struct frame *frame);
+/* An empty packet only starts the file that its rank and stream would go to. */
+void output_write(struct client_output *output, const struct packet *packet);
 void output_save(struct client_output *output, const char *path, struct bytes data);
 void output_progress(struct client_output *output, const char *text); /* "" removes the line */
 void output_complain(struct client_output *output, const char *format, ...)

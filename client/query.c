@@ -1,11 +1,12 @@
 #include "client/query.h"
 
 #include <errno.h>
-#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "transport/local/socket.h"
+#include "util/status.h"
+#include "util/version.h"
 
 enum {
     SECONDS_TO_ANSWER = 5
@@ -13,47 +14,58 @@ enum {
 
 static void on_closed(void *argument, const char *why)
 {
-    struct query *query = argument;
-    const char *enough = query->all->enough;
+    struct asked_hnp *asked = argument;
+    const struct query *query = &asked->all->request.submit.query;
 
     (void)why;
-    wire_close(query->wire);
-    query->wire = NULL;
-    if (--query->all->unanswered == 0 || (enough && query->answer && strstr(query->answer, enough)))
-        event_base_loopbreak(query->all->base);
+    wire_close(asked->wire);
+    asked->wire = NULL;
+    if (--asked->all->unanswered == 0 || (query->run && strv_has(&asked->runs, query->run)))
+        event_base_loopbreak(asked->all->base);
 }
 
-/* The only message that follows the text is MSG_EXIT. */
 static void on_frame(void *argument, const struct frame *frame)
 {
-    struct query *query = argument;
+    struct asked_hnp *asked = argument;
+    struct message message;
+    struct error ignored;
 
     if (frame->kind == FRAME_STDOUT)
-        fwrite(frame->data.start, 1, frame->data.size, query->text.file);
-    if (frame->kind != FRAME_MESSAGE)
+        fwrite(frame->data.start, 1, frame->data.size, asked->text.file);
+    if (frame->kind != FRAME_MESSAGE || message_from_frame(frame, &message, &ignored) < 0)
         return;
-    if (ftell(query->text.file) > 0)
-        query->answer = text_close(&query->text);
-    on_closed(query, NULL);
+    if (message.type == MSG_SUBMIT && message.is_reply)
+        strv_add_all(&asked->runs, &message.runs.ids);
+    if (message.type == MSG_EXIT) {
+        asked->has_refused = message.exit.status == STATUS_REFUSED;
+        if (ftell(asked->text.file) > 0)
+            asked->answer = text_close(&asked->text);
+        on_closed(asked, NULL);
+    }
+    message_release(&message);
 }
 
-void queries_init(struct queries *queries, struct strv argv)
+struct message query_message(struct query query)
 {
-    *queries = (struct queries){.base = must_have(event_base_new()), .argv = argv};
+    return (struct message){.type = MSG_SUBMIT, .submit = {muster_release, query, .cwd = "/"}};
+}
+
+void queries_init(struct queries *queries, struct message request)
+{
+    *queries = (struct queries){.base = must_have(event_base_new()), .request = request};
 }
 
 void queries_add(struct queries *queries, int fd, const char *address)
 {
     static const struct wire_handler handler = {on_frame, on_closed};
-    struct query *query = *APPEND(queries->items, queries->count) = xcalloc(1, sizeof *query);
-    struct submit_message submit = {.build = "", .argv = queries->argv, .cwd = "/"};
+    struct asked_hnp *asked = *APPEND(queries->items, queries->count) = xcalloc(1, sizeof *asked);
 
-    query->all = queries;
-    query->address = xstrdup(address);
-    query->wire = wire_open(queries->base, fd, fd, &handler, query);
-    text_open(&query->text);
+    asked->all = queries;
+    asked->address = xstrdup(address);
+    asked->wire = wire_open(queries->base, fd, fd, &handler, asked);
+    text_open(&asked->text);
     queries->unanswered++;
-    wire_send_message(query->wire, 0, &(struct message){.type = MSG_SUBMIT, .submit = submit});
+    wire_send_message(asked->wire, 0, &queries->request);
 }
 
 int queries_add_all(struct queries *queries, struct error *err)
@@ -84,45 +96,33 @@ void queries_await(struct queries *queries, bool is_patient)
 void queries_name_the_silent(const struct queries *queries)
 {
     for (int i = 0; i < queries->count; i++) {
-        const struct query *query = queries->items[i];
+        const struct asked_hnp *asked = queries->items[i];
 
-        if (query->wire && query->address)
+        if (asked->wire && asked->address)
             complain("the muster with pid %d does not answer; it may be stopped (try fg)",
-                     socket_status_pid(query->address));
-        else if (query->wire)
+                     socket_status_pid(asked->address));
+        else if (asked->wire)
             complain("the cluster does not answer; its process may be stopped");
+        else if (asked->has_refused && asked->address)
+            complain("the muster with pid %d is of another release, and cannot be asked that; end "
+                     "its run with kill, or its cluster with --stop",
+                     socket_status_pid(asked->address));
     }
 }
 
 void queries_clear(struct queries *queries)
 {
     for (int i = 0; i < queries->count; i++) {
-        struct query *query = queries->items[i];
+        struct asked_hnp *asked = queries->items[i];
 
-        wire_close(query->wire);
-        free(query->answer ? query->answer : text_close(&query->text));
-        free(query->address);
-        free(query);
+        wire_close(asked->wire);
+        free(asked->answer ? asked->answer : text_close(&asked->text));
+        strv_clear(&asked->runs);
+        free(asked->address);
+        free(asked);
     }
     free(queries->items);
     event_base_free(queries->base);
-}
-
-/* Adds those that are `wanted`, or all. Returns whether there was one. */
-static bool add_run_ids(struct strv *ids, const char *status, const char *wanted)
-{
-    json_t *launcher = status ? json_loads(status, 0, NULL) : NULL, *run;
-    int before = ids->count;
-    size_t i;
-
-    json_array_foreach (json_object_get(launcher, "runs"), i, run) {
-        const char *id = json_string_value(json_object_get(run, "id"));
-
-        if (id && (wanted == NULL || strcmp(id, wanted) == 0))
-            strv_add(ids, id);
-    }
-    json_decref(launcher);
-    return ids->count > before;
 }
 
 static int choose_run(const struct queries *queries, char **id, struct error *err)
@@ -130,9 +130,16 @@ static int choose_run(const struct queries *queries, char **id, struct error *er
     const char *address = NULL;
     struct strv ids = {0};
 
-    for (int i = 0; i < queries->count; i++)
-        if (add_run_ids(&ids, queries->items[i]->answer, *id))
-            address = queries->items[i]->address;
+    for (int i = 0; i < queries->count; i++) {
+        const struct asked_hnp *asked = queries->items[i];
+
+        for (int j = 0; j < asked->runs.count; j++) {
+            if (*id && strcmp(asked->runs.items[j], *id) != 0)
+                continue;
+            strv_add(&ids, asked->runs.items[j]);
+            address = asked->address;
+        }
+    }
     int fd = ids.count == 1 ? socket_connect(address) : -1, cause = ENOENT;
 
     if (fd >= 0 && *id == NULL)
@@ -156,12 +163,10 @@ static int choose_run(const struct queries *queries, char **id, struct error *er
 
 int query_find_run(char **id, struct error *err)
 {
-    char *enough = *id ? xasprintf("\"id\":\"%s\"", *id) : NULL;
     struct queries queries;
     int fd = -1;
 
-    queries_init(&queries, (struct strv){(char *[]){"--status", "--json"}, 2});
-    queries.enough = enough;
+    queries_init(&queries, query_message((struct query){QUERY_RUNS, .run = *id}));
     if (queries_add_all(&queries, err) == 0) {
         queries_await(&queries, false);
         fd = choose_run(&queries, id, err);
@@ -169,7 +174,6 @@ int query_find_run(char **id, struct error *err)
     int cause = errno;
 
     queries_clear(&queries);
-    free(enough);
     errno = cause;
     return fd;
 }

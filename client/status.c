@@ -41,15 +41,17 @@ static void print_status(const struct queries *queries, const struct options *op
     detached_print(stdout, options->cluster, options->run.verbose);
 }
 
-int client_show_status(const struct cluster_dir *cluster_dir, const struct options *options)
+int client_show_status(const struct cluster_dir *cluster_dir, const struct options *options,
+                       const struct strv *argv)
 {
-    struct strv argv = {(char *[]){"--status", options->json ? "--json" : "-v"},
-                        options->json || options->run.verbose ? 2 : 1};
+    struct message request =
+        query_message((struct query){QUERY_STATUS, NULL, options->json, options->run.verbose});
     struct queries queries;
     struct error err;
     int status = STATUS_REFUSED;
 
-    queries_init(&queries, argv);
+    request.submit.argv = *argv;
+    queries_init(&queries, request);
     if (ask(&queries, cluster_dir, &err) < 0) {
         complain("%s", err.text);
     } else {

@@ -97,14 +97,14 @@ static void configure(struct daemon *daemon, const struct configure_message *tim
 static void handle_message(struct daemon *daemon, const struct message *message)
 {
     char *text = message->type == MSG_TOPOLOGY ? topology_encode(daemon->host.topology) : NULL;
-    struct message reply = {.type = MSG_REPLY, .id = message->id, .reply = {.text = text}};
+    struct message reply = {message->type, message->id, .is_reply = true, .text = {text}};
 
     if (message->type == MSG_CONFIGURE)
         configure(daemon, &message->configure);
     if (message->type == MSG_DEVICES)
         host_facts_send_devices(&daemon->host, message->id, daemon->channel);
     if (message->type == MSG_HEARTBEAT && !daemon->had_run)
-        taken_cpus_end_turn(daemon->taken_cpus);
+        taken_cpus_unlock(daemon->taken_cpus);
     if (text || (message->type == MSG_CONFIGURE && message->id))
         wire_send_message(daemon->channel, 0, &reply);
     free(text);

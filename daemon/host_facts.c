@@ -12,6 +12,7 @@
 #include "util/alloc.h"
 #include "util/os/open_files.h"
 #include "util/table.h"
+#include "util/version.h"
 
 enum {
     INLINE_TOPOLOGY_BYTES = 1024
@@ -70,7 +71,7 @@ void host_facts_send_hello(const struct local_host *host, const struct taken_cpu
     char *hash = xasprintf("%016" PRIx64, hash_bytes(topology, size));
     char *machine = identify_machine(network->stack, system.nodename);
     struct hello_message hello = {
-        .version = PROTOCOL_VERSION,
+        .release = muster_release,
         .pid = getpid(),
         .hostname = system.nodename,
         .architecture = system.machine,
@@ -79,7 +80,7 @@ void host_facts_send_hello(const struct local_host *host, const struct taken_cpu
         .topology = size < INLINE_TOPOLOGY_BYTES ? topology : NULL,
         .account = getenv("USER"),
         .taken_cpus = taken->told,
-        .has_turn = taken->has_turn,
+        .has_cpu_lock = taken->has_lock,
         .network = *network,
         .glibc = host->glibc,
     };
@@ -92,16 +93,16 @@ void host_facts_send_hello(const struct local_host *host, const struct taken_cpu
 
 void host_facts_send_devices(const struct local_host *host, int id, struct wire *wire)
 {
-    struct message reply = {.type = MSG_REPLY, .id = id};
+    struct message reply = message_reply(MSG_DEVICES, id);
     struct strv env = {0};
 
     if (host->topology->described_devices)
-        devices_copy(&reply.reply.devices, host->topology->described_devices);
+        devices_copy(&reply.devices, host->topology->described_devices);
     else
-        devices_discover(&reply.reply.devices, "");
+        devices_discover(&reply.devices, "");
     strv_add_vector(&env, environ);
-    devices_narrow(&reply.reply.devices, &env);
+    devices_narrow(&reply.devices, &env);
     wire_send_message(wire, 0, &reply);
-    devices_clear(&reply.reply.devices);
+    devices_clear(&reply.devices);
     strv_clear(&env);
 }

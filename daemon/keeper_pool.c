@@ -98,7 +98,7 @@ static void on_frame(void *owner, const struct frame *frame)
     struct pool_entry *keeper = owner;
     struct keeper_pool *pool = keeper->pool;
 
-    taken_cpus_end_turn(pool->taken_cpus); /* a keeper takes its CPUs before it speaks */
+    taken_cpus_unlock(pool->taken_cpus); /* a keeper takes its CPUs before it speaks */
     if (frame->run != 0) {
         wire_send(pool->channel, frame);
         return;
@@ -170,9 +170,9 @@ bool keeper_pool_forward(struct keeper_pool *pool, const struct frame *frame)
     EACH (keeper, &pool->keepers) {
         if (keeper->run == 0 || keeper->run != frame->run)
             continue;
-        if (frame->kind == FRAME_PACKET && keeper->tunnel)
+        if (frame->kind == FRAME_TUNNEL && keeper->tunnel)
             tunnel_take_frame(keeper->tunnel, frame);
-        else if (frame->kind != FRAME_PACKET && keeper->wire)
+        else if (frame->kind != FRAME_TUNNEL && keeper->wire)
             wire_send(keeper->wire, frame);
         return true;
     }

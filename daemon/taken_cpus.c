@@ -11,7 +11,7 @@
 #include "util/os/clock.h"
 #include "util/os/events.h"
 
-static const double SECONDS_A_TURN = 0.25, SECONDS_BETWEEN_LOOKS = 1;
+static const double LOCK_SECONDS = 0.25, SECONDS_BETWEEN_LOOKS = 1;
 
 enum {
     PAUSE_MICROSECONDS = 1000
@@ -40,9 +40,9 @@ static bool is_full(int fd, const struct topology *topology)
 }
 
 /* On a full host there is nothing to wait for. */
-static bool await_turn(int fd, const struct topology *topology)
+static bool await_lock(int fd, const struct topology *topology)
 {
-    double deadline = clock_seconds() + SECONDS_A_TURN;
+    double deadline = clock_seconds() + LOCK_SECONDS;
 
     while (flock(fd, LOCK_EX | LOCK_NB) < 0) {
         if (errno != EWOULDBLOCK || clock_seconds() > deadline || is_full(fd, topology))
@@ -52,11 +52,11 @@ static bool await_turn(int fd, const struct topology *topology)
     return true;
 }
 
-void taken_cpus_end_turn(struct taken_cpus *self)
+void taken_cpus_unlock(struct taken_cpus *self)
 {
-    if (self->has_turn)
+    if (self->has_lock)
         flock(self->fd, LOCK_UN);
-    self->has_turn = false;
+    self->has_lock = false;
 }
 
 static void on_timer(int fd, short what, void *owner)
@@ -65,7 +65,7 @@ static void on_timer(int fd, short what, void *owner)
     char *list = look(self->fd);
 
     (void)fd, (void)what;
-    taken_cpus_end_turn(self);
+    taken_cpus_unlock(self);
     if (strcmp(list, self->told) != 0)
         wire_send_message(self->channel, 0,
                           &(struct message){.type = MSG_HEARTBEAT, .heartbeat.taken_cpus = list});
@@ -80,10 +80,10 @@ struct taken_cpus *taken_cpus_create(struct event_base *base, struct wire *chann
     struct taken_cpus *self = xmalloc(sizeof *self);
 
     *self = (struct taken_cpus){.channel = channel, .fd = cpu_locks_open()};
-    self->has_turn = await_turn(self->fd, topology);
+    self->has_lock = await_lock(self->fd, topology);
     self->told = look(self->fd);
     self->timer = timer_new(base, on_timer, self);
-    timer_start(self->timer, SECONDS_A_TURN);
+    timer_start(self->timer, LOCK_SECONDS);
     return self;
 }
 

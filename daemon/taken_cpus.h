@@ -12,7 +12,7 @@
 struct taken_cpus {
     struct wire *channel;
     int fd; /* flock() on it is the turn */
-    bool has_turn;
+    bool has_lock;
     char *told; /* the list that the HNP has */
     struct event *timer;
 };
@@ -22,6 +22,6 @@ struct taken_cpus *taken_cpus_create(struct event_base *base, struct wire *chann
                                      const struct topology *topology);
 void taken_cpus_free(struct taken_cpus *self);
 
-void taken_cpus_end_turn(struct taken_cpus *self); /* safe to repeat */
+void taken_cpus_unlock(struct taken_cpus *self); /* safe to repeat */
 
 #endif

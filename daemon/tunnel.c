@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "daemon/streams.h"
+#include "daemon/connections.h"
 #include "transport/local/socket.h"
 #include "util/alloc.h"
 #include "util/list.h"
@@ -21,8 +21,8 @@ struct rank_call {
     TAILQ_ENTRY(rank_call) siblings;
     struct tunnel *tunnel;
     struct event *control, *listener;
-    struct stream_name stream; /* of host 0 while there is none */
-    bool may_go_direct;        /* it named a real address, where more than ranks may listen */
+    struct connection_name name; /* of host 0 while there is none */
+    bool may_go_direct;          /* it named a real address, where more than ranks may listen */
 };
 
 struct tunnel {
@@ -32,7 +32,7 @@ struct tunnel {
     char *name; /* of the listener */
     struct event *listener;
     TAILQ_HEAD(, rank_call) calls;
-    struct streams *streams;
+    struct connections *connections;
     uint32_t opened;      /* counts the streams that began here */
     struct table hosts;   /* a real address to the number of its host */
     struct table sockets; /* an address and port to the inode of the ranks' listener there */
@@ -93,7 +93,7 @@ static int open_as(struct tunnel *self, int host)
 
 static void end_call(struct rank_call *call)
 {
-    streams_reset(call->tunnel->streams, call->stream);
+    connections_reset(call->tunnel->connections, call->name);
     TAILQ_REMOVE(&call->tunnel->calls, call, siblings);
     watch_close(call->listener);
     watch_close(call->control);
@@ -121,8 +121,8 @@ static void on_rank_connected(int listener, short what, void *owner)
     if (fd < 0 && errno == EAGAIN)
         return;
     if (fd >= 0) {
-        streams_attach(call->tunnel->streams, call->stream, fd);
-        call->stream.host = 0;
+        connections_attach(call->tunnel->connections, call->name, fd);
+        call->name.host = 0;
     } else if (errno != ECONNABORTED) {
         report_shortage(call->tunnel);
     }
@@ -131,7 +131,7 @@ static void on_rank_connected(int listener, short what, void *owner)
 
 static void invite_rank(struct rank_call *call)
 {
-    int fd = open_as(call->tunnel, call->stream.host);
+    int fd = open_as(call->tunnel, call->name.host);
     struct sockaddr_in address = {0};
 
     if (fd >= 0)
@@ -142,6 +142,15 @@ static void invite_rank(struct rank_call *call)
     else
         answer_call(call, (struct tunnel_answer){0, ntohl(address.sin_addr.s_addr),
                                                  ntohs(address.sin_port)});
+}
+
+static void send_packet(struct tunnel *self, struct connection_name name, struct packet packet)
+{
+    packet.kind = FRAME_TUNNEL;
+    packet.host = name.host;
+    packet.stream = name.id;
+    packet.in_order = true;
+    peer_send_packet(&self->uplink.hnp, &packet);
 }
 
 static void open_outward(struct rank_call *call, const struct tunnel_request *request)
@@ -158,18 +167,20 @@ static void open_outward(struct rank_call *call, const struct tunnel_request *re
     }
     /* Of two hosts, one has the even numbers. */
     do
-        call->stream = (struct stream_name){host, ++self->opened << 1 | (self->host < host)};
-    while (!streams_add(self->streams, call->stream));
-    uplink_send_packet(
-        &self->uplink,
-        &(struct packet){PACKET_OPEN, host, call->stream.id, request->port, request->address, {0}});
+        call->name = (struct connection_name){host, ++self->opened << 1 | (self->host < host)};
+    while (!connections_add(self->connections, call->name));
+    uint32_t address = htonl(request->address);
+
+    send_packet(self, call->name,
+                (struct packet){PACKET_OPEN, .value = request->port,
+                                .data = {(char *)&address, sizeof address}});
 }
 
 static void on_request(int fd, short what, void *owner)
 {
     struct rank_call *call = owner;
     struct tunnel_request request;
-    bool is_whole = read(fd, &request, sizeof request) == sizeof request && !call->stream.host;
+    bool is_whole = read(fd, &request, sizeof request) == sizeof request && !call->name.host;
 
     (void)what;
     if (is_whole && request.kind == TUNNEL_CONNECT) {
@@ -222,22 +233,27 @@ static bool has_connected(int fd, struct sockaddr_in target)
 
 static void open_inward(struct tunnel *self, const struct packet *open)
 {
-    bool is_shown = tunnel_host(TUNNEL_SHOWN, open->address) != 0;
-    bool is_ours = is_shown || get_number(&self->hosts, open->address, 0) == (uint32_t)self->host;
-    uint32_t address = is_shown ? TUNNEL_REAL | (uint32_t)self->host : open->address;
-    struct stream_name name = {open->host, open->stream};
+    uint32_t asked = 0;
+
+    if (open->data.size == sizeof asked)
+        memcpy(&asked, open->data.start, sizeof asked);
+    asked = ntohl(asked);
+    bool is_shown = tunnel_host(TUNNEL_SHOWN, asked) != 0;
+    bool is_ours = is_shown || get_number(&self->hosts, asked, 0) == (uint32_t)self->host;
+    uint32_t address = is_shown ? TUNNEL_REAL | (uint32_t)self->host : asked;
+    struct connection_name name = {open->host, open->stream};
     int fd =
         is_ours && is_ranks_listener(self, address, open->value) ? open_as(self, open->host) : -1;
     struct sockaddr_in target = address_of(address, open->value);
-    bool opened = fd >= 0 && has_connected(fd, target) && streams_add(self->streams, name);
+    bool opened = fd >= 0 && has_connected(fd, target) && connections_add(self->connections, name);
 
-    uplink_send_packet(&self->uplink,
-                       &(struct packet){.type = opened ? PACKET_OPENED : PACKET_RESET,
-                                        .host = name.host,
-                                        .stream = name.id,
-                                        .value = !opened && loopback_listener_inode(&target)});
+    /* A refusal's status is 1 if another program listens there, which the rank may dial directly.
+     */
+    send_packet(self, name,
+                (struct packet){opened ? PACKET_OPENED : PACKET_CLOSE,
+                                .value = !opened && loopback_listener_inode(&target)});
     if (opened)
-        streams_attach(self->streams, name, fd);
+        connections_attach(self->connections, name, fd);
     else if (fd >= 0)
         close(fd);
 }
@@ -245,13 +261,13 @@ static void open_inward(struct tunnel *self, const struct packet *open)
 static void settle_calls(struct tunnel *self, const struct packet *packet)
 {
     EACH (call, &self->calls) {
-        if (call->listener || call->stream.host != packet->host)
+        if (call->listener || call->name.host != packet->host)
             continue;
         if (packet->type == PACKET_GONE)
             refuse_call(call, EHOSTUNREACH, true);
-        else if (call->stream.id == packet->stream && packet->type == PACKET_RESET)
+        else if (call->name.id == packet->stream && packet->type == PACKET_CLOSE)
             refuse_call(call, ECONNREFUSED, packet->value);
-        else if (call->stream.id == packet->stream)
+        else if (call->name.id == packet->stream)
             invite_rank(call);
     }
 }
@@ -266,7 +282,7 @@ static void take_hosts(struct tunnel *self, const struct packet *packet)
         put_number(&self->hosts, ntohl(host.address), 0, ntohl(host.number) & ~TUNNEL_MASK);
     }
     self->host = packet->host;
-    streams_set_window(self->streams, (int)packet->value);
+    connections_set_window(self->connections, (int)packet->value);
 }
 
 void tunnel_take_frame(struct tunnel *self, const struct frame *frame)
@@ -276,14 +292,14 @@ void tunnel_take_frame(struct tunnel *self, const struct frame *frame)
 
     if (packet_from_frame(frame, &packet, &ignored) < 0)
         return;
-    if (packet.type == PACKET_OPENED || packet.type == PACKET_RESET || packet.type == PACKET_GONE)
+    if (packet.type == PACKET_OPENED || packet.type == PACKET_CLOSE || packet.type == PACKET_GONE)
         settle_calls(self, &packet);
     if (packet.type == PACKET_HOSTS)
         take_hosts(self, &packet);
     else if (packet.type == PACKET_OPEN)
         open_inward(self, &packet);
-    else if (packet.type != PACKET_OPENED)
-        streams_take(self->streams, &packet);
+    else
+        connections_take(self->connections, &packet);
 }
 
 struct tunnel *tunnel_create(struct event_base *base, struct wire *channel, int run)
@@ -298,7 +314,7 @@ struct tunnel *tunnel_create(struct event_base *base, struct wire *channel, int 
     TAILQ_INIT(&self->calls);
     uplink_init(&self->uplink, channel, run);
     self->listener = watch_readable(base, fd, on_call, self);
-    self->streams = streams_create(base, &self->uplink);
+    self->connections = connections_create(base, &self->uplink);
     return self;
 }
 
@@ -313,7 +329,7 @@ void tunnel_free(struct tunnel *self)
         return;
     EACH (call, &self->calls)
         end_call(call);
-    streams_free(self->streams);
+    connections_free(self->connections);
     watch_close(self->listener);
     table_clear(&self->hosts, free);
     table_clear(&self->sockets, free);

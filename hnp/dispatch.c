@@ -15,9 +15,10 @@ static void drop_keeper(struct hnp *hnp, struct request *request, struct host *h
     struct keeper_ref *keeper = keepers_find(&request->keepers, host);
     struct run *run = run_of(request);
 
+    if (keeper)
+        keeper_ref_lose(keeper, in_order);
     if (keeper && run) {
         collection_drop_keeper(&run->collection, keeper, in_order);
-        keeper_ref_mute(keeper);
         if (!request->closing)
             relay_drop_keeper(keeper);
         exchange_drop_keeper(&hnp->exchange, keeper);
@@ -49,7 +50,6 @@ void dispatch_keeper_lost(struct hnp *hnp, struct request *request, struct host 
                                 : "no rank was running there");
     }
     drop_keeper(hnp, request, host, why, false);
-    input_grant(&request->keepers);
 }
 
 void dispatch_host_lost(void *owner, struct host *host)
@@ -105,7 +105,7 @@ static int identify(const struct source *from, int number, const int *ranks, int
 static void list_jobs(const struct run *run, struct asker asker)
 {
     char *names = run_job_names(run);
-    answer_status(&asker, REPLY_OK, names);
+    answer(&asker, (struct message){.text = {names}});
     free(names);
 }
 
@@ -113,13 +113,8 @@ static int route_to_job(struct exchange *exchange, struct job *job, struct asker
                         const struct message *message, struct error *err)
 {
     switch (message->type) {
-    case MSG_STARTED:
-        return ranks_started(job, asker.keeper->host, &message->started, err);
     case MSG_BARRIER:
         return barrier_enter(&exchange->barriers, job, message, err);
-    case MSG_START_FAILED:
-        ranks_start_failed(job, message->from.rank, &message->start_failed);
-        break;
     case MSG_RANK:
         rank_changed(job, exchange, message->from.rank, &message->rank);
         break;
@@ -151,7 +146,7 @@ static int route_to_job(struct exchange *exchange, struct job *job, struct asker
 static int take_from_job(const struct source *from, const struct message *message,
                          struct error *err)
 {
-    struct asker asker = {from->keeper, message->id};
+    struct asker asker = {from->keeper, message->type, message->id};
     bool is_barrier = message->type == MSG_BARRIER;
     const int *ranks = is_barrier ? message->barrier.ranks.items : &message->from.rank;
     int count =
@@ -167,36 +162,14 @@ static int take_from_job(const struct source *from, const struct message *messag
     return 0;
 }
 
-static bool give_to_starting_job(const struct run *run, struct keeper_ref *keeper,
-                                 const struct message *message)
-{
-    EACH (job, &run->jobs)
-        if ((job->delivery && delivery_take(job->delivery, keeper, message)) ||
-            (message->type == MSG_REPLY && job_take_ports(job, message)))
-            return true;
-    return false;
-}
-
-static void take_reply(const struct source *from, const struct message *reply)
-{
-    struct run *run = run_of(from->request);
-
-    if (run == NULL)
-        check_take_reply(&command_of(from->request)->check, from->keeper->host, reply);
-    else if (!give_to_starting_job(run, from->keeper, reply) &&
-             !stack_dumps_take_reply(&from->hnp->stack_dumps, from->keeper->host, reply) &&
-             !trial_take_reply(&run->watch.trial, from->keeper->host, reply))
-        modex_take_reply(&from->hnp->exchange.modex, from->keeper, reply);
-}
-
-static void take_terminal(const struct source *from, const struct message *message)
+static void take_terminal(const struct source *from, const struct packet *packet)
 {
     EACH (request, &from->hnp->requests.all) {
         struct debug_relay *relay =
             request->kind == REQUEST_DEBUG ? &command_of(request)->debug : NULL;
 
-        if (relay && relay->id == message->id && relay->host == from->keeper->host)
-            debug_relay_from_keeper(relay, request, message);
+        if (relay && relay->id == packet->stream && relay->host == from->keeper->host)
+            debug_relay_from_keeper(relay, request, packet);
     }
 }
 
@@ -216,8 +189,10 @@ static void take_done(const struct source *from, const char *how_it_died)
 static int take_message(const struct source *from, const struct message *message, struct error *err)
 {
     struct exchange *exchange = &from->hnp->exchange;
-    struct asker asker = {from->keeper, message->id};
+    struct asker asker = {from->keeper, message->type, message->id};
 
+    if (message->is_reply)
+        return call_take_reply(&from->keeper->peer, message, err);
     if (message->type == MSG_LOG && message->from.job == 0) /* the keeper's own */
         client_log(&from->request->client, &message->log);
     else if (message_origin(message->type) != FROM_NO_JOB)
@@ -228,18 +203,6 @@ static int take_message(const struct source *from, const struct message *message
         modex_fetch(&exchange->modex, asker, &message->fetch);
     else if (message->type == MSG_LIST_JOBS && run_of(from->request))
         list_jobs(run_of(from->request), asker);
-    else if ((message->type == MSG_RESULTS || message->type == MSG_FILE) && run_of(from->request))
-        return collection_take(&run_of(from->request)->collection, from->keeper, message, err);
-    else if (message->type == MSG_STORED && run_of(from->request))
-        give_to_starting_job(run_of(from->request), from->keeper, message);
-    else if (message->type == MSG_LONG_LINE)
-        output_take_long_line(from->keeper, &message->credit);
-    else if (message->type == MSG_CREDIT)
-        input_taken(from->keeper, message->credit.bytes);
-    else if (message->type == MSG_REPLY)
-        take_reply(from, message);
-    else if (message->type == MSG_TERMINAL)
-        take_terminal(from, message);
     else if (message->type == MSG_DRAINED)
         keeper_ref_drained(from->keeper, &message->drained);
     else if (message->type == MSG_DONE)
@@ -249,18 +212,31 @@ static int take_message(const struct source *from, const struct message *message
     return 0;
 }
 
+static int take_packet(const struct source *from, const struct packet *packet, struct error *err)
+{
+    struct run *run = run_of(from->request);
+    bool is_output = packet->kind == FRAME_STDOUT || packet->kind == FRAME_STDERR;
+    struct job *job;
+
+    if (packet->kind == FRAME_TUNNEL)
+        return relay_forward(from->keeper, packet, err);
+    if (packet->kind == FRAME_FILES && packet->type == PACKET_OPEN && run)
+        return collection_take_open(&run->collection, from->keeper, packet, err);
+    if (is_output && packet->type == PACKET_DATA &&
+        identify(from, packet->job, &packet->rank, 1, &job, err) < 0)
+        return -1;
+    if (packet->kind == FRAME_TERMINAL)
+        take_terminal(from, packet);
+    return stream_dispatch(&from->keeper->peer, packet, err);
+}
+
 static int take_frame(const struct source *from, const struct frame *frame, struct error *err)
 {
     struct message message;
-    struct job *job;
+    struct packet packet;
 
-    if (frame->kind == FRAME_PACKET)
-        return relay_forward(from->keeper, frame, err);
-    if (frame->kind != FRAME_MESSAGE) {
-        if (identify(from, frame->job, &frame->rank, 1, &job, err) < 0)
-            return -1;
-        return output_forward(from->keeper, frame, err);
-    }
+    if (frame->kind != FRAME_MESSAGE)
+        return packet_from_frame(frame, &packet, err) < 0 ? -1 : take_packet(from, &packet, err);
     context_wake(&from->hnp->context);
     if (message_from_frame(frame, &message, err) < 0)
         return -1;
@@ -269,18 +245,24 @@ static int take_frame(const struct source *from, const struct frame *frame, stru
     return result;
 }
 
-/* A keeper that was given up on needs credit to finish. */
+/* A keeper that was given up on may still speak. Its results are refused, so that it can finish. */
 static void let_finish(struct host *host, const struct frame *frame)
 {
     struct message message;
+    struct packet packet;
+    struct packet_head head;
     struct error ignored;
 
-    if (frame->kind < FRAME_MESSAGE)
-        output_credit(host, frame->run, frame->kind, (int)frame->data.size);
+    if (frame->kind == FRAME_FILES && packet_from_frame(frame, &packet, &ignored) == 0 &&
+        packet.type == PACKET_OPEN) {
+        struct frame refusal = packet_to_frame(
+            &(struct packet){PACKET_CLOSE, FRAME_FILES, .value = STATUS_HOST_LOST}, &head);
+
+        refusal.run = frame->run;
+        host_send_frame(host, &refusal);
+    }
     if (frame->kind != FRAME_MESSAGE || message_from_frame(frame, &message, &ignored) < 0)
         return;
-    if (message.type == MSG_LONG_LINE)
-        host_send(host, frame->run, &message);
     if (message.type == MSG_DONE) {
         host_set_abandoned(host, frame->run, false);
         context_wake(host->context);
@@ -292,7 +274,7 @@ int dispatch_frame(void *hnp, struct host *host, const struct frame *frame, stru
 {
     struct source from = {.hnp = hnp};
 
-    if (frame->kind == FRAME_STDIN || frame->run < 0 || frame->run > from.hnp->requests.last_id)
+    if (frame->run < 0 || frame->run > from.hnp->requests.last_id)
         return fail(err, "it sent a frame for a run that is not its own");
     TAILQ_FOREACH (from.request, &from.hnp->requests.all, siblings) {
         from.keeper = keepers_find(&from.request->keepers, host);

@@ -2,6 +2,7 @@
 
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "hnp/commands/command.h"
 #include "hnp/dispatch.h"
@@ -73,7 +74,7 @@ struct request *hnp_submit(struct hnp *hnp, const struct submission *submission)
 
 void hnp_take_frame(struct request *request, const struct frame *frame)
 {
-    if (request->kind == REQUEST_DEBUG)
+    if (request->kind == REQUEST_DEBUG && frame->kind == FRAME_TERMINAL)
         debug_relay_from_client(&command_of(request)->debug, request, frame);
     else
         request_take_frame(request, frame);
@@ -252,6 +253,7 @@ double hnp_advance(struct hnp *hnp)
 
     context_begin_turn(&hnp->context);
     registry_begin_turn(&hnp->registry);
+    call_table_expire(&hnp->context.calls, hnp->context.now);
     EACH (request, &hnp->requests.all)
         advance_request(hnp, request, &queue_is_open);
     EACH (host, &hnp->registry.news.changed)
@@ -259,7 +261,7 @@ double hnp_advance(struct hnp *hnp)
             end_idle_keepers(hnp, host);
     /* Last, so that a job sees a host down before the host is tried again. */
     registry_end_turn(&hnp->registry);
-    return hnp->context.next_deadline;
+    return MIN(hnp->context.next_deadline, call_table_next_deadline(&hnp->context.calls));
 }
 
 bool hnp_is_done(const struct hnp *hnp)

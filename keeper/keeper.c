@@ -15,7 +15,7 @@
 #include "keeper/os/processes.h"
 #include "keeper/os/signals.h"
 #include "keeper/pmix/service.h"
-#include "keeper/start/probe.h"
+#include "keeper/start/host_check.h"
 #include "keeper/stdio/output.h"
 #include "keeper/stdio/stdin.h"
 #include "keeper/supervisor.h"
@@ -65,8 +65,8 @@ static void clean_up(struct keeper *keeper)
         run_files_note_detached(keeper->files);
     if (keeper->ranks->pmix)
         pmix_service_end(keeper->ranks->pmix);
-    arrivals_note_changes(&keeper->ranks->arrivals);
-    arrivals_clear(&keeper->ranks->arrivals);
+    receiver_note_changes(&keeper->ranks->receiver);
+    receiver_clear(&keeper->ranks->receiver);
     output_pipes_seal(keeper->ranks->output);
     keeper->results = results_begin(keeper->ranks->run);
 }
@@ -154,7 +154,6 @@ static void begin_run(struct keeper *keeper, int id, struct message *message)
 static void forget_run(struct keeper *keeper)
 {
     supervisor_free(keeper->ranks);
-    uplink_cancel(&keeper->uplink, NULL);
     uplink_init(&keeper->uplink, keeper->uplink.wire, 0);
     keeper->ranks = NULL;
     keeper->stage = KEEPER_IDLE;
@@ -202,24 +201,16 @@ static void dispatch(struct keeper *keeper, struct message *message)
             pmix_service_announce(ranks->pmix, &message->death);
         break;
     case MSG_SIGNAL:
-        supervisor_signal(ranks, message->signal.number);
+        supervisor_signal(ranks, &message->signal);
         break;
     case MSG_KILL:
         take_kill(keeper, &message->kill);
         break;
     case MSG_OFFER:
-        arrivals_take_offer(&ranks->arrivals, message);
+        receiver_take_offer(&ranks->receiver, message);
         break;
-    case MSG_FILE:
-        if (keeper->stage == KEEPER_RUNNING) /* MSG_END may have passed it */
-            arrivals_take_piece(&ranks->arrivals, message);
-        break;
-    case MSG_STORED:
-        if (keeper->results)
-            results_take_stored(keeper->results, &message->file);
-        break;
-    case MSG_PROBE:
-        probe_answer(ranks->run, message);
+    case MSG_CHECK:
+        host_check_answer(ranks->run, message);
         break;
 
     case MSG_LISTENERS:
@@ -234,59 +225,66 @@ static void dispatch(struct keeper *keeper, struct message *message)
     case MSG_STACKS:
         supervisor_take_stacks(ranks, message);
         break;
-    case MSG_DEBUG:
-    case MSG_TERMINAL:
-    case MSG_RESUME:
-        debuggers_take(supervisor_debuggers(ranks), message);
-        break;
     case MSG_END:
         end_run(keeper);
         break;
-    case MSG_RELEASE:
+    case MSG_BARRIER:
         supervisor_release_barrier(ranks, message);
         break;
     case MSG_FETCH:
         if (ranks->pmix)
             requests_modex(pmix_service_requests(ranks->pmix), message->id, &message->fetch);
         else
-            uplink_answer(&keeper->uplink, message->id, REPLY_NOT_FOUND, NULL);
-        break;
-    case MSG_CREDIT:
-        output_pipes_credit(ranks->output, message->credit.stream, message->credit.bytes);
-        break;
-    case MSG_LONG_LINE:
-        output_pipes_clear_line(ranks->output, message->credit.stream);
-        break;
-    case MSG_REPLY:
-        uplink_take_reply(&keeper->uplink, message);
+            uplink_answer(&keeper->uplink, MSG_FETCH, message->id, REPLY_NOT_FOUND, NULL);
         break;
     default:
         give_up(keeper, "the keeper got a message that is not meant for it");
     }
 }
 
-/* Frames for its last run may still be on their way, and are dropped. */
-static void on_frame(void *owner, const struct frame *frame)
+static int take_packet(struct keeper *keeper, const struct frame *frame, struct error *err)
 {
-    struct keeper *keeper = owner;
+    struct packet packet;
+
+    if (packet_from_frame(frame, &packet, err) < 0)
+        return -1;
+    if (packet.type != PACKET_OPEN)
+        return stream_dispatch(&keeper->uplink.hnp, &packet, err);
+    if (packet.kind == FRAME_FILES)
+        receiver_open(&keeper->ranks->receiver, &packet);
+    else if (packet.kind == FRAME_TERMINAL)
+        debuggers_open(supervisor_debuggers(keeper->ranks), &packet);
+    return 0;
+}
+
+static int take_message(struct keeper *keeper, const struct frame *frame, struct error *err)
+{
     bool is_current = frame->run == keeper->uplink.run;
     struct message message;
-    struct error err;
+    int result = 0;
 
-    if (frame->kind == FRAME_STDIN) {
-        if (is_current)
-            stdin_feed(keeper->ranks->input, frame);
-        return;
-    }
-    if (message_from_frame(frame, &message, &err) < 0) {
-        give_up(keeper, err.text);
-        return;
-    }
-    if (is_current)
+    if (message_from_frame(frame, &message, err) < 0)
+        return -1;
+    if (is_current && message.is_reply)
+        result = call_take_reply(&keeper->uplink.hnp, &message, err);
+    else if (is_current)
         dispatch(keeper, &message);
     else if (keeper->stage == KEEPER_IDLE && message.type == MSG_RUN)
         begin_run(keeper, frame->run, &message);
     message_release(&message);
+    return result;
+}
+
+/* Frames for its last run may still be on their way, and are dropped. */
+static void on_frame(void *owner, const struct frame *frame)
+{
+    struct keeper *keeper = owner;
+    struct error err;
+
+    if (frame->kind != FRAME_MESSAGE && frame->run != keeper->uplink.run)
+        return;
+    if ((frame->kind == FRAME_MESSAGE ? take_message : take_packet)(keeper, frame, &err) < 0)
+        give_up(keeper, err.text);
 }
 
 static void on_closed(void *owner, const char *why)

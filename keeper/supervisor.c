@@ -55,9 +55,9 @@ struct supervisor *supervisor_create(struct local_run *run)
     struct supervisor *self = xcalloc(1, sizeof *self);
 
     self->run = run;
-    self->arrivals.run = run;
+    self->receiver.run = run;
     self->leftovers.run = run;
-    self->output = output_pipes_create(run->base, run->uplink, run->spec);
+    self->output = output_pipes_create(run->base, run->uplink, run->spec->window);
     self->input = stdin_create(run->base, run->uplink);
     if (offers_pmix(run->spec->offer))
         self->pmix = pmix_service_create(run);
@@ -88,7 +88,7 @@ static void free_job(struct supervisor *self, struct local_job *job)
         pmi_server_free(launch->pmi);
         free(launch->readers);
         free(launch);
-        arrivals_forget(&self->arrivals, job->spec->job);
+        receiver_forget(&self->receiver, job->spec->job);
     }
     local_job_free(job);
 }
@@ -116,7 +116,7 @@ void supervisor_free(struct supervisor *self)
     dialer_free(self->dialer);
     stdin_free(self->input);
     ports_release(&self->ports);
-    arrivals_clear(&self->arrivals);
+    receiver_clear(&self->receiver);
     output_pipes_free(self->output);
     local_run_free(self->run);
     free(self);
@@ -154,7 +154,7 @@ static void report_started(const struct launch *launch)
 {
     const struct local_job *job = launch->job;
     const struct run_files *files = job->run->files;
-    struct message message = {.type = MSG_STARTED, .from.job = job->spec->job};
+    struct message message = message_reply(MSG_PLAN, job->plan_message.id);
     struct ints *pids = &message.started.pids;
 
     message.started.unbound = job->unbound;
@@ -186,8 +186,13 @@ static void stop_starting(struct launch *launch)
 
 static void fail_launch(struct launch *launch, struct local_rank *rank, int status, const char *why)
 {
-    local_rank_send(rank,
-                    (struct message){.type = MSG_START_FAILED, .start_failed = {status, why}});
+    struct message reply = message_reply(MSG_PLAN, launch->job->plan_message.id);
+
+    reply.status = REPLY_FAILED;
+    reply.problem = why;
+    reply.started.failed_index = (int)(rank - launch->job->ranks);
+    reply.started.exit_status = status;
+    uplink_send(launch->job->run->uplink, &reply);
     finish_rank(launch, rank, W_EXITCODE(status, 0));
     local_job_kill(launch->job, 0);
     stop_starting(launch);
@@ -270,7 +275,7 @@ static int prepare_program(struct launch *launch, int index, struct error *err)
     struct supervisor *self = launch->supervisor;
     struct local_program *program = &launch->programs[index];
     struct local_job *job = launch->job;
-    int status = program_prepare(program, job, index, &self->arrivals, err);
+    int status = program_prepare(program, job, index, &self->receiver, err);
 
     if (status != 0)
         return status;
@@ -355,8 +360,14 @@ int supervisor_launch(struct supervisor *self, struct local_job *job, struct mes
     return 0;
 }
 
-void supervisor_signal(struct supervisor *self, int number)
+void supervisor_signal(struct supervisor *self, const struct signal_message *signal)
 {
+    int number = signal->number;
+
+    if (signal->is_for_held) {
+        debuggers_resume_held(self->run);
+        return;
+    }
     if (number == SIGSTOP || number == SIGCONT)
         self->paused = number == SIGSTOP;
     EACH (launch, &self->launches)
@@ -383,10 +394,10 @@ void supervisor_kill(struct supervisor *self, int job, int grace_ms)
 
 void supervisor_release_barrier(struct supervisor *self, const struct message *message)
 {
-    struct launch *launch = find_launch(self, message->release.job);
+    struct launch *launch = find_launch(self, message->from.job);
 
     if (launch && launch->pmi)
-        pmi_server_release(launch->pmi, message->data, message->release.partial);
+        pmi_server_release(launch->pmi, message->data, message->barrier.partial);
 }
 
 void supervisor_dial(struct supervisor *self, const struct message *request)
@@ -424,7 +435,7 @@ static void on_results_check(int fd, short what, void *owner)
     (void)fd, (void)what;
     if (self->plans_drained != self->plans || !files->work.made || processes_any_child())
         return;
-    arrivals_note_changes(&self->arrivals);
+    receiver_note_changes(&self->receiver);
     if (!results_exist(files))
         uplink_send(self->run->uplink,
                     &(struct message){.type = MSG_DRAINED,

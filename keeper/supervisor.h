@@ -3,7 +3,7 @@
 #ifndef MUSTER_KEEPER_SUPERVISOR_H
 #define MUSTER_KEEPER_SUPERVISOR_H
 
-#include "keeper/files/arrivals.h"
+#include "keeper/files/receiver.h"
 #include "keeper/network/ports.h"
 #include "keeper/run/leftovers.h"
 
@@ -17,7 +17,7 @@ struct supervisor {
     struct sampler *sampler; /* these two are NULL until they are needed */
     struct debuggers *debuggers;
     struct stray_watch *strays; /* NULL until a rank may be a wrapper */
-    struct arrivals arrivals;
+    struct receiver receiver;
     struct ints ports; /* the sockets that keep some free */
     TAILQ_HEAD(, launch) launches;
     bool paused; /* the ranks are stopped, and no more are started */
@@ -34,7 +34,7 @@ void supervisor_free(struct supervisor *self);
 /* Keeps the MSG_PLAN, as local_job_take_plan() does. */
 int supervisor_launch(struct supervisor *self, struct local_job *job, struct message *plan,
                       struct error *err);
-void supervisor_signal(struct supervisor *self, int number);
+void supervisor_signal(struct supervisor *self, const struct signal_message *signal);
 
 /* Job 0 stands for all. Ranks not yet started are reported as killed. */
 void supervisor_kill(struct supervisor *self, int job, int grace_ms);

@@ -35,7 +35,7 @@ void strv_add_vector(struct strv *list, char *const *vector)
 
 void strv_split(struct strv *list, const char *text, const char *separators)
 {
-    while (*(text += strspn(text, separators))) {
+    while (text && *(text += strspn(text, separators))) {
         size_t size = strcspn(text, separators);
 
         strv_take(list, xstrndup(text, size));
@@ -100,6 +100,20 @@ const char *env_get(const struct strv *env, const char *name)
 void env_set(struct strv *env, const char *name, const char *value)
 {
     env_take(env, xasprintf("%s=%s", name, value));
+}
+
+void env_set_number(struct strv *env, const char *name, int value)
+{
+    env_take(env, xasprintf("%s=%d", name, value));
+}
+
+void env_set_list(struct strv *env, const char *name, const struct strv *list,
+                  const char *separator)
+{
+    char *value = strv_join(list, separator);
+
+    env_set(env, name, value);
+    free(value);
 }
 
 void env_put(struct strv *env, const char *entry)

@@ -15,7 +15,7 @@ void strv_add(struct strv *list, const char *text);
 void strv_add_all(struct strv *list, const struct strv *more);
 void strv_add_vector(struct strv *list, char *const *vector);
 
-/* Adds the non-empty pieces of `text` that lie between any of `separators`. */
+/* Adds the non-empty pieces of `text` that lie between any of `separators`; none for NULL. */
 void strv_split(struct strv *list, const char *text, const char *separators);
 char *strv_join(const struct strv *list, const char *separator); /* the caller frees it */
 bool strv_has(const struct strv *list, const char *text);
@@ -23,6 +23,9 @@ void strv_clear(struct strv *list);
 
 const char *env_get(const struct strv *env, const char *name); /* NULL when unset */
 void env_set(struct strv *env, const char *name, const char *value);
+void env_set_number(struct strv *env, const char *name, int value);
+void env_set_list(struct strv *env, const char *name, const struct strv *list,
+                  const char *separator);
 void env_put(struct strv *env, const char *entry); /* entry is NAME=value */
 void env_unset(struct strv *env, const char *name);
 void env_overlay(struct strv *env, const struct strv *entries); /* a bare NAME unsets */

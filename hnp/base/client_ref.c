@@ -5,32 +5,32 @@
 #include <sys/param.h>
 
 enum {
-    CLIENT_WINDOW = 2 << 20, /* of each stream; beyond it, keepers get no credit back */
-    LOG_WINDOW = 18 << 20,   /* that, and twice what all keepers may have in flight */
+    LOG_WINDOW =
+        18 << 20, /* the client's own window, and twice what all keepers may have in flight */
     OWN_TEXT_PIECE = 1 << 20,
 };
 
 static const double PROGRESS_INTERVAL = 0.25;
 
-void client_tell_frame(struct client_ref *client, const struct frame *frame)
+static void send_frame(void *owner, struct frame *frame)
 {
-    struct frame copy = *frame;
+    struct client_ref *client = owner;
 
-    if (client->lost)
-        return;
-    copy.run = 0;
-    if (frame->kind != FRAME_MESSAGE)
-        client->unwritten[frame->kind] += (long)frame->data.size;
-    client->context->io.tell(client->handle, &copy);
+    if (!client->lost)
+        client->context->io.tell(client->handle, frame);
+}
+
+void client_connect(struct client_ref *client, stream_handler *handle, void *owner)
+{
+    client->peer = (struct peer){send_frame, client, .table = &client->context->calls};
+    for (enum frame_kind kind = FRAME_STDIN; kind <= FRAME_STDERR; kind++)
+        stream_open(&client->stdio[kind], &client->peer, client_stdio_terms(kind, 0), handle,
+                    owner);
 }
 
 void client_tell(struct client_ref *client, const struct message *message)
 {
-    struct frame frame;
-    char *json = message_to_frame(message, 0, &frame);
-
-    client_tell_frame(client, &frame);
-    free(json);
+    peer_send(&client->peer, message);
 }
 
 void client_print(struct client_ref *client, enum frame_kind stream, struct text *text)
@@ -40,7 +40,7 @@ void client_print(struct client_ref *client, enum frame_kind stream, struct text
     for (size_t at = 0; at < text->size; at += OWN_TEXT_PIECE) {
         struct bytes piece = {bytes + at, MIN(text->size - at, OWN_TEXT_PIECE)};
 
-        client_tell_frame(client, &(struct frame){.kind = stream, .data = piece});
+        stream_write(&client->stdio[stream], piece);
     }
     free(bytes);
 }
@@ -70,7 +70,7 @@ void client_log(struct client_ref *client, const struct log_message *log)
     struct text text;
 
     /* Logs have no credit to hold them back, so a stalled reader loses the surplus. */
-    if (size == 0 || client->unwritten[FRAME_STDERR] > LOG_WINDOW)
+    if (size == 0 || client_unwritten(client, FRAME_STDERR) > LOG_WINDOW)
         return;
     char *lines = xasprintf("%s%s", log->text, log->text[size - 1] == '\n' ? "" : "\n");
     FILE *out = text_open(&text);
@@ -90,56 +90,54 @@ void client_expect_help(struct client_ref *client, const struct output_options *
     client->folds_stderr = !options->repeats_help && options->stderr_pattern == NULL;
 }
 
-/* Only MPICH's own words tell this failure from any other. */
-static void explain_closed_pmi(struct client_ref *client, struct bytes text)
+/* Only a library's own words on stderr tell these failures from any other. */
+static void explain_known_errors(struct client_ref *client, struct bytes text)
 {
-    static const char words[] = "write_line failure : Bad file descriptor";
-    if (client->was_told_of_pmi_port || !memmem(text.start, text.size, words, sizeof words - 1))
-        return;
-    client->was_told_of_pmi_port = true;
-    client_say(client,
-               "a wrapper has closed a rank's PMI_FD, as Python's subprocess does; add --pmi-port");
+    static const char cleared[] =
+        "Open MPI says that when a wrapper has cleared its variables; "
+        "have the wrapper pass on the environment (no env -i or --cleanenv)";
+    static const struct {
+        const char *words, *advice;
+        bool advises_shipping;
+    } known[] = {
+        {"write_line failure : Bad file descriptor",
+         .advice =
+             "a wrapper has closed a rank's PMI_FD, as Python's subprocess does; add --pmi-port"},
+        {": error while loading shared libraries: ",
+         "a host lacks a library; --ship sends a program with all that it needs", true},
+        {"\"plm_rsh_agent\" was set to a path", .advice = cleared},   /* Open MPI 4 without PATH */
+        {"Unable to get the user home directory", .advice = cleared}, /* Open MPI 5 without HOME */
+    };
+
+    for (int i = 0; i < COUNT_OF(known); i++)
+        if ((client->might_ship || !known[i].advises_shipping) &&
+            memmem(text.start, text.size, known[i].words, strlen(known[i].words)) &&
+            client_is_news(client, known[i].words))
+            client_say(client, "%s", known[i].advice);
 }
 
-static void explain_missing_library(struct client_ref *client, struct bytes text)
+void client_tell_output(struct client_ref *client, const struct packet *output)
 {
-    static const char words[] = ": error while loading shared libraries: ";
-
-    if (client->might_ship && memmem(text.start, text.size, words, sizeof words - 1) &&
-        client_is_news(client, words))
-        client_say(client, "a host lacks a library; --ship sends a program with all that it needs");
-}
-
-/* Without PATH or HOME, Open MPI fails before a keeper can see that it is on its own. */
-static void explain_cleared_variables(struct client_ref *client, struct bytes text)
-{
-    static const char *const signs[] = {"\"plm_rsh_agent\" was set to a path", /* 4 */
-                                        "Unable to get the user home directory" /* 5 */};
-
-    for (int i = 0; i < COUNT_OF(signs); i++)
-        if (memmem(text.start, text.size, signs[i], strlen(signs[i])) &&
-            client_is_news(client, signs[i]))
-            client_say(client, "Open MPI says that when a wrapper has cleared its variables; have "
-                               "the wrapper pass on the environment (no env -i or --cleanenv)");
-}
-
-void client_tell_output(struct client_ref *client, const struct frame *frame)
-{
-    struct frame shown = *frame;
+    struct packet shown = *output;
     struct text folded = {0};
 
-    if (frame->kind == FRAME_STDERR && client->folds_stderr && repeats_may_fold(frame->data)) {
-        repeats_filter(&client->repeats, frame->data, false, text_open(&folded));
+    if (output->kind == FRAME_STDERR && client->folds_stderr && repeats_may_fold(output->data)) {
+        repeats_filter(&client->repeats, output->data, false, text_open(&folded));
         text_close(&folded);
         shown.data = (struct bytes){folded.bytes, folded.size};
     }
-    client_tell_frame(client, &shown);
-    if (frame->kind == FRAME_STDERR) {
-        explain_closed_pmi(client, shown.data);
-        explain_missing_library(client, shown.data);
-        explain_cleared_variables(client, shown.data);
-    }
+    stream_send(&client->stdio[output->kind], shown);
+    if (output->kind == FRAME_STDERR && shown.data.size)
+        explain_known_errors(client, shown.data);
     free(folded.bytes);
+}
+
+static void on_answer(void *owner, const struct message *reply)
+{
+    struct client_ref *client = owner;
+
+    client->has_answer = true;
+    client->answer = xstrdup(reply->text.text);
 }
 
 void client_ask(struct client_ref *client, int id, const struct ask_message *question)
@@ -147,21 +145,15 @@ void client_ask(struct client_ref *client, int id, const struct ask_message *que
     client_show_progress(client, "");
     client->question = id;
     client->asked_at = client->context->now;
-    client_tell(client, &(struct message){.type = MSG_ASK, .id = id, .ask = *question});
-}
-
-void client_take_answer(struct client_ref *client, const struct message *reply)
-{
-    if (client->question == 0 || reply->id != client->question || client->has_answer)
-        return;
-    client->has_answer = true;
-    client->answer = xstrdup(reply->reply.text);
+    call(&client->asking, &client->peer, &(struct message){.type = MSG_ASK, .ask = *question},
+         NO_DEADLINE, on_answer, client);
 }
 
 void client_end_question(struct client_ref *client)
 {
     if (client->question)
         client->typing_seconds += client->context->now - client->asked_at;
+    call_cancel(&client->asking);
     free_secret(client->answer);
     client->answer = NULL;
     client->has_answer = false;
@@ -183,9 +175,14 @@ void client_show_progress(struct client_ref *client, const char *text)
         client->progress_at = client->context->now + PROGRESS_INTERVAL;
 }
 
+long client_unwritten(const struct client_ref *client, enum frame_kind kind)
+{
+    return client->stdio[kind].terms.window - client->stdio[kind].credit;
+}
+
 bool client_is_behind(const struct client_ref *client, enum frame_kind stream)
 {
-    return !client->lost && client->unwritten[stream] > CLIENT_WINDOW;
+    return !client->lost && client->stdio[stream].credit < 0;
 }
 
 bool client_await_room(struct client_ref *client)
@@ -194,27 +191,12 @@ bool client_await_room(struct client_ref *client)
     return !client->is_awaited;
 }
 
-void client_wrote(struct client_ref *client, const struct credit_message *credit)
+void client_note_room(struct client_ref *client)
 {
-    client->unwritten[credit->stream] -= credit->bytes;
     if (client->is_awaited && !client_is_behind(client, FRAME_STDOUT)) {
         client->is_awaited = false;
         context_wake(client->context);
     }
-}
-
-void client_grant_stdin(struct client_ref *client, int bytes)
-{
-    client->stdin_credit += bytes;
-    client_tell(client, &(struct message){.type = MSG_CREDIT, .credit = {FRAME_STDIN, bytes}});
-}
-
-bool client_spend_stdin(struct client_ref *client, size_t bytes)
-{
-    if ((long)bytes > client->stdin_credit)
-        return false;
-    client->stdin_credit -= (int)bytes;
-    return true;
 }
 
 enum rewind_state client_rewind_stdin(struct client_ref *client)
@@ -224,25 +206,30 @@ enum rewind_state client_rewind_stdin(struct client_ref *client)
         return REWIND_DONE;
     }
     if (client->rewind == REWIND_UNASKED) {
+        struct stream *input = &client->stdio[FRAME_STDIN];
+
         client->rewind = REWIND_ASKED;
-        client_tell(client, &(struct message){.type = MSG_REWIND, .text = {""}});
+        stream_open(input, &client->peer, client_stdio_terms(FRAME_STDIN, input->terms.id + 1),
+                    input->handle, input->owner);
+        stream_send(input, (struct packet){.type = PACKET_OPEN});
     }
     return client->rewind;
 }
 
-void client_take_rewind(struct client_ref *client, const char *problem)
+void client_take_rewind(struct client_ref *client, const struct packet *answer)
 {
     if (client->rewind != REWIND_ASKED)
         return;
-    client->stdin_credit = 0;
-    client->rewind = *problem ? REWIND_REFUSED : REWIND_DONE;
-    if (*problem)
-        client_say(client, "the job cannot start again: %s", problem);
+    client->rewind = answer->type == PACKET_OPENED ? REWIND_DONE : REWIND_REFUSED;
+    if (client->rewind == REWIND_REFUSED)
+        client_say(client, "the job cannot start again: %.*s", (int)answer->data.size,
+                   answer->data.start);
+    context_wake(client->context);
 }
 
-void client_hasten(struct client_ref *client)
+void client_stop_awaiting_reader(struct client_ref *client)
 {
-    client->in_haste = true;
+    client->drops_output = true;
 }
 
 void client_lose(struct client_ref *client)

@@ -5,7 +5,7 @@
 #include "cli/run_spec.h"
 #include "hnp/base/context.h"
 #include "hnp/base/repeats.h"
-#include "transport/protocol/message.h"
+#include "transport/protocol/stream.h"
 #include "util/alloc.h"
 #include "util/table.h"
 
@@ -18,15 +18,14 @@ enum rewind_state {
 
 struct client_ref {
     struct context *context;
-    void *handle;                  /* for struct hnp_io */
-    bool lost;                     /* it is told nothing more */
-    bool in_haste;                 /* output that it has no room for is dropped, not waited for */
-    long unwritten[FRAME_MESSAGE]; /* output that it has not confirmed */
-    bool is_awaited;               /* the HNP has more for its stdout */
-    int stdin_credit;              /* what it may still send */
-    enum rewind_state rewind;      /* of its stdin */
-    bool was_told_of_pmi_port;
-    bool might_ship; /* it has not asked for that */
+    void *handle; /* for struct hnp_io */
+    struct peer peer;
+    struct stream stdio[FRAME_MESSAGE]; /* by their kind */
+    bool lost;                          /* it is told nothing more */
+    bool drops_output;        /* output that it has no room for is dropped, not waited for */
+    bool is_awaited;          /* the HNP has more for its stdout */
+    enum rewind_state rewind; /* of its stdin */
+    bool might_ship;          /* it has not asked for that */
     struct repeats repeats;
     bool repeats_help, folds_stderr;
     struct table said; /* what client_is_news() has been asked */
@@ -36,12 +35,14 @@ struct client_ref {
     /* A login's questions go to the user one at a time. */
     bool can_ask;
     int question; /* the id of the one that is out; 0 for none */
+    struct call asking;
     bool has_answer;
     char *answer; /* NULL if the user declined */
     double asked_at, typing_seconds;
 };
 
-void client_tell_frame(struct client_ref *client, const struct frame *frame);
+/* Call it first, once the struct is in its place. `handle` sees the packets of its stdio. */
+void client_connect(struct client_ref *client, stream_handler *handle, void *owner);
 void client_tell(struct client_ref *client, const struct message *message);
 
 /* Closes `text`, writes it to the client's stream, and frees it. */
@@ -57,29 +58,27 @@ bool client_is_news(struct client_ref *client, const char *key);
 void client_log(struct client_ref *client, const struct log_message *log);
 /* From the first call on, an Open MPI warning in the ranks' stderr is passed on only once. */
 void client_expect_help(struct client_ref *client, const struct output_options *options);
-void client_tell_output(struct client_ref *client, const struct frame *frame);
+void client_tell_output(struct client_ref *client, const struct packet *output);
 
 void client_ask(struct client_ref *client, int id, const struct ask_message *question);
-void client_take_answer(struct client_ref *client, const struct message *reply);
 void client_end_question(struct client_ref *client); /* wipes the answer; safe to repeat */
 
 /* Whether a progress line may be shown: from `first` on, and not too soon after the last. */
 bool client_progress_is_due(struct client_ref *client, double first);
 void client_show_progress(struct client_ref *client, const char *text); /* "" removes it */
 
+long client_unwritten(const struct client_ref *client, enum frame_kind kind); /* bytes of output */
 bool client_is_behind(const struct client_ref *client, enum frame_kind stream);
 /* Whether its stdout has room. If not, the HNP is advanced again when it has. */
 bool client_await_room(struct client_ref *client);
-void client_wrote(struct client_ref *client, const struct credit_message *credit);
-void client_grant_stdin(struct client_ref *client, int bytes);
-bool client_spend_stdin(struct client_ref *client, size_t bytes); /* false beyond its credit */
+void client_note_room(struct client_ref *client); /* it has given credit */
 
 /* For a restart: has the client go back to the start of its stdin. Call it until that is done or
  * refused; the user is told of a refusal. */
 enum rewind_state client_rewind_stdin(struct client_ref *client);
-void client_take_rewind(struct client_ref *client, const char *problem);
+void client_take_rewind(struct client_ref *client, const struct packet *answer);
 
-void client_hasten(struct client_ref *client);
+void client_stop_awaiting_reader(struct client_ref *client);
 void client_lose(struct client_ref *client);
 void client_finish(struct client_ref *client, int status); /* the last call */
 

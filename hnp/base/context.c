@@ -16,6 +16,7 @@ void context_init(struct context *context, const struct hnp_io *io,
                   const struct hnp_settings *settings)
 {
     *context = (struct context){.io = *io, .settings = *settings, .ledger_version = 1};
+    call_table_init(&context->calls);
     context_begin_turn(context);
 }
 

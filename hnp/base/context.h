@@ -6,6 +6,7 @@
 #include <sys/types.h>
 
 #include "transport/link.h"
+#include "transport/protocol/call.h"
 #include "util/list.h"
 
 struct task;
@@ -52,9 +53,10 @@ struct context {
     struct hnp_io io;
     struct hnp_settings settings;
     double now, next_deadline;
-    long ledger_version; /* changes whenever a job that did not fit might */
-    long last_job_end;   /* the version when one was freed */
-    double links_due;    /* when the registry next looks at all links */
+    long ledger_version;     /* changes whenever a job that did not fit might */
+    long last_job_end;       /* the version when one was freed */
+    double links_due;        /* when the registry next looks at all links */
+    struct call_table calls; /* to all daemons, keepers and clients */
     int last_id;
 };
 
@@ -70,7 +72,7 @@ void context_ledger_changed(struct context *context);
 void context_job_ended(struct context *context);
 void context_check_links_by(struct context *context, double when);
 void context_begin_link_check(struct context *context);
-int context_next_id(struct context *context); /* for a request to a keeper */
+int context_next_id(struct context *context); /* for a stream, or a login's question */
 
 /* How long to leave between two passes over so many ranks or hosts, if events may ask for any
  * number of them. It bounds their share of the CPU, and is 0 for a pass that costs little. */

@@ -5,6 +5,12 @@
 
 #include "hnp/report/findings.h"
 
+struct host_check {
+    struct message reply; /* first, so that the table of replies can hold this struct */
+    struct check *check;
+    struct call call;
+};
+
 /* The list borrows from `spec`. */
 static int list_programs(const struct run_spec *spec, struct job_program **list)
 {
@@ -53,20 +59,38 @@ static bool await_sources(struct check *check, struct request *request)
     return sources_await(check->sources, &request->client);
 }
 
-static void send_probes(int id, struct request *request, const struct claims *claims)
+static void on_reply(void *owner, const struct message *reply)
+{
+    struct host_check *asked = owner;
+
+    message_copy(reply, &asked->reply);
+    asked->check->open_calls--;
+}
+
+static void ask_host(struct check *check, struct keeper_ref *keeper, const struct message *request)
+{
+    struct host_check *asked = xmemdup(&(struct host_check){.check = check}, sizeof *asked);
+
+    table_put(&check->replies, keeper->host->name, asked);
+    check->open_calls++;
+    call(&asked->call, &keeper->peer, request, NO_DEADLINE, on_reply, asked);
+}
+
+static void ask_hosts(struct check *check, struct request *request, const struct claims *claims)
 {
     const struct run_spec *spec = request->spec;
-    struct message message = {.type = MSG_PROBE, .id = id};
+    struct message message = {.type = MSG_CHECK};
     const struct strv nothing = {(char *[]){"", NULL}, 1}; /* only its directory is looked for */
 
-    message.probe.program_count = list_programs(spec, &message.probe.programs);
-    for (int i = 0; i < message.probe.program_count; i++)
+    message.check.program_count = list_programs(spec, &message.check.programs);
+    for (int i = 0; i < message.check.program_count; i++)
         if (is_sent(spec, &spec->programs[i]))
-            message.probe.programs[i].argv = nothing;
+            message.check.programs[i].argv = nothing;
     for (int i = 0; i < claims->count; i++)
-        if (claims->items[i].host->state == HOST_UP)
-            keeper_ref_send(keepers_open(&request->keepers, claims->items[i].host), &message);
-    free(message.probe.programs);
+        if (claims->items[i].host->state == HOST_UP &&
+            !table_get(&check->replies, claims->items[i].host->name))
+            ask_host(check, keepers_open(&request->keepers, claims->items[i].host), &message);
+    free(message.check.programs);
 }
 
 static void claim_head(struct check *check, struct request *request, const struct claims *claims)
@@ -81,39 +105,36 @@ static void claim_head(struct check *check, struct request *request, const struc
         claims_add_new(&check->head, request->list->registry, &head, CLAIM_LISTED, &ignored);
 }
 
-static void begin_trial(struct check *check, struct request *request)
+static void begin_probe(struct check *check, struct request *request)
 {
     if (!request->spec->tunnel)
         EACH_KEEPER (keeper, &request->keepers)
-            trial_add_host(&check->trial, keeper->host, true);
-    trial_begin(&check->trial, &request->keepers, TRIAL_IDLE);
+            reachability_add_host(&check->probe, keeper->host, true);
+    reachability_begin(&check->probe, &request->keepers, PROBE_IDLE_HOSTS);
 }
 
 bool check_advance(struct check *check, struct request *request, struct claims *claims)
 {
     struct text text;
 
-    if (check->probe_id == 0)
+    if (!check->has_asked)
         claim_head(check, request, claims);
     if (!await_sources(check, request) || !claims_await(claims, &request->client, request->since) ||
         !claims_await(&check->head, &request->client, request->since))
         return true;
     if (!registry_await_devices(request->list->registry))
         return true;
-    if (check->probe_id == 0) {
-        check->probe_id = context_next_id(request->context);
-        send_probes(check->probe_id, request, claims);
-        begin_trial(check, request);
-        send_probes(check->probe_id, request, &check->head);
+    if (!check->has_asked) {
+        check->has_asked = true;
+        ask_hosts(check, request, claims);
+        begin_probe(check, request);
+        ask_hosts(check, request, &check->head);
     }
-    if (trial_advance(&check->trial, &request->keepers))
+    if (reachability_advance(&check->probe, &request->keepers) || check->open_calls)
         return true;
-    EACH_KEEPER (keeper, &request->keepers)
-        if (table_get(&check->replies, keeper->host->name) == NULL)
-            return true;
     int status = findings_print(text_open(&text), request, claims,
                                 check->head.count ? claims_host(&check->head, 0) : NULL,
-                                &check->replies, &check->trial, check->sources);
+                                &check->replies, &check->probe, check->sources);
 
     client_print(&request->client, FRAME_STDOUT, &text);
     if (status)
@@ -121,27 +142,20 @@ bool check_advance(struct check *check, struct request *request, struct claims *
     return false;
 }
 
-void check_take_reply(struct check *check, const struct host *host, const struct message *reply)
+static void free_host_check(void *value)
 {
-    if (trial_take_reply(&check->trial, host, reply) || reply->id != check->probe_id ||
-        table_get(&check->replies, host->name))
-        return;
-    struct message *copy = xmalloc(sizeof *copy);
-    message_copy(reply, copy);
-    table_put(&check->replies, host->name, copy);
-}
+    struct host_check *asked = value;
 
-static void free_reply(void *reply)
-{
-    message_release(reply);
-    free(reply);
+    call_cancel(&asked->call);
+    message_release(&asked->reply);
+    free(asked);
 }
 
 void check_clear(struct check *check)
 {
     claims_clear(&check->head);
-    trial_clear(&check->trial);
+    reachability_clear(&check->probe);
     if (check->sources)
         task_release(&check->sources->task);
-    table_clear(&check->replies, free_reply);
+    table_clear(&check->replies, free_host_check);
 }

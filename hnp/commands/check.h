@@ -3,22 +3,22 @@
 #define MUSTER_HNP_COMMANDS_CHECK_H
 
 #include "hnp/files/sources.h"
-#include "hnp/network/trial.h"
+#include "hnp/network/reachability.h"
 #include "hnp/run/request.h"
 
 /* Zeroed has not begun. */
 struct check {
-    int probe_id;
+    bool has_asked;
+    int open_calls;
     struct claims
         head; /* this machine, if it is not among the hosts: programs are compared with its */
-    struct table replies; /* a host's name to its message */
-    struct trial trial;
+    struct table replies; /* a host's name to the message that it has replied with */
+    struct reachability probe;
     struct sources *sources; /* of the files that a run would send, if any */
 };
 
 /* Returns whether there is more to do. */
 bool check_advance(struct check *check, struct request *request, struct claims *claims);
-void check_take_reply(struct check *check, const struct host *host, const struct message *reply);
 void check_clear(struct check *check);
 
 #endif

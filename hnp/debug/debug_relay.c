@@ -16,7 +16,7 @@ static struct keeper_ref *keeper_of(const struct debug_relay *relay, const struc
 }
 
 /* Job 0 is the oldest, which after a restart is not job 1. */
-static struct host *find_rank(const struct run *run, struct sender *who, struct error *err)
+static struct host *find_rank(const struct run *run, struct packet *who, struct error *err)
 {
     const struct job *job = !run       ? NULL
                             : who->job ? run_find_job(run, who->job)
@@ -28,9 +28,6 @@ static struct host *find_rank(const struct run *run, struct sender *who, struct 
         error_set(err, "there is no rank %d; the last is %d", who->rank, job->map->rank_count - 1);
     else if (job->ranks[who->rank].state == RANK_EXITED)
         error_set(err, "%s has exited", format_rank(job, who->rank).text);
-    else if (host_has_old_daemon(job_host_of(job, who->rank)))
-        error_set(err, "the muster on %s is too old for --debug",
-                  job_host_of(job, who->rank)->name);
     else {
         who->job = job->number;
         return job_host_of(job, who->rank);
@@ -41,36 +38,41 @@ static struct host *find_rank(const struct run *run, struct sender *who, struct 
 void debug_relay_from_client(struct debug_relay *relay, struct request *request,
                              const struct frame *frame)
 {
-    struct message message = {0};
+    struct packet packet;
     struct error err;
 
     context_wake(request->context);
-    if (frame->kind != FRAME_MESSAGE || message_from_frame(frame, &message, &err) < 0 ||
-        message.type != (relay->id ? MSG_TERMINAL : MSG_DEBUG)) {
+    if (packet_from_frame(frame, &packet, &err) < 0 ||
+        (packet.type == PACKET_OPEN) != (relay->id == 0)) {
         request_fail(request, STATUS_REFUSED, "the client broke the protocol");
     } else if (relay->id == 0) {
-        relay->id = context_next_id(request->context);
-        relay->host = find_rank(run_of_target(request), &message.debug.target, &err);
+        relay->id = (uint32_t)context_next_id(request->context);
+        relay->host = find_rank(run_of_target(request), &packet, &err);
         if (relay->host == NULL)
             request_fail(request, STATUS_REFUSED, "%s", err.text);
     }
-    message.id = relay->id;
+    packet.stream = relay->id;
     if (!request->killed && keeper_of(relay, request))
-        keeper_ref_send(keeper_of(relay, request), &message);
-    message_release(&message);
+        peer_send_packet(&keeper_of(relay, request)->peer, &packet);
 }
 
 void debug_relay_from_keeper(struct debug_relay *relay, struct request *request,
-                             const struct message *message)
+                             const struct packet *packet)
 {
     const struct run *run = run_of_target(request);
+    struct packet passed = *packet;
 
-    client_tell(&request->client, message);
-    if (!message->terminal.is_over)
+    passed.stream = 0;
+    peer_send_packet(&request->client.peer, &passed);
+    if (packet->type != PACKET_CLOSE)
         return;
+    context_wake(request->context);
+    if (packet->data.size)
+        client_say(&request->client, "cannot start gdb: %.*s", (int)packet->data.size,
+                   packet->data.start);
     relay->is_over = true;
     if (run && !run->request.killed && !run->request.closing)
-        request_set_status(request, message->terminal.status);
+        request_set_status(request, (uint8_t)packet->value);
     else
         client_say(&request->client, "the job is over");
 }
@@ -83,9 +85,8 @@ bool debug_relay_advance(struct debug_relay *relay, struct request *request)
         request_fail(request, STATUS_HOST_LOST,
                      "%s: its link is broken; gdb ends when that is restored", relay->host->name);
     if (request->killed && keeper)
-        keeper_ref_send(
-            keeper,
-            &(struct message){.type = MSG_TERMINAL, .id = relay->id, .terminal.is_over = true});
+        peer_send_packet(&keeper->peer,
+                         &(struct packet){PACKET_CLOSE, FRAME_TERMINAL, .stream = relay->id});
     if (request->killed || relay->is_over)
         return false;
     if (keeper || (relay->id == 0 && run_of_target(request)))

@@ -1,13 +1,13 @@
-/* --debug: passes MSG_TERMINALs between a client and the gdb that a keeper runs. The two ends keep
- * the credit. */
+/* --debug: passes the packets of a terminal stream between a client and the gdb that a keeper runs.
+ * The two ends keep the credit. */
 #ifndef MUSTER_HNP_DEBUG_DEBUG_RELAY_H
 #define MUSTER_HNP_DEBUG_DEBUG_RELAY_H
 
 #include "hnp/run/run.h"
 
-/* Zeroed until the client has sent MSG_DEBUG. */
+/* Zeroed until the client has opened it. */
 struct debug_relay {
-    int id;
+    uint32_t id; /* of the stream at the keeper's end; at the client's it is 0 */
     struct host *host;
     bool is_over;
 };
@@ -15,7 +15,7 @@ struct debug_relay {
 void debug_relay_from_client(struct debug_relay *relay, struct request *request,
                              const struct frame *frame);
 void debug_relay_from_keeper(struct debug_relay *relay, struct request *request,
-                             const struct message *message);
+                             const struct packet *packet);
 
 bool debug_relay_advance(struct debug_relay *relay,
                          struct request *request); /* whether it goes on */

@@ -12,11 +12,8 @@ static const double QUIET_SECONDS = 1;
 
 struct asked_host {
     struct host *host; /* NULL for one that has none of the ranks */
-    enum {
-        STACKS_ASKED,
-        STACKS_LACK_LIBDW,
-        STACKS_SETTLED
-    } state;
+    struct call call;
+    bool awaits_libdw; /* it has none, and ours is still being read */
     bool was_sent_libdw;
     char *problem;
     struct message reply;
@@ -26,8 +23,7 @@ struct stack_dump {
     TAILQ_ENTRY(stack_dump) siblings;
     struct request *asker;
     char run[RUN_ID_DIGITS + 1]; /* which may end meanwhile */
-    int id;
-    double since;
+    double since, deadline;
     struct asked_host *hosts; /* by their index */
     int host_count;
     struct rank_stack *ranks; /* by job and rank */
@@ -36,10 +32,58 @@ struct stack_dump {
     struct libdw_copy *libdw;
 };
 
-static void settle(struct asked_host *asked, const char *why)
+static bool is_awaited(const struct asked_host *asked)
 {
-    asked->state = STACKS_SETTLED;
+    return call_is_open(&asked->call) || asked->awaits_libdw;
+}
+
+static void give_up(struct asked_host *asked, const char *why)
+{
+    call_cancel(&asked->call);
+    asked->awaits_libdw = false;
     asked->problem = xasprintf("not read: %s", why);
+}
+
+static void lack_libdw(struct asked_host *asked, const char *why)
+{
+    struct error text;
+
+    error_set(&text, "its host has no libdw, and %s; install libdw1 or elfutils-libs there", why);
+    give_up(asked, text.text);
+}
+
+static void on_reply(void *owner, const struct message *reply)
+{
+    struct asked_host *asked = owner;
+    const char *problem = reply->problem ? reply->problem : "its host gave no reason";
+    struct error why;
+
+    error_set(&why, "cannot use ours (%s)", problem);
+    if (reply->status == REPLY_OK)
+        message_copy(reply, &asked->reply);
+    else if (reply->status == REPLY_LOST)
+        give_up(asked, "it has ended meanwhile");
+    else if (reply->status == REPLY_TIMEOUT)
+        give_up(asked, "its host does not answer");
+    else if (reply->status != REPLY_NOT_FOUND)
+        give_up(asked, problem);
+    else if (asked->was_sent_libdw)
+        lack_libdw(asked, why.text);
+    else
+        asked->awaits_libdw = true;
+}
+
+static void ask(struct stack_dump *dump, struct asked_host *asked, const struct message *request)
+{
+    const struct run *run = run_with_id(dump->asker->list, dump->run);
+    struct keeper_ref *keeper =
+        run ? keepers_find_active(&run->request.keepers, asked->host) : NULL;
+
+    asked->awaits_libdw = false;
+    if (keeper)
+        call(&asked->call, &keeper->peer, request, dump->deadline, on_reply, asked);
+    else
+        give_up(asked, "it has ended meanwhile");
 }
 
 static void add_job(struct stack_dump *dump, const struct job *job)
@@ -64,21 +108,16 @@ void stack_dump_begin(struct stack_dumps *dumps, struct request *asker, struct r
 
     dump->asker = asker;
     memcpy(dump->run, run->id, sizeof dump->run);
-    dump->id = context_next_id(asker->context);
     dump->since = asker->context->now;
+    dump->deadline = dump->since + SECONDS_TO_ANSWER;
     dump->host_count = asker->list->registry->count;
     dump->hosts = xcalloc((size_t)dump->host_count, sizeof *dump->hosts);
     TAILQ_INSERT_TAIL(dumps, dump, siblings);
     EACH (job, &run->jobs)
         add_job(dump, job);
-    EACH_KEEPER (keeper, &run->request.keepers) {
-        struct asked_host *asked = &dump->hosts[keeper->host->index];
-
-        if (asked->host && host_has_old_daemon(asked->host))
-            settle(asked, "its host's muster is too old (--daemon-path)");
-        else if (asked->host)
-            keeper_ref_send(keeper, &(struct message){.type = MSG_STACKS, .id = dump->id});
-    }
+    for (int i = 0; i < dump->host_count; i++)
+        if (dump->hosts[i].host)
+            ask(dump, &dump->hosts[i], &(struct message){.type = MSG_STACKS});
 }
 
 static struct stack_dump *find(const struct stack_dumps *dumps, const struct request *asker)
@@ -94,78 +133,24 @@ bool stack_dump_is_open(const struct stack_dumps *dumps, const struct request *a
     return find(dumps, asker) != NULL;
 }
 
-static void lack_libdw(struct asked_host *asked, const char *why)
-{
-    struct error text;
-
-    error_set(&text, "its host has no libdw, and %s; install libdw1 or elfutils-libs there", why);
-    settle(asked, text.text);
-}
-
-static void take_reply(struct asked_host *asked, const struct message *reply)
-{
-    const char *text = reply->reply.text ? reply->reply.text : "its host gave no reason";
-    struct error why;
-
-    if (reply->reply.status == REPLY_OK) {
-        asked->state = STACKS_SETTLED;
-        message_copy(reply, &asked->reply);
-    } else if (reply->reply.status != REPLY_NOT_FOUND) {
-        settle(asked, text);
-    } else if (asked->was_sent_libdw) {
-        error_set(&why, "cannot use ours (%s)", text);
-        lack_libdw(asked, why.text);
-    } else {
-        asked->state = STACKS_LACK_LIBDW;
-    }
-}
-
-bool stack_dumps_take_reply(struct stack_dumps *dumps, const struct host *host,
-                            const struct message *reply)
-{
-    EACH (dump, dumps) {
-        if (dump->id != reply->id || host->index >= dump->host_count)
-            continue;
-        if (dump->hosts[host->index].state == STACKS_ASKED)
-            take_reply(&dump->hosts[host->index], reply);
-        return true;
-    }
-    return false;
-}
-
-static void send_libdw(struct stack_dump *dump, struct asked_host *asked, struct keeper_ref *keeper)
+static void send_libdw(struct stack_dump *dump, struct asked_host *asked)
 {
     if (dump->libdw == NULL)
         dump->libdw = libdw_copy_start(dump->asker->context);
     const struct libdw_copy *copy = dump->libdw;
 
-    if (copy->task.is_busy)
-        return;
-    if (copy->sizes.count == 0) {
+    if (copy->task.is_busy) {
+        if (context_is_due(dump->asker->context, dump->deadline))
+            lack_libdw(asked, "this machine's could not be read in time");
+    } else if (copy->sizes.count == 0) {
         lack_libdw(asked, "nor has this machine");
-        return;
+    } else {
+        asked->was_sent_libdw = true;
+        ask(dump, asked,
+            &(struct message){.type = MSG_STACKS,
+                              .data = {copy->content.bytes, copy->content.size},
+                              .libdw = {copy->sizes}});
     }
-    asked->state = STACKS_ASKED;
-    asked->was_sent_libdw = true;
-    keeper_ref_send(keeper, &(struct message){.type = MSG_STACKS,
-                                              .id = dump->id,
-                                              .data = {copy->content.bytes, copy->content.size},
-                                              .stacks = {copy->sizes}});
-}
-
-static void advance_host(struct stack_dump *dump, struct asked_host *asked, const struct run *run)
-{
-    struct keeper_ref *keeper =
-        run ? keepers_find_active(&run->request.keepers, asked->host) : NULL;
-
-    if (keeper == NULL)
-        settle(asked, "it has ended meanwhile");
-    else if (asked->host->is_reconnecting)
-        settle(asked, "its host's link is broken");
-    else if (context_is_due(dump->asker->context, dump->since + SECONDS_TO_ANSWER))
-        settle(asked, "its host does not answer");
-    else if (asked->state == STACKS_LACK_LIBDW)
-        send_libdw(dump, asked, keeper);
 }
 
 static int by_rank(const void *one, const void *other)
@@ -185,7 +170,7 @@ static bool are_below(const struct ints *indexes, int count)
 
 static void file_processes(struct stack_dump *dump, const struct asked_host *asked)
 {
-    const struct stacks *stacks = &asked->reply.reply.stacks;
+    const struct stacks *stacks = &asked->reply.stacks;
 
     for (int i = 0; i < stacks->process_count; i++) {
         const struct stack_process *process = &stacks->processes[i];
@@ -217,8 +202,8 @@ static void gather(struct stack_dump *dump, struct groups *notes)
         if (asked->was_sent_libdw && asked->problem == NULL)
             group_add(notes, "no libdw is installed, so this machine's was sent",
                       asked->host->name);
-        if (asked->reply.reply.stacks.note)
-            group_add(notes, asked->reply.reply.stacks.note, asked->host->name);
+        if (asked->reply.stacks.note)
+            group_add(notes, asked->reply.stacks.note, asked->host->name);
     }
     for (struct rank_stack *rank = dump->ranks; rank < dump->ranks + dump->rank_count; rank++) {
         const char *problem = dump->hosts[registry_find(registry, rank->host)->index].problem;
@@ -256,12 +241,12 @@ bool stack_dump_advance(struct stack_dumps *dumps, struct request *asker)
 
     if (dump == NULL)
         return false;
-    const struct run *run = run_with_id(asker->list, dump->run);
-
     for (struct asked_host *asked = dump->hosts; asked < dump->hosts + dump->host_count; asked++) {
-        if (asked->host && asked->state != STACKS_SETTLED)
-            advance_host(dump, asked, run);
-        if (asked->host && asked->state != STACKS_SETTLED)
+        if (is_awaited(asked) && asked->host->is_reconnecting)
+            give_up(asked, "its host's link is broken");
+        if (asked->awaits_libdw)
+            send_libdw(dump, asked);
+        if (is_awaited(asked))
             awaited = asked->host;
     }
     if (awaited == NULL) {
@@ -283,6 +268,7 @@ void stack_dump_drop(struct stack_dumps *dumps, const struct request *asker)
         return;
     TAILQ_REMOVE(dumps, dump, siblings);
     for (int i = 0; i < dump->host_count; i++) {
+        call_cancel(&dump->hosts[i].call);
         free(dump->hosts[i].problem);
         message_release(&dump->hosts[i].reply);
     }

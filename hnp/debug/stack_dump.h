@@ -15,8 +15,4 @@ bool stack_dump_is_open(const struct stack_dumps *dumps, const struct request *a
 bool stack_dump_advance(struct stack_dumps *dumps, struct request *asker);
 void stack_dump_drop(struct stack_dumps *dumps, const struct request *asker);
 
-/* Returns whether the reply was for one of them. */
-bool stack_dumps_take_reply(struct stack_dumps *dumps, const struct host *host,
-                            const struct message *reply);
-
 #endif

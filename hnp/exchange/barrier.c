@@ -75,13 +75,14 @@ static void release(struct barrier *barrier, const struct job *job)
     shared_bytes_release(barrier->all);
     barrier->all = NULL;
     barrier->released = (size_t)ftell(barrier->puts.file);
-    struct message message = {.type = MSG_RELEASE, .release = {job->number, true}};
+    struct message message = {
+        .type = MSG_BARRIER, .from.job = job->number, .barrier.partial = true};
     if (fence_is_pushed(barrier->released - before, used_host_count(job->map))) {
-        message.release.partial = false;
+        message.barrier.partial = false;
         message.data = released_since(barrier, before);
     }
     for (int i = 0; i < job->map->host_count; i++) {
-        if (message.release.partial)
+        if (message.barrier.partial)
             barrier->gets[i] = 0;
         if (job_keeper(job, i))
             keeper_ref_send(job_keeper(job, i), &message);
@@ -107,8 +108,8 @@ int barrier_enter(struct table *barriers, struct job *job, const struct message 
     const struct ints *ranks = &message->barrier.ranks;
     bool is_new = barrier->entered == 0;
 
-    if (!are_pairs(message->data))
-        return fail(err, "it sent malformed puts");
+    if (ranks->count == 0 || !are_pairs(message->data))
+        return fail(err, "it sent a malformed barrier message");
     if (message->data.size)
         fwrite(message->data.start, 1, message->data.size, barrier->puts.file);
     for (int i = 0; i < ranks->count; i++) {
@@ -131,7 +132,7 @@ void barrier_get(struct table *barriers, struct job *job, const struct message *
     const struct strv *keys = &message->keys.keys;
     int gets = ++barrier->gets[job->map->ranks[message->from.rank].host];
     bool wants_all = gets == GETS_BEFORE_ALL && barrier->released <= LIMIT_FRAME_BYTES / 2;
-    struct reply_message reply = {0};
+    struct found_reply found = {0};
 
     store_puts(&barrier->store, released_since(barrier, barrier->stored));
     barrier->stored = barrier->released;
@@ -139,17 +140,14 @@ void barrier_get(struct table *barriers, struct job *job, const struct message *
         const char *value = table_get(&barrier->store, keys->items[i]);
 
         if (value)
-            *APPEND(reply.entries, reply.entry_count) =
+            *APPEND(found.entries, found.entry_count) =
                 (struct entry){.key = keys->items[i], .value = value};
     }
     if (wants_all && barrier->all == NULL)
         barrier->all = shared_bytes_take(
             xmemdup(released_since(barrier, 0).start, barrier->released), barrier->released);
-    if (wants_all)
-        answer_shared(&asker, reply, barrier->all);
-    else
-        answer(&asker, reply, (struct bytes){0});
-    free(reply.entries);
+    answer_shared(&asker, (struct message){.found = found}, wants_all ? barrier->all : NULL);
+    free(found.entries);
 }
 
 void barrier_drop_job(struct table *barriers, const struct job *job)

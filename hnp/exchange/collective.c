@@ -161,7 +161,8 @@ static void break_off(struct collective *collective, struct absentee gone)
             if (job && &job->request->keepers == participant->keeper->set && job->living)
                 job_fail(job, STATUS_FAILED, "%s", why);
         }
-        answer_status(&(struct asker){participant->keeper, participant->id}, REPLY_FAILED, why);
+        answer_status(&(struct asker){participant->keeper, MSG_COLLECTIVE, participant->id},
+                      REPLY_FAILED, why);
     }
     free(why);
     destroy(collective);
@@ -297,17 +298,18 @@ static void complete(struct collective *collective)
                                             : size <= LIMIT_FRAME_BYTES / 2;
     struct shared_bytes *data =
         shared_bytes_take(bytes, is_sent && !collective->lacks_member ? size : 0);
-    struct reply_message reply = {.status = collective->lacks_member ? REPLY_FAILED : REPLY_OK,
-                                  .number = kind == COLLECTIVE_GROUP_CONSTRUCT
-                                                ? next_id(&collective->list->last_context_id)
-                                                : 0};
+    struct message reply = {.status = collective->lacks_member ? REPLY_FAILED : REPLY_OK,
+                            .joined.context_id = kind == COLLECTIVE_GROUP_CONSTRUCT
+                                                     ? next_id(&collective->list->last_context_id)
+                                                     : 0};
 
     for (int i = 0; i < collective->participant_count; i++) {
         struct participant *participant = &collective->participants[i];
 
         if (participant->keeper)
             introduce_members(collective, participant->keeper);
-        answer_shared(&(struct asker){participant->keeper, participant->id}, reply, data);
+        answer_shared(&(struct asker){participant->keeper, MSG_COLLECTIVE, participant->id}, reply,
+                      data);
     }
     collective->data.bytes = NULL;
     shared_bytes_release(data);

@@ -15,7 +15,6 @@ void modex_init(struct modex *modex, const struct table *all_jobs)
 {
     modex->all_jobs = all_jobs;
     TAILQ_INIT(&modex->fetches);
-    TAILQ_INIT(&modex->copying);
     TAILQ_INIT(&modex->copies);
 }
 
@@ -71,34 +70,57 @@ static void answer_for_gone(const struct modex *modex, struct asker *asker, cons
     const struct rank_copy *copy = find_copy(modex, job, rank);
 
     if (copy)
-        answer(asker, (struct reply_message){0}, copy->data);
+        answer(asker, (struct message){.data = copy->data});
     else
         answer_status(asker, REPLY_NOT_FOUND, why);
 }
 
-static void ask_owner(struct fetches *list, struct asker asker, const struct job *job, int rank)
+static void on_reply(void *owner, const struct message *reply)
+{
+    struct fetch *fetch = owner;
+    struct modex *modex = fetch->modex;
+    const struct job *job = run_find_job(fetch->run, fetch->job);
+
+    if (fetch->asker.keeper)
+        TAILQ_REMOVE(&modex->fetches, fetch, siblings);
+    if (reply->status != REPLY_OK)
+        answer_for_gone(modex, &fetch->asker, job ? job->name : "", fetch->rank, NULL);
+    else if (fetch->asker.keeper)
+        answer(&fetch->asker, (struct message){.data = reply->data});
+    else if (job)
+        keep_copy(modex, job, fetch->rank, reply->data);
+    free(fetch);
+}
+
+static void give_up(struct fetch *fetch)
+{
+    call_cancel(&fetch->call);
+    on_reply(fetch, &(struct message){.status = REPLY_NOT_FOUND});
+}
+
+static void ask_owner(struct modex *modex, struct asker asker, const struct job *job, int rank)
 {
     struct fetch *fetch = xmalloc(sizeof *fetch);
 
     *fetch = (struct fetch){
+        .modex = modex,
         .asker = asker,
-        .owner = job_keeper(job, job->map->ranks[rank].host),
-        .id = context_next_id(job->request->context),
         .run = job->run,
         .job = job->number,
         .rank = rank,
         .since = job->request->context->now,
     };
-    TAILQ_INSERT_TAIL(list, fetch, siblings);
-    keeper_ref_send(
-        fetch->owner,
-        &(struct message){.type = MSG_FETCH, .id = fetch->id, .fetch = {job->name, rank}});
+    if (asker.keeper)
+        TAILQ_INSERT_TAIL(&modex->fetches, fetch, siblings);
+    call(&fetch->call, &job_keeper(job, job->map->ranks[rank].host)->peer,
+         &(struct message){.type = MSG_FETCH, .fetch = {job->name, rank}}, NO_DEADLINE, on_reply,
+         fetch);
 }
 
 void modex_rank_connected(struct modex *modex, const struct job *job, int rank)
 {
     if (job->request->spec->survives)
-        ask_owner(&modex->copying, (struct asker){0}, job, rank);
+        ask_owner(modex, (struct asker){0}, job, rank);
 }
 
 void modex_fetch(struct modex *modex, struct asker asker, const struct member *target)
@@ -119,43 +141,7 @@ void modex_fetch(struct modex *modex, struct asker asker, const struct member *t
     if (owner == NULL || owner->ending || has_nothing_to_give(job, target->rank))
         answer_for_gone(modex, &asker, job->name, target->rank, "the process has exited");
     else
-        ask_owner(&modex->fetches, asker, job, target->rank);
-}
-
-/* `reply` is NULL if none will come. */
-static void finish(struct modex *modex, struct fetch *fetch, const struct message *reply)
-{
-    const struct job *job = run_find_job(fetch->run, fetch->job);
-    bool has_data = reply && reply->reply.status == REPLY_OK;
-
-    if (fetch->asker.keeper == NULL) {
-        TAILQ_REMOVE(&modex->copying, fetch, siblings);
-        if (has_data && job)
-            keep_copy(modex, job, fetch->rank, reply->data);
-    } else {
-        TAILQ_REMOVE(&modex->fetches, fetch, siblings);
-        if (has_data)
-            answer(&fetch->asker, (struct reply_message){0}, reply->data);
-        else
-            answer_for_gone(modex, &fetch->asker, job ? job->name : "", fetch->rank, NULL);
-    }
-    free(fetch);
-}
-
-static struct fetch *find_fetch(const struct fetches *list, const struct keeper_ref *owner, int id)
-{
-    EACH (fetch, list)
-        if (fetch->owner == owner && fetch->id == id)
-            return fetch;
-    return NULL;
-}
-
-void modex_take_reply(struct modex *modex, struct keeper_ref *owner, const struct message *reply)
-{
-    struct fetch *fetch = find_fetch(&modex->fetches, owner, reply->id);
-
-    if (fetch || (fetch = find_fetch(&modex->copying, owner, reply->id)))
-        finish(modex, fetch, reply);
+        ask_owner(modex, asker, job, target->rank);
 }
 
 void modex_rank_gone(struct modex *modex, const struct job *job, int rank)
@@ -166,17 +152,14 @@ void modex_rank_gone(struct modex *modex, const struct job *job, int rank)
         return;
     EACH (fetch, &modex->fetches)
         if (fetch->run == job->run && fetch->job == job->number && fetch->rank == rank)
-            finish(modex, fetch, NULL);
+            give_up(fetch);
 }
 
 void modex_drop_keeper(struct modex *modex, const struct keeper_ref *keeper)
 {
     EACH (fetch, &modex->fetches)
-        if (fetch->owner == keeper || fetch->asker.keeper == keeper)
-            finish(modex, fetch, NULL);
-    EACH (fetch, &modex->copying)
-        if (fetch->owner == keeper)
-            finish(modex, fetch, NULL);
+        if (fetch->asker.keeper == keeper)
+            give_up(fetch);
 }
 
 void modex_drop_run(struct modex *modex, const struct run *run)

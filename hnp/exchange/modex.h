@@ -8,10 +8,10 @@
 
 struct fetch {
     TAILQ_ENTRY(fetch) siblings;
+    struct modex *modex;
     struct asker asker;
-    struct keeper_ref *owner;
-    int id;                /* of our request to the owner */
-    const struct run *run; /* the owner's */
+    struct call call;      /* to the keeper that has the rank */
+    const struct run *run; /* the rank's */
     int job, rank;
     double since;
 };
@@ -19,8 +19,7 @@ struct fetch {
 /* Owns the unanswered requests. */
 struct modex {
     const struct table *all_jobs;
-    TAILQ_HEAD(fetches, fetch) fetches;
-    struct fetches copying; /* our own, with no asker */
+    TAILQ_HEAD(, fetch) fetches; /* those with an asker; the HNP's own for a copy have none */
     TAILQ_HEAD(, rank_copy) copies;
     struct table copies_by_rank;
 };
@@ -28,9 +27,6 @@ struct modex {
 void modex_init(struct modex *modex, const struct table *all_jobs);
 void modex_fetch(struct modex *modex, struct asker asker, const struct member *target);
 void modex_rank_connected(struct modex *modex, const struct job *job, int rank);
-
-/* Passes on the owner's reply. One to a request that has already failed is dropped. */
-void modex_take_reply(struct modex *modex, struct keeper_ref *owner, const struct message *reply);
 
 void modex_rank_gone(struct modex *modex, const struct job *job, int rank);
 void modex_drop_keeper(struct modex *modex, const struct keeper_ref *keeper);

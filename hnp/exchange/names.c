@@ -77,7 +77,7 @@ static void end_lookup(struct names *names, struct lookup *lookup, enum reply_st
 /* Answers with the names that exist. */
 static void complete_lookup(struct names *names, struct lookup *lookup)
 {
-    struct reply_message reply = {0};
+    struct found_reply found = {0};
 
     for (int i = 0; i < lookup->keys.count; i++) {
         struct name *name = find(names, lookup->run, lookup->keys.items[i]);
@@ -89,14 +89,14 @@ static void complete_lookup(struct names *names, struct lookup *lookup)
         }
         if (name == NULL)
             continue;
-        *APPEND(reply.entries, reply.entry_count) =
+        *APPEND(found.entries, found.entry_count) =
             (struct entry){name->key, name->value, name->job, name->rank};
         name->was_read = true;
     }
-    if (reply.entry_count)
-        answer(&lookup->asker, reply, (struct bytes){0});
+    if (found.entry_count)
+        answer(&lookup->asker, (struct message){.found = found});
     end_lookup(names, lookup, REPLY_NOT_FOUND);
-    free(reply.entries);
+    free(found.entries);
     EACH (name, &names->published)
         if (name->once && name->was_read)
             remove_name(names, name);

@@ -12,6 +12,7 @@
 #include "ship/archive/unpacker.h"
 #include "util/alloc.h"
 #include "util/path.h"
+#include "util/status.h"
 
 enum {
     HOSTS_AT_ONCE = 8,
@@ -21,7 +22,7 @@ enum {
 static const double SILENT_SECONDS = 10, PROGRESS_DELAY = 0.5;
 
 struct pieces {
-    struct piece items[MOST_PIECES];
+    struct piece items[MOST_PIECES + 1]; /* the end of the stream is an empty one */
     int count;
 };
 
@@ -37,10 +38,11 @@ struct storing {
 };
 
 /* One host's results. */
-struct homecoming {
+struct write_back {
     struct keeper_ref *keeper;
-    int request; /* its id, until it has been answered */
-    struct storing *storing;
+    struct collection *collection;
+    struct stream stream;
+    struct storing *storing; /* NULL while it waits for its turn, with no credit */
     struct pieces waiting;
     struct unpacker_totals counted;
     double heard;
@@ -96,7 +98,7 @@ static void store(struct task *task)
                                          at->is_last, &self->err) < 0;
         self->is_whole = at->is_last;
     }
-    /* The host deletes its own copy when it hears that the last piece is stored. */
+    /* The host deletes its own copy when its stream is closed with the status 0. */
     if (self->is_whole && !self->has_failed)
         self->has_failed = unpacker_sync(self->unpacker, &self->err) < 0;
 }
@@ -126,16 +128,9 @@ static int find(const struct collection *self, const struct keeper_ref *keeper)
     return -1;
 }
 
-/* A keeper that is ending is sent nothing through its own reference. */
-static void tell(const struct homecoming *from, const struct message *message)
-{
-    if (from->keeper->host->link)
-        host_send(from->keeper->host, from->keeper->set->run, message);
-}
-
 static void remove_host(struct collection *self, int index)
 {
-    struct homecoming *from = self->hosts[index];
+    struct write_back *from = self->hosts[index];
 
     if (from->storing)
         task_release(&from->storing->task);
@@ -143,60 +138,65 @@ static void remove_host(struct collection *self, int index)
     keeper_ref_set_work(from->keeper, NULL);
     free(from);
     memmove(self->hosts + index, self->hosts + index + 1,
-            (size_t)(--self->host_count - index) * sizeof(struct homecoming *));
+            (size_t)(--self->host_count - index) * sizeof(struct write_back *));
     if (self->host_count == 0)
         self->since = 0;
 }
 
 static void give_up(struct collection *self, int index, const char *why)
 {
-    const struct homecoming *from = self->hosts[index];
+    struct write_back *from = self->hosts[index];
     const struct keeper_ref *keeper = from->keeper;
 
     client_show_progress(keeper->set->client, "");
     client_say(keeper->set->client,
                "%s: not all results have come home (%s); they stay there in %s", keeper->host->name,
                why, keeper->work ? keeper->work : "$TMPDIR/muster-work.*");
-    if (from->request)
-        tell(from, &(struct message){
-                       .type = MSG_REPLY, .id = from->request, .reply.status = REPLY_FAILED});
-    else
-        tell(from, &(struct message){.type = MSG_STORED, .file.problem = why});
+    stream_close(&from->stream, STATUS_FAILED, why);
     self->has_failed = true;
     remove_host(self, index);
 }
 
-int collection_take(struct collection *self, struct keeper_ref *keeper,
-                    const struct message *message, struct error *err)
+static void on_packet(void *owner, const struct packet *packet)
 {
-    double now = keeper->host->context->now;
-    int index = find(self, keeper);
+    struct write_back *from = owner;
+    struct collection *self = from->collection;
+    struct context *context = from->keeper->host->context;
+    struct bytes data = packet->data;
 
-    if (message->type == MSG_RESULTS &&
-        (index >= 0 || !message->id || !run_collects(keeper->set->spec)))
-        return fail(err, "it offered results that nobody asked for");
-    if (message->type == MSG_RESULTS) {
-        *APPEND(self->hosts, self->host_count) = xmemdup(
-            &(struct homecoming){keeper, .request = message->id}, sizeof(struct homecoming));
-        self->expected_mib += message->results.mebibytes;
-        self->since = self->since ? self->since : now;
-    } else if (index >= 0 && message->file.problem) {
-        give_up(self, index, message->file.problem);
-    } else if (index >= 0) {
-        struct homecoming *from = self->hosts[index];
+    context_wake(context);
+    from->heard = context->now;
+    if (packet->type == PACKET_DATA || packet->type == PACKET_END) {
+        from->waiting.items[from->waiting.count++] = (struct piece){
+            xmemdup(data.start, data.size), data.size, 0, packet->type == PACKET_END};
+    } else if (packet->type == PACKET_GONE) {
+        give_up(self, find(self, from->keeper), "it was lost meanwhile");
+    } else if (packet->type == PACKET_CLOSE) {
+        char *why = xstrndup(data.start, data.size);
 
-        if (from->request || from->waiting.count == MOST_PIECES || message->data.size > PIECE_BYTES)
-            return fail(err, "it sent results beyond its credit");
-        from->waiting.items[from->waiting.count++] =
-            (struct piece){xmemdup(message->data.start, message->data.size), message->data.size, 0,
-                           message->file.is_last};
-        from->heard = now;
+        give_up(self, find(self, from->keeper), why);
+        free(why);
     }
+}
+
+int collection_take_open(struct collection *self, struct keeper_ref *keeper,
+                         const struct packet *open, struct error *err)
+{
+    if (find(self, keeper) >= 0 || !run_collects(keeper->set->spec))
+        return fail(err, "it offered results that nobody asked for");
+    struct write_back *from =
+        xmemdup(&(struct write_back){keeper, .collection = self}, sizeof *from);
+
+    context_wake(keeper->host->context);
+    stream_open(&from->stream, &keeper->peer, piece_stream_terms(0, 0), on_packet, from);
+    *APPEND(self->hosts, self->host_count) = from;
+    self->expected_mib += open->value;
+    self->since = self->since ? self->since : keeper->host->context->now;
     return 0;
 }
 
 /* The first makes the fresh directory, which the others then share. */
-static void admit(struct collection *self, struct homecoming *from)
+static void admit(struct collection *self, struct write_back *from)
 {
     const struct run_spec *spec = from->keeper->set->spec;
     const char *known = spec->collect ? spec->collect : self->directory;
@@ -209,12 +209,11 @@ static void admit(struct collection *self, struct homecoming *from)
     storing->host = xstrdup(from->keeper->host->name);
     for (char *slash = storing->host; (slash = strchr(slash, '/'));)
         *slash = '_';
-    tell(from, &(struct message){.type = MSG_REPLY, .id = from->request});
-    from->request = 0;
+    stream_set_window(&from->stream, (long)MOST_PIECES * PIECE_BYTES);
     from->heard = from->keeper->host->context->now;
 }
 
-static void take_stored(struct collection *self, struct homecoming *from)
+static void take_stored(struct collection *self, struct write_back *from)
 {
     struct storing *storing = from->storing;
     struct unpacker_totals totals =
@@ -226,8 +225,8 @@ static void take_stored(struct collection *self, struct homecoming *from)
     self->renamed += totals.renamed - from->counted.renamed;
     self->bytes += totals.bytes - from->counted.bytes;
     from->counted = totals;
-    for (int i = 0; !storing->has_failed && i < storing->pieces.count; i++)
-        tell(from, &(struct message){.type = MSG_STORED});
+    if (!storing->has_failed)
+        stream_consume(&from->stream, (long)storing->pieces.count * PIECE_BYTES);
     if (storing->pieces.count)
         from->heard = from->keeper->host->context->now;
     free_pieces(&storing->pieces);
@@ -236,7 +235,7 @@ static void take_stored(struct collection *self, struct homecoming *from)
 /* Returns whether the host is still under way. */
 static bool advance_host(struct collection *self, int index)
 {
-    struct homecoming *from = self->hosts[index];
+    struct write_back *from = self->hosts[index];
     struct storing *storing = from->storing;
     struct client_ref *client = from->keeper->set->client;
     struct error err;
@@ -249,6 +248,7 @@ static bool advance_host(struct collection *self, int index)
     take_stored(self, from);
     err = storing->err;
     if (storing->is_whole && !storing->has_failed) {
+        stream_close(&from->stream, 0, NULL);
         remove_host(self, index);
         return false;
     }
@@ -272,15 +272,15 @@ static void show_progress(const struct collection *self, struct client_ref *clie
     free(text);
 }
 
-void collection_advance(struct collection *self, struct keeper_set *keepers, bool in_haste)
+void collection_advance(struct collection *self, struct keeper_set *keepers, bool is_aborting)
 {
     for (int i = 0; i < self->host_count && i < HOSTS_AT_ONCE;) {
-        if (self->hosts[i]->request && (i == 0 || self->directory || keepers->spec->collect) &&
-            !in_haste)
+        if (!self->hosts[i]->storing && (i == 0 || self->directory || keepers->spec->collect) &&
+            !is_aborting)
             admit(self, self->hosts[i]);
-        i += self->hosts[i]->request || advance_host(self, i);
+        i += !self->hosts[i]->storing || advance_host(self, i);
     }
-    while (in_haste && self->host_count)
+    while (is_aborting && self->host_count)
         give_up(self, 0, "the run was interrupted again");
     if (self->host_count)
         show_progress(self, keepers->client);
@@ -289,19 +289,15 @@ void collection_advance(struct collection *self, struct keeper_set *keepers, boo
 bool collection_is_alive(const struct collection *self, const struct keeper_ref *keeper)
 {
     int index = find(self, keeper);
-    const struct homecoming *from = index < 0 ? NULL : self->hosts[index];
+    const struct write_back *from = index < 0 ? NULL : self->hosts[index];
 
-    return from && (from->request || from->storing->task.is_busy ||
+    return from && (!from->storing || from->storing->task.is_busy ||
                     !context_is_due(keeper->host->context, from->heard + SILENT_SECONDS));
 }
 
 void collection_drop_keeper(struct collection *self, struct keeper_ref *keeper, bool in_order)
 {
-    int index = find(self, keeper);
-
-    if (index >= 0)
-        give_up(self, index, "it was lost meanwhile");
-    else if (keeper->work && !in_order)
+    if (keeper->work && !in_order)
         client_say(keeper->set->client, "%s: whatever its ranks wrote stays there, in %s",
                    keeper->host->name, keeper->work);
     self->has_failed |= keeper->work && !in_order && !keeper->is_outdated &&

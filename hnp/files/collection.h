@@ -7,7 +7,7 @@
 
 /* Zeroed has had nothing. */
 struct collection {
-    struct homecoming **hosts; /* those under way, in the order they asked */
+    struct write_back **hosts; /* those under way, in the order they asked */
     int host_count;
     char *directory; /* once it is made */
     bool is_fresh;   /* the user did not name it */
@@ -17,17 +17,18 @@ struct collection {
     bool has_failed; /* some have stayed on their host */
 };
 
-/* Takes a MSG_RESULTS or MSG_FILE. Fails for one that no honest keeper would send. */
-int collection_take(struct collection *self, struct keeper_ref *keeper,
-                    const struct message *message, struct error *err);
+/* A keeper has opened the stream of its results. Fails if it should not have. */
+int collection_take_open(struct collection *self, struct keeper_ref *keeper,
+                         const struct packet *open, struct error *err);
 
-/* With `in_haste`, what has not come stays on its host. */
-void collection_advance(struct collection *self, struct keeper_set *keepers, bool in_haste);
+/* With `is_aborting`, what has not come stays on its host. */
+void collection_advance(struct collection *self, struct keeper_set *keepers, bool is_aborting);
 
 /* Whether the keeper has results under way, and is still getting on with them. */
 bool collection_is_alive(const struct collection *self, const struct keeper_ref *keeper);
 
-/* Unless it has ended `in_order`, says where its results may still lie. */
+/* For a keeper that has been lost. Unless it has ended `in_order`, says where its results may still
+ * lie. */
 void collection_drop_keeper(struct collection *self, struct keeper_ref *keeper, bool in_order);
 
 void collection_forget_failure(struct collection *self); /* the job is starting again */

@@ -3,24 +3,23 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "hnp/files/feed.h"
+#include "hnp/files/broadcast.h"
 #include "hnp/hosts/host.h"
 #include "util/alloc.h"
 
 enum {
     SHORT_MANIFEST = 32 << 10, /* goes with the offer, to save a round trip */
-    FEEDS_AT_ONCE = 3,         /* each takes some memory */
+    BROADCASTS_AT_ONCE = 3,    /* each takes some memory */
 };
 
 static const double PROGRESS_DELAY = 0.5;
 
 struct destination {
+    struct delivery *delivery;
     struct host *host;
-    bool gets_preloads; /* from this delivery, until it has them */
-    int recipient;      /* its number in their feed */
-    int awaited;        /* the id of its offer */
+    struct call offer;
     bool has_manifest;
-    char *wanted; /* the bits of its reply, until it is in a feed */
+    char *wanted; /* the bits of its reply, until it is in a broadcast */
 };
 
 struct delivery {
@@ -29,18 +28,11 @@ struct delivery {
     int job;
     double since;
     struct destination *destinations;
-    int destination_count;
-    struct feed *preloads, **feeds; /* the second has all, the first too */
-    int feed_count;
+    int destination_count, open_offers;
+    struct broadcast **broadcasts;
+    int broadcast_count;
     char *problem;
 };
-
-struct delivery *delivery_create(struct keeper_set *keepers, const struct sources *sources, int job)
-{
-    return xmemdup(
-        &(struct delivery){keepers, sources, job, .since = keepers->client->context->now},
-        sizeof(struct delivery));
-}
 
 static size_t bits_size(const struct delivery *self)
 {
@@ -48,15 +40,15 @@ static size_t bits_size(const struct delivery *self)
 }
 
 /* Of the entries whose bits are set, or with no `bits` of all. */
-static struct feed *add_feed(struct delivery *self, const struct manifest *all, const char *bits,
-                             int job)
+static void add_broadcast(struct delivery *self, const struct keeper_list *keepers,
+                          const struct manifest *all, const char *bits, int job)
 {
     struct manifest chosen = {0};
 
     for (int i = 0; i < all->count; i++)
         if (bits == NULL || (bits[i / 8] >> i % 8 & 1))
             manifest_add_copy(&chosen, &all->entries[i]);
-    return *APPEND(self->feeds, self->feed_count) = feed_create(self->keepers, &chosen, job);
+    *APPEND(self->broadcasts, self->broadcast_count) = broadcast_create(keepers, &chosen, job);
 }
 
 static bool has_old_glibc(const struct host *host, int needed)
@@ -70,32 +62,48 @@ static bool uses_originals(const struct delivery *self, const struct host *host)
     return host_is_local(host) && !self->sources->has_changed;
 }
 
-static void offer(struct delivery *self, struct destination *to, struct keeper_ref *keeper,
-                  bool with_manifest)
+static void on_offer_reply(void *owner, const struct message *reply);
+
+static void offer(struct destination *to, bool with_manifest)
 {
+    struct delivery *self = to->delivery;
     const struct bundle *shipped = &self->sources->shipped;
     const struct run_spec *spec = self->keepers->spec;
-    bool is_head = uses_originals(self, to->host);
+    struct message request = {
+        .type = MSG_OFFER,
+        .data = with_manifest ? shipped->packed : (struct bytes){0},
+        .offer = {self->job, shipped->id.text, has_old_glibc(to->host, shipped->glibc),
+                  uses_originals(self, to->host), spec->ship_cache, spec->ship_limit,
+                  shipped->relocation},
+    };
 
-    to->awaited = context_next_id(to->host->context);
     to->has_manifest = with_manifest;
-    keeper_ref_send(
-        keeper, &(struct message){
-                    .type = MSG_OFFER,
-                    .id = to->awaited,
-                    .data = with_manifest ? shipped->packed : (struct bytes){0},
-                    .offer = {self->job, shipped->id.text, has_old_glibc(to->host, shipped->glibc),
-                              is_head, spec->ship_cache, spec->ship_limit, shipped->relocation},
-                });
+    self->open_offers++;
+    call(&to->offer, &keepers_find(self->keepers, to->host)->peer, &request, NO_DEADLINE,
+         on_offer_reply, to);
+}
+
+static void on_offer_reply(void *owner, const struct message *reply)
+{
+    struct destination *to = owner;
+    struct delivery *self = to->delivery;
+
+    self->open_offers--;
+    if (reply->status == REPLY_LOST)
+        return;
+    if (reply->status == REPLY_NOT_FOUND && !to->has_manifest)
+        offer(to, true);
+    else if (reply->status == REPLY_OK && reply->data.size == bits_size(self))
+        to->wanted = xmemdup(reply->data.start, reply->data.size);
+    else if ((reply->status != REPLY_OK || reply->data.size) && !self->problem)
+        self->problem = xasprintf("%s: %s", to->host->name,
+                                  reply->problem ? reply->problem : "its keeper refused the files");
 }
 
 int delivery_check_host(const struct sources *sources, const struct host *host, struct error *err)
 {
     const char *machine = sources->shipped.machine;
 
-    if (host_has_old_daemon(host))
-        return fail(err, "its muster is too old to be sent files; drop --daemon-path or install "
-                         "this version there");
     if (machine && strcmp(machine, host->architecture) != 0)
         return fail(err,
                     "its architecture is %s, and the programs to ship are for %s; install them "
@@ -104,121 +112,83 @@ int delivery_check_host(const struct sources *sources, const struct host *host, 
     return 0;
 }
 
-int delivery_add_host(struct delivery *self, struct keeper_ref *keeper, struct error *err)
+static int check_keepers(const struct keeper_list *keepers, const struct sources *sources,
+                         struct error *err)
 {
-    struct destination *to = APPEND(self->destinations, self->destination_count);
-    const struct sources *sources = self->sources;
+    for (int i = 0; i < keepers->count; i++) {
+        const struct keeper_ref *keeper = keepers->items[i];
 
-    to->host = keeper->host;
-    if (delivery_check_host(sources, to->host, err) < 0)
-        return fail(err, "%s: %s", to->host->name, err->text);
-    if (sources->shipped.manifest.count &&
-        (!uses_originals(self, to->host) || run_starts_in_work(self->keepers->spec)))
-        offer(self, to, keeper, sources->shipped.packed.size < SHORT_MANIFEST);
-    if (keeper->preloads == PRELOADS_NONE && sources->lacks_preloads)
-        return fail(err, "%s", sources->preloads_err.text);
-    to->gets_preloads = sources->preloads.manifest.count && keeper->preloads == PRELOADS_NONE;
-    if (to->gets_preloads && self->preloads == NULL)
-        self->preloads = add_feed(self, &sources->preloads.manifest, NULL, 0);
-    if (to->gets_preloads) {
-        keeper_ref_set_preloads(keeper, PRELOADS_COMING);
-        to->recipient = feed_add_host(self->preloads, to->host);
+        if (delivery_check_host(sources, keeper->host, err) < 0)
+            return fail(err, "%s: %s", keeper->host->name, err->text);
+        if (keeper->preloads == PRELOADS_NONE && sources->lacks_preloads)
+            return fail(err, "%s", sources->preloads_err.text);
     }
     return 0;
 }
 
-static struct keeper_ref *keeper_of(const struct delivery *self, const struct destination *to)
+struct delivery *delivery_create(struct keeper_set *keepers, const struct keeper_list *chosen,
+                                 const struct sources *sources, int job, struct error *err)
 {
-    return keepers_find_active(self->keepers, to->host);
-}
+    if (check_keepers(chosen, sources, err) < 0)
+        return NULL;
+    struct delivery *self = xmalloc(sizeof *self);
+    struct keeper_list fresh = {0};
 
-/* The host's next keeper is another job's to fill. */
-void delivery_drop_keeper(struct delivery *self, const struct keeper_ref *keeper)
-{
-    for (int i = 0; i < self->destination_count; i++)
-        if (self->destinations[i].host == keeper->host)
-            self->destinations[i].gets_preloads = false;
+    *self = (struct delivery){keepers, sources, job, keepers->client->context->now,
+                              .destination_count = chosen->count};
+    self->destinations = xcalloc((size_t)chosen->count, sizeof *self->destinations);
+    for (int i = 0; i < chosen->count; i++) {
+        struct destination *to = &self->destinations[i];
+
+        *to = (struct destination){self, .host = chosen->items[i]->host};
+        if (sources->shipped.manifest.count &&
+            (!uses_originals(self, to->host) || run_starts_in_work(keepers->spec)))
+            offer(to, sources->shipped.packed.size < SHORT_MANIFEST);
+        if (sources->preloads.manifest.count && chosen->items[i]->preloads == PRELOADS_NONE)
+            *APPEND(fresh.items, fresh.count) = chosen->items[i];
+    }
+    if (fresh.count)
+        add_broadcast(self, &fresh, &sources->preloads.manifest, NULL, 0);
+    free(fresh.items);
+    return self;
 }
 
 void delivery_free(struct delivery *self)
 {
     if (self == NULL)
         return;
-    for (struct destination *to = self->destinations;
-         to < self->destinations + self->destination_count; to++) {
-        if (to->gets_preloads && keeper_of(self, to))
-            keeper_ref_end(keeper_of(self, to));
-        free(to->wanted);
+    for (int i = 0; i < self->destination_count; i++) {
+        call_cancel(&self->destinations[i].offer);
+        free(self->destinations[i].wanted);
     }
-    for (int i = 0; i < self->feed_count; i++)
-        feed_free(self->feeds[i]);
-    free(self->feeds);
+    for (int i = 0; i < self->broadcast_count; i++)
+        broadcast_free(self->broadcasts[i]);
+    free(self->broadcasts);
     free(self->destinations);
     free(self->problem);
     free(self);
 }
 
-static void take_reply(struct delivery *self, struct destination *to, struct keeper_ref *keeper,
-                       const struct message *reply)
+/* Starts one broadcast for `first` and all later destinations that lack the same files. */
+static void send_wanted(struct delivery *self, struct destination *first)
 {
-    to->awaited = 0;
-    if (reply->reply.status == REPLY_NOT_FOUND && !to->has_manifest)
-        offer(self, to, keeper, true);
-    else if (reply->reply.status == REPLY_OK && reply->data.size == bits_size(self))
-        to->wanted = xmemdup(reply->data.start, reply->data.size);
-    else if ((reply->reply.status != REPLY_OK || reply->data.size) && !self->problem)
-        self->problem =
-            xasprintf("%s: %s", to->host->name,
-                      reply->reply.text ? reply->reply.text : "its keeper refused the files");
-}
+    char *wanted = xmemdup(first->wanted, bits_size(self));
+    struct keeper_list alike = {0};
 
-bool delivery_take(struct delivery *self, struct keeper_ref *keeper, const struct message *message)
-{
-    for (int i = 0; message->type == MSG_STORED && i < self->feed_count; i++)
-        if (feed_take_stored(self->feeds[i], keeper->host, &message->file))
-            return true;
-    for (int i = 0; message->type == MSG_REPLY && message->id && i < self->destination_count; i++) {
-        if (self->destinations[i].host == keeper->host &&
-            self->destinations[i].awaited == message->id) {
-            take_reply(self, &self->destinations[i], keeper, message);
-            return true;
-        }
-    }
-    return false;
-}
+    for (struct destination *to = first; to < self->destinations + self->destination_count; to++) {
+        struct keeper_ref *keeper = keepers_find_active(self->keepers, to->host);
 
-static void feed_the_wanting(struct delivery *self)
-{
-    struct table feeds = {0}; /* by the hash of what they carry */
-
-    for (struct destination *to = self->destinations;
-         to < self->destinations + self->destination_count; to++) {
-        if (to->wanted == NULL)
+        if (to->wanted == NULL || memcmp(to->wanted, wanted, bits_size(self)) != 0)
             continue;
-        struct digest key = digest_of(to->wanted, bits_size(self));
-
-        if (table_get(&feeds, key.text) == NULL)
-            table_put(&feeds, key.text,
-                      add_feed(self, &self->sources->shipped.manifest, to->wanted, self->job));
-        feed_add_host(table_get(&feeds, key.text), to->host);
+        if (keeper)
+            *APPEND(alike.items, alike.count) = keeper;
         free(to->wanted);
         to->wanted = NULL;
     }
-    table_clear(&feeds, NULL);
-}
-
-/* Host by host, so that one which is slow or lost does not cost the others their keepers. */
-static void note_preloaded(struct delivery *self)
-{
-    for (struct destination *to = self->destinations;
-         to < self->destinations + self->destination_count; to++) {
-        if (!to->gets_preloads || !feed_is_stored(self->preloads, to->recipient))
-            continue;
-        if (keeper_of(self, to))
-            keeper_ref_set_preloads(keeper_of(self, to), PRELOADS_THERE);
-        to->gets_preloads = false;
-        context_ledger_changed(to->host->context); /* other jobs may be waiting for the host */
-    }
+    if (alike.count)
+        add_broadcast(self, &alike, &self->sources->shipped.manifest, wanted, self->job);
+    free(alike.items);
+    free(wanted);
 }
 
 static void show_progress(const struct delivery *self)
@@ -228,8 +198,8 @@ static void show_progress(const struct delivery *self)
 
     if (!client_progress_is_due(client, self->since + PROGRESS_DELAY))
         return;
-    for (int i = 0; i < self->feed_count; i++)
-        feed_add_progress(self->feeds[i], &done, &total);
+    for (int i = 0; i < self->broadcast_count; i++)
+        broadcast_add_progress(self->broadcasts[i], &done, &total);
     char *text =
         xasprintf("muster: sending files to %d host%s: %lld of %lld MiB", self->destination_count,
                   plural(self->destination_count), done >> 20, total >> 20);
@@ -238,25 +208,17 @@ static void show_progress(const struct delivery *self)
     free(text);
 }
 
-static bool awaits_reply(const struct delivery *self)
-{
-    for (const struct destination *to = self->destinations;
-         to < self->destinations + self->destination_count; to++)
-        if (to->awaited && keeper_of(self, to))
-            return true;
-    return false;
-}
-
 int delivery_advance(struct delivery *self, struct error *err)
 {
-    bool is_done = !awaits_reply(self);
+    bool is_done = self->open_offers == 0;
 
     if (self->problem)
         return fail(err, "%s", self->problem);
-    if (is_done)
-        feed_the_wanting(self);
-    for (int i = 0, busy = 0; i < self->feed_count && busy < FEEDS_AT_ONCE; i++) {
-        int result = feed_advance(self->feeds[i], err);
+    for (int i = 0; is_done && i < self->destination_count; i++)
+        if (self->destinations[i].wanted)
+            send_wanted(self, &self->destinations[i]);
+    for (int i = 0, busy = 0; i < self->broadcast_count && busy < BROADCASTS_AT_ONCE; i++) {
+        int result = broadcast_advance(self->broadcasts[i], err);
 
         busy += result == 0;
 
@@ -264,7 +226,6 @@ int delivery_advance(struct delivery *self, struct error *err)
             return -1;
         is_done &= result;
     }
-    note_preloaded(self);
     if (is_done)
         client_show_progress(self->keepers->client, "");
     else

@@ -23,11 +23,29 @@ static void replace(char **text, const char *with)
     *text = copy;
 }
 
+void host_send_frame(struct host *host, const struct frame *frame)
+{
+    if (host->link)
+        host->context->io.send(host->link, frame);
+}
+
+static void send_to_daemon(void *host, struct frame *frame)
+{
+    host_send_frame(host, frame);
+}
+
 struct host *host_create(struct context *context, struct registry *registry, struct host_news *news,
                          int index, const char *name)
 {
-    return xmemdup(&(struct host){context, registry, news, .index = index, .name = xstrdup(name)},
-                   sizeof(struct host));
+    struct host *host = xmalloc(sizeof *host);
+
+    *host = (struct host){context,
+                          registry,
+                          news,
+                          .index = index,
+                          .name = xstrdup(name),
+                          .daemon = {send_to_daemon, host, .table = &context->calls}};
+    return host;
 }
 
 void host_note_change(struct host *host)
@@ -49,19 +67,6 @@ static void set_counted(bool *flag, bool value, int *count)
 {
     *count += value - *flag;
     *flag = value;
-}
-
-static bool lacks_devices(const struct host *host)
-{
-    return host->devices_state == DEVICES_UNASKED || host->devices_state == DEVICES_ASKED;
-}
-
-static void set_devices_state(struct host *host, int state)
-{
-    host->news->without_devices -= lacks_devices(host);
-    host->devices_state = state;
-    host->news->without_devices += lacks_devices(host);
-    host->news->has_unasked |= state == DEVICES_UNASKED;
 }
 
 void host_free(struct host *host)
@@ -209,13 +214,14 @@ void host_take_hello(struct host *host, const struct hello_message *hello)
     replace(&host->glibc, hello->glibc);
     replace(&host->topology_hash, hello->topology_hash);
     host->daemon_pid = hello->pid;
-    host->has_turn = hello->has_turn;
+    host->has_cpu_lock = hello->has_cpu_lock;
 
     host_set_network(host, &hello->network);
     host_set_taken_cpus(host, hello->taken_cpus ? hello->taken_cpus : "");
     host->login_seconds = host->context->now - host->opened_at;
     host->state = HOST_GREETED;
-    set_devices_state(host, host_has_old_daemon(host) ? DEVICES_OUT_OF_REACH : DEVICES_UNASKED);
+    set_counted(&host->owes_devices, true, &host->news->without_devices);
+    host->news->has_unasked = true;
     host_note_change(host);
     host_pause(host, false);
 }
@@ -237,11 +243,11 @@ void host_set_network(struct host *host, const struct host_network *network)
     host->network = host->network_message.heartbeat.network;
 }
 
-void host_end_turn(struct host *host)
+void host_release_cpu_lock(struct host *host)
 {
-    if (host->has_turn && host->keepers == 0)
-        host_send(host, 0, &(struct message){.type = MSG_HEARTBEAT});
-    host->has_turn = false;
+    if (host->has_cpu_lock && host->keepers == 0)
+        peer_send(&host->daemon, &(struct message){.type = MSG_HEARTBEAT});
+    host->has_cpu_lock = false;
 }
 
 void host_set_topology(struct host *host, const struct topology *topology)
@@ -251,20 +257,23 @@ void host_set_topology(struct host *host, const struct topology *topology)
     host->load = xcalloc((size_t)topology->thread_count, sizeof *host->load);
 }
 
-void host_ask_for_devices(struct host *host)
+static void on_devices(void *owner, const struct message *reply)
 {
-    if (host->devices_state != DEVICES_UNASKED)
+    struct host *host = owner;
+
+    if (reply->status != REPLY_OK)
         return;
-    host_send(host, 0, &(struct message){.type = MSG_DEVICES, .id = ASK_DEVICES});
-    set_devices_state(host, DEVICES_ASKED);
+    devices_clear(&host->devices);
+    devices_copy(&host->devices, &reply->devices);
+    set_counted(&host->owes_devices, false, &host->news->without_devices);
+    context_ledger_changed(host->context);
 }
 
-void host_set_devices(struct host *host, const struct devices *devices)
+void host_ask_for_devices(struct host *host)
 {
-    devices_clear(&host->devices);
-    devices_copy(&host->devices, devices);
-    set_devices_state(host, DEVICES_KNOWN);
-    context_ledger_changed(host->context);
+    if (host->owes_devices && !call_is_open(&host->devices_call))
+        call(&host->devices_call, &host->daemon, &(struct message){.type = MSG_DEVICES},
+             NO_DEADLINE, on_devices, host);
 }
 
 void host_set_up(struct host *host, const struct topology *topology)
@@ -281,15 +290,15 @@ void host_close(struct host *host)
         host->context->io.close(host->link);
     drop_question(host);
     silence_clear(&host->silence);
-    host_take_pong(host);
+    silence_clear(&host->early_probe);
     host->ended_login = host->login;
     host->abandoned.count = 0;
     host->link = NULL;
     host->state = HOST_DOWN;
     host->news->losses++;
-    host_confirm_pause(host);
+    call_fail_all(&host->daemon);
     set_counted(&host->is_reconnecting, false, &host->news->reconnecting);
-    set_devices_state(host, DEVICES_OUT_OF_REACH);
+    set_counted(&host->owes_devices, false, &host->news->without_devices);
     host_note_change(host);
     context_ledger_changed(host->context);
 }
@@ -338,11 +347,6 @@ bool host_has_reported_since(const struct host *host, double time)
            context->io.last_heard(host->link) > time;
 }
 
-bool host_has_old_daemon(const struct host *host)
-{
-    return host_has_spoken(host) && host->glibc == NULL;
-}
-
 static struct silent_link describe_link(const struct host *host, double listening_since)
 {
     return (struct silent_link){
@@ -367,29 +371,28 @@ static int milliseconds(double seconds)
     return (int)MIN(seconds * 1000, 2e9);
 }
 
-void host_send(struct host *host, int run, const struct message *message)
-{
-    struct frame frame;
-    char *json = message_to_frame(message, run, &frame);
-
-    host->context->io.send(host->link, &frame);
-    free(json);
-}
-
 /* A paused daemon still sends heartbeats: TCP then tells it if the head is no more. */
-static void configure(struct host *host, int id)
+static struct message configuration(const struct host *host)
 {
     double timeout = host->context->settings.link_timeout;
     /* A local daemon sees the HNP die, so silence can only mean a debugger or SIGSTOP. */
     bool patient = host->is_paused || timeout == 0 || host_is_local(host);
-    struct message message = {
+
+    return (struct message){
         .type = MSG_CONFIGURE,
-        .id = id,
         .configure = {patient ? 0 : milliseconds(silence_longest(timeout)),
                       milliseconds(silence_between_beats(timeout))},
     };
+}
 
-    host_send(host, 0, &message);
+static void on_pong(void *owner, const struct message *reply)
+{
+    struct host *host = owner;
+
+    (void)reply;
+    host->pinged_at = 0;
+    silence_clear(&host->early_probe);
+    context_ledger_changed(host->context);
 }
 
 /* A daemon answers its configuration, and saying that again changes nothing. */
@@ -397,15 +400,10 @@ void host_ping(struct host *host)
 {
     if (host->pinged_at || !host_has_spoken(host))
         return;
-    host->pinged_at = host->context->now;
-    configure(host, ASK_PING);
-}
+    struct message ping = configuration(host);
 
-void host_take_pong(struct host *host)
-{
-    host->pinged_at = 0;
-    silence_clear(&host->early_probe);
-    context_ledger_changed(host->context);
+    host->pinged_at = host->context->now;
+    call(&host->ping_call, &host->daemon, &ping, NO_DEADLINE, on_pong, host);
 }
 
 /* The answer may be queued behind output, so anything that arrives counts. */
@@ -437,16 +435,24 @@ bool host_seek(struct host *host)
     return silence_probe(&host->early_probe, context, &link);
 }
 
+static void on_paused(void *owner, const struct message *reply)
+{
+    struct host *host = owner;
+
+    (void)reply;
+    set_counted(&host->pausing, false, &host->news->pausing);
+}
+
 void host_pause(struct host *host, bool paused)
 {
     host->is_paused = paused;
-    configure(host, paused ? ASK_PAUSE : 0);
-    set_counted(&host->pausing, paused, &host->news->pausing);
-}
+    struct message message = configuration(host);
 
-void host_confirm_pause(struct host *host)
-{
-    set_counted(&host->pausing, false, &host->news->pausing);
+    set_counted(&host->pausing, paused, &host->news->pausing);
+    if (paused)
+        call(&host->pause_call, &host->daemon, &message, NO_DEADLINE, on_paused, host);
+    else
+        peer_send(&host->daemon, &message);
 }
 
 void host_count_claim(struct host *host, int change)

@@ -16,14 +16,6 @@ enum host_state {
     HOST_UP,
 };
 
-/* The ids of the requests that go to a daemon itself. */
-enum {
-    ASK_TOPOLOGY = 1,
-    ASK_PAUSE,
-    ASK_DEVICES,
-    ASK_PING
-};
-
 enum {
     PING_SECONDS = 3 /* a host that leaves a ping unanswered for so long is silent */
 };
@@ -55,6 +47,8 @@ struct host {
 
     enum host_state state;
     struct link *link;
+    struct peer daemon;
+    struct call topology_call, devices_call, ping_call, pause_call;
     char *problem;           /* why it last went down; NULL again once it is up */
     struct message question; /* of its login, with an id while it awaits the answer */
     long login, ended_login; /* the numbers of its last, and of the last that failed or was lost */
@@ -70,25 +64,19 @@ struct host {
     bool pausing;   /* and has yet to confirm that */
 
     char *account; /* as its daemon gave it, or NULL */
-    char *machine, *architecture, *topology_hash;
-    char *glibc; /* NULL from a daemon that is too old to be sent files */
+    char *machine, *architecture, *topology_hash, *glibc;
     int daemon_pid;
     struct host_network network;     /* with no stack until its daemon has told */
     struct message network_message;  /* owns what that points to */
     const struct topology *topology; /* outlasts a loss */
     struct devices devices;          /* likewise; asked for only when a job wants GPUs */
-    enum {
-        DEVICES_OUT_OF_REACH,
-        DEVICES_UNASKED,
-        DEVICES_ASKED,
-        DEVICES_KNOWN
-    } devices_state;
-    int *gpu_load; /* ranks on each; NULL until there is one */
+    bool owes_devices;               /* its daemon is there, and has not told them */
+    int *gpu_load;                   /* ranks on each; NULL until there is one */
 
     int in_use;             /* living ranks of all runs */
     int *load;              /* of each hardware thread */
     struct ints taken_cpus; /* by other musters, as its daemon last told: a set of OS indexes */
-    bool has_turn;          /* other daemons there wait for our first plan */
+    bool has_cpu_lock;      /* other daemons there wait for our first plan */
     int claims, keepers;    /* the link is closed when nothing needs it */
     struct ints abandoned;  /* the runs whose keepers there were given up on, and have yet to end */
     bool was_mapped;
@@ -124,11 +112,10 @@ void host_answer(struct host *host, const char *text); /* NULL declines */
 void host_take_hello(struct host *host, const struct hello_message *hello);
 void host_set_taken_cpus(struct host *host, const char *list);
 void host_set_network(struct host *host, const struct host_network *network);
-void host_end_turn(struct host *host); /* once a job could have been mapped onto it */
+void host_release_cpu_lock(struct host *host); /* once a job could have been mapped onto it */
 void host_set_up(struct host *host, const struct topology *topology); /* which it borrows */
 void host_set_topology(struct host *host, const struct topology *topology);
 void host_ask_for_devices(struct host *host); /* unless that is done, or cannot be */
-void host_set_devices(struct host *host, const struct devices *devices);
 void host_close(struct host *host);
 void host_set_reconnecting(struct host *host, bool is_reconnecting);
 void host_set_problem(struct host *host, const char *why); /* before host_close(), for a loss */
@@ -136,14 +123,12 @@ void host_set_problem(struct host *host, const char *why); /* before host_close(
 bool host_has_spoken(const struct host *host);
 bool host_is_wanted(const struct host *host);                       /* for further ranks */
 bool host_has_reported_since(const struct host *host, double time); /* what it had to say by then */
-bool host_has_old_daemon(const struct host *host); /* one that --daemon-path names */
 int host_check_silence(struct host *host, double listening_since, struct error *err);
-void host_send(struct host *host, int run, const struct message *message);
+void host_send_frame(struct host *host, const struct frame *frame); /* unless it has no link */
 
 /* Asks for a sign of life, unless that is under way. A host that gives none is silent long before
  * it is lost, and gets no new ranks meanwhile. */
 void host_ping(struct host *host);
-void host_take_pong(struct host *host);
 bool host_is_silent(const struct host *host);
 bool host_has_answered(const struct host *host, double since);
 
@@ -153,7 +138,6 @@ bool host_seek(struct host *host);
 
 /* Has the daemon sit out, or watch again for, silence from the HNP. */
 void host_pause(struct host *host, bool paused);
-void host_confirm_pause(struct host *host);
 
 /* Each `change` is +1 or -1. */
 void host_count_claim(struct host *host, int change);

@@ -103,21 +103,22 @@ static void stop_asking_for_topology(struct host *host)
     }
 }
 
-static void disconnect(struct host *host)
-{
-    host_close(host);
-    stop_asking_for_topology(host);
-}
-
 void registry_lose(struct host *host, const char *why)
 {
     bool was_up = host->state == HOST_UP;
 
     context_wake(host->context);
     host_set_problem(host, why);
-    disconnect(host);
+    host_close(host);
     if (was_up)
         host->registry->handler->lost(host->registry->owner, host);
+}
+
+void registry_cut_off(struct host *host, struct error *why)
+{
+    error_set(why, "its daemon was %s: %s", host_has_spoken(host) ? "cut off" : "refused",
+              why->text);
+    registry_lose(host, why->text);
 }
 
 static int learn_topology(struct host *host, const char *text, struct error *err)
@@ -144,7 +145,7 @@ static bool are_one_host(const struct host *host, const struct host *known)
 static void merge(struct host *host, struct host *known)
 {
     remove_if_ours(&host->registry->by_machine, host->machine, host);
-    disconnect(host);
+    host_close(host);
     host_set_alias_of(host, known);
     add_alias(known, host->name);
     for (int i = 0; i < host->aliases.count; i++)
@@ -176,12 +177,6 @@ static void forget_aliases(struct host *host)
 static int take_hello(struct host *host, const struct hello_message *hello, struct error *err)
 {
     struct host *known = table_get(&host->registry->by_machine, hello->machine);
-
-    if (hello->version != PROTOCOL_VERSION)
-        return fail(err,
-                    "its muster speaks protocol %d, not %d; drop --daemon-path or install this "
-                    "version there",
-                    hello->version, PROTOCOL_VERSION);
     bool is_same = known && known != host && are_one_host(host, known);
 
     remove_if_ours(&host->registry->by_machine, host->machine, host);
@@ -203,6 +198,8 @@ static int take_message(struct host *host, const struct message *message, struct
 {
     bool greeted = host_has_spoken(host);
 
+    if (message->is_reply && greeted)
+        return call_take_reply(&host->daemon, message, err);
     if (message->type == MSG_HELLO && !greeted)
         return take_hello(host, &message->hello, err);
     if (message->type == MSG_HEARTBEAT && greeted) {
@@ -210,20 +207,6 @@ static int take_message(struct host *host, const struct message *message, struct
             host_set_taken_cpus(host, message->heartbeat.taken_cpus);
         if (message->heartbeat.network.stack)
             host_set_network(host, &message->heartbeat.network);
-        return 0;
-    }
-    if (message->type == MSG_REPLY && greeted && message->id == ASK_TOPOLOGY)
-        return learn_topology(host, message->reply.text, err);
-    if (message->type == MSG_REPLY && greeted && message->id == ASK_DEVICES) {
-        host_set_devices(host, &message->reply.devices);
-        return 0;
-    }
-    if (message->type == MSG_REPLY && greeted && message->id == ASK_PAUSE) {
-        host_confirm_pause(host);
-        return 0;
-    }
-    if (message->type == MSG_REPLY && greeted && message->id == ASK_PING) {
-        host_take_pong(host);
         return 0;
     }
     return fail(err, "it sent an unexpected %s message", message_name(message->type));
@@ -249,10 +232,8 @@ static void on_frame(void *host, const struct frame *frame)
 {
     struct error err;
 
-    if (take_frame(host, frame, &err) == 0)
-        return;
-    error_set(&err, "its daemon was cut off: %s", err.text);
-    registry_lose(host, err.text);
+    if (take_frame(host, frame, &err) < 0)
+        registry_cut_off(host, &err);
 }
 
 static void on_closed(void *host, const char *why)
@@ -313,6 +294,16 @@ bool registry_await_devices(struct registry *registry)
     return registry->news.without_devices == 0;
 }
 
+static void on_topology(void *host, const struct message *reply)
+{
+    struct error err;
+
+    if (reply->status == REPLY_LOST)
+        stop_asking_for_topology(host);
+    else if (learn_topology(host, reply->text.text, &err) < 0)
+        registry_cut_off(host, &err);
+}
+
 /* Hosts of one shape share a hash, and only one of them is asked for the topology behind it. */
 static void complete_greeting(struct registry *registry, struct host *host)
 {
@@ -323,7 +314,8 @@ static void complete_greeting(struct registry *registry, struct host *host)
         context_log(host->context, "%s is up (%s)", host->name, host->context->io.kind(host->link));
     } else if (table_get(&registry->topology_asked, host->topology_hash) == NULL) {
         table_put(&registry->topology_asked, host->topology_hash, host);
-        host_send(host, 0, &(struct message){.type = MSG_TOPOLOGY, .id = ASK_TOPOLOGY});
+        call(&host->topology_call, &host->daemon, &(struct message){.type = MSG_TOPOLOGY},
+             NO_DEADLINE, on_topology, host);
     }
 }
 
@@ -334,7 +326,7 @@ static void check_link(struct host *host, bool beats)
     if (!host_has_spoken(host) || host->context->settings.link_timeout == 0)
         return;
     if (beats)
-        host_send(host, 0, &(struct message){.type = MSG_HEARTBEAT});
+        peer_send(&host->daemon, &(struct message){.type = MSG_HEARTBEAT});
     if (host_check_silence(host, host->registry->listening_since, &err) < 0)
         registry_lose(host, err.text);
 }
@@ -394,10 +386,10 @@ static void settle(struct host *host)
     struct context *context = host->context;
 
     if (host->link && host->state == HOST_UP)
-        host_end_turn(host);
+        host_release_cpu_lock(host);
     if (host->link && !host->member && !host->keepers && !host_is_wanted(host)) {
         context_log(context, "%s has left", host->name);
-        disconnect(host);
+        host_close(host);
         context_wake(context);
     } else if (is_lost_member(host) && context_is_due(context, host->retry_at)) {
         registry_connect(host, false);

@@ -47,6 +47,8 @@ struct host *registry_find_successor(const struct registry *registry, const char
 struct host *registry_add(struct registry *registry, const struct named_host *named);
 void registry_connect(struct host *host, bool may_ask); /* unless it has a link */
 void registry_lose(struct host *host, const char *why); /* closes its link, as if that broke */
+void registry_cut_off(struct host *host,
+                      struct error *why); /* likewise, for breaking the protocol */
 
 void registry_pause(struct registry *registry, bool paused); /* host_pause() for all */
 bool registry_is_pausing(const struct registry *registry);

@@ -42,24 +42,20 @@ struct keeper_ref *keepers_from(const struct keeper_set *set, int host_index)
     return NULL;
 }
 
-void keeper_ref_send_frame(struct keeper_ref *keeper, const struct frame *frame)
+static void send_frame(void *owner, struct frame *frame)
 {
-    struct frame addressed = *frame;
+    struct keeper_ref *keeper = owner;
 
-    if (keeper->ending || keeper->host->link == NULL)
+    if (keeper->ending && frame->kind == FRAME_MESSAGE)
         return;
-    addressed.run = keeper->set->run;
+    frame->run = keeper->set->run;
     keeper->set->sent_bytes += (long)(FRAME_HEADER_SIZE + frame->head.size + frame->data.size);
-    keeper->host->context->io.send(keeper->host->link, &addressed);
+    host_send_frame(keeper->host, frame);
 }
 
 void keeper_ref_send(struct keeper_ref *keeper, const struct message *message)
 {
-    struct frame frame;
-    char *json = message_to_frame(message, 0, &frame);
-
-    keeper_ref_send_frame(keeper, &frame);
-    free(json);
+    peer_send(&keeper->peer, message);
 }
 
 void keepers_send(struct keeper_set *set, const struct message *message)
@@ -68,16 +64,19 @@ void keepers_send(struct keeper_set *set, const struct message *message)
     char *json = message_to_frame(message, 0, &frame);
 
     EACH_KEEPER (keeper, set)
-        keeper_ref_send_frame(keeper, &frame);
+        send_frame(keeper, &frame);
     free(json);
 }
 
 void keepers_kill(struct keeper_set *set, int grace_ms)
 {
+    struct frame frame;
+    char *json = message_to_frame(&(struct message){.type = MSG_KILL, .kill.grace_ms = grace_ms},
+                                  set->run, &frame);
+
     EACH_KEEPER (keeper, set)
-        if (keeper->host->link)
-            host_send(keeper->host, set->run,
-                      &(struct message){.type = MSG_KILL, .kill.grace_ms = grace_ms});
+        host_send_frame(keeper->host, &frame);
+    free(json);
 }
 
 void keepers_end_attempt(struct keeper_set *set)
@@ -101,7 +100,7 @@ static void send_planning(struct keeper_ref *keeper, const char *json)
     struct frame frame = {.kind = FRAME_MESSAGE, .head = {json, strlen(json)}};
 
     keeper->set->plan_bytes += (long)(FRAME_HEADER_SIZE + frame.head.size);
-    keeper_ref_send_frame(keeper, &frame);
+    send_frame(keeper, &frame);
 }
 
 /* A hash of the run's secret name is as hard to guess, and does not give it away. */
@@ -136,7 +135,6 @@ static void encode_greeting(struct keeper_set *set, int window, bool is_local)
         .restarts = spec->max_restarts > 0,
         .collects = run_collects(spec),
         .window = window,
-        .clears_lines = true,
         .work = work,
     };
 
@@ -161,7 +159,9 @@ struct keeper_ref *keepers_open(struct keeper_set *set, struct host *host)
     while (set->size <= host->index)
         (void)APPEND(set->by_host, set->size);
     keeper = set->by_host[host->index] = xmalloc(sizeof *keeper);
-    *keeper = (struct keeper_ref){set, host, .window = window};
+    *keeper = (struct keeper_ref){set, host,
+                                  .peer = {send_frame, keeper, .table = &host->context->calls}};
+    output_connect(keeper, window);
     set->count++;
     host_count_keeper(host, +1);
     send_planning(keeper, set->greeting);
@@ -174,11 +174,15 @@ void keeper_ref_send_job(struct keeper_ref *keeper, const char *name, const char
     send_planning(keeper, json);
 }
 
-void keeper_ref_send_plan(struct keeper_ref *keeper, const char *json)
+void keeper_ref_send_plan(struct keeper_ref *keeper, struct call *plan_call,
+                          const struct message *plan, reply_handler *handle, void *owner)
 {
+    long before = keeper->set->sent_bytes;
+
     keeper->plans++;
     keeper->is_outdated = false;
-    send_planning(keeper, json);
+    call(plan_call, &keeper->peer, plan, NO_DEADLINE, handle, owner);
+    keeper->set->plan_bytes += keeper->set->sent_bytes - before;
 }
 
 void keeper_ref_forget_job(struct keeper_ref *keeper, const char *name)
@@ -192,6 +196,8 @@ void keeper_ref_forget_job(struct keeper_ref *keeper, const char *name)
 void keeper_ref_set_preloads(struct keeper_ref *keeper, enum preloads_state state)
 {
     keeper->preloads = state;
+    if (state == PRELOADS_THERE) /* other jobs may be waiting for the host */
+        context_ledger_changed(keeper->host->context);
     context_wake(keeper->host->context);
 }
 
@@ -215,7 +221,7 @@ void keeper_ref_end(struct keeper_ref *keeper)
     keeper_ref_send(keeper, &(struct message){.type = MSG_END});
     if (keeper->work && !keeper->ending)
         keeper->awaited_until = keeper->host->context->now + SECONDS_FOR_FILES;
-    keeper_ref_mute(keeper);
+    keeper->ending = true;
 }
 
 void keepers_end(struct keeper_set *set)
@@ -225,14 +231,16 @@ void keepers_end(struct keeper_set *set)
             keeper_ref_end(keeper);
 }
 
-void keeper_ref_mute(struct keeper_ref *keeper)
+void keeper_ref_lose(struct keeper_ref *keeper, bool has_left)
 {
     keeper->ending = true;
+    stream_fail_all(&keeper->peer, !has_left);
+    call_fail_all(&keeper->peer);
+    context_wake(keeper->host->context);
 }
 
 void keeper_ref_free(struct keeper_ref *keeper)
 {
-    streams_drop_keeper(keeper);
     keeper->set->by_host[keeper->host->index] = NULL;
     keeper->set->count--;
     host_count_keeper(keeper->host, -1);
@@ -242,30 +250,31 @@ void keeper_ref_free(struct keeper_ref *keeper)
     free(keeper);
 }
 
-void answer(struct asker *asker, struct reply_message reply, struct bytes data)
+void answer_shared(struct asker *asker, struct message reply, struct shared_bytes *data)
 {
-    struct message message = {.type = MSG_REPLY, .id = asker->id, .data = data, .reply = reply};
-
-    if (asker->keeper)
-        keeper_ref_send(asker->keeper, &message);
-    asker->keeper = NULL;
-}
-
-void answer_shared(struct asker *asker, struct reply_message reply, struct shared_bytes *data)
-{
-    struct message message = {
-        .type = MSG_REPLY, .id = asker->id, .data = {data->start, data->size}, .reply = reply};
     struct frame frame;
-    char *json = message_to_frame(&message, 0, &frame);
+
+    if (asker->keeper == NULL)
+        return;
+    reply.type = asker->type;
+    reply.id = asker->id;
+    reply.is_reply = true;
+    if (data)
+        reply.data = (struct bytes){data->start, data->size};
+    char *json = message_to_frame(&reply, 0, &frame);
 
     frame.shared = data;
-    if (asker->keeper)
-        keeper_ref_send_frame(asker->keeper, &frame);
+    send_frame(asker->keeper, &frame);
     asker->keeper = NULL;
     free(json);
 }
 
-void answer_status(struct asker *asker, enum reply_status status, const char *text)
+void answer(struct asker *asker, struct message reply)
 {
-    answer(asker, (struct reply_message){.status = status, .text = text}, (struct bytes){0});
+    answer_shared(asker, reply, NULL);
+}
+
+void answer_status(struct asker *asker, enum reply_status status, const char *problem)
+{
+    answer(asker, (struct message){.status = status, .problem = problem});
 }

@@ -18,16 +18,16 @@ enum preloads_state {
 struct keeper_ref {
     struct keeper_set *set;
     struct host *host;
-    bool ending;              /* it has been told to end, and is sent nothing more */
+    struct peer peer;
+    bool ending;              /* it has been told to end, and is sent no more messages */
     struct table told;        /* the names of the jobs that it has been sent */
-    int window;               /* its credit for each stream of output */
     int plans, plans_drained; /* equal while it holds no output that we lack */
     bool has_leftovers;       /* its ranks' children have outlived them */
     bool is_outdated;         /* all its ranks were those of an attempt that has failed */
     struct keeper_streams streams;
     enum preloads_state preloads;
     char *work;           /* the directory there whose results are still to come home, or NULL */
-    double awaited_until; /* even in haste: it is listing or deleting those */
+    double awaited_until; /* even after Ctrl-C: it is listing or deleting those */
 };
 
 struct keeper_set {
@@ -44,9 +44,16 @@ struct keeper_set {
     struct set_streams streams;
 };
 
+/* Some of a set's keepers, borrowed. */
+struct keeper_list {
+    struct keeper_ref **items;
+    int count;
+};
+
 /* Who is owed the reply to a request. */
 struct asker {
     struct keeper_ref *keeper; /* NULL once it is gone */
+    enum message_type type;
     int id;
 };
 
@@ -80,23 +87,27 @@ void keepers_end_attempt(struct keeper_set *set);
 void keepers_forget_jobs(struct keeper_set *set);
 
 void keeper_ref_send(struct keeper_ref *keeper, const struct message *message);
-void keeper_ref_send_frame(struct keeper_ref *keeper, const struct frame *frame);
 
-/* These take encoded messages. A keeper knows a job from its MSG_JOB until it forgets it. */
+/* Calls the keeper with a MSG_PLAN. */
+void keeper_ref_send_plan(struct keeper_ref *keeper, struct call *plan_call,
+                          const struct message *plan, reply_handler *handle, void *owner);
+
+/* A keeper knows a job from its MSG_JOB, which `json` is, until it forgets it. */
 void keeper_ref_send_job(struct keeper_ref *keeper, const char *name, const char *json);
-void keeper_ref_send_plan(struct keeper_ref *keeper, const char *json);
 void keeper_ref_forget_job(struct keeper_ref *keeper, const char *name);
 void keeper_ref_set_preloads(struct keeper_ref *keeper, enum preloads_state state);
 void keeper_ref_set_work(struct keeper_ref *keeper, const char *path);
 void keeper_ref_drained(struct keeper_ref *keeper, const struct drained_message *drained);
 
 void keeper_ref_end(struct keeper_ref *keeper);
-void keeper_ref_mute(struct keeper_ref *keeper); /* it is gone, so send it nothing more */
-void keeper_ref_free(struct keeper_ref *keeper); /* nothing may still point to it */
 
-/* Answers the request, if its asker is still there and has had no answer. */
-void answer(struct asker *asker, struct reply_message reply, struct bytes data);
-void answer_shared(struct asker *asker, struct reply_message reply, struct shared_bytes *data);
-void answer_status(struct asker *asker, enum reply_status status, const char *text);
+/* Fails its calls and streams. Unless it `has_left` in order, it may be alive, and is told. */
+void keeper_ref_lose(struct keeper_ref *keeper, bool has_left);
+void keeper_ref_free(struct keeper_ref *keeper); /* after that; nothing may still point to it */
+
+/* Each replies, if the asker is still there and has had no reply. They fill in the type and id. */
+void answer(struct asker *asker, struct message reply);
+void answer_shared(struct asker *asker, struct message reply, struct shared_bytes *data);
+void answer_status(struct asker *asker, enum reply_status status, const char *problem);
 
 #endif

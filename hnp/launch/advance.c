@@ -106,7 +106,6 @@ static void await_room(struct job *job, struct exchange *exchange, bool *queue_i
         job_refuse(job, STATUS_REFUSED,
                    "--wait-for-debugger names rank %d, but the last rank is %d",
                    spec->held.items[spec->held.count - 1], job->map->rank_count - 1);
-    job_check_daemons(job);
     if (!spec->dry_run && !job_is_killing(job))
         open_keepers(job, exchange);
 }
@@ -119,7 +118,7 @@ static void await_start(struct job *job)
         job_kill(job, 0);
     } else if (job_deliver_files(job) && job_await_ports(job)) {
         job_enter(job, JOB_STARTING);
-        plan_send(job);
+        plan_send(job, ranks_take_plan_reply);
     }
 }
 
@@ -150,8 +149,7 @@ static void mention_held(struct job *job)
 
 static void report_started(struct job *job)
 {
-    struct reply_message reply = {.text = job->name,
-                                  .counts = {job->map->program_sizes, job->map->program_count}};
+    struct spawned_reply spawned = {job->name, {job->map->program_sizes, job->map->program_count}};
 
     /* A rank may have failed by now, while other hosts were still starting theirs. */
     job->run->has_run |= job->refusal == NULL;
@@ -162,14 +160,14 @@ static void report_started(struct job *job)
         run_detach(job->run);
     for (int i = 0; job->request->spec->torch && i < job->map->host_count; i++)
         if (job_keeper(job, i))
-            watch_note_mpi(&job->run->watch, job->hosts[i].host);
+            probe_schedule_note_mpi(&job->run->probes, job->hosts[i].host);
     if (!job->spawned || job_is_killing(job))
         return;
     ledger_grant(&job->run->ledger, &job->spec.claims);
     context_wake(job->request->context); /* for the spawns that wait for those slots */
     if (job->parent.keeper)
         plan_introduce(job->parent.keeper, job);
-    answer(&job->parent, reply, (struct bytes){0});
+    answer(&job->parent, (struct message){.spawned = spawned});
 }
 
 /* Any run's keeper may have been told of the job. Those that are about to end need not hear, and
@@ -240,28 +238,29 @@ static void advance_job(struct job *job, struct exchange *exchange, bool *queue_
 }
 
 /* Returns whether the run must not end yet. */
-static bool watch_network(struct run *run)
+static bool probe_network(struct run *run)
 {
     struct request *request = &run->request;
     struct text text;
 
     if (request->interrupted)
         return false;
-    const struct trial *trial = watch_advance(&run->watch, &request->keepers, request->killed);
+    const struct reachability *probe =
+        probe_schedule_advance(&run->probes, &request->keepers, request->killed);
 
-    if (trial) {
+    if (probe) {
         network_print_obstacles(text_open(&text),
                                 request->killed
                                     ? "muster: warning: some hosts cannot reach each other, which "
                                       "may be why the job failed:"
                                     : "muster: warning: some hosts cannot reach each other; "
                                       "without another fabric the job will hang:",
-                                trial);
+                                probe);
         client_print(&request->client, FRAME_STDERR, &text);
-        watch_end_trial(&run->watch);
+        probe_schedule_end_probe(&run->probes);
         context_wake(request->context);
     }
-    return watch_holds_up_end(&run->watch);
+    return probe_schedule_holds_up_end(&run->probes);
 }
 
 bool advance_jobs(struct run *run, struct exchange *exchange, bool *queue_is_open)
@@ -280,7 +279,7 @@ bool advance_jobs(struct run *run, struct exchange *exchange, bool *queue_is_ope
         run_mark(run, AT_EXITED);
         run_judge_deaths(run);
     }
-    if (watch_network(run) || !TAILQ_EMPTY(&run->jobs))
+    if (probe_network(run) || !TAILQ_EMPTY(&run->jobs))
         return true;
     if (!run_restart(run)) {
         run_stay_attached(run);

@@ -68,57 +68,64 @@ static void check_absence(struct job *job)
     }
 }
 
-/* Has the client start the output files of a rank, which may never print, by empty frames. */
+/* Has the client start the output files of a rank, which may never print, by empty packets. */
 static void announce_output(struct job *job, int rank)
 {
     const struct output_options *options = &job->request->spec->output;
-    struct frame frame = {.job = job->number, .rank = rank};
+    struct packet empty = {PACKET_DATA, .job = job->number, .rank = rank};
 
     if (options->stdout_pattern || options->stderr_pattern)
-        for (frame.kind = FRAME_STDOUT; frame.kind <= FRAME_STDERR; frame.kind++)
-            client_tell_frame(&job->request->client, &frame);
+        for (empty.kind = FRAME_STDOUT; empty.kind <= FRAME_STDERR; empty.kind++)
+            client_tell_output(&job->request->client, &empty);
 }
 
-int ranks_started(struct job *job, struct host *host, const struct started_message *started,
-                  struct error *err)
+static void take_start(struct job *job, int index, const struct started_reply *started)
 {
-    const struct ints *pids = &started->pids;
-    int index = job_host_index(job, host);
+    const struct map_host *host = &job->map->hosts[index];
 
-    if (index < 0 || job->hosts[index].plan != PLAN_SENT ||
-        pids->count != job->map->hosts[index].rank_count)
-        return fail(err, "it started ranks of job %d that were not in its plan", job->number);
-    for (int i = 0; i < pids->count; i++) {
-        job_rank_started(job, job->map->hosts[index].ranks[i], pids->items[i]);
-        announce_output(job, job->map->hosts[index].ranks[i]);
+    for (int i = 0; i < host->rank_count; i++) {
+        job_rank_started(job, host->ranks[i], started->pids.items[i]);
+        announce_output(job, host->ranks[i]);
     }
-    job_add_notes(job, index, &started->notes);
-    if (started->work && job_keeper(job, index))
+    if (started->work)
         keeper_ref_set_work(job_keeper(job, index), started->work);
     if (started->unbound)
-        display_unbound(job, host);
-    job_set_plan_state(job, index, PLAN_SETTLED);
-    return 0;
+        display_unbound(job, job->hosts[index].host);
 }
 
-void ranks_start_failed(struct job *job, int rank, const struct start_failed_message *failed)
+static void take_failed_start(struct job *job, int index, const struct message *reply)
 {
-    const struct map_host *host = &job->map->hosts[job->map->ranks[rank].host];
-    int status = failed->status ? failed->status : STATUS_CANNOT_EXECUTE;
+    const struct map_host *host = &job->map->hosts[index];
+    int rank = host->ranks[reply->started.failed_index];
+    int status = reply->started.exit_status ? reply->started.exit_status : STATUS_CANNOT_EXECUTE;
 
-    job_set_plan_state(job, job->map->ranks[rank].host, PLAN_FAILED);
     if (job->spawned || !job->request->spec->keep_going) {
         bool follows_colon =
             !job->spawned && job->map->ranks[rank].program > 0 && status == STATUS_NOT_FOUND;
 
-        job_refuse(job, status, "%s: rank %d: %s%s", host->name, rank, failed->text,
+        job_refuse(job, status, "%s: rank %d: %s%s", host->name, rank, reply->problem,
                    follows_colon ? COLON_HINT : "");
         return;
     }
-    char *what = xasprintf("did not start: %s", failed->text);
+    char *what = xasprintf("did not start: %s", reply->problem);
     for (int i = 0; !job_is_killing(job) && i < host->rank_count; i++)
         fail_rank(job, host->ranks[i], status, EXIT_FAILED, what);
     free(what);
+}
+
+void ranks_take_plan_reply(void *job_host, const struct message *reply)
+{
+    struct job_host *at = job_host;
+    struct job *job = at->job;
+    int index = (int)(at - job->hosts), count = job->map->hosts[index].rank_count;
+
+    job_note_plan_reply(at, reply);
+    if (reply->status == REPLY_OK && reply->started.pids.count == count)
+        take_start(job, index, &reply->started);
+    else if (at->failed_to_start && reply->problem && reply->started.failed_index < count)
+        take_failed_start(job, index, reply);
+    else if (reply->status != REPLY_LOST)
+        registry_cut_off(at->host, &(struct error){"it started ranks that were not in its plan"});
 }
 
 static void judge_exit(struct job *job, int rank, const struct rank_message *exit,
@@ -159,9 +166,9 @@ void rank_changed(struct job *job, struct exchange *exchange, int rank,
     if (before == RANK_EXITED || change->state < RANK_CONNECTED)
         return;
     if (change->state == RANK_CONNECTED)
-        watch_note_mpi(&job->run->watch, job_host_of(job, rank));
+        probe_schedule_note_mpi(&job->run->probes, job_host_of(job, rank));
     else
-        trial_note_lost_rank(&job->run->watch.trial, job_host_of(job, rank));
+        reachability_note_lost_rank(&job->run->probes.probe, job_host_of(job, rank));
     if (change->state != RANK_EXITED) {
         job_set_rank_state(job, rank, change->state);
         if (job->spawn.spawn.preput_count && !change->lacks_parent)
@@ -173,7 +180,7 @@ void rank_changed(struct job *job, struct exchange *exchange, int rank,
         return;
     }
     job_rank_exited(job, rank, change->signal ? STATUS_SIGNAL_BASE + change->signal : change->code);
-    if (job->hosts[job->map->ranks[rank].host].plan != PLAN_FAILED)
+    if (!job->hosts[job->map->ranks[rank].host].failed_to_start)
         judge_exit(job, rank, change, before);
     if (job->ranks[rank].status == 0 && before != RANK_CONNECTED && !job_is_killing(job))
         run_note_finish(job->run);
@@ -246,7 +253,6 @@ void ranks_lose_host(struct job *job, struct exchange *exchange, struct host *ho
     for (int i = 0; i < mapped->rank_count; i++)
         if (job->ranks[mapped->ranks[i]].state != RANK_EXITED)
             *APPEND(lost.items, lost.count) = mapped->ranks[i];
-    job_set_plan_state(job, index, PLAN_SETTLED);
     report_loss(job, host, &lost, why);
     for (int i = 0; i < lost.count; i++)
         job_rank_exited(job, lost.items[i], STATUS_HOST_LOST);

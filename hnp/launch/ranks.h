@@ -4,10 +4,10 @@
 
 #include "hnp/exchange/exchange.h"
 
+/* The handler for plan_send(). */
+void ranks_take_plan_reply(void *job_host, const struct message *reply);
+
 /* These take a keeper's word, once the ranks that it names are known to be its own. */
-int ranks_started(struct job *job, struct host *host, const struct started_message *started,
-                  struct error *err);
-void ranks_start_failed(struct job *job, int rank, const struct start_failed_message *failed);
 void rank_changed(struct job *job, struct exchange *exchange, int rank,
                   const struct rank_message *change);
 void rank_aborted(struct job *job, int rank, const struct abort_message *abort);

@@ -132,9 +132,6 @@ static int read_program(const struct job *job, const struct spawn_program *asked
     const char *wdir = info_get(asked, "wdir"), *env = info_get(asked, "env"),
                *soft = info_get(asked, "soft");
 
-    if (run_has_own_directory(job->request->spec) && spawn->places.work.count == 0)
-        return fail(err, "the parent's muster is too old to spawn in a run that sends or collects "
-                         "files; drop --daemon-path or install this version there");
     if (asked->size < 1 || asked->size > LIMIT_RANKS)
         return fail(err, "it asked for %d processes; the limit is 1 to %d", asked->size,
                     LIMIT_RANKS);

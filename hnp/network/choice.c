@@ -67,10 +67,10 @@ struct merits {
 
 /* Libraries that take one interface need all hosts to come to the same network. Speed counts only
  * after the login where no other host is known to be on that network. */
-static struct merits merits_of(const struct interface *one, const struct survey *survey,
+static struct merits merits_of(const struct interface *one, const struct interface_filter *filter,
                                const struct table *favoured)
 {
-    int members = survey_members(survey, one);
+    int members = interface_filter_members(filter, one);
 
     return (struct merits){{table_get(favoured, interface_network(one).text) != NULL, members,
                             members > 1 ? one->speed : 0, one->is_login, one->speed}};
@@ -103,7 +103,7 @@ static void put_first(struct network_choice *choice, const struct interface *bes
 
 /* Left to itself, Gloo takes the address of the host's name, which is often a loopback one. */
 static void choose_sound(struct network_choice *choice, const struct host *host, bool for_torch,
-                         const struct survey *survey, struct table *favoured)
+                         const struct interface_filter *filter, struct table *favoured)
 {
     const struct interface *best = NULL;
     struct strv objections = {0};
@@ -113,7 +113,7 @@ static void choose_sound(struct network_choice *choice, const struct host *host,
 
         if (!interface_is_candidate(host, i))
             continue;
-        const char *objection = survey_objection(survey, one);
+        const char *objection = interface_filter_objection(filter, one);
 
         if (objection) {
             strv_take(&objections, xasprintf("not %s, whose %s %s", one->name,
@@ -121,7 +121,7 @@ static void choose_sound(struct network_choice *choice, const struct host *host,
             continue;
         }
         strv_add(&choice->interfaces, one->name);
-        if (!best || is_better(merits_of(one, survey, favoured), merits_of(best, survey, favoured)))
+        if (!best || is_better(merits_of(one, filter, favoured), merits_of(best, filter, favoured)))
             best = one;
     }
     if (for_torch)
@@ -136,22 +136,18 @@ static void choose_sound(struct network_choice *choice, const struct host *host,
 }
 
 int network_choose(struct network_choice *choice, const struct host *host,
-                   const struct run_spec *spec, const struct survey *survey, struct table *favoured,
-                   struct error *err)
+                   const struct run_spec *spec, const struct interface_filter *filter,
+                   struct table *favoured, struct error *err)
 {
     bool is_stated = spec->tunnel || spec->interfaces.count;
 
-    if (is_stated && host_has_spoken(host) && !host->network.stack)
-        return fail(
-            err, "its muster is too old for %s; drop --daemon-path or install this version there",
-            spec->tunnel ? "--network ssh" : "--iface");
     if (spec->tunnel) {
         strv_add(&choice->interfaces, TUNNEL_INTERFACE);
         choice->reason = xstrdup("ranks talk through ssh; from --network");
     } else if (is_stated && host_has_spoken(host)) {
         return choose_stated(choice, host, &spec->interfaces, err);
     } else if (!is_stated) {
-        choose_sound(choice, host, spec->torch, survey, favoured);
+        choose_sound(choice, host, spec->torch, filter, favoured);
     }
     return 0;
 }

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "hnp/network/survey.h"
+#include "hnp/network/interface_filter.h"
 #include "transport/protocol/packet.h"
 #include "util/alloc.h"
 #include "util/network/tunnel.h"
@@ -13,7 +13,6 @@
 enum {
     ALL_WINDOWS = 32 << 20, /* shared among the pairs of hosts */
     LARGEST_WINDOW = 4 << 20,
-    SMALLEST_WINDOW = 16 << 10,
 };
 
 static int number_of(const struct host *host)
@@ -30,12 +29,13 @@ struct subnet_text relay_address(const struct host *host)
     return out;
 }
 
-static void send_packet(struct keeper_ref *keeper, const struct packet *packet)
+/* All keep their order, but for PACKET_HOSTS, which must come before the plan. */
+static void send_packet(struct keeper_ref *keeper, struct packet packet)
 {
-    struct packet_head head;
-    struct frame frame = packet_to_frame(packet, &head);
-
-    keeper_ref_send_frame(keeper, &frame);
+    packet.kind = FRAME_TUNNEL;
+    packet.in_order = packet.type != PACKET_HOSTS;
+    if (!keeper->ending)
+        peer_send_packet(&keeper->peer, &packet);
 }
 
 /* An address that several hosts have gets the number 0, which is no host's. */
@@ -70,35 +70,35 @@ void relay_introduce(struct keeper_set *keepers)
     int count = list_addresses(keepers, &list);
     struct packet packet = {
         .type = PACKET_HOSTS,
-        .value = MAX(SMALLEST_WINDOW, MIN(share, LARGEST_WINDOW)),
+        .value = MAX(TUNNEL_FIRST_HOST_WINDOW, MIN(share, LARGEST_WINDOW)),
         .data = {(const char *)list, count * sizeof *list},
     };
 
     EACH_KEEPER (keeper, keepers) {
         packet.host = number_of(keeper->host);
-        send_packet(keeper, &packet);
+        send_packet(keeper, packet);
     }
     free(list);
 }
 
-int relay_forward(struct keeper_ref *from, const struct frame *frame, struct error *err)
+int relay_forward(struct keeper_ref *from, const struct packet *sent, struct error *err)
 {
     const struct keeper_set *set = from->set;
-    struct packet packet;
+    struct packet packet = *sent;
 
     if (!set->spec->tunnel)
         return fail(err, "it sent a packet, but the run has no --network ssh");
-    if (packet_from_frame(frame, &packet, err) < 0)
-        return -1;
+    if (packet.host < 1 || ((uint32_t)packet.host & TUNNEL_MASK))
+        return fail(err, "it sent a malformed packet");
     if (packet.type >= PACKET_GONE)
         return fail(err, "it sent a packet that only the HNP may send");
     struct keeper_ref *to = packet.host <= set->size ? set->by_host[packet.host - 1] : NULL;
 
     if (to && !to->ending) {
         packet.host = number_of(from->host);
-        send_packet(to, &packet);
+        send_packet(to, packet);
     } else if (packet.type == PACKET_OPEN) {
-        send_packet(from, &(struct packet){.type = PACKET_GONE, .host = packet.host});
+        send_packet(from, (struct packet){.type = PACKET_GONE, .host = packet.host});
     }
     return 0;
 }
@@ -108,5 +108,5 @@ void relay_drop_keeper(const struct keeper_ref *keeper)
     if (keeper->set->spec->tunnel)
         EACH_KEEPER (other, keeper->set)
             send_packet(other,
-                        &(struct packet){.type = PACKET_GONE, .host = number_of(keeper->host)});
+                        (struct packet){.type = PACKET_GONE, .host = number_of(keeper->host)});
 }

@@ -1,5 +1,5 @@
 /* --network ssh: passes packets from one of a run's hosts to another. The daemons keep the
- * credit, so the HNP knows nothing of streams. */
+ * credit, so the HNP does not look into their streams. */
 #ifndef MUSTER_HNP_NETWORK_RELAY_H
 #define MUSTER_HNP_NETWORK_RELAY_H
 
@@ -11,7 +11,7 @@ struct subnet_text relay_address(const struct host *host); /* as ranks see it */
 /* Tells all the keepers' hosts of each other's real addresses, and of their credit. */
 void relay_introduce(struct keeper_set *keepers);
 
-int relay_forward(struct keeper_ref *from, const struct frame *frame, struct error *err);
+int relay_forward(struct keeper_ref *from, const struct packet *sent, struct error *err);
 
 /* Has the other hosts reset their streams to this one. */
 void relay_drop_keeper(const struct keeper_ref *keeper);

@@ -15,34 +15,35 @@ struct copy {
 
 /* A program as the user named it, or the MPI library of one. */
 struct subject {
-    const char *kind, *program;
+    const char *program;
+    bool is_mpi_library;
     struct copy *copies;
     int count;
 };
 
-static struct subject *find_subject(struct differences *differences, const struct entry *entry)
+static struct subject *find_subject(struct differences *differences,
+                                    const struct checked_file *file)
 {
     for (int i = 0; i < differences->count; i++)
-        if (strcmp(differences->subjects[i].kind, entry->key) == 0 &&
-            strcmp(differences->subjects[i].program, entry->job) == 0)
+        if (differences->subjects[i].is_mpi_library == file->is_mpi_library &&
+            strcmp(differences->subjects[i].program, file->program) == 0)
             return &differences->subjects[i];
     struct subject *subject = APPEND(differences->subjects, differences->count);
-    *subject = (struct subject){entry->key, .program = entry->job};
+    *subject = (struct subject){file->program, .is_mpi_library = file->is_mpi_library};
     return subject;
 }
 
 void differences_note(struct differences *differences, const struct host *host, bool bystander,
-                      const struct reply_message *probe)
+                      const struct check_reply *checked)
 {
-    for (int i = 0; i + 1 < probe->entry_count; i++) {
-        const struct entry *file = &probe->entries[i], *digest = file + 1;
+    for (int i = 0; i < checked->file_count; i++) {
+        const struct checked_file *file = &checked->files[i];
 
-        if (strcmp(digest->key, "digest") != 0 || file->job == NULL ||
-            (bystander && strcmp(file->key, "program") != 0))
+        if (bystander && file->is_mpi_library)
             continue;
         struct subject *subject = find_subject(differences, file);
         *APPEND(subject->copies, subject->count) =
-            (struct copy){host, bystander, file->value, digest->value};
+            (struct copy){host, bystander, file->path, file->digest};
     }
 }
 
@@ -73,7 +74,7 @@ static bool any_differ(const struct subject *subject)
 
 static void print_subject(FILE *out, const struct subject *subject)
 {
-    bool is_program = strcmp(subject->kind, "program") == 0;
+    bool is_program = !subject->is_mpi_library;
     struct groups groups = {0};
 
     fprintf(out, "%s%s is not the same file everywhere; %s:\n",

@@ -11,10 +11,10 @@ struct differences {
     int count;
 };
 
-/* Takes in a host's answer to MSG_PROBE. A `bystander` runs no rank: it is the head, and shows what
+/* Takes in a host's answer to MSG_CHECK. A `bystander` runs no rank: it is the head, and shows what
  * the user's own shell would run. */
 void differences_note(struct differences *differences, const struct host *host, bool bystander,
-                      const struct reply_message *probe);
+                      const struct check_reply *checked);
 
 /* Prints each difference with its fix, and frees them. Returns whether there was any. */
 bool differences_print(FILE *out, struct differences *differences);

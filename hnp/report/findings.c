@@ -21,17 +21,9 @@ struct findings {
     int status;
 };
 
-static bool has_entry(const struct reply_message *probe, const char *key)
+static const char *presence(bool is_lacking)
 {
-    for (int i = 0; i < probe->entry_count; i++)
-        if (strcmp(probe->entries[i].key, key) == 0)
-            return true;
-    return false;
-}
-
-static const char *presence(const struct reply_message *probe, const char *error_key)
-{
-    return has_entry(probe, error_key) ? "MISSING" : "found";
+    return is_lacking ? "MISSING" : "found";
 }
 
 static void note_problem(struct findings *findings, const struct host *host, const char *problem,
@@ -39,27 +31,6 @@ static void note_problem(struct findings *findings, const struct host *host, con
 {
     group_add(&findings->problems, problem, host->name);
     findings->status = MAX(findings->status, status);
-}
-
-static void note_probe(struct findings *findings, struct host *host,
-                       const struct reply_message *probe)
-{
-
-    for (int i = 0; i < probe->entry_count; i++) {
-        const struct entry *entry = &probe->entries[i];
-
-        if (strcmp(entry->key, "library-missing") == 0) {
-            char *problem = xasprintf(
-                "the program needs %s; send it with --ship, or add its folder to LD_LIBRARY_PATH",
-                entry->value);
-
-            note_problem(findings, host, problem, STATUS_FAILED);
-            free(problem);
-        } else if (strcmp(entry->key, "program-error") == 0 ||
-                   strcmp(entry->key, "cwd-error") == 0) {
-            note_problem(findings, host, entry->value, STATUS_FAILED);
-        }
-    }
 }
 
 static void add_host(struct columns *table, const struct request *request, struct host *host,
@@ -72,21 +43,20 @@ static void add_host(struct columns *table, const struct request *request, struc
                      STATUS_HOST_LOST);
         return;
     }
-    const struct reply_message *probe = &reply->reply;
+    const struct check_reply *checked = &reply->checked;
     columns_add(table, "yes");
     columns_add(table, "%s", host->context->io.kind(host->link));
     columns_add(table, "%.0f ms", host->login_seconds * 1e3);
     columns_add(table, "%d", usable_cpus(host->topology, false));
     columns_add(table, "%s", host->architecture);
     if (request->spec->program_count) {
-        bool is_sent = !has_entry(probe, "program") && !has_entry(probe, "program-error");
-        const char *libraries =
-            has_entry(probe, "program") ? presence(probe, "library-missing") : "-";
+        bool has_program = checked->file_count > 0;
+        bool is_sent = !has_program && !checked->lacks_program && findings->sources;
+        const char *libraries = has_program ? presence(checked->lacks_library) : "-";
 
-        columns_add(table, "%s",
-                    is_sent && findings->sources ? "sent" : presence(probe, "program-error"));
+        columns_add(table, "%s", is_sent ? "sent" : presence(checked->lacks_program));
         columns_add(table, "%s", request->spec->ship ? "sent" : libraries);
-        columns_add(table, "%s", presence(probe, "cwd-error"));
+        columns_add(table, "%s", presence(checked->lacks_directory));
     }
     struct error err;
 
@@ -101,8 +71,9 @@ static void add_host(struct columns *table, const struct request *request, struc
     else if (policy_wants_gpus(&request->spec->request.policy))
         note_problem(findings, host, "it has no GPU with a loaded driver", STATUS_FAILED);
     free(devices);
-    note_probe(findings, host, probe);
-    differences_note(&findings->differences, host, false, probe);
+    for (int i = 0; i < checked->problems.count; i++)
+        note_problem(findings, host, checked->problems.items[i], STATUS_FAILED);
+    differences_note(&findings->differences, host, false, checked);
 }
 
 static void note_networks(struct findings *findings, const struct claims *claims,
@@ -110,16 +81,16 @@ static void note_networks(struct findings *findings, const struct claims *claims
 {
     struct host **hosts = xcalloc((size_t)claims->count, sizeof(struct host *));
     struct table favoured = {0};
-    struct survey survey;
+    struct interface_filter filter;
     struct error err;
 
     for (int i = 0; i < claims->count; i++)
         hosts[i] = claims->items[i].host;
-    survey_init(&survey, hosts, claims->count);
+    interface_filter_init(&filter, hosts, claims->count);
     for (int i = 0; i < claims->count; i++) {
         struct network_choice choice = {0};
 
-        if (network_choose(&choice, hosts[i], spec, &survey, &favoured, &err) < 0)
+        if (network_choose(&choice, hosts[i], spec, &filter, &favoured, &err) < 0)
             note_problem(findings, hosts[i], err.text, STATUS_FAILED);
         char *words = choice.reason ? network_choice_words(&choice, spec) : NULL;
 
@@ -128,14 +99,14 @@ static void note_networks(struct findings *findings, const struct claims *claims
         free(words);
         network_choice_clear(&choice);
     }
-    survey_clear(&survey);
+    interface_filter_clear(&filter);
     table_clear(&favoured, NULL);
     free(hosts);
 }
 
-static void print_problems(FILE *out, struct findings *findings, const struct trial *trial)
+static void print_problems(FILE *out, struct findings *findings, const struct reachability *probe)
 {
-    int pairs = trial_pairs(trial);
+    int pairs = reachability_pairs(probe);
 
     groups_print(out, "", &findings->facts);
     groups_print(out, "", &findings->problems);
@@ -143,7 +114,7 @@ static void print_problems(FILE *out, struct findings *findings, const struct tr
         findings->status = MAX(findings->status, STATUS_FAILED);
     if (network_print_obstacles(
             out,
-            "Some hosts cannot reach each other, so an MPI job would need another fabric:", trial))
+            "Some hosts cannot reach each other, so an MPI job would need another fabric:", probe))
         findings->status = MAX(findings->status, STATUS_FAILED);
     else if (pairs)
         fprintf(out, "The hosts reach each other over TCP (%d path%s tried).\n", pairs,
@@ -153,8 +124,8 @@ static void print_problems(FILE *out, struct findings *findings, const struct tr
 }
 
 int findings_print(FILE *out, const struct request *request, const struct claims *claims,
-                   const struct host *head, const struct table *replies, const struct trial *trial,
-                   const struct sources *sources)
+                   const struct host *head, const struct table *replies,
+                   const struct reachability *probe, const struct sources *sources)
 {
     struct findings findings = {.sources = sources};
     struct columns table =
@@ -167,11 +138,11 @@ int findings_print(FILE *out, const struct request *request, const struct claims
         columns_end_row(&table);
     }
     if (own)
-        differences_note(&findings.differences, head, true, &own->reply);
+        differences_note(&findings.differences, head, true, &own->checked);
     columns_print(out, &table);
     fputc('\n', out);
     note_networks(&findings, claims, request->spec);
-    print_problems(out, &findings, trial);
+    print_problems(out, &findings, probe);
     groups_clear(&findings.problems);
     groups_clear(&findings.facts);
     return findings.status;

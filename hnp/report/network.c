@@ -48,7 +48,7 @@ void network_explain(FILE *out, const struct job *job)
 }
 
 /* The host's interface with the dial's address; NULL if that is gone by now. */
-static const struct interface *interface_of(const struct trial_dial *dial)
+static const struct interface *interface_of(const struct probed_address *dial)
 {
     const struct host_network *network = &dial->to->network;
 
@@ -59,14 +59,14 @@ static const struct interface *interface_of(const struct trial_dial *dial)
 }
 
 /* Whether each pair was tried within `subnet`, and got through. */
-static bool serves_all(const struct trial *trial, const char *subnet)
+static bool serves_all(const struct reachability *probe, const char *subnet)
 {
-    for (const struct trial_host *from = trial->hosts; from < trial->hosts + trial->host_count;
+    for (const struct probed_host *from = probe->hosts; from < probe->hosts + probe->host_count;
          from++) {
         bool served = false;
 
         for (int i = 0; i < from->dial_count; i++) {
-            const struct trial_dial *dial = &from->dials[i];
+            const struct probed_address *dial = &from->dials[i];
 
             served |= interface_of(dial) && interface_matches(interface_of(dial), subnet) &&
                       (dial->result == DIAL_ACCEPTED ||
@@ -81,26 +81,26 @@ static bool serves_all(const struct trial *trial, const char *subnet)
     return true;
 }
 
-static struct subnet_text open_subnet(const struct trial *trial)
+static struct subnet_text open_subnet(const struct reachability *probe)
 {
-    const struct host *host = trial->hosts[0].host;
+    const struct host *host = probe->hosts[0].host;
 
     for (int i = 0; i < host->network.interface_count; i++) {
         struct subnet_text network = interface_network(&host->network.interfaces[i]);
 
-        if (interface_is_candidate(host, i) && serves_all(trial, network.text))
+        if (interface_is_candidate(host, i) && serves_all(probe, network.text))
             return network;
     }
     return (struct subnet_text){"NAME|SUBNET"};
 }
 
-static void group_obstacles(const struct trial *trial, const struct trial_host *from,
+static void group_obstacles(const struct reachability *probe, const struct probed_host *from,
                             struct groups *obstacles)
 {
     for (int i = 0; i < from->dial_count; i++) {
-        const struct trial_dial *dial = &from->dials[i];
+        const struct probed_address *dial = &from->dials[i];
         const struct interface *interface = interface_of(dial);
-        const char *why = trial_obstacle(trial, from, i);
+        const char *why = reachability_obstacle(probe, from, i);
         char *text = why ? xasprintf("%s at %s on %s: %s", dial->to->name, dial->address.text,
                                      interface ? interface->name : "?", why)
                          : NULL;
@@ -111,12 +111,12 @@ static void group_obstacles(const struct trial *trial, const struct trial_host *
     }
 }
 
-bool network_print_obstacles(FILE *out, const char *heading, const struct trial *trial)
+bool network_print_obstacles(FILE *out, const char *heading, const struct reachability *probe)
 {
     struct groups obstacles = {0};
 
-    for (int i = 0; i < trial->host_count; i++)
-        group_obstacles(trial, &trial->hosts[i], &obstacles);
+    for (int i = 0; i < probe->host_count; i++)
+        group_obstacles(probe, &probe->hosts[i], &obstacles);
     int count = obstacles.keys.count;
 
     if (count)
@@ -131,7 +131,7 @@ bool network_print_obstacles(FILE *out, const char *heading, const struct trial 
         fprintf(out,
                 "  Choose another network with --iface %s, or carry the ranks' traffic with "
                 "--network ssh.\n",
-                open_subnet(trial).text);
+                open_subnet(probe).text);
     groups_clear(&obstacles);
     return count > 0;
 }

@@ -4,12 +4,12 @@
 
 #include <stdio.h>
 
-#include "hnp/network/trial.h"
+#include "hnp/network/reachability.h"
 #include "hnp/run/job.h"
 
 void network_explain(FILE *out, const struct job *job);
 
 /* Prints each obstacle, and the remedies, under `heading`. Returns whether there was any. */
-bool network_print_obstacles(FILE *out, const char *heading, const struct trial *trial);
+bool network_print_obstacles(FILE *out, const char *heading, const struct reachability *probe);
 
 #endif

@@ -89,21 +89,30 @@ bool job_find_files(struct job *job)
     return !job->sources->has_failed;
 }
 
+static struct delivery *begin_delivery(struct job *job, struct error *err)
+{
+    struct keeper_list keepers = {0};
+
+    for (int i = 0; i < job->map->host_count; i++)
+        if (job_keeper(job, i))
+            *APPEND(keepers.items, keepers.count) = job_keeper(job, i);
+    struct delivery *delivery =
+        delivery_create(&job->request->keepers, &keepers, job->sources, job->number, err);
+
+    free(keepers.items);
+    return delivery;
+}
+
 bool job_deliver_files(struct job *job)
 {
     struct error err;
-    int result = 0;
 
     if (job->sources == NULL)
         return true;
-    if (job->delivery == NULL) {
-        job->delivery = delivery_create(&job->request->keepers, job->sources, job->number);
-        for (int i = 0; result == 0 && i < job->map->host_count; i++)
-            if (job_keeper(job, i))
-                result = delivery_add_host(job->delivery, job_keeper(job, i), &err);
-    }
-    if (result == 0)
-        result = delivery_advance(job->delivery, &err);
+    if (job->delivery == NULL)
+        job->delivery = begin_delivery(job, &err);
+    int result = job->delivery ? delivery_advance(job->delivery, &err) : -1;
+
     if (result < 0)
         job_refuse(job, STATUS_CANNOT_EXECUTE, "cannot %s: %s",
                    job->request->spec->ship ? "ship" : "preload", err.text);
@@ -115,6 +124,7 @@ bool job_deliver_files(struct job *job)
 void job_free(struct job *job)
 {
     drop_files(job);
+    call_cancel(&job->ports_call);
     run_remove_job(job->run, job);
     if (job->map)
         table_remove(job->run->all_jobs, job->name);
@@ -136,20 +146,15 @@ void job_free(struct job *job)
     free(job);
 }
 
-void job_check_daemons(struct job *job)
+static void on_ports(void *owner, const struct message *reply)
 {
-    const struct run_spec *spec = job->request->spec;
-    const char *option = spec->torch                           ? "--torch"
-                         : spec->survives                      ? "--with-ft"
-                         : spec->holds_all || spec->held.count ? "--wait-for-debugger"
-                                                               : NULL;
+    struct job *job = owner;
 
-    for (int i = 0; option && i < job->map->host_count; i++)
-        if (job->map->hosts[i].rank_count && host_has_old_daemon(job->hosts[i].host))
-            job_refuse(job, STATUS_REFUSED,
-                       "%s: its muster is too old for %s; drop --daemon-path or install this "
-                       "version there",
-                       job->hosts[i].host->name, option);
+    if (reply->ports.torch && reply->ports.jax)
+        job->ports = reply->ports;
+    else if (reply->status != REPLY_LOST)
+        job_refuse(job, STATUS_CANNOT_EXECUTE, "%s has no free TCP port for --torch",
+                   job_host_of(job, 0)->name);
 }
 
 bool job_await_ports(struct job *job)
@@ -157,25 +162,12 @@ bool job_await_ports(struct job *job)
     struct keeper_ref *keeper =
         job->request->spec->torch ? job_keeper(job, job->map->ranks[0].host) : NULL;
 
-    if (keeper && job->ports_request == 0)
-        keeper_ref_send(keeper, &(struct message){.type = MSG_PORTS,
-                                                  .id = job->ports_request =
-                                                      context_next_id(job->request->context)});
-    return keeper == NULL || job->ports[0];
-}
-
-bool job_take_ports(struct job *job, const struct message *reply)
-{
-    const struct ints *ports = &reply->reply.counts;
-
-    if (job->ports_request == 0 || reply->id != job->ports_request)
-        return false;
-    if (ports->count == COUNT_OF(job->ports) && ports->items[0] && ports->items[1])
-        memcpy(job->ports, ports->items, sizeof job->ports);
-    else
-        job_refuse(job, STATUS_CANNOT_EXECUTE, "%s has no free TCP port for --torch",
-                   job_host_of(job, 0)->name);
-    return true;
+    if (keeper == NULL || job->ports.torch)
+        return true;
+    if (!call_is_open(&job->ports_call))
+        call(&job->ports_call, &keeper->peer, &(struct message){.type = MSG_PORTS}, NO_DEADLINE,
+             on_ports, job);
+    return false;
 }
 
 void job_enter(struct job *job, enum job_phase phase)
@@ -231,7 +223,7 @@ void job_set_map(struct job *job, struct map *map, struct host *const *hosts, co
     job->hosts = xcalloc((size_t)map->host_count, sizeof *job->hosts);
     job->universe = job->spawned ? 0 : map->total_slots;
     for (int i = 0; i < map->host_count; i++) {
-        job->hosts[i].host = hosts[i];
+        job->hosts[i] = (struct job_host){hosts[i], .job = job};
         job->universe += job->spawned ? map->hosts[i].slots : 0;
         host_set_mapped(hosts[i]);
     }
@@ -262,7 +254,7 @@ static bool needs_network_choice(const struct job *job)
 /* The map has all the run's hosts, with ranks of this job or not. */
 void job_choose_network(struct job *job)
 {
-    struct survey survey;
+    struct interface_filter filter;
     struct error err;
 
     if (!needs_network_choice(job))
@@ -271,35 +263,32 @@ void job_choose_network(struct job *job)
 
     for (int i = 0; i < job->map->host_count; i++)
         hosts[i] = job->hosts[i].host;
-    survey_init(&survey, hosts, job->map->host_count);
+    interface_filter_init(&filter, hosts, job->map->host_count);
     for (int i = 0; i < job->map->host_count && !job_is_killing(job); i++)
         if (job->map->hosts[i].rank_count &&
-            network_choose(&job->hosts[i].network, hosts[i], job->request->spec, &survey,
+            network_choose(&job->hosts[i].network, hosts[i], job->request->spec, &filter,
                            &job->run->networks, &err) < 0)
             job_refuse(job, STATUS_REFUSED, "%s: %s", hosts[i]->name, err.text);
-    survey_clear(&survey);
+    interface_filter_clear(&filter);
     free(hosts);
 }
 
-void job_set_plan_state(struct job *job, int host_index, enum plan_state state)
+void job_note_plan_sent(struct job *job)
 {
-    enum plan_state *plan = &job->hosts[host_index].plan;
-
-    job->starting_hosts += (state == PLAN_SENT) - (*plan == PLAN_SENT);
-    *plan = state;
+    job->starting_hosts++;
 }
 
-void job_add_notes(struct job *job, int host_index, const struct strv *notes)
+void job_note_plan_reply(struct job_host *at, const struct message *reply)
 {
-    strv_add_all(&job->hosts[host_index].notes, notes);
+    at->job->starting_hosts--;
+    at->failed_to_start = reply->status == REPLY_FAILED;
+    strv_add_all(&at->notes, &reply->started.notes);
 }
 
 void job_drop_keeper(struct job *job, const struct keeper_ref *keeper)
 {
     if (job->parent.keeper == keeper)
         job->parent.keeper = NULL;
-    if (job->delivery)
-        delivery_drop_keeper(job->delivery, keeper);
 }
 
 void job_rank_started(struct job *job, int rank, int pid)

@@ -26,17 +26,13 @@ enum job_phase {
     JOB_RUNNING,
 };
 
-enum plan_state {
-    PLAN_SETTLED, /* not sent, or answered */
-    PLAN_SENT,
-    PLAN_FAILED, /* which accounts for its ranks' exits */
-};
-
 /* One for each host of the job's map. */
 struct job_host {
     struct host *host;
-    enum plan_state plan;
-    struct strv notes; /* for the user, from its MSG_STARTED */
+    struct job *job;
+    struct call plan;     /* open until the host has started its ranks, or failed to */
+    bool failed_to_start; /* which accounts for its ranks' exits */
+    struct strv notes;    /* for the user, from the reply to its plan */
     struct network_choice network;
 };
 
@@ -97,8 +93,8 @@ struct job {
     int absent;               /* a rank that exited without ever connecting; -1 for none */
     int departed;             /* any rank that exited; -1 for none */
     double connected_since;
-    int ports[2]; /* for --torch, on the host of rank 0; 0 until they are known */
-    int ports_request;
+    struct ports_reply ports; /* for --torch, on the host of rank 0; 0 until they are known */
+    struct call ports_call;
 };
 
 /* A new job is the run's, and must be given its spec, which it takes, before the next turn.
@@ -112,9 +108,7 @@ void job_free(struct job *job);
 bool job_find_files(struct job *job);
 bool job_deliver_files(struct job *job);
 
-/* Returns whether the job has the ports that it needs; and whether the reply brought them. */
-bool job_await_ports(struct job *job);
-bool job_take_ports(struct job *job, const struct message *reply);
+bool job_await_ports(struct job *job); /* returns whether it has the ports that it needs */
 
 void job_enter(struct job *job, enum job_phase phase);
 void job_note_try(struct job *job, int size);
@@ -127,9 +121,8 @@ void job_mention_wait(struct job *job, const char *why);       /* once for each 
  * `lent` says. From here on the job has a number and holds slots. */
 void job_set_map(struct job *job, struct map *map, struct host *const *hosts, const int *lent);
 void job_choose_network(struct job *job); /* or refuses it */
-void job_check_daemons(struct job *job);  /* refuses it if one is too old for its options */
-void job_set_plan_state(struct job *job, int host_index, enum plan_state state);
-void job_add_notes(struct job *job, int host_index, const struct strv *notes);
+void job_note_plan_sent(struct job *job);
+void job_note_plan_reply(struct job_host *at, const struct message *reply);
 void job_drop_keeper(struct job *job, const struct keeper_ref *keeper);
 
 void job_rank_started(struct job *job, int rank, int pid);

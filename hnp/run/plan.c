@@ -6,6 +6,7 @@
 #include "hnp/network/relay.h"
 #include "hnp/run/run.h"
 #include "hnp/run/torch.h"
+#include "hnp/run/visible_gpus.h"
 #include "transport/protocol/layout.h"
 
 /* Numbers the hosts in the order of their lowest ranks, which keeps the layout regular. */
@@ -96,58 +97,64 @@ char *plan_describe(const struct job *job, enum audience audience)
     return json;
 }
 
-static void add_gpus(struct plan_message *plan, const struct devices *devices,
-                     const struct run_spec *spec)
-{
-    for (int i = 0; i < devices->gpu_count; i++)
-        strv_add(&plan->gpu_names, devices->gpus[i].is_withheld ? "" : devices->gpus[i].name);
-    plan->gpu_vendor = devices->vendor;
-    plan->shows_all_gpus =
-        devices->gpu_count &&
-        (spec->visible_gpus == GPUS_DEFAULT ? spec->torch : spec->visible_gpus == GPUS_ALL);
-}
-
-char *plan_encode(const struct job *job, int host_index)
+/* Free the result with clear_plan(). */
+static struct message make_plan(const struct job *job, int host_index)
 {
     const struct map_host *host = &job->map->hosts[host_index];
     const struct job_host *at = &job->hosts[host_index];
     const struct run_spec *spec = job->request->spec;
-    struct subnet_text address = spec->tunnel ? relay_address(at->host) : (struct subnet_text){""};
-    struct plan_rank *ranks = xcalloc((size_t)host->rank_count, sizeof *ranks);
-    struct message message = {
-        .type = MSG_PLAN,
-        .plan = {PLAN_VERSION, job->number, host->name, ranks, host->rank_count, host->yield,
-                 job->map->binding_required,
-                 job->map->binds_if_free && host->unbound == UNBOUND_NOT,
-                 .tunnel = spec->tunnel ? address.text : NULL},
+    struct plan_message plan = {
+        .version = PLAN_VERSION,
+        .job = job->number,
+        .host = host->name,
+        .ranks = xcalloc((size_t)host->rank_count, sizeof *plan.ranks),
+        .rank_count = host->rank_count,
+        .yield = host->yield,
+        .must_bind = job->map->binding_required,
+        .if_free = job->map->binds_if_free && host->unbound == UNBOUND_NOT,
+        .tunnel = spec->tunnel ? xstrdup(relay_address(at->host).text) : NULL,
+        .torch = spec->torch,
     };
 
     for (int i = 0; i < host->rank_count; i++) {
         int rank = host->ranks[i];
         const struct map_rank *placed = &job->map->ranks[rank];
 
-        ranks[i] = (struct plan_rank){rank,
-                                      placed->program,
-                                      placed->local_rank,
-                                      job->ranks[rank].node_rank,
-                                      placed->binding ? placed->binding->cpus : NULL,
-                                      placed->gpus,
-                                      job_holds(job, rank)};
+        plan.ranks[i] = (struct plan_rank){rank,
+                                           placed->program,
+                                           placed->local_rank,
+                                           job->ranks[rank].node_rank,
+                                           placed->binding ? placed->binding->cpus : NULL,
+                                           placed->gpus,
+                                           .held = job_holds(job, rank)};
     }
-    network_choice_variables(&at->network, at->host, spec, &message.plan.network);
-    add_gpus(&message.plan, &host->devices, spec);
+    network_choice_variables(&at->network, at->host, spec, &plan.network);
+    visible_gpus_add(&plan, &host->devices, spec);
     if (spec->max_restarts || spec->torch)
-        strv_take(&message.plan.variables,
-                  xasprintf("MUSTER_RESTART_COUNT=%d", job->run->restarts));
-    message.plan.torch = spec->torch;
+        env_set_number(&plan.variables, "MUSTER_RESTART_COUNT", job->run->restarts);
     if (spec->torch)
-        torch_add_variables(job, host_index, &message.plan.variables);
+        torch_add_variables(job, host_index, &plan);
+    return (struct message){.type = MSG_PLAN, .plan = plan};
+}
+
+static void clear_plan(struct plan_message *plan)
+{
+    for (int i = 0; i < plan->rank_count; i++)
+        strv_clear(&plan->ranks[i].variables);
+    strv_clear(&plan->network);
+    strv_clear(&plan->gpu_names);
+    strv_clear(&plan->variables);
+    strv_clear(&plan->defaults);
+    free((char *)plan->tunnel);
+    free(plan->ranks);
+}
+
+char *plan_encode(const struct job *job, int host_index)
+{
+    struct message message = make_plan(job, host_index);
     char *json = message_to_frame(&message, 0, &(struct frame){0});
 
-    strv_clear(&message.plan.network);
-    strv_clear(&message.plan.gpu_names);
-    strv_clear(&message.plan.variables);
-    free(ranks);
+    clear_plan(&message.plan);
     return json;
 }
 
@@ -161,21 +168,21 @@ void plan_introduce(struct keeper_ref *keeper, const struct job *job)
     free(foreign);
 }
 
-static void send_to_host(struct job *job, int index)
+static void send_to_host(struct job *job, int index, reply_handler *handle)
 {
     struct keeper_ref *keeper = job_keeper(job, index);
     int reader = job->spawned ? STDIN_NONE : job->request->spec->stdin_rank;
-    char *json = plan_encode(job, index);
+    struct message message = make_plan(job, index);
 
     plan_introduce(keeper, job);
-    keeper_ref_send_plan(keeper, json);
-    free(json);
+    keeper_ref_send_plan(keeper, &job->hosts[index].plan, &message, handle, &job->hosts[index]);
+    clear_plan(&message.plan);
     if (reader == STDIN_ALL || (reader >= 0 && job_host_of(job, reader) == keeper->host))
         input_connect(keeper, job->number);
-    job_set_plan_state(job, index, PLAN_SENT);
+    job_note_plan_sent(job);
 }
 
-void plan_send(struct job *job)
+void plan_send(struct job *job, reply_handler *handle)
 {
     struct keeper_set *keepers = &job->request->keepers;
 
@@ -183,9 +190,9 @@ void plan_send(struct job *job)
         const struct map_host *host = &job->map->hosts[i];
 
         if (host->rank_count && job->ranks[host->ranks[0]].state == RANK_PLANNED)
-            send_to_host(job, i);
+            send_to_host(job, i, handle);
     }
     if (job->request->stopped)
-        keepers_send(keepers, &(struct message){.type = MSG_SIGNAL, .signal = {SIGSTOP}});
+        keepers_send(keepers, &(struct message){.type = MSG_SIGNAL, .signal.number = SIGSTOP});
     input_grant(keepers);
 }

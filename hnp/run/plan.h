@@ -17,7 +17,7 @@ char *plan_encode(const struct job *job, int host_index);
 /* Sends the job's description, unless the keeper has had it. */
 void plan_introduce(struct keeper_ref *keeper, const struct job *job);
 
-/* Sends each host with living ranks its plan. */
-void plan_send(struct job *job);
+/* Sends each host with living ranks its plan. The handler's owner is that `struct job_host`. */
+void plan_send(struct job *job, reply_handler *handle);
 
 #endif

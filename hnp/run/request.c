@@ -12,7 +12,7 @@ static const double REPORT_DELAY = 0.5, SECONDS_TO_PAUSE = 2, SECONDS_TO_CLOSE =
 static const double SECONDS_BETWEEN_CLOSE_CHECKS = 1;
 
 /* After the grace, for a host to report the deaths. */
-static const double SECONDS_TO_CONFIRM = 4, SECONDS_TO_CONFIRM_IN_HASTE = 1;
+static const double SECONDS_TO_CONFIRM = 4, SECONDS_TO_CONFIRM_SIGKILL = 1;
 
 void requests_init(struct requests *list, struct registry *registry)
 {
@@ -51,12 +51,12 @@ void request_finish(struct request *request)
 
 static void send_signal(struct request *request, int number)
 {
-    keepers_send(&request->keepers, &(struct message){.type = MSG_SIGNAL, .signal = {number}});
+    keepers_send(&request->keepers, &(struct message){.type = MSG_SIGNAL, .signal.number = number});
 }
 
 static void kill_ranks(struct request *request, int grace_ms)
 {
-    double wait = grace_ms ? grace_ms / 1e3 + SECONDS_TO_CONFIRM : SECONDS_TO_CONFIRM_IN_HASTE;
+    double wait = grace_ms ? grace_ms / 1e3 + SECONDS_TO_CONFIRM : SECONDS_TO_CONFIRM_SIGKILL;
 
     request->give_up_at =
         MIN(request->context->now + wait, request->killed ? request->give_up_at : INFINITY);
@@ -121,7 +121,7 @@ void request_abandon(struct request *request, int status)
         return;
     request->interrupted = true;
     kill_ranks(request, run_grace_ms(request->spec));
-    client_hasten(&request->client);
+    client_stop_awaiting_reader(&request->client);
     output_repay(&request->keepers);
 }
 
@@ -156,32 +156,34 @@ static void take_signal(struct request *request, int signal)
         send_signal(request, signal);
 }
 
-void request_take_frame(struct request *request, const struct frame *frame)
+static int take_frame(struct request *request, const struct frame *frame, struct error *err)
 {
+    struct peer *client = &request->client.peer;
     struct message message;
-    struct error err;
+    struct packet packet;
 
-    if (frame->kind == FRAME_STDIN && client_spend_stdin(&request->client, frame->data.size)) {
-        input_forward(&request->keepers, frame);
-        return;
-    }
-    if (frame->kind != FRAME_MESSAGE || message_from_frame(frame, &message, &err) < 0) {
-        request_fail(request, STATUS_REFUSED, "the client broke the protocol");
-        return;
-    }
-    if (message.type == MSG_CREDIT)
-        output_written(&request->keepers, &message.credit);
-    else
-        context_wake(request->context);
+    if (frame->kind != FRAME_MESSAGE)
+        return packet_from_frame(frame, &packet, err) < 0 ? -1
+                                                          : stream_dispatch(client, &packet, err);
+    if (message_from_frame(frame, &message, err) < 0)
+        return -1;
+    context_wake(request->context);
+    int result = message.is_reply ? call_take_reply(client, &message, err) : 0;
+
     if (message.type == MSG_SIGNAL)
         take_signal(request, message.signal.number);
-    if (message.type == MSG_REPLY)
-        client_take_answer(&request->client, &message);
-    if (message.type == MSG_REWIND)
-        client_take_rewind(&request->client, message.text.text);
     if (message.type == MSG_EXIT)
         request_abandon(request, message.exit.status);
     message_release(&message);
+    return result;
+}
+
+void request_take_frame(struct request *request, const struct frame *frame)
+{
+    struct error err;
+
+    if (take_frame(request, frame, &err) < 0)
+        request_fail(request, STATUS_REFUSED, "the client broke the protocol");
 }
 
 void request_lose_client(struct request *request)
@@ -243,7 +245,7 @@ static void confirm_stop(struct request *request)
         !context_is_due(request->context, request->stopped_at + SECONDS_TO_PAUSE))
         return;
     request->stop_confirmed = true;
-    client_tell(&request->client, &(struct message){.type = MSG_STOPPED});
+    client_tell(&request->client, &(struct message){.type = MSG_SIGNAL, .signal.number = SIGSTOP});
 }
 
 /* With a slow reader the wait is the user's own doing. Otherwise they are told who holds us up. */
@@ -252,8 +254,8 @@ static void report_slow_close(struct request *request)
     struct client_ref *client = &request->client;
     struct strv hosts = {0};
 
-    if (request->is_collecting || client->unwritten[FRAME_STDOUT] ||
-        client->unwritten[FRAME_STDERR])
+    if (request->is_collecting || client_unwritten(client, FRAME_STDOUT) ||
+        client_unwritten(client, FRAME_STDERR))
         request->close_notice_at =
             MAX(request->close_notice_at, request->context->now + SECONDS_TO_CLOSE);
     if (!context_is_due(request->context, request->close_notice_at))

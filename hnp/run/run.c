@@ -30,7 +30,7 @@ void run_finish(struct run *run)
     if (run->sources)
         task_release(&run->sources->task);
     table_clear(&run->networks, NULL);
-    watch_clear(&run->watch);
+    probe_schedule_clear(&run->probes);
     request_finish(&run->request);
     free(run);
 }

@@ -6,7 +6,7 @@
 #include "hnp/files/collection.h"
 #include "hnp/files/sources.h"
 #include "hnp/hosts/ledger.h"
-#include "hnp/network/watch.h"
+#include "hnp/network/probe_schedule.h"
 #include "hnp/run/failures.h"
 #include "hnp/run/request.h"
 
@@ -36,7 +36,7 @@ struct run {
     struct collection collection;
     struct failures failures;
     struct table networks; /* those that its hosts were told to prefer */
-    struct network_watch watch;
+    struct probe_schedule probes;
     double times[MILESTONE_COUNT];
 };
 

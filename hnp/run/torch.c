@@ -52,17 +52,38 @@ static void add_rendezvous(const struct job *job, struct strv *variables)
     const char *address = chosen.text[0] ? chosen.text : job_host_of(job, 0)->name;
 
     add(job, variables, "MASTER_ADDR", "%s", address);
-    add(job, variables, "MASTER_PORT", "%d", job->ports[0]);
-    add(job, variables, "JAX_COORDINATOR_ADDRESS", "%s:%d", address, job->ports[1]);
+    add(job, variables, "MASTER_PORT", "%d", job->ports.torch);
+    add(job, variables, "JAX_COORDINATOR_ADDRESS", "%s:%d", address, job->ports.jax);
     add(job, variables, "JAX_NUM_PROCESSES", "%d", job->map->rank_count);
     /* Only by this does JAX trust the OMPI_COMM_WORLD_ variables. */
-    add(job, variables, "OMPI_MCA_orte_hnp_uri", "0.0;tcp://%s:%d", address, job->ports[1]);
+    add(job, variables, "OMPI_MCA_orte_hnp_uri", "0.0;tcp://%s:%d", address, job->ports.jax);
 }
 
-void torch_add_variables(const struct job *job, int host_index, struct strv *variables)
+/* Scripts take LOCAL_RANK for the number of their GPU. */
+static void add_own(struct plan_rank *rank)
+{
+    struct strv *variables = &rank->variables;
+    const char *gpus = env_get(variables, "MUSTER_GPUS");
+
+    env_set_number(variables, "RANK", rank->rank);
+    env_set_number(variables, "ROLE_RANK", rank->rank);
+    env_set_number(variables, "LOCAL_RANK", gpus ? (int)strtol(gpus, NULL, 10) : rank->local_rank);
+    env_set_number(variables, "JAX_PROCESS_ID", rank->rank);
+    if (gpus)
+        env_set(variables, "JAX_LOCAL_DEVICE_IDS", gpus);
+}
+
+void torch_add_variables(const struct job *job, int host_index, struct plan_message *plan)
 {
     const struct map *map = job->map;
+    struct strv *variables = &plan->variables;
 
+    for (int i = 0; i < plan->rank_count; i++)
+        add_own(&plan->ranks[i]);
+    env_set(&plan->defaults, "PYTHONUNBUFFERED", "1");
+    /* MKL takes a local size for a sign of MPI, and then keeps to one thread unless it is told that
+     * MPI can bear more. 1 is MPI_THREAD_FUNNELED. */
+    env_set(&plan->defaults, plan->rank_count > 1 ? "OMP_NUM_THREADS" : "I_MPI_THREAD_LEVEL", "1");
     add_rendezvous(job, variables);
     add(job, variables, "WORLD_SIZE", "%d", map->rank_count);
     add(job, variables, "LOCAL_WORLD_SIZE", "%d", map->hosts[host_index].rank_count);

@@ -4,7 +4,7 @@
 
 #include "hnp/run/job.h"
 
-/* Adds those that all the job's ranks on a host share. */
-void torch_add_variables(const struct job *job, int host_index, struct strv *variables);
+/* Adds them all to a host's plan, which must have its GPUs by now. */
+void torch_add_variables(const struct job *job, int host_index, struct plan_message *plan);
 
 #endif

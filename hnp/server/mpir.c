@@ -1,5 +1,6 @@
 #include "hnp/server/mpir.h"
 
+#include <signal.h>
 #include <stdlib.h>
 
 #include "hnp/run/job.h"
@@ -58,9 +59,8 @@ void mpir_update(struct hnp *hnp)
     if (!hnp->context.settings.is_debugged)
         return;
     MPIR_Breakpoint();
-    EACH_KEEPER (keeper, &request->keepers)
-        if (!host_has_old_daemon(keeper->host))
-            keeper_ref_send(keeper, &(struct message){.type = MSG_RESUME});
+    keepers_send(&request->keepers,
+                 &(struct message){.type = MSG_SIGNAL, .signal = {SIGCONT, .is_for_held = true}});
 }
 
 void mpir_clear(void)

@@ -5,12 +5,13 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+#include "hnp/run/run.h"
 #include "transport/protocol/wire.h"
 #include "util/alloc.h"
 #include "util/hex.h"
-#include "util/os/build_id.h"
 #include "util/os/clock.h"
 #include "util/status.h"
+#include "util/version.h"
 
 static const double SECONDS_TO_FLUSH = 2;
 
@@ -104,33 +105,57 @@ static struct options *parse_submission(const struct submit_message *submit, str
     return options;
 }
 
-/* Any version may ask about a run, for the status or for a stop: that is how a user gets rid of an
- * old cluster. */
+static struct options *options_for_query(const struct query *query)
+{
+    static const enum mode modes[QUERY_KIND_COUNT] = {
+        [QUERY_STATUS] = MODE_STATUS,
+        [QUERY_CANCEL] = MODE_CANCEL,
+        [QUERY_STACKS] = MODE_STACKS,
+        [QUERY_DEBUG] = MODE_DEBUG,
+    };
+    struct options *options = xcalloc(1, sizeof *options);
+
+    options->mode = modes[query->kind];
+    options->json = query->json;
+    options->run.verbose = query->verbose;
+    options->run.target = xstrdup(query->run ? query->run : "");
+    return options;
+}
+
+/* Any release may put a query, or ask for the status or a stop: that is how a user gets rid of a
+ * cluster after an upgrade. */
 static int admit(struct session *session, const struct submit_message *submit, struct error *err)
 {
-    char *build = build_id();
-    bool is_same_build = strcmp(build, submit->build) == 0;
-
-    free(build);
     error_set(err, "the request is malformed");
-    session->submitted = parse_submission(submit, err);
+    session->submitted =
+        submit->query.kind ? options_for_query(&submit->query) : parse_submission(submit, err);
     enum mode mode = session->submitted ? session->submitted->mode : MODE_RUN;
-    bool is_about_a_run =
-        mode != MODE_ATTACH && session->submitted && session->submitted->run.target;
 
-    if (mode == MODE_STATUS || is_about_a_run || (mode == MODE_STOP && session->may_submit))
+    if (submit->query.kind || mode == MODE_STATUS || (mode == MODE_STOP && session->may_submit))
         return 0;
-    if (!is_same_build)
+    if (strcmp(submit->build, muster_release) != 0)
         return fail(err,
                     "the cluster runs another version of muster (%s, pid %d); --stop it and "
                     "--start it again",
-                    MUSTER_VERSION, getpid());
+                    muster_release, getpid());
     if (session->submitted == NULL)
         return -1;
     if (!session->may_submit || mode == MODE_START || mode >= MODE_ATTACH || mode == MODE_HELP ||
         mode == MODE_VERSION)
         return fail(err, "that request cannot be made through this socket");
     return 0;
+}
+
+static void list_runs(struct session *session)
+{
+    struct message reply = message_reply(MSG_SUBMIT, 0);
+
+    EACH (request, &session->owner->hnp->requests.all)
+        if (run_of(request))
+            strv_add(&reply.runs.ids, run_of(request)->id);
+    wire_send_message(session->wire, 0, &reply);
+    strv_clear(&reply.runs.ids);
+    session_finish(session, 0);
 }
 
 static void take_request(struct session *session, const struct frame *frame)
@@ -140,9 +165,11 @@ static void take_request(struct session *session, const struct frame *frame)
 
     session->has_asked = true;
     if (frame->kind != FRAME_MESSAGE || message_from_frame(frame, &message, &err) < 0 ||
-        message.type != MSG_SUBMIT)
+        message.type != MSG_SUBMIT || message.is_reply)
         refuse(session,
                "the cluster runs another version of muster, which cannot read this request");
+    else if (message.submit.query.kind == QUERY_RUNS)
+        list_runs(session);
     else if (admit(session, &message.submit, &err) < 0)
         refuse(session, err.text);
     else

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -20,7 +21,7 @@
 static const double WATCH_SECONDS = 0.2;
 
 enum {
-    PIECE_SIZE = 16 << 10
+    WINDOW_BYTES = 16 << 10
 };
 
 /* With the pid, and "held" or nothing. A held rank is stopped, and would stay so after gdb. */
@@ -32,13 +33,12 @@ static const char script[] =
 struct debugger {
     TAILQ_ENTRY(debugger) siblings;
     struct debuggers *all;
-    int id;
+    struct stream stream;
     struct sender target;
     pid_t pid; /* 0 once it has exited */
     int status;
     struct event *readable, *writable; /* one descriptor: a terminal's master, or a socket */
     struct evbuffer *input;
-    bool awaits_credit, has_input_ended;
 };
 
 struct debuggers {
@@ -48,27 +48,12 @@ struct debuggers {
     struct ints traced; /* a set of the held pids that had a tracer at the last look */
 };
 
-static void tell(const struct debuggers *all, int id, struct terminal_message what,
-                 struct bytes data)
-{
-    uplink_send(all->run->uplink,
-                &(struct message){.type = MSG_TERMINAL, .id = id, .data = data, .terminal = what});
-}
-
-static void refuse(const struct debuggers *all, int id, const char *why)
-{
-    char *line = xasprintf("muster: cannot start gdb: %s\r\n", why);
-
-    tell(all, id, (struct terminal_message){.is_over = true, .status = STATUS_FAILED},
-         (struct bytes){line, strlen(line)});
-    free(line);
-}
-
 /* On SIGTERM gdb lets its rank go on. */
 static void destroy(struct debugger *debugger)
 {
     if (debugger->pid)
         kill(debugger->pid, SIGTERM);
+    stream_drop(&debugger->stream);
     TAILQ_REMOVE(&debugger->all->list, debugger, siblings);
     event_free(debugger->writable);
     watch_close(debugger->readable);
@@ -76,31 +61,32 @@ static void destroy(struct debugger *debugger)
     free(debugger);
 }
 
+static void read_on(struct debugger *debugger)
+{
+    if (stream_room(&debugger->stream) == 0)
+        return;
+    event_add(debugger->readable, NULL);
+    event_active(debugger->readable, EV_READ, 0);
+}
+
 static void on_readable(int fd, short what, void *owner)
 {
     struct debugger *debugger = owner;
-    char bytes[PIECE_SIZE];
-    ssize_t got = read(fd, bytes, sizeof bytes);
+    char bytes[WINDOW_BYTES];
+    ssize_t got = read(fd, bytes, (size_t)MIN(stream_room(&debugger->stream), WINDOW_BYTES));
+    bool has_ended = got == 0 || (got < 0 && errno != EAGAIN);
 
     (void)what;
-    if (got >= 0 || errno != EAGAIN)
+    if (got > 0)
+        stream_write(&debugger->stream, (struct bytes){bytes, (size_t)got});
+    if (has_ended || stream_room(&debugger->stream) == 0)
         event_del(debugger->readable);
-    if (got > 0) {
-        debugger->awaits_credit = true;
-        tell(debugger->all, debugger->id, (struct terminal_message){0},
-             (struct bytes){bytes, (size_t)got});
-    } else if (debugger->pid == 0) {
-        tell(debugger->all, debugger->id,
-             (struct terminal_message){.is_over = true, .status = debugger->status},
-             (struct bytes){0});
+    if (got > 0 && debugger->pid == 0)
+        read_on(debugger);
+    if (got <= 0 && debugger->pid == 0) {
+        stream_close(&debugger->stream, debugger->status, NULL);
         destroy(debugger);
     }
-}
-
-static void read_on(struct debugger *debugger)
-{
-    event_add(debugger->readable, NULL);
-    event_active(debugger->readable, EV_READ, 0);
 }
 
 static void on_writable(int fd, short what, void *owner)
@@ -112,22 +98,11 @@ static void on_writable(int fd, short what, void *owner)
     if (written < 0 && errno != EAGAIN)
         return;
     if (written > 0)
-        tell(debugger->all, debugger->id, (struct terminal_message){.credit = written},
-             (struct bytes){0});
+        stream_consume(&debugger->stream, written);
     if (evbuffer_get_length(debugger->input))
         event_add(debugger->writable, NULL);
-    else if (debugger->has_input_ended)
+    else if (debugger->stream.got_end)
         shutdown(fd, SHUT_WR);
-}
-
-static int open_ends(const struct debug_message *request, int ends[2])
-{
-    if (request->terminal == NULL)
-        return socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends);
-    if (terminal_open(&ends[0], &ends[1]) < 0)
-        return -1;
-    terminal_resize(ends[0], request->rows, request->columns);
-    return 0;
 }
 
 /* In the host's own environment, since the ranks' libraries are not for gdb. */
@@ -164,24 +139,6 @@ static pid_t start_gdb(const struct local_rank *rank, const char *terminal, int 
     return gdb;
 }
 
-static void add_debugger(struct debuggers *all, const struct message *request, pid_t pid, int fd)
-{
-    struct debugger *debugger = xmalloc(sizeof *debugger);
-
-    evutil_make_socket_nonblocking(fd);
-    *debugger = (struct debugger){
-        .all = all,
-        .id = request->id,
-        .target = request->debug.target,
-        .pid = pid,
-        .readable = watch_readable(all->run->base, fd, on_readable, debugger),
-        .writable = watch_writable(all->run->base, fd, on_writable, debugger),
-        .input = must_have(evbuffer_new()),
-    };
-    TAILQ_INSERT_TAIL(&all->list, debugger, siblings);
-    tell(all, request->id, (struct terminal_message){.credit = PIECE_SIZE}, (struct bytes){0});
-}
-
 static struct local_rank *find_living(const struct local_run *run, struct sender who)
 {
     const struct local_job *job = local_job_numbered(run, who.job);
@@ -190,63 +147,91 @@ static struct local_rank *find_living(const struct local_run *run, struct sender
     return rank && rank->state != RANK_PLANNED && rank->state != RANK_EXITED ? rank : NULL;
 }
 
-static void begin(struct debuggers *all, const struct message *request)
+static void resize(int fd, uint32_t size)
 {
-    const struct local_rank *rank = find_living(all->run, request->debug.target);
+    if (size)
+        terminal_resize(fd, (int)(size >> 16), (uint16_t)size);
+}
+
+static void on_packet(void *owner, const struct packet *packet)
+{
+    struct debugger *debugger = owner;
+
+    if (packet->type == PACKET_CLOSE) {
+        destroy(debugger);
+    } else if (packet->type == PACKET_RESIZE) {
+        resize(event_get_fd(debugger->readable), packet->value);
+    } else if (packet->type == PACKET_CREDIT) {
+        read_on(debugger);
+    } else {
+        buffer_add(debugger->input, packet->data.start, packet->data.size);
+        event_add(debugger->writable, NULL);
+    }
+}
+
+static void add_debugger(struct debuggers *all, const struct packet *open, pid_t pid, int fd)
+{
+    struct debugger *debugger = xmalloc(sizeof *debugger);
+
+    evutil_make_socket_nonblocking(fd);
+    *debugger = (struct debugger){
+        .all = all,
+        .target = {open->job, open->rank},
+        .pid = pid,
+        .readable = watch_readable(all->run->base, fd, on_readable, debugger),
+        .writable = watch_writable(all->run->base, fd, on_writable, debugger),
+        .input = must_have(evbuffer_new()),
+    };
+    event_del(debugger->readable); /* until the client has given credit */
+    TAILQ_INSERT_TAIL(&all->list, debugger, siblings);
+    stream_open(&debugger->stream, &all->run->uplink->hnp,
+                (struct stream_terms){FRAME_TERMINAL, .id = open->stream}, on_packet, debugger);
+    stream_set_window(&debugger->stream, WINDOW_BYTES);
+}
+
+/* Without `terminal`, its type, gdb gets a socket. Returns why it cannot start, or NULL. */
+static const char *begin(struct debuggers *all, const struct packet *open, const char *terminal)
+{
+    const struct local_rank *rank = find_living(all->run, (struct sender){open->job, open->rank});
     struct exec_failure failure;
     int ends[2];
 
-    if (rank == NULL || open_ends(&request->debug, ends) < 0) {
-        refuse(all, request->id, rank ? strerror(errno) : "the rank is not running");
-        return;
-    }
-    pid_t pid = start_gdb(rank, request->debug.terminal, ends[1], &failure);
+    if (rank == NULL)
+        return "the rank is not running";
+    if ((terminal ? terminal_open(&ends[0], &ends[1])
+                  : socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)) < 0)
+        return strerror(errno);
+    resize(ends[0], open->value);
+    pid_t pid = start_gdb(rank, terminal, ends[1], &failure);
 
     close(ends[1]);
-    if (pid > 0) {
-        add_debugger(all, request, pid, ends[0]);
-    } else {
+    if (pid <= 0) {
         close(ends[0]);
-        refuse(all, request->id, strerror(failure.error));
+        return strerror(failure.error);
     }
+    add_debugger(all, open, pid, ends[0]);
+    return NULL;
 }
 
-static void take_terminal(struct debugger *debugger, const struct message *message)
+void debuggers_open(struct debuggers *all, const struct packet *open)
 {
-    const struct terminal_message *what = &message->terminal;
-    int fd = event_get_fd(debugger->readable);
+    char *terminal = open->data.size ? xstrndup(open->data.start, open->data.size) : NULL;
+    const char *why = begin(all, open, terminal);
 
-    debugger->has_input_ended |= what->ends_input;
-    buffer_add(debugger->input, message->data.start, message->data.size);
-    event_add(debugger->writable, NULL);
-    if (what->rows)
-        terminal_resize(fd, what->rows, what->columns);
-    if (what->credit) {
-        debugger->awaits_credit = false;
-        read_on(debugger);
-    }
-    if (what->is_over)
-        destroy(debugger);
+    if (why)
+        peer_send_packet(&all->run->uplink->hnp,
+                         &(struct packet){PACKET_CLOSE, FRAME_TERMINAL, open->stream, STATUS_FAILED,
+                                          .data = {why, strlen(why)}});
+    free(terminal);
 }
 
-static void resume_all(struct local_run *run)
+void debuggers_resume_held(struct local_run *run)
 {
     struct local_job *job;
 
     TAILQ_FOREACH (job, &run->jobs, link)
         for (int i = 0; i < job->rank_count; i++)
             local_rank_resume(&job->ranks[i]);
-}
-
-void debuggers_take(struct debuggers *debuggers, const struct message *message)
-{
-    if (message->type == MSG_DEBUG)
-        begin(debuggers, message);
-    if (message->type == MSG_RESUME)
-        resume_all(debuggers->run);
-    EACH (debugger, &debuggers->list)
-        if (message->type == MSG_TERMINAL && debugger->id == message->id)
-            take_terminal(debugger, message);
 }
 
 void debuggers_reap(struct debuggers *debuggers, pid_t pid, int status)
@@ -260,8 +245,7 @@ void debuggers_reap(struct debuggers *debuggers, pid_t pid, int status)
 
         if (rank && debugger->status == 0)
             local_rank_resume(rank);
-        if (!debugger->awaits_credit)
-            read_on(debugger);
+        read_on(debugger);
     }
 }
 

@@ -30,7 +30,7 @@ static void *load_sent(const struct ints *sizes, struct bytes data)
 
 int libdw_load(struct libdw *dw, const struct message *request, struct error *err)
 {
-    const struct ints *sizes = &request->stacks.sizes;
+    const struct ints *sizes = &request->libdw.sizes;
     void *handle = sizes->count ? load_sent(sizes, request->data) : dlopen(LIBDW_NAME, RTLD_NOW);
     bool is_whole = handle != NULL;
 

@@ -62,7 +62,7 @@ static void drop_request(struct sampler *sampler)
 static void finish(struct sampler *sampler, const char *why)
 {
     if (why)
-        uplink_answer(sampler->run->uplink, TAILQ_FIRST(&sampler->requests)->message.id,
+        uplink_answer(sampler->run->uplink, MSG_STACKS, TAILQ_FIRST(&sampler->requests)->message.id,
                       REPLY_FAILED, why);
     drop_request(sampler);
     if (!TAILQ_EMPTY(&sampler->requests))

@@ -222,7 +222,7 @@ static void take_stacks(const struct libdw *dw, const struct sample *sample, str
 _Noreturn void unwinder_main(const struct sample *sample, const struct message *request,
                              const char *path, int out)
 {
-    struct message reply = {.type = MSG_REPLY, .id = request->id};
+    struct message reply = message_reply(MSG_STACKS, request->id);
     struct libdw dw;
     struct error err;
 
@@ -230,9 +230,11 @@ _Noreturn void unwinder_main(const struct sample *sample, const struct message *
     unsetenv("DEBUGINFOD_URLS"); /* no download while the ranks stand still */
     if (path)
         setenv("PATH", path, true);
-    if (libdw_load(&dw, request, &err) == 0)
-        take_stacks(&dw, sample, &reply.reply.stacks, out);
-    else
-        reply.reply = (struct reply_message){.status = REPLY_NOT_FOUND, .text = err.text};
+    if (libdw_load(&dw, request, &err) == 0) {
+        take_stacks(&dw, sample, &reply.stacks, out);
+    } else {
+        reply.status = REPLY_NOT_FOUND;
+        reply.problem = err.text;
+    }
     _exit(dprintf(out, "%s", message_to_frame(&reply, 0, &(struct frame){0})) < 0);
 }

@@ -9,7 +9,7 @@ enum {
 };
 
 /* Writes a newline to `out` once the ranks need no longer be stopped, and then the head of a
- * MSG_REPLY to `request`. `path` is the ranks' PATH, or NULL. */
+ * reply to `request`. `path` is the ranks' PATH, or NULL. */
 _Noreturn void unwinder_main(const struct sample *sample, const struct message *request,
                              const char *path, int out);
 

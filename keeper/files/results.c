@@ -5,16 +5,12 @@
 
 #include "ship/archive/packer.h"
 #include "util/alloc.h"
-
-enum {
-    PIECES_IN_FLIGHT = 8
-};
+#include "util/status.h"
 
 struct results {
     struct local_run *run;
     struct packer *packer;
-    int in_flight;
-    bool has_sent_last, is_settled;
+    struct stream stream;
 };
 
 /* A rank may have left a file or directory that even its owner cannot read. */
@@ -51,37 +47,25 @@ bool results_exist(struct run_files *files)
     return exist;
 }
 
-static void give_up(struct results *self, const char *why)
+/* The HNP gives credit when it is this host's turn, and closes with 0 once all is on its disk. */
+static void on_packet(void *owner, const struct packet *packet)
 {
-    uplink_send(self->run->uplink, &(struct message){.type = MSG_FILE, .file.problem = why});
-    self->is_settled = true;
-}
-
-static void send_pieces(struct results *self)
-{
+    struct results *self = owner;
     struct piece piece;
     struct error err;
 
-    while (!self->is_settled && !self->has_sent_last && self->in_flight < PIECES_IN_FLIGHT) {
+    if (packet->type == PACKET_CLOSE && packet->value == 0 && self->stream.sent_end)
+        run_files_release_results(self->run->files);
+    while (stream_room(&self->stream)) {
         if (packer_next(self->packer, &piece, &err) < 0) {
-            give_up(self, err.text);
+            stream_close(&self->stream, STATUS_FAILED, err.text);
             return;
         }
-        uplink_send(self->run->uplink, &(struct message){.type = MSG_FILE,
-                                                         .data = {piece.bytes, piece.size},
-                                                         .file.is_last = piece.is_last});
+        stream_write(&self->stream, (struct bytes){piece.bytes, piece.size});
         free(piece.bytes);
-        self->has_sent_last = piece.is_last;
-        self->in_flight++;
+        if (piece.is_last)
+            stream_end(&self->stream);
     }
-}
-
-static void on_reply(void *owner, const struct message *reply)
-{
-    struct results *self = owner;
-
-    self->is_settled |= reply->reply.status != REPLY_OK;
-    send_pieces(self);
 }
 
 struct results *results_begin(struct local_run *run)
@@ -98,36 +82,27 @@ struct results *results_begin(struct local_run *run)
         run_files_release_results(run->files);
         return NULL;
     }
-    struct message request = {.type = MSG_RESULTS, .results = {(int)(manifest.bytes >> 20)}};
+    struct packet open = {PACKET_OPEN, .value = (uint32_t)(manifest.bytes >> 20)};
     struct results *self =
         xmemdup(&(struct results){run, .packer = packer_create(&manifest)}, sizeof *self);
 
-    uplink_ask(run->uplink, &request, on_reply, self);
+    stream_open(&self->stream, &run->uplink->hnp, piece_stream_terms(0, 0), on_packet, self);
+    stream_send(&self->stream, open);
     if (result < 0)
-        give_up(self, err.text);
+        stream_close(&self->stream, STATUS_FAILED, err.text);
     return self;
-}
-
-void results_take_stored(struct results *self, const struct file_message *stored)
-{
-    self->is_settled |= stored->problem != NULL;
-    if (!self->is_settled && --self->in_flight == 0 && self->has_sent_last) {
-        run_files_release_results(self->run->files);
-        self->is_settled = true;
-    }
-    send_pieces(self);
 }
 
 bool results_are_settled(const struct results *self)
 {
-    return self->is_settled;
+    return !stream_is_open(&self->stream);
 }
 
 void results_free(struct results *self)
 {
     if (self == NULL)
         return;
-    uplink_cancel(self->run->uplink, self);
+    stream_drop(&self->stream);
     packer_free(self->packer);
     free(self);
 }

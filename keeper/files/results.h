@@ -11,7 +11,6 @@ bool results_exist(struct run_files *files); /* also if that cannot be told */
 struct results *results_begin(struct local_run *run);
 void results_free(struct results *self); /* accepts NULL */
 
-void results_take_stored(struct results *self, const struct file_message *stored);
 bool results_are_settled(const struct results *self); /* for better or worse */
 
 #endif

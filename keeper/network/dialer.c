@@ -80,9 +80,8 @@ static void on_timer(int fd, short what, void *owner)
     for (struct dial *dial = self->dials; dial < self->dials + self->results.count; dial++)
         if (dial->answer)
             settle(dial, DIAL_SILENT);
-    uplink_send(
-        self->uplink,
-        &(struct message){.type = MSG_REPLY, .id = self->id, .reply.counts = self->results});
+    uplink_send(self->uplink, &(struct message){MSG_DIAL, self->id, .is_reply = true,
+                                                .dialled = {self->results}});
 }
 
 static void start_dial(struct event_base *base, struct dial *dial, const struct endpoint *target)

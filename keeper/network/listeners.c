@@ -47,7 +47,7 @@ static void list_listeners(struct table *listeners)
         fclose(file);
 }
 
-static void add_those_of(pid_t pid, const struct table *listeners, struct reply_message *reply)
+static void add_those_of(pid_t pid, const struct table *listeners, struct listeners_reply *reply)
 {
     char path[32], link[48];
 
@@ -71,15 +71,15 @@ static void add_those_of(pid_t pid, const struct table *listeners, struct reply_
 void listeners_answer(const struct local_run *run, int id)
 {
     struct endpoint found[MOST_LISTENERS];
-    struct message reply = {.type = MSG_REPLY, .id = id, .reply.endpoints = found};
+    struct message reply = {MSG_LISTENERS, id, .is_reply = true, .listeners.endpoints = found};
     struct table listeners = {0};
     struct process *below;
     int count = processes_below(&below);
 
     list_listeners(&listeners);
-    for (int i = 0; i < count && listeners.count && reply.reply.endpoint_count == 0; i++)
-        add_those_of(below[i].pid, &listeners, &reply.reply);
-    reply.reply.number = network_settings_are_users(run);
+    for (int i = 0; i < count && listeners.count && reply.listeners.endpoint_count == 0; i++)
+        add_those_of(below[i].pid, &listeners, &reply.listeners);
+    reply.listeners.is_users_choice = network_settings_are_users(run);
     uplink_send(run->uplink, &reply);
     table_clear(&listeners, free);
     free(below);

@@ -23,13 +23,12 @@ static int reserve(struct ints *sockets)
 
 void ports_answer(struct ints *sockets, struct uplink *uplink, int id)
 {
-    int ports[2];
+    struct message reply = message_reply(MSG_PORTS, id);
 
     ports_release(sockets);
-    for (int i = 0; i < COUNT_OF(ports); i++)
-        ports[i] = reserve(sockets);
-    uplink_send(uplink, &(struct message){
-                            .type = MSG_REPLY, .id = id, .reply.counts = {ports, COUNT_OF(ports)}});
+    reply.ports.torch = reserve(sockets);
+    reply.ports.jax = reserve(sockets);
+    uplink_send(uplink, &reply);
 }
 
 void ports_release(struct ints *sockets)

@@ -142,7 +142,7 @@ static int enter_tunnel(struct local_job *job, struct local_program *program, st
 
 /* Open MPI tries each kind of shared memory before it takes mmap, and a rank that is killed in that
  * moment leaves a file in /dev/shm that nothing proves to be ours. */
-static void spare_shared_memory_trials(struct local_job *job, struct local_program *program)
+static void choose_shared_memory(struct local_job *job, struct local_program *program)
 {
     for (int i = 0; i < program->env.count; i++)
         if (starts_with(program->env.items[i], "OMPI_MCA_shmem") ||
@@ -157,7 +157,7 @@ int network_settings_apply(struct local_job *job, struct local_program *program,
     const struct plan_message *plan = job->plan;
     struct strv *env = &program->env;
 
-    spare_shared_memory_trials(job, program);
+    choose_shared_memory(job, program);
     if (plan->tunnel)
         env_unset(env, OPEN_MPI_EXCLUDE);
     for (int i = 0; i < plan->network.count; i++) {

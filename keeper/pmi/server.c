@@ -34,7 +34,8 @@ struct pmi_client {
     struct evbuffer *in, *out;
     struct pmi_engine *engine; /* NULL until the rank speaks, as most never do */
     enum client_wait wait;
-    char *key; /* the one it waits for */
+    struct call call; /* for WAIT_REPLY */
+    char *key;        /* the one it waits for */
 };
 
 struct pmi_server {
@@ -51,7 +52,8 @@ struct pmi_server {
     struct evbuffer *puts;
     struct strv wanted;
 
-    struct strv asked; /* the keys of the one MSG_GET under way */
+    struct call get;
+    struct strv asked; /* its keys */
     size_t put_bytes;  /* since the last barrier */
 };
 
@@ -100,9 +102,9 @@ static void on_values(void *owner, const struct message *message)
         pmi_store_release(&server->store, message->data, false);
     for (int i = 0; i < server->asked.count; i++)
         pmi_store_put_absent(&server->store, server->asked.items[i]);
-    for (int i = 0; i < message->reply.entry_count; i++)
-        pmi_store_put(&server->store, message->reply.entries[i].key,
-                      message->reply.entries[i].value);
+    for (int i = 0; i < message->found.entry_count; i++)
+        pmi_store_put(&server->store, message->found.entries[i].key,
+                      message->found.entries[i].value);
     strv_clear(&server->asked);
     answer_waiting_gets(server);
     if (server->wanted.count > 0)
@@ -114,7 +116,7 @@ static void send_barrier(struct pmi_server *server)
     struct message message = {
         .type = MSG_BARRIER,
         .from.job = server->job->spec->job,
-        .barrier = {server->entered},
+        .barrier.ranks = server->entered,
         .data = {(char *)evbuffer_pullup(server->puts, -1), evbuffer_get_length(server->puts)},
     };
 
@@ -137,7 +139,7 @@ static void on_batch(int fd, short what, void *owner)
     server->wanted = (struct strv){0};
     get.from = local_rank_sender(&server->job->ranks[0]);
     get.keys.keys = server->asked;
-    uplink_ask(server->uplink, &get, on_values, server);
+    call(&server->get, &server->uplink->hnp, &get, NO_DEADLINE, on_values, server);
 }
 
 void pmi_server_release(struct pmi_server *server, struct bytes data, bool partial)
@@ -213,13 +215,15 @@ static bool put(struct pmi_server *server, const struct pmi_request *request)
     return true;
 }
 
-static void on_reply(void *owner, const struct message *message)
+static void on_reply(void *owner, const struct message *reply)
 {
-    const struct reply_message *reply = &message->reply;
-    const char *value = reply->entry_count > 0 ? reply->entries[0].value : reply->text;
+    struct pmi_answer result = {.ok = reply->status == REPLY_OK, .value = ""};
 
-    answer(owner,
-           (struct pmi_answer){reply->status == REPLY_OK, value ? value : "", reply->counts});
+    if (reply->type == MSG_LOOKUP && reply->found.entry_count > 0)
+        result.value = reply->found.entries[0].value;
+    if (reply->type == MSG_SPAWN && reply->spawned.job)
+        result = (struct pmi_answer){result.ok, reply->spawned.job, reply->spawned.sizes};
+    answer(owner, result);
 }
 
 /* Publish, lookup, unpublish and spawn are the HNP's to answer. */
@@ -236,7 +240,7 @@ static void ask_hnp(struct pmi_client *client, const struct pmi_request *request
             client->rank, (struct message){.type = MSG_SPAWN, .spawn = request->spawn});
     message.from = local_rank_sender(client->rank);
     client->wait = WAIT_REPLY;
-    uplink_ask(client->server->uplink, &message, on_reply, client);
+    call(&client->call, &client->server->uplink->hnp, &message, NO_DEADLINE, on_reply, client);
     message_release(&message);
 }
 
@@ -284,8 +288,7 @@ static void handle_request(struct pmi_client *client, const struct pmi_request *
 
 static void close_client(struct pmi_client *client)
 {
-    if (client->wait == WAIT_REPLY)
-        uplink_cancel(client->server->uplink, client);
+    call_cancel(&client->call);
     if (client->engine) {
         pmi_engine_free(client->engine);
         evbuffer_free(client->out);
@@ -405,7 +408,7 @@ void pmi_server_free(struct pmi_server *server)
 {
     if (server == NULL)
         return;
-    uplink_cancel(server->uplink, server);
+    call_cancel(&server->get);
     pmi_store_clear(&server->store);
     table_clear(&server->host_values, free);
     strv_clear(&server->wanted);

@@ -30,7 +30,7 @@ static void end_wait(struct pmix_requests *self, struct modex_wait *wait,
     if (reply)
         uplink_send(self->run->uplink, reply);
     else
-        uplink_answer(self->run->uplink, wait->id, REPLY_NOT_FOUND, NULL);
+        uplink_answer(self->run->uplink, MSG_FETCH, wait->id, REPLY_NOT_FOUND, NULL);
     TAILQ_REMOVE(&self->waits, wait, link);
     free(wait);
 }
@@ -55,7 +55,8 @@ void requests_modex(struct pmix_requests *self, int id, const struct member *own
         /* All that is job-wide reaches the asker as MSG_JOB. */
         bool wants_job = job && owner->rank == EVERY_RANK;
 
-        uplink_answer(self->run->uplink, id, wants_job ? REPLY_OK : REPLY_NOT_FOUND, NULL);
+        uplink_answer(self->run->uplink, MSG_FETCH, id, wants_job ? REPLY_OK : REPLY_NOT_FOUND,
+                      NULL);
         return;
     }
     struct modex_wait *wait = xmalloc(sizeof *wait);
@@ -104,7 +105,7 @@ void requests_abandon(struct pmix_requests *self, const struct local_job *job)
     for (struct upcall *upcall = TAILQ_FIRST(&self->asked), *next; upcall; upcall = next) {
         next = TAILQ_NEXT(upcall, link);
         if (wants_data_of(upcall, job->spec->name)) {
-            uplink_cancel(self->run->uplink, upcall);
+            call_cancel(&upcall->call);
             TAILQ_REMOVE(&self->asked, upcall, link);
             upcall_complete_with(upcall, REPLY_NOT_FOUND);
         }
@@ -133,7 +134,7 @@ static void ask(struct pmix_requests *self, struct upcall *upcall)
 {
     upcall->owner = self;
     TAILQ_INSERT_TAIL(&self->asked, upcall, link);
-    uplink_ask(self->run->uplink, &upcall->message, on_reply, upcall);
+    call(&upcall->call, &self->run->uplink->hnp, &upcall->message, NO_DEADLINE, on_reply, upcall);
 }
 
 static void take_modex(struct pmix_requests *self, struct upcall *upcall, const char *dropped)
@@ -201,7 +202,7 @@ static void take(struct pmix_requests *self, struct upcall *upcall, const char *
     const struct local_job *job = local_job_named(self->run, upcall->caller.nspace);
     struct local_rank *rank = job ? local_job_rank(job, (int)upcall->caller.rank) : NULL;
 
-    if (upcall->message.type == MSG_REPLY)
+    if (upcall->message.is_reply)
         take_data(self, upcall);
     else if (upcall->message.type == MSG_FETCH)
         take_modex(self, upcall, dropped);

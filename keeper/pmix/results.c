@@ -13,6 +13,7 @@ static const pmix_status_t statuses[REPLY_STATUS_COUNT] = {
     [REPLY_NOT_FOUND] = PMIX_ERR_NOT_FOUND,
     [REPLY_DUPLICATE] = PMIX_ERR_DUPLICATE_KEY,
     [REPLY_TIMEOUT] = PMIX_ERR_TIMEOUT,
+    [REPLY_LOST] = PMIX_ERR_UNREACH,
 };
 
 static char *copy_data(struct bytes data)
@@ -24,23 +25,22 @@ static void complete_data(const struct upcall *upcall, const struct message *rep
 {
     char *data = copy_data(reply->data);
 
-    upcall->done.data(statuses[reply->reply.status], data, reply->data.size, upcall->token, free,
-                      data);
+    upcall->done.data(statuses[reply->status], data, reply->data.size, upcall->token, free, data);
 }
 
 static void complete_lookup(const struct upcall *upcall, const struct message *reply)
 {
-    size_t count = (size_t)reply->reply.entry_count;
+    size_t count = (size_t)reply->found.entry_count;
     pmix_pdata_t *found = xcalloc(count + 1, sizeof *found);
 
     for (size_t i = 0; i < count; i++) {
-        const struct entry *entry = &reply->reply.entries[i];
+        const struct entry *entry = &reply->found.entries[i];
 
         found[i].proc = proc_named(entry->job ? entry->job : "", (pmix_rank_t)entry->rank);
         snprintf(found[i].key, sizeof found[i].key, "%s", entry->key);
         value_decode(entry->value, &found[i].value);
     }
-    upcall->done.lookup(statuses[reply->reply.status], found, count, upcall->token);
+    upcall->done.lookup(statuses[reply->status], found, count, upcall->token);
     for (size_t i = 0; i < count; i++)
         value_release(&found[i].value);
     free(found);
@@ -48,8 +48,8 @@ static void complete_lookup(const struct upcall *upcall, const struct message *r
 
 static void complete_spawn(const struct upcall *upcall, const struct message *reply)
 {
-    bool started = reply->reply.status == REPLY_OK && reply->reply.text;
-    pmix_proc_t job = proc_named(started ? reply->reply.text : "", 0);
+    bool started = reply->status == REPLY_OK && reply->spawned.job;
+    pmix_proc_t job = proc_named(started ? reply->spawned.job : "", 0);
 
     upcall->done.spawn(started ? PMIX_SUCCESS : PMIX_ERR_JOB_FAILED_TO_LAUNCH, job.nspace,
                        upcall->token);
@@ -73,7 +73,7 @@ static void describe_group(struct info_list *info, const struct collective_messa
                                 rank == EVERY_RANK ? PMIX_RANK_WILDCARD : (pmix_rank_t)rank);
     }
     info_take_array(info, PMIX_GROUP_MEMBERSHIP, PMIX_PROC, members, (size_t)group->member_count);
-    info_add(info, PMIX_GROUP_CONTEXT_ID, PMIX_SIZE)->data.size = (size_t)reply->reply.number;
+    info_add(info, PMIX_GROUP_CONTEXT_ID, PMIX_SIZE)->data.size = (size_t)reply->joined.context_id;
     if (reply->data.size > 0 && !group_info_read(reply->data, info))
         info_add(info, PMIX_GROUP_ENDPT_DATA, PMIX_BYTE_OBJECT)->data.bo =
             (pmix_byte_object_t){copy_data(reply->data), reply->data.size};
@@ -84,9 +84,9 @@ static void complete_group(const struct upcall *upcall, const struct message *re
     const struct collective_message *group = &upcall->message.collective;
     struct info_list *info = xcalloc(1, sizeof *info);
 
-    if (group->kind == COLLECTIVE_GROUP_CONSTRUCT && reply->reply.status == REPLY_OK)
+    if (group->kind == COLLECTIVE_GROUP_CONSTRUCT && reply->status == REPLY_OK)
         describe_group(info, group, reply);
-    upcall->done.info(statuses[reply->reply.status], info->items, info->count, upcall->token,
+    upcall->done.info(statuses[reply->status], info->items, info->count, upcall->token,
                       release_list, info);
 }
 
@@ -94,13 +94,13 @@ static void complete_group(const struct upcall *upcall, const struct message *re
 static void complete_query(const struct upcall *upcall, const struct message *reply)
 {
     struct info_list *info = xcalloc(1, sizeof *info);
-    pmix_status_t status = statuses[reply->reply.status];
-    for (int i = 0; i < upcall->queries.count && reply->reply.text; i++) {
+    pmix_status_t status = statuses[reply->status];
+    for (int i = 0; i < upcall->queries.count && reply->text.text; i++) {
         const char *key = upcall->queries.items[i];
         if (strcmp(key, PMIX_QUERY_NUM_PSETS) == 0)
             info_add(info, key, PMIX_SIZE)->data.size = 0;
         else
-            info_add_string(info, key, strcmp(key, PMIX_QUERY_NAMESPACES) ? "" : reply->reply.text);
+            info_add_string(info, key, strcmp(key, PMIX_QUERY_NAMESPACES) ? "" : reply->text.text);
     }
     if (status == PMIX_SUCCESS && upcall->is_partial)
         status = PMIX_QUERY_PARTIAL_SUCCESS;
@@ -129,12 +129,15 @@ void upcall_complete(struct upcall *upcall, const struct message *reply)
     else if (type == MSG_SPAWN)
         complete_spawn(upcall, reply);
     else if (upcall->done.status)
-        upcall->done.status(statuses[reply->reply.status], upcall->token);
+        upcall->done.status(statuses[reply->status], upcall->token);
     library_watch(false);
     upcall_free(upcall);
 }
 
 void upcall_complete_with(struct upcall *upcall, enum reply_status status)
 {
-    upcall_complete(upcall, &(struct message){.type = MSG_REPLY, .reply.status = status});
+    struct message reply = message_reply(upcall->message.type, 0);
+
+    reply.status = status;
+    upcall_complete(upcall, &reply);
 }

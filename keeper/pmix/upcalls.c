@@ -72,9 +72,9 @@ static pmix_status_t enqueue_simple(const pmix_proc_t *caller, struct message me
 
 void upcalls_modex_done(pmix_status_t status, char *data, size_t size, void *token)
 {
-    struct message reply = {.type = MSG_REPLY, .id = *(int *)token, .data = {data, size}};
+    struct message reply = {MSG_FETCH, *(int *)token, .is_reply = true, .data = {data, size}};
 
-    reply.reply.status = status == PMIX_SUCCESS ? REPLY_OK : REPLY_NOT_FOUND;
+    reply.status = status == PMIX_SUCCESS ? REPLY_OK : REPLY_NOT_FOUND;
     enqueue_simple(NULL, reply, NULL, NULL);
     free(token);
 }

@@ -7,11 +7,13 @@
 #include <pmix_server.h>
 #include <sys/queue.h>
 
+#include "transport/protocol/call.h"
 #include "transport/protocol/message.h"
 
 struct upcall {
     TAILQ_ENTRY(upcall) link;
     void *owner;
+    struct call call;       /* to the HNP */
     struct message message; /* without its sender */
     pmix_proc_t caller;     /* zeroed for a call that is no one rank's */
     struct strv queries;    /* the keys of a query that we can answer */
@@ -34,7 +36,7 @@ extern const pmix_server_module_t upcalls_module;
 int upcalls_open(void);
 struct upcall *upcalls_next(void); /* the caller owns it; NULL when there is none */
 
-/* For PMIx_server_dmodex_request(): queues the MSG_REPLY to the request whose id `token` points to,
+/* For PMIx_server_dmodex_request(): queues the reply to the MSG_FETCH whose id `token` points to,
  * and frees the token. */
 void upcalls_modex_done(pmix_status_t status, char *data, size_t size, void *token);
 

@@ -180,20 +180,12 @@ void environment_add_program(struct strv *env, const struct job_program *program
     }
 }
 
-static void set_number(struct strv *env, const char *name, int number)
-{
-    char text[16];
-
-    snprintf(text, sizeof text, "%d", number);
-    env_set(env, name, text);
-}
-
 static void add_pmi(struct strv *env, struct local_job *job)
 {
     if (!job->run->spec->pmi_port)
-        set_number(env, "PMI_FD", RANK_PMI_FD);
-    set_number(env, "PMI_SIZE", job->spec->size);
-    set_number(env, "MPI_LOCALNRANKS", job->rank_count);
+        env_set_number(env, "PMI_FD", RANK_PMI_FD);
+    env_set_number(env, "PMI_SIZE", job->spec->size);
+    env_set_number(env, "MPI_LOCALNRANKS", job->rank_count);
     if (job->spec->spawned)
         env_set(env, "PMI_SPAWNED", "1");
     if (offers_pmix(job->run->spec->offer)) /* MPICH 5 cannot choose between the two */
@@ -224,7 +216,7 @@ static void add_start_info(struct strv *env, const struct job_message *job, int 
 {
     const struct strv *argv = &job->programs[index].argv;
 
-    set_number(env, "OMPI_NUM_APP_CTX", job->program_count);
+    env_set_number(env, "OMPI_NUM_APP_CTX", job->program_count);
     set_if_short(env, "OMPI_APP_CTX_NUM_PROCS", environment_list_programs(job, LIST_SIZES));
     set_if_short(env, "OMPI_FIRST_RANKS", environment_list_programs(job, LIST_FIRST_RANKS));
     env_set(env, "OMPI_COMMAND", basename(argv->items[0]));
@@ -240,10 +232,10 @@ static void add_open_mpi(struct strv *env, struct local_job *job)
     bool has_shm = access("/dev/shm", W_OK) == 0;
     char key[40];
 
-    set_number(env, "OMPI_COMM_WORLD_SIZE", job->spec->size);
-    set_number(env, "OMPI_COMM_WORLD_LOCAL_SIZE", job->rank_count);
+    env_set_number(env, "OMPI_COMM_WORLD_SIZE", job->spec->size);
+    env_set_number(env, "OMPI_COMM_WORLD_LOCAL_SIZE", job->rank_count);
     if (job->spec->universe > 0)
-        set_number(env, "OMPI_UNIVERSE_SIZE", job->spec->universe);
+        env_set_number(env, "OMPI_UNIVERSE_SIZE", job->spec->universe);
     local_job_suggest(job, env, "OMPI_MCA_schizo", "ompi"); /* or Open MPI 4 runs as singletons */
     /* Or libpmix drops all but a host's first warning on each topic, however they differ. */
     local_job_suggest(job, env, "OMPI_MCA_opal_base_help_aggregate", "0");
@@ -266,22 +258,13 @@ static void add_open_mpi(struct strv *env, struct local_job *job)
     }
 }
 
-/* MKL takes a local size for a sign of MPI, and then keeps to one thread unless it is told that MPI
- * can bear more. 1 is MPI_THREAD_FUNNELED. */
-static void add_torch_defaults(struct strv *env, struct local_job *job)
-{
-    local_job_suggest(job, env, "PYTHONUNBUFFERED", "1");
-    local_job_suggest(job, env, job->rank_count > 1 ? "OMP_NUM_THREADS" : "I_MPI_THREAD_LEVEL",
-                      "1");
-}
-
 void environment_add_job(struct strv *env, struct local_job *job, int program,
                          const char *directory)
 {
     struct strv own = {0};
 
-    set_number(env, "MUSTER_SIZE", job->spec->size);
-    set_number(env, "MUSTER_LOCAL_SIZE", job->rank_count);
+    env_set_number(env, "MUSTER_SIZE", job->spec->size);
+    env_set_number(env, "MUSTER_LOCAL_SIZE", job->rank_count);
     if (offers_pmi(job->run->spec->offer))
         add_pmi(env, job);
     if (offers_pmix(job->run->spec->offer)) {
@@ -290,8 +273,7 @@ void environment_add_job(struct strv *env, struct local_job *job, int program,
     }
 
     env_overlay(env, &job->plan->variables);
-    if (job->plan->torch)
-        add_torch_defaults(env, job);
+    local_job_suggest_all(job, env, &job->plan->defaults);
     if (job->plan->gpu_names.count)
         gpu_variables_add_job(env, job->plan);
     environment_of_rank(&own, job, &job->plan->ranks[0]);
@@ -302,41 +284,22 @@ void environment_add_job(struct strv *env, struct local_job *job, int program,
     strv_clear(&own);
 }
 
-/* Scripts take LOCAL_RANK for the number of their GPU. */
-static void add_torch(struct strv *env, const struct plan_rank *rank, const struct ints *gpus)
-{
-    char *list = xstrdup(env_get(env, "MUSTER_GPUS"));
-
-    set_number(env, "RANK", rank->rank);
-    set_number(env, "ROLE_RANK", rank->rank);
-    set_number(env, "LOCAL_RANK", gpus->count ? gpus->items[0] : rank->local_rank);
-    set_number(env, "JAX_PROCESS_ID", rank->rank);
-    if (list)
-        env_set(env, "JAX_LOCAL_DEVICE_IDS", list);
-    free(list);
-}
-
 void environment_of_rank(struct strv *env, const struct local_job *job,
                          const struct plan_rank *rank)
 {
     enum pmi_offer offer = job->run->spec->offer;
-    struct ints gpus = {0};
 
-    if (rank->gpus.count)
-        gpu_variables_add_rank(env, job->plan, rank, &gpus);
-    if (job->plan->torch)
-        add_torch(env, rank, &gpus);
-    free(gpus.items);
-    set_number(env, "MUSTER_RANK", rank->rank);
-    set_number(env, "MUSTER_LOCAL_RANK", rank->local_rank);
+    env_overlay(env, &rank->variables);
+    env_set_number(env, "MUSTER_RANK", rank->rank);
+    env_set_number(env, "MUSTER_LOCAL_RANK", rank->local_rank);
     if (offers_pmi(offer)) {
-        set_number(env, "PMI_RANK", rank->rank);
-        set_number(env, "MPI_LOCALRANKID", rank->local_rank);
+        env_set_number(env, "PMI_RANK", rank->rank);
+        env_set_number(env, "MPI_LOCALRANKID", rank->local_rank);
     }
     if (offers_pmix(offer)) {
-        set_number(env, "PMIX_RANK", rank->rank);
-        set_number(env, "OMPI_COMM_WORLD_RANK", rank->rank);
-        set_number(env, "OMPI_COMM_WORLD_LOCAL_RANK", rank->local_rank);
-        set_number(env, "OMPI_COMM_WORLD_NODE_RANK", rank->node_rank);
+        env_set_number(env, "PMIX_RANK", rank->rank);
+        env_set_number(env, "OMPI_COMM_WORLD_RANK", rank->rank);
+        env_set_number(env, "OMPI_COMM_WORLD_LOCAL_RANK", rank->local_rank);
+        env_set_number(env, "OMPI_COMM_WORLD_NODE_RANK", rank->node_rank);
     }
 }

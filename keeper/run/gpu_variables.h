@@ -10,10 +10,7 @@
 void gpu_variables_restore(struct strv *env, const struct strv *own, const struct strv *sent,
                            bool is_local);
 
-/* For a plan with GPUs: what all its ranks get, and what one does. The second fills `own` with the
- * numbers under which the rank will see its own. */
+/* What all the ranks of a plan with GPUs get. Each rank's own variables are in the plan. */
 void gpu_variables_add_job(struct strv *env, const struct plan_message *plan);
-void gpu_variables_add_rank(struct strv *env, const struct plan_message *plan,
-                            const struct plan_rank *rank, struct ints *own);
 
 #endif

@@ -9,7 +9,7 @@
 #include "keeper/os/core_file.h"
 #include "keeper/os/processes.h"
 #include "keeper/run/environment.h"
-#include "keeper/run/unserved.h"
+#include "keeper/run/static_check.h"
 #include "util/alloc.h"
 #include "util/os/clock.h"
 #include "util/os/events.h"
@@ -188,6 +188,17 @@ void local_job_suggest(struct local_job *job, struct strv *env, const char *name
     env_set(&job->defaults, name, value);
 }
 
+void local_job_suggest_all(struct local_job *job, struct strv *env, const struct strv *entries)
+{
+    for (int i = 0; i < entries->count; i++) {
+        char *entry = xstrdup(entries->items[i]), *value = entry;
+        const char *name = strsep(&value, "=");
+
+        local_job_suggest(job, env, name, value ? value : "");
+        free(entry);
+    }
+}
+
 void local_job_note_directory(struct local_job *job, const char *directory)
 {
     strv_add(&job->directories, directory ? directory : "");
@@ -299,12 +310,12 @@ static void send_state(struct local_rank *rank, struct rank_message change)
 static void vet_for_tunnel(struct local_rank *rank)
 {
     struct ints *vetted = &rank->job->vetted;
-    char *warning = unserved_find(rank->pid);
+    char *warning = static_check_find(rank->pid);
 
     *APPEND(vetted->items, vetted->count) = rank->plan->program;
     ints_make_set(vetted);
     if (warning)
-        local_rank_send(rank, (struct message){.type = MSG_LOG, .log = {warning, "unserved"}});
+        local_rank_send(rank, (struct message){.type = MSG_LOG, .log = {warning, "static_check"}});
     free(warning);
 }
 

@@ -101,6 +101,8 @@ struct local_rank *local_run_reap(struct local_run *run, pid_t pid);
 /* Sets a variable that the user has not, and notes it among the job's defaults. */
 void local_job_suggest(struct local_job *job, struct strv *env, const char *name,
                        const char *value);
+void local_job_suggest_all(struct local_job *job, struct strv *env,
+                           const struct strv *entries); /* NAME=value */
 void local_job_signal(struct local_job *job, int number);
 void local_job_note_directory(struct local_job *job,
                               const char *directory); /* of the next program */

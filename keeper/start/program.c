@@ -253,11 +253,11 @@ static void move_parents_paths(struct local_program *program, const struct local
 }
 
 static void relocate(struct local_program *program, struct local_job *job, int index,
-                     const struct arrivals *arrivals)
+                     const struct receiver *receiver)
 {
-    char *preloaded = strv_join(&arrivals->library_folders, ":");
+    char *preloaded = strv_join(&receiver->library_folders, ":");
 
-    program->shipped = arrivals_find(arrivals, job->spec->job);
+    program->shipped = receiver_find(receiver, job->spec->job);
     if (program->shipped.offer) {
         relocation_command(program->shipped, index, &program->argv);
         relocation_variables(program->shipped, job, &program->env);
@@ -270,12 +270,12 @@ static void relocate(struct local_program *program, struct local_job *job, int i
 }
 
 int program_prepare(struct local_program *program, struct local_job *job, int index,
-                    const struct arrivals *arrivals, struct error *err)
+                    const struct receiver *receiver, struct error *err)
 {
     int status;
 
     program_init(program, job->run, &job->spec->programs[index]);
-    relocate(program, job, index, arrivals);
+    relocate(program, job, index, receiver);
     if ((status = program_find_directory(program, err)) ||
         (status = program_find_file(program, err)))
         return status;

@@ -3,7 +3,7 @@
 #ifndef MUSTER_KEEPER_START_PROGRAM_H
 #define MUSTER_KEEPER_START_PROGRAM_H
 
-#include "keeper/files/arrivals.h"
+#include "keeper/files/receiver.h"
 #include "keeper/run/local_run.h"
 
 struct local_program {
@@ -29,7 +29,7 @@ int program_find_file(struct local_program *program, struct error *err);
 
 /* The three calls above, and the job's variables. */
 int program_prepare(struct local_program *program, struct local_job *job, int index,
-                    const struct arrivals *arrivals, struct error *err);
+                    const struct receiver *receiver, struct error *err);
 
 /* Adds a sentence if its ranks start in another directory than asked. Accepts a zeroed one. */
 void program_add_notes(const struct local_program *program, struct strv *notes);

@@ -38,18 +38,16 @@ struct queued_output {
 };
 
 /* All stdout, or all stderr. */
-struct credit_window {
-    enum frame_kind kind;
-    int64_t credit;
+struct output_channel {
+    struct stream stream;
     TAILQ_HEAD(, output_pipe) waiting; /* for credit, in turn */
-    TAILQ_HEAD(, queued_output)
-    queue; /* a long line that the HNP has yet to clear, and what followed */
+    TAILQ_HEAD(, queued_output) queue; /* a line that awaits room, and what followed it */
 };
 
 struct output_pipe {
     TAILQ_ENTRY(output_pipe) siblings, turn;
     struct output_pipes *pipes;
-    struct credit_window *window;
+    struct output_channel *channel;
     struct sender from;
     struct event *event;
     struct lines lines;
@@ -62,183 +60,149 @@ struct output_pipe {
 
 struct output_pipes {
     struct event_base *base;
-    struct uplink *uplink;
     stderr_listener *listener; /* or NULL */
     void *listeners_owner;
-    struct credit_window out, err;
-    TAILQ_HEAD(, output_pipe) streams;
-    int64_t overdraft; /* that a frame may make unasked */
+    struct output_channel out, err;
+    TAILQ_HEAD(, output_pipe) all;
     int enlarged;
     bool held_back;
     size_t read_since_mark;
     char *buffer; /* of READ_BYTES; left untouched, and so free, until there is output */
 };
 
-struct output_pipes *output_pipes_create(struct event_base *base, struct uplink *uplink,
-                                         const struct run_message *run)
+/* Once the HNP has closed the stream, it no longer waits for this host, and output is dropped. */
+static bool send_if_it_fits(struct output_channel *channel, struct sender from, struct bytes bytes)
 {
-    int window = run->window;
-    struct output_pipes *pipes = xmalloc(sizeof *pipes);
+    struct stream *stream = &channel->stream;
 
-    *pipes = (struct output_pipes){
-        .base = base,
-        .uplink = uplink,
-        .out = {FRAME_STDOUT, window, TAILQ_HEAD_INITIALIZER(pipes->out.waiting),
-                TAILQ_HEAD_INITIALIZER(pipes->out.queue)},
-        .err = {FRAME_STDERR, window, TAILQ_HEAD_INITIALIZER(pipes->err.waiting),
-                TAILQ_HEAD_INITIALIZER(pipes->err.queue)},
-        .overdraft = run->clears_lines ? MAX(window, 2 * PIPE_BUF) : INT_MAX,
-        .streams = TAILQ_HEAD_INITIALIZER(pipes->streams),
-        .buffer = xmalloc(READ_BYTES),
-    };
-    return pipes;
-}
-
-static bool send_if_it_fits(struct output_pipes *pipes, struct credit_window *window,
-                            struct sender from, struct bytes bytes)
-{
-    if ((int64_t)bytes.size > window->credit + pipes->overdraft) {
-        uplink_send(pipes->uplink, &(struct message){.type = MSG_LONG_LINE,
-                                                     .credit = {window->kind, (int)bytes.size}});
+    if (stream_is_open(stream) && !stream_fits(stream, bytes.size)) {
+        stream_reserve(stream, bytes.size);
         return false;
     }
-    window->credit -= (int64_t)bytes.size;
-    uplink_send_output(pipes->uplink, window->kind, from, bytes);
+    stream_send(stream,
+                (struct packet){PACKET_DATA, .job = from.job, .rank = from.rank, .data = bytes});
     return true;
 }
 
 static void emit(void *owner, struct bytes bytes)
 {
-    struct output_pipe *stream = owner;
+    struct output_pipe *pipe = owner;
 
-    if (stream->pipes->listener && stream->window->kind == FRAME_STDERR)
-        stream->pipes->listener(stream->pipes->listeners_owner, stream->from, bytes);
-    if (TAILQ_EMPTY(&stream->window->queue) &&
-        send_if_it_fits(stream->pipes, stream->window, stream->from, bytes))
+    if (pipe->pipes->listener && pipe->channel->stream.terms.kind == FRAME_STDERR)
+        pipe->pipes->listener(pipe->pipes->listeners_owner, pipe->from, bytes);
+    if (TAILQ_EMPTY(&pipe->channel->queue) && send_if_it_fits(pipe->channel, pipe->from, bytes))
         return;
     struct queued_output *queued = xmalloc(sizeof *queued);
 
-    *queued = (struct queued_output){.from = stream->from,
+    *queued = (struct queued_output){.from = pipe->from,
                                      .bytes = {xmemdup(bytes.start, bytes.size), bytes.size}};
-    TAILQ_INSERT_TAIL(&stream->window->queue, queued, siblings);
+    TAILQ_INSERT_TAIL(&pipe->channel->queue, queued, siblings);
 }
 
-static void dequeue(struct credit_window *window, struct queued_output *queued)
+static void dequeue(struct output_channel *channel, struct queued_output *queued)
 {
-    TAILQ_REMOVE(&window->queue, queued, siblings);
+    TAILQ_REMOVE(&channel->queue, queued, siblings);
     free((char *)queued->bytes.start);
     free(queued);
 }
 
-static bool is_open(const struct credit_window *window)
+static bool has_room(const struct output_channel *channel)
 {
-    return window->credit > 0 && TAILQ_EMPTY(&window->queue);
+    return !stream_is_open(&channel->stream) || stream_room(&channel->stream) > 0;
 }
 
-static void close_stream(struct output_pipe *stream)
+static void close_pipe(struct output_pipe *pipe)
 {
-    lines_flush(&stream->lines);
-    if (stream->waiting)
-        TAILQ_REMOVE(&stream->window->waiting, stream, turn);
-    TAILQ_REMOVE(&stream->pipes->streams, stream, siblings);
-    stream->pipes->enlarged -= stream->enlarged;
-    watch_close(stream->event);
-    free(stream);
+    lines_flush(&pipe->lines);
+    if (pipe->waiting)
+        TAILQ_REMOVE(&pipe->channel->waiting, pipe, turn);
+    TAILQ_REMOVE(&pipe->pipes->all, pipe, siblings);
+    pipe->pipes->enlarged -= pipe->enlarged;
+    watch_close(pipe->event);
+    free(pipe);
 }
 
-void output_pipes_free(struct output_pipes *pipes)
+static void listen_for_more(struct output_pipe *pipe)
 {
-    EACH (stream, &pipes->streams)
-        close_stream(stream);
-    EACH (queued, &pipes->out.queue)
-        dequeue(&pipes->out, queued);
-    EACH (queued, &pipes->err.queue)
-        dequeue(&pipes->err, queued);
-    free(pipes->buffer);
-    free(pipes);
+    double left = pipe->lines.held ? pipe->held_since + HOLD_MS / 1e3 - clock_seconds() : 0;
+    struct timeval moment = clock_interval(pipe->sealed ? 0 : MAX(0, MIN(left, PROMPT_MS / 1e3)));
+    bool has_deadline = pipe->sealed || (pipe->lines.held && !pipe->awaits_block);
+
+    event_remove_timer(pipe->event);
+    event_add(pipe->event, has_deadline ? &moment : NULL);
 }
 
-static void listen_for_more(struct output_pipe *stream)
+static void enlarge(struct output_pipe *pipe)
 {
-    double left = stream->lines.held ? stream->held_since + HOLD_MS / 1e3 - clock_seconds() : 0;
-    struct timeval moment = clock_interval(stream->sealed ? 0 : MAX(0, MIN(left, PROMPT_MS / 1e3)));
-    bool has_deadline = stream->sealed || (stream->lines.held && !stream->awaits_block);
-
-    event_remove_timer(stream->event);
-    event_add(stream->event, has_deadline ? &moment : NULL);
-}
-
-static void enlarge(struct output_pipe *stream)
-{
-    if (stream->enlarged || stream->pipes->enlarged == MOST_ENLARGED)
+    if (pipe->enlarged || pipe->pipes->enlarged == MOST_ENLARGED)
         return;
-    fcntl(event_get_fd(stream->event), F_SETPIPE_SZ, READ_BYTES);
-    stream->enlarged = true;
-    stream->pipes->enlarged++;
+    fcntl(event_get_fd(pipe->event), F_SETPIPE_SZ, READ_BYTES);
+    pipe->enlarged = true;
+    pipe->pipes->enlarged++;
 }
 
 /* A rank that had to wait for us may be blocked in the middle of a long line, which is no delay of
  * its own. A terminal yields a little less than PIPE_BUF at once. */
-static void take(struct output_pipe *stream, struct bytes bytes, bool has_waited)
+static void take(struct output_pipe *pipe, struct bytes bytes, bool has_waited)
 {
-    stream->allowance -= bytes.size;
-    stream->pipes->read_since_mark += bytes.size;
-    stream->since_flush += bytes.size;
-    lines_feed(&stream->lines, bytes);
-    if (stream->lines.held_size <= bytes.size || stream->awaits_block ||
+    pipe->allowance -= bytes.size;
+    pipe->pipes->read_since_mark += bytes.size;
+    pipe->since_flush += bytes.size;
+    lines_feed(&pipe->lines, bytes);
+    if (pipe->lines.held_size <= bytes.size || pipe->awaits_block ||
         (has_waited && bytes.size > PIPE_BUF / 2))
-        stream->held_since = clock_seconds();
-    stream->awaits_block = false;
+        pipe->held_since = clock_seconds();
+    pipe->awaits_block = false;
 }
 
 /* A program that buffers its lines writes whole blocks, which end in the middle of a line. That is
  * no prompt or progress bar: the rest is in the buffer, and comes with the next block. */
-static bool is_cut_by_buffer(const struct output_pipe *stream)
+static bool is_cut_by_buffer(const struct output_pipe *pipe)
 {
-    const struct lines *lines = &stream->lines;
+    const struct lines *lines = &pipe->lines;
 
-    return lines->held && stream->since_flush % STDIO_BLOCK == 0 &&
-           lines->held_size < stream->since_flush && !memchr(lines->held, '\r', lines->held_size);
+    return lines->held && pipe->since_flush % STDIO_BLOCK == 0 &&
+           lines->held_size < pipe->since_flush && !memchr(lines->held, '\r', lines->held_size);
 }
 
-static void let_out_overdue(struct output_pipe *stream)
+static void let_out_overdue(struct output_pipe *pipe)
 {
-    stream->awaits_block = stream->has_peers && is_cut_by_buffer(stream);
-    if (stream->awaits_block)
+    pipe->awaits_block = pipe->has_peers && is_cut_by_buffer(pipe);
+    if (pipe->awaits_block)
         return;
-    lines_flush(&stream->lines);
-    stream->since_flush = 0;
+    lines_flush(&pipe->lines);
+    pipe->since_flush = 0;
 }
 
-/* Reads once, as far as the credit goes. Returns whether the stream is still open, and has read
+/* Reads once, as far as the credit goes. Returns whether the pipe is still open, and has read
  * something. */
-static bool read_once(struct output_pipe *stream, enum read_cause cause)
+static bool read_once(struct output_pipe *pipe, enum read_cause cause)
 {
-    struct output_pipes *pipes = stream->pipes;
+    struct output_pipes *pipes = pipe->pipes;
 
-    if (!is_open(stream->window)) {
-        pipes->held_back = stream->waiting = true;
-        event_del(stream->event);
-        TAILQ_INSERT_TAIL(&stream->window->waiting, stream, turn);
+    if (!has_room(pipe->channel)) {
+        pipes->held_back = pipe->waiting = true;
+        event_del(pipe->event);
+        TAILQ_INSERT_TAIL(&pipe->channel->waiting, pipe, turn);
         return false;
     }
     /* What every host overdraws adds up in the HNP. */
-    size_t wanted =
-        MIN(MIN(stream->allowance, READ_BYTES), (size_t)stream->window->credit + PIPE_BUF);
-    ssize_t size = read(event_get_fd(stream->event), pipes->buffer, wanted);
+    size_t wanted = MIN(MIN(pipe->allowance, READ_BYTES),
+                        (size_t)stream_room(&pipe->channel->stream) + PIPE_BUF);
+    ssize_t size = read(event_get_fd(pipe->event), pipes->buffer, wanted);
     if (size > 0)
-        take(stream, (struct bytes){pipes->buffer, (size_t)size}, cause == READ_CREDITED);
-    if (size == 0 || stream->allowance == 0 || (size < 0 && (errno != EAGAIN || stream->sealed))) {
-        close_stream(stream);
+        take(pipe, (struct bytes){pipes->buffer, (size_t)size}, cause == READ_CREDITED);
+    if (size == 0 || pipe->allowance == 0 || (size < 0 && (errno != EAGAIN || pipe->sealed))) {
+        close_pipe(pipe);
         return false;
     }
     if (size >= BUSY_READ)
-        enlarge(stream);
-    if (size < (ssize_t)wanted && stream->lines.held == NULL)
-        stream->since_flush = 0; /* all is read, and it ends with a line */
+        enlarge(pipe);
+    if (size < (ssize_t)wanted && pipe->lines.held == NULL)
+        pipe->since_flush = 0; /* all is read, and it ends with a line */
     if (size < 0 && cause == READ_OVERDUE)
-        let_out_overdue(stream);
-    listen_for_more(stream);
+        let_out_overdue(pipe);
+    listen_for_more(pipe);
     return size > 0;
 }
 
@@ -251,19 +215,19 @@ static void on_ready(int fd, short what, void *owner)
 void output_pipes_add(struct output_pipes *pipes, enum frame_kind kind, struct sender from, int fd,
                       bool has_peers)
 {
-    struct output_pipe *stream = xmalloc(sizeof *stream);
+    struct output_pipe *pipe = xmalloc(sizeof *pipe);
 
     fcntl(fd, F_SETFL, O_NONBLOCK);
-    *stream = (struct output_pipe){
+    *pipe = (struct output_pipe){
         .pipes = pipes,
-        .window = kind == FRAME_STDOUT ? &pipes->out : &pipes->err,
+        .channel = kind == FRAME_STDOUT ? &pipes->out : &pipes->err,
         .from = from,
-        .event = watch_readable(pipes->base, fd, on_ready, stream),
-        .lines = {.emit = emit, .owner = stream},
+        .event = watch_readable(pipes->base, fd, on_ready, pipe),
+        .lines = {.emit = emit, .owner = pipe},
         .allowance = SIZE_MAX,
         .has_peers = has_peers,
     };
-    TAILQ_INSERT_TAIL(&pipes->streams, stream, siblings);
+    TAILQ_INSERT_TAIL(&pipes->all, pipe, siblings);
 }
 
 void output_pipes_overhear(struct output_pipes *pipes, stderr_listener *listener, void *owner)
@@ -272,65 +236,89 @@ void output_pipes_overhear(struct output_pipes *pipes, stderr_listener *listener
     pipes->listeners_owner = owner;
 }
 
-void output_pipes_credit(struct output_pipes *pipes, enum frame_kind kind, int bytes)
+static void on_credit(void *owner, const struct packet *packet)
 {
-    struct credit_window *window = kind == FRAME_STDOUT ? &pipes->out : &pipes->err;
+    struct output_channel *channel = owner;
 
-    window->credit += bytes;
-    EACH_BY (turn, stream, &window->waiting) {
-        if (!is_open(window))
+    (void)packet;
+    EACH (queued, &channel->queue) {
+        if (!send_if_it_fits(channel, queued->from, queued->bytes))
+            return;
+        dequeue(channel, queued);
+    }
+    EACH_BY (turn, pipe, &channel->waiting) {
+        if (!has_room(channel))
             break;
-        TAILQ_REMOVE(&window->waiting, stream, turn);
-        stream->waiting = false;
-        read_once(stream, READ_CREDITED);
+        TAILQ_REMOVE(&channel->waiting, pipe, turn);
+        pipe->waiting = false;
+        read_once(pipe, READ_CREDITED);
     }
 }
 
-void output_pipes_clear_line(struct output_pipes *pipes, enum frame_kind kind)
+static void open_channel(struct output_channel *channel, struct uplink *uplink,
+                         struct stream_terms terms)
 {
-    struct credit_window *window = kind == FRAME_STDOUT ? &pipes->out : &pipes->err;
-    struct queued_output *line = TAILQ_FIRST(&window->queue);
+    TAILQ_INIT(&channel->waiting);
+    TAILQ_INIT(&channel->queue);
+    stream_open(&channel->stream, &uplink->hnp, terms, on_credit, channel);
+}
 
-    if (line == NULL)
-        return;
-    uplink_send_output(pipes->uplink, kind, line->from, line->bytes);
-    dequeue(window, line);
-    EACH (queued, &window->queue) {
-        if (!send_if_it_fits(pipes, window, queued->from, queued->bytes))
-            break;
-        dequeue(window, queued);
-    }
-    output_pipes_credit(pipes, kind, 0);
+static void close_channel(struct output_channel *channel)
+{
+    EACH (queued, &channel->queue)
+        dequeue(channel, queued);
+    stream_drop(&channel->stream);
+}
+
+struct output_pipes *output_pipes_create(struct event_base *base, struct uplink *uplink, int window)
+{
+    struct output_pipes *pipes = xmalloc(sizeof *pipes);
+
+    *pipes = (struct output_pipes){.base = base, .buffer = xmalloc(READ_BYTES)};
+    TAILQ_INIT(&pipes->all);
+    open_channel(&pipes->out, uplink, keeper_output_terms(FRAME_STDOUT, window));
+    open_channel(&pipes->err, uplink, keeper_output_terms(FRAME_STDERR, window));
+    return pipes;
+}
+
+void output_pipes_free(struct output_pipes *pipes)
+{
+    EACH (pipe, &pipes->all)
+        close_pipe(pipe);
+    close_channel(&pipes->out);
+    close_channel(&pipes->err);
+    free(pipes->buffer);
+    free(pipes);
 }
 
 void output_pipes_drain(struct output_pipes *pipes, struct sender from)
 {
-    EACH (stream, &pipes->streams) {
+    EACH (pipe, &pipes->all) {
         /* Up to the end, which lets out a last line that lacks its own; the credit bounds this. */
-        if (stream->from.job == from.job && stream->from.rank == from.rank && !stream->waiting)
-            while (read_once(stream, READ_PLAIN))
+        if (pipe->from.job == from.job && pipe->from.rank == from.rank && !pipe->waiting)
+            while (read_once(pipe, READ_PLAIN))
                 continue;
     }
 }
 
 void output_pipes_seal(struct output_pipes *pipes)
 {
-    EACH (stream, &pipes->streams) {
-        int fd = event_get_fd(stream->event), unread = 0;
+    EACH (pipe, &pipes->all) {
+        int fd = event_get_fd(pipe->event), unread = 0;
 
         ioctl(fd, FIONREAD, &unread);
-        stream->sealed = true;
-        stream->allowance = isatty(fd) ? TERMINAL_BYTES : (size_t)unread; /* it counts only 4 KiB */
-        if (stream->allowance == 0 && stream->lines.held == NULL)
-            close_stream(stream);
-        else if (!stream->waiting)
-            read_once(stream, READ_PLAIN);
+        pipe->sealed = true;
+        pipe->allowance = isatty(fd) ? TERMINAL_BYTES : (size_t)unread; /* it counts only 4 KiB */
+        if (pipe->allowance == 0 && pipe->lines.held == NULL)
+            close_pipe(pipe);
+        else if (!pipe->waiting)
+            read_once(pipe, READ_PLAIN);
     }
 }
 
 bool output_pipes_is_over(const struct output_pipes *pipes)
 {
-    return TAILQ_EMPTY(&pipes->streams) && TAILQ_EMPTY(&pipes->out.queue) &&
+    return TAILQ_EMPTY(&pipes->all) && TAILQ_EMPTY(&pipes->out.queue) &&
            TAILQ_EMPTY(&pipes->err.queue);
 }
 

@@ -7,7 +7,7 @@
 #include "keeper/run/uplink.h"
 
 struct output_pipes *output_pipes_create(struct event_base *base, struct uplink *uplink,
-                                         const struct run_message *run);
+                                         int window);
 void output_pipes_free(struct output_pipes *pipes);
 
 /* Has `listener` see all stderr from now on, as it is read. */
@@ -18,9 +18,6 @@ void output_pipes_overhear(struct output_pipes *pipes, stderr_listener *listener
  * same place, so that their lines could land inside one of this rank's. */
 void output_pipes_add(struct output_pipes *pipes, enum frame_kind kind, struct sender from, int fd,
                       bool has_peers);
-
-void output_pipes_credit(struct output_pipes *pipes, enum frame_kind kind, int bytes);
-void output_pipes_clear_line(struct output_pipes *pipes, enum frame_kind kind); /* MSG_LONG_LINE */
 
 /* Sends what lies in the rank's pipes now, credit permitting. */
 void output_pipes_drain(struct output_pipes *pipes, struct sender from);

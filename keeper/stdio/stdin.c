@@ -28,8 +28,8 @@ struct stdin_pipes {
     struct uplink *uplink;
     struct evbuffer *buffer;
     TAILQ_HEAD(, stdin_reader) readers;
-    int job;
-    bool spares_input, ended;
+    struct stream stream;
+    bool spares_input;
 };
 
 struct stdin_pipes *stdin_create(struct event_base *base, struct uplink *uplink)
@@ -43,15 +43,9 @@ struct stdin_pipes *stdin_create(struct event_base *base, struct uplink *uplink)
 
 void stdin_free(struct stdin_pipes *pipes)
 {
+    stream_drop(&pipes->stream);
     evbuffer_free(pipes->buffer);
     free(pipes);
-}
-
-static void send_credit(struct stdin_pipes *pipes, size_t bytes)
-{
-    if (bytes)
-        uplink_send(pipes->uplink,
-                    &(struct message){.type = MSG_CREDIT, .credit = {FRAME_STDIN, (int)bytes}});
 }
 
 /* Drops what every reader has taken, and returns the credit. */
@@ -71,15 +65,7 @@ static void return_credit(struct stdin_pipes *pipes)
         if (!reader->done)
             reader->taken -= least;
     evbuffer_drain(pipes->buffer, least);
-    send_credit(pipes, least);
-}
-
-void stdin_begin(struct stdin_pipes *pipes, int job, bool spares_input)
-{
-    pipes->spares_input = pipes->ended = false;
-    return_credit(pipes);
-    pipes->job = job;
-    pipes->spares_input = spares_input;
+    stream_consume(&pipes->stream, (long)least);
 }
 
 static ssize_t write_next(struct stdin_reader *reader)
@@ -102,7 +88,7 @@ static void serve(struct stdin_reader *reader)
         reader->taken += (size_t)size;
     if (size < 0 && errno == EAGAIN) {
         event_add(reader->writable, NULL);
-    } else if (size < 0 || reader->pipes->ended) {
+    } else if (size < 0 || reader->pipes->stream.got_end) {
         watch_close(reader->writable);
         reader->writable = NULL;
         reader->done = true;
@@ -118,22 +104,25 @@ static void on_writable(int fd, short what, void *owner)
     return_credit(reader->pipes);
 }
 
-void stdin_feed(struct stdin_pipes *pipes, const struct frame *frame)
+static void on_packet(void *owner, const struct packet *packet)
 {
-    struct bytes bytes = frame->data;
+    struct stdin_pipes *pipes = owner;
 
-    if (frame->job != pipes->job) {
-        send_credit(pipes, bytes.size);
-        return;
-    }
-    if (bytes.size == 0)
-        pipes->ended = true;
-    else
-        buffer_add(pipes->buffer, bytes.start, bytes.size);
+    if (packet->type == PACKET_DATA)
+        buffer_add(pipes->buffer, packet->data.start, packet->data.size);
     EACH (reader, &pipes->readers)
         if (reader->writable)
             serve(reader);
     return_credit(pipes);
+}
+
+void stdin_begin(struct stdin_pipes *pipes, int job, bool spares_input)
+{
+    stream_drop(&pipes->stream);
+    pipes->spares_input = false;
+    return_credit(pipes);
+    stream_open(&pipes->stream, &pipes->uplink->hnp, keeper_stdin_terms(job), on_packet, pipes);
+    pipes->spares_input = spares_input;
 }
 
 struct stdin_reader *stdin_add(struct stdin_pipes *pipes)

@@ -13,8 +13,6 @@ void stdin_free(struct stdin_pipes *pipes); /* once every reader has been droppe
  * dropped. With `spares_input`, no more is asked for once the last reader is done. */
 void stdin_begin(struct stdin_pipes *pipes, int job, bool spares_input);
 
-void stdin_feed(struct stdin_pipes *pipes, const struct frame *frame); /* no bytes are the end */
-
 /* A reader holds its place from the plan on, and gets the write end of its pipe when it starts. */
 struct stdin_reader *stdin_add(struct stdin_pipes *pipes);
 void stdin_attach(struct stdin_reader *reader, int fd);

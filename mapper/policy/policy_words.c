@@ -177,9 +177,9 @@ static void cut_path(char *path, char **rest)
     *rest = NULL;
     for (char *colon = path; (colon = strchr(colon, ':')); colon++) {
         char *word = xstrndup(colon + 1, strcspn(colon + 1, ":,"));
-        struct map_policy trial = {0};
+        struct map_policy scratch = {0};
         struct error ignored;
-        bool qualifies = strlen(word) > 3 && parse_qualifier(&trial, word, "", &ignored) == 0;
+        bool qualifies = strlen(word) > 3 && parse_qualifier(&scratch, word, "", &ignored) == 0;
 
         free(word);
         if (qualifies) {

@@ -19,6 +19,7 @@ struct unpacker {
     unpacker_handler *made;
     void *owner;
     ZSTD_DCtx *zstd;
+    size_t wanted;           /* as zstd last said: 0 only at the end of its frame */
     struct manifest current; /* the entry whose content is coming, if any */
     long long missing;
     struct digester *digester;
@@ -34,6 +35,7 @@ struct unpacker *unpacker_create(const char *root, unpacker_handler *made, void 
 
     self->made = made;
     self->owner = owner;
+    self->wanted = 1;
     self->zstd = must_have(ZSTD_createDCtx());
     ZSTD_DCtx_setParameter(self->zstd, ZSTD_d_windowLogMax, PACK_WINDOW_LOG);
     if (writer_open(&self->writer, root, err) == 0)
@@ -113,20 +115,19 @@ static int take_buffer(struct unpacker *self, size_t size, struct error *err)
 int unpacker_take(struct unpacker *self, struct bytes piece, bool is_last, struct error *err)
 {
     ZSTD_inBuffer input = {piece.start, piece.size, 0};
-    size_t wanted;
-    bool is_full;
+    bool is_full = false;
 
-    do {
+    while (input.pos < input.size || (is_full && self->wanted)) {
         ZSTD_outBuffer output = {self->buffer, sizeof self->buffer, self->held};
 
-        wanted = ZSTD_decompressStream(self->zstd, &output, &input);
-        if (ZSTD_isError(wanted))
-            return fail(err, "the stream of files is damaged: %s", ZSTD_getErrorName(wanted));
+        self->wanted = ZSTD_decompressStream(self->zstd, &output, &input);
+        if (ZSTD_isError(self->wanted))
+            return fail(err, "the stream of files is damaged: %s", ZSTD_getErrorName(self->wanted));
         if (take_buffer(self, output.pos, err) < 0)
             return -1;
         is_full = output.pos == output.size;
-    } while (input.pos < input.size || (is_full && wanted));
-    if (is_last && (wanted || self->held || self->current.count))
+    }
+    if (is_last && (self->wanted || self->held || self->current.count))
         return fail(err, "the stream of files was cut off");
     return 0;
 }

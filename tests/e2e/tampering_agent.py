@@ -29,7 +29,7 @@ def relay(source, sink):
         _, _, _, run_id, _, head_size, data_size = HEADER.unpack(header)
         body = source.read(head_size + data_size)
         sink.write(header + body)
-        if b'"type":"started"' in body[:head_size]:
+        if b'"type":"plan"' in body[:head_size]:
             sink.write(forge(run_id, **json.loads(os.environ["FORGERY"])))
 
 

@@ -196,7 +196,7 @@ def test_a_healthy_job_is_tried_without_a_trace(cluster, mpi, scratch, env):
     block(cluster["n2"], match="tcp dport != 20000-20099")
     before = broken_handshakes(cluster["n2"])
     run = cluster.start_muster(*TWO_HOSTS, mpi.program("idle"), "go")
-    wait_until(lambda: broken_handshakes(cluster["n2"]) != before, "the trial")
+    wait_until(lambda: broken_handshakes(cluster["n2"]) != before, "the probe")
     (scratch / "go").touch()
     assert run.wait().err == ""
 

@@ -165,7 +165,7 @@ def test_a_rank_that_libpmix_refuses_ends_the_run(local, client, offer, settings
 
 @pytest.mark.libraries("openmpi4", "openmpi5")
 def test_open_mpi_tries_other_shared_memory_only_if_the_user_has_a_say(local, mpi):
-    """A rank that is killed during the trial leaves /dev/shm/open_mpi.0000."""
+    """A rank that is killed while it tries them leaves /dev/shm/open_mpi.0000."""
 
     def tries_posix(*options):
         line = "-n", 1, "env", "OMPI_MCA_shmem_base_verbose=100", mpi.program("allreduce")

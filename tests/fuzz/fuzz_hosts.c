@@ -1,7 +1,7 @@
 /* The input as a host list in each syntax, and as each scheduler's allocation. */
 #include <string.h>
 
-#include "tests/fuzz/map_trial.h"
+#include "tests/fuzz/map_driver.h"
 
 /* No name that passes could mean anything to ssh or a shell. */
 static void try_hosts(struct host_list *list)

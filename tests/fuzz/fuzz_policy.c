@@ -1,7 +1,7 @@
 /* The input's lines are the text of --map-by, --rank-by, --bind-to and -ppn; then a spawn's. */
 #include <string.h>
 
-#include "tests/fuzz/map_trial.h"
+#include "tests/fuzz/map_driver.h"
 
 static void read_policy(struct map_policy *policy, char **rest)
 {

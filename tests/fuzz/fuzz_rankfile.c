@@ -1,5 +1,5 @@
 /* The input as a rankfile, and as a seq file. */
-#include "tests/fuzz/map_trial.h"
+#include "tests/fuzz/map_driver.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -2,7 +2,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "tests/fuzz/map_trial.h"
+#include "tests/fuzz/map_driver.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -6,6 +6,7 @@
 
 #include "client/client.h"
 #include "tests/unit/mapper_support.h"
+#include "transport/protocol/packet.h"
 #include "transport/protocol/wire.h"
 
 enum {
@@ -25,17 +26,18 @@ static void on_frame(void *owner, const struct frame *frame)
 {
     struct rig *rig = owner;
     struct message message;
+    struct packet packet;
     struct error err;
 
-    if (frame->kind == FRAME_STDIN) {
-        rig->input += (long)frame->data.size;
-        rig->ends_of_input += frame->data.size == 0;
+    if (frame->kind != FRAME_MESSAGE) {
+        assert_int_equal(packet_from_frame(frame, &packet, &err), 0);
+        rig->input += (long)packet.data.size;
+        rig->ends_of_input += packet.type == PACKET_END;
+        rig->credit += packet.value;
         return;
     }
     assert_int_equal(message_from_frame(frame, &message, &err), 0);
     rig->messages[message.type]++;
-    if (message.type == MSG_CREDIT)
-        rig->credit += message.credit.bytes;
     message_release(&message);
 }
 
@@ -95,6 +97,16 @@ static void tell(struct rig *rig, struct message message)
     wire_flush(rig->wire, DEADLINE_SECONDS);
 }
 
+static void grant_stdin(struct rig *rig, uint32_t bytes)
+{
+    struct packet_head head;
+    struct frame frame =
+        packet_to_frame(&(struct packet){PACKET_CREDIT, FRAME_STDIN, .value = bytes}, &head);
+
+    wire_send(rig->wire, &frame);
+    wire_flush(rig->wire, DEADLINE_SECONDS);
+}
+
 static void send_block(struct rig *rig)
 {
     static const char block[BLOCK];
@@ -138,10 +150,10 @@ static void stdin_is_read_only_as_far_as_the_credit(void **state)
     (void)state;
     start(&rig);
     assert_int_equal(write(rig.fds[STDIN_FILENO], "0123456789", 10), 10);
-    tell(&rig, (struct message){.type = MSG_CREDIT, .credit = {FRAME_STDIN, 4}});
+    grant_stdin(&rig, 4);
     await(&rig, &rig.input, 4);
     assert_int_equal(rig.input, 4);
-    tell(&rig, (struct message){.type = MSG_CREDIT, .credit = {FRAME_STDIN, 100}});
+    grant_stdin(&rig, 100);
     await(&rig, &rig.input, 10);
     assert_int_equal(rig.ends_of_input, 0);
     tell(&rig, (struct message){.type = MSG_EXIT});

@@ -15,8 +15,8 @@
 struct scene {
     struct world world; /* first, so that a link leads back here */
     struct client *client;
-    int transfers[3];  /* the last that each link was sent */
-    struct text heard; /* a line for each plan, reply and release that a host got */
+    uint32_t transfers[3]; /* the last that each link was sent */
+    struct text heard;     /* a line for each plan, reply and release that a host got */
 };
 
 static void hear(struct link *link, int run, const struct message *message)
@@ -29,23 +29,28 @@ static void hear(struct link *link, int run, const struct message *message)
 
         fprintf(out, "%s plan %d.%d x%d\n", link->name, run, message->plan.job, pids.count);
         link_say(link, run,
-                 &(struct message){
-                     .type = MSG_STARTED, .from.job = message->plan.job, .started.pids = pids});
-    } else if (message->type == MSG_REPLY) {
-        fprintf(out, "%s reply %d: %d %.*s\n", link->name, message->id, message->reply.status, size,
+                 &(struct message){MSG_PLAN, message->id, .is_reply = true, .started.pids = pids});
+    } else if (message->is_reply) {
+        fprintf(out, "%s reply %d: %d %.*s\n", link->name, message->id, message->status, size,
                 size ? message->data.start : "");
-        for (int i = 0; i < message->reply.entry_count; i++)
-            fprintf(out, "  %s\n", message->reply.entries[i].value);
-    } else if (message->type == MSG_RELEASE) {
+        for (int i = 0; (message->type == MSG_GET || message->type == MSG_LOOKUP) &&
+                        i < message->found.entry_count;
+             i++)
+            fprintf(out, "  %s\n", message->found.entries[i].value);
+    } else if (message->type == MSG_BARRIER) {
         fprintf(out, "%s release %d%s\n", link->name, size,
-                message->release.partial ? " partial" : "");
-    } else if (message->type == MSG_FILE) {
-        for (int i = 0; i < link->world->link_count; i++)
-            if (link->world->links[i] == link)
-                ((struct scene *)link->world)->transfers[i] = message->file.transfer;
+                message->barrier.partial ? " partial" : "");
     } else if (message->type == MSG_END) {
         link_say(link, run, &(struct message){.type = MSG_DONE});
     }
+}
+
+static void hear_packet(struct link *link, int run, const struct packet *packet)
+{
+    (void)run;
+    for (int i = 0; packet->kind == FRAME_FILES && i < link->world->link_count; i++)
+        if (link->world->links[i] == link)
+            ((struct scene *)link->world)->transfers[i] = packet->stream;
 }
 
 /* Checks all that the hosts have heard since the last call. */
@@ -69,6 +74,7 @@ static void open_scene(struct scene *scene, const char *cluster, const char *com
 {
     world_init(&scene->world, cluster);
     scene->world.hear = hear;
+    scene->world.hear_packet = hear_packet;
     text_open(&scene->heard);
     scene->client = world_submit(&scene->world, command_line);
     expect_heard(scene, plans);
@@ -165,7 +171,7 @@ static void test_a_host_that_speaks_for_another_is_cut_off(void **state)
         {.type = MSG_ABORT, .from.job = 2},
         {.type = MSG_BARRIER, .from.job = 1, .barrier = {{(int[]){1, 0}, 2}}},
         {.type = MSG_BARRIER, .data = {"key", 4}, .from.job = 1, .barrier = {{(int[]){1}, 1}}},
-        {.type = MSG_STARTED, .from.job = 1, .started.pids = {(int[]){5}, 1}},
+        {.type = MSG_BARRIER, .from.job = 1},
         {.type = MSG_COLLECTIVE,
          .collective = {.members = &(struct member){"r1@1", 0}, .member_count = 1}},
         {.type = MSG_END},
@@ -183,6 +189,35 @@ static void test_a_host_that_speaks_for_another_is_cut_off(void **state)
         assert_int_equal(scene.client->status, 255);
         expect_said(scene.client, "b: its daemon was cut off");
         close_scene(&scene);
+    }
+}
+
+static void test_a_wrong_reply_to_a_plan_cuts_its_host_off(void **state)
+{
+    const struct message lies[] = {
+        {MSG_PLAN, .started.pids = {(int[]){5, 6}, 2}},
+        {MSG_PLAN, .status = REPLY_FAILED, .problem = "no", .started.failed_index = 1},
+        {MSG_PLAN, .status = REPLY_FAILED},
+        {MSG_PLAN, .status = REPLY_LOST},
+        {MSG_PORTS, .ports = {1, 2}},
+    };
+
+    (void)state;
+    for (int i = 0; i < COUNT_OF(lies); i++) {
+        struct message lie = lies[i];
+        struct world world;
+
+        world_init(&world, NULL);
+        struct client *client = world_submit(&world, "-H a x");
+
+        world_settle(&world);
+        lie.is_reply = true;
+        lie.id = world.hnp->context.calls.last_id;
+        link_say(world.links[0], 1, &lie);
+        world_settle(&world);
+        assert_int_equal(client->status, 255);
+        expect_said(client, "a: its daemon was cut off");
+        world_free(&world);
     }
 }
 
@@ -308,8 +343,9 @@ static void test_a_failed_spawn_leaves_the_ledger_as_it_was(void **state)
 static void store_files(struct scene *scene, int host)
 {
     world_settle(&scene->world);
-    say(scene, host, 1,
-        (struct message){.type = MSG_STORED, .file.transfer = scene->transfers[host]});
+    link_say_packet(scene->world.links[host], 1,
+                    (struct packet){PACKET_CLOSE, FRAME_FILES, .stream = scene->transfers[host]});
+    link_deliver(scene->world.links[host]);
 }
 
 static void open_with_preloads(struct scene *scene)
@@ -563,6 +599,7 @@ int main(void)
         cmocka_unit_test(test_collectives_match_on_kind_members_and_order),
         cmocka_unit_test(test_a_fence_fails_when_an_awaited_member_exits),
         cmocka_unit_test(test_a_host_that_speaks_for_another_is_cut_off),
+        cmocka_unit_test(test_a_wrong_reply_to_a_plan_cuts_its_host_off),
         cmocka_unit_test(test_large_puts_are_sent_only_when_asked_for),
         cmocka_unit_test(test_a_spawn_waits_for_a_finishing_rank_but_not_for_ever),
         cmocka_unit_test(test_an_added_host_is_shared_and_known_under_any_name),

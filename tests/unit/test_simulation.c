@@ -79,10 +79,10 @@ static void disturb_client(struct sim *sim)
     if (request == NULL)
         return;
     sim->accounts[run].is_killed |= kind < 2;
-    char *json =
-        message_to_frame(&(struct message){.type = MSG_SIGNAL,
-                                           .signal = {(int[]){0, SIGINT, SIGTSTP, SIGCONT}[kind]}},
-                         0, &frame);
+    char *json = message_to_frame(
+        &(struct message){.type = MSG_SIGNAL,
+                          .signal.number = (int[]){0, SIGINT, SIGTSTP, SIGCONT}[kind]},
+        0, &frame);
 
     if (kind == 0)
         request_lose_client(request);
@@ -152,7 +152,7 @@ static bool rewind_input(struct sim *sim, int run)
 {
     struct account *account = &sim->accounts[run];
 
-    if (!client_of(sim, run)->is_to_rewind)
+    if (!client_of(sim, run)->reopened_stdin)
         return false;
     account->rewinds++;
     account->has_lost_input |= pick(sim, 10) == 0;
@@ -266,6 +266,7 @@ static void begin_world(struct sim *sim, const char *cluster)
                               .link_timeout = LINK_TIMEOUT,
                               .reconnect = sim->features & RECONNECT ? RECONNECT_SECONDS : 0});
     sim->world.hear = hear;
+    sim->world.hear_packet = hear_packet;
     sim->world.beat = silence_between_beats(LINK_TIMEOUT);
     for (int machine = 3; machine < MACHINES; machine++) /* those that spawns add */
         sim->machines[machine].slow_until = pick(sim, 2) * pick(sim, SLOW_FILES_SECONDS);

@@ -67,6 +67,10 @@ static void test_bad_messages_are_refused_by_name(void **state)
         {"{", "not JSON"},
         {"[]", "no known type"},
         {"{\"type\":\"reboot\"}", "no known type"},
+        {"{\"type\":\"kill\",\"reply\":0}", "no known type"},
+        {"{\"type\":\"dial\",\"reply\":0,\"results\":[9]}", "\"results\""},
+        {"{\"type\":\"hello\",\"version\":1}", "it is muster of an earlier release, but this is"},
+        {"{\"type\":\"hello\",\"release\":\"9+f\"}", "it is muster 9+f, but this is"},
         {"{\"type\":\"rank\",\"rank\":-1}", "\"rank\""},
         {"{\"type\":\"rank\",\"state\":5}", "\"state\""},
         {"{\"type\":\"rank\",\"job\":4294967297}", "\"job\""},
@@ -162,7 +166,8 @@ static void test_control_passes_queued_output_but_done_does_not(void **state)
     struct wire *sender = wire_open(base, ends[0], ends[0], &handler, order);
     struct wire *receiver = wire_open(base, ends[1], ends[1], &handler, order);
     for (int i = 0; i < 3; i++)
-        wire_send(sender, &(struct frame){.kind = FRAME_STDOUT, .data = {block, 1 << 20}});
+        wire_send(sender, &(struct frame){
+                              .kind = FRAME_STDOUT, .in_order = true, .data = {block, 1 << 20}});
     event_base_loop(base, EVLOOP_ONCE);
     wire_send_message(sender, 1, &(struct message){.type = MSG_DONE});
     wire_send_message(sender, 1, &(struct message){.type = MSG_KILL});

@@ -11,6 +11,7 @@
 
 #include "hnp/base/task.h"
 #include "hnp/server/session.h"
+#include "util/version.h"
 
 struct parcel {
     struct frame frame;
@@ -37,7 +38,7 @@ struct client {
     struct options *options;
     struct request *request; /* NULL once finished */
     int status;
-    bool is_to_rewind;
+    uint32_t reopened_stdin; /* the id that the HNP has given it, until that is answered */
     struct text said;
 };
 
@@ -58,6 +59,7 @@ struct world {
     struct task **tasks;
     int task_count;
     void (*hear)(struct link *link, int run, const struct message *message);
+    void (*hear_packet)(struct link *link, int run, const struct packet *packet);
 };
 
 static inline double world_now(void *world)
@@ -107,10 +109,14 @@ static inline struct link *world_open(void *context, const struct link_target *t
 static inline void world_send(struct link *link, const struct frame *frame)
 {
     struct message message;
+    struct packet packet;
     struct error err;
 
-    if (link->closed || !link->greeted)
+    if (link->closed || !link->greeted ||
+        (frame->kind != FRAME_MESSAGE && packet_from_frame(frame, &packet, &err) < 0))
         abort();
+    if (frame->kind != FRAME_MESSAGE && link->world->hear_packet)
+        link->world->hear_packet(link, frame->run, &packet);
     if (frame->kind != FRAME_MESSAGE)
         return;
     if (message_from_frame(frame, &message, &err) < 0)
@@ -163,30 +169,35 @@ static inline bool world_is_here(const struct link_target *target)
 static inline void world_tell(void *argument, const struct frame *frame)
 {
     struct client *client = argument;
-    struct message message;
+    struct packet packet;
     struct error err;
 
-    if (frame->kind != FRAME_MESSAGE && frame->data.size)
-        fwrite(frame->data.start, 1, frame->data.size, client->said.file);
-    if (frame->kind == FRAME_MESSAGE && message_from_frame(frame, &message, &err) == 0) {
-        client->is_to_rewind |= message.type == MSG_REWIND;
-        message_release(&message);
-    }
+    if (packet_from_frame(frame, &packet, &err) < 0)
+        return;
+    if (packet.type == PACKET_DATA && packet.data.size)
+        fwrite(packet.data.start, 1, packet.data.size, client->said.file);
+    if (packet.kind == FRAME_STDIN && packet.type == PACKET_OPEN)
+        client->reopened_stdin = packet.stream;
+}
+
+static inline void client_send_packet(struct client *client, struct packet packet)
+{
+    struct packet_head head;
+    struct frame frame = packet_to_frame(&packet, &head);
+
+    hnp_take_frame(client->request, &frame);
 }
 
 /* Answers the HNP's wish to have stdin from the start. Returns whether it had one. */
 static inline bool client_rewind(struct client *client, const char *problem)
 {
-    struct frame frame;
+    uint32_t id = client->reopened_stdin;
 
-    if (!client->is_to_rewind || client->request == NULL)
+    if (id == 0 || client->request == NULL)
         return false;
-    char *json =
-        message_to_frame(&(struct message){.type = MSG_REWIND, .text = {problem}}, 0, &frame);
-
-    client->is_to_rewind = false;
-    request_take_frame(client->request, &frame);
-    free(json);
+    client->reopened_stdin = 0;
+    client_send_packet(client, (struct packet){*problem ? PACKET_CLOSE : PACKET_OPENED, FRAME_STDIN,
+                                               id, .data = {problem, strlen(problem)}});
     return true;
 }
 
@@ -297,6 +308,16 @@ static inline void link_say(struct link *link, int run, const struct message *me
     parcel->bytes = message_to_frame(message, run, &parcel->frame);
 }
 
+static inline void link_say_packet(struct link *link, int run, struct packet packet)
+{
+    struct parcel *parcel = APPEND(link->outbox, link->queued);
+    struct packet_head *head = xmalloc(sizeof *head);
+
+    parcel->bytes = (char *)head;
+    parcel->frame = packet_to_frame(&packet, head);
+    parcel->frame.run = run;
+}
+
 static inline bool link_is_cut(const struct link *link)
 {
     return link->is_reconnecting || link->world->now < link->silent_until;
@@ -313,15 +334,21 @@ static inline bool link_deliver(struct link *link)
     return true;
 }
 
-static inline void link_greet_as(struct link *link, const char *machine)
+static inline void link_greet_with(struct link *link, const char *machine,
+                                   struct host_network network)
 {
     link->greeted = true;
     link_say(link, 0,
              &(struct message){
                  .type = MSG_HELLO,
-                 .hello = {PROTOCOL_VERSION, 1, link->name, "sim", machine, "hash",
-                           .topology = link->world->topology, .glibc = "2.36"},
+                 .hello = {muster_release, 1, link->name, "sim", machine, "hash",
+                           .topology = link->world->topology, .network = network, .glibc = "2.36"},
              });
+}
+
+static inline void link_greet_as(struct link *link, const char *machine)
+{
+    link_greet_with(link, machine, (struct host_network){.stack = machine});
 }
 
 /* Names that agree up to a dot are one machine. */

@@ -27,7 +27,7 @@ static void on_question(void *argument, const struct frame *frame)
 
     if (message_from_frame(frame, &message, &ignored) < 0)
         return;
-    if (message.type == MSG_ASK)
+    if (message.type == MSG_ASK && !message.is_reply)
         askpass->handler(askpass->owner, &message.ask);
     message_release(&message);
 }
@@ -97,7 +97,7 @@ void askpass_answer(struct askpass *askpass, const char *text)
 {
     if (askpass->asker)
         wire_send_message(askpass->asker, 0,
-                          &(struct message){.type = MSG_REPLY, .reply.text = text});
+                          &(struct message){MSG_ASK, .is_reply = true, .text = {text}});
 }
 
 bool askpass_is_wanted(int argc, char *const *argv)
@@ -144,7 +144,8 @@ static void on_answer(void *status, const struct frame *frame)
     *(int *)status = STATUS_FAILED;
     if (message_from_frame(frame, &message, &ignored) < 0)
         return;
-    if (message.type == MSG_REPLY && message.reply.text && puts(message.reply.text) >= 0)
+    if (message.type == MSG_ASK && message.is_reply && message.text.text &&
+        puts(message.text.text) >= 0)
         *(int *)status = 0;
     message_release(&message);
 }

@@ -27,7 +27,7 @@ int frame_read_header(const unsigned char header[FRAME_HEADER_SIZE], struct fram
 {
     uint32_t words[FRAME_HEADER_SIZE / sizeof(uint32_t)];
 
-    if (header[0] > FRAME_PACKET || header[1] > 1)
+    if (header[0] >= FRAME_KIND_COUNT || header[1] > 1)
         return fail(err,
                     "it sent bytes that are not a frame; if a start-up file of the shell leaves "
                     "a program printing in the background, redirect its output");

@@ -1,4 +1,4 @@
-/* A frame is one piece of a stream or one control message, as muster's processes send it.
+/* A frame is one packet of a stream or one control message, as muster's processes send it.
  * On the wire it is a fixed header, then `head`, then `data`; muster-plan(5) has the layout.
  * A `struct frame` borrows its bytes. */
 #ifndef MUSTER_TRANSPORT_PROTOCOL_FRAME_H
@@ -13,13 +13,17 @@ enum {
     FRAME_HEADER_SIZE = 20
 };
 
-/* The stdio kinds have the numbers of their descriptors. */
+/* Every kind but FRAME_MESSAGE is a kind of stream, and its frames are packets (packet.h). The
+ * stdio kinds have the numbers of their descriptors. */
 enum frame_kind {
-    FRAME_STDIN,   /* data for rank `rank` of job 1, or for all if negative; no data is the end */
-    FRAME_STDOUT,  /* data from `job` and `rank`; job 0 is muster's own text */
-    FRAME_STDERR,  /* likewise */
-    FRAME_MESSAGE, /* head is JSON (message.h), data is opaque */
-    FRAME_PACKET,  /* of the ranks' own traffic: see packet.h */
+    FRAME_STDIN,
+    FRAME_STDOUT,
+    FRAME_STDERR,
+    FRAME_MESSAGE,  /* head is JSON (message.h), data is opaque */
+    FRAME_TUNNEL,   /* a rank's TCP connection, under --network ssh */
+    FRAME_FILES,    /* shipped or preloaded files on their way to a host, or results from it */
+    FRAME_TERMINAL, /* gdb's, for --debug */
+    FRAME_KIND_COUNT,
 };
 
 struct bytes {
@@ -29,7 +33,7 @@ struct bytes {
 
 struct frame {
     enum frame_kind kind;
-    bool in_order; /* a message or packet that must not overtake stdio, nor other such */
+    bool in_order; /* it queues behind other such frames; those without this may pass them */
     int run;       /* the daemon routes by this alone; 0 is the daemon itself */
     int job, rank;
     struct bytes head, data;

@@ -7,6 +7,7 @@
 #include "transport/protocol/fields.h"
 #include "util/alloc.h"
 #include "util/limits.h"
+#include "util/version.h"
 
 _Static_assert(LIMIT_JSON_DEPTH == JSON_PARSER_MAX_DEPTH, "jansson enforces this limit");
 
@@ -17,9 +18,16 @@ static const struct field envelope_fields[] = {
     {0},
 };
 
+/* Only a reply has the key "reply". */
+static const struct field outcome_fields[] = {
+    {AT(message, status, "reply"), .type = FIELD_INT, FIELD_ALWAYS, REPLY_STATUS_COUNT},
+    FIELD(message, problem, FIELD_TEXT, FIELD_OPTIONAL),
+    {0},
+};
+
 static const struct field sender_fields[] = {
-    FIELD(sender, job, FIELD_INT, 0),
-    FIELD(sender, rank, FIELD_INT, 0),
+    NAMED("job", message, from.job, FIELD_INT, 0),
+    NAMED("rank", message, from.rank, FIELD_INT, 0),
     {0},
 };
 
@@ -50,6 +58,7 @@ static const struct field plan_rank_fields[] = {
     FIELD(plan_rank, cpus, FIELD_TEXT, FIELD_ALWAYS | FIELD_OPTIONAL),
     FIELD(plan_rank, gpus, FIELD_INTS, 0),
     FIELD(plan_rank, held, FIELD_BOOL, 0),
+    FIELD(plan_rank, variables, FIELD_STRV, 0),
     {0},
 };
 
@@ -80,13 +89,13 @@ static const struct field endpoint_fields[] = {
     {0},
 };
 
-#define NETWORK_FIELDS(record)                                                                     \
-    FIELD(record, network.stack, FIELD_TEXT, FIELD_OPTIONAL),                                      \
+#define NETWORK_FIELDS(record, stack_flags)                                                        \
+    FIELD(record, network.stack, FIELD_TEXT, stack_flags),                                         \
         LIST(record, network.interfaces, network.interface_count, interface, 0),                   \
         FIELD(record, network.rdma_ports, FIELD_STRV, 0)
 
 static const struct field hello_fields[] = {
-    FIELD(hello_message, version, FIELD_INT, 0),
+    FIELD(hello_message, release, FIELD_TEXT, 0),
     FIELD(hello_message, pid, FIELD_INT, 0),
     FIELD(hello_message, hostname, FIELD_TEXT, 0),
     FIELD(hello_message, architecture, FIELD_TEXT, 0),
@@ -95,9 +104,9 @@ static const struct field hello_fields[] = {
     FIELD(hello_message, topology, FIELD_TEXT, FIELD_OPTIONAL),
     FIELD(hello_message, account, FIELD_TEXT, FIELD_OPTIONAL),
     FIELD(hello_message, taken_cpus, FIELD_TEXT, FIELD_OPTIONAL),
-    FIELD(hello_message, has_turn, FIELD_BOOL, 0),
-    NETWORK_FIELDS(hello_message),
-    FIELD(hello_message, glibc, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(hello_message, has_cpu_lock, FIELD_BOOL, 0),
+    NETWORK_FIELDS(hello_message, 0),
+    FIELD(hello_message, glibc, FIELD_TEXT, 0),
     {0},
 };
 
@@ -109,7 +118,7 @@ static const struct field configure_fields[] = {
 
 static const struct field heartbeat_fields[] = {
     FIELD(heartbeat_message, taken_cpus, FIELD_TEXT, FIELD_OPTIONAL),
-    NETWORK_FIELDS(heartbeat_message),
+    NETWORK_FIELDS(heartbeat_message, FIELD_OPTIONAL),
     {0},
 };
 
@@ -133,7 +142,6 @@ static const struct field run_fields[] = {
     FIELD(run_message, tunnel, FIELD_BOOL, 0),
     FIELD(run_message, collects, FIELD_BOOL, 0),
     FIELD(run_message, window, FIELD_INT, 0),
-    FIELD(run_message, clears_lines, FIELD_BOOL, 0),
     FIELD(run_message, restarts, FIELD_BOOL, 0),
     {0},
 };
@@ -171,12 +179,14 @@ static const struct field plan_fields[] = {
     BELOW(plan_message, gpu_vendor, VENDOR_COUNT),
     FIELD(plan_message, shows_all_gpus, FIELD_BOOL, 0),
     FIELD(plan_message, variables, FIELD_STRV, 0),
+    FIELD(plan_message, defaults, FIELD_STRV, 0),
     FIELD(plan_message, torch, FIELD_BOOL, 0),
     {0},
 };
 
 static const struct field signal_fields[] = {
     BELOW(signal_message, number, NSIG),
+    FIELD(signal_message, is_for_held, FIELD_BOOL, 0),
     {0},
 };
 
@@ -210,21 +220,42 @@ static const struct field offer_fields[] = {
     {0},
 };
 
-static const struct field results_fields[] = {
-    FIELD(results_message, mebibytes, FIELD_INT, 0),
+static const struct field check_fields[] = {
+    NAMED_LIST("apps", check_message, programs, program_count, job_program, 0),
     {0},
 };
 
-static const struct field file_fields[] = {
-    FIELD(file_message, transfer, FIELD_INT, 0),
-    FIELD(file_message, job, FIELD_INT, 0),
-    FIELD(file_message, is_last, FIELD_BOOL, 0),
-    FIELD(file_message, problem, FIELD_TEXT, FIELD_OPTIONAL),
+static const struct field checked_file_fields[] = {
+    FIELD(checked_file, program, FIELD_TEXT, 0),
+    FIELD(checked_file, is_mpi_library, FIELD_BOOL, 0),
+    FIELD(checked_file, path, FIELD_TEXT, 0),
+    FIELD(checked_file, digest, FIELD_TEXT, 0),
     {0},
 };
 
-static const struct field probe_fields[] = {
-    NAMED_LIST("apps", probe_message, programs, program_count, job_program, 0),
+static const struct field checked_fields[] = {
+    LIST(check_reply, files, file_count, checked_file, 0),
+    FIELD(check_reply, lacks_directory, FIELD_BOOL, 0),
+    FIELD(check_reply, lacks_program, FIELD_BOOL, 0),
+    FIELD(check_reply, lacks_library, FIELD_BOOL, 0),
+    FIELD(check_reply, problems, FIELD_STRV, 0),
+    {0},
+};
+
+static const struct field listeners_fields[] = {
+    LIST(listeners_reply, endpoints, endpoint_count, endpoint, 0),
+    FIELD(listeners_reply, is_users_choice, FIELD_BOOL, 0),
+    {0},
+};
+
+static const struct field ports_fields[] = {
+    BELOW(ports_reply, torch, 1 << 16),
+    BELOW(ports_reply, jax, 1 << 16),
+    {0},
+};
+
+static const struct field dialled_fields[] = {
+    {AT(dial_reply, results, "results"), .type = FIELD_INTS, .bound = DIAL_RESULT_COUNT},
     {0},
 };
 
@@ -235,16 +266,12 @@ static const struct field dial_fields[] = {
 };
 
 static const struct field started_fields[] = {
-    FIELD(started_message, pids, FIELD_INTS, 0),
-    FIELD(started_message, notes, FIELD_STRV, 0),
-    FIELD(started_message, unbound, FIELD_BOOL, 0),
-    FIELD(started_message, work, FIELD_TEXT, FIELD_OPTIONAL),
-    {0},
-};
-
-static const struct field start_failed_fields[] = {
-    BELOW(start_failed_message, status, 256),
-    FIELD(start_failed_message, text, FIELD_TEXT, 0),
+    FIELD(started_reply, pids, FIELD_INTS, 0),
+    FIELD(started_reply, notes, FIELD_STRV, 0),
+    FIELD(started_reply, unbound, FIELD_BOOL, 0),
+    FIELD(started_reply, work, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(started_reply, failed_index, FIELD_INT, 0),
+    BELOW(started_reply, exit_status, 256),
     {0},
 };
 
@@ -273,19 +300,14 @@ static const struct field log_fields[] = {
 };
 
 static const struct field barrier_fields[] = {
-    FIELD(barrier_message, ranks, FIELD_INTS, FIELD_FILLED),
+    FIELD(barrier_message, ranks, FIELD_INTS, 0),
+    FIELD(barrier_message, partial, FIELD_BOOL, 0),
     {0},
 };
 
 static const struct field death_fields[] = {
     FIELD(death_message, job, FIELD_TEXT, 0),
     FIELD(death_message, ranks, FIELD_INTS, 0),
-    {0},
-};
-
-static const struct field release_fields[] = {
-    FIELD(release_message, job, FIELD_INT, 0),
-    FIELD(release_message, partial, FIELD_BOOL, 0),
     {0},
 };
 
@@ -332,19 +354,13 @@ static const struct field done_fields[] = {
     {0},
 };
 
-static const struct field credit_fields[] = {
-    BELOW(credit_message, stream, FRAME_MESSAGE),
-    FIELD(credit_message, bytes, FIELD_INT, 0),
-    {0},
-};
-
 static const struct field device_fields[] = {
     FIELD(device, bus, FIELD_TEXT, 0),         FIELD(device, name, FIELD_TEXT, 0),
     FIELD(device, cpus, FIELD_TEXT, 0),        FIELD(device, number, FIELD_INT, FIELD_SIGNED),
     FIELD(device, is_withheld, FIELD_BOOL, 0), {0},
 };
 
-static const struct field stacks_fields[] = {
+static const struct field libdw_fields[] = {
     FIELD(stacks_message, sizes, FIELD_INTS, 0),
     {0},
 };
@@ -376,48 +392,62 @@ static const struct field stack_process_fields[] = {
     {0},
 };
 
-static const struct field debug_fields[] = {
-    FIELD(debug_message, target.job, FIELD_INT, 0),
-    FIELD(debug_message, target.rank, FIELD_INT, 0),
-    FIELD(debug_message, terminal, FIELD_TEXT, FIELD_OPTIONAL),
-    FIELD(debug_message, rows, FIELD_INT, 0),
-    FIELD(debug_message, columns, FIELD_INT, 0),
+static const struct field stacks_fields[] = {
+    LIST(stacks, processes, process_count, stack_process, 0),
+    LIST(stacks, frames, frame_count, stack_frame, 0),
+    FIELD(stacks, note, FIELD_TEXT, FIELD_OPTIONAL),
     {0},
 };
 
-static const struct field terminal_fields[] = {
-    FIELD(terminal_message, credit, FIELD_INT, 0),
-    FIELD(terminal_message, ends_input, FIELD_BOOL, 0),
-    FIELD(terminal_message, is_over, FIELD_BOOL, 0),
-    BELOW(terminal_message, status, 256),
-    FIELD(terminal_message, rows, FIELD_INT, 0),
-    FIELD(terminal_message, columns, FIELD_INT, 0),
+static const struct field devices_fields[] = {
+    BELOW(devices, vendor, VENDOR_COUNT),
+    LIST(devices, gpus, gpu_count, device, 0),
+    LIST(devices, cards, card_count, device, 0),
+    FIELD(devices, is_narrowed, FIELD_BOOL, 0),
     {0},
 };
 
-static const struct field reply_fields[] = {
-    BELOW(reply_message, status, REPLY_STATUS_COUNT),
-    FIELD(reply_message, text, FIELD_TEXT, FIELD_OPTIONAL),
-    FIELD(reply_message, number, FIELD_INT, 0),
-    FIELD(reply_message, counts, FIELD_INTS, 0),
-    LIST(reply_message, entries, entry_count, entry, 0),
-    LIST(reply_message, endpoints, endpoint_count, endpoint, 0),
-    BELOW(reply_message, devices.vendor, VENDOR_COUNT),
-    LIST(reply_message, devices.gpus, devices.gpu_count, device, 0),
-    LIST(reply_message, devices.cards, devices.card_count, device, 0),
-    FIELD(reply_message, devices.is_narrowed, FIELD_BOOL, 0),
-    LIST(reply_message, stacks.processes, stacks.process_count, stack_process, 0),
-    LIST(reply_message, stacks.frames, stacks.frame_count, stack_frame, 0),
-    FIELD(reply_message, stacks.note, FIELD_TEXT, FIELD_OPTIONAL),
+static const struct field found_fields[] = {
+    LIST(found_reply, entries, entry_count, entry, 0),
+    {0},
+};
+
+static const struct field joined_fields[] = {
+    FIELD(joined_reply, context_id, FIELD_INT, 0),
+    {0},
+};
+
+static const struct field spawned_fields[] = {
+    FIELD(spawned_reply, job, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(spawned_reply, sizes, FIELD_INTS, 0),
+    {0},
+};
+
+static const struct field runs_fields[] = {
+    FIELD(runs_reply, ids, FIELD_STRV, 0),
+    {0},
+};
+
+static const struct field text_reply_fields[] = {
+    FIELD(text_message, text, FIELD_TEXT, FIELD_OPTIONAL),
     {0},
 };
 
 static const struct field submit_fields[] = {
-    FIELD(submit_message, build, FIELD_TEXT, 0),   FIELD(submit_message, argv, FIELD_STRV, 0),
-    FIELD(submit_message, env, FIELD_STRV, 0),     FIELD(submit_message, cwd, FIELD_TEXT, 0),
-    FIELD(submit_message, files, FIELD_STRV, 0),   FIELD(submit_message, limits, FIELD_STRV, 0),
-    FIELD(submit_message, rows, FIELD_INT, 0),     FIELD(submit_message, columns, FIELD_INT, 0),
-    FIELD(submit_message, can_ask, FIELD_BOOL, 0), {0},
+    FIELD(submit_message, build, FIELD_TEXT, 0),
+    FIELD(submit_message, argv, FIELD_STRV, 0),
+    FIELD(submit_message, env, FIELD_STRV, 0),
+    FIELD(submit_message, cwd, FIELD_TEXT, 0),
+    FIELD(submit_message, files, FIELD_STRV, 0),
+    FIELD(submit_message, limits, FIELD_STRV, 0),
+    FIELD(submit_message, rows, FIELD_INT, 0),
+    FIELD(submit_message, columns, FIELD_INT, 0),
+    FIELD(submit_message, can_ask, FIELD_BOOL, 0),
+    BELOW(submit_message, query.kind, QUERY_KIND_COUNT),
+    FIELD(submit_message, query.run, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(submit_message, query.json, FIELD_BOOL, 0),
+    FIELD(submit_message, query.verbose, FIELD_BOOL, 0),
+    {0},
 };
 
 static const struct field text_fields[] = {
@@ -441,63 +471,49 @@ static const struct field exit_fields[] = {
 static const struct {
     const char *name;
     const struct field *fields;
+    const struct field *reply; /* NULL unless it is a request */
     enum message_origin origin;
-    bool in_order;
+    bool in_order; /* it must not pass the output that was sent before it */
 } types[MSG_TYPE_COUNT] = {
-    [MSG_HELLO] = {"hello", hello_fields, FROM_NO_JOB, false},
-    [MSG_CONFIGURE] = {"configure", configure_fields, FROM_NO_JOB, false},
-    [MSG_HEARTBEAT] = {"heartbeat", heartbeat_fields, FROM_NO_JOB, false},
-    [MSG_TOPOLOGY] = {"topology", no_fields, FROM_NO_JOB, false},
-    [MSG_DEVICES] = {"devices", no_fields, FROM_NO_JOB, false},
-    [MSG_RUN] = {"run", run_fields, FROM_NO_JOB, false},
-    [MSG_JOB] = {"job", job_fields, FROM_NO_JOB, false},
-    [MSG_PLAN] = {"plan", plan_fields, FROM_NO_JOB, false},
-    [MSG_FORGET] = {"forget", text_fields, FROM_NO_JOB, false},
-    [MSG_DEATH] = {"death", death_fields, FROM_NO_JOB, false},
-    [MSG_SIGNAL] = {"signal", signal_fields, FROM_NO_JOB, false},
-    [MSG_KILL] = {"kill", kill_fields, FROM_NO_JOB, false},
-    [MSG_OFFER] = {"offer", offer_fields, FROM_NO_JOB, false},
-    [MSG_RESULTS] = {"results", results_fields, FROM_NO_JOB, false},
-    [MSG_FILE] = {"file", file_fields, FROM_NO_JOB, true},
-    [MSG_STORED] = {"stored", file_fields, FROM_NO_JOB, false},
-    [MSG_PROBE] = {"probe", probe_fields, FROM_NO_JOB, false},
-
-    [MSG_LISTENERS] = {"listeners", no_fields, FROM_NO_JOB, false},
-    [MSG_PORTS] = {"ports", no_fields, FROM_NO_JOB, false},
-    [MSG_DIAL] = {"dial", dial_fields, FROM_NO_JOB, false},
-    [MSG_STACKS] = {"stacks", stacks_fields, FROM_NO_JOB, false},
-    [MSG_DEBUG] = {"debug", debug_fields, FROM_NO_JOB, false},
-    [MSG_RESUME] = {"resume", no_fields, FROM_NO_JOB, false},
-    [MSG_TERMINAL] = {"terminal", terminal_fields, FROM_NO_JOB, false},
-    [MSG_END] = {"end", no_fields, FROM_NO_JOB, false},
-    [MSG_STARTED] = {"started", started_fields, FROM_JOB, false},
-    [MSG_START_FAILED] = {"start_failed", start_failed_fields, FROM_RANK, false},
-    [MSG_RANK] = {"rank", rank_fields, FROM_RANK, false},
-    [MSG_ABORT] = {"abort", abort_fields, FROM_RANK, false},
-    [MSG_LOG] = {"log", log_fields, FROM_RANK, false},
-    [MSG_BARRIER] = {"barrier", barrier_fields, FROM_JOB, false},
-    [MSG_GET] = {"get", keys_fields, FROM_RANK, false},
-    [MSG_COLLECTIVE] = {"collective", collective_fields, FROM_NO_JOB, false},
-    [MSG_SPAWN] = {"spawn", spawn_fields, FROM_RANK, false},
-    [MSG_PUBLISH] = {"publish", publish_fields, FROM_RANK, false},
-    [MSG_LOOKUP] = {"lookup", keys_fields, FROM_RANK, false},
-    [MSG_UNPUBLISH] = {"unpublish", keys_fields, FROM_RANK, false},
-    [MSG_LIST_JOBS] = {"list_jobs", no_fields, FROM_NO_JOB, false},
-    [MSG_DRAINED] = {"drained", drained_fields, FROM_NO_JOB, true},
-    [MSG_DONE] = {"done", done_fields, FROM_NO_JOB, true},
-    [MSG_RELEASE] = {"release", release_fields, FROM_NO_JOB, false},
-    [MSG_FETCH] = {"fetch", member_fields, FROM_NO_JOB, false},
-    [MSG_LONG_LINE] = {"long_line", credit_fields, FROM_NO_JOB, false},
-    [MSG_CREDIT] = {"credit", credit_fields, FROM_NO_JOB, false},
-    [MSG_REPLY] = {"reply", reply_fields, FROM_NO_JOB, false},
-    [MSG_SUBMIT] = {"submit", submit_fields, FROM_NO_JOB, false},
-    [MSG_SAVE] = {"save", text_fields, FROM_NO_JOB, true},
-    [MSG_PROGRESS] = {"progress", text_fields, FROM_NO_JOB, true},
-    [MSG_DETACH] = {"detach", text_fields, FROM_NO_JOB, false},
-    [MSG_REWIND] = {"rewind", text_fields, FROM_NO_JOB, true},
-    [MSG_STOPPED] = {"stopped", no_fields, FROM_NO_JOB, false},
-    [MSG_ASK] = {"ask", ask_fields, FROM_NO_JOB, false},
-    [MSG_EXIT] = {"exit", exit_fields, FROM_NO_JOB, true},
+    [MSG_HELLO] = {"hello", .fields = hello_fields},
+    [MSG_CONFIGURE] = {"configure", .fields = configure_fields, .reply = no_fields},
+    [MSG_HEARTBEAT] = {"heartbeat", .fields = heartbeat_fields},
+    [MSG_TOPOLOGY] = {"topology", .fields = no_fields, .reply = text_reply_fields},
+    [MSG_DEVICES] = {"devices", .fields = no_fields, .reply = devices_fields},
+    [MSG_RUN] = {"run", .fields = run_fields},
+    [MSG_JOB] = {"job", .fields = job_fields},
+    [MSG_PLAN] = {"plan", .fields = plan_fields, .reply = started_fields},
+    [MSG_FORGET] = {"forget", .fields = text_fields},
+    [MSG_DEATH] = {"death", .fields = death_fields},
+    [MSG_KILL] = {"kill", .fields = kill_fields},
+    [MSG_OFFER] = {"offer", .fields = offer_fields, .reply = no_fields},
+    [MSG_CHECK] = {"check", .fields = check_fields, .reply = checked_fields},
+    [MSG_LISTENERS] = {"listeners", .fields = no_fields, .reply = listeners_fields},
+    [MSG_PORTS] = {"ports", .fields = no_fields, .reply = ports_fields},
+    [MSG_DIAL] = {"dial", .fields = dial_fields, .reply = dialled_fields},
+    [MSG_STACKS] = {"stacks", .fields = libdw_fields, .reply = stacks_fields},
+    [MSG_END] = {"end", .fields = no_fields},
+    [MSG_RANK] = {"rank", .fields = rank_fields, .origin = FROM_RANK},
+    [MSG_ABORT] = {"abort", .fields = abort_fields, .origin = FROM_RANK},
+    [MSG_LOG] = {"log", .fields = log_fields, .origin = FROM_RANK},
+    [MSG_GET] = {"get", .fields = keys_fields, .reply = found_fields, .origin = FROM_RANK},
+    [MSG_COLLECTIVE] = {"collective", .fields = collective_fields, .reply = joined_fields},
+    [MSG_SPAWN] = {"spawn", .fields = spawn_fields, .reply = spawned_fields, .origin = FROM_RANK},
+    [MSG_PUBLISH] = {"publish", .fields = publish_fields, .reply = no_fields, .origin = FROM_RANK},
+    [MSG_LOOKUP] = {"lookup", .fields = keys_fields, .reply = found_fields, .origin = FROM_RANK},
+    [MSG_UNPUBLISH] = {"unpublish", .fields = keys_fields, .reply = no_fields, .origin = FROM_RANK},
+    [MSG_LIST_JOBS] = {"list_jobs", .fields = no_fields, .reply = text_reply_fields},
+    [MSG_DRAINED] = {"drained", .fields = drained_fields, .in_order = true},
+    [MSG_DONE] = {"done", .fields = done_fields, .in_order = true},
+    [MSG_BARRIER] = {"barrier", .fields = barrier_fields, .origin = FROM_JOB},
+    [MSG_FETCH] = {"fetch", .fields = member_fields, .reply = no_fields},
+    [MSG_SUBMIT] = {"submit", .fields = submit_fields, .reply = runs_fields},
+    [MSG_SIGNAL] = {"signal", .fields = signal_fields},
+    [MSG_SAVE] = {"save", .fields = text_fields, .in_order = true},
+    [MSG_PROGRESS] = {"progress", .fields = text_fields, .in_order = true},
+    [MSG_DETACH] = {"detach", .fields = text_fields},
+    [MSG_ASK] = {"ask", .fields = ask_fields, .reply = text_reply_fields},
+    [MSG_EXIT] = {"exit", .fields = exit_fields, .in_order = true},
 };
 
 const char *message_name(enum message_type type)
@@ -510,15 +526,38 @@ enum message_origin message_origin(enum message_type type)
     return types[type].origin;
 }
 
+struct message message_reply(enum message_type type, int id)
+{
+    struct message reply;
+
+    memset(&reply, 0, sizeof reply); /* an initializer need zero only the union's first member */
+    reply.type = type;
+    reply.id = id;
+    reply.is_reply = true;
+    return reply;
+}
+
+/* The fields between the envelope and the body. */
+static const struct field *heading_fields(const struct message *message)
+{
+    if (message->is_reply)
+        return outcome_fields;
+    return types[message->type].origin == FROM_NO_JOB ? no_fields : sender_fields;
+}
+
+static const struct field *body_fields(const struct message *message)
+{
+    return message->is_reply ? types[message->type].reply : types[message->type].fields;
+}
+
 char *message_to_frame(const struct message *message, int run, struct frame *frame)
 {
     json_t *object = must_have(json_pack("{ss}", "type", types[message->type].name));
 
     codec_encode(envelope_fields, message, object);
-    if (types[message->type].origin != FROM_NO_JOB)
-        codec_encode(sender_fields, &message->from, object);
+    codec_encode(heading_fields(message), message, object);
     /* All members of the union start where its first does. */
-    codec_encode(types[message->type].fields, &message->hello, object);
+    codec_encode(body_fields(message), &message->hello, object);
     char *json = must_have(json_dumps(object, JSON_COMPACT));
     json_decref(object);
     *frame = (struct frame){
@@ -531,6 +570,19 @@ char *message_to_frame(const struct message *message, int run, struct frame *fra
     return json;
 }
 
+/* This comes before the decoding, since any other field may differ between releases. */
+static int check_release(const json_t *hello, struct error *err)
+{
+    const char *release = json_string_value(json_object_get(hello, "release"));
+
+    if (release && strcmp(release, muster_release) == 0)
+        return 0;
+    return fail(err,
+                "it is muster %.60s, but this is muster %s; drop --daemon-path or install this "
+                "version there",
+                release ? release : "of an earlier release", muster_release);
+}
+
 static int decode(const json_t *object, struct message *message, struct error *err)
 {
     const char *name = json_string_value(json_object_get(object, "type"));
@@ -538,13 +590,15 @@ static int decode(const json_t *object, struct message *message, struct error *e
 
     while (name && type < MSG_TYPE_COUNT && strcmp(types[type].name, name) != 0)
         type++;
-    if (name == NULL || type == MSG_TYPE_COUNT)
+    message->is_reply = json_object_get(object, "reply") != NULL;
+    if (name == NULL || type == MSG_TYPE_COUNT || (message->is_reply && !types[type].reply))
         return fail(err, "it sent a message of no known type");
+    if (type == MSG_HELLO && check_release(object, err) < 0)
+        return -1;
     message->type = type;
     if (codec_decode(envelope_fields, object, message, &message->memory, err) < 0 ||
-        (types[type].origin != FROM_NO_JOB &&
-         codec_decode(sender_fields, object, &message->from, &message->memory, err) < 0) ||
-        codec_decode(types[type].fields, object, &message->hello, &message->memory, err) < 0)
+        codec_decode(heading_fields(message), object, message, &message->memory, err) < 0 ||
+        codec_decode(body_fields(message), object, &message->hello, &message->memory, err) < 0)
         return fail(err, "it sent a %s message with %s", name, err->text);
     return 0;
 }
@@ -570,7 +624,8 @@ void message_copy(const struct message *message, struct message *copy)
     *copy = *message;
     copy->data = (struct bytes){0};
     copy->memory = NULL;
-    codec_own(types[message->type].fields, &copy->hello, &copy->memory);
+    codec_own(heading_fields(message), copy, &copy->memory);
+    codec_own(body_fields(message), &copy->hello, &copy->memory);
 }
 
 void message_release(struct message *message)

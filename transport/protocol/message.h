@@ -5,8 +5,11 @@
  * but NUL. Those marked optional may be NULL; the decoder guarantees all others, and that numbers
  * are not negative unless a comment gives that a meaning. It does not vouch for their sense.
  *
- * A request has an `id` unique to its sender and gets exactly one MSG_REPLY with that id, unless
- * the run ends first. Jobs are numbered from 1 within a run; their names are unique among runs. */
+ * A request has an `id`, and gets one reply, unless the run ends first: see call.h. A reply has the
+ * type and id of its request, and the body that is named below. Bytes in bulk are no messages: see
+ * stream.h. Jobs are numbered from 1 within a run; their names are unique among runs.
+ *
+ * "Up" is towards the HNP (head node process), and "down" away from it. */
 #ifndef MUSTER_TRANSPORT_PROTOCOL_MESSAGE_H
 #define MUSTER_TRANSPORT_PROTOCOL_MESSAGE_H
 
@@ -16,88 +19,61 @@
 #include "util/topology/devices.h"
 
 enum {
-    PROTOCOL_VERSION = 1,
     PLAN_VERSION = 1
 };
 
 /* The daemon's first bytes; frames follow. A login shell's noise may come before it. */
 #define DAEMON_MARKER "\nmuster daemon ready\n"
 
-/* How much stdin the HNP may have in flight to a keeper. */
-enum {
-    STDIN_WINDOW = 512 << 10
-};
-
 enum message_type {
-    /* Between HNP and daemon, as run 0. */
-    MSG_HELLO,     /* up, first of all */
-    MSG_CONFIGURE, /* down, answered with an empty MSG_REPLY if its id is not 0 */
-    MSG_HEARTBEAT, /* both ways; one that goes down before any run ends the daemon's turn */
-    MSG_TOPOLOGY,  /* down, a request; the reply's text is the encoded topology */
-    MSG_DEVICES,   /* down, a request; the reply has them */
+    /* Between the HNP and a daemon, as run 0. */
+    MSG_HELLO,     /* up, before all else */
+    MSG_CONFIGURE, /* down; with an id it is a request, and the HNP's way to ping */
+    MSG_HEARTBEAT, /* both ways. Down, before any run, it releases the lock of taken_cpus.h. */
+    MSG_TOPOLOGY,  /* a request down; the reply's `text` is the encoded topology */
+    MSG_DEVICES,   /* a request down; the reply is `devices` */
 
     /* From the HNP to a run's keeper. */
-    MSG_RUN,    /* first of all: the daemon hands the run to a keeper */
-    MSG_JOB,    /* before a job's plan, or before any reply that involves a job new to this host */
-    MSG_PLAN,   /* start these ranks; answered by MSG_STARTED or MSG_START_FAILED */
-    MSG_FORGET, /* the job has ended on all hosts */
-    MSG_DEATH,  /* --with-ft: tell the ranks here that these have died */
-    MSG_SIGNAL, /* also from a client to the HNP, for the signals that it receives */
-    MSG_KILL,   /* also cancels ranks not yet started, which are reported as killed */
-    MSG_OFFER,  /* a request: a job's shipped tree; see struct offer_message */
-    MSG_PROBE,  /* a request; the reply's entries are described at struct probe_message */
-
-    /* A request. The reply's endpoints are where one rank listens for TCP, and its number is 1 if
-     * the user chooses the interfaces there. */
-    MSG_LISTENERS,
-    MSG_PORTS,  /* a request; the reply's counts are two TCP ports that are kept free for a rank */
-    MSG_DIAL,   /* a request; the reply's counts are an enum dial_result for each target */
-    MSG_STACKS, /* a request; the reply has them, or is REPLY_NOT_FOUND for want of libdw */
-    MSG_DEBUG,  /* start gdb on a rank; the id is that of its MSG_TERMINALs */
-    MSG_RESUME, /* let the ranks that are held go */
-    MSG_END,    /* every rank has exited: end what they left, and clean up */
+    MSG_RUN,       /* before all else: the daemon gives the run a keeper */
+    MSG_JOB,       /* before a job's plan, or any reply that involves a job new to this host */
+    MSG_PLAN,      /* a request to start these ranks; the reply is `started` */
+    MSG_FORGET,    /* the job that `text` names has ended on all hosts */
+    MSG_DEATH,     /* --with-ft: tell the ranks here that these have died */
+    MSG_KILL,      /* also cancels ranks not yet started, which are reported as killed */
+    MSG_OFFER,     /* a request: which of a job's shipped files does the host lack? */
+    MSG_CHECK,     /* a request, for --check; the reply is `checked` */
+    MSG_LISTENERS, /* a request: where does a rank listen for TCP? The reply is `listeners`. */
+    MSG_PORTS,     /* a request to keep two TCP ports free for a rank; the reply is `ports` */
+    MSG_DIAL,      /* a request to try TCP connections; the reply is `dialled` */
+    MSG_STACKS,    /* a request; the reply is `stacks`, or REPLY_NOT_FOUND for want of libdw */
+    MSG_END,       /* every rank has exited: end what they left, and clean up */
 
     /* From a keeper to the HNP. */
-    MSG_STARTED,
-    MSG_START_FAILED,
     MSG_RANK,
     MSG_ABORT,
     MSG_LOG,
-    MSG_BARRIER,    /* PMI: more ranks have entered; data is their puts, as key NUL value NUL */
-    MSG_GET,        /* PMI, a request; the reply has the keys that exist, and maybe all as data */
-    MSG_COLLECTIVE, /* PMIx, a request; the reply's data joins that of all hosts, or is empty */
-    MSG_SPAWN,      /* a request; the reply has the job's name as text, and `counts` */
+    MSG_GET,        /* PMI, a request; the reply is `found`, and may have all puts as data */
+    MSG_COLLECTIVE, /* PMIx, a request; the reply is `joined`, with the data of all hosts or none */
+    MSG_SPAWN,      /* a request; the reply is `spawned` */
     MSG_PUBLISH,    /* a request */
-    MSG_LOOKUP,     /* a request; the reply has an entry for each key found */
+    MSG_LOOKUP,     /* a request; the reply is `found` */
     MSG_UNPUBLISH,  /* a request; with no keys, for all that the rank published */
-    MSG_LIST_JOBS,  /* a request; the reply's text names the run's jobs, joined by commas */
-    MSG_RESULTS, /* a request to send the files that the ranks have written; the reply may be late
-                  */
-    MSG_DRAINED, /* after all output of the ranks of so many plans */
-    MSG_DONE,    /* after all output, by way of the daemon, which also says it for a dead keeper */
+    MSG_LIST_JOBS,  /* a request; the reply's `text` names the run's jobs, joined by commas */
+    MSG_DRAINED,    /* no rank is left, and all their output has been sent */
+    MSG_DONE,       /* the keeper has left the run. The daemon sends it, also for a dead keeper. */
 
-    /* Either way between HNP and keeper. */
-    MSG_RELEASE,   /* down. PMI: the barrier is complete; data as in MSG_BARRIER, from all hosts */
-    MSG_FETCH,     /* PMIx, a request, which the HNP passes to the owner; the reply has the data */
-    MSG_FILE,      /* data is the next piece of a transfer: see ship/archive/packer.h */
-    MSG_STORED,    /* the receiver's answer to each piece */
-    MSG_TERMINAL,  /* between gdb and a client, by way of the HNP */
-    MSG_LONG_LINE, /* as a credit. Up: a frame this large waits. Down: it may come, beside the
-                      window. */
-    MSG_CREDIT,    /* also between client and HNP */
-    MSG_REPLY,
+    /* Both ways between the HNP and a keeper. */
+    MSG_BARRIER, /* PMI. Up: more ranks have entered. Down: all have. */
+    MSG_FETCH,   /* PMIx, a request for a rank's data, which the HNP passes to that rank's host */
 
     /* Between a client and the HNP, as run 0. */
-    MSG_SUBMIT,   /* up, first of all, unless the client shares the HNP's process */
-    MSG_SAVE,     /* down: write data to the file that the text names */
-    MSG_PROGRESS, /* down: a passing line for a terminal; empty text removes it */
-    MSG_DETACH,  /* down, for --detach: the id of a run that is under way, or "" if it never will be
-                  */
-    MSG_STOPPED, /* down: after SIGTSTP, the ranks are stopped and so may the client be */
-    MSG_REWIND,  /* down: stdin is to start again, with no credit. Up, after the last of the old
-                    bytes: "" if it will, or why it cannot. */
-    MSG_ASK,  /* down, a request: a login's question for the user. The reply's text answers it. */
-    MSG_EXIT, /* down, after all output. Up: the client cannot go on, so end the run. */
+    MSG_SUBMIT,   /* up, before all else, unless the client shares the HNP's process */
+    MSG_SIGNAL,   /* up, and on to the keepers. Down: the ranks have stopped, and so may it. */
+    MSG_SAVE,     /* down: write the data to the file that `text` names */
+    MSG_PROGRESS, /* down: `text` is a passing line for a terminal; "" removes it */
+    MSG_DETACH,   /* down, for --detach: `text` is the id of the run, or "" if it will not start */
+    MSG_ASK,      /* a request down: a login's question; the reply's `text` is the user's answer */
+    MSG_EXIT,     /* down, after all output. Up: the client cannot go on, so end the run. */
 
     MSG_TYPE_COUNT,
 };
@@ -112,14 +88,14 @@ struct interface {
 };
 
 struct host_network {
-    const char *stack; /* optional: equal just when two hosts share their interfaces */
+    const char *stack; /* names the network namespace: equal when two hosts share interfaces */
     struct interface *interfaces;
     int interface_count;
     struct strv rdma_ports; /* the active ones, as "mlx5_0:1" */
 };
 
 struct hello_message {
-    int version; /* PROTOCOL_VERSION */
+    const char *release; /* see util/version.h; the decoder refuses any but our own */
     int pid;
     const char *hostname, *architecture;
     const char *machine;       /* equal for two daemons just when they share a host and user */
@@ -127,9 +103,9 @@ struct hello_message {
     const char *topology;      /* optional: the encoding itself, when short, saves a round trip */
     const char *account;       /* optional: the user's name there */
     const char *taken_cpus;    /* optional: those that other musters' ranks are bound to */
-    bool has_turn; /* other daemons wait for this one's first plan: see daemon/taken_cpus.h */
+    bool has_cpu_lock; /* other daemons wait for this one's first plan: see daemon/taken_cpus.h */
     struct host_network network;
-    const char *glibc; /* optional: the version of the host's own; "0" for another C library */
+    const char *glibc; /* the version of the host's own; "0" for another C library */
 };
 
 struct heartbeat_message {
@@ -176,9 +152,8 @@ struct run_message {
     bool survives;      /* --with-ft */
     bool restarts;      /* --max-restarts */
     bool collects;      /* what ranks write in the run's own directory must not be lost */
-    int window; /* bytes of stdout, and of stderr, that may be in flight; one frame may overdraw */
-    bool clears_lines; /* but by more than the window only after MSG_LONG_LINE */
-    const char *work;  /* optional, for a run that uses files: the name for its own directory */
+    int window;         /* of the keeper's stdout stream, and of its stderr */
+    const char *work;   /* optional, for a run that uses files: the name for its own directory */
 };
 
 /* Where a run's files lie on one host. Each directory is listed as muster spells it, and also
@@ -231,10 +206,11 @@ struct job_message {
 
 struct plan_rank {
     int rank, program, local_rank;
-    int node_rank;    /* unique among the run's living ranks on the host */
-    const char *cpus; /* optional */
-    struct ints gpus; /* indexes into the plan's `gpu_names` */
-    bool held;        /* at its start, until a debugger attaches */
+    int node_rank;         /* unique among the run's living ranks on the host */
+    const char *cpus;      /* optional */
+    struct ints gpus;      /* indexes into the plan's `gpu_names` */
+    bool held;             /* at its start, until a debugger attaches */
+    struct strv variables; /* NAME=value, for its GPUs and for --torch */
 };
 
 struct plan_message {
@@ -252,7 +228,8 @@ struct plan_message {
     enum gpu_vendor gpu_vendor;
     bool shows_all_gpus;
     struct strv variables; /* NAME=value, for all these ranks */
-    bool torch;            /* each rank also gets its own of torchrun's */
+    struct strv defaults;  /* likewise, but the user's own settings win */
+    bool torch;            /* only for --display-plan: the run has --torch */
 };
 
 /* The job, and the rank if there is one, for which a keeper sends a message. */
@@ -266,7 +243,8 @@ struct death_message {
 };
 
 struct signal_message {
-    int number; /* for every rank's process group */
+    int number;       /* for every rank's process group */
+    bool is_for_held; /* SIGCONT, for only the ranks that wait for a debugger */
 };
 
 struct kill_message {
@@ -306,29 +284,37 @@ struct offer_message {
     struct relocation relocation;
 };
 
-struct results_message {
-    int mebibytes;
-};
-
-/* For MSG_FILE and MSG_STORED. */
-struct file_message {
-    int transfer;
-    int job; /* whose tree it is; 0 for preloaded files, and for results */
-    bool is_last;
-    const char *problem; /* optional: the transfer has failed */
-};
-
-/* The reply's entries: "program" (its path), "program-error", "library-missing" (one each),
- * "mpi-library" (its path) and "cwd-error". A path has the program's name as its `job`, and a
- * "digest" after it. */
-struct probe_message {
+struct check_message {
     struct job_program *programs;
     int program_count;
+};
+
+struct checked_file {
+    const char *program; /* as the user named it */
+    bool is_mpi_library; /* of that program, and not the program itself */
+    const char *path, *digest;
+};
+
+struct check_reply {
+    struct checked_file *files; /* those that were found */
+    int file_count;
+    bool lacks_directory, lacks_program, lacks_library;
+    struct strv problems; /* a sentence for each thing that it lacks */
+};
+
+struct ports_reply {
+    int torch, jax; /* 0 if none was free */
 };
 
 struct endpoint {
     const char *address; /* IPv4 */
     int port;
+};
+
+struct listeners_reply {
+    struct endpoint *endpoints;
+    int endpoint_count;
+    bool is_users_choice; /* the user's settings on that host choose the interfaces */
 };
 
 struct dial_message {
@@ -347,19 +333,20 @@ enum dial_result {
     DIAL_RESULT_COUNT,
 };
 
-/* Every rank of the plan has passed exec, but for those that MSG_KILL cancelled, with pid 0. */
-struct started_message {
+struct dial_reply {
+    struct ints results; /* an enum dial_result for each target */
+};
+
+/* With REPLY_OK, every rank has passed exec, but for those that MSG_KILL cancelled, with pid 0.
+ * With REPLY_FAILED, the problem says why one could not start, and the others are killed or never
+ * started. Either way, each of the plan's ranks is reported as RANK_EXITED in the end. */
+struct started_reply {
     struct ints pids;  /* in the plan's order */
     struct strv notes; /* for the user, on what is not as they would expect */
     bool unbound;      /* because of `if_free` */
     const char *work;  /* optional: the run's own directory, if the run collects from it */
-};
-
-/* Sent once a plan. Its other ranks are killed or never started; each of the plan's ranks, this one
- * too, is still reported as RANK_EXITED afterwards. */
-struct start_failed_message {
-    int status;       /* 126 or 127 */
-    const char *text; /* the cause and the fix, without host or rank */
+    int failed_index;  /* the place in the plan of the rank that could not start */
+    int exit_status;   /* 126 or 127, for that rank */
 };
 
 enum rank_state {
@@ -371,7 +358,7 @@ enum rank_state {
     RANK_STATE_COUNT,
 };
 
-/* May come before MSG_STARTED. */
+/* May come before the reply to its plan. */
 struct rank_message {
     enum rank_state state;
     int code, signal;
@@ -395,13 +382,10 @@ struct log_message {
     const char *topic; /* optional: texts on one topic are folded */
 };
 
+/* Data is the ranks' puts, as key NUL value NUL: up, those of one host, and down, those of all. */
 struct barrier_message {
-    struct ints ranks;
-};
-
-struct release_message {
-    int job;
-    bool partial; /* the data was too large to send: from now on, ask for unknown keys */
+    struct ints ranks; /* up: those that have entered since the last message */
+    bool partial;      /* down: the puts were too large to send, so ask for unknown keys */
 };
 
 /* For MSG_GET, MSG_LOOKUP and MSG_UNPUBLISH. */
@@ -411,11 +395,16 @@ struct keys_message {
     int timeout; /* seconds to wait; 0 for no limit */
 };
 
+struct found_reply {
+    struct entry *entries; /* one for each key that exists */
+    int entry_count;
+};
+
 enum collective_kind {
     COLLECTIVE_FENCE,
     COLLECTIVE_CONNECT,
     COLLECTIVE_DISCONNECT,
-    COLLECTIVE_GROUP_CONSTRUCT, /* the reply's number is a context id */
+    COLLECTIVE_GROUP_CONSTRUCT,
     COLLECTIVE_GROUP_DESTRUCT,
     COLLECTIVE_KIND_COUNT,
 };
@@ -437,6 +426,10 @@ struct collective_message {
     int member_count;
 };
 
+struct joined_reply {
+    int context_id; /* of a new group */
+};
+
 struct spawn_program {
     struct strv argv, env;
     int size;
@@ -452,8 +445,13 @@ struct spawn_message {
     struct entry *preput;
     int preput_count;
     const char *hint; /* optional: NAME=value for the children, weaker than the programs' `env` */
-    struct run_places places; /* empty if the run uses no files, or from an older daemon */
+    struct run_places places; /* empty if the run uses no files */
     struct strv hostfiles;    /* name and text, in turn, of those in the run's own directory */
+};
+
+struct spawned_reply {
+    const char *job;   /* optional: its name, if it has started */
+    struct ints sizes; /* ranks started for each program; `soft` can make that fewer than asked */
 };
 
 /* Values are opaque to the HNP. */
@@ -473,16 +471,11 @@ struct done_message {
     const char *text; /* optional: the keeper died, and this is how */
 };
 
-struct credit_message {
-    enum frame_kind stream;
-    int bytes; /* dealt with since the last credit */
-};
-
 #define LIBDW_NAME "libdw.so.1"
 
 /* Data is the head's libdw, after the libraries that it needs; or empty. */
 struct stacks_message {
-    struct ints sizes;
+    struct ints sizes; /* of each of those files */
 };
 
 /* The texts are optional. */
@@ -515,45 +508,27 @@ struct stacks {
     const char *note; /* optional */
 };
 
-struct debug_message {
-    struct sender target;
-    const char *terminal; /* optional: its type; without it gdb gets none */
-    int rows, columns;
+/* What a client can ask about the runs that exist. */
+enum query_kind {
+    QUERY_NONE,
+    QUERY_RUNS, /* the only one with a reply, which is `runs` */
+    QUERY_STATUS,
+    QUERY_CANCEL,
+    QUERY_STACKS,
+    QUERY_DEBUG,
+    QUERY_KIND_COUNT,
 };
 
-/* Data is the next piece of input or output, as far as the other side has given credit. */
-struct terminal_message {
-    int credit; /* bytes of input; for output, any number allows one piece */
-    bool ends_input;
-    bool is_over; /* down: the client has gone. Up: gdb has exited. */
-    int status;
-    int rows, columns; /* if they have changed */
+struct query {
+    enum query_kind kind;
+    const char *run; /* optional: the id of the one that it is about */
+    bool json, verbose;
 };
 
-enum reply_status {
-    REPLY_OK,
-    REPLY_FAILED,
-    REPLY_NOT_FOUND,
-    REPLY_DUPLICATE,
-    REPLY_TIMEOUT,
-    REPLY_STATUS_COUNT,
-};
-
-struct reply_message {
-    enum reply_status status;
-    const char *text; /* optional; on failure, why */
-    int number;
-    struct ints counts; /* ranks started for each program; `soft` can make that fewer than asked */
-    struct entry *entries;
-    int entry_count;
-    struct endpoint *endpoints;
-    int endpoint_count;
-    struct devices devices;
-    struct stacks stacks;
-};
-
+/* The HNP may be of another release, so fields may be added, but never changed. */
 struct submit_message {
-    const char *build; /* every version must be able to read this field */
+    const char *build;  /* see util/version.h */
+    struct query query; /* if there is one, the HNP reads nothing else */
     struct strv argv, env;
     const char *cwd;
     struct strv files; /* path and contents, in turn, of the files that the options name */
@@ -562,9 +537,12 @@ struct submit_message {
     bool can_ask;      /* it takes MSG_ASK */
 };
 
-/* For MSG_FORGET (the job's name), MSG_SAVE, MSG_PROGRESS, MSG_DETACH and MSG_REWIND. */
+struct runs_reply {
+    struct strv ids;
+};
+
 struct text_message {
-    const char *text;
+    const char *text; /* optional in a reply */
 };
 
 enum question_kind {
@@ -586,10 +564,23 @@ struct exit_message {
     int status;
 };
 
+enum reply_status {
+    REPLY_OK,
+    REPLY_FAILED,
+    REPLY_NOT_FOUND,
+    REPLY_DUPLICATE,
+    REPLY_TIMEOUT,
+    REPLY_LOST, /* never sent: the peer was lost before it replied */
+    REPLY_STATUS_COUNT,
+};
+
 struct message {
     enum message_type type;
     int id;
-    struct sender from; /* as far as message_origin() says */
+    bool is_reply;
+    enum reply_status status; /* of a reply */
+    const char *problem;      /* optional: why that is not REPLY_OK */
+    struct sender from;       /* as far as message_origin() says */
     struct bytes data;
     union {
         struct hello_message hello;
@@ -601,22 +592,14 @@ struct message {
         struct death_message death;
         struct signal_message signal;
         struct kill_message kill;
-        struct file_message file;
         struct offer_message offer;
-        struct results_message results;
-        struct probe_message probe;
-
+        struct check_message check;
         struct dial_message dial;
-        struct stacks_message stacks;
-        struct debug_message debug;
-        struct terminal_message terminal;
-        struct started_message started;
-        struct start_failed_message start_failed;
+        struct stacks_message libdw;
         struct rank_message rank;
         struct abort_message abort;
         struct log_message log;
         struct barrier_message barrier;
-        struct release_message release;
         struct keys_message keys;
         struct collective_message collective;
         struct spawn_message spawn;
@@ -624,12 +607,22 @@ struct message {
         struct drained_message drained;
         struct done_message done;
         struct member fetch;
-        struct credit_message credit;
-        struct reply_message reply;
         struct submit_message submit;
         struct text_message text;
         struct exit_message exit;
         struct ask_message ask;
+
+        struct devices devices;
+        struct started_reply started;
+        struct check_reply checked;
+        struct listeners_reply listeners;
+        struct ports_reply ports;
+        struct dial_reply dialled;
+        struct stacks stacks;
+        struct found_reply found;
+        struct joined_reply joined;
+        struct spawned_reply spawned;
+        struct runs_reply runs;
     };
     struct arena *memory; /* of a decoded message; the struct may be moved by assignment */
 };
@@ -643,6 +636,9 @@ enum message_origin {
 
 const char *message_name(enum message_type type);
 enum message_origin message_origin(enum message_type type);
+
+/* A reply to that request, with REPLY_OK and a zeroed body. */
+struct message message_reply(enum message_type type, int id);
 
 /* Makes `frame` carry the message. Returns its head, for the caller to free after sending. */
 char *message_to_frame(const struct message *message, int run, struct frame *frame);

@@ -3,37 +3,41 @@
 #include <arpa/inet.h>
 #include <string.h>
 
-#include "util/network/tunnel.h"
-
+/* Plain output has no head, which keeps short lines small. */
 struct frame packet_to_frame(const struct packet *packet, struct packet_head *head)
 {
+    bool has_head = packet->type || packet->stream || packet->value;
+
     *head =
-        (struct packet_head){{htonl(packet->stream), htonl(packet->value), htonl(packet->address)}};
+        (struct packet_head){{htonl(packet->type), htonl(packet->stream), htonl(packet->value)}};
     return (struct frame){
-        .kind = FRAME_PACKET,
-        .in_order = packet->type != PACKET_HOSTS, /* that must come before the plan */
-        .job = packet->type,
-        .rank = packet->host,
-        .head = {(const char *)head, sizeof *head},
+        .kind = packet->kind,
+        .in_order = packet->in_order || packet->type == PACKET_DATA || packet->type == PACKET_END,
+        .job = packet->job,
+        .rank = packet->rank,
+        .head = {(const char *)head, has_head ? sizeof *head : 0},
         .data = packet->data,
     };
 }
 
 int packet_from_frame(const struct frame *frame, struct packet *packet, struct error *err)
 {
-    struct packet_head head;
+    struct packet_head head = {0};
 
-    if (frame->head.size != sizeof head || frame->job >= PACKET_TYPE_COUNT || frame->rank < 1 ||
-        ((uint32_t)frame->rank & TUNNEL_MASK))
+    if (frame->head.size == sizeof head)
+        memcpy(&head, frame->head.start, sizeof head);
+    if ((frame->head.size && frame->head.size != sizeof head) || frame->kind == FRAME_MESSAGE ||
+        ntohl(head.words[0]) >= PACKET_TYPE_COUNT)
         return fail(err, "it sent a malformed packet");
-    memcpy(&head, frame->head.start, sizeof head);
     *packet = (struct packet){
-        .type = frame->job,
-        .host = frame->rank,
-        .stream = ntohl(head.words[0]),
-        .value = ntohl(head.words[1]),
-        .address = ntohl(head.words[2]),
+        .type = ntohl(head.words[0]),
+        .kind = frame->kind,
+        .stream = ntohl(head.words[1]),
+        .value = ntohl(head.words[2]),
+        .job = frame->job,
+        .rank = frame->rank,
         .data = frame->data,
+        .in_order = frame->in_order,
     };
     return 0;
 }

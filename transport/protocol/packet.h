@@ -1,5 +1,4 @@
-/* What two daemons say to each other under --network ssh, to carry their ranks' TCP connections as
- * streams. Each packet is a FRAME_PACKET, which the HNP passes on. Packets keep their order.
+/* The packets that streams (stream.h) consist of, and their form as frames.
  * A `struct packet` borrows its data. */
 #ifndef MUSTER_TRANSPORT_PROTOCOL_PACKET_H
 #define MUSTER_TRANSPORT_PROTOCOL_PACKET_H
@@ -9,28 +8,44 @@
 #include "transport/protocol/frame.h"
 
 enum packet_type {
-    PACKET_OPEN,     /* a rank connects to `address`, at port `value` */
-    PACKET_OPENED,   /* the answer, unless that is PACKET_RESET */
-    PACKET_DATA,     /* a `value` other than 0 is to be sent back in PACKET_RECEIVED */
-    PACKET_RECEIVED, /* `value` bytes of any streams are no longer on their way */
-    PACKET_CREDIT,   /* the stream may send `value` bytes more */
-    PACKET_END,      /* it sends no more */
-    PACKET_RESET, /* nor does it take any; to PACKET_OPEN, `value` is 1 if another program listens
-                   */
-    /* From the HNP itself. */
-    PACKET_GONE,  /* the run has left that host, with all its streams */
-    PACKET_HOSTS, /* `host` is the receiver, and `value` its credit towards each other host */
+    PACKET_DATA,
+    PACKET_CREDIT,   /* the other end may send `value` more bytes */
+    PACKET_RESERVE,  /* asks for room for one packet of `value` bytes, which exceeds the window */
+    PACKET_RESERVED, /* gives that room */
+    PACKET_END,      /* this end sends no more data, but still takes it */
+    PACKET_CLOSE,    /* it neither sends nor takes any. `value` is a status, and data says why. */
+    PACKET_OPEN,     /* begins a stream: see below */
+    PACKET_OPENED,   /* accepts it, for the kinds whose opener waits; PACKET_CLOSE refuses it */
+    PACKET_GONE,     /* the peer has been lost, with all its streams */
+
+    PACKET_RESIZE, /* terminal only: `value` is the new size, as in its PACKET_OPEN */
+    PACKET_HOSTS,  /* tunnel only, from the HNP: see struct packet_host */
     PACKET_TYPE_COUNT,
 };
 
+/* What PACKET_OPEN carries, by the kind of stream:
+ *   stdin      to a client: nothing. The client is to send its input again from the start.
+ *   files      to a keeper: its window in pieces in `value`, and the `job` (0 for preloads).
+ *              From a keeper: the MiB of its results in `value`.
+ *   terminal   the `job` and `rank` to debug, rows << 16 | columns in `value`, and $TERM as data.
+ *   tunnel     the port in `value`, and the IPv4 address as data.
+ * Other stdio streams need none: both ends open them with the run, or with the job that reads. */
 struct packet {
     enum packet_type type;
-    int host; /* its tunnel number: of the receiver on the way up, of the sender on the way down */
-    uint32_t stream, value, address;
+    enum frame_kind kind;
+    uint32_t stream; /* its id */
+    uint32_t value;
+    int job; /* with `rank`, who wrote this output; job 0 is muster itself */
+    union {
+        int rank;
+        int host; /* tunnel: the receiver's number on the way up, the sender's on the way down */
+    };
     struct bytes data;
+    bool in_order; /* as in a frame; data and its end always are */
 };
 
-/* The data of PACKET_HOSTS has one for each real address that only one host has. Big-endian. */
+/* PACKET_HOSTS tells a daemon its own number in `host`, and its window for each other host in
+ * `value`. Its data has one of these for each real address of the run's hosts. Big-endian. */
 struct packet_host {
     uint32_t address, number;
 };

@@ -18,7 +18,7 @@
 enum {
     READ_SIZE = 32 << 10, /* the rest of a larger frame is read into its own place */
     PIPE_SIZE = 512 << 10,
-    BULK_STEP = 64 << 10,  /* how much stdio a control message may find ahead of it */
+    BULK_STEP = 64 << 10,  /* how much data a control message may find ahead of it */
     LARGE_DATA = 16 << 10, /* not worth copying */
 };
 
@@ -236,7 +236,7 @@ static void enqueue(struct wire *wire, const struct frame *frame)
 
     frame_write_header(frame, header);
     size_t written = is_large && !frame->shared ? write_through(wire, parts) : 0;
-    bool may_be_passed = written == 0 && (frame->kind < FRAME_MESSAGE || frame->in_order);
+    bool may_be_passed = written == 0 && frame->in_order;
     struct evbuffer *queue = may_be_passed ? wire->bulk : wire->output;
 
     append_unwritten(queue, parts[0], &written);

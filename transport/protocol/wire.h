@@ -1,5 +1,5 @@
 /* Sends and receives muster's frames on a socket or a pair of pipes, from an event loop. Sending
- * never blocks: frames queue, and control messages pass queued stdio. Credit, kept by the two ends,
+ * never blocks: frames queue, and control messages pass queued data. Credit, kept by the two ends,
  * is what bounds the queue. The process must ignore SIGPIPE. */
 #ifndef MUSTER_TRANSPORT_PROTOCOL_WIRE_H
 #define MUSTER_TRANSPORT_PROTOCOL_WIRE_H

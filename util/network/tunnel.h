@@ -16,6 +16,11 @@
 #define TUNNEL_ADDRESS_VARIABLE "MUSTER_ADDRESS"
 #define TUNNEL_SOCKET_VARIABLE "MUSTER_TUNNEL"
 
+/* The credit that two hosts start with for all their connections together, and the least. */
+enum {
+    TUNNEL_FIRST_HOST_WINDOW = 16 << 10
+};
+
 /* The number of the host that has `address` in one of those two networks; 0 for none. */
 static inline uint32_t tunnel_host(uint32_t network, uint32_t address)
 {

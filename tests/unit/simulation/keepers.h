@@ -2,6 +2,7 @@
 #ifndef MUSTER_TESTS_UNIT_SIMULATION_KEEPERS_H
 #define MUSTER_TESTS_UNIT_SIMULATION_KEEPERS_H
 
+#include "ship/archive/packer.h"
 #include "tests/unit/simulation/ranks.h"
 
 static struct spawn *find_origin(struct sim *sim, int run, int job)
@@ -36,7 +37,7 @@ static bool has_silent_link(const struct sim *sim, double since)
     return false;
 }
 
-static void hear_plan(struct sim *sim, struct node *node, const struct plan_message *plan)
+static void hear_plan(struct sim *sim, struct node *node, int id, const struct plan_message *plan)
 {
     const struct run_spec *spec = &client_of(sim, node->run)->options->run;
     struct spawn *origin = find_origin(sim, node->run, plan->job);
@@ -60,6 +61,7 @@ static void hear_plan(struct sim *sim, struct node *node, const struct plan_mess
                               origin,
                               origin,
                               origin && (sim->features & MEETINGS) ? TO_PUBLISH : MET,
+                              .plan_id = id,
                               .survives = spec->survives};
 
         EACH_PROC (old, sim)
@@ -85,7 +87,8 @@ static void hear_reply(struct sim *sim, struct link *link, const struct message 
 {
     expect(sim, reply->id >= 1 && reply->id <= sim->question_count, "only questions are answered");
     struct question *question = &sim->questions[reply->id - 1];
-    bool has_worked = reply->reply.status == REPLY_OK;
+    expect(sim, reply->type == question->type, "a reply has the type of its request");
+    bool has_worked = reply->status == REPLY_OK;
 
     expect(sim, question->link == link && ++question->answers == 1, "a question is answered once");
     EACH_PROC (proc, sim) {
@@ -100,7 +103,7 @@ static void hear_reply(struct sim *sim, struct link *link, const struct message 
     for (struct spawn *spawn = sim->spawns; spawn < sim->spawns + sim->spawn_count; spawn++) {
         if (spawn->id != reply->id)
             continue;
-        model_answer(sim, spawn, &reply->reply);
+        model_answer(sim, spawn, reply);
         expect(sim,
                !has_worked || !spawn->is_mpichs || !(sim->features & KEEP_GOING) || spawn->has_met,
                "under --keep-going, MPICH's parent is answered when its children can reach it");
@@ -139,6 +142,13 @@ static void hear_death(struct sim *sim, struct link *link, int run,
                    "a death is announced once");
 }
 
+static struct packet confirmation(int unstored)
+{
+    return unstored < 0 ? (struct packet){PACKET_CLOSE, FRAME_FILES, .stream = (uint32_t)-unstored}
+                        : (struct packet){PACKET_CREDIT, FRAME_FILES, (uint32_t)unstored,
+                                          .value = PIECE_BYTES};
+}
+
 /* Returns whether it had any to confirm. */
 static bool store_files(struct sim *sim, struct node *node)
 {
@@ -146,8 +156,7 @@ static bool store_files(struct sim *sim, struct node *node)
         sim->world.now < sim->machines[machine_named(node->link->name)].slow_until)
         return false;
     for (int i = 0; i < node->unstored.count; i++)
-        link_say(node->link, node->run,
-                 &(struct message){.type = MSG_STORED, .file.transfer = node->unstored.items[i]});
+        link_say_packet(node->link, node->run, confirmation(node->unstored.items[i]));
     node->unstored.count = 0;
     return true;
 }
@@ -175,11 +184,25 @@ static void hear_for_ranks(struct sim *sim, struct link *link, int run,
         if (message->type == MSG_KILL && (message->kill.job == 0 || message->kill.job == proc->job))
             proc->killed = true;
         proc->has_lost_keeper |= message->type == MSG_END;
-        if (message->type == MSG_RELEASE && message->release.job == proc->job) {
+        if (message->type == MSG_BARRIER && message->from.job == proc->job) {
             expect(sim, proc->in_round, "a barrier awaits every rank");
             end_round(sim, proc);
         }
     }
+}
+
+static void hear_packet(struct link *link, int run, const struct packet *packet)
+{
+    struct sim *sim = (struct sim *)link->world;
+    struct node *node = find_node(sim, link, run);
+    bool is_end = packet->type == PACKET_END;
+
+    if (node == NULL || packet->kind != FRAME_FILES || !(is_end || packet->type == PACKET_DATA))
+        return;
+    node->transfers += is_end;
+    *APPEND(node->unstored.items, node->unstored.count) =
+        is_end ? -(int)packet->stream : (int)packet->stream;
+    store_files(sim, node);
 }
 
 static void hear(struct link *link, int run, const struct message *message)
@@ -190,21 +213,17 @@ static void hear(struct link *link, int run, const struct message *message)
         *APPEND(sim->nodes, sim->node_count) = (struct node){link, .run = run};
     struct node *node = find_node(sim, link, run);
 
-    if (message->type == MSG_FETCH || (message->type == MSG_CONFIGURE && message->id))
-        link_say(link, run, &(struct message){.type = MSG_REPLY, .id = message->id});
-    if (node == NULL)
+    if (message->is_reply && node)
+        hear_reply(sim, link, message);
+    else if (!message->is_reply &&
+             (message->type == MSG_FETCH || (message->type == MSG_CONFIGURE && message->id)))
+        link_say(link, run, &(struct message){message->type, message->id, .is_reply = true});
+    if (node == NULL || message->is_reply)
         return;
-    if (message->type == MSG_FILE) {
-        node->transfers += message->file.is_last;
-        *APPEND(node->unstored.items, node->unstored.count) = message->file.transfer;
-        store_files(sim, node);
-    }
     if (message->type == MSG_JOB)
         hear_job(sim, run, &message->job);
     if (message->type == MSG_PLAN)
-        hear_plan(sim, node, &message->plan);
-    if (message->type == MSG_REPLY)
-        hear_reply(sim, link, message);
+        hear_plan(sim, node, message->id, &message->plan);
     if (message->type == MSG_DEATH)
         hear_death(sim, link, run, &message->death);
     if (message->type == MSG_KILL && message->kill.restarts && node->has_leftovers)

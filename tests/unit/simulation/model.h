@@ -199,14 +199,14 @@ static bool has_own_cause(const struct sim *sim, const struct spawn *spawn, cons
     return room < (spawn->is_soft ? 1 : spawn->size);
 }
 
-static void model_answer(struct sim *sim, struct spawn *spawn, const struct reply_message *reply)
+static void model_answer(struct sim *sim, struct spawn *spawn, const struct message *reply)
 {
     watch_spawns(sim);
     spawn->is_open = false;
     if (reply->status == REPLY_OK)
         grant(sim, spawn);
     else
-        expect(sim, has_own_cause(sim, spawn, reply->text),
+        expect(sim, has_own_cause(sim, spawn, reply->problem),
                "a spawn fails only for a cause of its own");
     ++*(reply->status == REPLY_OK ? &sim->tally->spawns_done : &sim->tally->spawns_refused);
     watch_spawns(sim);

@@ -54,7 +54,7 @@ static void report(const struct process *proc, enum rank_state state, int code)
 static void start_plan(struct sim *sim, const struct process *first)
 {
     bool fails = first->origin && pick(sim, 12) == 0;
-    struct message message = {.type = MSG_STARTED, .from.job = first->job};
+    struct message message = message_reply(MSG_PLAN, first->plan_id);
 
     EACH_PROC (proc, sim) {
         if (share_plan(proc, first)) {
@@ -66,9 +66,8 @@ static void start_plan(struct sim *sim, const struct process *first)
     if (fails) {
         first->origin->is_doomed = true;
         link_say(first->link, first->run,
-                 &(struct message){.type = MSG_START_FAILED,
-                                   .from = {first->job, first->rank},
-                                   .start_failed = {127, "absent"}});
+                 &(struct message){MSG_PLAN, first->plan_id, true, REPLY_FAILED, "absent",
+                                   .started.exit_status = 127});
     } else {
         link_say(first->link, first->run, &message);
     }

@@ -65,6 +65,7 @@ struct process {
     enum meeting meeting;
     int swaps;     /* of names in that meeting, so far */
     int published; /* names for its parent */
+    int plan_id;   /* of the request that has it start */
     bool started, dead, killed, in_round, survives, has_succeeded, has_lost_keeper;
     int announcements; /* of its death, to its own keeper */
     int rounds_done;
@@ -113,7 +114,8 @@ struct node {
     bool has_leftovers;   /* children of its ranks, which have outlived them */
     double leftovers_end; /* when they die, once it has been told to end them; else 0 */
     int last_news; /* how much of the link's outbox must arrive before its ranks are known over */
-    struct ints unstored; /* the transfer of each piece that it has yet to confirm */
+    struct ints
+        unstored; /* the stream of each piece that it has yet to confirm; negative for its end */
 };
 
 enum {

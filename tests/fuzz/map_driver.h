@@ -1,6 +1,6 @@
 /* For the mapper's fuzz targets: takes a request through both phases and every display. */
-#ifndef MUSTER_TESTS_MAP_TRIAL_H
-#define MUSTER_TESTS_MAP_TRIAL_H
+#ifndef MUSTER_TESTS_MAP_DRIVER_H
+#define MUSTER_TESTS_MAP_DRIVER_H
 
 #include <stdint.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* Feeds a PMI engine a greeting and then the fuzzer's bytes, and answers whatever it asks. */
-#ifndef MUSTER_TESTS_FUZZ_PMI_TRIAL_H
-#define MUSTER_TESTS_FUZZ_PMI_TRIAL_H
+#ifndef MUSTER_TESTS_FUZZ_PMI_DRIVER_H
+#define MUSTER_TESTS_FUZZ_PMI_DRIVER_H
 
 #include <stdint.h>
 #include <stdlib.h>
@@ -25,7 +25,7 @@ static inline void check_spawn(struct spawn_message spawn)
     free(json);
 }
 
-static inline int pmi_trial(const char *greeting, const uint8_t *data, size_t size)
+static inline int pmi_driver(const char *greeting, const uint8_t *data, size_t size)
 {
     struct evbuffer *in = evbuffer_new(), *out = evbuffer_new();
     struct pmi_engine *engine = pmi_engine_create(&(struct pmi_identity){"j", .size = 1}, out);

@@ -1,4 +1,4 @@
-#include "keeper/run/unserved.h"
+#include "keeper/run/static_check.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -42,7 +42,7 @@ static char *judge(pid_t pid)
         program, obstacle ? obstacle : "started without muster's LD_PRELOAD or MUSTER_ variables");
 }
 
-char *unserved_find(pid_t rank)
+char *static_check_find(pid_t rank)
 {
     struct process *below;
     int count = processes_below(&below);

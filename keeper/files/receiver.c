@@ -1,4 +1,4 @@
-#include "keeper/files/arrivals.h"
+#include "keeper/files/receiver.h"
 
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -8,11 +8,20 @@
 #include <sys/vfs.h>
 
 #include "keeper/files/tree.h"
+#include "ship/archive/packer.h"
 #include "ship/scan/hashes.h"
 #include "util/alloc.h"
 #include "util/path.h"
+#include "util/status.h"
 
-static struct shipped_tree *find_tree(const struct arrivals *self, int job)
+struct incoming_files {
+    LIST_ENTRY(incoming_files) siblings;
+    struct receiver *receiver;
+    struct stream stream;
+    int job; /* whose tree they are; 0 for the preloads */
+};
+
+static struct shipped_tree *find_tree(const struct receiver *self, int job)
 {
     for (int i = 0; i < self->tree_count; i++)
         if (self->trees[i]->message.offer.job == job)
@@ -20,7 +29,7 @@ static struct shipped_tree *find_tree(const struct arrivals *self, int job)
     return NULL;
 }
 
-struct shipped_job arrivals_find(const struct arrivals *self, int job)
+struct shipped_job receiver_find(const struct receiver *self, int job)
 {
     const struct shipped_tree *tree = find_tree(self, job);
 
@@ -29,7 +38,7 @@ struct shipped_job arrivals_find(const struct arrivals *self, int job)
                 : (struct shipped_job){0};
 }
 
-void arrivals_forget(struct arrivals *self, int job)
+void receiver_forget(struct receiver *self, int job)
 {
     for (int i = self->tree_count - 1; i >= 0; i--) {
         if (self->trees[i]->message.offer.job == job) {
@@ -40,10 +49,10 @@ void arrivals_forget(struct arrivals *self, int job)
     }
 }
 
-void arrivals_take_offer(struct arrivals *self, const struct message *offer)
+void receiver_take_offer(struct receiver *self, const struct message *offer)
 {
     struct shipped_tree *tree = xmalloc(sizeof *tree);
-    struct message reply = {.type = MSG_REPLY, .id = offer->id};
+    struct message reply = message_reply(MSG_OFFER, offer->id);
     struct error err;
     struct private_directory *temporary = &self->run->files->temporary;
 
@@ -55,9 +64,9 @@ void arrivals_take_offer(struct arrivals *self, const struct message *offer)
 
     *APPEND(self->trees, self->tree_count) = tree;
     if (state == TREE_FAILED || state == TREE_WANTS_MANIFEST) {
-        reply.reply.status = state == TREE_FAILED ? REPLY_FAILED : REPLY_NOT_FOUND;
-        reply.reply.text = state == TREE_FAILED ? err.text : NULL;
-        arrivals_forget(self, offer->offer.job);
+        reply.status = state == TREE_FAILED ? REPLY_FAILED : REPLY_NOT_FOUND;
+        reply.problem = state == TREE_FAILED ? err.text : NULL;
+        receiver_forget(self, offer->offer.job);
     } else {
         run_files_note_tree(self->run->files, tree->root);
     }
@@ -66,7 +75,7 @@ void arrivals_take_offer(struct arrivals *self, const struct message *offer)
 }
 
 /* On tmpfs, a write through mmap() need not move any of a file's times. */
-static void watch_content(struct arrivals *self, const struct file_entry *entry)
+static void watch_content(struct receiver *self, const struct file_entry *entry)
 {
     char *path = path_from(self->run->files->work.path, entry->path);
     struct statfs system;
@@ -78,7 +87,7 @@ static void watch_content(struct arrivals *self, const struct file_entry *entry)
     free(path);
 }
 
-void arrivals_note_changes(struct arrivals *self)
+void receiver_note_changes(struct receiver *self)
 {
     struct error ignored;
 
@@ -93,7 +102,7 @@ void arrivals_note_changes(struct arrivals *self)
 
 static void on_preloaded(void *owner, const struct file_entry *entry)
 {
-    struct arrivals *self = owner;
+    struct receiver *self = owner;
 
     if (entry->size && self->run->files->keeps_results)
         watch_content(self, entry);
@@ -107,7 +116,7 @@ static void on_preloaded(void *owner, const struct file_entry *entry)
     free(path);
 }
 
-static int preload(struct arrivals *self, const struct message *piece, struct error *err)
+static int preload(struct receiver *self, struct bytes piece, bool is_last, struct error *err)
 {
     struct run_files *files = self->run->files;
 
@@ -115,9 +124,9 @@ static int preload(struct arrivals *self, const struct message *piece, struct er
         self->preloader = unpacker_create(files->work.path, on_preloaded, self, err);
     if (self->preloader == NULL)
         return -1;
-    int result = unpacker_take(self->preloader, piece->data, piece->file.is_last, err);
+    int result = unpacker_take(self->preloader, piece, is_last, err);
 
-    if (result < 0 || piece->file.is_last) {
+    if (result < 0 || is_last) {
         unpacker_free(self->preloader);
         self->preloader = NULL;
         run_files_end_preloading(files);
@@ -126,32 +135,59 @@ static int preload(struct arrivals *self, const struct message *piece, struct er
                       : 0;
 }
 
-void arrivals_take_piece(struct arrivals *self, const struct message *piece)
+static void drop_incoming(struct incoming_files *files)
 {
-    struct shipped_tree *tree = find_tree(self, piece->file.job);
-    struct message stored = {.type = MSG_STORED, .file.transfer = piece->file.transfer};
-    struct error err = {"its keeper got a file that it did not ask for"};
-
-    if (piece->file.transfer == self->failed_transfer)
-        return;
-    int result = piece->file.job == 0 ? preload(self, piece, &err)
-                 : tree               ? tree_take(tree, piece->data, piece->file.is_last, &err)
-                                      : -1;
-
-    if (result < 0) {
-        self->failed_transfer = piece->file.transfer;
-        stored.file.problem = err.text;
-    }
-    uplink_send(self->run->uplink, &stored);
+    stream_drop(&files->stream);
+    LIST_REMOVE(files, siblings);
+    free(files);
 }
 
-void arrivals_clear(struct arrivals *self)
+static int store(struct incoming_files *files, struct bytes piece, bool is_last, struct error *err)
 {
+    struct shipped_tree *tree = find_tree(files->receiver, files->job);
+
+    if (files->job == 0)
+        return preload(files->receiver, piece, is_last, err);
+    return tree ? tree_take(tree, piece, is_last, err)
+                : fail(err, "its keeper got a file that it did not ask for");
+}
+
+static void on_packet(void *owner, const struct packet *packet)
+{
+    struct incoming_files *files = owner;
+    bool is_end = packet->type == PACKET_END;
+    struct error err;
+
+    if ((is_end || packet->type == PACKET_DATA) && store(files, packet->data, is_end, &err) < 0)
+        stream_close(&files->stream, STATUS_FAILED, err.text);
+    else if (is_end)
+        stream_close(&files->stream, 0, NULL);
+    stream_consume(&files->stream, files->stream.unread);
+    if (!stream_is_open(&files->stream))
+        drop_incoming(files);
+}
+
+void receiver_open(struct receiver *self, const struct packet *open)
+{
+    struct incoming_files *files = xmalloc(sizeof *files);
+
+    *files = (struct incoming_files){.receiver = self, .job = open->job};
+    LIST_INSERT_HEAD(&self->incoming, files, siblings);
+    stream_open(&files->stream, &self->run->uplink->hnp,
+                piece_stream_terms(open->stream, open->value), on_packet, files);
+}
+
+void receiver_clear(struct receiver *self)
+{
+    for (struct incoming_files *files = LIST_FIRST(&self->incoming), *next; files; files = next) {
+        next = LIST_NEXT(files, siblings);
+        drop_incoming(files);
+    }
     while (self->tree_count)
-        arrivals_forget(self, self->trees[0]->message.offer.job);
+        receiver_forget(self, self->trees[0]->message.offer.job);
     free(self->trees);
     unpacker_free(self->preloader);
     strv_clear(&self->library_folders);
     manifest_clear(&self->watched);
-    *self = (struct arrivals){.run = self->run};
+    *self = (struct receiver){.run = self->run};
 }

@@ -1,4 +1,4 @@
-#include "hnp/network/survey.h"
+#include "hnp/network/interface_filter.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>
@@ -71,68 +71,72 @@ static bool is_for_guests(const struct interface *interface)
     return false;
 }
 
-static void note_owner(struct survey *survey, struct host *host, const struct interface *interface)
+static void note_owner(struct interface_filter *filter, struct host *host,
+                       const struct interface *interface)
 {
     struct subnet_text address = interface_address(interface);
-    const struct host *owner = table_get(&survey->owners, address.text);
+    const struct host *owner = table_get(&filter->owners, address.text);
 
     if (owner == NULL)
-        table_put(&survey->owners, address.text, host);
+        table_put(&filter->owners, address.text, host);
     else if (!hosts_share_interfaces(owner, host))
-        table_put(&survey->repeated, address.text, host);
+        table_put(&filter->repeated, address.text, host);
 }
 
-static void note_member(struct survey *survey, const struct host *host,
+static void note_member(struct interface_filter *filter, const struct host *host,
                         const struct interface *interface)
 {
     if (interface->is_unplugged || is_for_guests(interface) ||
-        survey_is_repeated(survey, interface) ||
-        table_get(&survey->owners, interface_address(interface).text) != host)
+        interface_filter_is_repeated(filter, interface) ||
+        table_get(&filter->owners, interface_address(interface).text) != host)
         return;
-    int count = survey_members(survey, interface) + 1;
+    int count = interface_filter_members(filter, interface) + 1;
 
-    free(table_put(&survey->members, interface_network(interface).text,
+    free(table_put(&filter->members, interface_network(interface).text,
                    xmemdup(&count, sizeof count)));
 }
 
-void survey_init(struct survey *survey, struct host *const *hosts, int count)
+void interface_filter_init(struct interface_filter *filter, struct host *const *hosts, int count)
 {
-    *survey = (struct survey){0};
+    *filter = (struct interface_filter){0};
     for (int i = 0; i < count; i++)
         for (int j = 0; j < hosts[i]->network.interface_count; j++)
-            note_owner(survey, hosts[i], &hosts[i]->network.interfaces[j]);
+            note_owner(filter, hosts[i], &hosts[i]->network.interfaces[j]);
     for (int i = 0; i < count; i++)
         for (int j = 0; j < hosts[i]->network.interface_count; j++)
             if (interface_is_candidate(hosts[i], j))
-                note_member(survey, hosts[i], &hosts[i]->network.interfaces[j]);
+                note_member(filter, hosts[i], &hosts[i]->network.interfaces[j]);
 }
 
-void survey_clear(struct survey *survey)
+void interface_filter_clear(struct interface_filter *filter)
 {
-    table_clear(&survey->owners, NULL);
-    table_clear(&survey->repeated, NULL);
-    table_clear(&survey->members, free);
+    table_clear(&filter->owners, NULL);
+    table_clear(&filter->repeated, NULL);
+    table_clear(&filter->members, free);
 }
 
-bool survey_is_repeated(const struct survey *survey, const struct interface *interface)
+bool interface_filter_is_repeated(const struct interface_filter *filter,
+                                  const struct interface *interface)
 {
-    return table_get(&survey->repeated, interface_address(interface).text) != NULL;
+    return table_get(&filter->repeated, interface_address(interface).text) != NULL;
 }
 
-int survey_members(const struct survey *survey, const struct interface *interface)
+int interface_filter_members(const struct interface_filter *filter,
+                             const struct interface *interface)
 {
-    const int *count = table_get(&survey->members, interface_network(interface).text);
+    const int *count = table_get(&filter->members, interface_network(interface).text);
 
     return count ? *count : 0;
 }
 
 /* A guests' network is suspect even with no other host in sight: a spawn may add one, and by then
  * the ranks have published their addresses. It is sound if one of the hosts is such a guest. */
-const char *survey_objection(const struct survey *survey, const struct interface *interface)
+const char *interface_filter_objection(const struct interface_filter *filter,
+                                       const struct interface *interface)
 {
-    if (survey_is_repeated(survey, interface))
+    if (interface_filter_is_repeated(filter, interface))
         return "is also another host's";
-    if (is_for_guests(interface) && survey_members(survey, interface) == 0)
+    if (is_for_guests(interface) && interface_filter_members(filter, interface) == 0)
         return "is for the host's own containers or VMs";
     return interface->is_unplugged ? "is not plugged in" : NULL;
 }

@@ -1,0 +1,199 @@
+#include "hnp/files/broadcast.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "hnp/base/task.h"
+#include "hnp/hosts/host.h"
+#include "ship/archive/packer.h"
+#include "util/alloc.h"
+#include "util/status.h"
+
+enum {
+    KEPT_PIECES = 32,
+    PIECES_A_TASK = 8,
+    ALL_IN_FLIGHT = 64, /* pieces, shared among the hosts */
+    MOST_IN_FLIGHT = 16,
+};
+
+struct packing {
+    struct task task;
+    struct packer *packer;
+    struct piece pieces[PIECES_A_TASK];
+    int count;
+    bool has_failed;
+    struct error err;
+};
+
+struct recipient {
+    struct broadcast *broadcast;
+    struct keeper_ref *keeper; /* NULL once it has stored all, or is gone */
+    struct stream stream;
+    long sent; /* pieces */
+};
+
+struct broadcast {
+    struct client_ref *client;
+    bool is_preloads;
+    struct packing *packing;
+    struct piece kept[KEPT_PIECES]; /* a ring of those from `first` to `end` */
+    long first, end;
+    bool has_last;
+    struct recipient *recipients;
+    int recipient_count;
+    long long done, total;
+    char *problem;
+};
+
+static void pack(struct task *task)
+{
+    struct packing *self = (struct packing *)task;
+
+    do
+        self->has_failed = packer_next(self->packer, &self->pieces[self->count], &self->err) < 0;
+    while (!self->has_failed && !self->pieces[self->count++].is_last &&
+           self->count < PIECES_A_TASK);
+}
+
+static void discard(struct task *task)
+{
+    struct packing *self = (struct packing *)task;
+
+    for (int i = 0; i < self->count; i++)
+        free(self->pieces[i].bytes);
+    packer_free(self->packer);
+    free(self);
+}
+
+/* A keeper closes its stream when it has stored all, or has failed to. */
+static void on_packet(void *owner, const struct packet *packet)
+{
+    struct recipient *to = owner;
+    struct broadcast *self = to->broadcast;
+    bool is_closed = packet->type == PACKET_CLOSE, is_stored = is_closed && packet->value == 0;
+
+    if (is_closed && !is_stored && self->problem == NULL)
+        self->problem = xasprintf("%s: %.*s", to->keeper->host->name, (int)packet->data.size,
+                                  packet->data.start);
+    if (is_closed && self->is_preloads && is_stored)
+        keeper_ref_set_preloads(to->keeper, PRELOADS_THERE);
+    else if (is_closed && self->is_preloads)
+        keeper_ref_end(to->keeper);
+    if (!stream_is_open(&to->stream))
+        to->keeper = NULL;
+    context_wake(self->client->context);
+}
+
+struct broadcast *broadcast_create(const struct keeper_list *keepers, struct manifest *manifest,
+                                   int job)
+{
+    struct broadcast *self = xcalloc(1, sizeof *self);
+    struct client_ref *client = self->client = keepers->items[0]->set->client;
+    int window = MAX(1, MIN(ALL_IN_FLIGHT / keepers->count, MOST_IN_FLIGHT));
+    struct stream_terms terms =
+        piece_stream_terms((uint32_t)context_next_id(client->context), window);
+
+    self->is_preloads = job == 0;
+    self->total = manifest->bytes;
+    self->packing = xcalloc(1, sizeof *self->packing);
+    self->packing->task = (struct task){.perform = pack, .discard = discard};
+    self->packing->packer = packer_create(manifest);
+    self->recipient_count = keepers->count;
+    self->recipients = xcalloc((size_t)keepers->count, sizeof *self->recipients);
+    for (int i = 0; i < keepers->count; i++) {
+        struct recipient *to = &self->recipients[i];
+
+        *to = (struct recipient){self, .keeper = keepers->items[i]};
+        stream_open(&to->stream, &to->keeper->peer, terms, on_packet, to);
+        stream_send(&to->stream,
+                    (struct packet){PACKET_OPEN, .value = (uint32_t)window, .job = job});
+        if (self->is_preloads)
+            keeper_ref_set_preloads(to->keeper, PRELOADS_COMING);
+    }
+    return self;
+}
+
+static void drop_pieces(struct broadcast *self, long until)
+{
+    for (; self->first < until; self->first++) {
+        self->done = self->kept[self->first % KEPT_PIECES].content;
+        free(self->kept[self->first % KEPT_PIECES].bytes);
+    }
+}
+
+void broadcast_free(struct broadcast *self)
+{
+    for (struct recipient *to = self->recipients; to < self->recipients + self->recipient_count;
+         to++) {
+        stream_close(&to->stream, STATUS_FAILED, NULL);
+        if (to->keeper && self->is_preloads)
+            keeper_ref_end(to->keeper);
+    }
+    drop_pieces(self, self->end);
+    task_release(&self->packing->task);
+    free(self->recipients);
+    free(self->problem);
+    free(self);
+}
+
+static int take_packed(struct broadcast *self, struct error *err)
+{
+    struct packing *packing = self->packing;
+
+    if (task_is_overdue(&packing->task, self->client->context))
+        client_say(self->client,
+                   "still waiting to read the files to send; is their file server down?");
+    if (packing->task.is_busy)
+        return 0;
+    for (int i = 0; i < packing->count; i++) {
+        self->kept[self->end++ % KEPT_PIECES] = packing->pieces[i];
+        self->has_last = packing->pieces[i].is_last;
+    }
+    packing->count = 0;
+    return packing->has_failed ? fail(err, "%s", packing->err.text) : 0;
+}
+
+static void send_pieces(struct broadcast *self, struct recipient *to)
+{
+    for (; to->sent < self->end && stream_room(&to->stream); to->sent++) {
+        const struct piece *piece = &self->kept[to->sent % KEPT_PIECES];
+
+        stream_write(&to->stream, (struct bytes){piece->bytes, piece->size});
+        if (piece->is_last)
+            stream_end(&to->stream);
+    }
+}
+
+int broadcast_advance(struct broadcast *self, struct error *err)
+{
+    if (self->problem)
+        return fail(err, "%s", self->problem);
+    if (take_packed(self, err) < 0)
+        return -1;
+    long least_sent = self->end;
+    bool is_done = true;
+
+    for (struct recipient *to = self->recipients; to < self->recipients + self->recipient_count;
+         to++) {
+        if (to->keeper == NULL || to->keeper->ending)
+            continue;
+        send_pieces(self, to);
+        least_sent = MIN(least_sent, to->sent);
+        is_done = false;
+    }
+    drop_pieces(self, least_sent);
+    if (self->has_last) {
+        packer_free(self->packing->packer);
+        self->packing->packer = NULL;
+    }
+    if (is_done || self->has_last || self->packing->task.is_busy ||
+        self->end - self->first > KEPT_PIECES - PIECES_A_TASK)
+        return is_done;
+    return task_start(&self->packing->task, self->client->context, err);
+}
+
+void broadcast_add_progress(const struct broadcast *self, long long *done, long long *total)
+{
+    *done += self->done;
+    *total += self->total;
+}

@@ -1,0 +1,3 @@
+#include "util/version.h"
+
+const char muster_release[] = MUSTER_VERSION "+" MUSTER_SOURCE_HASH;
