@@ -14,7 +14,8 @@
 #include "util/path.h"
 
 enum {
-    LONGEST_ENTRY = 3 * PATH_MAX
+    LONGEST_ENTRY = 3 * PATH_MAX,
+    MOST_FLAGS = 9999
 };
 
 struct file_stamp file_stamp(const struct stat *status)
@@ -150,7 +151,9 @@ long entry_decode(struct bytes bytes, struct file_entry *entry)
     *entry = (struct file_entry){.path = fields[1], .target = fields[2]};
     if (sscanf(fields[0], "%c %4o %4u %15lld %15lld %64[0-9a-f]", &entry->type, &entry->mode,
                &entry->flags, &entry->size, &entry->mtime, entry->hash.text) < 5 ||
-        !strchr("fdl", entry->type) || entry->size < 0 || (entry->type != TYPE_FILE && entry->size))
+        fields[3] - bytes.start > LONGEST_ENTRY || entry->flags > MOST_FLAGS ||
+        !strchr("fdl", entry->type) || entry->size < 0 ||
+        (entry->type != TYPE_FILE && (entry->size || entry->hash.text[0])))
         return -1;
     entry->mode &= ACCESSPERMS;
     return fields[3] - bytes.start;
@@ -173,7 +176,7 @@ int manifest_decode(struct manifest *manifest, struct bytes bytes, struct error 
         struct file_entry entry;
         long size = entry_decode(bytes, &entry);
 
-        if (size <= 0)
+        if (size <= 0 || entry.size > LLONG_MAX / 2 - manifest->bytes)
             return fail(err, "the list of files is damaged");
         manifest_add_copy(manifest, &entry);
         bytes = (struct bytes){bytes.start + size, bytes.size - (size_t)size};

@@ -110,6 +110,23 @@ static void a_file_that_is_cut_off_or_wrong_is_not_kept(void **state)
     assert_true(exists("in/file"));
 }
 
+static void sizes_whose_sum_would_overflow_are_refused(void **state)
+{
+    struct manifest manifest = {0};
+    struct error err;
+    struct text text;
+
+    (void)state;
+    text_open(&text);
+    for (int i = 0; i < 10000; i++)
+        fprintf(text.file, "f 644 0 999999999999999 0 %c%d%c%c", 0, i, 0, 0);
+    text_close(&text);
+    assert_int_equal(manifest_decode(&manifest, (struct bytes){text.bytes, text.size}, &err), -1);
+    assert_string_equal(err.text, "the list of files is damaged");
+    manifest_clear(&manifest);
+    free(text.bytes);
+}
+
 #define IN_DIRECTORY(test) cmocka_unit_test_setup_teardown(test, enter_directory, remove_directory)
 
 static void a_path_lies_in_a_folder_by_whole_parts(void **state)
@@ -128,6 +145,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_path_lies_in_a_folder_by_whole_parts),
+        cmocka_unit_test(sizes_whose_sum_would_overflow_are_refused),
         IN_DIRECTORY(no_name_leads_outside),
         IN_DIRECTORY(no_link_is_followed),
         IN_DIRECTORY(a_file_that_is_cut_off_or_wrong_is_not_kept),
