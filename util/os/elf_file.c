@@ -109,6 +109,14 @@ bool elf_is_self_contained(const char *path)
     ssize_t size =
         wanted < sizeof names ? read_at(&file, tag_value(&file, DT_STRTAB), names, wanted) : -1;
 
+    /* The loader finds these wherever the table is said to end. */
+    for (int i = 0; size > 0 && i < MOST_TAGS && file.tags[i].d_tag != DT_NULL; i++) {
+        char *name =
+            file.tags[i].d_tag == DT_NEEDED ? read_name(&file, file.tags[i].d_un.d_val) : NULL;
+
+        size = name && leads_elsewhere(name) ? -1 : size;
+        free(name);
+    }
     close_elf(&file);
     if (size <= 0)
         return false;
@@ -151,14 +159,15 @@ static void note_version(struct elf_links *links, const char *library, const cha
         strv_take(&links->versions, xasprintf("%s %s", library, version));
 }
 
+/* `left` is for all libraries together, since a damaged file's lists may loop or overlap. */
 static void read_versions_of(const struct elf_file *file, size_t address,
-                             const ElfW(Verneed) * library, struct elf_links *links)
+                             const ElfW(Verneed) * library, struct elf_links *links, int *left)
 {
     char *name = read_name(file, library->vn_file);
     ElfW(Vernaux) version;
 
-    for (int i = 0;
-         i < library->vn_cnt && read_at(file, address, &version, sizeof version) == sizeof version;
+    for (int i = 0; i < library->vn_cnt && (*left)-- > 0 &&
+                    read_at(file, address, &version, sizeof version) == sizeof version;
          i++) {
         char *text = read_name(file, version.vna_name);
 
@@ -174,10 +183,11 @@ static void read_versions(const struct elf_file *file, struct elf_links *links)
     size_t address = tag_value(file, DT_VERNEED),
            count = MIN(tag_value(file, DT_VERNEEDNUM), MOST_VERSIONS);
     ElfW(Verneed) library;
+    int left = MOST_VERSIONS;
 
     for (; count-- > 0 && read_at(file, address, &library, sizeof library) == sizeof library;
          address += library.vn_next)
-        read_versions_of(file, address + library.vn_aux, &library, links);
+        read_versions_of(file, address + library.vn_aux, &library, links, &left);
 }
 
 static void read_tags(const struct elf_file *file, struct elf_links *links)
