@@ -57,9 +57,19 @@ static void free_records(struct records records)
     free(records.items);
 }
 
+static char *blank_controls(char *text)
+{
+    for (char *letter = text; letter && *letter; letter++)
+        if (iscntrl((unsigned char)*letter))
+            *letter = ' ';
+    return text;
+}
+
 static void print_row(FILE *out, const struct record *record)
 {
-    char *command = strv_join(&record->start.argv, " ");
+    char *command = blank_controls(strv_join(&record->start.argv, " "));
+    char *problem = blank_controls(xstrdup(record->end.problem));
+    int shown = (int)strnlen(command, LONGEST_COMMAND);
     char started[32] = "?", status[16] = "-", length[32] = "-";
     int seconds = record->end.seconds;
     struct tm parts = {0};
@@ -71,14 +81,14 @@ static void print_row(FILE *out, const struct record *record)
         snprintf(length, sizeof length, "%d:%02d:%02d", seconds / 3600, seconds / 60 % 60,
                  seconds % 60);
     }
-    for (char *letter = command; *letter; letter++)
-        if (iscntrl((unsigned char)*letter))
-            *letter = ' ';
+    while (shown > 0 && (command[shown] & 0xc0) == 0x80) /* within a character of UTF-8 */
+        shown--;
     fprintf(out, "%-8s  %-7s  %-6s  %-16s  %-8s  %.*s%s\n", record->start.id,
-            state_names[record->state], status, started, length, LONGEST_COMMAND, command,
-            strlen(command) > LONGEST_COMMAND ? "..." : "");
-    if (record->end.problem)
-        fprintf(out, "  its output is not whole: %s\n", record->end.problem);
+            state_names[record->state], status, started, length, shown, command,
+            command[shown] ? "..." : "");
+    if (problem)
+        fprintf(out, "  its output is not whole: %s\n", problem);
+    free(problem);
     free(command);
 }
 

@@ -207,6 +207,7 @@ void record_refresh(struct record *record)
         end && codec_decode(end_fields, end, &record->end, &record->memory, &ignored) == 0;
 
     record->state = has_ended ? RECORD_ENDED : RECORD_LOST;
+    record->end = has_ended ? record->end : (struct record_end){0};
     json_decref(end);
 }
 
@@ -222,7 +223,9 @@ int record_open(struct record *record, const char *id, struct error *err)
 
     if (json_integer_value(json_object_get(start, "version")) > RECORD_VERSION)
         result = fail(err, "%s was written by a newer muster; use that one", record->folder);
-    else if (!start || codec_decode(start_fields, start, &record->start, &record->memory, err) < 0)
+    else if (!start ||
+             codec_decode(start_fields, start, &record->start, &record->memory, err) < 0 ||
+             !is_run_id(record->start.id))
         result = fail(err, "%s/" START_FILE " is damaged", record->folder);
     json_decref(start);
     record_refresh(record);
