@@ -6,28 +6,26 @@
 
 #include "mapper/hosts/lines.h"
 #include "util/alloc.h"
+#include "util/file.h"
 #include "util/limits.h"
 
 char *user_file_read(const char *cwd, const char *path, struct error *err)
 {
-    char *full = path_from(cwd, path), *block = xmalloc(LIMIT_FILE_BYTES + 1), *text = NULL;
-    FILE *in = fopen(full, "re");
-    size_t size = in ? fread(block, 1, LIMIT_FILE_BYTES + 1, in) : 0;
+    size_t size = 0;
+    char *full = path_from(cwd, path), *text = file_read(full, LIMIT_FILE_BYTES + 1, &size);
 
-    if (in == NULL || ferror(in))
-        error_set(err, "cannot read %s: %s", path, strerror(errno));
-    else if (memchr(block, '\0', size))
+    free(full);
+    if (text == NULL)
+        error_set(err, "cannot read %s: %m", path);
+    else if (strlen(text) < size)
         error_set(err, "cannot read %s: it holds a NUL byte; save it as ASCII or UTF-8 text", path);
     else if (size > LIMIT_FILE_BYTES)
         error_set(err, "cannot read %s: it is larger than the limit of %d MiB", path,
                   LIMIT_FILE_BYTES >> 20);
     else
-        text = xstrndup(block, size);
-    if (in)
-        fclose(in);
-    free(block);
-    free(full);
-    return text;
+        return text;
+    free(text);
+    return NULL;
 }
 
 /* Text that was copied from a web page has no-break spaces, and files joined with cat have a byte

@@ -181,8 +181,10 @@ static void ask(struct client *client, const struct message *message)
     on_answer(client, "");
 }
 
-static void on_message(struct client *client, const struct message *message)
+static int take_message(void *owner, struct message *message, struct error *err)
 {
+    struct client *client = owner;
+
     switch (message->type) {
     case MSG_SAVE:
         output_save(client->output, message->text.text, message->data);
@@ -205,8 +207,9 @@ static void on_message(struct client *client, const struct message *message)
         end_run(client, message->exit.status);
         break;
     default:
-        on_closed(client, "it sent a message that is not for a client");
+        return fail(err, "it sent a message that is not for a client");
     }
+    return 0;
 }
 
 /* muster's own remarks on the start are for the user who waits for it. */
@@ -268,34 +271,23 @@ static void rewind_input(struct client *client, uint32_t id)
         stream_send(stream, (struct packet){.type = PACKET_OPENED});
 }
 
-static int take_packet(struct client *client, const struct frame *frame, struct error *err)
+static int take_packet(void *owner, const struct packet *packet, struct error *err)
 {
-    struct packet packet;
+    struct client *client = owner;
 
-    if (packet_from_frame(frame, &packet, err) < 0)
-        return -1;
-    if (packet.kind != FRAME_STDIN || packet.type != PACKET_OPEN)
-        return stream_dispatch(&client->hnp, &packet, err);
-    rewind_input(client, packet.stream);
+    if (packet->kind != FRAME_STDIN || packet->type != PACKET_OPEN)
+        return stream_dispatch(&client->hnp, packet, err);
+    rewind_input(client, packet->stream);
     return 0;
 }
 
-static int take_message(struct client *client, const struct frame *frame, struct error *err)
+static void on_frame(void *owner, const struct frame *frame)
 {
-    struct message message;
-
-    if (message_from_frame(frame, &message, err) < 0)
-        return -1;
-    on_message(client, &message);
-    message_release(&message);
-    return 0;
-}
-
-static void on_frame(void *client, const struct frame *frame)
-{
+    static const struct peer_handler handler = {take_message, take_packet};
+    struct client *client = owner;
     struct error err;
 
-    if ((frame->kind == FRAME_MESSAGE ? take_message : take_packet)(client, frame, &err) < 0)
+    if (peer_take_frame(&client->hnp, frame, &handler, client, &err) < 0)
         on_closed(client, err.text);
 }
 

@@ -90,26 +90,26 @@ static void on_closed(void *owner, const char *why)
     complain("lost the head node process: %s", why ? why : "it closed the connection");
 }
 
+static int take_message(void *client, struct message *message, struct error *err)
+{
+    (void)err;
+    if (message->type == MSG_EXIT)
+        end(client, message->exit.status);
+    return 0;
+}
+
 static void on_frame(void *owner, const struct frame *frame)
 {
+    static const struct peer_handler handler = {.message = take_message};
     struct debug_client *client = owner;
-    struct message message = {0};
-    struct packet packet;
     struct error err;
 
-    if (frame->kind == FRAME_TERMINAL) {
-        if (packet_from_frame(frame, &packet, &err) < 0 ||
-            stream_dispatch(&client->hnp, &packet, &err) < 0)
-            on_closed(client, err.text);
-    } else if (frame->kind != FRAME_MESSAGE) { /* the HNP's last words */
+    if (frame->kind == FRAME_STDERR) { /* the HNP's last words */
         set_raw(client, false);
         fwrite(frame->data.start, 1, frame->data.size, stderr);
-    } else if (message_from_frame(frame, &message, &err) < 0) {
+    } else if (peer_take_frame(&client->hnp, frame, &handler, client, &err) < 0) {
         on_closed(client, err.text);
-    } else if (message.type == MSG_EXIT) {
-        end(client, message.exit.status);
     }
-    message_release(&message);
 }
 
 static void on_signal(evutil_socket_t number, short what, void *owner)

@@ -57,18 +57,10 @@ static void free_records(struct records records)
     free(records.items);
 }
 
-static char *blank_controls(char *text)
-{
-    for (char *letter = text; letter && *letter; letter++)
-        if (iscntrl((unsigned char)*letter))
-            *letter = ' ';
-    return text;
-}
-
 static void print_row(FILE *out, const struct record *record)
 {
-    char *command = blank_controls(strv_join(&record->start.argv, " "));
-    char *problem = blank_controls(xstrdup(record->end.problem));
+    char *command = scrub_controls(strv_join(&record->start.argv, " "), ' ', "");
+    char *problem = scrub_controls(xstrdup(record->end.problem), ' ', "");
     int shown = (int)strnlen(command, LONGEST_COMMAND);
     char started[32] = "?", status[16] = "-", length[32] = "-";
     int seconds = record->end.seconds;

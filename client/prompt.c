@@ -151,10 +151,7 @@ static char *word_question(const struct ask_message *question)
     char *text =
         xasprintf("muster: %s: %s", question->host ? question->host : "ssh", question->prompt);
 
-    for (char *at = text; *at; at++)
-        if (*at != '\n' && iscntrl((unsigned char)*at))
-            *at = ' ';
-    return text;
+    return scrub_controls(text, ' ', "\n");
 }
 
 /* Returns the key's record, without a text if the user must be asked. */

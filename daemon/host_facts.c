@@ -10,6 +10,7 @@
 
 #include "transport/bootstrap/script.h"
 #include "util/alloc.h"
+#include "util/file.h"
 #include "util/os/open_files.h"
 #include "util/table.h"
 #include "util/version.h"
@@ -42,15 +43,8 @@ static uintmax_t namespace_number(const char *path)
 
 char *host_facts_identify_stack(void)
 {
-    char boot[40] = "";
-    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
-
-    if (file) {
-        if (fscanf(file, "%39s", boot) != 1)
-            boot[0] = '\0';
-        fclose(file);
-    }
-    return xasprintf("%s %ju", boot, namespace_number("/proc/self/ns/net"));
+    return xasprintf("%s %ju", file_read_kernel("/proc/sys/kernel/random/boot_id").text,
+                     namespace_number("/proc/self/ns/net"));
 }
 
 /* Containers share the kernel's boot id, and at times the host name, but not their namespaces. */

@@ -8,9 +8,11 @@
 #include <net/if.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "util/alloc.h"
+#include "util/file.h"
 #include "util/os/events.h"
 
 static const double SECONDS_TO_SETTLE = 0.02; /* changes come in bursts */
@@ -22,15 +24,7 @@ enum {
 /* The number that a file of /sys starts with; 0 for none, or a negative one. */
 static int read_number(const char *path)
 {
-    FILE *file = fopen(path, "re");
-    char line[32] = "";
-    int number;
-
-    if (file && fgets(line, sizeof line, file))
-        line[strspn(line, "0123456789")] = '\0';
-    if (file)
-        fclose(file);
-    return parse_int(line, 0, INT_MAX, &number) ? number : 0;
+    return (int)MAX(strtol(file_read_kernel("%s", path).text, NULL, 10), 0);
 }
 
 static bool has_match(const char *pattern)

@@ -186,13 +186,12 @@ static void take_done(const struct source *from, const char *how_it_died)
         dispatch_keeper_lost(from->hnp, from->request, host, why);
 }
 
-static int take_message(const struct source *from, const struct message *message, struct error *err)
+static int take_message(void *source, struct message *message, struct error *err)
 {
+    const struct source *from = source;
     struct exchange *exchange = &from->hnp->exchange;
     struct asker asker = {from->keeper, message->type, message->id};
 
-    if (message->is_reply)
-        return call_take_reply(&from->keeper->peer, message, err);
     if (message->type == MSG_LOG && message->from.job == 0) /* the keeper's own */
         client_log(&from->request->client, &message->log);
     else if (message_origin(message->type) != FROM_NO_JOB)
@@ -212,8 +211,9 @@ static int take_message(const struct source *from, const struct message *message
     return 0;
 }
 
-static int take_packet(const struct source *from, const struct packet *packet, struct error *err)
+static int take_packet(void *source, const struct packet *packet, struct error *err)
 {
+    const struct source *from = source;
     struct run *run = run_of(from->request);
     bool is_output = packet->kind == FRAME_STDOUT || packet->kind == FRAME_STDERR;
     struct job *job;
@@ -230,19 +230,13 @@ static int take_packet(const struct source *from, const struct packet *packet, s
     return stream_dispatch(&from->keeper->peer, packet, err);
 }
 
-static int take_frame(const struct source *from, const struct frame *frame, struct error *err)
+static int take_frame(struct source *from, const struct frame *frame, struct error *err)
 {
-    struct message message;
-    struct packet packet;
+    static const struct peer_handler handler = {take_message, take_packet};
 
-    if (frame->kind != FRAME_MESSAGE)
-        return packet_from_frame(frame, &packet, err) < 0 ? -1 : take_packet(from, &packet, err);
-    context_wake(&from->hnp->context);
-    if (message_from_frame(frame, &message, err) < 0)
-        return -1;
-    int result = take_message(from, &message, err);
-    message_release(&message);
-    return result;
+    if (frame->kind == FRAME_MESSAGE) /* a packet's handler does so if need be; output needs none */
+        context_wake(&from->hnp->context);
+    return peer_take_frame(&from->keeper->peer, frame, &handler, from, err);
 }
 
 /* A keeper that was given up on may still speak. Its results are refused, so that it can finish. */

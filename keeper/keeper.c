@@ -160,15 +160,13 @@ static void forget_run(struct keeper *keeper)
     keeper->killed = false;
 }
 
-static void take_plan(struct keeper *keeper, struct message *message)
+static int take_plan(struct keeper *keeper, struct message *message, struct error *err)
 {
     struct local_job *job = local_job_numbered(keeper->ranks->run, message->plan.job);
-    struct error err;
 
     if (job == NULL || keeper->stage != KEEPER_RUNNING)
-        give_up(keeper, "the keeper got a plan for a job that it does not know");
-    else if (supervisor_launch(keeper->ranks, job, message, &err) < 0)
-        give_up(keeper, err.text);
+        return fail(err, "the keeper got a plan for a job that it does not know");
+    return supervisor_launch(keeper->ranks, job, message, err);
 }
 
 static void take_kill(struct keeper *keeper, const struct kill_message *kill)
@@ -180,9 +178,9 @@ static void take_kill(struct keeper *keeper, const struct kill_message *kill)
         leftovers_end(&keeper->ranks->leftovers, kill->grace_ms);
 }
 
-/* May keep the decoded message, and then leaves an empty one in its place. */
-static void dispatch(struct keeper *keeper, struct message *message)
+static int take_message(void *owner, struct message *message, struct error *err)
 {
+    struct keeper *keeper = owner;
     struct supervisor *ranks = keeper->ranks;
 
     switch (message->type) {
@@ -191,8 +189,7 @@ static void dispatch(struct keeper *keeper, struct message *message)
             local_job_create(ranks->run, message);
         break;
     case MSG_PLAN:
-        take_plan(keeper, message);
-        break;
+        return take_plan(keeper, message, err);
     case MSG_FORGET:
         supervisor_forget(ranks, message->text.text);
         break;
@@ -238,53 +235,41 @@ static void dispatch(struct keeper *keeper, struct message *message)
             uplink_answer(&keeper->uplink, MSG_FETCH, message->id, REPLY_NOT_FOUND, NULL);
         break;
     default:
-        give_up(keeper, "the keeper got a message that is not meant for it");
+        return fail(err, "the keeper got a message that is not meant for it");
     }
-}
-
-static int take_packet(struct keeper *keeper, const struct frame *frame, struct error *err)
-{
-    struct packet packet;
-
-    if (packet_from_frame(frame, &packet, err) < 0)
-        return -1;
-    if (packet.type != PACKET_OPEN)
-        return stream_dispatch(&keeper->uplink.hnp, &packet, err);
-    if (packet.kind == FRAME_FILES)
-        receiver_open(&keeper->ranks->receiver, &packet);
-    else if (packet.kind == FRAME_TERMINAL)
-        debuggers_open(supervisor_debuggers(keeper->ranks), &packet);
     return 0;
 }
 
-static int take_message(struct keeper *keeper, const struct frame *frame, struct error *err)
+static int take_packet(void *owner, const struct packet *packet, struct error *err)
 {
-    bool is_current = frame->run == keeper->uplink.run;
-    struct message message;
-    int result = 0;
+    struct keeper *keeper = owner;
 
-    if (message_from_frame(frame, &message, err) < 0)
-        return -1;
-    if (is_current && message.is_reply)
-        result = call_take_reply(&keeper->uplink.hnp, &message, err);
-    else if (is_current)
-        dispatch(keeper, &message);
-    else if (keeper->stage == KEEPER_IDLE && message.type == MSG_RUN)
-        begin_run(keeper, frame->run, &message);
-    message_release(&message);
-    return result;
+    if (packet->type != PACKET_OPEN)
+        return stream_dispatch(&keeper->uplink.hnp, packet, err);
+    if (packet->kind == FRAME_FILES)
+        receiver_open(&keeper->ranks->receiver, packet);
+    else if (packet->kind == FRAME_TERMINAL)
+        debuggers_open(supervisor_debuggers(keeper->ranks), packet);
+    return 0;
 }
 
 /* Frames for its last run may still be on their way, and are dropped. */
 static void on_frame(void *owner, const struct frame *frame)
 {
+    static const struct peer_handler handler = {take_message, take_packet};
     struct keeper *keeper = owner;
+    struct message message;
     struct error err;
 
-    if (frame->kind != FRAME_MESSAGE && frame->run != keeper->uplink.run)
-        return;
-    if ((frame->kind == FRAME_MESSAGE ? take_message : take_packet)(keeper, frame, &err) < 0)
-        give_up(keeper, err.text);
+    if (frame->run == keeper->uplink.run) {
+        if (peer_take_frame(&keeper->uplink.hnp, frame, &handler, keeper, &err) < 0)
+            give_up(keeper, err.text);
+    } else if (keeper->stage == KEEPER_IDLE && frame->kind == FRAME_MESSAGE &&
+               message_from_frame(frame, &message, &err) == 0) {
+        if (message.type == MSG_RUN)
+            begin_run(keeper, frame->run, &message);
+        message_release(&message);
+    }
 }
 
 static void on_closed(void *owner, const char *why)

@@ -17,6 +17,25 @@ char *path_from(const char *cwd, const char *path)
     return xasprintf("%s/%s", strcmp(cwd, "/") == 0 ? "" : cwd, path);
 }
 
+const char *path_without_dot(const char *path)
+{
+    return starts_with(path, "./") ? path + 1 + strspn(path + 1, "/") : path;
+}
+
+void path_split_search(struct strv *paths, const char *list, const char *cwd, const char *name)
+{
+    struct strv folders = {0};
+
+    strv_split(&folders, list, ":");
+    for (int i = 0; i < folders.count; i++) {
+        char *path = name ? path_from(folders.items[i], name) : xstrdup(folders.items[i]);
+
+        strv_take(paths, path_from(cwd, path_without_dot(path)));
+        free(path);
+    }
+    strv_clear(&folders);
+}
+
 char *path_folder(const char *path)
 {
     const char *slash = strrchr(path, '/');
@@ -35,6 +54,20 @@ int path_make_folders(const char *path, unsigned mode)
 
     free(parent);
     return result < 0 || (mkdir(path, mode) < 0 && errno != EEXIST) ? -1 : 0;
+}
+
+int path_make_private(const char *path, bool may_chmod)
+{
+    struct stat status;
+
+    if (path_make_folders(path, S_IRWXU) < 0 || lstat(path, &status) < 0)
+        return -1;
+    bool is_own = S_ISDIR(status.st_mode) && status.st_uid == geteuid();
+
+    if (is_own && (status.st_mode & ACCESSPERMS) == S_IRWXU)
+        return access(path, W_OK);
+    errno = EPERM;
+    return is_own && may_chmod ? chmod(path, S_IRWXU) : -1;
 }
 
 const char *path_temporary_folder(void)

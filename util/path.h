@@ -2,13 +2,26 @@
 #ifndef MUSTER_UTIL_PATH_H
 #define MUSTER_UTIL_PATH_H
 
+#include "util/strv.h"
+
 /* `path` as seen from the directory `cwd`. */
 char *path_from(const char *cwd, const char *path);
+
+/* Passes over a leading "./". The result is part of `path`. */
+const char *path_without_dot(const char *path);
+
+/* Adds each folder of a search path such as $PATH, as seen from `cwd`; or with a `name`, that file
+ * in each. `list` and `name` may be NULL. */
+void path_split_search(struct strv *paths, const char *list, const char *cwd, const char *name);
 
 char *path_folder(const char *path); /* all before the last '/' of an absolute path */
 
 /* As mkdir -p. Returns -1 with errno. */
 int path_make_folders(const char *path, unsigned mode);
+
+/* Likewise, and fails with EPERM unless it is then this user's alone. With `may_chmod`, one of the
+ * user's own that others can enter is closed to them. */
+int path_make_private(const char *path, bool may_chmod);
 
 const char *path_temporary_folder(void); /* $TMPDIR, or /tmp; not to be freed */
 

@@ -21,6 +21,12 @@ void strv_add(struct strv *list, const char *text)
     strv_take(list, xstrdup(text));
 }
 
+void strv_add_once(struct strv *list, const char *text)
+{
+    if (!strv_has(list, text))
+        strv_add(list, text);
+}
+
 void strv_add_all(struct strv *list, const struct strv *more)
 {
     for (int i = 0; i < more->count; i++)
@@ -140,6 +146,14 @@ void env_overlay(struct strv *env, const struct strv *entries)
         else
             env_unset(env, entries->items[i]);
     }
+}
+
+char *scrub_controls(char *text, char replacement, const char *kept)
+{
+    for (char *at = text; at && *at; at++)
+        if (iscntrl((unsigned char)*at) && !strchr(kept, *at))
+            *at = replacement;
+    return text;
 }
 
 bool starts_with(const char *text, const char *prefix)

@@ -12,6 +12,7 @@ struct strv {
 
 void strv_take(struct strv *list, char *text); /* the list frees `text` */
 void strv_add(struct strv *list, const char *text);
+void strv_add_once(struct strv *list, const char *text); /* unless the list has it */
 void strv_add_all(struct strv *list, const struct strv *more);
 void strv_add_vector(struct strv *list, char *const *vector);
 
@@ -29,6 +30,9 @@ void env_set_list(struct strv *env, const char *name, const struct strv *list,
 void env_put(struct strv *env, const char *entry); /* entry is NAME=value */
 void env_unset(struct strv *env, const char *name);
 void env_overlay(struct strv *env, const struct strv *entries); /* a bare NAME unsets */
+
+/* Replaces each control character that is not in `kept`, lest it move a terminal's cursor. */
+char *scrub_controls(char *text, char replacement, const char *kept);
 
 bool starts_with(const char *text, const char *prefix);
 

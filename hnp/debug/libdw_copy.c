@@ -1,20 +1,21 @@
 #include "hnp/debug/libdw_copy.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 
+#include "util/file.h"
 #include "util/os/libraries.h"
 
 static int append_file(FILE *out, const char *path)
 {
-    FILE *in = fopen(path, "re");
-    char bytes[BUFSIZ];
-    size_t total = 0;
+    size_t size;
+    char *bytes = file_map(path, &size);
 
-    for (size_t got; in && (got = fread(bytes, 1, sizeof bytes, in)) > 0;)
-        total += fwrite(bytes, 1, got, out);
-    if (in)
-        fclose(in);
-    return (int)total;
+    if (bytes) {
+        fwrite(bytes, 1, size, out);
+        munmap(bytes, size);
+    }
+    return (int)size;
 }
 
 static void perform(struct task *task)

@@ -179,10 +179,5 @@ char *rank_stack_line(const struct rank_stack *rank, bool is_whole)
         print_whole(out, rank);
     else
         print_thread(out, rank, telling_thread(rank), false);
-    char *line = text_close(&text);
-
-    for (char *letter = line; *letter; letter++)
-        if (iscntrl((unsigned char)*letter) && !(is_whole && *letter == '\n'))
-            *letter = '?';
-    return line;
+    return scrub_controls(text_close(&text), '?', is_whole ? "\n" : "");
 }

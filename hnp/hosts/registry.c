@@ -194,12 +194,11 @@ static int take_hello(struct host *host, const struct hello_message *hello, stru
     return hello->topology ? learn_topology(host, hello->topology, err) : 0;
 }
 
-static int take_message(struct host *host, const struct message *message, struct error *err)
+static int take_message(void *owner, struct message *message, struct error *err)
 {
+    struct host *host = owner;
     bool greeted = host_has_spoken(host);
 
-    if (message->is_reply && greeted)
-        return call_take_reply(&host->daemon, message, err);
     if (message->type == MSG_HELLO && !greeted)
         return take_hello(host, &message->hello, err);
     if (message->type == MSG_HEARTBEAT && greeted) {
@@ -214,18 +213,14 @@ static int take_message(struct host *host, const struct message *message, struct
 
 static int take_frame(struct host *host, const struct frame *frame, struct error *err)
 {
-    struct message message;
+    static const struct peer_handler handler = {.message = take_message};
 
     if (frame->run != 0 && host->state == HOST_UP)
         return host->registry->handler->frame(host->registry->owner, host, frame, err);
     if (frame->run != 0 || frame->kind != FRAME_MESSAGE)
         return fail(err, "it sent an unexpected frame");
     context_wake(host->context);
-    if (message_from_frame(frame, &message, err) < 0)
-        return -1;
-    int result = take_message(host, &message, err);
-    message_release(&message);
-    return result;
+    return peer_take_frame(&host->daemon, frame, &handler, host, err);
 }
 
 static void on_frame(void *host, const struct frame *frame)

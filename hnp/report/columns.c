@@ -23,10 +23,7 @@ void columns_add(struct columns *columns, const char *format, ...)
     va_start(arguments, format);
     char *cell = xvasprintf(format, arguments);
     va_end(arguments);
-    for (char *at = cell; *at; at++) /* a user's text must not break the row */
-        if (iscntrl((unsigned char)*at))
-            *at = ' ';
-    strv_take(&columns->cells, cell);
+    strv_take(&columns->cells, scrub_controls(cell, ' ', "")); /* lest it break the row */
 }
 
 void columns_end_row(struct columns *columns)

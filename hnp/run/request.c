@@ -156,33 +156,24 @@ static void take_signal(struct request *request, int signal)
         send_signal(request, signal);
 }
 
-static int take_frame(struct request *request, const struct frame *frame, struct error *err)
+static int take_message(void *request, struct message *message, struct error *err)
 {
-    struct peer *client = &request->client.peer;
-    struct message message;
-    struct packet packet;
-
-    if (frame->kind != FRAME_MESSAGE)
-        return packet_from_frame(frame, &packet, err) < 0 ? -1
-                                                          : stream_dispatch(client, &packet, err);
-    if (message_from_frame(frame, &message, err) < 0)
-        return -1;
-    context_wake(request->context);
-    int result = message.is_reply ? call_take_reply(client, &message, err) : 0;
-
-    if (message.type == MSG_SIGNAL)
-        take_signal(request, message.signal.number);
-    if (message.type == MSG_EXIT)
-        request_abandon(request, message.exit.status);
-    message_release(&message);
-    return result;
+    (void)err;
+    if (message->type == MSG_SIGNAL)
+        take_signal(request, message->signal.number);
+    if (message->type == MSG_EXIT)
+        request_abandon(request, message->exit.status);
+    return 0;
 }
 
 void request_take_frame(struct request *request, const struct frame *frame)
 {
+    static const struct peer_handler handler = {.message = take_message};
     struct error err;
 
-    if (take_frame(request, frame, &err) < 0)
+    if (frame->kind == FRAME_MESSAGE)
+        context_wake(request->context);
+    if (peer_take_frame(&request->client.peer, frame, &handler, request, &err) < 0)
         request_fail(request, STATUS_REFUSED, "the client broke the protocol");
 }
 

@@ -47,7 +47,7 @@ static const char *prepare(const char *place, const char *cache)
 
     if (strpbrk(place, ":;$ "))
         objection = "has a name that the loader cannot take";
-    else if (!place_make_private(place))
+    else if (path_make_private(place, true) < 0)
         objection = "is read-only, full or not yours";
     else if (statvfs(place, &system) == 0 && (system.f_flag & ST_NOEXEC))
         objection = "is mounted noexec";

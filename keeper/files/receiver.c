@@ -110,8 +110,7 @@ static void on_preloaded(void *owner, const struct file_entry *entry)
         return;
     char *path = path_from(self->run->files->work.path, entry->path), *folder = path_folder(path);
 
-    if (!strv_has(&self->library_folders, folder))
-        strv_add(&self->library_folders, folder);
+    strv_add_once(&self->library_folders, folder);
     free(folder);
     free(path);
 }

@@ -66,14 +66,11 @@ static void drop_originals(struct strv *env, const char *name, const struct strv
 {
     struct strv before = {0}, after = {0};
 
-    strv_split(&before, env_get(env, name) ? env_get(env, name) : "", ": ");
+    strv_split(&before, env_get(env, name), ": ");
     for (int i = 0; i < before.count; i++)
         if (!strv_has(originals, before.items[i]))
             strv_add(&after, before.items[i]);
-    char *list = strv_join(&after, ":");
-
-    env_set(env, name, list);
-    free(list);
+    env_set_list(env, name, &after, ":");
     strv_clear(&before);
     strv_clear(&after);
 }

@@ -8,6 +8,7 @@
 #include "keeper/run/environment.h"
 #include "keeper/start/shims.h"
 #include "util/alloc.h"
+#include "util/file.h"
 #include "util/network/tunnel.h"
 #include "util/network/variables.h"
 #include "util/os/elf_file.h"
@@ -17,42 +18,32 @@
 #define EXCLUDE_KEY "btl_tcp_if_exclude"
 
 enum {
-    MOST_LINES = 4096
+    MOST_BYTES = 256 << 10 /* of a file, that are searched */
 };
 
 /* Outside comments. A program counts only if it is a script. */
 static bool file_mentions(const char *path, const char *key)
 {
-    struct stat status;
-    FILE *file = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "re") : NULL;
+    char *text = file_read_start(path, MOST_BYTES),
+         *rest = starts_with(text, "\177ELF") ? NULL : text;
     bool found = false;
-    char line[1024];
 
-    for (int i = 0; file && !found && i < MOST_LINES && fgets(line, sizeof line, file); i++) {
-        if (starts_with(line, "\177ELF"))
-            break;
-        line[strcspn(line, "#")] = '\0';
-        found = strstr(line, key);
-    }
-    if (file)
-        fclose(file);
+    for (char *line; !found && (line = strsep(&rest, "\n"));)
+        found = strstr(strsep(&line, "#"), key);
+    free(text);
     return found;
 }
 
 /* Looks at `file` in each of `folders`, a search path that may be NULL. */
 static bool any_mentions(const char *folders, const char *file, const char *key)
 {
-    struct strv list = {0};
+    struct strv paths = {0};
     bool found = false;
 
-    strv_split(&list, folders ? folders : "", ":");
-    for (int i = 0; i < list.count && !found; i++) {
-        char *path = xasprintf("%s/%s", list.items[i], file);
-
-        found = file_mentions(path, key);
-        free(path);
-    }
-    strv_clear(&list);
+    path_split_search(&paths, folders, ".", file);
+    for (int i = 0; i < paths.count && !found; i++)
+        found = file_mentions(paths.items[i], key);
+    strv_clear(&paths);
     return found;
 }
 
@@ -78,7 +69,10 @@ static bool open_mpi_files_mention(const struct local_program *program, const ch
     return found;
 }
 
-/* Open MPI aborts if it is given both lists, even the second by a wrapper or a script. */
+/* Open MPI aborts at MPI_Init if both its lists are set, wherever each comes from, and a script
+ * sets its variables after ours. No setting avoids that: our own list of exclusions would replace
+ * the user's, or lose to their list of inclusions with the same abort. So the program and the files
+ * in its arguments are searched for the name, and on a match the choice is left to the user. */
 static bool open_mpi_excludes(const struct local_program *program)
 {
     bool found = file_mentions(program->file, EXCLUDE_KEY);

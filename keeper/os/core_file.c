@@ -8,22 +8,11 @@
 #include <string.h>
 
 #include "util/alloc.h"
-
-static void read_setting(const char *path, char text[PATH_MAX])
-{
-    FILE *file = fopen(path, "re");
-
-    if (file == NULL || fgets(text, PATH_MAX, file) == NULL)
-        text[0] = '\0';
-    text[strcspn(text, "\n")] = '\0';
-    if (file)
-        fclose(file);
-}
+#include "util/file.h"
 
 /* Turns core(5)'s pattern into one for glob(), in which only the pid is known. */
 static char *expand(const char *pattern, pid_t pid, const char *directory)
 {
-    char uses_pid[PATH_MAX];
     struct text text;
     FILE *out = text_open(&text);
 
@@ -37,18 +26,17 @@ static char *expand(const char *pattern, pid_t pid, const char *directory)
         else
             fputc(*at == '%' ? '%' : '*', out);
     }
-    read_setting("/proc/sys/kernel/core_uses_pid", uses_pid);
-    if (uses_pid[0] == '1' && !strstr(pattern, "%p"))
+    if (file_read_kernel("/proc/sys/kernel/core_uses_pid").text[0] == '1' && !strstr(pattern, "%p"))
         fprintf(out, ".%d", pid);
     return text_close(&text);
 }
 
 char *core_file_describe(pid_t pid, const char *directory)
 {
-    char pattern[PATH_MAX];
+    struct kernel_text setting = file_read_kernel("/proc/sys/kernel/core_pattern");
+    const char *pattern = setting.text;
     glob_t found = {0};
 
-    read_setting("/proc/sys/kernel/core_pattern", pattern);
     if (strstr(pattern, "systemd-coredump"))
         return xasprintf("for systemd; there, run: coredumpctl debug %d", pid);
     if (pattern[0] == '|')

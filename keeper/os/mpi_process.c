@@ -13,6 +13,7 @@
 
 #include "keeper/os/processes.h"
 #include "util/alloc.h"
+#include "util/file.h"
 
 /* MPICH and Intel MPI export no variable that tells. But of the data that starts as zeroes, loading
  * any MPI library sets a few dozen bytes at most, and MPI_Init thousands. */
@@ -40,14 +41,12 @@ struct address_range {
 
 static struct address_range find_library(pid_t pid)
 {
-    char name[32], *line = NULL, *dash;
-    size_t capacity = 0;
     struct address_range library = {0};
+    struct strv maps = {0};
 
-    snprintf(name, sizeof name, "/proc/%d/maps", pid);
-    FILE *maps = fopen(name, "re");
-
-    while (maps && getline(&line, &capacity, maps) > 0) {
+    file_read_pieces(&maps, '\n', "/proc/%d/maps", pid);
+    for (int i = 0; i < maps.count; i++) {
+        char *line = maps.items[i], *dash;
         uintptr_t start = strtoul(line, &dash, 16);
 
         if ((strstr(line, "/libmpi.so") || strstr(line, "/libmpich.so")) &&
@@ -55,9 +54,7 @@ static struct address_range find_library(pid_t pid)
             library = (struct address_range){library.start ? library.start : start,
                                              strtoul(dash + 1, NULL, 16)};
     }
-    if (maps)
-        fclose(maps);
-    free(line);
+    strv_clear(&maps);
     return library;
 }
 

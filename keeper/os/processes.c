@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "util/alloc.h"
+#include "util/file.h"
 #include "util/os/clock.h"
 
 enum {
@@ -19,42 +20,26 @@ enum {
     PF_EXITING = 0x4 /* of linux/sched.h, which proc(5) refers to */
 };
 
-static struct process_text read_start(pid_t pid, const char *name)
-{
-    struct process_text start;
-
-    snprintf(start.text, sizeof start.text, "/proc/%d/%s", pid, name);
-    int fd = open(start.text, O_RDONLY | O_CLOEXEC);
-    ssize_t size = fd < 0 ? 0 : read(fd, start.text, sizeof start.text - 1);
-
-    if (fd >= 0)
-        close(fd);
-    start.text[size < 0 ? 0 : size] = '\0';
-    return start;
-}
-
 struct process_text process_read(pid_t pid, const char *name)
 {
-    struct process_text line = read_start(pid, name);
+    struct process_text line;
 
-    line.text[strcspn(line.text, "\n")] = '\0';
+    snprintf(line.text, sizeof line.text, "%.255s",
+             file_read_kernel("/proc/%d/%s", pid, name).text);
     return line;
 }
 
 unsigned long process_status(pid_t pid, const char *field, int base)
 {
-    char line[256];
+    struct strv lines = {0};
     size_t size = strlen(field);
     unsigned long value = 0;
 
-    snprintf(line, sizeof line, "/proc/%d/status", pid);
-    FILE *status = fopen(line, "re");
-
-    while (status && fgets(line, sizeof line, status))
-        if (strncmp(line, field, size) == 0 && line[size] == ':')
-            value = strtoul(line + size + 1, NULL, base);
-    if (status)
-        fclose(status);
+    file_read_pieces(&lines, '\n', "/proc/%d/status", pid);
+    for (int i = 0; i < lines.count; i++)
+        if (starts_with(lines.items[i], field) && lines.items[i][size] == ':')
+            value = strtoul(lines.items[i] + size + 1, NULL, base);
+    strv_clear(&lines);
     return value;
 }
 
@@ -73,25 +58,9 @@ char *process_program(pid_t pid)
     return size > 0 ? xstrndup(path, (size_t)size) : NULL;
 }
 
-static void read_words(const char *path, char separator, struct strv *words)
-{
-    FILE *file = fopen(path, "re");
-    char *word = NULL;
-    size_t capacity = 0;
-
-    while (file && getdelim(&word, &capacity, separator, file) > 0)
-        strv_add(words, word);
-    if (file)
-        fclose(file);
-    free(word);
-}
-
 void process_variables(pid_t pid, struct strv *env)
 {
-    char path[32];
-
-    snprintf(path, sizeof path, "/proc/%d/environ", pid);
-    read_words(path, '\0', env);
+    file_read_pieces(env, '\0', "/proc/%d/environ", pid);
 }
 
 void process_children(pid_t pid, struct ints *children)
@@ -103,7 +72,7 @@ void process_children(pid_t pid, struct ints *children)
     snprintf(pattern, sizeof pattern, "/proc/%d/task/*/children", pid);
     glob(pattern, GLOB_NOSORT, NULL, &lists);
     for (size_t i = 0; i < lists.gl_pathc; i++)
-        read_words(lists.gl_pathv[i], ' ', &pids);
+        file_read_pieces(&pids, ' ', "%s", lists.gl_pathv[i]);
     for (int i = 0; i < pids.count; i++)
         *APPEND(children->items, children->count) = (int)strtol(pids.items[i], NULL, 10);
     globfree(&lists);
@@ -112,7 +81,7 @@ void process_children(pid_t pid, struct ints *children)
 
 static bool read_process(pid_t pid, struct process *process)
 {
-    struct process_text stat = read_start(pid, "stat");
+    struct kernel_text stat = file_read_kernel("/proc/%d/stat", pid);
     const char *rest = strrchr(stat.text, ')'); /* the name may hold any character */
 
     process->pid = pid;

@@ -18,7 +18,7 @@ struct process {
 /* Whether it is on its way out, or gone but not yet reaped. */
 bool process_is_exiting(pid_t pid);
 
-/* The first line of /proc/PID/NAME, or "". `pid` may be a thread's. */
+/* The start of /proc/PID/NAME, or "". `pid` may be a thread's. */
 struct process_text {
     char text[256];
 };

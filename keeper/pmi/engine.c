@@ -31,10 +31,10 @@ void pmi_engine_free(struct pmi_engine *engine)
 
 enum pmi_step pmi_refuse(struct pmi_engine *engine, const char *what, const char *text)
 {
-    char quoted[QUOTED_BYTES + 1] = "";
+    char quoted[QUOTED_BYTES + 1];
 
-    for (int i = 0; i < QUOTED_BYTES && text[i]; i++)
-        quoted[i] = isprint((unsigned char)text[i]) ? text[i] : '?';
+    snprintf(quoted, sizeof quoted, "%s", text);
+    scrub_controls(quoted, '?', "");
     error_set(engine->err, "sent %s on its PMI socket, and was cut off: \"%s\"", what, quoted);
     return PMI_GARBAGE;
 }

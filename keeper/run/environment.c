@@ -105,7 +105,7 @@ static void join_paths(struct strv *env, const char *name, const char *first, co
     FILE *out = text_open(&joined);
 
     strv_split(&have, first, ":");
-    strv_split(&more, second ? second : "", ":");
+    strv_split(&more, second, ":");
     fprintf(out, "%s", first);
     for (int i = 0; i < more.count; i++)
         if (!strv_has(&have, more.items[i]))

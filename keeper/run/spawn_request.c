@@ -6,6 +6,7 @@
 
 #include "ship/archive/places.h"
 #include "util/alloc.h"
+#include "util/file.h"
 #include "util/path.h"
 
 enum {
@@ -41,17 +42,13 @@ static char *find_in_work(const struct spawn_message *spawn, const char *name, m
 /* The parent may have written it, so the head's original will not do. */
 static void add_hostfile(struct spawn_message *spawn, const char *name)
 {
-    char *path = find_in_work(spawn, name, S_IFREG), *text = NULL;
-    FILE *file = path ? fopen(path, "re") : NULL;
+    char *path = find_in_work(spawn, name, S_IFREG);
+    char *text = path ? file_read(path, MOST_HOSTFILE_BYTES, NULL) : NULL;
 
-    if (file) {
-        ssize_t size = getdelim(&text, &(size_t){0}, '\0', file);
-
+    if (text) {
         strv_add(&spawn->hostfiles, name);
-        strv_add(&spawn->hostfiles, size > 0 ? text : "");
-        fclose(file);
+        strv_take(&spawn->hostfiles, text);
     }
-    free(text);
     free(path);
 }
 

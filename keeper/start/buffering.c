@@ -8,6 +8,7 @@
 
 #include "ship/scan/python.h"
 #include "util/alloc.h"
+#include "util/file.h"
 #include "util/os/elf_file.h"
 #include "util/path.h"
 
@@ -21,24 +22,19 @@ static const char *const runners[] = {"chrt",    "env",     "hwloc-bind", "ionic
                                       "nohup",   "numactl", "prlimit",    "setarch", "setsid",
                                       "taskset", "time",    "timeout",    "unshare", "valgrind"};
 
-struct script_start {
-    char text[SCRIPT_BYTES]; /* empty unless it is a regular file */
-};
-
-static struct script_start read_start(const struct local_program *program, const char *name)
+/* With `needs_shebang`, only a script whose #! line names Python counts. */
+static bool script_names_mpi4py(const struct local_program *program, const char *name,
+                                bool needs_shebang)
 {
-    char *path = path_from(program->directory, name);
-    struct script_start start = {""};
-    struct stat status;
-    int fd =
-        stat(path, &status) == 0 && S_ISREG(status.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    char *path = path_from(program->directory, name), *text = file_read_start(path, SCRIPT_BYTES);
+    bool is_python =
+        !needs_shebang ||
+        (starts_with(text, "#!") && memmem(text, strcspn(text, "\n"), "python", strlen("python")));
+    bool found = is_python && strstr(text, "mpi4py");
 
-    if (fd >= 0 && read(fd, start.text, sizeof start.text - 1) < 0)
-        start.text[0] = '\0';
-    if (fd >= 0)
-        close(fd);
+    free(text);
     free(path);
-    return start;
+    return found;
 }
 
 /* Such as -W or -uX, whose value is the next word. */
@@ -58,7 +54,7 @@ static bool names_mpi4py(const struct local_program *python)
         if (strstr(word, "mpi4py"))
             return true;
         if (word[0] != '-')
-            return strstr(read_start(python, word).text, "mpi4py");
+            return script_names_mpi4py(python, word, false);
         i += takes_setting(word);
     }
     return false;
@@ -68,12 +64,7 @@ static bool is_mpi_program(const struct local_program *program)
 {
     if (python_is_interpreter(program->file))
         return names_mpi4py(program);
-    if (elf_needs_mpi(program->file))
-        return true;
-    struct script_start script = read_start(program, program->file);
-
-    return starts_with(script.text, "#!") && strstr(script.text, "mpi4py") &&
-           memmem(script.text, strcspn(script.text, "\n"), "python", strlen("python"));
+    return elf_needs_mpi(program->file) || script_names_mpi4py(program, program->file, true);
 }
 
 static bool is_runner(const struct local_program *program)

@@ -9,6 +9,7 @@
 
 #include "keeper/start/program.h"
 #include "util/alloc.h"
+#include "util/file.h"
 #include "util/table.h"
 
 /* A Python that is a link to the system's is still another one, by the file beside its folder. */
@@ -23,13 +24,10 @@ static bool is_in_virtual_environment(const char *path)
 
 static char *describe_file(const char *path)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    size_t size = fd < 0 ? 0 : (size_t)lseek(fd, 0, SEEK_END);
-    void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
+    size_t size;
+    char *bytes = file_map(path, &size);
 
-    if (fd >= 0)
-        close(fd);
-    if (bytes == MAP_FAILED)
+    if (bytes == NULL)
         return xstrdup("unread");
     uint32_t hash = (uint32_t)hash_bytes(bytes, size);
     munmap(bytes, size);

@@ -14,13 +14,12 @@
 #include "keeper/run/environment.h"
 #include "ship/archive/places.h"
 #include "util/alloc.h"
+#include "util/file.h"
 #include "util/path.h"
 #include "util/status.h"
 
-/* The start of a file, as much as the kernel reads to tell what it is. */
-struct file_head {
-    char text[257];
-    size_t size;
+enum {
+    HEAD_BYTES = 256 /* as much of a file as the kernel reads to tell what it is */
 };
 
 void program_init(struct local_program *program, const struct local_run *run,
@@ -118,35 +117,16 @@ void program_add_notes(const struct local_program *program, struct strv *notes)
                             program->cwd, program->directory));
 }
 
-static void add_candidate(struct strv *candidates, const struct local_program *program, char *path)
-{
-    const char *relative = starts_with(path, "./") ? path + 1 + strspn(path + 1, "/") : path;
-
-    strv_take(candidates, path_from(program->directory, relative));
-    free(path);
-}
-
-static void add_along(struct strv *candidates, const struct local_program *program,
-                      const char *search, const char *name)
-{
-    struct strv directories = {0};
-
-    strv_split(&directories, search, ":");
-    for (int i = 0; i < directories.count; i++)
-        add_candidate(candidates, program, xasprintf("%s/%s", directories.items[i], name));
-    strv_clear(&directories);
-}
-
 static void list_candidates(struct strv *candidates, const struct local_program *program,
                             const char *name)
 {
     const char *path = env_get(&program->env, "PATH");
 
-    if (program->path && name[0] != '/')
-        add_along(candidates, program, program->path, name);
+    if (name[0] != '/')
+        path_split_search(candidates, program->path, program->directory, name);
     if (strchr(name, '/') == NULL)
-        add_along(candidates, program, path ? path : _PATH_DEFPATH, name);
-    add_candidate(candidates, program, xstrdup(name));
+        path_split_search(candidates, path ? path : _PATH_DEFPATH, program->directory, name);
+    strv_take(candidates, path_from(program->directory, path_without_dot(name)));
 }
 
 static int explain_refusal(const char *file, int error, struct error *err)
@@ -245,7 +225,7 @@ static void move_parents_paths(struct local_program *program, const struct local
     }
     move_all_into_work(job, &program->argv);
     move_all_into_work(job, &program->env);
-    strv_split(&folders, program->path ? program->path : "", ":");
+    strv_split(&folders, program->path, ":");
     move_all_into_work(job, &folders);
     free(program->path);
     program->path = strv_join(&folders, ":");
@@ -283,23 +263,14 @@ int program_prepare(struct local_program *program, struct local_job *job, int in
     return 0;
 }
 
-static struct file_head read_head(const char *file)
-{
-    struct file_head head = {0};
-    FILE *stream = fopen(file, "re");
-
-    if (stream) {
-        head.size = fread(head.text, 1, sizeof head.text - 1, stream);
-        fclose(stream);
-    }
-    return head;
-}
-
 bool program_is_bare_script(const struct local_program *program)
 {
-    struct file_head head = read_head(program->file);
+    size_t size;
+    char *head = file_read(program->file, HEAD_BYTES, &size);
+    bool is_bare = head == NULL || (strlen(head) == size && !starts_with(head, "#!"));
 
-    return strlen(head.text) == head.size && !starts_with(head.text, "#!");
+    free(head);
+    return is_bare;
 }
 
 static void explain_interpreter(const char *file, const char *line, int error, struct error *err)
@@ -320,18 +291,19 @@ static void explain_interpreter(const char *file, const char *line, int error, s
 int program_explain_exec(const struct local_program *program, int error, struct error *err)
 {
     const char *file = program->file;
-    struct file_head head = read_head(file);
+    char *head = file_read_start(file, HEAD_BYTES);
 
     if (error == E2BIG)
         error_set(err, "cannot execute %s: its arguments and environment are too long", file);
-    else if (starts_with(head.text, "#!") && (error == ENOENT || error == EACCES))
-        explain_interpreter(file, head.text + 2, error, err);
-    else if (error == ENOEXEC || (error == ENOENT && head.size > 0))
+    else if (starts_with(head, "#!") && (error == ENOENT || error == EACCES))
+        explain_interpreter(file, head + 2, error, err);
+    else if (error == ENOEXEC || (error == ENOENT && head[0]))
         error_set(err, "cannot execute %s: %s; build it for this host", file,
                   error == ENOEXEC ? "it is not a program for this architecture"
                                    : "the dynamic loader (interpreter) that it names is missing");
     else
         explain_refusal(file, error, err);
+    free(head);
     return STATUS_CANNOT_EXECUTE;
 }
 

@@ -78,13 +78,3 @@ void places_for_cache(struct strv *folders)
         if (shared[i])
             strv_take(folders, xasprintf("%s/muster-ship-%u", shared[i], geteuid()));
 }
-
-bool place_make_private(const char *folder)
-{
-    struct stat status;
-
-    return path_make_folders(folder, S_IRWXU) == 0 && lstat(folder, &status) == 0 &&
-           S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
-           ((status.st_mode & ACCESSPERMS) == S_IRWXU || chmod(folder, S_IRWXU) == 0) &&
-           access(folder, W_OK) == 0;
-}

@@ -25,7 +25,4 @@ char *link_stamp(const char *path);
 /* Adds the directories that may hold this user's cache, the best first. */
 void places_for_cache(struct strv *folders);
 
-/* Makes the directory, and fails unless it is then this user's alone. */
-bool place_make_private(const char *folder);
-
 #endif

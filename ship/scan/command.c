@@ -11,6 +11,7 @@
 #include "ship/scan/plugins.h"
 #include "ship/scan/python.h"
 #include "util/alloc.h"
+#include "util/file.h"
 #include "util/os/elf_file.h"
 #include "util/path.h"
 
@@ -19,11 +20,6 @@
 enum {
     SCRIPT_BYTES = 64 << 10
 };
-
-static const char *without_dot(const char *path)
-{
-    return starts_with(path, "./") ? path + 1 + strspn(path + 1, "/") : path;
-}
 
 static bool is_file(const char *path, int permission)
 {
@@ -34,18 +30,13 @@ static bool is_file(const char *path, int permission)
 
 static char *search(const char *list, const char *name, const char *cwd)
 {
-    struct strv folders = {0};
+    struct strv paths = {0};
     char *found = NULL;
 
-    strv_split(&folders, list ? list : "", ":");
-    for (int i = 0; i < folders.count && found == NULL; i++) {
-        char *folder = path_from(cwd, folders.items[i]), *path = path_from(folder, name);
-
-        found = is_file(path, X_OK) ? xstrdup(path) : NULL;
-        free(path);
-        free(folder);
-    }
-    strv_clear(&folders);
+    path_split_search(&paths, list, cwd, name);
+    for (int i = 0; i < paths.count && found == NULL; i++)
+        found = is_file(paths.items[i], X_OK) ? xstrdup(paths.items[i]) : NULL;
+    strv_clear(&paths);
     return found;
 }
 
@@ -62,25 +53,12 @@ char *command_locate(const struct job_program *program, const char *name, const 
 
     if (found == NULL)
         found = search_path(&program->env, name, cwd);
-    return found ? found : search(cwd, without_dot(name), cwd);
-}
-
-/* The caller frees it. */
-static char *read_start(const char *path)
-{
-    char *text = xcalloc(SCRIPT_BYTES + 1, 1);
-    FILE *file = fopen(path, "re");
-
-    if (file) {
-        text[fread(text, 1, SCRIPT_BYTES, file)] = '\0';
-        fclose(file);
-    }
-    return text;
+    return found ? found : search(cwd, path_without_dot(name), cwd);
 }
 
 static bool is_program(const char *path)
 {
-    char *start = is_file(path, X_OK) ? read_start(path) : NULL;
+    char *start = is_file(path, X_OK) ? file_read_start(path, SCRIPT_BYTES) : NULL;
     bool found = start && (starts_with(start, "#!") || starts_with(start, "\177ELF"));
 
     free(start);
@@ -122,7 +100,7 @@ static void add_program(struct scan *scan, const char *path);
 /* A name that is relative to the directory must work in the run's own as well. */
 static void add_named(struct scan *scan, const char *word, const char *path)
 {
-    const char *name = without_dot(word);
+    const char *name = path_without_dot(word);
 
     if (name[0] != '/' && !strstr(name, "..") && !strv_has(&scan->relocation->links, name)) {
         strv_add(&scan->relocation->links, name);
@@ -149,7 +127,7 @@ static bool is_script_name(const char *word)
 /* Returns the path of the file that the word names, if that is shipped. The caller frees it. */
 static char *add_word(struct scan *scan, const char *word, bool is_in_script)
 {
-    char *path = path_from(scan->cwd, without_dot(word)),
+    char *path = path_from(scan->cwd, path_without_dot(word)),
          *found = search_path(scan->env, word, scan->cwd);
     bool is_named = is_program(path) || (is_script_name(word) && is_file(path, R_OK));
 
@@ -198,7 +176,7 @@ static void add_script(struct scan *scan, const char *path, const char *real, co
 static void add_program(struct scan *scan, const char *path)
 {
     char *real = scan_is_new(scan, "program", path) ? scan_add_path(scan, path) : NULL;
-    char *start = real ? read_start(real) : NULL;
+    char *start = real ? file_read_start(real, SCRIPT_BYTES) : NULL;
 
     if (start && starts_with(start, "\177ELF")) {
         scan_add_linked(scan, path);
@@ -238,10 +216,9 @@ static void add_argument(struct scan *scan, const char *word, struct shipped_com
 
 static void add_preloaded_libraries(struct scan *scan)
 {
-    const char *list = env_get(scan->env, "LD_PRELOAD");
     struct strv paths = {0};
 
-    strv_split(&paths, list ? list : "", ": ");
+    strv_split(&paths, env_get(scan->env, "LD_PRELOAD"), ": ");
     for (int i = 0; i < paths.count; i++) {
         if (paths.items[i][0] == '/' && is_file(paths.items[i], R_OK)) {
             scan_add_linked(scan, paths.items[i]);
@@ -255,7 +232,8 @@ int command_add(struct scan *scan, const struct job_program *program,
                 struct shipped_command *shipped, struct error *err)
 {
     const char *name = program->argv.items[0];
-    char *path = command_locate(program, name, scan->cwd), *start = path ? read_start(path) : NULL;
+    char *path = command_locate(program, name, scan->cwd),
+         *start = path ? file_read_start(path, SCRIPT_BYTES) : NULL;
     struct strv interpreter = {0};
 
     if (path == NULL)

@@ -9,6 +9,7 @@
 
 #include "ship/archive/places.h"
 #include "util/alloc.h"
+#include "util/path.h"
 
 enum {
     READ_BYTES = 256 << 10,
@@ -42,7 +43,7 @@ static char *find_index_folder(void)
     char *folder = NULL;
 
     places_for_cache(&places);
-    if (place_make_private(places.items[0]))
+    if (path_make_private(places.items[0], true) == 0)
         folder = xasprintf("%s/" CACHE_VERSION "/hashes", places.items[0]);
     strv_clear(&places);
     return folder;
@@ -79,7 +80,7 @@ static void write_index(const char *folder, const char *path, const struct manif
                         time_t began)
 {
     char *draft = xasprintf("%s.XXXXXX", path);
-    int fd = place_make_private(folder) ? mkostemp(draft, O_CLOEXEC) : -1;
+    int fd = path_make_private(folder, true) == 0 ? mkostemp(draft, O_CLOEXEC) : -1;
     FILE *file = fd < 0 ? NULL : must_have(fdopen(fd, "w"));
 
     for (const struct file_entry *at = manifest->entries;

@@ -43,7 +43,7 @@ static void add_own_folders(struct search *search, const char *list, const char 
     char *origin = path_folder(file);
     struct strv items = {0};
 
-    strv_split(&items, list ? list : "", ":");
+    strv_split(&items, list, ":");
     for (int i = 0; i < items.count; i++) {
         const char *item = items.items[i];
         bool is_relative = starts_with(item, "$ORIGIN") || starts_with(item, "${ORIGIN}");
@@ -62,9 +62,7 @@ static void add_own_folders(struct search *search, const char *list, const char 
 static void plan_search(struct search *search, struct scan *scan, const struct elf_links *links,
                         const char *file)
 {
-    const char *variable = env_get(scan->env, "LD_LIBRARY_PATH");
     bool is_runpath = links->search_path && !links->rpath_offset;
-    struct strv given = {0};
 
     if (!is_runpath) {
         add_own_folders(search, links->search_path, file);
@@ -72,10 +70,7 @@ static void plan_search(struct search *search, struct scan *scan, const struct e
     }
     if (!is_runpath && links->has_interpreter && scan->inherited.count == 0)
         strv_add_all(&scan->inherited, &search->all);
-    strv_split(&given, variable ? variable : "", ":");
-    for (int i = 0; i < given.count; i++)
-        strv_take(&search->all, path_from(scan->cwd, given.items[i]));
-    strv_clear(&given);
+    path_split_search(&search->all, env_get(scan->env, "LD_LIBRARY_PATH"), scan->cwd, NULL);
     if (is_runpath)
         add_own_folders(search, links->search_path, file);
 }
@@ -84,8 +79,7 @@ static void add_fallback(struct scan *scan, const char *name, const char *found)
 {
     char *folder = xasprintf(FALLBACK_FOLDER "/%s", name);
 
-    if (!strv_has(&scan->relocation->fallbacks, name))
-        strv_add(&scan->relocation->fallbacks, name);
+    strv_add_once(&scan->relocation->fallbacks, name);
     scan_add_as(scan, found, folder, name, 0);
     free(folder);
 }
@@ -94,8 +88,8 @@ static void add_to_library_path(struct scan *scan, const char *folder)
 {
     char *real = scan_add_path(scan, folder);
 
-    if (real && !strv_has(&scan->relocation->libraries, real))
-        strv_add(&scan->relocation->libraries, real);
+    if (real)
+        strv_add_once(&scan->relocation->libraries, real);
     free(real);
 }
 
@@ -193,14 +187,11 @@ void linking_complete(struct scan *scan)
 
 void linking_add_glibc(struct scan *scan)
 {
-    char *folder = libraries_own_folder();
+    struct strv paths = {0};
 
-    scan_add_as(scan, libraries_own_loader(), GLIBC_FOLDER, LOADER_NAME, FILE_IS_GLIBC);
-    for (const char *const *name = glibc_libraries; *name; name++) {
-        char *source = path_from(folder, *name);
-
-        scan_add_as(scan, source, GLIBC_FOLDER, *name, FILE_IS_GLIBC);
-        free(source);
-    }
-    free(folder);
+    libraries_own_glibc(&paths);
+    for (int i = 0; i < paths.count; i++)
+        scan_add_as(scan, paths.items[i], GLIBC_FOLDER, i ? basename(paths.items[i]) : LOADER_NAME,
+                    FILE_IS_GLIBC);
+    strv_clear(&paths);
 }

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "util/alloc.h"
+#include "util/file.h"
 #include "util/path.h"
 
 bool python_is_interpreter(const char *path)
@@ -54,19 +55,17 @@ static bool add_matching(struct scan *scan, const char *prefix, const char *form
 /* A value of a virtual environment's settings, or "". The caller frees it. */
 static char *read_setting(const char *venv, const char *key)
 {
-    char *path = path_from(venv, "pyvenv.cfg"), line[PATH_MAX];
-    FILE *file = fopen(path, "re");
+    struct strv lines = {0};
     const char *value = "";
 
-    while (file && !*value && fgets(line, sizeof line, file)) {
-        line[strcspn(line, "\r\n")] = '\0';
-        if (starts_with(line, key))
-            value = line + strlen(key) + strspn(line + strlen(key), " =");
-    }
-    if (file)
-        fclose(file);
-    free(path);
-    return xstrdup(value);
+    file_read_pieces(&lines, '\n', "%s/pyvenv.cfg", venv);
+    for (int i = 0; i < lines.count && !*value; i++)
+        if (starts_with(lines.items[i], key))
+            value = lines.items[i] + strlen(key) + strspn(lines.items[i] + strlen(key), " =");
+    char *copy = xstrndup(value, strcspn(value, "\r"));
+
+    strv_clear(&lines);
+    return copy;
 }
 
 static void add_user_packages(struct scan *scan, const char *version)
@@ -101,16 +100,12 @@ static void add_installation(struct scan *scan, const char *prefix, const char *
 
 static void add_search_path(struct scan *scan)
 {
-    const char *list = env_get(scan->env, "PYTHONPATH");
     struct strv folders = {0};
 
-    strv_split(&folders, list ? list : "", ":");
+    path_split_search(&folders, env_get(scan->env, "PYTHONPATH"), scan->cwd, NULL);
     for (int i = 0; i < folders.count; i++) {
-        char *folder = path_from(scan->cwd, folders.items[i]);
-
-        python_add_modules(scan, folder);
-        scan_prepend(scan, "PYTHONPATH", folder);
-        free(folder);
+        python_add_modules(scan, folders.items[i]);
+        scan_prepend(scan, "PYTHONPATH", folders.items[i]);
     }
     strv_clear(&folders);
 }

@@ -131,24 +131,14 @@ void scan_add_folder(struct scan *scan, const char *folder, const char *pattern,
     free(real);
 }
 
-static void add_to_variable(struct strv *variables, const char *name, const char *path)
-{
-    const char *before = env_get(variables, name);
-    struct strv paths = {0};
-
-    strv_split(&paths, before ? before : "", ":");
-    if (!strv_has(&paths, path))
-        strv_add(&paths, path);
-    char *joined = strv_join(&paths, ":");
-
-    env_set(variables, name, joined);
-    free(joined);
-    strv_clear(&paths);
-}
-
 void scan_prepend(struct scan *scan, const char *name, const char *path)
 {
-    add_to_variable(&scan->relocation->prepended, name, path);
+    struct strv paths = {0};
+
+    strv_split(&paths, env_get(&scan->relocation->prepended, name), ":");
+    strv_add_once(&paths, path);
+    env_set_list(&scan->relocation->prepended, name, &paths, ":");
+    strv_clear(&paths);
 }
 
 void scan_set(struct scan *scan, const char *name, const char *path)

@@ -262,11 +262,7 @@ def test_a_start_that_fails_leaves_nothing(cluster):
 
 
 def test_another_version_is_refused_but_can_stop_the_cluster(local, scratch):
-    notes = subprocess.check_output(["readelf", "-n", MUSTER], text=True)
-    build = bytes.fromhex(notes.split("Build ID: ")[1].split()[0])
-    other = scratch / "other"
-    other.write_bytes(MUSTER.read_bytes().replace(build, build[::-1]))
-    other.chmod(0o755)
+    other = other_release(scratch)
     local.muster(*LAB, "--start")
     local.run(other, *LAB, "true", status=2).said("another version")
     assert "cluster lab" in local.run(other, *LAB, "--status").out

@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "util/file.h"
 #include "util/os/libraries.h"
 #include "util/path.h"
 
@@ -19,39 +20,17 @@ static int add_loaded(struct dl_phdr_info *object, size_t size, void *paths)
     return 0;
 }
 
-/* All of glibc, since a libpmix that the daemon loads must not mix the host's parts with ours. */
-static void list_files(struct strv *paths)
-{
-    char *folder = libraries_own_folder();
-
-    strv_add(paths, libraries_own_loader());
-    for (const char *const *name = glibc_libraries; *name; name++)
-        strv_take(paths, path_from(folder, *name));
-    dl_iterate_phdr(add_loaded, paths);
-    free(folder);
-}
-
-static struct bytes map_file(const char *path)
-{
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-
-    if (fd < 0)
-        return (struct bytes){0};
-    size_t size = (size_t)lseek(fd, 0, SEEK_END);
-    const char *start = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
-
-    close(fd);
-    return start == MAP_FAILED ? (struct bytes){0} : (struct bytes){start, size};
-}
-
 void runtime_next(struct runtime_file *file)
 {
     struct strv paths = {0};
 
     runtime_close(file);
-    list_files(&paths);
+    /* All of glibc, since a libpmix that the daemon loads must not mix the host's parts with ours.
+     */
+    libraries_own_glibc(&paths);
+    dl_iterate_phdr(add_loaded, &paths);
     while (file->content.size == 0 && file->next < paths.count)
-        file->content = map_file(paths.items[file->next++]);
+        file->content.start = file_map(paths.items[file->next++], &file->content.size);
     if (file->content.size)
         snprintf(file->line, sizeof file->line, "%s %zu\n",
                  file->next == 1 ? "ld.so" : basename(paths.items[file->next - 1]),

@@ -8,7 +8,7 @@
 
 #include "transport/bootstrap/image.h"
 #include "transport/remote/tail.h"
-#include "util/os/build_id.h"
+#include "util/os/elf_file.h"
 #include "util/os/old_glibc.h"
 
 int backend_spawn(struct backend *backend, struct reaper *reaper, struct child_command command,
@@ -65,10 +65,11 @@ int backend_start(struct backend *backend, const struct backend_request *attempt
         return backend_spawn(backend, connector->reaper, command_for_daemon(settings), err);
     if (!settings->daemon_path && !connector->image.start && image_open(&connector->image, err) < 0)
         return -1;
-    char *id = build_id();
+    if (connector->build_id == NULL)
+        connector->build_id = elf_build_id(OWN_PROGRAM);
     struct script script = {
         .daemon_path = settings->daemon_path,
-        .build_id = id,
+        .build_id = connector->build_id ? connector->build_id : "",
         .image_size = connector->image.size,
         .wait_seconds = login_wait_seconds(settings),
         .checks_stdin =
@@ -77,10 +78,8 @@ int backend_start(struct backend *backend, const struct backend_request *attempt
         .needs_sh = attempt->needs_sh,
         .sends_key = route_reconnects(attempt->route, settings),
     };
-    int result = start_script(backend, attempt, &script, err);
 
-    free(id);
-    return result;
+    return start_script(backend, attempt, &script, err);
 }
 
 bool backend_ended(struct backend *backend, struct ending *ending)

@@ -57,6 +57,7 @@ void connector_end(struct connector *connector)
         return;
     drop_setup(connector);
     image_close(&connector->image);
+    free(connector->build_id);
     slurm_job_clear(&connector->slurm);
 }
 

@@ -19,6 +19,7 @@ struct connector {
     struct ssh_setup *setup; /* also NULL while it is lent */
     long setups_dropped;
     struct bytes image;
+    char *build_id; /* names the copy of that image in a host's cache */
     struct slurm_job slurm;
     int pump_threads;        /* of ssh sessions */
     int parting;             /* closed links that still have to tell their daemons */

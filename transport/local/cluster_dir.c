@@ -10,6 +10,7 @@
 
 #include "transport/local/socket.h"
 #include "util/alloc.h"
+#include "util/path.h"
 
 void cluster_dir_init(struct cluster_dir *dir, const char *name, const char *runtime_dir)
 {
@@ -30,17 +31,13 @@ void cluster_dir_clear(struct cluster_dir *dir)
 
 static int make_folder(const char *folder, struct error *err)
 {
-    struct stat status;
-
-    if ((mkdir(folder, S_IRWXU) < 0 && errno != EEXIST) || lstat(folder, &status) < 0)
+    if (path_make_private(folder, false) == 0)
+        return 0;
+    if (errno != EPERM)
         return fail(err, "cannot create %s: %m; set MUSTER_RUNTIME_DIR to another folder", folder);
-    if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() ||
-        status.st_mode & (S_IRWXG | S_IRWXO))
-        return fail(err,
-                    "%s is not a folder that only you can enter; set MUSTER_RUNTIME_DIR to a "
-                    "new one",
-                    folder);
-    return 0;
+    return fail(err,
+                "%s is not a folder that only you can enter; set MUSTER_RUNTIME_DIR to a new one",
+                folder);
 }
 
 /* A cluster that is stopping removes its log, perhaps between our open and our lock. */

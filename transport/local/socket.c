@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "util/alloc.h"
+#include "util/file.h"
 
 #define STATUS_PREFIX "@muster-status.%u."
 
@@ -111,20 +112,16 @@ int socket_listen_for_status(void)
 
 int socket_find_status(struct strv *addresses)
 {
-    FILE *sockets = fopen("/proc/net/unix", "re");
-    char line[512], prefix[64];
+    struct strv lines = {0};
+    char prefix[64];
 
-    if (sockets == NULL)
+    if (!file_read_pieces(&lines, '\n', "/proc/net/unix"))
         return -1;
     snprintf(prefix, sizeof prefix, STATUS_PREFIX, geteuid());
-    while (fgets(line, sizeof line, sockets)) {
-        char *address = strstr(line, prefix);
-
-        line[strcspn(line, "\n")] = '\0';
-        if (address && !strv_has(addresses, address))
-            strv_add(addresses, address);
-    }
-    fclose(sockets);
+    for (int i = 0; i < lines.count; i++)
+        if (strstr(lines.items[i], prefix))
+            strv_add_once(addresses, strstr(lines.items[i], prefix));
+    strv_clear(&lines);
     return 0;
 }
 

@@ -2,6 +2,9 @@
 
 #include <stdlib.h>
 
+#include "transport/protocol/call.h"
+#include "transport/protocol/stream.h"
+
 void peer_send(struct peer *peer, const struct message *message)
 {
     struct frame frame;
@@ -17,4 +20,25 @@ void peer_send_packet(struct peer *peer, const struct packet *packet)
     struct frame frame = packet_to_frame(packet, &head);
 
     peer->send(peer->owner, &frame);
+}
+
+int peer_take_frame(struct peer *from, const struct frame *frame,
+                    const struct peer_handler *handler, void *owner, struct error *err)
+{
+    struct message message;
+    struct packet packet;
+
+    if (frame->kind != FRAME_MESSAGE) {
+        if (packet_from_frame(frame, &packet, err) < 0)
+            return -1;
+        return handler->packet ? handler->packet(owner, &packet, err)
+                               : stream_dispatch(from, &packet, err);
+    }
+    if (message_from_frame(frame, &message, err) < 0)
+        return -1;
+    int result = message.is_reply ? call_take_reply(from, &message, err)
+                                  : handler->message(owner, &message, err);
+
+    message_release(&message);
+    return result;
 }

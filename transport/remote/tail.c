@@ -11,23 +11,17 @@ enum {
     TAIL_BYTES = 4096
 };
 
-static char harmless(char byte)
-{
-    if (byte == '\r' || byte == '\n')
-        return '\n';
-    return iscntrl((unsigned char)byte) ? ' ' : byte;
-}
-
 void tail_add(struct tail *tail, const char *bytes, size_t size)
 {
     tail->text = xreallocarray(tail->text, tail->size + size + 1, 1);
-    for (size_t i = 0; i < size; i++)
-        tail->text[tail->size++] = harmless(bytes[i]);
+    for (const char *at = bytes; at < bytes + size; at++)
+        tail->text[tail->size++] = (char)(*at == '\r' ? '\n' : *at ? *at : ' ');
     if (tail->size > TAIL_BYTES) {
         memmove(tail->text, tail->text + tail->size - TAIL_BYTES, TAIL_BYTES);
         tail->size = TAIL_BYTES;
     }
     tail->text[tail->size] = '\0';
+    scrub_controls(tail->text, ' ', "\n");
 }
 
 const char *tail_text(const struct tail *tail)

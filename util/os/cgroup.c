@@ -5,24 +5,18 @@
 #include <string.h>
 
 #include "util/alloc.h"
+#include "util/file.h"
 #include "util/limits.h"
 #include "util/strv.h"
 
 /* Reads the file's first two numbers. One that is missing, or is "max", reads as 0. */
 static void read_numbers(const char *folder, const char *name, long long numbers[2])
 {
-    char *path = xasprintf("%s/%s", folder, name);
-    FILE *file = fopen(path, "re");
-    char line[64], *rest;
+    struct kernel_text file = file_read_kernel("%s/%s", folder, name);
+    char *rest;
 
-    numbers[0] = numbers[1] = 0;
-    if (file && fgets(line, sizeof line, file)) {
-        numbers[0] = strtoll(line, &rest, 10);
-        numbers[1] = strtoll(rest, NULL, 10);
-    }
-    if (file)
-        fclose(file);
-    free(path);
+    numbers[0] = strtoll(file.text, &rest, 10);
+    numbers[1] = strtoll(rest, NULL, 10);
 }
 
 static int folder_quota(const char *folder, bool unified)
@@ -67,7 +61,6 @@ static int line_quota(char *line, const char *root)
     struct strv controllers = {0};
     int quota = 0;
 
-    line[strcspn(line, "\n")] = '\0';
     strsep(&line, ":");
     const char *names = strsep(&line, ":");
     if (line == NULL || line[0] != '/')
@@ -81,16 +74,12 @@ static int line_quota(char *line, const char *root)
 
 int cgroup_cpu_quota(const char *membership, const char *root)
 {
-    FILE *file = fopen(membership, "re");
-    char *line = NULL;
-    size_t size = 0;
+    struct strv lines = {0};
     int quota = 0;
 
-    if (file == NULL)
-        return 0;
-    while (getline(&line, &size, file) > 0)
-        quota = tighter(quota, line_quota(line, root));
-    free(line);
-    fclose(file);
+    file_read_pieces(&lines, '\n', "%s", membership);
+    for (int i = 0; i < lines.count; i++)
+        quota = tighter(quota, line_quota(lines.items[i], root));
+    strv_clear(&lines);
     return quota;
 }

@@ -265,22 +265,32 @@ bool elf_has_version(const char *path, const char *version)
     return found;
 }
 
-char *elf_build_id(const char *path)
+/* A note is a header, a name and a value, each padded to four bytes. */
+static char *find_build_id(const struct elf_file *file, const ElfW(Phdr) * notes)
 {
-    struct elf_file file;
     struct {
         ElfW(Nhdr) header;
         char owner[4], id[64];
     } note;
+
+    for (size_t at = 0; at < MIN(notes->p_filesz, MOST_NAME_BYTES) &&
+                        read_at(file, notes->p_vaddr + at, &note, sizeof note) == sizeof note;
+         at += sizeof note.header + roundup((size_t)note.header.n_namesz, 4) +
+               roundup((size_t)note.header.n_descsz, 4))
+        if (note.header.n_type == NT_GNU_BUILD_ID && note.header.n_descsz <= sizeof note.id)
+            return hex_encode(note.id, note.header.n_descsz);
+    return NULL;
+}
+
+char *elf_build_id(const char *path)
+{
+    struct elf_file file;
     char *id = NULL;
 
     open_elf(&file, path);
-    for (const ElfW(Phdr) *at = file.segments;
-         id == NULL && at < file.segments + file.segment_count; at++)
-        if (at->p_type == PT_NOTE &&
-            read_at(&file, at->p_vaddr, &note, sizeof note) == sizeof note &&
-            note.header.n_type == NT_GNU_BUILD_ID && note.header.n_descsz <= sizeof note.id)
-            id = hex_encode(note.id, note.header.n_descsz);
+    for (int i = 0; id == NULL && i < file.segment_count; i++)
+        if (file.segments[i].p_type == PT_NOTE)
+            id = find_build_id(&file, &file.segments[i]);
     close_elf(&file);
     return id;
 }

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "util/alloc.h"
+#include "util/file.h"
 #include "util/os/elf_file.h"
 #include "util/path.h"
 
@@ -24,54 +25,45 @@ const char *libraries_find(const struct strv *paths, const char *stem)
 
 void libraries_of_process(pid_t pid, struct strv *paths)
 {
-    char name[32], *line = NULL;
-    size_t capacity = 0;
+    struct strv maps = {0};
 
-    snprintf(name, sizeof name, "/proc/%d/maps", pid);
-    FILE *maps = fopen(name, "re");
-    if (maps == NULL)
-        return;
-    while (getline(&line, &capacity, maps) > 0) {
-        const char *path = strchr(line, '/');
-
-        if (path && strstr(line, " r-xp "))
-            strv_take(paths, xstrndup(path, strcspn(path, "\n")));
-    }
-    free(line);
-    fclose(maps);
+    file_read_pieces(&maps, '\n', "/proc/%d/maps", pid);
+    for (int i = 0; i < maps.count; i++)
+        if (strchr(maps.items[i], '/') && strstr(maps.items[i], " r-xp "))
+            strv_add(paths, strchr(maps.items[i], '/'));
+    strv_clear(&maps);
 }
 
 static void add_folder(struct strv *folders, const char *path)
 {
     char real[PATH_MAX];
 
-    if (realpath(path, real) && !strv_has(folders, real))
-        strv_add(folders, real);
+    if (realpath(path, real))
+        strv_add_once(folders, real);
 }
 
 static void read_loader_settings(const char *pattern, int depth, struct strv *folders)
 {
-    char line[PATH_MAX];
+    struct strv lines = {0};
     glob_t files;
 
     glob(pattern, 0, NULL, &files);
-    for (size_t i = 0; i < files.gl_pathc; i++) {
-        FILE *file = fopen(files.gl_pathv[i], "re");
+    for (size_t i = 0; i < files.gl_pathc; i++)
+        file_read_pieces(&lines, '\n', "%s", files.gl_pathv[i]);
+    for (int i = 0; i < lines.count; i++) {
+        char *line = lines.items[i];
 
-        while (file && fgets(line, sizeof line, file)) {
-            line[strcspn(line, "#\r\n")] = '\0';
-            char *included =
-                starts_with(line, "include ") ? path_from("/etc", line + strlen("include ")) : NULL;
+        line[strcspn(line, "#\r")] = '\0';
+        char *included =
+            starts_with(line, "include ") ? path_from("/etc", line + strlen("include ")) : NULL;
 
-            if (included && depth > 0)
-                read_loader_settings(included, depth - 1, folders);
-            else if (line[0] == '/')
-                add_folder(folders, line);
-            free(included);
-        }
-        if (file)
-            fclose(file);
+        if (included && depth > 0)
+            read_loader_settings(included, depth - 1, folders);
+        else if (line[0] == '/')
+            add_folder(folders, line);
+        free(included);
     }
+    strv_clear(&lines);
     globfree(&files);
 }
 
@@ -96,7 +88,7 @@ char *libraries_search(const struct strv *folders, const char *name)
     return NULL;
 }
 
-const char *const glibc_libraries[] = {
+static const char *const glibc_libraries[] = {
     "libc.so.6",    "libm.so.6",      "libdl.so.2",  "libpthread.so.0", "librt.so.1",
     "libutil.so.1", "libresolv.so.2", "libanl.so.1", "libmvec.so.1",    NULL,
 };
@@ -117,12 +109,17 @@ const char *libraries_own_loader(void)
     return dladdr((void *)getauxval(AT_BASE), &found) ? found.dli_fname : "";
 }
 
-char *libraries_own_folder(void)
+void libraries_own_glibc(struct strv *paths)
 {
     Dl_info found = {.dli_fname = "/"};
 
     dladdr(gnu_get_libc_version(), &found); /* that text lies in libc */
-    return path_folder(found.dli_fname);
+    char *folder = path_folder(found.dli_fname);
+
+    strv_add(paths, libraries_own_loader());
+    for (const char *const *name = glibc_libraries; *name; name++)
+        strv_take(paths, path_from(folder, *name));
+    free(folder);
 }
 
 static void add_unseen(struct strv *paths, const char *file, const struct strv *folders,

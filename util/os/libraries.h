@@ -19,12 +19,10 @@ char *libraries_search(const struct strv *folders, const char *name);
 /* Adds what the ELF file needs from `folders`, however indirectly, each after what that needs. */
 void libraries_add_needed(struct strv *paths, const char *file, const struct strv *folders);
 
-/* Whether a library of that name is part of glibc. All but the loader are in `glibc_libraries`. */
 bool library_is_glibc(const char *name);
-extern const char *const glibc_libraries[]; /* ends with NULL */
 
-/* The loader of this process, and the folder of its libc. The caller frees the second. */
+/* The loader of this process; and that loader first, then the other parts of its glibc. */
 const char *libraries_own_loader(void);
-char *libraries_own_folder(void);
+void libraries_own_glibc(struct strv *paths);
 
 #endif

@@ -8,29 +8,8 @@
 #include <unistd.h>
 
 #include "util/alloc.h"
+#include "util/file.h"
 #include "util/topology/devices.h"
-
-struct kernel_text {
-    char text[4096];
-};
-
-/* Empty if the file cannot be read. */
-static __attribute__((format(printf, 1, 2))) struct kernel_text read_file(const char *format, ...)
-{
-    struct kernel_text file;
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(file.text, sizeof file.text, format, arguments);
-    va_end(arguments);
-    int fd = open(file.text, O_RDONLY | O_CLOEXEC);
-    ssize_t size = fd < 0 ? 0 : read(fd, file.text, sizeof file.text - 1);
-
-    if (fd >= 0)
-        close(fd);
-    file.text[size > 0 ? size - (file.text[size - 1] == '\n') : 0] = '\0';
-    return file;
-}
 
 /* What follows `key` on its line; "" if there is none. */
 static const char *value_after(const struct kernel_text *file, const char *key)
@@ -63,7 +42,8 @@ static bool can_open(const char *root, const char *stem, long minor)
 static void add_gpu(struct devices *devices, enum gpu_vendor vendor, const char *root,
                     struct device gpu, int *count)
 {
-    struct kernel_text cpus = read_file("%s/sys/bus/pci/devices/%s/local_cpulist", root, gpu.bus);
+    struct kernel_text cpus =
+        file_read_kernel("%s/sys/bus/pci/devices/%s/local_cpulist", root, gpu.bus);
 
     gpu.cpus = cpus.text;
     gpu.number = gpu.is_withheld ? -1 : (*count)++;
@@ -78,7 +58,7 @@ static void find_nvidia(struct devices *devices, const char *root)
     int count = 0;
 
     for (size_t i = 0; i < found.gl_pathc; i++) {
-        struct kernel_text facts = read_file("%s/information", found.gl_pathv[i]);
+        struct kernel_text facts = file_read_kernel("%s/information", found.gl_pathv[i]);
         long minor = strtol(value_after(&facts, "Device Minor:"), NULL, 10);
         char uuid[64] = "";
         bool has_uuid =
@@ -108,7 +88,7 @@ static void find_amd(struct devices *devices, const char *root)
 
     for (size_t node = 0; node < nodes.gl_pathc; node++) {
         struct kernel_text facts =
-            read_file("%s/sys/class/kfd/kfd/topology/nodes/%zu/properties", root, node);
+            file_read_kernel("%s/sys/class/kfd/kfd/topology/nodes/%zu/properties", root, node);
         unsigned location = (unsigned)property(&facts, "location_id ");
         char bus[32], uuid[32];
 
@@ -143,7 +123,7 @@ static void consider_intel(struct devices *devices, const char *root, const char
 {
     struct kernel_text render = first_name(device, "/drm/renderD*");
 
-    if (render.text[0] && strcmp(read_file("%s/vendor", device).text, "0x8086") == 0 &&
+    if (render.text[0] && strcmp(file_read_kernel("%s/vendor", device).text, "0x8086") == 0 &&
         !starts_with(basename(device), "0000:00:"))
         add_gpu(devices, VENDOR_INTEL, root,
                 (struct device){basename(device),
@@ -156,7 +136,7 @@ static void consider_intel(struct devices *devices, const char *root, const char
 static void consider_card(struct devices *devices, const char *device)
 {
     struct kernel_text name = first_name(device, "/infiniband/*"),
-                       cpus = read_file("%s/local_cpulist", device);
+                       cpus = file_read_kernel("%s/local_cpulist", device);
 
     if (name.text[0] == '\0')
         name = first_name(device, "/net/*");
@@ -173,7 +153,7 @@ void devices_discover(struct devices *devices, const char *root)
     find_nvidia(devices, root);
     find_amd(devices, root);
     for (size_t i = 0; i < found.gl_pathc; i++) {
-        struct kernel_text class = read_file("%s/class", found.gl_pathv[i]);
+        struct kernel_text class = file_read_kernel("%s/class", found.gl_pathv[i]);
 
         if (starts_with(class.text, "0x03"))
             consider_intel(devices, root, found.gl_pathv[i], &intel_count);

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "util/alloc.h"
+#include "util/file.h"
 #include "util/strv.h"
 
 enum {
@@ -17,22 +18,21 @@ enum {
 
 char *ssh_file_read(const char *path, struct stat *status)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    char *text = NULL;
+    size_t size = 0;
 
-    if (fd < 0)
+    if (stat(path, status) < 0)
         return NULL;
-    if (fstat(fd, status) == 0 && status->st_size <= LARGEST_FILE &&
-        (S_ISREG(status->st_mode) || strcmp(path, "/dev/null") == 0))
-        text = xcalloc((size_t)status->st_size + 1, 1);
-    if (text && (read(fd, text, (size_t)status->st_size) != status->st_size ||
-                 strlen(text) != (size_t)status->st_size)) {
-        free(text);
-        text = NULL;
-    }
-    close(fd);
     errno = EINVAL;
-    return text;
+    if (status->st_size > LARGEST_FILE ||
+        !(S_ISREG(status->st_mode) || strcmp(path, "/dev/null") == 0))
+        return NULL;
+    char *text = file_read(path, (size_t)status->st_size, &size);
+
+    if (text == NULL || strlen(text) == size)
+        return text;
+    free(text);
+    errno = EINVAL;
+    return NULL;
 }
 
 char *ssh_file_path(const char *path, const char *home)
