@@ -1,8 +1,9 @@
 """Small jobs that several test files need, and ways to find muster's processes."""
 
+import re
 from pathlib import Path
 
-from harness import Task, wait_until
+from harness import MUSTER, Task, wait_until
 
 # As a shell starts a job: in a process group that is not orphaned, so that it can be stopped.
 AS_A_JOB = {"start_new_session": False, "process_group": 0}
@@ -20,6 +21,24 @@ def shell(script):
 def one_rank(rank, script, others="exec sleep 600"):
     """A program in which one rank does something else than the others."""
     return shell(f'if [ "$MUSTER_RANK" = {rank} ]; then {script}; else {others}; fi')
+
+
+def release_of(binary):
+    """Its version and the hash of its source, as it tells them to its peers."""
+    (release,) = set(re.findall(rb"\d+\.\d+\.\d+\+[0-9a-f]{12}(?=\0)", binary.read_bytes()))
+    return release.decode()
+
+
+def altered_muster(path, old, new):
+    path.write_bytes(MUSTER.read_bytes().replace(old, new))
+    path.chmod(0o755)
+    return path
+
+
+def other_release(folder):
+    """A copy of muster that claims to be built from another source."""
+    release = release_of(MUSTER).encode()
+    return altered_muster(folder / "other", release, release[:-12] + b"0" * 12)
 
 
 def start_and_await(place, *args, ranks, **options):

@@ -14,7 +14,8 @@ HEADER = struct.Struct(">BBHiiII")
 MARKER = b"muster daemon ready\n"
 
 
-def forge(run_id, kind=3, job=0, rank=0, head="", data="", size=None):
+def forge(run_id, kind=3, job=0, rank=0, head="", data="", size=None, repeat=1):
+    data *= repeat
     head = (head if isinstance(head, str) else json.dumps(head)).encode()
     sizes = len(head), size or len(data)
     return HEADER.pack(kind, 0, job, run_id, rank, *sizes) + head + data.encode()

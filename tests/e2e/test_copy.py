@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from harness import MUSTER
+from jobs import altered_muster, other_release, release_of
 from ssh_setups import Setup
 
 pytestmark = pytest.mark.direct
@@ -148,3 +149,14 @@ def test_daemon_path_sends_no_copy(ssh, cache):
     ssh.refused("--daemon-path", "/no/muster").said("n1", "/no/muster", "not found")
     ssh.refused("--daemon-path", "/bin/false").said("n1", "/bin/false", "status 1")
     assert not cache.exists()
+
+
+def test_a_daemon_of_another_source_is_refused_with_both_versions(ssh):
+    other = other_release(ssh.scratch)
+    ssh.refused("--daemon-path", other).said("n1", release_of(other), release_of(MUSTER))
+
+
+def test_another_build_of_the_same_source_serves(ssh):
+    notes = subprocess.check_output(["readelf", "-n", MUSTER], text=True)
+    build = bytes.fromhex(notes.split("Build ID: ")[1].split()[0])
+    ssh.reach("libssh2", "--daemon-path", altered_muster(ssh.scratch / "twin", build, build[::-1]))

@@ -2,18 +2,18 @@
 
 import json
 import os
+import signal
 import subprocess
 import tempfile
 
 import pytest
 
-from harness import FAILURE, ROOT, wait_until
-from jobs import SLEEP, muster_tasks, shell
-from managers import Manager
+from harness import FAILURE, MUSTER, ROOT, wait_until
+from jobs import SLEEP, muster_tasks, release_of, shell
 
 pytestmark = [pytest.mark.slow, pytest.mark.direct]
 
-RELEASES = "51b537d", "9580dab", "e54ba02"
+RELEASES = "51b537d", "9580dab", "b463d65"
 LAB = "--cluster", "lab"
 
 
@@ -51,12 +51,24 @@ def test_status_and_stop_reach_a_cluster_of_the_release(cluster, released):
     wait_until(lambda: not muster_tasks(*cluster.hosts), "the cluster to end")
 
 
-@pytest.mark.libraries("mpich5")
-@pytest.mark.parametrize("released", ["9580dab"], indirect=True)
-def test_a_released_daemon_spawns_unless_the_run_has_files(cluster, mpi, released):
-    manager = Manager(cluster, mpi, "n1:1,n2:1", "--daemon-path", released, "--keep-going")
-    assert [manager.visit(1), manager.visit(1, "add-host=n2:0,n3:1")] == [["n2"], ["n3"]]
-    manager.finish()
-    manager = Manager(cluster, mpi, "n1:2", "--daemon-path", released, "--collect", "out")
-    assert manager.start(1) is None
-    manager.finish().said("too old", "--daemon-path")
+def test_the_release_shows_and_stops_a_cluster_of_this_source(cluster, released):
+    cluster.muster(*LAB, "--start", "-H", "n1:2")
+    assert "n1" in cluster.head.run(released, *LAB, "--status").out
+    cluster.head.run(released, *LAB, "--stop")
+    wait_until(lambda: not muster_tasks(*cluster.hosts), "the cluster to end")
+
+
+def test_a_released_daemon_is_refused_in_one_sentence(cluster, released):
+    run = cluster.muster("--daemon-path", released, "-H", "n1", "true", status=255)
+    assert len(run.said("n1", "earlier release", release_of(MUSTER)).err.splitlines()) == 1
+
+
+@pytest.mark.parametrize("released", ["b463d65"], indirect=True)
+def test_cancel_names_the_process_of_a_released_run(cluster, released):
+    job = cluster.head.start(released, "-H", "n1:1", *shell(SLEEP))
+    job.expect("up")
+    (launcher,) = json.loads(cluster.muster("--status", "--json").out)["launchers"]
+    refusal = cluster.muster("--cancel", launcher["runs"][0]["id"], status=2)
+    refusal.said(f"pid {launcher['pid']} is of another release", "kill")
+    job.signal(signal.SIGTERM)
+    job.wait(status=143)

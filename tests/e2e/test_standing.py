@@ -2,7 +2,6 @@
 
 import json
 import signal
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -14,6 +13,7 @@ from jobs import (
     await_no_ranks,
     await_stalled,
     muster_tasks,
+    other_release,
     shell,
     start_and_await,
 )
@@ -267,6 +267,13 @@ def test_another_version_is_refused_but_can_stop_the_cluster(local, scratch):
     local.run(other, *LAB, "true", status=2).said("another version")
     assert "cluster lab" in local.run(other, *LAB, "--status").out
     local.run(other, *LAB, "--stop")
+
+
+def test_another_version_can_cancel_a_run(local, scratch):
+    run = start_and_await(local, "-n", 1, *shell(SLEEP), ranks=1)
+    (launcher,) = json.loads(local.muster("--status", "--json").out)["launchers"]
+    local.run(other_release(scratch), "--cancel", launcher["runs"][0]["id"])
+    run.wait(status=143).said("--cancel")
 
 
 def test_the_folder_must_be_private(local, scratch):
