@@ -30,6 +30,7 @@ void connector_free(struct connector *connector)
         event_base_loop(connector->base, EVLOOP_ONCE);
     reaper_free(connector->reaper);
     event_free(connector->same_turn);
+    free(connector->build_id);
     free(connector);
 }
 
@@ -57,7 +58,6 @@ void connector_end(struct connector *connector)
         return;
     drop_setup(connector);
     image_close(&connector->image);
-    free(connector->build_id);
     slurm_job_clear(&connector->slurm);
 }
 

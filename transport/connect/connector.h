@@ -19,8 +19,9 @@ struct connector {
     struct ssh_setup *setup; /* also NULL while it is lent */
     long setups_dropped;
     struct bytes image;
-    char *build_id; /* names the copy of that image in a host's cache */
     struct slurm_job slurm;
+
+    char *build_id;          /* names muster's copy in a host's cache; NULL until first needed */
     int pump_threads;        /* of ssh sessions */
     int parting;             /* closed links that still have to tell their daemons */
     struct event *same_turn; /* active from a link's start to the end of that turn of the loop */
