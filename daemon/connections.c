@@ -1,7 +1,6 @@
 #include "daemon/connections.h"
 
 #include <errno.h>
-#include <event2/buffer.h>
 #include <limits.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -350,7 +349,6 @@ void connections_free(struct connections *all)
 {
     for (int i = 0; i < all->host_count; i++)
         drop_host(all, i);
-    table_clear(&all->by_name, NULL);
     free(all->hosts);
     free(all);
 }

@@ -135,7 +135,7 @@ static void forget(struct interfaces *self)
     free(self->network.interfaces);
     strv_clear(&self->network.rdma_ports);
     strv_clear(&self->texts);
-    self->network = (struct host_network){.stack = self->stack};
+    self->network = (struct host_network){.stack = self->network.stack};
 }
 
 static void on_settled(int fd, short what, void *owner)
@@ -177,7 +177,7 @@ struct interfaces *interfaces_create(struct event_base *base, struct wire *chann
 {
     struct interfaces *self = xmalloc(sizeof *self);
 
-    *self = (struct interfaces){.network.stack = stack, .stack = stack, .channel = channel};
+    *self = (struct interfaces){.network.stack = stack, .channel = channel};
     self->timer = timer_new(base, on_settled, self);
     self->changes = watch_changes(base, self);
     look(self);
@@ -189,6 +189,6 @@ void interfaces_free(struct interfaces *self)
     watch_close(self->changes);
     event_free(self->timer);
     forget(self);
-    free(self->stack);
+    free((char *)self->network.stack);
     free(self);
 }

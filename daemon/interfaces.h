@@ -8,8 +8,7 @@
 
 struct interfaces {
     struct host_network network; /* as the HNP is to have it */
-    char *stack;
-    struct strv texts; /* owns those of the interfaces */
+    struct strv texts;           /* owns those of the interfaces */
     struct wire *channel;
     struct event *changes, *timer;
 };

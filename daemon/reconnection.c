@@ -15,10 +15,6 @@
 #include "util/hex.h"
 #include "util/os/events.h"
 
-enum {
-    USUAL_WAIT_MS = 120000
-};
-
 struct reconnection {
     struct event_base *base;
     bool is_confirmed;
@@ -60,9 +56,7 @@ static int open_socket(const struct link_key *key, int (*opener)(const char *add
 
 static bool await_readable(int fd, double seconds)
 {
-    int milliseconds = seconds > 0 ? (int)MIN(seconds * 1000, 2e9) : USUAL_WAIT_MS;
-
-    return poll(&(struct pollfd){fd, POLLIN, 0}, 1, milliseconds) > 0;
+    return poll(&(struct pollfd){fd, POLLIN, 0}, 1, (int)MIN(seconds * 1000, 2e9)) > 0;
 }
 
 int reconnection_read_key(int in, double seconds, struct link_key *key, struct error *err)

@@ -6,10 +6,10 @@
 #include "transport/channel.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "transport/connect/askpass.h"
 #include "transport/connect/explain.h"
-
 #include "util/alloc.h"
 #include "util/os/clock.h"
 
@@ -25,7 +25,7 @@ struct channel {
     struct connector *connector;
     const struct channel_handler *handler;
     void *owner;
-    struct link_target target; /* with copies of the strings */
+    struct link_target target;
     enum route route;
     char *reason;      /* for the route */
     char *slurm_error; /* why it is not srun, in a Slurm job */
@@ -158,7 +158,7 @@ static double pause_after_drop(int drops)
     double pause = FIRST_PAUSE_SECONDS * (1 << drops), now = clock_seconds();
     double share = 0.5 + (double)(hash_bytes(&now, sizeof now) % 500) / 1000;
 
-    return share * (pause < LONGEST_PAUSE_SECONDS ? pause : LONGEST_PAUSE_SECONDS);
+    return share * MIN(pause, LONGEST_PAUSE_SECONDS);
 }
 
 static void on_login_failed(void *owner, const struct ending *ending)
@@ -341,10 +341,9 @@ static void on_prepared(void *owner)
                                       &channel->target,
                                       channel->prepare.access,
                                       &channel->prepare.addresses,
-                                      channel->skips_cache,
-                                      channel->needs_sh,
-                                      channel->shuns_master,
-                                      NULL};
+                                      .skips_cache = channel->skips_cache,
+                                      .needs_sh = channel->needs_sh,
+                                      .shuns_master = channel->shuns_master};
     struct error err;
 
     channel->stepped_at = clock_seconds();
@@ -374,7 +373,7 @@ struct channel *channel_open(struct connector *connector, const struct link_targ
         .connector = connector,
         .handler = handler,
         .owner = owner,
-        .target = {xstrdup(target->name), xstrdup(target->user), target->port, target->may_ask},
+        .target = *target,
         .route = route_choose(connector->settings, target, &reason),
         .is_connecting = true,
         .shuns_master = shuns_master,
@@ -435,8 +434,6 @@ void channel_close(struct channel *channel)
     backend_release(&channel->backend, hurry ? RELEASE_TERMINATE : RELEASE_WAIT);
     access_release(access);
     steps_clear(&channel->steps);
-    free((char *)channel->target.name);
-    free((char *)channel->target.user);
     free(channel->reason);
     free(channel->slurm_error);
     free(channel->failure);

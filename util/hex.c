@@ -5,8 +5,6 @@
 
 #include "util/alloc.h"
 
-static const char digits[] = "0123456789abcdef";
-
 char *hex_encode(const void *bytes, size_t size)
 {
     char *text = xcalloc(size + 1, 2);
@@ -19,7 +17,7 @@ char *hex_encode(const void *bytes, size_t size)
 char *hex_decode(const char *text, size_t *size)
 {
     *size = strlen(text) / 2;
-    if (strspn(text, digits) != *size * 2 || text[*size * 2])
+    if (strspn(text, "0123456789abcdef") != *size * 2 || text[*size * 2])
         return NULL;
     char *bytes = xcalloc(*size + 1, 1);
     for (size_t i = 0; i < *size; i++)

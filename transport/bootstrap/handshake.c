@@ -7,6 +7,7 @@
 
 #include "transport/protocol/message.h"
 #include "util/alloc.h"
+#include "util/os/events.h"
 
 enum {
     MOST_NOISE = 4 << 20,
@@ -114,15 +115,13 @@ struct handshake *handshake_start(struct event_base *base, int stream, struct by
     struct handshake *handshake = xmalloc(sizeof *handshake);
 
     *handshake = (struct handshake){
-        .readable =
-            must_have(event_new(base, stream, EV_READ | EV_PERSIST, on_readable, handshake)),
+        .readable = watch_readable(base, stream, on_readable, handshake),
         .writable =
             must_have(event_new(base, stream, EV_WRITE | EV_PERSIST, on_writable, handshake)),
         .handler = handler,
         .owner = owner,
         .image = image,
     };
-    event_add(handshake->readable, NULL);
     return handshake;
 }
 

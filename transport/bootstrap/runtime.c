@@ -1,16 +1,12 @@
 #include "transport/bootstrap/runtime.h"
 
-#include <fcntl.h>
 #include <link.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "util/file.h"
 #include "util/os/libraries.h"
-#include "util/path.h"
 
 static int add_loaded(struct dl_phdr_info *object, size_t size, void *paths)
 {

@@ -158,19 +158,14 @@ static void write_shortcut(FILE *out, const struct script *script)
     free(file);
 }
 
-static bool script_has_shortcut(const struct script *script)
-{
-    return !(script->daemon_path || script->checks_stdin || script->skips_cache ||
-             script->sends_key || script->needs_sh);
-}
-
 char *script_command(const struct script *script)
 {
     char *text = script_text(script), *quoted = shell_quote(text);
     struct text command;
     FILE *out = text_open(&command);
 
-    if (script_has_shortcut(script))
+    if (!(script->daemon_path || script->checks_stdin || script->skips_cache || script->sends_key ||
+          script->needs_sh))
         write_shortcut(out, script);
     fprintf(out, "exec /bin/sh -c %s", quoted);
     free(quoted);

@@ -7,6 +7,7 @@
 #include "transport/local/socket.h"
 #include "transport/protocol/wire.h"
 #include "util/alloc.h"
+#include "util/os/events.h"
 #include "util/status.h"
 
 #define SOCKET_VARIABLE "MUSTER_ASKPASS_SOCKET"
@@ -62,10 +63,8 @@ struct askpass *askpass_open(struct event_base *base, askpass_handler *handler, 
     if (fd < 0)
         return NULL;
     struct askpass *askpass = xmalloc(sizeof *askpass);
-    *askpass = (struct askpass){
-        handler, owner, address,
-        .listener = must_have(event_new(base, fd, EV_READ | EV_PERSIST, on_connection, askpass))};
-    event_add(askpass->listener, NULL);
+    *askpass = (struct askpass){handler, owner, address,
+                                .listener = watch_readable(base, fd, on_connection, askpass)};
     return askpass;
 }
 
@@ -73,9 +72,7 @@ void askpass_close(struct askpass *askpass)
 {
     if (askpass == NULL)
         return;
-    int fd = event_get_fd(askpass->listener);
-    event_free(askpass->listener);
-    close(fd);
+    watch_close(askpass->listener);
     wire_close(askpass->asker);
     free(askpass->address);
     free(askpass);

@@ -81,10 +81,9 @@ static void on_sweep(evutil_socket_t fd, short what, void *reaper)
 
 struct reaper *reaper_create(struct event_base *base)
 {
-    struct reaper *reaper = xcalloc(1, sizeof *reaper);
+    struct reaper *reaper = xmalloc(sizeof *reaper);
 
-    reaper->base = base;
-    reaper->timer = timer_new(base, on_sweep, reaper);
+    *reaper = (struct reaper){base, .timer = timer_new(base, on_sweep, reaper)};
     return reaper;
 }
 
@@ -174,12 +173,7 @@ static _Noreturn void become(const struct child_command *command, pid_t parent, 
 
 static void close_stderr(struct child *child)
 {
-    if (child->stderr_event == NULL)
-        return;
-    int fd = event_get_fd(child->stderr_event);
-
-    event_free(child->stderr_event);
-    close(fd);
+    watch_close(child->stderr_event);
     child->stderr_event = NULL;
 }
 
@@ -206,9 +200,7 @@ static pid_t fork_command(struct child *child, const struct child_command *comma
     if (pipe2(errors, O_CLOEXEC) < 0)
         return -1;
     fcntl(errors[0], F_SETFL, O_NONBLOCK);
-    child->stderr_event = must_have(
-        event_new(child->reaper->base, errors[0], EV_READ | EV_PERSIST, on_stderr, child));
-    event_add(child->stderr_event, NULL);
+    child->stderr_event = watch_readable(child->reaper->base, errors[0], on_stderr, child);
 
     sigfillset(&all); /* our handlers must not run in the child */
     pthread_sigmask(SIG_SETMASK, &all, &before);

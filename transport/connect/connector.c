@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "transport/bootstrap/image.h"
-
 #include "transport/connect/child.h"
 #include "transport/ssh/config/setup.h"
 #include "util/alloc.h"

@@ -115,15 +115,14 @@ void explain_openssh(const struct ssh_access *access, const char *stderr_text, c
                      bool was_answered, struct ending *ending)
 {
     if (was_answered && strstr(stderr_text, ": Permission denied (")) {
-        ending->outcome = OUTCOME_FAILED;
-        error_set(&ending->why, "ssh refused what you typed; try it yourself: ssh %s",
-                  access->destination);
+        ending_set(ending, OUTCOME_FAILED, "ssh refused what you typed; try it yourself: ssh %s",
+                   access->destination);
     } else if (ending->status == SSH_OWN_FAILURE) {
         advise_from_openssh(access, stderr_text, ending);
     } else if (ending->status == STATUS_NOT_FOUND && starts_with(stderr_text, "cannot run ")) {
-        ending->outcome = OUTCOME_FAILED;
-        error_set(&ending->why, "%s; install OpenSSH's client, which this host needs (%s)",
-                  ending->why.text, reason);
+        ending_set(ending, OUTCOME_FAILED,
+                   "%s; install OpenSSH's client, which this host needs (%s)", ending->why.text,
+                   reason);
     }
 }
 

@@ -1,13 +1,11 @@
 #include "transport/connect/prepare.h"
 
 #include <errno.h>
-#include <event2/buffer.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "transport/ssh/client/advice.h"
-
 #include "util/alloc.h"
+#include "util/os/events.h"
 
 enum {
     QUERY_QUEUES = 8,
@@ -100,11 +98,10 @@ static void look_up(void *argument)
 
 static void find_address(struct prepare *prepare)
 {
-    struct ending ending = {.outcome = OUTCOME_FAILED};
+    struct ending ending = {0};
 
     if (prepare->route == ROUTE_LIBSSH2 && prepare->access->needs_openssh) {
-        ending.outcome = OUTCOME_UNABLE;
-        error_set(&ending.why, "%s", prepare->access->needs_openssh);
+        ending_set(&ending, OUTCOME_UNABLE, "%s", prepare->access->needs_openssh);
         prepare->handler->failed(prepare->owner, &ending);
     } else if (prepare->access->has_proxy || prepare->addresses.count) {
         await_server(prepare);
@@ -129,9 +126,8 @@ static void finish_query(void *argument)
         slurm_job_learn(&prepare->connector->slurm, slurm_job_id(), failed ? "" : text);
         prepare_start(prepare, prepare->route);
     } else if (failed) {
-        ending.outcome = OUTCOME_FAILED;
-        error_set(&ending.why, "ssh cannot give its settings (ssh -G %s): %s",
-                  prepare->target->name, ending.why.text);
+        ending_set(&ending, OUTCOME_FAILED, "ssh cannot give its settings (ssh -G %s): %s",
+                   prepare->target->name, ending.why.text);
         prepare->handler->failed(prepare->owner, &ending);
     } else {
         prepare->answer = xstrdup(text);
@@ -163,9 +159,7 @@ static void run_query(struct prepare *prepare, struct child_command command)
         return;
     }
     prepare->printed = must_have(evbuffer_new());
-    prepare->readable = must_have(event_new(connector->base, prepare->query.stream,
-                                            EV_READ | EV_PERSIST, on_printed, prepare));
-    event_add(prepare->readable, NULL);
+    prepare->readable = watch_readable(connector->base, prepare->query.stream, on_printed, prepare);
 }
 
 static void ask_slurm(void *argument)
@@ -184,7 +178,6 @@ static void finish_reading(void *argument)
     struct prepare *prepare = argument;
     char queue[32];
 
-    prepare->access = setup_reader_take(&prepare->reader);
     end_reading(prepare);
     snprintf(queue, sizeof queue, "query %d", (int)(prepare->reader.group % QUERY_QUEUES));
     if (prepare->access)
@@ -209,7 +202,7 @@ static void read_files(void *argument)
     if (prepare->access)
         prepare_start(prepare, prepare->route);
     else if (setup_reader_start(&prepare->reader, connector, prepare->target, prepare->answer,
-                                finished, &ending.why) < 0)
+                                &prepare->access, finished, &ending.why) < 0)
         prepare->handler->failed(prepare->owner, &ending);
 }
 

@@ -4,7 +4,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "transport/connect/askpass.h"
 #include "util/alloc.h"
 #include "util/os/environment.h"
 #include "util/os/open_files.h"

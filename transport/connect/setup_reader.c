@@ -51,7 +51,7 @@ static void done(void *owner, void *argument)
     struct setup_task *task = argument;
 
     connector_return_setup(reader->connector, task->loan);
-    reader->access = task->access;
+    *reader->access = task->access;
     reader->group = task->group;
     task->loan.setup = NULL;
     task->access = NULL;
@@ -61,7 +61,7 @@ static void done(void *owner, void *argument)
 
 int setup_reader_start(struct setup_reader *reader, struct connector *connector,
                        const struct link_target *target, const char *printed,
-                       struct event *finished, struct error *err)
+                       struct ssh_access **access, struct event *finished, struct error *err)
 {
     static const struct worker_calls calls = {perform, done, discard};
     struct setup_task task = {connector_lend_setup(connector), .name = xstrdup(target->name),
@@ -70,23 +70,14 @@ int setup_reader_start(struct setup_reader *reader, struct connector *connector,
 
     connection_prepare_library();
     route_user_options(connector->settings, &task.options);
-    *reader = (struct setup_reader){.connector = connector, .done = finished};
+    *reader = (struct setup_reader){.connector = connector, .done = finished, .access = access};
     reader->worker =
         worker_start(connector->base, &calls, reader, xmemdup(&task, sizeof task), err);
     return reader->worker ? 0 : -1;
-}
-
-struct ssh_access *setup_reader_take(struct setup_reader *reader)
-{
-    struct ssh_access *access = reader->access;
-
-    reader->access = NULL;
-    return access;
 }
 
 void setup_reader_stop(struct setup_reader *reader)
 {
     worker_free(reader->worker);
     reader->worker = NULL;
-    access_release(setup_reader_take(reader));
 }

@@ -11,17 +11,16 @@ struct setup_reader {
     struct connector *connector;
     struct worker *worker;
     struct event *done;
-    struct ssh_access *access; /* the outcome, for the caller to take; NULL if ssh must be asked */
-    uint64_t group;            /* a hash of setup_group() */
+    struct ssh_access **access;
+    uint64_t group; /* a hash of setup_group() */
 };
 
 /* Takes in `printed`, the output of `ssh -G`, unless that is NULL. Activates `finished` at the end.
  */
 int setup_reader_start(struct setup_reader *reader, struct connector *connector,
                        const struct link_target *target, const char *printed,
-                       struct event *finished, struct error *err);
+                       struct ssh_access **access, struct event *finished, struct error *err);
 
-struct ssh_access *setup_reader_take(struct setup_reader *reader);
 void setup_reader_stop(struct setup_reader *reader); /* also a zeroed one; never waits */
 
 #endif

@@ -1,6 +1,5 @@
 #include "transport/connect/steps.h"
 
-#include "util/alloc.h"
 #include "util/os/clock.h"
 #include "util/os/events.h"
 

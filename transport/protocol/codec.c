@@ -6,8 +6,6 @@
 
 #include "util/alloc.h"
 #include "util/hex.h"
-#include "util/ranges.h"
-#include "util/strv.h"
 
 struct arena {
     struct arena *next;

@@ -349,11 +349,6 @@ static const struct field drained_fields[] = {
     {0},
 };
 
-static const struct field done_fields[] = {
-    FIELD(done_message, text, FIELD_TEXT, FIELD_OPTIONAL),
-    {0},
-};
-
 static const struct field device_fields[] = {
     FIELD(device, bus, FIELD_TEXT, 0),         FIELD(device, name, FIELD_TEXT, 0),
     FIELD(device, cpus, FIELD_TEXT, 0),        FIELD(device, number, FIELD_INT, FIELD_SIGNED),
@@ -428,7 +423,7 @@ static const struct field runs_fields[] = {
     {0},
 };
 
-static const struct field text_reply_fields[] = {
+static const struct field optional_text[] = {
     FIELD(text_message, text, FIELD_TEXT, FIELD_OPTIONAL),
     {0},
 };
@@ -478,7 +473,7 @@ static const struct {
     [MSG_HELLO] = {"hello", .fields = hello_fields},
     [MSG_CONFIGURE] = {"configure", .fields = configure_fields, .reply = no_fields},
     [MSG_HEARTBEAT] = {"heartbeat", .fields = heartbeat_fields},
-    [MSG_TOPOLOGY] = {"topology", .fields = no_fields, .reply = text_reply_fields},
+    [MSG_TOPOLOGY] = {"topology", .fields = no_fields, .reply = optional_text},
     [MSG_DEVICES] = {"devices", .fields = no_fields, .reply = devices_fields},
     [MSG_RUN] = {"run", .fields = run_fields},
     [MSG_JOB] = {"job", .fields = job_fields},
@@ -502,9 +497,9 @@ static const struct {
     [MSG_PUBLISH] = {"publish", .fields = publish_fields, .reply = no_fields, .origin = FROM_RANK},
     [MSG_LOOKUP] = {"lookup", .fields = keys_fields, .reply = found_fields, .origin = FROM_RANK},
     [MSG_UNPUBLISH] = {"unpublish", .fields = keys_fields, .reply = no_fields, .origin = FROM_RANK},
-    [MSG_LIST_JOBS] = {"list_jobs", .fields = no_fields, .reply = text_reply_fields},
+    [MSG_LIST_JOBS] = {"list_jobs", .fields = no_fields, .reply = optional_text},
     [MSG_DRAINED] = {"drained", .fields = drained_fields, .in_order = true},
-    [MSG_DONE] = {"done", .fields = done_fields, .in_order = true},
+    [MSG_DONE] = {"done", .fields = optional_text, .in_order = true},
     [MSG_BARRIER] = {"barrier", .fields = barrier_fields, .origin = FROM_JOB},
     [MSG_FETCH] = {"fetch", .fields = member_fields, .reply = no_fields},
     [MSG_SUBMIT] = {"submit", .fields = submit_fields, .reply = runs_fields},
@@ -512,7 +507,7 @@ static const struct {
     [MSG_SAVE] = {"save", .fields = text_fields, .in_order = true},
     [MSG_PROGRESS] = {"progress", .fields = text_fields, .in_order = true},
     [MSG_DETACH] = {"detach", .fields = text_fields},
-    [MSG_ASK] = {"ask", .fields = ask_fields, .reply = text_reply_fields},
+    [MSG_ASK] = {"ask", .fields = ask_fields, .reply = optional_text},
     [MSG_EXIT] = {"exit", .fields = exit_fields, .in_order = true},
 };
 

@@ -467,10 +467,6 @@ struct drained_message {
     bool has_leftovers;  /* if the run restarts: the ranks' children live; said again when not */
 };
 
-struct done_message {
-    const char *text; /* optional: the keeper died, and this is how */
-};
-
 #define LIBDW_NAME "libdw.so.1"
 
 /* Data is the head's libdw, after the libraries that it needs; or empty. */
@@ -605,7 +601,7 @@ struct message {
         struct spawn_message spawn;
         struct publish_message publish;
         struct drained_message drained;
-        struct done_message done;
+        struct text_message done;
         struct member fetch;
         struct submit_message submit;
         struct text_message text;

@@ -5,7 +5,6 @@
 
 #include <endian.h>
 #include <errno.h>
-#include <event2/buffer.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/socket.h>
@@ -30,7 +29,6 @@ enum {
 struct resumable {
     const struct resumable_handler *handler;
     void *owner;
-    int local;
     struct event *local_readable, *local_writable;
     bool has_local_ended;
     struct evbuffer *kept; /* all that the user wrote after the first `confirmed` bytes */
@@ -125,7 +123,8 @@ static bool take_confirmation(struct resumable *stream, uint64_t count)
 static bool pass_data(struct resumable *stream)
 {
     size_t size = MIN(stream->data_left, evbuffer_get_length(stream->incoming));
-    int written = size ? evbuffer_write_atmost(stream->incoming, stream->local, (ssize_t)size) : 0;
+    int local = event_get_fd(stream->local_writable);
+    int written = size ? evbuffer_write_atmost(stream->incoming, local, (ssize_t)size) : 0;
 
     if (written < 0 && errno == EAGAIN)
         return false;
@@ -211,13 +210,10 @@ struct resumable *resumable_open(struct event_base *base, int *local,
     *stream = (struct resumable){
         .handler = handler,
         .owner = owner,
-        .local = ends[0],
-        .local_readable =
-            must_have(event_new(base, ends[0], EV_READ | EV_PERSIST, on_local_readable, stream)),
+        .local_readable = watch_readable(base, ends[0], on_local_readable, stream),
         .local_writable = watch_writable(base, ends[0], take_incoming, stream),
         .kept = must_have(evbuffer_new()),
     };
-    watch_local(stream);
     *local = ends[1];
     return stream;
 }
@@ -270,8 +266,7 @@ void resumable_refuse(int out)
 {
     uint64_t word = record_word(RECORD_END, 0);
 
-    if (write(out, &word, sizeof word) < 0)
-        return; /* the peer has gone as well */
+    (void)!write(out, &word, sizeof word); /* if it fails, the peer has gone as well */
 }
 
 void resumable_close(struct resumable *stream)
@@ -279,9 +274,8 @@ void resumable_close(struct resumable *stream)
     if (stream == NULL)
         return;
     resumable_detach(stream);
-    event_free(stream->local_readable);
     event_free(stream->local_writable);
+    watch_close(stream->local_readable);
     evbuffer_free(stream->kept);
-    close(stream->local);
     free(stream);
 }

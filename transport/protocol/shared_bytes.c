@@ -6,12 +6,7 @@
 
 struct shared_bytes *shared_bytes_take(char *start, size_t size)
 {
-    struct shared_bytes *shared = xmalloc(sizeof *shared);
-
-    shared->start = start;
-    shared->size = size;
-    shared->holders = 1;
-    return shared;
+    return xmemdup(&(struct shared_bytes){start, size, .holders = 1}, sizeof(struct shared_bytes));
 }
 
 struct shared_bytes *shared_bytes_hold(struct shared_bytes *shared)

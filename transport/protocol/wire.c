@@ -1,7 +1,6 @@
 #include "transport/protocol/wire.h"
 
 #include <errno.h>
-#include <event2/buffer.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -171,8 +170,8 @@ struct wire *wire_open(struct event_base *base, int in, int out, const struct wi
     *wire = (struct wire){
         .in = in,
         .out = out,
-        .readable = must_have(event_new(base, in, EV_READ | EV_PERSIST, on_readable, wire)),
-        .writable = must_have(event_new(base, out, EV_WRITE, on_writable, wire)),
+        .readable = watch_readable(base, in, on_readable, wire),
+        .writable = watch_writable(base, out, on_writable, wire),
         .output = must_have(evbuffer_new()),
         .bulk = must_have(evbuffer_new()),
         .handler = handler,
@@ -182,7 +181,6 @@ struct wire *wire_open(struct event_base *base, int in, int out, const struct wi
     evutil_make_socket_nonblocking(in);
     if (out != in)
         evutil_make_socket_nonblocking(out);
-    event_add(wire->readable, NULL);
     return wire;
 }
 
@@ -250,7 +248,6 @@ static void enqueue(struct wire *wire, const struct frame *frame)
 
 void wire_send(struct wire *wire, const struct frame *frame)
 {
-
     struct error err;
 
     if (wire->broken)
@@ -298,13 +295,12 @@ void wire_close(struct wire *wire)
         wire->closing = true;
         return;
     }
-    event_free(wire->readable);
     event_free(wire->writable);
+    watch_close(wire->readable);
     free(wire->refusal);
     free(wire->held);
     evbuffer_free(wire->output);
     evbuffer_free(wire->bulk);
-    close(wire->in);
     if (wire->out != wire->in)
         close(wire->out);
     free(wire);

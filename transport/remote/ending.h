@@ -2,8 +2,6 @@
 #ifndef MUSTER_TRANSPORT_REMOTE_ENDING_H
 #define MUSTER_TRANSPORT_REMOTE_ENDING_H
 
-#include <stdbool.h>
-
 #include "util/error.h"
 
 enum {
@@ -25,5 +23,9 @@ struct ending {
     char signal[16];  /* its name without "SIG", or empty */
     struct error why; /* under OUTCOME_EXITED, the last lines of stderr; else cause and fix */
 };
+
+/* Sets the outcome and `why` together. */
+#define ending_set(ending, kind, ...)                                                              \
+    ((ending)->outcome = (kind), error_set(&(ending)->why, __VA_ARGS__))
 
 #endif

@@ -1,6 +1,5 @@
 #include "transport/remote/tail.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 

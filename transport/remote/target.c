@@ -1,11 +1,12 @@
 #include "transport/remote/target.h"
-#include "util/os/account.h"
 
 #include <arpa/inet.h>
 #include <ifaddrs.h>
 #include <limits.h>
 #include <string.h>
 #include <unistd.h>
+
+#include "util/os/account.h"
 
 static bool is_own_name(const char *name)
 {

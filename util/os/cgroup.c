@@ -9,30 +9,20 @@
 #include "util/limits.h"
 #include "util/strv.h"
 
-/* Reads the file's first two numbers. One that is missing, or is "max", reads as 0. */
-static void read_numbers(const char *folder, const char *name, long long numbers[2])
-{
-    struct kernel_text file = file_read_kernel("%s/%s", folder, name);
-    char *rest;
-
-    numbers[0] = strtoll(file.text, &rest, 10);
-    numbers[1] = strtoll(rest, NULL, 10);
-}
-
+/* Version 2 has the quota and the period in one file. A missing number, or "max", reads as 0. */
 static int folder_quota(const char *folder, bool unified)
 {
-    long long limit[2], period[2];
+    struct kernel_text file =
+        file_read_kernel("%s/%s", folder, unified ? "cpu.max" : "cpu.cfs_quota_us");
+    char *rest;
+    long long quota = strtoll(file.text, &rest, 10);
 
-    read_numbers(folder, unified ? "cpu.max" : "cpu.cfs_quota_us", limit);
-    if (limit[0] <= 0)
+    if (quota <= 0)
         return 0;
-    if (!unified) {
-        read_numbers(folder, "cpu.cfs_period_us", period);
-        limit[1] = period[0];
-    }
-    if (limit[1] <= 0 || limit[0] / limit[1] >= LIMIT_CPUS)
-        return 0;
-    return (int)((limit[0] - 1) / limit[1]) + 1;
+    long long period =
+        strtoll(unified ? rest : file_read_kernel("%s/cpu.cfs_period_us", folder).text, NULL, 10);
+
+    return period <= 0 || quota / period >= LIMIT_CPUS ? 0 : (int)((quota - 1) / period) + 1;
 }
 
 static int tighter(int one, int other)

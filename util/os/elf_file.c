@@ -11,7 +11,6 @@
 
 #include "util/alloc.h"
 #include "util/hex.h"
-#include "util/strv.h"
 
 enum {
     MOST_SEGMENTS = 32,

@@ -3,7 +3,6 @@
 #define MUSTER_UTIL_OS_ELF_FILE_H
 
 #include "util/strv.h"
-#include <stdbool.h>
 
 struct elf_links {
     int machine; /* EM_X86_64... */

@@ -4,7 +4,6 @@
 #include <glob.h>
 #include <gnu/libc-version.h>
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "util/alloc.h"
+#include "util/os/events.h"
 #include "util/status.h"
 
 struct worker {
@@ -93,8 +94,7 @@ static struct worker *create(struct event_base *base, const struct worker_calls 
 
     *worker = (struct worker){.calls = calls, .owner = owner, .wake_fd = wake_fd, .holders = 1};
     sem_init(&worker->posted, 0, 0);
-    worker->woken = must_have(event_new(base, wake_fd, EV_READ | EV_PERSIST, on_woken, worker));
-    event_add(worker->woken, NULL);
+    worker->woken = watch_readable(base, wake_fd, on_woken, worker);
     return worker;
 }
 

@@ -1,8 +1,6 @@
 /* Finds a host's GPUs and network cards in /proc and /sys, with no vendor's library. */
-#include <fcntl.h>
 #include <glob.h>
 #include <limits.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>

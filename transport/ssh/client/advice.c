@@ -7,45 +7,42 @@
 
 void advise_unresolved(const char *name, const char *cause, struct ending *ending)
 {
-    ending->outcome = OUTCOME_UNREACHABLE;
-    error_set(&ending->why, "cannot resolve the name %s: %s; check its spelling, or use an address",
-              name, cause);
+    ending_set(ending, OUTCOME_UNREACHABLE,
+               "cannot resolve the name %s: %s; check its spelling, or use an address", name,
+               cause);
 }
 
 void advise_unreachable(const struct ssh_access *access, const char *cause, struct ending *ending)
 {
-    ending->outcome = OUTCOME_UNREACHABLE;
-    error_set(&ending->why,
-              "cannot connect to ssh port %d: %s; check that the host is up and runs sshd",
-              access->port, cause);
+    ending_set(ending, OUTCOME_UNREACHABLE,
+               "cannot connect to ssh port %d: %s; check that the host is up and runs sshd",
+               access->port, cause);
 }
 
 void advise_no_descriptors(struct ending *ending)
 {
-    ending->outcome = OUTCOME_FAILED;
-    error_set(&ending->why, "too many open files; raise their limit (ulimit -n)");
+    ending_set(ending, OUTCOME_FAILED, "too many open files; raise their limit (ulimit -n)");
 }
 
 void advise_dropped(struct ending *ending)
 {
-    ending->outcome = OUTCOME_DROPPED;
-    error_set(&ending->why, "the connection keeps closing before sshd's greeting; check the "
-                            "server's MaxStartups and access rules");
+    ending_set(ending, OUTCOME_DROPPED,
+               "the connection keeps closing before sshd's greeting; check the "
+               "server's MaxStartups and access rules");
 }
 
 void advise_changed_key(const char *name, const char *path, int line, struct ending *ending)
 {
-    ending->outcome = OUTCOME_FAILED;
-    error_set(&ending->why,
-              "the host key has changed from the one in %s:%d, which could be an attack; if you "
-              "expected it, run: ssh-keygen -f '%s' -R '%s'",
-              path, line, path, name);
+    ending_set(ending, OUTCOME_FAILED,
+               "the host key has changed from the one in %s:%d, which could be an attack; if you "
+               "expected it, run: ssh-keygen -f '%s' -R '%s'",
+               path, line, path, name);
 }
 
 void advise_revoked_key(struct ending *ending)
 {
-    ending->outcome = OUTCOME_FAILED;
-    error_set(&ending->why, "the host key is marked as revoked; the host needs a new one");
+    ending_set(ending, OUTCOME_FAILED,
+               "the host key is marked as revoked; the host needs a new one");
 }
 
 /* The text after `before`, up to the first of `until`; empty if `before` is not there. */

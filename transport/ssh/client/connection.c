@@ -4,7 +4,6 @@
 #include "transport/ssh/client/connection.h"
 
 #include <errno.h>
-#include <event2/buffer.h>
 #include <netinet/tcp.h>
 #include <openssl/crypto.h>
 #include <pthread.h>
@@ -14,6 +13,7 @@
 
 #include "transport/local/socket.h"
 #include "util/alloc.h"
+#include "util/os/events.h"
 
 enum {
     READ_ALLOWANCE = 64 << 10,
@@ -126,9 +126,7 @@ static ssize_t transmit(int socket, const void *buffer, size_t size, int flags, 
         sent = send(socket, buffer, size, flags);
     if (sent < 0)
         sent = 0;
-    if ((size_t)sent < size &&
-        evbuffer_add(connection->unsent, (const char *)buffer + sent, size - (size_t)sent) < 0)
-        out_of_memory();
+    buffer_add(connection->unsent, (const char *)buffer + sent, size - (size_t)sent);
     return (ssize_t)size;
 }
 

@@ -107,8 +107,7 @@ static int check_host_key(const struct ssh_access *access, struct connection *co
         advise_revoked_key(ending);
         break;
     case KEY_UNKNOWN:
-        ending->outcome = OUTCOME_UNABLE;
-        error_set(&ending->why, "its host key is not in known_hosts");
+        ending_set(ending, OUTCOME_UNABLE, "its host key is not in known_hosts");
     }
     return -1;
 }

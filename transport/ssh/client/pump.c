@@ -1,6 +1,5 @@
 #include "transport/ssh/client/pump.h"
 
-#include <errno.h>
 #include <event2/buffer.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -139,8 +138,8 @@ static void describe_exit(struct pump *pump, struct ending *ending)
 struct pump *pump_create(struct connection *connection, LIBSSH2_CHANNEL *channel,
                          struct ending *ending)
 {
-    ending->outcome = OUTCOME_FAILED;
-    error_set(&ending->why, "the ssh connection was closed; the host or its sshd may have died");
+    ending_set(ending, OUTCOME_FAILED,
+               "the ssh connection was closed; the host or its sshd may have died");
     return xmemdup(&(struct pump){connection, channel, .up.bytes = xmalloc(UP_BYTES),
                                   .down.bytes = xmalloc(DOWN_BYTES), .ending = ending},
                    sizeof(struct pump));

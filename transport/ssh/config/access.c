@@ -86,7 +86,7 @@ static bool authorizes_any(const char *path, const struct strv *keys)
     char *text = path ? ssh_file_read(path, &status) : NULL;
     bool is_listed = false;
 
-    strv_split(&lines, text ? text : "", "\n");
+    strv_split(&lines, text, "\n");
     for (int i = 0; i < lines.count; i++) {
         const char *line = lines.items[i] + strspn(lines.items[i], " \t");
 

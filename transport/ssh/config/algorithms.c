@@ -46,9 +46,8 @@ static void add_matching(struct strv *chosen, const struct strv *candidates, con
     for (int i = 0; i < candidates->count; i++) {
         const char *name = candidates->items[i];
 
-        if (ssh_pattern_matches(pattern, name) && !ssh_patterns_match(removed, name) &&
-            !strv_has(chosen, name))
-            strv_add(chosen, name);
+        if (ssh_pattern_matches(pattern, name) && !ssh_patterns_match(removed, name))
+            strv_add_once(chosen, name);
     }
 }
 

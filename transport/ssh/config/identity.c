@@ -16,13 +16,6 @@ enum {
     SEED_BYTES = 32
 };
 
-static void wipe(char *secret, size_t size)
-{
-    if (secret)
-        explicit_bzero(secret, size);
-    free(secret);
-}
-
 char *public_key_text(struct bytes blob)
 {
     char *base64 = base64_encode(blob);
@@ -88,7 +81,9 @@ static void read_openssh_key(struct identity *identity, const char *text)
         if (!identity->has_passphrase)
             identity->ed25519 = read_ed25519(ssh_take_string(&rest));
     }
-    wipe(bytes, size);
+    if (bytes)
+        explicit_bzero(bytes, size);
+    free(bytes);
 }
 
 /* A public key alone names one that the agent holds. */
