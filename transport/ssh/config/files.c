@@ -9,30 +9,31 @@
 #include <unistd.h>
 
 #include "util/alloc.h"
-#include "util/file.h"
 #include "util/strv.h"
 
 enum {
     LARGEST_FILE = 256 << 20
 };
 
+/* Not file_read(): the owner, mode and size must be those of the very file that is read. */
 char *ssh_file_read(const char *path, struct stat *status)
 {
-    size_t size = 0;
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    char *text = NULL;
 
-    if (stat(path, status) < 0)
+    if (fd < 0)
         return NULL;
+    if (fstat(fd, status) == 0 && status->st_size <= LARGEST_FILE &&
+        (S_ISREG(status->st_mode) || strcmp(path, "/dev/null") == 0))
+        text = xcalloc((size_t)status->st_size + 1, 1);
+    if (text && (read(fd, text, (size_t)status->st_size) != status->st_size ||
+                 strlen(text) != (size_t)status->st_size)) {
+        free(text);
+        text = NULL;
+    }
+    close(fd);
     errno = EINVAL;
-    if (status->st_size > LARGEST_FILE ||
-        !(S_ISREG(status->st_mode) || strcmp(path, "/dev/null") == 0))
-        return NULL;
-    char *text = file_read(path, (size_t)status->st_size, &size);
-
-    if (text == NULL || strlen(text) == size)
-        return text;
-    free(text);
-    errno = EINVAL;
-    return NULL;
+    return text;
 }
 
 char *ssh_file_path(const char *path, const char *home)
