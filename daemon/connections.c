@@ -21,10 +21,10 @@ enum {
     ALL_GROWTH = 32 << 20,    /* of all the windows together */
 };
 
-/* This host's half of a connection. Once the other end has closed the stream, it lasts until the
- * rank has been given what came before. */
+/* This host's half of a connection. It outlasts its stream until the rank has been given all the
+ * data that arrived. */
 struct rank_socket {
-    TAILQ_ENTRY(rank_socket) siblings, in_line;
+    TAILQ_ENTRY(rank_socket) siblings, wait_queue;
     struct far_host *far;
     struct stream stream;
     struct event *readable, *writable; /* NULL until it has a socket */
@@ -72,7 +72,7 @@ static void reset_on_close(int fd)
     setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
 }
 
-/* Unless it is `orderly`, the rank sees a reset. */
+/* Frees the connection. Unless `orderly` is set, the rank sees a TCP reset. */
 static void drop(struct rank_socket *self, bool orderly)
 {
     struct far_host *far = self->far;
@@ -84,7 +84,7 @@ static void drop(struct rank_socket *self, bool orderly)
         watch_close(self->readable);
     }
     if (self->is_waiting)
-        TAILQ_REMOVE(&far->waiting, self, in_line);
+        TAILQ_REMOVE(&far->waiting, self, wait_queue);
     TAILQ_REMOVE(&far->sockets, self, siblings);
     table_remove(&far->all->by_name,
                  key_of((struct connection_name){far->number, self->stream.terms.id}).text);
@@ -142,7 +142,7 @@ static void on_readable(int fd, short what, void *owner)
     }
     self->is_waiting = stream_room(&far->total) == 0;
     if (self->is_waiting)
-        TAILQ_INSERT_TAIL(&far->waiting, self, in_line);
+        TAILQ_INSERT_TAIL(&far->waiting, self, wait_queue);
     if (room == 0) {
         event_del(self->readable);
         return;
@@ -226,8 +226,8 @@ static void on_total(void *owner, const struct packet *packet)
 
     if (packet->type != PACKET_CREDIT)
         return;
-    EACH_BY (in_line, self, &far->waiting) {
-        TAILQ_REMOVE(&far->waiting, self, in_line);
+    EACH_BY (wait_queue, self, &far->waiting) {
+        TAILQ_REMOVE(&far->waiting, self, wait_queue);
         self->is_waiting = false;
         resume(self);
     }
@@ -244,8 +244,8 @@ static void send_frame(void *owner, struct frame *frame)
     hnp->send(hnp->owner, frame);
 }
 
-/* A host that has come back may be sent what was meant for its last keeper, so the total allows any
- * overdraft. */
+/* A host that has rejoined the run may get data that was sent to its previous keeper, so `total`
+ * allows any overdraft. */
 static struct far_host *far_host(struct connections *all, int number)
 {
     static const struct stream_terms terms = {FRAME_TUNNEL, .window = TUNNEL_FIRST_HOST_WINDOW,

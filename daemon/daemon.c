@@ -74,7 +74,7 @@ static void on_silence(int fd, short what, void *owner)
     (void)fd, (void)what;
     if (left > 0)
         timer_start(daemon->silence, left);
-    else if (poll(&channel, 1, 0) != 0) /* it was we who were stopped or starved */
+    else if (poll(&channel, 1, 0) != 0) /* input is waiting: this process was stopped */
         timer_start(daemon->silence, limit);
     else
         shut_down(daemon, "the daemon heard nothing from muster within the link timeout");
@@ -132,7 +132,7 @@ static void on_channel_frame(void *owner, const struct frame *frame)
 
 static void on_channel_closed(void *owner, const char *why)
 {
-    (void)why; /* whoever could read it has gone */
+    (void)why; /* there is no HNP left to tell */
     shut_down(owner, NULL);
 }
 
@@ -148,7 +148,8 @@ static void on_signal(int fd, short what, void *owner)
         shut_down(daemon, number == SIGHUP ? "the daemon got SIGHUP" : "the daemon got SIGTERM");
 }
 
-/* Replaces the channel's descriptors: by -1 if they have gone to the daemon of an earlier login. */
+/* For --reconnect: replaces `in` and `out` by a resumable socket. If the key is that of an earlier
+ * login, passes the channel to that login's daemon instead, and sets `in` to -1. */
 static int use_key(struct daemon *daemon, int *in, int *out, struct error *err)
 {
     unsetenv(LINK_KEY_VARIABLE);

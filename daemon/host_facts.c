@@ -23,7 +23,7 @@ int host_facts_discover(struct local_host *host, struct error *err)
 {
     struct rlimit processes;
 
-    /* Under a loader of its own, only the script that started it could tell. */
+    /* If muster brought its own glibc, only the script that started it knows the host's version. */
     snprintf(host->glibc, sizeof host->glibc, "%s",
              getenv(HOST_GLIBC_VARIABLE) ? getenv(HOST_GLIBC_VARIABLE) : gnu_get_libc_version());
     unsetenv(HOST_GLIBC_VARIABLE);
@@ -73,7 +73,7 @@ void host_facts_send_hello(const struct local_host *host, const struct taken_cpu
         .topology_hash = hash,
         .topology = size < INLINE_TOPOLOGY_BYTES ? topology : NULL,
         .account = getenv("USER"),
-        .taken_cpus = taken->told,
+        .taken_cpus = taken->reported,
         .has_cpu_lock = taken->has_lock,
         .network = *network,
         .glibc = host->glibc,

@@ -111,7 +111,7 @@ static void add(struct interfaces *self, const struct ifaddrs *one)
     };
 }
 
-static void look(struct interfaces *self)
+static void list_interfaces(struct interfaces *self)
 {
     struct ifaddrs *all = NULL;
     int choices = 0;
@@ -144,7 +144,7 @@ static void on_settled(int fd, short what, void *owner)
 
     (void)fd, (void)what;
     forget(self);
-    look(self);
+    list_interfaces(self);
     wire_send_message(self->channel, 0,
                       &(struct message){.type = MSG_HEARTBEAT, .heartbeat.network = self->network});
 }
@@ -159,7 +159,7 @@ static void on_change(int fd, short what, void *owner)
         timer_start(self->timer, SECONDS_TO_SETTLE);
 }
 
-/* Where the kernel will not tell of changes, the first look stands. */
+/* Returns NULL if the kernel will not report changes. The first list is then never updated. */
 static struct event *watch_changes(struct event_base *base, struct interfaces *self)
 {
     struct sockaddr_nl groups = {.nl_family = AF_NETLINK,
@@ -180,7 +180,7 @@ struct interfaces *interfaces_create(struct event_base *base, struct wire *chann
     *self = (struct interfaces){.network.stack = stack, .channel = channel};
     self->timer = timer_new(base, on_settled, self);
     self->changes = watch_changes(base, self);
-    look(self);
+    list_interfaces(self);
     return self;
 }
 

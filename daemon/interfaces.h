@@ -7,13 +7,13 @@
 #include "transport/protocol/wire.h"
 
 struct interfaces {
-    struct host_network network; /* as the HNP is to have it */
-    struct strv texts;           /* owns those of the interfaces */
+    struct host_network network; /* the current state; owns its `stack` */
+    struct strv texts;           /* owns the names and addresses in `network` */
     struct wire *channel;
     struct event *changes, *timer;
 };
 
-/* Looks now. Later changes go to `channel`. It is borrowed; `stack` is taken. */
+/* Lists the interfaces, and sends later changes on `channel`, which it borrows. Takes `stack`. */
 struct interfaces *interfaces_create(struct event_base *base, struct wire *channel, char *stack);
 void interfaces_free(struct interfaces *self);
 

@@ -21,7 +21,7 @@ enum {
     KEEPER_TIMEOUT_SECONDS = 8 /* for a keeper to end its run once the channel is gone */
 };
 
-/* A keeper as its daemon sees it. It has left once it is reaped and all that it wrote is read. */
+/* The record of a keeper, which is freed once the keeper is reaped and its socket is closed. */
 struct pool_entry {
     TAILQ_ENTRY(pool_entry) siblings;
     struct keeper_pool *pool;
@@ -98,12 +98,12 @@ static void on_frame(void *owner, const struct frame *frame)
     struct pool_entry *keeper = owner;
     struct keeper_pool *pool = keeper->pool;
 
-    taken_cpus_unlock(pool->taken_cpus); /* a keeper takes its CPUs before it speaks */
+    taken_cpus_unlock(pool->taken_cpus); /* a keeper locks its CPUs before its first frame */
     if (frame->run != 0) {
         wire_send(pool->channel, frame);
         return;
     }
-    /* All that a keeper ever says to its daemon: the run is over, and it can take another. */
+    /* A frame for run 0 can only mean that the keeper has finished its run and can take another. */
     bool surplus = find_spare(pool) != NULL;
     close_tunnel(keeper);
     send_done(pool, keeper->run, NULL);
@@ -179,7 +179,7 @@ bool keeper_pool_forward(struct keeper_pool *pool, const struct frame *frame)
     return false;
 }
 
-/* Keepers lead sessions of their own, so the session tells their processes from a dead one's. */
+/* Kills what a dead keeper left. Each living keeper leads a session, which is spared. */
 static void kill_orphans(struct keeper_pool *pool)
 {
     struct ints spared = {0};
@@ -274,7 +274,8 @@ static void on_kill_timer(int fd, short what, void *owner)
     (void)fd, (void)what;
     EACH (keeper, &pool->keepers)
         kill(keeper->pid, SIGKILL);
-    timer_start(pool->kill_timer, KEEPER_TIMEOUT_SECONDS); /* for those that clean up after them */
+    /* for the processes of clean_up_after() */
+    timer_start(pool->kill_timer, KEEPER_TIMEOUT_SECONDS);
 }
 
 void keeper_pool_close(struct keeper_pool *pool)

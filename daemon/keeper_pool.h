@@ -1,6 +1,6 @@
 /* The daemon's child processes, the keepers, each of which starts one run's ranks. Frames pass
- * between a keeper and the channel unread, but for packets, which go to its run's tunnel. One is
- * kept idle, so that the next run costs no fork. */
+ * unparsed between a keeper and the HNP's channel, except that FRAME_TUNNEL goes to the run's
+ * tunnel. One keeper is kept idle, so that the next run needs no fork. */
 #ifndef MUSTER_DAEMON_KEEPER_POOL_H
 #define MUSTER_DAEMON_KEEPER_POOL_H
 
@@ -18,10 +18,10 @@ void keeper_pool_begin_run(struct keeper_pool *pool, const struct frame *frame, 
 /* Returns false if no keeper has the frame's run. */
 bool keeper_pool_forward(struct keeper_pool *pool, const struct frame *frame);
 
-/* Reaps the children that have ended, and clears up after keepers that could not. */
+/* Reaps the children that have ended, and removes the processes and files of keepers that died. */
 void keeper_pool_reap(struct keeper_pool *pool);
 
-/* Has every keeper end its run and itself, and breaks the loop once they have. */
+/* Tells every keeper to end its run and exit. Breaks the event loop once all have. */
 void keeper_pool_close(struct keeper_pool *pool);
 
 #endif

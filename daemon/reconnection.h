@@ -1,24 +1,26 @@
-/* --reconnect, on a host. The daemon's wire lies on a resumable stream. When its channel is lost,
- * the HNP's next login starts muster again, which only hands the new channel to the daemon. */
+/* The daemon's side of --reconnect. Its frames travel on a resumable stream. When the channel is
+ * lost, the HNP logs in again and starts muster, which only passes the new channel's descriptors to
+ * the waiting daemon. */
 #ifndef MUSTER_DAEMON_RECONNECTION_H
 #define MUSTER_DAEMON_RECONNECTION_H
 
 #include "transport/protocol/resumable.h"
 
-/* `seconds` limits a wait, here and below. With 0, as from an older HNP, it is two minutes. */
+/* Reads the key that the HNP sends first on a channel. Gives up after `seconds` of silence. */
 int reconnection_read_key(int in, double seconds, struct link_key *key, struct error *err);
 double reconnection_seconds(const struct link_key *key);
 
-/* For a key that is not new. Returns when the daemon is done with the channel, or if there is none
- * that takes it in time. */
+/* For a key that is not new: passes the channel to the key's daemon. Returns when that is done with
+ * the channel, or if no daemon takes it within `seconds`. */
 void reconnection_hand_over(const struct link_key *key, int in, int out, double seconds);
 
-/* For a new key; takes the channel. `local` gets a socket to use instead, which ends when the HNP
- * says so, or does not come back in time. */
+/* For a new key. Takes ownership of `in` and `out`. `local` gets a socket to use instead, which is
+ * closed when the HNP ends the link, or fails to reconnect in time. */
 struct reconnection *reconnection_open(struct event_base *base, const struct link_key *key, int in,
                                        int out, int *local, struct error *err);
-void reconnection_confirm(
-    struct reconnection *reconnection); /* the HNP has spoken, so it would return */
+
+/* Call this at MSG_CONFIGURE. Until then, the daemon does not wait for a lost channel's return. */
+void reconnection_confirm(struct reconnection *reconnection);
 void reconnection_free(struct reconnection *reconnection); /* accepts NULL */
 
 #endif

@@ -11,13 +11,13 @@
 #include "util/os/clock.h"
 #include "util/os/events.h"
 
-static const double LOCK_SECONDS = 0.25, SECONDS_BETWEEN_LOOKS = 1;
+static const double LOCK_SECONDS = 0.25, POLL_SECONDS = 1;
 
 enum {
     PAUSE_MICROSECONDS = 1000
 };
 
-static char *look(int fd)
+static char *list_taken(int fd)
 {
     struct ints cpus = {0};
 
@@ -39,7 +39,7 @@ static bool is_full(int fd, const struct topology *topology)
     return full;
 }
 
-/* On a full host there is nothing to wait for. */
+/* Gives up at once if all CPUs are taken, since the lock's holder cannot change that. */
 static bool await_lock(int fd, const struct topology *topology)
 {
     double deadline = clock_seconds() + LOCK_SECONDS;
@@ -62,16 +62,16 @@ void taken_cpus_unlock(struct taken_cpus *self)
 static void on_timer(int fd, short what, void *owner)
 {
     struct taken_cpus *self = owner;
-    char *list = look(self->fd);
+    char *list = list_taken(self->fd);
 
     (void)fd, (void)what;
     taken_cpus_unlock(self);
-    if (strcmp(list, self->told) != 0)
+    if (strcmp(list, self->reported) != 0)
         wire_send_message(self->channel, 0,
                           &(struct message){.type = MSG_HEARTBEAT, .heartbeat.taken_cpus = list});
-    free(self->told);
-    self->told = list;
-    timer_start(self->timer, SECONDS_BETWEEN_LOOKS);
+    free(self->reported);
+    self->reported = list;
+    timer_start(self->timer, POLL_SECONDS);
 }
 
 struct taken_cpus *taken_cpus_create(struct event_base *base, struct wire *channel,
@@ -81,7 +81,7 @@ struct taken_cpus *taken_cpus_create(struct event_base *base, struct wire *chann
 
     *self = (struct taken_cpus){.channel = channel, .fd = cpu_locks_open()};
     self->has_lock = await_lock(self->fd, topology);
-    self->told = look(self->fd);
+    self->reported = list_taken(self->fd);
     self->timer = timer_new(base, on_timer, self);
     timer_start(self->timer, LOCK_SECONDS);
     return self;
@@ -92,6 +92,6 @@ void taken_cpus_free(struct taken_cpus *self)
     event_free(self->timer);
     if (self->fd >= 0)
         close(self->fd);
-    free(self->told);
+    free(self->reported);
     free(self);
 }

@@ -21,8 +21,8 @@ struct rank_call {
     TAILQ_ENTRY(rank_call) siblings;
     struct tunnel *tunnel;
     struct event *control, *listener;
-    struct connection_name name; /* of host 0 while there is none */
-    bool may_go_direct;          /* it named a real address, where more than ranks may listen */
+    struct connection_name name; /* its host is 0 while the request has no connection */
+    bool may_go_direct; /* the address is a real one, so a refused rank may dial it directly */
 };
 
 struct tunnel {
@@ -77,7 +77,7 @@ static void report_shortage(struct tunnel *self)
     uplink_send(&self->uplink, &(struct message){.type = MSG_LOG, .log = {err.text, "tunnel"}});
 }
 
-/* A socket that bears the address of `host` on this one, or -1. */
+/* A socket bound to the loopback address that stands for `host` here, or -1. */
 static int open_as(struct tunnel *self, int host)
 {
     struct sockaddr_in address = address_of(TUNNEL_REAL | (uint32_t)host, 0);
@@ -129,7 +129,7 @@ static void on_rank_connected(int listener, short what, void *owner)
     end_call(call);
 }
 
-static void invite_rank(struct rank_call *call)
+static void listen_for_rank(struct rank_call *call)
 {
     int fd = open_as(call->tunnel, call->name.host);
     struct sockaddr_in address = {0};
@@ -165,7 +165,7 @@ static void open_outward(struct rank_call *call, const struct tunnel_request *re
         end_call(call);
         return;
     }
-    /* Of two hosts, one has the even numbers. */
+    /* Of each pair of hosts, one uses even stream ids and the other odd, so they never clash. */
     do
         call->name = (struct connection_name){host, ++self->opened << 1 | (self->host < host)};
     while (!connections_add(self->connections, call->name));
@@ -210,7 +210,7 @@ static void on_call(int listener, short what, void *owner)
     }
 }
 
-/* The port may have passed to another program since. */
+/* Whether a rank registered this port, and no other program has taken it over since. */
 static bool is_ranks_listener(const struct tunnel *self, uint32_t address, uint32_t port)
 {
     struct sockaddr_in target = address_of(address, port);
@@ -247,8 +247,7 @@ static void open_inward(struct tunnel *self, const struct packet *open)
     struct sockaddr_in target = address_of(address, open->value);
     bool opened = fd >= 0 && has_connected(fd, target) && connections_add(self->connections, name);
 
-    /* A refusal's status is 1 if another program listens there, which the rank may dial directly.
-     */
+    /* A refusal has the status 1 if another program listens there, which the rank may dial. */
     send_packet(self, name,
                 (struct packet){opened ? PACKET_OPENED : PACKET_CLOSE,
                                 .value = !opened && loopback_listener_inode(&target)});
@@ -258,7 +257,7 @@ static void open_inward(struct tunnel *self, const struct packet *open)
         close(fd);
 }
 
-static void settle_calls(struct tunnel *self, const struct packet *packet)
+static void answer_waiting_calls(struct tunnel *self, const struct packet *packet)
 {
     EACH (call, &self->calls) {
         if (call->listener || call->name.host != packet->host)
@@ -268,7 +267,7 @@ static void settle_calls(struct tunnel *self, const struct packet *packet)
         else if (call->name.id == packet->stream && packet->type == PACKET_CLOSE)
             refuse_call(call, ECONNREFUSED, packet->value);
         else if (call->name.id == packet->stream)
-            invite_rank(call);
+            listen_for_rank(call);
     }
 }
 
@@ -293,7 +292,7 @@ void tunnel_take_frame(struct tunnel *self, const struct frame *frame)
     if (packet_from_frame(frame, &packet, &ignored) < 0)
         return;
     if (packet.type == PACKET_OPENED || packet.type == PACKET_CLOSE || packet.type == PACKET_GONE)
-        settle_calls(self, &packet);
+        answer_waiting_calls(self, &packet);
     if (packet.type == PACKET_HOSTS)
         take_hosts(self, &packet);
     else if (packet.type == PACKET_OPEN)

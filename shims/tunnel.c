@@ -111,7 +111,7 @@ static socklen_t size_of(const union address *address)
     return address->any.sa_family == AF_INET ? sizeof address->four : sizeof address->six;
 }
 
-/* Passes on the result of a call that has filled in an address, for which there was `room`. */
+/* Returns `result`, after turning a TUNNEL_REAL `address` of `room` bytes into TUNNEL_SHOWN. */
 static int shown(int result, struct sockaddr *address, socklen_t room)
 {
     uint32_t *ip = result >= 0 && settings()->host ? ipv4_in(address, room) : NULL;
@@ -174,7 +174,7 @@ static int ask_daemon(const struct tunnel_request *request)
     return fd;
 }
 
-/* Waits for the daemon to hang up, if it is to, and keeps errno. */
+/* Closes the connection to the daemon; with `wait`, only once the daemon has. Keeps errno. */
 static void end_request(int daemon, bool wait)
 {
     int error = errno;
@@ -224,7 +224,7 @@ int shim_listen(int fd, int backlog)
     return result;
 }
 
-/* A second connect() only asks how the first has fared. */
+/* Whether `fd` is an unconnected stream socket. A second connect() only polls the first. */
 static bool is_fresh_stream(int fd)
 {
     union address peer;
@@ -247,10 +247,10 @@ static int connect_locally(int fd, union address to, uint32_t address, uint32_t 
     return next_connect()(fd, &to.any, size_of(&to));
 }
 
-/* Returns false if the connection is not the daemon's to carry. Otherwise it waits for the far
- * host's word, also on a non-blocking socket: only so can a refusal be one. Such a socket is then
- * refused by port 0, and so later, as on a network: Open MPI corrupts its heap if connect() fails
- * at once. */
+/* Returns false if the daemon does not carry this connection. Otherwise it waits for the far host's
+ * answer, even on a non-blocking socket, because a refusal could not be reported later. A refused
+ * non-blocking socket is connected to port 0, so that it fails asynchronously as on a network: Open
+ * MPI corrupts its heap if connect() fails at once. */
 static bool connect_by_daemon(int fd, union address to, uint32_t address, int *result)
 {
     int daemon =

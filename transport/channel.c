@@ -28,10 +28,10 @@ struct channel {
     struct link_target target;
     enum route route;
     char *reason;      /* for the route */
-    char *slurm_error; /* why it is not srun, in a Slurm job */
+    char *slurm_error; /* in a Slurm job, why the route is not srun */
     char *failure;
 
-    bool is_connecting, skips_cache, needs_sh, shuns_master, has_warned;
+    bool is_connecting, skips_cache, needs_sh, avoids_master, has_warned;
     int drops, misses;
     struct limiter_ticket ticket;
     struct steps steps;
@@ -39,10 +39,10 @@ struct channel {
     struct backend backend;
     struct askpass *askpass;
     double asked_at;   /* when this attempt's first question came; 0 for none */
-    double stepped_at; /* when we last saw to this attempt */
-    bool is_stale;     /* we have left it for so long that the host may have given up */
+    double stepped_at; /* when this attempt last made progress */
+    bool is_stale;     /* it has paused for so long that the host may have given up */
     struct handshake *handshake;
-    bool has_stream; /* the owner has taken it */
+    bool has_stream; /* the owner has been given the stream */
 };
 
 static void start(void *argument)
@@ -135,7 +135,7 @@ static void leave_allocation(struct channel *channel, char *why)
     change_route(channel, link_target_is_here(&channel->target) ? ROUTE_LOCAL : ROUTE_LIBSSH2, why);
 }
 
-/* A login would show the ranks other GPUs than their job's. */
+/* If the Slurm job has GPUs on the host, ssh is no fallback: ranks would see the wrong GPUs. */
 static bool holds_gpus(const struct channel *channel)
 {
     const struct slurm_grant *grant =
@@ -152,7 +152,7 @@ static bool lies_outside_allocation(const struct channel *channel)
            grants->count && !table_get(grants, channel->target.name);
 }
 
-/* Doubles each time, and is uneven so that those dropped together do not return together. */
+/* Doubles each time, with jitter so that logins dropped together do not retry together. */
 static double pause_after_drop(int drops)
 {
     double pause = FIRST_PAUSE_SECONDS * (1 << drops), now = clock_seconds();
@@ -181,7 +181,7 @@ static void on_login_failed(void *owner, const struct ending *ending)
     }
 }
 
-/* The questions of other hosts can outlast sshd's LoginGraceTime. */
+/* Whether sshd's LoginGraceTime seems to have run out while the user answered questions. */
 static bool was_kept_waiting(struct channel *channel)
 {
     if (channel->asked_at == 0 || clock_seconds() < channel->asked_at + SLOW_ANSWER_SECONDS ||
@@ -283,7 +283,7 @@ static void on_progress(void *owner)
 
     note_step(channel);
     prepare_stop(&channel->prepare); /* the login is over */
-    steps_allow(&channel->steps, tests_stdin ? ECHO_SECONDS : channel->steps.timeout);
+    steps_set_timeout(&channel->steps, tests_stdin ? ECHO_SECONDS : channel->steps.timeout);
 }
 
 static void on_daemon_ready(void *owner, struct bytes rest)
@@ -295,7 +295,7 @@ static void on_daemon_ready(void *owner, struct bytes rest)
     channel->backend.stream = -1;
     channel->has_stream = true;
     end_attempt(channel);
-    steps_allow(&channel->steps, channel->steps.timeout);
+    steps_set_timeout(&channel->steps, channel->steps.timeout);
     channel->handler->ready(channel->owner, stream, rest);
 }
 
@@ -312,7 +312,7 @@ static void on_question(void *owner, const struct ask_message *question)
 
     if (channel->asked_at == 0)
         channel->asked_at = clock_seconds();
-    steps_allow(&channel->steps, 0);
+    steps_set_timeout(&channel->steps, 0);
     channel->handler->asked(channel->owner, question);
 }
 
@@ -326,7 +326,7 @@ void channel_answer(struct channel *channel, const char *text)
                 "and accept its host key with ssh");
         return;
     }
-    steps_allow(&channel->steps, channel->steps.timeout);
+    steps_set_timeout(&channel->steps, channel->steps.timeout);
     channel->stepped_at = clock_seconds();
     askpass_answer(channel->askpass, text);
 }
@@ -343,7 +343,7 @@ static void on_prepared(void *owner)
                                       &channel->prepare.addresses,
                                       .skips_cache = channel->skips_cache,
                                       .needs_sh = channel->needs_sh,
-                                      .shuns_master = channel->shuns_master};
+                                      .avoids_master = channel->avoids_master};
     struct error err;
 
     channel->stepped_at = clock_seconds();
@@ -362,7 +362,7 @@ static void on_prepared(void *owner)
 }
 
 struct channel *channel_open(struct connector *connector, const struct link_target *target,
-                             bool shuns_master, const struct channel_handler *handler, void *owner)
+                             bool avoids_master, const struct channel_handler *handler, void *owner)
 {
     static const struct prepare_handler prepare_handler = {on_prepared, on_login_failed};
     int limit = connector->settings->most_connecting;
@@ -376,7 +376,7 @@ struct channel *channel_open(struct connector *connector, const struct link_targ
         .target = *target,
         .route = route_choose(connector->settings, target, &reason),
         .is_connecting = true,
-        .shuns_master = shuns_master,
+        .avoids_master = avoids_master,
         .prepare = {.connector = connector,
                     .steps = &channel->steps,
                     .target = &channel->target,

@@ -10,28 +10,31 @@
 
 /* Handlers run from the loop, never inside a channel_* call, and may close the channel. */
 struct channel_handler {
-    /* Takes `stream`, from which `rest` has been read already. */
+    /* The daemon has started. The owner must close `stream`; `rest` was already read from it. */
     void (*ready)(void *owner, int stream, struct bytes rest);
     void (*ended)(void *owner, const char *why); /* the last call */
     void (*asked)(void *owner, const struct ask_message *question);
 };
 
-/* With `shuns_master`, ssh does not share a ControlMaster's connection. */
+/* Borrows the target's strings until channel_close(). With `avoids_master`, ssh does not use a
+ * ControlMaster's connection. */
 struct channel *channel_open(struct connector *connector, const struct link_target *target,
-                             bool shuns_master, const struct channel_handler *handler, void *owner);
+                             bool avoids_master, const struct channel_handler *handler,
+                             void *owner);
 
-bool channel_wants_key(const struct channel *channel); /* its daemon waits for a struct link_key */
-void channel_confirm(struct channel *channel);         /* it has spoken, which stops the timeout */
+bool channel_wants_key(const struct channel *channel); /* the daemon expects a struct link_key */
+void channel_confirm(struct channel *channel); /* call at the first frame: ends the timeout */
 
-/* A host gives up on a login that this process has left waiting, as when it was stopped. If that
- * may have happened, this logs in anew and returns true: the owner drops the stream, and gets
- * another. */
+/* A host abandons a login that this process leaves waiting too long, as when it is stopped. If that
+ * may have happened, this logs in again and returns true. The owner must then close its stream, and
+ * gets a new one through `ready`. */
 bool channel_retry_if_stale(struct channel *channel);
 
-/* The stream has ended, and the handler is to hear why. `why` is what the owner knows, or NULL. */
+/* Call this when the stream has ended. The channel finds the cause, and passes it to `ended`. `why`
+ * is what the owner knows of the cause, or NULL. */
 void channel_explain_end(struct channel *channel, const char *why);
 
-/* As in link.h. */
+/* These are the same as their namesakes in link.h. */
 void channel_answer(struct channel *channel, const char *text);
 const char *channel_kind(const struct channel *channel);
 const char *channel_reason(const struct channel *channel);

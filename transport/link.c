@@ -14,7 +14,7 @@
 #include "util/os/events.h"
 
 static const double FIRST_PAUSE_SECONDS = 0.2, LONGEST_PAUSE_SECONDS = 8;
-static const double SECONDS_TO_PART = 2;
+static const double CLOSING_SECONDS = 2;
 
 struct link {
     struct connector *connector;
@@ -32,7 +32,7 @@ struct link {
         LINK_UP,
         LINK_SILENT, /* its channel is about to be dropped */
         LINK_RECONNECTING,
-        LINK_PARTING, /* closed, but the daemon has yet to hear that this is the end */
+        LINK_CLOSING, /* closed, but the daemon has yet to hear that this is the end */
     } state;
     struct error outage, last_failure;
     struct event *next_try, *deadline;
@@ -44,7 +44,7 @@ static void open_channel(struct link *link);
 
 static void destroy(struct link *link)
 {
-    link->connector->parting -= link->state == LINK_PARTING;
+    link->connector->closing -= link->state == LINK_CLOSING;
     resumable_close(link->stream);
     channel_close(link->channel);
     if (link->deadline) {
@@ -69,7 +69,7 @@ static void on_deadline(evutil_socket_t fd, short what, void *argument)
     struct error why;
 
     (void)fd, (void)what;
-    if (link->state == LINK_PARTING) {
+    if (link->state == LINK_CLOSING) {
         destroy(link);
         return;
     }
@@ -107,7 +107,7 @@ static void on_channel_ended(void *owner, const char *why)
 {
     struct link *link = owner;
 
-    if (link->state == LINK_PARTING) {
+    if (link->state == LINK_CLOSING) {
         destroy(link);
     } else if (link->state == LINK_NEW) {
         link->handler->closed(link->owner, why);
@@ -136,8 +136,8 @@ static void on_resumed(void *owner)
     link->handler->interrupted(link->owner, NULL);
 }
 
-/* Only before the daemon's greeting has been passed on. */
-static bool starts_over(struct link *link)
+/* Returns true if the login was stale and has been restarted. That is possible only in LINK_NEW. */
+static bool restart_if_stale(struct link *link)
 {
     if (link->state != LINK_NEW || !channel_retry_if_stale(link->channel))
         return false;
@@ -153,9 +153,9 @@ static void on_detached(void *owner, enum detachment cause)
     struct link *link = owner;
     struct error why;
 
-    if (starts_over(link))
+    if (restart_if_stale(link))
         return;
-    if (link->state == LINK_PARTING) {
+    if (link->state == LINK_CLOSING) {
         destroy(link);
     } else if (cause == DETACHED_BY_END) {
         error_set(&why, "%s; a new login found the daemon gone", link->outage.text);
@@ -173,7 +173,7 @@ static void on_frame(void *owner, const struct frame *frame)
 {
     struct link *link = owner;
 
-    if (starts_over(link))
+    if (restart_if_stale(link))
         return;
     if (link->state == LINK_NEW) {
         channel_confirm(link->channel);
@@ -187,7 +187,7 @@ static void on_wire_closed(void *owner, const char *why)
     struct link *link = owner;
     struct error whole;
 
-    if (starts_over(link))
+    if (restart_if_stale(link))
         return;
     if (link->stream == NULL) {
         channel_explain_end(link->channel, why);
@@ -253,9 +253,9 @@ static void open_channel(struct link *link)
 {
     static const struct channel_handler handler = {on_channel_ready, on_channel_ended, on_question};
 
-    /* A master's connection may be the very one that is dead, or the only way in. */
+    /* Every second try avoids a ControlMaster, whose connection may be dead, or the only way in. */
     link->channel = channel_open(link->connector, &link->target, link->tries++ % 2, &handler, link);
-    link->target.may_ask = false; /* by the next login, nobody may be there */
+    link->target.may_ask = false; /* the user may have left by the time of a later login */
 }
 
 struct link *link_open(struct connector *connector, const struct link_target *target,
@@ -326,8 +326,8 @@ void link_close(struct link *link)
         destroy(link);
         return;
     }
-    link->state = LINK_PARTING;
-    link->connector->parting++;
+    link->state = LINK_CLOSING;
+    link->connector->closing++;
     event_del(link->next_try);
-    timer_start(link->deadline, SECONDS_TO_PART);
+    timer_start(link->deadline, CLOSING_SECONDS);
 }

@@ -13,11 +13,10 @@ struct link_handler {
     /* The last call: the link failed to come up, or was lost. `why` gives the cause and the fix,
      * without the host's name in front. */
     void (*closed)(void *owner, const char *why);
-    /* The login waits, with no timeout, for link_answer(). The question is valid during the call.
-     */
+    /* The login waits for link_answer(), with no timeout. `question` is valid during the call. */
     void (*asked)(void *owner, const struct ask_message *question);
-    /* With --reconnect: the link is being restored, or with NULL has been. Frames can be sent
-     * meanwhile, and none is lost. This one must not close the link. */
+    /* With --reconnect: the link broke for the reason `why`, or with NULL has been restored. Frames
+     * can be sent meanwhile, and none is lost. This handler must not close the link. */
     void (*interrupted)(void *owner, const char *why);
 };
 
@@ -30,15 +29,16 @@ void link_answer(struct link *link, const char *text); /* NULL declines, and fai
 void link_send(struct link *link, const struct frame *frame);
 double link_last_heard(const struct link *link); /* by clock_seconds() */
 
-bool link_reconnect(struct link *link, const char *why); /* now; false if it cannot */
+/* Logs in again at once. Returns false without --reconnect, or if the link was never up. */
+bool link_reconnect(struct link *link, const char *why);
 
 const char *link_kind(const struct link *link);   /* "libssh2", "ssh", "agent", "slurm", "local" */
 const char *link_reason(const struct link *link); /* why that kind, in a few words */
 
-/* If the link has left the Slurm allocation unasked, says why, once. Otherwise NULL. */
+/* If the link fell back from srun to another route, the first call says why. Otherwise NULL. */
 const char *link_take_slurm_error(struct link *link);
 
-/* At any stage, without waiting. The daemon sees the end of its input. */
+/* Frees the link at any stage, without waiting. The daemon sees the end of its input. */
 void link_close(struct link *link);
 
 #endif

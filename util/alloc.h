@@ -17,7 +17,7 @@
 
 _Noreturn void out_of_memory(void);
 
-/* Passes on what another library allocated, or ends the process if that is NULL. */
+/* Returns a pointer that another library allocated, or ends the process if it is NULL. */
 void *must_have(void *allocated) __attribute__((returns_nonnull));
 
 void *xmalloc(size_t size) __attribute__((returns_nonnull));

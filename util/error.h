@@ -10,7 +10,7 @@ struct error {
 /* Replaces the text. The arguments may include err->text, to add context. */
 void error_set(struct error *err, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-/* error_set(), as an expression worth -1 that static analysis can see through. */
+/* Calls error_set() and yields -1. It is a macro so that static analysis sees the value. */
 #define fail(err, ...) (error_set((err), __VA_ARGS__), -1)
 
 /* Prints "muster: " and the message as one line on this process's stderr. */

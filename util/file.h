@@ -6,11 +6,10 @@
 
 #include "util/strv.h"
 
-/* Up to `limit` bytes with a NUL after them, for the caller to free; or NULL. `size` may be NULL.
- */
+/* Returns up to `limit` bytes plus a NUL, for the caller to free; or NULL. `size` is optional. */
 char *file_read(const char *path, size_t limit, size_t *size);
 
-/* Likewise, but "" for whatever cannot be read, or is no regular file and so might block. */
+/* Like file_read(), but returns "" on failure, and for anything but a regular file. */
 char *file_read_start(const char *path, size_t limit);
 
 /* A file of /proc or /sys without its last newline; "" if it cannot be read. */
@@ -20,11 +19,11 @@ struct kernel_text {
 struct kernel_text file_read_kernel(const char *path_format, ...)
     __attribute__((format(printf, 1, 2)));
 
-/* Adds each piece of the file that ends in `separator`, without that. */
+/* Splits the file at each `separator`, and adds the pieces. False if it cannot be opened. */
 bool file_read_pieces(struct strv *pieces, char separator, const char *path_format, ...)
     __attribute__((format(printf, 3, 4)));
 
-/* All of the file, for the caller to munmap(); NULL, and the size 0, for an empty one too. */
+/* Maps the file, for the caller to munmap(). NULL and size 0 on failure, or if it is empty. */
 char *file_map(const char *path, size_t *size);
 
 #endif

@@ -19,8 +19,8 @@ char *path_folder(const char *path); /* all before the last '/' of an absolute p
 /* As mkdir -p. Returns -1 with errno. */
 int path_make_folders(const char *path, unsigned mode);
 
-/* Likewise, and fails with EPERM unless it is then this user's alone. With `may_chmod`, one of the
- * user's own that others can enter is closed to them. */
+/* Like path_make_folders(), but fails with EPERM unless the folder is this user's and has mode 700.
+ * With `may_chmod`, a folder of this user's is given that mode. */
 int path_make_private(const char *path, bool may_chmod);
 
 const char *path_temporary_folder(void); /* $TMPDIR, or /tmp; not to be freed */

@@ -14,7 +14,7 @@ enum {
     STATUS_HOST_LOST = 255,
 };
 
-/* What a shell would give for a process that has ended so. */
+/* The exit status that a shell would give for this wait status. */
 static inline int status_from_wait(int status)
 {
     return WIFSIGNALED(status) ? STATUS_SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status);

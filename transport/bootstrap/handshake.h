@@ -1,6 +1,6 @@
 /* Reads a login's output until muster's daemon prints DAEMON_MARKER. It skips what the login shell
- * prints, and sends what the script asks for: nothing unasked, since a start-up file could read it.
- */
+ * prints, and sends what the script (script.h) asks for. It sends nothing before it is asked, since
+ * a start-up file of the shell could consume that. */
 #ifndef MUSTER_TRANSPORT_BOOTSTRAP_HANDSHAKE_H
 #define MUSTER_TRANSPORT_BOOTSTRAP_HANDSHAKE_H
 
@@ -19,7 +19,7 @@ struct handshake_handler {
 };
 
 struct handshake {
-    struct runtime_file library; /* the last that the script asked for */
+    struct runtime_file library; /* the library that the script last asked for */
     /* What came before the marker, for the owner to read. */
     enum script_status status; /* the last one */
     struct tail detail, noise;

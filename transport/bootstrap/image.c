@@ -31,7 +31,7 @@ int image_open(struct bytes *image, struct error *err)
         close(fd);
     if (header == MAP_FAILED)
         return -1;
-    header->e_shoff = header->e_shnum = header->e_shstrndx = 0; /* the sections stay behind */
+    header->e_shoff = header->e_shnum = header->e_shstrndx = 0; /* the section table is not sent */
     *image = (struct bytes){(const char *)header, size};
     return 0;
 }

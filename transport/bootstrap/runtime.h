@@ -7,7 +7,7 @@
 
 #include "transport/protocol/frame.h"
 
-/* Zeroed stands before the first. */
+/* An iterator over those files. Start with a zeroed one; runtime_next() maps the next file. */
 struct runtime_file {
     int next;
     char line[NAME_MAX + 32]; /* "NAME SIZE\n"; just the newline after the last */

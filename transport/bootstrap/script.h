@@ -1,6 +1,5 @@
 /* The one-line shell script that starts muster's daemon on a host. It finds muster there, or asks
- * for a copy. On the way its function `cue` prints status lines: STATUS_LINE, a word, any detail.
- */
+ * for a copy. Its function `cue` reports each step as a line: STATUS_LINE, a word, any detail. */
 #ifndef MUSTER_TRANSPORT_BOOTSTRAP_SCRIPT_H
 #define MUSTER_TRANSPORT_BOOTSTRAP_SCRIPT_H
 
@@ -14,8 +13,8 @@ enum script_status {
     SCRIPT_SILENT,
     SCRIPT_TESTS_STDIN,   /* wants one line, as proof that stdin is carried */
     SCRIPT_NO_STDIN,      /* the line did not come */
-    SCRIPT_NO_COPY,       /* no copy is at hand */
-    SCRIPT_WANTS_IMAGE,   /* wants the image */
+    SCRIPT_NO_COPY,       /* the host has no cached copy */
+    SCRIPT_WANTS_IMAGE,   /* wants muster's executable: see image.h */
     SCRIPT_WANTS_LIBRARY, /* wants a line with the name and size of muster's next library */
     SCRIPT_WANTS_CONTENT, /* wants that library */
     SCRIPT_RUNS_CACHED,   /* starts a copy that was there */

@@ -13,17 +13,16 @@
 
 struct askpass;
 
-/* The question is valid during the call. One comes only after the last was answered or withdrawn.
- */
+/* The question is valid during the call. A new one comes only when ssh is done with the last. */
 typedef void askpass_handler(void *owner, const struct ask_message *question);
 
-/* Returns NULL if there is no socket to be had. */
+/* Returns NULL if the socket cannot be opened. */
 struct askpass *askpass_open(struct event_base *base, askpass_handler *handler, void *owner);
 void askpass_close(struct askpass *askpass); /* accepts NULL */
 void askpass_add_variables(const struct askpass *askpass, struct strv *env);
-void askpass_answer(struct askpass *askpass, const char *text); /* NULL declines */
+void askpass_answer(struct askpass *askpass, const char *text);
 
-/* The role of the program that ssh runs. */
+/* Whether ssh started this process as its SSH_ASKPASS, and the main function for that case. */
 bool askpass_is_wanted(int argc, char *const *argv);
 int askpass_main(const char *prompt);
 

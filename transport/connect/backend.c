@@ -29,7 +29,7 @@ static int start_script(struct backend *backend, const struct backend_request *a
 
     if (attempt->route == ROUTE_LIBSSH2) {
         struct login login = {attempt->access, *attempt->addresses, settings->connect_timeout,
-                              .insists = settings->launcher == LAUNCHER_LIBSSH2,
+                              .has_no_fallback = settings->launcher == LAUNCHER_LIBSSH2,
                               .command = script_command(script)};
 
         backend->session =
@@ -41,7 +41,7 @@ static int start_script(struct backend *backend, const struct backend_request *a
     if (attempt->route == ROUTE_SSH)
         return backend_spawn(backend, reaper,
                              command_for_ssh(settings, target, attempt->access, script,
-                                             attempt->askpass, attempt->shuns_master),
+                                             attempt->askpass, attempt->avoids_master),
                              err);
     if (target->port || (target->user && attempt->route == ROUTE_SLURM))
         return fail(err, "only ssh takes a %s with a host's name", target->port ? "port" : "user");

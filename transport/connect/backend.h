@@ -21,19 +21,19 @@ struct backend_request {
     const struct link_target *target;
     struct ssh_access *access; /* this and the addresses only for the ssh routes */
     const struct addresses *addresses;
-    bool skips_cache, needs_sh, shuns_master;
+    bool skips_cache, needs_sh, avoids_master;
     const struct askpass *askpass; /* may be NULL */
 };
 
-/* Starts what is to run muster's daemon on the target. */
+/* Starts the process or ssh session that will run muster's daemon on the target. */
 int backend_start(struct backend *backend, const struct backend_request *attempt,
                   struct error *err);
 
-/* Clears the command. */
+/* Starts `command` as the backend's child, and frees the command's contents. */
 int backend_spawn(struct backend *backend, struct reaper *reaper, struct child_command command,
                   struct error *err);
 
-/* Once it has ended, says how. */
+/* Returns whether the backend has ended. If so, `ending` says how. */
 bool backend_ended(struct backend *backend, struct ending *ending);
 
 /* Closes the stream, and leaves NO_BACKEND. */

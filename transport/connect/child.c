@@ -146,8 +146,8 @@ static pid_t spawn_muster(const struct child_command *command, int stream)
     return problem ? -1 : pid;
 }
 
-static _Noreturn void become(const struct child_command *command, pid_t parent, int stream,
-                             int errors)
+static _Noreturn void exec_command(const struct child_command *command, pid_t parent, int stream,
+                                   int errors)
 {
     sigset_t none;
 
@@ -206,7 +206,7 @@ static pid_t fork_command(struct child *child, const struct child_command *comma
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pid_t pid = fork();
     if (pid == 0)
-        become(command, parent, stream, errors[1]);
+        exec_command(command, parent, stream, errors[1]);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     close(errors[1]);
     return pid;

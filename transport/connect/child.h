@@ -11,8 +11,8 @@
 
 struct child_command {
     struct strv argv, env;
-    bool is_muster;    /* this very program, which keeps our stderr */
-    bool is_silent;    /* but not then: it may outlive our terminal */
+    bool is_muster;    /* run muster's own executable, which inherits our stderr */
+    bool is_silent;    /* with `is_muster`: stderr is /dev/null, as it may outlive our terminal */
     bool dies_with_us; /* gets SIGTERM even if we are killed */
 };
 
@@ -31,7 +31,7 @@ void reaper_free(struct reaper *reaper);
 struct child *child_start(struct reaper *reaper, const struct child_command *command, int *stream,
                           struct error *err);
 
-/* Once it has ended, gives its wait status. */
+/* Returns whether the child has ended. If so, `status` gets its wait status. */
 bool child_ended(struct child *child, int *status);
 
 /* The end of its stderr so far. */

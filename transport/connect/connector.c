@@ -25,7 +25,7 @@ void connector_free(struct connector *connector)
 {
     if (connector == NULL)
         return;
-    while (connector->parting)
+    while (connector->closing)
         event_base_loop(connector->base, EVLOOP_ONCE);
     reaper_free(connector->reaper);
     event_free(connector->same_turn);

@@ -13,8 +13,9 @@ struct connector {
     const struct link_settings *settings;
     struct reaper *reaper;
     struct limiter limiter;
-    /* Made when first needed, and dropped whenever no link is connecting: a standing cluster should
-     * not keep keys in memory. The setup may also be dropped between any two steps of a link. */
+    /* `setup`, `image` and `slurm` are made when first needed, and dropped whenever no link is
+     * connecting, so that a standing cluster keeps no keys in memory. `setup` may also be dropped
+     * between any two steps of a link. */
     int connecting;
     struct ssh_setup *setup; /* also NULL while it is lent */
     long setups_dropped;
@@ -22,23 +23,24 @@ struct connector {
     struct slurm_job slurm;
 
     char *build_id;          /* names muster's copy in a host's cache; NULL until first needed */
-    int pump_threads;        /* of ssh sessions */
-    int parting;             /* closed links that still have to tell their daemons */
-    struct event *same_turn; /* active from a link's start to the end of that turn of the loop */
+    int pump_threads;        /* how many threads are relaying for libssh2 sessions */
+    int closing;             /* closed links that still have to tell their daemons */
+    struct event *same_turn; /* active from a link's start until that loop iteration ends */
 };
 
 /* Borrows the settings. Costs next to nothing until a link needs ssh. */
 struct connector *connector_create(struct event_base *base, const struct link_settings *settings);
 
-/* All links must be closed. Runs the loop while some are parting. Waits briefly for their local
- * processes, then kills them. */
+/* All links must be closed. Runs the loop until they have told their daemons. Waits briefly for
+ * their local processes, then kills them. */
 void connector_free(struct connector *connector);
 
 /* A link calls these when it starts to connect, and when it is up or has failed. */
 void connector_begin(struct connector *connector);
 void connector_end(struct connector *connector);
 
-/* For a thread that reads files into it. `setup` is NULL if it has yet to be made. */
+/* The connector's setup, while a thread reads files into it. `setup` is NULL if it has yet to be
+ * made. If the connector has dropped its setup meanwhile, the returned one is freed as outdated. */
 struct setup_loan {
     struct ssh_setup *setup;
     long setups_dropped;

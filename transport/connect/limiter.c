@@ -6,7 +6,7 @@
 
 struct limiter_queue {
     char *name;
-    int inside;
+    int admitted;
     TAILQ_HEAD(, limiter_ticket) waiting;
 };
 
@@ -22,12 +22,12 @@ bool limiter_enter(struct limiter *limiter, const char *name, int limit,
         table_put(&limiter->queues, name, queue);
     }
     *ticket =
-        (struct limiter_ticket){.queue = queue, .wake = wake, .inside = queue->inside < limit};
-    if (ticket->inside)
-        queue->inside++;
+        (struct limiter_ticket){.queue = queue, .wake = wake, .admitted = queue->admitted < limit};
+    if (ticket->admitted)
+        queue->admitted++;
     else
         TAILQ_INSERT_TAIL(&queue->waiting, ticket, others);
-    return ticket->inside;
+    return ticket->admitted;
 }
 
 void limiter_leave(struct limiter *limiter, struct limiter_ticket *ticket)
@@ -38,13 +38,13 @@ void limiter_leave(struct limiter *limiter, struct limiter_ticket *ticket)
         return;
     struct limiter_ticket *next = TAILQ_FIRST(&queue->waiting);
 
-    if (!ticket->inside) {
+    if (!ticket->admitted) {
         TAILQ_REMOVE(&queue->waiting, ticket, others);
     } else if (next) {
         TAILQ_REMOVE(&queue->waiting, next, others);
-        next->inside = true;
+        next->admitted = true;
         event_active(next->wake, EV_TIMEOUT, 0);
-    } else if (--queue->inside == 0) {
+    } else if (--queue->admitted == 0) {
         table_remove(&limiter->queues, queue->name);
         free(queue->name);
         free(queue);

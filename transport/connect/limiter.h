@@ -1,6 +1,6 @@
-/* Named counting semaphores for the event loop, which limit concurrent logins. Each queue admits so
- * many tickets, and the rest wait in order. A zeroed limiter is empty, as is one that all have
- * left. */
+/* Named counting semaphores for the event loop, which limit concurrent logins. Each queue admits up
+ * to its limit of tickets, and the rest wait in order. A zeroed limiter is empty. It holds no
+ * memory once all tickets have left. */
 #ifndef MUSTER_TRANSPORT_CONNECT_LIMITER_H
 #define MUSTER_TRANSPORT_CONNECT_LIMITER_H
 
@@ -18,7 +18,7 @@ struct limiter {
 struct limiter_ticket {
     struct limiter_queue *queue;
     struct event *wake;
-    bool inside;
+    bool admitted;
     TAILQ_ENTRY(limiter_ticket) others;
 };
 
@@ -26,7 +26,7 @@ struct limiter_ticket {
 bool limiter_enter(struct limiter *limiter, const char *name, int limit,
                    struct limiter_ticket *ticket, struct event *wake);
 
-/* Whether the ticket is admitted, waiting or zeroed. */
+/* Takes the ticket out of its queue, admitted or not. Accepts a zeroed ticket. */
 void limiter_leave(struct limiter *limiter, struct limiter_ticket *ticket);
 
 #endif

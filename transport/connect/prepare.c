@@ -172,7 +172,7 @@ static void ask_slurm(void *argument)
         run_query(prepare, command_for_scontrol());
 }
 
-/* A group's hosts share a queue that admits one, so the first asks ssh for them all. */
+/* Hosts with the same ssh settings share a queue that admits one, so `ssh -G` runs once. */
 static void finish_reading(void *argument)
 {
     struct prepare *prepare = argument;
@@ -182,7 +182,7 @@ static void finish_reading(void *argument)
     snprintf(queue, sizeof queue, "query %d", (int)(prepare->reader.group % QUERY_QUEUES));
     if (prepare->access)
         prepare_start(prepare, prepare->route);
-    else if (prepare->server.inside)
+    else if (prepare->server.admitted)
         run_query(prepare, command_for_query(prepare->connector->settings, prepare->target));
     else
         steps_queue(prepare->steps, &prepare->server, queue, 1,

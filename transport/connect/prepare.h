@@ -1,5 +1,5 @@
-/* What comes before an ssh login: finding the host's ssh settings and its address, and waiting
- * until its sshd can take one more login. Before srun comes learning what the job holds. */
+/* The steps before a login. For ssh, they find the host's ssh settings and address, and wait until
+ * its sshd can take one more login. For srun, they learn what the Slurm job holds on each host. */
 #ifndef MUSTER_TRANSPORT_CONNECT_PREPARE_H
 #define MUSTER_TRANSPORT_CONNECT_PREPARE_H
 
@@ -24,9 +24,9 @@ struct prepare {
     struct ssh_access *access; /* outlasts prepare_stop(); the owner releases it */
     struct addresses addresses;
 
-    struct limiter_ticket server; /* for the query, then for the sshd */
-    struct limiter_ticket client; /* among those that look up a name, then that log in */
-    struct limiter_ticket files;  /* for the reader */
+    struct limiter_ticket server; /* limits `ssh -G` and scontrol, then logins to one sshd */
+    struct limiter_ticket client; /* limits all name lookups, then all logins */
+    struct limiter_ticket files;  /* admits one setup_reader at a time */
     struct setup_reader reader;
     char *answer;         /* of `ssh -G`, for the reader */
     struct backend query; /* `ssh -G` or scontrol, while `readable` is set */

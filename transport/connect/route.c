@@ -32,7 +32,7 @@ bool route_prefers_slurm(const struct link_settings *settings)
     return slurm_job_id() && settings->launcher == LAUNCHER_AUTO && settings->agent.count == 0;
 }
 
-/* The shell of salloc is not in its job, even on a host that is. */
+/* salloc's shell is not part of the job even on an allocated host, so srun is needed there too. */
 static bool needs_step_here(const struct link_settings *settings, const struct link_target *target)
 {
     bool uses_slurm =
@@ -76,7 +76,7 @@ void route_user_options(const struct link_settings *settings, struct strv *optio
     strv_add_all(options, &settings->agent_args);
 }
 
-/* What a login would give a daemon. The other variables travel with each run. */
+/* Whether a login would give a daemon this variable. The others are sent with each run. */
 static bool is_for_daemon(const char *entry)
 {
     static const char *const prefixes[] = {"PATH=",         "LD_LIBRARY_PATH=", "ASAN_OPTIONS=",
@@ -187,17 +187,17 @@ static void add_target_options(struct strv *argv, const struct link_settings *se
 struct child_command command_for_ssh(const struct link_settings *settings,
                                      const struct link_target *target,
                                      const struct ssh_access *access, const struct script *script,
-                                     const struct askpass *askpass, bool shuns_master)
+                                     const struct askpass *askpass, bool avoids_master)
 {
     struct child_command command = remote_shell(settings);
 
-    /* The client that reaches a jump host inherits no option, but it does this variable. */
+    /* The ssh that connects to a jump host inherits no options, but does inherit this variable. */
     env_set(&command.env, "SSH_ASKPASS_REQUIRE", "never");
     if (askpass)
         askpass_add_variables(askpass, &command.env);
     else
         strv_add(&command.argv, "-oBatchMode=yes");
-    if (shuns_master)
+    if (avoids_master)
         strv_add(&command.argv, "-oControlPath=none");
     strv_add_all(&command.argv, &access->overrides);
     add_target_options(&command.argv, settings, target);

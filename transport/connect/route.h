@@ -23,14 +23,14 @@ const char *route_name(enum route route);
 enum route route_choose(const struct link_settings *settings, const struct link_target *target,
                         const char **reason);
 
-/* Whether it is muster's own choice to reach the target through the Slurm job that it runs in. */
+/* Whether muster runs in a Slurm job, and no option chooses a launcher, so that srun is tried. */
 bool route_prefers_slurm(const struct link_settings *settings);
 bool route_reconnects(enum route route, const struct link_settings *settings);
 
 /* Adds the user's own words for ssh or the agent: all but the program's name. */
 void route_user_options(const struct link_settings *settings, struct strv *options);
 
-/* Each is for backend_spawn(), which clears it. */
+/* Each of these commands is for backend_spawn(), which frees its contents. */
 struct child_command command_for_daemon(const struct link_settings *settings);
 struct child_command command_for_slurm(const struct link_target *target,
                                        const struct slurm_grant *grant, /* NULL if not known */
@@ -41,7 +41,8 @@ struct child_command command_for_agent(const struct link_settings *settings,
 struct child_command
 command_for_ssh(const struct link_settings *settings, const struct link_target *target,
                 const struct ssh_access *access, const struct script *script,
-                const struct askpass *askpass /* NULL if nobody can be asked */, bool shuns_master);
+                const struct askpass *askpass /* NULL if nobody can be asked */,
+                bool avoids_master);
 
 /* Prints what slurm_job_learn() reads. */
 struct child_command command_for_scontrol(void);

@@ -28,8 +28,8 @@ enum {
     LOGIN_SLACK_SECONDS = 3
 };
 
-/* How long a host waits for the head's next word during a login: until the head must have given up,
- * even if TCP backs off after an outage that the link is to survive. */
+/* How long a host waits for input from the HNP during a login. It is long enough that the HNP gives
+ * up first, even if TCP backs off after an outage that the link should survive. */
 static inline int login_wait_seconds(const struct link_settings *settings)
 {
     double outage = settings->link_timeout > 0 ? settings->link_timeout : settings->connect_timeout;

@@ -15,12 +15,12 @@ struct setup_reader {
     uint64_t group; /* a hash of setup_group() */
 };
 
-/* Takes in `printed`, the output of `ssh -G`, unless that is NULL. Activates `finished` at the end.
- */
+/* `printed` is the output of `ssh -G` for the target, or NULL. At the end, activates `finished` and
+ * sets `*access`, which the caller releases. That is NULL if `ssh -G` must be run first. */
 int setup_reader_start(struct setup_reader *reader, struct connector *connector,
                        const struct link_target *target, const char *printed,
                        struct ssh_access **access, struct event *finished, struct error *err);
 
-void setup_reader_stop(struct setup_reader *reader); /* also a zeroed one; never waits */
+void setup_reader_stop(struct setup_reader *reader); /* accepts a zeroed one; never waits */
 
 #endif

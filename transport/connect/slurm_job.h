@@ -12,7 +12,7 @@ struct slurm_grant {
     char gres[];   /* for srun's --gres; empty where it has no GPU */
 };
 
-/* A zeroed one has not been asked about. */
+/* Zeroed until scontrol has been run. */
 struct slurm_job {
     bool was_asked;
     struct table grants; /* by host; empty if scontrol could not tell */

@@ -13,7 +13,7 @@ static void on_wake(evutil_socket_t fd, short what, void *argument)
 
     (void)fd, (void)what;
     if (!evtimer_pending(steps->deadline, NULL))
-        steps_allow(steps, steps->timeout);
+        steps_set_timeout(steps, steps->timeout);
     steps->next.run(steps->next.argument);
 }
 
@@ -23,7 +23,7 @@ static void on_deadline(evutil_socket_t fd, short what, void *argument)
 
     (void)fd, (void)what;
     if (clock_seconds() > steps->due + STOPPED_SECONDS)
-        steps_allow(steps, steps->timeout);
+        steps_set_timeout(steps, steps->timeout);
     else
         steps->timed_out.run(steps->timed_out.argument);
 }
@@ -37,7 +37,7 @@ void steps_init(struct steps *steps, struct connector *connector, struct step ti
         .timed_out = timed_out,
         .timeout = connector->settings->connect_timeout,
     };
-    steps_allow(steps, steps->timeout);
+    steps_set_timeout(steps, steps->timeout);
 }
 
 void steps_clear(struct steps *steps)
@@ -87,7 +87,7 @@ void steps_await_exit(struct steps *steps, struct backend *backend, struct step 
     steps_later(steps, 0, (struct step){check_exit, steps});
 }
 
-void steps_allow(struct steps *steps, double seconds)
+void steps_set_timeout(struct steps *steps, double seconds)
 {
     /* Thousands of links may be opened in one turn of the loop, whose clock stands still. */
     event_base_update_cache_time(steps->connector->base);

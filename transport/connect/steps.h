@@ -1,5 +1,4 @@
-/* Runs the steps of one link's start from the event loop, one at a time, under --connect-timeout.
- */
+/* Runs the steps of a login from the event loop, one at a time, under --connect-timeout. */
 #ifndef MUSTER_TRANSPORT_CONNECT_STEPS_H
 #define MUSTER_TRANSPORT_CONNECT_STEPS_H
 
@@ -23,21 +22,22 @@ struct steps {
 void steps_init(struct steps *steps, struct connector *connector, struct step timed_out);
 void steps_clear(struct steps *steps);
 
-/* Each of these four replaces the step that was to come. */
+/* These four schedule the next step, in place of any that was scheduled. The second returns an
+ * event, and the step runs when that is activated. */
 void steps_later(struct steps *steps, double seconds, struct step step);
 struct event *steps_when_activated(struct steps *steps, struct step step);
 
-/* Once the limiter admits the ticket, which may be at once. The timeout waits meanwhile. */
+/* Runs the step once the limiter admits the ticket, maybe at once. A wait suspends the timeout. */
 void steps_queue(struct steps *steps, struct limiter_ticket *ticket, const char *queue, int limit,
                  struct step step);
 
-/* Once the backend has ended, or has had a moment to. */
+/* Runs the step once the backend has ended, or after a second at most. */
 void steps_await_exit(struct steps *steps, struct backend *backend, struct step step);
 
 /* Starts the timeout afresh; 0 for none. */
-void steps_allow(struct steps *steps, double seconds);
+void steps_set_timeout(struct steps *steps, double seconds);
 
-/* Drops the step that was to come. Later ones have no timeout. */
+/* Drops the scheduled step. Steps that are scheduled later have no timeout. */
 void steps_cancel(struct steps *steps);
 
 #endif

@@ -1,6 +1,5 @@
 /* The files of a cluster that `muster --start` leaves running: a socket and a log, in a folder that
- * only the user can enter. The lock on the log, which dies with its process, says whether it runs.
- */
+ * only the user can enter. The cluster's HNP holds a lock on the log for as long as it runs. */
 #ifndef MUSTER_TRANSPORT_LOCAL_CLUSTER_DIR_H
 #define MUSTER_TRANSPORT_LOCAL_CLUSTER_DIR_H
 

@@ -45,8 +45,10 @@ void call(struct call *self, struct peer *to, const struct message *request, dou
 void call_cancel(struct call *self); /* safe to repeat; a reply that still comes is dropped */
 bool call_is_open(const struct call *self);
 
-/* Fails for a reply whose type is not that of its request. The handler may free the peer. */
+/* Runs the handler of the reply's call, which may free the peer. Fails if their types differ. */
 int call_take_reply(struct peer *from, const struct message *reply, struct error *err);
+
+/* Completes each open call with REPLY_LOST. The handlers must not free the peer or call it. */
 void call_fail_all(struct peer *lost);
 
 #endif

@@ -51,6 +51,6 @@ void arena_free(struct arena *arena);
 json_t *codec_text(const char *text);
 json_t *codec_texts(const struct strv *strings);
 json_t *codec_ints(const struct ints *numbers);
-void codec_append(json_t *list, json_t *item); /* takes the item */
+void codec_append(json_t *list, json_t *item); /* takes ownership of `item` */
 
 #endif

@@ -4,7 +4,7 @@
 
 #include "transport/protocol/codec.h"
 
-/* A field's JSON name is its member's, unless a released format gave it another. */
+/* A field's name in JSON is that of its member, unless NAMED or NAMED_LIST gives another. */
 #define AT(record, member, key) .name = (key), .offset = offsetof(struct record, member)
 #define NAMED(key, record, member, its_type, its_flags)                                            \
     {                                                                                              \

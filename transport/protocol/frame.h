@@ -22,7 +22,7 @@ enum frame_kind {
     FRAME_MESSAGE,  /* head is JSON (message.h), data is opaque */
     FRAME_TUNNEL,   /* a rank's TCP connection, under --network ssh */
     FRAME_FILES,    /* shipped or preloaded files on their way to a host, or results from it */
-    FRAME_TERMINAL, /* gdb's, for --debug */
+    FRAME_TERMINAL, /* the terminal of gdb, for --debug */
     FRAME_KIND_COUNT,
 };
 
@@ -33,19 +33,19 @@ struct bytes {
 
 struct frame {
     enum frame_kind kind;
-    bool in_order; /* it queues behind other such frames; those without this may pass them */
+    bool in_order; /* keeps its order among such frames; other frames may overtake it */
     int run;       /* the daemon routes by this alone; 0 is the daemon itself */
     int job, rank;
     struct bytes head, data;
-    struct shared_bytes *shared; /* optional: it holds `data` */
+    struct shared_bytes *shared; /* optional: the owner of `data`, which then need not be copied */
 };
 
-/* Whether the peer would take it. */
+/* Fails if the frame exceeds LIMIT_FRAME_BYTES, so that the receiver would refuse it. */
 int frame_check_size(const struct frame *frame, struct error *err);
 
 void frame_write_header(const struct frame *frame, unsigned char header[FRAME_HEADER_SIZE]);
 
-/* Fills in all but the two start pointers, once the sizes are known to be within the limit. */
+/* Fills in the frame, except `head.start` and `data.start`. Fails for a bad or oversized header. */
 int frame_read_header(const unsigned char header[FRAME_HEADER_SIZE], struct frame *frame,
                       struct error *err);
 

@@ -1,15 +1,18 @@
 /* The control messages between muster's processes, each as a typed struct with a JSON form.
  *
- * To send one, fill in a `struct message` with borrowed pointers. A decoded message owns what it
- * points to until message_release(), but for `data`, which stays the frame's. Strings are any bytes
- * but NUL. Those marked optional may be NULL; the decoder guarantees all others, and that numbers
- * are not negative unless a comment gives that a meaning. It does not vouch for their sense.
+ * To send a message, fill in a `struct message` with borrowed pointers. A decoded message owns what
+ * it points to until message_release(), except `data`, which points into the frame. Strings are any
+ * bytes but NUL. Those marked optional may be NULL. The decoder guarantees that the others are not,
+ * and that numbers are not negative unless a comment says so. It checks nothing else.
  *
- * A request has an `id`, and gets one reply, unless the run ends first: see call.h. A reply has the
- * type and id of its request, and the body that is named below. Bytes in bulk are no messages: see
- * stream.h. Jobs are numbered from 1 within a run; their names are unique among runs.
+ * A request has an `id`, and gets one reply unless the run ends first: see call.h. A reply has the
+ * type and id of its request, and its body in the union member that is named below. Bulk data
+ * travels in streams instead: see stream.h. Jobs are numbered from 1 within a run; their names are
+ * unique among runs.
  *
- * "Up" is towards the HNP (head node process), and "down" away from it. */
+ * "Up" is towards the HNP (head node process), and "down" away from it. The "head" is the HNP's
+ * machine. A "tree" is a host's copy of the files shipped with a job. A run's "work directory" is
+ * the one that muster makes for it on each host, for preloaded files and results. */
 #ifndef MUSTER_TRANSPORT_PROTOCOL_MESSAGE_H
 #define MUSTER_TRANSPORT_PROTOCOL_MESSAGE_H
 
@@ -22,55 +25,55 @@ enum {
     PLAN_VERSION = 1
 };
 
-/* The daemon's first bytes; frames follow. A login shell's noise may come before it. */
+/* The daemon prints this before its first frame. Output of the login shell may precede it. */
 #define DAEMON_MARKER "\nmuster daemon ready\n"
 
 enum message_type {
     /* Between the HNP and a daemon, as run 0. */
-    MSG_HELLO,     /* up, before all else */
-    MSG_CONFIGURE, /* down; with an id it is a request, and the HNP's way to ping */
-    MSG_HEARTBEAT, /* both ways. Down, before any run, it releases the lock of taken_cpus.h. */
+    MSG_HELLO,     /* up, and first */
+    MSG_CONFIGURE, /* down; sent with an id, as a request, it serves as a ping */
+    MSG_HEARTBEAT, /* both ways; going down before any run, it frees the taken_cpus.h lock */
     MSG_TOPOLOGY,  /* a request down; the reply's `text` is the encoded topology */
     MSG_DEVICES,   /* a request down; the reply is `devices` */
 
     /* From the HNP to a run's keeper. */
-    MSG_RUN,       /* before all else: the daemon gives the run a keeper */
-    MSG_JOB,       /* before a job's plan, or any reply that involves a job new to this host */
+    MSG_RUN,       /* the first of a run: the daemon assigns it a keeper */
+    MSG_JOB,       /* precedes a job's plan, and any reply about a job new to this host */
     MSG_PLAN,      /* a request to start these ranks; the reply is `started` */
     MSG_FORGET,    /* the job that `text` names has ended on all hosts */
-    MSG_DEATH,     /* --with-ft: tell the ranks here that these have died */
+    MSG_DEATH,     /* --with-ft: notify the host's ranks that the listed ranks died */
     MSG_KILL,      /* also cancels ranks not yet started, which are reported as killed */
     MSG_OFFER,     /* a request: which of a job's shipped files does the host lack? */
     MSG_CHECK,     /* a request, for --check; the reply is `checked` */
     MSG_LISTENERS, /* a request: where does a rank listen for TCP? The reply is `listeners`. */
     MSG_PORTS,     /* a request to keep two TCP ports free for a rank; the reply is `ports` */
     MSG_DIAL,      /* a request to try TCP connections; the reply is `dialled` */
-    MSG_STACKS,    /* a request; the reply is `stacks`, or REPLY_NOT_FOUND for want of libdw */
-    MSG_END,       /* every rank has exited: end what they left, and clean up */
+    MSG_STACKS,    /* a request; the reply is `stacks`, or REPLY_NOT_FOUND without libdw */
+    MSG_END,       /* every rank has exited: kill their leftover processes, and clean up */
 
     /* From a keeper to the HNP. */
     MSG_RANK,
     MSG_ABORT,
     MSG_LOG,
-    MSG_GET,        /* PMI, a request; the reply is `found`, and may have all puts as data */
+    MSG_GET,        /* PMI, a request; the reply is `found`; its data may hold all puts */
     MSG_COLLECTIVE, /* PMIx, a request; the reply is `joined`, with the data of all hosts or none */
     MSG_SPAWN,      /* a request; the reply is `spawned` */
     MSG_PUBLISH,    /* a request */
     MSG_LOOKUP,     /* a request; the reply is `found` */
-    MSG_UNPUBLISH,  /* a request; with no keys, for all that the rank published */
+    MSG_UNPUBLISH,  /* a request; no keys means all that the rank published */
     MSG_LIST_JOBS,  /* a request; the reply's `text` names the run's jobs, joined by commas */
     MSG_DRAINED,    /* no rank is left, and all their output has been sent */
-    MSG_DONE,       /* the keeper has left the run. The daemon sends it, also for a dead keeper. */
+    MSG_DONE,       /* the keeper has left the run or died; its daemon sends this */
 
     /* Both ways between the HNP and a keeper. */
     MSG_BARRIER, /* PMI. Up: more ranks have entered. Down: all have. */
     MSG_FETCH,   /* PMIx, a request for a rank's data, which the HNP passes to that rank's host */
 
     /* Between a client and the HNP, as run 0. */
-    MSG_SUBMIT,   /* up, before all else, unless the client shares the HNP's process */
-    MSG_SIGNAL,   /* up, and on to the keepers. Down: the ranks have stopped, and so may it. */
+    MSG_SUBMIT,   /* up, and first; not sent if the client is in the HNP's process */
+    MSG_SIGNAL,   /* up, then to keepers. Down: the ranks have stopped, so stop too. */
     MSG_SAVE,     /* down: write the data to the file that `text` names */
-    MSG_PROGRESS, /* down: `text` is a passing line for a terminal; "" removes it */
+    MSG_PROGRESS, /* down: `text` is a temporary status line for a terminal; "" erases it */
     MSG_DETACH,   /* down, for --detach: `text` is the id of the run, or "" if it will not start */
     MSG_ASK,      /* a request down: a login's question; the reply's `text` is the user's answer */
     MSG_EXIT,     /* down, after all output. Up: the client cannot go on, so end the run. */
@@ -82,13 +85,13 @@ enum message_type {
 struct interface {
     const char *name;
     const char *address; /* see util/network/subnet.h */
-    int speed;           /* Mbit/s, if it is a device's and the host has a choice; else 0 */
+    int speed;           /* Mbit/s; 0 for a virtual interface, or a host's only one */
     bool is_unplugged;   /* it has no carrier, or is a bridge without ports */
-    bool is_login;       /* ssh came in on it */
+    bool is_login;       /* muster's ssh connection arrived at this address */
 };
 
 struct host_network {
-    const char *stack; /* names the network namespace: equal when two hosts share interfaces */
+    const char *stack; /* identifies the network namespace, so equal if hosts share interfaces */
     struct interface *interfaces;
     int interface_count;
     struct strv rdma_ports; /* the active ones, as "mlx5_0:1" */
@@ -98,24 +101,24 @@ struct hello_message {
     const char *release; /* see util/version.h; the decoder refuses any but our own */
     int pid;
     const char *hostname, *architecture;
-    const char *machine;       /* equal for two daemons just when they share a host and user */
+    const char *machine;       /* equal exactly for daemons of the same host and user */
     const char *topology_hash; /* of the encoded topology */
-    const char *topology;      /* optional: the encoding itself, when short, saves a round trip */
-    const char *account;       /* optional: the user's name there */
-    const char *taken_cpus;    /* optional: those that other musters' ranks are bound to */
+    const char *topology;      /* optional: the encoded topology, if short; saves a round trip */
+    const char *account;       /* optional: the user's login name on the host */
+    const char *taken_cpus;    /* optional: the CPUs that other musters' ranks are bound to */
     bool has_cpu_lock; /* other daemons wait for this one's first plan: see daemon/taken_cpus.h */
     struct host_network network;
-    const char *glibc; /* the version of the host's own; "0" for another C library */
+    const char *glibc; /* the version of the host's glibc; "0" for another C library */
 };
 
 struct heartbeat_message {
-    const char *taken_cpus;      /* optional, up: they have changed */
-    struct host_network network; /* up, likewise, if it has a stack */
+    const char *taken_cpus;      /* optional, up: the new list, when it has changed */
+    struct host_network network; /* up: the new state if `stack` is set; else unchanged */
 };
 
 struct configure_message {
     int link_timeout_ms; /* give up after so much silence from the HNP; 0 for never */
-    int heartbeat_ms;    /* how often to send one; 0 for never */
+    int heartbeat_ms;    /* the interval between the daemon's heartbeats; 0 for none */
 };
 
 enum pmi_offer {
@@ -126,7 +129,7 @@ enum pmi_offer {
     OFFER_COUNT
 };
 
-/* How the ranks are kept from holding back their stdout. */
+/* How muster stops the ranks' C library from buffering their stdout. */
 enum buffering {
     BUFFER_AS_IS,
     BUFFER_MPI_LINES,
@@ -136,10 +139,10 @@ enum buffering {
 
 struct run_message {
     const char *name; /* unguessable; letters, digits and '-' */
-    struct strv env;  /* over the host's; search paths keep the host's entries after these */
+    struct strv env;  /* overrides the host's; in search paths, the host's entries follow */
     enum pmi_offer offer;
     const char *pmix_library; /* optional */
-    const char *prefix;       /* optional: its bin and lib go first on the search paths */
+    const char *prefix;       /* optional: PREFIX/bin and PREFIX/lib go first on the search paths */
     const char *tmpdir;       /* optional: for the run's directories, in place of the host's */
     bool keep_detached;
     enum buffering buffering;
@@ -147,36 +150,36 @@ struct run_message {
     struct strv limits; /* see util/os/resource_limits.h */
     int grace_ms;       /* from SIGTERM to SIGKILL, when the keeper itself ends the run */
     bool pmi_port;      /* PMI is offered on a loopback port, not a descriptor */
-    bool is_local;      /* `env` comes from this very machine */
+    bool is_local;      /* the host is the head, so `env` describes it already */
     bool tunnel;        /* --network ssh */
     bool survives;      /* --with-ft */
     bool restarts;      /* --max-restarts */
-    bool collects;      /* what ranks write in the run's own directory must not be lost */
-    int window;         /* of the keeper's stdout stream, and of its stderr */
-    const char *work;   /* optional, for a run that uses files: the name for its own directory */
+    bool collects;      /* the files that ranks write in the work directory are results */
+    int window;         /* the first credit in bytes for the keeper's stdout, and for stderr */
+    const char *work;   /* optional, for a run that uses files: its work directory's name */
 };
 
 /* Where a run's files lie on one host. Each directory is listed as muster spells it, and also
  * without links if that differs. */
 struct run_places {
-    struct strv work;  /* the run's own directory */
+    struct strv work;  /* the work directory */
     struct strv trees; /* the roots of its shipped trees */
 };
 
 struct job_program {
     struct strv argv;
-    struct strv env; /* over the run's, exactly as given; a bare NAME unsets */
-    const char *cwd; /* optional: without it, the run's own directory */
-    /* The directory is only where muster was started: a host that lacks it uses its home. */
+    struct strv env; /* overrides the run's, with no merging; a bare NAME unsets */
+    const char *cwd; /* optional: the default is the work directory */
+    /* `cwd` is merely where muster was started, so a host that lacks it uses the home directory. */
     bool cwd_is_default;
-    bool makes_cwd;   /* it lies in the run's own directory, and the parent's host has it */
+    bool makes_cwd;   /* create `cwd`: it is in the work directory, and the parent's host has it */
     const char *path; /* optional: searched for the program before PATH */
     int size;         /* ranks are numbered program by program */
 };
 
 struct entry {
     const char *key, *value;
-    const char *job; /* optional; with `rank`, who published it */
+    const char *job; /* optional; with `rank`, the entry's publisher */
     int rank;
 };
 
@@ -185,23 +188,24 @@ enum {
     STDIN_ALL = -2
 };
 
-/* All that is job-wide, encoded once for all hosts. */
+/* The description of a job that is the same for all hosts, and so is encoded only once. */
 struct job_message {
-    int job;          /* 0 for a job of another run */
-    const char *name; /* RUN@JOB: its PMIx namespace and PMI kvsname */
-    int size, universe;
+    int job;            /* 0 for a job of another run */
+    const char *name;   /* RUN@JOB: its PMIx namespace and PMI kvsname */
+    int size, universe; /* of MPI_COMM_WORLD, and MPI_UNIVERSE_SIZE */
     bool spawned;
-    const char *parent_job; /* optional; with `parent_rank`, who spawned it */
+    const char *parent_job; /* optional; with `parent_rank`, the process that spawned the job */
     int parent_rank;
     int offset;     /* how many ranks the run's earlier jobs had */
     int stdin_rank; /* or STDIN_NONE or STDIN_ALL */
     struct job_program *programs;
     int program_count;
-    const char *hosts;  /* those with ranks, for hostnames_expand() */
+    const char *hosts;  /* the hosts that have ranks, in the form of hostnames_expand() */
     struct ints layout; /* rank to index in `hosts`: see layout.h */
     struct entry *preput;
     int preput_count;
-    struct run_places places; /* the parent's: the programs' paths in them stand for each host's */
+    /* Those of the parent's host. Each keeper rewrites paths below them for its own host. */
+    struct run_places places;
 };
 
 struct plan_rank {
@@ -209,7 +213,7 @@ struct plan_rank {
     int node_rank;         /* unique among the run's living ranks on the host */
     const char *cpus;      /* optional */
     struct ints gpus;      /* indexes into the plan's `gpu_names` */
-    bool held;             /* at its start, until a debugger attaches */
+    bool held;             /* the rank waits at its start until a debugger attaches */
     struct strv variables; /* NAME=value, for its GPUs and for --torch */
 };
 
@@ -220,15 +224,15 @@ struct plan_message {
     int rank_count;
     bool yield;          /* the host is oversubscribed */
     bool must_bind;      /* otherwise a rank that cannot be bound runs unbound */
-    bool if_free;        /* all run unbound if another muster has taken one of the CPUs by now */
+    bool if_free;        /* if another muster has taken one of the CPUs, all ranks run unbound */
     struct strv network; /* NAME=value; the user's own settings win, unless there is a tunnel */
-    const char *tunnel;  /* optional: the host's address in it */
-    struct strv
-        gpu_names; /* for the vendor's variable, in PCI order; "" for one that is withheld */
+    const char *tunnel;  /* optional: the host's address under --network ssh */
+    /* As in CUDA_VISIBLE_DEVICES and its like, in PCI order; "" if the run may not use it. */
+    struct strv gpu_names;
     enum gpu_vendor gpu_vendor;
     bool shows_all_gpus;
     struct strv variables; /* NAME=value, for all these ranks */
-    struct strv defaults;  /* likewise, but the user's own settings win */
+    struct strv defaults;  /* NAME=value, for all these ranks unless the user has set NAME */
     bool torch;            /* only for --display-plan: the run has --torch */
 };
 
@@ -244,43 +248,44 @@ struct death_message {
 
 struct signal_message {
     int number;       /* for every rank's process group */
-    bool is_for_held; /* SIGCONT, for only the ranks that wait for a debugger */
+    bool is_for_held; /* with SIGCONT: send it only to ranks that wait for a debugger */
 };
 
 struct kill_message {
     int job;       /* 0 for all */
-    int grace_ms;  /* from SIGTERM to SIGKILL; a later, shorter one wins */
-    bool restarts; /* the ranks have exited, and the job will start again: end what they left */
+    int grace_ms;  /* from SIGTERM to SIGKILL; a later message can shorten it */
+    bool restarts; /* the job will start again, so kill its ranks' leftover processes */
 };
 
-/* A program's words, of which those at the indexes `moved` end in the head's paths of shipped
- * files. */
+/* A program's command line. The words at the indexes `moved` end in the path of a shipped file on
+ * the head, which the keeper rewrites to the path in the tree. */
 struct shipped_command {
     struct strv argv;
     struct ints moved;
 };
 
-/* How a job's ranks find the files of its tree. The paths are the head's. */
+/* How a job's ranks find the files in its tree. Paths are as on the head. */
 struct relocation {
     struct shipped_command *commands; /* by program */
     int command_count;
-    struct strv prepended, replaced; /* NAME=PATH:PATH... */
-    struct strv libraries;           /* folders, for the loader */
-    struct strv fallbacks;           /* names of libraries that the host's own replace */
-    struct strv versions;            /* "NAME VERSION": what those must then have */
-    struct strv links; /* for the run's own directory: name, path and link_stamp(), in turn */
+    /* NAME=PATH:PATH..., to put before or in place of the variable */
+    struct strv prepended, replaced;
+    struct strv libraries; /* folders for the dynamic loader's search path */
+    struct strv fallbacks; /* shipped libraries, used only if the host's fail `versions` */
+    struct strv versions;  /* "NAME VERSION": the symbol versions that the host's must have */
+    struct strv links; /* symbolic links for the work directory: name, path, link_stamp(), ... */
 };
 
-/* Data is the packed manifest, or empty if that is long. The reply is REPLY_NOT_FOUND if it is
- * needed after all. Otherwise its data has a bit for each entry, set if the host lacks that file;
- * or it is empty if the tree is whole. */
+/* The message's data is the packed manifest (the list of the tree's files), or is empty if that is
+ * long. A keeper that needs an omitted manifest replies REPLY_NOT_FOUND. Otherwise the reply's data
+ * has a bit for each entry, set if the host lacks that file, or is empty if it lacks none. */
 struct offer_message {
     int job;
     const char *tree;  /* the hash of the manifest */
-    bool with_glibc;   /* the host's own is too old */
-    bool is_head;      /* nothing is sent: the originals serve */
-    const char *cache; /* optional: its directory */
-    int limit_mib;     /* of that */
+    bool with_glibc;   /* ship the head's glibc too, since the host's is too old */
+    bool is_head;      /* the host is the head: nothing is sent, and ranks use the originals */
+    const char *cache; /* optional: the directory of the host's cache of shipped files */
+    int limit_mib;     /* the largest size of that cache */
     struct relocation relocation;
 };
 
@@ -291,7 +296,7 @@ struct check_message {
 
 struct checked_file {
     const char *program; /* as the user named it */
-    bool is_mpi_library; /* of that program, and not the program itself */
+    bool is_mpi_library; /* the file is that program's MPI library, not the program */
     const char *path, *digest;
 };
 
@@ -299,7 +304,7 @@ struct check_reply {
     struct checked_file *files; /* those that were found */
     int file_count;
     bool lacks_directory, lacks_program, lacks_library;
-    struct strv problems; /* a sentence for each thing that it lacks */
+    struct strv problems; /* a sentence for each thing that the host lacks */
 };
 
 struct ports_reply {
@@ -326,7 +331,7 @@ struct dial_message {
 enum dial_result {
     DIAL_UNTRIED,
     DIAL_ACCEPTED,
-    DIAL_CLOSED, /* reset: nothing listens there, or a firewall says so */
+    DIAL_CLOSED, /* TCP reset: nothing listens there, or a firewall pretends so */
     DIAL_REJECTED,
     DIAL_NO_ROUTE,
     DIAL_SILENT,
@@ -337,14 +342,14 @@ struct dial_reply {
     struct ints results; /* an enum dial_result for each target */
 };
 
-/* With REPLY_OK, every rank has passed exec, but for those that MSG_KILL cancelled, with pid 0.
- * With REPLY_FAILED, the problem says why one could not start, and the others are killed or never
- * started. Either way, each of the plan's ranks is reported as RANK_EXITED in the end. */
+/* With REPLY_OK, every rank has passed exec, except those that MSG_KILL cancelled, whose pid is 0.
+ * With REPLY_FAILED, `problem` says why a rank could not start, and the others are killed or never
+ * started. Either way, each of the plan's ranks is eventually reported as RANK_EXITED. */
 struct started_reply {
     struct ints pids;  /* in the plan's order */
-    struct strv notes; /* for the user, on what is not as they would expect */
-    bool unbound;      /* because of `if_free` */
-    const char *work;  /* optional: the run's own directory, if the run collects from it */
+    struct strv notes; /* warnings to show to the user */
+    bool unbound;      /* the ranks run unbound, because of the plan's `if_free` */
+    const char *work;  /* optional: the path of the work directory, if it holds results */
     int failed_index;  /* the place in the plan of the rank that could not start */
     int exit_status;   /* 126 or 127, for that rank */
 };
@@ -353,19 +358,18 @@ enum rank_state {
     RANK_PLANNED,
     RANK_STARTED,
     RANK_CONNECTED, /* may follow RANK_FINALIZED, when a script runs a second program */
-    RANK_FINALIZED, /* sent before the rank has its answer; under --with-ft, as early as is known */
-    RANK_EXITED,    /* sent after all of the rank's other messages, but may pass its output */
+    RANK_FINALIZED, /* sent before its finalize returns; under --with-ft, even earlier */
+    RANK_EXITED,    /* follows the rank's other messages, but may overtake its output */
     RANK_STATE_COUNT,
 };
 
-/* May come before the reply to its plan. */
+/* A rank's new state. This may arrive before the reply to the MSG_PLAN that started the rank. */
 struct rank_message {
     enum rank_state state;
     int code, signal;
-    bool killed; /* it was still running when told to die, so its exit is no fault of its own */
-    const char *core; /* optional: where it dumped one */
-    /* PMI: it has yet to ask for its parent's port, and will be reported as connected again then.
-     */
+    bool killed;      /* the keeper killed it, so its exit does not count as a failure */
+    const char *core; /* optional: where its core dump is */
+    /* PMI: the rank has yet to ask for its parent's port. RANK_CONNECTED is resent when it does. */
     bool lacks_parent;
 };
 
@@ -379,19 +383,20 @@ struct abort_message {
 
 struct log_message {
     const char *text;
-    const char *topic; /* optional: texts on one topic are folded */
+    const char *topic; /* optional: messages of one topic are shown as repeats of the first */
 };
 
-/* Data is the ranks' puts, as key NUL value NUL: up, those of one host, and down, those of all. */
+/* The message's data is what the ranks have stored with PMI put, as key NUL value NUL. Going up it
+ * has one host's pairs, and going down those of all hosts. */
 struct barrier_message {
-    struct ints ranks; /* up: those that have entered since the last message */
-    bool partial;      /* down: the puts were too large to send, so ask for unknown keys */
+    struct ints ranks; /* up: the ranks that have entered since the last message */
+    bool partial;      /* down: the pairs were too large to send, so use MSG_GET */
 };
 
 /* For MSG_GET, MSG_LOOKUP and MSG_UNPUBLISH. */
 struct keys_message {
     struct strv keys;
-    bool wait;   /* lookup: until all are published */
+    bool wait;   /* lookup: do not reply until all the keys are published */
     int timeout; /* seconds to wait; 0 for no limit */
 };
 
@@ -418,7 +423,7 @@ struct member {
     int rank;        /* or EVERY_RANK */
 };
 
-/* All members on this host have entered. */
+/* Says that all members on the sender's host have entered the collective. */
 struct collective_message {
     enum collective_kind kind;
     const char *group; /* optional */
@@ -435,7 +440,7 @@ struct spawn_program {
     int size;
     struct entry *info; /* under MPI's key names: add-host, wdir, map_by, npernode, soft... */
     int info_count;
-    bool has_cwd; /* its directory lies in the run's own, and exists on the parent's host */
+    bool has_cwd; /* its wdir is in the work directory, and exists on the parent's host */
 };
 
 struct spawn_message {
@@ -444,13 +449,13 @@ struct spawn_message {
     int program_count;
     struct entry *preput;
     int preput_count;
-    const char *hint; /* optional: NAME=value for the children, weaker than the programs' `env` */
+    const char *hint;         /* optional: NAME=value for the children, unless `env` sets NAME */
     struct run_places places; /* empty if the run uses no files */
-    struct strv hostfiles;    /* name and text, in turn, of those in the run's own directory */
+    struct strv hostfiles;    /* name, text, ...: those that lie in the work directory */
 };
 
 struct spawned_reply {
-    const char *job;   /* optional: its name, if it has started */
+    const char *job;   /* optional: the new job's name, if it has started */
     struct ints sizes; /* ranks started for each program; `soft` can make that fewer than asked */
 };
 
@@ -462,30 +467,30 @@ struct publish_message {
 };
 
 struct drained_message {
-    int plans;
-    bool has_no_results; /* said in a second message, if the run collects and that is so */
-    bool has_leftovers;  /* if the run restarts: the ranks' children live; said again when not */
+    int plans;           /* how many MSG_PLANs the keeper has had in this run */
+    bool has_no_results; /* in a second MSG_DRAINED: the run collects results, but has none here */
+    bool has_leftovers;  /* if the run restarts: ranks' children still run; resent when none does */
 };
 
 #define LIBDW_NAME "libdw.so.1"
 
-/* Data is the head's libdw, after the libraries that it needs; or empty. */
+/* The message's data is empty, or holds the head's libdw, after the libraries that it needs. */
 struct stacks_message {
-    struct ints sizes; /* of each of those files */
+    struct ints sizes; /* of each file in the data */
 };
 
-/* The texts are optional. */
+/* All the strings are optional. */
 struct stack_frame {
     const char *function, *file;
     int line;
-    const char *module, *offset; /* none for Python's */
+    const char *module, *offset; /* NULL in a Python frame */
 };
 
 struct stack_thread {
     int id;
     const char *name;
     const char *problem; /* optional: why it has no frames */
-    struct ints frames;  /* indexes, from the innermost */
+    struct ints frames;  /* indexes into `frames` of struct stacks, the innermost first */
 };
 
 struct stack_process {
@@ -493,7 +498,7 @@ struct stack_process {
     const char *program;          /* optional */
     struct stack_thread *threads; /* the main one first */
     int thread_count;
-    struct ints python; /* the frames of its main thread, likewise */
+    struct ints python; /* the Python frames of its main thread, in the same form */
 };
 
 struct stacks {
@@ -507,7 +512,7 @@ struct stacks {
 /* What a client can ask about the runs that exist. */
 enum query_kind {
     QUERY_NONE,
-    QUERY_RUNS, /* the only one with a reply, which is `runs` */
+    QUERY_RUNS, /* the only kind that gets a reply, which is `runs` */
     QUERY_STATUS,
     QUERY_CANCEL,
     QUERY_STACKS,
@@ -517,20 +522,20 @@ enum query_kind {
 
 struct query {
     enum query_kind kind;
-    const char *run; /* optional: the id of the one that it is about */
+    const char *run; /* optional: the id of the run that the query is about */
     bool json, verbose;
 };
 
 /* The HNP may be of another release, so fields may be added, but never changed. */
 struct submit_message {
     const char *build;  /* see util/version.h */
-    struct query query; /* if there is one, the HNP reads nothing else */
+    struct query query; /* unless its kind is QUERY_NONE, the HNP ignores the other fields */
     struct strv argv, env;
     const char *cwd;
     struct strv files; /* path and contents, in turn, of the files that the options name */
     struct strv limits;
     int rows, columns; /* of the terminal on the client's stdout; 0 for none */
-    bool can_ask;      /* it takes MSG_ASK */
+    bool can_ask;      /* the client can put MSG_ASK's questions to the user */
 };
 
 struct runs_reply {
@@ -543,8 +548,8 @@ struct text_message {
 
 enum question_kind {
     QUESTION_SECRET,
-    QUESTION_PASSPHRASE, /* surely of a key on this machine, so one answer serves all hosts */
-    QUESTION_CONFIRM,    /* the answer is no secret */
+    QUESTION_PASSPHRASE, /* certainly for a local key file, so one answer serves all hosts */
+    QUESTION_CONFIRM,    /* the answer may be echoed */
     QUESTION_NOTICE,     /* takes no answer */
     QUESTION_KIND_COUNT,
 };
@@ -575,8 +580,8 @@ struct message {
     int id;
     bool is_reply;
     enum reply_status status; /* of a reply */
-    const char *problem;      /* optional: why that is not REPLY_OK */
-    struct sender from;       /* as far as message_origin() says */
+    const char *problem;      /* optional: why the status is not REPLY_OK */
+    struct sender from;       /* valid only for the types that message_origin() names */
     struct bytes data;
     union {
         struct hello_message hello;
@@ -601,7 +606,7 @@ struct message {
         struct spawn_message spawn;
         struct publish_message publish;
         struct drained_message drained;
-        struct text_message done;
+        struct text_message done; /* the text is optional: how the keeper died */
         struct member fetch;
         struct submit_message submit;
         struct text_message text;
@@ -623,7 +628,7 @@ struct message {
     struct arena *memory; /* of a decoded message; the struct may be moved by assignment */
 };
 
-/* For whom a message is sent. */
+/* Which members of a message's `from` are valid: none, the job, or the job and the rank. */
 enum message_origin {
     FROM_NO_JOB,
     FROM_JOB,
@@ -633,10 +638,10 @@ enum message_origin {
 const char *message_name(enum message_type type);
 enum message_origin message_origin(enum message_type type);
 
-/* A reply to that request, with REPLY_OK and a zeroed body. */
+/* A reply to the request with this type and id. It has REPLY_OK and a zeroed body. */
 struct message message_reply(enum message_type type, int id);
 
-/* Makes `frame` carry the message. Returns its head, for the caller to free after sending. */
+/* Fills in `frame`. Returns the JSON that it borrows, for the caller to free after sending. */
 char *message_to_frame(const struct message *message, int run, struct frame *frame);
 
 int message_from_frame(const struct frame *frame, struct message *message, struct error *err);

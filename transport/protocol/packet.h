@@ -13,9 +13,9 @@ enum packet_type {
     PACKET_RESERVE,  /* asks for room for one packet of `value` bytes, which exceeds the window */
     PACKET_RESERVED, /* gives that room */
     PACKET_END,      /* this end sends no more data, but still takes it */
-    PACKET_CLOSE,    /* it neither sends nor takes any. `value` is a status, and data says why. */
+    PACKET_CLOSE,    /* this end is done both ways. `value` is a status; data says why. */
     PACKET_OPEN,     /* begins a stream: see below */
-    PACKET_OPENED,   /* accepts it, for the kinds whose opener waits; PACKET_CLOSE refuses it */
+    PACKET_OPENED,   /* accepts PACKET_OPEN, where the opener waits; PACKET_CLOSE refuses */
     PACKET_GONE,     /* the peer has been lost, with all its streams */
 
     PACKET_RESIZE, /* terminal only: `value` is the new size, as in its PACKET_OPEN */
@@ -33,7 +33,7 @@ enum packet_type {
 struct packet {
     enum packet_type type;
     enum frame_kind kind;
-    uint32_t stream; /* its id */
+    uint32_t stream; /* the stream's id */
     uint32_t value;
     int job; /* with `rank`, who wrote this output; job 0 is muster itself */
     union {
@@ -41,11 +41,12 @@ struct packet {
         int host; /* tunnel: the receiver's number on the way up, the sender's on the way down */
     };
     struct bytes data;
-    bool in_order; /* as in a frame; data and its end always are */
+    bool in_order; /* see struct frame; implied for PACKET_DATA and PACKET_END */
 };
 
 /* PACKET_HOSTS tells a daemon its own number in `host`, and its window for each other host in
- * `value`. Its data has one of these for each real address of the run's hosts. Big-endian. */
+ * `value`. The packet's data has one of these big-endian records for each real address of the run's
+ * hosts. */
 struct packet_host {
     uint32_t address, number;
 };
@@ -54,7 +55,7 @@ struct packet_head {
     uint32_t words[3];
 };
 
-/* The frame borrows `head`, and has no run yet. */
+/* The frame borrows `head`. The caller sets the frame's `run`. */
 struct frame packet_to_frame(const struct packet *packet, struct packet_head *head);
 int packet_from_frame(const struct frame *frame, struct packet *packet, struct error *err);
 

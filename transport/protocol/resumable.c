@@ -119,7 +119,7 @@ static bool take_confirmation(struct resumable *stream, uint64_t count)
     return true;
 }
 
-/* Returns false if the user's socket is full. A user that has gone is owed nothing. */
+/* Returns false if the local socket is full. If its other end is closed, the data is dropped. */
 static bool pass_data(struct resumable *stream)
 {
     size_t size = MIN(stream->data_left, evbuffer_get_length(stream->incoming));

@@ -1,6 +1,7 @@
-/* --reconnect: a stream of bytes that outlasts the connections that carry it. Its user has an
- * ordinary socket. Each end keeps what it has sent until the other confirms it, and sends that
- * again on the next connection. What is kept is bounded: beyond that, the user's socket fills. */
+/* For --reconnect: a byte stream that survives the loss of the connection that carries it. The
+ * caller reads and writes an ordinary local socket. Each end keeps what it has sent until the other
+ * confirms it, and resends that on the next connection. When too much is unconfirmed, the local
+ * socket is not read. */
 #ifndef MUSTER_TRANSPORT_PROTOCOL_RESUMABLE_H
 #define MUSTER_TRANSPORT_PROTOCOL_RESUMABLE_H
 
@@ -14,9 +15,9 @@
 
 /* What the HNP sends first on each channel of a link. */
 struct link_key {
-    unsigned char name[16];   /* of the daemon's socket, so public on its host */
-    unsigned char secret[16]; /* which a later channel must show there */
-    uint32_t milliseconds;    /* that the daemon waits for one; in network order */
+    unsigned char name[16];   /* names the daemon's socket, so any user of its host can see it */
+    unsigned char secret[16]; /* a later login must present this on that socket */
+    uint32_t milliseconds;    /* how long the daemon waits for a new login; big-endian */
     unsigned char is_new, unused[3];
 };
 
@@ -32,13 +33,13 @@ struct resumable_handler {
     void (*detached)(void *owner, enum detachment cause);
 };
 
-/* `local` gets the user's socket, which the caller closes. */
+/* `local` gets the socket to read and write, which the caller closes. */
 struct resumable *resumable_open(struct event_base *base, int *local,
                                  const struct resumable_handler *handler, void *owner,
                                  struct error *err);
 
-/* Takes the descriptors, which may be the same one, in place of any earlier. `prefix` is written
- * first, and `rest` has been read already. */
+/* Takes ownership of a new connection's descriptors, which may be equal, and drops any earlier
+ * connection. `prefix` is written first. `rest` is what the caller has already read from `in`. */
 void resumable_attach(struct resumable *stream, int in, int out, struct bytes prefix,
                       struct bytes rest);
 void resumable_detach(struct resumable *stream);
@@ -46,7 +47,7 @@ void resumable_detach(struct resumable *stream);
 /* Tells the peer that this is the end, upon which it hangs up. False if there is no connection. */
 bool resumable_end(struct resumable *stream);
 
-void resumable_refuse(int out); /* says the same on a connection that has no stream */
+void resumable_refuse(int out); /* sends the end on a connection that has no stream */
 void resumable_close(struct resumable *stream); /* accepts NULL */
 
 #endif

@@ -79,7 +79,7 @@ void stream_end(struct stream *self)
     self->sent_end = true;
 }
 
-/* A writer's close follows its data. A reader's must not wait behind that of other streams. */
+/* A writer's close must follow its data. A reader's close must not queue behind other streams. */
 void stream_close(struct stream *self, int status, const char *why)
 {
     stream_send(self, (struct packet){PACKET_CLOSE, .value = (uint32_t)status,

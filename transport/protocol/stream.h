@@ -18,12 +18,12 @@ struct stream_terms {
     uint32_t id;       /* unique for its kind and peer; packets for any other id are dropped */
     long window;       /* the credit that each end starts with */
     long overdraft;    /* by how much a packet may exceed the credit, so that lines stay whole */
-    long least_charge; /* a smaller packet costs this much, as compressed data hides its size */
+    long least_charge; /* the least credit that a packet uses; compressed ones hide their size */
     bool confirms_all; /* credit goes back at once, not a quarter of the window at a time */
 };
 
-/* Sees each packet once it has been counted. With PACKET_CLOSE or PACKET_GONE the stream is closed
- * by now. The handler may free the stream. */
+/* Gets each packet after the stream has updated its credit. For PACKET_CLOSE and PACKET_GONE the
+ * stream is already closed. The handler may free the stream. */
 typedef void stream_handler(void *owner, const struct packet *packet);
 
 struct stream {
@@ -37,20 +37,20 @@ struct stream {
     bool is_reserving; /* it awaits PACKET_RESERVED */
     bool has_written, sent_end;
 
-    long window;  /* now; it starts as that of the terms */
+    long window;  /* the current window; at first `terms.window` */
     long granted; /* what the other end may still send, or has on the way */
     long unread;  /* received, and not yet consumed */
     long wanted;  /* the other end has asked to reserve this much; else 0 */
     bool got_end;
 };
 
-/* The terms of stdin, stdout and stderr between the HNP and a keeper, and between it and a client.
- * The HNP writes its own text to a client whether it has credit or not. */
+/* The terms of the stdio streams between the HNP and a keeper, and between the HNP and a client.
+ * The HNP writes its own text to a client even without credit. */
 struct stream_terms keeper_stdin_terms(int job);
 struct stream_terms keeper_output_terms(enum frame_kind kind, int window);
 struct stream_terms client_stdio_terms(enum frame_kind kind, uint32_t id);
 
-/* Sends nothing: where the other end must be told, send PACKET_OPEN next. */
+/* Sends nothing. If the other end must be told of the stream, send PACKET_OPEN next. */
 void stream_open(struct stream *self, struct peer *peer, struct stream_terms terms,
                  stream_handler *handle, void *owner);
 bool stream_is_open(const struct stream *self);
@@ -69,19 +69,22 @@ bool stream_fits(const struct stream *self, size_t size); /* in the credit and t
 void stream_reserve(struct stream *self, size_t size);
 void stream_grant_reservation(struct stream *self);
 
-/* For a stream that only keeps the total of others, whose data does not pass through it. */
+/* Uses up credit without sending, for a stream that only limits the total of several others. */
 void stream_charge(struct stream *self, size_t size);
 
-/* Both give the credit that is then due. The first returns whether any was. */
+/* The reader calls the first when it has disposed of `size` bytes, and the second to change its
+ * window. Both send any credit that is then due. The first returns whether it sent some. */
 bool stream_consume(struct stream *self, long size);
 void stream_set_window(struct stream *self, long window);
 
-/* Both fail for a packet that breaks the terms. The first finds the peer's stream. */
+/* Both pass a received packet to its stream, and fail if it breaks the terms. The first looks the
+ * stream up, and ignores a packet for one that is not open. */
 int stream_dispatch(struct peer *from, const struct packet *packet, struct error *err);
 int stream_take(struct stream *self, const struct packet *packet, struct error *err);
 
-/* Ends each of the peer's streams with PACKET_GONE. A peer that is only given up on may still hear,
- * and `tells` sends it PACKET_CLOSE, so that it does not wait for credit. */
+/* Closes each of the peer's streams, and passes PACKET_GONE to its handler, which must not free the
+ * peer. Set `tells` if the peer may still be alive: it is then sent PACKET_CLOSE, so that it does
+ * not wait for credit. */
 void stream_fail_all(struct peer *lost, bool tells);
 
 #endif

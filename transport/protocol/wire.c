@@ -26,7 +26,7 @@ struct wire {
     struct event *readable, *writable;
     char *held; /* read, and not yet delivered; NULL while there is nothing */
     size_t held_size;
-    struct evbuffer *output; /* committed to this order */
+    struct evbuffer *output; /* bytes that will be written in exactly this order */
     struct evbuffer *bulk;   /* whole frames that control messages may still pass */
     const struct wire_handler *handler;
     void *owner;
@@ -199,7 +199,7 @@ static void release_shared(const void *start, size_t size, void *shared)
     shared_bytes_release(shared);
 }
 
-/* If nothing waits before it, as much as the descriptor takes needs no copy. Returns how much. */
+/* If the queues are empty, writes what the descriptor takes without copying. Returns the count. */
 static size_t write_through(struct wire *wire, const struct bytes parts[3])
 {
     struct iovec vector[3];
@@ -216,7 +216,7 @@ static size_t write_through(struct wire *wire, const struct bytes parts[3])
     return written > 0 ? (size_t)written : 0;
 }
 
-/* Leaves out the first `written` bytes, and counts them off. */
+/* Queues `part` without its first `*written` bytes, and subtracts those from `*written`. */
 static void append_unwritten(struct evbuffer *queue, struct bytes part, size_t *written)
 {
     size_t skipped = MIN(*written, part.size);

@@ -22,14 +22,14 @@ struct wire_handler {
 struct wire *wire_open(struct event_base *base, int in, int out, const struct wire_handler *handler,
                        void *owner);
 
-/* Puts back bytes that were read from `in` before the wire was opened. Call it at once. */
+/* Puts back bytes that were read from `in` before wire_open(). Call this before the loop runs. */
 void wire_unread(struct wire *wire, struct bytes bytes);
 
 /* A frame that is too large closes the wire. */
 void wire_send(struct wire *wire, const struct frame *frame);
 void wire_send_message(struct wire *wire, int run, const struct message *message);
 
-/* When the last byte arrived, by clock_seconds(): part of a frame also shows life. */
+/* When the last byte arrived, by clock_seconds(). The bytes of an incomplete frame count too. */
 double wire_last_heard(const struct wire *wire);
 
 /* Blocks until the queue is written, the peer is gone or `seconds` have passed. For exits. */

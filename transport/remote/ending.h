@@ -1,4 +1,4 @@
-/* How a command on a host ended, or why it could not be started there, whatever was to run it. */
+/* How a command on a host ended, or why it could not be started. It is the same for all routes. */
 #ifndef MUSTER_TRANSPORT_REMOTE_ENDING_H
 #define MUSTER_TRANSPORT_REMOTE_ENDING_H
 
@@ -14,7 +14,7 @@ enum outcome {
     OUTCOME_UNABLE,      /* libssh2 could not log in; OpenSSH may */
     OUTCOME_DROPPED,     /* sshd hung up before its banner, as it does past MaxStartups */
     OUTCOME_UNREACHABLE, /* no connection */
-    OUTCOME_FAILED,      /* for good */
+    OUTCOME_FAILED,      /* it failed, and another try would not help */
 };
 
 struct ending {

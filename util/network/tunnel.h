@@ -16,7 +16,7 @@
 #define TUNNEL_ADDRESS_VARIABLE "MUSTER_ADDRESS"
 #define TUNNEL_SOCKET_VARIABLE "MUSTER_TUNNEL"
 
-/* The credit that two hosts start with for all their connections together, and the least. */
+/* The first and smallest window of a pair of hosts, for all their connections together. */
 enum {
     TUNNEL_FIRST_HOST_WINDOW = 16 << 10
 };
@@ -37,7 +37,7 @@ struct tunnel_request {
     uint32_t inode; /* of the listening socket */
 };
 
-/* To TUNNEL_CONNECT. With no answer, the rank connects directly. */
+/* The answer to TUNNEL_CONNECT. If the daemon closes without one, the rank connects directly. */
 struct tunnel_answer {
     int error;
     uint32_t address, port; /* to connect to instead */

@@ -15,7 +15,7 @@ enum form {
 static const struct setting {
     const char *name;
     enum form form;
-    const char *rivals[2]; /* which the library refuses beside it */
+    const char *conflicts[2]; /* which the library refuses beside it */
 } settings[] = {
     {OPEN_MPI_INCLUDE, FORM_ALL, {OPEN_MPI_EXCLUDE}},
     {"FI_TCP_IFACE", FORM_FIRST, {NULL}},
@@ -81,8 +81,8 @@ bool network_variable_is_stated(const char *entry, const struct strv *env)
     char *name = xstrndup(entry, strcspn(entry, "="));
     bool is_stated = env_get(env, name);
 
-    for (int i = 0; setting && i < COUNT_OF(setting->rivals) && setting->rivals[i]; i++)
-        is_stated |= env_get(env, setting->rivals[i]) != NULL;
+    for (int i = 0; setting && i < COUNT_OF(setting->conflicts) && setting->conflicts[i]; i++)
+        is_stated |= env_get(env, setting->conflicts[i]) != NULL;
     free(name);
     return is_stated;
 }

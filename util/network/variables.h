@@ -11,14 +11,14 @@
 void network_variables_add(struct strv *variables, const struct strv *interfaces,
                            const struct strv *rdma_ports);
 
-/* Adds those that keep the libraries to TCP and shared memory. */
+/* Adds the variables that restrict the libraries to TCP and shared memory. */
 void network_variables_add_tcp_only(struct strv *variables);
 
-/* Whether NAME=value names interfaces; and whether `env` has that or a rival variable. */
+/* Whether NAME=value chooses interfaces; and whether `env` sets NAME or a conflicting variable. */
 bool network_variable_names_interfaces(const char *entry);
 bool network_variable_is_stated(const char *entry, const struct strv *env);
 
-bool network_variables_any(const struct strv *env); /* that names interfaces */
+bool network_variables_any(const struct strv *env); /* whether any chooses interfaces */
 
 /* A port that `env` has ranks listen on, or 0. */
 int network_variables_port(const struct strv *env);

@@ -5,7 +5,7 @@
 #include <sys/time.h>
 
 double clock_seconds(void);
-double clock_of_thread(void);                  /* the CPU time that it has used */
+double clock_of_thread(void);                  /* the calling thread's CPU time */
 struct timeval clock_interval(double seconds); /* for libevent; never negative */
 
 #endif

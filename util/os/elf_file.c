@@ -88,7 +88,7 @@ static char *read_name(const struct elf_file *file, size_t offset)
     return xstrndup(name, size > 0 ? (size_t)size : 0);
 }
 
-static bool leads_elsewhere(const char *name)
+static bool may_run_other_code(const char *name)
 {
     static const char *const signs[] = {"exec", "posix_spawn", "system", "popen", "dlopen"};
 
@@ -113,7 +113,7 @@ bool elf_is_self_contained(const char *path)
         char *name =
             file.tags[i].d_tag == DT_NEEDED ? read_name(&file, file.tags[i].d_un.d_val) : NULL;
 
-        size = name && leads_elsewhere(name) ? -1 : size;
+        size = name && may_run_other_code(name) ? -1 : size;
         free(name);
     }
     close_elf(&file);
@@ -121,7 +121,7 @@ bool elf_is_self_contained(const char *path)
         return false;
     names[size] = '\0';
     for (const char *name = names; name < names + size; name += strlen(name) + 1)
-        if (leads_elsewhere(name))
+        if (may_run_other_code(name))
             return false;
     return true;
 }

@@ -8,16 +8,16 @@ struct elf_links {
     int machine; /* EM_X86_64... */
     bool has_interpreter;
     struct strv needed;
-    struct strv versions; /* of those, as "LIBRARY VERSION"; but for glibc's */
+    struct strv versions; /* the symbol versions needed, as "LIBRARY VERSION", except glibc's */
     char *search_path;    /* or NULL */
-    long rpath_offset; /* in the file, of the tag's low byte, if that path is a DT_RPATH; else 0 */
+    long rpath_offset; /* if that path is a DT_RPATH, the file offset of the tag's low byte; or 0 */
     int glibc;         /* the highest x of the versions GLIBC_2.x that it needs */
 };
 
 /* Returns false, and leaves nothing to clear, unless it is an ELF file of this word size. */
 bool elf_read_links(const char *path, struct elf_links *links);
 void elf_links_clear(struct elf_links *links);
-bool elf_needs_mpi(const char *path); /* itself, not by way of another library */
+bool elf_needs_mpi(const char *path); /* directly, not through another library */
 
 /* Whether the library has symbols of that version. */
 bool elf_has_version(const char *path, const char *version);

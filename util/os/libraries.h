@@ -16,12 +16,12 @@ void libraries_system_folders(struct strv *folders);
 /* The first of `folders` that has a file `name`, as a path that the caller frees; or NULL. */
 char *libraries_search(const struct strv *folders, const char *name);
 
-/* Adds what the ELF file needs from `folders`, however indirectly, each after what that needs. */
+/* Adds the libraries in `folders` that the ELF file needs, even indirectly, dependencies first. */
 void libraries_add_needed(struct strv *paths, const char *file, const struct strv *folders);
 
 bool library_is_glibc(const char *name);
 
-/* The loader of this process; and that loader first, then the other parts of its glibc. */
+/* The first gives this process's loader. The second adds that, then the rest of its glibc. */
 const char *libraries_own_loader(void);
 void libraries_own_glibc(struct strv *paths);
 

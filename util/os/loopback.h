@@ -14,8 +14,7 @@
  * peer's first bytes have come. */
 int loopback_listen(int *port);
 int loopback_connect(int port); /* -1 with errno */
-/* Of the socket that a connection to one of this host's addresses would reach; 0 if the kernel
- * names none. */
+/* The inode of the listener that a connection to this local address would reach; 0 if unknown. */
 uint32_t loopback_listener_inode(const struct sockaddr_in *address);
 
 /* accept(), but another user's TCP connection is closed and reads as EAGAIN. */

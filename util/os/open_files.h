@@ -10,7 +10,7 @@
 /* Call it once, before any thread starts. Returns the limit as the user had it. */
 struct rlimit open_files_raise(void);
 
-/* Tells a muster that is started with `env`, and so inherits the raised limit, what that was. */
+/* Records the user's limit in `env`, for a child muster that will inherit the raised one. */
 void open_files_pass_on(struct strv *env);
 
 #endif

@@ -12,7 +12,7 @@
 static const struct {
     const char *name;
     int resource;
-    bool travels;
+    bool is_forwarded;
 } kinds[] = {
     {"core", RLIMIT_CORE, true},          {"stacksize", RLIMIT_STACK, true},
     {"memlock", RLIMIT_MEMLOCK, true},    {"openfiles", RLIMIT_NOFILE, true},
@@ -43,7 +43,7 @@ void resource_limits_list(struct strv *items)
     struct rlimit limit;
 
     for (int i = 0; i < COUNT_OF(kinds); i++)
-        if (kinds[i].travels && getrlimit(kinds[i].resource, &limit) == 0)
+        if (kinds[i].is_forwarded && getrlimit(kinds[i].resource, &limit) == 0)
             strv_take(items, xasprintf("%s:%ju", kinds[i].name, (uintmax_t)limit.rlim_cur));
 }
 

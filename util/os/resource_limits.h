@@ -15,14 +15,14 @@ struct resource_limits {
     struct rlimit values[RLIM_NLIMITS];
 };
 
-/* Adds those of this process that ranks should have too. Call it before open_files_raise(). */
+/* Adds this process's limits that ranks should share. Call it before open_files_raise(). */
 void resource_limits_list(struct strv *items);
 
 /* Adds the items of a user's comma-separated list, or with "1" those that Open MPI would raise. */
 int resource_limits_parse(const char *text, struct strv *items, struct error *err);
 
-/* What this process's children get: the highest asked for, within the hard limits, never less than
- * it has itself. `open_files` stands in for its own. */
+/* The limits for this process's children: the highest in `items`, within the hard limits, and never
+ * below the process's own. `open_files` is used in place of its own RLIMIT_NOFILE. */
 struct resource_limits resource_limits_resolve(const struct strv *items, struct rlimit open_files);
 
 /* Makes system calls only. */

@@ -15,8 +15,8 @@ struct worker_calls {
     void (*discard)(void *task);           /* on either, for a task that outlives the worker */
 };
 
-/* Takes `task`, and starts on it. Short of a thread or a descriptor, discards it and returns NULL.
- */
+/* Takes `task`, and starts it. If no thread or descriptor is available, discards the task and
+ * returns NULL. */
 struct worker *worker_start(struct event_base *base, const struct worker_calls *calls, void *owner,
                             void *task, struct error *err);
 

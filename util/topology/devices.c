@@ -130,7 +130,7 @@ void devices_narrow(struct devices *devices, const struct strv *env)
         for (int i = 0; i < devices->gpu_count; i++)
             if (devices->gpus[i].number == number)
                 *APPEND(visible.items, visible.count) = i;
-    /* The last two of AMD's are one setting. */
+    /* For AMD, CUDA_VISIBLE_DEVICES counts only if HIP_VISIBLE_DEVICES is not set. */
     for (const char *const *name = gpu_vendor_variables(devices->vendor); *name; name++) {
         if (env_get(env, *name) &&
             !(name - gpu_vendor_variables(devices->vendor) == 2 && env_get(env, name[-1]))) {

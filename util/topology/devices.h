@@ -1,5 +1,6 @@
-/* A host's GPUs and network cards, each list in PCI order. A zeroed list is empty; one that these
- * functions fill owns its strings. A host with GPUs of several vendors has only the first's. */
+/* A host's GPUs and network cards, each list in PCI order. A zeroed struct is empty; one that these
+ * functions fill owns its strings. If a host has GPUs of several vendors, only those of the vendor
+ * that comes first in the enum are listed. */
 #ifndef MUSTER_UTIL_TOPOLOGY_DEVICES_H
 #define MUSTER_UTIL_TOPOLOGY_DEVICES_H
 
@@ -13,25 +14,24 @@ enum gpu_vendor {
 };
 
 struct device {
-    const char *bus; /* as "0000:10:00.0" */
-    const char
-        *name; /* a card's; or what names a GPU in its vendor's variable: a UUID or a number */
-    const char *cpus; /* the OS indexes of those beside it, as a list; "" if that is not known */
+    const char *bus;  /* as "0000:10:00.0" */
+    const char *name; /* a card's name; a GPU's UUID or number, as in its vendor's variable */
+    const char *cpus; /* the OS indexes of the nearest CPUs, as a list; "" if unknown */
     int number;       /* of a GPU, as its vendor's library counts those that it can open; or -1 */
-    bool is_withheld; /* from this user or run */
+    bool is_withheld; /* this user or run may not use the GPU */
 };
 
 struct devices {
     enum gpu_vendor vendor;
     struct device *gpus, *cards;
     int gpu_count, card_count;
-    bool is_narrowed; /* by a variable */
+    bool is_narrowed; /* a variable such as CUDA_VISIBLE_DEVICES restricts the GPUs */
 };
 
 /* From the kernel's files below `root`, which is "" but in tests. */
 void devices_discover(struct devices *devices, const char *root);
 
-/* For those that find them. A GPU without a name goes by its number. */
+/* For the code that finds devices. Strings are copied. A GPU without a name gets its number. */
 void devices_add_gpu(struct devices *devices, enum gpu_vendor vendor, struct device gpu);
 void devices_add_card(struct devices *devices, struct device card);
 void devices_sort(struct devices *devices);

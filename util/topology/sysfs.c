@@ -78,7 +78,7 @@ static unsigned long long property(const struct kernel_text *facts, const char *
     return strtoull(value_after(facts, key), NULL, 10);
 }
 
-/* ROCm counts them in the order of these nodes, of which the CPUs are some. */
+/* ROCm numbers GPUs in the order of the KFD nodes, some of which are CPUs. */
 static void find_amd(struct devices *devices, const char *root)
 {
     glob_t nodes = find_all(root, "/sys/class/kfd/kfd/topology/nodes/*");
@@ -115,7 +115,7 @@ static struct kernel_text first_name(const char *device, const char *pattern)
     return name;
 }
 
-/* The one on the processor's own bus drives the screen. */
+/* Skips the GPU on bus 0, which is the processor's integrated graphics. */
 static void consider_intel(struct devices *devices, const char *root, const char *device,
                            int *count)
 {

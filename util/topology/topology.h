@@ -45,9 +45,9 @@ struct topology *topology_from_xml(const char *xml, struct error *err);
 
 /* A short ASCII form for the wire; equal topologies give equal text. The caller frees it. */
 char *topology_encode(const struct topology *topology);
-struct topology *topology_decode(const char *text, struct error *err); /* trusts nothing */
+struct topology *topology_decode(const char *text, struct error *err); /* checks all of `text` */
 
-/* For those constructors: a topology starts zeroed, and takes each level in logical order. */
+/* To build a topology, start with a zeroed one, and add each level's objects in logical order. */
 void topology_add_thread(struct topology *topology, int os_index);
 void topology_add_object(struct topology *topology, enum level level, struct span threads);
 

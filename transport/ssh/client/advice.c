@@ -139,14 +139,14 @@ void advise_from_openssh(const struct ssh_access *access, const char *stderr_tex
                          struct ending *ending)
 {
     const char *denial = strstr(stderr_text, ": Permission denied (");
-    bool distrusts = strstr(stderr_text, "Host key verification failed") != NULL;
+    bool key_rejected = strstr(stderr_text, "Host key verification failed") != NULL;
 
     ending->outcome = OUTCOME_FAILED;
-    if (distrusts && strcasestr(stderr_text, "revoked"))
+    if (key_rejected && strcasestr(stderr_text, "revoked"))
         advise_revoked_key(ending);
-    else if (distrusts && strstr(stderr_text, "HAS CHANGED"))
+    else if (key_rejected && strstr(stderr_text, "HAS CHANGED"))
         read_changed_key(access, stderr_text, ending);
-    else if (distrusts)
+    else if (key_rejected)
         error_set(&ending->why,
                   "%s host key is not in known_hosts; to check and accept it, run: ssh %s",
                   access->has_proxy ? "its or its jump host's" : "its", access->destination);

@@ -16,9 +16,9 @@
 struct connection {
     int socket, stream;
     LIBSSH2_SESSION *session;
-    LIST_HEAD(, allocation) allocations; /* libssh2's: 1.10 forgets one at every rekeying */
+    LIST_HEAD(, allocation) allocations; /* all of libssh2's, since 1.10 leaks at each rekeying */
     struct evbuffer *unsent;
-    size_t allowance; /* bytes that libssh2 may still read; it would otherwise hoard its window */
+    size_t allowance; /* bytes that libssh2 may still read; else it would buffer a whole window */
     bool ended;       /* the server has closed the socket, or it failed */
     bool abandoned;   /* from now on every call of libssh2 fails */
 };
@@ -29,7 +29,7 @@ void connection_prepare_library(void);
 void connection_init(struct connection *connection, int stream);
 void connection_clear(struct connection *connection);
 
-/* Memory for libssh2 to free. */
+/* Allocates memory that libssh2 will free. */
 void *connection_allocate(LIBSSH2_SESSION *session, size_t size);
 
 /* Tries the addresses in turn, sharing `seconds` among them (0 for no limit). Returns an errno. */
@@ -43,7 +43,8 @@ bool connection_await_agent(struct connection *connection, const char *path);
 /* For loops around a call of libssh2: waits if `result` asks for it, and says whether to repeat. */
 bool connection_again(struct connection *connection, int result);
 
-/* For a caller that waits by itself: what to wait for on the socket, and what came of it. */
+/* For a caller with its own event loop: the poll() events to wait for on the socket, and the
+ * function to call with those that occurred. */
 short connection_events(const struct connection *connection, short wanted);
 void connection_take_events(struct connection *connection, short events);
 

@@ -142,13 +142,13 @@ static int check_own_keys(const struct login *login, LIBSSH2_AGENT *agent, struc
 
     while (agent && libssh2_agent_get_identity(agent, &key, key) == 0)
         strv_take(&keys, agent_key_text(key));
-    const char *doubt = access_doubt_keys(login->access, &keys, login->insists);
+    const char *problem = access_check_keys(login->access, &keys, login->has_no_fallback);
 
     strv_clear(&keys);
-    if (doubt == NULL)
+    if (problem == NULL)
         return 0;
     ending->outcome = OUTCOME_UNABLE;
-    return fail(&ending->why, "%s", doubt);
+    return fail(&ending->why, "%s", problem);
 }
 
 /* Offers the agent's keys that the configuration names, or else those that it does not. */

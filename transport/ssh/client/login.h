@@ -9,7 +9,7 @@ struct login {
     struct ssh_access *access;
     struct addresses addresses;
     double connect_timeout;
-    bool insists; /* OpenSSH will not take over */
+    bool has_no_fallback; /* the OpenSSH client will not be tried if this login fails */
     char *command;
     _Atomic(const char *) stage; /* what it waits for, for another thread to tell the user */
 };

@@ -20,8 +20,8 @@ union address {
 struct addresses {
     union address items[MOST_ADDRESSES];
     int count;
-    const char *problem;    /* if there are none */
-    bool lacks_descriptors; /* which is then the true cause */
+    const char *problem;    /* why `count` is 0, if it is */
+    bool lacks_descriptors; /* the lookup failed with EMFILE, whatever `problem` says */
 };
 
 /* Fills in `found`, then activates `done`. Neither is touched after worker_free(). */

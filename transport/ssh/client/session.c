@@ -6,9 +6,9 @@
 #include "transport/ssh/client/pump.h"
 #include "util/alloc.h"
 
-/* Encrypting much is work for a thread, but for a few bytes, waking one costs more than they do.
- * So the pump starts on the loop, gets a thread with a large step, and gives it up after some small
- * ones in a row. */
+/* Bulk data is encrypted on a thread, but for a few bytes waking a thread costs more than it saves.
+ * So the pump starts on the loop, moves to a thread after a large step, and returns after
+ * SMALL_STEPS small ones in a row. */
 enum {
     SMALL_STEPS = 16,
     SMALL_BYTES = 4 << 10,
@@ -24,7 +24,7 @@ enum session_watch {
     WATCH_COUNT
 };
 
-/* While there is a worker, all from `login` on is the thread's. */
+/* While `worker` is set, only its thread may touch the members from `login` on. */
 struct ssh_session {
     struct event_base *base;
     struct worker *worker;
@@ -106,7 +106,7 @@ static bool move_to_thread(struct ssh_session *session)
     return session->has_pump_thread;
 }
 
-/* The session is the thread's to discard if that is still busy. */
+/* If the thread is still busy, it frees the session when it is done. */
 static void end_thread(struct ssh_session *session)
 {
     struct worker *worker = session->worker;

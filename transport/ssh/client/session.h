@@ -1,6 +1,6 @@
-/* Runs a command on a host through libssh2: a thread logs in, and starts it. Its stdin and stdout
- * are relayed to a local socket, by that thread or the loop. Closing the socket ends it at any
- * stage. */
+/* Runs a command on a host through libssh2. A thread logs in and starts the command, whose stdin
+ * and stdout are then relayed to a local socket, by a thread or by the event loop. Closing the
+ * socket ends the session at any stage. */
 #ifndef MUSTER_TRANSPORT_SSH_CLIENT_SESSION_H
 #define MUSTER_TRANSPORT_SSH_CLIENT_SESSION_H
 
@@ -11,7 +11,7 @@
 struct ssh_session *session_start(struct event_base *base, int *pump_threads, struct login login,
                                   int *stream, struct error *err);
 
-/* Once it has ended, says how. */
+/* Returns whether the session has ended. If so, `ending` says how. */
 bool session_ended(const struct ssh_session *session, struct ending *ending);
 
 /* What the login is waiting for. */

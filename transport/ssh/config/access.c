@@ -98,21 +98,21 @@ static bool authorizes_any(const char *path, const struct strv *keys)
     return is_listed;
 }
 
-/* sshd holds a failed login against its source. Which of several keys a host takes cannot be asked
- * without one, but a cluster's hosts mostly have the same authorized_keys as this machine. */
-const char *access_doubt_keys(const struct ssh_access *access, const struct strv *agent_keys,
-                              bool insists)
+/* sshd penalizes the source of a failed login, and only a login can show which keys a host accepts.
+ * But a cluster's hosts mostly have the same authorized_keys as this machine. */
+const char *access_check_keys(const struct ssh_access *access, const struct strv *agent_keys,
+                              bool has_no_fallback)
 {
     struct strv usable = {0};
     bool has_others = sort_keys(access, agent_keys, &usable);
-    const char *doubt = NULL;
+    const char *problem = NULL;
 
     if (usable.count == 0)
-        doubt = "you have no Ed25519 or ECDSA key in the agent, or without a passphrase";
-    else if (has_others && !insists && !authorizes_any(access->authorized_keys, &usable))
-        doubt = "it may want one of your keys that libssh2 cannot use";
+        problem = "you have no Ed25519 or ECDSA key in the agent, or without a passphrase";
+    else if (has_others && !has_no_fallback && !authorizes_any(access->authorized_keys, &usable))
+        problem = "it may want one of your keys that libssh2 cannot use";
     strv_clear(&usable);
-    return doubt;
+    return problem;
 }
 
 void access_explain_refusal(const struct ssh_access *access, struct error *err)

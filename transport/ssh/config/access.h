@@ -14,7 +14,7 @@ struct ssh_access {
     char *destination; /* the words that name the host to ssh, for advice: "-p 2222 me@n1" */
     char *user, *hostname;
     int port, family, attempts;
-    char *needs_openssh; /* why it takes the OpenSSH client; NULL if libssh2 may try */
+    char *needs_openssh; /* why the host needs the OpenSSH client; NULL if libssh2 may try */
 
     /* For the OpenSSH client. */
     char *jump;
@@ -29,7 +29,7 @@ struct ssh_access {
     int identity_count;
     char *agent; /* its socket, or NULL */
     bool identities_only;
-    char *authorized_keys; /* the path of this machine's; NULL for a login as someone else */
+    char *authorized_keys; /* the path of the local file; NULL for a login as another user */
 };
 
 struct ssh_access *access_hold(struct ssh_access *access);
@@ -40,10 +40,10 @@ bool access_allows_key(const struct ssh_access *access, const char *public_key);
 
 bool access_names_key(const struct ssh_access *access, const char *public_key);
 
-/* Why libssh2 should not try to log in with the user's files and these keys of the agent; or NULL.
- * If it `insists`, any key that it can sign with is worth a try. May read a file. */
-const char *access_doubt_keys(const struct ssh_access *access, const struct strv *agent_keys,
-                              bool insists);
+/* Why libssh2 should not try to log in with the user's key files and `agent_keys`; NULL if it
+ * should. With `has_no_fallback`, any key that libssh2 can sign with is enough. May read a file. */
+const char *access_check_keys(const struct ssh_access *access, const struct strv *agent_keys,
+                              bool has_no_fallback);
 
 /* Says that the host refused the user's keys, and what to do. */
 void access_explain_refusal(const struct ssh_access *access, struct error *err);

@@ -12,7 +12,7 @@ struct identity {
     char *name;        /* the path as the configuration gives it */
     char *public_key;  /* "TYPE BASE64"; NULL if not known */
     char *private_key; /* the file's text; NULL unless libssh2 can sign with it as it is */
-    EVP_PKEY *ed25519; /* the same, ready to sign: libssh2 would parse the text at every login */
+    EVP_PKEY *ed25519; /* the parsed key, if Ed25519: libssh2 would parse it at each login */
     bool exists, has_passphrase, has_certificate;
     bool is_exposed; /* others can read it, so ssh ignores it */
 };

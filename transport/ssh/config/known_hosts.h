@@ -23,7 +23,7 @@ struct known_keys {
 enum key_status {
     KEY_UNKNOWN,
     KEY_MATCHES,
-    KEY_CHANGED, /* others of its type are on file, and it is not */
+    KEY_CHANGED, /* the files have only other keys of the same type */
     KEY_REVOKED,
 };
 

@@ -11,7 +11,8 @@ enum {
     SSH_PORT = 22
 };
 
-/* A keyword is in the way unless its value is off, or matches `fine`. */
+/* A listed keyword rules out libssh2, unless its value is off or matches `fine`. If it has an
+ * `override`, that option is given to ssh instead. */
 struct keyword_rule {
     const char *keyword, *fine;
     const char *override;

@@ -16,7 +16,7 @@ struct ssh_profile {
     struct strv identity_files, known_hosts_files;
     char *lists[LIST_COUNT];
     const char *needs_openssh; /* a keyword that only OpenSSH can obey, or NULL */
-    struct strv overrides;     /* options that undo what would keep ssh from carrying a link */
+    struct strv overrides;     /* ssh options that cancel settings that would break a link */
 };
 
 struct ssh_profile *profile_default(const char *user, int port, const char *const *lists);

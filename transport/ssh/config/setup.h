@@ -10,12 +10,12 @@
 struct ssh_setup *setup_create(const struct strv *options);
 void setup_free(struct ssh_setup *setup); /* accepts NULL */
 
-/* Returns NULL until setup_learn() has been told about a target of the same group, and if it needs
- * a file that it has not read and may not. */
+/* The caller releases the result. NULL if the target needs `ssh -G` and setup_learn() has not had
+ * the output for its group, or if a file must still be read and `may_read` is false. */
 struct ssh_access *setup_access(struct ssh_setup *setup, const struct link_target *target,
                                 bool may_read);
 
-/* The same text for the targets that one `ssh -G` speaks for. The caller frees it. */
+/* Names the target's group: the targets for which `ssh -G` prints the same. The caller frees it. */
 char *setup_group(const struct ssh_setup *setup, const struct link_target *target);
 
 /* Takes in what `ssh -G` printed for the target. */
