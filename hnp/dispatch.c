@@ -23,7 +23,8 @@ static void drop_keeper(struct hnp *hnp, struct request *request, struct host *h
             relay_drop_keeper(keeper);
         exchange_drop_keeper(&hnp->exchange, keeper);
         EACH (job, &run->jobs)
-            job_drop_keeper(job, keeper);
+            if (job->parent.keeper == keeper)
+                job->parent.keeper = NULL;
     }
     if (keeper)
         keeper_ref_free(keeper);

@@ -28,11 +28,6 @@ void client_connect(struct client_ref *client, stream_handler *handle, void *own
                     owner);
 }
 
-void client_tell(struct client_ref *client, const struct message *message)
-{
-    peer_send(&client->peer, message);
-}
-
 void client_print(struct client_ref *client, enum frame_kind stream, struct text *text)
 {
     char *bytes = text_close(text);
@@ -169,7 +164,7 @@ bool client_progress_is_due(struct client_ref *client, double first)
 void client_show_progress(struct client_ref *client, const char *text)
 {
     if (*text || client->shows_progress)
-        client_tell(client, &(struct message){.type = MSG_PROGRESS, .text = {text}});
+        peer_send(&client->peer, &(struct message){.type = MSG_PROGRESS, .text = {text}});
     client->shows_progress = *text;
     if (*text)
         client->progress_at = client->context->now + PROGRESS_INTERVAL;
@@ -225,16 +220,6 @@ void client_take_rewind(struct client_ref *client, const struct packet *answer)
         client_say(client, "the job cannot start again: %.*s", (int)answer->data.size,
                    answer->data.start);
     context_wake(client->context);
-}
-
-void client_stop_awaiting_reader(struct client_ref *client)
-{
-    client->drops_output = true;
-}
-
-void client_lose(struct client_ref *client)
-{
-    client->lost = true;
 }
 
 void client_finish(struct client_ref *client, int status)

@@ -43,7 +43,6 @@ struct client_ref {
 
 /* Call it first, once the struct is in its place. `handle` sees the packets of its stdio. */
 void client_connect(struct client_ref *client, stream_handler *handle, void *owner);
-void client_tell(struct client_ref *client, const struct message *message);
 
 /* Closes `text`, writes it to the client's stream, and frees it. */
 void client_print(struct client_ref *client, enum frame_kind stream, struct text *text);
@@ -78,8 +77,6 @@ void client_note_room(struct client_ref *client); /* it has given credit */
 enum rewind_state client_rewind_stdin(struct client_ref *client);
 void client_take_rewind(struct client_ref *client, const struct packet *answer);
 
-void client_stop_awaiting_reader(struct client_ref *client);
-void client_lose(struct client_ref *client);
 void client_finish(struct client_ref *client, int status); /* the last call */
 
 #endif

@@ -55,11 +55,6 @@ void context_check_links_by(struct context *context, double when)
         context->links_due = when;
 }
 
-void context_begin_link_check(struct context *context)
-{
-    context->links_due = INFINITY;
-}
-
 double pause_for_pass(int size)
 {
     return size < SMALL_PASS ? 0 : size * PAUSE_SECONDS_EACH;

@@ -71,7 +71,6 @@ void context_wake(struct context *context); /* notes the time of an event and as
 void context_ledger_changed(struct context *context);
 void context_job_ended(struct context *context);
 void context_check_links_by(struct context *context, double when);
-void context_begin_link_check(struct context *context);
 int context_next_id(struct context *context); /* for a stream, or a login's question */
 
 /* How long to leave between two passes over so many ranks or hosts, if events may ask for any

@@ -85,7 +85,7 @@ static void release(struct barrier *barrier, const struct job *job)
         if (message.barrier.partial)
             barrier->gets[i] = 0;
         if (job_keeper(job, i))
-            keeper_ref_send(job_keeper(job, i), &message);
+            peer_send(&job_keeper(job, i)->peer, &message);
     }
     barrier->entered = 0;
     memset(barrier->has_entered, 0, job->map->rank_count * sizeof *barrier->has_entered);

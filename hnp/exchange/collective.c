@@ -316,7 +316,7 @@ static void complete(struct collective *collective)
     for (int i = 0; kind == COLLECTIVE_CONNECT && i < collective->identity.collective.member_count;
          i++)
         if (member_job(collective, i))
-            job_note_joining(member_job(collective, i));
+            member_job(collective, i)->is_joined = true;
     destroy(collective);
 }
 

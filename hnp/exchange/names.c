@@ -247,7 +247,8 @@ void names_close_port(struct names *names, struct job *children)
                                  .children = children->number,
                                  .prefix = xasprintf("%s:", children->spec.parent_port),
                                  .had_met = children->has_met_parent};
-    job_forget_parent_port(children);
+    free(children->spec.parent_port);
+    children->spec.parent_port = NULL;
     TAILQ_INSERT_HEAD(&names->closed_ports, port, siblings);
     EACH (lookup, &names->lookups)
         if (find_closed_port(names, lookup) == port)

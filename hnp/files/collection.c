@@ -304,11 +304,6 @@ void collection_drop_keeper(struct collection *self, struct keeper_ref *keeper, 
                         !(keeper->set->spec->survives && !keeper->ending);
 }
 
-void collection_forget_failure(struct collection *self)
-{
-    self->has_failed = false;
-}
-
 void collection_report(struct collection *self, struct client_ref *client)
 {
     client_show_progress(client, "");

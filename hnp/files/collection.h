@@ -31,8 +31,6 @@ bool collection_is_alive(const struct collection *self, const struct keeper_ref 
  * lie. */
 void collection_drop_keeper(struct collection *self, struct keeper_ref *keeper, bool in_order);
 
-void collection_forget_failure(struct collection *self); /* the job is starting again */
-
 /* Says where the results are, and frees all. */
 void collection_report(struct collection *self, struct client_ref *client);
 

@@ -16,11 +16,6 @@ static struct run_host *line_of(struct ledger *ledger, const struct host *host)
     return &ledger->hosts[host->index];
 }
 
-void ledger_grant_cluster(struct ledger *ledger)
-{
-    ledger->whole_cluster = true;
-}
-
 bool share_is_listed(const struct share *share)
 {
     return share->state == SHARE_LISTED || share->state == SHARE_SET;
@@ -33,7 +28,8 @@ bool ledger_has_host(const struct ledger *ledger, const struct share *share,
            (share->state == SHARE_UNSTATED && ledger->whole_cluster && host->member);
 }
 
-struct host_slots share_slots(const struct share *share, const struct host *host)
+/* The slots that a run with this share has on the host. */
+static struct host_slots share_slots(const struct share *share, const struct host *host)
 {
     bool is_within_cluster = share->state == SHARE_LISTED && !share->slots.elastic &&
                              host_slots_count(&share->slots, host->topology) <

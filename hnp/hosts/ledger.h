@@ -33,14 +33,12 @@ struct ledger {
 };
 
 const struct run_host *ledger_get(const struct ledger *ledger, const struct host *host);
-void ledger_grant_cluster(struct ledger *ledger);
 
 bool share_is_listed(const struct share *share); /* it has slots of its own */
 
 /* Whether a run with this share may use the host, and how many slots it then has there. */
 bool ledger_has_host(const struct ledger *ledger, const struct share *share,
                      const struct host *host);
-struct host_slots share_slots(const struct share *share, const struct host *host);
 
 /* Makes the claimed hosts and slots the run's, and clears the claims. */
 void ledger_grant(struct ledger *ledger, struct claims *claims);

@@ -276,11 +276,6 @@ void registry_pause(struct registry *registry, bool paused)
             host_pause(registry->hosts[i], paused);
 }
 
-bool registry_is_pausing(const struct registry *registry)
-{
-    return registry->news.pausing > 0;
-}
-
 bool registry_await_devices(struct registry *registry)
 {
     for (int i = 0; registry->news.has_unasked && i < registry->count; i++)
@@ -346,7 +341,7 @@ static void check_links(struct registry *registry)
     if (interval > 0)
         context_is_due(context, registry->heartbeat_at);
     registry->links_checked_at = context->now;
-    context_begin_link_check(context);
+    context->links_due = INFINITY;
     for (int i = 0; i < registry->count; i++) {
         check_link(registry->hosts[i], beats);
         if (is_lost_member(registry->hosts[i]) &&

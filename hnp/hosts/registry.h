@@ -51,8 +51,7 @@ void registry_cut_off(struct host *host,
                       struct error *why); /* likewise, for breaking the protocol */
 
 void registry_pause(struct registry *registry, bool paused); /* host_pause() for all */
-bool registry_is_pausing(const struct registry *registry);
-bool registry_await_devices(struct registry *registry); /* whether all are known that can be */
+bool registry_await_devices(struct registry *registry);      /* whether all are known that can be */
 
 /* A turn begins with the first, which completes greetings and keeps the heartbeat. It ends with the
  * second, which closes links that nothing needs and retries lost members. Between heartbeats, both

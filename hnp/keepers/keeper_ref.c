@@ -53,11 +53,6 @@ static void send_frame(void *owner, struct frame *frame)
     host_send_frame(keeper->host, frame);
 }
 
-void keeper_ref_send(struct keeper_ref *keeper, const struct message *message)
-{
-    peer_send(&keeper->peer, message);
-}
-
 void keepers_send(struct keeper_set *set, const struct message *message)
 {
     struct frame frame;
@@ -189,7 +184,7 @@ void keeper_ref_forget_job(struct keeper_ref *keeper, const char *name)
 {
     if (table_get(&keeper->told, name) == NULL)
         return;
-    keeper_ref_send(keeper, &(struct message){.type = MSG_FORGET, .text = {name}});
+    peer_send(&keeper->peer, &(struct message){.type = MSG_FORGET, .text = {name}});
     table_remove(&keeper->told, name);
 }
 
@@ -218,7 +213,7 @@ void keeper_ref_drained(struct keeper_ref *keeper, const struct drained_message 
 
 void keeper_ref_end(struct keeper_ref *keeper)
 {
-    keeper_ref_send(keeper, &(struct message){.type = MSG_END});
+    peer_send(&keeper->peer, &(struct message){.type = MSG_END});
     if (keeper->work && !keeper->ending)
         keeper->awaited_until = keeper->host->context->now + SECONDS_FOR_FILES;
     keeper->ending = true;

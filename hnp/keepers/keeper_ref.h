@@ -86,8 +86,6 @@ void keepers_end(struct keeper_set *set);
 void keepers_end_attempt(struct keeper_set *set);
 void keepers_forget_jobs(struct keeper_set *set);
 
-void keeper_ref_send(struct keeper_ref *keeper, const struct message *message);
-
 /* Calls the keeper with a MSG_PLAN. */
 void keeper_ref_send_plan(struct keeper_ref *keeper, struct call *plan_call,
                           const struct message *plan, reply_handler *handle, void *owner);

@@ -294,7 +294,7 @@ void advance_collection(struct run *run)
     struct request *request = &run->request;
 
     collection_advance(&run->collection, &request->keepers, request->interruptions > 1);
-    request_set_collecting(request, run->collection.host_count > 0);
+    request->is_collecting = run->collection.host_count > 0;
     if (run->collection.has_failed)
         request_set_status(request, STATUS_FAILED);
 }

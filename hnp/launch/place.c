@@ -164,7 +164,10 @@ static bool has_waited_enough(const struct job *job)
 
 static void note_try(struct job *job, int size)
 {
-    job_note_try(job, size + job->request->list->registry->count);
+    struct context *context = job->request->context;
+
+    job->next_try_at = context->now + pause_for_pass(size + job->request->list->registry->count);
+    job->tried_at = context->ledger_version;
 }
 
 /* Spawns do not queue: their parents hold slots, and could wait for each other for ever. But one
@@ -179,7 +182,7 @@ static void place_spawn(struct job *job, bool may_fit)
     int hope = forecast(job, OUTLOOK_IDLE | OUTLOOK_GRANTED, &ignored);
 
     note_try(job, hope);
-    job_note_last_try(job, last_try);
+    job->had_last_try = last_try;
     if (take_room(job, OUTLOOK_NOW, last_try ? 0 : hope, &why) != NO_ROOM ||
         recall_hosts(job, last_try || hope ? OUTLOOK_NOW : OUTLOOK_IDLE))
         return;
@@ -236,10 +239,11 @@ static void place_in_turn(struct job *job, bool is_first_try, bool has_turn)
         outcome = take_room(job, OUTLOOK_IDLE, size, &ignored);
     if (outcome == NO_ROOM)
         job_await_host(job, NULL);
-    job_await_repair(job, size == 0);
+    job->awaits_repair = size == 0;
     if (job->awaits_repair && !is_dry)
         size = forecast(job, OUTLOOK_IDLE | OUTLOOK_REPAIRED, &why);
-    run_fix_size(job->run, size);
+    if (job->run->size == 0)
+        job->run->size = size;
     if (size == 0)
         job_refuse(job, STATUS_REFUSED, "%s", why.text);
     else if (outcome == NO_ROOM && (is_new_wait || (job->awaits_repair && !awaited_repair)))

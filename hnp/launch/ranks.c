@@ -33,7 +33,7 @@ static void fail_rank(struct job *job, int rank, int status, enum exit_kind kind
 
     if (request->spec->survives && kind == EXIT_DIED) {
         if (!job->has_finisher) /* or else the others knew of it before we did */
-            run_note_death(job->run, status);
+            job->run->death_status = status;
     } else if (request->spec->survives) {
         request_set_status(request, status);
     } else if (request->spec->keep_going) {
@@ -119,7 +119,9 @@ void ranks_take_plan_reply(void *job_host, const struct message *reply)
     struct job *job = at->job;
     int index = (int)(at - job->hosts), count = job->map->hosts[index].rank_count;
 
-    job_note_plan_reply(at, reply);
+    job->starting_hosts--;
+    at->failed_to_start = reply->status == REPLY_FAILED;
+    strv_add_all(&at->notes, &reply->started.notes);
     if (reply->status == REPLY_OK && reply->started.pids.count == count)
         take_start(job, index, &reply->started);
     else if (at->failed_to_start && reply->problem && reply->started.failed_index < count)
@@ -172,7 +174,7 @@ void rank_changed(struct job *job, struct exchange *exchange, int rank,
     if (change->state != RANK_EXITED) {
         job_set_rank_state(job, rank, change->state);
         if (job->spawn.spawn.preput_count && !change->lacks_parent)
-            job_note_meeting(job);
+            job->has_met_parent = true;
         if (change->state == RANK_CONNECTED)
             modex_rank_connected(&exchange->modex, job, rank);
         client_expect_help(&job->request->client, &job->request->spec->output);
@@ -183,7 +185,7 @@ void rank_changed(struct job *job, struct exchange *exchange, int rank,
     if (!job->hosts[job->map->ranks[rank].host].failed_to_start)
         judge_exit(job, rank, change, before);
     if (job->ranks[rank].status == 0 && before != RANK_CONNECTED && !job_is_killing(job))
-        run_note_finish(job->run);
+        job->run->death_status = 0;
     survival_ranks_gone(job, exchange, &(struct ints){&rank, 1});
     check_absence(job);
     exchange_rank_gone(exchange, job, rank);
@@ -199,12 +201,12 @@ void rank_aborted(struct job *job, int rank, const struct abort_message *abort)
                                   : xasprintf("%s called MPI_Abort with code %d%s%s", who.text,
                                               abort->code, *text ? ": " : "", text);
 
-    job_rank_aborted(job, rank);
+    job->ranks[rank].has_aborted = true;
     bool is_excused = abort->code == CODE_PEER_GONE && survival_fail_spawn(job);
 
     if (!is_excused && !job_is_killing(job)) {
         if (!job->request->failed && abort->code == CODE_PEER_GONE)
-            request_doubt_failure(job->request);
+            job->request->may_be_secondary = true;
         job_fail(job, status, "%s", what);
     } else if (!abort->killed && abort->code != CODE_PEER_GONE) {
         request_revise_failure(job->request, status, "%s", what);
@@ -231,7 +233,7 @@ static void report_loss(struct job *job, struct host *host, struct ints *lost, c
             if (job->ranks[lost->items[i]].state == RANK_FINALIZED) /* nobody can make up for it */
                 request_set_status(request, STATUS_HOST_LOST);
             else
-                run_note_death(job->run, STATUS_HOST_LOST);
+                job->run->death_status = STATUS_HOST_LOST;
     } else if (!request->spec->keep_going) {
         request_fail(request, STATUS_HOST_LOST, "%s", text);
     } else {

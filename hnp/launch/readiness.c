@@ -57,11 +57,15 @@ static bool is_ready(struct job *job, struct host *host)
 static void await(struct job *job, const struct host *host)
 {
     job_await_host(job, host);
-    if (host == NULL || job->request->context->now < job->wait.since + SECONDS_TO_MENTION)
+    if (host == NULL || job->wait.was_mentioned ||
+        job->request->context->now < job->wait.since + SECONDS_TO_MENTION)
         return;
-    job_mention_wait(job, host->state != HOST_UP ? "is being logged in to again"
-                          : host->pinged_at      ? "does not answer"
-                                            : "is still busy with the run's files or old ranks");
+    job->wait.was_mentioned = true;
+    client_say(&job->request->client, "%s is waiting for %s, which %s",
+               job->spawned ? "a spawn" : "the job", host->name,
+               host->state != HOST_UP ? "is being logged in to again"
+               : host->pinged_at      ? "does not answer"
+                                      : "is still busy with the run's files or old ranks");
 }
 
 /* If one host is slow, the job may need the others next. They then have had their time as well. */

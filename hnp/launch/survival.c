@@ -25,7 +25,7 @@ static bool is_child_of(const struct job *job, const struct job *parent, int ran
 static void end_children(struct job *job, const char *why)
 {
     job_refuse(job, STATUS_FAILED, "%s", why);
-    job_note_meeting(job);
+    job->has_met_parent = true;
 }
 
 /* In any run, the children of a spawn that fails may have begun a spawn of their own. */
@@ -60,8 +60,8 @@ static void announce(const struct job *job, struct ints dead)
 {
     EACH_KEEPER (keeper, &job->request->keepers)
         if (table_get(&keeper->told, job->name))
-            keeper_ref_send(keeper,
-                            &(struct message){.type = MSG_DEATH, .death = {job->name, dead}});
+            peer_send(&keeper->peer,
+                      &(struct message){.type = MSG_DEATH, .death = {job->name, dead}});
 }
 
 /* Two sides that count as having met may still have a few names to swap. */

@@ -54,8 +54,8 @@ static void save_svg(struct job *job, const char *path)
     display_svg(text_open(&text), job->map, job->number);
     char *svg = text_close(&text);
     if (text.size < LIMIT_FRAME_BYTES - PATH_MAX * 8)
-        client_tell(&job->request->client,
-                    &(struct message){.type = MSG_SAVE, .data = {svg, text.size}, .text = {name}});
+        peer_send(&job->request->client.peer,
+                  &(struct message){.type = MSG_SAVE, .data = {svg, text.size}, .text = {name}});
     else
         job_refuse(job, STATUS_REFUSED,
                    "the picture for --map-svg would pass %d MiB; use --display-map",

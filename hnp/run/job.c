@@ -22,7 +22,7 @@ struct job *job_create(struct run *run)
     job->since = job->asked_at = run->request.context->now;
     job->logins = run->request.list->registry->news.logins;
     job->absent = job->departed = -1;
-    run_add_job(run, job);
+    TAILQ_INSERT_TAIL(&run->jobs, job, siblings);
     return job;
 }
 
@@ -68,7 +68,7 @@ static void seek_files(struct job *job)
     job->sources =
         sources_start(job->request->spec, programs, count, job->spawned, job->request->context);
     if (!job->spawned && job->request->spec->max_restarts)
-        run_keep_sources(job->run, job->sources);
+        job->run->sources = job->sources;
     free(programs);
 }
 
@@ -125,7 +125,7 @@ void job_free(struct job *job)
 {
     drop_files(job);
     call_cancel(&job->ports_call);
-    run_remove_job(job->run, job);
+    TAILQ_REMOVE(&job->run->jobs, job, siblings);
     if (job->map)
         table_remove(job->run->all_jobs, job->name);
     context_job_ended(job->request->context);
@@ -176,22 +176,6 @@ void job_enter(struct job *job, enum job_phase phase)
     job->since = job->request->context->now;
 }
 
-void job_note_try(struct job *job, int size)
-{
-    job->next_try_at = job->request->context->now + pause_for_pass(size);
-    job->tried_at = job->request->context->ledger_version;
-}
-
-void job_note_last_try(struct job *job, bool is_last)
-{
-    job->had_last_try = is_last;
-}
-
-void job_await_repair(struct job *job, bool awaits)
-{
-    job->awaits_repair = awaits;
-}
-
 void job_await_host(struct job *job, const struct host *host)
 {
     struct context *context = job->request->context;
@@ -202,14 +186,6 @@ void job_await_host(struct job *job, const struct host *host)
     job->wait.next_look = MAX(context->now + SECONDS_BETWEEN_LOOKS, job->next_try_at);
     if (host)
         context_is_due(context, job->wait.next_look);
-}
-
-void job_mention_wait(struct job *job, const char *why)
-{
-    if (!job->wait.was_mentioned)
-        client_say(&job->request->client, "%s is waiting for %s, which %s",
-                   job->spawned ? "a spawn" : "the job", job->wait.host->name, why);
-    job->wait.was_mentioned = true;
 }
 
 void job_set_map(struct job *job, struct map *map, struct host *const *hosts, const int *lent)
@@ -273,34 +249,11 @@ void job_choose_network(struct job *job)
     free(hosts);
 }
 
-void job_note_plan_sent(struct job *job)
-{
-    job->starting_hosts++;
-}
-
-void job_note_plan_reply(struct job_host *at, const struct message *reply)
-{
-    at->job->starting_hosts--;
-    at->failed_to_start = reply->status == REPLY_FAILED;
-    strv_add_all(&at->notes, &reply->started.notes);
-}
-
-void job_drop_keeper(struct job *job, const struct keeper_ref *keeper)
-{
-    if (job->parent.keeper == keeper)
-        job->parent.keeper = NULL;
-}
-
 void job_rank_started(struct job *job, int rank, int pid)
 {
     job->ranks[rank].pid = pid;
     if (job->ranks[rank].state == RANK_PLANNED)
         job->ranks[rank].state = RANK_STARTED;
-}
-
-void job_rank_aborted(struct job *job, int rank)
-{
-    job->ranks[rank].has_aborted = true;
 }
 
 /* Open MPI's two sides of a spawn swap their members' names, connect, and agree on a communicator
@@ -309,23 +262,7 @@ void job_rank_aborted(struct job *job, int rank)
 void job_note_name_read(struct job *job)
 {
     if (!job->has_met_parent && ++job->names_read == FEWEST_SWAPS_TO_MEET)
-        job_note_meeting(job);
-}
-
-void job_forget_parent_port(struct job *job)
-{
-    free(job->spec.parent_port);
-    job->spec.parent_port = NULL;
-}
-
-void job_note_meeting(struct job *job)
-{
-    job->has_met_parent = true;
-}
-
-void job_note_joining(struct job *job)
-{
-    job->is_joined = true;
+        job->has_met_parent = true;
 }
 
 void job_set_rank_state(struct job *job, int rank, enum rank_state state)
@@ -379,7 +316,7 @@ void job_kill(struct job *job, int grace_ms)
     context_wake(job->request->context);
     for (int i = 0; job->phase >= JOB_STARTING && i < job->map->host_count; i++)
         if (job_keeper(job, i))
-            keeper_ref_send(job_keeper(job, i), &kill);
+            peer_send(&job_keeper(job, i)->peer, &kill);
 }
 
 void job_refuse(struct job *job, int status, const char *format, ...)

@@ -111,26 +111,15 @@ bool job_deliver_files(struct job *job);
 bool job_await_ports(struct job *job); /* returns whether it has the ports that it needs */
 
 void job_enter(struct job *job, enum job_phase phase);
-void job_note_try(struct job *job, int size);
-void job_note_last_try(struct job *job, bool is_last);
-void job_await_repair(struct job *job, bool awaits);
 void job_await_host(struct job *job, const struct host *host); /* NULL ends the wait */
-void job_mention_wait(struct job *job, const char *why);       /* once for each wait */
 
 /* Takes the map, whose hosts are `hosts`. On each, so many of its ranks bring their own slot as
  * `lent` says. From here on the job has a number and holds slots. */
 void job_set_map(struct job *job, struct map *map, struct host *const *hosts, const int *lent);
 void job_choose_network(struct job *job); /* or refuses it */
-void job_note_plan_sent(struct job *job);
-void job_note_plan_reply(struct job_host *at, const struct message *reply);
-void job_drop_keeper(struct job *job, const struct keeper_ref *keeper);
 
 void job_rank_started(struct job *job, int rank, int pid);
-void job_rank_aborted(struct job *job, int rank);
 void job_note_name_read(struct job *job);
-void job_forget_parent_port(struct job *job);
-void job_note_meeting(struct job *job);
-void job_note_joining(struct job *job);
 void job_set_rank_state(struct job *job, int rank, enum rank_state state); /* short of its exit */
 void job_rank_exited(struct job *job, int rank, int status);
 

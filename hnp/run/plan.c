@@ -179,7 +179,7 @@ static void send_to_host(struct job *job, int index, reply_handler *handle)
     clear_plan(&message.plan);
     if (reader == STDIN_ALL || (reader >= 0 && job_host_of(job, reader) == keeper->host))
         input_connect(keeper, job->number);
-    job_note_plan_sent(job);
+    job->starting_hosts++;
 }
 
 void plan_send(struct job *job, reply_handler *handle)

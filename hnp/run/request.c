@@ -95,11 +95,6 @@ void request_forget_failure(struct request *request)
     request->failed = request->killed = request->may_be_secondary = request->has_redialled = false;
 }
 
-void request_doubt_failure(struct request *request)
-{
-    request->may_be_secondary = true;
-}
-
 void request_revise_failure(struct request *request, int status, const char *format, ...)
 {
     va_list arguments;
@@ -121,7 +116,7 @@ void request_abandon(struct request *request, int status)
         return;
     request->interrupted = true;
     kill_ranks(request, run_grace_ms(request->spec));
-    client_stop_awaiting_reader(&request->client);
+    request->client.drops_output = true;
     output_repay(&request->keepers);
 }
 
@@ -180,7 +175,7 @@ void request_take_frame(struct request *request, const struct frame *frame)
 void request_lose_client(struct request *request)
 {
     context_wake(request->context);
-    client_lose(&request->client);
+    request->client.lost = true;
     request_abandon(request, STATUS_SIGNAL_BASE + SIGHUP);
 }
 
@@ -202,11 +197,6 @@ bool request_redial(struct request *request)
     if (is_any)
         request->give_up_at = context->now + request->spec->grace + 2 * SECONDS_TO_CONFIRM;
     return is_any && !context_is_due(context, request->give_up_at);
-}
-
-void request_set_collecting(struct request *request, bool is_collecting)
-{
-    request->is_collecting = is_collecting;
 }
 
 void request_close(struct request *request)
@@ -232,11 +222,12 @@ bool request_close_is_late(struct request *request)
 /* The client may stop once the daemons are ready for that. */
 static void confirm_stop(struct request *request)
 {
-    if (registry_is_pausing(request->list->registry) &&
+    if (request->list->registry->news.pausing > 0 &&
         !context_is_due(request->context, request->stopped_at + SECONDS_TO_PAUSE))
         return;
     request->stop_confirmed = true;
-    client_tell(&request->client, &(struct message){.type = MSG_SIGNAL, .signal.number = SIGSTOP});
+    peer_send(&request->client.peer,
+              &(struct message){.type = MSG_SIGNAL, .signal.number = SIGSTOP});
 }
 
 /* With a slow reader the wait is the user's own doing. Otherwise they are told who holds us up. */

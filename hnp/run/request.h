@@ -86,7 +86,6 @@ void request_forget_failure(struct request *request); /* once it is reported, an
 
 /* After the first, a failure that the second reports is taken for the cause of the earlier one, and
  * gives the status and the message. */
-void request_doubt_failure(struct request *request);
 void request_revise_failure(struct request *request, int status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
@@ -98,7 +97,6 @@ void request_interrupt(struct request *request, int signal);
 /* Once: if a link that has not confirmed the kill can log in again, allows time for that. */
 bool request_redial(struct request *request);
 
-void request_set_collecting(struct request *request, bool is_collecting);
 void request_close(struct request *request);
 bool request_close_is_late(struct request *request); /* true once a second while it lasts */
 

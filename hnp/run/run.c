@@ -61,11 +61,6 @@ bool requests_are_idle_on(const struct requests *list, const struct host *host)
     return true;
 }
 
-void run_fix_size(struct run *run, int size)
-{
-    run->size = run->size ? run->size : size;
-}
-
 /* Why ranks of the last attempt, or their children, may still be at work there; or NULL. */
 static const char *unfinished_business(const struct request *request, const struct host *host)
 {
@@ -125,7 +120,7 @@ void run_begin(struct run *run)
     if (claims_add_named(&first.claims, request->list->registry, spec, false, &err) < 0)
         request_fail(request, STATUS_REFUSED, "%s", err.text);
     else if (first.claims.count == 0)
-        ledger_grant_cluster(&run->ledger);
+        run->ledger.whole_cluster = true;
     job_set_spec(job_create(run), &first);
 }
 
@@ -147,7 +142,7 @@ bool run_restart(struct run *run)
     client_say(&request->client, "starting the job again (%d of %d)", ++run->restarts,
                request->spec->max_restarts);
     request_forget_failure(request);
-    collection_forget_failure(&run->collection);
+    run->collection.has_failed = false;
     keepers_end_attempt(&request->keepers);
     ledger_reset(&run->ledger);
     run->begun = false;
@@ -157,21 +152,6 @@ bool run_restart(struct run *run)
     return true;
 }
 
-void run_keep_sources(struct run *run, struct sources *sources)
-{
-    run->sources = sources;
-}
-
-void run_note_death(struct run *run, int status)
-{
-    run->death_status = status;
-}
-
-void run_note_finish(struct run *run)
-{
-    run->death_status = 0;
-}
-
 void run_judge_deaths(struct run *run)
 {
     if (run->death_status && !run->request.failed) {
@@ -179,11 +159,6 @@ void run_judge_deaths(struct run *run)
         client_say(&run->request.client, "no rank survived");
     }
     run->death_status = 0;
-}
-
-void run_add_job(struct run *run, struct job *job)
-{
-    TAILQ_INSERT_TAIL(&run->jobs, job, siblings);
 }
 
 int run_number_job(struct run *run, int size, int *offset)
@@ -203,11 +178,6 @@ char *run_job_names(const struct run *run)
     return text_close(&names);
 }
 
-void run_remove_job(struct run *run, struct job *job)
-{
-    TAILQ_REMOVE(&run->jobs, job, siblings);
-}
-
 struct run *run_with_id(const struct requests *list, const char *id)
 {
     EACH (request, &list->all)
@@ -223,14 +193,14 @@ void run_detach(struct run *run)
     if (!request->spec->detaches || run->is_detached || request->interrupted)
         return;
     run->is_detached = true;
-    client_tell(&request->client, &(struct message){.type = MSG_DETACH, .text = {run->id}});
+    peer_send(&request->client.peer, &(struct message){.type = MSG_DETACH, .text = {run->id}});
 }
 
 /* The client holds output back until it knows, and the keepers could not finish. */
 void run_stay_attached(struct run *run)
 {
     if (run->request.spec->detaches && !run->is_detached)
-        client_tell(&run->request.client, &(struct message){.type = MSG_DETACH, .text = {""}});
+        peer_send(&run->request.client.peer, &(struct message){.type = MSG_DETACH, .text = {""}});
 }
 
 struct job *run_find_job(const struct run *run, int number)

@@ -59,18 +59,11 @@ void run_begin(struct run *run);
 /* --max-restarts: once a failed run has no job left, has run_begin() add the first one again.
  * Returns whether it does, or is still finding out. */
 bool run_restart(struct run *run);
-void run_keep_sources(struct run *run, struct sources *sources); /* takes them */
-
-void run_fix_size(struct run *run, int size); /* unless that is done */
 
 /* For job.c: a job is the run's from the first call to the last, and has a number once mapped. */
-void run_add_job(struct run *run, struct job *job);
 int run_number_job(struct run *run, int size, int *offset);
-void run_remove_job(struct run *run, struct job *job);
 
 /* --with-ft. The run fails in the end unless a rank finishes after its last death. */
-void run_note_death(struct run *run, int status);
-void run_note_finish(struct run *run);
 void run_judge_deaths(struct run *run); /* once it has no job left */
 
 void run_detach(struct run *run);        /* if the user asked for that */
