@@ -1,12 +1,12 @@
 #include "hnp/dispatch.h"
 
+#include <stdlib.h>
+
 #include "hnp/commands/command.h"
-#include "hnp/launch/advance.h"
 #include "hnp/launch/ranks.h"
 #include "hnp/launch/spawn.h"
 #include "hnp/network/relay.h"
 #include "util/status.h"
-#include <stdlib.h>
 
 /* Frees the request's keeper on the host, if it has one, and ends what was left there. */
 static void drop_keeper(struct hnp *hnp, struct request *request, struct host *host,
@@ -53,7 +53,7 @@ void dispatch_keeper_lost(struct hnp *hnp, struct request *request, struct host 
     drop_keeper(hnp, request, host, why, false);
 }
 
-void dispatch_host_lost(void *owner, struct host *host)
+static void on_host_lost(void *owner, struct host *host)
 {
     struct hnp *hnp = owner;
 
@@ -61,7 +61,7 @@ void dispatch_host_lost(void *owner, struct host *host)
         dispatch_keeper_lost(hnp, request, host, host->problem);
 }
 
-void dispatch_host_news(void *owner, struct host *host, const char *text)
+static void on_host_news(void *owner, struct host *host, const char *text)
 {
     struct hnp *hnp = owner;
 
@@ -70,7 +70,7 @@ void dispatch_host_news(void *owner, struct host *host, const char *text)
             client_say(&request->client, "%s", text);
 }
 
-void dispatch_host_merged(void *owner, struct host *alias)
+static void on_host_merged(void *owner, struct host *alias)
 {
     struct hnp *hnp = owner;
 
@@ -105,9 +105,14 @@ static int identify(const struct source *from, int number, const int *ranks, int
 
 static void list_jobs(const struct run *run, struct asker asker)
 {
-    char *names = run_job_names(run);
-    answer(&asker, (struct message){.text = {names}});
-    free(names);
+    struct text names;
+    FILE *out = text_open(&names);
+
+    EACH (job, &run->jobs)
+        if (job->name)
+            fprintf(out, "%s%s", ftell(out) ? "," : "", job->name);
+    answer(&asker, (struct message){.text = {text_close(&names)}});
+    free(names.bytes);
 }
 
 static int route_to_job(struct exchange *exchange, struct job *job, struct asker asker,
@@ -131,7 +136,6 @@ static int route_to_job(struct exchange *exchange, struct job *job, struct asker
     case MSG_SPAWN:
         spawn_begin(job, message, asker);
         break;
-
     case MSG_PUBLISH:
         names_publish(&exchange->names, job, message, asker);
         break;
@@ -178,7 +182,6 @@ static void take_done(const struct source *from, const char *how_it_died)
 {
     struct host *host = from->keeper->host;
     bool is_orderly = from->keeper->ending && !how_it_died && !ranks_on_host(from->request, host);
-
     const char *why = how_it_died ? how_it_died : "its keeper ended";
 
     if (is_orderly)
@@ -231,15 +234,6 @@ static int take_packet(void *source, const struct packet *packet, struct error *
     return stream_dispatch(&from->keeper->peer, packet, err);
 }
 
-static int take_frame(struct source *from, const struct frame *frame, struct error *err)
-{
-    static const struct peer_handler handler = {take_message, take_packet};
-
-    if (frame->kind == FRAME_MESSAGE) /* a packet's handler does so if need be; output needs none */
-        context_wake(&from->hnp->context);
-    return peer_take_frame(&from->keeper->peer, frame, &handler, from, err);
-}
-
 /* A keeper that was given up on may still speak. Its results are refused, so that it can finish. */
 static void let_finish(struct host *host, const struct frame *frame)
 {
@@ -265,17 +259,25 @@ static void let_finish(struct host *host, const struct frame *frame)
     message_release(&message);
 }
 
-int dispatch_frame(void *hnp, struct host *host, const struct frame *frame, struct error *err)
+static int on_frame(void *hnp, struct host *host, const struct frame *frame, struct error *err)
 {
+    static const struct peer_handler handler = {take_message, take_packet};
     struct source from = {.hnp = hnp};
 
     if (frame->run < 0 || frame->run > from.hnp->requests.last_id)
         return fail(err, "it sent a frame for a run that is not its own");
     TAILQ_FOREACH (from.request, &from.hnp->requests.all, siblings) {
         from.keeper = keepers_find(&from.request->keepers, host);
-        if (from.request->id == frame->run && from.keeper)
-            return take_frame(&from, frame, err);
+        if (from.request->id != frame->run || from.keeper == NULL)
+            continue;
+        /* A packet's handler asks for a turn itself if it needs one. Output needs none. */
+        if (frame->kind == FRAME_MESSAGE)
+            context_wake(&from.hnp->context);
+        return peer_take_frame(&from.keeper->peer, frame, &handler, &from, err);
     }
     let_finish(host, frame);
     return 0;
 }
+
+const struct registry_handler dispatch_handler = {on_frame, on_host_lost, on_host_news,
+                                                  on_host_merged};

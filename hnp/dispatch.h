@@ -6,10 +6,7 @@
 #include "hnp/hnp.h"
 
 /* The registry's handler, whose owner is the HNP. */
-int dispatch_frame(void *hnp, struct host *host, const struct frame *frame, struct error *err);
-void dispatch_host_lost(void *owner, struct host *host);
-void dispatch_host_news(void *owner, struct host *host, const char *text);
-void dispatch_host_merged(void *owner, struct host *alias);
+extern const struct registry_handler dispatch_handler;
 
 /* The request's keeper on the host is gone, or cannot be reached, and its ranks with it. */
 void dispatch_keeper_lost(struct hnp *hnp, struct request *request, struct host *host,

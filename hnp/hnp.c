@@ -7,19 +7,16 @@
 #include "hnp/commands/command.h"
 #include "hnp/dispatch.h"
 #include "hnp/launch/advance.h"
-#include "hnp/launch/spawn.h"
 #include "hnp/report/status.h"
 #include "hnp/report/timing.h"
 #include "util/status.h"
 
 struct hnp *hnp_create(const struct hnp_io *io, const struct hnp_settings *settings)
 {
-    static const struct registry_handler handler = {dispatch_frame, dispatch_host_lost,
-                                                    dispatch_host_news, dispatch_host_merged};
     struct hnp *hnp = xcalloc(1, sizeof *hnp);
 
     context_init(&hnp->context, io, settings);
-    registry_init(&hnp->registry, &hnp->context, &handler, hnp);
+    registry_init(&hnp->registry, &hnp->context, &dispatch_handler, hnp);
     requests_init(&hnp->requests, &hnp->registry);
     exchange_init(&hnp->exchange, &hnp->jobs);
     TAILQ_INIT(&hnp->stack_dumps);
@@ -50,7 +47,6 @@ void hnp_free(struct hnp *hnp)
     EACH (request, &hnp->requests.all)
         finish(hnp, request);
     registry_clear(&hnp->registry);
-    table_clear(&hnp->jobs, NULL);
     free(hnp);
 }
 

@@ -44,11 +44,6 @@ void context_ledger_changed(struct context *context)
     context->ledger_version++;
 }
 
-void context_job_ended(struct context *context)
-{
-    context->last_job_end = ++context->ledger_version;
-}
-
 void context_check_links_by(struct context *context, double when)
 {
     if (when < context->links_due)

@@ -3,8 +3,6 @@
 #ifndef MUSTER_HNP_BASE_CONTEXT_H
 #define MUSTER_HNP_BASE_CONTEXT_H
 
-#include <sys/types.h>
-
 #include "transport/link.h"
 #include "transport/protocol/call.h"
 #include "util/list.h"
@@ -69,7 +67,6 @@ bool context_is_due(struct context *context, double when);
 
 void context_wake(struct context *context); /* notes the time of an event and asks for a turn */
 void context_ledger_changed(struct context *context);
-void context_job_ended(struct context *context);
 void context_check_links_by(struct context *context, double when);
 int context_next_id(struct context *context); /* for a stream, or a login's question */
 

@@ -42,8 +42,7 @@ struct label format_group(int job, struct ints *ranks, const struct strv *hosts)
 
     if (job > 1)
         snprintf(of_job, sizeof of_job, " of job %d", job);
-    snprintf(label.text, sizeof label.text, "rank%s %.160s%s on %.300s",
-             ranks->count == 1 ? "" : "s", format_numbers(ranks).text, of_job,
-             format_hosts(hosts).text);
+    snprintf(label.text, sizeof label.text, "rank%s %.160s%s on %.300s", plural(ranks->count),
+             format_numbers(ranks).text, of_job, format_hosts(hosts).text);
     return label;
 }

@@ -96,13 +96,6 @@ static bool add_hosts(struct request *request, struct claims *claims)
     return false;
 }
 
-static void remove_hosts(struct request *request, const struct claims *claims)
-{
-    for (int i = 0; i < claims->count; i++)
-        remove_host(request, claims_host(claims, i));
-    context_wake(request->context);
-}
-
 bool command_advance(struct command *command)
 {
     struct request *request = &command->request;
@@ -117,7 +110,9 @@ bool command_advance(struct command *command)
         return check_advance(&command->check, request, &command->claims);
     if (request->kind != REQUEST_REMOVE_HOST)
         return add_hosts(request, &command->claims);
-    remove_hosts(request, &command->claims);
+    for (int i = 0; i < command->claims.count; i++)
+        remove_host(request, claims_host(&command->claims, i));
+    context_wake(request->context);
     return false;
 }
 

@@ -1,5 +1,4 @@
 /* One rank's stack as text. Equal texts are what is merged, so addresses stay out. */
-#include <ctype.h>
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>

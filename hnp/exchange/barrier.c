@@ -156,8 +156,6 @@ void barrier_drop_job(struct table *barriers, const struct job *job)
 
     if (barrier == NULL)
         return;
-    if (barriers->count == 0)
-        table_clear(barriers, NULL);
     free(text_close(&barrier->puts));
     table_clear(&barrier->store, free);
     shared_bytes_release(barrier->all);

@@ -63,9 +63,8 @@ static struct participant *find_participant(const struct collective *collective,
 static void destroy(struct collective *collective)
 {
     TAILQ_REMOVE(&collective->list->open, collective, siblings);
-    if (collective->data.file)
-        text_close(&collective->data);
-    free(collective->data.bytes);
+    if (collective->data.file) /* complete() has taken the data otherwise */
+        free(text_close(&collective->data));
     message_release(&collective->identity);
     free(collective->participants);
     free(collective);
@@ -311,7 +310,6 @@ static void complete(struct collective *collective)
         answer_shared(&(struct asker){participant->keeper, MSG_COLLECTIVE, participant->id}, reply,
                       data);
     }
-    collective->data.bytes = NULL;
     shared_bytes_release(data);
     for (int i = 0; kind == COLLECTIVE_CONNECT && i < collective->identity.collective.member_count;
          i++)

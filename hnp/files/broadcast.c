@@ -75,7 +75,7 @@ static void on_packet(void *owner, const struct packet *packet)
     if (is_closed && !is_stored && self->problem == NULL)
         self->problem = xasprintf("%s: %.*s", to->keeper->host->name, (int)packet->data.size,
                                   packet->data.start);
-    if (is_closed && self->is_preloads && is_stored)
+    if (is_stored && self->is_preloads)
         keeper_ref_set_preloads(to->keeper, PRELOADS_THERE);
     else if (is_closed && self->is_preloads)
         keeper_ref_end(to->keeper);

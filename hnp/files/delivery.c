@@ -220,10 +220,9 @@ int delivery_advance(struct delivery *self, struct error *err)
     for (int i = 0, busy = 0; i < self->broadcast_count && busy < BROADCASTS_AT_ONCE; i++) {
         int result = broadcast_advance(self->broadcasts[i], err);
 
-        busy += result == 0;
-
         if (result < 0)
             return -1;
+        busy += result == 0;
         is_done &= result;
     }
     if (is_done)

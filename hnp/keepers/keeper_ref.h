@@ -4,8 +4,8 @@
 #define MUSTER_HNP_KEEPERS_KEEPER_REF_H
 
 #include "cli/run_spec.h"
-#include "hnp/hosts/claims.h"
-#include "hnp/hosts/host.h"
+#include "hnp/base/client_ref.h"
+#include "hnp/hosts/registry.h"
 #include "hnp/keepers/streams.h"
 #include "transport/protocol/shared_bytes.h"
 

@@ -55,10 +55,9 @@ static void await_hosts(struct job *job)
     bool tolerant = tolerates_lost_hosts(job);
     bool has_files = job_find_files(job);
     const struct host *down = claims_find_unreachable(claims);
+    bool may_go_on = tolerant || down == NULL;
 
-    if ((tolerant || down == NULL) && !claims_await(claims, &job->request->client, job->since))
-        return;
-    if (!has_files && (tolerant || down == NULL))
+    if (may_go_on && (!claims_await(claims, &job->request->client, job->since) || !has_files))
         return;
     if (spec->verbose)
         claims_describe_links(claims, &job->request->client);

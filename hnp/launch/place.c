@@ -281,15 +281,13 @@ bool place_job(struct job *job, bool *queue_is_open)
 
     if (job->spawned) {
         place_spawn(job, may_fit);
-        return job->map != NULL;
-    }
-    if (job->request->context->settings.cluster == NULL) {
+    } else if (job->request->context->settings.cluster == NULL) {
         if (may_fit)
             place_directly(job);
     } else if (is_first_try || (may_fit && *queue_is_open)) {
         place_in_turn(job, is_first_try, *queue_is_open);
     }
-    if (holds_up_queue(job))
+    if (!job->spawned && holds_up_queue(job))
         *queue_is_open = false;
     return job->map != NULL;
 }

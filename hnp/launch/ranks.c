@@ -84,7 +84,11 @@ static void take_start(struct job *job, int index, const struct started_reply *s
     const struct map_host *host = &job->map->hosts[index];
 
     for (int i = 0; i < host->rank_count; i++) {
-        job_rank_started(job, host->ranks[i], started->pids.items[i]);
+        struct rank *rank = &job->ranks[host->ranks[i]];
+
+        rank->pid = started->pids.items[i];
+        if (rank->state == RANK_PLANNED)
+            rank->state = RANK_STARTED;
         announce_output(job, host->ranks[i]);
     }
     if (started->work)

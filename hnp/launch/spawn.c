@@ -140,7 +140,7 @@ static int read_program(const struct job *job, const struct spawn_program *asked
         strv_add(&program->env, spawn->hint);
     strv_add_all(&program->env, &job->request->spec->run_env);
     strv_add_all(&program->env, &asked->env);
-    strv_split(&program->env, env ? env : "", "\n");
+    strv_split(&program->env, env, "\n");
     return soft ? soft_parse(soft, asked->size, &program->soft, err) : 0;
 }
 

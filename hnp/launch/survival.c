@@ -56,12 +56,13 @@ void survival_check_meeting(struct job *job, struct exchange *exchange)
         job_fail_parent(parent, job->spawn.from.rank);
 }
 
-static void announce(const struct job *job, struct ints dead)
+static void announce_deaths(const struct job *job, struct ints dead)
 {
+    struct message death = {.type = MSG_DEATH, .death = {job->name, dead}};
+
     EACH_KEEPER (keeper, &job->request->keepers)
         if (table_get(&keeper->told, job->name))
-            peer_send(&keeper->peer,
-                      &(struct message){.type = MSG_DEATH, .death = {job->name, dead}});
+            peer_send(&keeper->peer, &death);
 }
 
 /* Two sides that count as having met may still have a few names to swap. */
@@ -89,7 +90,7 @@ void survival_ranks_gone(struct job *job, struct exchange *exchange, const struc
     if (!first || first->left_in_order || (first->status == 0 && !first->has_connected))
         return;
     if (job->request->spec->survives && !job->request->killed)
-        announce(job, *ranks);
+        announce_deaths(job, *ranks);
     survival_fail_spawn(job);
     if (survival_is_on(job->request))
         close_ports(job, &exchange->names, ranks);

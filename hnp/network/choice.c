@@ -139,15 +139,13 @@ int network_choose(struct network_choice *choice, const struct host *host,
                    const struct run_spec *spec, const struct interface_filter *filter,
                    struct table *favoured, struct error *err)
 {
-    bool is_stated = spec->tunnel || spec->interfaces.count;
-
     if (spec->tunnel) {
         strv_add(&choice->interfaces, TUNNEL_INTERFACE);
         choice->reason = xstrdup("ranks talk through ssh; from --network");
-    } else if (is_stated && host_has_spoken(host)) {
-        return choose_stated(choice, host, &spec->interfaces, err);
-    } else if (!is_stated) {
+    } else if (spec->interfaces.count == 0) {
         choose_sound(choice, host, spec->torch, filter, favoured);
+    } else if (host_has_spoken(host)) {
+        return choose_stated(choice, host, &spec->interfaces, err);
     }
     return 0;
 }

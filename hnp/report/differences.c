@@ -5,6 +5,7 @@
 
 #include "hnp/report/groups.h"
 #include "util/alloc.h"
+#include "util/table.h"
 
 /* What a host found for a subject. */
 struct copy {
@@ -86,8 +87,7 @@ static void print_subject(FILE *out, const struct subject *subject)
         char *text = xasprintf("%s (%s)%s", copy->path, copy->digest,
                                copy->bystander ? ", which your shell runs" : "");
 
-        group_add(&groups, text, copy->host->name);
-        free(text);
+        group_take(&groups, text, copy->host->name);
     }
     groups_print(out, "  ", &groups);
     groups_clear(&groups);

@@ -2,8 +2,9 @@
 #ifndef MUSTER_HNP_REPORT_DIFFERENCES_H
 #define MUSTER_HNP_REPORT_DIFFERENCES_H
 
+#include <stdio.h>
+
 #include "hnp/hosts/host.h"
-#include "util/table.h"
 
 /* Zeroed is empty. It borrows the hosts and their replies. */
 struct differences {

@@ -1,10 +1,8 @@
 #include "hnp/report/findings.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 
-#include "hnp/base/format.h"
 #include "hnp/files/delivery.h"
 #include "hnp/network/choice.h"
 #include "hnp/report/columns.h"
@@ -64,13 +62,10 @@ static void add_host(struct columns *table, const struct request *request, struc
         note_problem(findings, host, findings->sources->err.text, STATUS_FAILED);
     else if (findings->sources && delivery_check_host(findings->sources, host, &err) < 0)
         note_problem(findings, host, err.text, STATUS_FAILED);
-    char *devices = host->devices.gpu_count ? devices_words(&host->devices) : NULL;
-
-    if (devices)
-        group_add(&findings->facts, devices, host->name);
+    if (host->devices.gpu_count)
+        group_take(&findings->facts, devices_words(&host->devices), host->name);
     else if (policy_wants_gpus(&request->spec->request.policy))
         note_problem(findings, host, "it has no GPU with a loaded driver", STATUS_FAILED);
-    free(devices);
     for (int i = 0; i < checked->problems.count; i++)
         note_problem(findings, host, checked->problems.items[i], STATUS_FAILED);
     differences_note(&findings->differences, host, false, checked);
@@ -92,11 +87,8 @@ static void note_networks(struct findings *findings, const struct claims *claims
 
         if (network_choose(&choice, hosts[i], spec, &filter, &favoured, &err) < 0)
             note_problem(findings, hosts[i], err.text, STATUS_FAILED);
-        char *words = choice.reason ? network_choice_words(&choice, spec) : NULL;
-
-        if (words)
-            group_add(&findings->facts, words, hosts[i]->name);
-        free(words);
+        if (choice.reason)
+            group_take(&findings->facts, network_choice_words(&choice, spec), hosts[i]->name);
         network_choice_clear(&choice);
     }
     interface_filter_clear(&filter);

@@ -18,6 +18,12 @@ void group_add(struct groups *groups, const char *key, const char *host)
         strv_add(hosts, host);
 }
 
+void group_take(struct groups *groups, char *key, const char *host)
+{
+    group_add(groups, key, host);
+    free(key);
+}
+
 static void free_hosts(void *hosts)
 {
     strv_clear(hosts);

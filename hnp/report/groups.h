@@ -13,6 +13,7 @@ struct groups {
 };
 
 void group_add(struct groups *groups, const char *key, const char *host);
+void group_take(struct groups *groups, char *key, const char *host); /* also frees `key` */
 void groups_print(FILE *out, const char *indent, const struct groups *groups); /* "n[1-3]: key" */
 void groups_clear(struct groups *groups);
 

@@ -34,12 +34,8 @@ void network_explain(FILE *out, const struct job *job)
     for (int i = 0; i < job->map->host_count; i++) {
         const struct job_host *at = &job->hosts[i];
 
-        if (job->map->hosts[i].rank_count == 0 || !(at->network.reason || at->host->network.stack))
-            continue;
-        char *text = describe_choice(at, job->request->spec);
-
-        group_add(&choices, text, at->host->name);
-        free(text);
+        if (job->map->hosts[i].rank_count && (at->network.reason || at->host->network.stack))
+            group_take(&choices, describe_choice(at, job->request->spec), at->host->name);
     }
     if (choices.keys.count)
         fputs("  the ranks' network\n", out);
@@ -101,13 +97,12 @@ static void group_obstacles(const struct reachability *probe, const struct probe
         const struct probed_address *dial = &from->dials[i];
         const struct interface *interface = interface_of(dial);
         const char *why = reachability_obstacle(probe, from, i);
-        char *text = why ? xasprintf("%s at %s on %s: %s", dial->to->name, dial->address.text,
-                                     interface ? interface->name : "?", why)
-                         : NULL;
 
-        if (text)
-            group_add(obstacles, text, from->host->name);
-        free(text);
+        if (why)
+            group_take(obstacles,
+                       xasprintf("%s at %s on %s: %s", dial->to->name, dial->address.text,
+                                 interface ? interface->name : "?", why),
+                       from->host->name);
     }
 }
 

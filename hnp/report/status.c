@@ -208,13 +208,10 @@ static void print_hosts(FILE *out, const struct requests *requests)
     const struct registry *registry = requests->registry;
     struct groups groups = {0};
 
-    for (int i = 0; i < registry->count; i++) {
-        if (!host_is_shown(registry->hosts[i]))
-            continue;
-        char *line = describe_host(registry->hosts[i], requests);
-        group_add(&groups, line, registry->hosts[i]->name);
-        free(line);
-    }
+    for (int i = 0; i < registry->count; i++)
+        if (host_is_shown(registry->hosts[i]))
+            group_take(&groups, describe_host(registry->hosts[i], requests),
+                       registry->hosts[i]->name);
     groups_print(out, "  ", &groups);
     groups_clear(&groups);
 }

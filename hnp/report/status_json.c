@@ -20,27 +20,22 @@ static json_t *describe_host(const struct host *host, const struct requests *req
                      codec_text(host->problem), "idle", requests_are_idle_on(requests, host));
 }
 
-static void add_gpus(json_t *object, const struct map_rank *rank)
-{
-    if (rank->gpus.count == 0)
-        return;
-    json_object_set_new(object, "gpus", codec_ints(&rank->gpus));
-    json_object_set_new(object, "card", codec_text(rank->card));
-}
-
 static json_t *describe_rank(const struct job *job, int number)
 {
     const struct rank *rank = &job->ranks[number];
-    const struct cpu_set *binding = job->map->ranks[number].binding;
-
+    const struct map_rank *placed = &job->map->ranks[number];
+    const struct cpu_set *binding = placed->binding;
     json_t *object = json_pack("{si so so ss ss? so}", "rank", number, "host",
                                codec_text(job_host_of(job, number)->name), "pid",
                                number_if(rank->pid, rank->pid), "state",
                                rank_state_name(rank->state), "cpus", binding ? binding->cpus : NULL,
                                "status", number_if(rank->state == RANK_EXITED, rank->status));
 
-    add_gpus(must_have(object), &job->map->ranks[number]);
-    return object;
+    if (placed->gpus.count) {
+        json_object_set_new(must_have(object), "gpus", codec_ints(&placed->gpus));
+        json_object_set_new(object, "card", codec_text(placed->card));
+    }
+    return must_have(object);
 }
 
 static json_t *describe_job(const struct job *job)

@@ -11,15 +11,13 @@ enum {
     LONGEST_COMMAND = 60
 };
 
-static void add_host_cells(struct columns *table, const struct host *host,
-                           const struct requests *requests)
+/* The cells that follow the host's name, separated by spaces. The caller frees the result. */
+static char *describe_host(const struct host *host, const struct requests *requests)
 {
     bool linked = host->link && host->state == HOST_UP;
 
-    columns_add(table, "%s", host_state_name(host));
-    columns_add(table, "%d", host_slots(host, requests));
-    columns_add(table, "%d", host->in_use);
-    columns_add(table, "%s", linked ? host->context->io.kind(host->link) : "-");
+    return xasprintf("%s %d %d %s", host_state_name(host), host_slots(host, requests), host->in_use,
+                     linked ? host->context->io.kind(host->link) : "-");
 }
 
 /* Hosts that read the same share a row. */
@@ -31,15 +29,10 @@ static void print_hosts(FILE *out, const struct requests *requests)
 
     for (int i = 0; i < registry->count; i++) {
         const struct host *host = registry->hosts[i];
-        struct columns row = {0};
 
         if (!host_is_shown(host))
             continue;
-        add_host_cells(&row, host, requests);
-        char *key = strv_join(&row.cells, " ");
-        group_add(&rows, key, host->name);
-        free(key);
-        strv_clear(&row.cells);
+        group_take(&rows, describe_host(host, requests), host->name);
         if (host->problem)
             group_add(&problems, host->problem, host->name);
     }

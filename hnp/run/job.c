@@ -1,10 +1,12 @@
 #include "hnp/run/job.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "hnp/run/plan.h"
+#include "util/limits.h"
 #include "util/status.h"
 
 enum {
@@ -123,13 +125,15 @@ bool job_deliver_files(struct job *job)
 
 void job_free(struct job *job)
 {
+    struct context *context = job->request->context;
+
     drop_files(job);
     call_cancel(&job->ports_call);
     TAILQ_REMOVE(&job->run->jobs, job, siblings);
     if (job->map)
         table_remove(job->run->all_jobs, job->name);
-    context_job_ended(job->request->context);
-    context_wake(job->request->context);
+    context->last_job_end = ++context->ledger_version;
+    context_wake(context);
     job_spec_clear(&job->spec);
     message_release(&job->spawn);
     for (int i = 0; job->map && i < job->map->host_count; i++) {
@@ -191,7 +195,9 @@ void job_await_host(struct job *job, const struct host *host)
 void job_set_map(struct job *job, struct map *map, struct host *const *hosts, const int *lent)
 {
     job->map = map;
-    job->number = run_number_job(job->run, map->rank_count, &job->offset);
+    job->number = ++job->run->last_job;
+    job->offset = job->run->ranks_so_far;
+    job->run->ranks_so_far = (job->offset + map->rank_count) % (INT_MAX - LIMIT_RANKS);
     job->name = job->request->spec->singleton && !job->spawned
                     ? xstrdup(job->request->spec->singleton)
                     : xasprintf("%s@%d", job->request->keepers.name, job->number);
@@ -247,13 +253,6 @@ void job_choose_network(struct job *job)
             job_refuse(job, STATUS_REFUSED, "%s: %s", hosts[i]->name, err.text);
     interface_filter_clear(&filter);
     free(hosts);
-}
-
-void job_rank_started(struct job *job, int rank, int pid)
-{
-    job->ranks[rank].pid = pid;
-    if (job->ranks[rank].state == RANK_PLANNED)
-        job->ranks[rank].state = RANK_STARTED;
 }
 
 /* Open MPI's two sides of a spawn swap their members' names, connect, and agree on a communicator

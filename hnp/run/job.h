@@ -118,7 +118,6 @@ void job_await_host(struct job *job, const struct host *host); /* NULL ends the 
 void job_set_map(struct job *job, struct map *map, struct host *const *hosts, const int *lent);
 void job_choose_network(struct job *job); /* or refuses it */
 
-void job_rank_started(struct job *job, int rank, int pid);
 void job_note_name_read(struct job *job);
 void job_set_rank_state(struct job *job, int rank, enum rank_state state); /* short of its exit */
 void job_rank_exited(struct job *job, int rank, int status);

@@ -1,9 +1,10 @@
 #include "hnp/run/job_spec.h"
-#include "cli/files.h"
-#include "hnp/files/sources.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>
+
+#include "cli/files.h"
+#include "hnp/files/sources.h"
 
 void job_spec_from_run(struct job_spec *spec, const struct run_spec *run)
 {

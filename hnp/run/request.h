@@ -4,6 +4,7 @@
 #ifndef MUSTER_HNP_RUN_REQUEST_H
 #define MUSTER_HNP_RUN_REQUEST_H
 
+#include "hnp/hosts/claims.h"
 #include "hnp/keepers/keeper_ref.h"
 
 enum request_kind {

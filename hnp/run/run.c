@@ -1,12 +1,10 @@
 #include "hnp/run/run.h"
 
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "hnp/run/job.h"
 #include "util/alloc.h"
-#include "util/limits.h"
 #include "util/status.h"
 
 static const double SECONDS_TO_MENTION = 5;
@@ -159,23 +157,6 @@ void run_judge_deaths(struct run *run)
         client_say(&run->request.client, "no rank survived");
     }
     run->death_status = 0;
-}
-
-int run_number_job(struct run *run, int size, int *offset)
-{
-    *offset = run->ranks_so_far;
-    run->ranks_so_far = (run->ranks_so_far + size) % (INT_MAX - LIMIT_RANKS);
-    return ++run->last_job;
-}
-
-char *run_job_names(const struct run *run)
-{
-    struct text names;
-    FILE *out = text_open(&names);
-    EACH (job, &run->jobs)
-        if (job->name)
-            fprintf(out, "%s%s", ftell(out) ? "," : "", job->name);
-    return text_close(&names);
 }
 
 struct run *run_with_id(const struct requests *list, const char *id)

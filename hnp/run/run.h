@@ -60,9 +60,6 @@ void run_begin(struct run *run);
  * Returns whether it does, or is still finding out. */
 bool run_restart(struct run *run);
 
-/* For job.c: a job is the run's from the first call to the last, and has a number once mapped. */
-int run_number_job(struct run *run, int size, int *offset);
-
 /* --with-ft. The run fails in the end unless a rank finishes after its last death. */
 void run_judge_deaths(struct run *run); /* once it has no job left */
 
@@ -70,7 +67,6 @@ void run_detach(struct run *run);        /* if the user asked for that */
 void run_stay_attached(struct run *run); /* at its end, if it has not detached */
 
 struct job *run_find_job(const struct run *run, int number); /* NULL once it has ended */
-char *run_job_names(const struct run *run); /* joined by commas; the caller frees it */
 void run_mark(struct run *run, enum milestone milestone);
 
 #endif

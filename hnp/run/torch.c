@@ -26,13 +26,12 @@ static __attribute__((format(printf, 4, 5))) void add(const struct job *job, str
 static struct subnet_text master_address(const struct job *job)
 {
     const struct job_host *master = &job->hosts[job->map->ranks[0].host];
-    struct subnet_text address = master->network.address;
 
     if (job->request->spec->tunnel)
         return relay_address(master->host);
     if (used_host_count(job->map) == 1)
         return (struct subnet_text){"127.0.0.1"};
-    return address;
+    return master->network.address;
 }
 
 /* Hosts count in the order of their lowest ranks. */

@@ -1,6 +1,5 @@
 #include "hnp/run/visible_gpus.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "util/alloc.h"

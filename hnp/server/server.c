@@ -1,12 +1,9 @@
 #include "hnp/server/server.h"
 
 #include <errno.h>
-
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
-
 #include <time.h>
 #include <unistd.h>
 

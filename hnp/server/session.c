@@ -16,7 +16,7 @@
 static const double SECONDS_TO_FLUSH = 2;
 
 struct session {
-    LIST_ENTRY(session) siblings;
+    TAILQ_ENTRY(session) siblings;
     struct sessions *owner;
     struct wire *wire; /* NULL once the client is gone */
     bool may_submit, has_asked;
@@ -26,7 +26,7 @@ struct session {
 
 static void destroy(struct session *session)
 {
-    LIST_REMOVE(session, siblings);
+    TAILQ_REMOVE(&session->owner->all, session, siblings);
     wire_close(session->wire);
     options_free(session->submitted);
     free(session);
@@ -208,7 +208,7 @@ struct session *session_open(struct sessions *sessions, int fd, bool may_submit)
     session->owner = sessions;
     session->may_submit = may_submit;
     session->wire = wire_open(sessions->base, fd, fd, &handler, session);
-    LIST_INSERT_HEAD(&sessions->all, session, siblings);
+    TAILQ_INSERT_HEAD(&sessions->all, session, siblings);
     return session;
 }
 
@@ -216,13 +216,12 @@ void sessions_init(struct sessions *sessions, struct event_base *base, struct hn
 {
     sessions->base = base;
     sessions->hnp = hnp;
-    LIST_INIT(&sessions->all);
+    TAILQ_INIT(&sessions->all);
 }
 
 void sessions_ignore_requests(struct sessions *sessions)
 {
-    for (struct session *session = LIST_FIRST(&sessions->all); session;
-         session = LIST_NEXT(session, siblings))
+    EACH (session, &sessions->all)
         session->has_asked = true;
 }
 
@@ -230,8 +229,7 @@ void sessions_close(struct sessions *sessions)
 {
     double deadline = clock_seconds() + SECONDS_TO_FLUSH;
 
-    for (struct session *session = LIST_FIRST(&sessions->all), *next; session; session = next) {
-        next = LIST_NEXT(session, siblings);
+    EACH (session, &sessions->all) {
         wire_flush(session->wire, deadline - clock_seconds());
         destroy(session);
     }

@@ -2,8 +2,6 @@
 #ifndef MUSTER_HNP_SERVER_SESSION_H
 #define MUSTER_HNP_SERVER_SESSION_H
 
-#include <sys/queue.h>
-
 #include "cli/options.h"
 #include "hnp/hnp.h"
 
@@ -11,7 +9,7 @@
 struct sessions {
     struct event_base *base;
     struct hnp *hnp;
-    LIST_HEAD(, session) all;
+    TAILQ_HEAD(, session) all;
 };
 
 void sessions_init(struct sessions *sessions, struct event_base *base, struct hnp *hnp);

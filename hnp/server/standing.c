@@ -1,10 +1,8 @@
 #include "hnp/server/standing.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -82,7 +80,7 @@ int standing_start(const struct options *options, const struct cluster_dir *home
         exit(0);
     }
     if (pid < 0) {
-        error_set(err, "cannot start the cluster's process: %s", strerror(errno));
+        error_set(err, "cannot start the cluster's process: %m");
         cluster_dir_remove(home);
         close(ends[0]);
     }
