@@ -14,11 +14,12 @@ static void drop_keeper(struct hnp *hnp, struct request *request, struct host *h
 {
     struct keeper_ref *keeper = keepers_find(&request->keepers, host);
     struct run *run = run_of(request);
+    bool was_ending = keeper && keeper->ending;
 
     if (keeper)
         keeper_ref_lose(keeper, in_order);
     if (keeper && run) {
-        collection_drop_keeper(&run->collection, keeper, in_order);
+        collection_drop_keeper(&run->collection, keeper, in_order, was_ending);
         if (!request->closing)
             relay_drop_keeper(keeper);
         exchange_drop_keeper(&hnp->exchange, keeper);

@@ -295,13 +295,14 @@ bool collection_is_alive(const struct collection *self, const struct keeper_ref 
                     !context_is_due(keeper->host->context, from->heard + SILENT_SECONDS));
 }
 
-void collection_drop_keeper(struct collection *self, struct keeper_ref *keeper, bool in_order)
+void collection_drop_keeper(struct collection *self, struct keeper_ref *keeper, bool in_order,
+                            bool was_ending)
 {
     if (keeper->work && !in_order)
         client_say(keeper->set->client, "%s: whatever its ranks wrote stays there, in %s",
                    keeper->host->name, keeper->work);
     self->has_failed |= keeper->work && !in_order && !keeper->is_outdated &&
-                        !(keeper->set->spec->survives && !keeper->ending);
+                        !(keeper->set->spec->survives && !was_ending);
 }
 
 void collection_report(struct collection *self, struct client_ref *client)

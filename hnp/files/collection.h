@@ -29,7 +29,8 @@ bool collection_is_alive(const struct collection *self, const struct keeper_ref 
 
 /* For a keeper that has been lost. Unless it has ended `in_order`, says where its results may still
  * lie. */
-void collection_drop_keeper(struct collection *self, struct keeper_ref *keeper, bool in_order);
+void collection_drop_keeper(struct collection *self, struct keeper_ref *keeper, bool in_order,
+                            bool was_ending);
 
 /* Says where the results are, and frees all. */
 void collection_report(struct collection *self, struct client_ref *client);

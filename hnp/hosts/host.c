@@ -261,7 +261,7 @@ static void on_devices(void *owner, const struct message *reply)
 {
     struct host *host = owner;
 
-    if (reply->status != REPLY_OK)
+    if (reply->status == REPLY_LOST)
         return;
     devices_clear(&host->devices);
     devices_copy(&host->devices, &reply->devices);
