@@ -87,7 +87,8 @@ struct source {
     struct keeper_ref *keeper;
 };
 
-/* Sets `job` to NULL for one that has ended: what its ranks left behind may still speak. */
+/* Checks that the job and the ranks are the sender's. Sets `job` to NULL if the job has ended,
+ * since processes that its ranks left behind may still send. */
 static int identify(const struct source *from, int number, const int *ranks, int rank_count,
                     struct job **job, struct error *err)
 {
@@ -235,8 +236,9 @@ static int take_packet(void *source, const struct packet *packet, struct error *
     return stream_dispatch(&from->keeper->peer, packet, err);
 }
 
-/* A keeper that was given up on may still speak. Its results are refused, so that it can finish. */
-static void let_finish(struct host *host, const struct frame *frame)
+/* Handles a frame from a keeper that was given up on. Its results are refused, so that it can
+ * end. */
+static void take_abandoned_frame(struct host *host, const struct frame *frame)
 {
     struct message message;
     struct packet packet;
@@ -276,7 +278,7 @@ static int on_frame(void *hnp, struct host *host, const struct frame *frame, str
             context_wake(&from.hnp->context);
         return peer_take_frame(&from.keeper->peer, frame, &handler, &from, err);
     }
-    let_finish(host, frame);
+    take_abandoned_frame(host, frame);
     return 0;
 }
 

@@ -1,5 +1,5 @@
-/* Takes what comes from the hosts, frames and losses, to the request that it concerns. It checks
- * that a keeper speaks only for its own ranks. */
+/* Routes events from the hosts, such as frames and lost links, to the requests that they concern.
+ * It checks that a keeper reports only on its own ranks. */
 #ifndef MUSTER_HNP_DISPATCH_H
 #define MUSTER_HNP_DISPATCH_H
 
@@ -8,7 +8,8 @@
 /* The registry's handler, whose owner is the HNP. */
 extern const struct registry_handler dispatch_handler;
 
-/* The request's keeper on the host is gone, or cannot be reached, and its ranks with it. */
+/* Frees the request's keeper on the host, which is gone or unreachable, and counts its ranks as
+ * lost. */
 void dispatch_keeper_lost(struct hnp *hnp, struct request *request, struct host *host,
                           const char *why);
 

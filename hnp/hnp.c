@@ -131,7 +131,8 @@ static bool has_results_coming(const struct request *request, const struct keepe
             !context_is_due(request->context, keeper->awaited_until));
 }
 
-/* A host that does not report its ranks dead is left to end them when its link or keeper goes. */
+/* Stops waiting for hosts that have not confirmed the kill. They end their ranks when their link or
+ * keeper goes. */
 static void give_up(struct hnp *hnp, struct request *request)
 {
     EACH_KEEPER (keeper, &request->keepers) {
@@ -218,14 +219,14 @@ static bool advance_work(struct hnp *hnp, struct request *request, bool *queue_i
         hnp_stop(hnp);
     else
         show_status(hnp, request);
-    return request->kind == REQUEST_STOP; /* which is answered when the HNP itself goes */
+    return request->kind == REQUEST_STOP; /* --stop is answered by hnp_free() */
 }
 
 static void advance_request(struct hnp *hnp, struct request *request, bool *queue_is_open)
 {
     check_timeout(hnp, request);
     if (request->killed && context_is_due(&hnp->context, request->give_up_at) &&
-        !request_redial(request))
+        !request_reconnect(request))
         give_up(hnp, request);
     bool is_over = !request->closing && !advance_work(hnp, request, queue_is_open);
 

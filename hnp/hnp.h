@@ -3,7 +3,7 @@
  * through `struct hnp_io`.
  *
  * An event only records what happened and answers what it can at once. hnp_advance() then moves
- * every request on as far as it can, so nothing is freed under a caller's feet. */
+ * every request on as far as it can, so an event never frees a request or a job. */
 #ifndef MUSTER_HNP_HNP_H
 #define MUSTER_HNP_HNP_H
 
@@ -22,7 +22,7 @@ struct hnp {
 
 struct hnp *hnp_create(const struct hnp_io *io, const struct hnp_settings *settings);
 
-/* Closes all links. No request may be left but those of --stop, which now finish. */
+/* Closes all links. Only --stop requests may be left, and they are answered now. */
 void hnp_free(struct hnp *hnp);
 
 struct request *hnp_submit(struct hnp *hnp, const struct submission *submission);

@@ -5,8 +5,7 @@
 #include <sys/param.h>
 
 enum {
-    LOG_WINDOW =
-        18 << 20, /* the client's own window, and twice what all keepers may have in flight */
+    LOG_WINDOW = 18 << 20, /* the client's window, plus twice what all keepers may have in flight */
     OWN_TEXT_PIECE = 1 << 20,
 };
 
@@ -64,7 +63,7 @@ void client_log(struct client_ref *client, const struct log_message *log)
     size_t size = strlen(log->text);
     struct text text;
 
-    /* Logs have no credit to hold them back, so a stalled reader loses the surplus. */
+    /* Log messages have no flow control, so they are dropped while the reader is stalled. */
     if (size == 0 || client_unwritten(client, FRAME_STDERR) > LOG_WINDOW)
         return;
     char *lines = xasprintf("%s%s", log->text, log->text[size - 1] == '\n' ? "" : "\n");
@@ -85,7 +84,7 @@ void client_expect_help(struct client_ref *client, const struct output_options *
     client->folds_stderr = !options->repeats_help && options->stderr_pattern == NULL;
 }
 
-/* Only a library's own words on stderr tell these failures from any other. */
+/* Adds advice for failures that can be recognised only by a library's message on stderr. */
 static void explain_known_errors(struct client_ref *client, struct bytes text)
 {
     static const char cleared[] =

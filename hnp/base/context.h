@@ -1,5 +1,6 @@
-/* What every part of the HNP shares: the time, its settings, and the functions through which it
- * acts on the world. The server fills those with real links and sockets, a test with its own. */
+/* What every part of the HNP shares: the time, the settings, and the functions through which it
+ * does all I/O. hnp/server/ supplies real links and sockets, and tests supply fakes. A "turn" is
+ * one call of hnp_advance(). */
 #ifndef MUSTER_HNP_BASE_CONTEXT_H
 #define MUSTER_HNP_BASE_CONTEXT_H
 
@@ -30,9 +31,9 @@ struct hnp_io {
     bool (*is_here)(const struct link_target *target);
 
     void (*tell)(void *client, const struct frame *frame);
-    void (*finish)(void *client, int status); /* its request is over, and freed */
+    void (*finish)(void *client, int status); /* the client's request is over */
 
-    /* Has it performed, and later calls task_done(). On failure the task stays the caller's. */
+    /* Runs the task on a thread, and later calls task_done(). Does neither on failure. */
     int (*start_task)(void *owner, struct task *task, struct error *err);
 };
 
@@ -40,7 +41,7 @@ struct hnp_io {
 struct hnp_settings {
     const char *hostname;
     const char *cluster;  /* the standing cluster's name; NULL for a direct run */
-    const char *log_path; /* likewise */
+    const char *log_path; /* its log; NULL for a direct run */
     int pid;
     double link_timeout, reconnect;
     bool is_debugged;       /* a parallel debugger has started us, and wants the ranks held */
@@ -52,7 +53,7 @@ struct context {
     struct hnp_settings settings;
     double now, next_deadline;
     long ledger_version;     /* changes whenever a job that did not fit might */
-    long last_job_end;       /* the version when one was freed */
+    long last_job_end;       /* `ledger_version` when a job was last freed */
     double links_due;        /* when the registry next looks at all links */
     struct call_table calls; /* to all daemons, keepers and clients */
     int last_id;
@@ -62,7 +63,7 @@ void context_init(struct context *context, const struct hnp_io *io,
                   const struct hnp_settings *settings);
 void context_begin_turn(struct context *context);
 
-/* Whether `when` has come. If not, the HNP is advanced again by then. */
+/* Whether the time `when` has come. If not, hnp_advance() will be called again by then. */
 bool context_is_due(struct context *context, double when);
 
 void context_wake(struct context *context); /* notes the time of an event and asks for a turn */
@@ -70,15 +71,15 @@ void context_ledger_changed(struct context *context);
 void context_check_links_by(struct context *context, double when);
 int context_next_id(struct context *context); /* for a stream, or a login's question */
 
-/* How long to leave between two passes over so many ranks or hosts, if events may ask for any
- * number of them. It bounds their share of the CPU, and is 0 for a pass that costs little. */
+/* The seconds to leave between two passes over `size` ranks or hosts, so that frequent events
+ * cannot fill the CPU with such passes. 0 for a small `size`. */
 double pause_for_pass(int size);
 
-/* A line in a standing cluster's log. */
+/* Writes a line to a standing cluster's log. Does nothing in a direct run. */
 void context_log(struct context *context, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-/* The next of a series that stays positive, however long the HNP lives. */
+/* Increments `*last`, wrapping from INT_MAX to 1, and returns the new value. */
 int next_id(int *last);
 
 #endif

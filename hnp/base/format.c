@@ -9,7 +9,8 @@ enum {
     LONGEST_LIST = 120
 };
 
-/* Takes `list`, which stands for `count` things. */
+/* Frees `list`, a comma-separated list of `count` things, and returns it cut to a readable
+ * length. */
 static struct label shorten(char *list, int count)
 {
     struct label label;

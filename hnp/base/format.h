@@ -1,4 +1,5 @@
-/* Names for ranks and hosts in messages, returned by value and short however many there are. */
+/* Lists of ranks and hosts for messages. They are returned by value, and long ones are cut
+ * short. */
 #ifndef MUSTER_HNP_BASE_FORMAT_H
 #define MUSTER_HNP_BASE_FORMAT_H
 

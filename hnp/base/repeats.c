@@ -17,8 +17,8 @@ enum {
 
 struct repeat {
     struct strv lines;     /* of the first copy */
-    struct table variants; /* how later ones have differed */
-    struct strv hosts;     /* of those that differed in nothing else */
+    struct table variants; /* the differences that later copies have shown */
+    struct strv hosts;     /* of the copies that differed only in the host */
     int count;
     char start[QUOTED_BYTES + 1];
 };
@@ -34,7 +34,8 @@ static void remember(struct repeats *repeats, const char *topic, const char *tex
     repeats->remembered++;
 }
 
-/* The lines that are not the first copy's, for the caller to free. NULL if the two are unlike. */
+/* The lines of `text` that differ from the first copy, for the caller to free. NULL if all differ,
+ * or the number of lines does. */
 static char *difference(const struct repeat *repeat, const char *text)
 {
     struct strv lines = {0}, changed = {0};
@@ -51,7 +52,7 @@ static char *difference(const struct repeat *repeat, const char *text)
     return joined;
 }
 
-/* NULL if the host is not all that has changed. */
+/* The host's name if the "Local host:" line is all that has changed, or else NULL. */
 static const char *only_host(const char *changed)
 {
     if (!starts_with(changed, HOST_LABEL))
@@ -95,7 +96,8 @@ void repeats_fold(struct repeats *repeats, const char *topic, const char *text, 
         remember(repeats, topic, text);
 }
 
-/* A program may draw the same rules. When in doubt a block is left alone. */
+/* A program may print the same lines of dashes, so a block is folded only if it is clearly Open
+ * MPI's. */
 static bool names_open_mpi(struct bytes block)
 {
     static const char *const signs[] = {HOST_LABEL, "Open MPI", "MPI_ABORT was", "MCA param"};
@@ -106,7 +108,7 @@ static bool names_open_mpi(struct bytes block)
     return found;
 }
 
-/* Its topic is its first line, less the numbers. */
+/* A block's topic is its first line without the digits. */
 static void fold_block(struct repeats *repeats, struct bytes block, FILE *out)
 {
     char *text = xstrndup(block.start, block.size), topic[LONGEST_WARNING], *end = topic;

@@ -1,5 +1,5 @@
-/* Shows a warning that several ranks give once, and of its copies only what differs. Zeroed is
- * empty. */
+/* Folds a warning that several ranks print: the first copy is shown in full, and of later copies
+ * only the lines that differ. A zeroed struct is empty. */
 #ifndef MUSTER_HNP_BASE_REPEATS_H
 #define MUSTER_HNP_BASE_REPEATS_H
 
@@ -13,15 +13,15 @@ struct repeats {
     int count, remembered;
 };
 
-/* Counts `text` under `topic`, and writes what is to be shown of it now. */
+/* Counts `text` as a copy of the warning `topic`, and writes to `out` what the user should see. */
 void repeats_fold(struct repeats *repeats, const char *topic, const char *text, FILE *out);
 
-/* Open MPI's warnings stand between two rules. Version 5 logs them, and 4 writes them among the
- * program's own stderr. Copies `output` with those folded. */
+/* Copies `output` to `out`, folding Open MPI's warnings, which stand between two lines of dashes.
+ * Version 5 logs them through PMIx (`is_logged`); 4 mixes them with the program's stderr. */
 void repeats_filter(struct repeats *repeats, struct bytes output, bool is_logged, FILE *out);
-bool repeats_may_fold(struct bytes output); /* a quick look, to spare the copy */
+bool repeats_may_fold(struct bytes output); /* false if repeats_filter() would change nothing */
 
-/* Prints a line for each that was repeated, with its other hosts, and frees all. */
+/* Prints a summary line for each warning that was repeated, and frees all. */
 void repeats_report(struct repeats *repeats, FILE *out);
 
 #endif

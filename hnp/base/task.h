@@ -1,6 +1,5 @@
-/* Work on files that is done on a thread: a stalled file server must not hold up the loop, and with
- * it every run's heartbeats. A task is the first member of a struct that owns all that the work
- * touches. */
+/* File I/O that runs on a thread, so that a stalled file server cannot block the event loop and its
+ * heartbeats. A task is the first member of a struct that owns all that the work touches. */
 #ifndef MUSTER_HNP_BASE_TASK_H
 #define MUSTER_HNP_BASE_TASK_H
 
@@ -8,22 +7,22 @@
 
 struct task {
     void (*perform)(struct task *task); /* on the thread */
-    void (*discard)(struct task *task); /* frees the struct, on either side */
-    bool is_busy;                       /* the rest of the struct is the thread's meanwhile */
+    void (*discard)(struct task *task); /* frees the outer struct, on either thread */
+    bool is_busy;                       /* only the thread may touch the outer struct */
     bool is_abandoned;
     double since;
 };
 
-/* The HNP is advanced when it is done. Fails only for want of a thread. */
+/* hnp_advance() is called when the task is done. Fails only if no thread can be started. */
 int task_start(struct task *task, struct context *context, struct error *err);
 
-/* For whoever has performed it. */
+/* The implementation of `start_task` calls this on the event loop, after `perform` has returned. */
 void task_done(struct task *task, struct context *context);
 
-/* Has it discarded, now or when it is done. */
+/* Gives up the task. `discard` is called now, or when the thread has finished. */
 void task_release(struct task *task);
 
-/* True once, when it has been busy for so long that the user should hear. */
+/* Returns true once, when the task has run for so long that the user should be told. */
 bool task_is_overdue(struct task *task, struct context *context);
 
 #endif

@@ -6,12 +6,11 @@
 #include "hnp/network/reachability.h"
 #include "hnp/run/request.h"
 
-/* Zeroed has not begun. */
+/* The --check command owns it. A zeroed check has not begun. */
 struct check {
     bool has_asked;
     int open_calls;
-    struct claims
-        head; /* this machine, if it is not among the hosts: programs are compared with its */
+    struct claims head;   /* this machine, for comparison, unless it is among the hosts */
     struct table replies; /* a host's name to the message that it has replied with */
     struct reachability probe;
     struct sources *sources; /* of the files that a run would send, if any */

@@ -20,10 +20,10 @@ void command_finish(struct command *command); /* and frees it */
 
 struct command *command_of(struct request *request); /* which must not be a run */
 
-/* For those that name hosts. Returns whether there is more to do. */
+/* For --check, --start, --add-host and --remove-host. Returns whether there is more to do. */
 bool command_advance(struct command *command);
 
-bool command_cancel(struct command *command); /* likewise; it lasts until the run is over */
+bool command_cancel(struct command *command); /* returns true until the cancelled run is over */
 
 bool command_dump_stacks(struct command *command, struct stack_dumps *dumps);
 

@@ -1,11 +1,11 @@
-/* --debug: passes the packets of a terminal stream between a client and the gdb that a keeper runs.
- * The two ends keep the credit. */
+/* --debug: forwards the packets of a terminal stream between a client and the gdb that a keeper
+ * runs. Those two do the flow control between themselves. The --debug command owns the relay. */
 #ifndef MUSTER_HNP_DEBUG_DEBUG_RELAY_H
 #define MUSTER_HNP_DEBUG_DEBUG_RELAY_H
 
 #include "hnp/run/run.h"
 
-/* Zeroed until the client has opened it. */
+/* It stays zeroed until the client opens the stream. */
 struct debug_relay {
     uint32_t id; /* of the stream at the keeper's end; at the client's it is 0 */
     struct host *host;
@@ -17,7 +17,7 @@ void debug_relay_from_client(struct debug_relay *relay, struct request *request,
 void debug_relay_from_keeper(struct debug_relay *relay, struct request *request,
                              const struct packet *packet);
 
-bool debug_relay_advance(struct debug_relay *relay,
-                         struct request *request); /* whether it goes on */
+/* Returns whether the session goes on. */
+bool debug_relay_advance(struct debug_relay *relay, struct request *request);
 
 #endif

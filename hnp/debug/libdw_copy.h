@@ -1,4 +1,4 @@
-/* The head's libdw with the libraries that it needs, read for hosts that have none. */
+/* Reads the head's libdw and the libraries that it needs on a thread, for hosts that have none. */
 #ifndef MUSTER_HNP_DEBUG_LIBDW_COPY_H
 #define MUSTER_HNP_DEBUG_LIBDW_COPY_H
 
@@ -7,7 +7,7 @@
 
 struct libdw_copy {
     struct task task;
-    struct ints sizes; /* as in struct stacks_message; none if the head lacks it too */
+    struct ints sizes; /* as in struct stacks_message; empty if the head has no libdw */
     struct text content;
 };
 

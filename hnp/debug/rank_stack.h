@@ -6,17 +6,17 @@
 
 #include "transport/protocol/message.h"
 
-/* It borrows all. */
+/* The struct owns nothing that it points to. */
 struct rank_stack {
     struct sender who;
     const char *host;
-    const char *problem;                 /* why there is no process */
-    const struct stack_process *process; /* whose frame indexes are valid */
+    const char *problem;                 /* why `process` is NULL */
+    const struct stack_process *process; /* its frame indexes are checked against `frames` */
     const struct stack_frame *frames;
 };
 
-/* Merges equal stacks, and prints the rarest first. Unless `is_whole`, it folds libraries and
- * threads. */
+/* Merges equal stacks, and prints the rarest first. Unless `is_whole`, shows one thread of each
+ * rank, and folds the frames within MPI and glibc. */
 void rank_stacks_print(FILE *out, const struct rank_stack *ranks, int count, bool is_whole);
 void rank_stacks_print_json(FILE *out, const struct rank_stack *ranks, int count, const char *id);
 

@@ -13,7 +13,7 @@ static const double QUIET_SECONDS = 1;
 struct asked_host {
     struct host *host; /* NULL for one that has none of the ranks */
     struct call call;
-    bool awaits_libdw; /* it has none, and ours is still being read */
+    bool awaits_libdw; /* the host has no libdw, and the head's is still being read */
     bool was_sent_libdw;
     char *problem;
     struct message reply;
@@ -22,7 +22,7 @@ struct asked_host {
 struct stack_dump {
     TAILQ_ENTRY(stack_dump) siblings;
     struct request *asker;
-    char run[RUN_ID_DIGITS + 1]; /* which may end meanwhile */
+    char run[RUN_ID_DIGITS + 1]; /* the run's id, since the run may end first */
     double since, deadline;
     struct asked_host *hosts; /* by their index */
     int host_count;
@@ -168,7 +168,7 @@ static bool are_below(const struct ints *indexes, int count)
     return true;
 }
 
-static void file_processes(struct stack_dump *dump, const struct asked_host *asked)
+static void assign_processes(struct stack_dump *dump, const struct asked_host *asked)
 {
     const struct stacks *stacks = &asked->reply.stacks;
 
@@ -198,7 +198,7 @@ static void gather(struct stack_dump *dump, struct groups *notes)
     for (struct asked_host *asked = dump->hosts; asked < dump->hosts + dump->host_count; asked++) {
         if (asked->host == NULL)
             continue;
-        file_processes(dump, asked);
+        assign_processes(dump, asked);
         if (asked->was_sent_libdw && asked->problem == NULL)
             group_add(notes, "no libdw is installed, so this machine's was sent",
                       asked->host->name);

@@ -61,7 +61,7 @@ static bool fold_mpi(struct path *path)
             call = path->items[i];
     if (is_mpi_call(&call))
         call.function += call.function[0] == 'P';
-    else if (!matches("*mpi_*", call.function)) /* it has jumped on, and left no frame */
+    else if (!matches("*mpi_*", call.function)) /* a tail call has left no frame with its name */
         call.function = "an MPI call";
     call.file = NULL;
     path->items[first] = call;
@@ -116,7 +116,7 @@ static void print_frames(FILE *out, const struct stack_frame *frames, int count)
     }
 }
 
-/* Python's frames stand for all the interpreter's. */
+/* Unless `is_whole`, Python's frames replace the interpreter's C frames. */
 static void print_thread(FILE *out, const struct rank_stack *rank,
                          const struct stack_thread *thread, bool is_whole)
 {
@@ -140,8 +140,8 @@ static void print_thread(FILE *out, const struct rank_stack *rank,
     free(python.items);
 }
 
-/* The first that is in an MPI call, or else the main one. */
-static const struct stack_thread *telling_thread(const struct rank_stack *rank)
+/* The first thread that is in an MPI call, or else the main thread. */
+static const struct stack_thread *thread_to_show(const struct rank_stack *rank)
 {
     const struct stack_process *process = rank->process;
 
@@ -177,6 +177,6 @@ char *rank_stack_line(const struct rank_stack *rank, bool is_whole)
     else if (is_whole)
         print_whole(out, rank);
     else
-        print_thread(out, rank, telling_thread(rank), false);
+        print_thread(out, rank, thread_to_show(rank), false);
     return scrub_controls(text_close(&text), '?', is_whole ? "\n" : "");
 }

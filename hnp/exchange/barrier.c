@@ -7,7 +7,7 @@
 #include "util/limits.h"
 #include "util/status.h"
 
-/* MPICH reads every host's address, one after another. A host that keeps asking is sent the lot,
+/* MPICH reads every host's address, one after another. A host that keeps asking is sent all puts,
  * or each of N hosts would make N round trips. */
 enum {
     GETS_BEFORE_ALL = 32

@@ -4,8 +4,8 @@
 
 #include "hnp/run/job.h"
 
-/* A fence's data goes to every host unasked up to this much for one host, and for all together.
- * docs/performance.md has the reason. */
+/* A barrier's or fence's data is pushed to all hosts only if it is at most FENCE_PUSH_LIMIT bytes,
+ * and all copies together at most FENCE_PUSH_BUDGET. docs/performance.md has the reason. */
 enum {
     FENCE_PUSH_LIMIT = 1 << 20,
     FENCE_PUSH_BUDGET = 32 << 20
@@ -15,22 +15,22 @@ struct barrier {
     int entered;
     bool *has_entered; /* by rank */
     double since;
-    struct text puts;         /* all of them, in order */
-    size_t released, stored;  /* how many bytes of those are visible, and are in the store */
-    struct table store;       /* for hosts that have to ask */
+    struct text puts;         /* all the job's puts, as key NUL value NUL */
+    size_t released, stored;  /* bytes of `puts` that are visible, and that are in `store` */
+    struct table store;       /* key to value, for answering MSG_GET */
     struct shared_bytes *all; /* a copy of the released puts, once a host has wanted them */
-    int *gets;                /* by host: requests for keys since they were last withheld */
+    int *gets;                /* by host: MSG_GETs since the last release without data */
 };
 
 bool fence_is_pushed(size_t size, int host_count);
 
-/* `barriers` is by job name. A job is in it from its first use of PMI until barrier_drop_job(). */
+/* `barriers` maps job names to barriers, and owns each from first use until barrier_drop_job(). */
 int barrier_enter(struct table *barriers, struct job *job, const struct message *message,
                   struct error *err);
 void barrier_get(struct table *barriers, struct job *job, const struct message *message,
                  struct asker asker);
 
-/* NULL unless some of the job's ranks wait in it. */
+/* The job's barrier if some of its ranks wait in it, or else NULL. */
 const struct barrier *barrier_find_open(const struct table *barriers, const struct job *job);
 
 void barrier_rank_gone(const struct table *barriers, struct job *job, int rank);

@@ -63,7 +63,7 @@ static struct participant *find_participant(const struct collective *collective,
 static void destroy(struct collective *collective)
 {
     TAILQ_REMOVE(&collective->list->open, collective, siblings);
-    if (collective->data.file) /* complete() has taken the data otherwise */
+    if (collective->data.file) /* or else complete() has taken the data */
         free(text_close(&collective->data));
     message_release(&collective->identity);
     free(collective->participants);
@@ -88,15 +88,15 @@ static bool includes(const struct collective *collective, const struct job *job,
 }
 
 /* A member that can never take part. */
-struct absentee {
+struct missing_member {
     struct label name;
     bool is_harmless; /* every other member will get the error, and may go on */
 };
 
-/* libpmix waits for all of a host's members before it tells us of any. So those that share the
- * absentee's host would never hear. */
-static struct absentee absentee_of(const struct collective *collective, const struct job *job,
-                                   int rank)
+/* libpmix tells the HNP of a collective only when all of a host's members have entered. So members
+ * on the same host as the missing rank would never get the error. */
+static struct missing_member describe_missing(const struct collective *collective,
+                                              const struct job *job, int rank)
 {
     const struct map_host *host = &job->map->hosts[job->map->ranks[rank].host];
     bool is_harmless =
@@ -104,10 +104,10 @@ static struct absentee absentee_of(const struct collective *collective, const st
     for (int i = 0; is_harmless && i < host->rank_count; i++)
         is_harmless = job->ranks[host->ranks[i]].state >= RANK_FINALIZED ||
                       !includes(collective, job, host->ranks[i]);
-    return (struct absentee){format_rank(job, rank), is_harmless};
+    return (struct missing_member){format_rank(job, rank), is_harmless};
 }
 
-/* The member that was started last; NULL if that has ended. A run's jobs are named by number. */
+/* The spawned member job that started last; NULL if it has ended. Job names end in their number. */
 static struct job *newest_member(const struct collective *collective)
 {
     const struct collective_message *identity = &collective->identity.collective;
@@ -139,8 +139,9 @@ static void end_new_children(const struct collective *collective, const char *wh
         job_refuse(job, STATUS_FAILED, "%s", why);
 }
 
-/* Fails the runs that wait in it, unless those ranks are being killed anyway. */
-static void break_off(struct collective *collective, struct absentee gone)
+/* Fails the collective for the hosts that have entered, and frees it. Their jobs fail too, unless
+ * the missing member is harmless. */
+static void fail_collective(struct collective *collective, struct missing_member gone)
 {
     char *why = xasprintf("%s has exited, so a %s that includes it cannot complete", gone.name.text,
                           collective_kind_name(collective));
@@ -191,7 +192,7 @@ static bool has_living_member(const struct collective *collective, const struct 
     return false;
 }
 
-static void excuse_if_dead(struct collective *collective, struct participant *participant)
+static void skip_if_dead(struct collective *collective, struct participant *participant)
 {
     if (participant->entered ||
         (participant->keeper && has_living_member(collective, participant->keeper)))
@@ -201,14 +202,15 @@ static void excuse_if_dead(struct collective *collective, struct participant *pa
     collective->entered++;
 }
 
-/* A host with no living member never calls in. `suspect` is NULL if that may be any. */
-static void excuse_the_dead(struct collective *collective, struct participant *suspect)
+/* A host with no living member never enters, so it is counted as entered. Checks `suspect`, or all
+ * hosts if that is NULL. */
+static void skip_dead_hosts(struct collective *collective, struct participant *suspect)
 {
     collective->lacks_member = true;
     if (suspect)
-        excuse_if_dead(collective, suspect);
+        skip_if_dead(collective, suspect);
     for (int i = 0; suspect == NULL && i < collective->participant_count; i++)
-        excuse_if_dead(collective, &collective->participants[i]);
+        skip_if_dead(collective, &collective->participants[i]);
 }
 
 static void add_participant(struct collective *collective, const struct job *job, struct host *host)
@@ -239,10 +241,10 @@ static void sort_participants(struct collective *collective)
 
 /* Adds the member's hosts. If it can never take part, names it in `gone`. */
 static void add_member(struct collective *collective, const struct job *job, int rank,
-                       struct absentee *gone)
+                       struct missing_member *gone)
 {
     if (job == NULL || job->phase < JOB_STARTING || rank >= job->map->rank_count) {
-        *gone = (struct absentee){{"a process of another job"}, false};
+        *gone = (struct missing_member){{"a process of another job"}, false};
         return;
     }
     for (int i = 0; rank < 0 && i < job->map->host_count; i++)
@@ -252,11 +254,11 @@ static void add_member(struct collective *collective, const struct job *job, int
         add_participant(collective, job, job_host_of(job, rank));
     int suspect = rank < 0 ? job->departed : rank;
     if (suspect >= 0 && job->ranks[suspect].state == RANK_EXITED)
-        *gone = absentee_of(collective, job, suspect);
+        *gone = describe_missing(collective, job, suspect);
 }
 
 static struct collective *create(struct collectives *list, const struct message *message,
-                                 const struct keeper_ref *first, struct absentee *gone)
+                                 const struct keeper_ref *first, struct missing_member *gone)
 {
     struct collective *collective = xcalloc(1, sizeof *collective);
 
@@ -271,7 +273,7 @@ static struct collective *create(struct collectives *list, const struct message 
                    gone);
     sort_participants(collective);
     if (gone->name.text[0] && goes_on_without(collective))
-        excuse_the_dead(collective, NULL);
+        skip_dead_hosts(collective, NULL);
     return collective;
 }
 
@@ -337,7 +339,7 @@ int collectives_enter(struct collectives *list, struct asker asker, const struct
                       struct error *err)
 {
     struct collective *collective = find_open(list, asker.keeper, &message->collective);
-    struct absentee gone = {{""}, false};
+    struct missing_member gone = {{""}, false};
 
     if (collective == NULL)
         collective = create(list, message, asker.keeper, &gone);
@@ -354,7 +356,7 @@ int collectives_enter(struct collectives *list, struct asker asker, const struct
     if (message->data.size)
         fwrite(message->data.start, 1, message->data.size, collective->data.file);
     if (gone.name.text[0] && !goes_on_without(collective))
-        break_off(collective, gone);
+        fail_collective(collective, gone);
     else if (++collective->entered == collective->participant_count)
         complete(collective);
     return 0;
@@ -371,10 +373,10 @@ void collectives_rank_gone(struct collectives *list, struct job *job, int rank)
         if (participant && participant->entered)
             continue;
         if (!goes_on_without(collective)) {
-            break_off(collective, absentee_of(collective, job, rank));
+            fail_collective(collective, describe_missing(collective, job, rank));
             continue;
         }
-        excuse_the_dead(collective, participant);
+        skip_dead_hosts(collective, participant);
         if (collective->entered == collective->participant_count)
             complete(collective);
     }

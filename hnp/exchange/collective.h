@@ -6,7 +6,7 @@
 #include "hnp/run/job.h"
 
 struct participant {
-    int run, host;             /* by which they are sorted */
+    int run, host;             /* the sort key */
     struct keeper_ref *keeper; /* NULL once it is gone */
     bool entered;
     int id; /* of its request */
@@ -15,16 +15,16 @@ struct participant {
 struct collective {
     TAILQ_ENTRY(collective) siblings;
     struct collectives *list;
-    struct message identity; /* kind, group and members; equal ones are told apart by their order */
+    struct message identity; /* kind, group and members; equal ones match in order */
     struct participant *participants;
     int participant_count, entered;
     bool survives;     /* --with-ft: a member's death fails the call, and not the run */
-    bool lacks_member; /* so it fails, once the living have entered */
+    bool lacks_member; /* a member has died: it fails once the living have entered */
     struct text data;
     double since;
 };
 
-/* Owns the open ones. */
+/* Owns the open collectives of all runs. */
 struct collectives {
     const struct table *all_jobs;
     TAILQ_HEAD(, collective) open;

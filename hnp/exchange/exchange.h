@@ -17,7 +17,7 @@ struct exchange {
 
 void exchange_init(struct exchange *exchange, const struct table *all_jobs);
 
-/* Both fail or drop whatever involves what is gone. */
+/* Both fail or drop the open operations that involve the rank or keeper. */
 void exchange_rank_gone(struct exchange *exchange, struct job *job, int rank);
 void exchange_drop_keeper(struct exchange *exchange, struct keeper_ref *keeper);
 

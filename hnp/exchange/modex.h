@@ -19,7 +19,7 @@ struct fetch {
 /* Owns the unanswered requests. */
 struct modex {
     const struct table *all_jobs;
-    TAILQ_HEAD(, fetch) fetches; /* those with an asker; the HNP's own for a copy have none */
+    TAILQ_HEAD(, fetch) fetches; /* only keepers' requests, not the HNP's own for a copy */
     TAILQ_HEAD(, rank_copy) copies;
     struct table copies_by_rank;
 };

@@ -23,7 +23,7 @@ struct closed_port {
     const struct run *run;
     int children; /* the number of their job, which may end first */
     char *prefix;
-    bool had_met; /* by our count, so only the last swap can remain */
+    bool had_met; /* the job's `has_met_parent`: only the last exchange can remain */
 };
 
 void names_init(struct names *names)
@@ -111,7 +111,8 @@ static struct closed_port *find_closed_port(const struct names *names, const str
     return NULL;
 }
 
-/* Ends the children, and the wait of a parent. */
+/* For a lookup under a closed port: kills the children, and fails the lookup if it is the
+ * parent's. */
 static void fail_at_port(struct names *names, struct lookup *lookup, struct closed_port *port)
 {
     struct job *children = run_find_job(port->run, port->children),
@@ -157,7 +158,7 @@ void names_publish(struct names *names, const struct job *job, const struct mess
 {
     const struct publish_message *publish = &message->publish;
 
-    /* Names for one reading may queue up, as they do when two clients connect to one port. */
+    /* Names published with `once` may have duplicates, as when two clients connect to one port. */
     for (int i = 0; !publish->once && i < publish->entry_count; i++) {
         const struct name *name = find(names, job->run, publish->entries[i].key);
 

@@ -1,5 +1,6 @@
-/* Names that ranks publish, as with MPI_Publish_name, and the lookups that wait for them. One lasts
- * until it is unpublished or its run ends, and a run sees its own before another's. */
+/* Names that ranks publish, as with MPI_Publish_name, and the lookups that wait for them. A name
+ * lasts until it is unpublished or its run ends. A lookup prefers its own run's names to
+ * others'. */
 #ifndef MUSTER_HNP_EXCHANGE_NAMES_H
 #define MUSTER_HNP_EXCHANGE_NAMES_H
 
@@ -23,7 +24,7 @@ struct names {
 
 void names_init(struct names *names);
 
-/* Each takes a request of one of the job's ranks. */
+/* Each handles a request from one of the job's ranks, and answers `asker` now or later. */
 void names_publish(struct names *names, const struct job *job, const struct message *message,
                    struct asker asker);
 void names_lookup(struct names *names, struct job *job, const struct message *message,
@@ -31,15 +32,16 @@ void names_lookup(struct names *names, struct job *job, const struct message *me
 void names_unpublish(struct names *names, const struct job *job, const struct message *message,
                      struct asker asker);
 
-void names_expire(struct names *names, const struct run *run); /* its lookups that are due */
+void names_expire(struct names *names, const struct run *run); /* times out the run's lookups */
 
-/* Tells a direct run, once, that a name which it has long waited for cannot come from outside. */
+/* In a direct run whose lookup has waited long, tells the user once that other runs are not
+ * visible. */
 void names_explain_waits(const struct names *names, struct run *run);
 
-/* For Open MPI's children, once a rank on either side of their spawn is lost. The names that the
- * two sides swap begin with the parent's port. Any wait for one, now or later, shows that they have
- * not finished meeting: the children are ended, and the parent gets an error or is ended too. Safe
- * to repeat. */
+/* Call for a job that Open MPI spawned, when a rank of it or its parent is lost. While they
+ * connect, the two sides exchange names that begin with the parent's port. A wait for such a name,
+ * now or later, could never end: so the children are killed, and the parent gets an error or is
+ * killed too. Safe to repeat. */
 void names_close_port(struct names *names, struct job *children);
 
 void names_rank_gone(struct names *names, const struct job *job, int rank);

@@ -6,18 +6,19 @@
 #include "hnp/keepers/keeper_ref.h"
 #include "ship/archive/manifest.h"
 
-/* Takes the manifest, and leaves it empty. There must be a keeper. `job` is the one whose shipped
- * tree this is, or 0 for the run's preloads, whose state it then keeps in each keeper. */
+/* Takes the manifest, and leaves it empty. `keepers` must not be empty. `job` is the job whose
+ * shipped files these are, or 0 for the run's preloads; then each keeper's `preloads` is
+ * updated. */
 struct broadcast *broadcast_create(const struct keeper_list *keepers, struct manifest *manifest,
                                    int job);
 
 /* A keeper that is left with part of the preloads is ended. */
 void broadcast_free(struct broadcast *self);
 
-/* Returns 1 once all keepers that are still there have stored it, 0 until then, or -1. */
+/* Returns 1 once all remaining keepers have stored the files, 0 until then, or -1 on failure. */
 int broadcast_advance(struct broadcast *self, struct error *err);
 
-/* Adds the bytes of its files, and those of them that are under way. */
+/* Adds the size of the files to `total`, and the bytes sent to every keeper so far to `done`. */
 void broadcast_add_progress(const struct broadcast *self, long long *done, long long *total);
 
 #endif

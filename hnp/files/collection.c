@@ -28,7 +28,7 @@ struct pieces {
 
 struct storing {
     struct task task;
-    char *directory; /* with `is_fresh`, the one in which a fresh one is to be made */
+    char *directory; /* with `is_fresh`, the parent of the directory to be made */
     bool is_fresh;
     char *host;
     struct unpacker *unpacker;
@@ -37,7 +37,7 @@ struct storing {
     struct error err;
 };
 
-/* One host's results. */
+/* The transfer of one host's results. */
 struct write_back {
     struct keeper_ref *keeper;
     struct collection *collection;
@@ -195,7 +195,8 @@ int collection_take_open(struct collection *self, struct keeper_ref *keeper,
     return 0;
 }
 
-/* The first makes the fresh directory, which the others then share. */
+/* Starts a transfer. Without --collect, the first one makes a new directory, which the others
+ * share. */
 static void admit(struct collection *self, struct write_back *from)
 {
     const struct run_spec *spec = from->keeper->set->spec;
@@ -232,7 +233,7 @@ static void take_stored(struct collection *self, struct write_back *from)
     free_pieces(&storing->pieces);
 }
 
-/* Returns whether the host is still under way. */
+/* Returns whether the transfer goes on. If not, it has been removed from the list. */
 static bool advance_host(struct collection *self, int index)
 {
     struct write_back *from = self->hosts[index];

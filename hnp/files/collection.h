@@ -1,34 +1,35 @@
-/* Stores the results that a run's keepers send home as they end, each host's in a directory of its
- * own. A few hosts send at a time, and their files are written on threads. */
+/* Stores the result files that a run's keepers send to the head as they end, each host's in a
+ * directory of its own. A few hosts send at a time, and their files are written on threads. */
 #ifndef MUSTER_HNP_FILES_COLLECTION_H
 #define MUSTER_HNP_FILES_COLLECTION_H
 
 #include "hnp/keepers/keeper_ref.h"
 
-/* Zeroed has had nothing. */
+/* The run owns it. A zeroed collection has received nothing. */
 struct collection {
-    struct write_back **hosts; /* those under way, in the order they asked */
+    struct write_back **hosts; /* transfers under way, oldest first */
     int host_count;
     char *directory; /* once it is made */
-    bool is_fresh;   /* the user did not name it */
+    bool is_fresh;   /* muster chose the directory's name */
     int files, renamed;
     long long bytes, expected_mib;
     double since;
-    bool has_failed; /* some have stayed on their host */
+    bool has_failed; /* some results have stayed on their host */
 };
 
-/* A keeper has opened the stream of its results. Fails if it should not have. */
+/* Accepts a keeper's stream of results. Fails if the run collects none, or it has one open
+ * already. */
 int collection_take_open(struct collection *self, struct keeper_ref *keeper,
                          const struct packet *open, struct error *err);
 
-/* With `is_aborting`, what has not come stays on its host. */
+/* With `is_aborting`, ends all transfers. Files that have not arrived stay on their hosts. */
 void collection_advance(struct collection *self, struct keeper_set *keepers, bool is_aborting);
 
-/* Whether the keeper has results under way, and is still getting on with them. */
+/* Whether the keeper has a transfer that is queued, or has made progress lately. */
 bool collection_is_alive(const struct collection *self, const struct keeper_ref *keeper);
 
-/* For a keeper that has been lost. Unless it has ended `in_order`, says where its results may still
- * lie. */
+/* Call after keeper_ref_lose(). Unless the keeper ended `in_order`, tells the user where its
+ * results may still lie. `was_ending` says whether it had been told to end before it was lost. */
 void collection_drop_keeper(struct collection *self, struct keeper_ref *keeper, bool in_order,
                             bool was_ending);
 

@@ -8,7 +8,7 @@
 #include "util/alloc.h"
 
 enum {
-    SHORT_MANIFEST = 32 << 10, /* goes with the offer, to save a round trip */
+    SHORT_MANIFEST = 32 << 10, /* a shorter one goes with the offer, to save a round trip */
     BROADCASTS_AT_ONCE = 3,    /* each takes some memory */
 };
 
@@ -19,7 +19,7 @@ struct destination {
     struct host *host;
     struct call offer;
     bool has_manifest;
-    char *wanted; /* the bits of its reply, until it is in a broadcast */
+    char *wanted; /* bitmap of the files that it lacks, until they are in a broadcast */
 };
 
 struct delivery {
@@ -39,7 +39,7 @@ static size_t bits_size(const struct delivery *self)
     return (size_t)self->sources->shipped.manifest.count / 8 + 1;
 }
 
-/* Of the entries whose bits are set, or with no `bits` of all. */
+/* Starts a broadcast of the entries whose bits are set, or of all entries if `bits` is NULL. */
 static void add_broadcast(struct delivery *self, const struct keeper_list *keepers,
                           const struct manifest *all, const char *bits, int job)
 {

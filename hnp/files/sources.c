@@ -122,7 +122,8 @@ bool sources_await(struct sources *sources, struct client_ref *client)
     return !sources->task.is_busy;
 }
 
-/* Without ".", ".." and empty parts, so that equal paths read alike. The caller frees it. */
+/* The absolute path without ".", ".." and empty parts, so that it can be compared. The caller frees
+ * it. */
 static char *plain_path(const char *cwd, const char *path)
 {
     char *full = path_from(cwd, path), *plain = xcalloc(strlen(full) + 2, 1), *end = plain;

@@ -9,18 +9,18 @@
 #include "ship/archive/snapshot.h"
 #include "ship/bundle.h"
 
-/* Release it as a task. */
+/* Free it with task_release(). */
 struct sources {
     struct task task;
     struct strv paths;            /* to preload */
     struct job_program *programs; /* those to preload, then those to ship */
     int preloaded_count, shipped_count;
     bool is_spawn;
-    bool is_for_restarts;            /* the files must stay as they are now */
-    struct snapshot snapshot;        /* of those */
-    bool has_changed;                /* since then, one of the shipped files */
+    bool is_for_restarts;            /* a restart must send the files as they are now */
+    struct snapshot snapshot;        /* copies of the files, for that purpose */
+    bool has_changed;                /* a shipped file has changed since the first attempt */
     struct bundle preloads, shipped; /* each may stay empty */
-    bool lacks_preloads;             /* which matters to a spawn only if it has a new host */
+    bool lacks_preloads;             /* see `preloads_err`; a spawn fails only on a new host */
     bool has_failed;
     struct error preloads_err, err;
 };
@@ -31,18 +31,18 @@ bool sources_are_wanted(const struct run_spec *spec);
 struct sources *sources_start(const struct run_spec *spec, const struct job_program *programs,
                               int count, bool is_spawn, struct context *context);
 
-/* For a restart, which sends the same: finds out whether the head's own ranks can still use the
- * originals. */
+/* For a restart, which sends the first attempt's files again: updates `has_changed`, on a thread.
+ * Ranks on the head use the original files only while those are unchanged. */
 void sources_check_again(struct sources *sources, struct context *context);
 
-/* Returns whether they are known, or have failed. Until then the user is told of a long wait. */
+/* Returns whether the search is over, even if it failed. Tells the user of a long wait. */
 bool sources_await(struct sources *sources, struct client_ref *client);
 
-/* The head's path for what follows the run's own directory: in a preload, or else where muster was
- * started. The caller frees it. */
+/* Maps `in_work`, a path below the run's working directory on a host, to the head's path: within a
+ * preloaded file or directory, or else below where muster was started. The caller frees it. */
 char *sources_original(const struct run_spec *spec, const char *in_work);
 
-/* Has a program that is preloaded called by its copy's name. `wdir` may be NULL. */
+/* If argv[0] is preloaded, replaces it with the name of its copy. `wdir` may be NULL. */
 void sources_rename(const struct run_spec *spec, const char *wdir, struct strv *argv);
 
 #endif

@@ -12,7 +12,8 @@ static struct claim *add(struct claims *claims, struct registry *registry,
 {
     struct host *host = registry_add(registry, named);
     struct claim *claim = APPEND(claims->items, claims->count);
-    /* A retry may be failing for a reason that has passed, but a first login serves all. */
+    /* A first login that is under way counts for this claim. A retry does not, since it may be
+     * failing for a reason that has passed. */
     bool shares_login = host->link && host->state != HOST_UP && host->problem == NULL;
 
     host_count_claim(host, +1);
@@ -68,7 +69,8 @@ static bool is_yet_to_identify(const struct host *host)
 int claims_add_new(struct claims *claims, struct registry *registry, const struct named_host *named,
                    enum claim_kind kind, struct error *err)
 {
-    /* Taking slots away needs no login, which would show that the host has another name now. */
+    /* Taking slots away causes no login, so no login would reveal that the machine now goes by
+     * another name. Look for that name here. */
     const struct host *successor =
         offers_slots(&named->slots) ? NULL : registry_find_successor(registry, named->name);
     struct claim *claim = add(claims, registry,
@@ -117,7 +119,7 @@ struct host *claims_host(const struct claims *claims, int index)
     return host_of(&claims->items[index]);
 }
 
-/* A lost member stays so until it is up again, however often it is being tried. */
+/* A host whose login has failed counts as failed until it is up, even while it is being retried. */
 static bool has_failed(const struct claim *claim)
 {
     const struct host *host = host_of(claim);
@@ -130,8 +132,8 @@ static bool is_pending(const struct claim *claim)
     return claim->link != LINK_UNNEEDED && host_of(claim)->state != HOST_UP && !has_failed(claim);
 }
 
-/* Returns whether the claim is pending, and sees to it that a login is then under way. */
-static bool pursue(const struct claims *claims, const struct claim *claim)
+/* Returns whether the claim is pending. If so, starts a login unless one is under way. */
+static bool connect_if_pending(const struct claims *claims, const struct claim *claim)
 {
     if (is_pending(claim))
         registry_connect(host_of(claim), claims->may_ask);
@@ -215,7 +217,7 @@ const struct host *claims_find_unreachable(struct claims *claims)
     claims->unreachable = NULL;
     for (const struct claim *claim = claims->items; claim < claims->items + claims->count;
          claim++) {
-        if (!pursue(claims, claim) && claim->link == LINK_NEEDED && has_failed(claim)) {
+        if (!connect_if_pending(claims, claim) && claim->link == LINK_NEEDED && has_failed(claim)) {
             claims->unreachable = claim;
             return host_of(claim);
         }
@@ -236,12 +238,13 @@ bool claims_are_up(struct claims *claims)
 
 static bool pass_answered(struct claims *claims)
 {
-    while (claims->answered < claims->count && !pursue(claims, &claims->items[claims->answered]))
+    while (claims->answered < claims->count &&
+           !connect_if_pending(claims, &claims->items[claims->answered]))
         claims->answered++;
     return claims->answered == claims->count;
 }
 
-/* One that was up may be lost by now, so the end takes a second look at all. */
+/* A host that was up earlier may be lost by now, so all are checked once more at the end. */
 static bool have_all_answered(struct claims *claims)
 {
     if (!pass_answered(claims))

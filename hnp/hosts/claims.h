@@ -1,5 +1,5 @@
-/* The hosts that a job or command has named and is waiting for, with the slots that it states for
- * them. A claim keeps its host's link open. A zeroed list is empty. */
+/* A claim is a host that a job or command has named, with the slots that it states for that host.
+ * It keeps the host's link open until ledger_grant() or claims_clear(). A zeroed list is empty. */
 #ifndef MUSTER_HNP_HOSTS_CLAIMS_H
 #define MUSTER_HNP_HOSTS_CLAIMS_H
 
@@ -17,7 +17,7 @@ enum claim_kind {
 enum claim_link {
     LINK_NEEDED,
     LINK_UNNEEDED, /* the claim only takes slots away */
-    LINK_TRIED,    /* likewise, but only a login can tell which host the name means */
+    LINK_TRIED,    /* likewise, but a login is tried, as the name may be a known host's alias */
 };
 
 struct claim {
@@ -25,21 +25,22 @@ struct claim {
     struct host_slots slots;
     enum claim_kind kind;
     enum claim_link link;
-    long logins; /* only the failure of a later login than these counts */
+    long logins; /* how many logins preceded the claim; their failures are ignored */
 };
 
 struct claims {
     struct claim *items;
     int count;
-    bool may_ask;                    /* the user, for their logins */
-    int answered;                    /* how many of the first were not pending when last seen */
-    const struct claim *unreachable; /* as found when the hosts had had `losses` */
-    long losses;
-    long all_up_at; /* 1 more than the hosts' losses when these were last seen to be up */
+    bool may_ask;                    /* logins may prompt the user */
+    int answered;                    /* so many leading claims were last seen up or failed */
+    const struct claim *unreachable; /* the cached result of claims_find_unreachable() */
+    long losses;                     /* `host_news.losses` when that was computed */
+    long all_up_at;                  /* 1 + `host_news.losses` when all were last seen up */
 };
 
-/* Claims and contacts the hosts that `spec` names, or this one if it names none. On a standing
- * cluster they must be members, and naming none claims none. `to_remove` words that refusal. */
+/* Claims and connects to the hosts that `spec` names, or this machine if it names none. On a
+ * standing cluster they must be members, and naming none claims none. With `to_remove`, for
+ * --remove-host, nothing is connected to. */
 int claims_add_named(struct claims *claims, struct registry *registry, const struct run_spec *spec,
                      bool to_remove, struct error *err);
 
@@ -50,15 +51,16 @@ int claims_add_new(struct claims *claims, struct registry *registry, const struc
 
 void claims_clear(struct claims *claims);
 
-/* The host that claim `index` turned out to mean. */
+/* The host of claim `index`, with aliases resolved. */
 struct host *claims_host(const struct claims *claims, int index);
 
-/* Each claim gets a login of its own before its host counts as unreachable, also if that host is
- * lost later. */
-const struct host *claims_find_unreachable(struct claims *claims); /* or NULL */
-bool claims_are_up(struct claims *claims);                         /* all that are needed */
+/* Returns a needed host that cannot be reached, or NULL. A host counts as unreachable only when a
+ * login has failed, or its link was lost, after the claim was made. */
+const struct host *claims_find_unreachable(struct claims *claims);
+bool claims_are_up(struct claims *claims); /* ignores claims that only take slots away */
 
-/* Whether all the hosts are up or down; until then a terminal sees the progress. */
+/* Whether every host is up or has failed. Until then, relays the logins' questions to the client
+ * and shows progress there. `since` is when the wait began. */
 bool claims_await(struct claims *claims, struct client_ref *client, double since);
 void claims_describe_links(const struct claims *claims, struct client_ref *client);
 

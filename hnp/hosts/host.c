@@ -91,7 +91,7 @@ void host_free(struct host *host)
     free(host);
 }
 
-/* Few hosts have so many slots, and a spare ssh port mostly ends in 22. */
+/* Few hosts have 1000 slots, and an alternative ssh port usually ends in 22. */
 static bool looks_like_port(int slots)
 {
     return slots <= UINT16_MAX && (slots >= 1000 || (slots > 100 && slots % 100 == SSH_PORT));
@@ -143,7 +143,7 @@ void host_set_alias_of(struct host *host, struct host *known)
     known->claims += host->claims;
     known->invitations += host->invitations;
     host->claims = host->invitations = 0;
-    if (host->topology && known->topology == NULL) /* it has only just greeted */
+    if (host->topology && known->topology == NULL) /* `known` has only just sent MSG_HELLO */
         host_set_topology(known, host->topology);
     if (host->member && !known->member)
         host_join(known, &host->slots);
@@ -228,7 +228,7 @@ void host_take_hello(struct host *host, const struct hello_message *hello)
 
 void host_set_taken_cpus(struct host *host, const char *list)
 {
-    struct error ignored; /* what is no list, such as "", names no CPU */
+    struct error ignored; /* a malformed list, such as "", names no CPU */
 
     host->taken_cpus.count = 0;
     ranges_parse(list, LIMIT_CPUS, &host->taken_cpus, &ignored);
@@ -371,7 +371,7 @@ static int milliseconds(double seconds)
     return (int)MIN(seconds * 1000, 2e9);
 }
 
-/* A paused daemon still sends heartbeats: TCP then tells it if the head is no more. */
+/* A paused daemon still sends heartbeats, so that TCP tells it if the head is gone. */
 static struct message configuration(const struct host *host)
 {
     double timeout = host->context->settings.link_timeout;
@@ -395,7 +395,7 @@ static void on_pong(void *owner, const struct message *reply)
     context_ledger_changed(host->context);
 }
 
-/* A daemon answers its configuration, and saying that again changes nothing. */
+/* The ping is a MSG_CONFIGURE: the daemon replies to it, and repeating it changes nothing. */
 void host_ping(struct host *host)
 {
     if (host->pinged_at || !host_has_spoken(host))

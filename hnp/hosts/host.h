@@ -1,5 +1,5 @@
-/* One host: the link to its daemon, what the daemon told of it, and its line in the ledger.
- * The registry owns it and keeps it for the HNP's life, so pointers to it never dangle. */
+/* One host: the link to its daemon, the facts that the daemon reported, and what all runs use
+ * there. The registry owns it and keeps it for the HNP's life, so pointers to it never dangle. */
 #ifndef MUSTER_HNP_HOSTS_HOST_H
 #define MUSTER_HNP_HOSTS_HOST_H
 
@@ -8,11 +8,11 @@
 #include "mapper/steps/map.h"
 #include "transport/protocol/message.h"
 
-/* In this order, and from any of them back to HOST_DOWN. */
+/* A host passes through these in order, and can fall back to HOST_DOWN from any. */
 enum host_state {
     HOST_DOWN,
     HOST_CONNECTING,
-    HOST_GREETED, /* its topology is still to come */
+    HOST_GREETED, /* MSG_HELLO has come, but the topology is not yet known */
     HOST_UP,
 };
 
@@ -20,21 +20,21 @@ enum {
     PING_SECONDS = 3 /* a host that leaves a ping unanswered for so long is silent */
 };
 
-/* What the hosts note about themselves, so that a turn need not look at them all. */
+/* Totals and a list of changes that the hosts keep up to date, so that no turn scans all hosts. */
 struct host_news {
-    TAILQ_HEAD(, host) changed; /* they may now be unneeded, or complete their greeting */
-    long losses;                /* grows whenever one goes down */
-    long logins;                /* how many have been begun; each has its number */
-    int questions, pausing, reconnecting;
-    int without_devices; /* they have spoken, and could tell theirs */
-    bool has_unasked;    /* some of those may not have been asked */
+    TAILQ_HEAD(, host) changed;           /* hosts for the registry to look at in the next turn */
+    long losses;                          /* how many times a host has gone down */
+    long logins;                          /* how many logins have begun, which also numbers them */
+    int questions, pausing, reconnecting; /* how many hosts are in each state */
+    int without_devices;                  /* hosts with `owes_devices` */
+    bool has_unasked;                     /* some of those may not have been sent MSG_DEVICES */
 };
 
 struct host {
     struct context *context;
     struct registry *registry;
     struct host_news *news;
-    TAILQ_ENTRY(host) siblings; /* among the changed */
+    TAILQ_ENTRY(host) siblings; /* in `host_news.changed` */
     bool has_changed;
     int index;
     char *name, *user;
@@ -42,48 +42,48 @@ struct host {
     int likely_port; /* a slot count that may have been meant as the port; else 0 */
     struct strv aliases;
     bool may_be_alias;     /* added late, so perhaps a known host under another name */
-    struct host *alias_of; /* it was */
-    bool is_twin;          /* the user gave its machine two names at the start: two hosts */
+    struct host *alias_of; /* that known host, once found; else NULL */
+    bool is_twin;          /* its machine was listed under two names, as two hosts */
 
     enum host_state state;
     struct link *link;
     struct peer daemon;
     struct call topology_call, devices_call, ping_call, pause_call;
     char *problem;           /* why it last went down; NULL again once it is up */
-    struct message question; /* of its login, with an id while it awaits the answer */
-    long login, ended_login; /* the numbers of its last, and of the last that failed or was lost */
+    struct message question; /* its login's prompt; `id` is 0 unless one is pending */
+    long login, ended_login; /* its latest login, and the latest that failed or was lost */
     double opened_at, login_seconds;
-    bool was_asked; /* its login needed an answer */
+    bool was_asked; /* its login needed an answer from the user */
     struct silence silence;
-    double pinged_at;           /* 0 once that is answered */
-    struct silence early_probe; /* while a job waits for the answer */
-    double sought_at;
+    double pinged_at;           /* 0 unless a ping is unanswered */
+    struct silence early_probe; /* host_seek()'s trial login */
+    double sought_at;           /* when host_seek() last tried */
     bool is_reconnecting;
     double reconnected_at;
-    bool is_paused; /* it is to sit out a stop of the HNP */
-    bool pausing;   /* and has yet to confirm that */
+    bool is_paused; /* the daemon is to tolerate silence from the HNP */
+    bool pausing;   /* the daemon has yet to confirm `is_paused` */
 
-    char *account; /* as its daemon gave it, or NULL */
+    char *account; /* the user's name there; may be NULL */
     char *machine, *architecture, *topology_hash, *glibc;
     int daemon_pid;
-    struct host_network network;     /* with no stack until its daemon has told */
-    struct message network_message;  /* owns what that points to */
-    const struct topology *topology; /* outlasts a loss */
+    struct host_network network;     /* `stack` is NULL until the daemon has reported */
+    struct message network_message;  /* owns what `network` points to */
+    const struct topology *topology; /* kept when the host goes down */
     struct devices devices;          /* likewise; asked for only when a job wants GPUs */
-    bool owes_devices;               /* its daemon is there, and has not told them */
-    int *gpu_load;                   /* ranks on each; NULL until there is one */
+    bool owes_devices;               /* its daemon is up, and has not reported `devices` */
+    int *gpu_load;                   /* ranks on each GPU; NULL until there is one */
 
     int in_use;             /* living ranks of all runs */
-    int *load;              /* of each hardware thread */
-    struct ints taken_cpus; /* by other musters, as its daemon last told: a set of OS indexes */
-    bool has_cpu_lock;      /* other daemons there wait for our first plan */
-    int claims, keepers;    /* the link is closed when nothing needs it */
-    struct ints abandoned;  /* the runs whose keepers there were given up on, and have yet to end */
+    int *load;              /* ranks counted on each hardware thread */
+    struct ints taken_cpus; /* OS indexes of the CPUs that other musters have bound */
+    bool has_cpu_lock;      /* other daemons wait for its first plan: daemon/taken_cpus.h */
+    int claims, keepers;    /* how many; the link is closed when nothing needs it */
+    struct ints abandoned;  /* runs whose keeper here timed out, and has yet to end */
     bool was_mapped;
 
     /* In a standing cluster. */
     bool member, leaving;
-    int invitations; /* --add-host commands that wait; one that has left gets no rank meanwhile */
+    int invitations; /* pending --add-host commands; these keep even a leaving host wanted */
     struct host_slots slots;
     double retry_at, retry_delay;
 };
@@ -94,49 +94,51 @@ void host_free(struct host *host);
 void host_note_change(struct host *host);
 void host_forget_change(struct host *host);
 
-/* Takes the user and port, unless something relies on the way that the host is reached. */
+/* Adopts the user and port of `named`, unless the host has a link or claims, or is a member. */
 void host_set_login(struct host *host, const struct named_host *named);
 int host_check_login(const struct host *host, const struct named_host *named, struct error *err);
 bool host_is_here(const struct host *host);
 bool host_is_local(const struct host *host); /* its daemon is our child */
 void host_add_alias(struct host *host, const char *name);
-void host_set_alias_of(struct host *host, struct host *known); /* which takes over all it had */
+void host_set_alias_of(struct host *host, struct host *known); /* moves claims and membership */
 void host_drop_aliases(struct host *host);
-void host_end_alias(struct host *host); /* its name may mean another machine by now */
+void host_end_alias(struct host *host); /* clears `alias_of` */
 void host_set_twins(struct host *host, struct host *other);
 
-/* The life of its link, which the registry drives. */
+/* The registry calls these as the link comes up and goes down. */
 void host_open(struct host *host, const struct link_handler *handler, bool may_ask);
 void host_take_question(struct host *host, const struct ask_message *question);
 void host_answer(struct host *host, const char *text); /* NULL declines */
 void host_take_hello(struct host *host, const struct hello_message *hello);
 void host_set_taken_cpus(struct host *host, const char *list);
 void host_set_network(struct host *host, const struct host_network *network);
-void host_release_cpu_lock(struct host *host); /* once a job could have been mapped onto it */
-void host_set_up(struct host *host, const struct topology *topology); /* which it borrows */
+void host_release_cpu_lock(struct host *host); /* once jobs have had a chance to be mapped */
+void host_set_up(struct host *host, const struct topology *topology); /* borrows `topology` */
 void host_set_topology(struct host *host, const struct topology *topology);
-void host_ask_for_devices(struct host *host); /* unless that is done, or cannot be */
+void host_ask_for_devices(struct host *host); /* does nothing unless they are owed and unasked */
 void host_close(struct host *host);
 void host_set_reconnecting(struct host *host, bool is_reconnecting);
 void host_set_problem(struct host *host, const char *why); /* before host_close(), for a loss */
 
+/* Whether the daemon has sent MSG_HELLO on the present link. */
 bool host_has_spoken(const struct host *host);
-bool host_is_wanted(const struct host *host);                       /* for further ranks */
-bool host_has_reported_since(const struct host *host, double time); /* what it had to say by then */
+bool host_is_wanted(const struct host *host); /* whether it may get further ranks */
+/* Whether all that the daemon sent up to `time` has arrived. */
+bool host_has_reported_since(const struct host *host, double time);
 int host_check_silence(struct host *host, double listening_since, struct error *err);
-void host_send_frame(struct host *host, const struct frame *frame); /* unless it has no link */
+void host_send_frame(struct host *host, const struct frame *frame); /* if it has a link */
 
-/* Asks for a sign of life, unless that is under way. A host that gives none is silent long before
- * it is lost, and gets no new ranks meanwhile. */
+/* Pings the daemon, unless a ping is pending. A host from which nothing then comes for PING_SECONDS
+ * is "silent": it gets no new ranks, but is not lost before --link-timeout. */
 void host_ping(struct host *host);
 bool host_is_silent(const struct host *host);
 bool host_has_answered(const struct host *host, double since);
 
-/* For a silent host that a job needs: tries a new login now and then. Under --reconnect that takes
- * over the link. Otherwise returns whether it has worked, which the link still does not. */
+/* For a silent host that a job needs: tries a second login, at most once a second. Returns whether
+ * one has succeeded. Under --reconnect that login replaces the link, and the result is false. */
 bool host_seek(struct host *host);
 
-/* Has the daemon sit out, or watch again for, silence from the HNP. */
+/* With `paused`, tells the daemon not to time out while the HNP is stopped, as by Ctrl-Z. */
 void host_pause(struct host *host, bool paused);
 
 /* Each `change` is +1 or -1. */

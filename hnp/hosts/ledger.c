@@ -89,7 +89,8 @@ void ledger_grant(struct ledger *ledger, struct claims *claims)
     claims_clear(claims);
 }
 
-/* The alias was down, so it has no rank, and what the run said of the other name came later. */
+/* The alias was down, so it has no ranks. If the run has a share under both names, the known host's
+ * is the newer, and is kept. */
 void ledger_merge(struct ledger *ledger, const struct host *alias)
 {
     struct host *known = alias->alias_of;

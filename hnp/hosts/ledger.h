@@ -5,7 +5,7 @@
 
 #include "hnp/hosts/claims.h"
 
-/* What the run has last said of a host. */
+/* The slots that a run's host lists and spawns have given it on one host. */
 struct share {
     enum {
         SHARE_UNSTATED, /* the run has the host only if it has the whole standing cluster */
@@ -18,10 +18,10 @@ struct share {
 
 struct run_host {
     struct share share;
-    bool holds_link; /* it was listed at some time, and has not been retired since */
-    int lent;        /* the ranks in use that brought a slot of their own */
+    bool holds_link; /* the run counts as one of the host's `claims` */
+    int lent;        /* living ranks whose slot was made just for them */
     int in_use;
-    bool *node_ranks; /* which are taken */
+    bool *node_ranks; /* by node rank: whether a living rank has it */
     int node_rank_count, lowest_free;
 };
 
@@ -34,30 +34,30 @@ struct ledger {
 
 const struct run_host *ledger_get(const struct ledger *ledger, const struct host *host);
 
-bool share_is_listed(const struct share *share); /* it has slots of its own */
+bool share_is_listed(const struct share *share); /* SHARE_LISTED or SHARE_SET */
 
-/* Whether a run with this share may use the host, and how many slots it then has there. */
+/* Whether a run with this share may use the host. */
 bool ledger_has_host(const struct ledger *ledger, const struct share *share,
                      const struct host *host);
 
 /* Makes the claimed hosts and slots the run's, and clears the claims. */
 void ledger_grant(struct ledger *ledger, struct claims *claims);
 
-/* What granting claim `index` would make of `share`. */
+/* Returns `share` as it would be once claim `index` is granted. */
 struct share ledger_with_claim(const struct ledger *ledger, struct share share,
                                const struct claims *claims, int index);
 
-/* Gives the line of a host that has turned out to be an alias to the host that it means. */
+/* Moves the entry of a host that has turned out to be an alias to its `alias_of`. */
 void ledger_merge(struct ledger *ledger, const struct host *alias);
 
-/* Returns the rank's node rank: the lowest that none of the run's living ranks there has. With
- * `is_lent`, the rank's slot is made for it, and goes with it. */
+/* Counts the rank as running on the host, and returns its node rank: the lowest that none of the
+ * run's living ranks there has. With `is_lent`, its slot exists only while the rank lives. */
 int ledger_charge(struct ledger *ledger, struct host *host, const struct map_rank *rank,
                   bool is_lent);
 void ledger_release(struct ledger *ledger, struct host *host, const struct map_rank *rank,
                     int node_rank, bool is_lent);
 
-/* Takes back all slots, once no rank is left, but keeps the hosts' links. */
+/* For a restart: forgets all shares, but keeps the hosts' links open. No rank may be left. */
 void ledger_reset(struct ledger *ledger);
 
 void ledger_clear(struct ledger *ledger, struct registry *registry);

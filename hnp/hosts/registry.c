@@ -6,7 +6,7 @@
 #include "util/alloc.h"
 
 enum {
-    MOST_OUTAGES_TOLD = 4 /* at once: a head that has slept loses all its links */
+    MOST_OUTAGES_TOLD = 4 /* at a time: a head that was suspended loses all its links */
 };
 
 void registry_init(struct registry *registry, struct context *context,
@@ -135,7 +135,8 @@ static int learn_topology(struct host *host, const char *text, struct error *err
     return 0;
 }
 
-/* Either name may be the one that came late: the other's host may have been down meanwhile. */
+/* Whether two hosts on one machine are to be merged. Either may be the one that was added late,
+ * since the other may have been down at the time. */
 static bool are_one_host(const struct host *host, const struct host *known)
 {
     return (host->may_be_alias || known->may_be_alias) && !(host->is_twin && known->is_twin) &&
@@ -294,7 +295,8 @@ static void on_topology(void *host, const struct message *reply)
         registry_cut_off(host, &err);
 }
 
-/* Hosts of one shape share a hash, and only one of them is asked for the topology behind it. */
+/* Hosts with the same topology report the same hash, and only one of them is asked for the
+ * topology. */
 static void complete_greeting(struct registry *registry, struct host *host)
 {
     const struct topology *topology = table_get(&registry->topologies, host->topology_hash);
@@ -326,7 +328,7 @@ static bool is_lost_member(const struct host *host)
     return host->member && host->state == HOST_DOWN;
 }
 
-/* It comes first in a turn, so the deadlines that the turn has at its end are its own. */
+/* This runs first in a turn, so `next_deadline` at its end comes only from the links. */
 static void check_links(struct registry *registry)
 {
     struct context *context = registry->context;

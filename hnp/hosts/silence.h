@@ -7,7 +7,7 @@
 
 #include "hnp/base/context.h"
 
-/* Zeroed while the link is heard. */
+/* One link's probe. It is zeroed while frames arrive on the link. Its host owns it. */
 struct silence {
     struct context *context;
     enum {
@@ -21,23 +21,24 @@ struct silence {
 };
 
 struct silent_link {
-    double heard; /* last */
+    double heard; /* when the last frame arrived */
     struct link_target target;
     double login_seconds;
-    bool is_local;     /* it has no network to wait for */
-    bool needs_typing; /* so a probe could not log in */
+    bool is_local;     /* the daemon is our child, so there is no outage to wait out */
+    bool needs_typing; /* the login asks the user, so a probe cannot log in */
     struct link *link;
 };
 
 double silence_between_beats(double timeout);
-double silence_longest(double timeout); /* that an outage shorter than `timeout` can cause */
+/* The longest silence that an outage shorter than `timeout` can cause. */
+double silence_longest(double timeout);
 
-/* To be asked in every turn. Fails once the host counts as lost. */
+/* Call at each check of the links. Fails once the host counts as lost. */
 int silence_check(struct silence *silence, struct context *context, const struct silent_link *link,
                   struct error *err);
 
-/* For a link that is awaited before its time is spent. Sends a probe unless one is out, and returns
- * whether one has been answered. */
+/* Probes before the timeout, for a host that a job waits for. Starts a probe unless one is under
+ * way, and returns whether one has succeeded. */
 bool silence_probe(struct silence *silence, struct context *context,
                    const struct silent_link *link);
 void silence_clear(struct silence *silence);

@@ -18,7 +18,7 @@ void keepers_init(struct keeper_set *set, struct client_ref *client, const struc
 void keepers_clear(struct keeper_set *set)
 {
     free(set->by_host);
-    free(set->greeting);
+    free(set->run_json);
     free(set->name);
 }
 
@@ -89,7 +89,7 @@ void keepers_forget_jobs(struct keeper_set *set)
             keeper_ref_forget_job(keeper, table_any_key(&keeper->told));
 }
 
-/* What --timing counts as the plan's bytes. */
+/* Sends an encoded message, and counts it among the plan bytes of --timing. */
 static void send_planning(struct keeper_ref *keeper, const char *json)
 {
     struct frame frame = {.kind = FRAME_MESSAGE, .head = {json, strlen(json)}};
@@ -98,7 +98,8 @@ static void send_planning(struct keeper_ref *keeper, const char *json)
     send_frame(keeper, &frame);
 }
 
-/* A hash of the run's secret name is as hard to guess, and does not give it away. */
+/* Names the run's working directory by a hash of its secret name: unguessable, yet no leak of
+ * it. */
 static char *name_work(const struct keeper_set *set)
 {
     if (!run_has_own_directory(set->spec))
@@ -106,7 +107,7 @@ static char *name_work(const struct keeper_set *set)
     return xasprintf("%.16s", digest_of(set->name, strlen(set->name)).text);
 }
 
-static void encode_greeting(struct keeper_set *set, int window, bool is_local)
+static void encode_run_message(struct keeper_set *set, int window, bool is_local)
 {
     const struct run_spec *spec = set->spec;
     char *work = name_work(set);
@@ -133,8 +134,8 @@ static void encode_greeting(struct keeper_set *set, int window, bool is_local)
         .work = work,
     };
 
-    free(set->greeting);
-    set->greeting =
+    free(set->run_json);
+    set->run_json =
         message_to_frame(&(struct message){.type = MSG_RUN, .run = run}, 0, &(struct frame){0});
     set->window = window;
     set->is_local = is_local;
@@ -150,7 +151,7 @@ struct keeper_ref *keepers_open(struct keeper_set *set, struct host *host)
         return keeper;
     bool is_local = host_is_local(host);
     if (set->window != window || set->is_local != is_local)
-        encode_greeting(set, window, is_local);
+        encode_run_message(set, window, is_local);
     while (set->size <= host->index)
         (void)APPEND(set->by_host, set->size);
     keeper = set->by_host[host->index] = xmalloc(sizeof *keeper);
@@ -159,7 +160,7 @@ struct keeper_ref *keepers_open(struct keeper_set *set, struct host *host)
     output_connect(keeper, window);
     set->count++;
     host_count_keeper(host, +1);
-    send_planning(keeper, set->greeting);
+    send_planning(keeper, set->run_json);
     return keeper;
 }
 

@@ -1,5 +1,5 @@
-/* A keeper, the process that starts and serves one run's ranks on one host, as the HNP sees it.
- * A request's set owns its keepers. */
+/* The HNP's handle on a keeper, the process that starts and serves one run's ranks on one host.
+ * Each request has a keeper_set, which owns its keeper_refs. */
 #ifndef MUSTER_HNP_KEEPERS_KEEPER_REF_H
 #define MUSTER_HNP_KEEPERS_KEEPER_REF_H
 
@@ -21,13 +21,13 @@ struct keeper_ref {
     struct peer peer;
     bool ending;              /* it has been told to end, and is sent no more messages */
     struct table told;        /* the names of the jobs that it has been sent */
-    int plans, plans_drained; /* equal while it holds no output that we lack */
+    int plans, plans_drained; /* equal once all its ranks' output has arrived */
     bool has_leftovers;       /* its ranks' children have outlived them */
     bool is_outdated;         /* all its ranks were those of an attempt that has failed */
     struct keeper_streams streams;
     enum preloads_state preloads;
-    char *work;           /* the directory there whose results are still to come home, or NULL */
-    double awaited_until; /* even after Ctrl-C: it is listing or deleting those */
+    char *work;           /* its directory with uncollected results, or NULL */
+    double awaited_until; /* until then, even Ctrl-C waits for it to deal with `work` */
 };
 
 struct keeper_set {
@@ -37,8 +37,8 @@ struct keeper_set {
     char *name; /* of the run */
     struct keeper_ref **by_host;
     int size, count;
-    char *greeting; /* the head of their MSG_RUN */
-    int window;     /* in that */
+    char *run_json; /* the JSON of the MSG_RUN that each keeper is sent first */
+    int window;     /* as encoded in `run_json` */
     bool is_local;  /* likewise */
     long plan_bytes, sent_bytes;
     struct set_streams streams;
@@ -50,20 +50,20 @@ struct keeper_list {
     int count;
 };
 
-/* Who is owed the reply to a request. */
+/* Where the reply to a keeper's request must go. */
 struct asker {
-    struct keeper_ref *keeper; /* NULL once it is gone */
+    struct keeper_ref *keeper; /* NULL once it is gone, or has been answered */
     enum message_type type;
     int id;
 };
 
 void keepers_init(struct keeper_set *set, struct client_ref *client, const struct run_spec *spec,
                   int run, const char *name);
-void keepers_clear(struct keeper_set *set); /* once all are freed */
+void keepers_clear(struct keeper_set *set); /* once all its keepers are freed */
 
 struct keeper_ref *keepers_find(const struct keeper_set *set, const struct host *host);
 
-/* NULL also for one that is ending. */
+/* As keepers_find(), but NULL for a keeper that is ending. */
 struct keeper_ref *keepers_find_active(const struct keeper_set *set, const struct host *host);
 
 /* Declares `item` and walks the set by host. The loop may free the current keeper. */
@@ -82,15 +82,16 @@ void keepers_send(struct keeper_set *set, const struct message *message);
 void keepers_kill(struct keeper_set *set, int grace_ms); /* also those that are ending */
 void keepers_end(struct keeper_set *set);
 
-/* Between a run's attempts: has them end what the ranks left; and later, forget those jobs. */
+/* For a restart. The first has the keepers kill what the ranks left behind. The second, called
+ * later, has them forget the old jobs. */
 void keepers_end_attempt(struct keeper_set *set);
 void keepers_forget_jobs(struct keeper_set *set);
 
-/* Calls the keeper with a MSG_PLAN. */
+/* Sends a MSG_PLAN as call() does, and counts it. */
 void keeper_ref_send_plan(struct keeper_ref *keeper, struct call *plan_call,
                           const struct message *plan, reply_handler *handle, void *owner);
 
-/* A keeper knows a job from its MSG_JOB, which `json` is, until it forgets it. */
+/* Sends `json`, the MSG_JOB of the job `name`, and lists that name in `told`. */
 void keeper_ref_send_job(struct keeper_ref *keeper, const char *name, const char *json);
 void keeper_ref_forget_job(struct keeper_ref *keeper, const char *name);
 void keeper_ref_set_preloads(struct keeper_ref *keeper, enum preloads_state state);
@@ -99,11 +100,13 @@ void keeper_ref_drained(struct keeper_ref *keeper, const struct drained_message 
 
 void keeper_ref_end(struct keeper_ref *keeper);
 
-/* Fails its calls and streams. Unless it `has_left` in order, it may be alive, and is told. */
+/* Fails the keeper's calls and streams, and marks it as ending. Unless it `has_left` in good order
+ * it may still be alive, so its streams are closed towards it too. */
 void keeper_ref_lose(struct keeper_ref *keeper, bool has_left);
-void keeper_ref_free(struct keeper_ref *keeper); /* after that; nothing may still point to it */
+void keeper_ref_free(struct keeper_ref *keeper); /* only after keeper_ref_lose() */
 
-/* Each replies, if the asker is still there and has had no reply. They fill in the type and id. */
+/* Each sends the reply, with the asker's type and id, unless the asker is gone or has been
+ * answered. */
 void answer(struct asker *asker, struct message reply);
 void answer_shared(struct asker *asker, struct message reply, struct shared_bytes *data);
 void answer_status(struct asker *asker, enum reply_status status, const char *problem);

@@ -39,8 +39,9 @@ static bool has_room(const struct client_ref *client, enum frame_kind kind)
     return !client_is_behind(client, kind) || client->drops_output;
 }
 
-/* Gives what is due, if the client can take more. Returns whether nothing more is. */
-static bool repay(struct keeper_output *output)
+/* If the client has room, gives the keeper the credit and the reservation that it is owed. Returns
+ * whether nothing more is owed. */
+static bool return_credit(struct keeper_output *output)
 {
     struct keeper_set *set = output->keeper->set;
     struct stream *stream = &output->stream;
@@ -56,11 +57,11 @@ static bool repay(struct keeper_output *output)
     return !output->is_held_up;
 }
 
-/* First come, first served. Whoever stops the queue waits for a long line, or for the client. */
-static void repay_held_up(struct keeper_set *set, enum frame_kind kind)
+/* Serves the queue in order, and stops at the first output that must still wait. */
+static void serve_held_up(struct keeper_set *set, enum frame_kind kind)
 {
     EACH (output, &set->streams.held_up[kind])
-        if (!repay(output))
+        if (!return_credit(output))
             return;
 }
 
@@ -72,9 +73,9 @@ static void forward_output(struct keeper_output *output, const struct packet *pa
     count_reserved(output, -was_reserved);
     if (!set->client->drops_output || !client_is_behind(set->client, packet->kind))
         client_tell_output(set->client, packet);
-    repay(output);
+    return_credit(output);
     if (was_reserved)
-        repay_held_up(set, packet->kind);
+        serve_held_up(set, packet->kind);
 }
 
 static void on_output(void *owner, const struct packet *packet)
@@ -90,7 +91,7 @@ static void on_output(void *owner, const struct packet *packet)
     if (!is_open)
         count_reserved(output, -output->reserved);
     set_held_up(output, is_open);
-    repay_held_up(output->keeper->set, packet->kind);
+    serve_held_up(output->keeper->set, packet->kind);
 }
 
 void output_connect(struct keeper_ref *keeper, int window)
@@ -104,10 +105,10 @@ void output_connect(struct keeper_ref *keeper, int window)
     }
 }
 
-void output_repay(struct keeper_set *set)
+void output_return_credit(struct keeper_set *set)
 {
-    repay_held_up(set, FRAME_STDOUT);
-    repay_held_up(set, FRAME_STDERR);
+    serve_held_up(set, FRAME_STDOUT);
+    serve_held_up(set, FRAME_STDERR);
 }
 
 void input_grant(struct keeper_set *set)
@@ -129,7 +130,8 @@ static void on_input_credit(void *owner, const struct packet *packet)
     input_grant(keeper->set);
 }
 
-/* The stream's id is the job's number, as a plan may pass the stdin of an earlier attempt. */
+/* The stream's id is the job's number, since a restart's plan may overtake the last attempt's
+ * stdin. */
 void input_connect(struct keeper_ref *keeper, int job)
 {
     if (!stream_is_open(&keeper->streams.input))
@@ -163,7 +165,7 @@ static void on_client_packet(void *owner, const struct packet *packet)
 
     if (packet->kind != FRAME_STDIN) {
         client_note_room(set->client);
-        repay_held_up(set, packet->kind);
+        serve_held_up(set, packet->kind);
     } else if (packet->type == PACKET_DATA || packet->type == PACKET_END) {
         forward_input(set, packet);
     } else {

@@ -14,8 +14,8 @@ struct keeper_set;
 struct keeper_output {
     struct stream stream;
     struct keeper_ref *keeper;
-    long reserved;   /* bytes of a long line that has been given room, and has yet to come */
-    bool is_held_up; /* it waits for credit, or for such room */
+    long reserved;   /* bytes granted for a long line that has yet to arrive */
+    bool is_held_up; /* it is in `held_up`, waiting for credit or a reservation */
     TAILQ_ENTRY(keeper_output) siblings;
 };
 
@@ -31,14 +31,14 @@ struct set_streams {
     TAILQ_HEAD(, keeper_ref) readers;
 };
 
-void streams_init(struct keeper_set *set); /* also opens the client's */
+void streams_init(struct keeper_set *set); /* also opens the client's streams */
 
 int output_window(int host_count); /* the window to give each of so many hosts */
 void output_connect(struct keeper_ref *keeper, int window);
-void output_repay(struct keeper_set *set); /* gives all the credit that may now go back */
+void output_return_credit(struct keeper_set *set); /* as much as the client's room allows */
 
-void input_connect(struct keeper_ref *keeper, int job); /* a rank of that job reads stdin there */
-void input_disconnect(struct keeper_set *set);          /* none does any more */
-void input_grant(struct keeper_set *set); /* as much credit as the slowest reader allows */
+void input_connect(struct keeper_ref *keeper, int job); /* a rank of `job` reads stdin there */
+void input_disconnect(struct keeper_set *set);          /* no rank reads stdin any more */
+void input_grant(struct keeper_set *set); /* gives the client the credit that all readers allow */
 
 #endif

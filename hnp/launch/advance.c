@@ -22,8 +22,8 @@ static void reach(struct job *job, enum milestone milestone, enum job_phase phas
 }
 
 /* --keep-going keeps the ranks of unreachable hosts in the map, so that the others keep their
- * numbers. They are mapped on the shape of a host that answered. Returns false if none did. */
-static bool lend_topology(const struct claims *claims)
+ * numbers. Such hosts are given the topology of one that answered. Returns false if none did. */
+static bool assume_topology(const struct claims *claims)
 {
     const struct topology *topology = NULL;
 
@@ -41,7 +41,8 @@ static bool tolerates_lost_hosts(const struct job *job)
     return job->request->spec->keep_going && !job->spawned && !job->request->spec->dry_run;
 }
 
-/* A first job in a standing cluster's queue waits for a repair instead. */
+/* Whether a queued job must reconnect to its lost hosts. A first job in a standing cluster's queue
+ * waits for them to return instead. */
 static bool must_connect_again(struct job *job)
 {
     return (job->spawned || job->wait.host) && !tolerates_lost_hosts(job) &&
@@ -61,7 +62,7 @@ static void await_hosts(struct job *job)
         return;
     if (spec->verbose)
         claims_describe_links(claims, &job->request->client);
-    if (down && !(tolerant && lend_topology(claims)))
+    if (down && !(tolerant && assume_topology(claims)))
         job_refuse(job, STATUS_HOST_LOST, "%s: %s", down->name,
                    down->problem ? down->problem : "it has left the cluster");
     else
@@ -121,7 +122,7 @@ static void await_start(struct job *job)
     }
 }
 
-/* Under --keep-going some ranks will do. Otherwise one that failed at once had started too. */
+/* Whether any rank has started; for a job that is being killed, whether all had. */
 static bool has_started(const struct job *job)
 {
     int started = 0;
@@ -169,12 +170,12 @@ static void report_started(struct job *job)
     answer(&job->parent, (struct message){.spawned = spawned});
 }
 
-/* Any run's keeper may have been told of the job. Those that are about to end need not hear, and
- * survivors may yet ask about its dead. */
+/* Tells every run's keepers to forget the job. Its own run's keepers are skipped if they are about
+ * to end, or if survivors may still ask about its dead ranks. */
 static void forget(const struct job *job)
 {
     bool is_last = TAILQ_FIRST(&job->run->jobs) == job && TAILQ_NEXT(job, siblings) == NULL;
-    bool is_still_needed = job->request->spec->survives && job->has_casualty;
+    bool is_still_needed = job->request->spec->survives && job->has_failed_rank;
 
     EACH (request, &job->request->list->all)
         if (!(is_last || is_still_needed) || request != job->request)
@@ -204,8 +205,8 @@ static bool knows_devices(const struct job *job)
            registry_await_devices(job->request->list->registry);
 }
 
-/* Nothing can end the wait of an MPICH parent once it has its answer. So it gets that only when its
- * children are about to connect, and an error if they die before. */
+/* Once an MPICH parent has the reply to its spawn, nothing can interrupt its wait for the children.
+ * So the reply is held until they are about to connect, and is an error if they die first. */
 static bool holds_answer(const struct job *job)
 {
     return job->spawn.spawn.preput_count && survival_awaits_meeting(job) && job->living &&

@@ -1,15 +1,15 @@
-/* Moves a run's jobs through their phases: hosts, room, map, plans, end. A first job and a spawned
- * one take this one path. */
+/* Moves a run's jobs through the phases of enum job_phase, and frees them at the end. First jobs
+ * and spawned jobs take the same path. */
 #ifndef MUSTER_HNP_LAUNCH_ADVANCE_H
 #define MUSTER_HNP_LAUNCH_ADVANCE_H
 
 #include "hnp/exchange/exchange.h"
 
-/* Returns whether any job is left. Runs advance in the order they came, and one that waits for room
- * closes the queue to later ones. */
+/* Returns whether the run goes on. Call it for the runs oldest first: one that waits for free slots
+ * clears `*queue_is_open`, which keeps later first jobs from being mapped. */
 bool advance_jobs(struct run *run, struct exchange *exchange, bool *queue_is_open);
 
-/* Brings home the results of keepers that are ending, also when no job is left. */
+/* Collects the result files of keepers that are ending. Call it even when no job is left. */
 void advance_collection(struct run *run);
 
 #endif

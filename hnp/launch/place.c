@@ -16,7 +16,7 @@ enum outcome {
 };
 
 struct attempt {
-    struct map_request request; /* the job's, but for its own `programs`, whose sizes may vary */
+    struct map_request request; /* the job's, with a copy of `programs` whose sizes may vary */
     struct pool pool;
     struct map *map; /* NULL when refused */
     struct error why;
@@ -119,13 +119,13 @@ static bool names_hosts(const struct job *job)
 }
 
 /* Returns whether the job waits for lost or silent hosts that would give it room. */
-static bool recall_hosts(struct job *job, enum outlook outlook)
+static bool reconnect_hosts(struct job *job, enum outlook outlook)
 {
     struct attempt attempt = {0};
 
     if (!names_hosts(job))
         attempt_map(job, outlook | OUTLOOK_REPAIRED, &attempt);
-    bool waits = attempt.map && readiness_recall(job, &attempt.pool);
+    bool waits = attempt.map && readiness_reconnect(job, &attempt.pool);
 
     if (!waits)
         job_await_host(job, NULL);
@@ -179,14 +179,14 @@ static void place_spawn(struct job *job, bool may_fit)
 
     if (!may_fit && (!last_try || job->had_last_try))
         return;
-    int hope = forecast(job, OUTLOOK_IDLE | OUTLOOK_GRANTED, &ignored);
+    int best_size = forecast(job, OUTLOOK_IDLE | OUTLOOK_GRANTED, &ignored);
 
-    note_try(job, hope);
+    note_try(job, best_size);
     job->had_last_try = last_try;
-    if (take_room(job, OUTLOOK_NOW, last_try ? 0 : hope, &why) != NO_ROOM ||
-        recall_hosts(job, last_try || hope ? OUTLOOK_NOW : OUTLOOK_IDLE))
+    if (take_room(job, OUTLOOK_NOW, last_try ? 0 : best_size, &why) != NO_ROOM ||
+        reconnect_hosts(job, last_try || best_size ? OUTLOOK_NOW : OUTLOOK_IDLE))
         return;
-    if (hope && (!last_try || forecast(job, OUTLOOK_GRANTED, &ignored)))
+    if (best_size && (!last_try || forecast(job, OUTLOOK_GRANTED, &ignored)))
         return;
     if (take_room(job, OUTLOOK_GENEROUS, 0, &why) == NO_ROOM)
         job_refuse(job, STATUS_REFUSED, "%s", why.text);
@@ -218,8 +218,8 @@ static bool states_its_size(const struct job *job)
     return true;
 }
 
-/* A job gets as many ranks as it would on an idle cluster, however busy that is when it comes. That
- * is its size from then on, whichever hosts come or go. */
+/* Places a standing cluster's first job. It gets as many ranks as it would on an idle cluster,
+ * however busy that is now, and keeps that size whichever hosts come or go. */
 static void place_in_turn(struct job *job, bool is_first_try, bool has_turn)
 {
     bool is_dry = job->request->spec->dry_run, awaited_repair = job->awaits_repair;
@@ -268,7 +268,8 @@ static bool may_fit_now(const struct job *job)
            (job->tried_at < context->last_job_end || context_is_due(context, job->next_try_at));
 }
 
-/* One that waits for a host would hold up the rest for an unknown time. */
+/* Whether later jobs must wait for this one. They need not if it waits for a lost or silent
+ * host. */
 static bool holds_up_queue(const struct job *job)
 {
     return job->map == NULL && !job_is_killing(job) && !job->awaits_repair &&

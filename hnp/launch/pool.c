@@ -8,8 +8,8 @@
 struct candidate {
     struct share share;
     bool claimed;
-    int bare_names;       /* with which the job asks for room on a host that is not new */
-    int lent;             /* slots that living ranks have brought */
+    int bare_names;       /* add-host names without a count, for a host that is not new */
+    int lent;             /* slots that exist only for living ranks */
     int own_use, all_use; /* ranks of this run, and of all runs */
 };
 
@@ -134,8 +134,8 @@ static int lend_slots(struct pool_host *item, int bare_names, enum outlook outlo
     return count;
 }
 
-/* A list that the run only inherited holds where ranks would get it: see
- * keeper/run/gpu_variables.h. */
+/* An inherited list such as CUDA_VISIBLE_DEVICES applies only on hosts whose ranks would get it:
+ * see keeper/run/gpu_variables.h. */
 static void find_devices(struct devices *devices, const struct host *host,
                          const struct run_spec *spec)
 {

@@ -1,4 +1,4 @@
-/* The hosts that a job may use and their free slots, as the mapper wants them. */
+/* Builds the mapper's input: the hosts that a job may use, and their free slots. */
 #ifndef MUSTER_HNP_LAUNCH_POOL_H
 #define MUSTER_HNP_LAUNCH_POOL_H
 
@@ -12,13 +12,13 @@ struct pool {
     int count;
 };
 
-/* Each of these flags supposes something that is not so now. */
+/* Flags for what-if pools. Each assumes something that is not true now. */
 enum outlook {
     OUTLOOK_NOW = 0,
-    OUTLOOK_IDLE = 1,     /* all ranks have exited that can; a spawn's parents cannot */
+    OUTLOOK_IDLE = 1,     /* all ranks have exited, except a spawn's parent job */
     OUTLOOK_REPAIRED = 2, /* lost and silent hosts are back */
     OUTLOOK_GRANTED = 4,  /* the run's spawns that are starting have added their slots */
-    OUTLOOK_GENEROUS = 8, /* a bare name in add-host makes as much room as a new host would have */
+    OUTLOOK_GENEROUS = 8, /* an add-host name without a count gets a slot for each CPU */
 };
 
 void pool_init(struct pool *pool, const struct job *job, enum outlook outlook);

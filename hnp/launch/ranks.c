@@ -13,7 +13,8 @@ enum {
     CODE_PEER_GONE = 14
 };
 
-/* Lists the rank in the summary of --keep-going. Returns whether it is the first to fail so. */
+/* Lists the rank in the summary of --keep-going. Returns whether it is the first to fail this
+ * way. */
 static bool list_failure(struct job *job, int rank, int status, const char *what)
 {
     request_set_status(job->request, status);
@@ -32,7 +33,7 @@ static void fail_rank(struct job *job, int rank, int status, enum exit_kind kind
     bool is_news = true;
 
     if (request->spec->survives && kind == EXIT_DIED) {
-        if (!job->has_finisher) /* or else the others knew of it before we did */
+        if (!job->has_finished_rank) /* a rank that has finished has already outlived this death */
             job->run->death_status = status;
     } else if (request->spec->survives) {
         request_set_status(request, status);
@@ -46,8 +47,8 @@ static void fail_rank(struct job *job, int rank, int status, enum exit_kind kind
         client_say(&request->client, "%s %s; the others go on", format_rank(job, rank).text, what);
 }
 
-/* MPI_Init needs every rank of the job. We judge by the ranks' states, because its wait is not
- * always one that reaches us: within a host it is libpmix's, or in shared memory. */
+/* Fails a job whose MPI_Init waits for a rank that has exited. This is judged from the ranks'
+ * states, because the HNP does not see a wait within one host, in libpmix or in shared memory. */
 static void check_absence(struct job *job)
 {
     if (job->absent < 0 || (job->connected == 0 && !job->spec.parent_waits) || job_is_killing(job))
@@ -68,7 +69,7 @@ static void check_absence(struct job *job)
     }
 }
 
-/* Has the client start the output files of a rank, which may never print, by empty packets. */
+/* Sends empty packets, so that the client creates the output files of a rank that never prints. */
 static void announce_output(struct job *job, int rank)
 {
     const struct output_options *options = &job->request->spec->output;
@@ -139,7 +140,7 @@ static void judge_exit(struct job *job, int rank, const struct rank_message *exi
 {
     const struct rank *self = &job->ranks[rank];
     int status = self->status ? self->status : STATUS_FAILED;
-    /* A wrapper script tells of its program's signal by such a status. */
+    /* A wrapper script reports that its program was killed by exiting with 128 + the signal. */
     bool has_died = before != RANK_FINALIZED && status > STATUS_SIGNAL_BASE &&
                     status < STATUS_SIGNAL_BASE + NSIG;
     char what[512];

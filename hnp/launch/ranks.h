@@ -1,4 +1,5 @@
-/* What happens to ranks, and what each event means for their job and run. */
+/* Handles ranks' starts, exits, aborts and losses, and decides what each means for the job and
+ * run. */
 #ifndef MUSTER_HNP_LAUNCH_RANKS_H
 #define MUSTER_HNP_LAUNCH_RANKS_H
 
@@ -7,7 +8,8 @@
 /* The handler for plan_send(). */
 void ranks_take_plan_reply(void *job_host, const struct message *reply);
 
-/* These take a keeper's word, once the ranks that it names are known to be its own. */
+/* These handle a keeper's message. The caller has checked that the rank is on that keeper's
+ * host. */
 void rank_changed(struct job *job, struct exchange *exchange, int rank,
                   const struct rank_message *change);
 void rank_aborted(struct job *job, int rank, const struct abort_message *abort);

@@ -8,7 +8,8 @@
 
 static const double SLOW_SECONDS = 0.2, SECONDS_TO_MENTION = PING_SECONDS + 2;
 
-/* A first job pays for no round trip: it asks only a host that has missed a heartbeat. */
+/* A host that has sent nothing since the returned time is pinged. To save a first job the round
+ * trip, that is only a host that has missed a heartbeat. */
 static double must_have_answered_since(const struct job *job)
 {
     const struct context *context = job->request->context;
@@ -19,8 +20,8 @@ static double must_have_answered_since(const struct job *job)
     return timeout ? context->now - silence_between_beats(timeout) - PING_SECONDS : -INFINITY;
 }
 
-/* Returns whether a silent host is worth waiting for, which is until it is lost. But --reconnect
- * does not lengthen a spawn's wait for a host where the run has no rank to save. */
+/* Tries to reach a silent host, and returns whether to keep waiting, which is until the host is
+ * lost. But --reconnect does not lengthen a spawn's wait for a host where the run has no rank. */
 static bool seek(const struct job *job, struct host *host)
 {
     struct context *context = job->request->context;
@@ -34,7 +35,7 @@ static bool seek(const struct job *job, struct host *host)
     return true;
 }
 
-/* The run has one keeper on a host at a time, and one job at a time sends that its preloads. */
+/* A run has one keeper on a host at a time, and only one job at a time sends it the preloads. */
 static bool is_busy(const struct job *job, const struct host *host)
 {
     const struct keeper_ref *keeper = keepers_find(&job->request->keepers, host);
@@ -68,7 +69,7 @@ static void await(struct job *job, const struct host *host)
                                       : "is still busy with the run's files or old ranks");
 }
 
-/* If one host is slow, the job may need the others next. They then have had their time as well. */
+/* If one host is slow, the job may need the others instead. Pinging them now overlaps the waits. */
 static void ping_the_rest(const struct job *job, const struct pool *pool)
 {
     for (int i = 0; i < pool->count; i++)
@@ -91,7 +92,7 @@ bool readiness_check(struct job *job, const struct map *draft, const struct pool
     return late == NULL;
 }
 
-bool readiness_recall(struct job *job, const struct pool *pool)
+bool readiness_reconnect(struct job *job, const struct pool *pool)
 {
     const struct host *awaited = NULL;
 

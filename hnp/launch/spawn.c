@@ -171,7 +171,8 @@ static int build_spec(const struct job *job, struct job_spec *spec, struct error
     return result;
 }
 
-/* Starts over whenever one more file has been read: nothing is claimed before the last. */
+/* Builds the job's spec, anew after each file that has been read. Claims hosts only after the
+ * last. */
 static void try_spec(struct job *job, const char *new_text)
 {
     struct context *context = job->request->context;

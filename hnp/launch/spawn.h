@@ -7,7 +7,8 @@
 /* The new job answers the asker, once, whatever becomes of it. */
 void spawn_begin(struct job *parent, const struct message *request, struct asker asker);
 
-/* For a spawn whose spec awaits a file: goes on with it once that has been read. */
+/* Call in each turn while the job's spec is `reading` a file. Completes the spec once it is
+ * read. */
 void spawn_advance(struct job *job);
 
 #endif

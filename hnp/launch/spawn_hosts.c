@@ -5,7 +5,8 @@ static bool is_bare(const struct host_entry *entry)
     return entry->slots == SLOTS_UNSTATED && entry->syntax == HOSTS_LIST;
 }
 
-/* A manager may retire a host by appending a 0 to its file. */
+/* A count of 0 cancels a host's earlier entries, so that appending one to a file retires the
+ * host. */
 static void drop_mentions_before_zeros(struct host_list *list)
 {
     struct table last_zero = {0};
@@ -25,7 +26,7 @@ static void drop_mentions_before_zeros(struct host_list *list)
     *list = kept;
 }
 
-/* Programs often share one info object, and a count that each of them states is one count. */
+/* Programs often share one info object, so a count that several of them state is not added up. */
 static void drop_restated(struct host_list *list, const struct table *later)
 {
     struct host_list kept = {0};
@@ -41,7 +42,7 @@ static void drop_restated(struct host_list *list, const struct table *later)
     *list = kept;
 }
 
-/* A host that gains N slots takes so many children first, and further ones if it has the room. */
+/* A host that gains N slots takes the first N children, and further ones if it has the room. */
 static void choose(struct host_list *chosen, struct host_entry entry)
 {
     if (entry.slots == SLOTS_ADJUSTED && entry.adjustment > 0) {

@@ -9,8 +9,8 @@ struct spawn_hosts {
     struct host_list added, chosen;
 };
 
-/* Takes note of one program's add-host and host lists. If the second is empty, fills it with the
- * hosts to which the first offers slots. */
+/* Records one program's `added` hosts (add-host) and `chosen` hosts (host). If `chosen` is empty,
+ * fills it with the hosts to which `added` gives slots. */
 int spawn_hosts_add_program(struct spawn_hosts *self, struct host_list *added,
                             struct host_list *chosen, struct error *err);
 

@@ -27,7 +27,8 @@ static char *on_head(const struct job *job, const char *cwd, const char *name)
 
     if (rest)
         found = sources_original(job->request->spec, rest);
-    else if (from && name[0] != '/') /* by "..", out of what stands for where muster was started */
+    /* ".." leaves the run's directory, which stands for muster's cwd. */
+    else if (from && name[0] != '/')
         found = xasprintf("%s%s/%s", job->request->spec->cwd, from, name);
     else
         found = xstrdup(out_of_tree(job, path));
@@ -64,7 +65,8 @@ static void read_directory(const struct job *job, const struct spawn_program *as
         return;
     }
     program->cwd = xstrdup(cwd);
-    /* Outside the run's own directory, results would not come home. */
+    /* Results are collected only from the run's own directory, so no host may fall back to its
+     * home. */
     program->cwd_is_default &= rest == NULL;
     program->makes_cwd = asked->has_cwd;
 }

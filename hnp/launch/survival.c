@@ -28,7 +28,7 @@ static void end_children(struct job *job, const char *why)
     job->has_met_parent = true;
 }
 
-/* In any run, the children of a spawn that fails may have begun a spawn of their own. */
+/* In any run: ends the not yet connected children of a job that has been killed. */
 static void end_grandchildren(const struct job *ended)
 {
     EACH (job, &ended->run->jobs)
@@ -36,8 +36,8 @@ static void end_grandchildren(const struct job *ended)
             end_children(job, "it has been ended");
 }
 
-/* After the first swap of names, only a parent under --with-ft is sure to return an error. Another
- * can stay in libpmix's connect, and Open MPI 4 repeats a failed swap for ever. */
+/* After the first exchange of names, only a parent under --with-ft is sure to return an error. Any
+ * other can stay in libpmix's connect, and Open MPI 4 repeats a failed exchange for ever. */
 void survival_check_meeting(struct job *job, struct exchange *exchange)
 {
     bool was_answered = job->parent.keeper == NULL;
@@ -96,7 +96,7 @@ void survival_ranks_gone(struct job *job, struct exchange *exchange, const struc
         close_ports(job, &exchange->names, ranks);
 }
 
-/* Under --keep-going, another thread of the rank may still be waiting for them. */
+/* Not done under --keep-going, where another thread of the rank may still wait for its children. */
 void survival_before_spawn(struct job *parent, int rank)
 {
     if (!parent->request->spec->survives)

@@ -60,27 +60,27 @@ static int choose_stated(struct network_choice *choice, const struct host *host,
     return 0;
 }
 
-/* The marks of an interface, the weightiest first. */
-struct merits {
-    int marks[5];
+/* The scores of an interface, the most important first. */
+struct scores {
+    int items[5];
 };
 
-/* Libraries that take one interface need all hosts to come to the same network. Speed counts only
- * after the login where no other host is known to be on that network. */
-static struct merits merits_of(const struct interface *one, const struct interface_filter *filter,
+/* Libraries that use a single interface need all hosts to pick the same network. If no other host
+ * is known to be on an interface's network, being the one that ssh came in on outranks speed. */
+static struct scores scores_of(const struct interface *one, const struct interface_filter *filter,
                                const struct table *favoured)
 {
     int members = interface_filter_members(filter, one);
 
-    return (struct merits){{table_get(favoured, interface_network(one).text) != NULL, members,
+    return (struct scores){{table_get(favoured, interface_network(one).text) != NULL, members,
                             members > 1 ? one->speed : 0, one->is_login, one->speed}};
 }
 
-static bool is_better(struct merits one, struct merits other)
+static bool is_better(struct scores one, struct scores other)
 {
-    for (int i = 0; i < COUNT_OF(one.marks); i++)
-        if (one.marks[i] != other.marks[i])
-            return one.marks[i] > other.marks[i];
+    for (int i = 0; i < COUNT_OF(one.items); i++)
+        if (one.items[i] != other.items[i])
+            return one.items[i] > other.items[i];
     return false;
 }
 
@@ -102,8 +102,8 @@ static void put_first(struct network_choice *choice, const struct interface *bes
 }
 
 /* Left to itself, Gloo takes the address of the host's name, which is often a loopback one. */
-static void choose_sound(struct network_choice *choice, const struct host *host, bool for_torch,
-                         const struct interface_filter *filter, struct table *favoured)
+static void choose_usable(struct network_choice *choice, const struct host *host, bool for_torch,
+                          const struct interface_filter *filter, struct table *favoured)
 {
     const struct interface *best = NULL;
     struct strv objections = {0};
@@ -121,7 +121,7 @@ static void choose_sound(struct network_choice *choice, const struct host *host,
             continue;
         }
         strv_add(&choice->interfaces, one->name);
-        if (!best || is_better(merits_of(one, filter, favoured), merits_of(best, filter, favoured)))
+        if (!best || is_better(scores_of(one, filter, favoured), scores_of(best, filter, favoured)))
             best = one;
     }
     if (for_torch)
@@ -143,7 +143,7 @@ int network_choose(struct network_choice *choice, const struct host *host,
         strv_add(&choice->interfaces, TUNNEL_INTERFACE);
         choice->reason = xstrdup("ranks talk through ssh; from --network");
     } else if (spec->interfaces.count == 0) {
-        choose_sound(choice, host, spec->torch, filter, favoured);
+        choose_usable(choice, host, spec->torch, filter, favoured);
     } else if (host_has_spoken(host)) {
         return choose_stated(choice, host, &spec->interfaces, err);
     }

@@ -129,8 +129,9 @@ int interface_filter_members(const struct interface_filter *filter,
     return count ? *count : 0;
 }
 
-/* A guests' network is suspect even with no other host in sight: a spawn may add one, and by then
- * the ranks have published their addresses. It is sound if one of the hosts is such a guest. */
+/* A container or VM network is rejected even if there is no other host: a spawn may add one, and by
+ * then the ranks have published their addresses. It is usable if one of the hosts is such a
+ * guest. */
 const char *interface_filter_objection(const struct interface_filter *filter,
                                        const struct interface *interface)
 {

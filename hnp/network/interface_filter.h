@@ -1,4 +1,5 @@
-/* Judges the IPv4 interfaces of some hosts by each other: which cannot lead to another of them. */
+/* Compares the IPv4 interfaces of a set of hosts, to find those that cannot lead from one host to
+ * another: duplicate addresses, container bridges, and unplugged ports. */
 #ifndef MUSTER_HNP_NETWORK_INTERFACE_FILTER_H
 #define MUSTER_HNP_NETWORK_INTERFACE_FILTER_H
 
@@ -6,17 +7,18 @@
 #include "util/network/subnet.h"
 #include "util/table.h"
 
-/* It borrows the hosts' interfaces, so it must not outlast an event. */
+/* It points to the hosts and reflects their present interfaces, so clear it before the next
+ * event. */
 struct interface_filter {
     struct table owners;   /* an address to the first host that has it */
-    struct table repeated; /* those that hosts with interfaces of their own have too */
-    struct table members;  /* a network to the count of sound interfaces in it */
+    struct table repeated; /* addresses found in more than one network namespace */
+    struct table members;  /* a network to the count of usable interfaces in it */
 };
 
 void interface_filter_init(struct interface_filter *filter, struct host *const *hosts, int count);
 void interface_filter_clear(struct interface_filter *filter);
 
-/* Why ranks should keep off the interface, as words to follow its address; NULL if it is sound. */
+/* Why ranks should avoid the interface, as words to follow its address; NULL if it is usable. */
 const char *interface_filter_objection(const struct interface_filter *filter,
                                        const struct interface *interface);
 bool interface_filter_is_repeated(const struct interface_filter *filter,
@@ -32,7 +34,7 @@ struct subnet_text interface_network(const struct interface *interface);
  * under its name, and neither loopback nor an alias. */
 bool interface_is_candidate(const struct host *host, int index);
 
-/* Whether it has the name, or lies in the subnet. */
+/* Whether the interface has that name, or lies in that subnet. */
 bool interface_matches(const struct interface *interface, const char *name_or_subnet);
 
 bool hosts_share_interfaces(const struct host *one, const struct host *other);

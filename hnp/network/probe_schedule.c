@@ -27,7 +27,7 @@ static void begin_probe(struct probe_schedule *schedule, struct keeper_set *keep
 
         if (index >= schedule->size || schedule->hosts[index] == HOST_WITHOUT_MPI)
             continue;
-        /* Nothing hangs for want of a host without ranks, which may well be switched off. */
+        /* No rank can hang on a host that has no ranks, and that host may well be switched off. */
         if (kind == PROBE_RUNNING_JOB && keeper->host->in_use == 0) {
             if (schedule->hosts[index] == HOST_UNPROBED)
                 schedule->hosts[index] = HOST_WITHOUT_MPI;

@@ -1,5 +1,6 @@
-/* Decides when a run's hosts are tried for whether they reach each other: once each, a moment after
- * an MPI program has started there, or at once if the run fails before that. */
+/* Decides when to test whether a run's hosts reach each other (reachability.h). Each host is probed
+ * once: a few seconds after an MPI program starts there, or at once if the run fails before
+ * that. */
 #ifndef MUSTER_HNP_NETWORK_PROBE_SCHEDULE_H
 #define MUSTER_HNP_NETWORK_PROBE_SCHEDULE_H
 
@@ -12,19 +13,18 @@ enum host_probe_state {
     HOST_PROBED
 };
 
-/* Zeroed has seen no MPI program. */
+/* The run owns it. A zeroed schedule has seen no MPI program. */
 struct probe_schedule {
-    enum host_probe_state *hosts; /* by index */
+    enum host_probe_state *hosts; /* by the host's index */
     int size, with_mpi, unprobed;
-    double due; /* for the unprobed */
+    double due; /* when to probe the hosts that are HOST_UNPROBED */
     bool has_failed;
     struct reachability probe;
 };
 
 void probe_schedule_note_mpi(struct probe_schedule *schedule, const struct host *host);
 
-/* Returns a probe that is over, which the caller must pass to probe_schedule_end_probe(); or NULL.
- */
+/* Returns a finished probe, or NULL. After reading one, call probe_schedule_end_probe(). */
 const struct reachability *probe_schedule_advance(struct probe_schedule *schedule,
                                                   struct keeper_set *keepers, bool has_failed);
 void probe_schedule_end_probe(struct probe_schedule *schedule);

@@ -60,12 +60,12 @@ static void ask(struct probed_host *member, struct keeper_set *keepers,
          member);
 }
 
-/* What the dials of a probe are made from. */
+/* The settings that decide which addresses and ports a probe dials. */
 struct dial_rules {
     struct interface_filter filter;
     struct strv wanted; /* the interfaces that the user has named, if any */
     int unused_port;
-    bool is_users; /* the choice, in a way that may not be known here */
+    bool is_users_choice; /* the user's variables choose interfaces in a way not parsed here */
 };
 
 static void make_rules(struct dial_rules *rules, const struct reachability *probe,
@@ -83,7 +83,7 @@ static void make_rules(struct dial_rules *rules, const struct reachability *prob
         strv_split(&rules->wanted, env_get(&env, OPEN_MPI_INCLUDE), ",");
     else
         strv_add_all(&rules->wanted, &spec->interfaces);
-    rules->is_users = rules->wanted.count == 0 && network_variables_any(&env);
+    rules->is_users_choice = rules->wanted.count == 0 && network_variables_any(&env);
     rules->unused_port = network_variables_port(&env) ? network_variables_port(&env) : UNUSED_PORT;
     strv_clear(&env);
     free(hosts);
@@ -116,7 +116,8 @@ static bool is_wanted(const struct dial_rules *rules, const struct interface *in
     return rules->wanted.count == 0 && !interface_filter_objection(&rules->filter, interface);
 }
 
-/* To each address that the ranks of `to` would publish: with no sound one, they publish all. */
+/* Adds a dial for each address that the ranks of `to` would publish: the wanted ones, or else
+ * all. */
 static void add_dials_to_host(struct probed_host *from, const struct host *to,
                               const struct dial_rules *rules, int ranks_port)
 {
@@ -153,8 +154,8 @@ static void add_dials(struct probed_host *from, const struct probed_host *to,
         else if (subnet_parse(listener->address, &address))
             add_dial(from, to->host, &address, listener->port, true);
     }
-    for (int i = first; (rules->is_users || listeners->is_users_choice) && !rules->wanted.count &&
-                        i < from->dial_count;
+    for (int i = first; (rules->is_users_choice || listeners->is_users_choice) &&
+                        !rules->wanted.count && i < from->dial_count;
          i++)
         from->dials[i].is_neighbour = false;
 }
@@ -262,7 +263,8 @@ static const char *failure_of(const struct reachability *probe, const struct pro
     }
 }
 
-/* A library expects nothing of a network that its own host is not on, if another one works. */
+/* A failed address outside the dialler's subnets is harmless if another address of that host
+ * works. */
 const char *reachability_obstacle(const struct reachability *probe, const struct probed_host *from,
                                   int index)
 {

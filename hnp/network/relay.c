@@ -29,7 +29,7 @@ struct subnet_text relay_address(const struct host *host)
     return out;
 }
 
-/* All keep their order, but for PACKET_HOSTS, which must come before the plan. */
+/* Packets keep their order, except PACKET_HOSTS, which must arrive before the plan. */
 static void send_packet(struct keeper_ref *keeper, struct packet packet)
 {
     packet.kind = FRAME_TUNNEL;

@@ -10,7 +10,7 @@
 /* What a host found for a subject. */
 struct copy {
     const struct host *host;
-    bool bystander;
+    bool is_reference;
     const char *path, *digest;
 };
 
@@ -34,26 +34,26 @@ static struct subject *find_subject(struct differences *differences,
     return subject;
 }
 
-void differences_note(struct differences *differences, const struct host *host, bool bystander,
+void differences_note(struct differences *differences, const struct host *host, bool is_reference,
                       const struct check_reply *checked)
 {
     for (int i = 0; i < checked->file_count; i++) {
         const struct checked_file *file = &checked->files[i];
 
-        if (bystander && file->is_mpi_library)
+        if (is_reference && file->is_mpi_library)
             continue;
         struct subject *subject = find_subject(differences, file);
         *APPEND(subject->copies, subject->count) =
-            (struct copy){host, bystander, file->path, file->digest};
+            (struct copy){host, is_reference, file->path, file->digest};
     }
 }
 
-/* Under one path, another architecture must have other bytes, and a bystander may. */
+/* Files at the same path may differ between architectures, and between the head and the hosts. */
 static bool differ(const struct copy *a, const struct copy *b)
 {
     return strcmp(a->digest, b->digest) != 0 &&
            (strcmp(a->path, b->path) != 0 ||
-            (!a->bystander && !b->bystander &&
+            (!a->is_reference && !b->is_reference &&
              strcmp(a->host->architecture, b->host->architecture) == 0));
 }
 
@@ -85,7 +85,7 @@ static void print_subject(FILE *out, const struct subject *subject)
     for (int i = 0; i < subject->count; i++) {
         const struct copy *copy = &subject->copies[i];
         char *text = xasprintf("%s (%s)%s", copy->path, copy->digest,
-                               copy->bystander ? ", which your shell runs" : "");
+                               copy->is_reference ? ", which your shell runs" : "");
 
         group_take(&groups, text, copy->host->name);
     }

@@ -12,9 +12,9 @@ struct differences {
     int count;
 };
 
-/* Takes in a host's answer to MSG_CHECK. A `bystander` runs no rank: it is the head, and shows what
- * the user's own shell would run. */
-void differences_note(struct differences *differences, const struct host *host, bool bystander,
+/* Records a host's reply to MSG_CHECK. With `is_reference` the host is the head and runs no rank:
+ * it only shows which files the user's own shell would run. */
+void differences_note(struct differences *differences, const struct host *host, bool is_reference,
                       const struct check_reply *checked);
 
 /* Prints each difference with its fix, and frees them. Returns whether there was any. */

@@ -28,7 +28,7 @@ enum display_kind {
     SHOW_NOTHING
 };
 
-/* Each line is the wire's own text of the plan, with that of the description as one more field. */
+/* Prints one host's MSG_PLAN as a line of JSON, with the MSG_JOB added as the field "shared". */
 static bool display_plan(FILE *out, struct job *job, int host)
 {
     if (host == 0)
@@ -82,7 +82,7 @@ static void display_manifest(FILE *out, const char *verb, const struct manifest 
         fprintf(out, "%12lld  bytes in %d file%s to %s\n", bytes, files, plural(files), verb);
 }
 
-/* Whoever asks for plans wants nothing but JSON. */
+/* With --display-plan the output must be only JSON, so no files are listed. */
 static void display_files(FILE *out, const struct job *job)
 {
     if (job->request->spec->display.plan)

@@ -4,15 +4,15 @@
 
 #include "hnp/run/job.h"
 
-/* The first starts the displays, and the second goes on with them as far as the client keeps up.
- * It returns whether all is shown. */
+/* display_job() starts the output. display_more() continues it as far as the client keeps up, and
+ * returns whether all has been shown. */
 void display_job(struct job *job);
 bool display_more(struct job *job);
 
-/* What the hosts remarked on as they started the job's ranks; each remark once in a run. */
+/* Prints the notes from the hosts' replies to the job's plans, each text only once in a run. */
 void display_notes(const struct job *job);
 
-/* Corrects what was shown of the job, if anything was: the host has not bound its ranks. */
+/* If the job's map was displayed, tells the user that this host has left its ranks unbound. */
 void display_unbound(struct job *job, const struct host *host);
 
 #endif

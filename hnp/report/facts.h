@@ -19,7 +19,7 @@ void ranks_at_barrier(const struct job *job, const struct barrier *barrier, bool
                       struct ints *ranks);
 void collective_hosts(const struct collective *collective, bool entered, struct strv *hosts);
 
-/* For how long ranks, or else the parent, have waited for those in MPI_Init. */
+/* For how long ranks, or else a spawn's parent, have waited for other ranks to call MPI_Init. */
 double seconds_in_init(const struct job *job);
 
 bool collective_involves(const struct collective *collective, const struct run *run);

@@ -6,9 +6,9 @@
 #include "hnp/network/reachability.h"
 #include "hnp/run/request.h"
 
-/* `replies` has the answer of each of the request's keepers to MSG_CHECK, by its host's name.
- * `head` is this machine if it was asked only for comparison, or NULL; so may `sources` be.
- * Returns the exit status. */
+/* Prints the report, and returns the exit status. `replies` maps a host's name to its reply to
+ * MSG_CHECK. `head` is this machine if it was asked only for comparison, or else NULL. `sources` is
+ * NULL if no files are to be sent. */
 int findings_print(FILE *out, const struct request *request, const struct claims *claims,
                    const struct host *head, const struct table *replies,
                    const struct reachability *probe, const struct sources *sources);

@@ -1,4 +1,4 @@
-/* Words for the ranks' network: what was chosen, and which hosts cannot reach each other. */
+/* Reports on the ranks' network: which interfaces were chosen, and which hosts are unreachable. */
 #ifndef MUSTER_HNP_REPORT_NETWORK_H
 #define MUSTER_HNP_REPORT_NETWORK_H
 
@@ -9,7 +9,8 @@
 
 void network_explain(FILE *out, const struct job *job);
 
-/* Prints each obstacle, and the remedies, under `heading`. Returns whether there was any. */
+/* Prints the probe's failures and their remedies under `heading`. Returns whether there were
+ * any. */
 bool network_print_obstacles(FILE *out, const char *heading, const struct reachability *probe);
 
 #endif

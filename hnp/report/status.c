@@ -71,7 +71,7 @@ static void print_gpus(FILE *out, const struct job *job)
     }
 }
 
-/* Takes both lists. */
+/* Frees both lists. */
 static void print_wait(FILE *out, const struct job *job, struct ints *late, const char *action,
                        struct ints *waiting, double seconds)
 {
@@ -202,7 +202,7 @@ static char *describe_host(const struct host *host, const struct requests *reque
                      host->problem ? host->problem : "");
 }
 
-/* Hosts that read the same share a line. */
+/* Hosts with the same description share a line. */
 static void print_hosts(FILE *out, const struct requests *requests)
 {
     const struct registry *registry = requests->registry;

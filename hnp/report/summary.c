@@ -20,7 +20,7 @@ static char *describe_host(const struct host *host, const struct requests *reque
                      linked ? host->context->io.kind(host->link) : "-");
 }
 
-/* Hosts that read the same share a row. */
+/* Hosts with the same cells share a row. */
 static void print_hosts(FILE *out, const struct requests *requests)
 {
     const struct registry *registry = requests->registry;

@@ -10,7 +10,7 @@ struct failures {
     struct table by_text;
 };
 
-/* Returns whether this is the first rank of its job to fail so. */
+/* Returns whether this is the first rank of its job to fail with the text `what`. */
 bool failures_add(struct failures *failures, int job, int rank, const char *host, const char *what);
 
 /* Prints the summary, if anything failed, and frees it. */

@@ -34,7 +34,7 @@ struct job *job_create_spawned(struct job *parent, const struct message *spawn, 
 
     job->spawned = true;
     job->parent = asker;
-    /* So that the request itself shows its host to be alive. */
+    /* Backdated, so that the spawn request itself counts as a sign of life from its host. */
     job->asked_at = MIN(job->since, job->request->context->io.last_heard(asker.keeper->host->link));
     job->killed = parent->killed;
     message_copy(spawn, &job->spawn);
@@ -255,9 +255,9 @@ void job_choose_network(struct job *job)
     free(hosts);
 }
 
-/* Open MPI's two sides of a spawn swap their members' names, connect, and agree on a communicator
- * in two more swaps or a few. libpmix keeps a connect within one host from us, but none of these.
- */
+/* In an Open MPI spawn, parent and children exchange their members through published names,
+ * connect, and agree on a communicator in two or more further exchanges. The HNP does not see a
+ * connect within one host, but it sees every lookup, so it counts those. */
 void job_note_name_read(struct job *job)
 {
     if (!job->has_met_parent && ++job->names_read == FEWEST_SWAPS_TO_MEET)
@@ -281,8 +281,8 @@ void job_rank_exited(struct job *job, int rank, int status)
     struct rank *self = &job->ranks[rank];
 
     self->left_in_order = self->state == RANK_FINALIZED && status == 0;
-    job->has_finisher |= self->left_in_order;
-    job->has_casualty |= self->has_connected && !self->left_in_order;
+    job->has_finished_rank |= self->left_in_order;
+    job->has_failed_rank |= self->has_connected && !self->left_in_order;
     job_set_rank_state(job, rank, RANK_EXITED);
     self->status = status;
     job->living--;

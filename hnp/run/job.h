@@ -12,7 +12,7 @@ struct rank {
     enum rank_state state;
     bool has_connected, has_aborted;
     bool left_in_order; /* it finalized, and then exited with 0 */
-    bool is_lent;       /* its slot was made for it */
+    bool is_lent;       /* its slot exists only while it lives */
     int pid, node_rank;
     int status; /* once it has exited, as a shell would give it */
 };
@@ -31,14 +31,14 @@ struct job_host {
     struct host *host;
     struct job *job;
     struct call plan;     /* open until the host has started its ranks, or failed to */
-    bool failed_to_start; /* which accounts for its ranks' exits */
+    bool failed_to_start; /* so its ranks' exits are not reported again */
     struct strv notes;    /* for the user, from the reply to its plan */
     struct network_choice network;
 };
 
-/* A job that has room, but on a host that is not ready for it. */
+/* The wait of a job that fits, but only by using a host that is not ready for it. */
 struct host_wait {
-    const struct host *host; /* one of those; NULL when it does not wait */
+    const struct host *host; /* one such host; NULL when the job does not wait */
     double since, next_look;
     bool was_mentioned;
 };
@@ -46,7 +46,7 @@ struct host_wait {
 /* How far hnp/report/display.c has got. */
 struct display_progress {
     int kind, part;
-    char *description; /* which every plan repeats */
+    char *description; /* the MSG_JOB that is printed with every plan */
 };
 
 struct job {
@@ -57,38 +57,37 @@ struct job {
     enum job_phase phase;
     double since;       /* when the phase began */
     long tried_at;      /* the ledger's version when it last did not fit */
-    double next_try_at; /* unless a job ends before */
+    double next_try_at; /* the earliest retry, unless a job ends before */
 
-    bool had_last_try; /* a spawn's time to wait for exits was spent when it was last tried */
+    bool had_last_try; /* a spawn: its last try came after its wait for slots ran out */
     double asked_at;   /* when it was asked for */
-    long logins;       /* how many the HNP had begun by then */
+    long logins;       /* `host_news.logins` when it was created */
     struct host_wait wait;
     bool awaits_repair; /* it fits only with hosts that are down */
     bool killed;
-    struct sources
-        *sources; /* of the files to send, from when they are sought until they are there */
+    struct sources *sources; /* the files to send, until they are delivered */
     struct delivery *delivery;
 
     bool spawned;
-    bool has_met_parent; /* or one side has been told that it never will */
-    int names_read;      /* how many of the names that it published, up to that meeting */
-    bool is_joined;      /* we have seen it complete a connect */
+    bool has_met_parent; /* spawn: has connected to its parent, or never will */
+    int names_read;      /* lookups of names that it published, until `has_met_parent` */
+    bool is_joined;      /* the HNP has seen it complete a PMIx connect */
     struct message spawn;
     struct asker parent;
-    char *refusal; /* why it could not start; a spawn's reply, once its ranks are gone */
+    char *refusal; /* why it could not start; a spawn's parent gets this as the error */
 
-    /* From the map on. */
+    /* These are set when the job is mapped. */
     int number, universe;
     int offset; /* how many ranks the run's earlier jobs had */
     char *name;
-    char *description; /* the head of its MSG_JOB */
+    char *description; /* the JSON of its MSG_JOB */
     struct display_progress shown;
     struct map *map;
     struct job_host *hosts;
     struct rank *ranks;
     int living, starting_hosts;
-    bool has_finisher;        /* a rank has ended as it should */
-    bool has_casualty;        /* one has not */
+    bool has_finished_rank;   /* a rank has finalized and exited with 0 */
+    bool has_failed_rank;     /* a rank that called MPI_Init has ended otherwise */
     int connected, finalized; /* ranks in those states now */
     int absent;               /* a rank that exited without ever connecting; -1 for none */
     int departed;             /* any rank that exited; -1 for none */
@@ -97,32 +96,33 @@ struct job {
     struct call ports_call;
 };
 
-/* A new job is the run's, and must be given its spec, which it takes, before the next turn.
- * A spawned one answers `asker` once, whatever becomes of it. */
+/* The run owns a new job. Before the next turn, call job_set_spec(), which takes over what the spec
+ * points to. A spawned job answers `asker` exactly once, whatever becomes of it. */
 struct job *job_create(struct run *run);
 struct job *job_create_spawned(struct job *parent, const struct message *spawn, struct asker asker);
 void job_set_spec(struct job *job, const struct job_spec *spec);
 void job_free(struct job *job);
 
-/* Both return whether that is done, and refuse the job if it cannot be. The second needs a map. */
+/* Call each until it returns true. On failure they refuse the job. The second needs a map. */
 bool job_find_files(struct job *job);
 bool job_deliver_files(struct job *job);
 
-bool job_await_ports(struct job *job); /* returns whether it has the ports that it needs */
+bool job_await_ports(struct job *job); /* for --torch; true once the ports are known */
 
 void job_enter(struct job *job, enum job_phase phase);
 void job_await_host(struct job *job, const struct host *host); /* NULL ends the wait */
 
-/* Takes the map, whose hosts are `hosts`. On each, so many of its ranks bring their own slot as
- * `lent` says. From here on the job has a number and holds slots. */
+/* Takes the map, numbers the job, and charges its ranks to the ledger. `hosts` and `lent` are
+ * indexed like the map's hosts; `lent` counts the ranks on each that get a slot made just for
+ * them. */
 void job_set_map(struct job *job, struct map *map, struct host *const *hosts, const int *lent);
-void job_choose_network(struct job *job); /* or refuses it */
+void job_choose_network(struct job *job); /* may refuse the job */
 
-void job_note_name_read(struct job *job);
-void job_set_rank_state(struct job *job, int rank, enum rank_state state); /* short of its exit */
+void job_note_name_read(struct job *job); /* a lookup has found a name that it published */
+void job_set_rank_state(struct job *job, int rank, enum rank_state state); /* not for its exit */
 void job_rank_exited(struct job *job, int rank, int status);
 
-/* Such a job starts nothing more, and the exits of what it did start are no news. */
+/* A job that is being killed starts nothing more, and its ranks' exits are not reported. */
 bool job_is_killing(const struct job *job);
 void job_kill(struct job *job, int grace_ms);
 
@@ -138,7 +138,7 @@ void job_fail(struct job *job, int status, const char *format, ...)
 /* As job_fail(), for a rank whose MPI_Comm_spawn can neither succeed nor be given an error. */
 void job_fail_parent(struct job *job, int rank);
 
-bool job_holds(const struct job *job, int rank); /* for a debugger */
+bool job_holds(const struct job *job, int rank); /* whether the rank waits for a debugger */
 struct host *job_host_of(const struct job *job, int rank);
 int job_host_index(const struct job *job, const struct host *host); /* -1 if it is not mapped */
 

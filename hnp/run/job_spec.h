@@ -10,13 +10,13 @@ struct launch_program {
     char *cwd, *path;
     char *cwd_on_head; /* where --ship looks for its files; NULL for where muster was started */
     bool cwd_is_default, makes_cwd;
-    struct ints soft; /* the sizes that a spawn would settle for, ascending; empty for only one */
+    struct ints soft; /* the `soft` info key's sizes, ascending; may be empty */
 };
 
 /* A user's text file, as a task reads it. */
 struct text_file {
     struct task task;
-    char *path, *text; /* without a text, `err` says why */
+    char *path, *text; /* if `text` is NULL, `err` says why */
     struct error err;
 };
 
@@ -25,11 +25,11 @@ struct job_spec {
     struct launch_program *programs; /* one for each of the request's */
     struct claims claims;            /* the hosts that it brings to the run */
     bool parent_waits;               /* for the children's MPI_Init */
-    char *parent_port;               /* Open MPI's, until it is closed (names.h); else NULL */
+    char *parent_port;               /* Open MPI's port name, until names_close_port(); else NULL */
 
-    /* A spawn's spec is only these until it has read the files that its info keys name. */
+    /* Until a spawn has read all files that its info keys name, only these two fields count. */
     struct strv files;         /* path and text, in turn; the last path may still lack its text */
-    struct text_file *reading; /* that file */
+    struct text_file *reading; /* reads the file of that last path */
 };
 
 void job_spec_from_run(struct job_spec *spec, const struct run_spec *run);

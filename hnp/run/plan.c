@@ -34,7 +34,7 @@ static char *lay_out(const struct map *map, struct ints *layout)
     return hosts;
 }
 
-/* The result borrows all but its `env`. */
+/* The caller clears the result's `env`. Its other fields are borrowed. */
 static struct job_program describe_program(const struct job *job, int index, enum audience audience)
 {
     const struct launch_program *program = &job->spec.programs[index];

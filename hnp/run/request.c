@@ -11,7 +11,7 @@
 static const double REPORT_DELAY = 0.5, SECONDS_TO_PAUSE = 2, SECONDS_TO_CLOSE = 10;
 static const double SECONDS_BETWEEN_CLOSE_CHECKS = 1;
 
-/* After the grace, for a host to report the deaths. */
+/* How long a host has to report its ranks' deaths, after the grace period. */
 static const double SECONDS_TO_CONFIRM = 4, SECONDS_TO_CONFIRM_SIGKILL = 1;
 
 void requests_init(struct requests *list, struct registry *registry)
@@ -92,7 +92,8 @@ void request_fail(struct request *request, int status, const char *format, ...)
 void request_forget_failure(struct request *request)
 {
     request->status = 0;
-    request->failed = request->killed = request->may_be_secondary = request->has_redialled = false;
+    request->failed = request->killed = request->may_be_secondary = request->has_reconnected =
+        false;
 }
 
 void request_revise_failure(struct request *request, int status, const char *format, ...)
@@ -117,7 +118,7 @@ void request_abandon(struct request *request, int status)
     request->interrupted = true;
     kill_ranks(request, run_grace_ms(request->spec));
     request->client.drops_output = true;
-    output_repay(&request->keepers);
+    output_return_credit(&request->keepers);
 }
 
 void request_interrupt(struct request *request, int signal)
@@ -179,14 +180,14 @@ void request_lose_client(struct request *request)
     request_abandon(request, STATUS_SIGNAL_BASE + SIGHUP);
 }
 
-bool request_redial(struct request *request)
+bool request_reconnect(struct request *request)
 {
     struct context *context = request->context;
     bool is_any = false;
 
-    if (context->settings.reconnect == 0 || request->has_redialled || request->interruptions > 1)
+    if (context->settings.reconnect == 0 || request->has_reconnected || request->interruptions > 1)
         return false;
-    request->has_redialled = true;
+    request->has_reconnected = true;
     EACH_KEEPER (keeper, &request->keepers) {
         struct link *link = keeper->host->link;
 
@@ -219,7 +220,7 @@ bool request_close_is_late(struct request *request)
     return !context_is_due(request->context, request->close_check_at);
 }
 
-/* The client may stop once the daemons are ready for that. */
+/* Tells the client that it may stop itself, once the daemons have confirmed the pause. */
 static void confirm_stop(struct request *request)
 {
     if (request->list->registry->news.pausing > 0 &&
@@ -230,7 +231,7 @@ static void confirm_stop(struct request *request)
               &(struct message){.type = MSG_SIGNAL, .signal.number = SIGSTOP});
 }
 
-/* With a slow reader the wait is the user's own doing. Otherwise they are told who holds us up. */
+/* Tells the user which hosts delay the end, unless the cause is a slow reader or a collection. */
 static void report_slow_close(struct request *request)
 {
     struct client_ref *client = &request->client;

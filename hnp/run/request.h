@@ -13,8 +13,7 @@ enum request_kind {
     REQUEST_START,
     REQUEST_ADD_HOST,
     REQUEST_REMOVE_HOST,
-    /* From here on they are about the HNP and its runs, and are served also while it starts or
-     * stops. */
+    /* The kinds below need no hosts, and are served even while a cluster starts or stops. */
     REQUEST_STATUS,
     REQUEST_STATUS_JSON,
     REQUEST_CANCEL,
@@ -48,17 +47,17 @@ struct request {
     char *failure_text;    /* held back for a moment, so that it follows the output */
     bool may_be_secondary; /* the failure may follow from a death that we have yet to hear of */
     double report_at, give_up_at;
-    bool has_redialled; /* the hosts that did not confirm the kill */
+    bool has_reconnected; /* request_reconnect() has been tried */
 
     bool stopped, stop_confirmed; /* by Ctrl-Z */
     double stopped_at;
 
     bool closing; /* its work is over, and its keepers are cleaning up */
     double close_notice_at, close_check_at;
-    bool is_collecting; /* results are on their way, so a long wait is no news */
+    bool is_collecting; /* results are being collected, which explains a long wait */
 };
 
-/* In the order they came. */
+/* All open requests, oldest first. */
 struct requests {
     struct registry *registry;
     TAILQ_HEAD(, request) all;
@@ -72,7 +71,8 @@ void request_init(struct request *request, struct requests *list,
 /* Tells the client the status. The caller then frees the struct that holds the request. */
 void request_finish(struct request *request);
 
-/* Signals, stdin and credit from the client; and its loss, which ends the request. */
+/* Events from the client: a frame (a signal, stdin or credit), and its loss, which ends the
+ * request. */
 void request_take_frame(struct request *request, const struct frame *frame);
 void request_lose_client(struct request *request);
 
@@ -83,25 +83,25 @@ void request_set_status(struct request *request, int status);
 void request_fail(struct request *request, int status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
-void request_forget_failure(struct request *request); /* once it is reported, and no rank is left */
+void request_forget_failure(struct request *request); /* for a restart; no rank may be left */
 
-/* After the first, a failure that the second reports is taken for the cause of the earlier one, and
- * gives the status and the message. */
+/* If `may_be_secondary` is set, takes this failure for the cause of the earlier one, and replaces
+ * the status and the message. Otherwise does nothing. */
 void request_revise_failure(struct request *request, int status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
-/* Both end it on the user's word, whether or not its output is read. A second signal kills at once.
- */
+/* Both kill the ranks, and stop waiting for the client to read. A second signal skips the grace. */
 void request_abandon(struct request *request, int status);
 void request_interrupt(struct request *request, int signal);
 
-/* Once: if a link that has not confirmed the kill can log in again, allows time for that. */
-bool request_redial(struct request *request);
+/* Under --reconnect, reconnects the links that have not confirmed the kill, and extends
+ * `give_up_at`. Returns whether it did so, which happens at most once for each kill. */
+bool request_reconnect(struct request *request);
 
 void request_close(struct request *request);
-bool request_close_is_late(struct request *request); /* true once a second while it lasts */
+bool request_close_is_late(struct request *request); /* true once a second while `closing` */
 
-/* Tells the client what has come due. With `last`, a failure is held back no longer. */
+/* Sends the client the notices that are due. With `last`, a failure's message is sent at once. */
 void request_report(struct request *request, bool last);
 
 #endif

@@ -60,7 +60,7 @@ bool requests_are_idle_on(const struct requests *list, const struct host *host)
 }
 
 /* Why ranks of the last attempt, or their children, may still be at work there; or NULL. */
-static const char *unfinished_business(const struct request *request, const struct host *host)
+static const char *why_not_clear(const struct request *request, const struct host *host)
 {
     const struct keeper_ref *keeper = keepers_find(&request->keepers, host);
 
@@ -80,7 +80,7 @@ static bool last_attempt_is_over(struct run *run)
 
     for (; run->cleared_hosts < registry->count; run->cleared_hosts++) {
         const struct host *host = registry->hosts[run->cleared_hosts];
-        const char *why = unfinished_business(request, host);
+        const char *why = why_not_clear(request, host);
 
         if (why == NULL)
             continue;
@@ -177,7 +177,8 @@ void run_detach(struct run *run)
     peer_send(&request->client.peer, &(struct message){.type = MSG_DETACH, .text = {run->id}});
 }
 
-/* The client holds output back until it knows, and the keepers could not finish. */
+/* The client holds output back until it gets MSG_DETACH, which would keep the keepers from
+ * ending. */
 void run_stay_attached(struct run *run)
 {
     if (run->request.spec->detaches && !run->is_detached)

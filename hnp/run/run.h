@@ -20,22 +20,22 @@ enum milestone {
 
 struct run {
     struct request request;
-    char id[RUN_ID_DIGITS + 1]; /* for the user; unlike the request's, unique among HNPs */
+    char id[RUN_ID_DIGITS + 1]; /* for the user; unlike `request.id`, unique among HNPs */
     bool is_detached;
     struct table *all_jobs; /* the mapped jobs of all runs, by name */
     TAILQ_HEAD(, job) jobs;
-    bool begun, has_run; /* ranks of it have started */
+    bool begun, has_run; /* `has_run`: some of its ranks have started */
     int restarts;
     double restart_at;
-    int cleared_hosts;       /* so many of the registry's have nothing left of the last attempt */
-    struct sources *sources; /* what its first attempt was sent, if there can be others */
-    int death_status;        /* --with-ft: of a death that no rank has outlived yet; else 0 */
+    int cleared_hosts;       /* so many leading hosts are clear of the last attempt */
+    struct sources *sources; /* the first attempt's files, kept for restarts */
+    int death_status;        /* --with-ft: the last death's status, until a rank ends well */
     int last_job, ranks_so_far;
     int size; /* of its first job on a standing cluster, once that is fixed; else 0 */
     struct ledger ledger;
     struct collection collection;
     struct failures failures;
-    struct table networks; /* those that its hosts were told to prefer */
+    struct table networks; /* `favoured` for network_choose() */
     struct probe_schedule probes;
     double times[MILESTONE_COUNT];
 };
@@ -56,15 +56,15 @@ bool requests_are_idle_on(const struct requests *list, const struct host *host);
  * Later calls do nothing. */
 void run_begin(struct run *run);
 
-/* --max-restarts: once a failed run has no job left, has run_begin() add the first one again.
- * Returns whether it does, or is still finding out. */
+/* --max-restarts: call when the run has no job left. If it has failed and may restart, prepares for
+ * run_begin() to add the first job again. Returns whether it restarts, or still may. */
 bool run_restart(struct run *run);
 
-/* --with-ft. The run fails in the end unless a rank finishes after its last death. */
-void run_judge_deaths(struct run *run); /* once it has no job left */
+/* --with-ft: fails the run unless a rank has exited successfully since the last death. */
+void run_judge_deaths(struct run *run); /* call once the run has no job left */
 
 void run_detach(struct run *run);        /* if the user asked for that */
-void run_stay_attached(struct run *run); /* at its end, if it has not detached */
+void run_stay_attached(struct run *run); /* tells the client that the run ended undetached */
 
 struct job *run_find_job(const struct run *run, int number); /* NULL once it has ended */
 void run_mark(struct run *run, enum milestone milestone);

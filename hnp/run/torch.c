@@ -8,7 +8,8 @@
 #include "mapper/steps/words.h"
 #include "util/alloc.h"
 
-/* One that the user gave with an option stays: a firewall may admit only a certain port. */
+/* Sets a variable, unless the user set it with an option: a firewall may admit only a certain
+ * port. */
 static __attribute__((format(printf, 4, 5))) void add(const struct job *job, struct strv *variables,
                                                       const char *name, const char *format, ...)
 {
@@ -54,7 +55,7 @@ static void add_rendezvous(const struct job *job, struct strv *variables)
     add(job, variables, "MASTER_PORT", "%d", job->ports.torch);
     add(job, variables, "JAX_COORDINATOR_ADDRESS", "%s:%d", address, job->ports.jax);
     add(job, variables, "JAX_NUM_PROCESSES", "%d", job->map->rank_count);
-    /* Only by this does JAX trust the OMPI_COMM_WORLD_ variables. */
+    /* JAX uses the OMPI_COMM_WORLD_ variables only if this one is set. */
     add(job, variables, "OMPI_MCA_orte_hnp_uri", "0.0;tcp://%s:%d", address, job->ports.jax);
 }
 
@@ -80,8 +81,8 @@ void torch_add_variables(const struct job *job, int host_index, struct plan_mess
     for (int i = 0; i < plan->rank_count; i++)
         add_own(&plan->ranks[i]);
     env_set(&plan->defaults, "PYTHONUNBUFFERED", "1");
-    /* MKL takes a local size for a sign of MPI, and then keeps to one thread unless it is told that
-     * MPI can bear more. 1 is MPI_THREAD_FUNNELED. */
+    /* MKL takes a local size variable as a sign of MPI, and then uses one thread unless it is told
+     * that MPI supports more. 1 is MPI_THREAD_FUNNELED. */
     env_set(&plan->defaults, plan->rank_count > 1 ? "OMP_NUM_THREADS" : "I_MPI_THREAD_LEVEL", "1");
     add_rendezvous(job, variables);
     add(job, variables, "WORLD_SIZE", "%d", map->rank_count);

@@ -4,7 +4,7 @@
 
 #include "util/alloc.h"
 
-/* Returns its place. */
+/* Adds `name` to the list unless it is there, and returns its index. */
 static int show(struct strv *shown, const char *name)
 {
     for (int i = 0; i < shown->count; i++)
@@ -14,7 +14,8 @@ static int show(struct strv *shown, const char *name)
     return shown->count - 1;
 }
 
-/* Each rank's first GPU comes at its local rank, unless ranks share them. */
+/* Lists all GPUs, so that a rank's first GPU has its local rank as index, unless ranks share
+ * GPUs. */
 static void show_all(struct strv *shown, const struct plan_message *plan)
 {
     for (int i = 0; i < plan->rank_count; i++)

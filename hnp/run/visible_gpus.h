@@ -5,8 +5,8 @@
 #include "cli/run_spec.h"
 #include "transport/protocol/message.h"
 
-/* Adds the host's GPUs to the plan. Each rank that has some gets its vendor's variable, and
- * MUSTER_GPUS, which numbers its own among those that it sees. */
+/* Adds the host's GPUs to the plan. Each rank with GPUs gets the vendor's variable, such as
+ * CUDA_VISIBLE_DEVICES, and MUSTER_GPUS, the indexes of its own GPUs in that list. */
 void visible_gpus_add(struct plan_message *plan, const struct devices *devices,
                       const struct run_spec *spec);
 

@@ -7,7 +7,8 @@
 
 bool mpir_is_debugged(void); /* a debugger has started us, and set MPIR_being_debugged */
 
-/* After each turn. Once the job has started, fills the table, and lets a debugger see it. */
+/* Call after each turn. Once the job has started, fills MPIR_proctable and calls
+ * MPIR_Breakpoint(). */
 void mpir_update(struct hnp *hnp);
 void mpir_clear(void);
 

@@ -148,7 +148,8 @@ struct server *server_create(struct event_base *base, const struct options *opti
         .log_path = log_path,
         .pid = getpid(),
         .link_timeout =
-            mpir_is_debugged() ? 0 : options->link_timeout, /* it may stop us for long */
+            /* A debugger may stop this process for a long time. */
+        mpir_is_debugged() ? 0 : options->link_timeout,
         .is_debugged = mpir_is_debugged() && log_path == NULL,
         .reconnect = options->links.reconnect,
         .hosts_are_pretend = options->links.launcher == LAUNCHER_LOCAL,

@@ -5,7 +5,7 @@
 #include "cli/options.h"
 #include "hnp/hnp.h"
 
-/* Owns the sessions. Each frees itself once its request is over and its client gone. */
+/* Owns the sessions. Each is freed once its request is over and its client has disconnected. */
 struct sessions {
     struct event_base *base;
     struct hnp *hnp;

@@ -19,7 +19,7 @@ enum {
     FIRST_FREE_FD
 };
 
-/* Lets go of all that the caller had open, so that nobody waits on us for the end of a pipe. */
+/* Closes all that the caller had open, so that no reader of its pipes waits for this process. */
 static int detach(int client, int listener, int log, const char *log_path)
 {
     int kept[] = {client, listener, log}, null = open("/dev/null", O_RDWR);
@@ -32,7 +32,7 @@ static int detach(int client, int listener, int log, const char *log_path)
         if (dup3(kept[i], CLIENT_FD + i, O_CLOEXEC) < 0)
             return -1;
     closefrom(FIRST_FREE_FD);
-    /* Opened anew, since helpers inherit stderr, and must not keep the lock alive with it. */
+    /* Reopened, since child processes inherit stderr and must not keep the log's lock held. */
     return freopen(log_path, "a", stderr) && setvbuf(stderr, NULL, _IOLBF, 0) == 0 ? 0 : -1;
 }
 

@@ -8,7 +8,7 @@
 
 struct tasks *tasks_create(struct event_base *base, struct context *context);
 
-/* Does not wait for a task. All must have been released. */
+/* Does not wait for running tasks. task_release() must have been called on each. */
 void tasks_free(struct tasks *tasks);
 
 /* For struct hnp_io. */
