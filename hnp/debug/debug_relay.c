@@ -24,7 +24,7 @@ static struct host *find_rank(const struct run *run, struct packet *who, struct 
 
     if (job == NULL || job->phase < JOB_STARTING)
         error_set(err, "that job is not running; see muster --status");
-    else if (who->rank >= job->map->rank_count)
+    else if (who->rank < 0 || who->rank >= job->map->rank_count)
         error_set(err, "there is no rank %d; the last is %d", who->rank, job->map->rank_count - 1);
     else if (job->ranks[who->rank].state == RANK_EXITED)
         error_set(err, "%s has exited", format_rank(job, who->rank).text);
