@@ -243,7 +243,11 @@ static int take_message(void *owner, struct message *message, struct error *err)
 static int take_packet(void *owner, const struct packet *packet, struct error *err)
 {
     struct keeper *keeper = owner;
+    bool brings_files = packet->kind == FRAME_FILES && packet->type != PACKET_CREDIT &&
+                        packet->type != PACKET_CLOSE;
 
+    if (brings_files && keeper->stage != KEEPER_RUNNING) /* MSG_END has overtaken the packet */
+        return 0;
     if (packet->type != PACKET_OPEN)
         return stream_dispatch(&keeper->uplink.hnp, packet, err);
     if (packet->kind == FRAME_FILES)
