@@ -141,8 +141,7 @@ static pid_t start_gdb(const struct local_rank *rank, const char *terminal, int 
 
 static struct local_rank *find_living(const struct local_run *run, struct sender who)
 {
-    const struct local_job *job = local_job_numbered(run, who.job);
-    struct local_rank *rank = job ? local_job_rank(job, who.rank) : NULL;
+    struct local_rank *rank = local_job_rank(local_job_numbered(run, who.job), who.rank);
 
     return rank && rank->state != RANK_PLANNED && rank->state != RANK_EXITED ? rank : NULL;
 }
@@ -227,9 +226,7 @@ void debuggers_open(struct debuggers *all, const struct packet *open)
 
 void debuggers_resume_held(struct local_run *run)
 {
-    struct local_job *job;
-
-    TAILQ_FOREACH (job, &run->jobs, link)
+    EACH (job, &run->jobs)
         for (int i = 0; i < job->rank_count; i++)
             local_rank_resume(&job->ranks[i]);
 }
@@ -281,11 +278,10 @@ static void on_watch(int fd, short what, void *owner)
 {
     struct debuggers *all = owner;
     struct ints traced = {0};
-    struct local_job *job;
     bool is_any_held = false;
 
     (void)fd, (void)what;
-    TAILQ_FOREACH (job, &all->run->jobs, link)
+    EACH (job, &all->run->jobs)
         watch_job(all, job, &traced, &is_any_held);
     ints_make_set(&traced);
     free(all->traced.items);

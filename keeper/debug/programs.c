@@ -45,7 +45,7 @@ static bool only_waits(pid_t pid)
     static const char *const wrappers[] = {"sh",  "bash", "dash", "zsh",  "ksh",
                                            "csh", "tcsh", "fish", "time", "timeout"};
     char *program = process_program(pid);
-    bool is_wrapper = strcmp(process_read(pid, "wchan").text, "do_wait") == 0;
+    bool is_wrapper = strcmp(file_read_kernel("/proc/%d/wchan", pid).text, "do_wait") == 0;
 
     for (int i = 0; program && i < COUNT_OF(wrappers); i++)
         is_wrapper |= strcmp(basename(program), wrappers[i]) == 0;

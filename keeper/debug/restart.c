@@ -17,7 +17,7 @@ enum {
     CLOSE_32_BIT = 6
 };
 
-struct process_text restart_interrupted_call(pid_t thread, int signal)
+struct kernel_text restart_interrupted_call(pid_t thread, int signal)
 {
     struct user_regs_struct now;
 
@@ -25,10 +25,10 @@ struct process_text restart_interrupted_call(pid_t thread, int signal)
     if (ptrace(PTRACE_GETREGS, thread, NULL, &now) < 0 || (long)now.orig_rax < 0 ||
         (long)now.rax != -EINTR ||
         now.orig_rax == (now.cs == CODE_32_BIT ? CLOSE_32_BIT : SYS_close))
-        return (struct process_text){""};
+        return (struct kernel_text){""};
     now.rax = (unsigned long)-ERESTARTNOHAND;
     ptrace(PTRACE_SETREGS, thread, NULL, &now);
-    return process_read(thread, "syscall");
+    return file_read_kernel("/proc/%d/syscall", thread);
 }
 
 struct last_call restart_last_call(pid_t thread)
@@ -55,12 +55,12 @@ static bool awaits_handler(pid_t thread, int signal)
 
 /* The result has replaced the first argument. The kernel has kept that, but shows it only for a
  * thread with a call's number, which it has wiped by the time of the stop. */
-static struct process_text recall(pid_t thread, int number)
+static struct kernel_text recall(pid_t thread, int number)
 {
     struct iovec setting = {&number, sizeof number};
 
     ptrace(PTRACE_SETREGSET, thread, (long)NT_ARM_SYSTEM_CALL, &setting);
-    struct process_text call = process_read(thread, "syscall");
+    struct kernel_text call = file_read_kernel("/proc/%d/syscall", thread);
 
     number = -1;
     ptrace(PTRACE_SETREGSET, thread, (long)NT_ARM_SYSTEM_CALL, &setting);
@@ -77,7 +77,7 @@ static bool follows_call(pid_t thread, struct user_regs_struct *now)
            (unsigned)ptrace(PTRACE_PEEKTEXT, thread, now->pc - sizeof SVC_0, NULL) == SVC_0;
 }
 
-static struct last_call parse_call(struct process_text call)
+static struct last_call parse_call(struct kernel_text call)
 {
     char *rest;
     long number = strtol(call.text, &rest, 10);
@@ -86,17 +86,17 @@ static struct last_call parse_call(struct process_text call)
 }
 
 /* Here the kernel has decided before the stop, so the thread is put back by one instruction. */
-struct process_text restart_interrupted_call(pid_t thread, int signal)
+struct kernel_text restart_interrupted_call(pid_t thread, int signal)
 {
     struct user_regs_struct now;
 
     if (!follows_call(thread, &now) || (long)now.regs[0] != -EINTR || now.regs[8] == SYS_close ||
         awaits_handler(thread, signal))
-        return (struct process_text){""};
-    struct process_text call = recall(thread, (int)now.regs[8]);
+        return (struct kernel_text){""};
+    struct kernel_text call = recall(thread, (int)now.regs[8]);
 
     if (parse_call(call).number < 0)
-        return (struct process_text){""};
+        return (struct kernel_text){""};
     now.regs[0] = parse_call(call).argument;
     now.pc -= sizeof SVC_0;
     ptrace(PTRACE_SETREGSET, thread, (long)NT_PRSTATUS, &(struct iovec){&now, sizeof now});
@@ -113,10 +113,10 @@ struct last_call restart_last_call(pid_t thread)
 
 #else
 
-struct process_text restart_interrupted_call(pid_t thread, int signal)
+struct kernel_text restart_interrupted_call(pid_t thread, int signal)
 {
     (void)thread, (void)signal;
-    return (struct process_text){""};
+    return (struct kernel_text){""};
 }
 
 struct last_call restart_last_call(pid_t thread)

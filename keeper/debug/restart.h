@@ -9,7 +9,7 @@
 /* Has a stopped thread make such a call again once it is let go, unless a signal's handler runs
  * first. `signal` is the one that it was about to get. Returns /proc/THREAD/syscall as it will read
  * during the call, or "" if there is none. */
-struct process_text restart_interrupted_call(pid_t thread, int signal);
+struct kernel_text restart_interrupted_call(pid_t thread, int signal);
 
 /* The call that a stopped thread has just made, and its first argument. */
 struct last_call {

@@ -19,7 +19,7 @@
 
 static char *explain_stuck(pid_t thread)
 {
-    struct process_text place = process_read(thread, "wchan");
+    struct kernel_text place = file_read_kernel("/proc/%d/wchan", thread);
 
     return place.text[0] && place.text[0] != '0'
                ? xasprintf("stuck in the kernel, in %s", place.text)
@@ -33,7 +33,7 @@ static char *explain_refusal(pid_t thread, int error)
     if (tracer == getpid()) /* since an earlier sample */
         return explain_stuck(thread);
     if (tracer)
-        return xasprintf("traced already, by %s", process_read(tracer, "comm").text);
+        return xasprintf("traced already, by %s", file_read_kernel("/proc/%d/comm", tracer).text);
     if (error == ESRCH || process_is_exiting(thread))
         return xstrdup("exiting");
     return xasprintf("cannot be traced: %s; it may be setuid, or kernel.yama.ptrace_scope above 1",
@@ -50,7 +50,8 @@ static void drop_woken_sleepers(struct sample *sample)
     for (int i = sample->sleeper_count - 1; i >= 0; i--) {
         struct sleeper *sleeper = &sample->sleepers[i];
 
-        if (strcmp(process_read(sleeper->id, "syscall").text, sleeper->call.text) != 0 ||
+        if (strcmp(file_read_kernel("/proc/%d/syscall", sleeper->id).text, sleeper->call.text) !=
+                0 ||
             count_sleeps(sleeper->id) != sleeper->sleeps)
             *sleeper = sample->sleepers[--sample->sleeper_count];
     }
@@ -122,10 +123,9 @@ void sample_begin(struct sample *sample, const struct local_run *run)
 {
     struct process *below;
     int count = processes_below(&below);
-    const struct local_job *job;
 
     drop_woken_sleepers(sample);
-    TAILQ_FOREACH (job, &run->jobs, link)
+    EACH (job, &run->jobs)
         for (const struct local_rank *rank = job->ranks; rank < job->ranks + job->rank_count;
              rank++)
             if (rank->state != RANK_PLANNED && rank->state != RANK_EXITED)
@@ -145,7 +145,7 @@ static struct sampled_thread *find_traced(const struct sample *sample, pid_t id)
 /* `registers` is NULL if they have not been read. */
 static void detach(struct sample *sample, pid_t id, int signal, const elf_greg_t *registers)
 {
-    struct process_text call = restart_interrupted_call(id, signal);
+    struct kernel_text call = restart_interrupted_call(id, signal);
 
     if (call.text[0] && registers) {
         struct sleeper *sleeper = APPEND(sample->sleepers, sample->sleeper_count);

@@ -34,7 +34,7 @@ struct sampled_rank {
  * call it is not stopped again, or frequent samples would keep the timeout from ever coming. */
 struct sleeper {
     pid_t id;
-    struct process_text call;
+    struct kernel_text call;
     unsigned long sleeps; /* how often it has gone to sleep, this time included */
     elf_gregset_t registers;
 };

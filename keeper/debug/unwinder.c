@@ -190,7 +190,7 @@ static void describe(const struct unwinding *subject, struct symbols *symbols)
         const struct call_chain *stack = &subject->stacks[i];
 
         threads[i].id = rank->threads[i].id;
-        threads[i].name = xstrdup(process_read(threads[i].id, "comm").text);
+        threads[i].name = xstrdup(file_read_kernel("/proc/%d/comm", threads[i].id).text);
         threads[i].problem = rank->threads[i].problem;
         if (stack->count == 0 && threads[i].problem == NULL)
             threads[i].problem = "its stack cannot be unwound";

@@ -13,7 +13,6 @@
 
 #include "keeper/os/processes.h"
 #include "util/alloc.h"
-#include "util/file.h"
 
 /* MPICH and Intel MPI export no variable that tells. But of the data that starts as zeroes, loading
  * any MPI library sets a few dozen bytes at most, and MPI_Init thousands. */
@@ -120,7 +119,7 @@ void mpi_process_halt(pid_t pid)
 
     kill(pid, SIGSTOP);
     for (int ms = 0; ms < MOST_MS_TO_STOP && !process_is_exiting(pid) &&
-                     !strstr(process_read(pid, "stat").text, ") T ");
+                     !strstr(file_read_kernel("/proc/%d/stat", pid).text, ") T ");
          ms++)
         usleep(1000);
     snprintf(pattern, sizeof pattern, "/proc/%d/{fd,map_files}/*", pid);

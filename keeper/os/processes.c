@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #include "util/alloc.h"
-#include "util/file.h"
 #include "util/os/clock.h"
 
 enum {
@@ -19,15 +18,6 @@ enum {
     PAUSE_MICROSECONDS = 1000,
     PF_EXITING = 0x4 /* of linux/sched.h, which proc(5) refers to */
 };
-
-struct process_text process_read(pid_t pid, const char *name)
-{
-    struct process_text line;
-
-    snprintf(line.text, sizeof line.text, "%.255s",
-             file_read_kernel("/proc/%d/%s", pid, name).text);
-    return line;
-}
 
 unsigned long process_status(pid_t pid, const char *field, int base)
 {

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+#include "util/file.h"
 #include "util/ranges.h"
 #include "util/strv.h"
 
@@ -17,12 +18,6 @@ struct process {
 
 /* Whether it is on its way out, or gone but not yet reaped. */
 bool process_is_exiting(pid_t pid);
-
-/* The start of /proc/PID/NAME, or "". `pid` may be a thread's. */
-struct process_text {
-    char text[256];
-};
-struct process_text process_read(pid_t pid, const char *name);
 
 /* A number in /proc/PID/status, or 0. */
 unsigned long process_status(pid_t pid, const char *field, int base);

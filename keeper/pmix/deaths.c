@@ -49,10 +49,10 @@ void deaths_forget_rank(const struct pmix_library *library, const pmix_proc_t *r
 void deaths_read_backtrace(void *run, struct sender from, struct bytes lines)
 {
     static const char frame[] = "(ompi_mpi_finalize+0x";
-    const struct local_job *job = memmem(lines.start, lines.size, frame, strlen(frame))
-                                      ? local_job_numbered(run, from.job)
-                                      : NULL;
-    struct local_rank *rank = job ? local_job_rank(job, from.rank) : NULL;
+
+    if (memmem(lines.start, lines.size, frame, strlen(frame)) == NULL)
+        return;
+    struct local_rank *rank = local_job_rank(local_job_numbered(run, from.job), from.rank);
 
     if (rank && rank->state == RANK_CONNECTED)
         local_rank_report(rank, RANK_FINALIZED);

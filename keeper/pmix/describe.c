@@ -165,10 +165,9 @@ static void add_programs(struct info_list *info, const struct local_job *job)
 /* The living ranks of all of the run's jobs. */
 static void add_neighbours(struct info_list *info, const struct local_run *run)
 {
-    const struct local_job *job;
     pmix_proc_t *procs = NULL;
     int count = 0;
-    TAILQ_FOREACH (job, &run->jobs, link)
+    EACH (job, &run->jobs)
         for (int i = 0; i < job->rank_count; i++)
             if (job->ranks[i].state != RANK_EXITED)
                 *APPEND(procs, count) =

@@ -57,10 +57,9 @@ static int count_living(const struct local_job *job, int rank)
 
 static int count_group(const struct neighbours *self, int group)
 {
-    const struct local_job *job;
     int count = 0;
 
-    TAILQ_FOREACH (job, &self->run->jobs, link)
+    EACH (job, &self->run->jobs)
         if (group_of(self, job) == group)
             count += count_living(job, EVERY_RANK);
     return count;
@@ -68,9 +67,7 @@ static int count_group(const struct neighbours *self, int group)
 
 static bool is_here(const struct neighbours *self, const char *name, int rank)
 {
-    const struct local_job *job = local_job_named(self->run, name);
-
-    return job && local_job_rank(job, rank);
+    return local_job_rank(local_job_named(self->run, name), rank) != NULL;
 }
 
 /* Open MPI 4 looks for each parent's number among the local peers of the first parent's job, even

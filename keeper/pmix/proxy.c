@@ -6,7 +6,6 @@
 #include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/queue.h>
 #include <unistd.h>
 
 #include "keeper/pmix/filter.h"
@@ -32,7 +31,7 @@ struct proxy_greeting {
 };
 
 struct proxy_pair {
-    LIST_ENTRY(proxy_pair) link;
+    TAILQ_ENTRY(proxy_pair) siblings;
     struct proxy_flow up, down;
     struct proxy *proxy;
     struct pmix_filter *filter;
@@ -46,7 +45,7 @@ struct proxy {
     struct neighbours *neighbours;
     struct event *listener;
     int port;
-    LIST_HEAD(, proxy_pair) pairs;
+    TAILQ_HEAD(, proxy_pair) pairs;
     int refused; /* the one connection that could not be served, or -1 */
 };
 
@@ -57,7 +56,7 @@ static struct bytes greeting_of(const struct proxy_pair *pair)
 
 static void close_pair(struct proxy_pair *pair)
 {
-    LIST_REMOVE(pair, link);
+    TAILQ_REMOVE(&pair->proxy->pairs, pair, siblings);
     event_free(pair->up.writable);
     event_free(pair->down.writable);
     watch_close(pair->up.readable);
@@ -166,7 +165,7 @@ static int join(struct proxy *proxy, int rank, const struct proxy_greeting *gree
     pair->filter = filter_create(proxy->neighbours);
     start_flow(&pair->up, pair, proxy->base, rank, server);
     start_flow(&pair->down, pair, proxy->base, server, rank);
-    LIST_INSERT_HEAD(&proxy->pairs, pair, link);
+    TAILQ_INSERT_HEAD(&proxy->pairs, pair, siblings);
     /* One greeting at a time: libpmix frees the record of a rank that it refuses but leaves it
      * listed, and the next greeting would meet that. */
     event_del(proxy->listener);
@@ -216,13 +215,12 @@ struct proxy *proxy_open(struct event_base *base, const struct proxy_handler *ha
 {
     int port, fd = loopback_listen(&port);
     if (fd < 0) {
-        error_set(err, "cannot listen on 127.0.0.1 for PMIx: %s; without Open MPI, use --pmi pmi",
-                  strerror(errno));
-
+        error_set(err, "cannot listen on 127.0.0.1 for PMIx: %m; without Open MPI, use --pmi pmi");
         return NULL;
     }
     struct proxy *proxy = xmalloc(sizeof *proxy);
     *proxy = (struct proxy){base, handler, owner, neighbours, .port = port, .refused = -1};
+    TAILQ_INIT(&proxy->pairs);
     proxy->listener = watch_readable(base, fd, on_connection, proxy);
     return proxy;
 }
@@ -236,10 +234,8 @@ void proxy_close(struct proxy *proxy)
 {
     if (proxy == NULL)
         return;
-    for (struct proxy_pair *pair = LIST_FIRST(&proxy->pairs), *next; pair; pair = next) {
-        next = LIST_NEXT(pair, link);
+    EACH (pair, &proxy->pairs)
         close_pair(pair);
-    }
     if (proxy->refused >= 0)
         close(proxy->refused);
     watch_close(proxy->listener);

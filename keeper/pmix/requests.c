@@ -11,7 +11,7 @@
 
 /* A request of the HNP's for a local rank's data. libpmix holds it until the rank commits. */
 struct modex_wait {
-    TAILQ_ENTRY(modex_wait) link;
+    TAILQ_ENTRY(modex_wait) siblings;
     int id;
     const struct local_rank *rank;
 };
@@ -31,7 +31,7 @@ static void end_wait(struct pmix_requests *self, struct modex_wait *wait,
         uplink_send(self->run->uplink, reply);
     else
         uplink_answer(self->run->uplink, MSG_FETCH, wait->id, REPLY_NOT_FOUND, NULL);
-    TAILQ_REMOVE(&self->waits, wait, link);
+    TAILQ_REMOVE(&self->waits, wait, siblings);
     free(wait);
 }
 
@@ -49,7 +49,7 @@ static void start_wait(struct pmix_requests *self, struct modex_wait *wait)
 void requests_modex(struct pmix_requests *self, int id, const struct member *owner)
 {
     const struct local_job *job = local_job_named(self->run, owner->job);
-    const struct local_rank *rank = job ? local_job_rank(job, owner->rank) : NULL;
+    const struct local_rank *rank = local_job_rank(job, owner->rank);
 
     if (rank == NULL || (rank->state == RANK_EXITED && !rank->used_pmix)) {
         /* All that is job-wide reaches the asker as MSG_JOB. */
@@ -61,17 +61,15 @@ void requests_modex(struct pmix_requests *self, int id, const struct member *own
     }
     struct modex_wait *wait = xmalloc(sizeof *wait);
     *wait = (struct modex_wait){.id = id, .rank = rank};
-    TAILQ_INSERT_TAIL(&self->waits, wait, link);
+    TAILQ_INSERT_TAIL(&self->waits, wait, siblings);
     if (self->library)
         start_wait(self, wait);
 }
 
 void requests_start(struct pmix_requests *self, const struct pmix_library *library)
 {
-    struct modex_wait *wait;
-
     self->library = library;
-    TAILQ_FOREACH (wait, &self->waits, link)
+    EACH (wait, &self->waits)
         start_wait(self, wait);
 }
 
@@ -79,11 +77,9 @@ void requests_start(struct pmix_requests *self, const struct pmix_library *libra
 static void fail_waits(struct pmix_requests *self, const struct local_job *job,
                        const struct local_rank *rank)
 {
-    for (struct modex_wait *wait = TAILQ_FIRST(&self->waits), *next; wait; wait = next) {
-        next = TAILQ_NEXT(wait, link);
+    EACH (wait, &self->waits)
         if (rank ? wait->rank == rank : wait->rank->job == job)
             end_wait(self, wait, NULL);
-    }
 }
 
 void requests_finish_rank(struct pmix_requests *self, const struct local_rank *rank)
@@ -102,11 +98,10 @@ void requests_abandon(struct pmix_requests *self, const struct local_job *job)
 {
     requests_take_upcalls(self, NULL);
     fail_waits(self, job, NULL);
-    for (struct upcall *upcall = TAILQ_FIRST(&self->asked), *next; upcall; upcall = next) {
-        next = TAILQ_NEXT(upcall, link);
+    EACH (upcall, &self->asked) {
         if (wants_data_of(upcall, job->spec->name)) {
             call_cancel(&upcall->call);
-            TAILQ_REMOVE(&self->asked, upcall, link);
+            TAILQ_REMOVE(&self->asked, upcall, siblings);
             upcall_complete_with(upcall, REPLY_NOT_FOUND);
         }
     }
@@ -121,7 +116,7 @@ static void on_reply(void *owner, const struct message *reply)
     /* Learning of a job makes libpmix repeat its requests, which must be seen while still open. */
     int registered = self->register_jobs(self->owner, &err);
     requests_take_upcalls(self, NULL);
-    TAILQ_REMOVE(&self->asked, upcall, link);
+    TAILQ_REMOVE(&self->asked, upcall, siblings);
     if (registered == 0) {
         upcall_complete(upcall, reply);
         return;
@@ -133,18 +128,17 @@ static void on_reply(void *owner, const struct message *reply)
 static void ask(struct pmix_requests *self, struct upcall *upcall)
 {
     upcall->owner = self;
-    TAILQ_INSERT_TAIL(&self->asked, upcall, link);
+    TAILQ_INSERT_TAIL(&self->asked, upcall, siblings);
     call(&upcall->call, &self->run->uplink->hnp, &upcall->message, NO_DEADLINE, on_reply, upcall);
 }
 
 static void take_modex(struct pmix_requests *self, struct upcall *upcall, const char *dropped)
 {
-    const struct upcall *other;
+    bool is_repeat = false;
 
-    TAILQ_FOREACH (other, &self->asked, link)
-        if (other->message.type == MSG_FETCH && other->token == upcall->token)
-            break;
-    if (other || wants_data_of(upcall, dropped))
+    EACH (other, &self->asked)
+        is_repeat |= other->message.type == MSG_FETCH && other->token == upcall->token;
+    if (is_repeat || wants_data_of(upcall, dropped))
         upcall_free(upcall);
     else
         ask(self, upcall);
@@ -152,13 +146,9 @@ static void take_modex(struct pmix_requests *self, struct upcall *upcall, const 
 
 static void take_data(struct pmix_requests *self, struct upcall *upcall)
 {
-    struct modex_wait *wait;
-
-    TAILQ_FOREACH (wait, &self->waits, link)
+    EACH (wait, &self->waits)
         if (wait->id == upcall->message.id)
-            break;
-    if (wait)
-        end_wait(self, wait, &upcall->message);
+            end_wait(self, wait, &upcall->message);
     upcall_free(upcall);
 }
 
@@ -199,8 +189,8 @@ static void take_ranks_call(struct pmix_requests *self, struct upcall *upcall,
 
 static void take(struct pmix_requests *self, struct upcall *upcall, const char *dropped)
 {
-    const struct local_job *job = local_job_named(self->run, upcall->caller.nspace);
-    struct local_rank *rank = job ? local_job_rank(job, (int)upcall->caller.rank) : NULL;
+    struct local_rank *rank =
+        local_job_rank(local_job_named(self->run, upcall->caller.nspace), (int)upcall->caller.rank);
 
     if (upcall->message.is_reply)
         take_data(self, upcall);

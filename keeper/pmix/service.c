@@ -139,9 +139,7 @@ bool pmix_service_knows(const struct pmix_service *self, const struct local_job 
 
 static int register_jobs(struct pmix_service *self, bool remote_too, struct error *err)
 {
-    struct local_job *job;
-
-    TAILQ_FOREACH (job, &self->run->jobs, link)
+    EACH (job, &self->run->jobs)
         if (!pmix_service_knows(self, job) && ((job->plan && !is_singleton(job)) || remote_too) &&
             register_job(self, job, err) < 0)
             return -1;
@@ -189,14 +187,12 @@ void pmix_service_announce(struct pmix_service *self, const struct death_message
 
 void pmix_service_end(struct pmix_service *self)
 {
-    struct local_job *job;
-
     /* First, or the library might answer now, and then get stuck on one of its connections. */
     proxy_close(self->proxy);
     self->proxy = NULL;
     /* A stuck library must not keep the keeper from cleaning up, nor alive after its run. */
     if (self->watchdog == NULL || watchdog_gets_answer(self->watchdog))
-        TAILQ_FOREACH (job, &self->run->jobs, link)
+        EACH (job, &self->run->jobs)
             pmix_service_forget(self, job);
 }
 
@@ -249,9 +245,7 @@ static void ask_for_variables(const struct pmix_service *self, pmix_proc_t proc,
 
 static struct local_rank *any_living_rank(const struct local_run *run)
 {
-    const struct local_job *job;
-
-    TAILQ_FOREACH (job, &run->jobs, link)
+    EACH (job, &run->jobs)
         for (int i = 0; i < job->rank_count; i++)
             if (job->ranks[i].state != RANK_EXITED)
                 return &job->ranks[i];
@@ -308,10 +302,10 @@ static int on_proxy_connected(void *owner, bool speaks_pmix3)
 static struct local_rank *rank_of(const struct local_run *run, struct bytes bytes)
 {
     struct pmix_greeting greeting;
-    const struct local_job *job =
-        encoding_read_greeting(bytes, &greeting) ? local_job_named(run, greeting.client.job) : NULL;
 
-    return job ? local_job_rank(job, greeting.client.rank) : NULL;
+    if (!encoding_read_greeting(bytes, &greeting))
+        return NULL;
+    return local_job_rank(local_job_named(run, greeting.client.job), greeting.client.rank);
 }
 
 /* A tool that is refused has done no harm, and can bear it. */

@@ -28,7 +28,7 @@ struct upcall *upcalls_next(void)
     pthread_mutex_lock(&queue.lock);
     struct upcall *upcall = TAILQ_FIRST(&queue.upcalls);
     if (upcall)
-        TAILQ_REMOVE(&queue.upcalls, upcall, link);
+        TAILQ_REMOVE(&queue.upcalls, upcall, siblings);
     if (upcall && TAILQ_EMPTY(&queue.upcalls))
         eventfd_read(queue.wakeup, &(eventfd_t){0});
     pthread_mutex_unlock(&queue.lock);
@@ -57,7 +57,7 @@ static pmix_status_t enqueue(const pmix_proc_t *caller, struct upcall draft)
     pthread_mutex_lock(&queue.lock);
     if (TAILQ_EMPTY(&queue.upcalls))
         eventfd_write(queue.wakeup, 1);
-    TAILQ_INSERT_TAIL(&queue.upcalls, upcall, link);
+    TAILQ_INSERT_TAIL(&queue.upcalls, upcall, siblings);
     pthread_mutex_unlock(&queue.lock);
     return PMIX_SUCCESS;
 }

@@ -11,7 +11,7 @@
 #include "transport/protocol/message.h"
 
 struct upcall {
-    TAILQ_ENTRY(upcall) link;
+    TAILQ_ENTRY(upcall) siblings;
     void *owner;
     struct call call;       /* to the HNP */
     struct message message; /* without its sender */

@@ -17,7 +17,7 @@ static const double FIRST_PAUSE = 0.005, LONGEST_PAUSE = 1;
 /* A second SIGTERM could cut short a process that is saving its state because of the first. */
 static bool has_had_sigterm(const struct local_run *run, pid_t group)
 {
-    EACH_BY (link, job, &run->jobs)
+    EACH (job, &run->jobs)
         for (int i = 0; i < job->rank_count; i++)
             if (job->ranks[i].pid == group && job->ranks[i].killed)
                 return true;

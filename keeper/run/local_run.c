@@ -61,8 +61,7 @@ void local_run_free(struct local_run *run)
 void local_run_add_libraries(struct local_run *run, const struct strv *folders)
 {
     for (int i = 0; i < folders->count; i++)
-        if (!strv_has(&run->libraries, folders->items[i]))
-            strv_add(&run->libraries, folders->items[i]);
+        strv_add_once(&run->libraries, folders->items[i]);
 }
 
 void local_run_set_variable(struct local_run *run, const char *name, const char *value)
@@ -74,7 +73,7 @@ static rlim_t descriptors_needed(const struct local_run *run)
 {
     rlim_t needed = DESCRIPTORS_BESIDES;
 
-    EACH_BY (link, job, &run->jobs)
+    EACH (job, &run->jobs)
         needed +=
             (rlim_t)job->unfinished * (DESCRIPTORS_A_RANK + (job->spec->stdin_rank == STDIN_ALL));
     return needed;
@@ -99,7 +98,7 @@ void local_job_create(struct local_run *run, struct message *message)
 
     *job = (struct local_job){.run = run, .spec = &job->spec_message.job, .spec_message = *message};
     *message = (struct message){0};
-    TAILQ_INSERT_TAIL(&run->jobs, job, link);
+    TAILQ_INSERT_TAIL(&run->jobs, job, siblings);
 }
 
 static bool gpus_fit(const struct plan_message *plan, const struct plan_rank *rank)
@@ -139,7 +138,7 @@ int local_job_take_plan(struct local_job *job, struct message *message, struct e
 
 void local_job_free(struct local_job *job)
 {
-    TAILQ_REMOVE(&job->run->jobs, job, link);
+    TAILQ_REMOVE(&job->run->jobs, job, siblings);
     if (job->kill_timer)
         event_free(job->kill_timer);
     strv_clear(&job->defaults);
@@ -153,7 +152,7 @@ void local_job_free(struct local_job *job)
 
 struct local_job *local_job_numbered(const struct local_run *run, int number)
 {
-    EACH_BY (link, job, &run->jobs)
+    EACH (job, &run->jobs)
         if (number > 0 && job->spec->job == number)
             return job;
     return NULL;
@@ -161,7 +160,7 @@ struct local_job *local_job_numbered(const struct local_run *run, int number)
 
 struct local_job *local_job_named(const struct local_run *run, const char *name)
 {
-    EACH_BY (link, job, &run->jobs)
+    EACH (job, &run->jobs)
         if (strcmp(job->spec->name, name) == 0)
             return job;
     return NULL;
@@ -174,7 +173,7 @@ static int compare_with_rank(const void *number, const void *rank)
 
 struct local_rank *local_job_rank(const struct local_job *job, int number)
 {
-    if (job->rank_count == 0 || number < 0)
+    if (job == NULL || job->rank_count == 0 || number < 0)
         return NULL;
     return bsearch(&number, job->ranks, (size_t)job->rank_count, sizeof *job->ranks,
                    compare_with_rank);
@@ -262,7 +261,7 @@ double local_run_grace_end(const struct local_run *run)
 {
     double end = 0;
 
-    EACH_BY (link, job, &run->jobs)
+    EACH (job, &run->jobs)
         for (int i = 0; job->kill_time > end && i < job->rank_count; i++)
             if (job->ranks[i].pid && job->ranks[i].killed && kill(-job->ranks[i].pid, 0) == 0)
                 end = job->kill_time;

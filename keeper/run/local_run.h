@@ -44,7 +44,7 @@ struct local_rank {
 };
 
 struct local_job {
-    TAILQ_ENTRY(local_job) link;
+    TAILQ_ENTRY(local_job) siblings;
     struct local_run *run;
     const struct job_message *spec;
     const struct plan_message *plan; /* NULL while it has no ranks here */

@@ -79,7 +79,7 @@ static void end_job(struct local_rank *rank, pid_t stray)
         "%s called MPI_Init without muster's variables, so it is rank 0 of a world of its own; "
         "have its wrapper pass on the environment (no env -i or --cleanenv), or ask for separate "
         "worlds with --pmi none",
-        process_read(stray, "comm").text);
+        file_read_kernel("/proc/%d/comm", stray).text);
 
     local_rank_abort(rank, why);
     free(why);
@@ -97,7 +97,7 @@ static struct local_rank *search(const struct local_run *run, int number,
     struct ints children = {0};
     bool has_connected = false;
 
-    EACH_BY (link, job, &run->jobs)
+    EACH (job, &run->jobs)
         for (struct local_rank *rank = job->ranks; rank < job->ranks + job->rank_count; rank++) {
             has_connected |= rank->state == RANK_CONNECTED || rank->state == RANK_FINALIZED;
             if (!is_awaited(rank) || (number && number != job->spec->job))
