@@ -11,11 +11,9 @@
 
 #include "keeper/debug/debuggers.h"
 #include "keeper/files/results.h"
-#include "keeper/network/listeners.h"
 #include "keeper/os/processes.h"
 #include "keeper/os/signals.h"
 #include "keeper/pmix/service.h"
-#include "keeper/start/host_check.h"
 #include "keeper/stdio/output.h"
 #include "keeper/stdio/stdin.h"
 #include "keeper/supervisor.h"
@@ -160,84 +158,19 @@ static void forget_run(struct keeper *keeper)
     keeper->killed = false;
 }
 
-static int take_plan(struct keeper *keeper, struct message *message, struct error *err)
-{
-    struct local_job *job = local_job_numbered(keeper->ranks->run, message->plan.job);
-
-    if (job == NULL || keeper->stage != KEEPER_RUNNING)
-        return fail(err, "the keeper got a plan for a job that it does not know");
-    return supervisor_launch(keeper->ranks, job, message, err);
-}
-
-static void take_kill(struct keeper *keeper, const struct kill_message *kill)
-{
-    if (kill->job == 0)
-        keeper->killed = !kill->restarts;
-    supervisor_kill(keeper->ranks, kill->job, kill->grace_ms);
-    if (kill->restarts)
-        leftovers_end(&keeper->ranks->leftovers, kill->grace_ms);
-}
-
 static int take_message(void *owner, struct message *message, struct error *err)
 {
     struct keeper *keeper = owner;
-    struct supervisor *ranks = keeper->ranks;
 
-    switch (message->type) {
-    case MSG_JOB:
-        if (local_job_named(ranks->run, message->job.name) == NULL)
-            local_job_create(ranks->run, message);
-        break;
-    case MSG_PLAN:
-        return take_plan(keeper, message, err);
-    case MSG_FORGET:
-        supervisor_forget(ranks, message->text.text);
-        break;
-    case MSG_DEATH:
-        if (ranks->pmix)
-            pmix_service_announce(ranks->pmix, &message->death);
-        break;
-    case MSG_SIGNAL:
-        supervisor_signal(ranks, &message->signal);
-        break;
-    case MSG_KILL:
-        take_kill(keeper, &message->kill);
-        break;
-    case MSG_OFFER:
-        receiver_take_offer(&ranks->receiver, message);
-        break;
-    case MSG_CHECK:
-        host_check_answer(ranks->run, message);
-        break;
-
-    case MSG_LISTENERS:
-        listeners_answer(ranks->run, message->id);
-        break;
-    case MSG_PORTS:
-        ports_answer(&ranks->ports, &keeper->uplink, message->id);
-        break;
-    case MSG_DIAL:
-        supervisor_dial(ranks, message);
-        break;
-    case MSG_STACKS:
-        supervisor_take_stacks(ranks, message);
-        break;
-    case MSG_END:
+    if (message->type == MSG_END) {
         end_run(keeper);
-        break;
-    case MSG_BARRIER:
-        supervisor_release_barrier(ranks, message);
-        break;
-    case MSG_FETCH:
-        if (ranks->pmix)
-            requests_modex(pmix_service_requests(ranks->pmix), message->id, &message->fetch);
-        else
-            uplink_answer(&keeper->uplink, MSG_FETCH, message->id, REPLY_NOT_FOUND, NULL);
-        break;
-    default:
-        return fail(err, "the keeper got a message that is not meant for it");
+        return 0;
     }
-    return 0;
+    if (message->type == MSG_PLAN && keeper->stage != KEEPER_RUNNING)
+        return fail(err, "the keeper got a plan for a job that it does not know");
+    if (message->type == MSG_KILL && message->kill.job == 0)
+        keeper->killed = !message->kill.restarts;
+    return supervisor_take_message(keeper->ranks, message, err);
 }
 
 static int take_packet(void *owner, const struct packet *packet, struct error *err)

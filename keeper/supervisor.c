@@ -9,6 +9,7 @@
 #include "keeper/debug/sampler.h"
 #include "keeper/files/results.h"
 #include "keeper/network/dialer.h"
+#include "keeper/network/listeners.h"
 #include "keeper/network/settings.h"
 #include "keeper/os/processes.h"
 #include "keeper/pmi/port.h"
@@ -19,6 +20,7 @@
 #include "keeper/start/buffering.h"
 #include "keeper/start/clean_env.h"
 #include "keeper/start/cpus.h"
+#include "keeper/start/host_check.h"
 #include "keeper/start/rank.h"
 #include "keeper/start/strays.h"
 #include "keeper/stdio/output.h"
@@ -57,13 +59,11 @@ struct supervisor *supervisor_create(struct local_run *run)
     self->run = run;
     self->receiver.run = run;
     self->leftovers.run = run;
-    self->output = output_pipes_create(run->base, run->uplink, run->spec->window);
+    self->output = output_pipes_create(run->base, run->uplink, run->spec->window,
+                                       run->spec->survives ? deaths_read_backtrace : NULL, run);
     self->input = stdin_create(run->base, run->uplink);
     if (offers_pmix(run->spec->offer))
         self->pmix = pmix_service_create(run);
-    if (run->spec->survives)
-        output_pipes_overhear(self->output, deaths_read_backtrace, run);
-
     TAILQ_INIT(&self->launches);
     return self;
 }
@@ -93,7 +93,7 @@ static void free_job(struct supervisor *self, struct local_job *job)
     local_job_free(job);
 }
 
-void supervisor_forget(struct supervisor *self, const char *name)
+static void forget_job(struct supervisor *self, const char *name)
 {
     struct local_job *job = local_job_named(self->run, name);
 
@@ -235,7 +235,7 @@ static void on_turn(int fd, short what, void *owner)
     struct error err;
 
     (void)fd, (void)what;
-    if (launch->supervisor->paused || leftovers_hold_up_start(&launch->supervisor->leftovers))
+    if (launch->supervisor->paused || launch->supervisor->leftovers.old_keeper)
         return;
     for (int i = 0; i < RANKS_A_TURN && launch->next < job->rank_count; i++, launch->next++) {
         int status = start_next(launch, &err);
@@ -253,17 +253,12 @@ static void on_turn(int fd, short what, void *owner)
     }
 }
 
-static void on_pmi_connection(void *server, struct local_rank *rank, int fd)
-{
-    pmi_server_attach(server, rank, fd);
-}
-
 static bool open_pmi_port(struct launch *launch)
 {
     struct error err;
     if (launch->pmi == NULL || !launch->job->run->spec->pmi_port)
         return true;
-    launch->pmi_port = pmi_port_open(launch->job, on_pmi_connection, launch->pmi, &err);
+    launch->pmi_port = pmi_port_open(launch->job, launch->pmi, &err);
     if (launch->pmi_port == NULL)
         fail_launch(launch, launch->job->ranks, STATUS_CANNOT_EXECUTE, err.text);
     return launch->pmi_port != NULL;
@@ -292,7 +287,6 @@ static int prepare_program(struct launch *launch, int index, struct error *err)
 /* Every program is found before any is started. */
 static bool prepare_programs(struct launch *launch)
 {
-
     struct local_job *job = launch->job;
     struct error err;
 
@@ -331,11 +325,12 @@ static void add_readers(struct launch *launch)
             launch->readers[i] = stdin_add(input);
 }
 
-int supervisor_launch(struct supervisor *self, struct local_job *job, struct message *plan,
-                      struct error *err)
+static int take_plan(struct supervisor *self, struct message *plan, struct error *err)
 {
-    const struct job_message *spec = job->spec;
+    struct local_job *job = local_job_numbered(self->run, plan->plan.job);
 
+    if (job == NULL)
+        return fail(err, "the keeper got a plan for a job that it does not know");
     self->plans++;
     if (self->pmix && pmix_service_knows(self->pmix, job)) /* as a job with no ranks here */
         pmix_service_forget(self->pmix, job);
@@ -349,7 +344,7 @@ int supervisor_launch(struct supervisor *self, struct local_job *job, struct mes
         .pmi = offers_pmi(self->run->spec->offer) ? pmi_server_create(job) : NULL,
         .readers = xcalloc((size_t)job->rank_count, sizeof(struct stdin_reader *)),
         .turn = timer_new(self->run->base, on_turn, launch),
-        .programs = xcalloc((size_t)spec->program_count, sizeof(struct local_program)),
+        .programs = xcalloc((size_t)job->spec->program_count, sizeof(struct local_program)),
     };
     TAILQ_INSERT_TAIL(&self->launches, launch, siblings);
     add_readers(launch);
@@ -360,12 +355,14 @@ int supervisor_launch(struct supervisor *self, struct local_job *job, struct mes
     return 0;
 }
 
-void supervisor_signal(struct supervisor *self, const struct signal_message *signal)
+static void take_signal(struct supervisor *self, const struct signal_message *signal)
 {
     int number = signal->number;
 
     if (signal->is_for_held) {
-        debuggers_resume_held(self->run);
+        EACH (job, &self->run->jobs)
+            for (int i = 0; i < job->rank_count; i++)
+                local_rank_resume(&job->ranks[i]);
         return;
     }
     if (number == SIGSTOP || number == SIGCONT)
@@ -392,7 +389,7 @@ void supervisor_kill(struct supervisor *self, int job, int grace_ms)
     }
 }
 
-void supervisor_release_barrier(struct supervisor *self, const struct message *message)
+static void release_barrier(struct supervisor *self, const struct message *message)
 {
     struct launch *launch = find_launch(self, message->from.job);
 
@@ -400,17 +397,64 @@ void supervisor_release_barrier(struct supervisor *self, const struct message *m
         pmi_server_release(launch->pmi, message->data, message->barrier.partial);
 }
 
-void supervisor_dial(struct supervisor *self, const struct message *request)
+int supervisor_take_message(struct supervisor *self, struct message *message, struct error *err)
 {
-    dialer_free(self->dialer);
-    self->dialer = dialer_start(self->run->base, self->run->uplink, request);
-}
-
-void supervisor_take_stacks(struct supervisor *self, const struct message *request)
-{
-    if (self->sampler == NULL)
-        self->sampler = sampler_create(self->run);
-    sampler_take_request(self->sampler, request);
+    switch (message->type) {
+    case MSG_JOB:
+        if (local_job_named(self->run, message->job.name) == NULL)
+            local_job_create(self->run, message);
+        break;
+    case MSG_PLAN:
+        return take_plan(self, message, err);
+    case MSG_FORGET:
+        forget_job(self, message->text.text);
+        break;
+    case MSG_DEATH:
+        if (self->pmix)
+            pmix_service_announce(self->pmix, &message->death);
+        break;
+    case MSG_SIGNAL:
+        take_signal(self, &message->signal);
+        break;
+    case MSG_KILL:
+        supervisor_kill(self, message->kill.job, message->kill.grace_ms);
+        if (message->kill.restarts)
+            leftovers_end(&self->leftovers, message->kill.grace_ms);
+        break;
+    case MSG_OFFER:
+        receiver_take_offer(&self->receiver, message);
+        break;
+    case MSG_CHECK:
+        host_check_answer(self->run, message);
+        break;
+    case MSG_LISTENERS:
+        listeners_answer(self->run, message->id);
+        break;
+    case MSG_PORTS:
+        ports_answer(&self->ports, self->run->uplink, message->id);
+        break;
+    case MSG_DIAL:
+        dialer_free(self->dialer);
+        self->dialer = dialer_start(self->run->base, self->run->uplink, message);
+        break;
+    case MSG_STACKS:
+        if (self->sampler == NULL)
+            self->sampler = sampler_create(self->run);
+        sampler_take_request(self->sampler, message);
+        break;
+    case MSG_BARRIER:
+        release_barrier(self, message);
+        break;
+    case MSG_FETCH:
+        if (self->pmix)
+            requests_modex(pmix_service_requests(self->pmix), message->id, &message->fetch);
+        else
+            uplink_answer(self->run->uplink, MSG_FETCH, message->id, REPLY_NOT_FOUND, NULL);
+        break;
+    default:
+        return fail(err, "the keeper got a message that is not meant for it");
+    }
+    return 0;
 }
 
 void supervisor_stop_tracing(struct supervisor *self)

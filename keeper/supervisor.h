@@ -31,24 +31,17 @@ struct supervisor {
 struct supervisor *supervisor_create(struct local_run *run);
 void supervisor_free(struct supervisor *self);
 
-/* Keeps the MSG_PLAN, as local_job_take_plan() does. */
-int supervisor_launch(struct supervisor *self, struct local_job *job, struct message *plan,
-                      struct error *err);
-void supervisor_signal(struct supervisor *self, const struct signal_message *signal);
+/* Acts on a message from the HNP. Takes over a MSG_JOB or MSG_PLAN, and leaves an empty message in
+ * its place. Fails for a message that breaks the protocol. */
+int supervisor_take_message(struct supervisor *self, struct message *message, struct error *err);
 
-/* Job 0 stands for all. Ranks not yet started are reported as killed. */
+/* Job 0 stands for all jobs. Ranks not yet started are reported as killed. */
 void supervisor_kill(struct supervisor *self, int job, int grace_ms);
-void supervisor_release_barrier(struct supervisor *self, const struct message *message);
-void supervisor_dial(struct supervisor *self, const struct message *request);
-void supervisor_take_stacks(struct supervisor *self, const struct message *request);
 void supervisor_stop_tracing(struct supervisor *self);
 struct debuggers *supervisor_debuggers(struct supervisor *self);
 
 /* Takes the wait status of any child, or traced thread. */
 void supervisor_reap(struct supervisor *self, pid_t pid, int status);
-
-/* Frees a job whose ranks have all exited. */
-void supervisor_forget(struct supervisor *self, const char *name);
 
 /* Once no rank is left, tells the HNP that losing this host would lose no output, and soon
  * after if it would lose no results either; and before a restart, that no process is left. */

@@ -224,13 +224,6 @@ void debuggers_open(struct debuggers *all, const struct packet *open)
     free(terminal);
 }
 
-void debuggers_resume_held(struct local_run *run)
-{
-    EACH (job, &run->jobs)
-        for (int i = 0; i < job->rank_count; i++)
-            local_rank_resume(&job->ranks[i]);
-}
-
 void debuggers_reap(struct debuggers *debuggers, pid_t pid, int status)
 {
     EACH (debugger, &debuggers->list) {

@@ -7,8 +7,7 @@
 /* From now on it watches the ranks that are held. */
 struct debuggers *debuggers_create(struct local_run *run);
 
-void debuggers_open(struct debuggers *all, const struct packet *open); /* a terminal stream */
-void debuggers_resume_held(struct local_run *run);
+void debuggers_open(struct debuggers *all, const struct packet *open);   /* a terminal stream */
 void debuggers_reap(struct debuggers *debuggers, pid_t pid, int status); /* of any child */
 
 /* Those of a job, or with 0 all. A traced rank's death would reach only its debugger. */

@@ -15,8 +15,7 @@
 
 struct pmi_port {
     struct local_job *job;
-    pmi_port_handler *connected;
-    void *owner;
+    struct pmi_server *server;
     struct event *listener;
     int number;
     int first_id; /* as unguessable as the run's name */
@@ -57,23 +56,21 @@ static void on_connection(int listener, short what, void *owner)
     struct local_rank *rank = read_greeting(self, fd);
     if (rank && dprintf(fd, "cmd=initack\ncmd=set size=%d\ncmd=set rank=%d\ncmd=set debug=0\n",
                         self->job->spec->size, rank->plan->rank) > 0)
-        self->connected(self->owner, rank, fd);
+        pmi_server_attach(self->server, rank, fd);
     else
         close(fd);
 }
 
-struct pmi_port *pmi_port_open(struct local_job *job, pmi_port_handler *connected, void *owner,
-                               struct error *err)
+struct pmi_port *pmi_port_open(struct local_job *job, struct pmi_server *server, struct error *err)
 {
     const char *name = job->run->spec->name;
     int number, fd = loopback_listen(&number);
     if (fd < 0) {
-        error_set(err, "cannot listen on 127.0.0.1 for --pmi-port: %s", strerror(errno));
+        error_set(err, "cannot listen on 127.0.0.1 for --pmi-port: %m");
         return NULL;
     }
     struct pmi_port *self = xmalloc(sizeof *self);
-    *self = (struct pmi_port){job,    connected,
-                              owner,  watch_readable(job->run->base, fd, on_connection, self),
+    *self = (struct pmi_port){job, server, watch_readable(job->run->base, fd, on_connection, self),
                               number, (int)(hash_bytes(name, strlen(name)) % (INT_MAX / 2))};
     return self;
 }

@@ -3,13 +3,10 @@
 #ifndef MUSTER_KEEPER_PMI_PORT_H
 #define MUSTER_KEEPER_PMI_PORT_H
 
-#include "keeper/run/local_run.h"
+#include "keeper/pmi/server.h"
 
-/* Takes `fd`, on which the rank has been greeted and will now speak PMI. */
-typedef void pmi_port_handler(void *owner, struct local_rank *rank, int fd);
-
-struct pmi_port *pmi_port_open(struct local_job *job, pmi_port_handler *connected, void *owner,
-                               struct error *err);
+/* Attaches each rank that connects to `server`, which must outlive the port. */
+struct pmi_port *pmi_port_open(struct local_job *job, struct pmi_server *server, struct error *err);
 void pmi_port_add_variables(const struct pmi_port *self, const struct local_rank *rank,
                             struct strv *env);
 void pmi_port_close(struct pmi_port *self); /* accepts NULL */

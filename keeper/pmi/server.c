@@ -180,8 +180,8 @@ static void get(struct pmi_client *client, const char *key)
     }
     client->wait = WAIT_KEY;
     client->key = xstrdup(key);
-    if (!strv_has(&server->asked, key) && !strv_has(&server->wanted, key))
-        strv_add(&server->wanted, key);
+    if (!strv_has(&server->asked, key))
+        strv_add_once(&server->wanted, key);
     timer_start(server->batch, 0);
 }
 
@@ -276,10 +276,9 @@ static void handle_request(struct pmi_client *client, const struct pmi_request *
         timer_start(server->batch, 0);
         break;
     case PMI_ABORT:
-        uplink_send(server->uplink, &(struct message){.type = MSG_ABORT,
-                                                      .from = {job, rank},
-                                                      .abort = {request->code, request->value,
-                                                                false, client->rank->killed}});
+        local_rank_send(client->rank, (struct message){.type = MSG_ABORT,
+                                                       .abort = {request->code, request->value,
+                                                                 false, client->rank->killed}});
         break;
     default:
         ask_hnp(client, request);

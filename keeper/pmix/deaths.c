@@ -7,16 +7,6 @@
 
 #include "keeper/pmix/info.h"
 #include "util/alloc.h"
-#include "util/os/libraries.h"
-
-int deaths_check_library(const struct strv *paths, struct error *err)
-{
-    if (libraries_find(paths, "libopen-rte"))
-        return fail(err, "--with-ft needs Open MPI 5, and this program has an older one; try "
-                         "--max-restarts");
-
-    return 0;
-}
 
 void deaths_pass_hang_up(const struct pmix_library *library, int server)
 {

@@ -5,9 +5,6 @@
 #include "keeper/pmix/library.h"
 #include "keeper/run/local_run.h"
 
-/* `paths` are the shared objects of a rank. */
-int deaths_check_library(const struct strv *paths, struct error *err);
-
 /* For a rank that has hung up unfinalized; `server` is the proxy's connection to libpmix for it.
  * The library first catches up, and then takes the hang-up. If it took two in one turn, both could
  * complete the same connect, and it would use freed memory. */

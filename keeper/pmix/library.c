@@ -8,7 +8,6 @@
 #include "keeper/os/processes.h"
 #include "keeper/pmix/info.h"
 #include "util/alloc.h"
-
 #include "util/os/libraries.h"
 #include "util/path.h"
 
@@ -123,11 +122,6 @@ static void set_variables(const struct strv *run_env)
     setenv("HWLOC_PLUGINS_PATH", "/dev/null", true);
 }
 
-void library_speak_pmix3(void)
-{
-    setenv("PMIX_MCA_bfrops", "v3", true);
-}
-
 void library_watch(bool on)
 {
     alarm(on ? LIBRARY_TIMEOUT_SECONDS : 0);
@@ -149,7 +143,7 @@ int library_start(const struct pmix_library *library, const struct server_settin
     info_add_string(&info, PMIX_SERVER_NSPACE, settings->name);
     info_add(&info, PMIX_SERVER_RANK, PMIX_PROC_RANK)->data.rank = 0;
     info_add_string(&info, PMIX_HOSTNAME, settings->host);
-    info_add(&info, PMIX_SERVER_SHARE_TOPOLOGY, PMIX_BOOL)->data.flag = true;
+    info_add_flag(&info, PMIX_SERVER_SHARE_TOPOLOGY);
     library_watch(true);
     pmix_status_t status = library->init(&module.known, info.items, info.count);
     library_watch(false);

@@ -44,10 +44,6 @@ struct server_settings {
     const pmix_server_module_t *upcalls;
 };
 
-/* Before the start. A later server passes on another host's data in its own encoding, whatever the
- * client's is, so it must be held to the old one. */
-void library_speak_pmix3(void);
-
 int library_start(const struct pmix_library *library, const struct server_settings *settings,
                   struct error *err);
 

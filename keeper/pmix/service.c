@@ -15,6 +15,7 @@
 #include "keeper/pmix/watchdog.h"
 #include "util/alloc.h"
 #include "util/os/events.h"
+#include "util/os/libraries.h"
 
 /* Each version of the client library looks for its own. */
 static const char *const address_names[] = {
@@ -210,8 +211,10 @@ static int start_server(struct pmix_service *self, const struct strv *paths, str
     struct server_settings settings = {self->name, self->hostname, files->temporary.path, &run->env,
                                        &upcalls_module};
 
-    if ((run->spec->survives && deaths_check_library(paths, err) < 0) ||
-        run_files_make(&files->temporary, err) < 0 ||
+    if (run->spec->survives && libraries_find(paths, "libopen-rte"))
+        return fail(err, "--with-ft needs Open MPI 5, and this program has an older one; try "
+                         "--max-restarts");
+    if (run_files_make(&files->temporary, err) < 0 ||
         (access("/dev/shm", W_OK) == 0 && run_files_make(&files->shared_memory, err) < 0) ||
         library_load(&self->library, run->spec->pmix_library, paths, &run->libraries, err) < 0)
         return -1;
@@ -288,8 +291,9 @@ static int on_proxy_connected(void *owner, bool speaks_pmix3)
 
     if (rank == NULL)
         return self->port;
+    /* A newer server would pass on other hosts' data in an encoding that the client cannot read. */
     if (speaks_pmix3 && !self->loaded)
-        library_speak_pmix3();
+        setenv("PMIX_MCA_bfrops", "v3", true);
     /* When it runs out of descriptors, libpmix only stops listening. */
     if (local_run_lacks_descriptors(run))
         local_run_explain_descriptors(run, &err);

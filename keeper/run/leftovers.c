@@ -140,11 +140,6 @@ void leftovers_replace_keeper(struct leftovers *self, const char *host, void (*r
         end_old_keeper(self, connection, host);
 }
 
-bool leftovers_hold_up_start(const struct leftovers *self)
-{
-    return self->old_keeper != NULL;
-}
-
 void leftovers_clear(struct leftovers *self)
 {
     finish_attempt(self);

@@ -27,7 +27,6 @@ bool leftovers_have_ended(struct leftovers *self); /* true once for each such ca
  * start until `resume` is called. Only the first call does anything. */
 void leftovers_replace_keeper(struct leftovers *self, const char *host, void (*resume)(void *),
                               void *owner);
-bool leftovers_hold_up_start(const struct leftovers *self);
 
 void leftovers_clear(struct leftovers *self);
 

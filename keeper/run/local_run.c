@@ -119,7 +119,7 @@ static bool plan_fits(const struct plan_message *plan, const struct job_message 
             spec->programs[rank->program].argv.count == 0)
             return false;
     }
-    return plan->version == PLAN_VERSION && plan->rank_count > 0;
+    return plan->rank_count > 0;
 }
 
 int local_job_take_plan(struct local_job *job, struct message *message, struct error *err)

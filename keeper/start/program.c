@@ -320,8 +320,8 @@ static void read_ldd(FILE *stream, struct strv *found, struct strv *missing)
             continue;
         const char *name = line + strspn(line, "\t"), *path = arrow + strlen(" => ");
         *arrow = '\0';
-        if (starts_with(path, "not found") && !strv_has(missing, name))
-            strv_add(missing, name);
+        if (starts_with(path, "not found"))
+            strv_add_once(missing, name);
         else if (address && address > path)
             strv_take(found, xstrndup(path, (size_t)(address - path) - 1));
     }

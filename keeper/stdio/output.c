@@ -230,12 +230,6 @@ void output_pipes_add(struct output_pipes *pipes, enum frame_kind kind, struct s
     TAILQ_INSERT_TAIL(&pipes->all, pipe, siblings);
 }
 
-void output_pipes_overhear(struct output_pipes *pipes, stderr_listener *listener, void *owner)
-{
-    pipes->listener = listener;
-    pipes->listeners_owner = owner;
-}
-
 static void on_credit(void *owner, const struct packet *packet)
 {
     struct output_channel *channel = owner;
@@ -270,11 +264,12 @@ static void close_channel(struct output_channel *channel)
     stream_drop(&channel->stream);
 }
 
-struct output_pipes *output_pipes_create(struct event_base *base, struct uplink *uplink, int window)
+struct output_pipes *output_pipes_create(struct event_base *base, struct uplink *uplink, int window,
+                                         stderr_listener *listener, void *owner)
 {
     struct output_pipes *pipes = xmalloc(sizeof *pipes);
 
-    *pipes = (struct output_pipes){.base = base, .buffer = xmalloc(READ_BYTES)};
+    *pipes = (struct output_pipes){base, listener, owner, .buffer = xmalloc(READ_BYTES)};
     TAILQ_INIT(&pipes->all);
     open_channel(&pipes->out, uplink, keeper_output_terms(FRAME_STDOUT, window));
     open_channel(&pipes->err, uplink, keeper_output_terms(FRAME_STDERR, window));

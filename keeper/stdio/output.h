@@ -6,13 +6,12 @@
 
 #include "keeper/run/uplink.h"
 
-struct output_pipes *output_pipes_create(struct event_base *base, struct uplink *uplink,
-                                         int window);
-void output_pipes_free(struct output_pipes *pipes);
-
-/* Has `listener` see all stderr from now on, as it is read. */
 typedef void stderr_listener(void *owner, struct sender from, struct bytes lines);
-void output_pipes_overhear(struct output_pipes *pipes, stderr_listener *listener, void *owner);
+
+/* `listener`, unless NULL, is shown all stderr as it is read. */
+struct output_pipes *output_pipes_create(struct event_base *base, struct uplink *uplink, int window,
+                                         stderr_listener *listener, void *owner);
+void output_pipes_free(struct output_pipes *pipes);
 
 /* Takes the read end of a rank's stdout or stderr. `has_peers` says that other ranks write to the
  * same place, so that their lines could land inside one of this rank's. */

@@ -6,8 +6,6 @@
 #include <sys/param.h>
 #include <sys/uio.h>
 
-#include <event2/buffer.h>
-
 #include "util/alloc.h"
 #include "util/os/events.h"
 

@@ -133,9 +133,8 @@ static void note_links(struct scan *scan, const char *real, const struct elf_lin
 static void note_driver_versions(struct scan *scan, const struct strv *versions)
 {
     for (int i = 0; i < versions->count; i++)
-        if (is_among(fabric_drivers, versions->items[i]) &&
-            scan_is_new(scan, "version", versions->items[i]))
-            strv_add(&scan->relocation->versions, versions->items[i]);
+        if (is_among(fabric_drivers, versions->items[i]))
+            strv_add_once(&scan->relocation->versions, versions->items[i]);
 }
 
 static void complete_file(struct scan *scan, const char *file)
