@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "keeper/run/environment.h"
+#include "keeper/start/config_files.h"
 #include "keeper/start/shims.h"
 #include "util/alloc.h"
 #include "util/file.h"
@@ -16,58 +17,6 @@
 
 #define INCLUDE_KEY "btl_tcp_if_include"
 #define EXCLUDE_KEY "btl_tcp_if_exclude"
-
-enum {
-    MOST_BYTES = 256 << 10 /* of a file, that are searched */
-};
-
-/* Outside comments. A program counts only if it is a script. */
-static bool file_mentions(const char *path, const char *key)
-{
-    char *text = file_read_start(path, MOST_BYTES),
-         *rest = starts_with(text, "\177ELF") ? NULL : text;
-    bool found = false;
-
-    for (char *line; !found && (line = strsep(&rest, "\n"));)
-        found = strstr(strsep(&line, "#"), key);
-    free(text);
-    return found;
-}
-
-/* Looks at `file` in each of `folders`, a search path that may be NULL. */
-static bool any_mentions(const char *folders, const char *file, const char *key)
-{
-    struct strv paths = {0};
-    bool found = false;
-
-    path_split_search(&paths, folders, ".", file);
-    for (int i = 0; i < paths.count && !found; i++)
-        found = file_mentions(paths.items[i], key);
-    strv_clear(&paths);
-    return found;
-}
-
-/* Where Open MPI is installed is not known before it is loaded, so all likely places are tried. */
-static bool open_mpi_files_mention(const struct local_program *program, const char *key)
-{
-    static const char name[] = "openmpi-mca-params.conf",
-                      beside[] = "../etc/openmpi-mca-params.conf";
-    const struct strv *env = &program->env;
-    char *own = xstrndup(program->file, (size_t)(basename(program->file) - program->file));
-    struct elf_links links;
-
-    elf_read_links(program->file, &links);
-    bool found = any_mentions(env_get(env, "HOME"), ".openmpi/mca-params.conf", key) ||
-                 any_mentions("/etc/openmpi:/etc/openmpi-x86_64:/etc/openmpi-aarch64", name, key) ||
-                 any_mentions(env_get(env, "OPAL_SYSCONFDIR"), name, key) ||
-                 any_mentions(env_get(env, "PATH"), beside, key) ||
-                 any_mentions(env_get(env, "LD_LIBRARY_PATH"), beside, key) ||
-                 any_mentions(own, beside, key) || any_mentions(links.search_path, beside, key);
-
-    elf_links_clear(&links);
-    free(own);
-    return found;
-}
 
 /* Open MPI aborts at MPI_Init if both its lists are set, wherever each comes from, and a script
  * sets its variables after ours. No setting avoids that: our own list of exclusions would replace
@@ -93,9 +42,10 @@ static bool is_in_files(const struct local_program *program, const char *name)
     if (strcmp(name, OPEN_MPI_INCLUDE) == 0)
         return open_mpi_files_mention(program, INCLUDE_KEY) || open_mpi_excludes(program);
     if (starts_with(name, "UCX_"))
-        return any_mentions(home, "ucx.conf", name) || file_mentions("/etc/ucx/ucx.conf", name);
+        return any_file_mentions(home, "ucx.conf", name) ||
+               file_mentions("/etc/ucx/ucx.conf", name);
     if (starts_with(name, "NCCL_"))
-        return any_mentions(home, ".nccl.conf", name) || file_mentions("/etc/nccl.conf", name);
+        return any_file_mentions(home, ".nccl.conf", name) || file_mentions("/etc/nccl.conf", name);
     return starts_with(name, "FI_") && file_mentions("/etc/libfabric.conf", name);
 }
 
@@ -134,24 +84,11 @@ static int enter_tunnel(struct local_job *job, struct local_program *program, st
     return 0;
 }
 
-/* Open MPI tries each kind of shared memory before it takes mmap, and a rank that is killed in that
- * moment leaves a file in /dev/shm that nothing proves to be ours. */
-static void choose_shared_memory(struct local_job *job, struct local_program *program)
-{
-    for (int i = 0; i < program->env.count; i++)
-        if (starts_with(program->env.items[i], "OMPI_MCA_shmem") ||
-            starts_with(program->env.items[i], "OMPI_MCA_mca_")) /* which name other files */
-            return;
-    if (offers_pmix(job->run->spec->offer) && !open_mpi_files_mention(program, "shmem"))
-        local_job_suggest(job, &program->env, "OMPI_MCA_shmem", "mmap");
-}
-
 int network_settings_apply(struct local_job *job, struct local_program *program, struct error *err)
 {
     const struct plan_message *plan = job->plan;
     struct strv *env = &program->env;
 
-    choose_shared_memory(job, program);
     if (plan->tunnel)
         env_unset(env, OPEN_MPI_EXCLUDE);
     for (int i = 0; i < plan->network.count; i++) {

@@ -60,11 +60,13 @@ static bool names_mpi4py(const struct local_program *python)
     return false;
 }
 
-static bool is_mpi_program(const struct local_program *program)
+static bool is_mpi_program(struct local_program *program)
 {
     if (python_is_interpreter(program->file))
-        return names_mpi4py(program);
-    return elf_needs_mpi(program->file) || script_names_mpi4py(program, program->file, true);
+        return !elf_is_self_contained(program->file) && names_mpi4py(program);
+    return program_linkage(program) == LINKAGE_MPI ||
+           (program_linkage(program) == LINKAGE_OTHER &&
+            script_names_mpi4py(program, program->file, true));
 }
 
 static bool is_runner(const struct local_program *program)
@@ -76,14 +78,15 @@ static bool is_runner(const struct local_program *program)
 }
 
 /* A runner's command starts at the first word that names a program. */
-static bool runs_mpi(const struct local_program *program)
+static bool runs_mpi(struct local_program *program)
 {
     struct local_program inner = *program;
     struct error ignored;
 
     if (!is_runner(program))
-        return !elf_is_self_contained(program->file) && is_mpi_program(program);
+        return is_mpi_program(program);
     inner.file = NULL;
+    inner.linkage = LINKAGE_UNREAD;
     for (int i = 1; i < program->argv.count && i < MOST_WORDS && inner.file == NULL; i++) {
         inner.argv = (struct strv){program->argv.items + i, program->argv.count - i};
         program_find_file(&inner, &ignored);

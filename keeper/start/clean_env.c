@@ -13,7 +13,7 @@ static bool asks_to_clear(const char *word)
 }
 
 /* Of the command that follows env's option and assignments. */
-static bool runs_mpi(const struct local_program *program)
+static bool command_links_mpi(const struct local_program *program)
 {
     struct local_program inner = *program;
     const struct strv *argv = &program->argv;
@@ -45,7 +45,7 @@ void clean_env_apply(struct local_program *program, const struct local_job *job)
     struct strv *argv = &program->argv, spared = {0};
 
     if (job->run->spec->offer == OFFER_NONE || strcmp(basename(program->file), "env") != 0 ||
-        argv->count < 3 || !asks_to_clear(argv->items[1]) || !runs_mpi(program))
+        argv->count < 3 || !asks_to_clear(argv->items[1]) || !command_links_mpi(program))
         return;
     for (int i = 0; i < program->env.count; i++)
         if (is_spared(job, program->env.items[i]))

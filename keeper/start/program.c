@@ -12,9 +12,11 @@
 
 #include "keeper/os/exec.h"
 #include "keeper/run/environment.h"
+#include "keeper/start/config_files.h"
 #include "ship/archive/places.h"
 #include "util/alloc.h"
 #include "util/file.h"
+#include "util/os/elf_file.h"
 #include "util/path.h"
 #include "util/status.h"
 
@@ -249,6 +251,18 @@ static void relocate(struct local_program *program, struct local_job *job, int i
     free(preloaded);
 }
 
+/* Open MPI tries each kind of shared memory before it takes mmap, and a rank that is killed in that
+ * moment leaves a file in /dev/shm that nothing proves to be ours. */
+static void choose_shared_memory(struct local_job *job, struct local_program *program)
+{
+    for (int i = 0; i < program->env.count; i++)
+        if (starts_with(program->env.items[i], "OMPI_MCA_shmem") ||
+            starts_with(program->env.items[i], "OMPI_MCA_mca_")) /* which name other files */
+            return;
+    if (offers_pmix(job->run->spec->offer) && !open_mpi_files_mention(program, "shmem"))
+        local_job_suggest(job, &program->env, "OMPI_MCA_shmem", "mmap");
+}
+
 int program_prepare(struct local_program *program, struct local_job *job, int index,
                     const struct receiver *receiver, struct error *err)
 {
@@ -260,7 +274,17 @@ int program_prepare(struct local_program *program, struct local_job *job, int in
         (status = program_find_file(program, err)))
         return status;
     environment_add_job(&program->env, job, index, program->directory);
+    choose_shared_memory(job, program);
     return 0;
+}
+
+enum linkage program_linkage(struct local_program *program)
+{
+    if (program->linkage == LINKAGE_UNREAD)
+        program->linkage = elf_is_self_contained(program->file) ? LINKAGE_LIBC_ONLY
+                           : elf_needs_mpi(program->file)       ? LINKAGE_MPI
+                                                                : LINKAGE_OTHER;
+    return program->linkage;
 }
 
 bool program_is_bare_script(const struct local_program *program)

@@ -6,15 +6,23 @@
 #include "keeper/files/receiver.h"
 #include "keeper/run/local_run.h"
 
+enum linkage {
+    LINKAGE_UNREAD,
+    LINKAGE_LIBC_ONLY, /* as for elf_is_self_contained() */
+    LINKAGE_MPI,
+    LINKAGE_OTHER /* also any script */
+};
+
 struct local_program {
     const struct local_run *run;
     const struct job_program *spec;
     struct strv argv, env;
     char *cwd, *path; /* the spec's, as this host spells them */
     struct shipped_job shipped;
-    char *directory;     /* set by program_find_directory(); "/" if that fails */
-    char *file;          /* set by program_find_file() */
-    bool wants_terminal; /* for its stdout; set by buffering_choose() */
+    char *directory;      /* set by program_find_directory(); "/" if that fails */
+    char *file;           /* set by program_find_file() */
+    enum linkage linkage; /* cached by program_linkage() */
+    bool wants_terminal;  /* for its stdout; set by buffering_choose() */
 };
 
 void program_init(struct local_program *program, const struct local_run *run,
@@ -33,6 +41,8 @@ int program_prepare(struct local_program *program, struct local_job *job, int in
 
 /* Adds a sentence if its ranks start in another directory than asked. Accepts a zeroed one. */
 void program_add_notes(const struct local_program *program, struct strv *notes);
+
+enum linkage program_linkage(struct local_program *program); /* once its file is found */
 
 /* Whether it is text with no "#!" line, which is for /bin/sh to run. */
 bool program_is_bare_script(const struct local_program *program);

@@ -13,7 +13,6 @@
 #include "keeper/os/signals.h"
 #include "util/alloc.h"
 #include "util/os/clock.h"
-#include "util/os/elf_file.h"
 #include "util/os/events.h"
 
 /* In seconds. The pauses grow after each signal, and serve by themselves where none comes. */
@@ -179,11 +178,9 @@ static struct stray_watch *create(struct local_run *run)
     return self;
 }
 
-void strays_watch(struct stray_watch **watch, struct local_job *job,
-                  const struct local_program *program)
+void strays_watch(struct stray_watch **watch, struct local_job *job, struct local_program *program)
 {
-    if (!local_job_needs_joining(job) || elf_is_self_contained(program->file) ||
-        elf_needs_mpi(program->file))
+    if (!local_job_needs_joining(job) || program_linkage(program) != LINKAGE_OTHER)
         return;
     if (*watch == NULL)
         *watch = create(job->run);

@@ -10,8 +10,7 @@
 
 /* Before the program's ranks start. Creates `*watch` for the first that may be a wrapper. */
 struct stray_watch;
-void strays_watch(struct stray_watch **watch, struct local_job *job,
-                  const struct local_program *program);
+void strays_watch(struct stray_watch **watch, struct local_job *job, struct local_program *program);
 
 /* Before a job is killed, or all for 0: halts its strays, so that they leave no shared memory. */
 void strays_halt(const struct stray_watch *self, int job); /* accepts NULL */
