@@ -15,7 +15,6 @@
 #include "keeper/os/signals.h"
 #include "keeper/pmix/service.h"
 #include "keeper/stdio/output.h"
-#include "keeper/stdio/stdin.h"
 #include "keeper/supervisor.h"
 #include "util/alloc.h"
 #include "util/os/clock.h"

@@ -4,7 +4,6 @@
 #include <dirent.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "keeper/network/settings.h"

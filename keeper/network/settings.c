@@ -3,13 +3,10 @@
 #include <net/if.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
-#include "keeper/run/environment.h"
 #include "keeper/start/config_files.h"
 #include "keeper/start/shims.h"
 #include "util/alloc.h"
-#include "util/file.h"
 #include "util/network/tunnel.h"
 #include "util/network/variables.h"
 #include "util/os/elf_file.h"

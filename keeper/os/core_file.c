@@ -1,8 +1,6 @@
 #include "keeper/os/core_file.h"
 
 #include <glob.h>
-#include <limits.h>
-#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,6 @@
 #include "keeper/os/processes.h"
 
 #include <dirent.h>
-#include <fcntl.h>
 #include <glob.h>
 #include <limits.h>
 #include <signal.h>

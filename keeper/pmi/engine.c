@@ -1,6 +1,5 @@
 #include "keeper/pmi/engine.h"
 
-#include <ctype.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>

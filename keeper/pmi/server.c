@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "keeper/pmi/engine.h"
 #include "keeper/pmi/mapping.h"

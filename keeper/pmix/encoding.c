@@ -2,7 +2,6 @@
 
 #include <arpa/inet.h>
 #include <pmix_common.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "util/alloc.h"

@@ -9,7 +9,6 @@
 #include "keeper/pmix/info.h"
 #include "util/alloc.h"
 #include "util/os/libraries.h"
-#include "util/path.h"
 
 #define SYSTEM_LIBRARY "libpmix.so.2"
 

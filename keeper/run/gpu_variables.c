@@ -1,6 +1,5 @@
 #include "keeper/run/gpu_variables.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "util/alloc.h"

@@ -1,10 +1,7 @@
 #include "keeper/start/buffering.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "ship/scan/python.h"
 #include "util/alloc.h"

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "keeper/run/environment.h"
-#include "util/alloc.h"
 #include "util/os/elf_file.h"
 
 static bool asks_to_clear(const char *word)

@@ -1,6 +1,5 @@
 #include "keeper/start/host_check.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "util/alloc.h"
-#include "util/path.h"
 
 /* Passes over slashes and "." parts. */
 static const char *next_part(const char *path)

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "util/alloc.h"
-#include "util/path.h"
 
 enum {
     MOST_LINKS = 40
