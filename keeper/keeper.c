@@ -45,27 +45,27 @@ struct keeper {
     struct run_files *files;
     struct event *linger;
     enum keeper_stage stage;
-    struct supervisor *ranks; /* NULL while idle */
-    struct results *results;  /* while they are going home */
-    bool killed;              /* the whole run has been told to die */
+    struct supervisor *supervisor; /* NULL while idle */
+    struct results *results;       /* while they are going home */
+    bool killed;                   /* the whole run has been told to die */
 };
 
 static void clean_up(struct keeper *keeper)
 {
     keeper->stage = KEEPER_COLLECTING;
     event_del(keeper->linger);
-    supervisor_stop_tracing(keeper->ranks); /* or only we could reap what we kill */
+    supervisor_stop_tracing(keeper->supervisor); /* or only we could reap what we kill */
 
-    if (!keeper->ranks->run->spec->keep_detached || keeper->killed)
+    if (!keeper->supervisor->run->spec->keep_detached || keeper->killed)
         processes_kill_children(&(struct ints){0});
     else if (processes_any_child())
         run_files_note_detached(keeper->files);
-    if (keeper->ranks->pmix)
-        pmix_service_end(keeper->ranks->pmix);
-    receiver_note_changes(&keeper->ranks->receiver);
-    receiver_clear(&keeper->ranks->receiver);
-    output_pipes_seal(keeper->ranks->output);
-    keeper->results = results_begin(keeper->ranks->run);
+    if (keeper->supervisor->pmix)
+        pmix_service_end(keeper->supervisor->pmix);
+    receiver_note_changes(&keeper->supervisor->receiver);
+    receiver_clear(&keeper->supervisor->receiver);
+    output_pipes_seal(keeper->supervisor->output);
+    keeper->results = results_begin(keeper->supervisor->run);
 }
 
 static void clear_files_if_due(struct keeper *keeper)
@@ -83,7 +83,7 @@ static void clear_files_if_due(struct keeper *keeper)
 /* A wrapper script dies of SIGTERM at once, while the program in it may still be saving. */
 static bool awaits_grace(const struct keeper *keeper)
 {
-    return local_run_grace_end(keeper->ranks->run) > clock_seconds();
+    return local_run_grace_end(keeper->supervisor->run) > clock_seconds();
 }
 
 /* Takes every step towards the run's end that is now possible. Returns whether that was the last,
@@ -94,19 +94,19 @@ static bool advance(struct keeper *keeper)
 
     if (keeper->stage == KEEPER_IDLE)
         return cut_off;
-    supervisor_report_drained(keeper->ranks);
-    if (keeper->stage == KEEPER_KILLING && keeper->ranks->run->living.count == 0 &&
+    supervisor_report_drained(keeper->supervisor);
+    if (keeper->stage == KEEPER_KILLING && keeper->supervisor->run->living.count == 0 &&
         !awaits_grace(keeper)) {
         keeper->stage = KEEPER_LINGERING;
-        output_pipes_mark(keeper->ranks->output);
+        output_pipes_mark(keeper->supervisor->output);
         timer_start(keeper->linger, LINGER_MS / 1e3);
     }
     if (keeper->stage == KEEPER_LINGERING &&
-        (cut_off || output_pipes_is_over(keeper->ranks->output)))
+        (cut_off || output_pipes_is_over(keeper->supervisor->output)))
         clean_up(keeper);
     clear_files_if_due(keeper);
     return keeper->stage == KEEPER_DRAINING &&
-           (cut_off || output_pipes_is_over(keeper->ranks->output));
+           (cut_off || output_pipes_is_over(keeper->supervisor->output));
 }
 
 static void on_linger_over(int fd, short what, void *owner)
@@ -114,7 +114,7 @@ static void on_linger_over(int fd, short what, void *owner)
     struct keeper *keeper = owner;
 
     (void)fd, (void)what;
-    if (!keeper->killed && output_pipes_was_held_back(keeper->ranks->output, LINGER_BYTES))
+    if (!keeper->killed && output_pipes_was_held_back(keeper->supervisor->output, LINGER_BYTES))
         timer_start(keeper->linger, LINGER_MS / 1e3);
     else
         clean_up(keeper);
@@ -126,7 +126,7 @@ static void end_run(struct keeper *keeper)
     if (keeper->stage != KEEPER_RUNNING)
         return;
     keeper->stage = KEEPER_KILLING;
-    supervisor_kill(keeper->ranks, 0, keeper->ranks->run->spec->grace_ms);
+    supervisor_kill(keeper->supervisor, 0, keeper->supervisor->run->spec->grace_ms);
 }
 
 /* Ends the run unasked. The HNP hears of it once, from the daemon, and not rank by rank. */
@@ -143,16 +143,16 @@ static void begin_run(struct keeper *keeper, int id, struct message *message)
 {
     keeper->stage = KEEPER_RUNNING;
     uplink_init(&keeper->uplink, keeper->uplink.wire, id);
-    keeper->ranks = supervisor_create(
+    keeper->supervisor = supervisor_create(
         local_run_create(keeper->base, &keeper->uplink, keeper->files, keeper->host, message));
 }
 
 /* Leaves the keeper as it was before the run. */
 static void forget_run(struct keeper *keeper)
 {
-    supervisor_free(keeper->ranks);
+    supervisor_free(keeper->supervisor);
     uplink_init(&keeper->uplink, keeper->uplink.wire, 0);
-    keeper->ranks = NULL;
+    keeper->supervisor = NULL;
     keeper->stage = KEEPER_IDLE;
     keeper->killed = false;
 }
@@ -169,7 +169,7 @@ static int take_message(void *owner, struct message *message, struct error *err)
         return fail(err, "the keeper got a plan for a job that it does not know");
     if (message->type == MSG_KILL && message->kill.job == 0)
         keeper->killed = !message->kill.restarts;
-    return supervisor_take_message(keeper->ranks, message, err);
+    return supervisor_take_message(keeper->supervisor, message, err);
 }
 
 static int take_packet(void *owner, const struct packet *packet, struct error *err)
@@ -183,9 +183,9 @@ static int take_packet(void *owner, const struct packet *packet, struct error *e
     if (packet->type != PACKET_OPEN)
         return stream_dispatch(&keeper->uplink.hnp, packet, err);
     if (packet->kind == FRAME_FILES)
-        receiver_open(&keeper->ranks->receiver, packet);
+        receiver_open(&keeper->supervisor->receiver, packet);
     else if (packet->kind == FRAME_TERMINAL)
-        debuggers_open(supervisor_debuggers(keeper->ranks), packet);
+        debuggers_open(supervisor_debuggers(keeper->supervisor), packet);
     return 0;
 }
 
@@ -222,10 +222,10 @@ static void on_signal(int fd, short what, void *owner)
     if (number == SIGHUP || number == SIGTERM)
         give_up(keeper, number == SIGHUP ? "the keeper got SIGHUP" : "the keeper got SIGTERM");
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
-        if (keeper->ranks)
-            supervisor_reap(keeper->ranks, pid, status);
-    if (keeper->ranks)
-        supervisor_report_drained(keeper->ranks); /* now, to share the last exit's packet */
+        if (keeper->supervisor)
+            supervisor_reap(keeper->supervisor, pid, status);
+    if (keeper->supervisor)
+        supervisor_report_drained(keeper->supervisor); /* now, to share the last exit's packet */
 }
 
 /* In a session of its own, the keeper outlives a signal to the daemon's group. */
@@ -252,7 +252,8 @@ static void disconnect(struct wire *wire)
 
 static bool has_loaded_libpmix(const struct keeper *keeper)
 {
-    return keeper->ranks && keeper->ranks->pmix && pmix_service_is_started(keeper->ranks->pmix);
+    return keeper->supervisor && keeper->supervisor->pmix &&
+           pmix_service_is_started(keeper->supervisor->pmix);
 }
 
 static void serve(struct keeper *keeper)

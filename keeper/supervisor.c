@@ -31,8 +31,8 @@
 #include "util/status.h"
 
 enum {
-    RANKS_A_TURN = 16,
-    IDLE_TIME_A_CHECK = 10 /* as a multiple of the check's own */
+    RANKS_PER_TURN = 16,
+    CHECK_BACKOFF = 10 /* as a multiple of the check's own */
 };
 
 static const double SECONDS_BEFORE_CHECK = 0.05;
@@ -237,7 +237,7 @@ static void on_turn(int fd, short what, void *owner)
     (void)fd, (void)what;
     if (launch->supervisor->paused || launch->supervisor->leftovers.old_keeper)
         return;
-    for (int i = 0; i < RANKS_A_TURN && launch->next < job->rank_count; i++, launch->next++) {
+    for (int i = 0; i < RANKS_PER_TURN && launch->next < job->rank_count; i++, launch->next++) {
         int status = start_next(launch, &err);
 
         if (status != 0) {
@@ -495,7 +495,7 @@ static void schedule_results_check(struct supervisor *self)
     if (self->results_check == NULL)
         self->results_check = timer_new(self->run->base, on_results_check, self);
     timer_start(self->results_check,
-                SECONDS_BEFORE_CHECK + IDLE_TIME_A_CHECK * self->results_check_seconds);
+                SECONDS_BEFORE_CHECK + CHECK_BACKOFF * self->results_check_seconds);
 }
 
 void supervisor_report_drained(struct supervisor *self)

@@ -22,7 +22,7 @@ enum {
 
 /* Equal content is to be one file in a cache. But Python's compiled files name their source's time.
  */
-static void level_metadata(struct manifest *manifest)
+static void normalize_metadata(struct manifest *manifest)
 {
     for (struct file_entry *at = manifest->entries; at < manifest->entries + manifest->count;
          at++) {
@@ -32,9 +32,9 @@ static void level_metadata(struct manifest *manifest)
     }
 }
 
-static int seal(struct bundle *bundle, const char *subject, struct error *err)
+static int hash_and_pack(struct bundle *bundle, const char *subject, struct error *err)
 {
-    level_metadata(&bundle->manifest);
+    normalize_metadata(&bundle->manifest);
     if (hashes_fill_in(&bundle->manifest, subject, err) < 0)
         return -1;
     struct bytes encoded = manifest_encode(&bundle->manifest);
@@ -68,7 +68,7 @@ int bundle_programs(struct bundle *bundle, const struct job_program *programs, i
     strv_clear(&scan.system_folders);
     strv_clear(&scan.linked);
     table_clear(&scan.seen, NULL);
-    return result < 0 ? -1 : seal(bundle, relocation->commands[0].argv.items[0], err);
+    return result < 0 ? -1 : hash_and_pack(bundle, relocation->commands[0].argv.items[0], err);
 }
 
 /* "a/.", "a/" and "a" have one name. The caller frees it. */

@@ -61,7 +61,7 @@ static void destroy(struct debugger *debugger)
     free(debugger);
 }
 
-static void read_on(struct debugger *debugger)
+static void resume_reading(struct debugger *debugger)
 {
     if (stream_room(&debugger->stream) == 0)
         return;
@@ -82,7 +82,7 @@ static void on_readable(int fd, short what, void *owner)
     if (has_ended || stream_room(&debugger->stream) == 0)
         event_del(debugger->readable);
     if (got > 0 && debugger->pid == 0)
-        read_on(debugger);
+        resume_reading(debugger);
     if (got <= 0 && debugger->pid == 0) {
         stream_close(&debugger->stream, debugger->status, NULL);
         destroy(debugger);
@@ -161,7 +161,7 @@ static void on_packet(void *owner, const struct packet *packet)
     } else if (packet->type == PACKET_RESIZE) {
         resize(event_get_fd(debugger->readable), packet->value);
     } else if (packet->type == PACKET_CREDIT) {
-        read_on(debugger);
+        resume_reading(debugger);
     } else {
         buffer_add(debugger->input, packet->data.start, packet->data.size);
         event_add(debugger->writable, NULL);
@@ -235,7 +235,7 @@ void debuggers_reap(struct debuggers *debuggers, pid_t pid, int status)
 
         if (rank && debugger->status == 0)
             local_rank_resume(rank);
-        read_on(debugger);
+        resume_reading(debugger);
     }
 }
 

@@ -40,7 +40,7 @@ static pid_t busiest_child(pid_t pid, const struct process *below, int count)
     return best ? best->pid : 0;
 }
 
-static bool only_waits(pid_t pid)
+static bool is_wrapper_process(pid_t pid)
 {
     static const char *const wrappers[] = {"sh",  "bash", "dash", "zsh",  "ksh",
                                            "csh", "tcsh", "fish", "time", "timeout"};
@@ -63,7 +63,7 @@ pid_t program_of_rank(pid_t rank, const struct process *below, int count)
 
     if (mpi)
         return mpi;
-    for (; next && only_waits(rank); next = busiest_child(rank, below, count))
+    for (; next && is_wrapper_process(rank); next = busiest_child(rank, below, count))
         rank = next;
     return rank;
 }

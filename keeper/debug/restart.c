@@ -55,7 +55,7 @@ static bool awaits_handler(pid_t thread, int signal)
 
 /* The result has replaced the first argument. The kernel has kept that, but shows it only for a
  * thread with a call's number, which it has wiped by the time of the stop. */
-static struct kernel_text recall(pid_t thread, int number)
+static struct kernel_text read_original_call(pid_t thread, int number)
 {
     struct iovec setting = {&number, sizeof number};
 
@@ -93,7 +93,7 @@ struct kernel_text restart_interrupted_call(pid_t thread, int signal)
     if (!follows_call(thread, &now) || (long)now.regs[0] != -EINTR || now.regs[8] == SYS_close ||
         awaits_handler(thread, signal))
         return (struct kernel_text){""};
-    struct kernel_text call = recall(thread, (int)now.regs[8]);
+    struct kernel_text call = read_original_call(thread, (int)now.regs[8]);
 
     if (parse_call(call).number < 0)
         return (struct kernel_text){""};
@@ -107,7 +107,7 @@ struct last_call restart_last_call(pid_t thread)
 {
     struct user_regs_struct now;
 
-    return follows_call(thread, &now) ? parse_call(recall(thread, (int)now.regs[8]))
+    return follows_call(thread, &now) ? parse_call(read_original_call(thread, (int)now.regs[8]))
                                       : (struct last_call){.number = -1};
 }
 

@@ -98,7 +98,7 @@ static pid_t next_thread(Dwfl *dwfl, void *argument, void **thread)
 
 /* Takes the signature off a return address, which libdw would take for a part of the address.
  * No other address has those bits set, and they are the same in all of a host's processes. */
-static Dwarf_Word unsigned_address(Dwarf_Word word)
+static Dwarf_Word strip_pointer_signature(Dwarf_Word word)
 {
 #if defined(__aarch64__)
     register Dwarf_Word link __asm__("x30") = word;
@@ -116,7 +116,7 @@ static bool read_word(Dwfl *dwfl, Dwarf_Addr address, Dwarf_Word *word, void *ar
     (void)dwfl;
     if (pread(subject->rank->memory, word, sizeof *word, (off_t)address) != sizeof *word)
         return false;
-    *word = unsigned_address(*word);
+    *word = strip_pointer_signature(*word);
     return true;
 }
 
@@ -135,7 +135,7 @@ static bool set_registers(Dwfl_Thread *thread, void *argument)
     Dwarf_Word values[33]; /* x0 to x30, sp, pc */
 
     memcpy(values, saved, sizeof values);
-    values[30] = unsigned_address(values[30]);
+    values[30] = strip_pointer_signature(values[30]);
     subject->dw->dwfl_thread_state_register_pc(thread, values[32]);
     return subject->dw->dwfl_thread_state_registers(thread, 0, 32, values);
 #else

@@ -20,7 +20,7 @@ enum {
     MOST_TREES = 32,      /* each costs its directories, whatever files it shares */
 };
 
-static bool takes_hard_links(const char *cache)
+static bool supports_hard_links(const char *cache)
 {
     char *one = xasprintf("%s/probe.XXXXXX", cache), *other = NULL;
     int fd = mkostemp(one, O_CLOEXEC);
@@ -54,7 +54,7 @@ static const char *prepare(const char *place, const char *cache)
     else if (access(trees, F_OK) < 0 && path_make_folders(objects, S_IRWXU) < 0)
         objection = "is full";
     else if (access(trees, F_OK) < 0 &&
-             !(takes_hard_links(cache) && path_make_folders(trees, S_IRWXU) == 0))
+             !(supports_hard_links(cache) && path_make_folders(trees, S_IRWXU) == 0))
         objection = "takes no hard links";
     if (objection)
         rmdir(place);
@@ -128,7 +128,7 @@ int cache_hold_tree(const char *tree, bool is_new)
 }
 
 /* Returns the bytes of those that are left. */
-static long long remove_loose_objects(const char *cache)
+static long long remove_unlinked_objects(const char *cache)
 {
     char *path = path_from(cache, "objects");
     DIR *objects = opendir(path);
@@ -208,7 +208,7 @@ static bool remove_if_unused(const struct stored_tree *tree)
 
 void cache_trim(const char *cache, long long limit, long long coming)
 {
-    long long bytes = remove_loose_objects(cache);
+    long long bytes = remove_unlinked_objects(cache);
     struct stored_tree *trees = NULL;
     int count = list_trees(cache, &trees);
 
@@ -216,7 +216,7 @@ void cache_trim(const char *cache, long long limit, long long coming)
         bool is_over = bytes + coming > limit || count - i > MOST_TREES;
 
         if ((trees[i].is_draft || is_over) && remove_if_unused(&trees[i]))
-            bytes = remove_loose_objects(cache);
+            bytes = remove_unlinked_objects(cache);
         free(trees[i].path);
     }
     free(trees);

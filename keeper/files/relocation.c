@@ -54,7 +54,7 @@ static void set_paths(struct local_job *job, struct strv *env, const char *name,
     char *value = xstrdup(env_get(env, name));
 
     env_unset(env, name);
-    local_job_suggest(job, env, name, value);
+    local_job_set_default(job, env, name, value);
     if (starts_with(name, "PMIX_"))
         local_run_set_variable(job->run, name, value);
     free(value);
@@ -189,7 +189,6 @@ static bool has_same_files(const struct strv *links, const char *directory)
 
     for (int i = 0; sees && i + 2 < links->count; i += 3) {
         char *path = path_from(directory, links->items[i]);
-
         char *stamp = link_stamp(path);
 
         sees = strcmp(stamp, links->items[i + 2]) == 0;

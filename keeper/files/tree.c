@@ -166,7 +166,6 @@ static void on_file_made(void *owner, const struct file_entry *entry)
     const struct shipped_tree *tree = owner;
     char *path = xasprintf("%s/" ROOT_NAME "/%s", tree->draft, entry->path);
     char *object = cache_object_path(tree->cache, entry);
-
     bool is_shared = link(path, object) == 0; /* unless another keeper was first */
 
     (void)is_shared;

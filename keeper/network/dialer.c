@@ -19,7 +19,6 @@ struct dialer {
     int id, pending;
     struct dial *dials;
     struct ints results;
-
     struct event *timer;
 };
 
@@ -38,7 +37,7 @@ static int open_socket(void)
 }
 
 /* A reset and a firewall's "port unreachable" give one errno, but only the second is queued. */
-static enum dial_result judge(int fd, int error)
+static enum dial_result classify_result(int fd, int error)
 {
     if (error == 0)
         return DIAL_ACCEPTED;
@@ -51,7 +50,7 @@ static enum dial_result judge(int fd, int error)
     return error == EPERM || error == EACCES ? DIAL_REJECTED : DIAL_UNTRIED;
 }
 
-static void settle(struct dial *dial, enum dial_result result)
+static void finish_dial(struct dial *dial, enum dial_result result)
 {
     *dial->result = result;
     watch_close(dial->answer);
@@ -66,7 +65,7 @@ static void on_answer(int fd, short what, void *owner)
 
     (void)what;
     getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
-    settle(dial, judge(fd, error));
+    finish_dial(dial, classify_result(fd, error));
     if (dial->dialer->pending == 0)
         timer_start(dial->dialer->timer, 0);
 }
@@ -78,7 +77,7 @@ static void on_timer(int fd, short what, void *owner)
     (void)fd, (void)what;
     for (struct dial *dial = self->dials; dial < self->dials + self->results.count; dial++)
         if (dial->answer)
-            settle(dial, DIAL_SILENT);
+            finish_dial(dial, DIAL_SILENT);
     uplink_send(self->uplink, &(struct message){MSG_DIAL, self->id, .is_reply = true,
                                                 .dialled = {self->results}});
 }
@@ -97,7 +96,7 @@ static void start_dial(struct event_base *base, struct dial *dial, const struct 
     if (error == EINPROGRESS)
         event_add(dial->answer, NULL);
     else
-        settle(dial, judge(fd, error));
+        finish_dial(dial, classify_result(fd, error));
 }
 
 struct dialer *dialer_start(struct event_base *base, struct uplink *uplink,
@@ -111,7 +110,6 @@ struct dialer *dialer_start(struct event_base *base, struct uplink *uplink,
         .id = request->id,
         .dials = xcalloc((size_t)count, sizeof *self->dials),
         .results = {xcalloc((size_t)count, sizeof(int)), count},
-
         .timer = timer_new(base, on_timer, self),
     };
     for (int i = 0; i < count; i++) {

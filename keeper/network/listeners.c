@@ -46,7 +46,8 @@ static void list_listeners(struct table *listeners)
         fclose(file);
 }
 
-static void add_those_of(pid_t pid, const struct table *listeners, struct listeners_reply *reply)
+static void add_listeners_of(pid_t pid, const struct table *listeners,
+                             struct listeners_reply *reply)
 {
     char path[32], link[48];
 
@@ -77,8 +78,8 @@ void listeners_answer(const struct local_run *run, int id)
 
     list_listeners(&listeners);
     for (int i = 0; i < count && listeners.count && reply.listeners.endpoint_count == 0; i++)
-        add_those_of(below[i].pid, &listeners, &reply.listeners);
-    reply.listeners.is_users_choice = network_settings_are_users(run);
+        add_listeners_of(below[i].pid, &listeners, &reply.listeners);
+    reply.listeners.is_users_choice = network_is_chosen_by_user(run);
     uplink_send(run->uplink, &reply);
     table_clear(&listeners, free);
     free(below);

@@ -57,7 +57,7 @@ static void exclude_all_but_tunnel(struct local_job *job, struct strv *env)
         if (strcmp(one->if_name, TUNNEL_INTERFACE) != 0)
             fprintf(list.file, ",%s", one->if_name);
     env_unset(env, OPEN_MPI_INCLUDE);
-    local_job_suggest(job, env, OPEN_MPI_EXCLUDE, text_close(&list));
+    local_job_set_default(job, env, OPEN_MPI_EXCLUDE, text_close(&list));
     free(list.bytes);
     if (all)
         if_freenameindex(all);
@@ -96,13 +96,13 @@ int network_settings_apply(struct local_job *job, struct local_program *program,
             env_unset(env, name); /* no other interface leads into the tunnel */
         if (value && !network_variable_is_stated(entry, env) &&
             (plan->tunnel || !is_in_files(program, name)))
-            local_job_suggest(job, env, name, value + 1);
+            local_job_set_default(job, env, name, value + 1);
         free(name);
     }
     return plan->tunnel ? enter_tunnel(job, program, err) : 0;
 }
 
-bool network_settings_are_users(const struct local_run *run)
+bool network_is_chosen_by_user(const struct local_run *run)
 {
     return network_variables_any(&run->env) ||
            open_mpi_files_mention(&(struct local_program){.env = run->env, .file = "/"},

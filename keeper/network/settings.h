@@ -9,6 +9,6 @@
 int network_settings_apply(struct local_job *job, struct local_program *program, struct error *err);
 
 /* Whether the user chooses interfaces for all the run's ranks here. */
-bool network_settings_are_users(const struct local_run *run);
+bool network_is_chosen_by_user(const struct local_run *run);
 
 #endif

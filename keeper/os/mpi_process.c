@@ -73,7 +73,7 @@ static bool is_in_use(pid_t pid, uintptr_t start, size_t size)
     return count >= LEAST_BYTES_SET;
 }
 
-bool mpi_process_has_begun(pid_t pid)
+bool mpi_process_is_initialized(pid_t pid)
 {
     struct address_range library = find_library(pid);
     ElfW(Ehdr) header;

@@ -14,7 +14,7 @@
 
 enum {
     BACKLOG_BYTES = 2 * LIMIT_PMI_LINE, /* of requests or of replies, before we stop reading */
-    PUTS_A_BARRIER = 16 << 20,          /* bytes from one host: they must fit in a frame */
+    PUT_BYTES_PER_BARRIER = 16 << 20,   /* bytes from one host: they must fit in a frame */
     LAST_READS = 64                     /* after a rank's exit; its child may talk for ever */
 };
 
@@ -200,7 +200,8 @@ static bool put(struct pmi_server *server, const struct pmi_request *request)
 {
     size_t key_size = strlen(request->key), value_size = strlen(request->value);
 
-    if (key_size > PMI_KEY_MAX || value_size > PMI_VALUE_MAX || server->put_bytes > PUTS_A_BARRIER)
+    if (key_size > PMI_KEY_MAX || value_size > PMI_VALUE_MAX ||
+        server->put_bytes > PUT_BYTES_PER_BARRIER)
         return false;
     server->put_bytes += key_size + value_size + 2;
     if (request->call == PMI_PUT_HOST) {

@@ -13,14 +13,14 @@ void deaths_pass_hang_up(const struct pmix_library *library, int server)
     pmix_proc_t nobody = proc_named("no job", 0);
     char unwanted[4096];
 
-    library_watch(true);
+    library_set_alarm(true);
     for (int i = 0; i < 2; i++) /* its thread reads in one turn, and acts in the next */
         library->deregister_nspace(nobody.nspace, NULL, NULL);
     shutdown(server, SHUT_WR);
     fcntl(server, F_SETFL, 0);
     while (read(server, unwanted, sizeof unwanted) > 0)
         continue;
-    library_watch(false);
+    library_set_alarm(false);
 }
 
 /* libpmix takes the rank out of its open collectives when the socket closes, and out of later ones
@@ -29,9 +29,9 @@ void deaths_pass_hang_up(const struct pmix_library *library, int server)
 void deaths_forget_rank(const struct pmix_library *library, const pmix_proc_t *rank, int server)
 {
     deaths_pass_hang_up(library, server);
-    library_watch(true);
+    library_set_alarm(true);
     library->deregister_client(rank, NULL, NULL);
-    library_watch(false);
+    library_set_alarm(false);
 }
 
 /* Up to its fence, MPI_Finalize says nothing to us. If it crashes there, the only witness is the
@@ -59,10 +59,10 @@ void deaths_announce(const struct pmix_library *library, const struct death_mess
             xmemdup(&dead, sizeof dead);
         info_add_flag(&info, PMIX_EVENT_NON_DEFAULT);
         info_add_flag(&info, PMIX_EVENT_DO_NOT_CACHE);
-        library_watch(true);
+        library_set_alarm(true);
         library->notify_event(PMIX_ERR_PROC_ABORTED_BY_SIG, &dead, PMIX_RANGE_LOCAL, info.items,
                               info.count, NULL, NULL);
-        library_watch(false);
+        library_set_alarm(false);
         info_clear(&info);
     }
 }

@@ -229,7 +229,6 @@ int describe_job(struct info_list *info, const struct local_job *job, const char
     add_rank_number(info, PMIX_NPROC_OFFSET, spec->offset);
     if (job->plan) {
         add_local(info, job, host, own_index, directory);
-
         add_remote_ranks(info, host_of, spec->size, hosts.count, own_index);
     }
     free(host_of);

@@ -121,7 +121,7 @@ static void set_variables(const struct strv *run_env)
     setenv("HWLOC_PLUGINS_PATH", "/dev/null", true);
 }
 
-void library_watch(bool on)
+void library_set_alarm(bool on)
 {
     alarm(on ? LIBRARY_TIMEOUT_SECONDS : 0);
 }
@@ -143,9 +143,9 @@ int library_start(const struct pmix_library *library, const struct server_settin
     info_add(&info, PMIX_SERVER_RANK, PMIX_PROC_RANK)->data.rank = 0;
     info_add_string(&info, PMIX_HOSTNAME, settings->host);
     info_add_flag(&info, PMIX_SERVER_SHARE_TOPOLOGY);
-    library_watch(true);
+    library_set_alarm(true);
     pmix_status_t status = library->init(&module.known, info.items, info.count);
-    library_watch(false);
+    library_set_alarm(false);
     info_clear(&info);
     if (status != PMIX_SUCCESS)
         return fail(err,

@@ -49,6 +49,6 @@ int library_start(const struct pmix_library *library, const struct server_settin
 
 /* Brackets every call into libpmix. Should one be stuck, SIGALRM ends the keeper, and
  * the daemon cleans up and says why. */
-void library_watch(bool on);
+void library_set_alarm(bool on);
 
 #endif

@@ -40,10 +40,10 @@ static void start_wait(struct pmix_requests *self, struct modex_wait *wait)
     pmix_proc_t proc = proc_named(wait->rank->job->spec->name, (pmix_rank_t)wait->rank->plan->rank);
     int *token = xmemdup(&wait->id, sizeof wait->id);
 
-    library_watch(true);
+    library_set_alarm(true);
     if (self->library->dmodex_request(&proc, upcalls_modex_done, token) != PMIX_SUCCESS)
         upcalls_modex_done(PMIX_ERROR, NULL, 0, token);
-    library_watch(false);
+    library_set_alarm(false);
 }
 
 void requests_modex(struct pmix_requests *self, int id, const struct member *owner)

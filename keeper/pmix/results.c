@@ -116,7 +116,7 @@ void upcall_complete(struct upcall *upcall, const struct message *reply)
 {
     enum message_type type = upcall->message.type;
 
-    library_watch(true);
+    library_set_alarm(true);
     if (type == MSG_FETCH || is_collective(upcall, COLLECTIVE_FENCE))
         complete_data(upcall, reply);
     else if (is_collective(upcall, COLLECTIVE_GROUP_CONSTRUCT) ||
@@ -130,7 +130,7 @@ void upcall_complete(struct upcall *upcall, const struct message *reply)
         complete_spawn(upcall, reply);
     else if (upcall->done.status)
         upcall->done.status(statuses[reply->status], upcall->token);
-    library_watch(false);
+    library_set_alarm(false);
     upcall_free(upcall);
 }
 

@@ -117,7 +117,7 @@ static int register_job(struct pmix_service *self, struct local_job *job, struct
     neighbours_add(&self->neighbours, job);
     if (directory)
         mkdir(directory, 0700);
-    library_watch(true);
+    library_set_alarm(true);
     if (result == 0)
         result = check(self->library.register_nspace(proc.nspace, job->rank_count, info.items,
                                                      info.count, NULL, NULL),
@@ -127,7 +127,7 @@ static int register_job(struct pmix_service *self, struct local_job *job, struct
         result = check(self->library.register_client(&proc, geteuid(), getegid(), NULL, NULL, NULL),
                        job, err);
     }
-    library_watch(false);
+    library_set_alarm(false);
     info_clear(&info);
     free(directory);
     return result;
@@ -166,10 +166,10 @@ void pmix_service_forget(struct pmix_service *self, struct local_job *job)
         return;
     /* Not its clients too: libpmix 4 would close their sockets but go on watching them, and be deaf
      * to the next rank that gets the same descriptor. */
-    library_watch(true);
+    library_set_alarm(true);
     if (!self->has_refused)
         self->library.deregister_nspace(proc.nspace, NULL, NULL);
-    library_watch(false);
+    library_set_alarm(false);
     table_remove(&self->registered, job->spec->name);
     neighbours_remove(&self->neighbours, job);
     requests_take_upcalls(&self->requests, job->spec->name);
@@ -236,9 +236,9 @@ static void ask_for_variables(const struct pmix_service *self, pmix_proc_t proc,
 {
     char **vector = xcalloc(1, sizeof(char *));
 
-    library_watch(true);
+    library_set_alarm(true);
     self->library.setup_fork(&proc, &vector);
-    library_watch(false);
+    library_set_alarm(false);
     for (char **entry = vector; *entry; entry++) {
         env_put(env, *entry);
         free(*entry);

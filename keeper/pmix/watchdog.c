@@ -31,9 +31,9 @@ static void start_task(struct watchdog *self)
     pmix_proc_t nobody = proc_named("no job", 0);
 
     self->missed_ticks = 0;
-    library_watch(true);
+    library_set_alarm(true);
     self->library->deregister_nspace(nobody.nspace, on_done, self);
-    library_watch(false);
+    library_set_alarm(false);
 }
 
 static void on_tick(int fd, short what, void *owner)

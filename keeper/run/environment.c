@@ -189,7 +189,7 @@ static void add_pmi(struct strv *env, struct local_job *job)
     if (job->spec->spawned)
         env_set(env, "PMI_SPAWNED", "1");
     if (offers_pmix(job->run->spec->offer)) /* MPICH 5 cannot choose between the two */
-        local_job_suggest(job, env, "MPIR_CVAR_PMI_VERSION", "1");
+        local_job_set_default(job, env, "MPIR_CVAR_PMI_VERSION", "1");
 }
 
 /* Too long a variable would fail the exec. */
@@ -236,25 +236,26 @@ static void add_open_mpi(struct strv *env, struct local_job *job)
     env_set_number(env, "OMPI_COMM_WORLD_LOCAL_SIZE", job->rank_count);
     if (job->spec->universe > 0)
         env_set_number(env, "OMPI_UNIVERSE_SIZE", job->spec->universe);
-    local_job_suggest(job, env, "OMPI_MCA_schizo", "ompi"); /* or Open MPI 4 runs as singletons */
+    local_job_set_default(job, env, "OMPI_MCA_schizo",
+                          "ompi"); /* or Open MPI 4 runs as singletons */
     /* Or libpmix drops all but a host's first warning on each topic, however they differ. */
-    local_job_suggest(job, env, "OMPI_MCA_opal_base_help_aggregate", "0");
+    local_job_set_default(job, env, "OMPI_MCA_opal_base_help_aggregate", "0");
 
     env_set(env, "OMPI_MCA_orte_bound_at_launch", "1"); /* or it binds by its own settings */
     /* PSM2 wants one key for all who talk to each other. */
     snprintf(key, sizeof key, "%016" PRIx64 "-%016" PRIx64, hash_bytes(name, strlen(name)),
              hash_bytes(name, strlen(name) + 1));
-    local_job_suggest(job, env, "OMPI_MCA_orte_precondition_transports", key);
+    local_job_set_default(job, env, "OMPI_MCA_orte_precondition_transports", key);
     for (int i = 0; has_shm && i < COUNT_OF(backing_settings); i++)
-        local_job_suggest(job, env, backing_settings[i], job->run->files->shared_memory.path);
+        local_job_set_default(job, env, backing_settings[i], job->run->files->shared_memory.path);
     if (job->run->spec->survives) {
         env_set(env, "OMPI_MCA_mpi_ft_enable", "1");
-        local_job_suggest(job, env, "OMPI_MCA_coll", "^han"); /* which crashes on a death */
+        local_job_set_default(job, env, "OMPI_MCA_coll", "^han"); /* which crashes on a death */
     }
     if (job->plan->yield && !env_get(env, "OMPI_MCA_mpi_yield_when_idle") &&
         !env_get(env, "OMPI_MCA_mpi_oversubscribe")) {
-        local_job_suggest(job, env, "OMPI_MCA_mpi_yield_when_idle", "1");
-        local_job_suggest(job, env, "OMPI_MCA_mpi_oversubscribe", "1");
+        local_job_set_default(job, env, "OMPI_MCA_mpi_yield_when_idle", "1");
+        local_job_set_default(job, env, "OMPI_MCA_mpi_oversubscribe", "1");
     }
 }
 
@@ -273,7 +274,7 @@ void environment_add_job(struct strv *env, struct local_job *job, int program,
     }
 
     env_overlay(env, &job->plan->variables);
-    local_job_suggest_all(job, env, &job->plan->defaults);
+    local_job_set_defaults(job, env, &job->plan->defaults);
     if (job->plan->gpu_names.count)
         gpu_variables_add_job(env, job->plan);
     environment_of_rank(&own, job, &job->plan->ranks[0]);

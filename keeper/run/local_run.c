@@ -16,7 +16,7 @@
 #include "util/status.h"
 
 enum {
-    DESCRIPTORS_A_RANK = 6, /* stdout, stderr, PMI, and PMIx's three by way of the proxy */
+    DESCRIPTORS_PER_RANK = 6, /* stdout, stderr, PMI, and PMIx's three by way of the proxy */
     DESCRIPTORS_BESIDES = 64
 };
 
@@ -75,7 +75,7 @@ static rlim_t descriptors_needed(const struct local_run *run)
 
     EACH (job, &run->jobs)
         needed +=
-            (rlim_t)job->unfinished * (DESCRIPTORS_A_RANK + (job->spec->stdin_rank == STDIN_ALL));
+            (rlim_t)job->unfinished * (DESCRIPTORS_PER_RANK + (job->spec->stdin_rank == STDIN_ALL));
     return needed;
 }
 
@@ -143,7 +143,7 @@ void local_job_free(struct local_job *job)
         event_free(job->kill_timer);
     strv_clear(&job->defaults);
     strv_clear(&job->directories);
-    free(job->vetted.items);
+    free(job->tunnel_checked.items);
     message_release(&job->spec_message);
     message_release(&job->plan_message);
     free(job->ranks);
@@ -179,7 +179,8 @@ struct local_rank *local_job_rank(const struct local_job *job, int number)
                    compare_with_rank);
 }
 
-void local_job_suggest(struct local_job *job, struct strv *env, const char *name, const char *value)
+void local_job_set_default(struct local_job *job, struct strv *env, const char *name,
+                           const char *value)
 {
     if (env_get(env, name))
         return;
@@ -187,13 +188,13 @@ void local_job_suggest(struct local_job *job, struct strv *env, const char *name
     env_set(&job->defaults, name, value);
 }
 
-void local_job_suggest_all(struct local_job *job, struct strv *env, const struct strv *entries)
+void local_job_set_defaults(struct local_job *job, struct strv *env, const struct strv *entries)
 {
     for (int i = 0; i < entries->count; i++) {
         char *entry = xstrdup(entries->items[i]), *value = entry;
         const char *name = strsep(&value, "=");
 
-        local_job_suggest(job, env, name, value ? value : "");
+        local_job_set_default(job, env, name, value ? value : "");
         free(entry);
     }
 }
@@ -231,7 +232,7 @@ static void on_grace_over(int fd, short what, void *owner)
 }
 
 /* A process closes its sockets before it can be reaped, so its peers may report its end first. */
-static void note_victims(struct local_job *job)
+static void mark_killed_ranks(struct local_job *job)
 {
     for (int i = 0; i < job->rank_count; i++) {
         struct local_rank *rank = &job->ranks[i];
@@ -245,7 +246,7 @@ void local_job_kill(struct local_job *job, int grace_ms)
 {
     double kill_time = clock_seconds() + grace_ms / 1e3;
 
-    note_victims(job);
+    mark_killed_ranks(job);
     if (job->kill_timer ? job->kill_time <= kill_time : job->unfinished == 0)
         return;
     if (job->kill_timer == NULL) {
@@ -306,13 +307,13 @@ static void send_state(struct local_rank *rank, struct rank_message change)
     local_rank_send(rank, (struct message){.type = MSG_RANK, .rank = change});
 }
 
-static void vet_for_tunnel(struct local_rank *rank)
+static void check_for_tunnel(struct local_rank *rank)
 {
-    struct ints *vetted = &rank->job->vetted;
+    struct ints *tunnel_checked = &rank->job->tunnel_checked;
     char *warning = static_check_find(rank->pid);
 
-    *APPEND(vetted->items, vetted->count) = rank->plan->program;
-    ints_make_set(vetted);
+    *APPEND(tunnel_checked->items, tunnel_checked->count) = rank->plan->program;
+    ints_make_set(tunnel_checked);
     if (warning)
         local_rank_send(rank, (struct message){.type = MSG_LOG, .log = {warning, "static_check"}});
     free(warning);
@@ -321,8 +322,8 @@ static void vet_for_tunnel(struct local_rank *rank)
 void local_rank_report(struct local_rank *rank, enum rank_state state)
 {
     if (rank->state == RANK_STARTED && rank->job->plan->tunnel &&
-        !ints_set_has(&rank->job->vetted, rank->plan->program))
-        vet_for_tunnel(rank);
+        !ints_set_has(&rank->job->tunnel_checked, rank->plan->program))
+        check_for_tunnel(rank);
     if (rank->state != RANK_EXITED && rank->state != state)
         send_state(rank, (struct rank_message){.state = state,
                                                .lacks_parent = state == RANK_CONNECTED &&
@@ -383,7 +384,7 @@ bool local_job_has_peers(const struct local_job *job)
     return job->spec->size > 1 || job->spec->spawned;
 }
 
-bool local_job_needs_joining(const struct local_job *job)
+bool local_job_expects_connections(const struct local_job *job)
 {
     return job->run->spec->offer != OFFER_NONE && local_job_has_peers(job);
 }

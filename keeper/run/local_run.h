@@ -52,12 +52,12 @@ struct local_job {
 
     struct local_rank *ranks; /* in the plan's order */
     int rank_count;
-    int unfinished;          /* ranks not yet reported as exited */
-    struct strv directories; /* where each program started, or "" */
-    bool unbound;            /* its plan has lost its CPUs */
-    bool knows_parent;       /* a rank has asked for the port of the job's parent */
-    struct ints
-        vetted; /* the programs that were, for --network ssh, as their first rank connected */
+    int unfinished;             /* ranks not yet reported as exited */
+    struct strv directories;    /* where each program started, or "" */
+    bool unbound;               /* its plan has lost its CPUs */
+    bool knows_parent;          /* a rank has asked for the port of the job's parent */
+    struct ints tunnel_checked; /* the programs that were, for --network ssh, as their first rank
+                                   connected */
     struct strv defaults; /* the settings that muster gave its ranks where the user gave none */
 
     struct event *kill_timer; /* NULL until it is told to die */
@@ -91,7 +91,7 @@ struct local_rank *local_job_rank(const struct local_job *job, int number);
 bool local_job_has_peers(const struct local_job *job);
 
 /* Whether its ranks would be wrong to take themselves for worlds of their own. */
-bool local_job_needs_joining(const struct local_job *job);
+bool local_job_expects_connections(const struct local_job *job);
 
 bool local_run_has_rank(const struct local_run *run, pid_t pid);
 
@@ -99,10 +99,10 @@ bool local_run_has_rank(const struct local_run *run, pid_t pid);
 struct local_rank *local_run_reap(struct local_run *run, pid_t pid);
 
 /* Sets a variable that the user has not, and notes it among the job's defaults. */
-void local_job_suggest(struct local_job *job, struct strv *env, const char *name,
-                       const char *value);
-void local_job_suggest_all(struct local_job *job, struct strv *env,
-                           const struct strv *entries); /* NAME=value */
+void local_job_set_default(struct local_job *job, struct strv *env, const char *name,
+                           const char *value);
+void local_job_set_defaults(struct local_job *job, struct strv *env,
+                            const struct strv *entries); /* NAME=value */
 void local_job_signal(struct local_job *job, int number);
 void local_job_note_directory(struct local_job *job,
                               const char *directory); /* of the next program */

@@ -15,7 +15,7 @@ enum {
 
 /* getcwd() and /proc/self/exe give a rank the path without links. The head's tree is a link to /,
  * which is not the run's. */
-static void add_spellings(struct strv *list, const char *folder)
+static void add_with_real_path(struct strv *list, const char *folder)
 {
     char *real = realpath(folder, NULL);
 
@@ -83,9 +83,9 @@ struct message spawn_request_complete(const struct local_rank *parent, struct me
     if (spawn->cwd == NULL || !spawn->cwd[0]) /* PMI and PMIx 3 do not pass it on */
         spawn->cwd = readlink(link, cwd, sizeof cwd - 1) > 0 ? cwd : local_rank_directory(parent);
     if (run->spec->work) {
-        add_spellings(&spawn->places.work, run->files->work.path);
+        add_with_real_path(&spawn->places.work, run->files->work.path);
         for (const char *root = NULL; (root = run_files_next_tree(run->files, root));)
-            add_spellings(&spawn->places.trees, root);
+            add_with_real_path(&spawn->places.trees, root);
         for (int i = 0; i < spawn->program_count; i++)
             look_at_keys(spawn, &spawn->programs[i]);
     }

@@ -26,7 +26,7 @@ static bool lacks_variables(pid_t pid)
     return lacks;
 }
 
-static char *judge(pid_t pid)
+static char *check_process(pid_t pid)
 {
     char link[32], program[PATH_MAX];
 
@@ -58,7 +58,7 @@ char *static_check_find(pid_t rank)
             if (below[i].parent == family[next])
                 family[size++] = below[i].pid;
         if (size == before)
-            warning = judge(family[next]);
+            warning = check_process(family[next]);
     }
     free(family);
     free(below);

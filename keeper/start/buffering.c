@@ -99,9 +99,9 @@ static bool runs_mpi(struct local_program *program)
  * glibc does not switch to it fully once the program has printed. */
 void buffering_turn_off(struct local_program *program, struct local_job *job)
 {
-    local_job_suggest(job, &program->env, "PYTHONUNBUFFERED", "1");
-    local_job_suggest(job, &program->env, "OMPI_MCA_ess_base_stream_buffering", "0"); /* 4 */
-    local_job_suggest(job, &program->env, "OMPI_MCA_ompi_stream_buffering", "0");     /* 5 */
+    local_job_set_default(job, &program->env, "PYTHONUNBUFFERED", "1");
+    local_job_set_default(job, &program->env, "OMPI_MCA_ess_base_stream_buffering", "0"); /* 4 */
+    local_job_set_default(job, &program->env, "OMPI_MCA_ompi_stream_buffering", "0");     /* 5 */
 }
 
 void buffering_choose(struct local_program *program, struct local_job *job)

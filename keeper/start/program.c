@@ -260,7 +260,7 @@ static void choose_shared_memory(struct local_job *job, struct local_program *pr
             starts_with(program->env.items[i], "OMPI_MCA_mca_")) /* which name other files */
             return;
     if (offers_pmix(job->run->spec->offer) && !open_mpi_files_mention(program, "shmem"))
-        local_job_suggest(job, &program->env, "OMPI_MCA_shmem", "mmap");
+        local_job_set_default(job, &program->env, "OMPI_MCA_shmem", "mmap");
 }
 
 int program_prepare(struct local_program *program, struct local_job *job, int index,

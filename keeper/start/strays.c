@@ -21,7 +21,7 @@ static const double SHORTEST_PAUSE = 0.001, FIRST_PAUSE = 0.05, LONGEST_PAUSE = 
 /* Any program on the host can cause the signal, so two limits keep the looks cheap. After each, the
  * keeper rests for every process that it saw. And beyond a reserve, they get only a share of the
  * CPU's time. That share alone would space them further apart than a short MPI program lives. */
-static const double REST_A_PROCESS = 0.001, CPU_RESERVE = 1, CPU_SHARE = 0.05;
+static const double DELAY_PER_PROCESS = 0.001, CPU_RESERVE = 1, CPU_SHARE = 0.05;
 
 struct search_result {
     struct ints strays;
@@ -33,13 +33,13 @@ struct stray_watch {
     int cpus; /* the directory, or -1 */
     struct event *signals, *timer;
     double pause;
-    double rested_at;   /* no look starts before this time */
-    double refilled_at; /* when the reserve is whole again */
+    double next_scan_at; /* no look starts before this time */
+    double refilled_at;  /* when the reserve is whole again */
 };
 
 /* A launcher inside the rank gives its own processes these too. A process that has written its
  * title over its variables still has them elsewhere. */
-static bool is_cut_off(pid_t pid)
+static bool lacks_pmi_variables(pid_t pid)
 {
     struct strv env = {0};
 
@@ -59,7 +59,7 @@ static void add_strays(pid_t pid, struct search_result *found)
     struct ints children = {0};
 
     found->process_count++;
-    if (is_cut_off(pid) && mpi_process_has_begun(pid) && is_cut_off(pid))
+    if (lacks_pmi_variables(pid) && mpi_process_is_initialized(pid) && lacks_pmi_variables(pid))
         *APPEND(found->strays.items, found->strays.count) = pid;
     process_children(pid, &children);
     for (int i = 0; i < children.count; i++)
@@ -69,7 +69,7 @@ static void add_strays(pid_t pid, struct search_result *found)
 
 static bool is_awaited(const struct local_rank *rank)
 {
-    return rank->state <= RANK_STARTED && !rank->killed && local_job_needs_joining(rank->job);
+    return rank->state <= RANK_STARTED && !rank->killed && local_job_expects_connections(rank->job);
 }
 
 static void end_job(struct local_rank *rank, pid_t stray)
@@ -115,7 +115,7 @@ static struct local_rank *search(const struct local_run *run, int number,
 }
 
 /* Returns whether to look again. */
-static bool look(struct stray_watch *self)
+static bool scan_ranks(struct stray_watch *self)
 {
     struct search_result found = {0};
     double start = clock_of_thread();
@@ -123,8 +123,8 @@ static bool look(struct stray_watch *self)
     double cost = clock_of_thread() - start, now = clock_seconds();
 
     self->refilled_at = MAX(self->refilled_at, now) + cost / CPU_SHARE;
-    self->rested_at = MAX(now + REST_A_PROCESS * found.process_count,
-                          self->refilled_at - CPU_RESERVE / CPU_SHARE);
+    self->next_scan_at = MAX(now + DELAY_PER_PROCESS * found.process_count,
+                             self->refilled_at - CPU_RESERVE / CPU_SHARE);
     if (found.strays.count)
         end_job(awaited, found.strays.items[0]);
     free(found.strays.items);
@@ -145,8 +145,8 @@ static void on_timer(int fd, short what, void *owner)
     (void)fd, (void)what;
     ask_for_signal(self);
     self->pause = MIN(GROWTH * self->pause, LONGEST_PAUSE);
-    if (look(self))
-        timer_start(self->timer, MAX(self->pause, self->rested_at - clock_seconds()));
+    if (scan_ranks(self))
+        timer_start(self->timer, MAX(self->pause, self->next_scan_at - clock_seconds()));
     else
         fcntl(self->cpus, F_NOTIFY, 0);
 }
@@ -154,7 +154,7 @@ static void on_timer(int fd, short what, void *owner)
 static void on_signal(int fd, short what, void *owner)
 {
     struct stray_watch *self = owner;
-    double rest = self->rested_at - clock_seconds();
+    double rest = self->next_scan_at - clock_seconds();
 
     (void)what;
     signals_next(fd);
@@ -180,7 +180,7 @@ static struct stray_watch *create(struct local_run *run)
 
 void strays_watch(struct stray_watch **watch, struct local_job *job, struct local_program *program)
 {
-    if (!local_job_needs_joining(job) || program_linkage(program) != LINKAGE_OTHER)
+    if (!local_job_expects_connections(job) || program_linkage(program) != LINKAGE_OTHER)
         return;
     if (*watch == NULL)
         *watch = create(job->run);

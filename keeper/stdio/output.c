@@ -165,7 +165,7 @@ static bool is_cut_by_buffer(const struct output_pipe *pipe)
            lines->held_size < pipe->since_flush && !memchr(lines->held, '\r', lines->held_size);
 }
 
-static void let_out_overdue(struct output_pipe *pipe)
+static void flush_overdue(struct output_pipe *pipe)
 {
     pipe->awaits_block = pipe->has_peers && is_cut_by_buffer(pipe);
     if (pipe->awaits_block)
@@ -201,7 +201,7 @@ static bool read_once(struct output_pipe *pipe, enum read_cause cause)
     if (size < (ssize_t)wanted && pipe->lines.held == NULL)
         pipe->since_flush = 0; /* all is read, and it ends with a line */
     if (size < 0 && cause == READ_OVERDUE)
-        let_out_overdue(pipe);
+        flush_overdue(pipe);
     listen_for_more(pipe);
     return size > 0;
 }

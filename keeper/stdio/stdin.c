@@ -10,7 +10,7 @@
 #include "util/os/events.h"
 
 enum {
-    PIECES_A_WRITE = 16
+    IOVECS_PER_WRITE = 16
 };
 
 struct stdin_reader {
@@ -27,7 +27,7 @@ struct stdin_pipes {
     struct evbuffer *buffer;
     TAILQ_HEAD(, stdin_reader) readers;
     struct stream stream;
-    bool spares_input;
+    bool keeps_unread;
 };
 
 struct stdin_pipes *stdin_create(struct event_base *base, struct uplink *uplink)
@@ -57,7 +57,7 @@ static void return_credit(struct stdin_pipes *pipes)
         if (!reader->done && reader->taken < least)
             least = reader->taken;
     }
-    if (!has_reader && pipes->spares_input)
+    if (!has_reader && pipes->keeps_unread)
         return;
     EACH (reader, &pipes->readers)
         if (!reader->done)
@@ -69,12 +69,12 @@ static void return_credit(struct stdin_pipes *pipes)
 static ssize_t write_next(struct stdin_reader *reader)
 {
     struct evbuffer *buffer = reader->pipes->buffer;
-    struct iovec pieces[PIECES_A_WRITE];
+    struct iovec pieces[IOVECS_PER_WRITE];
     struct evbuffer_ptr start;
 
     evbuffer_ptr_set(buffer, &start, reader->taken, EVBUFFER_PTR_SET);
-    int count = evbuffer_peek(buffer, -1, &start, pieces, PIECES_A_WRITE);
-    return writev(event_get_fd(reader->writable), pieces, MIN(count, PIECES_A_WRITE));
+    int count = evbuffer_peek(buffer, -1, &start, pieces, IOVECS_PER_WRITE);
+    return writev(event_get_fd(reader->writable), pieces, MIN(count, IOVECS_PER_WRITE));
 }
 
 static void serve(struct stdin_reader *reader)
@@ -114,13 +114,13 @@ static void on_packet(void *owner, const struct packet *packet)
     return_credit(pipes);
 }
 
-void stdin_begin(struct stdin_pipes *pipes, int job, bool spares_input)
+void stdin_begin(struct stdin_pipes *pipes, int job, bool keeps_unread)
 {
     stream_drop(&pipes->stream);
-    pipes->spares_input = false;
+    pipes->keeps_unread = false;
     return_credit(pipes);
     stream_open(&pipes->stream, &pipes->uplink->hnp, keeper_stdin_terms(job), on_packet, pipes);
-    pipes->spares_input = spares_input;
+    pipes->keeps_unread = keeps_unread;
 }
 
 struct stdin_reader *stdin_add(struct stdin_pipes *pipes)

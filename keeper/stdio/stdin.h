@@ -10,8 +10,8 @@ struct stdin_pipes *stdin_create(struct event_base *base, struct uplink *uplink)
 void stdin_free(struct stdin_pipes *pipes); /* once every reader has been dropped */
 
 /* The input is now for that job, whose readers are added next. What is left of an earlier one's is
- * dropped. With `spares_input`, no more is asked for once the last reader is done. */
-void stdin_begin(struct stdin_pipes *pipes, int job, bool spares_input);
+ * dropped. With `keeps_unread`, no more is asked for once the last reader is done. */
+void stdin_begin(struct stdin_pipes *pipes, int job, bool keeps_unread);
 
 /* A reader holds its place from the plan on, and gets the write end of its pipe when it starts. */
 struct stdin_reader *stdin_add(struct stdin_pipes *pipes);
