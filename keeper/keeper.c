@@ -26,7 +26,7 @@ enum {
     SOCKET_FD = STDERR_FILENO + 1,
 
     LINGER_MS = 500,       /* for the ranks' children to finish writing */
-    LINGER_BYTES = 4 << 20 /* so much of that may take longer, if it is credit they wait for */
+    LINGER_BYTES = 4 << 20 /* up to this much, waiting for credit extends LINGER_MS */
 };
 
 enum keeper_stage {
@@ -34,7 +34,7 @@ enum keeper_stage {
     KEEPER_RUNNING,
     KEEPER_KILLING,    /* the run is cut short, and ranks are still alive */
     KEEPER_LINGERING,  /* the ranks have exited; their children may finish writing */
-    KEEPER_COLLECTING, /* no process is left; the files that they wrote are going home */
+    KEEPER_COLLECTING, /* no process is left; results are being sent to the HNP */
     KEEPER_DRAINING,   /* all is cleaned up; the last output awaits credit */
 };
 
@@ -46,7 +46,7 @@ struct keeper {
     struct event *linger;
     enum keeper_stage stage;
     struct supervisor *supervisor; /* NULL while idle */
-    struct results *results;       /* while they are going home */
+    struct results *results;       /* NULL unless results are being sent */
     bool killed;                   /* the whole run has been told to die */
 };
 
@@ -54,7 +54,7 @@ static void clean_up(struct keeper *keeper)
 {
     keeper->stage = KEEPER_COLLECTING;
     event_del(keeper->linger);
-    supervisor_stop_tracing(keeper->supervisor); /* or only we could reap what we kill */
+    supervisor_stop_tracing(keeper->supervisor); /* or traced processes could not be reaped */
 
     if (!keeper->supervisor->run->spec->keep_detached || keeper->killed)
         processes_kill_children(&(struct ints){0});
@@ -86,8 +86,8 @@ static bool awaits_grace(const struct keeper *keeper)
     return local_run_grace_end(keeper->supervisor->run) > clock_seconds();
 }
 
-/* Takes every step towards the run's end that is now possible. Returns whether that was the last,
- * or whether a keeper without a run is to exit. */
+/* Moves through the stages as far as is now possible. Returns true once the run is over, or, for an
+ * idle keeper, once the daemon is gone. */
 static bool advance(struct keeper *keeper)
 {
     bool cut_off = keeper->uplink.wire == NULL;
@@ -129,7 +129,8 @@ static void end_run(struct keeper *keeper)
     supervisor_kill(keeper->supervisor, 0, keeper->supervisor->run->spec->grace_ms);
 }
 
-/* Ends the run unasked. The HNP hears of it once, from the daemon, and not rank by rank. */
+/* Ends the run after a failure of the keeper's own. The uplink is closed, so the HNP gets one
+ * report from the daemon and none for each rank. */
 static void give_up(struct keeper *keeper, const char *why)
 {
     if (keeper->stage != KEEPER_IDLE)

@@ -1,6 +1,7 @@
 /* The keeper: the parent process of one run's ranks on one host, where a run is one `muster`
- * command. It does what the HNP's messages say, and sees to it that nothing of the ranks is left.
- * Then it waits for another run, unless it has loaded libpmix or spared a process. */
+ * command. It carries out the HNP's messages, and at the end removes the ranks' processes and
+ * temporary files. Then it waits for another run, unless it has loaded libpmix or still has a
+ * child. */
 #ifndef MUSTER_KEEPER_KEEPER_H
 #define MUSTER_KEEPER_KEEPER_H
 

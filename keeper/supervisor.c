@@ -487,7 +487,8 @@ static void on_results_check(int fd, short what, void *owner)
     self->results_check_seconds = clock_seconds() - start;
 }
 
-/* The check waits, so that a run's end comes first, and a slow one holds up few spawns. */
+/* Delays the search for results, so that a run that is ending skips it and a slow search rarely
+ * delays a spawn. */
 static void schedule_results_check(struct supervisor *self)
 {
     if (!self->run->files->keeps_results || !self->run->files->work.made)
@@ -501,7 +502,7 @@ static void schedule_results_check(struct supervisor *self)
 void supervisor_report_drained(struct supervisor *self)
 {
     if (leftovers_have_ended(&self->leftovers))
-        output_pipes_seal(self->output); /* a stranger may have been handed a pipe */
+        output_pipes_seal(self->output); /* a process outside the run may hold a pipe */
     if ((self->plans_drained == self->plans && !self->has_leftovers) || self->run->living.count ||
         !output_pipes_is_over(self->output))
         return;

@@ -1,5 +1,6 @@
-/* Starts a run's ranks on this host, connects each to stdio, PMI and PMIx, and disconnects it when
- * it exits. Ranks start a few at a time, so that the event loop stays live. */
+/* Carries out the HNP's messages for one run on this host: starts the ranks, connects each to
+ * stdio, PMI and PMIx, and disconnects it when it exits. Ranks start a few at a time, so that the
+ * event loop stays responsive. The supervisor owns all that its fields point to. */
 #ifndef MUSTER_KEEPER_SUPERVISOR_H
 #define MUSTER_KEEPER_SUPERVISOR_H
 
@@ -18,14 +19,14 @@ struct supervisor {
     struct debuggers *debuggers;
     struct stray_watch *strays; /* NULL until a rank may be a wrapper */
     struct receiver receiver;
-    struct ints ports; /* the sockets that keep some free */
+    struct ints ports; /* bound sockets that reserve ports; see ports.h */
     TAILQ_HEAD(, launch) launches;
     bool paused; /* the ranks are stopped, and no more are started */
     int plans, plans_drained;
     struct leftovers leftovers;
-    bool has_leftovers;           /* as the HNP was last told */
+    bool has_leftovers;           /* in the last MSG_DRAINED: child processes remained */
     struct event *results_check;  /* NULL until it is needed */
-    double results_check_seconds; /* that the last one took */
+    double results_check_seconds; /* how long the last check took */
 };
 
 struct supervisor *supervisor_create(struct local_run *run);
@@ -43,8 +44,9 @@ struct debuggers *supervisor_debuggers(struct supervisor *self);
 /* Takes the wait status of any child, or traced thread. */
 void supervisor_reap(struct supervisor *self, pid_t pid, int status);
 
-/* Once no rank is left, tells the HNP that losing this host would lose no output, and soon
- * after if it would lose no results either; and before a restart, that no process is left. */
+/* Once no rank is left and all output is sent, sends MSG_DRAINED. Sends it again soon after if the
+ * host holds no results, and under --max-restarts when the last child process has gone. Call this
+ * after every event. */
 void supervisor_report_drained(struct supervisor *self);
 
 #endif

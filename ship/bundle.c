@@ -20,8 +20,8 @@ enum {
     COMMON_MTIME = 1000000000
 };
 
-/* Equal content is to be one file in a cache. But Python's compiled files name their source's time.
- */
+/* Gives files common modes and times, so that equal content is one object in a cache. Python
+ * sources keep their mtime, which their compiled files record. */
 static void normalize_metadata(struct manifest *manifest)
 {
     for (struct file_entry *at = manifest->entries; at < manifest->entries + manifest->count;

@@ -1,5 +1,6 @@
-/* What the head is to send for a job: its programs with all that they need (--ship), or the files
- * to preload. These functions read files, so they belong on a thread. A zeroed bundle is empty. */
+/* A bundle: the list of files that the head sends for a job, either its programs with all that they
+ * need (--ship) or the files to preload. These functions read files, so call them off the event
+ * loop. A zeroed bundle is empty. */
 #ifndef MUSTER_SHIP_BUNDLE_H
 #define MUSTER_SHIP_BUNDLE_H
 
@@ -10,23 +11,25 @@ struct bundle {
     struct manifest manifest;
 
     /* Only for shipped programs. */
-    struct digest id;    /* of the manifest */
-    struct bytes packed; /* likewise */
+    struct digest id;    /* the hash of the encoded manifest */
+    struct bytes packed; /* the encoded manifest, compressed */
     struct relocation relocation;
     int glibc;           /* the x of the version 2.x that they need; 0 for any */
     const char *machine; /* NULL for any */
 };
 
-/* In both, each program has a `cwd`, and its `env` is all of its variables. */
+/* For this function and the next, each program must have a `cwd`, and its complete environment in
+ * `env`. */
 int bundle_programs(struct bundle *bundle, const struct job_program *programs, int count,
                     struct error *err);
 
-/* Each of `paths` and of the programs goes under its base name. */
+/* Lists files to preload: each of `paths`, and each program's file, under its base name. */
 int bundle_files(struct bundle *bundle, const struct strv *paths,
                  const struct job_program *programs, int count, struct error *err);
 
-/* Returns whether any of the shipped files has changed since. The stamps by which a host tells that
- * it shares the user's directory become those of the files as they are now. */
+/* Returns whether any listed file has changed since the bundle was made. Also refreshes the
+ * link_stamp() values in `relocation.links`, by which a host tells that it shares the user's
+ * directory. */
 bool bundle_check_again(struct bundle *bundle);
 
 void bundle_clear(struct bundle *bundle);

@@ -24,7 +24,8 @@ enum {
     WINDOW_BYTES = 16 << 10
 };
 
-/* With the pid, and "held" or nothing. A held rank is stopped, and would stay so after gdb. */
+/* $1 is the pid, and $2 is "held" or unset. A held rank is stopped, and needs SIGCONT or it would
+ * stay stopped after gdb detaches. */
 static const char script[] =
     "command -v gdb >/dev/null || { echo \"muster: $(uname -n) has no gdb on the ranks' PATH; "
     "install it there, or use --stacks\"; exit 127; }; "
@@ -188,7 +189,8 @@ static void add_debugger(struct debuggers *all, const struct packet *open, pid_t
     stream_set_window(&debugger->stream, WINDOW_BYTES);
 }
 
-/* Without `terminal`, its type, gdb gets a socket. Returns why it cannot start, or NULL. */
+/* `terminal` is the value of TERM; with NULL, gdb gets a socket and no terminal. Returns why gdb
+ * cannot start, or NULL. */
 static const char *begin(struct debuggers *all, const struct packet *open, const char *terminal)
 {
     const struct local_rank *rank = find_living(all->run, (struct sender){open->job, open->rank});
@@ -247,7 +249,8 @@ static bool is_ours(const struct debuggers *all, pid_t tracer)
     return false;
 }
 
-/* A SIGCONT would cancel the SIGSTOP with which a debugger attaches, so that gets a moment. */
+/* Resumes each held rank that has a tracer. SIGCONT would cancel the SIGSTOP with which a debugger
+ * attaches, so a foreign tracer must be seen at two polls in a row. */
 static void watch_job(struct debuggers *all, struct local_job *job, struct ints *traced,
                       bool *is_any_held)
 {

@@ -41,7 +41,7 @@ struct libdw {
     LIBDW_FUNCTIONS(LIBDW_MEMBER)
 };
 
-/* Loads the copy in the MSG_STACKS, or else the host's own. */
+/* Loads the library that came in the MSG_STACKS request, or the host's own if none came. */
 int libdw_load(struct libdw *dw, const struct message *request, struct error *err);
 
 #endif

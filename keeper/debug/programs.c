@@ -17,7 +17,7 @@ static bool uses_mpi(pid_t pid)
     return found;
 }
 
-/* The nearest descendant that does; 0 for none. */
+/* The nearest descendant that has an MPI library loaded; 0 for none. */
 static pid_t find_mpi(pid_t pid, const struct process *below, int count)
 {
     pid_t found = 0;
@@ -28,7 +28,7 @@ static pid_t find_mpi(pid_t pid, const struct process *below, int count)
     return found;
 }
 
-/* Of a pipeline, or a program with a helper, the one that has worked most; 0 for none. */
+/* The child with the most CPU time, as in a pipeline or a program with a helper; 0 for none. */
 static pid_t busiest_child(pid_t pid, const struct process *below, int count)
 {
     const struct process *best = NULL;

@@ -4,7 +4,8 @@
 
 #include "keeper/os/processes.h"
 
-/* `below` is from processes_below(). */
+/* Prefers the nearest process that has MPI loaded, and otherwise descends through shells and other
+ * waiting parents. `below` and `count` come from processes_below(). */
 pid_t program_of_rank(pid_t rank, const struct process *below, int count);
 
 #endif

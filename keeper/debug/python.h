@@ -1,10 +1,11 @@
-/* Python's own frames, which only py-spy can read. For the unwinder's process. */
+/* Adds Python-level frames to stacks by running py-spy. Called only in the unwinder process. */
 #ifndef MUSTER_KEEPER_DEBUG_PYTHON_H
 #define MUSTER_KEEPER_DEBUG_PYTHON_H
 
 #include "transport/protocol/message.h"
 
-/* For each process that is inside the interpreter, as far as there is time. */
+/* Handles each process whose main thread is in the interpreter, until clock_seconds() reaches
+ * `deadline`. */
 void python_add_frames(struct stacks *stacks, double deadline);
 
 #endif

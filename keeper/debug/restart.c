@@ -53,8 +53,9 @@ static bool awaits_handler(pid_t thread, int signal)
     return pending & process_status(thread, "SigCgt", 16) & ~process_status(thread, "SigBlk", 16);
 }
 
-/* The result has replaced the first argument. The kernel has kept that, but shows it only for a
- * thread with a call's number, which it has wiped by the time of the stop. */
+/* Returns /proc/THREAD/syscall for the finished call, whose result has overwritten its first
+ * argument. The kernel keeps that argument, but shows it only while the thread has a call number,
+ * which is cleared before the stop. So the number is set again for a moment. */
 static struct kernel_text read_original_call(pid_t thread, int number)
 {
     struct iovec setting = {&number, sizeof number};
@@ -67,7 +68,7 @@ static struct kernel_text read_original_call(pid_t thread, int number)
     return call;
 }
 
-/* Reads the registers too. */
+/* Reads the registers, and returns whether the last instruction was a system call. */
 static bool follows_call(pid_t thread, struct user_regs_struct *now)
 {
     struct iovec registers = {now, sizeof *now};

@@ -185,7 +185,7 @@ bool sample_take_status(struct sample *sample, pid_t pid, int status)
     if (write && !short_write_take_status(write, status))
         *write = sample->writes[--sample->write_count];
     if (thread == NULL) {
-        if (WIFSTOPPED(status) && write == NULL) /* too late, but only now can it be let go */
+        if (WIFSTOPPED(status) && write == NULL) /* it stopped after we gave up waiting */
             detach(sample, pid, signal, NULL);
         return WIFSTOPPED(status);
     }

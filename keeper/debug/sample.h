@@ -1,5 +1,5 @@
-/* A rank's threads, stopped for a moment: all that unwinding needs from the ranks' ancestor. Where
- * Yama lets only ancestors trace, a child of the keeper could get none of it. */
+/* Stops the ranks' threads briefly, reads their registers and opens their memory, for the unwinder.
+ * The keeper must do this itself, because Yama may allow only a process's ancestors to trace it. */
 #ifndef MUSTER_KEEPER_DEBUG_SAMPLE_H
 #define MUSTER_KEEPER_DEBUG_SAMPLE_H
 
@@ -16,8 +16,8 @@ struct sampled_thread {
         THREAD_STOPPING,
         THREAD_STOPPED
     } state;
-    int signal;          /* that it was about to get */
-    bool is_interrupted; /* by us, and not by a signal or a stop of its process */
+    int signal;          /* the signal that the stop intercepted, or 0 */
+    bool is_interrupted; /* stopped by PTRACE_INTERRUPT, not by a signal or a group stop */
     char *problem;       /* why there are no registers; NULL if there are */
     elf_gregset_t registers;
 };
@@ -30,20 +30,21 @@ struct sampled_rank {
     int thread_count;
 };
 
-/* A thread whose call has been started again, and with it any timeout. While it sleeps on in that
- * call it is not stopped again, or frequent samples would keep the timeout from ever coming. */
+/* A thread whose system call was restarted after a sample, which also restarted the call's timeout.
+ * While the thread stays in that call, later samples reuse its registers and do not stop it.
+ * Otherwise frequent samples would keep the timeout from ever expiring. */
 struct sleeper {
     pid_t id;
     struct kernel_text call;
-    unsigned long sleeps; /* how often it has gone to sleep, this time included */
+    unsigned long sleeps; /* its voluntary context switches, counting the restarted call */
     elf_gregset_t registers;
 };
 
 struct sample {
     struct sampled_rank *ranks;
     int count;
-    int stopping;             /* threads */
-    struct sleeper *sleepers; /* these two lists outlast sample_clear() */
+    int stopping;             /* how many threads have yet to stop */
+    struct sleeper *sleepers; /* `sleepers` and `writes` survive sample_clear() */
     struct short_write *writes;
     int sleeper_count, write_count;
 };
@@ -51,11 +52,11 @@ struct sample {
 /* Asks all threads of the living ranks to stop, and does not wait. */
 void sample_begin(struct sample *sample, const struct local_run *run);
 
-/* Takes any wait status. Returns true for a stop, which is nobody else's business. */
+/* Takes any status from waitpid(). Returns true for a ptrace stop, which the caller must ignore. */
 bool sample_take_status(struct sample *sample, pid_t pid, int status);
 
-void sample_give_up_waiting(struct sample *sample); /* on those still stopping */
-void sample_clear(struct sample *sample);           /* lets the threads go on; safe to repeat */
-void sample_forget(struct sample *sample);          /* those lists too */
+void sample_give_up_waiting(struct sample *sample); /* for threads that have not stopped */
+void sample_clear(struct sample *sample);           /* resumes the threads; safe to repeat */
+void sample_forget(struct sample *sample);          /* frees `sleepers` and `writes` */
 
 #endif

@@ -15,7 +15,8 @@
 
 static const double SECONDS_TO_STOP = 2;
 
-/* Once they are unwound. Spinning ranks would take the CPUs from the search for names. */
+/* How long ranks stay stopped after unwinding, since spinning ranks would slow the symbol
+ * lookup. */
 static const double SECONDS_TO_STAY = 1;
 
 struct stacks_request {

@@ -24,7 +24,8 @@ static char *without_parameters(char *name)
     return name;
 }
 
-/* The rank's own copies, since a bare host has no other. The second needs the first. */
+/* Loads the rank's own libstdc++, and the libgcc_s that it needs, since the host may have no
+ * other. */
 static void find_demangler(struct symbols *symbols)
 {
     static const char *const stems[] = {"libgcc_s.", "libstdc++."};

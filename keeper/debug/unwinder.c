@@ -33,7 +33,7 @@ struct unwinding {
     int thread;                /* that is being unwound */
 };
 
-/* Our own is the same, and reading a rank's takes the right to trace it. */
+/* Uses this process's vDSO: it equals the rank's, and reading that needs the right to trace it. */
 static Elf *own_vdso(const struct libdw *dw, Dwfl_Module *module)
 {
     const void *image =
@@ -65,7 +65,8 @@ static int find_elf(Dwfl_Module *module, void **data, const char *name, Dwarf_Ad
     return open(link, O_RDONLY | O_CLOEXEC);
 }
 
-/* glibc's would take longer to unpack than all else together, for frames that are folded away. */
+/* Skips glibc's debug information: it takes longer to decompress than all the rest, and the report
+ * hides its frames anyway. */
 static int find_debuginfo(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
                           const char *file, const char *link, GElf_Word sum, char **found)
 {

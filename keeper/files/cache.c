@@ -16,7 +16,7 @@
 #include "util/path.h"
 
 enum {
-    SECONDS_TO_LOCK = 60, /* that a new draft is spared, although nobody holds it */
+    SECONDS_TO_LOCK = 60, /* how long an unlocked, unfinished tree is kept */
     MOST_TREES = 32,      /* each costs its directories, whatever files it shares */
 };
 
@@ -127,7 +127,7 @@ int cache_hold_tree(const char *tree, bool is_new)
     return fd;
 }
 
-/* Returns the bytes of those that are left. */
+/* Removes the objects that no tree links to, and returns the total size of the rest. */
 static long long remove_unlinked_objects(const char *cache)
 {
     char *path = path_from(cache, "objects");

@@ -1,28 +1,31 @@
-/* This user's cache of shipped files on this host; muster-ship(7) has its layout.
+/* This user's cache of shipped files on this host; muster-ship(7) has its layout. An object is one
+ * cached file. A tree is a directory of hard links to objects, with all the files of a job.
  *
- * Each tree is built aside from hard links and then renamed, so any number of keepers, also of
- * hosts that share a home, may work at once. A lock on its manifest keeps a tree while it is in
- * use. */
+ * A tree is built under a temporary name and then renamed, so any number of keepers may work at
+ * once, even on hosts that share a home directory. A lock on a tree's manifest file keeps the tree
+ * from being removed while it is in use. */
 #ifndef MUSTER_KEEPER_FILES_CACHE_H
 #define MUSTER_KEEPER_FILES_CACHE_H
 
 #include "ship/archive/manifest.h"
 
-/* Finds the place, or takes the `chosen` one. Returns the cache's path, which the caller frees. */
+/* Creates the cache if need be: below `chosen`, or for NULL in the first usable default directory.
+ * Returns the cache's path, which the caller frees, or NULL. */
 char *cache_open(const char *chosen, struct error *err);
 
-/* The caller frees both. A file's name in the cache stands for its content, mode and time. */
+/* The caller frees both paths. An object's name consists of its hash, mode and mtime. */
 char *cache_object_path(const char *cache, const struct file_entry *entry);
 char *cache_tree_path(const char *cache, const char *name);
 
-/* Whether the file is still as it was when its hash was checked. */
+/* Whether the file has the entry's size, mtime and permission bits. Its content is not read. */
 bool cache_file_is_intact(const char *path, const struct file_entry *entry);
 
-/* Locks a tree for use, and notes the time. Returns the lock's descriptor, or -1. */
+/* Takes a shared lock on a tree, and marks it as just used. `is_new` creates its manifest file.
+ * Returns that file's descriptor, which holds the lock until the caller closes it, or -1. */
 int cache_hold_tree(const char *tree, bool is_new);
 
-/* Removes trees that are not in use, the longest unused first, until no more than `limit` bytes
- * would be left with `coming` added; and files that no tree has. */
+/* Removes unlocked trees, least recently used first, until `coming` more bytes would fit within
+ * `limit`. Also removes abandoned unfinished trees, and objects that no tree links to. */
 void cache_trim(const char *cache, long long limit, long long coming);
 
 #endif

@@ -1,11 +1,13 @@
-/* Takes the files that the HNP sends a keeper: each job's shipped tree, and the run's preloads. */
+/* Receives the files that the HNP sends a keeper: each job's shipped tree (tree.h), and the
+ * preloaded files, which go into the run's work directory. The receiver owns the trees and the
+ * streams. */
 #ifndef MUSTER_KEEPER_FILES_RECEIVER_H
 #define MUSTER_KEEPER_FILES_RECEIVER_H
 
 #include "keeper/files/relocation.h"
 #include "ship/archive/manifest.h"
 
-/* Zeroed but for `run`, it has none. */
+/* To initialize one, set `run` and zero the rest. */
 struct receiver {
     struct local_run *run;
     struct shipped_tree **trees;
@@ -13,21 +15,22 @@ struct receiver {
     struct unpacker *preloader;
     LIST_HEAD(, incoming_files) incoming;
     struct strv library_folders; /* where preloaded libraries are */
-    struct manifest
-        watched; /* preloads whose change the kernel might not note, with their hashes */
+    struct manifest watched; /* preloads on tmpfs, hashed, as a write may not move their ctime */
 };
 
-void receiver_take_offer(struct receiver *self, const struct message *offer); /* and replies */
-void receiver_open(struct receiver *self, const struct packet *open); /* a stream of files */
+/* Also sends the reply. */
+void receiver_take_offer(struct receiver *self, const struct message *offer);
+void receiver_open(struct receiver *self, const struct packet *open); /* accepts a file stream */
 
-/* With no offer for a job that nothing was shipped for. */
+/* The result's `offer` is NULL if nothing was shipped for the job. */
 struct shipped_job receiver_find(const struct receiver *self, int job);
 void receiver_forget(struct receiver *self, int job);
 
-/* Has each preloaded file that was changed count as a result. */
+/* Touches each watched file whose content has changed, so that it is collected as a result. */
 void receiver_note_changes(struct receiver *self);
 
-/* Removes what is not whole, and lets go of the trees. Safe to repeat. */
+/* Drops the streams, deletes partly received files and trees, and unlocks the trees. Safe to
+ * repeat. */
 void receiver_clear(struct receiver *self);
 
 #endif

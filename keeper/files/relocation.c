@@ -44,7 +44,7 @@ static void add_under(struct strv *moved, const char *root, const struct strv *p
         strv_take(moved, xasprintf("%s%s", root, paths->items[i]));
 }
 
-/* Noted, so that a child of the job does not get this host's paths. */
+/* Prepends to the variable, and records it as a default so that spawned jobs do not inherit it. */
 static void set_paths(struct local_job *job, struct strv *env, const char *name,
                       const struct strv *paths)
 {
@@ -114,7 +114,8 @@ static const char *find_unmet(const struct strv *versions, const struct strv *dr
     return unmet;
 }
 
-/* Those that the host lacks have needs of their own. */
+/* Adds the shipped copy of each fabric library that the host lacks, and the symbol versions that
+ * the copy needs. */
 static void add_missing_drivers(struct shipped_job shipped, const struct strv *system,
                                 struct strv *folders, struct strv *versions)
 {
@@ -198,7 +199,7 @@ static bool has_same_files(const struct strv *links, const char *directory)
     return sees;
 }
 
-/* The first answer stands, so that a restart begins where the run did, whatever was rebuilt. */
+/* The first answer is cached, so that a restart uses the same directory even after a rebuild. */
 bool relocation_sees_programs(struct shipped_job shipped, const char *directory)
 {
     char *key = xasprintf("%s%s", shipped.offer->tree, directory);

@@ -1,33 +1,36 @@
-/* Makes shipped programs run from where they now lie. */
+/* Rewrites a shipped program's command and environment to use the copies of its files on this
+ * host. */
 #ifndef MUSTER_KEEPER_FILES_RELOCATION_H
 #define MUSTER_KEEPER_FILES_RELOCATION_H
 
 #include "keeper/run/local_run.h"
 
-/* A job's offer, and the root under which its files are. */
+/* A job's MSG_OFFER, and the directory under which its shipped files lie. All of it is borrowed. */
 struct shipped_job {
     const struct offer_message *offer;
     const char *root;
-    struct table *shared_directories; /* the run's */
+    struct table *shared_directories; /* the run's cache for relocation_sees_programs() */
 };
 
-/* Replaces `argv` with program `index`'s as it is here. */
+/* Replaces `argv` with the command of program number `index`, with shipped paths under the root. */
 void relocation_command(struct shipped_job shipped, int index, struct strv *argv);
 
-/* Adds the variables to `env`, and notes them among the job's defaults. */
+/* Points the search paths in `env` at the shipped files, and records them in job->defaults. */
 void relocation_variables(struct shipped_job shipped, struct local_job *job, struct strv *env);
 
-/* Whether `directory` has the very programs that were named relative to it. */
+/* Whether the programs that the user named by relative paths are in `directory` on this host, with
+ * the size and mtime that they have on the head, as on a shared file system. */
 bool relocation_sees_programs(struct shipped_job shipped, const char *directory);
 
-/* Gives it links to them. A script in `argv` is then called by its link, since many write beside
- * themselves. */
+/* Makes symbolic links in `directory` from those relative paths to the shipped copies. A script in
+ * `argv` is then called by its link, since many scripts write files beside themselves. */
 void relocation_link_programs(struct shipped_job shipped, const char *directory, struct strv *argv);
 
-/* Where the host's glibc is too old, a script takes the place of each program, and starts it with
- * the shipped loader. So that works however it is started, and the host's own tools never meet the
- * shipped glibc. `path` is within the draft `root`, which is to become `final_root`. */
+/* For a host whose glibc is too old: renames the program at `path`, and puts in its place a script
+ * that starts it with the shipped loader. So the program works however it is started, and the
+ * host's own tools never load the shipped glibc. `path` is relative to `root`, which the caller
+ * will later rename to `final_root`. */
 int relocation_wrap(const char *root, const char *final_root, const char *path, struct error *err);
-char *relocation_wrapped_path(const char *path); /* where the program went; the caller frees it */
+char *relocation_wrapped_path(const char *path); /* its new name; the caller frees it */
 
 #endif

@@ -24,7 +24,7 @@ static bool is_wanted(void *files, const char *path, const struct stat *status)
     return wanted;
 }
 
-/* Directories come of themselves, with what is in them. */
+/* Lists no directories: the receiver creates them from the paths of the files. */
 static int list_results(struct run_files *files, struct manifest *results, struct error *err)
 {
     struct manifest all = {0};

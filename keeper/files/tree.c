@@ -115,8 +115,8 @@ static bool link_from_cache(const struct shipped_tree *tree, struct writer *writ
     return is_linked;
 }
 
-/* Returns how many bytes are wanted, counting one for each file so that none is forgotten; or -1.
- */
+/* Links the cached files into the draft, and sets a bit for each of the others. Returns their total
+ * size plus one for each, so that empty files count; or -1. */
 static long long fill_draft(struct shipped_tree *tree, const char *root, char *bits,
                             struct error *err)
 {
@@ -173,7 +173,8 @@ static void on_file_made(void *owner, const struct file_entry *entry)
     free(path);
 }
 
-/* Gives the draft its name, unless another keeper has got there first. A damaged tree gives way. */
+/* Renames the draft into place. If another keeper's tree is there, uses that one, or replaces it if
+ * it is damaged. */
 static int publish(struct shipped_tree *tree, struct error *err)
 {
     for (int attempt = 0; attempt < 3; attempt++) {

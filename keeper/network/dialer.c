@@ -22,8 +22,9 @@ struct dialer {
     struct event *timer;
 };
 
-/* Linux then holds back the handshake's last step for 200 ms, and closing sends a reset instead.
- * A filter that drops the SYN-ACK would be surer, but newer kernels allow that only to root. */
+/* With TCP_DEFER_ACCEPT, Linux delays the handshake's last ACK for 200 ms, and with a zero
+ * SO_LINGER close() sends a reset instead. A socket filter that drops the SYN-ACK would be surer,
+ * but newer kernels allow that only to root. */
 static int open_socket(void)
 {
     int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);

@@ -1,5 +1,5 @@
-/* Answers MSG_DIAL: whether TCP gets through from this host to some addresses and ports. No
- * handshake is completed, so a rank that listens there notices nothing. */
+/* Answers MSG_DIAL: tests whether this host can reach some TCP addresses and ports. No handshake is
+ * completed, so a rank that listens there notices nothing. */
 #ifndef MUSTER_KEEPER_NETWORK_DIALER_H
 #define MUSTER_KEEPER_NETWORK_DIALER_H
 
@@ -7,9 +7,9 @@
 
 #include "keeper/run/uplink.h"
 
-/* Answers when its time is up, or once every target has answered. It borrows `uplink`. */
+/* Replies once every target has answered, or at the request's timeout. Borrows `uplink`. */
 struct dialer *dialer_start(struct event_base *base, struct uplink *uplink,
                             const struct message *request);
-void dialer_free(struct dialer *self); /* whether it has answered or not; accepts NULL */
+void dialer_free(struct dialer *self); /* also before the reply; accepts NULL */
 
 #endif

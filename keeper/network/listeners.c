@@ -20,7 +20,8 @@ struct listener {
     int port;
 };
 
-/* Fills `listeners` by what the link to each in /proc reads. The kernel lists them first. */
+/* Fills the table with non-loopback listening sockets, keyed by "socket:[INODE]" as in
+ * /proc/PID/fd. The kernel lists listening sockets before all others. */
 static void list_listeners(struct table *listeners)
 {
     FILE *file = fopen("/proc/self/net/tcp", "re");

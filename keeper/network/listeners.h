@@ -4,7 +4,7 @@
 
 #include "keeper/run/local_run.h"
 
-/* Answers MSG_LISTENERS for the first of the keeper's processes that has any. */
+/* Answers MSG_LISTENERS with the listening sockets of the first descendant process that has any. */
 void listeners_answer(const struct local_run *run, int id);
 
 #endif

@@ -6,7 +6,7 @@
 
 #include "util/alloc.h"
 
-/* SO_REUSEADDR comes after the choice, which could otherwise be another run's port. */
+/* SO_REUSEADDR is set after bind(), which could otherwise pick a port reserved by another run. */
 static int reserve(struct ints *sockets)
 {
     struct sockaddr_in address = {.sin_family = AF_INET};

@@ -4,8 +4,8 @@
 
 #include <sys/types.h>
 
-/* Words to follow "dumped core", such as "in /work/core.12". `directory` is where the process
- * started. The caller frees them. */
+/* Returns text to follow "dumped core", such as "in /work/core.12", which the caller frees.
+ * `directory` is where the process started. */
 char *core_file_describe(pid_t pid, const char *directory);
 
 #endif

@@ -1,9 +1,9 @@
-/* Which CPUs the ranks of any muster on this host are bound to, whoever runs it.
+/* Records which CPUs the ranks of every muster on this host are bound to, across all users.
  *
- * The record is a set of read locks on a file of /proc. So every user can take part, nothing is
- * written, and the kernel strikes out what a killed process held. Each daemon has its own range of
- * offsets, because its HNP knows of its own ranks and needs to hear only of the others.
- * Where the file cannot be locked, no CPU is ever seen as taken. */
+ * The record is a set of byte-range read locks on /proc/version. So every user can take part,
+ * nothing is written, and the kernel drops the locks of a killed process. Each daemon has its own
+ * range of offsets, because its HNP knows its own ranks and needs to hear only of the others. Where
+ * the file cannot be locked, no CPU is ever seen as taken. */
 #ifndef MUSTER_KEEPER_OS_CPU_LOCKS_H
 #define MUSTER_KEEPER_OS_CPU_LOCKS_H
 
@@ -11,7 +11,8 @@
 
 #include "util/ranges.h"
 
-/* Returns a descriptor for the calls below, or -1. Closing it gives up all that it holds. */
+/* Returns a descriptor for the calls below, or -1. Closing it releases the locks taken through
+ * it. */
 int cpu_locks_open(void);
 
 /* Marks CPUs as taken by ranks of `daemon`, whether or not others have them too. */

@@ -1,5 +1,5 @@
-/* Starts one process in a group of its own, to die if its parent does, and with none of the
- * parent's other descriptors, blocked signals or raised descriptor limit. */
+/* Starts one process in its own process group. The process is killed if its parent dies, and does
+ * not inherit the parent's other descriptors, blocked signals or raised descriptor limit. */
 #ifndef MUSTER_KEEPER_OS_EXEC_H
 #define MUSTER_KEEPER_OS_EXEC_H
 
@@ -8,7 +8,8 @@
 #include <sys/resource.h>
 #include <sys/types.h>
 
-/* One digit, so that any shell can name it, and not one that scripts favour. */
+/* The descriptor of a rank's PMI socket: one digit, so that any shell can redirect it, and not a
+ * number that scripts commonly use. */
 enum {
     RANK_PMI_FD = 7
 };
@@ -21,9 +22,9 @@ struct exec_command {
     const cpu_set_t *cpus; /* NULL to leave it unbound */
     size_t cpus_size;
     bool ignores_sigpipe;
-    bool owns_terminal; /* its stdin becomes that of a new session */
+    bool owns_terminal; /* it leads a new session, with its stdin as controlling terminal */
     bool is_held;       /* it is left stopped before its first instruction */
-    bool must_bind;     /* a failure to bind is one to start */
+    bool must_bind;     /* if it cannot be bound to `cpus`, it is not started */
     const struct resource_limits *limits;
 };
 
@@ -40,7 +41,7 @@ struct exec_failure {
     int error;
 };
 
-/* Returns once the process has passed exec, or -1 with what went wrong. */
+/* Returns the pid once the process has passed exec, or -1 with `failure` filled in. */
 pid_t exec_start(const struct exec_command *command, struct exec_failure *failure);
 
 #endif

@@ -33,7 +33,7 @@ static bool read_memory(pid_t pid, uintptr_t address, void *bytes, size_t size)
     return process_vm_readv(pid, &(struct iovec){bytes, size}, 1, &theirs, 1, 0) == (ssize_t)size;
 }
 
-/* The first unbroken addresses that show the library's file; zeroes if it has none. */
+/* The first contiguous mappings of the MPI library's file; zeroes if the process has none. */
 struct address_range {
     uintptr_t start, end;
 };

@@ -5,11 +5,12 @@
 
 #include <event2/event.h>
 
-/* Undoes what the parent ignored, which ranks would inherit, and blocks our own. */
+/* Blocks the signals that a daemon or keeper reads or disregards, and resets ignored signals to
+ * their defaults, since ranks would inherit them. */
 void signals_take_over(void);
 
-/* For SIGCHLD, SIGTERM and SIGHUP, until watch_close(). `call` takes the next, or 0, from its fd.
- */
+/* Runs `call` when SIGCHLD, SIGTERM or SIGHUP is pending, until watch_close(). The callback passes
+ * its descriptor to signals_next(), which returns the signal's number, or 0 for none. */
 struct event *signals_watch(struct event_base *base, event_callback_fn call, void *owner);
 int signals_next(int fd);
 

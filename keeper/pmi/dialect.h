@@ -4,7 +4,8 @@
 
 #include "keeper/pmi/engine.h"
 
-/* Fills in a request from the engine's fields, or replies at once. */
+/* Either completes engine->request from engine->fields and returns PMI_REQUESTED, or writes the
+ * reply itself and returns PMI_SERVED, or refuses the command. */
 typedef enum pmi_step pmi_handler(struct pmi_engine *engine);
 
 struct pmi_command {
@@ -12,7 +13,8 @@ struct pmi_command {
     const char *reply;  /* version 1 only: version 2 derives it from the name */
     pmi_handler *parse; /* optional */
     enum pmi_call call;
-    const char *key, *value; /* optional: the fields that it needs for these */
+    /* The names of the fields that must give the request's key and value; each may be NULL. */
+    const char *key, *value;
 };
 
 struct pmi_dialect {
@@ -30,9 +32,9 @@ struct pmi_engine {
     struct pmi_identity identity;
     struct evbuffer *out;
 
-    struct pmi_request *request; /* these two are the caller's, during pmi_engine_next() */
+    struct pmi_request *request; /* this and `err` are borrowed during pmi_engine_next() */
     struct error *err;
-    struct strv fields;                /* of the command in hand, as key=value */
+    struct strv fields;                /* of the current command, as key=value */
     const struct pmi_command *command; /* being answered */
     bool awaits_answer;
     char *thread; /* version 2: the id to echo */
@@ -45,10 +47,12 @@ struct pmi_engine {
 
 extern const struct pmi_dialect pmi_version_1, pmi_version_2;
 
-/* Says that the rank sent `what`, quoting the start of `text`. Returns PMI_GARBAGE. */
+/* Sets the error to say that the rank sent `what`, quoting the start of `text`. Returns
+ * PMI_GARBAGE. */
 enum pmi_step pmi_refuse(struct pmi_engine *engine, const char *what, const char *text);
 
-/* How a version names the fields of a spawn. Each list's items carry a number after the stem. */
+/* The names of a spawn's fields in one PMI version. The field for an item of a list is the name
+ * given here followed by the item's number. */
 struct spawn_names {
     const char *program, *size;
     const char *argument_count, *argument;
@@ -56,13 +60,15 @@ struct spawn_names {
     const char *info[3], *preput[3]; /* count, key, value */
 };
 
-/* Each reads `count` fields into the engine's spawn, and returns whether they were all there. */
+/* Each adds to engine->spawn from the `count` fields, and returns false if a needed one is
+ * missing. */
 bool pmi_spawn_add_program(struct pmi_engine *engine, const struct spawn_names *names,
                            char *const *fields, int count);
 bool pmi_spawn_add_preput(struct pmi_engine *engine, const struct spawn_names *names,
                           char *const *fields, int count);
 
-/* One code for each rank asked for, or NULL if they all started. The caller frees it. */
+/* A spawn's comma-separated error codes, one for each rank asked for; or NULL if all ranks started.
+ * `counts` says how many of each program did. The caller frees the result. */
 char *pmi_spawn_error_codes(const struct pmi_engine *engine, const struct ints *counts);
 void pmi_spawn_clear(struct pmi_engine *engine);
 

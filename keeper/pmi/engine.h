@@ -1,6 +1,7 @@
-/* One rank's PMI conversation, in version 1 or, if the rank asks for it, 2. No I/O: bytes come from
- * one buffer and replies go to another. The engine answers what a rank's identity settles, and
- * hands the rest to its caller as requests that read the same in both versions, one at a time. */
+/* The PMI wire protocol for one rank: version 1, or version 2 if the rank asks for it. There is no
+ * I/O: bytes come from one buffer and replies go to another. The engine itself answers queries
+ * about the rank's identity. It returns all other commands to its caller, one at a time, as
+ * requests that are the same in both versions; the caller replies with pmi_engine_answer(). */
 #ifndef MUSTER_KEEPER_PMI_ENGINE_H
 #define MUSTER_KEEPER_PMI_ENGINE_H
 
@@ -36,7 +37,7 @@ enum pmi_call {
     PMI_UNPUBLISH, /* key */
     PMI_SPAWN,     /* spawn, with its programs and preput only */
     PMI_FINALIZE,
-    PMI_ABORT, /* code, optional value. It takes no answer, and may pass an unanswered request. */
+    PMI_ABORT, /* code, optional value; gets no answer, and may come while one is awaited */
 };
 
 /* Its pointers last until the next call of pmi_engine_next(). */

@@ -4,8 +4,9 @@
 
 #include "util/ranges.h"
 
-/* From a job's layout, which numbers hosts by their lowest ranks, as clients need. The caller frees
- * it. NULL if it would be so long as to crash a client; the ranks then compare host names. */
+/* Returns the key's value, which the caller frees. `layout` must number the hosts in the order of
+ * their lowest ranks, as clients require. Returns NULL if the value would be long enough to crash a
+ * client; the ranks then compare host names instead. */
 char *pmi_mapping(const struct ints *layout, int size);
 
 #endif

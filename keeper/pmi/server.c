@@ -46,7 +46,7 @@ struct pmi_server {
     char *mapping;
     bool mapping_known;
 
-    struct event *batch; /* sends the next three */
+    struct event *batch; /* sends `entered`, `puts` and `wanted` to the HNP */
     struct ints entered;
     struct evbuffer *puts;
     struct strv wanted;
@@ -61,7 +61,7 @@ static struct pmi_client **slot_of(struct pmi_server *server, const struct local
     return &server->clients[rank - server->job->ranks];
 }
 
-/* The client goes on from the loop, so an answer is safe to give from anywhere. */
+/* The client's next request is read from the event loop, so this never recurses. */
 static void answer(struct pmi_client *client, struct pmi_answer result)
 {
     pmi_engine_answer(client->engine, &result);

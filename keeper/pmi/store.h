@@ -7,7 +7,7 @@
 
 struct pmi_store {
     struct table values;
-    struct table absent; /* keys that the HNP has said it lacks, until the next barrier */
+    struct table absent; /* keys that the HNP does not have either; reset at each barrier */
     bool partial;        /* the HNP has keys that it has not sent */
 };
 
@@ -15,7 +15,8 @@ void pmi_store_clear(struct pmi_store *store);
 void pmi_store_put(struct pmi_store *store, const char *key, const char *value);
 void pmi_store_put_absent(struct pmi_store *store, const char *key);
 
-/* Takes a barrier's data: key NUL value NUL, over and over. */
+/* Stores the keys that came with the end of a barrier, as repeated "key NUL value NUL". `partial`
+ * means that the HNP did not send them all. */
 void pmi_store_release(struct pmi_store *store, struct bytes data, bool partial);
 
 /* Returns false if only the HNP can tell. Otherwise `value` is set, to NULL for no such key. */

@@ -1,5 +1,5 @@
-/* The little that muster reads and writes of what a rank and libpmix say to each other. It is no
- * public interface, so a message that is not understood is reported as such, never guessed at. */
+/* Parses and writes the few parts of libpmix's wire protocol that the proxy needs. The protocol is
+ * not a public interface, so the parsers return false for what they do not understand. */
 #ifndef MUSTER_KEEPER_PMIX_ENCODING_H
 #define MUSTER_KEEPER_PMIX_ENCODING_H
 
@@ -18,14 +18,14 @@ enum pmix_command {
     COMMAND_CONNECT = 10
 };
 
-/* It points into the bytes that it was read from. */
+/* A client's first message. Its pointers lead into the bytes that it was parsed from. */
 struct pmix_greeting {
-    const char *security; /* the name of the mode */
+    const char *security; /* the name of the security mode, such as "native" */
     struct bytes credential;
     struct member client;
 };
 
-/* False unless the bytes start with a client's greeting. A tool's is none. */
+/* Returns false unless `bytes` starts with the greeting of a client, as opposed to a PMIx tool. */
 bool encoding_read_greeting(struct bytes bytes, struct pmix_greeting *greeting);
 
 struct pmix_header {
@@ -34,7 +34,7 @@ struct pmix_header {
     int command;  /* meaningless in a reply */
 };
 
-/* Of the message that starts `bytes`. False if too little of it has arrived. */
+/* Reads the header of the first message in `bytes`. Returns false if too little has arrived. */
 bool encoding_peek_header(struct evbuffer *bytes, struct pmix_header *header);
 
 /* A fence or a connect. It points into its message; the caller frees `members`. */

@@ -18,7 +18,7 @@ struct pmix_filter {
     struct filter_stream streams[2]; /* by source */
     bool is_welcomed;
     bool has_initialized, is_finalizing;
-    uint32_t full_reply; /* the tag of the one that may name neighbours */
+    uint32_t full_reply; /* the tag of the one reply in which local peers are not hidden */
 };
 
 struct pmix_filter *filter_create(struct neighbours *neighbours)
@@ -81,7 +81,7 @@ static void amend_request(struct pmix_filter *self, const struct pmix_header *he
     free(collective.members);
 }
 
-/* The rank stores the list under a key that it never asks for. */
+/* Alters the last letter of the key PMIX_LOCAL_PEERS, so that the rank never finds the list. */
 static void hide_neighbours(char *reply, size_t size, struct evbuffer *out)
 {
     static const char key[] = PMIX_LOCAL_PEERS;

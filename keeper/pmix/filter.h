@@ -1,6 +1,7 @@
-/* Amends the three things between one rank and libpmix that would stop Open MPI, and that no public
- * call can change: the ids in its greeting, a fence that lists its members twice, and news of
- * neighbours that it must not have (neighbours.h). All other bytes pass as they come. */
+/* Rewrites the traffic between one rank and libpmix, to mend three things that would stop Open MPI
+ * and that no public call can change. It puts the keeper's uid and gid in the rank's greeting,
+ * drops repeated members of a fence, and hides the local peers of jobs that the rank must not see
+ * (neighbours.h). All other bytes pass unchanged. */
 #ifndef MUSTER_KEEPER_PMIX_FILTER_H
 #define MUSTER_KEEPER_PMIX_FILTER_H
 
@@ -13,7 +14,7 @@ enum filter_source {
     SOURCE_LIBRARY
 };
 
-/* The neighbours must outlive it. With NULL, it reads nothing but the greeting. */
+/* `neighbours` must outlive the filter. If it is NULL, only the greeting is rewritten. */
 struct pmix_filter *filter_create(struct neighbours *neighbours);
 void filter_free(struct pmix_filter *self);
 

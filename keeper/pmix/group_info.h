@@ -1,5 +1,6 @@
-/* What the members of a new group tell each other. Open MPI 6 sends the number that each gives the
- * communicator. libpmix 4 and 5 carry that in their own data; libpmix 6 leaves it to the host. */
+/* Serializes the data that the members of a new PMIx group exchange; Open MPI 6 sends each member's
+ * id for the communicator. libpmix 4 and 5 carry this data themselves, but 6 leaves it to
+ * muster. */
 #ifndef MUSTER_KEEPER_PMIX_GROUP_INFO_H
 #define MUSTER_KEEPER_PMIX_GROUP_INFO_H
 
@@ -8,11 +9,12 @@
 #include "keeper/pmix/info.h"
 #include "transport/protocol/frame.h"
 
-/* Writes the members' lists among `info`, in a form that can be joined with other hosts'. Returns
- * false if a value has a type that holds pointers. */
+/* Writes each member's PMIX_GROUP_INFO list that is in `info`. The output of several hosts can be
+ * concatenated. Returns false if a value has a type that holds pointers. */
 bool group_info_write(FILE *out, const pmix_info_t *info, size_t count);
 
-/* Adds a list for each member. Returns false if `data` is libpmix's own. */
+/* Adds a PMIX_GROUP_INFO list for each member in `data`. Returns false if `data` is not the output
+ * of group_info_write(), but data that libpmix packed itself. */
 bool group_info_read(struct bytes data, struct info_list *info);
 
 #endif

@@ -1,5 +1,6 @@
-/* PMIx's key-value lists, made and read by hand: its macros call functions that differ from one
- * libpmix to the next. A zeroed list is empty. A list owns its strings and its nested lists. */
+/* Builds and reads pmix_info_t arrays without PMIx's macros, which call functions that differ
+ * between versions of libpmix. A zeroed list is empty. A list owns its strings and its nested
+ * lists. */
 #ifndef MUSTER_KEEPER_PMIX_INFO_H
 #define MUSTER_KEEPER_PMIX_INFO_H
 
@@ -33,7 +34,7 @@ void info_add_string(struct info_list *list, const char *key, const char *text);
 void info_add_number(struct info_list *list, const char *key, int number); /* as a uint32 */
 void info_add_flag(struct info_list *list, const char *key);
 
-/* Takes a heap array of `type`. */
+/* The list takes over `array`, which holds `count` items of `type` and comes from malloc(). */
 void info_take_array(struct info_list *list, const char *key, pmix_data_type_t type, void *array,
                      size_t count);
 void info_clear(struct info_list *list);
@@ -44,8 +45,8 @@ const char *info_find_string(const pmix_info_t *info, size_t count, const char *
 
 pmix_proc_t proc_named(const char *job, pmix_rank_t rank);
 
-/* A published value as text for the HNP's table, where a plain string stands for itself, as it does
- * under PMI. NULL for a type that holds pointers. The caller frees it. */
+/* Encodes a value as text for the HNP's table of published names. A plain string stays as it is, as
+ * under PMI. Returns NULL for a type that holds pointers. The caller frees the result. */
 char *value_encode(const pmix_value_t *value);
 void value_decode(const char *text, pmix_value_t *value);
 void value_release(pmix_value_t *value);

@@ -24,22 +24,23 @@ struct pmix_library {
     __typeof__(PMIx_Notify_event) *notify_event;
 };
 
-/* Adds the shared objects of a process below this one that has libpmix mapped, if any has. */
+/* Adds the paths of all shared objects of the first descendant process that has libpmix loaded. */
 void library_list_in_use(struct strv *paths);
 
-/* The variable that selects the messaging layer (PML) that this Open MPI process uses, or NULL if
- * that cannot be told. Its children must use the same, and trying the others costs each 200 ms. */
+/* Returns the NAME=value that selects the messaging layer (PML) which this Open MPI process uses,
+ * or NULL if that is unknown. Ranks that it spawns must use the same PML, and each would otherwise
+ * spend 200 ms trying the others. */
 const char *library_pml_setting(pid_t pid);
 
-/* Loads `chosen` unless that is NULL, else the libpmix among a rank's `paths`, else the system's.
- */
+/* Loads the first that applies: `chosen`, unless it is NULL; the libpmix among `paths`, a rank's
+ * shared objects; one in the folders `shipped`; the system's. */
 int library_load(struct pmix_library *library, const char *chosen, const struct strv *paths,
                  const struct strv *shipped, struct error *err);
 
 struct server_settings {
     const char *name;       /* of the server's own namespace */
     const char *host;       /* as the host lists spell it */
-    const char *directory;  /* private */
+    const char *directory;  /* for the server's files; closed to other users */
     const struct strv *env; /* must last as long as the process */
     const pmix_server_module_t *upcalls;
 };
@@ -47,8 +48,8 @@ struct server_settings {
 int library_start(const struct pmix_library *library, const struct server_settings *settings,
                   struct error *err);
 
-/* Brackets every call into libpmix. Should one be stuck, SIGALRM ends the keeper, and
- * the daemon cleans up and says why. */
+/* Call this with true before each call into libpmix, and with false after. If the call hangs,
+ * SIGALRM ends the keeper, and the daemon cleans up and reports the cause. */
 void library_set_alarm(bool on);
 
 #endif

@@ -1,10 +1,11 @@
-/* Which jobs on this host may learn that they share it.
+/* Decides which jobs on this host may be told that they share it.
  *
- * Open MPI takes another job's ranks for neighbours only if it meets them in a connect, and finds
- * them among that job's PMIX_LOCAL_PEERS. Those that it meets in MPI_Intercomm_create are remote,
- * and it does not ask. Ranks that disagree on who shares a host choose different collectives, and
- * hang. So the jobs here form groups, and a rank is told only of its own group. A spawned job joins
- * its parents' group if every living rank of that group takes part in the spawn. */
+ * Open MPI treats another job's ranks as local only if it meets them in a PMIx_Connect and finds
+ * them among that job's PMIX_LOCAL_PEERS. It treats those that it meets in MPI_Intercomm_create as
+ * remote, without asking. Ranks that disagree on who shares a host choose different collective
+ * algorithms, and hang. So the jobs here form groups, and a rank is told the local peers only of
+ * jobs in its own group. A spawned job joins its parents' group if every living rank of that group
+ * takes part in the spawn. */
 #ifndef MUSTER_KEEPER_PMIX_NEIGHBOURS_H
 #define MUSTER_KEEPER_PMIX_NEIGHBOURS_H
 
@@ -12,10 +13,10 @@
 
 struct neighbours {
     const struct local_run *run;
-    struct table groups; /* by name, for jobs that Open MPI spawned: an int that the table owns */
+    struct table groups; /* the name of each job that Open MPI spawned, to an owned int */
 };
 
-/* Both may be given any job. */
+/* Both ignore a job that Open MPI did not spawn. */
 void neighbours_add(struct neighbours *self, const struct local_job *job);
 void neighbours_remove(struct neighbours *self, const struct local_job *job);
 void neighbours_clear(struct neighbours *self);

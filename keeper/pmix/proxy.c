@@ -80,7 +80,8 @@ static void pass_on(struct proxy_flow *flow)
     event_add(has_rest ? flow->writable : flow->readable, NULL);
 }
 
-/* Turned away, Open MPI would go on as a job of one rank. So it waits, and is killed. */
+/* Holds the connection open, unanswered, until the rank is killed. If it were closed, Open MPI
+ * would go on as a singleton. */
 static void leave_waiting(struct proxy *proxy, int rank)
 {
     proxy->refused = rank;

@@ -1,6 +1,7 @@
-/* A loopback port that stands in for libpmix's until a rank connects, so that other programs never
- * pay for the library. From then on it passes bytes between the two, through a filter. Other
- * users are hung up on. */
+/* A loopback port that ranks are given as the address of the PMIx server. libpmix need not be
+ * loaded until the first rank connects, so programs that do not use PMIx never pay for it. From
+ * then on the proxy relays bytes between ranks and libpmix through a filter (filter.h). It closes
+ * connections from other users. */
 #ifndef MUSTER_KEEPER_PMIX_PROXY_H
 #define MUSTER_KEEPER_PMIX_PROXY_H
 
@@ -12,12 +13,13 @@
 #include "util/error.h"
 
 struct proxy_handler {
-    /* A rank has connected. Returns libpmix's port, or 0 to leave all ranks waiting for good. */
+    /* A rank has connected. Returns libpmix's port; or 0, after which the proxy serves no new
+     * connection, and ranks that connect block until they are killed. */
     int (*connected)(void *owner, bool speaks_pmix3);
     void (*failed)(void *owner, int error); /* the proxy takes no more ranks */
-    /* libpmix has turned a client away. Returns true to leave all ranks waiting for good. */
+    /* libpmix has refused a client. Returning true has the same effect as 0 from `connected`. */
     bool (*refused)(void *owner, struct bytes greeting);
-    void (*finalizing)(void *owner, struct bytes greeting); /* before libpmix hears of it */
+    void (*finalizing)(void *owner, struct bytes greeting); /* a rank's last fence has begun */
     /* A rank has closed its end. `server`, its connection to libpmix, is closed after the call. */
     void (*hung_up)(void *owner, struct bytes greeting, int server);
 };

@@ -9,7 +9,8 @@
 /* Tells libpmix of new jobs, before it gets a reply that may name them. */
 typedef int jobs_registrar(void *owner, struct error *err);
 
-/* It owns nothing once every job is abandoned. */
+/* Needs no destructor: its lists are empty once requests_abandon() has been called for every
+ * job. */
 struct pmix_requests {
     struct local_run *run;
     jobs_registrar *register_jobs;
@@ -25,7 +26,8 @@ void pmix_requests_init(struct pmix_requests *self, struct local_run *run,
 /* Hands libpmix the modex requests that came before it had started. */
 void requests_start(struct pmix_requests *self, const struct pmix_library *library);
 
-/* `dropped` is NULL, or a job whose modex requests libpmix has just forgotten. */
+/* Handles all queued upcalls. `dropped` is NULL, or the name of a job that has just been
+ * deregistered; requests for that job's modex data are then freed without an answer. */
 void requests_take_upcalls(struct pmix_requests *self, const char *dropped);
 
 /* Answers the HNP's MSG_FETCH, once the rank has committed its data. */

@@ -37,7 +37,7 @@ struct pmix_service {
     struct neighbours neighbours;
     struct pmix_requests requests;
     bool loaded;
-    bool has_refused;          /* a rank, which leaves libpmix unable to drop a job */
+    bool has_refused;          /* libpmix refused a rank, and can no longer deregister a job */
     struct watchdog *watchdog; /* NULL until the server has started */
     struct pmix_library library;
     int port;                /* libpmix's own */
@@ -164,8 +164,8 @@ void pmix_service_forget(struct pmix_service *self, struct local_job *job)
     requests_abandon(&self->requests, job);
     if (!pmix_service_knows(self, job))
         return;
-    /* Not its clients too: libpmix 4 would close their sockets but go on watching them, and be deaf
-     * to the next rank that gets the same descriptor. */
+    /* The job's clients are not deregistered: libpmix 4 would close their sockets but go on
+     * watching them, and then ignore the next rank that gets the same descriptor. */
     library_set_alarm(true);
     if (!self->has_refused)
         self->library.deregister_nspace(proc.nspace, NULL, NULL);
@@ -312,7 +312,7 @@ static struct local_rank *rank_of(const struct local_run *run, struct bytes byte
     return local_job_rank(local_job_named(run, greeting.client.job), greeting.client.rank);
 }
 
-/* A tool that is refused has done no harm, and can bear it. */
+/* Aborts the run for a refused client. A refused PMIx tool does libpmix no harm, and is ignored. */
 static bool on_proxy_refused(void *owner, struct bytes bytes)
 {
     struct pmix_service *self = owner;
@@ -342,8 +342,8 @@ static bool on_proxy_refused(void *owner, struct bytes bytes)
     return true;
 }
 
-/* libpmix tells us only at the very end of MPI_Finalize, but from here on no survivor can make up
- * for the rank. */
+/* Reports the rank as finalized at its last fence. libpmix reports it only at the end of
+ * MPI_Finalize, but from this fence on the other ranks cannot recover from the rank's death. */
 static void on_proxy_finalizing(void *owner, struct bytes greeting)
 {
     struct pmix_service *self = owner;

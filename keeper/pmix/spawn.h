@@ -11,8 +11,8 @@ pmix_status_t spawn_translate(struct spawn_message *spawn, const pmix_info_t job
                               size_t info_count, const pmix_app_t apps[], size_t program_count);
 void spawn_release(struct spawn_message *spawn);
 
-/* Open MPI passes its own OMPI_MCA_ variables on to the children. This takes out of a decoded
- * message those that were only muster's `defaults` for the parent's job and host. */
+/* Open MPI passes its OMPI_MCA_ variables on to spawned ranks. This removes from a decoded message
+ * those that are in `defaults`, which muster set only for the parent's job and host. */
 void spawn_drop_defaults(struct spawn_message *spawn, const struct strv *defaults);
 
 #endif

@@ -1,6 +1,7 @@
-/* Queues the calls that libpmix makes from its own thread, for the event loop. Nothing may block
- * there, touch our state, or call back into libpmix, which may hold a lock. So each is copied into
- * the message that it will become. The calls carry no context, so a process has one queue. */
+/* Queues upcalls, the callbacks that libpmix makes on its own thread, for the keeper's event loop.
+ * That thread must not block, touch the keeper's state, or call back into libpmix, which may hold a
+ * lock. So each upcall is copied into the message that will go to the HNP. The callbacks get no
+ * context pointer, so the queue is global. */
 #ifndef MUSTER_KEEPER_PMIX_UPCALLS_H
 #define MUSTER_KEEPER_PMIX_UPCALLS_H
 
@@ -15,9 +16,9 @@ struct upcall {
     void *owner;
     struct call call;       /* to the HNP */
     struct message message; /* without its sender */
-    pmix_proc_t caller;     /* zeroed for a call that is no one rank's */
+    pmix_proc_t caller;     /* zeroed unless one particular rank made the call */
     struct strv queries;    /* the keys of a query that we can answer */
-    bool is_partial;        /* it had others too */
+    bool is_partial;        /* the query also had keys that we cannot answer */
 
     /* How libpmix wants the result, by the type of message. */
     union {

@@ -6,11 +6,11 @@
 
 #include "keeper/pmix/library.h"
 
-/* Has libpmix's thread do an empty task now and then, since ranks would wait for a stuck one even
- * while the keeper makes no call. It lasts as long as the process. */
+/* Periodically gives libpmix's thread an empty task, to detect a hang even while the keeper makes
+ * no call into libpmix. The watchdog is never freed. */
 struct watchdog *watchdog_start(struct event_base *base, const struct pmix_library *library);
 
-/* Whether libpmix's thread does such a task within a few seconds. */
+/* Blocks for up to two seconds, and returns whether libpmix's thread has completed such a task. */
 bool watchdog_gets_answer(struct watchdog *self);
 
 #endif

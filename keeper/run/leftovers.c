@@ -45,7 +45,7 @@ static void terminate_groups(const struct local_run *run)
     free(below);
 }
 
-/* Each round orphans the next generation, which then falls to us. */
+/* Kills the keeper's children. Their children then become the keeper's, for the next round. */
 static void on_kill_timer(int fd, short what, void *owner)
 {
     struct leftovers *self = owner;

@@ -1,5 +1,6 @@
-/* The jobs of one `muster` command, and those of their ranks that are on this host. A rank's
- * changes of state are reported to the HNP. Other modules only read these structs. */
+/* The jobs of one `muster` command, and those of their ranks that are on this host. The run owns
+ * its jobs, and a job its ranks. Each change of a rank's state after its start is reported to the
+ * HNP. Other modules change these structs only through the functions below. */
 #ifndef MUSTER_KEEPER_RUN_LOCAL_RUN_H
 #define MUSTER_KEEPER_RUN_LOCAL_RUN_H
 
@@ -25,9 +26,9 @@ struct local_run {
     struct resource_limits limits; /* of the ranks */
     const struct run_message *spec;
     struct message message;
-    struct strv env;                 /* that of every rank, before its program's and its own */
-    struct strv libraries;           /* the folders of those that were shipped */
-    struct table shared_directories; /* for relocation_sees_programs() */
+    struct strv env;                 /* the environment that all ranks start from */
+    struct strv libraries;           /* the folders of shipped libraries */
+    struct table shared_directories; /* written by relocation_sees_programs() */
     TAILQ_HEAD(, local_job) jobs;
     struct table living; /* ranks, by pid */
 };
@@ -40,7 +41,7 @@ struct local_rank {
     bool used_pmix;
     bool has_finalized; /* as libpmix sees it, which may be later than its state says */
     bool is_held;       /* stopped at its start, for a debugger */
-    bool killed;        /* it was told to die before it began to exit */
+    bool killed;        /* it was still running when its job was killed */
 };
 
 struct local_job {
@@ -54,17 +55,16 @@ struct local_job {
     int rank_count;
     int unfinished;             /* ranks not yet reported as exited */
     struct strv directories;    /* where each program started, or "" */
-    bool unbound;               /* its plan has lost its CPUs */
+    bool unbound;               /* another muster had its CPUs, so its ranks are not bound */
     bool knows_parent;          /* a rank has asked for the port of the job's parent */
-    struct ints tunnel_checked; /* the programs that were, for --network ssh, as their first rank
-                                   connected */
-    struct strv defaults; /* the settings that muster gave its ranks where the user gave none */
+    struct ints tunnel_checked; /* the set of programs that static_check_find() has seen */
+    struct strv defaults;       /* the variables from local_job_set_default() */
 
-    struct event *kill_timer; /* NULL until it is told to die */
+    struct event *kill_timer; /* NULL until the job is killed */
     double kill_time;
 };
 
-/* These three keep the decoded message, and leave an empty one in its place. */
+/* These three take over the decoded message, and leave an empty one in its place. */
 struct local_run *local_run_create(struct event_base *base, struct uplink *uplink,
                                    struct run_files *files, struct local_host host,
                                    struct message *message);
@@ -78,40 +78,43 @@ void local_job_free(struct local_job *job);
 void local_run_add_libraries(struct local_run *run, const struct strv *folders);
 void local_run_set_variable(struct local_run *run, const char *name, const char *value);
 
-/* Whether the hard limit is too low for the ranks; and the message for when it is. */
+/* Whether the hard limit on open files is too low for the ranks; and the error text for that
+ * case. */
 bool local_run_lacks_descriptors(const struct local_run *run);
 void local_run_explain_descriptors(const struct local_run *run, struct error *err);
 
-/* All three return NULL for one that is not here. */
+/* All three return NULL if this host has no such job or rank. `job` may be NULL. */
 struct local_job *local_job_numbered(const struct local_run *run, int number);
 struct local_job *local_job_named(const struct local_run *run, const char *name);
 struct local_rank *local_job_rank(const struct local_job *job, int number);
 
-/* Whether each of its ranks has others in the run: in this job, or in a parent. */
+/* Whether the job has more than one rank, or was spawned. */
 bool local_job_has_peers(const struct local_job *job);
 
-/* Whether its ranks would be wrong to take themselves for worlds of their own. */
+/* Whether the job has peers and is offered PMI or PMIx, so that an MPI rank which runs as a
+ * singleton is an error. */
 bool local_job_expects_connections(const struct local_job *job);
 
 bool local_run_has_rank(const struct local_run *run, pid_t pid);
 
-/* Removes the pid from the living. NULL for a child that is no rank. */
+/* Removes the pid from `living` and returns its rank, or NULL for a child that is not a rank. */
 struct local_rank *local_run_reap(struct local_run *run, pid_t pid);
 
-/* Sets a variable that the user has not, and notes it among the job's defaults. */
+/* Sets the variable in `env` unless it is set already, and then records it in job->defaults. */
 void local_job_set_default(struct local_job *job, struct strv *env, const char *name,
                            const char *value);
 void local_job_set_defaults(struct local_job *job, struct strv *env,
                             const struct strv *entries); /* NAME=value */
 void local_job_signal(struct local_job *job, int number);
 void local_job_note_directory(struct local_job *job,
-                              const char *directory); /* of the next program */
+                              const char *directory); /* once for each program, in order */
 void local_job_unbind(struct local_job *job);         /* before any rank has started */
 
 /* The ranks that have started get SIGTERM, and SIGKILL after the grace. */
 void local_job_kill(struct local_job *job, int grace_ms);
 
-/* When the last grace ends of those that a process in a rank's group is still using; or 0. */
+/* The latest time at which SIGKILL is due for a killed rank whose process group still has members;
+ * 0 if there is no such rank. */
 double local_run_grace_end(const struct local_run *run);
 
 void local_rank_started(struct local_rank *rank, pid_t pid);
@@ -120,7 +123,9 @@ void local_rank_resume(struct local_rank *rank); /* if it is held */
 
 /* Reports RANK_CONNECTED or RANK_FINALIZED, unless the rank has exited. */
 void local_rank_report(struct local_rank *rank, enum rank_state state);
-void local_rank_note_parent(struct local_rank *rank); /* it has read what its parent put for it */
+
+/* Call this when the rank has read its parent's port by PMI. */
+void local_rank_note_parent(struct local_rank *rank);
 
 /* Has the HNP end the run, because the rank sent garbage or cannot be served. */
 void local_rank_abort(struct local_rank *rank, const char *why);
@@ -128,7 +133,7 @@ void local_rank_abort(struct local_rank *rank, const char *why);
 /* Where the rank was started; "." while its job is still starting. */
 const char *local_rank_directory(const struct local_rank *rank);
 void local_rank_exited(struct local_rank *rank, int wait_status);
-void local_rank_note_pmix(struct local_rank *rank, bool has_finalized); /* at each call of its */
+void local_rank_note_pmix(struct local_rank *rank, bool has_finalized); /* at each of its upcalls */
 void local_rank_send(const struct local_rank *rank, struct message message);
 struct sender local_rank_sender(const struct local_rank *rank);
 

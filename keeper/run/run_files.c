@@ -177,7 +177,8 @@ int run_files_begin_preloading(struct run_files *files, struct error *err)
     return 0;
 }
 
-/* That clock is coarse, so no rank may start before it has moved on. */
+/* The file system's clock is coarse. Waits for it to tick, so that ranks' files get a later
+ * ctime. */
 void run_files_end_preloading(struct run_files *files)
 {
     struct timespec end = touch_work(files), now = end;

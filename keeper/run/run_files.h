@@ -1,5 +1,6 @@
-/* The temporary files that ranks leave on a host. The record lies in memory that daemon and keeper
- * share, so that either can clean up when the other is killed. The daemon creates and frees it. */
+/* Tracks and deletes a run's temporary files on one host. The struct lies in memory that daemon and
+ * keeper share, so that either can clean up if the other is killed. The daemon creates and frees
+ * it. */
 #ifndef MUSTER_KEEPER_RUN_RUN_FILES_H
 #define MUSTER_KEEPER_RUN_RUN_FILES_H
 
@@ -14,26 +15,27 @@
 #define SHARED_MEMORY_STEM "/dev/shm/muster."
 #define SHIM_STEM "/libmuster-"
 
-/* Anyone can list its parent, so its name cannot be guessed, and says nothing of the run's. */
+/* A directory of mode 0700. Other users can list its parent, so its name is random and does not
+ * reveal the run's name, which is a secret. */
 struct private_directory {
     bool made;
-    int lock; /* the keeper's, from path_lock_folder(); none unless positive */
+    int lock; /* the keeper's descriptor from path_lock_folder(); held only if positive */
     char path[PATH_MAX];
 };
 
 struct run_files {
     struct error cause;        /* why the keeper gave up, if it did */
-    bool left_detached;        /* the keeper spared processes, which now fall to the daemon */
-    char run[NAME_MAX + 1];    /* its name */
-    int grace_ms;              /* its ranks' */
+    bool left_detached;        /* the keeper left processes running, which the daemon inherits */
+    char run[NAME_MAX + 1];    /* the run's name */
+    int grace_ms;              /* between SIGTERM and SIGKILL */
     int last_pmi_job;          /* the highest number in `used_pmi` */
     char tunnel_socket[64];    /* the daemon's, for the ranks of --network ssh */
     char folder[PATH_MAX / 2]; /* that holds `temporary` and `work` */
     struct private_directory temporary, shared_memory;
     struct private_directory work; /* has the preloaded files, and ranks may start there */
-    bool keeps_results;            /* what the ranks wrote there is not to be deleted */
-    struct timespec preloading[2]; /* when that began and ended, by the file system's clock */
-    bool used_pmi[LIMIT_JOBS + 1]; /* MPICH names its shared memory after the job */
+    bool keeps_results;            /* what the ranks wrote in `work` must not be deleted */
+    struct timespec preloading[2]; /* its start and end, by the file system's clock */
+    bool used_pmi[LIMIT_JOBS + 1]; /* by job number; MPICH names shared memory after the job */
     size_t trees_size;
     char trees[1 << 20]; /* the roots of the run's shipped trees, each ended by a NUL */
 };
@@ -47,34 +49,35 @@ void run_files_begin(struct run_files *files, const struct run_message *run);
 /* Makes the directory unless that is done. */
 int run_files_make(struct private_directory *directory, struct error *err);
 
-/* Likewise for `work`. It has the HNP's name, unless that is taken: by a keeper that shares this
- * file system, or by the results of a lost one. Its path then changes to a random one. */
+/* Makes `work`, under the name that the HNP chose. If a keeper that shares this file system, or the
+ * results of a lost keeper, already have that name, the path changes to a random one. */
 int run_files_make_work(struct run_files *files, struct error *err);
 
 void run_files_note_tree(struct run_files *files, const char *root);
 const char *run_files_next_tree(const struct run_files *files,
-                                const char *last); /* NULL at both ends */
+                                const char *last); /* NULL starts and ends the list */
 void run_files_note_pmi(struct run_files *files, int job);
 void run_files_note_failure(struct run_files *files, const char *why); /* the first one counts */
 void run_files_note_detached(struct run_files *files);
 void run_files_note_tunnel(struct run_files *files, const char *socket);
 
-/* Both bracket the writing of preloaded files. The first makes the directory. */
+/* Call these before and after writing preloaded files, so that run_files_is_result() can tell those
+ * files by their ctime. The first makes `work`. */
 int run_files_begin_preloading(struct run_files *files, struct error *err);
 void run_files_end_preloading(struct run_files *files);
 
 /* Whether a file or link in the `work` directory is one that the ranks made or changed. */
 bool run_files_is_result(const struct run_files *files, const char *path,
                          const struct stat *status);
-void run_files_release_results(struct run_files *files); /* they are safe elsewhere */
+void run_files_release_results(struct run_files *files); /* lets run_files_clear() delete them */
 
 void run_files_empty_shared_memory(struct run_files *files); /* once no rank is left */
 bool run_files_remain(const struct run_files *files);
 
-/* Deletes all that is the run's, but for results that it keeps. Safe to repeat. */
+/* Deletes all the run's files, except its results while `keeps_results` is set. Safe to repeat. */
 void run_files_clear(struct run_files *files);
 
-void run_files_unlock(struct run_files *files); /* for the keeper alone */
+void run_files_unlock(struct run_files *files); /* closes the locks; only in the keeper */
 
 void remove_tree(const char *path);
 

@@ -1,4 +1,6 @@
-/* The HNP (head node process) as a peer, reached over a wire that leads to the daemon or to it. */
+/* The connection to the HNP (head node process), as a peer for calls and streams. In a keeper the
+ * wire leads to the daemon, which relays; in the daemon it leads to the HNP. The uplink owns the
+ * wire. */
 #ifndef MUSTER_KEEPER_RUN_UPLINK_H
 #define MUSTER_KEEPER_RUN_UPLINK_H
 
@@ -7,12 +9,12 @@
 #include "transport/protocol/wire.h"
 #include "util/list.h"
 
-/* It must stay where it is. Calls and streams are not failed when it closes: the run then ends, and
- * their owners cancel them as they are freed. */
+/* Must not be moved or copied once initialized. Closing it does not fail its calls and streams: the
+ * run then ends, and their owners cancel them as they are freed. */
 struct uplink {
     struct peer hnp;
     struct call_table calls;
-    struct wire *wire; /* NULL once the daemon is gone; what is sent then is dropped */
+    struct wire *wire; /* NULL once closed; whatever is sent then is dropped */
     int run;           /* 0 addresses the daemon itself */
 };
 

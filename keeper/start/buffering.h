@@ -1,6 +1,7 @@
-/* Keeps a rank's output live, and its last words safe, without loading anything into it. An MPI
- * program gets a terminal, as under Open MPI. Any other keeps its pipe, as it may as well be ls or
- * gzip, and gets variables for the MPI and Python programs that it may start. */
+/* Keeps a rank's stdout from being block-buffered, so that output appears promptly and is not lost
+ * in a crash, without preloading a library. An MPI program gets a pseudo-terminal, as under Open
+ * MPI. Any other program keeps its pipe, as it may be a tool such as ls or gzip, and gets variables
+ * that turn off buffering in the MPI and Python programs that it may start. */
 #ifndef MUSTER_KEEPER_START_BUFFERING_H
 #define MUSTER_KEEPER_START_BUFFERING_H
 
@@ -9,7 +10,7 @@
 /* For a prepared program: sets `wants_terminal`, or else the variables. */
 void buffering_choose(struct local_program *program, struct local_job *job);
 
-/* Sets the variables. Safe to repeat. */
+/* Sets the variables that turn off buffering. Safe to repeat. */
 void buffering_turn_off(struct local_program *program, struct local_job *job);
 
 #endif

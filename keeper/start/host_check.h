@@ -1,4 +1,5 @@
-/* Answers `muster --check`: could these programs start here? */
+/* Answers MSG_CHECK, for `muster --check`: whether each program, its libraries and its directory
+ * exist on this host. */
 #ifndef MUSTER_KEEPER_START_HOST_CHECK_H
 #define MUSTER_KEEPER_START_HOST_CHECK_H
 

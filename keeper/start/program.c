@@ -68,7 +68,8 @@ int program_explain_directory(const struct local_program *program, int error, st
     return status_for(error);
 }
 
-/* A directory that lacks the shipped programs is not the user's, whatever it is called. */
+/* Whether the program starts in the run's work directory. It does so if the default directory on
+ * this host lacks the shipped programs, since that is then not the user's shared directory. */
 static bool starts_in_work(const struct local_program *program)
 {
     return program->cwd == NULL || (program->shipped.offer && program->spec->cwd_is_default &&

@@ -1,5 +1,6 @@
-/* Finds a program and its working directory on this host, and words the reasons that it cannot
- * run. The functions that can fail return 0, or the exit status 126 or 127 with a sentence. */
+/* Finds a program and its working directory on this host, builds its environment, and explains why
+ * it cannot run. A function that can fail returns 0, or the exit status 126 or 127 with `err`
+ * set. */
 #ifndef MUSTER_KEEPER_START_PROGRAM_H
 #define MUSTER_KEEPER_START_PROGRAM_H
 
@@ -17,7 +18,7 @@ struct local_program {
     const struct local_run *run;
     const struct job_program *spec;
     struct strv argv, env;
-    char *cwd, *path; /* the spec's, as this host spells them */
+    char *cwd, *path; /* those of `spec`, translated to this host's paths */
     struct shipped_job shipped;
     char *directory;      /* set by program_find_directory(); "/" if that fails */
     char *file;           /* set by program_find_file() */
@@ -31,15 +32,17 @@ void program_release(struct local_program *program); /* accepts a zeroed one */
 
 int program_find_directory(struct local_program *program, struct error *err);
 
-/* Looks among the preloaded files if its name is relative (first in its directory, if that is one
- * of theirs), on the program's own path, on PATH, and in the directory. */
+/* Searches, in order: for a relative name, the run's work directory (first the program's directory,
+ * if it lies inside that); the program's `path`; PATH; the program's directory. */
 int program_find_file(struct local_program *program, struct error *err);
 
-/* The three calls above, and the job's variables. */
+/* Initializes the program, points it at shipped and preloaded files, finds its directory and file,
+ * and adds the job's variables. */
 int program_prepare(struct local_program *program, struct local_job *job, int index,
                     const struct receiver *receiver, struct error *err);
 
-/* Adds a sentence if its ranks start in another directory than asked. Accepts a zeroed one. */
+/* Adds a warning if the program starts in another directory than asked. Accepts a zeroed
+ * program. */
 void program_add_notes(const struct local_program *program, struct strv *notes);
 
 enum linkage program_linkage(struct local_program *program); /* once its file is found */
@@ -50,8 +53,8 @@ bool program_is_bare_script(const struct local_program *program);
 int program_explain_directory(const struct local_program *program, int error, struct error *err);
 int program_explain_exec(const struct local_program *program, int error, struct error *err);
 
-/* Asks ldd. Adds the paths of the libraries it needs to `found`, and the names of the others to
- * `missing`. */
+/* Runs ldd, and waits for it. Adds the paths of the program's libraries to `found`, and the names
+ * of those that ldd cannot find to `missing`. */
 void program_list_libraries(const struct local_program *program, struct strv *found,
                             struct strv *missing);
 

@@ -12,8 +12,9 @@ enum rank_fd {
     RANK_FD_COUNT
 };
 
-/* `env` adds to the program's. Returns 0 and the keeper's ends, -1 where there is none; or an exit
- * status with the reason. */
+/* `env` is added to the program's environment. Returns 0, with the keeper's ends of the rank's
+ * descriptors in `fds` (-1 for those that it lacks), for the caller to close; or an exit status,
+ * with `err` set. */
 int rank_start(struct local_rank *rank, struct local_program *program, const struct strv *env,
                bool reads_stdin, int fds[RANK_FD_COUNT], struct error *err);
 

@@ -15,12 +15,14 @@
 #include "util/os/clock.h"
 #include "util/os/events.h"
 
-/* In seconds. The pauses grow after each signal, and serve by themselves where none comes. */
+/* Seconds between scans. The pause is shortest after a signal and then grows, so that the timer
+ * alone finds strays on a host where no signal comes. */
 static const double SHORTEST_PAUSE = 0.001, FIRST_PAUSE = 0.05, LONGEST_PAUSE = 2, GROWTH = 1.5;
 
-/* Any program on the host can cause the signal, so two limits keep the looks cheap. After each, the
- * keeper rests for every process that it saw. And beyond a reserve, they get only a share of the
- * CPU's time. That share alone would space them further apart than a short MPI program lives. */
+/* Any program on the host can cause the signal, so two limits keep scans cheap. After a scan, the
+ * keeper waits DELAY_PER_PROCESS for each process that it saw. And once scans have used CPU_RESERVE
+ * seconds, they get only CPU_SHARE of the time. That share alone would space them further apart
+ * than a short MPI program lives. */
 static const double DELAY_PER_PROCESS = 0.001, CPU_RESERVE = 1, CPU_SHARE = 0.05;
 
 struct search_result {
@@ -33,12 +35,12 @@ struct stray_watch {
     int cpus; /* the directory, or -1 */
     struct event *signals, *timer;
     double pause;
-    double next_scan_at; /* no look starts before this time */
+    double next_scan_at; /* no scan starts before this time */
     double refilled_at;  /* when the reserve is whole again */
 };
 
-/* A launcher inside the rank gives its own processes these too. A process that has written its
- * title over its variables still has them elsewhere. */
+/* A launcher inside the rank sets these variables too, so its processes do not count. Nor does a
+ * process that has overwritten its environment with its title, as it has a copy elsewhere. */
 static bool lacks_pmi_variables(pid_t pid)
 {
     struct strv env = {0};
@@ -114,7 +116,7 @@ static struct local_rank *search(const struct local_run *run, int number,
     return awaited;
 }
 
-/* Returns whether to look again. */
+/* Returns whether to scan again. */
 static bool scan_ranks(struct stray_watch *self)
 {
     struct search_result found = {0};
@@ -131,7 +133,8 @@ static bool scan_ranks(struct stray_watch *self)
     return awaited && found.strays.count == 0;
 }
 
-/* For one signal. Unlike inotify, this takes no milliseconds to close, and has no quota. */
+/* Arms dnotify for one signal. Unlike inotify, it takes no milliseconds to close, and has no
+ * quota. */
 static void ask_for_signal(const struct stray_watch *self)
 {
     if (fcntl(self->cpus, F_SETSIG, SIGURG) == 0)

@@ -1,5 +1,6 @@
-/* Cuts one stream of bytes at line ends, so that the lines of different ranks never mix. No I/O.
- * Zeroed but for `emit` and `owner`, it is empty; it holds memory only with an unfinished line. */
+/* Cuts one stream of bytes at line ends, so that the lines of different ranks never mix. No I/O. To
+ * initialize one, set `emit` and `owner` and zero the rest. It holds memory only while a line is
+ * unfinished. */
 #ifndef MUSTER_KEEPER_STDIO_LINES_H
 #define MUSTER_KEEPER_STDIO_LINES_H
 

@@ -141,8 +141,9 @@ static void enlarge(struct output_pipe *pipe)
     pipe->pipes->enlarged++;
 }
 
-/* A rank that had to wait for us may be blocked in the middle of a long line, which is no delay of
- * its own. A terminal yields a little less than PIPE_BUF at once. */
+/* Restarts the unfinished line's deadline after a wait for credit, since the rank may have been
+ * blocked in the middle of a long line. The test uses PIPE_BUF / 2 because a full terminal yields a
+ * little less than PIPE_BUF at once. */
 static void take(struct output_pipe *pipe, struct bytes bytes, bool has_waited)
 {
     pipe->allowance -= bytes.size;
@@ -186,7 +187,7 @@ static bool read_once(struct output_pipe *pipe, enum read_cause cause)
         TAILQ_INSERT_TAIL(&pipe->channel->waiting, pipe, turn);
         return false;
     }
-    /* What every host overdraws adds up in the HNP. */
+    /* Exceeds the credit only a little, since the HNP must buffer the excess of all hosts. */
     size_t wanted = MIN(MIN(pipe->allowance, READ_BYTES),
                         (size_t)stream_room(&pipe->channel->stream) + PIPE_BUF);
     ssize_t size = read(event_get_fd(pipe->event), pipes->buffer, wanted);
@@ -303,7 +304,8 @@ void output_pipes_seal(struct output_pipes *pipes)
 
         ioctl(fd, FIONREAD, &unread);
         pipe->sealed = true;
-        pipe->allowance = isatty(fd) ? TERMINAL_BYTES : (size_t)unread; /* it counts only 4 KiB */
+        /* On a terminal, FIONREAD reports at most 4 KiB. */
+        pipe->allowance = isatty(fd) ? TERMINAL_BYTES : (size_t)unread;
         if (pipe->allowance == 0 && pipe->lines.held == NULL)
             close_pipe(pipe);
         else if (!pipe->waiting)

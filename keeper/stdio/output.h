@@ -1,6 +1,6 @@
-/* Forwards the ranks' stdout and stderr in whole lines. It sends no more than the HNP has given
- * credit for. A pipe is read until its end, which may come after its rank's: a child can hold it.
- */
+/* Forwards the ranks' stdout and stderr to the HNP in whole lines, and stops reading while the HNP
+ * has given no credit. A pipe is read until end of file, which comes after the rank's exit if a
+ * child process still holds the pipe. */
 #ifndef MUSTER_KEEPER_STDIO_OUTPUT_H
 #define MUSTER_KEEPER_STDIO_OUTPUT_H
 
@@ -21,12 +21,14 @@ void output_pipes_add(struct output_pipes *pipes, enum frame_kind kind, struct s
 /* Sends what lies in the rank's pipes now, credit permitting. */
 void output_pipes_drain(struct output_pipes *pipes, struct sender from);
 
-/* Ends every pipe at what it holds now. */
+/* Reads from each pipe only what it holds now, and then closes it, even if it still has a
+ * writer. */
 void output_pipes_seal(struct output_pipes *pipes);
 bool output_pipes_is_over(const struct output_pipes *pipes);
 
-/* Whether a pipe has had to wait for credit since the last call, while no more than `most` bytes
- * have been read since output_pipes_mark(). */
+/* output_pipes_was_held_back() returns whether any pipe has waited for credit since the last call
+ * of either function; but false once more than `most` bytes have been read since
+ * output_pipes_mark(). */
 void output_pipes_mark(struct output_pipes *pipes);
 bool output_pipes_was_held_back(struct output_pipes *pipes, size_t most);
 

@@ -1,4 +1,4 @@
-/* SHA-256, in hexadecimal: the name of a file's content. */
+/* SHA-256 in hexadecimal, by which a file's content is identified. */
 #ifndef MUSTER_SHIP_ARCHIVE_DIGEST_H
 #define MUSTER_SHIP_ARCHIVE_DIGEST_H
 

@@ -1,5 +1,6 @@
-/* A list of files, directories and links, as it travels and as a host's cache stores it.
- * muster-ship(7) has the encoding. A zeroed manifest is empty; it owns its entries' strings. */
+/* A manifest: a list of files, directories and links, in the form that is sent to hosts and stored
+ * in their caches. muster-ship(7) has the encoding. A zeroed manifest is empty. A manifest owns the
+ * strings of its entries. */
 #ifndef MUSTER_SHIP_ARCHIVE_MANIFEST_H
 #define MUSTER_SHIP_ARCHIVE_MANIFEST_H
 
@@ -17,11 +18,11 @@ enum file_type {
 };
 
 enum {
-    FILE_IS_PROGRAM = 1, /* it is started through a loader */
-    FILE_IS_GLIBC = 2,   /* only a host whose own is too old needs it */
+    FILE_IS_PROGRAM = 1, /* a dynamically linked executable */
+    FILE_IS_GLIBC = 2,   /* part of glibc; sent only to a host whose own glibc is too old */
 };
 
-/* Equal for one file for as long as it does not change. */
+/* A file's inode, size, mtime and ctime as text, which changes whenever the file does. */
 struct file_stamp {
     char text[96];
 };
@@ -34,12 +35,12 @@ struct file_entry {
     char *path;         /* relative */
     char *target;       /* of a link; else empty */
 
-    /* Only where it is sent from. */
+    /* These fields are not encoded, so only the sender has them. */
     char *source;
     struct file_stamp stamp;
     long long changed_at;
-    long rpath_offset; /* unless 0: there DT_RPATH is to read DT_RUNPATH */
-    int copy_fd;       /* unless 0: its content is read there instead; see snapshot.h */
+    long rpath_offset; /* unless 0, the offset of a DT_RPATH tag that is sent as DT_RUNPATH */
+    int copy_fd;       /* unless 0, the content is read from this descriptor; see snapshot.h */
     long long copy_offset;
 };
 
@@ -50,14 +51,15 @@ struct manifest {
     struct table places; /* a path to its index */
 };
 
-/* Both return the entry, valid until the next is added; for a path that is listed, that one. */
+/* Both return the new entry, or the existing one if the path is already listed. The pointer is
+ * valid until the next entry is added. */
 struct file_entry *manifest_add(struct manifest *manifest, const char *path, const char *source,
                                 const struct stat *status);
 struct file_entry *manifest_add_copy(struct manifest *manifest, const struct file_entry *entry);
 struct file_entry *manifest_find(const struct manifest *manifest, const char *path);
 void manifest_clear(struct manifest *manifest);
 
-/* Says whether to take a file or link, or to enter a directory. */
+/* Returns whether to list a file or link, or to enter a directory. */
 typedef bool manifest_filter(void *owner, const char *source, const struct stat *status);
 
 /* Adds all that lies below the directory `source` under `path`, which may be empty. A directory
@@ -70,15 +72,16 @@ int manifest_decode(struct manifest *manifest, struct bytes bytes, struct error 
 
 void entry_encode(FILE *out, const struct file_entry *entry);
 
-/* Returns how many bytes make the entry, which borrows them; 0 if more are needed, -1 for garbage.
- */
+/* Decodes one entry, whose strings then point into `bytes`. Returns its encoded size; 0 if more
+ * bytes are needed; -1 if they are invalid. */
 long entry_decode(struct bytes bytes, struct file_entry *entry);
 
 struct file_stamp file_stamp(const struct stat *status);
 
-bool entry_has_changed(const struct file_entry *entry); /* its source, if that is a file */
+bool entry_has_changed(const struct file_entry *entry); /* on disk; false unless a regular file */
 
-/* Opens the source; reads it as it is to arrive; and closes it, failing if it has changed. */
+/* Read an entry's content as it is to be sent. entry_open() returns a descriptor, and entry_read()
+ * a count of bytes. entry_close() fails if the file has changed since it was listed. */
 int entry_open(const struct file_entry *entry, struct error *err);
 long entry_read(const struct file_entry *entry, int fd, long long offset, char *bytes, size_t size,
                 struct error *err);

@@ -1,4 +1,5 @@
-/* Reads a manifest's files into one zstd stream, piece by piece: each entry, then its content. */
+/* Compresses a manifest's files into one zstd stream, returned in pieces of up to PIECE_BYTES. The
+ * stream holds each encoded entry, followed by the file's content. */
 #ifndef MUSTER_SHIP_ARCHIVE_PACKER_H
 #define MUSTER_SHIP_ARCHIVE_PACKER_H
 
@@ -13,11 +14,11 @@ enum {
 struct piece {
     char *bytes; /* the caller frees them */
     size_t size;
-    long long content; /* how much of the files is in the pieces so far */
+    long long content; /* uncompressed bytes of the files read so far */
     bool is_last;
 };
 
-/* The terms of a stream of pieces, with a window for so many. A keeper's results have the id 0. */
+/* The terms of a stream whose window holds `pieces` pieces. A keeper's results use the id 0. */
 static inline struct stream_terms piece_stream_terms(uint32_t id, long pieces)
 {
     return (struct stream_terms){FRAME_FILES, id, pieces * PIECE_BYTES, .least_charge = PIECE_BYTES,
@@ -27,10 +28,11 @@ static inline struct stream_terms piece_stream_terms(uint32_t id, long pieces)
 struct packer *packer_create(struct manifest *manifest); /* takes it, and leaves it empty */
 void packer_free(struct packer *self);                   /* accepts NULL */
 
-/* Reads a bounded amount, however well that compresses. */
+/* Makes the next piece. It reads only a few MiB, so the piece is short if they compress well. */
 int packer_next(struct packer *self, struct piece *piece, struct error *err);
 
-/* All of `bytes` in one go, and back. The caller frees the result, which is NULL for garbage. */
+/* Compress and decompress a whole buffer. The caller frees the result's `start`, which is NULL if
+ * `packed` is invalid. */
 struct bytes pack_bytes(struct bytes bytes);
 struct bytes unpack_bytes(struct bytes packed);
 

@@ -1,4 +1,5 @@
-/* The names under which shipped and preloaded files lie on a host. */
+/* The names of the directories that hold shipped and preloaded files on a host, and tests on
+ * paths. */
 #ifndef MUSTER_SHIP_ARCHIVE_PLACES_H
 #define MUSTER_SHIP_ARCHIVE_PLACES_H
 
@@ -10,16 +11,17 @@
 #define ROOT_NAME "muster-root"     /* a shipped tree mirrors the head's paths under this */
 #define WORK_STEM "/muster-work."   /* the run's own directory, where ranks may start */
 #define GLIBC_FOLDER ".glibc"       /* in a tree */
-#define LOADER_NAME "ld.so"         /* in that */
+#define LOADER_NAME "ld.so"         /* in GLIBC_FOLDER */
 #define FALLBACK_FOLDER ".fallback" /* in a tree: NAME/NAME for a host that lacks library NAME */
 
-/* What follows `folder` in `path`: "", or from a slash on. NULL unless both are absolute, and
- * `path` begins with all the parts of `folder` and does not leave it by "..". It looks at no file.
- */
+/* Returns the part of `path` after `folder`: "" or text that starts with a slash. Returns NULL
+ * unless both are absolute and `path` lies in `folder`, without leaving it by "..". This compares
+ * text only, and follows no links. */
 const char *place_within(const char *folder, const char *path);
 const char *place_within_any(const struct strv *folders, const char *path);
 
-/* Equal for a file on a shared file system, or a faithful copy. The caller frees it. */
+/* The file's size and mtime as text, which is equal on hosts that share the file or have an exact
+ * copy. The caller frees it. */
 char *link_stamp(const char *path);
 
 /* Adds the directories that may hold this user's cache, the best first. */

@@ -1,5 +1,5 @@
-/* Copies of files that may have to be sent again after the user has changed them. They lie in one
- * temporary file without a name, so that nothing stays behind. A zeroed snapshot is empty. */
+/* Copies of files that a restart may have to send again after the user has changed them. The copies
+ * lie in one unlinked temporary file, so that nothing stays behind. A zeroed snapshot is empty. */
 #ifndef MUSTER_SHIP_ARCHIVE_SNAPSHOT_H
 #define MUSTER_SHIP_ARCHIVE_SNAPSHOT_H
 

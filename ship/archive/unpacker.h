@@ -18,9 +18,9 @@ struct unpacker *unpacker_create(const char *root, unpacker_handler *made, void 
                                  struct error *err);
 void unpacker_free(struct unpacker *self); /* accepts NULL */
 
-/* After a failure it can only be freed. */
+/* After a failure, the unpacker can only be freed. */
 int unpacker_take(struct unpacker *self, struct bytes piece, bool is_last, struct error *err);
-int unpacker_sync(struct unpacker *self, struct error *err); /* puts all so far on the disk */
+int unpacker_sync(struct unpacker *self, struct error *err); /* flushes the files to disk */
 struct unpacker_totals unpacker_totals(const struct unpacker *self);
 
 #endif

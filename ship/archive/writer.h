@@ -1,5 +1,6 @@
-/* Makes entries below one directory. It trusts no path: it follows no link, never leaves the
- * directory, and overwrites nothing. What finds its name taken gets another, as in "out.1". */
+/* Creates a manifest's entries below one directory. Paths are not trusted: the writer follows no
+ * link, never leaves the directory, and overwrites nothing. An entry whose name is taken gets a
+ * numeric suffix, as in "out.1". */
 #ifndef MUSTER_SHIP_ARCHIVE_WRITER_H
 #define MUSTER_SHIP_ARCHIVE_WRITER_H
 
@@ -14,13 +15,14 @@ struct writer {
     int folder_fd;
     int fd; /* of a file that is not yet whole, or -1 */
     char name[NAME_MAX + 1];
-    int renamed; /* how many found their names taken */
+    int renamed; /* how many entries got a suffix */
 };
 
 int writer_open(struct writer *writer, const char *root, struct error *err);
 void writer_close(struct writer *writer); /* removes a file that is not whole */
 
-/* A file then takes its content, and must be ended. */
+/* Creates the entry. For a regular file, pass its content to writer_add(), then call
+ * writer_end(). */
 int writer_begin(struct writer *writer, const struct file_entry *entry, struct error *err);
 int writer_add(struct writer *writer, struct bytes content, struct error *err);
 int writer_end(struct writer *writer, const struct file_entry *entry, struct error *err);

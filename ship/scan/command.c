@@ -65,7 +65,8 @@ static bool is_program(const char *path)
     return found;
 }
 
-/* Any host has its own, and a script's words match many by chance. */
+/* Such a tool is not shipped when a script names it: every host has its own, and many words of a
+ * script match one by chance. */
 static bool is_standard_tool(const char *path)
 {
     return (starts_with(path, "/bin/") || starts_with(path, "/sbin/") ||

@@ -1,5 +1,5 @@
-/* Finds the programs in a command: its first word, a script's interpreter, and those that a wrapper
- * is to start, which its arguments or its script name. */
+/* Finds the programs that a command runs: its first word, a script's interpreter, and any program
+ * named in a wrapper's arguments or script. */
 #ifndef MUSTER_SHIP_SCAN_COMMAND_H
 #define MUSTER_SHIP_SCAN_COMMAND_H
 
@@ -8,7 +8,8 @@
 /* Where a rank started in `cwd` would find the program; NULL if nowhere. The caller frees it. */
 char *command_locate(const struct job_program *program, const char *name, const char *cwd);
 
-/* Fills in the empty `shipped`. The program's `env` must be all of its variables. */
+/* Adds those programs and what they need to the scan, and fills the empty `shipped` with the
+ * command to run on a host. The program's `env` must be its complete environment. */
 int command_add(struct scan *scan, const struct job_program *program,
                 struct shipped_command *shipped, struct error *err);
 

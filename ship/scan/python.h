@@ -1,5 +1,5 @@
-/* What a Python program needs besides its interpreter's libraries. A trace would miss each import
- * that the traced run skipped, so an environment goes whole. */
+/* Finds the modules that a Python program needs. Its whole Python environment is shipped, because
+ * tracing a run would miss every import that the run skipped. */
 #ifndef MUSTER_SHIP_SCAN_PYTHON_H
 #define MUSTER_SHIP_SCAN_PYTHON_H
 
@@ -10,7 +10,7 @@ bool python_is_interpreter(const char *path);
 /* `path` is the interpreter's as it was found, which may be a link in a virtual environment. */
 void python_add_environment(struct scan *scan, const char *path);
 
-/* The modules and packages that lie in a script's folder. */
+/* Adds the modules and packages that lie directly in `folder`. */
 void python_add_modules(struct scan *scan, const char *folder);
 
 #endif

@@ -35,7 +35,8 @@ static void make_relative(struct file_entry *link)
     link->target = text_close(&target);
 }
 
-/* Follows `rest` from `real`, which is "" for the root, and takes that. */
+/* Resolves the path `rest` from the directory `real` ("" for the root), listing each link and file
+ * on the way. Frees `real`, and returns the resolved path or NULL. */
 static char *follow(struct scan *scan, char *real, const char *rest, int links_left)
 {
     while (real && *(rest += strspn(rest, "/"))) {

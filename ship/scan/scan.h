@@ -1,6 +1,6 @@
-/* The state of one search for all that some programs need, private to this folder. Files keep their
- * paths, with the links that lead to them, so that whatever is found relative to another still is.
- */
+/* The state of one search for the files that some programs need; used only within ship/. Files keep
+ * their paths below the shipped tree's root, along with the symbolic links that lead to them, so
+ * relative paths between files still work. */
 #ifndef MUSTER_SHIP_SCAN_SCAN_H
 #define MUSTER_SHIP_SCAN_SCAN_H
 
@@ -10,28 +10,28 @@
 struct scan {
     struct manifest *manifest;
     struct relocation *relocation;
-    const struct strv *env; /* of the program at hand */
+    const struct strv *env; /* of the program being scanned */
     const char *cwd;        /* likewise */
-    struct strv linked;     /* files whose libraries are wanted too; grows while it is worked off */
+    struct strv linked;     /* queue of files for linking_complete() */
     int linked_done;
     struct table seen; /* what scan_is_new() was asked */
     struct strv system_folders;
     struct strv inherited; /* the folders of the program's DT_RPATH */
-    int glibc, machine;    /* that the files need; 0 for any */
+    int glibc, machine;    /* the glibc 2.x and the EM_ machine that the files need; 0 for any */
 };
 
 /* True only the first time for each kind and name. */
 bool scan_is_new(struct scan *scan, const char *kind, const char *name);
 
-/* Adds a file, and returns its real path, which the caller frees; NULL if it is not there. For a
- * directory it adds only the way to it. */
+/* Adds a file and the links on the way to it. For a directory, adds only those links. Returns the
+ * real path, which the caller frees, or NULL if it cannot be read. */
 char *scan_add_path(struct scan *scan, const char *path);
 
-/* Adds a file under another path, which is relative. */
+/* Adds the file `source` as folder/name, a path relative to the shipped tree's root. */
 void scan_add_as(struct scan *scan, const char *source, const char *folder, const char *name,
                  unsigned flags);
 
-/* Adds a program or library, and later what it is linked with. */
+/* Queues a program or library, which linking_complete() adds along with its libraries. */
 void scan_add_linked(struct scan *scan, const char *path);
 
 /* Adds all below `folder` that matches `pattern`, but for the top-level names in `skipped`, which
@@ -39,7 +39,8 @@ void scan_add_linked(struct scan *scan, const char *path);
 void scan_add_folder(struct scan *scan, const char *folder, const char *pattern,
                      const struct strv *skipped);
 
-/* Has ranks get the shipped `path` in a variable: before its other paths, or in their place. */
+/* Both put the shipped copy of `path` in the ranks' variable `name`: the first before the
+ * variable's other paths, the second in their place. */
 void scan_prepend(struct scan *scan, const char *name, const char *path);
 void scan_set(struct scan *scan, const char *name, const char *path);
 
