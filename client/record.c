@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -203,8 +204,9 @@ void record_refresh(struct record *record)
         return;
     }
     json_t *end = read_json(fd);
-    bool has_ended =
-        end && codec_decode(end_fields, end, &record->end, &record->memory, &ignored) == 0;
+    bool has_ended = end &&
+                     codec_decode(end_fields, end, &record->end, &record->memory, &ignored) == 0 &&
+                     record->end.status <= UINT8_MAX;
 
     record->state = has_ended ? RECORD_ENDED : RECORD_LOST;
     record->end = has_ended ? record->end : (struct record_end){0};
