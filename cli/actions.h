@@ -12,12 +12,12 @@ option_action set_flag, set_text, set_path;           /* field */
 option_action set_count, set_seconds, set_time_limit; /* field; number is the largest */
 option_action set_mode;                               /* number */
 option_action set_mode_for_run;                       /* number */
-option_action set_debugged;
-option_action set_held;
+option_action set_choice;                             /* field, an enum; choices */
+option_action set_switch; /* field, a bool that only the first choice clears; choices */
+option_action set_debugged, set_held;
 option_action set_cluster, add_app_file, set_wdir, set_search_path, add_preload_files;
-option_action set_stdin, set_universe, set_pmi, set_launcher, set_agent, set_agent_args;
-option_action set_tty, add_limits, add_signals, set_one_program, add_tune_files;
-option_action set_interfaces, set_network, set_collect, set_fault_tolerance, set_visible_gpus;
+option_action set_stdin, set_universe, set_launcher, set_agent, set_agent_args;
+option_action add_limits, add_signals, add_tune_files, set_interfaces, set_collect;
 
 /* actions_map.c: hosts and policies. */
 option_action add_hosts, add_hostfile, set_default_hostfile, set_default_slots;
@@ -26,7 +26,7 @@ option_action add_common_hosts;     /* number is the syntax */
 option_action change_cluster_hosts; /* number is the mode */
 option_action set_policy;           /* policy; its text is before, the value, after */
 option_action set_oversubscribe;    /* number */
-option_action set_rankfile, use_hwthreads;
+option_action set_rankfile;
 
 /* actions_env.c: the ranks' variables. */
 option_action export_listed, export_weakly, unset_variable;

@@ -95,24 +95,21 @@ int set_variable(struct parser *parser, const struct use *use)
     return add_entry(parser, use, env, entry);
 }
 
-static int inherit(struct parser *parser, const struct use *use, enum inheritance inheritance)
+static enum inheritance *inheritance_of(struct parser *parser, enum scope scope)
 {
-    if (use->row->number == SCOPE_RUN)
-        parser->inheritance = inheritance;
-    else
-        current_segment(parser)->inheritance = inheritance;
-    return 0;
+    return scope == SCOPE_RUN ? &parser->inheritance : &current_segment(parser)->inheritance;
 }
 
 int inherit_all(struct parser *parser, const struct use *use)
 {
-    return inherit(parser, use, INHERIT_ALL);
+    *inheritance_of(parser, use->row->number) = INHERIT_ALL;
+    return 0;
 }
 
 /* A value lists the exceptions. */
 int inherit_none(struct parser *parser, const struct use *use)
 {
-    inherit(parser, use, INHERIT_NONE);
+    *inheritance_of(parser, use->row->number) = INHERIT_NONE;
     return use->value ? export_each(parser, use, env_of(parser, use->row->number), ",") : 0;
 }
 

@@ -109,8 +109,3 @@ int set_oversubscribe(struct parser *parser, const struct use *use)
     return policy_map_by(parser->policy, use->row->number ? ":OVERSUBSCRIBE" : ":NOOVERSUBSCRIBE",
                          use->origin, parser->err);
 }
-
-int use_hwthreads(struct parser *parser, const struct use *use)
-{
-    return policy_use_hwthread_cpus(parser->policy, use->origin, parser->err);
-}

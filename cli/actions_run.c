@@ -125,18 +125,14 @@ int set_mode(struct parser *parser, const struct use *use)
     return replace_text(&parser->mode_origin, xstrdup(use->origin));
 }
 
-/* `id` may be NULL. */
-static int set_target(struct parser *parser, const struct use *use, const char *id)
+int set_mode_for_run(struct parser *parser, const struct use *use)
 {
+    const char *id = use->value; /* NULL if it was left out */
+
     if (id && !is_run_id(id))
         return refuse(parser, use, "'%.100s' is not a run's id; muster --status lists them", id);
     replace_text(&parser->run->target, xstrdup(id));
     return set_mode(parser, use);
-}
-
-int set_mode_for_run(struct parser *parser, const struct use *use)
-{
-    return set_target(parser, use, use->value);
 }
 
 int set_debugged(struct parser *parser, const struct use *use)
@@ -153,7 +149,7 @@ int set_debugged(struct parser *parser, const struct use *use)
                       "'%.100s' is not a rank; give a number, or JOB,RANK. To start ranks for a "
                       "debugger, use --wait-for-debugger",
                       use->value);
-    return set_target(parser, use, use->second);
+    return set_mode_for_run(parser, &(struct use){use->row, use->origin, use->second, NULL});
 }
 
 int set_held(struct parser *parser, const struct use *use)
@@ -225,34 +221,35 @@ int set_universe(struct parser *parser, const struct use *use)
     return 0;
 }
 
-/* The value's place among `words`, or -1. */
-static int choose(struct parser *parser, const struct use *use, const char *const *words, int count)
+/* Returns the value's index in the row's choices, or -1 with the parser's error set. */
+static int choose(struct parser *parser, const struct use *use)
 {
-    for (int i = 0; i < count; i++)
-        if (is_word(use, words[i]))
+    for (int i = 0; i < COUNT_OF(use->row->choices); i++)
+        if (use->row->choices[i] && is_word(use, use->row->choices[i]))
             return i;
     return refuse(parser, use, "'%.100s' is not one of %s", use->value, use->row->value);
 }
 
-int set_pmi(struct parser *parser, const struct use *use)
+int set_choice(struct parser *parser, const struct use *use)
 {
-    static const char *const words[] = {
-        [OFFER_BOTH] = "both", [OFFER_PMI] = "pmi", [OFFER_PMIX] = "pmix", [OFFER_NONE] = "none"};
-    int choice = choose(parser, use, words, COUNT_OF(words));
+    int choice = choose(parser, use);
 
     if (choice < 0)
         return -1;
-    parser->run->offer = (enum pmi_offer)choice;
+    *(int *)field_of(parser, use) = choice;
     return 0;
+}
+
+int set_switch(struct parser *parser, const struct use *use)
+{
+    int choice = choose(parser, use);
+
+    *(bool *)field_of(parser, use) = choice > 0;
+    return choice < 0 ? -1 : 0;
 }
 
 int set_launcher(struct parser *parser, const struct use *use)
 {
-    static const char *const words[] = {[LAUNCHER_AUTO] = "auto",
-                                        [LAUNCHER_LIBSSH2] = "libssh2",
-                                        [LAUNCHER_SSH] = "ssh",
-                                        [LAUNCHER_SLURM] = "slurm",
-                                        [LAUNCHER_LOCAL] = "local"};
     struct link_settings *links = &parser->options->links;
 
     if (parser->in_variable && links->agent.count > 0)
@@ -262,8 +259,7 @@ int set_launcher(struct parser *parser, const struct use *use)
             strv_add(&links->agent, "rsh");
         return 0;
     }
-    int choice =
-        is_word(use, "fork") ? LAUNCHER_LOCAL : choose(parser, use, words, COUNT_OF(words));
+    int choice = is_word(use, "fork") ? LAUNCHER_LOCAL : choose(parser, use);
     if (choice < 0)
         return -1;
     links->launcher = (enum launcher)choice;
@@ -304,15 +300,6 @@ int set_agent_args(struct parser *parser, const struct use *use)
     if (parser->in_variable && is_word(use, "--external-launcher"))
         return 0;
     return split_value(parser, use, use->value, &parser->options->links.agent_args);
-}
-
-int set_tty(struct parser *parser, const struct use *use)
-{
-    static const char *const words[] = {[TTY_AUTO] = "auto", [TTY_YES] = "yes", [TTY_NO] = "no"};
-    int choice = choose(parser, use, words, COUNT_OF(words));
-
-    parser->tty = choice < 0 ? TTY_AUTO : (enum tty)choice;
-    return choice < 0 ? -1 : 0;
 }
 
 int add_limits(struct parser *parser, const struct use *use)
@@ -367,13 +354,6 @@ int add_signals(struct parser *parser, const struct use *use)
     return result;
 }
 
-int set_one_program(struct parser *parser, const struct use *use)
-{
-    (void)use;
-    parser->one_program = true;
-    return 0;
-}
-
 int add_tune_files(struct parser *parser, const struct use *use)
 {
     strv_split(&parser->tune_files, use->value, ",");
@@ -394,37 +374,10 @@ int set_interfaces(struct parser *parser, const struct use *use)
     return items->count ? 0 : refuse(parser, use, "the value is empty; give %s", use->row->value);
 }
 
-int set_network(struct parser *parser, const struct use *use)
-{
-    static const char *const words[] = {[false] = "direct", [true] = "ssh"};
-    int choice = choose(parser, use, words, COUNT_OF(words));
-
-    parser->run->tunnel = choice > 0;
-    return choice < 0 ? -1 : 0;
-}
-
 int set_collect(struct parser *parser, const struct use *use)
 {
     parser->run->discards_results = strcmp(use->value, "none") == 0;
     if (parser->run->discards_results)
         return replace_text(&parser->run->collect, NULL);
     return store_path(parser, use, &parser->run->collect);
-}
-
-int set_fault_tolerance(struct parser *parser, const struct use *use)
-{
-    static const char *const words[] = {"no", "ulfm", "mpi"};
-    int choice = choose(parser, use, words, COUNT_OF(words));
-
-    parser->run->survives = choice > 0;
-    return choice < 0 ? -1 : 0;
-}
-
-int set_visible_gpus(struct parser *parser, const struct use *use)
-{
-    static const char *const words[] = {"own", "all"};
-    int choice = choose(parser, use, words, COUNT_OF(words));
-
-    parser->run->visible_gpus = choice == 0 ? GPUS_OWN : GPUS_ALL;
-    return choice < 0 ? -1 : 0;
 }

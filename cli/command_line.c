@@ -141,7 +141,7 @@ static int parse_segment(struct parser *parser, struct word_cursor *cursor)
 
     current_segment(parser)->file = parser->app_file;
     current_segment(parser)->line = parser->app_line;
-    while (peek(cursor) && (parser->one_program || strcmp(peek(cursor), ":") != 0))
+    while (peek(cursor) && (parser->options->one_program || strcmp(peek(cursor), ":") != 0))
         strv_add(argv, take(cursor));
     if (argv->count > 0 && argv->items[0][0] == '\0')
         return fail(parser->err, "the program's name is empty; is a shell variable unset?");

@@ -79,8 +79,7 @@ char *option_nearest(const char *name)
     int best_distance = 1 + MIN((int)(strlen(name) + 1) / 4, MOST_SLIPS);
 
     for (int i = 0; i < option_row_count; i++)
-        if (option_rows[i].names)
-            strv_split(&known, option_rows[i].names, " ");
+        strv_split(&known, option_rows[i].names, " ");
     for (int i = 0; i < known.count; i++) {
         bool is_shortened = strlen(name) > 2 && starts_with(known.items[i], name);
         int edits = is_shortened ? 1 : distance(name, known.items[i]);

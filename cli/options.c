@@ -74,14 +74,15 @@ static int unbind_for_torch(struct parser *parser)
 static void choose_buffering(const struct parser *parser)
 {
     struct output_options *output = &parser->run->output;
+    enum tty tty = parser->options->tty;
     bool is_watched = parser->invocation->columns && !parser->run->detaches &&
                       (output->copy || !output->stdout_pattern);
 
     output->rows = parser->invocation->rows;
     output->columns = parser->invocation->columns;
-    output->buffering = parser->tty == TTY_NO                  ? BUFFER_AS_IS
-                        : parser->tty == TTY_YES || is_watched ? BUFFER_TERMINAL
-                                                               : BUFFER_MPI_LINES;
+    output->buffering = tty == TTY_NO                  ? BUFFER_AS_IS
+                        : tty == TTY_YES || is_watched ? BUFFER_TERMINAL
+                                                       : BUFFER_MPI_LINES;
 }
 
 /* For the modes that connect to hosts: a run, --check and --start. */

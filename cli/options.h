@@ -42,6 +42,12 @@ enum mode {
     MODE_DEBUG,
 };
 
+enum tty {
+    TTY_AUTO,
+    TTY_YES,
+    TTY_NO
+};
+
 struct options {
     enum mode mode;
     char *cluster;          /* NULL for a direct run */
@@ -49,6 +55,8 @@ struct options {
     struct sender debugged; /* job 0 for the oldest */
     bool timestamps;        /* already part of the run's tag pattern */
     struct ints signals;    /* to pass on to the ranks, besides the usual ones */
+    bool one_program;       /* a ':' is an argument like any other */
+    enum tty tty;           /* --tty, which the run's `buffering` follows */
     struct link_settings links;
     double link_timeout; /* seconds; 0 for none */
     struct run_spec run;

@@ -45,21 +45,6 @@ static bool take_assignment(const char **line, struct strv *pairs)
     return true;
 }
 
-static int check_count(const struct strv *pairs, const char *path, struct error *err)
-{
-    if (pairs->count > 2 * LIMIT_VARIABLES)
-        return fail(err, "%s has more than %d keys, the limit", path, LIMIT_VARIABLES);
-    return 0;
-}
-
-int parameters_parse(const char *text, const char *path, struct strv *pairs, struct error *err)
-{
-    for (const char *line = text; *line;)
-        if (take_assignment(&line, pairs) && check_count(pairs, path, err) < 0)
-            return -1;
-    return 0;
-}
-
 static int take_options(const struct strv *words, struct strv *pairs, struct strv *exports,
                         struct error *err)
 {
@@ -79,20 +64,25 @@ static int take_options(const struct strv *words, struct strv *pairs, struct str
     return 0;
 }
 
-int parameters_parse_tuning(const char *text, const char *path, struct strv *pairs,
-                            struct strv *exports, struct error *err)
+int parameters_parse(const char *text, const char *path, struct strv *pairs, struct strv *exports,
+                     struct error *err)
 {
-    int result = 0;
-    for (const char *line = text; *line && result == 0;) {
+    for (const char *line = text; *line;) {
         const char *start = line;
-        struct strv words = {0};
-        if (!take_assignment(&line, pairs)) {
+
+        if (!take_assignment(&line, pairs) && exports) {
+            struct strv words = {0};
+
             line = start;
-            if (split_line(&line, &words, err) < 0 || take_options(&words, pairs, exports, err) < 0)
-                result = fail(err, "%s: %s", path, err->text);
+            bool is_valid = split_line(&line, &words, err) == 0 &&
+                            take_options(&words, pairs, exports, err) == 0;
+
+            strv_clear(&words);
+            if (!is_valid)
+                return fail(err, "%s: %s", path, err->text);
         }
-        strv_clear(&words);
-        result = result ? result : check_count(pairs, path, err);
+        if (pairs->count > 2 * LIMIT_VARIABLES)
+            return fail(err, "%s has more than %d keys, the limit", path, LIMIT_VARIABLES);
     }
-    return result;
+    return 0;
 }

@@ -5,10 +5,10 @@
 #include "util/error.h"
 #include "util/strv.h"
 
-/* Takes the lines of the form KEY = VALUE. The file is Open MPI's, so others are its to judge. */
-int parameters_parse(const char *text, const char *path, struct strv *pairs, struct error *err);
-/* A --tune file may also have lines of --mca and -x options. `exports` gets the values of -x. */
-int parameters_parse_tuning(const char *text, const char *path, struct strv *pairs,
-                            struct strv *exports, struct error *err);
+/* Appends the key and the value of each KEY = VALUE line to `pairs`. With `exports`, the text is a
+ * --tune file: its other lines must be --mca and -x options, and `exports` gets the values of -x.
+ * With NULL it is Open MPI's own file, whose other lines are skipped. `path` is for errors. */
+int parameters_parse(const char *text, const char *path, struct strv *pairs, struct strv *exports,
+                     struct error *err);
 
 #endif

@@ -15,12 +15,6 @@ enum inheritance {
     INHERIT_NONE
 };
 
-enum tty {
-    TTY_AUTO,
-    TTY_YES,
-    TTY_NO
-};
-
 /* The words between two colons, or one line of an application file. */
 struct segment {
     struct map_program placement;
@@ -57,8 +51,6 @@ struct parser {
     char *default_hostfile, *default_origin;
     enum host_syntax default_syntax;
     bool oversubscribe_declined;
-    bool one_program; /* a ':' is an argument like any other */
-    enum tty tty;
     struct strv tune_files;
 };
 

@@ -35,6 +35,7 @@ struct option_row {
     int number;
     size_t field; /* in struct options */
     const char *before, *after;
+    const char *choices[5]; /* the words that the value may be, indexed by what is stored */
     policy_setter *policy;
 };
 

@@ -1,17 +1,14 @@
 /* The sources that are weaker than options: --mca keys, MUSTER_* and other launchers' variables,
  * and Open MPI's parameter files. Each setting is the use of a row that no stronger source used. */
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "cli/actions.h"
-#include "cli/files.h"
 #include "cli/foreign.h"
 #include "cli/parameters.h"
-#include "mapper/hosts/lines.h"
 #include "util/alloc.h"
-#include "util/limits.h"
+#include "util/path.h"
 
 #define PARAMETER_FILE ".openmpi/mca-params.conf"
 
@@ -103,8 +100,7 @@ static int apply_row_variables(struct parser *parser, const struct option_row *r
     struct strv names = {0};
     int result = 0;
 
-    if (row->variables)
-        strv_split(&names, row->variables, " ");
+    strv_split(&names, row->variables, " ");
     for (int i = 0; i < names.count && result == 0; i++) {
         const char *name = names.items[i], *value = env_get(&parser->invocation->env, name);
 
@@ -160,7 +156,7 @@ static int apply_tune_file(struct parser *parser, const char *path)
 {
     const char *text = parser_read(parser, path, "--tune");
     struct strv pairs = {0}, exports = {0};
-    int result = text ? parameters_parse_tuning(text, path, &pairs, &exports, parser->err) : -1;
+    int result = text ? parameters_parse(text, path, &pairs, &exports, parser->err) : -1;
     for (int i = 0; i < exports.count && result == 0; i++)
         result =
             export_weakly(parser, &(struct use){option_named("x"), path, exports.items[i], NULL});
@@ -184,7 +180,7 @@ static int apply_parameter_file(struct parser *parser)
         const char *text = parser_read(parser, path, "Open MPI's parameters");
 
         struct strv pairs = {0};
-        result = text ? parameters_parse(text, "~/" PARAMETER_FILE, &pairs, parser->err) : -1;
+        result = text ? parameters_parse(text, "~/" PARAMETER_FILE, &pairs, NULL, parser->err) : -1;
         if (result == 0)
             result = use_parameters(parser, "mca-params.conf's ", &pairs, false);
         strv_clear(&pairs);

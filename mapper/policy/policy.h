@@ -104,7 +104,7 @@ typedef int policy_setter(struct map_policy *policy, const char *text, const cha
                           struct error *err);
 
 policy_setter policy_map_by, policy_rank_by, policy_bind_to, policy_ppn, policy_gpus_per_rank;
-int policy_use_hwthread_cpus(struct map_policy *policy, const char *origin, struct error *err);
+policy_setter policy_use_hwthread_cpus; /* ignores the text */
 
 /* The path of a rankfile or seq file whose text policy_load_file() still needs, or NULL. */
 const char *policy_wanted_file(const struct map_policy *policy);

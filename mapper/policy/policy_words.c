@@ -373,8 +373,10 @@ int policy_gpus_per_rank(struct map_policy *policy, const char *text, const char
     return 0;
 }
 
-int policy_use_hwthread_cpus(struct map_policy *policy, const char *origin, struct error *err)
+int policy_use_hwthread_cpus(struct map_policy *policy, const char *text, const char *origin,
+                             struct error *err)
 {
+    (void)text;
     if (policy_map_by(policy, ":HWTCPUS", origin, err) < 0)
         return -1;
     return set(&policy->hwthread_slots, 1, origin, err);
