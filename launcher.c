@@ -47,7 +47,7 @@ static struct event_base *open_loop(void)
     struct event_base *base = event_base_new();
 
     if (base == NULL) {
-        complain("cannot open an event loop: %s", strerror(errno));
+        complain("cannot open an event loop: %m");
         exit(STATUS_HOST_LOST);
     }
     return base;
@@ -66,7 +66,7 @@ static int run_directly(const struct options *options, struct background *backgr
         server_run(server);
         server_free(server);
     } else {
-        complain("cannot open a socket: %s; raise the limit with ulimit -n", strerror(errno));
+        complain("cannot open a socket: %m; raise the limit with ulimit -n");
     }
     event_base_free(base);
     return status;
@@ -96,11 +96,11 @@ static int run_client(int fd, const struct options *options, const struct messag
 }
 
 static int run_on_cluster(const struct options *options, const struct invocation *invocation,
-                          const struct cluster_dir *home, struct background *background)
+                          const struct cluster_dir *dir, struct background *background)
 {
     bool starts = options->mode == MODE_START;
     struct error err;
-    int fd = starts ? standing_start(options, home, &err) : cluster_dir_connect(home, &err);
+    int fd = starts ? standing_start(options, dir, &err) : cluster_dir_connect(dir, &err);
 
     if (fd < 0)
         return refuse(&err);
@@ -110,25 +110,24 @@ static int run_on_cluster(const struct options *options, const struct invocation
                    invocation->files, invocation->limits, invocation->rows, invocation->columns,
                    invocation->can_ask},
     };
-    int status = starts || check_size(&submit, &err) == 0
-                     ? run_client(fd, options, starts ? NULL : &submit, background)
-                     : refuse(&err);
-    return status;
+    if (!starts && check_size(&submit, &err) < 0)
+        return refuse(&err);
+    return run_client(fd, options, starts ? NULL : &submit, background);
 }
 
 static int ask_hnp(const struct options *options, const struct invocation *invocation,
                    struct background *background)
 {
-    struct cluster_dir home;
+    struct cluster_dir dir;
 
     if (options->cluster == NULL)
         return options->mode == MODE_STATUS ? client_show_status(NULL, options, &invocation->argv)
                                             : run_directly(options, background);
-    cluster_dir_init(&home, options->cluster, env_get(&invocation->env, "MUSTER_RUNTIME_DIR"));
+    cluster_dir_init(&dir, options->cluster, env_get(&invocation->env, "MUSTER_RUNTIME_DIR"));
     int status = options->mode == MODE_STATUS
-                     ? client_show_status(&home, options, &invocation->argv)
-                     : run_on_cluster(options, invocation, &home, background);
-    cluster_dir_clear(&home);
+                     ? client_show_status(&dir, options, &invocation->argv)
+                     : run_on_cluster(options, invocation, &dir, background);
+    cluster_dir_clear(&dir);
     return status;
 }
 
@@ -194,8 +193,7 @@ static int command_line_main(char *const *arguments, const struct singleton *sin
     struct error err;
 
     if (invocation.cwd == NULL)
-        error_set(&err, "cannot tell the current directory: %s; cd to one that exists",
-                  strerror(errno));
+        error_set(&err, "cannot tell the current directory: %m; cd to one that exists");
     resource_limits_list(&invocation.limits);
     prepare_process();
     describe_terminal(&invocation);
@@ -208,7 +206,7 @@ static int command_line_main(char *const *arguments, const struct singleton *sin
     int status = options ? act(options, &invocation) : refuse(&err);
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == 0) {
         if (errno != EPIPE)
-            complain("cannot write to stdout: %s", strerror(errno));
+            complain("cannot write to stdout: %m");
         status = STATUS_FAILED;
     }
     options_free(options);

@@ -73,7 +73,6 @@ static void end_run(struct client *client, int status)
 
 static void fail_run(struct client *client, int status)
 {
-
     if (client->own_status != 0)
         return;
     client->own_status = status;
@@ -87,11 +86,6 @@ static void on_failed(void *owner, int status, const char *why)
     if (client->background && client->own_status == 0)
         error_set(&client->background->problem, "%s", why);
     fail_run(client, status);
-}
-
-static void on_credit(void *owner, enum frame_kind stream, int bytes)
-{
-    stream_consume(&((struct client *)owner)->stdio[stream], bytes);
 }
 
 static void on_input_failed(void *owner, int error)
@@ -318,7 +312,6 @@ int client_run(struct event_base *base, int fd, const struct options *options,
                const struct message *first, struct background *background)
 {
     static const struct wire_handler wire_handler = {on_frame, on_closed};
-    static const struct output_handler output_handler = {on_credit, on_failed};
     struct client client = {
         .options = options, .background = background, .is_holding = background != NULL};
 
@@ -327,7 +320,7 @@ int client_run(struct event_base *base, int fd, const struct options *options,
     for (enum frame_kind kind = FRAME_STDIN; kind <= FRAME_STDERR; kind++)
         stream_open(&client.stdio[kind], &client.hnp, client_stdio_terms(kind, 0), on_packet,
                     &client);
-    client.output = output_new(base, &options->run.output, &output_handler, &client);
+    client.output = output_new(base, &options->run.output, client.stdio, on_failed, &client);
     if (options->run.stdin_rank != STDIN_NONE)
         client.input = input_new(base, &client.stdio[FRAME_STDIN], options->run.max_restarts > 0,
                                  on_input_failed, &client);

@@ -1,6 +1,5 @@
 #include "client/detached.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>

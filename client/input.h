@@ -5,12 +5,10 @@
 
 #include <event2/event.h>
 
-#include "transport/protocol/frame.h"
 #include "transport/protocol/stream.h"
-#include "util/error.h"
 
-typedef void input_failure_handler(void *owner,
-                                   int error); /* called from the loop, with an errno */
+/* Called from the loop with the errno of a failed read. */
+typedef void input_failure_handler(void *owner, int error);
 
 /* Borrows `stream`, and writes stdin and its end to it. */
 struct client_input *input_new(struct event_base *base, struct stream *stream, bool keeps,

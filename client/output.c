@@ -28,7 +28,7 @@ struct output_sink {
 
 struct client_output {
     const struct output_options *options;
-    const struct output_handler *handler;
+    output_failure_handler *failed;
     void *owner;
     struct output_sink sinks[2];
     int sink_count;
@@ -192,13 +192,6 @@ void output_complain(struct client_output *output, const char *format, ...)
     free(message);
 }
 
-static void on_credit(void *owner, enum frame_kind stream, int bytes)
-{
-    struct client_output *output = owner;
-
-    output->handler->credit(output->owner, stream, bytes);
-}
-
 static void on_failed(void *owner, int fd, const char *path, int error)
 {
     struct client_output *output = owner;
@@ -214,8 +207,8 @@ static void on_failed(void *owner, int fd, const char *path, int error)
     error_set(&why, "cannot write to %s: %s", path, strerror(error));
     if (!reader_left)
         output_complain(output, "%s", why.text);
-    output->handler->failed(output->owner,
-                            reader_left ? STATUS_SIGNAL_BASE + SIGPIPE : STATUS_FAILED, why.text);
+    output->failed(output->owner, reader_left ? STATUS_SIGNAL_BASE + SIGPIPE : STATUS_FAILED,
+                   why.text);
 }
 
 static bool is_same_file(int one, int other)
@@ -227,15 +220,14 @@ static bool is_same_file(int one, int other)
 }
 
 struct client_output *output_new(struct event_base *base, const struct output_options *options,
-                                 const struct output_handler *handler, void *owner)
+                                 struct stream *stdio, output_failure_handler *failed, void *owner)
 {
-    static const struct spool_handler spool_handler = {on_credit, on_failed};
     struct client_output *output = xmalloc(sizeof *output);
 
-    *output = (struct client_output){.options = options, .handler = handler, .owner = owner};
+    *output = (struct client_output){.options = options, .failed = failed, .owner = owner};
     output->sink_count = is_same_file(STDOUT_FILENO, STDERR_FILENO) ? 1 : 2;
     for (int i = 0; i < output->sink_count; i++)
-        output->sinks[i].spool = spool_new(base, &spool_handler, output);
+        output->sinks[i].spool = spool_new(base, stdio, on_failed, output);
     return output;
 }
 

@@ -5,18 +5,15 @@
 #include <event2/event.h>
 
 #include "cli/options.h"
-#include "transport/protocol/frame.h"
-#include "transport/protocol/packet.h"
+#include "transport/protocol/stream.h"
 
-struct output_handler {
-    void (*credit)(void *owner, enum frame_kind stream, int bytes);
-    /* Output was lost. `why` has been printed, if that could be done. */
-    void (*failed)(void *owner, int status, const char *why);
-};
+/* Output was lost, and the run should end with `status`. Where possible, `why` is printed first. */
+typedef void output_failure_handler(void *owner, int status, const char *why);
 
-/* Borrows the options. */
+/* Borrows the options and `stdio`, the streams by frame kind, which get credit as data is written.
+ */
 struct client_output *output_new(struct event_base *base, const struct output_options *options,
-                                 const struct output_handler *handler, void *owner);
+                                 struct stream *stdio, output_failure_handler *failed, void *owner);
 
 /* An empty packet only starts the file that its rank and stream would go to. */
 void output_write(struct client_output *output, const struct packet *packet);

@@ -1,6 +1,6 @@
 #include "client/prompt.h"
 
-#include <ctype.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "util/alloc.h"
+#include "util/os/events.h"
 #include "util/table.h"
 
 enum {
@@ -81,16 +82,15 @@ struct prompt *prompt_new(struct event_base *base, prompt_handler *handler, void
 /* Returns whether the helper, if there was one, succeeded. */
 static bool close_question(struct prompt *prompt)
 {
-    int fd = event_get_fd(prompt->readable), status = 0;
+    int status = 0;
 
-    event_free(prompt->readable);
-    prompt->readable = NULL;
     if (prompt->helper)
         waitpid(prompt->helper, &status, 0);
     else
-        tcsetattr(fd, TCSANOW, &prompt->settings);
+        tcsetattr(event_get_fd(prompt->readable), TCSANOW, &prompt->settings);
     prompt->helper = 0;
-    close(fd);
+    watch_close(prompt->readable);
+    prompt->readable = NULL;
     return status == 0;
 }
 
@@ -191,9 +191,7 @@ void prompt_ask(struct prompt *prompt, const struct ask_message *question)
         prompt->handler(prompt->owner, NULL);
         return;
     }
-    prompt->readable =
-        must_have(event_new(prompt->base, fd, EV_READ | EV_PERSIST, on_readable, prompt));
-    event_add(prompt->readable, NULL);
+    prompt->readable = watch_readable(prompt->base, fd, on_readable, prompt);
 }
 
 static void free_passphrase(void *argument)

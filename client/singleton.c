@@ -1,11 +1,8 @@
 #include "client/singleton.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -57,7 +54,7 @@ static int start_holder(char **argv, struct error *err)
     int listener = loopback_listen(&port);
     pid_t parent = getpid(), pid = listener < 0 ? -1 : fork();
     if (pid < 0)
-        return fail(err, "cannot serve the program's spawn: %s", strerror(errno));
+        return fail(err, "cannot serve the program's spawn: %m");
     if (pid == 0)
         hold_pipes(parent, listener, report, keepalive);
     close(listener);

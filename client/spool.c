@@ -31,7 +31,8 @@ struct spool_credit {
 
 /* One batch fills while the worker writes another. */
 struct spool {
-    const struct spool_handler *handler;
+    struct stream *stdio;
+    spool_failure_handler *failed;
     void *owner;
     struct worker *worker; /* NULL once abandoned */
     struct event *flush;
@@ -102,12 +103,10 @@ static void batch_write(void *task)
 
 static void return_credit(struct spool *spool, struct spool_credit *credit)
 {
-    struct spool_credit due = *credit;
-
-    *credit = (struct spool_credit){0};
     for (enum frame_kind stream = FRAME_STDOUT; stream <= FRAME_STDERR; stream++)
-        if (due.bytes[stream] > 0)
-            spool->handler->credit(spool->owner, stream, due.bytes[stream]);
+        if (credit->bytes[stream] > 0)
+            stream_consume(&spool->stdio[stream], credit->bytes[stream]);
+    *credit = (struct spool_credit){0};
 }
 
 static void on_flush(evutil_socket_t fd, short what, void *argument)
@@ -145,19 +144,20 @@ static void on_written(void *owner, void *task)
         const struct write_piece *piece = &batch->pieces[i];
 
         if (piece->error)
-            spool->handler->failed(spool->owner, piece->fd, piece->path, piece->error);
+            spool->failed(spool->owner, piece->fd, piece->path, piece->error);
     }
     batch_free(batch);
     return_credit(spool, &spool->writing_credit);
     flush_soon(spool);
 }
 
-struct spool *spool_new(struct event_base *base, const struct spool_handler *handler, void *owner)
+struct spool *spool_new(struct event_base *base, struct stream *stdio,
+                        spool_failure_handler *failed, void *owner)
 {
     static const struct worker_calls calls = {batch_write, on_written, batch_free};
     struct spool *spool = xmalloc(sizeof *spool);
 
-    *spool = (struct spool){.handler = handler, .owner = owner};
+    *spool = (struct spool){.stdio = stdio, .failed = failed, .owner = owner};
     spool->worker = worker_new(base, &calls, spool);
     spool->flush = must_have(event_new(base, -1, 0, on_flush, spool));
     return spool;

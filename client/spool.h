@@ -6,13 +6,10 @@
 #include <event2/buffer.h>
 #include <event2/event.h>
 
-#include "transport/protocol/frame.h"
+#include "transport/protocol/stream.h"
 
-/* Handlers run from the loop or inside spool_abandon_if_stalled(). */
-struct spool_handler {
-    void (*credit)(void *owner, enum frame_kind stream, int bytes);
-    void (*failed)(void *owner, int fd, const char *path, int error); /* path or fd, as given */
-};
+/* Called from the loop for each failed write, with its fd or path, and an errno. */
+typedef void spool_failure_handler(void *owner, int fd, const char *path, int error);
 
 enum spool_file_mode {
     SPOOL_APPEND,
@@ -20,7 +17,9 @@ enum spool_file_mode {
     SPOOL_CREATE, /* as SPOOL_REPLACE, making the folders that lead to it */
 };
 
-struct spool *spool_new(struct event_base *base, const struct spool_handler *handler, void *owner);
+/* Borrows `stdio`, the streams to give credit to, which is indexed by frame kind. */
+struct spool *spool_new(struct event_base *base, struct stream *stdio,
+                        spool_failure_handler *failed, void *owner);
 
 /* Both return a buffer to append to, which is valid until the next call on the spool. */
 struct evbuffer *spool_to_fd(struct spool *spool, int fd);

@@ -1,7 +1,6 @@
 /* The rank that stands in for a program started without a launcher: see singleton.h. */
 #include "client/singleton.h"
 
-#include <errno.h>
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>

@@ -253,13 +253,13 @@ static void draw_heading(FILE *out, const struct host_group *group, int y)
 static int draw_gpus(FILE *out, const struct map *map, const struct map_host *host, int y)
 {
     enum {
-        A_ROW = 4,
+        PER_ROW = 4,
         HEIGHT = 2 * LINE + GAP,
-        WIDTH = INNER_WIDTH / A_ROW
+        WIDTH = INNER_WIDTH / PER_ROW
     };
 
     for (int gpu = 0; gpu < host->devices.gpu_count; gpu++) {
-        int x = MARGIN + PAD + gpu % A_ROW * WIDTH, top = y + gpu / A_ROW * (HEIGHT + GAP);
+        int x = MARGIN + PAD + gpu % PER_ROW * WIDTH, top = y + gpu / PER_ROW * (HEIGHT + GAP);
         struct ints ranks = {0};
         const char *card = NULL;
 
@@ -280,9 +280,9 @@ static int draw_gpus(FILE *out, const struct map *map, const struct map_host *ho
         free(list);
         free(ranks.items);
     }
-    return host->devices.gpu_count
-               ? y + (host->devices.gpu_count + A_ROW - 1) / A_ROW * (HEIGHT + GAP) + PAD - GAP
-               : y;
+    int rows = howmany(host->devices.gpu_count, PER_ROW);
+
+    return rows ? y + rows * (HEIGHT + GAP) + PAD - GAP : y;
 }
 
 /* Returns the y below the card. */

@@ -98,6 +98,11 @@ static inline bool policy_wants_gpus(const struct map_policy *policy)
     return policy->gpus_per_rank.value > 0 || policy->mapping.per_gpu > 0;
 }
 
+static inline bool maps_by_lines(const struct map_policy *policy)
+{
+    return policy->mapping.by == MAP_BY_SEQ || policy->mapping.by == MAP_BY_RANKFILE;
+}
+
 void set_origin(struct origin *origin, const char *text);
 
 typedef int policy_setter(struct map_policy *policy, const char *text, const char *origin,

@@ -203,7 +203,7 @@ static int parse_map_by(struct map_policy *policy, char *rest, const char *origi
         if (parse_mapping(mapping, word, &rest, err) < 0)
             return -1;
     }
-    bool takes_file = *word && (mapping->by == MAP_BY_SEQ || mapping->by == MAP_BY_RANKFILE);
+    bool takes_file = *word && maps_by_lines(policy);
     while (rest) {
         char *path = takes_file && mapping->file == NULL ? value_of(rest, "file") : NULL;
 

@@ -88,7 +88,7 @@ void default_mapping(struct map_job *job)
         policy->binding.level = job->unit;
         map->why_binding = "the lines name the CPUs, whatever object --bind-to names";
     }
-    if (by == MAP_BY_SEQ || by == MAP_BY_RANKFILE) {
+    if (maps_by_lines(policy)) {
         policy->ranking = (struct ranking){.by = RANK_BY_LIST};
         map->why_ranking = "the lines fix the numbers, whatever --rank-by says";
     } else if (policy->ranking.by == RANK_BY_DEFAULT) {

@@ -50,7 +50,6 @@ void limit_to_gpus(const struct map_job *job, struct target *target, bool has_st
 {
     int gpus = count_gpus(target->host, true), usual = usual_ranks(job, gpus),
         most = most_ranks(job, gpus);
-    enum map_by by = job->policy->mapping.by;
 
     if (!has_stated_slots) {
         target->room = MAX(target->room, usual);
@@ -59,7 +58,7 @@ void limit_to_gpus(const struct map_job *job, struct target *target, bool has_st
     if (job->policy->per_host.value == 0)
         target->by_default =
             has_stated_slots && !job->wraps ? MIN(target->by_default, usual) : usual;
-    if (job->wraps || by == MAP_BY_PPR || by == MAP_BY_SEQ || by == MAP_BY_RANKFILE)
+    if (job->wraps || job->policy->mapping.by == MAP_BY_PPR || maps_by_lines(job->policy))
         return;
     target->preferred = MIN(target->preferred, usual);
     target->room = MIN(target->room, most);
@@ -71,9 +70,8 @@ static int refuse_count(const struct map_job *job, int ranks, const char *owner,
                         struct error *err)
 {
     int per_gpu = MAX(1, job->policy->mapping.per_gpu);
-    long long needed = job->policy->mapping.shares_gpus
-                           ? 1
-                           : ((long long)ranks * gpus_each(job) + per_gpu - 1) / per_gpu;
+    long long needed =
+        job->policy->mapping.shares_gpus ? 1 : howmany((long long)ranks * gpus_each(job), per_gpu);
 
     error_set(err, "%d rank%s need%s %lld GPU%s; %s %d GPU%s", ranks, plural(ranks),
               ranks == 1 ? "s" : "", needed, plural(needed), owner, gpus, plural(gpus));
@@ -104,6 +102,8 @@ int check_gpu_count(const struct map_job *job, struct error *err)
 /* Of the job's CPUs. With none that may be used beside it, all are as near as any. */
 static struct ints cpus_beside(const struct cpu_layout *layout, const struct device *device)
 {
+    const struct topology *topology = layout->topology;
+    const struct span *threads = topology->objects[layout->unit];
     struct ints near = {0}, cpus = {0};
     struct error ignored;
 
@@ -111,10 +111,7 @@ static struct ints cpus_beside(const struct cpu_layout *layout, const struct dev
     ints_make_set(&near);
     for (int any = 0; any < 2 && cpus.count == 0; any++)
         for (int cpu = 0; cpu < layout->cpu_count; cpu++)
-            if (any ||
-                ints_set_has(
-                    &near,
-                    layout->topology->os_index[layout->topology->objects[layout->unit][cpu].first]))
+            if (any || ints_set_has(&near, topology->os_index[threads[cpu].first]))
                 *APPEND(cpus.items, cpus.count) = cpu;
     free(near.items);
     return cpus;
@@ -227,8 +224,8 @@ static struct gpu_turn give_gpus(const struct map_job *job, const struct ints *g
 
     if (job->policy->mapping.shares_gpus) {
         first = local_rank % gpus->count;
-        turn = (struct gpu_turn){local_rank / gpus->count,
-                                 (rank_count - first + gpus->count - 1) / gpus->count};
+        turn =
+            (struct gpu_turn){local_rank / gpus->count, howmany(rank_count - first, gpus->count)};
     }
     for (int i = 0; i < gpus_each(job); i++)
         *APPEND(rank->gpus.items, rank->gpus.count) = gpus->items[first + i];

@@ -45,11 +45,6 @@ static void end_job(struct map_job *job)
     table_clear(&job->layouts, layout_free);
 }
 
-static bool follows_lines(const struct map_job *job)
-{
-    return job->policy->mapping.by == MAP_BY_SEQ || job->policy->mapping.by == MAP_BY_RANKFILE;
-}
-
 static int count_ranks(struct map_job *job, struct error *err)
 {
     struct map *map = job->map;
@@ -60,7 +55,7 @@ static int count_ranks(struct map_job *job, struct error *err)
         long long count = job->request->programs[i].rank_count;
 
         if (count == 0) {
-            count = follows_lines(job) ? sequential_count(job) : distributed_count(job);
+            count = maps_by_lines(job->policy) ? sequential_count(job) : distributed_count(job);
             map->why_count = why_count(job);
         }
         if (count > LIMIT_RANKS)
@@ -76,9 +71,9 @@ static int count_ranks(struct map_job *job, struct error *err)
 static int map_program(struct map_job *job, const struct program_ranks *program, struct error *err)
 {
     struct map_rank *ranks = &job->map->ranks[program->first];
-    int status = follows_lines(job) ? assign_by_lines(job, program, err)
-                 : job->wraps       ? assign_wrapping(job, program, err)
-                                    : distribute_ranks(job, program, err);
+    int status = maps_by_lines(job->policy) ? assign_by_lines(job, program, err)
+                 : job->wraps               ? assign_wrapping(job, program, err)
+                                            : distribute_ranks(job, program, err);
 
     if (status < 0)
         return -1;
