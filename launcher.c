@@ -219,7 +219,7 @@ static int singleton_main(char **argv)
     struct singleton singleton;
     struct strv arguments = {0};
     struct error err;
-    unsetenv("MUSTER_CLUSTER"); /* the program is here, and the cluster's hosts may not be */
+    unsetenv("MUSTER_CLUSTER"); /* the singleton runs on this machine, which a cluster may lack */
     int status = singleton_prepare(&singleton, argv, &arguments, &err) < 0
                      ? refuse(&err)
                      : command_line_main(arguments.items, &singleton);

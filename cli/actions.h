@@ -1,4 +1,5 @@
-/* The functions that carry out the options in table.c. Comments name the row members they read. */
+/* The functions that carry out the options of table.c. A comment beside an action names the members
+ * of `struct option_row` that it reads. */
 #ifndef MUSTER_CLI_ACTIONS_H
 #define MUSTER_CLI_ACTIONS_H
 
@@ -6,10 +7,10 @@
 
 #define MCA_KEY_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
-/* actions_run.c: modes, plain fields and links. */
+/* actions_run.c: modes, plain fields and connections to hosts. */
 option_action accept_only, accept_with_note;
 option_action set_flag, set_text, set_path;           /* field */
-option_action set_count, set_seconds, set_time_limit; /* field; number is the largest */
+option_action set_count, set_seconds, set_time_limit; /* field; number is the maximum */
 option_action set_mode;                               /* number */
 option_action set_mode_for_run;                       /* number */
 option_action set_choice;                             /* field, an enum; choices */
@@ -22,15 +23,15 @@ option_action add_limits, add_signals, add_tune_files, set_interfaces, set_colle
 /* actions_map.c: hosts and policies. */
 option_action add_hosts, add_hostfile, set_default_hostfile, set_default_slots;
 option_action set_rank_count, set_topology;
-option_action add_common_hosts;     /* number is the syntax */
+option_action add_common_hosts;     /* number is a host_syntax */
 option_action change_cluster_hosts; /* number is the mode */
-option_action set_policy;           /* policy; its text is before, the value, after */
+option_action set_policy;           /* policy, which is given before + the value + after */
 option_action set_oversubscribe;    /* number */
 option_action set_rankfile;
 
 /* actions_env.c: the ranks' variables. */
 option_action export_listed, export_weakly, unset_variable;
-option_action set_mca, export_key; /* number is a scope; before goes before the key */
+option_action set_mca, export_key; /* number is a scope; before is the variable's prefix */
 option_action export_variable, set_variable, inherit_all, inherit_none; /* number is a scope */
 
 enum scope {
@@ -40,15 +41,15 @@ enum scope {
 
 /* actions_output.c: displays, tags and files. */
 option_action use_items, set_output_directory;
-option_action set_pattern; /* field; before, for an option without a value */
+option_action set_pattern; /* field; before is the pattern if the option takes no value */
 
-/* The row's field, which is of the type that its action expects. */
+/* The address of the member of `struct options` that the row's `field` selects. */
 static inline void *field_of(const struct parser *parser, const struct use *use)
 {
     return (char *)parser->options + use->row->field;
 }
 
-/* Frees what `*text` held, and takes `value`. */
+/* Frees the old `*text`, and stores `value` there without copying it. Returns 0. */
 int replace_text(char **text, char *value);
 
 /* Refuses an empty value. */

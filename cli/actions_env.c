@@ -9,7 +9,8 @@ static struct strv *env_of(struct parser *parser, enum scope scope)
     return scope == SCOPE_RUN ? &parser->run->run_env : &current_segment(parser)->program.env;
 }
 
-/* Open MPI's options serve all programs when they come before the first, or say so. */
+/* An Open MPI option applies to all programs if it precedes the first or is a global form such as
+ * --gmca. Otherwise it applies to the current program. */
 static struct strv *env_by_position(struct parser *parser, const struct use *use)
 {
     bool serves_all = parser->segment_count == 1 || use->row->number == SCOPE_RUN;
@@ -28,7 +29,8 @@ static int add_entry(struct parser *parser, const struct use *use, struct strv *
     return 0;
 }
 
-/* `text` is NAME=VALUE, or NAME or PREFIX* for what muster's own environment has, if anything. */
+/* Adds NAME=VALUE as it is. For NAME or PREFIX*, adds the matching variables of muster's own
+ * environment, if there are any. */
 static int export(struct parser *parser, const struct use *use, struct strv *env, const char *text)
 {
     const struct strv *own = &parser->invocation->env;
@@ -106,7 +108,7 @@ int inherit_all(struct parser *parser, const struct use *use)
     return 0;
 }
 
-/* A value lists the exceptions. */
+/* The value, if there is one, lists the variables to pass on anyway. */
 int inherit_none(struct parser *parser, const struct use *use)
 {
     *inheritance_of(parser, use->row->number) = INHERIT_NONE;

@@ -16,7 +16,7 @@ int add_hosts(struct parser *parser, const struct use *use)
                             HOSTS_LIST, use->origin);
 }
 
-/* Before the first program it serves them all. */
+/* A hostfile before the first program applies to all programs. */
 int add_hostfile(struct parser *parser, const struct use *use)
 {
     struct host_list *list = parser->segment_count == 1
@@ -95,7 +95,7 @@ int set_policy(struct parser *parser, const struct use *use)
     return result;
 }
 
-/* The path goes in by itself, since it may hold the ':' that separates qualifiers. */
+/* The path is set separately, since it may contain the ':' that separates qualifiers. */
 int set_rankfile(struct parser *parser, const struct use *use)
 {
     if (require_value(parser, use) < 0 ||

@@ -44,8 +44,8 @@ static const char *take_value(struct word_cursor *cursor, const struct option_ro
     return looks_like_option(peek(cursor)) && !row->takes_options ? NULL : take(cursor);
 }
 
-/* A variable may hold anything, and so may a key such as plm_rsh_args. Other keys have no use for
- * the name of an option. */
+/* Takes an option's second value, unless that is the name of an option, which suggests a missing
+ * value. Even that is accepted for a variable, or for an MCA key such as plm_rsh_args. */
 static const char *take_second(struct word_cursor *cursor, const struct use *use)
 {
     const char *word = peek(cursor);
@@ -161,7 +161,7 @@ static int begin_segment(struct parser *parser)
     return 0;
 }
 
-/* Adds to the current segment first. A line of a file may end with the colon. */
+/* The first words continue the current segment. A line of a file may end with a colon. */
 static int parse_words(struct parser *parser, const struct strv *words)
 {
     struct word_cursor cursor = {words, 0};

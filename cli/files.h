@@ -13,8 +13,8 @@ char *user_file_read(const char *cwd, const char *path, struct error *err);
 
 const char *skip_blanks(const char *text);
 
-/* Appends the words of the line at `*text`, and moves that to the next line. Quotes, backslashes
- * and # work as in a shell; nothing is expanded. The word // is like #. */
+/* Appends the words of the line at `*text`, and advances `*text` to the next line. Quotes,
+ * backslashes and # work as in a shell; nothing is expanded. A lone // also starts a comment. */
 int split_line(const char **text, struct strv *words, struct error *err);
 
 #endif

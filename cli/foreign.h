@@ -1,9 +1,9 @@
-/* What Open MPI's and Hydra's launchers accept and muster does not, each with its equivalent or
- * the reason. */
+/* Advice on the options and MCA keys that Open MPI's or Hydra's launcher accepts and muster does
+ * not: muster's equivalent, or why there is none. */
 #ifndef MUSTER_CLI_FOREIGN_H
 #define MUSTER_CLI_FOREIGN_H
 
-/* Both return the advice, or NULL: for an option that no launcher has, or a key of the ranks'. */
+/* Both return static text, or NULL for an unknown option or a key that the ranks read. */
 const char *foreign_option_advice(const char *name);
 const char *foreign_key_advice(const char *key);
 

@@ -8,7 +8,7 @@
 
 enum {
     LONGEST_NAME = 40,
-    MOST_SLIPS = 2 /* in a near miss; a short name has room for fewer */
+    MAX_EDITS = 2 /* between a typo and its suggestion; fewer for a short name */
 };
 
 static bool is_listed(const char *list, const char *word)
@@ -50,7 +50,7 @@ const char *option_dashes(const char *name)
     return strlen(name) > 2 ? "--" : "-";
 }
 
-/* Edits from one word to the other, where swapping two neighbours is one. */
+/* The edit distance, in which swapping adjacent letters counts as one edit. */
 static int distance(const char *typed, const char *known)
 {
     int cost[LONGEST_NAME + 1][LONGEST_NAME + 1] = {{0}};
@@ -76,7 +76,7 @@ char *option_nearest(const char *name)
 {
     struct strv known = {0};
     const char *best = NULL;
-    int best_distance = 1 + MIN((int)(strlen(name) + 1) / 4, MOST_SLIPS);
+    int best_distance = 1 + MIN((int)(strlen(name) + 1) / 4, MAX_EDITS);
 
     for (int i = 0; i < option_row_count; i++)
         strv_split(&known, option_rows[i].names, " ");

@@ -53,7 +53,8 @@ static int load_default_hosts(struct parser *parser)
         parser_add_hosts(parser, &request->hostfile, parser->default_hostfile,
                          parser->default_syntax, parser->default_origin) < 0)
         return -1;
-    /* Named hosts can do without it, as on a PBS job's other hosts, which lack its file. */
+    /* An unreadable allocation is no error if hosts are named. For example, only the first host of
+     * a PBS job has the node file. */
     return load_allocation(parser, &request->allocation) < 0 && !names_hosts(request) ? -1 : 0;
 }
 
@@ -62,27 +63,28 @@ static int unbind_for_torch(struct parser *parser)
 {
     struct map_policy *policy = &parser->run->request.policy;
     enum map_by by = policy->mapping.by;
-    bool is_open = !is_stated(&policy->binding.origin) && !policy->cpus_per_rank.value &&
-                   !policy_wants_gpus(policy) &&
-                   (by == MAP_BY_DEFAULT || by == MAP_BY_SLOT || by == MAP_BY_NODE ||
-                    (by == MAP_BY_PPR && policy->mapping.level == LEVEL_NODE));
+    bool has_no_binding = !is_stated(&policy->binding.origin) && !policy->cpus_per_rank.value &&
+                          !policy_wants_gpus(policy) &&
+                          (by == MAP_BY_DEFAULT || by == MAP_BY_SLOT || by == MAP_BY_NODE ||
+                           (by == MAP_BY_PPR && policy->mapping.level == LEVEL_NODE));
 
-    return parser->run->torch && is_open ? policy_bind_to(policy, "none", "--torch", parser->err)
-                                         : 0;
+    return parser->run->torch && has_no_binding
+               ? policy_bind_to(policy, "none", "--torch", parser->err)
+               : 0;
 }
 
 static void choose_buffering(const struct parser *parser)
 {
     struct output_options *output = &parser->run->output;
     enum tty tty = parser->options->tty;
-    bool is_watched = parser->invocation->columns && !parser->run->detaches &&
-                      (output->copy || !output->stdout_pattern);
+    bool goes_to_terminal = parser->invocation->columns && !parser->run->detaches &&
+                            (output->copy || !output->stdout_pattern);
 
     output->rows = parser->invocation->rows;
     output->columns = parser->invocation->columns;
-    output->buffering = tty == TTY_NO                  ? BUFFER_AS_IS
-                        : tty == TTY_YES || is_watched ? BUFFER_TERMINAL
-                                                       : BUFFER_MPI_LINES;
+    output->buffering = tty == TTY_NO                        ? BUFFER_AS_IS
+                        : tty == TTY_YES || goes_to_terminal ? BUFFER_TERMINAL
+                                                             : BUFFER_MPI_LINES;
 }
 
 /* For the modes that connect to hosts: a run, --check and --start. */
@@ -94,7 +96,7 @@ static int complete_request(struct parser *parser)
         load_policy_file(parser) < 0 || unbind_for_torch(parser) < 0)
         return -1;
     choose_buffering(parser);
-    options->run.preload_binary &= !options->run.ship; /* which sends more */
+    options->run.preload_binary &= !options->run.ship; /* --ship includes the binary */
     if (options->run.tunnel && options->run.interfaces.count) {
         parser_note_no_effect(parser, "--iface", "the ranks' traffic goes through ssh (--network)");
         strv_clear(&options->run.interfaces);
@@ -148,7 +150,8 @@ static int check_mode(const struct parser *parser)
     return 0;
 }
 
-/* For the modes that take something away, a stray host list would take more than was meant. */
+/* For the modes that log in to no host themselves. --stop and --remove-host refuse any other host
+ * list, since they would remove more than the user meant. */
 static int complete_command(struct parser *parser)
 {
     const struct options *options = parser->options;

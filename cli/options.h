@@ -8,19 +8,20 @@
 #include "cli/run_spec.h"
 #include "transport/link.h"
 
-/* All that parsing depends on. It owns its contents. */
+/* Every input of parsing. It owns its contents: release them with invocation_clear(). */
 struct invocation {
     struct strv argv; /* without muster's own name */
     struct strv env;
     char *cwd;
-    /* Path and contents, in turn, of each file read. One not listed yet is read and added, so that
-     * a second parse, in another process, sees the same pipe or file. */
+    /* The path and the contents, alternating, of each file read so far. The parser reads and adds
+     * any other file that it needs, so that a standing cluster can repeat the parse from this
+     * list. */
     struct strv files;
-    bool is_second; /* that parse: it opens no file, which could stall a cluster's loop */
+    bool is_second; /* this is the cluster's parse, which must not block, so it opens no file */
 
-    struct strv limits; /* the caller's; see util/os/resource_limits.h */
-    int rows, columns;  /* of the terminal on its stdout; 0 for none */
-    bool can_ask;       /* it has a terminal or SSH_ASKPASS for a login's questions */
+    struct strv limits; /* the user's rlimits; see util/os/resource_limits.h */
+    int rows, columns;  /* of the terminal on the user's stdout; 0 for none */
+    bool can_ask;       /* a terminal or SSH_ASKPASS is there for ssh's prompts */
 };
 
 enum mode {
@@ -35,7 +36,7 @@ enum mode {
     MODE_ADD_HOST,    /* the hosts are the request's `hostfile` */
     MODE_REMOVE_HOST, /* likewise */
 
-    /* From here on they are about one run. */
+    /* The remaining modes act on one existing run. */
     MODE_ATTACH,
     MODE_CANCEL,
     MODE_STACKS,
@@ -52,8 +53,8 @@ struct options {
     enum mode mode;
     char *cluster;          /* NULL for a direct run */
     bool json;              /* with --status or --stacks */
-    struct sender debugged; /* job 0 for the oldest */
-    bool timestamps;        /* already part of the run's tag pattern */
+    struct sender debugged; /* the rank for --debug; job 0 means the oldest job */
+    bool timestamps;        /* --timestamp-output; parsing adds it to the tag pattern */
     struct ints signals;    /* to pass on to the ranks, besides the usual ones */
     bool one_program;       /* a ':' is an argument like any other */
     enum tty tty;           /* --tty, which the run's `buffering` follows */
@@ -62,10 +63,11 @@ struct options {
     struct run_spec run;
 };
 
-/* Returns NULL for a request to refuse. The result does not point into `invocation`. */
+/* Returns NULL and sets `err` for invalid input. The caller owns the result, which does not point
+ * into `invocation`. */
 struct options *options_parse(struct invocation *invocation, struct error *err);
-/* For client/singleton.h: puts the first rank on this machine, whatever hosts the variables name.
- * `job` is the name that its job must have, or NULL. */
+/* Adapts the options to a singleton (see client/singleton.h): the first rank goes on this machine,
+ * whatever hosts the variables name. `job` is the PMIx namespace to give its job, or NULL. */
 void options_serve_singleton(struct options *options, const char *job);
 void options_free(struct options *options); /* accepts NULL */
 

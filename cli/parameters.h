@@ -1,4 +1,4 @@
-/* Parses Open MPI's parameter files. `pairs` gets keys and values in turn. */
+/* Parses Open MPI's files of MCA parameters: mca-params.conf, and those of --tune. */
 #ifndef MUSTER_CLI_PARAMETERS_H
 #define MUSTER_CLI_PARAMETERS_H
 

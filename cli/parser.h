@@ -1,14 +1,16 @@
 /* The state of one options_parse(), private to this folder.
  *
- * Sources are read from the strongest to the weakest: command_line.c, then variables.c, which sets
- * only what is still unset. Each setting is a use of a row of table.c, whose action (actions.h)
- * records it. programs.c then assembles the programs, and options.c checks the whole. */
+ * Sources are read in order of falling precedence, which the code calls stronger and weaker:
+ * command_line.c, then variables.c, which sets only what is still unset. Each setting runs the
+ * action (actions.h) of a row of table.c. programs.c then assembles the programs, and options.c
+ * checks the combination. */
 #ifndef MUSTER_CLI_PARSER_H
 #define MUSTER_CLI_PARSER_H
 
 #include "cli/options.h"
 #include "cli/table.h"
 
+/* Whether ranks get muster's own environment, as --genvall, --envnone and the like say. */
 enum inheritance {
     INHERIT_DEFAULT,
     INHERIT_ALL,
@@ -19,7 +21,7 @@ enum inheritance {
 struct segment {
     struct map_program placement;
     struct program_spec program;
-    struct strv hydra_env; /* from -env: stronger than the program's */
+    struct strv hydra_env; /* from -env, which overrides `program.env` */
     enum inheritance inheritance;
     const char *file; /* the application file; NULL for the command line */
     int line;
@@ -28,25 +30,25 @@ struct segment {
 struct parser {
     struct invocation *invocation;
     struct options *options;
-    struct run_spec *run; /* the options' */
+    struct run_spec *run; /* &options->run */
     struct error *err;
 
-    struct segment *segments; /* options go to the last */
+    struct segment *segments; /* the last is the one being parsed */
     int segment_count;
     struct strv app_files;
-    const char *app_file; /* that is being read, or NULL */
+    const char *app_file; /* the application file being read, or NULL */
     int app_line;
-    int host_count, variable_count; /* in all, against the limits */
+    int host_count, variable_count; /* totals so far, to check against the limits */
 
     bool *given;               /* for each row of the table: a stronger source has set it */
-    bool in_variable;          /* the current use is not an option */
-    struct map_policy *policy; /* of the current source */
-    struct strv mca;           /* key and value, in turn, of each --mca */
-    struct strv listed_env;    /* from mca_base_env_list: weaker than the options' */
-    struct strv file_env;      /* from parameter files: weaker than the environment */
+    bool in_variable;          /* the command line is done; variables.c is at work */
+    struct map_policy *policy; /* where the current setting records its policy */
+    struct strv mca;           /* the key and value of each --mca, alternating */
+    struct strv listed_env;    /* from --env-list and --tune; -x and -env override it */
+    struct strv file_env;      /* from parameter files; the environment overrides it */
 
-    char *mode_origin;
-    int changed_hosts; /* how many --add-host or --remove-host named */
+    char *mode_origin; /* the option that chose the mode */
+    int changed_hosts; /* the number of hosts in --add-host or --remove-host */
     enum inheritance inheritance;
     char *default_hostfile, *default_origin;
     enum host_syntax default_syntax;
@@ -56,10 +58,10 @@ struct parser {
 
 int parse_command_line(struct parser *parser);
 int parse_variables(struct parser *parser);
-int parse_cluster_variable(struct parser *parser); /* that one alone */
+int parse_cluster_variable(struct parser *parser); /* reads only MUSTER_CLUSTER */
 int assemble_programs(struct parser *parser);
 
-/* Carries out a use, and marks its row as given. */
+/* Runs the action of the use's row, and marks the row as given. */
 int parser_apply(struct parser *parser, const struct use *use);
 
 /* Sets the error to "ORIGIN: ..." and returns -1. */
@@ -68,7 +70,7 @@ int parser_apply(struct parser *parser, const struct use *use);
      fail((parser)->err, "%s: %s", (use)->origin, (parser)->err->text))
 
 void parser_note_no_effect(struct parser *parser, const char *origin, const char *why);
-/* A file's text, which the invocation owns, or NULL. */
+/* Returns a file's text, which the invocation owns; or NULL with the parser's error set. */
 const char *parser_read(struct parser *parser, const char *path, const char *origin);
 
 /* `source` is a list or a file's path, as `syntax` says. */

@@ -34,7 +34,8 @@ static void gather_inherited(struct parser *parser)
     }
 }
 
-/* For a program that declines what others of its job inherit. It still needs to be found. */
+/* Unsets the inherited variables for a program with --envnone, as the job's other programs still
+ * inherit them. PATH stays, so that the program can be found. */
 static void unset_inherited(struct strv *env, const struct strv *inherited)
 {
     for (int i = 0; i < inherited->count; i++)
@@ -51,7 +52,8 @@ static size_t size_of(const struct strv *list)
     return size;
 }
 
-/* Empties the segment. `common` has the options that came before an application file's lines. */
+/* Moves the segment into a new program. `common` holds the options on the command line, when the
+ * programs come from an application file. */
 static struct program_spec *add_program(struct parser *parser, struct segment *segment,
                                         const struct segment *common)
 {

@@ -17,7 +17,7 @@ enum {
 
 struct program_spec {
     struct strv argv;
-    struct strv env; /* NAME=value from -x, -env, --mca..., the strongest last; NAME unsets */
+    struct strv env; /* NAME=value from -x, -env, --mca; the last wins; a bare NAME unsets */
     char *wdir;      /* absolute; NULL if not given */
     char *path;      /* --path, or NULL */
 };
@@ -31,7 +31,7 @@ struct display_options {
 struct output_options {
     char *tag_pattern;                     /* goes before each line of a rank */
     char *stdout_pattern, *stderr_pattern; /* the files that take a rank's output */
-    bool copy;                             /* what goes to those files is shown too */
+    bool copy;                             /* output that goes to those files is also printed */
     bool merge_stderr;
     bool repeats_help; /* every rank's copy of an Open MPI warning is shown */
     enum buffering buffering;
@@ -40,12 +40,13 @@ struct output_options {
 
 struct run_spec {
     struct map_request request;
-    /* One for each of the request's programs: a run has some, --check may, and no other mode. */
+    /* Parallel to `request.programs`. A run has at least one, --check may have some, and the other
+     * modes have none. */
     struct program_spec *programs;
     int program_count;
     char *cwd;
-    struct strv inherited; /* the variables that travel: none that env_describes_host() */
-    struct strv run_env;   /* those of the programs' `env` that spawned jobs get too */
+    struct strv inherited; /* the user's environment, less what env_describes_host() */
+    struct strv run_env;   /* the part of the programs' `env` that spawned jobs also get */
     char *prefix;
     char *tmpdir;   /* for the run's directories on the hosts, or NULL */
     int universe;   /* 0 for the number of slots */
@@ -69,15 +70,15 @@ struct run_spec {
     double timeout;     /* seconds; 0 for none */
     double grace;       /* seconds from SIGTERM to SIGKILL */
     struct strv limits; /* see util/os/resource_limits.h */
-    struct strv notes;  /* for the user, on what the options asked in vain */
-    bool can_ask;       /* the client can put a login's questions to the user */
+    struct strv notes;  /* warnings to print about options that have no effect */
+    bool can_ask;       /* the client can show ssh's prompts to the user */
     bool pmi_port;
     char *singleton; /* the PMIx namespace that the first job must have, or NULL */
     bool keep_going, keep_detached;
     bool detaches;
     bool stacks_on_timeout;
-    bool holds_all;   /* of the first job, for a debugger */
-    struct ints held; /* or this set of them */
+    bool holds_all;   /* --wait-for-debugger all: every rank of the first job */
+    struct ints held; /* --wait-for-debugger RANKS, sorted */
     char *target;     /* the id of the run that a command is about, or NULL */
     bool survives;    /* --with-ft: the living ranks are told of a death */
     int max_restarts;
@@ -88,10 +89,10 @@ struct run_spec {
         GPUS_ALL
     } visible_gpus;
     bool print_exit_codes;    /* the HNP lists every rank's status on stderr as its job ends */
-    bool spawns_use_defaults; /* the HNP gives policy_for_spawn() an empty policy as the run's */
+    bool spawns_use_defaults; /* --no-inherit: spawns do not inherit the run's policy */
 };
 
-/* Whether ranks start in the run's own directory on each host, unless they are given another. */
+/* Whether ranks start, by default, in the directory that muster makes for the run on each host. */
 static inline bool run_starts_in_work(const struct run_spec *spec)
 {
     return spec->preload_files.count || spec->collect;

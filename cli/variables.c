@@ -1,5 +1,5 @@
-/* The sources that are weaker than options: --mca keys, MUSTER_* and other launchers' variables,
- * and Open MPI's parameter files. Each setting is the use of a row that no stronger source used. */
+/* The settings that options override: --mca keys, MUSTER_* and other launchers' variables, and Open
+ * MPI's parameter files. Each sets a row of table.c, unless a stronger source has set it. */
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -12,7 +12,7 @@
 
 #define PARAMETER_FILE ".openmpi/mca-params.conf"
 
-/* 1, 0, or -1 for neither. */
+/* Returns 1 for a word that means true, 0 for false, and -1 for any other. */
 static int truth_of(const char *text)
 {
     static const char *const words[] = {"0", "1", "false", "true", "no",       "yes",
@@ -24,7 +24,8 @@ static int truth_of(const char *text)
     return -1;
 }
 
-/* Gives the use a policy of its own, then lets what stronger sources said override that. */
+/* Applies the setting to an empty policy, which the policy of the stronger sources then
+ * overrides. */
 static int apply_weaker(struct parser *parser, const struct use *use)
 {
     struct map_policy *policy = &parser->run->request.policy, weaker = {0};
@@ -33,7 +34,7 @@ static int apply_weaker(struct parser *parser, const struct use *use)
     int result = parser_apply(parser, use);
     parser->policy = policy;
     if (result < 0 && use->row->policy == policy_map_by && policy->mapping.by != MAP_BY_DEFAULT) {
-        policy_clear(&weaker); /* an option is the way round a mapping that only Open MPI knows */
+        policy_clear(&weaker); /* an invalid mapping is ignored if a stronger one replaces it */
         return 0;
     }
     /* MUSTER_OVERSUBSCRIBE=0 states no policy, but withdraws a weaker source's permission. */
@@ -45,7 +46,8 @@ static int apply_weaker(struct parser *parser, const struct use *use)
     return result;
 }
 
-/* A mapping's text holds several settings, so policy_override() decides on each by itself. */
+/* A --map-by value holds several settings, so it is always applied, and policy_override() decides
+ * on each of them. */
 static bool may_set(const struct parser *parser, const struct option_row *row)
 {
     return row->policy == policy_map_by ||
@@ -73,9 +75,9 @@ static int apply_value(struct parser *parser, struct use use, bool inverted)
     return apply_weaker(parser, &use);
 }
 
-/* `pairs` has keys and values in turn; a later one is stronger. A setting's origin is `prefix` and
- * its key. Keys that belong to the ranks are passed over. A useless key gets a note if it was typed
- * for this run; a site's settings would give one every time, so they do only with --verbose. */
+/* `pairs` has keys and values, alternating, and a later pair wins. Messages call a setting `prefix`
+ * + its key. Keys that the ranks read are skipped. A key with no effect gets a warning if it was
+ * `typed` for this run; a site's settings would warn on every run, so they need --verbose. */
 static int apply_keys(struct parser *parser, const char *prefix, const struct strv *pairs,
                       bool typed)
 {
@@ -137,7 +139,8 @@ static int apply_mca_variables(struct parser *parser, const char *prefix)
     return result;
 }
 
-/* Empties `pairs`, which are weaker than those of any earlier call. */
+/* Applies the launcher's keys, and passes the others to the ranks as OMPI_MCA_ variables. The pairs
+ * of an earlier call win. Empties `pairs`. */
 static int use_parameters(struct parser *parser, const char *prefix, struct strv *pairs, bool typed)
 {
     int result = apply_keys(parser, prefix, pairs, typed);

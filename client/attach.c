@@ -91,11 +91,11 @@ static void ask_to_cancel(int hnp, char *id)
 
     queries_init(&queries, query_message((struct query){QUERY_CANCEL, .run = id}));
     queries_add(&queries, hnp, NULL);
-    queries_await(&queries, true);
+    queries_await(&queries, false);
     queries_clear(&queries);
 }
 
-/* A run's own process outlasts the run by a moment. */
+/* A detached run's process finishes its record shortly after the run ends; this waits for that. */
 static void await_end(struct record *record)
 {
     for (int waited = 0; record->state == RECORD_RUNNING && waited < LINGER_MS; waited += POLL_MS) {

@@ -17,7 +17,7 @@ enum {
     PARENT_FD = STDERR_FILENO + 1
 };
 
-/* What a terminal sends reaches the child by itself. */
+/* Forwards a signal to the child, unless it came from the terminal, which signals the child too. */
 static void pass_signal(int signals, pid_t child)
 {
     struct signalfd_siginfo info;
@@ -47,7 +47,7 @@ int background_begin(struct background *background, const struct options *option
     sigset_t passed, before;
     int ends[2];
 
-    if (record_check_place(err) < 0 || detached_input_prepare(&options->run, err) < 0)
+    if (record_check_folder(err) < 0 || detached_input_prepare(&options->run, err) < 0)
         return -1;
     sigemptyset(&passed);
     sigaddset(&passed, SIGINT);

@@ -1,5 +1,5 @@
-/* --detach. The command forks at once. Its child is a plain run until the HNP says that the ranks
- * are under way; it then leaves the terminal for a record, and the command returns. */
+/* --detach. muster forks at once. The child is an ordinary client until the HNP reports that the
+ * ranks have started. It then sends its output to a record (record.h), and the parent exits. */
 #ifndef MUSTER_CLIENT_BACKGROUND_H
 #define MUSTER_CLIENT_BACKGROUND_H
 
@@ -8,20 +8,23 @@
 
 struct background {
     const struct options *options;
-    int parent; /* a pipe; -1 once it has been told to return */
-    double since;
+    int parent;   /* a pipe to the parent; -1 once the parent has been told to exit */
+    double since; /* clock_seconds() at the fork */
     struct record record;
     struct error problem; /* why output was lost; empty if none was */
     bool is_lost;         /* the HNP is gone, so the run has no status */
 };
 
-/* Returns only in the child, or if there can be none. Borrows the options. */
+/* Forks, and returns 0 in the child; the parent exits in here. Returns -1 if it fails before the
+ * child exists. Borrows the options. */
 int background_begin(struct background *background, const struct options *options,
                      struct error *err);
 
-/* Prints the id, and points stdout and stderr at the record. Nothing may be writing to them. */
+/* Creates the record, prints the id, redirects stdout and stderr to the record, and lets the parent
+ * exit. No write to either may be in progress. */
 int background_leave_terminal(struct background *background, const char *id, struct error *err);
 
+/* Stores the status in the record, if there is one and the HNP was not lost, and closes it. */
 void background_end(struct background *background, int status);
 
 #endif

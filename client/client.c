@@ -14,11 +14,11 @@
 #include "util/os/clock.h"
 #include "util/status.h"
 
-/* Once the user has asked for the end, how long a reader may keep a write waiting. */
+/* After a terminating signal, output is dropped if a write blocks for this long. */
 static const double stall_seconds = 1;
 
-/* The first asks the HNP to end the run and the second to kill it. At this one, it is not
- * answering, and the client leaves without it. */
+/* The first terminating signal asks the HNP to end the run, and the second to kill it. At the
+ * third, the client exits without waiting for the HNP. */
 enum {
     LAST_TERMINATION = 3
 };
@@ -35,20 +35,20 @@ struct client {
     struct client_output *output;
     struct prompt *prompt;
     struct last_messages last_messages;
-    int question; /* the id of the one that is open */
+    int question; /* the id of the MSG_ASK that awaits an answer */
     struct event *signals[NSIG];
     struct event *stall_timer;
     int terminations;
     int signal_status; /* 128 + the first terminating signal */
     bool stopping;     /* between SIGTSTP and SIGCONT */
-    int status;        /* the HNP's */
-    int own_status;    /* counts if that is 0 */
+    int status;        /* the run's status, from the HNP */
+    int own_status;    /* the client's own failure; used if `status` is 0 */
 
     struct background *background;
-    bool is_holding; /* output, until it is known whether that goes to a record */
+    bool is_holding; /* output is kept in `held` until it is known whether the run detaches */
     struct packet *held;
     int held_count;
-    char *run_id; /* once that is known; "" if it does not */
+    char *run_id; /* from MSG_DETACH; "" if the run does not detach */
 };
 
 static void send_frame(void *owner, struct frame *frame)
@@ -206,14 +206,15 @@ static int take_message(void *owner, struct message *message, struct error *err)
     return 0;
 }
 
-/* muster's own remarks on the start are for the user who waits for it. */
+/* muster's own messages from before the run detaches go to the terminal, not to the record. */
 static void take_output(struct client *client, const struct packet *packet)
 {
-    bool is_remark = packet->job == 0 && packet->kind == FRAME_STDERR && client->run_id == NULL;
+    bool is_early_message =
+        packet->job == 0 && packet->kind == FRAME_STDERR && client->run_id == NULL;
 
     if (packet->job == 0 && packet->kind == FRAME_STDERR)
         last_messages_add(&client->last_messages, packet->data);
-    if (!client->is_holding || is_remark) {
+    if (!client->is_holding || is_early_message) {
         output_write(client->output, packet);
         return;
     }

@@ -54,7 +54,7 @@ static void end(struct debug_client *client, int status)
     client->status = status;
 }
 
-/* As in a terminal's PACKET_OPEN. */
+/* Rows and columns, packed as in the value of a terminal's PACKET_OPEN. */
 static uint32_t terminal_size(void)
 {
     struct winsize size = {0};
@@ -104,7 +104,7 @@ static void on_frame(void *owner, const struct frame *frame)
     struct debug_client *client = owner;
     struct error err;
 
-    if (frame->kind == FRAME_STDERR) { /* the HNP's last words */
+    if (frame->kind == FRAME_STDERR) { /* the HNP's own message, before it ends the session */
         set_raw(client, false);
         fwrite(frame->data.start, 1, frame->data.size, stderr);
     } else if (peer_take_frame(&client->hnp, frame, &handler, client, &err) < 0) {

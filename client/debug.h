@@ -1,4 +1,4 @@
-/* --debug: lends the user's terminal, or plain stdin and stdout, to a gdb on a rank's host. */
+/* --debug: connects the user's terminal, or plain stdin and stdout, to a gdb on a rank's host. */
 #ifndef MUSTER_CLIENT_DEBUG_H
 #define MUSTER_CLIENT_DEBUG_H
 
@@ -6,7 +6,8 @@
 
 #include "transport/protocol/message.h"
 
-/* Takes `fd`, a socket to the HNP. Returns the exit status, which is gdb's if that ran. */
+/* Takes `fd`, a socket to the HNP, and sends `submit` on it. Returns gdb's exit status, or muster's
+ * own if gdb did not run to its end. */
 int client_debug(struct event_base *base, int fd, const struct message *submit, struct sender rank);
 
 #endif

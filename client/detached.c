@@ -33,7 +33,7 @@ static struct records read_records(const char *cluster)
     struct records records = {0};
     struct strv ids = {0};
     struct record record;
-    struct error ignored; /* --attach tells */
+    struct error ignored; /* a damaged record is skipped; --attach reports why */
 
     record_list(&ids);
     for (int i = 0; i < ids.count; i++) {

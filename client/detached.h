@@ -5,7 +5,8 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-/* `cluster` is NULL for those of any cluster, and of none. */
+/* Both list the runs of `cluster`, or all runs if it is NULL. Without `shows_all`, older runs that
+ * are over are only counted. */
 void detached_print(FILE *out, const char *cluster, bool shows_all);
 void detached_print_json(FILE *out, const char *cluster);
 

@@ -17,8 +17,8 @@ enum {
     PIECE_BYTES = 64 << 10,
 };
 
-/* sshd closes the command's stdin when the command returns, whatever is still on its way. It makes
- * the command the leader of a session. */
+/* Whether stdin is sshd's pipe, which sshd closes when the command returns, even with data still to
+ * come. sshd makes the command a session leader, so this compares with the leader's stdin. */
 static bool is_logins_pipe(const struct stat *input)
 {
     char path[32];
@@ -64,7 +64,8 @@ static int copy_input(FILE *copy, struct error *err)
                 LIMIT_LOGIN_INPUT >> 20);
 }
 
-/* A broken connection ends stdin too, but only then is stdout's reader gone as well. */
+/* A broken ssh connection also ends stdin. Unlike a real end of input, it closes stdout and
+ * stderr. */
 static int check_login(struct error *err)
 {
     struct pollfd outputs[] = {{.fd = STDOUT_FILENO}, {.fd = STDERR_FILENO}};

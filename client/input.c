@@ -18,7 +18,7 @@ enum {
     BACKGROUND_PAUSE_MS = 100
 };
 
-/* The bytes of stdin from `first` to `end`. The current attempt has had those before `sent`. */
+/* Holds stdin from offset `first` to `end`. The current attempt has been sent all before `sent`. */
 struct kept_input {
     char *bytes;
     size_t capacity;
@@ -46,12 +46,13 @@ struct read_task {
     char bytes[];
 };
 
-/* A read that is already waiting would take the user's password, and send it to a rank. */
+/* Polls a terminal before reading, since a blocked read() would take a password typed at a prompt
+ * and send it to a rank. */
 static ssize_t read_unless_paused(struct read_task *reading)
 {
     struct pollfd terminal = {.fd = STDIN_FILENO, .events = POLLIN};
 
-    /* The second look comes after any pause has ended, and so after the answer was taken. */
+    /* The second poll follows the check of `paused`, so it sees no input that a prompt has read. */
     while (reading->is_terminal && poll(&terminal, 1, -1) &&
            (reading->paused || poll(&terminal, 1, 0) == 0))
         poll(NULL, 0, BACKGROUND_PAUSE_MS);

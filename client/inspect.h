@@ -1,4 +1,4 @@
-/* --stacks and --debug: the commands that look inside a run. It returns the exit status. */
+/* --stacks and --debug: finds the run's HNP, sends it the request, and returns the exit status. */
 #ifndef MUSTER_CLIENT_INSPECT_H
 #define MUSTER_CLIENT_INSPECT_H
 

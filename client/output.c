@@ -47,7 +47,7 @@ static bool is_same_source(struct output_source a, struct output_source b)
     return a.stream == b.stream && a.job == b.job && a.rank == b.rank;
 }
 
-/* A tagged line has one source, so another's unfinished line is ended first. */
+/* A tagged line has one source, so an unfinished line from another source is ended first. */
 static void add_tagged(struct evbuffer *buffer, const struct output_sink *sink, const char *pattern,
                        struct output_source source, struct bytes data)
 {
@@ -77,7 +77,8 @@ static bool is_text(struct bytes data)
     return true;
 }
 
-/* Another's line starts below a progress bar. Another's bar draws over it. */
+/* Whether the data is whole lines from another source, which should start below a rank's progress
+ * bar. A progress bar from another source may overwrite it. */
 static bool interrupts_bar(const struct output_sink *sink, struct output_source source,
                            struct bytes data)
 {
@@ -106,8 +107,8 @@ static void show(struct client_output *output, struct output_source source, stru
     sink->last = source;
 }
 
-/* A path stays with the spool that created it, as stdout and stderr may have the same pattern.
- * Returns that spool. No data still creates the file, so that an earlier run's is emptied. */
+/* Returns the spool that writes the file. A path keeps its first spool, as stdout and stderr may
+ * have the same pattern. Empty data still creates the file, to truncate an earlier run's. */
 static struct spool *write_file(struct client_output *output, const char *pattern,
                                 struct output_source source, struct bytes data)
 {
@@ -151,7 +152,8 @@ void output_save(struct client_output *output, const char *path, struct bytes da
     buffer_add(spool_to_file(spool, path, SPOOL_REPLACE), data.start, data.size);
 }
 
-/* The columns that a progress line may take; 0 when stderr is no terminal, or another job's. */
+/* The columns that a progress line may take; 0 if stderr is no terminal, or muster is in the
+ * background. */
 static int progress_width(void)
 {
     struct winsize size;

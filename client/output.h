@@ -15,7 +15,8 @@ typedef void output_failure_handler(void *owner, int status, const char *why);
 struct client_output *output_new(struct event_base *base, const struct output_options *options,
                                  struct stream *stdio, output_failure_handler *failed, void *owner);
 
-/* An empty packet only starts the file that its rank and stream would go to. */
+/* Queues the packet's data. An empty packet only creates the file, if any, for its rank and
+ * stream. */
 void output_write(struct client_output *output, const struct packet *packet);
 void output_save(struct client_output *output, const char *path, struct bytes data);
 void output_progress(struct client_output *output, const char *text); /* "" removes the line */
@@ -25,7 +26,8 @@ void output_complain(struct client_output *output, const char *format, ...)
 bool output_is_idle(const struct client_output *output);
 bool output_lost_stderr(const struct client_output *output); /* a write to it has failed */
 
-/* Gives up on each reader that has kept a write waiting for `seconds`; true if there was one. */
+/* If a write to stdout or stderr has been blocked for `seconds`, drops it and all later output to
+ * that destination, and returns true. */
 bool output_abandon_stalled(struct client_output *output, double seconds);
 
 void output_free(struct client_output *output);

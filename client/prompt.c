@@ -18,8 +18,8 @@ enum {
     LONGEST_ANSWER = 1024
 };
 
-/* A key's passphrase, and the ssh processes that have had it: one that asks again found it wrong.
- */
+/* A key's passphrase, and the pids of the ssh processes that have been given it. If one of them
+ * asks again, the passphrase was wrong. */
 struct passphrase {
     char *text;
     struct ints given;
@@ -31,8 +31,8 @@ struct prompt {
     void *owner;
     struct table passphrases; /* by their prompts */
 
-    /* Of the question that is open. */
-    struct passphrase *wanted; /* where its answer is kept, if it is */
+    /* The rest describes the prompt that is being shown. */
+    struct passphrase *wanted; /* where to keep the answer; NULL unless it is a passphrase */
     struct event *readable;    /* on the terminal, or the output of `helper` */
     struct termios settings;   /* of the terminal, to restore */
     pid_t helper;
@@ -40,7 +40,7 @@ struct prompt {
     size_t size;
 };
 
-/* Only in the foreground, where reading does not stop us. */
+/* Returns -1 if muster is in the background, where reading the terminal would stop it. */
 static int open_terminal(void)
 {
     int fd = open("/dev/tty", O_RDWR | O_NONBLOCK | O_CLOEXEC);
@@ -123,7 +123,7 @@ static void ask_terminal(struct prompt *prompt, int fd, const char *text, bool e
     dprintf(fd, "\r\033[K%s", text);
 }
 
-/* Returns its stdout, or -1. */
+/* Starts the SSH_ASKPASS program, and returns a pipe from its stdout, or -1. */
 static int start_helper(struct prompt *prompt, char *text)
 {
     char *argv[] = {(char *)helper_program(), text, NULL};
@@ -145,8 +145,8 @@ static int start_helper(struct prompt *prompt, char *text)
     return -1;
 }
 
-/* A server chooses some prompts, and must not drive the terminal with them. */
-static char *word_question(const struct ask_message *question)
+/* The server writes some prompts, so control characters are removed from them. */
+static char *format_question(const struct ask_message *question)
 {
     char *text =
         xasprintf("muster: %s: %s", question->host ? question->host : "ssh", question->prompt);
@@ -154,8 +154,8 @@ static char *word_question(const struct ask_message *question)
     return scrub_controls(text, ' ', "\n");
 }
 
-/* Returns the key's record, without a text if the user must be asked. */
-static struct passphrase *recall(struct prompt *prompt, const struct ask_message *question)
+/* Returns the key's entry. Its `text` is NULL if the user must be asked. */
+static struct passphrase *find_passphrase(struct prompt *prompt, const struct ask_message *question)
 {
     struct passphrase *known = table_get(&prompt->passphrases, question->prompt);
 
@@ -175,12 +175,13 @@ void prompt_ask(struct prompt *prompt, const struct ask_message *question)
 {
     bool prefers_helper = helper_program() && (askpass_is("force") || askpass_is("prefer"));
 
-    prompt->wanted = question->kind == QUESTION_PASSPHRASE ? recall(prompt, question) : NULL;
+    prompt->wanted =
+        question->kind == QUESTION_PASSPHRASE ? find_passphrase(prompt, question) : NULL;
     if (prompt->wanted && prompt->wanted->text) {
         prompt->handler(prompt->owner, prompt->wanted->text);
         return;
     }
-    char *text = word_question(question);
+    char *text = format_question(question);
     int fd = prefers_helper ? -1 : open_terminal();
     if (fd >= 0)
         ask_terminal(prompt, fd, text, question->kind == QUESTION_CONFIRM);

@@ -1,5 +1,5 @@
-/* Puts a login's questions to the user, one at a time, on the terminal or through SSH_ASKPASS. It
- * remembers the passphrases of keys until it is freed, and nothing else. */
+/* Shows ssh's prompts (passwords, passphrases, host keys) to the user, one at a time, on the
+ * terminal or through SSH_ASKPASS. Of the answers it keeps only passphrases, until it is freed. */
 #ifndef MUSTER_CLIENT_PROMPT_H
 #define MUSTER_CLIENT_PROMPT_H
 

@@ -84,16 +84,16 @@ int queries_add_all(struct queries *queries, struct error *err)
     return 0;
 }
 
-void queries_await(struct queries *queries, bool is_patient)
+void queries_await(struct queries *queries, bool has_time_limit)
 {
     if (queries->count == 0)
         return;
-    if (!is_patient)
+    if (has_time_limit)
         event_base_loopexit(queries->base, &(struct timeval){.tv_sec = SECONDS_TO_ANSWER});
     event_base_dispatch(queries->base);
 }
 
-void queries_name_the_silent(const struct queries *queries)
+void queries_report_unanswered(const struct queries *queries)
 {
     for (int i = 0; i < queries->count; i++) {
         const struct asked_hnp *asked = queries->items[i];
@@ -151,7 +151,7 @@ static int choose_run(const struct queries *queries, char **id, struct error *er
         free(list);
         cause = EINVAL;
     } else if (fd < 0) {
-        queries_name_the_silent(queries);
+        queries_report_unanswered(queries);
         error_set(err, "no run of yours%s%s is active on this machine", *id ? " with the id " : "",
                   *id ? *id : "");
         cause = queries->unanswered && ids.count == 0 ? ETIMEDOUT : ENOENT;
@@ -168,7 +168,7 @@ int query_find_run(char **id, struct error *err)
 
     queries_init(&queries, query_message((struct query){QUERY_RUNS, .run = *id}));
     if (queries_add_all(&queries, err) == 0) {
-        queries_await(&queries, false);
+        queries_await(&queries, true);
         fd = choose_run(&queries, id, err);
     }
     int cause = errno;

@@ -1,4 +1,6 @@
-/* Puts one question to this user's HNPs on this machine, all at once, and keeps their answers. */
+/* Sends one request to several of this user's HNPs on this machine at once, and collects their
+ * answers, on an event loop of its own. The caller owns `struct queries`, and releases it with
+ * queries_clear(). */
 #ifndef MUSTER_CLIENT_QUERY_H
 #define MUSTER_CLIENT_QUERY_H
 
@@ -8,11 +10,11 @@
 struct asked_hnp {
     struct queries *all;
     char *address;     /* NULL if the caller made the connection */
-    struct wire *wire; /* NULL once the HNP has finished, or ended */
+    struct wire *wire; /* NULL once the HNP has answered or disconnected */
     struct text text;
-    char *answer;     /* what it has printed; NULL unless that is whole */
+    char *answer;     /* the text of its answer; NULL unless it sent some, and finished */
     struct strv runs; /* its reply to QUERY_RUNS */
-    bool has_refused; /* it is of a release that does not know the query */
+    bool has_refused; /* it is from another release, which does not know the query */
 };
 
 struct queries {
@@ -22,17 +24,19 @@ struct queries {
     int count, unanswered;
 };
 
-/* Borrows `query.run`. With QUERY_RUNS, no more answers are awaited once one has that run. */
+/* Builds the request; borrows `query.run`. With QUERY_RUNS, queries_await() returns as soon as one
+ * HNP reports that run. */
 struct message query_message(struct query query);
 void queries_init(struct queries *queries, struct message request);
 void queries_add(struct queries *queries, int fd, const char *address); /* takes `fd` */
-int queries_add_all(struct queries *queries, struct error *err);
-void queries_await(struct queries *queries, bool is_patient); /* else for a few seconds */
-void queries_name_the_silent(const struct queries *queries);  /* on stderr */
+int queries_add_all(struct queries *queries, struct error *err);        /* every HNP found */
+void queries_await(struct queries *queries, bool has_time_limit);       /* the limit is 5 seconds */
+void queries_report_unanswered(const struct queries *queries);          /* on stderr */
 void queries_clear(struct queries *queries);
 
-/* Returns a socket to the HNP that has the run. With `*id` NULL there must be just one run, whose
- * id the caller then frees. Fails with errno ENOENT if every HNP has answered, and none has it. */
+/* Returns a socket to the HNP that has the run `*id`. If `*id` is NULL, there must be exactly one
+ * run, and `*id` gets its id, for the caller to free. Fails with errno ENOENT if every HNP has
+ * answered and none has the run. */
 int query_find_run(char **id, struct error *err);
 
 #endif

@@ -21,7 +21,7 @@
 
 enum {
     RECORD_VERSION = 1,
-    END_ROOM = 4096, /* written as spaces at the start, so that a full disk can take the end */
+    END_ROOM = 4096, /* end.json starts as this many spaces, in case the disk fills up */
     TIME_SIZE = 32,
 };
 
@@ -88,17 +88,17 @@ static bool write_json(int fd, const struct field *fields, const void *value)
     return is_written;
 }
 
-static int refuse_place(const char *folder, struct error *err)
+static int refuse_folder(const char *folder, struct error *err)
 {
     return fail(err, "cannot keep the run's output in %s: %m; set XDG_STATE_HOME to another place",
                 folder);
 }
 
-int record_check_place(struct error *err)
+int record_check_folder(struct error *err)
 {
     char *folder = folder_of("");
     bool is_usable = path_make_folders(folder, 0700) == 0 && access(folder, W_OK | X_OK) == 0;
-    int result = is_usable ? 0 : refuse_place(folder, err);
+    int result = is_usable ? 0 : refuse_folder(folder, err);
 
     free(folder);
     return result;
@@ -110,7 +110,7 @@ int record_open_scratch(struct error *err)
     int fd = path_open_scratch(folder);
 
     if (fd < 0)
-        refuse_place(folder, err);
+        refuse_folder(folder, err);
     free(folder);
     return fd;
 }
@@ -124,7 +124,7 @@ static bool sync_folder(const struct record *record, const char *name)
     return is_synced;
 }
 
-/* The start goes last: without it, readers see no record. */
+/* start.json is created last, because readers ignore a folder without it. */
 static bool create_files(const struct record *record, const struct record_start *start, int *fds)
 {
     for (int i = 0; i < COUNT_OF(file_names); i++)
@@ -161,9 +161,9 @@ int record_create(struct record *record, struct record_start start, int outputs[
     start.pid = getpid();
     *record = (struct record){.folder = folder_of(start.id), .lock = -1};
     if (mkdir(record->folder, 0700) < 0)
-        return refuse_place(record->folder, err);
+        return refuse_folder(record->folder, err);
     if (!create_files(record, &start, fds)) {
-        refuse_place(record->folder, err);
+        refuse_folder(record->folder, err);
         remove_files(record, fds);
         return -1;
     }

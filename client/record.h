@@ -1,6 +1,6 @@
-/* What is kept of a detached run: a folder in the user's state directory, with its output and how
- * it ended. muster-faults(7) gives the format. The run's process holds a lock there while it lives.
- */
+/* The record of a detached run: a folder in the user's state directory, with the run's output and
+ * status. muster-faults(7) gives the format. The run's process locks end.json while it lives. The
+ * caller owns `struct record`, which owns its strings. */
 #ifndef MUSTER_CLIENT_RECORD_H
 #define MUSTER_CLIENT_RECORD_H
 
@@ -12,7 +12,7 @@
 enum record_state {
     RECORD_RUNNING,
     RECORD_ENDED,
-    RECORD_LOST, /* it is not running, and nobody saw its end */
+    RECORD_LOST, /* it is not running, and end.json is empty or damaged */
 };
 
 /* Times are UTC, as in 2026-12-29T03:25:54Z. */
@@ -27,32 +27,35 @@ struct record_start {
 struct record_end {
     const char *time;
     int status, seconds;
-    const char *problem; /* optional: why the output is not whole */
+    const char *problem; /* optional: why some output is missing */
 };
 
 struct record {
     char *folder;
     enum record_state state;
     struct record_start start;
-    struct record_end end; /* under RECORD_ENDED */
+    struct record_end end; /* zeroed unless the state is RECORD_ENDED */
     struct arena *memory;
-    int lock; /* the writer's; else -1 */
+    int lock; /* the locked end.json in the run's own process; -1 in a reader */
 };
 
-int record_check_place(struct error *err);  /* that records can be made */
-int record_open_scratch(struct error *err); /* an empty file there, which has no name */
+/* Creates the folder of all records; it must be writable. */
+int record_check_folder(struct error *err);
+int record_open_scratch(struct error *err); /* opens an unlinked file in that folder */
 
-/* For the run's own process; fills in the version, host, time and pid. `outputs` gets the
- * descriptors for stdout and stderr. A failure leaves nothing. */
+/* Called by the run's own process; fills in the version, host, time and pid. `outputs` gets the
+ * descriptors for stdout and stderr. A failure leaves no files behind. */
 int record_create(struct record *record, struct record_start start, int outputs[2],
                   struct error *err);
 void record_finish(struct record *record, struct record_end end); /* fills in the time */
 
 /* Fails with errno ENOENT if there is no such record. */
 int record_open(struct record *record, const char *id, struct error *err);
-void record_refresh(struct record *record); /* its state and end */
-int record_open_output(const struct record *record, int stream, struct error *err); /* 1 or 2 */
-void record_close(struct record *record); /* also after a failure */
+void record_refresh(struct record *record); /* reads `state` and `end` again */
+void record_close(struct record *record);   /* also after a failure */
+
+/* `stream` is STDOUT_FILENO or STDERR_FILENO. Returns a descriptor to read from, or -1. */
+int record_open_output(const struct record *record, int stream, struct error *err);
 
 void record_list(struct strv *ids);
 

@@ -26,7 +26,8 @@ bool singleton_is_caller(int argc, char **argv)
             (strcmp(basename(argv[0]), "prte") == 0 && value_after(argv, "--singleton")));
 }
 
-/* Gives the program the address that the stand-in sends, and hangs up when the program has gone. */
+/* Writes the PMIx address that the stand-in sends to the program's `report` pipe. Exits when the
+ * program closes `keepalive`, which disconnects the stand-in. */
 static _Noreturn void hold_pipes(pid_t parent, int listener, int report, int keepalive)
 {
     char address[1024];
@@ -42,7 +43,8 @@ static _Noreturn void hold_pipes(pid_t parent, int listener, int report, int kee
     _exit(0);
 }
 
-/* The stand-in cannot inherit Open MPI's two pipes, so a child keeps them. Returns its port. */
+/* The stand-in cannot inherit Open MPI's two pipes, so a forked child holds them. Returns the
+ * loopback port on which that child listens for the stand-in. */
 static int start_holder(char **argv, struct error *err)
 {
     const char *report_text = value_after(argv, "--report-uri"),
@@ -63,7 +65,8 @@ static int start_holder(char **argv, struct error *err)
     return port;
 }
 
-/* The keeper looks for a libpmix only among its own descendants. */
+/* Names the program's libpmix in an option, since the keeper looks for one only in its own
+ * descendants. */
 static void add_pmix_library(pid_t program, struct strv *arguments)
 {
     struct strv paths = {0};

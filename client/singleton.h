@@ -1,8 +1,8 @@
-/* Serves a program that was started without a launcher and has called MPI_Comm_spawn. MPICH then
- * runs `mpiexec -pmi_args`, and Open MPI 5 `prte --singleton`.
+/* Serves a singleton: a program that was started without a launcher and has called MPI_Comm_spawn.
+ * MPICH then runs muster as `mpiexec -pmi_args`, and Open MPI 5 as `prte --singleton`.
  *
- * That becomes an ordinary run of one rank on this machine. The rank is a stand-in: another muster,
- * which passes the program's requests to its keeper and exits when the program does. */
+ * muster starts an ordinary run of one rank on this machine. That rank, the stand-in, is another
+ * muster process, which connects the program to the keeper and exits when the program does. */
 #ifndef MUSTER_CLIENT_SINGLETON_H
 #define MUSTER_CLIENT_SINGLETON_H
 
@@ -16,14 +16,15 @@
 
 struct singleton {
     pid_t program;
-    const char *job; /* the name that an Open MPI program has chosen; else NULL */
+    const char *job; /* the PMIx namespace that an Open MPI program has chosen, or NULL */
 };
 
 bool singleton_is_caller(int argc, char **argv);
-/* Fills in the arguments of the run. Must come before any thread starts; changes `argv`. */
+/* Fills `arguments` with the command line of that run. It may fork, so call it before any thread
+ * starts. Changes `argv`. */
 int singleton_prepare(struct singleton *self, char **argv, struct strv *arguments,
                       struct error *err);
-/* After a failure the program would wait for ever, so this ends it. */
+/* Sends the program SIGTERM if `status` is not 0, as it would otherwise wait for ever. */
 void singleton_finish(const struct singleton *self, int status);
 
 int stand_in_main(const char *protocol, const char *port, const char *program);

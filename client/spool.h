@@ -1,5 +1,5 @@
-/* Writes to descriptors and files, in order, on a thread. Its queue has no limit: the sender keeps
- * it short by waiting for credit, which is the count of bytes written. */
+/* Writes to descriptors and files, in order, on a thread. The queue has no limit of its own: the
+ * HNP gets credit only for bytes that have been written, and that keeps it short. */
 #ifndef MUSTER_CLIENT_SPOOL_H
 #define MUSTER_CLIENT_SPOOL_H
 
@@ -25,7 +25,7 @@ struct spool *spool_new(struct event_base *base, struct stream *stdio,
 struct evbuffer *spool_to_fd(struct spool *spool, int fd);
 struct evbuffer *spool_to_file(struct spool *spool, const char *path, enum spool_file_mode mode);
 
-/* Has `bytes` credited once everything so far is written or dropped. */
+/* Gives `stream` that much credit once everything queued so far has been written or dropped. */
 void spool_add_credit(struct spool *spool, enum frame_kind stream, int bytes);
 
 bool spool_is_idle(const struct spool *spool);

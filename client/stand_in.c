@@ -17,7 +17,7 @@ enum {
     LINE_BYTES = 4096
 };
 
-/* Neither peer says more until it has an answer. */
+/* Reads one line of PMI. Neither the program nor the keeper sends more until it has an answer. */
 static bool read_line(int fd, char line[LINE_BYTES])
 {
     for (int size = 0; size < LINE_BYTES && read(fd, line + size, 1) == 1; size++) {
@@ -70,7 +70,8 @@ static bool serve_pmi(int program, pid_t pid)
     return true;
 }
 
-/* The program then speaks to the keeper itself. */
+/* Sends the keeper's PMIx address to the program by way of hold_pipes(), and waits for the program
+ * to exit. The program connects to the keeper directly. */
 static bool serve_pmix(int holder)
 {
     const char *address = getenv("PMIX_SERVER_URI41");

@@ -55,8 +55,8 @@ int client_show_status(const struct cluster_dir *cluster_dir, const struct optio
     if (ask(&queries, cluster_dir, &err) < 0) {
         complain("%s", err.text);
     } else {
-        queries_await(&queries, false);
-        queries_name_the_silent(&queries);
+        queries_await(&queries, true);
+        queries_report_unanswered(&queries);
         print_status(&queries, options);
         status = queries.unanswered ? STATUS_FAILED : 0;
     }

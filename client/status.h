@@ -5,8 +5,8 @@
 #include "cli/options.h"
 #include "transport/local/cluster_dir.h"
 
-/* `cluster_dir` is NULL for all runs. `argv` is the user's command line, for the HNP of a release
- * that has no typed queries. Returns the exit status. */
+/* `cluster_dir` is NULL for all runs. `argv`, the user's command line, is sent too, because the HNP
+ * of an older release parses that instead of the query. Returns the exit status. */
 int client_show_status(const struct cluster_dir *cluster_dir, const struct options *options,
                        const struct strv *argv);
 

@@ -7,7 +7,8 @@
 
 #include "mapper/steps/map.h"
 
-/* Each prints one part, counted from 0: a host, or a rank. Returns whether another follows. */
+/* Each prints one part of its display, so that a large one can be paced. `part` is the index of a
+ * rank for display_bindings(), and of a host for the others. Returns whether more parts follow. */
 bool display_map(FILE *out, const struct map *map, int job, int part);
 bool display_allocation(FILE *out, const struct map *map, int job, int part);
 bool display_bindings(FILE *out, const struct map *map, int job, int part);

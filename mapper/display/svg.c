@@ -20,7 +20,7 @@ enum {
     CORE_HEIGHT = 22,
     LANE = 24, /* a bar and the gap above it */
     GAP = 3,
-    LETTER = 7, /* the width of one, at most, in a bar's label */
+    LETTER = 7, /* the greatest width of a letter in a bar's label */
     SHORT_LIST = 11,
     TITLE_LETTERS = 56,
     LINE_LETTERS = 120,
@@ -249,7 +249,7 @@ static void draw_heading(FILE *out, const struct host_group *group, int y)
     free(usage);
 }
 
-/* A box for each, with its ranks. Returns the y below them. */
+/* Draws a box for each GPU, with its ranks. Returns the y below the boxes. */
 static int draw_gpus(FILE *out, const struct map *map, const struct map_host *host, int y)
 {
     enum {

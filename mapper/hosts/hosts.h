@@ -9,14 +9,15 @@
 #include "util/error.h"
 #include "util/strv.h"
 
-/* The forms share one grammar. They differ in separators and in what a bare name means. */
+/* The forms share one grammar. They differ in separators and in the meaning of a bare name, which
+ * is a name without a slot count. */
 enum host_syntax {
     HOSTS_LIST,       /* -H and the spawn keys host and add-host: a bare name states no limit */
     HOSTS_FILE,       /* --hostfile: a bare name has one slot for each core */
     HOSTS_HYDRA_LIST, /* -hosts: a bare name has one slot, and ranks wrap round the list */
     HOSTS_HYDRA_FILE, /* -f: likewise */
-    HOSTS_ADD_LIST,   /* add-host: as HOSTS_LIST, which its entries are marked as; also +N and -N */
-    HOSTS_ADD_FILE,   /* add-hostfile: likewise for HOSTS_FILE */
+    HOSTS_ADD_LIST,   /* add-host: allows +N and -N too; its entries become HOSTS_LIST */
+    HOSTS_ADD_FILE,   /* add-hostfile: the same, and its entries become HOSTS_FILE */
 };
 
 enum {
@@ -25,7 +26,7 @@ enum {
     SLOTS_ADJUSTED = -3, /* name:+N or name:-N */
 };
 
-/* One mention of a host. */
+/* One mention of a host, that is, one occurrence of its name in a list. */
 struct host_entry {
     char *name;    /* as written, without user@ or an address's brackets */
     char *user;    /* NULL when not given */
@@ -63,7 +64,8 @@ const char *scheduler_name(const struct strv *env);
 /* The path of the file that holds that allocation, or NULL when the variables say it all. */
 const char *scheduler_file(const struct strv *env);
 
-/* Appends the allocation; nothing outside one. `text` is scheduler_file()'s content, or NULL. */
+/* Appends the allocation's hosts, if there is an allocation. `text` is the content of
+ * scheduler_file(), or NULL if there is no such file. */
 int scheduler_hosts(struct host_list *list, const struct strv *env, const char *text, size_t size,
                     struct error *err);
 

@@ -79,8 +79,8 @@ static bool read_slurm_item(char *item, int *slots, int *repeats)
     return parse_int(count, 0, LIMIT_RANKS, slots);
 }
 
-/* Returns false unless there is one count for each host. `cost` of them make a slot. */
-static bool set_slurm_slots(struct host_list *list, const char *counts, int cost)
+/* Returns false unless there is one count for each host. Each count is divided by `per_slot`. */
+static bool set_slurm_slots(struct host_list *list, const char *counts, int per_slot)
 {
     struct strv items = {0};
     int done = 0, item = 0, count, repeats;
@@ -90,7 +90,7 @@ static bool set_slurm_slots(struct host_list *list, const char *counts, int cost
            repeats <= list->count - done;
          item++)
         while (repeats-- > 0)
-            list->entries[done++].slots = count ? MAX(count / cost, 1) : 0;
+            list->entries[done++].slots = count ? MAX(count / per_slot, 1) : 0;
     bool complete = item == items.count && done == list->count;
     strv_clear(&items);
     return complete;
@@ -111,14 +111,14 @@ static int read_slurm_slots(struct host_list *list, const struct strv *env, cons
     const char *tasks = slurm_variable(env, "SLURM_TASKS_PER_NODE", suffix);
     const char *cpus = slurm_variable(env, "SLURM_JOB_CPUS_PER_NODE", suffix);
     const char *per_task = slurm_variable(env, "SLURM_CPUS_PER_TASK", suffix);
-    int cost;
+    int per_slot;
 
     if (tasks ? set_slurm_slots(list, tasks, 1) : cpus == NULL)
         return 0;
-    if (per_task == NULL || !parse_int(per_task, 1, LIMIT_RANKS, &cost))
-        cost = 1;
+    if (per_task == NULL || !parse_int(per_task, 1, LIMIT_RANKS, &per_slot))
+        per_slot = 1;
     /* Under srun the tasks are those of its step, which may have fewer hosts than the job. */
-    if (cpus && set_slurm_slots(list, cpus, cost))
+    if (cpus && set_slurm_slots(list, cpus, per_slot))
         return 0;
     return fail(err, "%s%s=%s does not give one count for each of the allocation's %d hosts",
                 tasks ? "SLURM_TASKS_PER_NODE" : "SLURM_JOB_CPUS_PER_NODE", suffix,

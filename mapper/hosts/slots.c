@@ -29,7 +29,7 @@ static long long mentioned(const struct host_slots *slots, const struct topology
            slots->bare;
 }
 
-/* What a bare name lets the count rise to. */
+/* The slots that a bare name allows, or 0 if the host has no bare name. */
 static int bare_maximum(const struct host_slots *slots, const struct topology *topology)
 {
     if (slots->bare == 0)

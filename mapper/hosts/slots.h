@@ -9,38 +9,37 @@
 
 struct host_slots {
     int stated;     /* the sum of the counts written */
-    int automatic;  /* mentions worth the core count each: name:*, or a hostfile's lone bare line */
-    int bare;       /* mentions that state no limit: one rank each first, then up to the cores */
-    int bare_limit; /* what a hostfile or an allocation puts in place of those cores; or 0 */
-    int lent;       /* beyond those, for the children of spawns that gave a bare name */
+    int automatic;  /* mentions that add the core count: name:*, or a sole bare hostfile line */
+    int bare;       /* bare names in -H: one slot each, but at least the core count in all */
+    int bare_limit; /* replaces that core count, from a hostfile or allocation; or 0 */
+    int lent;       /* extra slots, which last while the ranks of a bare add-host live */
     int max;        /* max_slots; 0 for no limit */
     bool hwthreads; /* automatic counts are of hardware threads, not cores */
-    bool wraps;     /* from a Hydra list: oversubscribed only beyond its cores */
-    /* Takes more ranks than slots unless the policy forbids it: the local host when none was
-     * named, and Hydra's hosts. Clear it where jobs should wait for room instead. */
+    bool wraps;     /* from a Hydra list: ranks may exceed the slots, up to the cores */
+    /* May be oversubscribed unless the policy forbids it. Set for Hydra's hosts, and for the local
+     * host when no host was named. Clear it where jobs should wait for free slots instead. */
     bool elastic;
 
     /* These two say how a list changes a host that has slots already: see host_slots_change(). */
-    bool has_count; /* some mention gave one, which may be 0; a hostfile's bare line does */
+    bool has_count; /* a mention gave a count, even 0, or was a hostfile's bare line */
     int adjustment; /* the sum of its +N and -N */
 };
 
 int host_slots_count(const struct host_slots *slots, const struct topology *topology);
 
-/* The part of that count which was explicitly asked for, and so is filled first. */
+/* The part of host_slots_count() that was asked for explicitly. These slots are filled first. */
 int host_slots_explicit(const struct host_slots *slots, const struct topology *topology);
 
-/* Adds two counts of slots, neither above the most ranks that a job can have. Nor is the sum. */
+/* Adds two slot counts of at most LIMIT_RANKS each, and caps the sum at LIMIT_RANKS. */
 int slots_sum(int one, int other);
 
 bool has_slots(const struct host_slots *slots);
 
-/* Whether an add-host that says this of a host offers slots there, and does not only take some. */
+/* Whether an add-host entry provides slots, rather than only removing some. */
 bool offers_slots(const struct host_slots *mention);
 
-/* Applies what an add-host says of a host: a count replaces its slots, and an adjustment moves them
- * between 0 and its max_slots. `topology` may be NULL for a host that has no slots before or after.
- */
+/* Applies an add-host entry to a host: a count replaces its slots, and +N or -N changes them,
+ * within 0 and max_slots. `topology` may be NULL if the host has no slots before or after. */
 void host_slots_change(struct host_slots *slots, const struct host_slots *mention,
                        const struct topology *topology);
 

@@ -105,7 +105,8 @@ static int add_mention(struct merged_hosts *merged, const struct host_entry *ent
     return add_login(&tally->host, entry->user, entry->port, err);
 }
 
-/* A lone bare line leaves the count open; among other lines it is one slot. */
+/* A bare hostfile line that is the host's only mention takes its count from the allocation,
+ * --default-slots or the cores. Among other mentions, it counts as one slot. */
 static void finish_tally(struct host_tally *tally, const struct merged_hosts *allocation,
                          int default_slots)
 {
@@ -188,11 +189,11 @@ struct request_lists {
     struct merged_hosts described; /* by hostfiles and the allocation: the first mention wins */
     struct merged_hosts selected;  /* by -H: all programs' mentions add up */
     struct merged_hosts common;    /* the request's hostfile, once a program has used it */
-    struct table whole;            /* the hosts that some program takes as described */
+    struct table whole;            /* hosts that a program takes from a file, with no -H */
     bool has_shared;               /* the request's own -H is among `selected` */
 };
 
-/* Counts a hostfile or the allocation into the empty `file`, and notes what it describes. */
+/* Merges a hostfile or the allocation into the empty `file`, and adds its hosts to `described`. */
 static int merge_file(struct request_lists *lists, struct merged_hosts *file,
                       const struct host_list *list, const struct map_request *request,
                       struct error *err)
@@ -264,7 +265,8 @@ static int add_program_hosts(struct merged_hosts *merged, struct request_lists *
     return status;
 }
 
-/* A rankfile or seq file as a -H list of bare names; empty if it counts on another list. */
+/* Converts a rankfile or seq file to a -H list of bare names. The list stays empty if the file has
+ * a +nI, which refers to another list. */
 static void file_as_list(const struct mapping *mapping, struct host_list *list)
 {
     int index;
@@ -279,7 +281,8 @@ static void file_as_list(const struct mapping *mapping, struct host_list *list)
     }
 }
 
-/* The allocation describes hosts in any case. It, or the mapping's file, lists them if need be. */
+/* The allocation always supplies slot counts. If no list has named a host, the hosts are those of
+ * the rankfile or seq file, or else of the allocation. */
 static int add_fallback_hosts(struct merged_hosts *merged, struct request_lists *lists,
                               const struct map_request *request, struct error *err)
 {
@@ -296,7 +299,7 @@ static int add_fallback_hosts(struct merged_hosts *merged, struct request_lists 
     return status;
 }
 
-/* The counts of -H apply, within the file's max_slots; a bare name rises to the file's count. */
+/* The counts of -H apply, up to the file's max_slots. A bare name may use the file's count. */
 static struct host_slots selected_slots(struct host_slots selected, const struct host_slots *file)
 {
     if (selected.bare > 0 && file->automatic == 0)

@@ -12,7 +12,8 @@ struct merged_hosts {
     struct table by_name;
 };
 
-/* Both fill an empty result. Hosts with no slots (slots=0) stay in, to be passed over. */
+/* Both fill an empty result: from one list, or from all of a request's lists. Hosts with slots=0
+ * are included, and the caller skips them. */
 int merge_list(struct merged_hosts *merged, const struct host_list *list,
                const struct map_request *request, struct error *err);
 int merge_request(struct merged_hosts *merged, const struct map_request *request,
@@ -25,7 +26,7 @@ const struct host_list *program_list(const struct map_request *request,
 bool has_own_list(const struct map_program *program);
 bool is_hydra_entry(const struct host_entry *entry);
 
-/* What -ppn and --use-hwthread-cpus make of a host's slots. */
+/* Adjusts a host's slots for -ppn and --use-hwthread-cpus. */
 void slots_apply_policy(struct host_slots *slots, const struct map_policy *policy);
 
 void merged_clear(struct merged_hosts *merged);

@@ -4,7 +4,7 @@
 
 #include "util/topology/topology.h"
 
-/* The run of objects at `level` that have a hardware thread among `threads`; it may be empty. */
+/* The range of objects at `level` that have a hardware thread among `threads`; it may be empty. */
 struct span objects_within(const struct topology *topology, enum level level, struct span threads);
 
 /* The index of the package that holds a core, or -1. */

@@ -124,7 +124,8 @@ static void override_setting(struct map_setting *setting, const struct map_setti
         *setting = *stronger;
 }
 
-/* A clash within either policy stays, to be refused. One between the two goes to the stronger. */
+/* Drops the weaker policy's settings that conflict with `stronger`. A conflict within one policy is
+ * left for policy_check() to refuse. */
 static void resolve_clashes(struct map_policy *policy, const struct map_policy *stronger)
 {
     bool mapping = stronger->mapping.by != MAP_BY_DEFAULT;
@@ -146,7 +147,8 @@ static void resolve_clashes(struct map_policy *policy, const struct map_policy *
 
 void policy_override(struct map_policy *policy, const struct map_policy *stronger)
 {
-    /* -ppn and ppr both say how many ranks a host takes. A PE was sized for its own mapping. */
+    /* -ppn replaces a ppr, as both say how many ranks a host takes. PE=n goes with the mapping that
+     * it was given for. */
     if (stronger->mapping.by != MAP_BY_DEFAULT ||
         (is_stated(&stronger->per_host.origin) && policy->mapping.by == MAP_BY_PPR)) {
         mapping_clear(&policy->mapping);

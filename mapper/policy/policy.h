@@ -27,7 +27,7 @@ enum rank_by {
     RANK_BY_FILL,   /* all of an object's ranks together */
     RANK_BY_SPAN,   /* one rank from every object of every host, then round again */
     RANK_BY_OBJECT, /* the same within each host, as Open MPI 4 did */
-    RANK_BY_LIST,   /* as the lines of a file or a Hydra list fall; never asked for by name */
+    RANK_BY_LIST,   /* in the order of a file's lines or a Hydra list; no option names it */
 };
 
 enum bind_to {
@@ -50,9 +50,9 @@ struct mapping {
     enum map_by by;
     enum level level; /* for MAP_BY_OBJECT and MAP_BY_PPR */
     int per_object;   /* ppr's count */
-    int per_gpu;      /* ranks, for a mapping by GPU, which is one by slot otherwise; else 0 */
+    int per_gpu;      /* ranks on each GPU, or 0; with it, `by` is MAP_BY_SLOT */
     bool span, ordered;
-    bool shares_gpus; /* as many ranks as come */
+    bool shares_gpus; /* gpu:SHARED: any number of ranks may share a GPU */
     struct ints pe_list;
     char *file;             /* the path of a rankfile or seq file */
     struct host_list lines; /* the file's hosts in rank order; a rankfile's may be "+nI" */

@@ -7,7 +7,8 @@
 #include "mapper/hosts/slots.h"
 #include "mapper/policy/policy.h"
 
-/* A program with neither list takes the request's; failing those, all the hosts that it names. */
+/* A program with neither list uses the request's lists. If those are empty too, it may use every
+ * host that the request names. */
 struct map_program {
     int rank_count;            /* 0 leaves it to the slots and the policy */
     struct host_list hosts;    /* -H, or a spawn's host or add-host; selects from any hostfile */
@@ -18,9 +19,9 @@ struct map_request {
     struct map_policy policy;
     struct host_list hosts;       /* a -H that programs share, so that its slots count once */
     struct host_list hostfile;    /* for all programs: --hostfile, or Hydra's -f or -hosts */
-    struct host_list allocation;  /* a scheduler's: the hosts when no list names any, and the slots
-                                     of bare names that it holds */
-    int default_slots;            /* of a hostfile's bare line, in place of the cores; 0 for none */
+    struct host_list allocation;  /* a batch scheduler's hosts: used if no list names any, and for
+                                     the slot counts of bare names */
+    int default_slots;            /* for a bare hostfile line; 0 means the host's core count */
     struct map_program *programs; /* grown with APPEND */
     int program_count;
 };
@@ -37,19 +38,20 @@ struct named_hosts {
     int count;
 };
 
-/* Fills `hosts` with the distinct hosts that the request names, in order of first mention; if it
- * names none, with the local host as `local_name`, or with nothing when that is NULL. Refuses all
- * that is wrong with a request whatever the hosts turn out to be. */
+/* Fills `hosts` with the distinct hosts that the request names, in order of first mention. If it
+ * names none, gives the local host as `local_name`, or no host if that is NULL. Fails for every
+ * error that can be found without the hosts' topologies. Release `hosts` with
+ * named_hosts_clear(). */
 int request_hosts(const struct map_request *request, const char *local_name,
                   struct named_hosts *hosts, struct error *err);
 
-/* For add-host, these two give also the hosts that are only to lose slots: those of a request, and
- * those of one list by itself. */
+/* For add-host: as request_hosts(), but they include hosts without slots, such as name:-2. The
+ * first reads a whole request, and the second one list. */
 int request_changes(const struct map_request *request, struct named_hosts *hosts,
                     struct error *err);
 int host_list_changes(const struct host_list *list, struct named_hosts *hosts, struct error *err);
 
-/* The part of those refusals that needs no host list. map_job() makes them too. */
+/* Checks the rank counts and the policy. request_hosts() and map_job() both call it. */
 int request_check(const struct map_request *request, struct error *err);
 
 void named_hosts_clear(struct named_hosts *hosts);

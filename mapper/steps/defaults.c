@@ -1,7 +1,8 @@
 /* The policies that hold when the user names none, each with its reason for --explain. */
 #include "mapper/steps/job.h"
 
-/* Counting in cores would leave a binding to hardware threads half the machine short. */
+/* Whether a CPU is a core or a hardware thread. A binding or mapping to threads must count threads,
+ * or it could use only one of each core. */
 static enum level cpu_unit(const struct map_policy *policy)
 {
     const struct mapping *mapping = &policy->mapping;

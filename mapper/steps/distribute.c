@@ -13,8 +13,8 @@ struct host_share {
     bool is_bare; /* that list states no limit */
     int capacity; /* what the binding allows */
     int count;
-    int limit;  /* for `count`, in the step under way */
-    int excess; /* ranks that the host already has beyond the step before */
+    int limit;  /* the most that `count` may reach in the current pass */
+    int excess; /* the host's ranks beyond the limit of the previous pass */
 };
 
 struct distribution {
@@ -48,7 +48,7 @@ long long distributed_count(struct map_job *job)
         else
             total += target->by_default;
     }
-    return MAX(1, total); /* asking for one rank gives the reason why there is room for none */
+    return MAX(1, total); /* with no room, mapping one rank fails with the reason */
 }
 
 /* Lets the host's ranks of this job reach `total`, as far as the binding allows. */
@@ -155,7 +155,8 @@ static void distribute_by_slots(struct distribution *dist)
     distribute_evenly(dist);
 }
 
-/* Slots cut the pattern short, unless the job then does not fit and may oversubscribe. */
+/* For ppr. A host takes no more ranks than it has slots, unless the job would then not fit and may
+ * oversubscribe. */
 static int distribute_by_pattern(struct distribution *dist, struct error *err)
 {
     const struct mapping *mapping = &dist->job->policy->mapping;

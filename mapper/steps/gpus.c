@@ -14,7 +14,7 @@ static int gpus_each(const struct map_job *job)
     return MAX(1, job->policy->gpus_per_rank.value);
 }
 
-/* Those that the job may have; with `only_free`, less those of running ranks. */
+/* The indexes of the GPUs that are not withheld; with `only_free`, of those that no rank uses. */
 static struct ints list_gpus(const struct pool_host *host, bool only_free)
 {
     struct ints gpus = {0};
@@ -45,7 +45,8 @@ static int most_ranks(const struct map_job *job, int gpus)
     return job->policy->mapping.shares_gpus && gpus ? LIMIT_RANKS : usual_ranks(job, gpus);
 }
 
-/* Where a list or pattern fixes each rank's host, too few GPUs are a refusal later on. */
+/* If a list or ppr fixes each rank's host, the limits are not lowered: assign_gpus() refuses a host
+ * with too few GPUs. */
 void limit_to_gpus(const struct map_job *job, struct target *target, bool has_stated_slots)
 {
     int gpus = count_gpus(target->host, true), usual = usual_ranks(job, gpus),
@@ -65,7 +66,7 @@ void limit_to_gpus(const struct map_job *job, struct target *target, bool has_st
     target->most = MIN(target->most, most);
 }
 
-/* Adds what keeps ranks from GPUs that are there. */
+/* Refuses the ranks for lack of GPUs, and says if some are in use or on different hosts. */
 static int refuse_count(const struct map_job *job, int ranks, const char *owner, int gpus, int free,
                         struct error *err)
 {
@@ -99,7 +100,7 @@ int check_gpu_count(const struct map_job *job, struct error *err)
                : refuse_count(job, job->map->rank_count, "the hosts have", gpus, free, err);
 }
 
-/* Of the job's CPUs. With none that may be used beside it, all are as near as any. */
+/* The CPUs that are local to the device, or all CPUs if none of those may be used. */
 static struct ints cpus_beside(const struct cpu_layout *layout, const struct device *device)
 {
     const struct topology *topology = layout->topology;
@@ -127,13 +128,13 @@ static struct span part_of(struct span whole, int index, int count)
 }
 
 /* A rank's place among those that share its GPUs. */
-struct gpu_turn {
+struct gpu_position {
     int index, count;
 };
 
 /* The CPUs beside a GPU are shared among all GPUs there, used or not, so that a later job finds its
  * own still free. */
-static void add_share(const struct target *target, int gpu, struct gpu_turn turn,
+static void add_share(const struct target *target, int gpu, struct gpu_position position,
                       struct ints *share)
 {
     const struct devices *devices = target->host->devices;
@@ -148,7 +149,7 @@ static void add_share(const struct target *target, int gpu, struct gpu_turn turn
         neighbours += is_neighbour;
     }
     struct span part = part_of(part_of((struct span){0, cpus.count}, before, MAX(1, neighbours)),
-                               turn.index, turn.count);
+                               position.index, position.count);
 
     for (int i = part.first; i < span_end(part) && i < cpus.count; i++)
         if (ledger_load(target, cpus.items[i]) == 0)
@@ -159,14 +160,14 @@ static void add_share(const struct target *target, int gpu, struct gpu_turn turn
 
 /* A binding that the user chose takes its CPUs from the share. */
 static int bind_beside_gpus(const struct map_job *job, const struct target *target,
-                            struct map_rank *rank, struct gpu_turn turn, struct error *err)
+                            struct map_rank *rank, struct gpu_position position, struct error *err)
 {
     const struct binding *binding = &job->policy->binding;
     struct cpu_layout *layout = target->layout;
     struct ints share = {0};
 
     for (int i = 0; i < rank->gpus.count; i++)
-        add_share(target, rank->gpus.items[i], turn, &share);
+        add_share(target, rank->gpus.items[i], position, &share);
     int count = share.count,
         wanted = job->must_bind && binding->level <= job->unit ? job->width : count;
 
@@ -196,7 +197,8 @@ static long bus_number(const char *bus)
                : 0;
 }
 
-/* Of those beside the same CPUs, the one with the closest address: they tend to share a switch. */
+/* Prefers a network card that is local to the same CPUs as the GPU, and then the closest PCI
+ * address, since close addresses tend to share a switch. */
 static const char *nearest_card(const struct devices *devices, const struct device *gpu)
 {
     const struct device *best = NULL;
@@ -215,21 +217,21 @@ static const char *nearest_card(const struct devices *devices, const struct devi
     return best ? best->name : NULL;
 }
 
-static struct gpu_turn give_gpus(const struct map_job *job, const struct ints *gpus, int local_rank,
-                                 int rank_count, struct map_rank *rank)
+static struct gpu_position give_gpus(const struct map_job *job, const struct ints *gpus,
+                                     int local_rank, int rank_count, struct map_rank *rank)
 {
     int per_gpu = MAX(1, job->policy->mapping.per_gpu),
         first = local_rank / per_gpu * gpus_each(job);
-    struct gpu_turn turn = {local_rank % per_gpu, per_gpu};
+    struct gpu_position position = {local_rank % per_gpu, per_gpu};
 
     if (job->policy->mapping.shares_gpus) {
         first = local_rank % gpus->count;
-        turn =
-            (struct gpu_turn){local_rank / gpus->count, howmany(rank_count - first, gpus->count)};
+        position = (struct gpu_position){local_rank / gpus->count,
+                                         howmany(rank_count - first, gpus->count)};
     }
     for (int i = 0; i < gpus_each(job); i++)
         *APPEND(rank->gpus.items, rank->gpus.count) = gpus->items[first + i];
-    return turn;
+    return position;
 }
 
 static int assign_on_host(const struct map_job *job, const struct target *target,
@@ -250,11 +252,11 @@ static int assign_on_host(const struct map_job *job, const struct target *target
     }
     for (int i = 0; result == 0 && gpus.count && i < host->rank_count; i++) {
         struct map_rank *rank = &job->map->ranks[host->ranks[i]];
-        struct gpu_turn turn = give_gpus(job, &gpus, i, host->rank_count, rank);
+        struct gpu_position position = give_gpus(job, &gpus, i, host->rank_count, rank);
 
         rank->card = nearest_card(&host->devices, &host->devices.gpus[rank->gpus.items[0]]);
         if (job->map->binds_to_gpus && host->unbound == UNBOUND_NOT)
-            result = bind_beside_gpus(job, target, rank, turn, err);
+            result = bind_beside_gpus(job, target, rank, position, err);
     }
     free(gpus.items);
     return result;

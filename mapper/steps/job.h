@@ -15,7 +15,8 @@
 #include "mapper/policy/merge.h"
 #include "mapper/steps/layout.h"
 
-/* One host of the pool. Its limits are for this job's ranks: running ones are subtracted. */
+/* The state of one host of the pool. Its limits count this job's ranks only: the slots of running
+ * ranks have been subtracted. */
 struct target {
     const struct pool_host *host;
     struct cpu_layout *layout; /* NULL unless the job may use the host */
@@ -24,7 +25,7 @@ struct target {
     int by_default; /* ranks when there is no -n */
     int preferred;  /* slots explicitly asked for, which are filled first */
     int room;       /* ranks that fit without oversubscribing it */
-    int most;       /* ranks that it may take at all */
+    int most;       /* ranks that fit if it is oversubscribed as far as allowed */
     int over_slots; /* running ranks beyond its slots */
 
     int placed;    /* ranks of this job so far */
@@ -32,16 +33,16 @@ struct target {
     int pending;   /* ranks of this program that it has yet to place */
     int cursor;    /* the next object to use */
 
-    int *load;                     /* ranks on each CPU, running ones included; see target_load() */
-    bool borrows_load;             /* from another name of the same machine */
-    const struct ints *taken_cpus; /* the host's, if the binding heeds any */
-    int floor; /* a CPU with no more load than this is free: it rises as overloading goes on */
+    int *load;         /* ranks on each CPU, running ones included; see target_load() */
+    bool borrows_load; /* `load` belongs to the target of another name of this machine */
+    const struct ints *taken_cpus; /* the host's taken_cpus if the binding avoids them, or NULL */
+    int floor; /* a CPU with at most this load counts as free; it rises when none is */
     enum unbound_reason unbound;
 };
 
 struct map_job {
     const struct map_request *request;
-    const struct map_policy *policy; /* the map's */
+    const struct map_policy *policy; /* the map's copy, with the defaults filled in */
     struct map *map;
     enum level unit; /* a CPU is a core or a hardware thread */
     int width;       /* CPUs for each rank */
@@ -55,7 +56,7 @@ struct map_job {
     struct table by_name; /* targets, under their aliases too */
     struct table layouts;
 
-    /* distribute.c's cache of the host list that programs have in common. */
+    /* distribute.c's cached shares for the host list that several programs use. */
     struct host_share *common_shares;
     int common_share_count;
 };
@@ -84,14 +85,14 @@ struct target *usable_target(const struct map_job *job, const char *name); /* or
 bool may_oversubscribe(const struct map_job *job, const struct target *target);
 void target_add_rank(struct map_job *job, struct target *target, struct map_rank *rank);
 
-/* distribute.c and sequential.c. The counts are those of a program without -n. */
+/* distribute.c and sequential.c. The _count functions give the ranks of a program without -n. */
 long long distributed_count(struct map_job *job);
 int distribute_ranks(struct map_job *job, const struct program_ranks *program, struct error *err);
 int sequential_count(const struct map_job *job);
 int assign_by_lines(struct map_job *job, const struct program_ranks *program, struct error *err);
 int assign_wrapping(struct map_job *job, const struct program_ranks *program, struct error *err);
 
-/* refusal.c. Each says why hosts cannot take the ranks `wanted` of them, and returns -1. */
+/* refusal.c. Each sets `err` to why the hosts cannot take the ranks, and returns -1. */
 int refuse_room(struct map_job *job, struct target *const *targets, int count, int wanted,
                 struct error *err);
 int refuse_slots(const struct map_job *job, struct target *const *targets, int count, int wanted,
@@ -101,14 +102,15 @@ int refuse_binding(const struct map_job *job, const struct target *target, struc
 /* place.c. How many more ranks the binding lets a host take. If `relaxed`, a rank's CPUs may come
  * from two packages, and a default binding may give way to running ranks. */
 int target_capacity(const struct map_job *job, struct target *target, bool relaxed);
-int ledger_load(const struct target *target, int cpu); /* running ranks on it */
+int ledger_load(const struct target *target, int cpu); /* the HNP's running ranks on that CPU */
 int target_idle_capacity(const struct map_job *job, const struct target *target);
 int place_rank(struct map_job *job, int index, struct error *err);
 
-/* Has a default binding avoid the CPUs of other musters, and of a machine's other names. */
-void heed_other_ranks(struct map_job *job);
+/* Makes a default binding avoid the CPUs that other muster runs use, and those that this job uses
+ * under another name of the same machine. */
+void avoid_other_ranks(struct map_job *job);
 
-/* gpus.c. The first holds a selected host's limits to its GPUs. */
+/* gpus.c. limit_to_gpus() adjusts a selected host's limits to its number of free GPUs. */
 void limit_to_gpus(const struct map_job *job, struct target *target, bool has_stated_slots);
 int check_gpu_count(const struct map_job *job, struct error *err);
 int assign_gpus(const struct map_job *job, struct error *err);

@@ -23,7 +23,7 @@ struct cpu_layout {
 struct cpu_layout *layout_new(const struct topology *topology, enum level unit, struct map *map);
 const struct cpu_set *layout_object_set(struct cpu_layout *layout, enum level level, int index);
 
-/* The set of the chosen CPUs, which are then chosen no longer. */
+/* Returns the set of the CPUs that are marked in `chosen`, and clears the marks. */
 const struct cpu_set *layout_take_chosen(struct cpu_layout *layout);
 
 void layout_free(void *layout);

@@ -130,7 +130,8 @@ static void finish_host(const struct map_job *job, const struct target *target,
     host->ranks = xcalloc((size_t)target->placed, sizeof(int));
 }
 
-/* Nobody asked for the oversubscription that a lone local host allows, so it gets a note. */
+/* The local host may be oversubscribed by default when no host is named. The user did not ask for
+ * that, and so gets a note. */
 static char *note_for(const struct map_job *job, const struct map_host *host)
 {
     if (!host->oversubscribed || host->rank_count == 0 || host->counted.wraps ||
@@ -173,7 +174,7 @@ static int build_map(struct map_job *job, struct error *err)
     if (policy_wants_gpus(job->policy) && check_gpu_count(job, err) < 0)
         return -1;
     default_binding(job, job->map->rank_count);
-    heed_other_ranks(job);
+    avoid_other_ranks(job);
     if (map_programs(job, err) < 0)
         return -1;
     finish_map(job);

@@ -12,17 +12,17 @@ struct pool_host {
     const char *name;
     const struct strv *aliases; /* other names that requests may use for it; may be NULL */
     const struct topology *topology;
-    const int *load; /* of each hardware thread, kept with map_charge(); NULL when all are idle */
+    const int *load; /* ranks on each hardware thread (see map_charge()); NULL if idle */
     const struct devices *devices; /* may be NULL */
     const int *gpu_load;           /* ranks on each of its GPUs; NULL when all are idle */
-    /* Only a default binding heeds these two, which may be NULL. */
-    const struct ints *taken_cpus; /* by ranks that are not in `load`: a set of OS indexes */
+    /* These two affect only a default binding, and may be NULL. */
+    const struct ints *taken_cpus; /* OS indexes of CPUs that other muster runs have bound */
     const char *machine;           /* equal for hosts that are one machine under several names */
     struct host_slots slots;
     int slots_in_use; /* by running ranks */
-    int daemon;       /* these two are only displayed */
+    int daemon;       /* this and daemon_is_new are only for --display-devel-map */
     bool daemon_is_new;
-    bool is_launcher; /* NOLOCAL passes over it */
+    bool is_launcher; /* muster was started on this host, so NOLOCAL skips it */
 };
 
 /* Hardware threads of one host. Ranks with the same set on the same topology share one of these. */
@@ -37,15 +37,15 @@ struct map_rank {
     int program, program_rank, local_rank;
     const struct cpu_set *locale;  /* the object that it was mapped to; NULL for the whole host */
     const struct cpu_set *binding; /* NULL when unbound */
-    const struct cpu_set *claim;   /* what it uses up of that: one CPU of a package, say */
-    struct ints gpus;              /* indexes into its host's */
+    const struct cpu_set *claim;   /* the part of the binding that counts as in use */
+    struct ints gpus;              /* indexes into its host's GPUs */
     const char *card;              /* the network card nearest to those, or NULL */
 };
 
 enum unbound_reason {
     UNBOUND_NOT,         /* the host's ranks are bound as the policy says */
     UNBOUND_ASKED,       /* --bind-to none */
-    UNBOUND_OVER_SLOTS,  /* the default binding gave way: more ranks than slots */
+    UNBOUND_OVER_SLOTS,  /* the default binding was dropped: more ranks than slots */
     UNBOUND_OVER_CPUS,   /* likewise: more ranks than CPUs */
     UNBOUND_NO_FREE_CPU, /* likewise: two ranks would have shared a CPU */
     UNBOUND_NO_LEVEL,    /* the host lacks the objects to bind to */
@@ -63,7 +63,7 @@ struct map_host {
     bool oversubscribed;
     bool yield; /* more ranks than slots or CPUs: they should yield when idle */
     enum unbound_reason unbound;
-    char *taken_cpus;       /* those of the pool host, if the binding heeded any; or NULL */
+    char *taken_cpus;       /* the pool host's, as a list, if the binding avoided any; or NULL */
     struct devices devices; /* if the job has GPUs here */
     int free_gpus;          /* before this job */
     int daemon;
@@ -79,12 +79,12 @@ struct map {
     int program_count;
     int total_slots;       /* of the selected hosts: the universe size */
     bool binding_required; /* asked for without if-supported: a failure to bind is an error */
-    bool binds_if_free;    /* by default, and to single CPUs: better unbound than two on one */
-    bool binds_to_gpus;    /* each rank has its share of the CPUs beside them */
+    bool binds_if_free;    /* a default binding to single CPUs, dropped if they are taken */
+    bool binds_to_gpus;    /* each rank is bound to a share of the CPUs near its GPUs */
     char *note;            /* one line for the user's stderr, or NULL */
 
     /* The rest serves the displays. */
-    struct map_policy policy; /* with the defaults filled in; these have no origin */
+    struct map_policy policy; /* with the defaults filled in, which have no origin */
     const char *why_mapping, *why_ranking, *why_binding; /* the reason for each default */
     const char *why_count; /* how the ranks were counted, when there was no -n */
     enum level cpu_unit;   /* what a CPU is: a core or a hardware thread */
@@ -98,7 +98,8 @@ struct map {
 struct map *map_job(const struct map_request *request, const struct pool_host *pool, int count,
                     struct error *err);
 
-/* Keeps a host's load (an int for each hardware thread): +1 as a rank is placed, -1 as it exits. */
+/* Adds `change` to the `load` of each hardware thread that the rank claims: +1 when the rank is
+ * placed, and -1 when it exits. */
 void map_charge(const struct map_rank *rank, int *load, int change);
 
 void map_free(struct map *map); /* accepts NULL */

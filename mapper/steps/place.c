@@ -55,7 +55,7 @@ static void borrow_load(struct target *target, struct target *owner)
         target->load[cpu] = MAX(target->load[cpu], running_load(target, cpu));
 }
 
-void heed_other_ranks(struct map_job *job)
+void avoid_other_ranks(struct map_job *job)
 {
     struct table machines = {0};
 
@@ -109,7 +109,8 @@ static bool keeps_to_packages(const struct map_job *job, const struct target *ta
            job->policy->mapping.by != MAP_BY_OBJECT;
 }
 
-/* The ranks that fit on the CPUs with no load, each within one object. NULL is an idle host. */
+/* How many ranks fit on the CPUs without load, each within one object. `load` is NULL for an idle
+ * host. */
 static int ranks_fitting(const struct map_job *job, const struct target *target, enum level level,
                          const int *load)
 {
@@ -131,7 +132,8 @@ int target_idle_capacity(const struct map_job *job, const struct target *target)
     return MIN(fitting, MAX(1, running));
 }
 
-/* Running ranks with several CPUs each leave slots free that have no CPU to go with them. */
+/* Running ranks with PE=n use more CPUs than slots. If there are any, the free CPUs limit the host,
+ * and not its free slots. */
 static int capacity_beside_pe_ranks(const struct map_job *job, struct target *target)
 {
     int taken = 0;
@@ -233,7 +235,7 @@ static int least_loaded(struct target *target, struct span range, const int *lis
     return best;
 }
 
-/* Uses up a CPU, and says whether the rank may have it. */
+/* Adds a rank to a CPU's load. Returns whether the CPU was free or may be overloaded. */
 static bool claim(const struct map_job *job, struct target *target, int cpu)
 {
     return target_load(target)[cpu]++ == 0 || job->policy->binding.overload_allowed;
@@ -323,7 +325,8 @@ static bool bind_to_object(const struct map_job *job, struct target *target, str
     if (object < 0)
         return false;
     struct span inner = layout->cpus[target->level][mapped], cpus = layout->cpus[level][object];
-    /* Bound above its object, a rank still takes its CPU from that object if it can. */
+    /* A rank that is bound to a larger object than it was mapped to still claims its CPU in the
+     * mapped one, if one is free. */
     if (inner.count < cpus.count && has_free(target->load, inner, target->floor, 1))
         cpus = inner;
     if (!bind_to_cpus(job, target, rank, cpus, NULL))

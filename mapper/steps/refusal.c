@@ -80,7 +80,8 @@ int refuse_slots(const struct map_job *job, struct target *const *targets, int c
     return fail(err, "%s); ask for fewer ranks, name more hosts or add --oversubscribe", err->text);
 }
 
-/* Ends a refusal for want of CPUs. Sharing is no help to a rank wider than its object or list. */
+/* Appends advice to an error about too few CPUs. Overloading is not suggested if one rank needs
+ * more CPUs than its object or list has. */
 static int add_cpu_advice(const struct map_job *job, const struct target *target, struct error *err)
 {
     const struct mapping *mapping = &job->policy->mapping;

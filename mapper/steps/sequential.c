@@ -37,7 +37,8 @@ static void add_blocks(struct sequence *seq, const struct map_job *job,
     }
 }
 
-/* A program without a list has those of all the others, or failing that each usable host. */
+/* The hosts of the program's list, in order. Without a list it uses those of the other programs, or
+ * else every usable host. */
 static struct sequence sequence_of(const struct map_job *job, int index)
 {
     const struct map_request *request = job->request;

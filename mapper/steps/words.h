@@ -1,4 +1,5 @@
-/* Formats a map's policies as the command line spells them. The caller frees the strings. */
+/* Describes a map's policies, hosts and GPUs in text, for displays and messages. Policies are
+ * spelled as on the command line. The caller frees the strings. */
 #ifndef MUSTER_MAPPER_STEPS_WORDS_H
 #define MUSTER_MAPPER_STEPS_WORDS_H
 
@@ -16,7 +17,7 @@ int used_host_count(const struct map *map);
 char *gpu_words(const struct map_rank *rank); /* "gpus 0-1 near mlx5_0" */
 char *devices_words(const struct devices *devices);
 
-/* By the policy or, where that is silent, by the kind of host list. */
+/* Follows the policy if it states a choice; otherwise true if any selected host is `elastic`. */
 bool allows_oversubscription(const struct map *map);
 
 #endif
