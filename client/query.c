@@ -93,21 +93,26 @@ void queries_await(struct queries *queries, bool has_time_limit)
     event_base_dispatch(queries->base);
 }
 
-void queries_report_unanswered(const struct queries *queries)
+int queries_report_unanswered(const struct queries *queries)
 {
+    int count = 0;
+
     for (int i = 0; i < queries->count; i++) {
         const struct asked_hnp *asked = queries->items[i];
+        const char *why = asked->wire ? "does not answer; it may be stopped (try fg)"
+                                      : "is of another release, and cannot be asked that; end its "
+                                        "run with kill, or its cluster with --stop";
 
-        if (asked->wire && asked->address)
-            complain("the muster with pid %d does not answer; it may be stopped (try fg)",
-                     socket_status_pid(asked->address));
-        else if (asked->wire)
-            complain("the cluster does not answer; its process may be stopped");
-        else if (asked->has_refused && asked->address)
-            complain("the muster with pid %d is of another release, and cannot be asked that; end "
-                     "its run with kill, or its cluster with --stop",
-                     socket_status_pid(asked->address));
+        if (!asked->wire && !asked->has_refused)
+            continue;
+        if (asked->address)
+            complain("the muster with pid %d %s", socket_status_pid(asked->address), why);
+        else
+            complain("the cluster %s",
+                     asked->wire ? "does not answer; its process may be stopped" : why);
+        count++;
     }
+    return count;
 }
 
 void queries_clear(struct queries *queries)
@@ -142,6 +147,9 @@ static int choose_run(const struct queries *queries, char **id, struct error *er
     }
     int fd = ids.count == 1 ? socket_connect(address) : -1, cause = ENOENT;
 
+    /* Without an id, the run that the user means may be one of an HNP that has not told. */
+    int unanswered = fd < 0 || *id == NULL ? queries_report_unanswered(queries) : 0;
+
     if (fd >= 0 && *id == NULL)
         *id = xstrdup(ids.items[0]);
     if (ids.count > 1) {
@@ -151,10 +159,9 @@ static int choose_run(const struct queries *queries, char **id, struct error *er
         free(list);
         cause = EINVAL;
     } else if (fd < 0) {
-        queries_report_unanswered(queries);
         error_set(err, "no run of yours%s%s is active on this machine", *id ? " with the id " : "",
                   *id ? *id : "");
-        cause = queries->unanswered && ids.count == 0 ? ETIMEDOUT : ENOENT;
+        cause = unanswered && ids.count == 0 ? ETIMEDOUT : ENOENT;
     }
     strv_clear(&ids);
     errno = cause;

@@ -31,7 +31,7 @@ void queries_init(struct queries *queries, struct message request);
 void queries_add(struct queries *queries, int fd, const char *address); /* takes `fd` */
 int queries_add_all(struct queries *queries, struct error *err);        /* every HNP found */
 void queries_await(struct queries *queries, bool has_time_limit);       /* the limit is 5 seconds */
-void queries_report_unanswered(const struct queries *queries);          /* on stderr */
+int queries_report_unanswered(const struct queries *queries); /* on stderr; returns how many */
 void queries_clear(struct queries *queries);
 
 /* Returns a socket to the HNP that has the run `*id`. If `*id` is NULL, there must be exactly one

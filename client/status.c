@@ -26,7 +26,8 @@ static int print_answers(const struct queries *queries, const char *separator)
     return shown;
 }
 
-static void print_status(const struct queries *queries, const struct options *options)
+static void print_status(const struct queries *queries, const struct options *options,
+                         bool is_whole)
 {
     if (options->json) {
         fputs("{\"version\":1,\"launchers\":[", stdout);
@@ -36,7 +37,7 @@ static void print_status(const struct queries *queries, const struct options *op
         puts("}");
         return;
     }
-    if (print_answers(queries, "\n") == 0 && queries->unanswered == 0)
+    if (print_answers(queries, "\n") == 0 && is_whole)
         puts("No run of yours is active on this machine.");
     detached_print(stdout, options->cluster, options->run.verbose);
 }
@@ -56,9 +57,8 @@ int client_show_status(const struct cluster_dir *cluster_dir, const struct optio
         complain("%s", err.text);
     } else {
         queries_await(&queries, true);
-        queries_report_unanswered(&queries);
-        print_status(&queries, options);
-        status = queries.unanswered ? STATUS_FAILED : 0;
+        status = queries_report_unanswered(&queries) ? STATUS_FAILED : 0;
+        print_status(&queries, options, status == 0);
     }
     queries_clear(&queries);
     return status;

@@ -318,6 +318,7 @@ void connections_attach(struct connections *all, struct connection_name name, in
         close(fd);
         return;
     }
+    stream_set_window(&self->far->total, all->host_window); /* before the first data needs it */
     evutil_make_socket_nonblocking(fd);
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     self->readable = must_have(event_new(all->base, fd, EV_READ | EV_PERSIST, on_readable, self));

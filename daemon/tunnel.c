@@ -289,7 +289,7 @@ void tunnel_take_frame(struct tunnel *self, const struct frame *frame)
     struct packet packet;
     struct error ignored; /* the HNP has checked it */
 
-    if (packet_from_frame(frame, &packet, &ignored) < 0)
+    if (packet_from_frame(frame, &packet, &ignored) < 0 || !tunnel_is_host(packet.host))
         return;
     if (packet.type == PACKET_OPENED || packet.type == PACKET_CLOSE || packet.type == PACKET_GONE)
         answer_waiting_calls(self, &packet);

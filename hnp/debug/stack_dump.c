@@ -206,7 +206,8 @@ static void gather(struct stack_dump *dump, struct groups *notes)
             group_add(notes, asked->reply.stacks.note, asked->host->name);
     }
     for (struct rank_stack *rank = dump->ranks; rank < dump->ranks + dump->rank_count; rank++) {
-        const char *problem = dump->hosts[registry_find(registry, rank->host)->index].problem;
+        int index = registry_find(registry, rank->host)->index; /* a later host's, after a merge */
+        const char *problem = index < dump->host_count ? dump->hosts[index].problem : NULL;
 
         if (rank->problem == NULL)
             rank->problem = problem ? problem : "not running";

@@ -88,7 +88,7 @@ int relay_forward(struct keeper_ref *from, const struct packet *sent, struct err
 
     if (!set->spec->tunnel)
         return fail(err, "it sent a packet, but the run has no --network ssh");
-    if (packet.host < 1 || ((uint32_t)packet.host & TUNNEL_MASK))
+    if (!tunnel_is_host(packet.host))
         return fail(err, "it sent a malformed packet");
     if (packet.type >= PACKET_GONE)
         return fail(err, "it sent a packet that only the HNP may send");

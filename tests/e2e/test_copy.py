@@ -143,6 +143,16 @@ def test_an_older_libc_is_named(ssh, cache):
     assert list(cache.iterdir()) == []
 
 
+def test_a_copy_that_needs_its_libraries_goes_before_an_installed_muster(ssh, cache):
+    """The installed one may be of another release. The node's `head` breaks the copy's loader."""
+    other_release(ssh.scratch).rename(ssh.scratch / "muster")
+    put_on_path(ssh, "muster", f'exec {ssh.scratch}/muster "$@"')
+    spoil = 'LC_ALL=C sed "s,/lib\\([64]*/ld-linux\\),/li0\\1,"'
+    put_on_path(ssh, "head", f'/usr/bin/head "$@" | {spoil}')
+    ssh.reach("libssh2")
+    assert list(cache.glob("libs-muster-*/ld.so"))
+
+
 def test_daemon_path_sends_no_copy(ssh, cache):
     (ssh.cluster.home / "installed").symlink_to(MUSTER)
     ssh.reach("libssh2", "--daemon-path", "~/installed")
@@ -153,7 +163,9 @@ def test_daemon_path_sends_no_copy(ssh, cache):
 
 def test_a_daemon_of_another_source_is_refused_with_both_versions(ssh):
     other = other_release(ssh.scratch)
-    ssh.refused("--daemon-path", other).said("n1", release_of(other), release_of(MUSTER))
+    ssh.refused("--daemon-path", other).said(
+        "n1", re.escape(release_of(other)), re.escape(release_of(MUSTER))
+    )
 
 
 def test_another_build_of_the_same_source_serves(ssh):

@@ -233,3 +233,11 @@ def test_a_record_of_version_1_opens(local):
     local.muster("--attach", "5eed0001", status=2).said("newer")
     start.write_text("{")
     local.muster("--attach", "5eed0001", status=2).said("damaged")
+
+
+def test_a_record_with_an_impossible_status_is_no_success(local):
+    folder = local.home / RUNS / "5eed0001"
+    shutil.copytree(Path(__file__).parent / "run-record-1", folder)
+    end = json.loads((folder / "end.json").read_text())
+    (folder / "end.json").write_text(json.dumps({**end, "status": 256}))
+    local.muster("--attach", "5eed0001", status=255).said("lost")

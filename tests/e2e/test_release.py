@@ -60,7 +60,8 @@ def test_the_release_shows_and_stops_a_cluster_of_this_source(cluster, released)
 
 def test_a_released_daemon_is_refused_in_one_sentence(cluster, released):
     run = cluster.muster("--daemon-path", released, "-H", "n1", "true", status=255)
-    assert len(run.said("n1", "earlier release", release_of(MUSTER)).err.splitlines()) == 1
+    assert len(run.said("n1", "earlier release").err.splitlines()) == 1
+    assert release_of(MUSTER) in run.err
 
 
 @pytest.mark.parametrize("released", ["b463d65"], indirect=True)

@@ -15,6 +15,7 @@
 struct scene {
     struct world world; /* first, so that a link leads back here */
     struct client *client;
+    const char *work;      /* where the hosts say that their ranks write results; or NULL */
     uint32_t transfers[3]; /* the last that each link was sent */
     struct text heard;     /* a line for each plan, reply and release that a host got */
 };
@@ -29,7 +30,8 @@ static void hear(struct link *link, int run, const struct message *message)
 
         fprintf(out, "%s plan %d.%d x%d\n", link->name, run, message->plan.job, pids.count);
         link_say(link, run,
-                 &(struct message){MSG_PLAN, message->id, .is_reply = true, .started.pids = pids});
+                 &(struct message){MSG_PLAN, message->id, .is_reply = true,
+                                   .started = {pids, .work = ((struct scene *)link->world)->work}});
     } else if (message->is_reply) {
         fprintf(out, "%s reply %d: %d %.*s\n", link->name, message->id, message->status, size,
                 size ? message->data.start : "");
@@ -75,6 +77,7 @@ static void open_scene(struct scene *scene, const char *cluster, const char *com
     world_init(&scene->world, cluster);
     scene->world.hear = hear;
     scene->world.hear_packet = hear_packet;
+    scene->work = strstr(command_line, "--collect") ? "/work" : NULL;
     text_open(&scene->heard);
     scene->client = world_submit(&scene->world, command_line);
     expect_heard(scene, plans);
@@ -510,6 +513,34 @@ static void test_a_death_is_outlived_only_before_mpi_finalize(void **state)
     expect_outlived(RANK_FINALIZED, true, 255);
 }
 
+/* Results that are lost with a host that dies are outlived, like its ranks; but not those of one
+ * that had been told to send them. */
+static void test_lost_results_fail_a_run_with_ft_only_at_its_end(void **state)
+{
+    (void)state;
+    for (int is_at_end = 0; is_at_end <= 1; is_at_end++) {
+        struct scene scene;
+
+        open_scene(&scene, NULL, "--with-ft ulfm --collect out -H a,b x",
+                   "a plan 1.1 x1\nb plan 1.1 x1\n");
+        if (is_at_end) {
+            say_exit(&scene, 1, 1, 1, 1);
+            say(&scene, 1, 1, (struct message){.type = MSG_DRAINED, .drained.plans = 1});
+        } else {
+            link_break(scene.world.links[1]);
+        }
+        say_exit(&scene, 0, 1, 1, 0);
+        hnp_advance(scene.world.hnp);
+        if (is_at_end)
+            link_break(scene.world.links[1]);
+        world_settle(&scene.world);
+        assert_null(scene.client->request);
+        assert_int_equal(scene.client->status, is_at_end);
+        expect_said(scene.client, "b: whatever its ranks wrote stays there, in /work");
+        close_scene(&scene);
+    }
+}
+
 static void test_the_status_names_a_wait_for_data_in_both_forms(void **state)
 {
     struct scene scene;
@@ -612,6 +643,7 @@ int main(void)
         cmocka_unit_test(test_a_host_without_ranks_is_no_loss_once_its_output_is_in),
         cmocka_unit_test(test_a_death_outranks_the_abort_that_it_caused),
         cmocka_unit_test(test_a_death_is_outlived_only_before_mpi_finalize),
+        cmocka_unit_test(test_lost_results_fail_a_run_with_ft_only_at_its_end),
         cmocka_unit_test(test_the_status_names_a_wait_for_data_in_both_forms),
         cmocka_unit_test(test_soft_syntax),
         cmocka_unit_test(test_a_lookup_waits_until_published_or_timed_out),

@@ -151,14 +151,16 @@ static void test_gdb_is_ended_with_its_client_and_the_client_with_the_host(void 
 
 static void test_a_rank_that_does_not_exist_is_refused(void **state)
 {
-    struct obeying_world *self = obeying_create();
-    struct client *client = start_gdb(self, 4);
-
     (void)state;
-    expect_packets(self, "");
-    assert_int_equal(client->status, 2);
-    expect_said(client, "there is no rank 4; the last is 3");
-    obeying_free(self);
+    for (int rank = -1; rank <= 4; rank += 5) {
+        struct obeying_world *self = obeying_create();
+        struct client *client = start_gdb(self, rank);
+
+        expect_packets(self, "");
+        assert_int_equal(client->status, 2);
+        expect_said(client, "; the last is 3");
+        obeying_free(self);
+    }
 }
 
 int main(void)

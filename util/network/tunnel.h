@@ -6,6 +6,7 @@
 #ifndef MUSTER_UTIL_NETWORK_TUNNEL_H
 #define MUSTER_UTIL_NETWORK_TUNNEL_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #define TUNNEL_SHOWN 0xf0f00000U /* 240.240.0.0 */
@@ -25,6 +26,11 @@ enum {
 static inline uint32_t tunnel_host(uint32_t network, uint32_t address)
 {
     return (address & TUNNEL_MASK) == network ? address & ~TUNNEL_MASK : 0;
+}
+
+static inline bool tunnel_is_host(int number)
+{
+    return number > 0 && !((uint32_t)number & TUNNEL_MASK);
 }
 
 /* A rank makes one request on each connection to its daemon, and waits until that is closed. */
