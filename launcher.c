@@ -19,6 +19,7 @@
 #include "hnp/server/server.h"
 #include "hnp/server/standing.h"
 #include "transport/connect/askpass.h"
+#include "util/alloc.h"
 #include "util/os/open_files.h"
 #include "util/os/resource_limits.h"
 #include "util/status.h"
@@ -217,14 +218,13 @@ static int command_line_main(char *const *arguments, const struct singleton *sin
 static int singleton_main(char **argv)
 {
     struct singleton singleton;
-    struct strv arguments = {0};
+    CLEANUP(strv_clear) struct strv arguments = {0};
     struct error err;
     unsetenv("MUSTER_CLUSTER"); /* the singleton runs on this machine, which a cluster may lack */
     int status = singleton_prepare(&singleton, argv, &arguments, &err) < 0
                      ? refuse(&err)
                      : command_line_main(arguments.items, &singleton);
     singleton_finish(&singleton, status);
-    strv_clear(&arguments);
     return status;
 }
 

@@ -56,13 +56,12 @@ static int export(struct parser *parser, const struct use *use, struct strv *env
 static int export_each(struct parser *parser, const struct use *use, struct strv *env,
                        const char *separators)
 {
-    struct strv items = {0};
+    CLEANUP(strv_clear) struct strv items = {0};
     int result = 0;
 
     strv_split(&items, use->value, separators);
     for (int i = 0; i < items.count && result == 0; i++)
         result = export(parser, use, env, items.items[i]);
-    strv_clear(&items);
     return result;
 }
 

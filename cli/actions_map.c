@@ -87,12 +87,10 @@ int set_topology(struct parser *parser, const struct use *use)
 int set_policy(struct parser *parser, const struct use *use)
 {
     const struct option_row *row = use->row;
-    char *text = xasprintf("%s%s%s", row->before ? row->before : "", use->value ? use->value : "",
-                           row->after ? row->after : "");
-    int result = row->policy(parser->policy, text, use->origin, parser->err);
+    CLEANUP_FREE char *text = xasprintf("%s%s%s", row->before ? row->before : "",
+                                        use->value ? use->value : "", row->after ? row->after : "");
 
-    free(text);
-    return result;
+    return row->policy(parser->policy, text, use->origin, parser->err);
 }
 
 /* The path is set separately, since it may contain the ':' that separates qualifiers. */

@@ -56,12 +56,11 @@ static int use_item(struct parser *parser, const struct use *use, const char *it
 
 int use_items(struct parser *parser, const struct use *use)
 {
-    struct strv items = {0};
+    CLEANUP(strv_clear) struct strv items = {0};
     int result = require_value(parser, use);
 
     strv_split(&items, use->value, ",");
     for (int i = 0; i < items.count && result == 0; i++)
         result = use_item(parser, use, items.items[i]);
-    strv_clear(&items);
     return result;
 }

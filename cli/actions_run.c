@@ -139,11 +139,10 @@ int set_debugged(struct parser *parser, const struct use *use)
 {
     struct sender *who = &parser->options->debugged;
     const char *comma = strchr(use->value, ',');
-    char *job = comma ? xstrndup(use->value, (size_t)(comma - use->value)) : NULL;
+    CLEANUP_FREE char *job = comma ? xstrndup(use->value, (size_t)(comma - use->value)) : NULL;
     bool is_rank = (!job || parse_int(job, 1, LIMIT_JOBS, &who->job)) &&
                    parse_int(comma ? comma + 1 : use->value, 0, LIMIT_RANKS, &who->rank);
 
-    free(job);
     if (!is_rank)
         return refuse(parser, use,
                       "'%.100s' is not a rank; give a number, or JOB,RANK. To start ranks for a "
@@ -188,12 +187,11 @@ int add_app_file(struct parser *parser, const struct use *use)
 
 int add_preload_files(struct parser *parser, const struct use *use)
 {
-    struct strv names = {0};
+    CLEANUP(strv_clear) struct strv names = {0};
 
     strv_split(&names, use->value, ",");
     for (int i = 0; i < names.count; i++)
         strv_take(&parser->run->preload_files, path_from(parser->invocation->cwd, names.items[i]));
-    strv_clear(&names);
     return require_value(parser, use);
 }
 
@@ -284,11 +282,10 @@ int set_agent(struct parser *parser, const struct use *use)
         return 0;
     /* Open MPI lists alternatives, as in "ssh : rsh". */
     const char *alternatives = strstr(use->value, " : ");
-    char *first = xstrndup(use->value,
-                           alternatives ? (size_t)(alternatives - use->value) : strlen(use->value));
+    CLEANUP_FREE char *first = xstrndup(
+        use->value, alternatives ? (size_t)(alternatives - use->value) : strlen(use->value));
     int result = split_value(parser, use, first, &links->agent);
 
-    free(first);
     if (result == 0 && links->agent.count == 0)
         return refuse(parser, use, "the value is empty; give a command such as ssh");
     return result;
@@ -337,7 +334,7 @@ static bool can_forward(int number)
 int add_signals(struct parser *parser, const struct use *use)
 {
     struct ints *signals = &parser->options->signals;
-    struct strv names = {0};
+    CLEANUP(strv_clear) struct strv names = {0};
     int result = require_value(parser, use);
 
     strv_split(&names, is_word(use, "none") ? "" : use->value, ", ");
@@ -350,7 +347,6 @@ int add_signals(struct parser *parser, const struct use *use)
             result = refuse(parser, use, "'%.100s' is %s; name signals such as QUIT,URG,XCPU",
                             names.items[i], number ? "muster's own to handle" : "no signal");
     }
-    strv_clear(&names);
     return result;
 }
 

@@ -128,10 +128,9 @@ static int parse_segment(struct parser *parser, struct word_cursor *cursor)
 {
     while (!take_if(cursor, "--") && peek(cursor) && peek(cursor)[0] == '-') {
         const char *word = take(cursor);
-        char *spelling = xstrndup(word, strcspn(word, "="));
+        CLEANUP_FREE char *spelling = xstrndup(word, strcspn(word, "="));
         int result = use_option(parser, word, spelling, cursor);
 
-        free(spelling);
         if (result < 0)
             return -1;
         if (only_prints(parser)) /* as in PETSc's `mpiexec -help all` */
@@ -186,7 +185,7 @@ static int parse_words(struct parser *parser, const struct strv *words)
 /* Options on a line without a program go with the next line, as they do under Hydra. */
 static int parse_app_line(struct parser *parser, const char **text)
 {
-    struct strv words = {0};
+    CLEANUP(strv_clear) struct strv words = {0};
 
     if (starts_with(skip_blanks(*text), "//"))
         *text += strcspn(*text, LINE_ENDS);
@@ -198,7 +197,6 @@ static int parse_app_line(struct parser *parser, const char **text)
         if (result == 0)
             result = parse_words(parser, &words);
     }
-    strv_clear(&words);
     return result;
 }
 

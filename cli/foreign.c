@@ -72,12 +72,11 @@ static const struct advice keys[] = {
 static const char *find(const struct advice *rows, int count, const char *name)
 {
     for (const struct advice *row = rows; row < rows + count; row++) {
-        struct strv patterns = {0};
+        CLEANUP(strv_clear) struct strv patterns = {0};
         bool matches = false;
         strv_split(&patterns, row->patterns, " ");
         for (int i = 0; i < patterns.count; i++)
             matches |= fnmatch(patterns.items[i], name, 0) == 0;
-        strv_clear(&patterns);
         if (matches)
             return row->text;
     }

@@ -9,14 +9,13 @@ enum {
 
 static void print_row(FILE *out, const struct option_row *row)
 {
-    struct strv names = {0};
+    CLEANUP(strv_clear) struct strv names = {0};
     int column = 0;
 
     strv_split(&names, row->names, " ");
     for (int i = 0; i < names.count; i++)
         column +=
             fprintf(out, "%s%s%s", i ? ", " : "  ", option_dashes(names.items[i]), names.items[i]);
-    strv_clear(&names);
     if (row->value)
         column += fprintf(out, " %s", row->value);
     if (column + 2 > HELP_COLUMN) {

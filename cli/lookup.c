@@ -36,12 +36,11 @@ const struct option_row *option_named(const char *name)
 const struct option_row *option_of_item(const struct option_row *list, const char *item)
 {
     const struct option_row *found = NULL;
-    char *word = xasprintf("%s=%s", list->names, item);
+    CLEANUP_FREE char *word = xasprintf("%s=%s", list->names, item);
 
     for (int i = 0; i < option_row_count; i++)
         if (is_listed(option_rows[i].items, word))
             found = &option_rows[i];
-    free(word);
     return found;
 }
 
@@ -74,7 +73,7 @@ static int distance(const char *typed, const char *known)
 
 char *option_nearest(const char *name)
 {
-    struct strv known = {0};
+    CLEANUP(strv_clear) struct strv known = {0};
     const char *best = NULL;
     int best_distance = 1 + MIN((int)(strlen(name) + 1) / 4, MAX_EDITS);
 
@@ -89,24 +88,22 @@ char *option_nearest(const char *name)
             best_distance = edits;
         }
     }
-    char *nearest = best ? xasprintf("%s%s", option_dashes(best), best) : NULL;
-    strv_clear(&known);
-    return nearest;
+
+    return best ? xasprintf("%s%s", option_dashes(best), best) : NULL;
 }
 
 const struct option_row *option_of_mca_key(const char *key, bool *inverted)
 {
     const struct option_row *found = NULL;
     /* The table has Open MPI 4's names for what PRRTE renamed. */
-    char *negated = starts_with(key, "plm_ssh_") ? xasprintf("!plm_rsh_%s", key + 8)
-                    : starts_with(key, "prte_")  ? xasprintf("!orte_%s", key + 5)
-                                                 : xasprintf("!%s", key);
+    CLEANUP_FREE char *negated = starts_with(key, "plm_ssh_") ? xasprintf("!plm_rsh_%s", key + 8)
+                                 : starts_with(key, "prte_")  ? xasprintf("!orte_%s", key + 5)
+                                                              : xasprintf("!%s", key);
 
     for (int i = 0; i < option_row_count && found == NULL; i++) {
         *inverted = is_listed(option_rows[i].mca_keys, negated);
         if (*inverted || (key[0] != '!' && is_listed(option_rows[i].mca_keys, negated + 1)))
             found = &option_rows[i];
     }
-    free(negated);
     return found;
 }

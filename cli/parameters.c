@@ -71,13 +71,12 @@ int parameters_parse(const char *text, const char *path, struct strv *pairs, str
         const char *start = line;
 
         if (!take_assignment(&line, pairs) && exports) {
-            struct strv words = {0};
+            CLEANUP(strv_clear) struct strv words = {0};
 
             line = start;
             bool is_valid = split_line(&line, &words, err) == 0 &&
                             take_options(&words, pairs, exports, err) == 0;
 
-            strv_clear(&words);
             if (!is_valid)
                 return fail(err, "%s: %s", path, err->text);
         }

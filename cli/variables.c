@@ -86,20 +86,19 @@ static int apply_keys(struct parser *parser, const char *prefix, const struct st
         bool inverted;
         const char *key = pairs->items[i], *advice;
         const struct option_row *row = option_of_mca_key(key, &inverted);
-        char *origin = xasprintf("%s%s", prefix, key);
+        CLEANUP_FREE char *origin = xasprintf("%s%s", prefix, key);
         if (row)
             result =
                 apply_value(parser, (struct use){row, origin, pairs->items[i + 1], NULL}, inverted);
         else if ((typed || parser->run->verbose) && (advice = foreign_key_advice(key)))
             parser_note_no_effect(parser, origin, advice);
-        free(origin);
     }
     return result;
 }
 
 static int apply_row_variables(struct parser *parser, const struct option_row *row, bool ours)
 {
-    struct strv names = {0};
+    CLEANUP(strv_clear) struct strv names = {0};
     int result = 0;
 
     strv_split(&names, row->variables, " ");
@@ -109,7 +108,6 @@ static int apply_row_variables(struct parser *parser, const struct option_row *r
         if (starts_with(name, "MUSTER_") == ours)
             result = apply_value(parser, (struct use){row, name, value, NULL}, false);
     }
-    strv_clear(&names);
     return result;
 }
 
@@ -124,7 +122,7 @@ static int apply_variables(struct parser *parser, bool ours)
 static int apply_mca_variables(struct parser *parser, const char *prefix)
 {
     const struct strv *env = &parser->invocation->env;
-    struct strv pairs = {0};
+    CLEANUP(strv_clear) struct strv pairs = {0};
 
     for (int i = 0; i < env->count; i++) {
         const char *entry = env->items[i], *equals = strchr(entry, '=');
@@ -134,9 +132,8 @@ static int apply_mca_variables(struct parser *parser, const char *prefix)
             strv_add(&pairs, equals + 1);
         }
     }
-    int result = apply_keys(parser, prefix, &pairs, false);
-    strv_clear(&pairs);
-    return result;
+
+    return apply_keys(parser, prefix, &pairs, false);
 }
 
 /* Applies the launcher's keys, and passes the others to the ranks as OMPI_MCA_ variables. The pairs
@@ -146,10 +143,9 @@ static int use_parameters(struct parser *parser, const char *prefix, struct strv
     int result = apply_keys(parser, prefix, pairs, typed);
     bool inverted;
     for (int i = pairs->count - 2; i >= 0; i -= 2) {
-        char *name = xasprintf("OMPI_MCA_%s", pairs->items[i]);
+        CLEANUP_FREE char *name = xasprintf("OMPI_MCA_%s", pairs->items[i]);
         if (!option_of_mca_key(pairs->items[i], &inverted) && !env_get(&parser->file_env, name))
             env_set(&parser->file_env, name, pairs->items[i + 1]);
-        free(name);
     }
     strv_clear(pairs);
     return result;
@@ -158,15 +154,13 @@ static int use_parameters(struct parser *parser, const char *prefix, struct strv
 static int apply_tune_file(struct parser *parser, const char *path)
 {
     const char *text = parser_read(parser, path, "--tune");
-    struct strv pairs = {0}, exports = {0};
+    CLEANUP(strv_clear) struct strv pairs = {0}, exports = {0};
     int result = text ? parameters_parse(text, path, &pairs, &exports, parser->err) : -1;
     for (int i = 0; i < exports.count && result == 0; i++)
         result =
             export_weakly(parser, &(struct use){option_named("x"), path, exports.items[i], NULL});
     if (result == 0)
         result = use_parameters(parser, "--tune's ", &pairs, true);
-    strv_clear(&pairs);
-    strv_clear(&exports);
     return result;
 }
 
@@ -177,18 +171,16 @@ static int apply_parameter_file(struct parser *parser)
 
     if (home == NULL || home[0] != '/')
         return 0;
-    char *path = path_from(home, PARAMETER_FILE);
+    CLEANUP_FREE char *path = path_from(home, PARAMETER_FILE);
     if (strv_has(&parser->invocation->files, path) ||
         (!parser->invocation->is_second && access(path, R_OK) == 0)) {
         const char *text = parser_read(parser, path, "Open MPI's parameters");
 
-        struct strv pairs = {0};
+        CLEANUP(strv_clear) struct strv pairs = {0};
         result = text ? parameters_parse(text, "~/" PARAMETER_FILE, &pairs, NULL, parser->err) : -1;
         if (result == 0)
             result = use_parameters(parser, "mca-params.conf's ", &pairs, false);
-        strv_clear(&pairs);
     }
-    free(path);
     return result;
 }
 

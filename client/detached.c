@@ -31,7 +31,7 @@ static int by_start(const void *one, const void *other)
 static struct records read_records(const char *cluster)
 {
     struct records records = {0};
-    struct strv ids = {0};
+    CLEANUP(strv_clear) struct strv ids = {0};
     struct record record;
     struct error ignored; /* a damaged record is skipped; --attach reports why */
 
@@ -43,7 +43,6 @@ static struct records read_records(const char *cluster)
         else
             record_close(&record);
     }
-    strv_clear(&ids);
     if (records.count)
         qsort(records.items, (size_t)records.count, sizeof *records.items, by_start);
     return records;
@@ -58,8 +57,8 @@ static void free_records(struct records records)
 
 static void print_row(FILE *out, const struct record *record)
 {
-    char *command = scrub_controls(strv_join(&record->start.argv, " "), ' ', "");
-    char *problem = scrub_controls(xstrdup(record->end.problem), ' ', "");
+    CLEANUP_FREE char *command = scrub_controls(strv_join(&record->start.argv, " "), ' ', "");
+    CLEANUP_FREE char *problem = scrub_controls(xstrdup(record->end.problem), ' ', "");
     int shown = (int)strnlen(command, LONGEST_COMMAND);
     char started[32] = "?", status[16] = "-", length[32] = "-";
     int seconds = record->end.seconds;
@@ -79,8 +78,6 @@ static void print_row(FILE *out, const struct record *record)
             command[shown] ? "..." : "");
     if (problem)
         fprintf(out, "  its output is not whole: %s\n", problem);
-    free(problem);
-    free(command);
 }
 
 void detached_print(FILE *out, const char *cluster, bool shows_all)

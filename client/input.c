@@ -141,7 +141,7 @@ static void keep(struct client_input *input, const struct read_task *reading)
 static void on_read(void *owner, void *task)
 {
     struct client_input *input = owner;
-    struct read_task *reading = task;
+    CLEANUP_FREE struct read_task *reading = task;
 
     if (reading->error) {
         input->ended = true;
@@ -155,7 +155,6 @@ static void on_read(void *owner, void *task)
     } else {
         stream_end(input->stream);
     }
-    free(reading);
 }
 
 static struct kept_input *begin_keeping(void)

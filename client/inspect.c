@@ -5,12 +5,13 @@
 #include "client/client.h"
 #include "client/debug.h"
 #include "client/query.h"
+#include "util/alloc.h"
 #include "util/status.h"
 
 int client_inspect(struct event_base *base, const struct options *options)
 {
     enum query_kind kind = options->mode == MODE_DEBUG ? QUERY_DEBUG : QUERY_STACKS;
-    char *id = xstrdup(options->run.target);
+    CLEANUP_FREE char *id = xstrdup(options->run.target);
     struct error err;
     int hnp = query_find_run(&id, &err), status = STATUS_REFUSED;
     struct message submit =
@@ -22,6 +23,5 @@ int client_inspect(struct event_base *base, const struct options *options)
         status = client_debug(base, hnp, &submit, options->debugged);
     else
         status = client_run(base, hnp, options, &submit, NULL);
-    free(id);
     return status;
 }

@@ -24,24 +24,22 @@ void last_messages_reserve_room(struct last_messages *self)
 
     if (path == NULL)
         return;
-    char *folder = path_folder(path);
+    CLEANUP_FREE char *folder = path_folder(path);
 
     self->room = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
     if (self->room > 0)
         posix_fallocate(self->room, 0, ROOM_BYTES);
-    free(folder);
     free(path);
 }
 
 void last_messages_add(struct last_messages *self, struct bytes lines)
 {
-    char *all = xasprintf("%s%.*s", self->text, (int)lines.size, lines.start);
+    CLEANUP_FREE char *all = xasprintf("%s%.*s", self->text, (int)lines.size, lines.start);
     const char *end = all + strlen(all), *start = all, *next;
 
     while (end - start >= (long)sizeof self->text && (next = strchr(start, '\n')) && next + 1 < end)
         start = next + 1;
     snprintf(self->text, sizeof self->text, "%s", start);
-    free(all);
 }
 
 void last_messages_repeat(struct last_messages *self)

@@ -52,7 +52,7 @@ static void add_tagged(struct evbuffer *buffer, const struct output_sink *sink, 
                        struct output_source source, struct bytes data)
 {
     bool continues = sink->mid_line && is_same_source(sink->last, source);
-    char *tag = pattern_expand(source.job == 0 ? "" : pattern, source);
+    CLEANUP_FREE char *tag = pattern_expand(source.job == 0 ? "" : pattern, source);
     size_t tag_size = strlen(tag);
     const char *end = data.start + data.size;
 
@@ -66,7 +66,6 @@ static void add_tagged(struct evbuffer *buffer, const struct output_sink *sink, 
             buffer_add(buffer, tag, tag_size);
         buffer_add(buffer, line, (size_t)(next - line));
     }
-    free(tag);
 }
 
 static bool is_text(struct bytes data)
@@ -112,7 +111,7 @@ static void show(struct client_output *output, struct output_source source, stru
 static struct spool *write_file(struct client_output *output, const char *pattern,
                                 struct output_source source, struct bytes data)
 {
-    char *path = pattern_expand(pattern, source);
+    CLEANUP_FREE char *path = pattern_expand(pattern, source);
     struct spool *spool = table_get(&output->files, path);
     enum spool_file_mode mode = spool ? SPOOL_APPEND : SPOOL_CREATE;
 
@@ -122,7 +121,6 @@ static struct spool *write_file(struct client_output *output, const char *patter
     }
     if (!output->files_failed && (data.size > 0 || mode == SPOOL_CREATE))
         buffer_add(spool_to_file(spool, path, mode), data.start, data.size);
-    free(path);
     return spool;
 }
 
@@ -184,14 +182,12 @@ void output_complain(struct client_output *output, const char *format, ...)
     va_list arguments;
 
     va_start(arguments, format);
-    char *message = xvasprintf(format, arguments);
+    CLEANUP_FREE char *message = xvasprintf(format, arguments);
     va_end(arguments);
-    char *line = xasprintf("muster: %s\n", message);
+    CLEANUP_FREE char *line = xasprintf("muster: %s\n", message);
 
     show(output, (struct output_source){.stream = FRAME_STDERR},
          (struct bytes){line, strlen(line)});
-    free(line);
-    free(message);
 }
 
 static void on_failed(void *owner, int fd, const char *path, int error)

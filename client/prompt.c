@@ -181,13 +181,12 @@ void prompt_ask(struct prompt *prompt, const struct ask_message *question)
         prompt->handler(prompt->owner, prompt->wanted->text);
         return;
     }
-    char *text = format_question(question);
+    CLEANUP_FREE char *text = format_question(question);
     int fd = prefers_helper ? -1 : open_terminal();
     if (fd >= 0)
         ask_terminal(prompt, fd, text, question->kind == QUESTION_CONFIRM);
     else
         fd = start_helper(prompt, text);
-    free(text);
     if (fd < 0) {
         prompt->handler(prompt->owner, NULL);
         return;
@@ -197,11 +196,10 @@ void prompt_ask(struct prompt *prompt, const struct ask_message *question)
 
 static void free_passphrase(void *argument)
 {
-    struct passphrase *passphrase = argument;
+    CLEANUP_FREE struct passphrase *passphrase = argument;
 
     free_secret(passphrase->text);
     free(passphrase->given.items);
-    free(passphrase);
 }
 
 void prompt_free(struct prompt *prompt)

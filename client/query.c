@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "transport/local/socket.h"
+#include "util/alloc.h"
 #include "util/status.h"
 #include "util/version.h"
 
@@ -118,13 +119,12 @@ int queries_report_unanswered(const struct queries *queries)
 void queries_clear(struct queries *queries)
 {
     for (int i = 0; i < queries->count; i++) {
-        struct asked_hnp *asked = queries->items[i];
+        CLEANUP_FREE struct asked_hnp *asked = queries->items[i];
 
         wire_close(asked->wire);
         free(asked->answer ? asked->answer : text_close(&asked->text));
         strv_clear(&asked->runs);
         free(asked->address);
-        free(asked);
     }
     free(queries->items);
     event_base_free(queries->base);
@@ -153,10 +153,9 @@ static int choose_run(const struct queries *queries, char **id, struct error *er
     if (fd >= 0 && *id == NULL)
         *id = xstrdup(ids.items[0]);
     if (ids.count > 1) {
-        char *list = strv_join(&ids, ", ");
+        CLEANUP_FREE char *list = strv_join(&ids, ", ");
 
         error_set(err, "you have %d runs here; give one of their ids: %s", ids.count, list);
-        free(list);
         cause = EINVAL;
     } else if (fd < 0) {
         error_set(err, "no run of yours%s%s is active on this machine", *id ? " with the id " : "",

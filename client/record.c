@@ -61,11 +61,9 @@ static char *folder_of(const char *id)
 
 static int open_file(const struct record *record, const char *name, int flags)
 {
-    char *path = path_from(record->folder, name);
-    int fd = open(path, flags | O_CLOEXEC, 0600);
+    CLEANUP_FREE char *path = path_from(record->folder, name);
 
-    free(path);
-    return fd;
+    return open(path, flags | O_CLOEXEC, 0600);
 }
 
 static const char *format_now(char text[TIME_SIZE])
@@ -79,11 +77,10 @@ static bool write_json(int fd, const struct field *fields, const void *value)
     json_t *object = must_have(json_object());
 
     codec_encode(fields, value, object);
-    char *text = must_have(json_dumps(object, 0));
+    CLEANUP_FREE char *text = must_have(json_dumps(object, 0));
     bool is_written =
         lseek(fd, 0, SEEK_SET) == 0 && dprintf(fd, "%s\n", text) > 0 && fsync(fd) == 0;
 
-    free(text);
     json_decref(object);
     return is_written;
 }
@@ -96,22 +93,19 @@ static int refuse_folder(const char *folder, struct error *err)
 
 int record_check_folder(struct error *err)
 {
-    char *folder = folder_of("");
+    CLEANUP_FREE char *folder = folder_of("");
     bool is_usable = path_make_folders(folder, 0700) == 0 && access(folder, W_OK | X_OK) == 0;
-    int result = is_usable ? 0 : refuse_folder(folder, err);
 
-    free(folder);
-    return result;
+    return is_usable ? 0 : refuse_folder(folder, err);
 }
 
 int record_open_scratch(struct error *err)
 {
-    char *folder = folder_of("");
+    CLEANUP_FREE char *folder = folder_of("");
     int fd = path_open_scratch(folder);
 
     if (fd < 0)
         refuse_folder(folder, err);
-    free(folder);
     return fd;
 }
 
@@ -139,11 +133,10 @@ static bool create_files(const struct record *record, const struct record_start 
 static void remove_files(const struct record *record, const int *fds)
 {
     for (int i = 0; i < COUNT_OF(file_names) && fds[i] >= 0; i++) {
-        char *path = path_from(record->folder, file_names[i]);
+        CLEANUP_FREE char *path = path_from(record->folder, file_names[i]);
 
         close(fds[i]);
         unlink(path);
-        free(path);
     }
     rmdir(record->folder);
 }
@@ -252,7 +245,7 @@ void record_close(struct record *record)
 
 void record_list(struct strv *ids)
 {
-    char *folder = folder_of("");
+    CLEANUP_FREE char *folder = folder_of("");
     DIR *entries = opendir(folder);
 
     for (struct dirent *entry; entries && (entry = readdir(entries));)
@@ -260,5 +253,4 @@ void record_list(struct strv *ids)
             strv_add(ids, entry->d_name);
     if (entries)
         closedir(entries);
-    free(folder);
 }

@@ -69,12 +69,11 @@ static int start_holder(char **argv, struct error *err)
  * descendants. */
 static void add_pmix_library(pid_t program, struct strv *arguments)
 {
-    struct strv paths = {0};
+    CLEANUP(strv_clear) struct strv paths = {0};
     libraries_of_process(program, &paths);
     const char *path = libraries_find(&paths, "libpmix.so");
     if (path)
         strv_take(arguments, xasprintf("--pmix-library=%s", path));
-    strv_clear(&paths);
 }
 
 int singleton_prepare(struct singleton *self, char **argv, struct strv *arguments,

@@ -96,7 +96,8 @@ static void configure(struct daemon *daemon, const struct configure_message *tim
 
 static void handle_message(struct daemon *daemon, const struct message *message)
 {
-    char *text = message->type == MSG_TOPOLOGY ? topology_encode(daemon->host.topology) : NULL;
+    CLEANUP_FREE char *text =
+        message->type == MSG_TOPOLOGY ? topology_encode(daemon->host.topology) : NULL;
     struct message reply = {message->type, message->id, .is_reply = true, .text = {text}};
 
     if (message->type == MSG_CONFIGURE)
@@ -107,7 +108,6 @@ static void handle_message(struct daemon *daemon, const struct message *message)
         taken_cpus_unlock(daemon->taken_cpus);
     if (text || (message->type == MSG_CONFIGURE && message->id))
         wire_send_message(daemon->channel, 0, &reply);
-    free(text);
 }
 
 static void on_channel_frame(void *owner, const struct frame *frame)

@@ -60,10 +60,10 @@ void host_facts_send_hello(const struct local_host *host, const struct taken_cpu
     struct utsname system;
 
     uname(&system);
-    char *topology = topology_encode(host->topology);
+    CLEANUP_FREE char *topology = topology_encode(host->topology);
     size_t size = strlen(topology);
-    char *hash = xasprintf("%016" PRIx64, hash_bytes(topology, size));
-    char *machine = identify_machine(network->stack, system.nodename);
+    CLEANUP_FREE char *hash = xasprintf("%016" PRIx64, hash_bytes(topology, size));
+    CLEANUP_FREE char *machine = identify_machine(network->stack, system.nodename);
     struct hello_message hello = {
         .release = muster_release,
         .pid = getpid(),
@@ -80,15 +80,12 @@ void host_facts_send_hello(const struct local_host *host, const struct taken_cpu
     };
 
     wire_send_message(wire, 0, &(struct message){.type = MSG_HELLO, .hello = hello});
-    free(machine);
-    free(hash);
-    free(topology);
 }
 
 void host_facts_send_devices(const struct local_host *host, int id, struct wire *wire)
 {
     struct message reply = message_reply(MSG_DEVICES, id);
-    struct strv env = {0};
+    CLEANUP(strv_clear) struct strv env = {0};
 
     if (host->topology->described_devices)
         devices_copy(&reply.devices, host->topology->described_devices);
@@ -98,5 +95,4 @@ void host_facts_send_devices(const struct local_host *host, int id, struct wire 
     devices_narrow(&reply.devices, &env);
     wire_send_message(wire, 0, &reply);
     devices_clear(&reply.devices);
-    strv_clear(&env);
 }

@@ -29,11 +29,9 @@ static int read_number(const char *path)
 
 static bool has_match(const char *pattern)
 {
-    glob_t matches;
-    bool found = glob(pattern, GLOB_NOSORT, NULL, &matches) == 0;
+    CLEANUP(globfree) glob_t matches = {0};
 
-    globfree(&matches);
-    return found;
+    return glob(pattern, GLOB_NOSORT, NULL, &matches) == 0;
 }
 
 static const char *sys_path(char path[PATH_MAX], const struct interface *one, const char *file)
@@ -55,7 +53,7 @@ static void inspect(struct interface *one)
 static void list_rdma_ports(struct strv *ports)
 {
     static const char folder[] = "/sys/class/infiniband/";
-    glob_t states;
+    CLEANUP(globfree) glob_t states = {0};
 
     glob("/sys/class/infiniband/*/ports/*/state", 0, NULL, &states);
     for (size_t i = 0; i < states.gl_pathc; i++) {
@@ -66,7 +64,6 @@ static void list_rdma_ports(struct strv *ports)
             strv_take(ports, xasprintf("%.*s:%.*s", (int)(end - device), device,
                                        (int)strcspn(port, "/"), port));
     }
-    globfree(&states);
 }
 
 /* No bytes for an address that is not IP, or is one of those that every IPv6 interface has. */
@@ -85,11 +82,9 @@ static struct bytes ip_of(const struct sockaddr *address)
 static bool is_login(const char *address)
 {
     const char *connection = getenv("SSH_CONNECTION"); /* CLIENT PORT SERVER PORT */
-    char *word = xasprintf(" %s ", address);
-    bool found = connection && strstr(connection, word);
+    CLEANUP_FREE char *word = xasprintf(" %s ", address);
 
-    free(word);
-    return found;
+    return connection && strstr(connection, word);
 }
 
 static void add(struct interfaces *self, const struct ifaddrs *one)

@@ -182,7 +182,7 @@ bool keeper_pool_forward(struct keeper_pool *pool, const struct frame *frame)
 /* Kills what a dead keeper left. Each living keeper leads a session, which is spared. */
 static void kill_orphans(struct keeper_pool *pool)
 {
-    struct ints spared = {0};
+    CLEANUP(ints_clear) struct ints spared = {0};
 
     for (int i = 0; i < pool->detached.count; i++)
         *APPEND(spared.items, spared.count) = pool->detached.items[i];
@@ -191,7 +191,6 @@ static void kill_orphans(struct keeper_pool *pool)
             *APPEND(spared.items, spared.count) = keeper->pid;
     *APPEND(spared.items, spared.count) = getsid(0); /* a keeper that has only just been forked */
     processes_kill_children(&spared);
-    free(spared.items);
 }
 
 static struct pool_entry *find_by_pid(const struct keeper_pool *pool, pid_t pid)

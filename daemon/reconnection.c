@@ -45,13 +45,10 @@ static struct cmsghdr *prepare(struct hand_over *it)
 
 static int open_socket(const struct link_key *key, int (*opener)(const char *address))
 {
-    char *name = hex_encode(key->name, sizeof key->name);
-    char *address = xasprintf("@muster-link.%s", name);
-    int fd = opener(address);
+    CLEANUP_FREE char *name = hex_encode(key->name, sizeof key->name);
+    CLEANUP_FREE char *address = xasprintf("@muster-link.%s", name);
 
-    free(address);
-    free(name);
-    return fd;
+    return opener(address);
 }
 
 static bool await_readable(int fd, double seconds)

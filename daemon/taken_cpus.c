@@ -19,23 +19,21 @@ enum {
 
 static char *list_taken(int fd)
 {
-    struct ints cpus = {0};
+    CLEANUP(ints_clear) struct ints cpus = {0};
 
     cpu_locks_of_others(fd, getpid(), &cpus);
-    char *list = ranges_format(cpus.items, cpus.count);
-    free(cpus.items);
-    return list;
+
+    return ranges_format(cpus.items, cpus.count);
 }
 
 static bool is_full(int fd, const struct topology *topology)
 {
-    struct ints cpus = {0};
+    CLEANUP(ints_clear) struct ints cpus = {0};
     bool full = true;
 
     cpu_locks_of_others(fd, getpid(), &cpus);
     for (int i = 0; i < topology->thread_count && full; i++)
         full = ints_set_has(&cpus, topology->os_index[i]);
-    free(cpus.items);
     return full;
 }
 

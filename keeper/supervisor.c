@@ -204,7 +204,7 @@ static int start_next(struct launch *launch, struct error *err)
     struct local_rank *rank = &launch->job->ranks[launch->next];
     struct stdin_reader *reader = launch->readers[launch->next];
     bool has_peers = local_job_has_peers(launch->job);
-    struct strv env = {0};
+    CLEANUP(strv_clear) struct strv env = {0};
     int fds[RANK_FD_COUNT];
 
     environment_of_rank(&env, launch->job, rank->plan);
@@ -214,7 +214,6 @@ static int start_next(struct launch *launch, struct error *err)
         pmix_service_add_variables(self->pmix, rank, &env);
     int status =
         rank_start(rank, &launch->programs[rank->plan->program], &env, reader != NULL, fds, err);
-    strv_clear(&env);
     if (status != 0)
         return status;
     output_pipes_add(self->output, FRAME_STDOUT, local_rank_sender(rank), fds[RANK_OUT], has_peers);

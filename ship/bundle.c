@@ -78,12 +78,12 @@ static char *name_of(const char *path, const struct stat *status)
 
     for (size_t size = strlen(own); size > 1 && own[size - 1] == '/';)
         own[--size] = '\0';
-    char *real = S_ISDIR(status->st_mode) && basename(own)[strspn(basename(own), ".")] == '\0'
-                     ? realpath(own, NULL)
-                     : NULL;
+    CLEANUP_FREE char *real =
+        S_ISDIR(status->st_mode) && basename(own)[strspn(basename(own), ".")] == '\0'
+            ? realpath(own, NULL)
+            : NULL;
 
     name = xstrdup(basename(real ? real : own));
-    free(real);
     free(own);
     return name;
 }
@@ -115,11 +115,9 @@ static int add_preloaded(struct manifest *manifest, const char *path, struct err
         return fail(err, "nothing to preload: cannot read %s: %m", path);
     if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode)) /* a pipe may never end */
         return fail(err, "nothing to preload: %s is not a regular file or a directory", path);
-    char *name = name_of(path, &status);
-    int result = add_as(manifest, name, path, &status, err);
+    CLEANUP_FREE char *name = name_of(path, &status);
 
-    free(name);
-    return result;
+    return add_as(manifest, name, path, &status, err);
 }
 
 int bundle_files(struct bundle *bundle, const struct strv *paths,
@@ -130,12 +128,11 @@ int bundle_files(struct bundle *bundle, const struct strv *paths,
     for (int i = 0; result == 0 && i < paths->count; i++)
         result = add_preloaded(&bundle->manifest, paths->items[i], err);
     for (const struct job_program *at = programs; result == 0 && at < programs + count; at++) {
-        char *path = command_locate(at, at->argv.items[0], at->cwd);
+        CLEANUP_FREE char *path = command_locate(at, at->argv.items[0], at->cwd);
 
         if (path == NULL)
             path = path_from(at->cwd, at->argv.items[0]);
         result = add_preloaded(&bundle->manifest, path, err);
-        free(path);
     }
     return result;
 }

@@ -119,6 +119,11 @@ char *text_close(struct text *text)
     return text->bytes;
 }
 
+void free_pointer_at(void *address)
+{
+    free(*(void **)address);
+}
+
 void free_secret(char *text)
 {
     if (text)

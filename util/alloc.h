@@ -15,6 +15,12 @@
     ((array) = grow_array((array), (size_t)(count), sizeof(__typeof__(*(array)))),                 \
      &(array)[(count)++])
 
+/* Put before the declaration of a local variable, which must have an initializer. The first calls
+ * `function` with the variable's address when its block is left, and the second frees a pointer. */
+#define CLEANUP(function) __attribute__((cleanup(function)))
+#define CLEANUP_FREE CLEANUP(free_pointer_at)
+void free_pointer_at(void *address);
+
 _Noreturn void out_of_memory(void);
 
 /* Returns a pointer that another library allocated, or ends the process if it is NULL. */

@@ -22,8 +22,7 @@ void complain(const char *format, ...)
     va_list arguments;
 
     va_start(arguments, format);
-    char *message = xvasprintf(format, arguments);
+    CLEANUP_FREE char *message = xvasprintf(format, arguments);
     va_end(arguments);
     fprintf(stderr, "muster: %s\n", message);
-    free(message);
 }

@@ -24,16 +24,15 @@ const char *path_without_dot(const char *path)
 
 void path_split_search(struct strv *paths, const char *list, const char *cwd, const char *name)
 {
-    struct strv folders = {0};
+    CLEANUP(strv_clear) struct strv folders = {0};
 
     strv_split(&folders, list, ":");
     for (int i = 0; i < folders.count; i++) {
-        char *path = name ? path_from(folders.items[i], name) : xstrdup(folders.items[i]);
+        CLEANUP_FREE char *path =
+            name ? path_from(folders.items[i], name) : xstrdup(folders.items[i]);
 
         strv_take(paths, path_from(cwd, path_without_dot(path)));
-        free(path);
     }
-    strv_clear(&folders);
 }
 
 char *path_folder(const char *path)
@@ -79,12 +78,11 @@ const char *path_temporary_folder(void)
 
 int path_open_scratch(const char *folder)
 {
-    char *path = path_from(folder, ".muster.XXXXXX");
+    CLEANUP_FREE char *path = path_from(folder, ".muster.XXXXXX");
     int fd = mkostemp(path, O_CLOEXEC);
 
     if (fd >= 0)
         unlink(path);
-    free(path);
     return fd;
 }
 

@@ -23,6 +23,12 @@ static int compare_ints(const void *one, const void *other)
     return (*(const int *)one > *(const int *)other) - (*(const int *)one < *(const int *)other);
 }
 
+void ints_clear(struct ints *numbers)
+{
+    free(numbers->items);
+    *numbers = (struct ints){0};
+}
+
 void ints_make_set(struct ints *numbers)
 {
     int kept = 0;

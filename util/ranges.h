@@ -11,6 +11,8 @@ struct ints {
     int count;
 };
 
+void ints_clear(struct ints *numbers);
+
 /* A set is ascending, with no number twice. */
 void ints_make_set(struct ints *numbers);
 bool ints_set_has(const struct ints *set, int number);

@@ -116,10 +116,9 @@ void env_set_number(struct strv *env, const char *name, int value)
 void env_set_list(struct strv *env, const char *name, const struct strv *list,
                   const char *separator)
 {
-    char *value = strv_join(list, separator);
+    CLEANUP_FREE char *value = strv_join(list, separator);
 
     env_set(env, name, value);
-    free(value);
 }
 
 void env_put(struct strv *env, const char *entry)

@@ -1,4 +1,5 @@
 #include "hnp/base/client_ref.h"
+#include "util/alloc.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -29,14 +30,13 @@ void client_connect(struct client_ref *client, stream_handler *handle, void *own
 
 void client_print(struct client_ref *client, enum frame_kind stream, struct text *text)
 {
-    char *bytes = text_close(text);
+    CLEANUP_FREE char *bytes = text_close(text);
 
     for (size_t at = 0; at < text->size; at += OWN_TEXT_PIECE) {
         struct bytes piece = {bytes + at, MIN(text->size - at, OWN_TEXT_PIECE)};
 
         stream_write(&client->stdio[stream], piece);
     }
-    free(bytes);
 }
 
 void client_say(struct client_ref *client, const char *format, ...)
@@ -66,7 +66,8 @@ void client_log(struct client_ref *client, const struct log_message *log)
     /* Log messages have no flow control, so they are dropped while the reader is stalled. */
     if (size == 0 || client_unwritten(client, FRAME_STDERR) > LOG_WINDOW)
         return;
-    char *lines = xasprintf("%s%s", log->text, log->text[size - 1] == '\n' ? "" : "\n");
+    CLEANUP_FREE char *lines =
+        xasprintf("%s%s", log->text, log->text[size - 1] == '\n' ? "" : "\n");
     FILE *out = text_open(&text);
 
     if (client->repeats_help)
@@ -76,7 +77,6 @@ void client_log(struct client_ref *client, const struct log_message *log)
     else
         repeats_filter(&client->repeats, (struct bytes){lines, strlen(lines)}, true, out);
     client_print(client, FRAME_STDERR, &text);
-    free(lines);
 }
 
 void client_expect_help(struct client_ref *client, const struct output_options *options)

@@ -67,10 +67,9 @@ void context_log(struct context *context, const char *format, ...)
     if (context->settings.cluster == NULL)
         return;
     va_start(arguments, format);
-    char *line = xvasprintf(format, arguments);
+    CLEANUP_FREE char *line = xvasprintf(format, arguments);
     va_end(arguments);
     context->io.log(context->io.owner, line);
-    free(line);
 }
 
 int next_id(int *last)

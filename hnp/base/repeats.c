@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "util/alloc.h"
 #include "util/strv.h"
 
 #define RULE "--------------------------------------------------------------------------\n"
@@ -38,18 +39,15 @@ static void remember(struct repeats *repeats, const char *topic, const char *tex
  * or the number of lines does. */
 static char *difference(const struct repeat *repeat, const char *text)
 {
-    struct strv lines = {0}, changed = {0};
+    CLEANUP(strv_clear) struct strv lines = {0}, changed = {0};
 
     strv_split(&lines, text, "\n");
     for (int i = 0; i < lines.count && i < repeat->lines.count; i++)
         if (strcmp(lines.items[i], repeat->lines.items[i]) != 0)
             strv_add(&changed, lines.items[i] + strspn(lines.items[i], " "));
     bool is_alike = lines.count == repeat->lines.count && changed.count < lines.count;
-    char *joined = is_alike ? strv_join(&changed, " | ") : NULL;
 
-    strv_clear(&lines);
-    strv_clear(&changed);
-    return joined;
+    return is_alike ? strv_join(&changed, " | ") : NULL;
 }
 
 /* The host's name if the "Local host:" line is all that has changed, or else NULL. */
@@ -64,7 +62,7 @@ static const char *only_host(const char *changed)
 
 static void fold_copy(struct repeats *repeats, struct repeat *repeat, const char *text, FILE *out)
 {
-    char *changed = difference(repeat, text);
+    CLEANUP_FREE char *changed = difference(repeat, text);
     const char *variant = changed ? changed : text;
     bool is_news = *variant && table_get(&repeat->variants, variant) == NULL;
     bool is_kept = is_news && repeats->remembered < MOST_REMEMBERED;
@@ -80,7 +78,6 @@ static void fold_copy(struct repeats *repeats, struct repeat *repeat, const char
     else if (is_news)
         fprintf(out, "muster: \"%s...\" again, with: %s\n", repeat->start, changed);
     repeat->count += changed || !is_news;
-    free(changed);
 }
 
 void repeats_fold(struct repeats *repeats, const char *topic, const char *text, FILE *out)
@@ -159,13 +156,12 @@ void repeats_report(struct repeats *repeats, FILE *out)
 {
     for (int i = 0; i < repeats->count; i++) {
         struct repeat *repeat = repeats->items[i];
-        char *hosts = strv_join(&repeat->hosts, ",");
+        CLEANUP_FREE char *hosts = strv_join(&repeat->hosts, ",");
 
         if (repeat->count)
             fprintf(out, "muster: \"%s...\" came %d more time%s%s%s; --repeat-warnings shows all\n",
                     repeat->start, repeat->count, plural(repeat->count), *hosts ? ", also on " : "",
                     hosts);
-        free(hosts);
         strv_clear(&repeat->lines);
         strv_clear(&repeat->hosts);
         table_clear(&repeat->variants, NULL);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "hnp/report/findings.h"
+#include "util/alloc.h"
 
 struct host_check {
     struct message reply; /* first, so that the table of replies can hold this struct */
@@ -30,7 +31,7 @@ static int list_programs(const struct run_spec *spec, struct job_program **list)
 
 static bool is_sent(const struct run_spec *spec, const struct program_spec *program)
 {
-    struct strv argv = {0};
+    CLEANUP(strv_clear) struct strv argv = {0};
 
     strv_add_all(&argv, &program->argv);
     sources_rename(spec, program->wdir, &argv);
@@ -40,7 +41,6 @@ static bool is_sent(const struct run_spec *spec, const struct program_spec *prog
     for (int i = 0; i < spec->preload_files.count; i++)
         sent |= argv.items[0][0] != '/' &&
                 strcmp(basename(spec->preload_files.items[i]), basename(argv.items[0])) == 0;
-    strv_clear(&argv);
     return sent;
 }
 
@@ -144,11 +144,10 @@ bool check_advance(struct check *check, struct request *request, struct claims *
 
 static void free_host_check(void *value)
 {
-    struct host_check *asked = value;
+    CLEANUP_FREE struct host_check *asked = value;
 
     call_cancel(&asked->call);
     message_release(&asked->reply);
-    free(asked);
 }
 
 void check_clear(struct check *check)

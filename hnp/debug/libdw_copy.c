@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "util/alloc.h"
 #include "util/file.h"
 #include "util/os/libraries.h"
 
@@ -21,7 +22,7 @@ static int append_file(FILE *out, const char *path)
 static void perform(struct task *task)
 {
     struct libdw_copy *copy = (struct libdw_copy *)task;
-    struct strv folders = {0}, paths = {0};
+    CLEANUP(strv_clear) struct strv folders = {0}, paths = {0};
     FILE *out = text_open(&copy->content);
 
     libraries_system_folders(&folders);
@@ -34,17 +35,14 @@ static void perform(struct task *task)
     for (int i = 0; i < paths.count; i++)
         *APPEND(copy->sizes.items, copy->sizes.count) = append_file(out, paths.items[i]);
     text_close(&copy->content);
-    strv_clear(&paths);
-    strv_clear(&folders);
 }
 
 static void discard(struct task *task)
 {
-    struct libdw_copy *copy = (struct libdw_copy *)task;
+    CLEANUP_FREE struct libdw_copy *copy = (struct libdw_copy *)task;
 
     free(copy->sizes.items);
     free(copy->content.bytes);
-    free(copy);
 }
 
 struct libdw_copy *libdw_copy_start(struct context *context)

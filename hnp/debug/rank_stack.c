@@ -42,8 +42,8 @@ static struct stack_groups merge(const struct rank_stack *ranks, int count, bool
     struct table by_key = {0};
 
     for (const struct rank_stack *rank = ranks; rank < ranks + count; rank++) {
-        char *line = rank_stack_line(rank, is_whole),
-             *key = xasprintf("%d %s", rank->who.job, line);
+        CLEANUP_FREE char *line = rank_stack_line(rank, is_whole),
+                          *key = xasprintf("%d %s", rank->who.job, line);
         struct stack_group *group = table_get(&by_key, key);
 
         if (group == NULL) {
@@ -54,8 +54,6 @@ static struct stack_groups merge(const struct rank_stack *ranks, int count, bool
         }
         *APPEND(group->ranks.items, group->ranks.count) = rank->who.rank;
         group->host = group->host == rank->host ? group->host : NULL;
-        free(key);
-        free(line);
     }
     table_clear(&by_key, NULL);
     if (groups.count)

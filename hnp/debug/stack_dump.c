@@ -6,6 +6,7 @@
 #include "hnp/debug/rank_stack.h"
 #include "hnp/report/groups.h"
 #include "hnp/run/job.h"
+#include "util/alloc.h"
 
 static const double SECONDS_TO_ANSWER = 25; /* a keeper gives up sooner */
 static const double QUIET_SECONDS = 1;
@@ -217,14 +218,13 @@ static void gather(struct stack_dump *dump, struct groups *notes)
 static void print(struct stack_dump *dump)
 {
     struct request *asker = dump->asker;
-    struct groups notes = {0};
+    CLEANUP(groups_clear) struct groups notes = {0};
     struct text text;
 
     gather(dump, &notes);
     groups_print(text_open(&text), "muster: ", &notes);
     client_show_progress(&asker->client, "");
     client_print(&asker->client, FRAME_STDERR, &text);
-    groups_clear(&notes);
     if (dump->rank_count == 0)
         client_say(&asker->client, "no rank has started yet; --status says what the run waits for");
     if (asker->kind == REQUEST_STACKS_JSON)

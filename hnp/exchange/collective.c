@@ -5,6 +5,7 @@
 
 #include "hnp/exchange/barrier.h"
 #include "hnp/run/plan.h"
+#include "util/alloc.h"
 #include "util/limits.h"
 #include "util/status.h"
 
@@ -143,8 +144,8 @@ static void end_new_children(const struct collective *collective, const char *wh
  * the missing member is harmless. */
 static void fail_collective(struct collective *collective, struct missing_member gone)
 {
-    char *why = xasprintf("%s has exited, so a %s that includes it cannot complete", gone.name.text,
-                          collective_kind_name(collective));
+    CLEANUP_FREE char *why = xasprintf("%s has exited, so a %s that includes it cannot complete",
+                                       gone.name.text, collective_kind_name(collective));
 
     gone.is_harmless |= collective->survives;
     if (collective->survives && collective->identity.collective.kind == COLLECTIVE_CONNECT)
@@ -164,7 +165,6 @@ static void fail_collective(struct collective *collective, struct missing_member
         answer_status(&(struct asker){participant->keeper, MSG_COLLECTIVE, participant->id},
                       REPLY_FAILED, why);
     }
-    free(why);
     destroy(collective);
 }
 

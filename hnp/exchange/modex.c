@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "hnp/run/plan.h"
+#include "util/alloc.h"
 
 struct rank_copy {
     TAILQ_ENTRY(rank_copy) siblings;
@@ -34,11 +35,9 @@ static char *key_of(const char *job, int rank)
 
 static struct rank_copy *find_copy(const struct modex *modex, const char *job, int rank)
 {
-    char *key = key_of(job, rank);
-    struct rank_copy *copy = table_get(&modex->copies_by_rank, key);
+    CLEANUP_FREE char *key = key_of(job, rank);
 
-    free(key);
-    return copy;
+    return table_get(&modex->copies_by_rank, key);
 }
 
 static void drop_copy(struct modex *modex, struct rank_copy *copy)
@@ -77,7 +76,7 @@ static void answer_for_gone(const struct modex *modex, struct asker *asker, cons
 
 static void on_reply(void *owner, const struct message *reply)
 {
-    struct fetch *fetch = owner;
+    CLEANUP_FREE struct fetch *fetch = owner;
     struct modex *modex = fetch->modex;
     const struct job *job = run_find_job(fetch->run, fetch->job);
 
@@ -89,7 +88,6 @@ static void on_reply(void *owner, const struct message *reply)
         answer(&fetch->asker, (struct message){.data = reply->data});
     else if (job)
         keep_copy(modex, job, fetch->rank, reply->data);
-    free(fetch);
 }
 
 static void give_up(struct fetch *fetch)

@@ -57,12 +57,11 @@ static void pack(struct task *task)
 
 static void discard(struct task *task)
 {
-    struct packing *self = (struct packing *)task;
+    CLEANUP_FREE struct packing *self = (struct packing *)task;
 
     for (int i = 0; i < self->count; i++)
         free(self->pieces[i].bytes);
     packer_free(self->packer);
-    free(self);
 }
 
 /* A keeper closes its stream when it has stored all, or has failed to. */

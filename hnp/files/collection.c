@@ -77,13 +77,12 @@ static int open_directory(struct storing *self)
         self->directory = fresh;
         self->is_fresh = false;
     }
-    char *path = xasprintf("%s/%s", self->directory, self->host);
+    CLEANUP_FREE char *path = xasprintf("%s/%s", self->directory, self->host);
 
     if (path_make_folders(path, ACCESSPERMS) < 0)
         error_set(&self->err, "cannot make %s: %m", path);
     else
         self->unpacker = unpacker_create(path, NULL, NULL, &self->err);
-    free(path);
     return self->unpacker ? 0 : -1;
 }
 
@@ -111,13 +110,12 @@ static void free_pieces(struct pieces *pieces)
 
 static void discard(struct task *task)
 {
-    struct storing *self = (struct storing *)task;
+    CLEANUP_FREE struct storing *self = (struct storing *)task;
 
     free_pieces(&self->pieces);
     unpacker_free(self->unpacker);
     free(self->directory);
     free(self->host);
-    free(self);
 }
 
 static int find(const struct collection *self, const struct keeper_ref *keeper)
@@ -130,13 +128,12 @@ static int find(const struct collection *self, const struct keeper_ref *keeper)
 
 static void remove_host(struct collection *self, int index)
 {
-    struct write_back *from = self->hosts[index];
+    CLEANUP_FREE struct write_back *from = self->hosts[index];
 
     if (from->storing)
         task_release(&from->storing->task);
     free_pieces(&from->waiting);
     keeper_ref_set_work(from->keeper, NULL);
-    free(from);
     memmove(self->hosts + index, self->hosts + index + 1,
             (size_t)(--self->host_count - index) * sizeof(struct write_back *));
     if (self->host_count == 0)
@@ -172,10 +169,9 @@ static void on_packet(void *owner, const struct packet *packet)
     } else if (packet->type == PACKET_GONE) {
         give_up(self, find(self, from->keeper), "it was lost meanwhile");
     } else if (packet->type == PACKET_CLOSE) {
-        char *why = xstrndup(data.start, data.size);
+        CLEANUP_FREE char *why = xstrndup(data.start, data.size);
 
         give_up(self, find(self, from->keeper), why);
-        free(why);
     }
 }
 
@@ -266,11 +262,10 @@ static void show_progress(const struct collection *self, struct client_ref *clie
 {
     if (!client_progress_is_due(client, self->since + PROGRESS_DELAY))
         return;
-    char *text = xasprintf("muster: bringing results home: %lld of %lld MiB", self->bytes >> 20,
-                           self->expected_mib);
+    CLEANUP_FREE char *text = xasprintf("muster: bringing results home: %lld of %lld MiB",
+                                        self->bytes >> 20, self->expected_mib);
 
     client_show_progress(client, text);
-    free(text);
 }
 
 void collection_advance(struct collection *self, struct keeper_set *keepers, bool is_aborting)

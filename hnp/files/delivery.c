@@ -172,7 +172,7 @@ void delivery_free(struct delivery *self)
 /* Starts one broadcast for `first` and all later destinations that lack the same files. */
 static void send_wanted(struct delivery *self, struct destination *first)
 {
-    char *wanted = xmemdup(first->wanted, bits_size(self));
+    CLEANUP_FREE char *wanted = xmemdup(first->wanted, bits_size(self));
     struct keeper_list alike = {0};
 
     for (struct destination *to = first; to < self->destinations + self->destination_count; to++) {
@@ -188,7 +188,6 @@ static void send_wanted(struct delivery *self, struct destination *first)
     if (alike.count)
         add_broadcast(self, &alike, &self->sources->shipped.manifest, wanted, self->job);
     free(alike.items);
-    free(wanted);
 }
 
 static void show_progress(const struct delivery *self)
@@ -200,12 +199,11 @@ static void show_progress(const struct delivery *self)
         return;
     for (int i = 0; i < self->broadcast_count; i++)
         broadcast_add_progress(self->broadcasts[i], &done, &total);
-    char *text =
+    CLEANUP_FREE char *text =
         xasprintf("muster: sending files to %d host%s: %lld of %lld MiB", self->destination_count,
                   plural(self->destination_count), done >> 20, total >> 20);
 
     client_show_progress(client, text);
-    free(text);
 }
 
 int delivery_advance(struct delivery *self, struct error *err)

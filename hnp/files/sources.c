@@ -39,7 +39,7 @@ static void check_again(struct task *task)
 
 static void discard(struct task *task)
 {
-    struct sources *self = (struct sources *)task;
+    CLEANUP_FREE struct sources *self = (struct sources *)task;
 
     for (int i = 0; i < self->preloaded_count + self->shipped_count; i++) {
         strv_clear(&self->programs[i].argv);
@@ -52,7 +52,6 @@ static void discard(struct task *task)
     snapshot_clear(&self->snapshot);
     bundle_clear(&self->preloads);
     bundle_clear(&self->shipped);
-    free(self);
 }
 
 static void copy_program(struct job_program *copy, const struct run_spec *spec,
@@ -65,10 +64,10 @@ static void copy_program(struct job_program *copy, const struct run_spec *spec,
     copy->path = xstrdup(program->path);
     for (int i = 0; spec->prefix && i < 2; i++) {
         const char *name = i ? "LD_LIBRARY_PATH" : "PATH", *rest = env_get(&copy->env, name);
-        char *list = xasprintf("%s/%s:%s", spec->prefix, i ? "lib" : "bin", rest ? rest : "");
+        CLEANUP_FREE char *list =
+            xasprintf("%s/%s:%s", spec->prefix, i ? "lib" : "bin", rest ? rest : "");
 
         env_set(&copy->env, name, list);
-        free(list);
     }
 }
 
@@ -142,11 +141,10 @@ char *sources_original(const struct run_spec *spec, const char *in_work)
     char *rest = plain_path("/", in_work), *original = NULL;
 
     for (int i = 0; original == NULL && i < spec->preload_files.count; i++) {
-        char *source = plain_path("/", spec->preload_files.items[i]);
+        CLEANUP_FREE char *source = plain_path("/", spec->preload_files.items[i]);
         const char *below = source[0] ? place_within(strrchr(source, '/'), rest) : NULL;
 
         original = below ? xasprintf("%s%s", source, below) : NULL;
-        free(source);
     }
     if (original == NULL)
         original = xasprintf("%s%s", spec->cwd, rest);
@@ -160,11 +158,10 @@ static char *preloaded_name(const struct run_spec *spec, const char *wdir, const
     char *own = plain_path(wdir ? wdir : spec->cwd, program), *name = NULL;
 
     for (int i = 0; name == NULL && strchr(program, '/') && i < spec->preload_files.count; i++) {
-        char *source = plain_path("/", spec->preload_files.items[i]);
+        CLEANUP_FREE char *source = plain_path("/", spec->preload_files.items[i]);
 
         if (starts_with(own, source) && strchr("/", own[strlen(source)]))
             name = xasprintf("./%s", own + (basename(source) - source));
-        free(source);
     }
     free(own);
     return name;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "hnp/base/format.h"
+#include "util/alloc.h"
 #include "util/ranges.h"
 
 static const double PROGRESS_DELAY = 1;
@@ -42,7 +43,7 @@ int claims_add_named(struct claims *claims, struct registry *registry, const str
                      bool to_remove, struct error *err)
 {
     const struct hnp_settings *settings = &registry->context->settings;
-    struct named_hosts hosts = {0};
+    CLEANUP(named_hosts_clear) struct named_hosts hosts = {0};
     int result =
         request_hosts(&spec->request, settings->cluster ? NULL : settings->hostname, &hosts, err);
 
@@ -56,7 +57,6 @@ int claims_add_named(struct claims *claims, struct registry *registry, const str
         else if (!to_remove)
             registry_connect(host, claims->may_ask);
     }
-    named_hosts_clear(&hosts);
     return result;
 }
 
@@ -142,23 +142,21 @@ static bool connect_if_pending(const struct claims *claims, const struct claim *
 
 static void report_pending(const struct claims *claims, struct client_ref *client)
 {
-    struct strv pending = {0};
+    CLEANUP(strv_clear) struct strv pending = {0};
 
     for (int i = 0; i < claims->count; i++)
         if (is_pending(&claims->items[i]))
             strv_add(&pending, claims->items[i].host->name);
-    char *text =
+    CLEANUP_FREE char *text =
         xasprintf("muster: %d of %d hosts have answered; waiting for %s",
                   claims->count - pending.count, claims->count, format_hosts(&pending).text);
     client_show_progress(client, text);
-    free(text);
-    strv_clear(&pending);
     context_is_due(client->context, client->progress_at);
 }
 
 static void warn_of_hosts_outside_slurm(const struct claims *claims, struct client_ref *client)
 {
-    struct strv names = {0};
+    CLEANUP(strv_clear) struct strv names = {0};
     const char *first_why = NULL;
 
     for (int i = 0; i < claims->count; i++) {
@@ -172,13 +170,11 @@ static void warn_of_hosts_outside_slurm(const struct claims *claims, struct clie
         first_why = first_why ? first_why : why;
     }
     if (first_why) {
-        char *folded = hostnames_fold(names.items, names.count);
+        CLEANUP_FREE char *folded = hostnames_fold(names.items, names.count);
 
         client_say(client, "ranks on %s run outside the Slurm allocation (%s: %s)", folded,
                    names.items[0], first_why);
-        free(folded);
     }
-    strv_clear(&names);
 }
 
 /* Returns whether the user is being asked something. */

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "ship/archive/digest.h"
+#include "util/alloc.h"
 
 static const double SECONDS_FOR_FILES = 10;
 
@@ -56,22 +57,20 @@ static void send_frame(void *owner, struct frame *frame)
 void keepers_send(struct keeper_set *set, const struct message *message)
 {
     struct frame frame;
-    char *json = message_to_frame(message, 0, &frame);
+    CLEANUP_FREE char *json = message_to_frame(message, 0, &frame);
 
     EACH_KEEPER (keeper, set)
         send_frame(keeper, &frame);
-    free(json);
 }
 
 void keepers_kill(struct keeper_set *set, int grace_ms)
 {
     struct frame frame;
-    char *json = message_to_frame(&(struct message){.type = MSG_KILL, .kill.grace_ms = grace_ms},
-                                  set->run, &frame);
+    CLEANUP_FREE char *json = message_to_frame(
+        &(struct message){.type = MSG_KILL, .kill.grace_ms = grace_ms}, set->run, &frame);
 
     EACH_KEEPER (keeper, set)
         host_send_frame(keeper->host, &frame);
-    free(json);
 }
 
 void keepers_end_attempt(struct keeper_set *set)
@@ -110,7 +109,7 @@ static char *name_work(const struct keeper_set *set)
 static void encode_run_message(struct keeper_set *set, int window, bool is_local)
 {
     const struct run_spec *spec = set->spec;
-    char *work = name_work(set);
+    CLEANUP_FREE char *work = name_work(set);
     struct run_message run = {
         .name = set->name,
         .env = spec->inherited,
@@ -139,7 +138,6 @@ static void encode_run_message(struct keeper_set *set, int window, bool is_local
         message_to_frame(&(struct message){.type = MSG_RUN, .run = run}, 0, &(struct frame){0});
     set->window = window;
     set->is_local = is_local;
-    free(work);
 }
 
 struct keeper_ref *keepers_open(struct keeper_set *set, struct host *host)
@@ -257,12 +255,11 @@ void answer_shared(struct asker *asker, struct message reply, struct shared_byte
     reply.is_reply = true;
     if (data)
         reply.data = (struct bytes){data->start, data->size};
-    char *json = message_to_frame(&reply, 0, &frame);
+    CLEANUP_FREE char *json = message_to_frame(&reply, 0, &frame);
 
     frame.shared = data;
     send_frame(asker->keeper, &frame);
     asker->keeper = NULL;
-    free(json);
 }
 
 void answer(struct asker *asker, struct message reply)

@@ -11,6 +11,7 @@
 #include "hnp/report/network.h"
 #include "hnp/report/status.h"
 #include "hnp/run/plan.h"
+#include "util/alloc.h"
 #include "util/limits.h"
 #include "util/status.h"
 
@@ -135,7 +136,7 @@ static bool has_started(const struct job *job)
 static void mention_held(struct job *job)
 {
     const struct run_spec *spec = job->request->spec;
-    struct ints held = {0};
+    CLEANUP(ints_clear) struct ints held = {0};
 
     for (int rank = 0; (spec->holds_all || spec->held.count) && rank < job->map->rank_count; rank++)
         if (job_holds(job, rank))
@@ -144,7 +145,6 @@ static void mention_held(struct job *job)
         client_say(&job->request->client, "%s wait%s for a debugger, as in: muster --debug %d %s",
                    format_ranks(job, &held).text, held.count == 1 ? "s" : "", held.items[0],
                    job->run->id);
-    free(held.items);
 }
 
 static void report_started(struct job *job)

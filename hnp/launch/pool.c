@@ -1,4 +1,5 @@
 #include "hnp/launch/pool.h"
+#include "util/alloc.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -155,7 +156,7 @@ static void find_devices(struct devices *devices, const struct host *host,
 void pool_init(struct pool *pool, const struct job *job, enum outlook outlook)
 {
     const struct registry *registry = job->request->list->registry;
-    struct candidate *candidates = list_candidates(job, outlook);
+    CLEANUP_FREE struct candidate *candidates = list_candidates(job, outlook);
 
     *pool = (struct pool){
         .items = xcalloc((size_t)registry->count, sizeof *pool->items),
@@ -191,7 +192,6 @@ void pool_init(struct pool *pool, const struct job *job, enum outlook outlook)
             lend_slots(&pool->items[pool->count], candidates[i].bare_names, outlook);
         pool->count++;
     }
-    free(candidates);
 }
 
 void pool_clear(struct pool *pool)

@@ -6,6 +6,7 @@
 
 #include "hnp/launch/survival.h"
 #include "hnp/report/display.h"
+#include "util/alloc.h"
 #include "util/status.h"
 
 /* Open MPI 5 aborts with this when a peer's socket closes, which can be before we hear why. */
@@ -112,10 +113,9 @@ static void take_failed_start(struct job *job, int index, const struct message *
                    follows_colon ? COLON_HINT : "");
         return;
     }
-    char *what = xasprintf("did not start: %s", reply->problem);
+    CLEANUP_FREE char *what = xasprintf("did not start: %s", reply->problem);
     for (int i = 0; !job_is_killing(job) && i < host->rank_count; i++)
         fail_rank(job, host->ranks[i], status, EXIT_FAILED, what);
-    free(what);
 }
 
 void ranks_take_plan_reply(void *job_host, const struct message *reply)
@@ -202,7 +202,8 @@ void rank_aborted(struct job *job, int rank, const struct abort_message *abort)
     const char *text = abort->text ? abort->text : "";
     /* Only eight bits survive an exit, and an abort must not turn into a success on the way. */
     int status = abort->code & 0xff ? abort->code & 0xff : abort->code != 0 || abort->by_keeper;
-    char *what = abort->by_keeper ? xasprintf("%s: %s", who.text, text)
+    CLEANUP_FREE char *what = abort->by_keeper
+                                  ? xasprintf("%s: %s", who.text, text)
                                   : xasprintf("%s called MPI_Abort with code %d%s%s", who.text,
                                               abort->code, *text ? ": " : "", text);
 
@@ -216,7 +217,6 @@ void rank_aborted(struct job *job, int rank, const struct abort_message *abort)
     } else if (!abort->killed && abort->code != CODE_PEER_GONE) {
         request_revise_failure(job->request, status, "%s", what);
     }
-    free(what);
 }
 
 static void report_loss(struct job *job, struct host *host, struct ints *lost, const char *why)
@@ -229,7 +229,8 @@ static void report_loss(struct job *job, struct host *host, struct ints *lost, c
     }
     if (lost->count == 0)
         return;
-    char *text = xasprintf("%s: %s; lost %s", host->name, why, format_ranks(job, lost).text);
+    CLEANUP_FREE char *text =
+        xasprintf("%s: %s; lost %s", host->name, why, format_ranks(job, lost).text);
     if (job_is_killing(job)) {
         request_revise_failure(request, STATUS_HOST_LOST, "%s", text);
     } else if (request->spec->survives) {
@@ -246,7 +247,6 @@ static void report_loss(struct job *job, struct host *host, struct ints *lost, c
         for (int i = 0; i < lost->count; i++)
             list_failure(job, lost->items[i], STATUS_HOST_LOST, "lost with the host");
     }
-    free(text);
 }
 
 void ranks_lose_host(struct job *job, struct exchange *exchange, struct host *host, const char *why)

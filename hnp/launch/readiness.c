@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "util/alloc.h"
 #include "util/status.h"
 
 static const double SLOW_SECONDS = 0.2, SECONDS_TO_MENTION = PING_SECONDS + 2;
@@ -114,12 +115,11 @@ bool readiness_is_due(struct job *job)
     const struct host *host = job->wait.host;
 
     if (host && host_is_silent(host)) {
-        char *key = xasprintf("%s is silent since %f", host->name, host->pinged_at);
+        CLEANUP_FREE char *key = xasprintf("%s is silent since %f", host->name, host->pinged_at);
 
         if (client_is_news(&job->request->client, key))
             client_say(&job->request->client,
                        "%s does not answer, and gets no new ranks until it does", host->name);
-        free(key);
     }
     return host && context_is_due(job->request->context, job->wait.next_look);
 }

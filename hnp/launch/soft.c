@@ -7,7 +7,7 @@
 
 static bool mark_triplet(const char *text, int most, bool *allowed)
 {
-    struct strv parts = {0};
+    CLEANUP(strv_clear) struct strv parts = {0};
     int numbers[3] = {0, 0, 1};
 
     strv_split(&parts, text, ": ");
@@ -15,7 +15,6 @@ static bool mark_triplet(const char *text, int most, bool *allowed)
     for (int i = 0; valid && i < parts.count; i++)
         valid = parse_int(parts.items[i], -INT_MAX, INT_MAX, &numbers[i]);
     long long first = numbers[0], last = numbers[parts.count > 1], step = numbers[2];
-    strv_clear(&parts);
     valid = valid && step != 0 && (last - first) * step >= 0;
     for (int size = 1; valid && size <= most; size++)
         allowed[size] |= (size - first) % step == 0 && (size - first) * (size - last) <= 0;
@@ -24,8 +23,8 @@ static bool mark_triplet(const char *text, int most, bool *allowed)
 
 int soft_parse(const char *text, int most, struct ints *sizes, struct error *err)
 {
-    bool *allowed = xcalloc((size_t)most + 1, sizeof *allowed);
-    struct strv triplets = {0};
+    CLEANUP_FREE bool *allowed = xcalloc((size_t)most + 1, sizeof *allowed);
+    CLEANUP(strv_clear) struct strv triplets = {0};
     bool valid = true;
 
     strv_split(&triplets, text, ",");
@@ -34,8 +33,6 @@ int soft_parse(const char *text, int most, struct ints *sizes, struct error *err
     for (int size = 1; valid && size <= most; size++)
         if (allowed[size])
             *APPEND(sizes->items, sizes->count) = size;
-    strv_clear(&triplets);
-    free(allowed);
     if (!valid)
         return fail(err, "soft=%s is not a list of N, FIRST:LAST or FIRST:LAST:STEP", text);
     return sizes->count ? 0 : fail(err, "soft=%s allows no size from 1 to %d", text, most);

@@ -7,6 +7,7 @@
 #include "hnp/launch/spawn_hosts.h"
 #include "hnp/launch/spawn_paths.h"
 #include "hnp/launch/survival.h"
+#include "util/alloc.h"
 #include "util/limits.h"
 #include "util/status.h"
 
@@ -116,12 +117,11 @@ static int read_placement(const struct job *job, struct strv *files,
     static const struct host_keys adding = {"add-host", "add-hostfile", HOSTS_ADD_LIST,
                                             HOSTS_ADD_FILE},
                                   choosing = {"host", "hostfile", HOSTS_LIST, HOSTS_FILE};
-    struct host_list added = {0};
+    CLEANUP(host_list_clear) struct host_list added = {0};
     bool failed = read_hosts(job, files, program, &adding, &added, err) < 0 ||
                   read_hosts(job, files, program, &choosing, chosen, err) < 0 ||
                   spawn_hosts_add_program(all, &added, chosen, err) < 0;
 
-    host_list_clear(&added);
     return failed ? -1 : 0;
 }
 

@@ -1,4 +1,5 @@
 #include "hnp/launch/spawn_hosts.h"
+#include "util/alloc.h"
 
 static bool is_bare(const struct host_entry *entry)
 {
@@ -108,8 +109,8 @@ static bool is_left_out(const struct registry *registry, const struct host_entry
 static int claim_hosts(const struct run *run, struct claims *claims, const struct host_list *list,
                        enum claim_kind kind, struct table *claimed, struct error *err)
 {
-    struct host_list wanted = {0};
-    struct named_hosts hosts = {0};
+    CLEANUP(host_list_clear) struct host_list wanted = {0};
+    CLEANUP(named_hosts_clear) struct named_hosts hosts = {0};
 
     for (int i = 0; i < list->count; i++) {
         const struct host_entry *at = &list->entries[i];
@@ -124,8 +125,6 @@ static int claim_hosts(const struct run *run, struct claims *claims, const struc
         table_put(claimed, hosts.items[i].name, claims);
         result = claim_host(run, claims, hosts.items[i], kind, err);
     }
-    named_hosts_clear(&hosts);
-    host_list_clear(&wanted);
     return result;
 }
 

@@ -5,6 +5,7 @@
 
 #include "hnp/files/sources.h"
 #include "ship/archive/places.h"
+#include "util/alloc.h"
 #include "util/path.h"
 
 static const char *within_work(const struct job *job, const char *path)
@@ -83,34 +84,29 @@ static char *program_word(const struct job *job, const char *cwd, const char *wo
         return rest && !(from && *from) ? xasprintf(".%s", rest) : xstrdup(word);
     if (!rest && (!from || word[0] == '/' || !strchr(word, '/') || is_searched))
         return xstrdup(out_of_tree(job, word));
-    char *original = on_head(job, cwd, word), *folder = on_head(job, "/", cwd);
+    CLEANUP_FREE char *original = on_head(job, cwd, word), *folder = on_head(job, "/", cwd);
     const char *below = from ? place_within(folder, original) : NULL;
-    char *found = below ? xasprintf(".%s", below) : xstrdup(original);
 
-    free(folder);
-    free(original);
-    return found;
+    return below ? xasprintf(".%s", below) : xstrdup(original);
 }
 
 static char *search_path_on_head(const struct job *job, const char *cwd, const char *path)
 {
-    struct strv folders = {0}, moved = {0};
+    CLEANUP(strv_clear) struct strv folders = {0}, moved = {0};
 
     strv_split(&folders, path, ":");
     for (int i = 0; i < folders.count; i++)
         strv_take(&moved, on_head(job, cwd, folders.items[i]));
-    char *list = strv_join(&moved, ":");
 
-    strv_clear(&folders);
-    strv_clear(&moved);
-    return list;
+    return strv_join(&moved, ":");
 }
 
 void spawn_paths_read(const struct job *job, const struct spawn_program *asked, const char *wdir,
                       const char *path, struct launch_program *program)
 {
     const struct run_spec *spec = job->request->spec;
-    char *cwd = wdir ? path_from(job->spawn.spawn.cwd, wdir) : xstrdup(job->spawn.spawn.cwd);
+    CLEANUP_FREE char *cwd =
+        wdir ? path_from(job->spawn.spawn.cwd, wdir) : xstrdup(job->spawn.spawn.cwd);
 
     read_directory(job, asked, cwd, program);
     program->path = path && spec->ship ? search_path_on_head(job, cwd, path) : xstrdup(path);
@@ -118,5 +114,4 @@ void spawn_paths_read(const struct job *job, const struct spawn_program *asked, 
     for (int i = 1; i < asked->argv.count; i++)
         strv_add(&program->argv, out_of_tree(job, asked->argv.items[i]));
     sources_rename(spec, NULL, &program->argv);
-    free(cwd);
 }

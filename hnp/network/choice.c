@@ -27,7 +27,7 @@ static void add_interface(struct network_choice *choice, const struct interface 
 
 static int refuse_missing(const struct host *host, const struct strv *wanted, struct error *err)
 {
-    char *asked = strv_join(wanted, ",");
+    CLEANUP_FREE char *asked = strv_join(wanted, ",");
     struct text has;
 
     text_open(&has);
@@ -40,7 +40,6 @@ static int refuse_missing(const struct host *host, const struct strv *wanted, st
               "their subnet",
               asked, has.size ? has.bytes : "none that is up");
     free(has.bytes);
-    free(asked);
     return -1;
 }
 
@@ -106,7 +105,7 @@ static void choose_usable(struct network_choice *choice, const struct host *host
                           const struct interface_filter *filter, struct table *favoured)
 {
     const struct interface *best = NULL;
-    struct strv objections = {0};
+    CLEANUP(strv_clear) struct strv objections = {0};
 
     for (int i = 0; i < host->network.interface_count; i++) {
         const struct interface *one = &host->network.interfaces[i];
@@ -132,7 +131,6 @@ static void choose_usable(struct network_choice *choice, const struct host *host
     } else {
         strv_clear(&choice->interfaces);
     }
-    strv_clear(&objections);
 }
 
 int network_choose(struct network_choice *choice, const struct host *host,
@@ -163,11 +161,9 @@ char *network_choice_words(const struct network_choice *choice, const struct run
         return xstrdup("the libraries choose; no setting would keep them from a bad address");
     if (spec->tunnel)
         return xstrdup(choice->reason);
-    char *names = strv_join(&choice->interfaces, ",");
-    char *words = xasprintf("ranks use %s; %s", names, choice->reason);
+    CLEANUP_FREE char *names = strv_join(&choice->interfaces, ",");
 
-    free(names);
-    return words;
+    return xasprintf("ranks use %s; %s", names, choice->reason);
 }
 
 static bool is_overridden(const char *entry, const struct run_spec *spec)
@@ -181,7 +177,7 @@ static bool is_overridden(const char *entry, const struct run_spec *spec)
 void network_choice_variables(const struct network_choice *choice, const struct host *host,
                               const struct run_spec *spec, struct strv *variables)
 {
-    struct strv all = {0};
+    CLEANUP(strv_clear) struct strv all = {0};
 
     if (choice->interfaces.count)
         network_variables_add(&all, &choice->interfaces,
@@ -191,5 +187,4 @@ void network_choice_variables(const struct network_choice *choice, const struct 
     for (int i = 0; i < all.count; i++)
         if (!is_overridden(all.items[i], spec))
             strv_add(variables, all.items[i]);
-    strv_clear(&all);
 }

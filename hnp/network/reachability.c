@@ -71,8 +71,8 @@ struct dial_rules {
 static void make_rules(struct dial_rules *rules, const struct reachability *probe,
                        const struct run_spec *spec)
 {
-    struct host **hosts = xcalloc((size_t)probe->host_count, sizeof(struct host *));
-    struct strv env = {0};
+    CLEANUP_FREE struct host **hosts = xcalloc((size_t)probe->host_count, sizeof(struct host *));
+    CLEANUP(strv_clear) struct strv env = {0};
 
     for (int i = 0; i < probe->host_count; i++)
         hosts[i] = probe->hosts[i].host;
@@ -85,8 +85,6 @@ static void make_rules(struct dial_rules *rules, const struct reachability *prob
         strv_add_all(&rules->wanted, &spec->interfaces);
     rules->is_users_choice = rules->wanted.count == 0 && network_variables_any(&env);
     rules->unused_port = network_variables_port(&env) ? network_variables_port(&env) : UNUSED_PORT;
-    strv_clear(&env);
-    free(hosts);
 }
 
 static void add_dial(struct probed_host *from, const struct host *to, const struct subnet *address,

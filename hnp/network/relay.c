@@ -66,7 +66,7 @@ static int list_addresses(const struct keeper_set *keepers, struct packet_host *
 void relay_introduce(struct keeper_set *keepers)
 {
     int share = ALL_WINDOWS / MAX(keepers->count, 1) / MAX(keepers->count - 1, 1);
-    struct packet_host *list = NULL;
+    CLEANUP_FREE struct packet_host *list = NULL;
     int count = list_addresses(keepers, &list);
     struct packet packet = {
         .type = PACKET_HOSTS,
@@ -78,7 +78,6 @@ void relay_introduce(struct keeper_set *keepers)
         packet.host = number_of(keeper->host);
         send_packet(keeper, packet);
     }
-    free(list);
 }
 
 int relay_forward(struct keeper_ref *from, const struct packet *sent, struct error *err)

@@ -33,7 +33,7 @@ void columns_end_row(struct columns *columns)
 
 void columns_print(FILE *out, struct columns *columns)
 {
-    int *widths = xcalloc((size_t)columns->count, sizeof *widths);
+    CLEANUP_FREE int *widths = xcalloc((size_t)columns->count, sizeof *widths);
     char **cells = columns->cells.items;
 
     for (int i = 0; i < columns->cells.count; i++)
@@ -44,6 +44,5 @@ void columns_print(FILE *out, struct columns *columns)
         else
             fprintf(out, "%s\n", cells[i]);
     }
-    free(widths);
     strv_clear(&columns->cells);
 }

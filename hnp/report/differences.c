@@ -76,7 +76,7 @@ static bool any_differ(const struct subject *subject)
 static void print_subject(FILE *out, const struct subject *subject)
 {
     bool is_program = !subject->is_mpi_library;
-    struct groups groups = {0};
+    CLEANUP(groups_clear) struct groups groups = {0};
 
     fprintf(out, "%s%s is not the same file everywhere; %s:\n",
             is_program ? "" : "the MPI library of ", subject->program,
@@ -90,7 +90,6 @@ static void print_subject(FILE *out, const struct subject *subject)
         group_take(&groups, text, copy->host->name);
     }
     groups_print(out, "  ", &groups);
-    groups_clear(&groups);
 }
 
 bool differences_print(FILE *out, struct differences *differences)

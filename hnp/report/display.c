@@ -8,6 +8,7 @@
 #include "hnp/report/network.h"
 #include "hnp/run/plan.h"
 #include "mapper/display/display.h"
+#include "util/alloc.h"
 #include "util/limits.h"
 #include "util/status.h"
 
@@ -34,10 +35,9 @@ static bool display_plan(FILE *out, struct job *job, int host)
     if (host == 0)
         job->shown.description = plan_describe(job, AUDIENCE_USER);
     if (job->map->hosts[host].rank_count) {
-        char *json = plan_encode(job, host);
+        CLEANUP_FREE char *json = plan_encode(job, host);
 
         fprintf(out, "%.*s,\"shared\":%s}\n", (int)strlen(json) - 1, json, job->shown.description);
-        free(json);
     }
     return host + 1 < job->map->host_count;
 }
@@ -47,12 +47,12 @@ static void save_svg(struct job *job, const char *path)
 {
     const char *dot = strrchr(path, '.');
     int stem = dot && !strchr(dot, '/') ? (int)(dot - path) : (int)strlen(path);
-    char *name =
+    CLEANUP_FREE char *name =
         job->spawned ? xasprintf("%.*s.%d%s", stem, path, job->number, path + stem) : xstrdup(path);
     struct text text;
 
     display_svg(text_open(&text), job->map, job->number);
-    char *svg = text_close(&text);
+    CLEANUP_FREE char *svg = text_close(&text);
     if (text.size < LIMIT_FRAME_BYTES - PATH_MAX * 8)
         peer_send(&job->request->client.peer,
                   &(struct message){.type = MSG_SAVE, .data = {svg, text.size}, .text = {name}});
@@ -60,8 +60,6 @@ static void save_svg(struct job *job, const char *path)
         job_refuse(job, STATUS_REFUSED,
                    "the picture for --map-svg would pass %d MiB; use --display-map",
                    LIMIT_FRAME_BYTES >> 20);
-    free(svg);
-    free(name);
 }
 
 static void display_manifest(FILE *out, const char *verb, const struct manifest *manifest)
@@ -151,7 +149,7 @@ void display_job(struct job *job)
 void display_notes(const struct job *job)
 {
     struct client_ref *client = &job->request->client;
-    struct groups notes = {0};
+    CLEANUP(groups_clear) struct groups notes = {0};
 
     for (const struct job_host *at = job->hosts; at < job->hosts + job->map->host_count; at++)
         for (int i = 0; i < at->notes.count; i++)
@@ -162,7 +160,6 @@ void display_notes(const struct job *job)
         if (client_is_news(client, note))
             client_say(client, "%s: %s", format_hosts(table_get(&notes.hosts, note)).text, note);
     }
-    groups_clear(&notes);
 }
 
 void display_unbound(struct job *job, const struct host *host)

@@ -10,6 +10,7 @@
 #include "hnp/report/groups.h"
 #include "hnp/report/network.h"
 #include "mapper/steps/words.h"
+#include "util/alloc.h"
 #include "util/status.h"
 
 struct findings {
@@ -74,7 +75,7 @@ static void add_host(struct columns *table, const struct request *request, struc
 static void note_networks(struct findings *findings, const struct claims *claims,
                           const struct run_spec *spec)
 {
-    struct host **hosts = xcalloc((size_t)claims->count, sizeof(struct host *));
+    CLEANUP_FREE struct host **hosts = xcalloc((size_t)claims->count, sizeof(struct host *));
     struct table favoured = {0};
     struct interface_filter filter;
     struct error err;
@@ -93,7 +94,6 @@ static void note_networks(struct findings *findings, const struct claims *claims
     }
     interface_filter_clear(&filter);
     table_clear(&favoured, NULL);
-    free(hosts);
 }
 
 static void print_problems(FILE *out, struct findings *findings, const struct reachability *probe)

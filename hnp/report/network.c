@@ -13,23 +13,21 @@ enum {
 
 static char *describe_choice(const struct job_host *at, const struct run_spec *spec)
 {
-    struct strv variables = {0};
+    CLEANUP(strv_clear) struct strv variables = {0};
     struct text text;
     FILE *out = text_open(&text);
-    char *words = network_choice_words(&at->network, spec);
+    CLEANUP_FREE char *words = network_choice_words(&at->network, spec);
 
     fputs(words, out);
     network_choice_variables(&at->network, at->host, spec, &variables);
     for (int i = 0; i < variables.count; i++)
         fprintf(out, "\n      %s", variables.items[i]);
-    strv_clear(&variables);
-    free(words);
     return text_close(&text);
 }
 
 void network_explain(FILE *out, const struct job *job)
 {
-    struct groups choices = {0};
+    CLEANUP(groups_clear) struct groups choices = {0};
 
     for (int i = 0; i < job->map->host_count; i++) {
         const struct job_host *at = &job->hosts[i];
@@ -40,7 +38,6 @@ void network_explain(FILE *out, const struct job *job)
     if (choices.keys.count)
         fputs("  the ranks' network\n", out);
     groups_print(out, "    ", &choices);
-    groups_clear(&choices);
 }
 
 /* The host's interface with the dial's address; NULL if that is gone by now. */
@@ -108,7 +105,7 @@ static void group_obstacles(const struct reachability *probe, const struct probe
 
 bool network_print_obstacles(FILE *out, const char *heading, const struct reachability *probe)
 {
-    struct groups obstacles = {0};
+    CLEANUP(groups_clear) struct groups obstacles = {0};
 
     for (int i = 0; i < probe->host_count; i++)
         group_obstacles(probe, &probe->hosts[i], &obstacles);
@@ -127,6 +124,5 @@ bool network_print_obstacles(FILE *out, const char *heading, const struct reacha
                 "  Choose another network with --iface %s, or carry the ranks' traffic with "
                 "--network ssh.\n",
                 open_subnet(probe).text);
-    groups_clear(&obstacles);
     return count > 0;
 }

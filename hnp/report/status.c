@@ -6,6 +6,7 @@
 #include "hnp/report/groups.h"
 #include "hnp/report/summary.h"
 #include "mapper/steps/words.h"
+#include "util/alloc.h"
 
 enum {
     MOST_HOSTS_WITH_PIDS = 32, /* a larger job gets one line for each state instead */
@@ -20,7 +21,7 @@ static const char *has(const struct ints *ranks)
 static void print_host_ranks(FILE *out, const struct job *job, const struct map_host *host,
                              enum rank_state state)
 {
-    struct ints ranks = {0}, pids = {0};
+    CLEANUP(ints_clear) struct ints ranks = {0}, pids = {0};
 
     for (int i = 0; i < host->rank_count; i++) {
         const struct rank *rank = &job->ranks[host->ranks[i]];
@@ -36,8 +37,6 @@ static void print_host_ranks(FILE *out, const struct job *job, const struct map_
         fprintf(out, ", pid%s %s", plural(pids.count), format_numbers(&pids).text);
     if (ranks.count)
         fputc('\n', out);
-    free(ranks.items);
-    free(pids.items);
 }
 
 static void print_ranks(FILE *out, const struct job *job)
@@ -48,12 +47,11 @@ static void print_ranks(FILE *out, const struct job *job)
         for (int state = 0; state < RANK_STATE_COUNT; state++)
             print_host_ranks(out, job, &job->map->hosts[i], state);
     for (int state = 0; used > MOST_HOSTS_WITH_PIDS && state < RANK_STATE_COUNT; state++) {
-        struct ints ranks = {0};
+        CLEANUP(ints_clear) struct ints ranks = {0};
 
         ranks_in_state(job, state, &ranks);
         if (ranks.count)
             fprintf(out, "    %s: %s\n", format_ranks(job, &ranks).text, rank_state_name(state));
-        free(ranks.items);
     }
 }
 
@@ -63,11 +61,10 @@ static void print_gpus(FILE *out, const struct job *job)
         policy_wants_gpus(&job->map->policy) && used_host_count(job->map) <= MOST_HOSTS_WITH_PIDS;
 
     for (int rank = 0; is_listed && rank < job->map->rank_count; rank++) {
-        char *words = gpu_words(&job->map->ranks[rank]);
+        CLEANUP_FREE char *words = gpu_words(&job->map->ranks[rank]);
 
         if (job->ranks[rank].state != RANK_EXITED)
             fprintf(out, "    %s has %s\n", format_rank(job, rank).text, words);
-        free(words);
     }
 }
 
@@ -136,24 +133,21 @@ static void print_job(FILE *out, const struct job *job, const struct exchange *e
 
 static void print_collective(FILE *out, const struct collective *collective, double now)
 {
-    struct strv late = {0}, waiting = {0};
+    CLEANUP(strv_clear) struct strv late = {0}, waiting = {0};
 
     collective_hosts(collective, false, &late);
     collective_hosts(collective, true, &waiting);
     fprintf(out, "  a %s awaits %s; ", collective_kind_name(collective), format_hosts(&late).text);
     fprintf(out, "%s entered %.0f s ago\n", format_hosts(&waiting).text, now - collective->since);
-    strv_clear(&late);
-    strv_clear(&waiting);
 }
 
 static void print_lookup(FILE *out, const struct lookup *lookup, double now)
 {
     const struct job *job = run_find_job(lookup->run, lookup->job);
-    char *keys = strv_join(&lookup->keys, "\", \"");
+    CLEANUP_FREE char *keys = strv_join(&lookup->keys, "\", \"");
 
     fprintf(out, "  %s has waited %.0f s for the unpublished name \"%s\"\n",
             job ? format_rank(job, lookup->rank).text : "a rank", now - lookup->since, keys);
-    free(keys);
 }
 
 static void print_fetch(FILE *out, const struct fetch *fetch, double now)
@@ -206,14 +200,13 @@ static char *describe_host(const struct host *host, const struct requests *reque
 static void print_hosts(FILE *out, const struct requests *requests)
 {
     const struct registry *registry = requests->registry;
-    struct groups groups = {0};
+    CLEANUP(groups_clear) struct groups groups = {0};
 
     for (int i = 0; i < registry->count; i++)
         if (host_is_shown(registry->hosts[i]))
             group_take(&groups, describe_host(registry->hosts[i], requests),
                        registry->hosts[i]->name);
     groups_print(out, "  ", &groups);
-    groups_clear(&groups);
 }
 
 void status_print(FILE *out, const struct requests *requests, const struct exchange *exchange,

@@ -3,6 +3,7 @@
 #include "hnp/report/facts.h"
 #include "hnp/report/status.h"
 #include "transport/protocol/codec.h"
+#include "util/alloc.h"
 
 static json_t *number_if(bool known, int number)
 {
@@ -81,11 +82,10 @@ static json_t *describe_fetch(const struct fetch *fetch, double now)
 
 static json_t *describe_collective(const struct collective *collective, double now)
 {
-    struct strv late = {0};
+    CLEANUP(strv_clear) struct strv late = {0};
 
     collective_hosts(collective, false, &late);
     json_t *hosts = codec_texts(&late);
-    strv_clear(&late);
     return json_pack("{ss sf so}", "kind", collective_kind_name(collective), "seconds",
                      now - collective->since, "awaited_hosts", hosts);
 }

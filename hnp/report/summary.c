@@ -6,6 +6,7 @@
 #include "hnp/report/columns.h"
 #include "hnp/report/facts.h"
 #include "hnp/report/groups.h"
+#include "util/alloc.h"
 
 enum {
     LONGEST_COMMAND = 60
@@ -51,9 +52,9 @@ static void add_run(struct columns *table, const struct run *run)
     const struct request *request = &run->request;
     const struct registry *registry = request->list->registry;
     const struct job *first = TAILQ_FIRST(&run->jobs);
-    char *command = strv_join(&request->spec->programs[0].argv, " ");
+    CLEANUP_FREE char *command = strv_join(&request->spec->programs[0].argv, " ");
     long age = (long)(request->context->now - request->since);
-    struct strv hosts = {0};
+    CLEANUP(strv_clear) struct strv hosts = {0};
     int ranks = 0;
 
     for (int i = 0; i < run->ledger.count; i++) {
@@ -73,8 +74,6 @@ static void add_run(struct columns *table, const struct run *run)
 
     columns_add(table, "%.*s%s", LONGEST_COMMAND, command,
                 strlen(command) > LONGEST_COMMAND ? "..." : "");
-    strv_clear(&hosts);
-    free(command);
 }
 
 void summary_print(FILE *out, const struct requests *requests)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "hnp/base/format.h"
+#include "util/alloc.h"
 
 /* Ranks of one job that failed the same way. */
 struct failure {
@@ -15,7 +16,7 @@ struct failure {
 
 bool failures_add(struct failures *failures, int job, int rank, const char *host, const char *what)
 {
-    char *key = xasprintf("%d %s", job, what);
+    CLEANUP_FREE char *key = xasprintf("%d %s", job, what);
     struct failure *failure = table_get(&failures->by_text, key);
 
     if (failure == NULL) {
@@ -23,7 +24,6 @@ bool failures_add(struct failures *failures, int job, int rank, const char *host
         *APPEND(failures->items, failures->count) = failure;
         table_put(&failures->by_text, key, failure);
     }
-    free(key);
     *APPEND(failure->ranks.items, failure->ranks.count) = rank;
     if (table_put(&failure->has_host, host, failure) == NULL)
         strv_add(&failure->hosts, host);

@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "hnp/run/plan.h"
+#include "util/alloc.h"
 #include "util/limits.h"
 #include "util/status.h"
 
@@ -59,7 +60,7 @@ static void drop_files(struct job *job)
 static void seek_files(struct job *job)
 {
     int count = job->spec.request.program_count;
-    struct job_program *programs = xcalloc((size_t)count, sizeof *programs);
+    CLEANUP_FREE struct job_program *programs = xcalloc((size_t)count, sizeof *programs);
 
     for (int i = 0; i < count; i++) {
         const struct launch_program *program = &job->spec.programs[i];
@@ -71,7 +72,6 @@ static void seek_files(struct job *job)
         sources_start(job->request->spec, programs, count, job->spawned, job->request->context);
     if (!job->spawned && job->request->spec->max_restarts)
         job->run->sources = job->sources;
-    free(programs);
 }
 
 bool job_find_files(struct job *job)
@@ -241,7 +241,7 @@ void job_choose_network(struct job *job)
 
     if (!needs_network_choice(job))
         return;
-    struct host **hosts = xcalloc((size_t)job->map->host_count, sizeof(struct host *));
+    CLEANUP_FREE struct host **hosts = xcalloc((size_t)job->map->host_count, sizeof(struct host *));
 
     for (int i = 0; i < job->map->host_count; i++)
         hosts[i] = job->hosts[i].host;
@@ -252,7 +252,6 @@ void job_choose_network(struct job *job)
                            &job->run->networks, &err) < 0)
             job_refuse(job, STATUS_REFUSED, "%s: %s", hosts[i]->name, err.text);
     interface_filter_clear(&filter);
-    free(hosts);
 }
 
 /* In an Open MPI spawn, parent and children exchange their members through published names,
@@ -345,7 +344,7 @@ void job_fail(struct job *job, int status, const char *format, ...)
     if (job_is_killing(job))
         return;
     va_start(arguments, format);
-    char *text = xvasprintf(format, arguments);
+    CLEANUP_FREE char *text = xvasprintf(format, arguments);
     va_end(arguments);
     if (job->request->spec->keep_going) {
         request_set_status(job->request, status);
@@ -354,7 +353,6 @@ void job_fail(struct job *job, int status, const char *format, ...)
     } else {
         request_fail(job->request, status, "%s", text);
     }
-    free(text);
 }
 
 void job_fail_parent(struct job *job, int rank)
@@ -402,16 +400,14 @@ struct label format_rank(const struct job *job, int rank)
 struct label format_ranks(const struct job *job, struct ints *ranks)
 {
     const struct map *map = job->map;
-    bool *holds = xcalloc((size_t)map->host_count, sizeof *holds);
-    struct strv hosts = {0};
+    CLEANUP_FREE bool *holds = xcalloc((size_t)map->host_count, sizeof *holds);
+    CLEANUP(strv_clear) struct strv hosts = {0};
 
     for (int i = 0; i < ranks->count; i++)
         holds[map->ranks[ranks->items[i]].host] = true;
     for (int host = 0; host < map->host_count; host++)
         if (holds[host])
             strv_add(&hosts, map->hosts[host].name);
-    struct label label = format_group(job->number, ranks, &hosts);
-    strv_clear(&hosts);
-    free(holds);
-    return label;
+
+    return format_group(job->number, ranks, &hosts);
 }

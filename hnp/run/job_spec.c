@@ -5,6 +5,7 @@
 
 #include "cli/files.h"
 #include "hnp/files/sources.h"
+#include "util/alloc.h"
 
 void job_spec_from_run(struct job_spec *spec, const struct run_spec *run)
 {
@@ -44,11 +45,10 @@ static void read_text(struct task *task)
 
 static void discard_text(struct task *task)
 {
-    struct text_file *file = (struct text_file *)task;
+    CLEANUP_FREE struct text_file *file = (struct text_file *)task;
 
     free(file->path);
     free(file->text);
-    free(file);
 }
 
 int job_spec_read_awaited_file(struct job_spec *spec, struct context *context, struct error *err)

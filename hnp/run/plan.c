@@ -8,13 +8,14 @@
 #include "hnp/run/torch.h"
 #include "hnp/run/visible_gpus.h"
 #include "transport/protocol/layout.h"
+#include "util/alloc.h"
 
 /* Numbers the hosts in the order of their lowest ranks, which keeps the layout regular. */
 static char *lay_out(const struct map *map, struct ints *layout)
 {
-    int *number = xcalloc((size_t)map->host_count, sizeof *number);
-    int *host_of_rank = xcalloc((size_t)map->rank_count, sizeof *host_of_rank);
-    char **names = xcalloc((size_t)map->host_count, sizeof *names);
+    CLEANUP_FREE int *number = xcalloc((size_t)map->host_count, sizeof *number);
+    CLEANUP_FREE int *host_of_rank = xcalloc((size_t)map->rank_count, sizeof *host_of_rank);
+    CLEANUP_FREE char **names = xcalloc((size_t)map->host_count, sizeof *names);
     int count = 0;
 
     for (int rank = 0; rank < map->rank_count; rank++) {
@@ -27,11 +28,8 @@ static char *lay_out(const struct map *map, struct ints *layout)
         host_of_rank[rank] = number[host];
     }
     layout_encode(host_of_rank, map->rank_count, layout);
-    char *hosts = hostnames_fold(names, count);
-    free(names);
-    free(host_of_rank);
-    free(number);
-    return hosts;
+
+    return hostnames_fold(names, count);
 }
 
 /* The caller clears the result's `env`. Its other fields are borrowed. */
@@ -57,10 +55,11 @@ static struct job_program describe_program(const struct job *job, int index, enu
 char *plan_describe(const struct job *job, enum audience audience)
 {
     const struct map *map = job->map;
-    struct job_program *programs = xcalloc((size_t)map->program_count, sizeof *programs);
+    CLEANUP_FREE struct job_program *programs =
+        xcalloc((size_t)map->program_count, sizeof *programs);
     const struct job *parent = run_find_job(job->run, job->spawn.from.job);
     struct ints layout;
-    char *hosts = lay_out(map, &layout);
+    CLEANUP_FREE char *hosts = lay_out(map, &layout);
 
     for (int program = 0; program < map->program_count; program++)
         programs[program] = describe_program(job, program, audience);
@@ -91,8 +90,6 @@ char *plan_describe(const struct job *job, enum audience audience)
     char *json = message_to_frame(&message, 0, &(struct frame){0});
     for (int program = 0; program < map->program_count; program++)
         strv_clear(&programs[program].env);
-    free(programs);
-    free(hosts);
     free(layout.items);
     return json;
 }
@@ -163,9 +160,8 @@ void plan_introduce(struct keeper_ref *keeper, const struct job *job)
     if (table_get(&keeper->told, job->name))
         return;
     bool is_own = keeper->set == &job->request->keepers;
-    char *foreign = is_own ? NULL : plan_describe(job, AUDIENCE_OTHER_RUN);
+    CLEANUP_FREE char *foreign = is_own ? NULL : plan_describe(job, AUDIENCE_OTHER_RUN);
     keeper_ref_send_job(keeper, job->name, is_own ? job->description : foreign);
-    free(foreign);
 }
 
 static void send_to_host(struct job *job, int index, reply_handler *handle)

@@ -86,12 +86,11 @@ static bool last_attempt_is_over(struct run *run)
             continue;
         if (!context_is_due(request->context, run->restart_at + SECONDS_TO_MENTION))
             return false;
-        char *text =
+        CLEANUP_FREE char *text =
             xasprintf("restart %d is waiting for %s, which %s", run->restarts, host->name, why);
 
         if (client_is_news(&request->client, text))
             client_say(&request->client, "%s", text);
-        free(text);
         return false;
     }
     return context_is_due(request->context, run->restart_at);

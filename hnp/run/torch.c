@@ -16,12 +16,11 @@ static __attribute__((format(printf, 4, 5))) void add(const struct job *job, str
     va_list arguments;
 
     va_start(arguments, format);
-    char *value = xvasprintf(format, arguments);
+    CLEANUP_FREE char *value = xvasprintf(format, arguments);
 
     va_end(arguments);
     if (!env_get(&job->spec.programs[0].env, name))
         env_set(variables, name, value);
-    free(value);
 }
 
 static struct subnet_text master_address(const struct job *job)

@@ -27,7 +27,7 @@ static void show_all(struct strv *shown, const struct plan_message *plan)
 
 static void add_variables(const struct plan_message *plan, struct plan_rank *rank)
 {
-    struct strv shown = {0}, places = {0};
+    CLEANUP(strv_clear) struct strv shown = {0}, places = {0};
 
     if (plan->shows_all_gpus)
         show_all(&shown, plan);
@@ -36,8 +36,6 @@ static void add_variables(const struct plan_message *plan, struct plan_rank *ran
                   xasprintf("%d", show(&shown, plan->gpu_names.items[rank->gpus.items[i]])));
     env_set_list(&rank->variables, gpu_vendor_variables(plan->gpu_vendor)[0], &shown, ",");
     env_set_list(&rank->variables, "MUSTER_GPUS", &places, ",");
-    strv_clear(&places);
-    strv_clear(&shown);
 }
 
 void visible_gpus_add(struct plan_message *plan, const struct devices *devices,

@@ -50,10 +50,9 @@ void session_finish(void *client, int status)
 
 static void refuse(struct session *session, const char *why)
 {
-    char *line = xasprintf("muster: %s\n", why);
+    CLEANUP_FREE char *line = xasprintf("muster: %s\n", why);
 
     wire_send(session->wire, &(struct frame){.kind = FRAME_STDERR, .data = {line, strlen(line)}});
-    free(line);
     session_finish(session, STATUS_REFUSED);
 }
 
@@ -81,11 +80,9 @@ void session_begin(struct session *session, const struct options *options)
         refuse(session, "the kernel gave no random bytes for the run's name");
         return;
     }
-    char *hex = hex_encode(secret, sizeof secret), *name = xasprintf("muster-%s", hex);
+    CLEANUP_FREE char *hex = hex_encode(secret, sizeof secret), *name = xasprintf("muster-%s", hex);
     struct submission submission = {session_kind(options), &options->run, name, session};
     session->request = hnp_submit(session->owner->hnp, &submission);
-    free(name);
-    free(hex);
 }
 
 static struct options *parse_submission(const struct submit_message *submit, struct error *err)

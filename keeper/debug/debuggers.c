@@ -111,7 +111,7 @@ static pid_t start_gdb(const struct local_rank *rank, const char *terminal, int 
                        struct exec_failure *failure)
 {
     const struct local_run *run = rank->job->run;
-    struct strv env = {0};
+    CLEANUP(strv_clear) struct strv env = {0};
     struct process *below;
     int count = processes_below(&below);
     char pid[16];
@@ -135,7 +135,6 @@ static pid_t start_gdb(const struct local_rank *rank, const char *terminal, int 
         },
         failure);
 
-    strv_clear(&env);
     free(below);
     return gdb;
 }
@@ -216,14 +215,14 @@ static const char *begin(struct debuggers *all, const struct packet *open, const
 
 void debuggers_open(struct debuggers *all, const struct packet *open)
 {
-    char *terminal = open->data.size ? xstrndup(open->data.start, open->data.size) : NULL;
+    CLEANUP_FREE char *terminal =
+        open->data.size ? xstrndup(open->data.start, open->data.size) : NULL;
     const char *why = begin(all, open, terminal);
 
     if (why)
         peer_send_packet(&all->run->uplink->hnp,
                          &(struct packet){PACKET_CLOSE, FRAME_TERMINAL, open->stream, STATUS_FAILED,
                                           .data = {why, strlen(why)}});
-    free(terminal);
 }
 
 void debuggers_reap(struct debuggers *debuggers, pid_t pid, int status)

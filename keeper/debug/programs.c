@@ -8,13 +8,11 @@
 
 static bool uses_mpi(pid_t pid)
 {
-    struct strv paths = {0};
+    CLEANUP(strv_clear) struct strv paths = {0};
 
     libraries_of_process(pid, &paths);
-    bool found = libraries_find(&paths, "libmpi.") || libraries_find(&paths, "libmpich");
 
-    strv_clear(&paths);
-    return found;
+    return libraries_find(&paths, "libmpi.") || libraries_find(&paths, "libmpich");
 }
 
 /* The nearest descendant that has an MPI library loaded; 0 for none. */
@@ -44,12 +42,11 @@ static bool is_wrapper_process(pid_t pid)
 {
     static const char *const wrappers[] = {"sh",  "bash", "dash", "zsh",  "ksh",
                                            "csh", "tcsh", "fish", "time", "timeout"};
-    char *program = process_program(pid);
+    CLEANUP_FREE char *program = process_program(pid);
     bool is_wrapper = strcmp(file_read_kernel("/proc/%d/wchan", pid).text, "do_wait") == 0;
 
     for (int i = 0; program && i < COUNT_OF(wrappers); i++)
         is_wrapper |= strcmp(basename(program), wrappers[i]) == 0;
-    free(program);
     return is_wrapper;
 }
 

@@ -40,7 +40,7 @@ static json_t *main_thread(json_t *threads, int pid)
 /* Returns py-spy's exit status. The frames keep its strings. */
 static int ask_py_spy(struct stacks *stacks, struct stack_process *process)
 {
-    char *command = xasprintf(
+    CLEANUP_FREE char *command = xasprintf(
         "timeout -s KILL 5 py-spy dump --json --nonblocking --pid %d 2>/dev/null", process->pid);
     FILE *answer = popen(command, "r"); /* NOLINT(cert-env33-c): it holds nobody's text */
     json_t *threads = answer ? json_loadf(answer, 0, NULL) : NULL, *frame;
@@ -54,7 +54,6 @@ static int ask_py_spy(struct stacks *stacks, struct stack_process *process)
             .line = abs((int)json_integer_value(json_object_get(frame, "line"))),
         };
     }
-    free(command);
     return answer ? WEXITSTATUS(pclose(answer)) : STATUS_FAILED;
 }
 

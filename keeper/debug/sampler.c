@@ -42,7 +42,7 @@ static void begin(struct sampler *sampler)
 
 static void drop_request(struct sampler *sampler)
 {
-    struct stacks_request *request = TAILQ_FIRST(&sampler->requests);
+    CLEANUP_FREE struct stacks_request *request = TAILQ_FIRST(&sampler->requests);
 
     sample_clear(&sampler->sample);
     if (sampler->unwinder > 0)
@@ -56,7 +56,6 @@ static void drop_request(struct sampler *sampler)
     TAILQ_REMOVE(&sampler->requests, request, siblings);
     free((char *)request->message.data.start);
     message_release(&request->message);
-    free(request);
 }
 
 /* `why` is NULL if the answer has been sent. */

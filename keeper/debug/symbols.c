@@ -29,7 +29,7 @@ static char *without_parameters(char *name)
 static void find_demangler(struct symbols *symbols)
 {
     static const char *const stems[] = {"libgcc_s.", "libstdc++."};
-    struct strv paths = {0};
+    CLEANUP(strv_clear) struct strv paths = {0};
 
     libraries_of_process(symbols->rank, &paths);
     for (int i = 0; i < COUNT_OF(stems); i++) {
@@ -38,7 +38,6 @@ static void find_demangler(struct symbols *symbols)
 
         symbols->demangle = library ? dlsym(library, "__cxa_demangle") : NULL;
     }
-    strv_clear(&paths);
 }
 
 static char *demangle(struct symbols *symbols, const char *name)
@@ -72,11 +71,9 @@ static char *readable_name(struct symbols *symbols, const char *symbol)
 {
     if (symbol == NULL)
         return NULL;
-    char *name = xstrndup(symbol, strcspn(symbol, "@."));
-    char *readable = starts_with(name, "_Z") ? demangle(symbols, name) : readable_fortran(name);
+    CLEANUP_FREE char *name = xstrndup(symbol, strcspn(symbol, "@."));
 
-    free(name);
-    return readable;
+    return starts_with(name, "_Z") ? demangle(symbols, name) : readable_fortran(name);
 }
 
 static void add_frame(struct symbols *symbols, const struct stack_frame *frame, struct ints *frames)
@@ -165,7 +162,7 @@ void symbols_add_frames(struct symbols *symbols, Dwfl *process, Dwarf_Addr addre
         return;
     }
     const char *path = describe_module(symbols->dw, module, &start);
-    char *key = xasprintf("%llx %s", (unsigned long long)(address - start), path);
+    CLEANUP_FREE char *key = xasprintf("%llx %s", (unsigned long long)(address - start), path);
     struct ints *known = table_get(&symbols->places, key);
 
     if (table_get(&symbols->modules, path) == NULL)
@@ -176,5 +173,4 @@ void symbols_add_frames(struct symbols *symbols, Dwfl *process, Dwarf_Addr addre
     }
     for (int i = 0; i < known->count; i++)
         *APPEND(frames->items, frames->count) = known->items[i];
-    free(key);
 }

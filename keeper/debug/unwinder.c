@@ -49,11 +49,10 @@ static int find_elf(Dwfl_Module *module, void **data, const char *name, Dwarf_Ad
                     char **file, Elf **elf)
 {
     const struct unwinding *subject = *data;
-    char *program = process_program(subject->rank->pid);
+    CLEANUP_FREE char *program = process_program(subject->rank->pid);
     bool is_program = program && strcmp(program, name) == 0;
     char link[32];
 
-    free(program);
     if (name[0] == '[') {
         *elf = own_vdso(subject->dw, module);
         return -1;

@@ -22,7 +22,7 @@ enum {
 
 static bool supports_hard_links(const char *cache)
 {
-    char *one = xasprintf("%s/probe.XXXXXX", cache), *other = NULL;
+    CLEANUP_FREE char *one = xasprintf("%s/probe.XXXXXX", cache), *other = NULL;
     int fd = mkostemp(one, O_CLOEXEC);
     bool works = true; /* a full disk is reported later, with its numbers */
 
@@ -33,15 +33,13 @@ static bool supports_hard_links(const char *cache)
         unlink(other);
         unlink(one);
     }
-    free(other);
-    free(one);
     return works;
 }
 
 /* Returns why the place will not do, or NULL. */
 static const char *prepare(const char *place, const char *cache)
 {
-    char *objects = path_from(cache, "objects"), *trees = path_from(cache, "trees");
+    CLEANUP_FREE char *objects = path_from(cache, "objects"), *trees = path_from(cache, "trees");
     const char *objection = NULL;
     struct statvfs system;
 
@@ -58,14 +56,12 @@ static const char *prepare(const char *place, const char *cache)
         objection = "takes no hard links";
     if (objection)
         rmdir(place);
-    free(objects);
-    free(trees);
     return objection;
 }
 
 char *cache_open(const char *chosen, struct error *err)
 {
-    struct strv places = {0};
+    CLEANUP(strv_clear) struct strv places = {0};
     char *cache = NULL;
 
     if (chosen)
@@ -84,7 +80,6 @@ char *cache_open(const char *chosen, struct error *err)
         }
     }
     error_set(err, "%s name one with --ship-cache", err->text);
-    strv_clear(&places);
     return cache;
 }
 
@@ -108,11 +103,9 @@ bool cache_file_is_intact(const char *path, const struct file_entry *entry)
 
 static int open_manifest(const char *tree, int flags)
 {
-    char *path = path_from(tree, "manifest");
-    int fd = open(path, O_RDWR | O_CLOEXEC | flags, 0600);
+    CLEANUP_FREE char *path = path_from(tree, "manifest");
 
-    free(path);
-    return fd;
+    return open(path, O_RDWR | O_CLOEXEC | flags, 0600);
 }
 
 /* Where the file system has no locks, no tree is ever removed. */
@@ -130,7 +123,7 @@ int cache_hold_tree(const char *tree, bool is_new)
 /* Removes the objects that no tree links to, and returns the total size of the rest. */
 static long long remove_unlinked_objects(const char *cache)
 {
-    char *path = path_from(cache, "objects");
+    CLEANUP_FREE char *path = path_from(cache, "objects");
     DIR *objects = opendir(path);
     long long bytes = 0;
     struct stat status;
@@ -146,7 +139,6 @@ static long long remove_unlinked_objects(const char *cache)
     }
     if (objects)
         closedir(objects);
-    free(path);
     return bytes;
 }
 
@@ -169,12 +161,12 @@ static int compare_use(const void *one, const void *other)
 
 static int list_trees(const char *cache, struct stored_tree **list)
 {
-    char *folder = path_from(cache, "trees");
+    CLEANUP_FREE char *folder = path_from(cache, "trees");
     DIR *trees = opendir(folder);
     int count = 0;
 
     for (struct dirent *tree; trees && (tree = readdir(trees));) {
-        char *manifest = xasprintf("%s/manifest", tree->d_name);
+        CLEANUP_FREE char *manifest = xasprintf("%s/manifest", tree->d_name);
         struct stat status;
 
         if (tree->d_name[0] != '.' && (fstatat(dirfd(trees), manifest, &status, 0) == 0 ||
@@ -182,13 +174,11 @@ static int list_trees(const char *cache, struct stored_tree **list)
             *APPEND(*list, count) =
                 (struct stored_tree){path_from(folder, tree->d_name), status.st_mtim,
                                      starts_with(tree->d_name, "draft.")};
-        free(manifest);
     }
     if (trees)
         closedir(trees);
     if (count)
         qsort(*list, (size_t)count, sizeof **list, compare_use);
-    free(folder);
     return count;
 }
 
@@ -209,7 +199,7 @@ static bool remove_if_unused(const struct stored_tree *tree)
 void cache_trim(const char *cache, long long limit, long long coming)
 {
     long long bytes = remove_unlinked_objects(cache);
-    struct stored_tree *trees = NULL;
+    CLEANUP_FREE struct stored_tree *trees = NULL;
     int count = list_trees(cache, &trees);
 
     for (int i = 0; i < count; i++) {
@@ -219,5 +209,4 @@ void cache_trim(const char *cache, long long limit, long long coming)
             bytes = remove_unlinked_objects(cache);
         free(trees[i].path);
     }
-    free(trees);
 }

@@ -77,14 +77,13 @@ void receiver_take_offer(struct receiver *self, const struct message *offer)
 /* On tmpfs, a write through mmap() need not move any of a file's times. */
 static void watch_content(struct receiver *self, const struct file_entry *entry)
 {
-    char *path = path_from(self->run->files->work.path, entry->path);
+    CLEANUP_FREE char *path = path_from(self->run->files->work.path, entry->path);
     struct statfs system;
     struct stat status;
     struct error ignored;
 
     if (statfs(path, &system) == 0 && system.f_type == TMPFS_MAGIC && stat(path, &status) == 0)
         hashes_fill_in_one(manifest_add(&self->watched, entry->path, path, &status), &ignored);
-    free(path);
 }
 
 void receiver_note_changes(struct receiver *self)
@@ -108,11 +107,10 @@ static void on_preloaded(void *owner, const struct file_entry *entry)
         watch_content(self, entry);
     if (entry->type == TYPE_DIRECTORY || fnmatch("lib*.so*", basename(entry->path), 0) != 0)
         return;
-    char *path = path_from(self->run->files->work.path, entry->path), *folder = path_folder(path);
+    CLEANUP_FREE char *path = path_from(self->run->files->work.path, entry->path),
+                      *folder = path_folder(path);
 
     strv_add_once(&self->library_folders, folder);
-    free(folder);
-    free(path);
 }
 
 static int preload(struct receiver *self, struct bytes piece, bool is_last, struct error *err)

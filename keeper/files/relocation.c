@@ -48,31 +48,27 @@ static void add_under(struct strv *moved, const char *root, const struct strv *p
 static void set_paths(struct local_job *job, struct strv *env, const char *name,
                       const struct strv *paths)
 {
-    char *list = strv_join(paths, ":");
+    CLEANUP_FREE char *list = strv_join(paths, ":");
 
     environment_prepend(env, name, list);
-    char *value = xstrdup(env_get(env, name));
+    CLEANUP_FREE char *value = xstrdup(env_get(env, name));
 
     env_unset(env, name);
     local_job_set_default(job, env, name, value);
     if (starts_with(name, "PMIX_"))
         local_run_set_variable(job->run, name, value);
-    free(value);
-    free(list);
 }
 
 /* The loader complains of a preloaded library that is not there. */
 static void drop_originals(struct strv *env, const char *name, const struct strv *originals)
 {
-    struct strv before = {0}, after = {0};
+    CLEANUP(strv_clear) struct strv before = {0}, after = {0};
 
     strv_split(&before, env_get(env, name), ": ");
     for (int i = 0; i < before.count; i++)
         if (!strv_has(originals, before.items[i]))
             strv_add(&after, before.items[i]);
     env_set_list(env, name, &after, ":");
-    strv_clear(&before);
-    strv_clear(&after);
 }
 
 static void set_all(struct shipped_job shipped, struct local_job *job, struct strv *env,
@@ -80,8 +76,8 @@ static void set_all(struct shipped_job shipped, struct local_job *job, struct st
 {
     for (int i = 0; i < entries->count; i++) {
         const char *entry = entries->items[i], *equals = strchrnul(entry, '=');
-        char *name = xstrndup(entry, (size_t)(equals - entry));
-        struct strv paths = {0}, moved = {0};
+        CLEANUP_FREE char *name = xstrndup(entry, (size_t)(equals - entry));
+        CLEANUP(strv_clear) struct strv paths = {0}, moved = {0};
 
         strv_split(&paths, equals + (*equals != '\0'), ":");
         add_under(&moved, shipped.root, &paths);
@@ -90,9 +86,6 @@ static void set_all(struct shipped_job shipped, struct local_job *job, struct st
         else if (strcmp(name, "LD_PRELOAD") == 0)
             drop_originals(env, name, &paths);
         set_paths(job, env, name, &moved);
-        strv_clear(&paths);
-        strv_clear(&moved);
-        free(name);
     }
 }
 
@@ -104,12 +97,11 @@ static const char *find_unmet(const struct strv *versions, const struct strv *dr
 
     for (int i = 0; unmet == NULL && i < versions->count; i++) {
         const char *item = versions->items[i], *space = strchrnul(item, ' ');
-        char *name = xstrndup(item, (size_t)(space - item));
-        char *own = *space && strv_has(drivers, name) ? libraries_search(system, name) : NULL;
+        CLEANUP_FREE char *name = xstrndup(item, (size_t)(space - item));
+        CLEANUP_FREE char *own =
+            *space && strv_has(drivers, name) ? libraries_search(system, name) : NULL;
 
         unmet = own && !elf_has_version(own, space + 1) ? item : NULL;
-        free(own);
-        free(name);
     }
     return unmet;
 }
@@ -122,9 +114,9 @@ static void add_missing_drivers(struct shipped_job shipped, const struct strv *s
     const struct strv *names = &shipped.offer->relocation.fallbacks;
 
     for (int i = 0; i < names->count; i++) {
-        char *own = libraries_search(system, names->items[i]);
-        char *path = xasprintf("%s/" FALLBACK_FOLDER "/%s/%s", shipped.root, names->items[i],
-                               names->items[i]);
+        CLEANUP_FREE char *own = libraries_search(system, names->items[i]);
+        CLEANUP_FREE char *path = xasprintf("%s/" FALLBACK_FOLDER "/%s/%s", shipped.root,
+                                            names->items[i], names->items[i]);
         struct elf_links links;
 
         if (own == NULL && elf_read_links(path, &links)) {
@@ -132,8 +124,6 @@ static void add_missing_drivers(struct shipped_job shipped, const struct strv *s
             strv_add_all(versions, &links.versions);
             elf_links_clear(&links);
         }
-        free(path);
-        free(own);
     }
 }
 
@@ -142,7 +132,7 @@ static void add_fallbacks(struct shipped_job shipped, const struct local_job *jo
                           struct strv *folders)
 {
     const struct relocation *relocation = &shipped.offer->relocation;
-    struct strv system = {0}, versions = {0};
+    CLEANUP(strv_clear) struct strv system = {0}, versions = {0};
 
     if (relocation->fallbacks.count)
         libraries_system_folders(&system);
@@ -154,15 +144,13 @@ static void add_fallbacks(struct shipped_job shipped, const struct local_job *jo
         strv_take(folders, xasprintf("%s/" FALLBACK_FOLDER "/%s", shipped.root,
                                      relocation->fallbacks.items[i]));
     if (unmet && access("/dev/infiniband", F_OK) == 0) {
-        char *text = xasprintf("muster: %s: its fabric libraries lack %s, so shipped ones are "
-                               "used, which may find no fabric",
-                               job->plan->host, unmet);
+        CLEANUP_FREE char *text =
+            xasprintf("muster: %s: its fabric libraries lack %s, so shipped ones are "
+                      "used, which may find no fabric",
+                      job->plan->host, unmet);
 
         uplink_send(job->run->uplink, &(struct message){.type = MSG_LOG, .log = {text, "fabric"}});
-        free(text);
     }
-    strv_clear(&versions);
-    strv_clear(&system);
 }
 
 void relocation_variables(struct shipped_job shipped, struct local_job *job, struct strv *env)
@@ -189,12 +177,10 @@ static bool has_same_files(const struct strv *links, const char *directory)
     bool sees = true;
 
     for (int i = 0; sees && i + 2 < links->count; i += 3) {
-        char *path = path_from(directory, links->items[i]);
-        char *stamp = link_stamp(path);
+        CLEANUP_FREE char *path = path_from(directory, links->items[i]);
+        CLEANUP_FREE char *stamp = link_stamp(path);
 
         sees = strcmp(stamp, links->items[i + 2]) == 0;
-        free(stamp);
-        free(path);
     }
     return sees;
 }
@@ -202,7 +188,7 @@ static bool has_same_files(const struct strv *links, const char *directory)
 /* The first answer is cached, so that a restart uses the same directory even after a rebuild. */
 bool relocation_sees_programs(struct shipped_job shipped, const char *directory)
 {
-    char *key = xasprintf("%s%s", shipped.offer->tree, directory);
+    CLEANUP_FREE char *key = xasprintf("%s%s", shipped.offer->tree, directory);
     bool *sees = table_get(shipped.shared_directories, key);
 
     if (sees == NULL) {
@@ -210,7 +196,6 @@ bool relocation_sees_programs(struct shipped_job shipped, const char *directory)
         *sees = has_same_files(&shipped.offer->relocation.links, directory);
         table_put(shipped.shared_directories, key, sees);
     }
-    free(key);
     return *sees;
 }
 
@@ -223,10 +208,9 @@ static bool leads_to(const char *link, const char *target)
 
 static void call_by_link(struct strv *argv, const char *target, const char *name)
 {
-    struct elf_links links;
+    CLEANUP(elf_links_clear) struct elf_links links = {0};
     bool is_script = !elf_read_links(target, &links);
 
-    elf_links_clear(&links);
     for (int i = 0; is_script && i < argv->count; i++) {
         if (strcmp(argv->items[i], target) == 0) {
             free(argv->items[i]);
@@ -241,15 +225,13 @@ void relocation_link_programs(struct shipped_job shipped, const char *directory,
     const struct strv *links = &shipped.offer->relocation.links;
 
     for (int i = 0; i + 2 < links->count; i += 3) {
-        char *path = path_from(directory, links->items[i]), *folder = path_folder(path);
-        char *target = xasprintf("%s%s", shipped.root, links->items[i + 1]);
+        CLEANUP_FREE char *path = path_from(directory, links->items[i]),
+                          *folder = path_folder(path);
+        CLEANUP_FREE char *target = xasprintf("%s%s", shipped.root, links->items[i + 1]);
 
         if (path_make_folders(folder, ACCESSPERMS) == 0 &&
             (symlink(target, path) == 0 || leads_to(path, target)))
             call_by_link(argv, target, links->items[i]);
-        free(target);
-        free(folder);
-        free(path);
     }
 }
 
@@ -262,26 +244,20 @@ char *relocation_wrapped_path(const char *path)
 
 static char *wrapper_text(const char *root, const char *path)
 {
-    char *glibc = path_from(root, GLIBC_FOLDER), *place = path_from(root, path),
-         *program = relocation_wrapped_path(place);
-    char *quoted_glibc = shell_quote(glibc), *quoted_program = shell_quote(program);
-    char *text = xasprintf("#!/bin/sh\nexec %s/" LOADER_NAME
-                           " --library-path %s\"${" LOADER_PATH_VARIABLE ":+:$" LOADER_PATH_VARIABLE
-                           "}${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}\" " KEEP_NAME " %s \"$@\"\n",
-                           quoted_glibc, quoted_glibc, quoted_program);
+    CLEANUP_FREE char *glibc = path_from(root, GLIBC_FOLDER), *place = path_from(root, path),
+                      *program = relocation_wrapped_path(place);
+    CLEANUP_FREE char *quoted_glibc = shell_quote(glibc), *quoted_program = shell_quote(program);
 
-    free(quoted_program);
-    free(quoted_glibc);
-    free(program);
-    free(place);
-    free(glibc);
-    return text;
+    return xasprintf("#!/bin/sh\nexec %s/" LOADER_NAME " --library-path %s\"${" LOADER_PATH_VARIABLE
+                     ":+:$" LOADER_PATH_VARIABLE
+                     "}${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}\" " KEEP_NAME " %s \"$@\"\n",
+                     quoted_glibc, quoted_glibc, quoted_program);
 }
 
 int relocation_wrap(const char *root, const char *final_root, const char *path, struct error *err)
 {
-    char *place = path_from(root, path), *program = relocation_wrapped_path(place);
-    char *text = wrapper_text(final_root, path);
+    CLEANUP_FREE char *place = path_from(root, path), *program = relocation_wrapped_path(place);
+    CLEANUP_FREE char *text = wrapper_text(final_root, path);
     int fd = rename(place, program) == 0
                  ? open(place, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IXUSR)
                  : -1;
@@ -290,8 +266,5 @@ int relocation_wrap(const char *root, const char *final_root, const char *path, 
 
     if (fd >= 0)
         close(fd);
-    free(text);
-    free(program);
-    free(place);
     return result;
 }

@@ -27,24 +27,21 @@ static bool is_wanted(void *files, const char *path, const struct stat *status)
 /* Lists no directories: the receiver creates them from the paths of the files. */
 static int list_results(struct run_files *files, struct manifest *results, struct error *err)
 {
-    struct manifest all = {0};
+    CLEANUP(manifest_clear) struct manifest all = {0};
     int result = manifest_add_contents(&all, "", files->work.path, is_wanted, files, err);
 
     for (int i = 0; i < all.count; i++)
         if (all.entries[i].type != TYPE_DIRECTORY)
             manifest_add_copy(results, &all.entries[i]);
-    manifest_clear(&all);
     return result;
 }
 
 bool results_exist(struct run_files *files)
 {
-    struct manifest manifest = {0};
+    CLEANUP(manifest_clear) struct manifest manifest = {0};
     struct error ignored;
-    bool exist = list_results(files, &manifest, &ignored) < 0 || manifest.count > 0;
 
-    manifest_clear(&manifest);
-    return exist;
+    return list_results(files, &manifest, &ignored) < 0 || manifest.count > 0;
 }
 
 /* The HNP gives credit when it is this host's turn, and closes with 0 once all is on its disk. */

@@ -31,15 +31,14 @@ static bool is_whole(const struct shipped_tree *tree, const char *root)
 
     for (const struct file_entry *at = tree->manifest.entries;
          whole && at < tree->manifest.entries + tree->manifest.count; at++) {
-        char *path = path_from(root, at->path),
-             *file = is_wrapped(tree, at) ? relocation_wrapped_path(path) : xstrdup(path);
+        CLEANUP_FREE char *path = path_from(root, at->path),
+                          *file =
+                              is_wrapped(tree, at) ? relocation_wrapped_path(path) : xstrdup(path);
 
         if (is_needed(tree, at) && at->type == TYPE_FILE)
             whole = cache_file_is_intact(file, at);
         if (at->type != TYPE_FILE || is_wrapped(tree, at))
             whole = whole && lstat(path, &(struct stat){0}) == 0;
-        free(file);
-        free(path);
     }
     return whole;
 }
@@ -63,13 +62,12 @@ static int adopt_stored(struct shipped_tree *tree)
     if (lock < 0)
         return -1;
     size_t size = fstat(lock, &status) == 0 ? (size_t)status.st_size : 0;
-    char *bytes = xmalloc(size + 1);
+    CLEANUP_FREE char *bytes = xmalloc(size + 1);
     bool is_good = (tree->manifest.count ||
                     (pread(lock, bytes, size, 0) == (ssize_t)size &&
                      take_manifest(tree, (struct bytes){bytes, size}, &ignored) == 0)) &&
                    is_whole(tree, tree->root);
 
-    free(bytes);
     if (is_good)
         return lock;
     close(lock);
@@ -85,7 +83,7 @@ static int begin_draft(struct shipped_tree *tree, struct error *err)
         return fail(err, "cannot write in %s: %m", tree->cache);
     }
     struct bytes encoded = manifest_encode(&tree->manifest);
-    char *root = path_from(tree->draft = draft, ROOT_NAME);
+    CLEANUP_FREE char *root = path_from(tree->draft = draft, ROOT_NAME);
 
     tree->lock = cache_hold_tree(draft, true);
     errno = tree->lock < 0 ? errno : ENOSPC; /* which a short write means */
@@ -95,7 +93,6 @@ static int begin_draft(struct shipped_tree *tree, struct error *err)
     int result = is_made ? 0 : fail(err, "cannot write in %s: %m", tree->cache);
 
     free((char *)encoded.start);
-    free(root);
     return result;
 }
 
@@ -103,16 +100,14 @@ static int begin_draft(struct shipped_tree *tree, struct error *err)
 static bool link_from_cache(const struct shipped_tree *tree, struct writer *writer,
                             const struct file_entry *entry)
 {
-    char *object = cache_object_path(tree->cache, entry);
+    CLEANUP_FREE char *object = cache_object_path(tree->cache, entry);
     struct error ignored;
     bool is_intact = cache_file_is_intact(object, entry);
 
     if (!is_intact)
         unlink(object);
-    bool is_linked = is_intact && writer_link(writer, entry, object, &ignored) == 0;
 
-    free(object);
-    return is_linked;
+    return is_intact && writer_link(writer, entry, object, &ignored) == 0;
 }
 
 /* Links the cached files into the draft, and sets a bit for each of the others. Returns their total
@@ -164,13 +159,11 @@ static int make_room(const struct shipped_tree *tree, long long bytes, struct er
 static void on_file_made(void *owner, const struct file_entry *entry)
 {
     const struct shipped_tree *tree = owner;
-    char *path = xasprintf("%s/" ROOT_NAME "/%s", tree->draft, entry->path);
-    char *object = cache_object_path(tree->cache, entry);
+    CLEANUP_FREE char *path = xasprintf("%s/" ROOT_NAME "/%s", tree->draft, entry->path);
+    CLEANUP_FREE char *object = cache_object_path(tree->cache, entry);
     bool is_shared = link(path, object) == 0; /* unless another keeper was first */
 
     (void)is_shared;
-    free(object);
-    free(path);
 }
 
 /* Renames the draft into place. If another keeper's tree is there, uses that one, or replaces it if
@@ -184,11 +177,10 @@ static int publish(struct shipped_tree *tree, struct error *err)
             return 0;
         }
         int lock = adopt_stored(tree);
-        char *aside = xasprintf("%s.old", tree->draft);
+        CLEANUP_FREE char *aside = xasprintf("%s.old", tree->draft);
 
         if (lock < 0 && rename(tree->path, aside) == 0)
             remove_tree(aside);
-        free(aside);
         if (lock >= 0) {
             close(tree->lock);
             tree->lock = lock;
@@ -210,7 +202,7 @@ static void drop_draft(struct shipped_tree *tree)
 
 static int finish_draft(struct shipped_tree *tree, struct error *err)
 {
-    char *root = path_from(tree->draft, ROOT_NAME);
+    CLEANUP_FREE char *root = path_from(tree->draft, ROOT_NAME);
     int result = 0;
 
     for (int i = 0; result == 0 && i < tree->manifest.count; i++)
@@ -221,7 +213,6 @@ static int finish_draft(struct shipped_tree *tree, struct error *err)
     if (result == 0)
         result = publish(tree, err);
     drop_draft(tree);
-    free(root);
     return result;
 }
 
@@ -252,12 +243,11 @@ enum tree_state tree_open(struct shipped_tree *tree, const struct message *offer
     if (tree->cache == NULL)
         return TREE_FAILED;
     tree->folder_lock = path_lock_folder(tree->cache);
-    char *name =
+    CLEANUP_FREE char *name =
         xasprintf("%.32s%s", basename(offer->offer.tree), offer->offer.with_glibc ? "-glibc" : "");
 
     tree->path = cache_tree_path(tree->cache, name);
     tree->root = path_from(tree->path, ROOT_NAME);
-    free(name);
     if ((tree->lock = adopt_stored(tree)) >= 0)
         return TREE_WHOLE;
     if (offer->data.size == 0)

@@ -24,10 +24,9 @@ static bool open_mpi_excludes(const struct local_program *program)
     bool found = file_mentions(program->file, EXCLUDE_KEY);
 
     for (int i = 1; i < program->argv.count && !found; i++) {
-        char *path = path_from(program->directory, program->argv.items[i]);
+        CLEANUP_FREE char *path = path_from(program->directory, program->argv.items[i]);
 
         found = strstr(program->argv.items[i], EXCLUDE_KEY) || file_mentions(path, EXCLUDE_KEY);
-        free(path);
     }
     return found || open_mpi_files_mention(program, EXCLUDE_KEY);
 }
@@ -90,14 +89,13 @@ int network_settings_apply(struct local_job *job, struct local_program *program,
         env_unset(env, OPEN_MPI_EXCLUDE);
     for (int i = 0; i < plan->network.count; i++) {
         const char *entry = plan->network.items[i], *value = strchr(entry, '=');
-        char *name = xstrndup(entry, strcspn(entry, "="));
+        CLEANUP_FREE char *name = xstrndup(entry, strcspn(entry, "="));
 
         if (plan->tunnel && network_variable_names_interfaces(entry))
             env_unset(env, name); /* no other interface leads into the tunnel */
         if (value && !network_variable_is_stated(entry, env) &&
             (plan->tunnel || !is_in_files(program, name)))
             local_job_set_default(job, env, name, value + 1);
-        free(name);
     }
     return plan->tunnel ? enter_tunnel(job, program, err) : 0;
 }

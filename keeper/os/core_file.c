@@ -39,11 +39,10 @@ char *core_file_describe(pid_t pid, const char *directory)
         return xasprintf("for systemd; there, run: coredumpctl debug %d", pid);
     if (pattern[0] == '|')
         return xasprintf("into the program %.*s", (int)strcspn(pattern + 1, " "), pattern + 1);
-    char *path = expand(pattern, pid, directory);
+    CLEANUP_FREE char *path = expand(pattern, pid, directory);
     char *words = glob(path, GLOB_NOESCAPE, NULL, &found) == 0
                       ? xasprintf("in %s", found.gl_pathc == 1 ? found.gl_pathv[0] : path)
                       : xasprintf("as %s, from its last working directory", pattern);
     globfree(&found);
-    free(path);
     return words;
 }

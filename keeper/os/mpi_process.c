@@ -41,7 +41,7 @@ struct address_range {
 static struct address_range find_library(pid_t pid)
 {
     struct address_range library = {0};
-    struct strv maps = {0};
+    CLEANUP(strv_clear) struct strv maps = {0};
 
     file_read_pieces(&maps, '\n', "/proc/%d/maps", pid);
     for (int i = 0; i < maps.count; i++) {
@@ -53,7 +53,6 @@ static struct address_range find_library(pid_t pid)
             library = (struct address_range){library.start ? library.start : start,
                                              strtoul(dash + 1, NULL, 16)};
     }
-    strv_clear(&maps);
     return library;
 }
 
@@ -115,7 +114,7 @@ static void remove_if_segment(pid_t pid, const char *link)
 void mpi_process_halt(pid_t pid)
 {
     char pattern[48];
-    glob_t links;
+    CLEANUP(globfree) glob_t links = {0};
 
     kill(pid, SIGSTOP);
     for (int ms = 0; ms < MOST_MS_TO_STOP && !process_is_exiting(pid) &&
@@ -126,5 +125,4 @@ void mpi_process_halt(pid_t pid)
     glob(pattern, GLOB_BRACE | GLOB_NOSORT, NULL, &links);
     for (size_t i = 0; i < links.gl_pathc; i++)
         remove_if_segment(pid, links.gl_pathv[i]);
-    globfree(&links);
 }

@@ -20,7 +20,7 @@ enum {
 
 unsigned long process_status(pid_t pid, const char *field, int base)
 {
-    struct strv lines = {0};
+    CLEANUP(strv_clear) struct strv lines = {0};
     size_t size = strlen(field);
     unsigned long value = 0;
 
@@ -28,7 +28,6 @@ unsigned long process_status(pid_t pid, const char *field, int base)
     for (int i = 0; i < lines.count; i++)
         if (starts_with(lines.items[i], field) && lines.items[i][size] == ':')
             value = strtoul(lines.items[i] + size + 1, NULL, base);
-    strv_clear(&lines);
     return value;
 }
 
@@ -55,8 +54,8 @@ void process_variables(pid_t pid, struct strv *env)
 void process_children(pid_t pid, struct ints *children)
 {
     char pattern[48];
-    struct strv pids = {0};
-    glob_t lists;
+    CLEANUP(strv_clear) struct strv pids = {0};
+    CLEANUP(globfree) glob_t lists = {0};
 
     snprintf(pattern, sizeof pattern, "/proc/%d/task/*/children", pid);
     glob(pattern, GLOB_NOSORT, NULL, &lists);
@@ -64,8 +63,6 @@ void process_children(pid_t pid, struct ints *children)
         file_read_pieces(&pids, ' ', "%s", lists.gl_pathv[i]);
     for (int i = 0; i < pids.count; i++)
         *APPEND(children->items, children->count) = (int)strtol(pids.items[i], NULL, 10);
-    globfree(&lists);
-    strv_clear(&pids);
 }
 
 static bool read_process(pid_t pid, struct process *process)

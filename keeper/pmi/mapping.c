@@ -14,7 +14,7 @@ enum {
 /* The length of the shortest start that, repeated, gives the whole: Knuth, Morris and Pratt. */
 static int shortest_period(const int *hosts, int size)
 {
-    int *border = xcalloc((size_t)size, sizeof *border);
+    CLEANUP_FREE int *border = xcalloc((size_t)size, sizeof *border);
 
     for (int i = 1, matched = 0; i < size; i++) {
         while (matched > 0 && hosts[i] != hosts[matched])
@@ -22,14 +22,13 @@ static int shortest_period(const int *hosts, int size)
         matched += hosts[i] == hosts[matched];
         border[i] = matched;
     }
-    int period = size - border[size - 1];
-    free(border);
-    return period;
+
+    return size - border[size - 1];
 }
 
 static char *format_blocks(const int *hosts, int size)
 {
-    struct ints blocks = {0};
+    CLEANUP(ints_clear) struct ints blocks = {0};
     struct text text;
     FILE *out = text_open(&text);
 
@@ -41,7 +40,6 @@ static char *format_blocks(const int *hosts, int size)
             fprintf(out, ",(%d,%d,%d)", block[LAYOUT_FIRST], block[LAYOUT_HOSTS],
                     block[LAYOUT_EACH]);
     fputc(')', out);
-    free(blocks.items);
     char *mapping = text_close(&text);
     if (strlen(mapping) <= LONGEST_MAPPING)
         return mapping;

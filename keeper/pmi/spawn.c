@@ -15,10 +15,9 @@ static struct table index_fields(char *const *fields, int count)
 
     for (int i = 0; i < count; i++) {
         size_t size = strcspn(fields[i], "=");
-        char *key = xstrndup(fields[i], size);
+        CLEANUP_FREE char *key = xstrndup(fields[i], size);
 
         table_put(&table, key, fields[i] + size + 1);
-        free(key);
     }
     return table;
 }

@@ -170,10 +170,9 @@ static enum pmi_step read_line(struct pmi_engine *engine, struct evbuffer *in)
     }
     if (end < 0)
         return PMI_WAITING;
-    char *line = must_have(evbuffer_readln(in, NULL, EVBUFFER_EOL_LF));
+    CLEANUP_FREE char *line = must_have(evbuffer_readln(in, NULL, EVBUFFER_EOL_LF));
     enum pmi_step step =
         strlen(line) == size ? take_line(engine, line) : pmi_refuse(engine, "garbage", line);
-    free(line);
     return step;
 }
 
@@ -181,7 +180,8 @@ static void write_answer(struct pmi_engine *engine, const struct pmi_answer *ans
 {
     enum pmi_call call = engine->command->call;
     bool has_value = call == PMI_GET || call == PMI_LOOKUP;
-    char *codes = call == PMI_SPAWN ? pmi_spawn_error_codes(engine, &answer->counts) : NULL;
+    CLEANUP_FREE char *codes =
+        call == PMI_SPAWN ? pmi_spawn_error_codes(engine, &answer->counts) : NULL;
 
     if (!answer->ok || (has_value && strchr(answer->value, '\n')))
         reply(engine, "rc=1 msg=%s", has_value ? "not_found" : "refused");
@@ -191,7 +191,6 @@ static void write_answer(struct pmi_engine *engine, const struct pmi_answer *ans
         reply(engine, "pmi_version=1 pmi_subversion=1 rc=0");
     else
         reply(engine, "rc=0%s%s", codes ? " errcodes=" : "", codes ? codes : "");
-    free(codes);
 }
 
 const struct pmi_dialect pmi_version_1 = {commands, COUNT_OF(commands), 0, read_line, write_answer};

@@ -189,13 +189,12 @@ static enum pmi_step read_message(struct pmi_engine *engine, struct evbuffer *in
     if (evbuffer_get_length(in) < HEADER_SIZE + (size_t)size)
         return PMI_WAITING;
 
-    char *body = xcalloc((size_t)size + 1, 1);
+    CLEANUP_FREE char *body = xcalloc((size_t)size + 1, 1);
     evbuffer_drain(in, HEADER_SIZE);
     evbuffer_remove(in, body, (size_t)size);
     bool sound = strlen(body) == (size_t)size && starts_with(body, "cmd=") &&
                  split_fields(&engine->fields, body);
     enum pmi_step step = sound ? PMI_REQUESTED : pmi_refuse(engine, "garbage", body);
-    free(body);
     return step;
 }
 
@@ -215,12 +214,11 @@ static void reply_identity(struct pmi_engine *engine)
 
 static void reply_spawned(struct pmi_engine *engine, const struct pmi_answer *answer)
 {
-    char *codes = pmi_spawn_error_codes(engine, &answer->counts);
+    CLEANUP_FREE char *codes = pmi_spawn_error_codes(engine, &answer->counts);
 
     reply(engine, true,
           FIELDS("jobid", answer->value, "errcodes",
                  codes && strlen(codes) < LONGEST_REPLY / 2 ? codes : NULL));
-    free(codes);
 }
 
 static void write_answer(struct pmi_engine *engine, const struct pmi_answer *answer)

@@ -11,7 +11,7 @@ static void print_level(FILE *out, const struct topology *topology, enum level l
                         const bool *bound)
 {
     static const char *const codes[] = {"HT", "CR", "L1", "L2", "L3", "NM", "SK"};
-    struct ints touched = {0};
+    CLEANUP(ints_clear) struct ints touched = {0};
 
     for (int i = 0; i < topology->object_count[level]; i++) {
         struct span span = topology->objects[level][i];
@@ -22,17 +22,15 @@ static void print_level(FILE *out, const struct topology *topology, enum level l
         if (any)
             *APPEND(touched.items, touched.count) = i;
     }
-    char *list = ranges_format(touched.items, touched.count);
+    CLEANUP_FREE char *list = ranges_format(touched.items, touched.count);
     if (touched.count > 0)
         fprintf(out, "%s%s%s", ftell(out) > 0 ? ":" : "", codes[level], list);
-    free(list);
-    free(touched.items);
 }
 
 char *describe_locality(const struct topology *topology, const char *cpus)
 {
-    bool *bound = xcalloc(LIMIT_CPUS, sizeof *bound);
-    struct ints numbers = {0};
+    CLEANUP_FREE bool *bound = xcalloc(LIMIT_CPUS, sizeof *bound);
+    CLEANUP(ints_clear) struct ints numbers = {0};
     struct error ignored; /* such a rank fails to start */
     struct text text;
     FILE *out = text_open(&text);
@@ -42,16 +40,14 @@ char *describe_locality(const struct topology *topology, const char *cpus)
         bound[numbers.items[i]] = true;
     for (int level = LEVEL_PACKAGE; level >= LEVEL_HWTHREAD; level--)
         print_level(out, topology, (enum level)level, bound);
-    free(numbers.items);
-    free(bound);
     return text_close(&text);
 }
 
 /* "0,2;1,3": the ranks of each host in turn. */
 static char *format_rank_map(const int *host_of, int size, int host_count)
 {
-    int *first = xcalloc((size_t)host_count, sizeof *first);
-    int *next = xcalloc((size_t)size, sizeof *next);
+    CLEANUP_FREE int *first = xcalloc((size_t)host_count, sizeof *first);
+    CLEANUP_FREE int *next = xcalloc((size_t)size, sizeof *next);
     struct text text;
     FILE *out = text_open(&text);
 
@@ -64,8 +60,6 @@ static char *format_rank_map(const int *host_of, int size, int host_count)
     for (int host = 0; host < host_count; host++)
         for (int rank = first[host]; rank < size; rank = next[rank])
             fprintf(out, "%s%d", rank != first[host] ? "," : host ? ";" : "", rank);
-    free(first);
-    free(next);
     return text_close(&text);
 }
 
@@ -97,7 +91,7 @@ static void add_placement(struct info_list *own, int rank, int host_index, int l
 static void add_remote_ranks(struct info_list *info, const int *host_of, int size, int host_count,
                              int own_index)
 {
-    int *counts = xcalloc((size_t)host_count, sizeof *counts);
+    CLEANUP_FREE int *counts = xcalloc((size_t)host_count, sizeof *counts);
     for (int rank = 0; rank < size; rank++) {
         struct info_list own = {0};
         if (host_of[rank] == own_index)
@@ -105,7 +99,6 @@ static void add_remote_ranks(struct info_list *info, const int *host_of, int siz
         add_placement(&own, rank, host_of[rank], counts[host_of[rank]]++);
         info_take_array(info, PMIX_PROC_INFO_ARRAY, PMIX_INFO, own.items, own.count);
     }
-    free(counts);
 }
 
 static int first_rank_of(const struct job_message *spec, int program)

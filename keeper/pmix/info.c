@@ -58,11 +58,10 @@ void value_release(pmix_value_t *value)
     } else if (value->type == PMIX_BYTE_OBJECT) {
         free(value->data.bo.bytes);
     } else if (value->type == PMIX_DATA_ARRAY) {
-        pmix_data_array_t *holder = value->data.darray;
+        CLEANUP_FREE pmix_data_array_t *holder = value->data.darray;
 
         info_clear(
             &(struct info_list){holder->array, holder->type == PMIX_INFO ? holder->size : 0});
-        free(holder);
     }
 }
 

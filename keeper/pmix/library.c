@@ -33,7 +33,7 @@ const char *library_pml_setting(pid_t pid)
         {"mca_pml_cm.so", "OMPI_MCA_pml=cm"},
         {"mca_pml_ucx.so", "OMPI_MCA_pml=ucx"},
     };
-    struct strv paths = {0};
+    CLEANUP(strv_clear) struct strv paths = {0};
     const char *setting = NULL;
     int loaded = 0;
 
@@ -44,7 +44,6 @@ const char *library_pml_setting(pid_t pid)
     for (int i = 0; loaded == 1 && i < COUNT_OF(settings); i++)
         if (libraries_find(&paths, settings[i][0]))
             setting = settings[i][1];
-    strv_clear(&paths);
     return setting;
 }
 
@@ -61,18 +60,17 @@ static void load_dependencies(const struct strv *paths)
 /* The loader takes a library that it has already, so these are loaded from the bottom up. */
 static void load_shipped(const char *path, const struct strv *folders)
 {
-    struct strv needed = {0};
+    CLEANUP(strv_clear) struct strv needed = {0};
 
     libraries_add_needed(&needed, path, folders);
     for (int i = 0; i < needed.count; i++)
         dlopen(needed.items[i], RTLD_LAZY);
-    strv_clear(&needed);
 }
 
 static void *open_library(const char *chosen, const struct strv *paths, const struct strv *shipped)
 {
     const char *path = chosen ? chosen : libraries_find(paths, "libpmix.so");
-    char *fallback = path ? NULL : libraries_search(shipped, SYSTEM_LIBRARY);
+    CLEANUP_FREE char *fallback = path ? NULL : libraries_search(shipped, SYSTEM_LIBRARY);
 
     if (shipped->count && (path || fallback))
         load_shipped(path ? path : fallback, shipped);
@@ -80,7 +78,6 @@ static void *open_library(const char *chosen, const struct strv *paths, const st
         load_dependencies(paths);
     void *handle = dlopen(path ? path : fallback ? fallback : SYSTEM_LIBRARY, RTLD_LAZY);
 
-    free(fallback);
     return handle;
 }
 

@@ -31,7 +31,7 @@ static void complete_data(const struct upcall *upcall, const struct message *rep
 static void complete_lookup(const struct upcall *upcall, const struct message *reply)
 {
     size_t count = (size_t)reply->found.entry_count;
-    pmix_pdata_t *found = xcalloc(count + 1, sizeof *found);
+    CLEANUP_FREE pmix_pdata_t *found = xcalloc(count + 1, sizeof *found);
 
     for (size_t i = 0; i < count; i++) {
         const struct entry *entry = &reply->found.entries[i];
@@ -43,7 +43,6 @@ static void complete_lookup(const struct upcall *upcall, const struct message *r
     upcall->done.lookup(statuses[reply->status], found, count, upcall->token);
     for (size_t i = 0; i < count; i++)
         value_release(&found[i].value);
-    free(found);
 }
 
 static void complete_spawn(const struct upcall *upcall, const struct message *reply)

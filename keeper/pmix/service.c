@@ -109,7 +109,7 @@ static bool is_singleton(const struct local_job *job)
 static int register_job(struct pmix_service *self, struct local_job *job, struct error *err)
 {
     pmix_proc_t proc = proc_named(job->spec->name, 0);
-    char *directory = job_directory(job);
+    CLEANUP_FREE char *directory = job_directory(job);
     struct info_list info = {0};
     int result = describe_job(&info, job, self->hostname, directory, err);
 
@@ -129,7 +129,6 @@ static int register_job(struct pmix_service *self, struct local_job *job, struct
     }
     library_set_alarm(false);
     info_clear(&info);
-    free(directory);
     return result;
 }
 
@@ -174,10 +173,9 @@ void pmix_service_forget(struct pmix_service *self, struct local_job *job)
     neighbours_remove(&self->neighbours, job);
     requests_take_upcalls(&self->requests, job->spec->name);
 
-    char *directory = job_directory(job);
+    CLEANUP_FREE char *directory = job_directory(job);
     if (directory)
         remove_tree(directory);
-    free(directory);
 }
 
 void pmix_service_announce(struct pmix_service *self, const struct death_message *death)
@@ -234,7 +232,7 @@ static int start_server(struct pmix_service *self, const struct strv *paths, str
 
 static void ask_for_variables(const struct pmix_service *self, pmix_proc_t proc, struct strv *env)
 {
-    char **vector = xcalloc(1, sizeof(char *));
+    CLEANUP_FREE char **vector = xcalloc(1, sizeof(char *));
 
     library_set_alarm(true);
     self->library.setup_fork(&proc, &vector);
@@ -243,7 +241,6 @@ static void ask_for_variables(const struct pmix_service *self, pmix_proc_t proc,
         env_put(env, *entry);
         free(*entry);
     }
-    free(vector);
 }
 
 static struct local_rank *any_living_rank(const struct local_run *run)
@@ -258,27 +255,24 @@ static struct local_rank *any_living_rank(const struct local_run *run)
 /* Returns false if the library's address has a form that we do not know. */
 static bool find_port(struct pmix_service *self)
 {
-    struct strv env = {0};
+    CLEANUP(strv_clear) struct strv env = {0};
 
     ask_for_variables(self, proc_named(self->name, 0), &env);
     const char *address = env_get(&env, "PMIX_SERVER_URI21");
     const char *colon = address ? strrchr(address, ':') : NULL;
-    bool is_found = colon && parse_int(colon + 1, 1, UINT16_MAX, &self->port);
 
-    strv_clear(&env);
-    return is_found;
+    return colon && parse_int(colon + 1, 1, UINT16_MAX, &self->port);
 }
 
 static int start_behind_proxy(struct pmix_service *self, struct error *err)
 {
-    struct strv paths = {0};
+    CLEANUP(strv_clear) struct strv paths = {0};
 
     if (self->run->spec->pmix_library == NULL)
         library_list_in_use(&paths);
     int result = start_server(self, &paths, err);
     if (result == 0 && !find_port(self))
         result = fail(err, "needs PMIx, but this libpmix cannot start late; use --pmi pmix");
-    strv_clear(&paths);
     return result;
 }
 
@@ -390,14 +384,12 @@ static bool starts_up_front(const struct pmix_service *self)
 static int start_up_front(struct pmix_service *self, const struct local_program *program,
                           struct error *err)
 {
-    struct strv found = {0}, missing = {0};
+    CLEANUP(strv_clear) struct strv found = {0}, missing = {0};
 
     if (self->run->spec->pmix_library == NULL)
         program_list_libraries(program, &found, &missing);
-    int result = start_server(self, &found, err);
-    strv_clear(&found);
-    strv_clear(&missing);
-    return result;
+
+    return start_server(self, &found, err);
 }
 
 int pmix_service_prepare(struct pmix_service *self, struct local_job *job,
@@ -429,10 +421,10 @@ void pmix_service_add_variables(struct pmix_service *self, const struct local_ra
                           env);
     if (self->proxy == NULL)
         return;
-    char *address = xasprintf("%s.0;tcp4://127.0.0.1:%d", self->name, proxy_port(self->proxy));
+    CLEANUP_FREE char *address =
+        xasprintf("%s.0;tcp4://127.0.0.1:%d", self->name, proxy_port(self->proxy));
     for (int i = 0; i < COUNT_OF(address_names); i++)
         env_set(env, address_names[i], address);
-    free(address);
     if (starts_up_front(self))
         return;
     env_set(env, "PMIX_NAMESPACE", rank->job->spec->name);

@@ -100,7 +100,7 @@ bool environment_is_rank_identity(const char *entry)
 /* Sets `name` to `first`, followed by those directories of `second` that it lacks. */
 static void join_paths(struct strv *env, const char *name, const char *first, const char *second)
 {
-    struct strv have = {0}, more = {0};
+    CLEANUP(strv_clear) struct strv have = {0}, more = {0};
     struct text joined;
     FILE *out = text_open(&joined);
 
@@ -112,8 +112,6 @@ static void join_paths(struct strv *env, const char *name, const char *first, co
             fprintf(out, "%s%s", ftell(out) ? ":" : "", more.items[i]);
     env_set(env, name, text_close(&joined));
     free(joined.bytes);
-    strv_clear(&have);
-    strv_clear(&more);
 }
 
 void environment_prepend(struct strv *env, const char *name, const char *first)
@@ -123,10 +121,9 @@ void environment_prepend(struct strv *env, const char *name, const char *first)
 
 static void put_first(struct strv *env, const char *name, const char *prefix, const char *folder)
 {
-    char *directory = xasprintf("%s/%s", prefix, folder);
+    CLEANUP_FREE char *directory = xasprintf("%s/%s", prefix, folder);
 
     environment_prepend(env, name, directory);
-    free(directory);
 }
 
 static void put_inherited(struct strv *env, const struct strv *entries)
@@ -143,10 +140,9 @@ static void drop_shims(struct strv *env)
     const char *colon = first ? memrchr(list, ':', (size_t)(first - list)) : NULL;
 
     if (colon) {
-        char *others = xstrndup(list, (size_t)(colon - list));
+        CLEANUP_FREE char *others = xstrndup(list, (size_t)(colon - list));
 
         env_set(env, "LD_PRELOAD", others);
-        free(others);
     } else if (first) {
         env_unset(env, "LD_PRELOAD");
     }
@@ -154,7 +150,7 @@ static void drop_shims(struct strv *env)
 
 void environment_of_run(struct strv *env, char *const *login, const struct run_message *run)
 {
-    struct strv own = {0};
+    CLEANUP(strv_clear) struct strv own = {0};
 
     strv_add_vector(&own, login);
     put_inherited(env, &own);
@@ -167,7 +163,6 @@ void environment_of_run(struct strv *env, char *const *login, const struct run_m
         if (sent)
             join_paths(env, search_paths[i], sent, env_get(&own, search_paths[i]));
     }
-    strv_clear(&own);
 }
 
 void environment_add_program(struct strv *env, const struct job_program *program,
@@ -262,7 +257,7 @@ static void add_open_mpi(struct strv *env, struct local_job *job)
 void environment_add_job(struct strv *env, struct local_job *job, int program,
                          const char *directory)
 {
-    struct strv own = {0};
+    CLEANUP(strv_clear) struct strv own = {0};
 
     env_set_number(env, "MUSTER_SIZE", job->spec->size);
     env_set_number(env, "MUSTER_LOCAL_SIZE", job->rank_count);
@@ -282,7 +277,6 @@ void environment_add_job(struct strv *env, struct local_job *job, int program,
         own.items[i][strcspn(own.items[i], "=")] = '\0';
         env_unset(env, own.items[i]);
     }
-    strv_clear(&own);
 }
 
 void environment_of_rank(struct strv *env, const struct local_job *job,

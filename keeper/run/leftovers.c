@@ -28,7 +28,7 @@ static bool has_had_sigterm(const struct local_run *run, pid_t group)
 static void terminate_groups(const struct local_run *run)
 {
     struct process *below;
-    struct ints groups = {0};
+    CLEANUP(ints_clear) struct ints groups = {0};
     int count = processes_below(&below);
 
     for (int i = 0; i < count; i++)
@@ -41,7 +41,6 @@ static void terminate_groups(const struct local_run *run)
             kill(-groups.items[i], SIGCONT);
         }
     }
-    free(groups.items);
     free(below);
 }
 
@@ -103,20 +102,18 @@ static void on_old_keeper_gone(int fd, short what, void *owner)
 /* Anyone can read the address, so it must not give away the run's name. */
 static char *make_address(const struct local_run *run, const char *host)
 {
-    char *key = xasprintf("%s %s", run->spec->name, host);
-    char *address = xasprintf("@muster-keeper.%.32s", digest_of(key, strlen(key)).text);
+    CLEANUP_FREE char *key = xasprintf("%s %s", run->spec->name, host);
 
-    free(key);
-    return address;
+    return xasprintf("@muster-keeper.%.32s", digest_of(key, strlen(key)).text);
 }
 
 static void end_old_keeper(struct leftovers *self, int connection, const char *host)
 {
-    char *text = xasprintf("muster: %s: ending the ranks that outlived its lost link", host);
+    CLEANUP_FREE char *text =
+        xasprintf("muster: %s: ending the ranks that outlived its lost link", host);
     pid_t pid = socket_peer_pid(connection);
 
     uplink_send(self->run->uplink, &(struct message){.type = MSG_LOG, .log.text = text});
-    free(text);
     if (pid > 0) {
         kill(pid, SIGTERM);
         kill(pid, SIGCONT);

@@ -310,13 +310,12 @@ static void send_state(struct local_rank *rank, struct rank_message change)
 static void check_for_tunnel(struct local_rank *rank)
 {
     struct ints *tunnel_checked = &rank->job->tunnel_checked;
-    char *warning = static_check_find(rank->pid);
+    CLEANUP_FREE char *warning = static_check_find(rank->pid);
 
     *APPEND(tunnel_checked->items, tunnel_checked->count) = rank->plan->program;
     ints_make_set(tunnel_checked);
     if (warning)
         local_rank_send(rank, (struct message){.type = MSG_LOG, .log = {warning, "static_check"}});
-    free(warning);
 }
 
 void local_rank_report(struct local_rank *rank, enum rank_state state)
@@ -354,13 +353,12 @@ const char *local_rank_directory(const struct local_rank *rank)
 
 void local_rank_exited(struct local_rank *rank, int wait_status)
 {
-    char *core =
+    CLEANUP_FREE char *core =
         WCOREDUMP(wait_status) ? core_file_describe(rank->pid, local_rank_directory(rank)) : NULL;
 
     rank->job->unfinished--;
     send_state(rank, (struct rank_message){RANK_EXITED, WEXITSTATUS(wait_status),
                                            WTERMSIG(wait_status), .core = core});
-    free(core);
 }
 
 void local_rank_note_pmix(struct local_rank *rank, bool has_finalized)

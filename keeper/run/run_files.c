@@ -292,13 +292,12 @@ static bool is_no_result(void *files, const char *path, const struct stat *statu
 /* A directory goes only if that leaves it empty. */
 static void remove_all_but_results(struct run_files *files)
 {
-    struct manifest others = {0};
+    CLEANUP(manifest_clear) struct manifest others = {0};
     struct error ignored;
 
     manifest_add_contents(&others, "", files->work.path, is_no_result, files, &ignored);
     for (int i = 0; i < others.count; i++)
         remove(others.entries[i].source);
-    manifest_clear(&others);
     rmdir(files->work.path);
     files->work.made = false;
 }

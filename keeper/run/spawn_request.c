@@ -17,12 +17,11 @@ enum {
  * which is not the run's. */
 static void add_with_real_path(struct strv *list, const char *folder)
 {
-    char *real = realpath(folder, NULL);
+    CLEANUP_FREE char *real = realpath(folder, NULL);
 
     strv_add(list, folder);
     if (real && strcmp(real, folder) != 0 && strcmp(real, "/") != 0)
         strv_add(list, real);
-    free(real);
 }
 
 /* NULL unless it lies in the run's own directory, and has that type. The caller frees it. */
@@ -42,14 +41,13 @@ static char *find_in_work(const struct spawn_message *spawn, const char *name, m
 /* The parent may have written it, so the head's original will not do. */
 static void add_hostfile(struct spawn_message *spawn, const char *name)
 {
-    char *path = find_in_work(spawn, name, S_IFREG);
+    CLEANUP_FREE char *path = find_in_work(spawn, name, S_IFREG);
     char *text = path ? file_read(path, MOST_HOSTFILE_BYTES, NULL) : NULL;
 
     if (text) {
         strv_add(&spawn->hostfiles, name);
         strv_take(&spawn->hostfiles, text);
     }
-    free(path);
 }
 
 static void look_at_keys(struct spawn_message *spawn, struct spawn_program *program)
@@ -64,10 +62,9 @@ static void look_at_keys(struct spawn_message *spawn, struct spawn_program *prog
         else if (strcmp(at->key, "hostfile") == 0 || strcmp(at->key, "add-hostfile") == 0)
             add_hostfile(spawn, at->value);
     }
-    char *directory = find_in_work(spawn, wdir, S_IFDIR);
+    CLEANUP_FREE char *directory = find_in_work(spawn, wdir, S_IFDIR);
 
     program->has_cwd = directory != NULL;
-    free(directory);
 }
 
 struct message spawn_request_complete(const struct local_rank *parent, struct message request)

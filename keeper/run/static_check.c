@@ -14,16 +14,14 @@
 /* A process in the middle of an exec shows no variables, and is not suspected. */
 static bool lacks_variables(pid_t pid)
 {
-    struct strv env = {0};
+    CLEANUP(strv_clear) struct strv env = {0};
 
     process_variables(pid, &env);
     const char *preload = env_get(&env, "LD_PRELOAD");
-    bool lacks = env.count > 0 && !(env_get(&env, TUNNEL_ADDRESS_VARIABLE) &&
-                                    env_get(&env, TUNNEL_SOCKET_VARIABLE) && preload &&
-                                    strstr(preload, SHIM_STEM "tunnel"));
 
-    strv_clear(&env);
-    return lacks;
+    return env.count > 0 &&
+           !(env_get(&env, TUNNEL_ADDRESS_VARIABLE) && env_get(&env, TUNNEL_SOCKET_VARIABLE) &&
+             preload && strstr(preload, SHIM_STEM "tunnel"));
 }
 
 static char *check_process(pid_t pid)
@@ -46,7 +44,7 @@ char *static_check_find(pid_t rank)
 {
     struct process *below;
     int count = processes_below(&below);
-    pid_t *family = xcalloc((size_t)count + 1, sizeof *family);
+    CLEANUP_FREE pid_t *family = xcalloc((size_t)count + 1, sizeof *family);
     char *warning = NULL;
     int size = 1;
 
@@ -60,7 +58,6 @@ char *static_check_find(pid_t rank)
         if (size == before)
             warning = check_process(family[next]);
     }
-    free(family);
     free(below);
     return warning;
 }

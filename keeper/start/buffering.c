@@ -23,15 +23,13 @@ static const char *const runners[] = {"chrt",    "env",     "hwloc-bind", "ionic
 static bool script_names_mpi4py(const struct local_program *program, const char *name,
                                 bool needs_shebang)
 {
-    char *path = path_from(program->directory, name), *text = file_read_start(path, SCRIPT_BYTES);
+    CLEANUP_FREE char *path = path_from(program->directory, name),
+                      *text = file_read_start(path, SCRIPT_BYTES);
     bool is_python =
         !needs_shebang ||
         (starts_with(text, "#!") && memmem(text, strcspn(text, "\n"), "python", strlen("python")));
-    bool found = is_python && strstr(text, "mpi4py");
 
-    free(text);
-    free(path);
-    return found;
+    return is_python && strstr(text, "mpi4py");
 }
 
 /* Such as -W or -uX, whose value is the next word. */

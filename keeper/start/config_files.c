@@ -26,13 +26,12 @@ bool file_mentions(const char *path, const char *key)
 
 bool any_file_mentions(const char *folders, const char *file, const char *key)
 {
-    struct strv paths = {0};
+    CLEANUP(strv_clear) struct strv paths = {0};
     bool found = false;
 
     path_split_search(&paths, folders, ".", file);
     for (int i = 0; i < paths.count && !found; i++)
         found = file_mentions(paths.items[i], key);
-    strv_clear(&paths);
     return found;
 }
 
@@ -42,19 +41,16 @@ bool open_mpi_files_mention(const struct local_program *program, const char *key
     static const char name[] = "openmpi-mca-params.conf",
                       beside[] = "../etc/openmpi-mca-params.conf";
     const struct strv *env = &program->env;
-    char *own = xstrndup(program->file, (size_t)(basename(program->file) - program->file));
-    struct elf_links links;
+    CLEANUP_FREE char *own =
+        xstrndup(program->file, (size_t)(basename(program->file) - program->file));
+    CLEANUP(elf_links_clear) struct elf_links links = {0};
 
     elf_read_links(program->file, &links);
-    bool found =
-        any_file_mentions(env_get(env, "HOME"), ".openmpi/mca-params.conf", key) ||
-        any_file_mentions("/etc/openmpi:/etc/openmpi-x86_64:/etc/openmpi-aarch64", name, key) ||
-        any_file_mentions(env_get(env, "OPAL_SYSCONFDIR"), name, key) ||
-        any_file_mentions(env_get(env, "PATH"), beside, key) ||
-        any_file_mentions(env_get(env, "LD_LIBRARY_PATH"), beside, key) ||
-        any_file_mentions(own, beside, key) || any_file_mentions(links.search_path, beside, key);
 
-    elf_links_clear(&links);
-    free(own);
-    return found;
+    return any_file_mentions(env_get(env, "HOME"), ".openmpi/mca-params.conf", key) ||
+           any_file_mentions("/etc/openmpi:/etc/openmpi-x86_64:/etc/openmpi-aarch64", name, key) ||
+           any_file_mentions(env_get(env, "OPAL_SYSCONFDIR"), name, key) ||
+           any_file_mentions(env_get(env, "PATH"), beside, key) ||
+           any_file_mentions(env_get(env, "LD_LIBRARY_PATH"), beside, key) ||
+           any_file_mentions(own, beside, key) || any_file_mentions(links.search_path, beside, key);
 }

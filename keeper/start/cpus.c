@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "keeper/os/cpu_locks.h"
+#include "util/alloc.h"
 #include "util/limits.h"
 
 static void list_cpus(const struct plan_message *plan, struct ints *cpus)
@@ -25,19 +26,18 @@ static void list_cpus(const struct plan_message *plan, struct ints *cpus)
 
 static bool others_have_any(int fd, const struct ints *cpus)
 {
-    struct ints taken = {0};
+    CLEANUP(ints_clear) struct ints taken = {0};
     bool any = false;
 
     cpu_locks_of_others(fd, getppid(), &taken);
     for (int i = 0; i < cpus->count && !any; i++)
         any = ints_set_has(&taken, cpus->items[i]);
-    free(taken.items);
     return any;
 }
 
 int cpus_take(struct local_job *job)
 {
-    struct ints cpus = {0};
+    CLEANUP(ints_clear) struct ints cpus = {0};
 
     list_cpus(job->plan, &cpus);
     int fd = cpus.count ? cpu_locks_open() : -1;
@@ -48,6 +48,5 @@ int cpus_take(struct local_job *job)
         close(fd);
         fd = -1;
     }
-    free(cpus.items);
     return fd;
 }

@@ -14,11 +14,9 @@
 /* A Python that is a link to the system's is still another one, by the file beside its folder. */
 static bool is_in_virtual_environment(const char *path)
 {
-    char *marker = xasprintf("%.*s../pyvenv.cfg", (int)(basename(path) - path), path);
-    bool found = access(marker, F_OK) == 0;
+    CLEANUP_FREE char *marker = xasprintf("%.*s../pyvenv.cfg", (int)(basename(path) - path), path);
 
-    free(marker);
-    return found;
+    return access(marker, F_OK) == 0;
 }
 
 static char *describe_file(const char *path)
@@ -43,7 +41,7 @@ static void add_file(struct check_reply *reply, const char *program, const char 
 
 static void check_libraries(struct check_reply *reply, const struct local_program *program)
 {
-    struct strv found = {0}, missing = {0};
+    CLEANUP(strv_clear) struct strv found = {0}, missing = {0};
 
     program_list_libraries(program, &found, &missing);
     for (int i = 0; i < found.count; i++) {
@@ -61,8 +59,6 @@ static void check_libraries(struct check_reply *reply, const struct local_progra
                 "the program needs %s; send it with --ship, or add its folder to LD_LIBRARY_PATH",
                 missing.items[i]));
     reply->lacks_library |= missing.count > 0;
-    strv_clear(&found);
-    strv_clear(&missing);
 }
 
 /* A program with an empty name will be sent, so only its directory is looked for. */

@@ -169,7 +169,7 @@ int program_find_file(struct local_program *program, struct error *err)
 {
     const char *name = program->argv.count ? program->argv.items[0] : "";
     bool searched = strchr(name, '/') == NULL;
-    struct strv candidates = {0};
+    CLEANUP(strv_clear) struct strv candidates = {0};
 
     if (program->run->files->work.made && name[0] && name[0] != '/' && !strstr(name, "../")) {
         if (is_in_work(program))
@@ -186,7 +186,6 @@ int program_find_file(struct local_program *program, struct error *err)
                   : name[0] == '/' ? ""
                                    : " in ",
                   name[0] == '/' ? "" : program->directory);
-    strv_clear(&candidates);
     return status;
 }
 
@@ -217,7 +216,7 @@ static void move_parents_paths(struct local_program *program, const struct local
 {
     const char *cwd = program->spec->cwd,
                *in_tree = cwd ? place_within_any(&job->spec->places.trees, cwd) : NULL;
-    struct strv folders = {0};
+    CLEANUP(strv_clear) struct strv folders = {0};
 
     if (in_tree && check_access(cwd, S_IFDIR)) {
         free(program->cwd);
@@ -232,13 +231,12 @@ static void move_parents_paths(struct local_program *program, const struct local
     move_all_into_work(job, &folders);
     free(program->path);
     program->path = strv_join(&folders, ":");
-    strv_clear(&folders);
 }
 
 static void relocate(struct local_program *program, struct local_job *job, int index,
                      const struct receiver *receiver)
 {
-    char *preloaded = strv_join(&receiver->library_folders, ":");
+    CLEANUP_FREE char *preloaded = strv_join(&receiver->library_folders, ":");
 
     program->shipped = receiver_find(receiver, job->spec->job);
     if (program->shipped.offer) {
@@ -249,7 +247,6 @@ static void relocate(struct local_program *program, struct local_job *job, int i
         move_parents_paths(program, job);
     if (preloaded[0])
         environment_prepend(&program->env, "LD_LIBRARY_PATH", preloaded);
-    free(preloaded);
 }
 
 /* Open MPI tries each kind of shared memory before it takes mmap, and a rank that is killed in that
@@ -291,11 +288,9 @@ enum linkage program_linkage(struct local_program *program)
 bool program_is_bare_script(const struct local_program *program)
 {
     size_t size;
-    char *head = file_read(program->file, HEAD_BYTES, &size);
-    bool is_bare = head == NULL || (strlen(head) == size && !starts_with(head, "#!"));
+    CLEANUP_FREE char *head = file_read(program->file, HEAD_BYTES, &size);
 
-    free(head);
-    return is_bare;
+    return head == NULL || (strlen(head) == size && !starts_with(head, "#!"));
 }
 
 static void explain_interpreter(const char *file, const char *line, int error, struct error *err)
@@ -316,7 +311,7 @@ static void explain_interpreter(const char *file, const char *line, int error, s
 int program_explain_exec(const struct local_program *program, int error, struct error *err)
 {
     const char *file = program->file;
-    char *head = file_read_start(file, HEAD_BYTES);
+    CLEANUP_FREE char *head = file_read_start(file, HEAD_BYTES);
 
     if (error == E2BIG)
         error_set(err, "cannot execute %s: its arguments and environment are too long", file);
@@ -328,14 +323,13 @@ int program_explain_exec(const struct local_program *program, int error, struct 
                                    : "the dynamic loader (interpreter) that it names is missing");
     else
         explain_refusal(file, error, err);
-    free(head);
     return STATUS_CANNOT_EXECUTE;
 }
 
 /* The lines that matter are "NAME => PATH (ADDRESS)" and "NAME => not found". */
 static void read_ldd(FILE *stream, struct strv *found, struct strv *missing)
 {
-    char *line = NULL;
+    CLEANUP_FREE char *line = NULL;
     size_t capacity = 0;
 
     while (getline(&line, &capacity, stream) > 0) {
@@ -350,7 +344,6 @@ static void read_ldd(FILE *stream, struct strv *found, struct strv *missing)
         else if (address && address > path)
             strv_take(found, xstrndup(path, (size_t)(address - path) - 1));
     }
-    free(line);
 }
 
 void program_list_libraries(const struct local_program *program, struct strv *found,

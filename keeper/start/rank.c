@@ -53,14 +53,13 @@ static int explain(const struct local_rank *rank, const struct local_program *pr
 static cpu_set_t *make_cpu_set(const char *list)
 {
     cpu_set_t *set = must_have(CPU_ALLOC(LIMIT_CPUS));
-    struct ints cpus = {0};
+    CLEANUP(ints_clear) struct ints cpus = {0};
     struct error ignored;
 
     CPU_ZERO_S(CPU_ALLOC_SIZE(LIMIT_CPUS), set);
     if (ranges_parse(list, LIMIT_CPUS, &cpus, &ignored) == 0)
         for (int i = 0; i < cpus.count; i++)
             CPU_SET_S(cpus.items[i], CPU_ALLOC_SIZE(LIMIT_CPUS), set);
-    free(cpus.items);
     return set;
 }
 
@@ -76,16 +75,15 @@ static char **join_vectors(const struct strv *first, const struct strv *second)
 
 static pid_t exec_in_shell(struct exec_command command, struct exec_failure *failure)
 {
-    struct strv argv = {0};
+    CLEANUP(strv_clear) struct strv argv = {0};
 
     strv_add(&argv, _PATH_BSHELL);
     strv_add(&argv, command.file);
     strv_add_vector(&argv, command.argv + 1);
     command.file = _PATH_BSHELL;
     command.argv = argv.items;
-    pid_t pid = exec_start(&command, failure);
-    strv_clear(&argv);
-    return pid;
+
+    return exec_start(&command, failure);
 }
 
 static pid_t exec_rank(const struct local_rank *rank, const struct local_program *program,
@@ -93,7 +91,7 @@ static pid_t exec_rank(const struct local_rank *rank, const struct local_program
                        struct exec_failure *failure)
 {
     cpu_set_t *cpus = rank->plan->cpus ? make_cpu_set(rank->plan->cpus) : NULL;
-    char **env = join_vectors(&program->env, own);
+    CLEANUP_FREE char **env = join_vectors(&program->env, own);
     struct exec_command command = {
         .file = program->file,
         .directory = program->directory,
@@ -113,7 +111,6 @@ static pid_t exec_rank(const struct local_rank *rank, const struct local_program
     pid_t pid = exec_start(&command, failure);
     if (pid < 0 && failure->error == ENOEXEC && program_is_bare_script(program))
         pid = exec_in_shell(command, failure);
-    free(env);
     CPU_FREE(cpus);
     return pid;
 }

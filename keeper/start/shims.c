@@ -48,14 +48,13 @@ int shim_preload(struct run_files *files, struct strv *env, struct error *err)
 
     if (directory == NULL)
         return fail(err, "neither its TMPDIR nor /dev/shm can hold a library to run");
-    char *path = xasprintf("%s" SHIM_STEM "tunnel.so", directory->path);
+    CLEANUP_FREE char *path = xasprintf("%s" SHIM_STEM "tunnel.so", directory->path);
     int result = write_library(path, err);
     if (result == 0 && !(others && strstr(others, path))) {
-        char *list = xasprintf("%s%s%s", others ? others : "", others && *others ? ":" : "", path);
+        CLEANUP_FREE char *list =
+            xasprintf("%s%s%s", others ? others : "", others && *others ? ":" : "", path);
 
         env_set(env, "LD_PRELOAD", list);
-        free(list);
     }
-    free(path);
     return result;
 }

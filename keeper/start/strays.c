@@ -43,7 +43,7 @@ struct stray_watch {
  * process that has overwritten its environment with its title, as it has a copy elsewhere. */
 static bool lacks_pmi_variables(pid_t pid)
 {
-    struct strv env = {0};
+    CLEANUP(strv_clear) struct strv env = {0};
 
     process_variables(pid, &env);
     bool lacks_all =
@@ -51,14 +51,13 @@ static bool lacks_pmi_variables(pid_t pid)
 
     for (int i = 0; i < env.count; i++)
         lacks_all &= strchr(env.items[i], '=') != NULL;
-    strv_clear(&env);
     return lacks_all;
 }
 
 /* From `pid` down. The second reading rules out an exec since the first. */
 static void add_strays(pid_t pid, struct search_result *found)
 {
-    struct ints children = {0};
+    CLEANUP(ints_clear) struct ints children = {0};
 
     found->process_count++;
     if (lacks_pmi_variables(pid) && mpi_process_is_initialized(pid) && lacks_pmi_variables(pid))
@@ -66,7 +65,6 @@ static void add_strays(pid_t pid, struct search_result *found)
     process_children(pid, &children);
     for (int i = 0; i < children.count; i++)
         add_strays(children.items[i], found);
-    free(children.items);
 }
 
 static bool is_awaited(const struct local_rank *rank)
@@ -76,14 +74,13 @@ static bool is_awaited(const struct local_rank *rank)
 
 static void end_job(struct local_rank *rank, pid_t stray)
 {
-    char *why = xasprintf(
+    CLEANUP_FREE char *why = xasprintf(
         "%s called MPI_Init without muster's variables, so it is rank 0 of a world of its own; "
         "have its wrapper pass on the environment (no env -i or --cleanenv), or ask for separate "
         "worlds with --pmi none",
         file_read_kernel("/proc/%d/comm", stray).text);
 
     local_rank_abort(rank, why);
-    free(why);
 }
 
 /* Searches below the awaited ranks of job `number`, or of all for 0. Returns the rank that has the
@@ -95,7 +92,7 @@ static struct local_rank *search(const struct local_run *run, int number,
                                  struct search_result *found)
 {
     struct local_rank *awaited = NULL;
-    struct ints children = {0};
+    CLEANUP(ints_clear) struct ints children = {0};
     bool has_connected = false;
 
     EACH (job, &run->jobs)
@@ -112,7 +109,6 @@ static struct local_rank *search(const struct local_run *run, int number,
     for (int i = 0; i < children.count; i++)
         if (!local_run_has_rank(run, children.items[i]))
             add_strays(children.items[i], found);
-    free(children.items);
     return awaited;
 }
 

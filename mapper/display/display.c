@@ -59,11 +59,10 @@ static void picture_free(struct picture *picture)
 
 static void print_gpus(FILE *out, const char *before, const struct map_rank *rank)
 {
-    char *words = rank->gpus.count ? gpu_words(rank) : NULL;
+    CLEANUP_FREE char *words = rank->gpus.count ? gpu_words(rank) : NULL;
 
     if (words)
         fprintf(out, "%s%s", before, words);
-    free(words);
 }
 
 static void print_binding(FILE *out, const struct picture *picture, const struct map_rank *rank)
@@ -80,7 +79,7 @@ static void print_binding(FILE *out, const struct picture *picture, const struct
 static void print_host(FILE *out, const struct map *map, const struct map_host *host)
 {
     struct picture picture = picture_new(host->topology);
-    char *usage = usage_words(host);
+    CLEANUP_FREE char *usage = usage_words(host);
     int rank_digits = snprintf(NULL, 0, "%d", map->rank_count - 1);
     int program_digits = snprintf(NULL, 0, "%d", map->program_count - 1);
 
@@ -93,18 +92,15 @@ static void print_host(FILE *out, const struct map *map, const struct map_host *
             fprintf(out, "app %-*d  ", program_digits, rank->program);
         print_binding(out, &picture, rank);
     }
-    free(usage);
     picture_free(&picture);
 }
 
 bool display_map(FILE *out, const struct map *map, int job, int part)
 {
     if (part == 0) {
-        char *title = job_words(map, job), *policy = policy_words(map);
+        CLEANUP_FREE char *title = job_words(map, job), *policy = policy_words(map);
 
         fprintf(out, "%s, %s\n", title, policy);
-        free(title);
-        free(policy);
     }
     if (map->hosts[part].rank_count > 0)
         print_host(out, map, &map->hosts[part]);
@@ -150,7 +146,7 @@ static void print_devel_mapping(FILE *out, const struct map *map)
         [MAP_BY_PE_LIST] = "PE-LIST",
     };
     const struct map_policy *policy = &map->policy;
-    char *ranking = ranking_words(&policy->ranking);
+    CLEANUP_FREE char *ranking = ranking_words(&policy->ranking);
 
     fprintf(out, " Mapping policy: %s", names[policy->mapping.by]);
     if (policy->mapping.by == MAP_BY_OBJECT)
@@ -160,14 +156,13 @@ static void print_devel_mapping(FILE *out, const struct map *map)
             policy->mapping.span ? ",SPAN" : "", policy->mapping.ordered ? ",ORDERED" : "");
     print_upper(out, ranking);
     fputc('\n', out);
-    free(ranking);
 }
 
 static void print_devel_binding(FILE *out, const struct map_policy *policy)
 {
     const struct binding *binding = &policy->binding;
     const struct mapping *mapping = &policy->mapping;
-    char *list = ranges_format(mapping->pe_list.items, mapping->pe_list.count);
+    CLEANUP_FREE char *list = ranges_format(mapping->pe_list.items, mapping->pe_list.count);
 
     fputs(" Binding policy: ", out);
     print_upper(out, binding->to == BIND_TO_NONE ? "none" : level_name(binding->level));
@@ -181,7 +176,6 @@ static void print_devel_binding(FILE *out, const struct map_policy *policy)
         fputs("NULL", out);
     fprintf(out, "  Cpus-per-rank: %d\n",
             policy->cpus_per_rank.value > 0 ? policy->cpus_per_rank.value : 1);
-    free(list);
 }
 
 static void print_devel_host(FILE *out, const struct map *map, const struct map_host *host, int job)

@@ -114,7 +114,8 @@ static void print_gpus(FILE *out, const struct map *map, const struct map_host *
 
 static void print_host(FILE *out, const struct map *map, const struct map_host *host)
 {
-    char *usage = usage_words(host), *count = host_slots_describe(&host->counted, host->topology);
+    CLEANUP_FREE char *usage = usage_words(host),
+                      *count = host_slots_describe(&host->counted, host->topology);
 
     fprintf(out, "  %s: %s\n    slots: %s", host->name, usage, count);
     if (host->slots < host_slots_count(&host->counted, host->topology))
@@ -129,18 +130,15 @@ static void print_host(FILE *out, const struct map *map, const struct map_host *
     if (host->rank_count > 0 && host->yield)
         fprintf(out, "    its ranks are told to yield when idle, as they outnumber its %s\n",
                 host->oversubscribed && !host->counted.wraps ? "slots" : "CPUs");
-    free(usage);
-    free(count);
 }
 
 bool display_explain(FILE *out, const struct map *map, int job, int part)
 {
     if (part == 0) {
-        char *title = job_words(map, job);
+        CLEANUP_FREE char *title = job_words(map, job);
 
         fprintf(out, "%s\n", title);
         print_policy(out, map);
-        free(title);
     }
     if (map->hosts[part].selected)
         print_host(out, map, &map->hosts[part]);

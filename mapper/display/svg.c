@@ -84,12 +84,12 @@ static void draw_box(FILE *out, const char *class, int x, int y, int width, int 
 
 static void draw_bar(FILE *out, const struct bar *bar, int x, int y, int width)
 {
-    char *all = ranges_format(bar->ranks.items, bar->ranks.count);
+    CLEANUP_FREE char *all = ranges_format(bar->ranks.items, bar->ranks.count);
     size_t most = (size_t)(bar->set ? width / LETTER : LINE_LETTERS - 30);
     /* Whole numbers only: a list that does not fit is cut to its first. The tooltip has all. */
-    char *label = strlen(all) <= most
-                      ? xstrdup(all)
-                      : xasprintf("%d%s", bar->ranks.items[0], bar->ranks.count > 1 ? ",..." : "");
+    CLEANUP_FREE char *label = strlen(all) <= most ? xstrdup(all)
+                                                   : xasprintf("%d%s", bar->ranks.items[0],
+                                                               bar->ranks.count > 1 ? ",..." : "");
 
     fprintf(out, "<g><title>rank%s %s: %s%s</title>\n", plural(bar->ranks.count), all,
             bar->set ? "cpus " : "unbound", bar->set ? bar->set->cpus : "");
@@ -99,8 +99,6 @@ static void draw_bar(FILE *out, const struct bar *bar, int x, int y, int width)
     draw_text(out, "ranks", x + width / 2, y + 15,
               xasprintf("%s%s", bar->set ? "" : "unbound: ", label));
     fputs("</g>\n", out);
-    free(label);
-    free(all);
 }
 
 /* The left edge of a thread within a row of cores, or with `side` 1 its right edge. */
@@ -202,16 +200,15 @@ static void widen_cores(struct card *card, const struct bar *bar)
     struct span first = {bar->set->threads[0], 1};
     int core = objects_within(card->topology, LEVEL_CORE, first).first;
     int threads = card->topology->objects[LEVEL_CORE][core].count;
-    char *all = ranges_format(bar->ranks.items, bar->ranks.count);
+    CLEANUP_FREE char *all = ranges_format(bar->ranks.items, bar->ranks.count);
     int width = (int)MIN(strlen(all), SHORT_LIST) * LETTER + 3 * GAP;
 
     card->core_width = MAX(card->core_width, howmany(width * threads, bar->set->count));
-    free(all);
 }
 
 static void gather_bars(struct card *card, const struct map *map, const struct map_host *host)
 {
-    int *depths = xcalloc((size_t)host->topology->thread_count, sizeof(int));
+    CLEANUP_FREE int *depths = xcalloc((size_t)host->topology->thread_count, sizeof(int));
 
     for (int i = 0; i < host->rank_count; i++) {
         const struct map_rank *rank = &map->ranks[host->ranks[i]];
@@ -232,12 +229,11 @@ static void gather_bars(struct card *card, const struct map *map, const struct m
             widen_cores(card, &card->bars[i]);
         }
     }
-    free(depths);
 }
 
 static void draw_heading(FILE *out, const struct host_group *group, int y)
 {
-    char *usage = usage_words(group->host);
+    CLEANUP_FREE char *usage = usage_words(group->host);
 
     draw_text(out, "name", MARGIN + PAD, y, hostnames_fold(group->names.items, group->names.count));
     if (group->names.count == 1)
@@ -246,7 +242,6 @@ static void draw_heading(FILE *out, const struct host_group *group, int y)
         draw_text(out, "note", MARGIN + PAD, y + LINE - 2,
                   xasprintf("%d hosts, each with %s; %s is shown", group->names.count, usage,
                             group->host->name));
-    free(usage);
 }
 
 /* Draws a box for each GPU, with its ranks. Returns the y below the boxes. */
@@ -260,7 +255,7 @@ static int draw_gpus(FILE *out, const struct map *map, const struct map_host *ho
 
     for (int gpu = 0; gpu < host->devices.gpu_count; gpu++) {
         int x = MARGIN + PAD + gpu % PER_ROW * WIDTH, top = y + gpu / PER_ROW * (HEIGHT + GAP);
-        struct ints ranks = {0};
+        CLEANUP(ints_clear) struct ints ranks = {0};
         const char *card = NULL;
 
         for (int i = 0; i < host->rank_count; i++) {
@@ -269,7 +264,7 @@ static int draw_gpus(FILE *out, const struct map *map, const struct map_host *ho
                 card = map->ranks[host->ranks[i]].card;
             }
         }
-        char *list = ranges_format(ranks.items, ranks.count);
+        CLEANUP_FREE char *list = ranges_format(ranks.items, ranks.count);
 
         draw_box(out, ranks.count ? "package" : "core", x, top, WIDTH - GAP, HEIGHT);
         draw_text(out, "note", x + PAD, top + LINE - 2,
@@ -277,8 +272,6 @@ static int draw_gpus(FILE *out, const struct map *map, const struct map_host *ho
         if (ranks.count)
             draw_text(out, "name", x + PAD, top + 2 * LINE - 2,
                       xasprintf("rank%s %.16s", plural(ranks.count), list));
-        free(list);
-        free(ranks.items);
     }
     int rows = howmany(host->devices.gpu_count, PER_ROW);
 
@@ -313,7 +306,7 @@ static int draw_card(FILE *out, const struct map *map, const struct host_group *
 /* All that a host's card shows, but for its name and the numbers of its ranks. */
 static char *appearance(const struct map *map, const struct map_host *host)
 {
-    char *topology = topology_encode(host->topology), *usage = usage_words(host);
+    CLEANUP_FREE char *topology = topology_encode(host->topology), *usage = usage_words(host);
     struct text text;
     FILE *out = text_open(&text);
 
@@ -325,8 +318,6 @@ static char *appearance(const struct map *map, const struct map_host *host)
         if (rank->gpus.count)
             fprintf(out, ":%d:%s", rank->gpus.items[0], rank->card ? rank->card : "");
     }
-    free(topology);
-    free(usage);
     return text_close(&text);
 }
 
@@ -338,7 +329,7 @@ static int draw_cards(FILE *out, const struct map *map, int y)
     for (const struct map_host *host = map->hosts; host < map->hosts + map->host_count; host++) {
         if (!host->selected)
             continue;
-        char *key = appearance(map, host);
+        CLEANUP_FREE char *key = appearance(map, host);
         struct host_group *group = table_get(&by_appearance, key);
         if (group == NULL) {
             group = end++;
@@ -346,7 +337,6 @@ static int draw_cards(FILE *out, const struct map *map, int y)
             table_put(&by_appearance, key, group);
         }
         strv_add(&group->names, host->name);
-        free(key);
     }
     for (struct host_group *group = groups; group < end; group++) {
         y = draw_card(out, map, group, y);

@@ -183,8 +183,8 @@ int host_list_parse_words(struct host_list *list, const struct strv *words, enum
                           struct error *err)
 {
     struct host_entry entry = {.slots = SLOTS_UNSTATED, .syntax = syntax};
-    struct strv names = {0};
-    char *first = xstrdup(words->items[0]);
+    CLEANUP(strv_clear) struct strv names = {0};
+    CLEANUP_FREE char *first = xstrdup(words->items[0]);
     int status = parse_entry(first, words, &entry, &names, err);
 
     if (syntax == HOSTS_ADD_LIST || syntax == HOSTS_ADD_FILE)
@@ -193,8 +193,6 @@ int host_list_parse_words(struct host_list *list, const struct strv *words, enum
         entry.name = names.items[i];
         host_list_add(list, &entry);
     }
-    strv_clear(&names);
-    free(first);
     return status;
 }
 

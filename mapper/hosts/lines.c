@@ -60,15 +60,14 @@ static void break_at_commas(char *text)
 
 static int read_line(char *line, line_reader *reader, void *context, struct error *err)
 {
-    struct strv words = {0};
+    CLEANUP(strv_clear) struct strv words = {0};
 
     line += bom_size(line); /* on any line, as files get joined with cat */
     line[strcspn(line, "#")] = '\0';
     trim_at_equals(line);
     strv_split(&words, line, " \t");
-    int status = words.count ? reader(context, &words, err) : 0;
-    strv_clear(&words);
-    return status;
+
+    return words.count ? reader(context, &words, err) : 0;
 }
 
 int read_lines(const struct line_source *source, line_reader *reader, void *context,
@@ -83,7 +82,7 @@ int read_lines(const struct line_source *source, line_reader *reader, void *cont
         return fail(err, "%s holds NUL bytes, as UTF-16 does; save it as UTF-8 text",
                     source->label);
 
-    char *copy = xstrndup(source->text, source->size);
+    CLEANUP_FREE char *copy = xstrndup(source->text, source->size);
     int status = 0, number = 0;
 
     if (source->is_list)
@@ -96,7 +95,6 @@ int read_lines(const struct line_source *source, line_reader *reader, void *cont
         number++;
         status = read_line(line, reader, context, err);
     }
-    free(copy);
     if (status == 0)
         return 0;
     if (source->is_list)

@@ -82,7 +82,7 @@ static bool read_slurm_item(char *item, int *slots, int *repeats)
 /* Returns false unless there is one count for each host. Each count is divided by `per_slot`. */
 static bool set_slurm_slots(struct host_list *list, const char *counts, int per_slot)
 {
-    struct strv items = {0};
+    CLEANUP(strv_clear) struct strv items = {0};
     int done = 0, item = 0, count, repeats;
 
     strv_split(&items, counts, ",");
@@ -91,9 +91,8 @@ static bool set_slurm_slots(struct host_list *list, const char *counts, int per_
          item++)
         while (repeats-- > 0)
             list->entries[done++].slots = count ? MAX(count / per_slot, 1) : 0;
-    bool complete = item == items.count && done == list->count;
-    strv_clear(&items);
-    return complete;
+
+    return item == items.count && done == list->count;
 }
 
 /* The variables of a heterogeneous job's components end in `suffix`. */
@@ -129,7 +128,7 @@ static int read_slurm_part(struct host_list *list, const struct strv *env, const
                            const char *suffix, struct error *err)
 {
     const char *names = slurm_variable(env, stem, suffix);
-    struct host_list part = {0};
+    CLEANUP(host_list_clear) struct host_list part = {0};
     int status = host_list_parse(&part, names, strlen(names), HOSTS_LIST, stem, err);
 
     for (int i = 0; i < part.count; i++)
@@ -139,7 +138,6 @@ static int read_slurm_part(struct host_list *list, const struct strv *env, const
     if (status == 0 && list->count + part.count > LIMIT_HOSTS)
         status = fail(err, "the allocation has more than %d hosts, the limit", LIMIT_HOSTS);
     host_list_add_all(list, &part);
-    host_list_clear(&part);
     return status;
 }
 

@@ -287,14 +287,13 @@ static int add_fallback_hosts(struct merged_hosts *merged, struct request_lists 
                               const struct map_request *request, struct error *err)
 {
     struct merged_hosts allocation = {0};
-    struct host_list lines = {0};
+    CLEANUP(host_list_clear) struct host_list lines = {0};
     int status = merge_file(lists, &allocation, &request->allocation, request, err);
 
     if (status == 0 && merged->count == 0) {
         file_as_list(&request->policy.mapping, &lines);
         status = add_selection(merged, lists, &lines, &allocation, err);
     }
-    host_list_clear(&lines);
     merged_clear(&allocation);
     return status;
 }

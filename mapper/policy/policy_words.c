@@ -176,12 +176,11 @@ static void cut_path(char *path, char **rest)
 {
     *rest = NULL;
     for (char *colon = path; (colon = strchr(colon, ':')); colon++) {
-        char *word = xstrndup(colon + 1, strcspn(colon + 1, ":,"));
+        CLEANUP_FREE char *word = xstrndup(colon + 1, strcspn(colon + 1, ":,"));
         struct map_policy scratch = {0};
         struct error ignored;
         bool qualifies = strlen(word) > 3 && parse_qualifier(&scratch, word, "", &ignored) == 0;
 
-        free(word);
         if (qualifies) {
             *colon = '\0';
             *rest = colon + 1;
@@ -327,10 +326,9 @@ typedef int option_parser(struct map_policy *policy, char *text, const char *ori
 static int apply(option_parser *parse, struct map_policy *policy, const char *text,
                  const char *origin, struct error *err)
 {
-    char *copy = xstrdup(text);
+    CLEANUP_FREE char *copy = xstrdup(text);
     int status = parse(policy, copy, origin, err);
 
-    free(copy);
     return status < 0 ? fail(err, "%s: %s", origin, err->text) : 0;
 }
 

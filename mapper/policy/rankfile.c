@@ -39,22 +39,19 @@ static int choose_within(const char *list, const struct topology *topology, enum
                          struct span threads, bool *chosen, struct error *err)
 {
     struct span cpus = objects_within(topology, unit, threads);
-    struct ints numbers = {0};
+    CLEANUP(ints_clear) struct ints numbers = {0};
     int status = read_choice(list, cpus.count, level_name(unit), &numbers, err);
 
     for (int i = 0; status == 0 && i < numbers.count; i++)
         chosen[cpus.first + numbers.items[i]] = true;
-    free(numbers.items);
     return status;
 }
 
 static int check_choice(const char *text, struct error *err)
 {
-    struct ints numbers = {0};
-    int status = strcmp(text, "*") == 0 ? 0 : ranges_parse(text, LIMIT_CPUS, &numbers, err);
+    CLEANUP(ints_clear) struct ints numbers = {0};
 
-    free(numbers.items);
-    return status;
+    return strcmp(text, "*") == 0 ? 0 : ranges_parse(text, LIMIT_CPUS, &numbers, err);
 }
 
 /* One part between semicolons: LIST, or PACKAGES:LIST. */
@@ -128,7 +125,7 @@ static int read_slot(struct strv *cpus, const struct strv *words, struct error *
             return fail(err, "unexpected '%s'; write lines such as: " EXAMPLE,
                         show_word(word).text);
     }
-    char *joined = strv_join(&tail, "");
+    CLEANUP_FREE char *joined = strv_join(&tail, "");
     const char *text = tail.count ? strchr(joined, '=') + 1 : "";
     int status = 0;
 
@@ -136,7 +133,6 @@ static int read_slot(struct strv *cpus, const struct strv *words, struct error *
         status = fail(err, "'%s' is not a set of CPUs; write it like slot=0-3 or slot=1:0,2",
                       show_word(joined).text);
     strv_add(cpus, text);
-    free(joined);
     return status;
 }
 

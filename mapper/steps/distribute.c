@@ -77,7 +77,8 @@ static int round_size(const struct map_job *job, const struct target *target)
 
 static void round_robin(struct distribution *dist)
 {
-    struct host_share **open = xcalloc((size_t)dist->count, sizeof(struct host_share *));
+    CLEANUP_FREE struct host_share **open =
+        xcalloc((size_t)dist->count, sizeof(struct host_share *));
     int count = dist->count;
 
     for (int i = 0; i < count; i++)
@@ -92,7 +93,6 @@ static void round_robin(struct distribution *dist)
         }
         count = kept;
     }
-    free(open);
 }
 
 static int needed_to_reach(const struct host_share *share, int level)
@@ -237,15 +237,14 @@ static int init_shares(struct distribution *dist, const struct program_ranks *pr
 
 static int refuse(const struct distribution *dist, int wanted, struct error *err)
 {
-    struct target **targets = xcalloc((size_t)dist->count, sizeof(struct target *));
+    CLEANUP_FREE struct target **targets = xcalloc((size_t)dist->count, sizeof(struct target *));
 
     for (int i = 0; i < dist->count; i++)
         targets[i] = dist->shares[i].target;
-    int status = dist->job->policy->mapping.by == MAP_BY_PPR
-                     ? refuse_slots(dist->job, targets, dist->count, wanted, err)
-                     : refuse_room(dist->job, targets, dist->count, wanted, err);
-    free(targets);
-    return status;
+
+    return dist->job->policy->mapping.by == MAP_BY_PPR
+               ? refuse_slots(dist->job, targets, dist->count, wanted, err)
+               : refuse_room(dist->job, targets, dist->count, wanted, err);
 }
 
 int distribute_ranks(struct map_job *job, const struct program_ranks *program, struct error *err)

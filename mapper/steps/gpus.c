@@ -138,7 +138,7 @@ static void add_share(const struct target *target, int gpu, struct gpu_position 
                       struct ints *share)
 {
     const struct devices *devices = target->host->devices;
-    struct ints cpus = cpus_beside(target->layout, &devices->gpus[gpu]);
+    CLEANUP(ints_clear) struct ints cpus = cpus_beside(target->layout, &devices->gpus[gpu]);
     int before = 0, neighbours = 0;
 
     for (int i = 0; i < devices->gpu_count; i++) {
@@ -155,7 +155,6 @@ static void add_share(const struct target *target, int gpu, struct gpu_position 
         if (ledger_load(target, cpus.items[i]) == 0)
             *APPEND(share->items, share->count) = cpus.items[i];
     ints_make_set(share);
-    free(cpus.items);
 }
 
 /* A binding that the user chose takes its CPUs from the share. */
@@ -164,7 +163,7 @@ static int bind_beside_gpus(const struct map_job *job, const struct target *targ
 {
     const struct binding *binding = &job->policy->binding;
     struct cpu_layout *layout = target->layout;
-    struct ints share = {0};
+    CLEANUP(ints_clear) struct ints share = {0};
 
     for (int i = 0; i < rank->gpus.count; i++)
         add_share(target, rank->gpus.items[i], position, &share);
@@ -173,7 +172,6 @@ static int bind_beside_gpus(const struct map_job *job, const struct target *targ
 
     for (int i = 0; i < MIN(wanted, count); i++)
         layout->chosen[share.items[i]] = true;
-    free(share.items);
     rank->binding = rank->claim = count ? layout_take_chosen(layout) : NULL;
     if (job->must_bind && count < MAX(1, wanted))
         return fail(err,
@@ -237,15 +235,14 @@ static struct gpu_position give_gpus(const struct map_job *job, const struct int
 static int assign_on_host(const struct map_job *job, const struct target *target,
                           struct map_host *host, struct error *err)
 {
-    struct ints gpus = list_gpus(target->host, true);
+    CLEANUP(ints_clear) struct ints gpus = list_gpus(target->host, true);
     int result = 0;
 
     if (gpus.count == 0 || host->rank_count > most_ranks(job, gpus.count)) {
-        char *owner = xasprintf("%s, which is to run them, has", host->name);
+        CLEANUP_FREE char *owner = xasprintf("%s, which is to run them, has", host->name);
 
         result = refuse_count(job, host->rank_count, owner, count_gpus(target->host, false),
                               gpus.count, err);
-        free(owner);
     } else {
         devices_copy(&host->devices, target->host->devices);
         host->free_gpus = gpus.count;
@@ -258,7 +255,6 @@ static int assign_on_host(const struct map_job *job, const struct target *target
         if (job->map->binds_to_gpus && host->unbound == UNBOUND_NOT)
             result = bind_beside_gpus(job, target, rank, position, err);
     }
-    free(gpus.items);
     return result;
 }
 

@@ -41,13 +41,12 @@ static void add_threads(struct cpu_set *set, struct span threads)
 /* Completes a set that has its threads, and gives it to the map. */
 static void finish_set(const struct cpu_layout *layout, struct cpu_set *set)
 {
-    int *indexes = xcalloc((size_t)set->count, sizeof(int));
+    CLEANUP_FREE int *indexes = xcalloc((size_t)set->count, sizeof(int));
 
     for (int i = 0; i < set->count; i++)
         indexes[i] = layout->topology->os_index[set->threads[i]];
     ints_make_set(&(struct ints){indexes, set->count});
     set->cpus = ranges_format(indexes, set->count);
-    free(indexes);
     *APPEND(layout->map->sets, layout->map->set_count) = set;
 }
 
@@ -93,7 +92,7 @@ const struct cpu_set *layout_take_chosen(struct cpu_layout *layout)
 
 void layout_free(void *layout)
 {
-    struct cpu_layout *self = layout;
+    CLEANUP_FREE struct cpu_layout *self = layout;
 
     for (int level = 0; level < LEVEL_COUNT; level++) {
         free(self->cpus[level]);
@@ -102,5 +101,4 @@ void layout_free(void *layout)
     table_clear(&self->mixed_sets, NULL);
     free(self->chosen);
     free(self->key);
-    free(self);
 }

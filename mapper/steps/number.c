@@ -21,20 +21,18 @@ struct sort_entry {
 
 static void sort_by(struct sort_entry *entries, int count, enum key key)
 {
-    struct sort_entry *unsorted = xmemdup(entries, (size_t)count * sizeof *entries);
+    CLEANUP_FREE struct sort_entry *unsorted = xmemdup(entries, (size_t)count * sizeof *entries);
     int highest = 0;
 
     for (int i = 0; i < count; i++)
         highest = MAX(highest, entries[i].keys[key]);
-    int *starts = xcalloc((size_t)highest + 2, sizeof(int));
+    CLEANUP_FREE int *starts = xcalloc((size_t)highest + 2, sizeof(int));
     for (int i = 0; i < count; i++)
         starts[entries[i].keys[key] + 1]++;
     for (int value = 0; value < highest; value++)
         starts[value + 1] += starts[value];
     for (int i = 0; i < count; i++)
         entries[starts[unsorted[i].keys[key]]++] = unsorted[i];
-    free(starts);
-    free(unsorted);
 }
 
 /* Sets the object and round of one host's entries. Ranks mapped to something larger than the
@@ -47,7 +45,7 @@ static void key_host(const struct map_job *job, const struct target *target,
     enum level mapped = ranking->by == RANK_BY_NODE ? LEVEL_NODE : target->level;
     enum level level = ranking->has_level ? ranking->level : mapped;
     int *assigned = xcalloc((size_t)topology->thread_count, sizeof(int)); /* by first thread */
-    int *rounds = xcalloc((size_t)object_count(target, level) + 1, sizeof(int));
+    CLEANUP_FREE int *rounds = xcalloc((size_t)object_count(target, level) + 1, sizeof(int));
 
     for (int i = 0; i < count; i++) {
         const struct cpu_set *set = ranks[entries[i].index].locale;
@@ -59,7 +57,6 @@ static void key_host(const struct map_job *job, const struct target *target,
         entries[i].keys[KEY_OBJECT] = object;
         entries[i].keys[KEY_ROUND] = rounds[object]++;
     }
-    free(rounds);
     free(assigned);
 }
 
@@ -81,7 +78,7 @@ void number_ranks(const struct map_job *job, const struct program_ranks *program
 
     if (by == RANK_BY_LIST)
         return;
-    struct sort_entry *entries = xcalloc((size_t)count, sizeof *entries);
+    CLEANUP_FREE struct sort_entry *entries = xcalloc((size_t)count, sizeof *entries);
     for (int i = 0; i < count; i++)
         entries[i] = (struct sort_entry){{[KEY_HOST] = job->targets[ranks[i].host].first_use}, i};
     sort_by(entries, count, KEY_HOST);
@@ -93,9 +90,7 @@ void number_ranks(const struct map_job *job, const struct program_ranks *program
     }
     if (by != RANK_BY_SLOT)
         sort_entries(entries, count, by);
-    struct map_rank *placed = xmemdup(ranks, (size_t)count * sizeof *ranks);
+    CLEANUP_FREE struct map_rank *placed = xmemdup(ranks, (size_t)count * sizeof *ranks);
     for (int i = 0; i < count; i++)
         ranks[i] = placed[entries[i].index];
-    free(placed);
-    free(entries);
 }

@@ -61,10 +61,9 @@ int refuse_slots(const struct map_job *job, struct target *const *targets, int c
         in_use += targets[i]->host->slots_in_use;
         at_max &= may_oversubscribe(job, targets[i]);
     }
-    char *terms = sum_close(&free_slots);
+    CLEANUP_FREE char *terms = sum_close(&free_slots);
     error_set(err, "not enough slots: %lld rank%s for %lld %sslot%s (%s", ranks, plural(ranks),
               free_slots.total, in_use ? "free " : "", plural(free_slots.total), terms);
-    free(terms);
     if (in_use > 0)
         error_set(err, "%s, with %lld in use", err->text, in_use);
     if (at_max)
@@ -112,7 +111,7 @@ int refuse_binding(const struct map_job *job, const struct target *target, struc
 static int refuse_cpus(const struct map_job *job, const struct target *target, struct host_sum *fit,
                        int wanted, struct error *err)
 {
-    char *terms = sum_close(fit);
+    CLEANUP_FREE char *terms = sum_close(fit);
 
     error_set(err, "not enough CPUs: %d rank%s x %d %s%s", wanted, plural(wanted), job->width,
               level_name(job->unit), plural(job->width));
@@ -121,7 +120,6 @@ static int refuse_cpus(const struct map_job *job, const struct target *target, s
     else if (job->width > 1 && target->level != LEVEL_NODE)
         error_set(err, "%s, each within one %s", err->text, level_name(target->level));
     error_set(err, "%s, with room for %lld (%s)", err->text, fit->total, terms);
-    free(terms);
     return add_cpu_advice(job, target, err);
 }
 

@@ -168,7 +168,7 @@ static int choose_level(const struct map_job *job, struct target *target, struct
 
 int select_targets(struct map_job *job, struct error *err)
 {
-    struct host_request *asked = xcalloc((size_t)job->map->host_count, sizeof *asked);
+    CLEANUP_FREE struct host_request *asked = xcalloc((size_t)job->map->host_count, sizeof *asked);
     struct merged_hosts merged = {0};
     int status = merge_request(&merged, job->request, err);
 
@@ -182,7 +182,6 @@ int select_targets(struct map_job *job, struct error *err)
         status = choose_level(job, job->usable[i], err);
     }
     merged_clear(&merged);
-    free(asked);
     if (status < 0 || job->usable_count > 0)
         return status;
     if (job->policy->no_local.value)

@@ -112,7 +112,7 @@ int assign_by_lines(struct map_job *job, const struct program_ranks *program, st
 /* Returns the distinct hosts of the sequence. Under -ppn each gets one block, of that size. */
 static struct target **distinct_targets(const struct map_job *job, struct sequence *seq, int *count)
 {
-    bool *seen = xcalloc((size_t)job->map->host_count, sizeof(bool));
+    CLEANUP_FREE bool *seen = xcalloc((size_t)job->map->host_count, sizeof(bool));
     struct target **targets = xcalloc((size_t)seq->count, sizeof(struct target *));
     int per_host = job->policy->per_host.value;
 
@@ -128,7 +128,6 @@ static struct target **distinct_targets(const struct map_job *job, struct sequen
         seq->items[i] = (struct rank_block){targets[i], per_host};
     if (per_host > 0)
         seq->count = *count;
-    free(seen);
     return targets;
 }
 
@@ -161,9 +160,9 @@ static void wrap_round(struct map_job *job, const struct program_ranks *program,
 int assign_wrapping(struct map_job *job, const struct program_ranks *program, struct error *err)
 {
     struct sequence seq = sequence_of(job, program->index);
-    int *spare = xcalloc((size_t)job->map->host_count, sizeof(int));
+    CLEANUP_FREE int *spare = xcalloc((size_t)job->map->host_count, sizeof(int));
     int count, total = 0, status = 0;
-    struct target **targets = distinct_targets(job, &seq, &count);
+    CLEANUP_FREE struct target **targets = distinct_targets(job, &seq, &count);
 
     for (int i = 0; i < count; i++) {
         int capacity = target_capacity(job, targets[i], true);
@@ -175,8 +174,6 @@ int assign_wrapping(struct map_job *job, const struct program_ranks *program, st
         status = refuse_room(job, targets, count, program->count, err);
     else
         wrap_round(job, program, &seq, spare);
-    free(targets);
-    free(spare);
     free(seq.items);
     return status;
 }

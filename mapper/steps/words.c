@@ -62,15 +62,11 @@ char *binding_words(const struct map *map)
 
 char *policy_words(const struct map *map)
 {
-    char *mapping = mapping_words(&map->policy.mapping);
-    char *ranking = ranking_words(&map->policy.ranking);
-    char *binding = binding_words(map);
-    char *words = xasprintf("mapped by %s, ranked by %s, bound to %s", mapping, ranking, binding);
+    CLEANUP_FREE char *mapping = mapping_words(&map->policy.mapping);
+    CLEANUP_FREE char *ranking = ranking_words(&map->policy.ranking);
+    CLEANUP_FREE char *binding = binding_words(map);
 
-    free(mapping);
-    free(ranking);
-    free(binding);
-    return words;
+    return xasprintf("mapped by %s, ranked by %s, bound to %s", mapping, ranking, binding);
 }
 
 int used_host_count(const struct map *map)
@@ -106,12 +102,10 @@ char *usage_words(const struct map_host *host)
 
 char *gpu_words(const struct map_rank *rank)
 {
-    char *list = ranges_format(rank->gpus.items, rank->gpus.count);
-    char *words = xasprintf("gpu%s %s%s%s", plural(rank->gpus.count), list,
-                            rank->card ? " near " : "", rank->card ? rank->card : "");
+    CLEANUP_FREE char *list = ranges_format(rank->gpus.items, rank->gpus.count);
 
-    free(list);
-    return words;
+    return xasprintf("gpu%s %s%s%s", plural(rank->gpus.count), list, rank->card ? " near " : "",
+                     rank->card ? rank->card : "");
 }
 
 char *devices_words(const struct devices *devices)

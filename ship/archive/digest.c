@@ -33,10 +33,9 @@ struct digest digester_end(struct digester *self)
     struct digest digest;
 
     SHA256_Final(sum, &self->state);
-    char *hex = hex_encode(sum, sizeof sum);
+    CLEANUP_FREE char *hex = hex_encode(sum, sizeof sum);
 
     snprintf(digest.text, sizeof digest.text, "%s", hex);
-    free(hex);
     free(self);
     return digest;
 }

@@ -118,13 +118,11 @@ int manifest_add_contents(struct manifest *manifest, const char *path, const cha
         return fail(err, "cannot read %s: %m", source);
     for (int i = 0; i < count; i++) {
         const char *name = members[i]->d_name;
-        char *inner = xasprintf("%s%s%s", path, *path ? "/" : "", name),
-             *from = path_from(source, name);
+        CLEANUP_FREE char *inner = xasprintf("%s%s%s", path, *path ? "/" : "", name),
+                          *from = path_from(source, name);
 
         if (result == 0 && strcmp(name, ".") != 0 && strcmp(name, "..") != 0)
             result = add_member(manifest, inner, from, filter, owner, err);
-        free(inner);
-        free(from);
         free(members[i]);
     }
     free(members);

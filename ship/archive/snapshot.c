@@ -47,7 +47,7 @@ static void copy_files(struct file_entry **files, int count, int to, long long l
 void snapshot_take(struct snapshot *self, struct manifest *const *manifests, int count,
                    long long limit)
 {
-    struct file_entry **files = NULL;
+    CLEANUP_FREE struct file_entry **files = NULL;
     int file_count = 0;
 
     for (int i = 0; i < count; i++)
@@ -57,7 +57,6 @@ void snapshot_take(struct snapshot *self, struct manifest *const *manifests, int
     self->fd = file_count ? path_open_scratch(path_temporary_folder()) : -1;
     if (self->fd > 0)
         copy_files(files, file_count, self->fd, limit);
-    free(files);
 }
 
 void snapshot_clear(struct snapshot *self)

@@ -30,13 +30,12 @@ static bool is_file(const char *path, int permission)
 
 static char *search(const char *list, const char *name, const char *cwd)
 {
-    struct strv paths = {0};
+    CLEANUP(strv_clear) struct strv paths = {0};
     char *found = NULL;
 
     path_split_search(&paths, list, cwd, name);
     for (int i = 0; i < paths.count && found == NULL; i++)
         found = is_file(paths.items[i], X_OK) ? xstrdup(paths.items[i]) : NULL;
-    strv_clear(&paths);
     return found;
 }
 
@@ -58,11 +57,9 @@ char *command_locate(const struct job_program *program, const char *name, const 
 
 static bool is_program(const char *path)
 {
-    char *start = is_file(path, X_OK) ? file_read_start(path, SCRIPT_BYTES) : NULL;
-    bool found = start && (starts_with(start, "#!") || starts_with(start, "\177ELF"));
+    CLEANUP_FREE char *start = is_file(path, X_OK) ? file_read_start(path, SCRIPT_BYTES) : NULL;
 
-    free(start);
-    return found;
+    return start && (starts_with(start, "#!") || starts_with(start, "\177ELF"));
 }
 
 /* Such a tool is not shipped when a script names it: every host has its own, and many words of a
@@ -77,7 +74,8 @@ static bool is_standard_tool(const char *path)
 /* The words that run a script: none if the host's own shell does. */
 static void read_interpreter(const struct scan *scan, const char *script, struct strv *words)
 {
-    char *line = xstrndup(script, starts_with(script, "#!") ? strcspn(script, "\r\n") : 0);
+    CLEANUP_FREE char *line =
+        xstrndup(script, starts_with(script, "#!") ? strcspn(script, "\r\n") : 0);
     char *name = line + strspn(line, "#! \t"), *rest = name + strcspn(name, " \t");
 
     if (*rest)
@@ -93,7 +91,6 @@ static void read_interpreter(const struct scan *scan, const char *script, struct
         if (*rest)
             strv_add(words, rest);
     }
-    free(line);
 }
 
 static void add_program(struct scan *scan, const char *path);
@@ -113,11 +110,10 @@ static void add_named(struct scan *scan, const char *word, const char *path)
 
 static void add_from_path(struct scan *scan, const char *path)
 {
-    char *folder = path_folder(path);
+    CLEANUP_FREE char *folder = path_folder(path);
 
     scan_prepend(scan, "PATH", folder);
     add_program(scan, path);
-    free(folder);
 }
 
 static bool is_script_name(const char *word)
@@ -145,19 +141,18 @@ static char *add_word(struct scan *scan, const char *word, bool is_in_script)
 
 static void add_shell_text(struct scan *scan, const char *text)
 {
-    struct strv words = {0};
+    CLEANUP(strv_clear) struct strv words = {0};
 
     strv_split(&words, text, WORD_BREAKS);
     for (int i = 0; i < words.count; i++)
         if (scan_is_new(scan, "word", words.items[i]))
             free(add_word(scan, words.items[i], true));
-    strv_clear(&words);
 }
 
 static void add_script(struct scan *scan, const char *path, const char *real, const char *text)
 {
     char *folder = path_folder(real), *wrapped = xasprintf("%s.bin", real); /* as Debian has it */
-    struct strv interpreter = {0};
+    CLEANUP(strv_clear) struct strv interpreter = {0};
 
     read_interpreter(scan, text, &interpreter);
     if (interpreter.count)
@@ -169,15 +164,14 @@ static void add_script(struct scan *scan, const char *path, const char *real, co
         add_shell_text(scan, text);
     if (is_program(wrapped))
         add_program(scan, wrapped);
-    strv_clear(&interpreter);
     free(wrapped);
     free(folder);
 }
 
 static void add_program(struct scan *scan, const char *path)
 {
-    char *real = scan_is_new(scan, "program", path) ? scan_add_path(scan, path) : NULL;
-    char *start = real ? file_read_start(real, SCRIPT_BYTES) : NULL;
+    CLEANUP_FREE char *real = scan_is_new(scan, "program", path) ? scan_add_path(scan, path) : NULL;
+    CLEANUP_FREE char *start = real ? file_read_start(real, SCRIPT_BYTES) : NULL;
 
     if (start && starts_with(start, "\177ELF")) {
         scan_add_linked(scan, path);
@@ -187,8 +181,6 @@ static void add_program(struct scan *scan, const char *path)
     } else if (start) {
         add_script(scan, path, real, start);
     }
-    free(start);
-    free(real);
 }
 
 static void push_word(struct shipped_command *shipped, const char *word, bool is_moved)
@@ -201,7 +193,7 @@ static void push_word(struct shipped_command *shipped, const char *word, bool is
 /* Only a word that is plainly a path is changed; others find their files by PATH or by a link. */
 static void add_argument(struct scan *scan, const char *word, struct shipped_command *shipped)
 {
-    char *path = word[0] ? add_word(scan, word, false) : NULL;
+    CLEANUP_FREE char *path = word[0] ? add_word(scan, word, false) : NULL;
     bool is_moved = path && (strchr(word, '/') || is_script_name(word));
 
     if (path == NULL && strpbrk(word, WORD_BREAKS))
@@ -212,12 +204,11 @@ static void add_argument(struct scan *scan, const char *word, struct shipped_com
         scan_prepend(scan, "PYTHONPATH", scan->cwd);
     }
     push_word(shipped, is_moved ? path : word, is_moved);
-    free(path);
 }
 
 static void add_preloaded_libraries(struct scan *scan)
 {
-    struct strv paths = {0};
+    CLEANUP(strv_clear) struct strv paths = {0};
 
     strv_split(&paths, env_get(scan->env, "LD_PRELOAD"), ": ");
     for (int i = 0; i < paths.count; i++) {
@@ -226,7 +217,6 @@ static void add_preloaded_libraries(struct scan *scan)
             scan_prepend(scan, "LD_PRELOAD", paths.items[i]);
         }
     }
-    strv_clear(&paths);
 }
 
 int command_add(struct scan *scan, const struct job_program *program,

@@ -24,7 +24,7 @@ int hashes_fill_in_one(struct file_entry *entry, struct error *err)
     if (fd < 0)
         return -1;
     struct digester *digester = digester_begin();
-    char *bytes = xmalloc(READ_BYTES);
+    CLEANUP_FREE char *bytes = xmalloc(READ_BYTES);
     long got = 0;
 
     for (long long at = 0;
@@ -32,20 +32,18 @@ int hashes_fill_in_one(struct file_entry *entry, struct error *err)
          at += got)
         digester_add(digester, bytes, (size_t)got);
     entry->hash = digester_end(digester);
-    free(bytes);
     return entry_close(entry, fd, err) < 0 || got < 0 ? -1 : 0;
 }
 
 /* NULL if there is no place for one. The caller frees it. */
 static char *find_index_folder(void)
 {
-    struct strv places = {0};
+    CLEANUP(strv_clear) struct strv places = {0};
     char *folder = NULL;
 
     places_for_cache(&places);
     if (path_make_private(places.items[0], true) == 0)
         folder = xasprintf("%s/" CACHE_VERSION "/hashes", places.items[0]);
-    strv_clear(&places);
     return folder;
 }
 
@@ -79,7 +77,7 @@ static void remove_old_indexes(const char *folder)
 static void write_index(const char *folder, const char *path, const struct manifest *manifest,
                         time_t began)
 {
-    char *draft = xasprintf("%s.XXXXXX", path);
+    CLEANUP_FREE char *draft = xasprintf("%s.XXXXXX", path);
     int fd = path_make_private(folder, true) == 0 ? mkostemp(draft, O_CLOEXEC) : -1;
     FILE *file = fd < 0 ? NULL : must_have(fdopen(fd, "w"));
 
@@ -90,13 +88,12 @@ static void write_index(const char *folder, const char *path, const struct manif
     if (file && (fclose(file) != 0 || rename(draft, path) < 0))
         unlink(draft);
     remove_old_indexes(folder);
-    free(draft);
 }
 
 int hashes_fill_in(struct manifest *manifest, const char *subject, struct error *err)
 {
-    char *folder = find_index_folder();
-    char *path =
+    CLEANUP_FREE char *folder = find_index_folder();
+    CLEANUP_FREE char *path =
         folder ? xasprintf("%s/%.32s", folder, digest_of(subject, strlen(subject)).text) : NULL;
     time_t began = time(NULL);
     struct table known = {0};
@@ -118,7 +115,5 @@ int hashes_fill_in(struct manifest *manifest, const char *subject, struct error 
     if (path && fresh && result == 0)
         write_index(folder, path, manifest, began);
     table_clear(&known, free);
-    free(path);
-    free(folder);
     return result;
 }

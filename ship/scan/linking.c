@@ -39,8 +39,8 @@ struct search {
 
 static void add_own_folders(struct search *search, const char *list, const char *file)
 {
-    char *origin = path_folder(file);
-    struct strv items = {0};
+    CLEANUP_FREE char *origin = path_folder(file);
+    CLEANUP(strv_clear) struct strv items = {0};
 
     strv_split(&items, list, ":");
     for (int i = 0; i < items.count; i++) {
@@ -54,8 +54,6 @@ static void add_own_folders(struct search *search, const char *list, const char 
                      is_relative ? search->relative.items[search->relative.count - 1] : item);
         search->has_absolute |= item[0] == '/';
     }
-    strv_clear(&items);
-    free(origin);
 }
 
 static void plan_search(struct search *search, struct scan *scan, const struct elf_links *links,
@@ -76,20 +74,18 @@ static void plan_search(struct search *search, struct scan *scan, const struct e
 
 static void add_fallback(struct scan *scan, const char *name, const char *found)
 {
-    char *folder = xasprintf(FALLBACK_FOLDER "/%s", name);
+    CLEANUP_FREE char *folder = xasprintf(FALLBACK_FOLDER "/%s", name);
 
     strv_add_once(&scan->relocation->fallbacks, name);
     scan_add_as(scan, found, folder, name, 0);
-    free(folder);
 }
 
 static void add_to_library_path(struct scan *scan, const char *folder)
 {
-    char *real = scan_add_path(scan, folder);
+    CLEANUP_FREE char *real = scan_add_path(scan, folder);
 
     if (real)
         strv_add_once(&scan->relocation->libraries, real);
-    free(real);
 }
 
 /* One that is nowhere to be found is left to the hosts: it may be optional, or theirs. */
@@ -105,7 +101,7 @@ static void add_library(struct scan *scan, const struct search *search, const ch
         found = libraries_search(&scan->system_folders, name);
     if (found == NULL)
         return;
-    char *folder = path_folder(found);
+    CLEANUP_FREE char *folder = path_folder(found);
 
     if (is_among(fabric_drivers, name))
         add_fallback(scan, name, found);
@@ -113,7 +109,6 @@ static void add_library(struct scan *scan, const struct search *search, const ch
              scan_is_new(scan, "searched", folder))
         add_to_library_path(scan, folder);
     scan_add_linked(scan, found);
-    free(folder);
     free(found);
 }
 
@@ -139,7 +134,7 @@ static void note_driver_versions(struct scan *scan, const struct strv *versions)
 static void complete_file(struct scan *scan, const char *file)
 {
     bool is_fallback = is_among(fabric_drivers, basename(file));
-    char *real = is_fallback ? realpath(file, NULL) : scan_add_path(scan, file);
+    CLEANUP_FREE char *real = is_fallback ? realpath(file, NULL) : scan_add_path(scan, file);
     struct search search = {0};
     struct elf_links links;
 
@@ -157,7 +152,6 @@ static void complete_file(struct scan *scan, const char *file)
     }
     strv_clear(&search.relative);
     strv_clear(&search.all);
-    free(real);
 }
 
 /* A user's own build of a library must not lose to the system's, which a wrapper brought along. */
@@ -185,11 +179,10 @@ void linking_complete(struct scan *scan)
 
 void linking_add_glibc(struct scan *scan)
 {
-    struct strv paths = {0};
+    CLEANUP(strv_clear) struct strv paths = {0};
 
     libraries_own_glibc(&paths);
     for (int i = 0; i < paths.count; i++)
         scan_add_as(scan, paths.items[i], GLIBC_FOLDER, i ? basename(paths.items[i]) : LOADER_NAME,
                     FILE_IS_GLIBC);
-    strv_clear(&paths);
 }

@@ -37,14 +37,13 @@ static const struct plugin_rule {
 static char *find_folder(const char *base, const char *folder)
 {
     char *pattern = xasprintf("%s/%s/", base, folder), *found = NULL;
-    glob_t matches;
+    CLEANUP(globfree) glob_t matches = {0};
 
     glob(pattern, 0, NULL, &matches);
     /* libexec comes after lib, and has the tools where both exist. */
     for (size_t i = matches.gl_pathc; i > 0 && found == NULL; i--)
         if (matches.gl_pathv[i - 1][strlen(matches.gl_pathv[i - 1]) - 1] == '/')
             found = realpath(matches.gl_pathv[i - 1], NULL);
-    globfree(&matches);
     free(pattern);
     return found;
 }
@@ -89,21 +88,18 @@ void plugins_add(struct scan *scan, const char *file)
  * host that has the same one. */
 const char *plugins_option(struct scan *scan, const char *program)
 {
-    char *loader =
+    CLEANUP_FREE char *loader =
         strcmp(basename(program), "valgrind") == 0 ? realpath(libraries_own_loader(), NULL) : NULL;
-    char *id = loader ? elf_build_id(loader) : NULL;
+    CLEANUP_FREE char *id = loader ? elf_build_id(loader) : NULL;
 
     if (id && strlen(id) > 2) {
-        char *symbols = xasprintf("/usr/lib/debug/.build-id/%.2s/%s.debug", id, id + 2);
-        char *folder = xasprintf(".debug%.*s", (int)(basename(loader) - loader) - 1, loader);
+        CLEANUP_FREE char *symbols =
+            xasprintf("/usr/lib/debug/.build-id/%.2s/%s.debug", id, id + 2);
+        CLEANUP_FREE char *folder =
+            xasprintf(".debug%.*s", (int)(basename(loader) - loader) - 1, loader);
 
         scan_add_as(scan, symbols, folder, basename(symbols), 0);
-        free(folder);
-        free(symbols);
     }
-    const char *option = id ? "--extra-debuginfo-path=/.debug" : NULL;
 
-    free(id);
-    free(loader);
-    return option;
+    return id ? "--extra-debuginfo-path=/.debug" : NULL;
 }

@@ -21,11 +21,9 @@ bool python_is_interpreter(const char *path)
 
 static bool has(const char *folder, const char *name)
 {
-    char *path = path_from(folder, name);
-    bool found = access(path, F_OK) == 0;
+    CLEANUP_FREE char *path = path_from(folder, name);
 
-    free(path);
-    return found;
+    return access(path, F_OK) == 0;
 }
 
 static char *prefix_of(const char *program)
@@ -40,47 +38,42 @@ static char *prefix_of(const char *program)
 static bool add_matching(struct scan *scan, const char *prefix, const char *form,
                          const char *version, const struct strv *skipped)
 {
-    char *pattern = xasprintf("%s/%s%s", prefix, form, version);
-    glob_t folders;
+    CLEANUP_FREE char *pattern = xasprintf("%s/%s%s", prefix, form, version);
+    CLEANUP(globfree) glob_t folders = {0};
     bool found = glob(pattern, GLOB_ONLYDIR, NULL, &folders) == 0;
 
     for (size_t i = 0; i < folders.gl_pathc; i++)
         scan_add_folder(scan, folders.gl_pathv[i], "*", skipped);
-    globfree(&folders);
-    free(pattern);
     return found;
 }
 
 /* A value of a virtual environment's settings, or "". The caller frees it. */
 static char *read_setting(const char *venv, const char *key)
 {
-    struct strv lines = {0};
+    CLEANUP(strv_clear) struct strv lines = {0};
     const char *value = "";
 
     file_read_pieces(&lines, '\n', "%s/pyvenv.cfg", venv);
     for (int i = 0; i < lines.count && !*value; i++)
         if (starts_with(lines.items[i], key))
             value = lines.items[i] + strlen(key) + strspn(lines.items[i] + strlen(key), " =");
-    char *copy = xstrndup(value, strcspn(value, "\r"));
 
-    strv_clear(&lines);
-    return copy;
+    return xstrndup(value, strcspn(value, "\r"));
 }
 
 static void add_user_packages(struct scan *scan, const char *version)
 {
-    char *base = getenv("HOME") ? path_from(getenv("HOME"), ".local") : NULL;
+    CLEANUP_FREE char *base = getenv("HOME") ? path_from(getenv("HOME"), ".local") : NULL;
 
     if (base && add_matching(scan, base, "lib/", version, NULL))
         scan_set(scan, "PYTHONUSERBASE", base);
-    free(base);
 }
 
 /* `version` is as in "python3.11". */
 static void add_installation(struct scan *scan, const char *prefix, const char *version,
                              bool with_packages)
 {
-    struct strv skipped = {0};
+    CLEANUP(strv_clear) struct strv skipped = {0};
 
     if (has(prefix, "conda-meta")) {
         strv_split(&skipped, "conda-meta envs pkgs", " ");
@@ -94,33 +87,28 @@ static void add_installation(struct scan *scan, const char *prefix, const char *
         add_matching(scan, prefix, "local/lib*/", version, NULL);
         add_user_packages(scan, version);
     }
-    strv_clear(&skipped);
 }
 
 static void add_search_path(struct scan *scan)
 {
-    struct strv folders = {0};
+    CLEANUP(strv_clear) struct strv folders = {0};
 
     path_split_search(&folders, env_get(scan->env, "PYTHONPATH"), scan->cwd, NULL);
     for (int i = 0; i < folders.count; i++) {
         python_add_modules(scan, folders.items[i]);
         scan_prepend(scan, "PYTHONPATH", folders.items[i]);
     }
-    strv_clear(&folders);
 }
 
 static void add_virtual(struct scan *scan, const char *venv, const char *version)
 {
-    char *home = read_setting(venv, "home"),
-         *sees_base = read_setting(venv, "include-system-site-packages");
-    char *base = home[0] == '/' ? path_folder(home) : xstrdup("/usr");
+    CLEANUP_FREE char *home = read_setting(venv, "home"),
+                      *sees_base = read_setting(venv, "include-system-site-packages");
+    CLEANUP_FREE char *base = home[0] == '/' ? path_folder(home) : xstrdup("/usr");
 
     scan_add_folder(scan, venv, "*", NULL);
     add_installation(scan, base, version, strcasecmp(sees_base, "true") == 0);
     scan_set(scan, "PYTHONHOME", base); /* the settings name it by its old path */
-    free(base);
-    free(sees_base);
-    free(home);
 }
 
 void python_add_environment(struct scan *scan, const char *path)
@@ -129,7 +117,7 @@ void python_add_environment(struct scan *scan, const char *path)
 
     if (real == NULL)
         return;
-    char *own = prefix_of(path), *base = prefix_of(real);
+    CLEANUP_FREE char *own = prefix_of(path), *base = prefix_of(real);
     const char *version = strchr(basename(real), '.') ? basename(real) : "python3.*";
 
     if (has(own, "pyvenv.cfg"))
@@ -137,8 +125,6 @@ void python_add_environment(struct scan *scan, const char *path)
     else
         add_installation(scan, base, version, true);
     add_search_path(scan);
-    free(base);
-    free(own);
     free(real);
 }
 
@@ -150,7 +136,7 @@ void python_add_modules(struct scan *scan, const char *folder)
 
     for (int i = 0; i < count; i++) {
         const char *name = members[i]->d_name;
-        char *path = path_from(folder, name);
+        CLEANUP_FREE char *path = path_from(folder, name);
 
         if (fnmatch("*.py", name, 0) == 0)
             free(scan_add_path(scan, path));
@@ -158,7 +144,6 @@ void python_add_modules(struct scan *scan, const char *folder)
             scan_add_linked(scan, path);
         else if (name[0] != '.' && has(path, "__init__.py"))
             scan_add_folder(scan, path, "*", NULL);
-        free(path);
         free(members[i]);
     }
     if (count >= 0)

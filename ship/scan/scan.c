@@ -13,11 +13,9 @@ enum {
 
 bool scan_is_new(struct scan *scan, const char *kind, const char *name)
 {
-    char *key = xasprintf("%s %s", kind, name);
-    bool is_new = table_put(&scan->seen, key, scan) == NULL;
+    CLEANUP_FREE char *key = xasprintf("%s %s", kind, name);
 
-    free(key);
-    return is_new;
+    return table_put(&scan->seen, key, scan) == NULL;
 }
 
 /* An absolute target would lead out of the shipped tree. */
@@ -75,12 +73,11 @@ char *scan_add_path(struct scan *scan, const char *path)
 void scan_add_as(struct scan *scan, const char *source, const char *folder, const char *name,
                  unsigned flags)
 {
-    char *path = xasprintf("%s/%s", folder, name);
+    CLEANUP_FREE char *path = xasprintf("%s/%s", folder, name);
     struct stat status;
 
     if (stat(source, &status) == 0)
         manifest_add(scan->manifest, path, source, &status)->flags |= flags;
-    free(path);
 }
 
 void scan_add_linked(struct scan *scan, const char *path)
@@ -114,7 +111,7 @@ static bool may_be_linked(const struct file_entry *entry)
 void scan_add_folder(struct scan *scan, const char *folder, const char *pattern,
                      const struct strv *skipped)
 {
-    char *real = scan_add_path(scan, folder);
+    CLEANUP_FREE char *real = scan_add_path(scan, folder);
     int first = scan->manifest->count;
     struct error ignored; /* what cannot be read here is of no use to the program either */
 
@@ -128,17 +125,15 @@ void scan_add_folder(struct scan *scan, const char *folder, const char *pattern,
         if (may_be_linked(at)) /* which also follows a link */
             scan_add_linked(scan, at->source);
     }
-    free(real);
 }
 
 void scan_prepend(struct scan *scan, const char *name, const char *path)
 {
-    struct strv paths = {0};
+    CLEANUP(strv_clear) struct strv paths = {0};
 
     strv_split(&paths, env_get(&scan->relocation->prepended, name), ":");
     strv_add_once(&paths, path);
     env_set_list(&scan->relocation->prepended, name, &paths, ":");
-    strv_clear(&paths);
 }
 
 void scan_set(struct scan *scan, const char *name, const char *path)

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "util/alloc.h"
 #include "util/file.h"
 #include "util/os/libraries.h"
 
@@ -18,7 +19,7 @@ static int add_loaded(struct dl_phdr_info *object, size_t size, void *paths)
 
 void runtime_next(struct runtime_file *file)
 {
-    struct strv paths = {0};
+    CLEANUP(strv_clear) struct strv paths = {0};
 
     runtime_close(file);
     /* All of glibc, since a libpmix that the daemon loads must not mix the host's parts with ours.
@@ -33,7 +34,6 @@ void runtime_next(struct runtime_file *file)
                  file->content.size);
     else
         snprintf(file->line, sizeof file->line, "\n");
-    strv_clear(&paths);
 }
 
 void runtime_close(struct runtime_file *file)

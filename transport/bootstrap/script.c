@@ -107,10 +107,9 @@ char *shell_quote(const char *text)
 static void write_installed(FILE *out, const char *path)
 {
     bool at_home = starts_with(path, "~/");
-    char *quoted = shell_quote(path + at_home);
+    CLEANUP_FREE char *quoted = shell_quote(path + at_home);
 
     fprintf(out, "file=%s%s; %s", at_home ? "$HOME" : "", quoted, run_installed);
-    free(quoted);
 }
 
 static void write_copy(FILE *out, const struct script *script)
@@ -146,7 +145,7 @@ char *script_text(const struct script *script)
 static void write_shortcut(FILE *out, const struct script *script)
 {
     const char *id = script->build_id;
-    char *file = xasprintf(USUAL_FOLDER "/muster-%s", id);
+    CLEANUP_FREE char *file = xasprintf(USUAL_FOLDER "/muster-%s", id);
 
     fprintf(out,
             "test -O " USUAL_FOLDER " -a ! -h " USUAL_FOLDER
@@ -154,12 +153,11 @@ static void write_shortcut(FILE *out, const struct script *script)
             file, file, file, id);
     fprintf(out, " && echo && echo " STATUS_LINE "%s && exec %s --daemon %d; ",
             status_words[SCRIPT_RUNS_CACHED], file, script->wait_seconds);
-    free(file);
 }
 
 char *script_command(const struct script *script)
 {
-    char *text = script_text(script), *quoted = shell_quote(text);
+    CLEANUP_FREE char *text = script_text(script), *quoted = shell_quote(text);
     struct text command;
     FILE *out = text_open(&command);
 
@@ -167,8 +165,6 @@ char *script_command(const struct script *script)
           script->needs_sh))
         write_shortcut(out, script);
     fprintf(out, "exec /bin/sh -c %s", quoted);
-    free(quoted);
-    free(text);
     return text_close(&command);
 }
 

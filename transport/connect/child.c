@@ -109,10 +109,9 @@ void reaper_free(struct reaper *reaper)
     await_released(reaper, EXIT_GRACE_SECONDS, clock_seconds());
     await_released(reaper, 1, clock_seconds() + GRACE_SECONDS);
     while (reaper->released) { /* stuck in the kernel: init inherits it */
-        struct child *child = reaper->released;
+        CLEANUP_FREE struct child *child = reaper->released;
 
         reaper->released = child->next;
-        free(child);
     }
     event_free(reaper->timer);
     free(reaper);

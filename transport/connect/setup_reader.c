@@ -27,14 +27,13 @@ static void perform(void *argument)
         setup_learn(task->loan.setup, &target, task->printed);
     task->access = setup_access(task->loan.setup, &target, true);
 
-    char *group = setup_group(task->loan.setup, &target);
+    CLEANUP_FREE char *group = setup_group(task->loan.setup, &target);
     task->group = hash_bytes(group, strlen(group));
-    free(group);
 }
 
 static void discard(void *argument)
 {
-    struct setup_task *task = argument;
+    CLEANUP_FREE struct setup_task *task = argument;
 
     access_release(task->access);
     setup_free(task->loan.setup);
@@ -42,7 +41,6 @@ static void discard(void *argument)
     free(task->name);
     free(task->user);
     free(task->printed);
-    free(task);
 }
 
 static void done(void *owner, void *argument)

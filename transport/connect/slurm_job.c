@@ -19,7 +19,7 @@ const char *slurm_job_id(void)
 /* Turns "gpu:a100:2(IDX:0,2),nic(CNT:1)" into "gpu:a100:2,nic:1". */
 static char *gres_option(const char *details)
 {
-    struct strv items = {0}, wanted = {0};
+    CLEANUP(strv_clear) struct strv items = {0}, wanted = {0};
     bool has_gpu = false;
 
     strv_split(&items, details, ")");
@@ -34,18 +34,16 @@ static char *gres_option(const char *details)
         strv_take(&wanted, xasprintf("%s%s", name,
                                      note && starts_with(note, "CNT:") ? strchr(note, ':') : ""));
     }
-    char *option = has_gpu ? strv_join(&wanted, ",") : xstrdup("");
-    strv_clear(&items);
-    strv_clear(&wanted);
-    return option;
+
+    return has_gpu ? strv_join(&wanted, ",") : xstrdup("");
 }
 
 /* Nodes=n[2-3] CPU_IDs=0-1 Mem=1000 GRES=gpu:1(IDX:0) */
 static void add_grants(struct slurm_job *job, const struct strv *fields, int het_group)
 {
     const char *details = env_get(fields, "GRES");
-    char *gres = gres_option(details ? details : "");
-    struct strv hosts = {0};
+    CLEANUP_FREE char *gres = gres_option(details ? details : "");
+    CLEANUP(strv_clear) struct strv hosts = {0};
     struct error ignored;
 
     hostnames_expand(env_get(fields, "Nodes"), &hosts, &ignored);
@@ -58,8 +56,6 @@ static void add_grants(struct slurm_job *job, const struct strv *fields, int het
         memcpy(grant->gres, gres, strlen(gres) + 1);
         table_put(&job->grants, hosts.items[i], grant);
     }
-    strv_clear(&hosts);
-    free(gres);
 }
 
 /* JobId=10 HetJobId=9 HetJobOffset=1. The id of an array's last task shows its other tasks too. */
@@ -74,7 +70,7 @@ static bool read_heading(const struct strv *fields, const char *id, int *het_gro
 
 void slurm_job_learn(struct slurm_job *job, const char *id, const char *text)
 {
-    struct strv lines = {0};
+    CLEANUP(strv_clear) struct strv lines = {0};
     bool is_ours = false;
     int het_group = -1;
 
@@ -82,16 +78,14 @@ void slurm_job_learn(struct slurm_job *job, const char *id, const char *text)
     strv_split(&lines, text, "\n");
     for (int i = 0; i < lines.count; i++) {
         const char *line = lines.items[i];
-        struct strv fields = {0};
+        CLEANUP(strv_clear) struct strv fields = {0};
 
         strv_split(&fields, line, " ");
         if (starts_with(line, "JobId="))
             is_ours = read_heading(&fields, id, &het_group);
         else if (is_ours && fields.count && starts_with(fields.items[0], "Nodes="))
             add_grants(job, &fields, het_group);
-        strv_clear(&fields);
     }
-    strv_clear(&lines);
 }
 
 void slurm_job_clear(struct slurm_job *job)

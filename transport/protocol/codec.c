@@ -45,9 +45,8 @@ json_t *codec_text(const char *text)
 
     if (json || text == NULL)
         return json;
-    char *hex = hex_encode(text, strlen(text));
+    CLEANUP_FREE char *hex = hex_encode(text, strlen(text));
     json = must_have(json_pack("{ss}", "hex", hex));
-    free(hex);
     return json;
 }
 
@@ -129,11 +128,9 @@ void codec_encode(const struct field *fields, const void *record, json_t *object
 static char *decode_hex(const char *hex, struct arena **arena)
 {
     size_t size;
-    char *bytes = hex_decode(hex, &size);
-    char *text = bytes && strlen(bytes) == size ? arena_text(arena, bytes) : NULL;
+    CLEANUP_FREE char *bytes = hex_decode(hex, &size);
 
-    free(bytes);
-    return text;
+    return bytes && strlen(bytes) == size ? arena_text(arena, bytes) : NULL;
 }
 
 static bool decode_text(const json_t *json, char **text, struct arena **arena)

@@ -4,14 +4,14 @@
 
 #include "transport/protocol/call.h"
 #include "transport/protocol/stream.h"
+#include "util/alloc.h"
 
 void peer_send(struct peer *peer, const struct message *message)
 {
     struct frame frame;
-    char *json = message_to_frame(message, 0, &frame);
+    CLEANUP_FREE char *json = message_to_frame(message, 0, &frame);
 
     peer->send(peer->owner, &frame);
-    free(json);
 }
 
 void peer_send_packet(struct peer *peer, const struct packet *packet)

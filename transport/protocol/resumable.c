@@ -89,7 +89,7 @@ static void watch_local(struct resumable *stream)
 static void on_local_readable(evutil_socket_t fd, short what, void *argument)
 {
     struct resumable *stream = argument;
-    char *bytes = xmalloc(READ_SIZE);
+    CLEANUP_FREE char *bytes = xmalloc(READ_SIZE);
     ssize_t got = read(fd, bytes, READ_SIZE);
 
     (void)what;
@@ -98,7 +98,6 @@ static void on_local_readable(evutil_socket_t fd, short what, void *argument)
         buffer_add(stream->kept, bytes, (size_t)got);
     if (got > 0 && stream->is_resumed)
         send_data(stream, bytes, (size_t)got);
-    free(bytes);
     watch_local(stream);
 }
 
@@ -183,12 +182,11 @@ static void take_incoming(evutil_socket_t fd, short what, void *argument)
 static void on_readable(evutil_socket_t fd, short what, void *argument)
 {
     struct resumable *stream = argument;
-    char *bytes = xmalloc(READ_SIZE);
+    CLEANUP_FREE char *bytes = xmalloc(READ_SIZE);
     ssize_t got = read(fd, bytes, READ_SIZE);
     bool is_lost = got == 0 || (got < 0 && errno != EAGAIN);
 
     buffer_add(stream->incoming, bytes, got > 0 ? (size_t)got : 0);
-    free(bytes);
     if (is_lost)
         report_detached(stream, DETACHED_BY_LOSS);
     else

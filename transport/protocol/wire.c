@@ -267,10 +267,9 @@ void wire_send(struct wire *wire, const struct frame *frame)
 void wire_send_message(struct wire *wire, int run, const struct message *message)
 {
     struct frame frame;
-    char *json = message_to_frame(message, run, &frame);
+    CLEANUP_FREE char *json = message_to_frame(message, run, &frame);
 
     wire_send(wire, &frame);
-    free(json);
 }
 
 double wire_last_heard(const struct wire *wire)

@@ -36,10 +36,9 @@ void tail_clear(struct tail *tail)
 
 void last_lines(const char *text, struct error *words)
 {
-    struct strv lines = {0};
+    CLEANUP(strv_clear) struct strv lines = {0};
 
     strv_split(&lines, text, "\n");
     error_set(words, "%.200s%s%.300s", lines.count > 1 ? lines.items[lines.count - 2] : "",
               lines.count > 1 ? " / " : "", lines.count ? lines.items[lines.count - 1] : "");
-    strv_clear(&lines);
 }

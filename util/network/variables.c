@@ -32,18 +32,16 @@ void network_variables_add(struct strv *variables, const struct strv *interfaces
                            const struct strv *rdma_ports)
 {
     for (const struct setting *at = settings; at < settings + COUNT_OF(settings); at++) {
-        struct strv names = {0};
+        CLEANUP(strv_clear) struct strv names = {0};
 
         strv_add_all(&names,
                      at->form < FORM_ALL ? &(struct strv){interfaces->items, 1} : interfaces);
         if (at->form == FORM_ALL_AND_RDMA)
             strv_add_all(&names, rdma_ports);
-        char *list = strv_join(&names, ",");
+        CLEANUP_FREE char *list = strv_join(&names, ",");
 
         strv_take(variables,
                   xasprintf("%s=%s%s", at->name, at->form == FORM_EXACTLY_FIRST ? "=" : "", list));
-        free(list);
-        strv_clear(&names);
     }
 }
 
@@ -78,12 +76,11 @@ bool network_variable_names_interfaces(const char *entry)
 bool network_variable_is_stated(const char *entry, const struct strv *env)
 {
     const struct setting *setting = find_setting(entry);
-    char *name = xstrndup(entry, strcspn(entry, "="));
+    CLEANUP_FREE char *name = xstrndup(entry, strcspn(entry, "="));
     bool is_stated = env_get(env, name);
 
     for (int i = 0; setting && i < COUNT_OF(setting->conflicts) && setting->conflicts[i]; i++)
         is_stated |= env_get(env, setting->conflicts[i]) != NULL;
-    free(name);
     return is_stated;
 }
 

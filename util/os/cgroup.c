@@ -33,7 +33,8 @@ static int tighter(int one, int other)
 /* Walking up also finds a container's own group when that is mounted as the root. */
 static int group_quota(const char *root, const char *group, bool unified)
 {
-    char *folder = xasprintf("%s%s%s", root, unified ? "" : "/cpu", group[1] ? group : "");
+    CLEANUP_FREE char *folder =
+        xasprintf("%s%s%s", root, unified ? "" : "/cpu", group[1] ? group : "");
     char *below_mount = folder + strlen(root) + (unified ? 0 : strlen("/cpu"));
     int quota = folder_quota(folder, unified);
 
@@ -41,7 +42,6 @@ static int group_quota(const char *root, const char *group, bool unified)
         *slash = '\0';
         quota = tighter(quota, folder_quota(folder, unified));
     }
-    free(folder);
     return quota;
 }
 
@@ -64,12 +64,11 @@ static int line_quota(char *line, const char *root)
 
 int cgroup_cpu_quota(const char *membership, const char *root)
 {
-    struct strv lines = {0};
+    CLEANUP(strv_clear) struct strv lines = {0};
     int quota = 0;
 
     file_read_pieces(&lines, '\n', "%s", membership);
     for (int i = 0; i < lines.count; i++)
         quota = tighter(quota, line_quota(lines.items[i], root));
-    strv_clear(&lines);
     return quota;
 }

@@ -110,11 +110,10 @@ bool elf_is_self_contained(const char *path)
 
     /* The loader finds these wherever the table is said to end. */
     for (int i = 0; size > 0 && i < MOST_TAGS && file.tags[i].d_tag != DT_NULL; i++) {
-        char *name =
+        CLEANUP_FREE char *name =
             file.tags[i].d_tag == DT_NEEDED ? read_name(&file, file.tags[i].d_un.d_val) : NULL;
 
         size = name && may_run_other_code(name) ? -1 : size;
-        free(name);
     }
     close_elf(&file);
     if (size <= 0)
@@ -162,19 +161,17 @@ static void note_version(struct elf_links *links, const char *library, const cha
 static void read_versions_of(const struct elf_file *file, size_t address,
                              const ElfW(Verneed) * library, struct elf_links *links, int *left)
 {
-    char *name = read_name(file, library->vn_file);
+    CLEANUP_FREE char *name = read_name(file, library->vn_file);
     ElfW(Vernaux) version;
 
     for (int i = 0; i < library->vn_cnt && (*left)-- > 0 &&
                     read_at(file, address, &version, sizeof version) == sizeof version;
          i++) {
-        char *text = read_name(file, version.vna_name);
+        CLEANUP_FREE char *text = read_name(file, version.vna_name);
 
         note_version(links, name, text);
-        free(text);
         address += version.vna_next;
     }
-    free(name);
 }
 
 static void read_versions(const struct elf_file *file, struct elf_links *links)
@@ -229,14 +226,13 @@ void elf_links_clear(struct elf_links *links)
 /* libmpir is for arithmetic. */
 bool elf_needs_mpi(const char *path)
 {
-    struct elf_links links;
+    CLEANUP(elf_links_clear) struct elf_links links = {0};
     bool found = false;
 
     elf_read_links(path, &links);
     for (int i = 0; i < links.needed.count; i++)
         found |= starts_with(links.needed.items[i], "libmpi") &&
                  !starts_with(links.needed.items[i], "libmpir");
-    elf_links_clear(&links);
     return found;
 }
 
@@ -255,10 +251,9 @@ bool elf_has_version(const char *path, const char *version)
            read_at(&file, address, &defined, sizeof defined) == sizeof defined &&
            read_at(&file, address + defined.vd_aux, &first, sizeof first) == sizeof first;
          address += defined.vd_next) {
-        char *name = read_name(&file, first.vda_name);
+        CLEANUP_FREE char *name = read_name(&file, first.vda_name);
 
         found = strcmp(name, version) == 0;
-        free(name);
     }
     close_elf(&file);
     return found;

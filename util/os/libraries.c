@@ -24,13 +24,12 @@ const char *libraries_find(const struct strv *paths, const char *stem)
 
 void libraries_of_process(pid_t pid, struct strv *paths)
 {
-    struct strv maps = {0};
+    CLEANUP(strv_clear) struct strv maps = {0};
 
     file_read_pieces(&maps, '\n', "/proc/%d/maps", pid);
     for (int i = 0; i < maps.count; i++)
         if (strchr(maps.items[i], '/') && strstr(maps.items[i], " r-xp "))
             strv_add(paths, strchr(maps.items[i], '/'));
-    strv_clear(&maps);
 }
 
 static void add_folder(struct strv *folders, const char *path)
@@ -43,8 +42,8 @@ static void add_folder(struct strv *folders, const char *path)
 
 static void read_loader_settings(const char *pattern, int depth, struct strv *folders)
 {
-    struct strv lines = {0};
-    glob_t files;
+    CLEANUP(strv_clear) struct strv lines = {0};
+    CLEANUP(globfree) glob_t files = {0};
 
     glob(pattern, 0, NULL, &files);
     for (size_t i = 0; i < files.gl_pathc; i++)
@@ -53,17 +52,14 @@ static void read_loader_settings(const char *pattern, int depth, struct strv *fo
         char *line = lines.items[i];
 
         line[strcspn(line, "#\r")] = '\0';
-        char *included =
+        CLEANUP_FREE char *included =
             starts_with(line, "include ") ? path_from("/etc", line + strlen("include ")) : NULL;
 
         if (included && depth > 0)
             read_loader_settings(included, depth - 1, folders);
         else if (line[0] == '/')
             add_folder(folders, line);
-        free(included);
     }
-    strv_clear(&lines);
-    globfree(&files);
 }
 
 void libraries_system_folders(struct strv *folders)
@@ -113,18 +109,17 @@ void libraries_own_glibc(struct strv *paths)
     Dl_info found = {.dli_fname = "/"};
 
     dladdr(gnu_get_libc_version(), &found); /* that text lies in libc */
-    char *folder = path_folder(found.dli_fname);
+    CLEANUP_FREE char *folder = path_folder(found.dli_fname);
 
     strv_add(paths, libraries_own_loader());
     for (const char *const *name = glibc_libraries; *name; name++)
         strv_take(paths, path_from(folder, *name));
-    free(folder);
 }
 
 static void add_unseen(struct strv *paths, const char *file, const struct strv *folders,
                        struct strv *seen)
 {
-    struct elf_links links;
+    CLEANUP(elf_links_clear) struct elf_links links = {0};
 
     elf_read_links(file, &links);
     for (int i = 0; i < links.needed.count; i++) {
@@ -138,13 +133,11 @@ static void add_unseen(struct strv *paths, const char *file, const struct strv *
             strv_take(paths, found);
         }
     }
-    elf_links_clear(&links);
 }
 
 void libraries_add_needed(struct strv *paths, const char *file, const struct strv *folders)
 {
-    struct strv seen = {0};
+    CLEANUP(strv_clear) struct strv seen = {0};
 
     add_unseen(paths, file, folders, &seen);
-    strv_clear(&seen);
 }

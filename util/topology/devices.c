@@ -107,7 +107,7 @@ static int add_instance(struct devices *devices, const char *name)
 static void choose(struct devices *devices, struct ints *visible, const char *list)
 {
     struct ints chosen = {0};
-    struct strv items = {0};
+    CLEANUP(strv_clear) struct strv items = {0};
 
     strv_split(&items, list, ", ");
     for (int i = 0, index = 0; i < items.count && index >= 0; i++) {
@@ -116,14 +116,13 @@ static void choose(struct devices *devices, struct ints *visible, const char *li
         if (index >= 0)
             *APPEND(chosen.items, chosen.count) = index;
     }
-    strv_clear(&items);
     free(visible->items);
     *visible = chosen;
 }
 
 void devices_narrow(struct devices *devices, const struct strv *env)
 {
-    struct ints visible = {0};
+    CLEANUP(ints_clear) struct ints visible = {0};
     int lists = 0;
 
     for (int number = 0; number < devices->gpu_count; number++)
@@ -142,7 +141,6 @@ void devices_narrow(struct devices *devices, const struct strv *env)
     for (int i = 0; lists && i < devices->gpu_count; i++)
         devices->gpus[i].is_withheld |= !ints_set_has(&visible, i);
     devices->is_narrowed |= lists > 0;
-    free(visible.items);
 }
 
 void devices_copy(struct devices *copy, const struct devices *devices)

@@ -18,7 +18,7 @@
 static hwloc_topology_t start_hwloc(void)
 {
     static const char plugins[] = "HWLOC_PLUGINS_PATH";
-    char *saved = xstrdup(getenv(plugins));
+    CLEANUP_FREE char *saved = xstrdup(getenv(plugins));
     hwloc_topology_t machine;
 
     /* Plugins find only devices, and loading them costs more than all the rest. */
@@ -29,7 +29,6 @@ static hwloc_topology_t start_hwloc(void)
         setenv(plugins, saved, 1);
     else
         unsetenv(plugins);
-    free(saved);
 #if HWLOC_API_VERSION >= 0x00020800
     hwloc_topology_set_flags(machine, HWLOC_TOPOLOGY_FLAG_NO_DISTANCES |
                                           HWLOC_TOPOLOGY_FLAG_NO_MEMATTRS |
@@ -239,30 +238,26 @@ struct topology *topology_from_synthetic(const char *description, struct error *
               description);
     if (strstr(description, "indexes="))
         return load_synthetic(description, err);
-    struct ints arities = {0};
-    char *small = model_of(description, &arities);
+    CLEANUP(ints_clear) struct ints arities = {0};
+    CLEANUP_FREE char *small = model_of(description, &arities);
     struct topology *model = load_synthetic(small, err),
                     *topology = model ? scale_up(model, &arities) : NULL;
 
     topology_free(model);
-    free(small);
-    free(arities.items);
     return topology;
 }
 
 struct topology *topology_from_xml(const char *xml, struct error *err)
 {
     hwloc_topology_t machine = start_hwloc();
-    struct strv pieces = {0};
+    CLEANUP(strv_clear) struct strv pieces = {0};
 
     /* hwloc's own parser knows neither a byte order mark before the first tag nor CRLF. */
     strv_split(&pieces, strchrnul(xml, '<'), "\r");
-    char *plain = strv_join(&pieces, "");
+    CLEANUP_FREE char *plain = strv_join(&pieces, "");
     int status = hwloc_topology_set_xmlbuffer(machine, plain, (int)strlen(plain) + 1);
     hwloc_topology_set_io_types_filter(machine, HWLOC_TYPE_FILTER_KEEP_ALL);
     error_set(err, "hwloc cannot read this XML; make it with: lstopo --of xml");
-    struct topology *topology = load_described(machine, status == 0, err);
-    strv_clear(&pieces);
-    free(plain);
-    return topology;
+
+    return load_described(machine, status == 0, err);
 }

@@ -20,11 +20,10 @@ static const char *value_after(const struct kernel_text *file, const char *key)
 
 static glob_t find_all(const char *root, const char *pattern)
 {
-    char *full = xasprintf("%s%s", root, pattern);
+    CLEANUP_FREE char *full = xasprintf("%s%s", root, pattern);
     glob_t found;
 
     glob(full, 0, NULL, &found);
-    free(full);
     return found;
 }
 
@@ -81,7 +80,7 @@ static unsigned long long property(const struct kernel_text *facts, const char *
 /* ROCm numbers GPUs in the order of the KFD nodes, some of which are CPUs. */
 static void find_amd(struct devices *devices, const char *root)
 {
-    glob_t nodes = find_all(root, "/sys/class/kfd/kfd/topology/nodes/*");
+    CLEANUP(globfree) glob_t nodes = find_all(root, "/sys/class/kfd/kfd/topology/nodes/*");
     int count = 0;
 
     for (size_t node = 0; node < nodes.gl_pathc; node++) {
@@ -101,17 +100,15 @@ static void find_amd(struct devices *devices, const char *root)
                                                   (long)property(&facts, "drm_render_minor "))},
                     &count);
     }
-    globfree(&nodes);
 }
 
 /* The first name in a folder of the device's, or "". */
 static struct kernel_text first_name(const char *device, const char *pattern)
 {
-    glob_t found = find_all(device, pattern);
+    CLEANUP(globfree) glob_t found = find_all(device, pattern);
     struct kernel_text name;
 
     snprintf(name.text, sizeof name.text, "%s", found.gl_pathc ? basename(found.gl_pathv[0]) : "");
-    globfree(&found);
     return name;
 }
 
@@ -145,7 +142,7 @@ static void consider_card(struct devices *devices, const char *device)
 
 void devices_discover(struct devices *devices, const char *root)
 {
-    glob_t found = find_all(root, "/sys/bus/pci/devices/*");
+    CLEANUP(globfree) glob_t found = find_all(root, "/sys/bus/pci/devices/*");
     int intel_count = 0;
 
     find_nvidia(devices, root);
@@ -158,6 +155,5 @@ void devices_discover(struct devices *devices, const char *root)
         else if (starts_with(class.text, "0x02") || starts_with(class.text, "0x0c06"))
             consider_card(devices, found.gl_pathv[i]);
     }
-    globfree(&found);
     devices_sort(devices);
 }

@@ -55,7 +55,7 @@ static void print_field(FILE *out, const int *numbers, int count)
 
 char *topology_encode(const struct topology *topology)
 {
-    int *numbers = xcalloc((size_t)topology->thread_count, sizeof(int));
+    CLEANUP_FREE int *numbers = xcalloc((size_t)topology->thread_count, sizeof(int));
     struct text text;
     FILE *out = text_open(&text);
 
@@ -76,7 +76,6 @@ char *topology_encode(const struct topology *topology)
         }
         print_field(out, numbers, count);
     }
-    free(numbers);
     return text_close(&text);
 }
 
@@ -119,7 +118,7 @@ static bool read_field(char **cursor, struct ints *numbers)
 
 static bool add_threads(struct topology *topology, const struct ints *steps)
 {
-    bool *taken = xcalloc(LIMIT_CPUS, sizeof(bool));
+    CLEANUP_FREE bool *taken = xcalloc(LIMIT_CPUS, sizeof(bool));
 
     for (int i = 0, index = 0; i < steps->count; i++) {
         index += steps->items[i];
@@ -128,7 +127,6 @@ static bool add_threads(struct topology *topology, const struct ints *steps)
         taken[index] = true;
         topology_add_thread(topology, index);
     }
-    free(taken);
     return topology->thread_count > 0 && topology->thread_count == steps->count;
 }
 
@@ -153,7 +151,7 @@ static bool add_objects(struct topology *topology, enum level level, const struc
 struct topology *topology_decode(const char *text, struct error *err)
 {
     struct topology *topology = xcalloc(1, sizeof *topology);
-    struct ints numbers = {0};
+    CLEANUP(ints_clear) struct ints numbers = {0};
     char *copy = xstrdup(text), *cursor = copy;
     bool sound = parse_int(strsep(&cursor, ";"), 0, LIMIT_CPUS, &topology->cpu_quota) &&
                  read_field(&cursor, &numbers) && add_threads(topology, &numbers);
@@ -165,7 +163,6 @@ struct topology *topology_decode(const char *text, struct error *err)
         topology_free(topology);
         topology = NULL;
     }
-    free(numbers.items);
     free(copy);
     return topology;
 }

@@ -66,16 +66,14 @@ static void read_changed_key(const struct ssh_access *access, const char *stderr
                              struct ending *ending)
 {
     const char *offence = strstr(stderr_text, "Offending ");
-    char *place = text_after(offence ? offence : "", " key in ", "\n");
-    char *name = text_after(stderr_text, "ost key for ", " \n");
+    CLEANUP_FREE char *place = text_after(offence ? offence : "", " key in ", "\n");
+    CLEANUP_FREE char *name = text_after(stderr_text, "ost key for ", " \n");
     char *colon = strrchr(place, ':');
     int line = 0;
 
     if (colon && parse_int(colon + 1, 0, 1 << 30, &line))
         *colon = '\0';
     advise_changed_key(name[0] ? name : access->known_name, place, line, ending);
-    free(place);
-    free(name);
 }
 
 /* ssh says "USER@HOST: Permission denied (METHODS).", where HOST may be a jump host. */
@@ -83,8 +81,8 @@ static void read_denial(const struct ssh_access *access, const char *stderr_text
                         const char *denial, struct ending *ending)
 {
     const char *start = line_start(stderr_text, denial);
-    char *who = xstrndup(start, (size_t)(denial - start));
-    char *methods = text_after(denial, "(", ")\n");
+    CLEANUP_FREE char *who = xstrndup(start, (size_t)(denial - start));
+    CLEANUP_FREE char *methods = text_after(denial, "(", ")\n");
     const char *host = strchr(who, '@') ? strrchr(who, '@') + 1 : access->hostname;
 
     if (access->has_proxy && strcasecmp(host, access->hostname) != 0 &&
@@ -97,8 +95,6 @@ static void read_denial(const struct ssh_access *access, const char *stderr_text
                   methods);
     else
         access_explain_refusal(access, &ending->why);
-    free(methods);
-    free(who);
 }
 
 /* A line that names the cause better than the last one, which a jump host's failure hides. */
@@ -117,7 +113,8 @@ static void read_connection_failure(const struct ssh_access *access, const char 
                                     struct ending *ending)
 {
     const char *line = line_with_cause(stderr_text);
-    char *text = line ? xstrndup(line, strcspn(line, "\n")) : xstrdup(ending->why.text);
+    CLEANUP_FREE char *text =
+        line ? xstrndup(line, strcspn(line, "\n")) : xstrdup(ending->why.text);
     const char *cause = strrchr(text, ':') ? strrchr(text, ':') + 1 : text;
 
     cause += strspn(cause, " ");
@@ -132,7 +129,6 @@ static void read_connection_failure(const struct ssh_access *access, const char 
                   text[0] ? text : "it gave no reason", access->destination);
     if (ending->outcome == OUTCOME_UNREACHABLE) /* ssh has made its own ConnectionAttempts */
         ending->outcome = OUTCOME_FAILED;
-    free(text);
 }
 
 void advise_from_openssh(const struct ssh_access *access, const char *stderr_text,

@@ -26,17 +26,15 @@ static int prefer(LIBSSH2_SESSION *session, int method, const struct strv *wante
 {
     const char **supported = NULL;
     int count = libssh2_session_supported_algs(session, method, &supported);
-    struct strv shared = {0};
+    CLEANUP(strv_clear) struct strv shared = {0};
 
     for (int i = 0; i < wanted->count; i++)
         for (int j = 0; j < count; j++)
             if (strcmp(wanted->items[i], supported[j]) == 0)
                 strv_add(&shared, supported[j]);
-    char *names = strv_join(&shared, ",");
+    CLEANUP_FREE char *names = strv_join(&shared, ",");
     int result = shared.count ? libssh2_session_method_pref(session, method, names) : -1;
 
-    free(names);
-    strv_clear(&shared);
     libssh2_free(session, supported);
     return result;
 }
@@ -138,13 +136,12 @@ static LIBSSH2_AGENT *open_agent(struct login *login, struct connection *connect
 static int check_own_keys(const struct login *login, LIBSSH2_AGENT *agent, struct ending *ending)
 {
     struct libssh2_agent_publickey *key = NULL;
-    struct strv keys = {0};
+    CLEANUP(strv_clear) struct strv keys = {0};
 
     while (agent && libssh2_agent_get_identity(agent, &key, key) == 0)
         strv_take(&keys, agent_key_text(key));
     const char *problem = access_check_keys(login->access, &keys, login->has_no_fallback);
 
-    strv_clear(&keys);
     if (problem == NULL)
         return 0;
     ending->outcome = OUTCOME_UNABLE;
@@ -159,7 +156,7 @@ static bool offer_agent_keys(const struct ssh_access *access, struct connection 
     int result = -1;
 
     while (result && !connection->abandoned && libssh2_agent_get_identity(agent, &key, key) == 0) {
-        char *text = agent_key_text(key);
+        CLEANUP_FREE char *text = agent_key_text(key);
 
         if (access_allows_key(access, text) && access_names_key(access, text) == configured) {
             strv_add(offered, text);
@@ -167,7 +164,6 @@ static bool offer_agent_keys(const struct ssh_access *access, struct connection 
                 result = libssh2_agent_userauth(agent, access->user, key);
             while (connection_again(connection, result));
         }
-        free(text);
     }
     return result == 0;
 }
@@ -248,13 +244,12 @@ static int authenticate(struct login *login, struct connection *connection, LIBS
                         struct ending *ending)
 {
     const struct ssh_access *access = login->access;
-    struct strv offered = {0};
+    CLEANUP(strv_clear) struct strv offered = {0};
 
     login->stage = agent ? "the server or your ssh agent" : "the server to accept a key";
     bool accepted = (agent && use_agent(access, connection, agent, &offered)) ||
                     use_files(access, connection, &offered);
 
-    strv_clear(&offered);
     if (accepted)
         return 0;
     ending->outcome = OUTCOME_UNABLE;

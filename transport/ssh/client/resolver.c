@@ -36,10 +36,9 @@ static void resolve(void *argument)
 
 static void discard(void *argument)
 {
-    struct resolver_task *task = argument;
+    CLEANUP_FREE struct resolver_task *task = argument;
 
     access_release(task->access);
-    free(task);
 }
 
 static void on_resolved(void *done, void *argument)

@@ -153,14 +153,13 @@ static void take_over(void *owner, void *task)
 
 static void discard(void *argument)
 {
-    struct ssh_session *session = argument;
+    CLEANUP_FREE struct ssh_session *session = argument;
 
     if (session->pump)
         end_connection(session);
     close(session->stream);
     access_release(session->login.access);
     free(session->login.command);
-    free(session);
 }
 
 struct ssh_session *session_start(struct event_base *base, int *pump_threads, struct login login,

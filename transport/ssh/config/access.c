@@ -36,11 +36,9 @@ void access_release(struct ssh_access *access)
 
 bool access_allows_key(const struct ssh_access *access, const char *public_key)
 {
-    char *type = xstrndup(public_key, strcspn(public_key, " "));
-    bool allowed = strv_has(&access->algorithms[LIST_USER_KEYS], type);
+    CLEANUP_FREE char *type = xstrndup(public_key, strcspn(public_key, " "));
 
-    free(type);
-    return allowed;
+    return strv_has(&access->algorithms[LIST_USER_KEYS], type);
 }
 
 bool access_names_key(const struct ssh_access *access, const char *public_key)
@@ -82,8 +80,8 @@ static bool sort_keys(const struct ssh_access *access, const struct strv *agent_
 static bool authorizes_any(const char *path, const struct strv *keys)
 {
     struct stat status;
-    struct strv lines = {0};
-    char *text = path ? ssh_file_read(path, &status) : NULL;
+    CLEANUP(strv_clear) struct strv lines = {0};
+    CLEANUP_FREE char *text = path ? ssh_file_read(path, &status) : NULL;
     bool is_listed = false;
 
     strv_split(&lines, text, "\n");
@@ -93,8 +91,6 @@ static bool authorizes_any(const char *path, const struct strv *keys)
         for (int j = 0; j < keys->count; j++)
             is_listed |= line[0] != '#' && strstr(line, keys->items[j]);
     }
-    strv_clear(&lines);
-    free(text);
     return is_listed;
 }
 
@@ -103,7 +99,7 @@ static bool authorizes_any(const char *path, const struct strv *keys)
 const char *access_check_keys(const struct ssh_access *access, const struct strv *agent_keys,
                               bool has_no_fallback)
 {
-    struct strv usable = {0};
+    CLEANUP(strv_clear) struct strv usable = {0};
     bool has_others = sort_keys(access, agent_keys, &usable);
     const char *problem = NULL;
 
@@ -111,14 +107,13 @@ const char *access_check_keys(const struct ssh_access *access, const struct strv
         problem = "you have no Ed25519 or ECDSA key in the agent, or without a passphrase";
     else if (has_others && !has_no_fallback && !authorizes_any(access->authorized_keys, &usable))
         problem = "it may want one of your keys that libssh2 cannot use";
-    strv_clear(&usable);
     return problem;
 }
 
 void access_explain_refusal(const struct ssh_access *access, struct error *err)
 {
     const struct identity *locked = NULL, *exposed = NULL;
-    struct strv tried = {0};
+    CLEANUP(strv_clear) struct strv tried = {0};
 
     for (int i = 0; i < access->identity_count; i++) {
         const struct identity *identity = access->identities[i];
@@ -132,7 +127,7 @@ void access_explain_refusal(const struct ssh_access *access, struct error *err)
     }
     if (access->agent)
         strv_add(&tried, "the agent");
-    char *names = strv_join(&tried, ", ");
+    CLEANUP_FREE char *names = strv_join(&tried, ", ");
 
     if (exposed)
         error_set(err, "ssh ignores your key %s, which others can read; run: chmod 600 %s",
@@ -148,6 +143,4 @@ void access_explain_refusal(const struct ssh_access *access, struct error *err)
     else
         error_set(err, "ssh refused your key (tried %s); run: ssh-copy-id %s", names,
                   access->destination);
-    free(names);
-    strv_clear(&tried);
 }

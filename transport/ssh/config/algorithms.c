@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "transport/ssh/config/pattern.h"
+#include "util/alloc.h"
 
 /* The candidates are all among ssh's own defaults, and the quickest come first: sshd spends less
  * time on P-256 than on Curve25519. Not every version of libssh2 has them all.
@@ -53,7 +54,7 @@ static void add_matching(struct strv *chosen, const struct strv *candidates, con
 
 void algorithms_choose(enum algorithm_list list, const char *setting, struct strv *chosen)
 {
-    struct strv candidates = {0}, wanted = {0}, removed = {0};
+    CLEANUP(strv_clear) struct strv candidates = {0}, wanted = {0}, removed = {0};
 
     if (setting == NULL)
         setting = "+";
@@ -66,7 +67,4 @@ void algorithms_choose(enum algorithm_list list, const char *setting, struct str
         strv_add(&wanted, "*");
     for (int i = 0; i < wanted.count; i++)
         add_matching(chosen, &candidates, wanted.items[i], &removed);
-    strv_clear(&candidates);
-    strv_clear(&wanted);
-    strv_clear(&removed);
 }

@@ -57,10 +57,9 @@ char *base64_decode(const char *text, size_t *size)
 
     if (padded >= 3) {
         *size = (size_t)padded - (text[length - 1] == '=') - (text[length - 2] == '=');
-        char *again = base64_encode((struct bytes){bytes, *size});
+        CLEANUP_FREE char *again = base64_encode((struct bytes){bytes, *size});
         bool exact = strcmp(again, text) == 0;
 
-        free(again);
         if (exact)
             return bytes;
     }

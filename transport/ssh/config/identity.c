@@ -18,12 +18,10 @@ enum {
 
 char *public_key_text(struct bytes blob)
 {
-    char *base64 = base64_encode(blob);
+    CLEANUP_FREE char *base64 = base64_encode(blob);
     struct bytes type = ssh_take_string(&blob);
-    char *text = xasprintf("%.*s %s", (int)type.size, type.start ? type.start : "", base64);
 
-    free(base64);
-    return text;
+    return xasprintf("%.*s %s", (int)type.size, type.start ? type.start : "", base64);
 }
 
 static char *remove_armour(const char *text, size_t *size)
@@ -68,7 +66,7 @@ static EVP_PKEY *read_ed25519(struct bytes rest)
 static void read_openssh_key(struct identity *identity, const char *text)
 {
     size_t size = 0;
-    char *bytes = starts_with(text, ARMOUR) ? remove_armour(text, &size) : NULL;
+    CLEANUP_FREE char *bytes = starts_with(text, ARMOUR) ? remove_armour(text, &size) : NULL;
 
     if (bytes && size > sizeof MAGIC && memcmp(bytes, MAGIC, sizeof MAGIC) == 0) {
         struct bytes rest = {bytes + sizeof MAGIC, size - sizeof MAGIC};
@@ -83,20 +81,18 @@ static void read_openssh_key(struct identity *identity, const char *text)
     }
     if (bytes)
         explicit_bzero(bytes, size);
-    free(bytes);
 }
 
 /* A public key alone names one that the agent holds. */
 static char *read_public_file(const char *path)
 {
     struct stat status;
-    struct strv words = {0};
+    CLEANUP(strv_clear) struct strv words = {0};
     char *text = ssh_file_read(path, &status), *key = NULL;
 
     strv_split(&words, text && text[0] != '-' ? text : "", " \t\r\n");
     if (words.count >= 2)
         key = xasprintf("%s %s", words.items[0], words.items[1]);
-    strv_clear(&words);
     free_secret(text);
     return key;
 }
@@ -105,7 +101,8 @@ struct identity *identity_load(const char *name, const char *path)
 {
     struct stat status;
     char *text = ssh_file_read(path, &status);
-    char *public_path = xasprintf("%s.pub", path), *certificate = xasprintf("%s-cert.pub", path);
+    CLEANUP_FREE char *public_path = xasprintf("%s.pub", path),
+                      *certificate = xasprintf("%s-cert.pub", path);
     struct identity identity = {
         .holders = 1,
         .name = xstrdup(name),
@@ -125,8 +122,6 @@ struct identity *identity_load(const char *name, const char *path)
     if (identity.public_key == NULL && text)
         identity.public_key = read_public_file(path);
     free_secret(text);
-    free(public_path);
-    free(certificate);
     return xmemdup(&identity, sizeof identity);
 }
 

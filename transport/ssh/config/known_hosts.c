@@ -49,8 +49,8 @@ static void start_keyed(SHA_CTX *context, const char *salt, unsigned char pad)
 static struct hashed_name *parse_hashed(char *field)
 {
     size_t salt_size = 0, digest_size = 0;
-    char *salt = base64_decode(strsep(&field, "|"), &salt_size);
-    char *digest = field ? base64_decode(field, &digest_size) : NULL;
+    CLEANUP_FREE char *salt = base64_decode(strsep(&field, "|"), &salt_size);
+    CLEANUP_FREE char *digest = field ? base64_decode(field, &digest_size) : NULL;
     struct hashed_name *hashed = NULL;
 
     if (salt && digest && salt_size == SHA_DIGEST_LENGTH && digest_size == SHA_DIGEST_LENGTH) {
@@ -59,8 +59,6 @@ static struct hashed_name *parse_hashed(char *field)
         start_keyed(&hashed->outer, salt, 0x5c);
         memcpy(hashed->digest, digest, SHA_DIGEST_LENGTH);
     }
-    free(salt);
-    free(digest);
     return hashed;
 }
 
@@ -120,7 +118,7 @@ struct known_hosts *known_hosts_parse(const char *text, const char *path)
 
 void known_hosts_free(void *known_hosts)
 {
-    struct known_hosts *file = known_hosts;
+    CLEANUP_FREE struct known_hosts *file = known_hosts;
 
     for (int i = 0; i < file->count; i++) {
         strv_clear(&file->entries[i].patterns);
@@ -129,7 +127,6 @@ void known_hosts_free(void *known_hosts)
     free(file->entries);
     free(file->text);
     free(file->path);
-    free(file);
 }
 
 /* Whether the key is made of whole strings, the first of which is the type that its line gives. */
@@ -189,7 +186,7 @@ enum key_status known_keys_check(const struct known_keys *keys, struct bytes blo
                                  const struct known_key **entry)
 {
     enum key_status key_status = KEY_UNKNOWN;
-    char *base64 = base64_encode(blob);
+    CLEANUP_FREE char *base64 = base64_encode(blob);
     struct bytes type = ssh_take_string(&blob);
 
     for (int i = 0; i < keys->count && key_status != KEY_REVOKED; i++) {
@@ -203,7 +200,6 @@ enum key_status known_keys_check(const struct known_keys *keys, struct bytes blo
             continue;
         *entry = key;
     }
-    free(base64);
     return key_status;
 }
 

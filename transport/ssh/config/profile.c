@@ -159,7 +159,7 @@ static void set_login(struct ssh_profile *profile, const char *keyword, const ch
 struct ssh_profile *profile_parse(const char *printed, bool for_one_host)
 {
     struct ssh_profile *profile = profile_create();
-    struct strv lines = {0};
+    CLEANUP(strv_clear) struct strv lines = {0};
 
     strv_split(&lines, printed, "\n");
     for (int i = 0; i < lines.count; i++) {
@@ -172,13 +172,12 @@ struct ssh_profile *profile_parse(const char *printed, bool for_one_host)
         set_route(profile, keyword, value);
         set_login(profile, keyword, value);
     }
-    strv_clear(&lines);
     return profile;
 }
 
 void profile_free(void *ssh_profile)
 {
-    struct ssh_profile *profile = ssh_profile;
+    CLEANUP_FREE struct ssh_profile *profile = ssh_profile;
 
     for (int list = 0; list < LIST_COUNT; list++)
         free(profile->lists[list]);
@@ -190,5 +189,4 @@ void profile_free(void *ssh_profile)
     strv_clear(&profile->identity_files);
     strv_clear(&profile->known_hosts_files);
     strv_clear(&profile->overrides);
-    free(profile);
 }

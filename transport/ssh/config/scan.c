@@ -162,9 +162,9 @@ static void include(struct ssh_config *config, const struct config_cursor *curso
 {
     const struct config_source *source = cursor->source;
     struct config_cursor inner = {source, cursor->block, cursor->block, cursor->depth + 1};
-    struct strv texts = {0};
-    char *glob = strspn(path, "/~") ? ssh_file_path(path, source->home)
-                                    : xasprintf("%s/%s", source->directory, path);
+    CLEANUP(strv_clear) struct strv texts = {0};
+    CLEANUP_FREE char *glob = strspn(path, "/~") ? ssh_file_path(path, source->home)
+                                                 : xasprintf("%s/%s", source->directory, path);
 
     if (glob[0] == '~' || strpbrk(path, "%$") || inner.depth > DEEPEST_INCLUDE ||
         config->file_count > MOST_FILES || !source->read(glob, &texts))
@@ -172,8 +172,6 @@ static void include(struct ssh_config *config, const struct config_cursor *curso
     config->file_count += texts.count;
     for (int i = 0; i < texts.count; i++)
         scan_text(config, texts.items[i], inner);
-    strv_clear(&texts);
-    free(glob);
 }
 
 /* Whether `ssh -G` prints something that depends on the host's name, besides the name itself. */
@@ -206,9 +204,9 @@ static void scan_line(struct ssh_config *config, struct config_cursor *cursor, c
     line += strspn(line, BLANKS);
     if (*line == '\0' || *line == '#')
         return;
-    char *keyword = lower_case(xstrndup(line, strcspn(line, BLANKS "=")));
+    CLEANUP_FREE char *keyword = lower_case(xstrndup(line, strcspn(line, BLANKS "=")));
     const char *rest = line + strlen(keyword);
-    struct strv words = {0};
+    CLEANUP(strv_clear) struct strv words = {0};
 
     rest += strspn(rest, BLANKS);
     bool understood = split_words(rest + (*rest == '='), &words);
@@ -224,18 +222,15 @@ static void scan_line(struct ssh_config *config, struct config_cursor *cursor, c
             include(config, cursor, words.items[i]);
     else if (!is_harmless(keyword))
         add_setting(config, cursor->block, keyword, rest, understood ? &words : &(struct strv){0});
-    strv_clear(&words);
-    free(keyword);
 }
 
 static void scan_text(struct ssh_config *config, const char *text, struct config_cursor cursor)
 {
-    struct strv lines = {0};
+    CLEANUP(strv_clear) struct strv lines = {0};
 
     strv_split(&lines, text, "\n");
     for (int i = 0; i < lines.count; i++)
         scan_line(config, &cursor, lines.items[i]);
-    strv_clear(&lines);
 }
 
 void ssh_config_scan(struct ssh_config *config, const char *text,

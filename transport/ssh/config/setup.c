@@ -38,30 +38,26 @@ static bool read_config_file(const char *path, struct strv *texts)
 
 static bool read_included(const char *pattern, struct strv *texts)
 {
-    glob_t found = {0};
+    CLEANUP(globfree) glob_t found = {0};
     int result = glob(pattern, 0, NULL, &found);
     bool good = result == 0 || result == GLOB_NOMATCH;
 
     for (size_t i = 0; good && i < found.gl_pathc; i++)
         good = read_config_file(found.gl_pathv[i], texts);
-    globfree(&found);
     return good;
 }
 
 static void scan_file(struct ssh_setup *setup, const char *name, const char *directory_name)
 {
-    char *path = ssh_file_path(name, setup->home);
-    char *directory = ssh_file_path(directory_name, setup->home);
-    struct strv texts = {0};
+    CLEANUP_FREE char *path = ssh_file_path(name, setup->home);
+    CLEANUP_FREE char *directory = ssh_file_path(directory_name, setup->home);
+    CLEANUP(strv_clear) struct strv texts = {0};
 
     if (!read_config_file(path, &texts))
         ssh_config_require(setup->config, NEED_HOST_QUERY);
     if (texts.count)
         ssh_config_scan(setup->config, texts.items[0],
                         &(struct config_source){read_included, setup->home, directory});
-    strv_clear(&texts);
-    free(directory);
-    free(path);
 }
 
 /* Returns the file that -F names, if any. */
@@ -117,10 +113,9 @@ void setup_free(struct ssh_setup *setup)
 static struct config_view view_of(const struct ssh_setup *setup, const struct link_target *target)
 {
     struct config_view view = ssh_config_view(setup->config, target->name);
-    char *lines = view.group;
+    CLEANUP_FREE char *lines = view.group;
 
     view.group = xasprintf("%s %d %s", lines, target->port, target->user ? target->user : "");
-    free(lines);
     return view;
 }
 
@@ -141,31 +136,29 @@ void setup_learn(struct ssh_setup *setup, const struct link_target *target, cons
 
 static void find_known_keys(struct ssh_setup *setup, struct ssh_access *access, const char *name)
 {
-    char *path = ssh_file_path(name, setup->home);
+    CLEANUP_FREE char *path = ssh_file_path(name, setup->home);
     struct known_hosts *file = table_get(&setup->known_hosts, path);
 
     setup->lacks_file |= file == NULL && !setup->may_read;
     if (file == NULL && setup->may_read) {
         struct stat status;
-        char *text = ssh_file_read(path, &status);
+        CLEANUP_FREE char *text = ssh_file_read(path, &status);
 
         /* ssh too passes over such a file. Any other failure might hide a revoked key. */
         if (text || errno == ENOENT || errno == ENOTDIR || errno == EACCES) {
             file = known_hosts_parse(text ? text : "", path);
             table_put(&setup->known_hosts, path, file);
         }
-        free(text);
     }
     if (file)
         known_hosts_find(file, access->known_name, &access->known);
     else
         access->known.needs_openssh = "a known_hosts file cannot be read as plain text";
-    free(path);
 }
 
 static void add_identity(struct ssh_setup *setup, struct ssh_access *access, const char *name)
 {
-    char *path = ssh_file_path(name, setup->home);
+    CLEANUP_FREE char *path = ssh_file_path(name, setup->home);
     struct identity *identity = table_get(&setup->identities, path);
 
     if (identity == NULL && setup->may_read)
@@ -176,7 +169,6 @@ static void add_identity(struct ssh_setup *setup, struct ssh_access *access, con
         identity->holders++;
         *APPEND(access->identities, access->identity_count) = identity;
     }
-    free(path);
 }
 
 /* Expands the tokens that are common in IdentityFile. With any other, the file is not found and
@@ -256,10 +248,9 @@ static void add_keys(struct ssh_setup *setup, struct ssh_access *access,
     for (int i = 0; !profile->needs_openssh && i < profile->known_hosts_files.count; i++)
         find_known_keys(setup, access, profile->known_hosts_files.items[i]);
     for (int i = 0; i < profile->identity_files.count; i++) {
-        char *name = expand_tokens(setup, access, profile->identity_files.items[i]);
+        CLEANUP_FREE char *name = expand_tokens(setup, access, profile->identity_files.items[i]);
 
         add_identity(setup, access, name);
-        free(name);
     }
     for (int list = 0; list < LIST_COUNT; list++)
         algorithms_choose(list, profile->lists[list], &access->algorithms[list]);
