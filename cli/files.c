@@ -1,6 +1,5 @@
 #include "cli/files.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 

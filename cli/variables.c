@@ -1,6 +1,5 @@
 /* The settings that options override: --mca keys, MUSTER_* and other launchers' variables, and Open
  * MPI's parameter files. Each sets a row of table.c, unless a stronger source has set it. */
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 

@@ -1,7 +1,5 @@
 #include "client/inspect.h"
 
-#include <stdlib.h>
-
 #include "client/client.h"
 #include "client/debug.h"
 #include "client/query.h"

@@ -1,7 +1,5 @@
 #include "hnp/launch/advance.h"
 
-#include <stdlib.h>
-
 #include "hnp/launch/place.h"
 #include "hnp/launch/ranks.h"
 #include "hnp/launch/spawn.h"

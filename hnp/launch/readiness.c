@@ -1,7 +1,6 @@
 #include "hnp/launch/readiness.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <sys/param.h>
 
 #include "util/alloc.h"

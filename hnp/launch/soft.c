@@ -1,7 +1,6 @@
 #include "hnp/launch/soft.h"
 
 #include <limits.h>
-#include <stdlib.h>
 
 #include "util/alloc.h"
 

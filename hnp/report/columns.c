@@ -1,6 +1,5 @@
 #include "hnp/report/columns.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 

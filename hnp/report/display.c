@@ -1,7 +1,6 @@
 #include "hnp/report/display.h"
 
 #include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "hnp/report/groups.h"

@@ -1,6 +1,5 @@
 #include "hnp/report/findings.h"
 
-#include <stdlib.h>
 #include <sys/param.h>
 
 #include "hnp/files/delivery.h"

@@ -1,8 +1,5 @@
 #include "hnp/report/network.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "hnp/base/format.h"
 #include "hnp/report/groups.h"
 #include "util/alloc.h"

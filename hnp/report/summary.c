@@ -1,6 +1,5 @@
 #include "hnp/report/summary.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "hnp/report/columns.h"

@@ -1,6 +1,5 @@
 #include "keeper/debug/programs.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "util/alloc.h"

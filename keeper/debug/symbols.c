@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <dwarf.h>
 #include <fnmatch.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "util/alloc.h"

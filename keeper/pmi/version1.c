@@ -1,7 +1,6 @@
 /* PMI-1 on the wire: a line of key=value words for each request and each reply. A spawn alone takes
  * a block of lines for each program. */
 #include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "keeper/pmi/dialect.h"

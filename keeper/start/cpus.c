@@ -1,6 +1,5 @@
 #include "keeper/start/cpus.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <paths.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <termios.h>

@@ -1,7 +1,6 @@
 #include "mapper/hosts/lines.h"
 
 #include <ctype.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "util/alloc.h"

@@ -1,6 +1,5 @@
 /* Parses the text of --map-by, --rank-by and --bind-to. */
 #include <ctype.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "mapper/hosts/lines.h"

@@ -1,9 +1,7 @@
 /* Why a job does not fit: the arithmetic, and the option that would let it run. */
-#include <stdlib.h>
 #include <sys/param.h>
 
 #include "mapper/steps/job.h"
-#include "mapper/steps/words.h"
 #include "util/alloc.h"
 
 enum {

@@ -1,5 +1,4 @@
 /* Which hosts of the pool a job may use, and how many of its ranks each has room for. */
-#include <stdlib.h>
 #include <sys/param.h>
 
 #include "mapper/steps/job.h"

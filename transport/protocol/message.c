@@ -1,7 +1,6 @@
 #include "transport/protocol/message.h"
 
 #include <signal.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "transport/protocol/fields.h"

@@ -1,7 +1,5 @@
 #include "transport/protocol/peer.h"
 
-#include <stdlib.h>
-
 #include "transport/protocol/call.h"
 #include "transport/protocol/stream.h"
 #include "util/alloc.h"

@@ -1,6 +1,5 @@
 #include "util/os/cgroup.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,6 +1,5 @@
 #include "transport/ssh/client/advice.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "util/alloc.h"
