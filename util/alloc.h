@@ -17,7 +17,7 @@
 
 /* Put before the declaration of a local variable, which must have an initializer. The first calls
  * `function` with the variable's address when its block is left, and the second frees a pointer. */
-#define CLEANUP(function) __attribute__((cleanup(function)))
+#define CLEANUP(function) __attribute__((cleanup(function), unused))
 #define CLEANUP_FREE CLEANUP(free_pointer_at)
 void free_pointer_at(void *address);
 

@@ -56,7 +56,7 @@ struct host {
     bool was_asked; /* its login needed an answer from the user */
     struct silence silence;
     double pinged_at;           /* 0 unless a ping is unanswered */
-    struct silence early_probe; /* host_seek()'s trial login */
+    struct silence early_probe; /* host_seek()'s second login */
     double sought_at;           /* when host_seek() last tried */
     bool is_reconnecting;
     double reconnected_at;

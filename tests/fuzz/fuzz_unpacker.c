@@ -66,8 +66,8 @@ static void on_made(void *owner, const struct file_entry *made)
 }
 
 /* Each piece is flushed, or the unpacker would see nothing until the last. */
-static int feed(struct unpacker *unpacker, struct bytes stream, size_t first, size_t step,
-                int options)
+static int unpack_in_pieces(struct unpacker *unpacker, struct bytes stream, size_t first,
+                            size_t step, int options)
 {
     static ZSTD_CCtx *zstd;
     static char packed[ZSTD_COMPRESSBOUND(PADDING + LONGEST_STREAM)];
@@ -162,7 +162,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         abort();
     char *before = describe_outside(scratch, root);
     size_t step = data[0] + 1U;
-    int result = feed(self.unpacker, stream, is_padded ? PADDING + 4 * step : step, step, data[1]);
+    int result = unpack_in_pieces(self.unpacker, stream, is_padded ? PADDING + 4 * step : step,
+                                  step, data[1]);
     struct unpacker_totals totals = unpacker_totals(self.unpacker);
 
     unpacker_free(self.unpacker);

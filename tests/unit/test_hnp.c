@@ -172,8 +172,8 @@ static void test_a_host_that_speaks_for_another_is_cut_off(void **state)
         {.type = MSG_RANK, .from = {1, 0}, .rank = {.state = RANK_EXITED}},
         {.type = MSG_RANK, .from = {1, 2}, .rank = {.state = RANK_EXITED}},
         {.type = MSG_ABORT, .from.job = 2},
-        {.type = MSG_BARRIER, .from.job = 1, .barrier = {{(int[]){1, 0}, 2}}},
-        {.type = MSG_BARRIER, .data = {"key", 4}, .from.job = 1, .barrier = {{(int[]){1}, 1}}},
+        {.type = MSG_BARRIER, .from.job = 1, .barrier.ranks = {(int[]){1, 0}, 2}},
+        {.type = MSG_BARRIER, .data = {"key", 4}, .from.job = 1, .barrier.ranks = {(int[]){1}, 1}},
         {.type = MSG_BARRIER, .from.job = 1},
         {.type = MSG_COLLECTIVE,
          .collective = {.members = &(struct member){"r1@1", 0}, .member_count = 1}},
@@ -237,12 +237,12 @@ static void test_large_puts_are_sent_only_when_asked_for(void **state)
         (struct message){.type = MSG_BARRIER,
                          .data = {puts, FENCE_PUSH_LIMIT},
                          .from.job = 1,
-                         .barrier = {{(int[]){0}, 1}}});
+                         .barrier.ranks = {(int[]){0}, 1}});
     say(&scene, 1, 1,
         (struct message){.type = MSG_BARRIER,
                          .data = {"k\0small", 8},
                          .from.job = 1,
-                         .barrier = {{(int[]){1}, 1}}});
+                         .barrier.ranks = {(int[]){1}, 1}});
     expect_heard(&scene, "a release 0 partial\nb release 0 partial\n");
     say(&scene, 0, 1,
         (struct message){.type = MSG_GET,

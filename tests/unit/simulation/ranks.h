@@ -109,8 +109,9 @@ static void enter_round(struct sim *sim, struct process *proc)
     proc->in_round = true;
     if (speaks_pmi(proc))
         link_say(proc->link, proc->run,
-                 &(struct message){
-                     .type = MSG_BARRIER, .from.job = proc->job, .barrier = {{&proc->rank, 1}}});
+                 &(struct message){.type = MSG_BARRIER,
+                                   .from.job = proc->job,
+                                   .barrier.ranks = {&proc->rank, 1}});
     else
         fence_if_all_wait(sim, proc);
 }
