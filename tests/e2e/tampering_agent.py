@@ -6,6 +6,7 @@ JSON in $FORGERY describes. muster-plan(5) has the layout.
 
 import json
 import os
+import select
 import struct
 import subprocess
 import sys
@@ -21,17 +22,24 @@ def forge(run_id, kind=3, job=0, rank=0, head="", data="", size=None, repeat=1):
     return HEADER.pack(kind, 0, job, run_id, rank, *sizes) + head + data.encode()
 
 
-def relay(source, sink):
+def send(data):
+    """ssh shares the socket, and has made it non-blocking."""
+    while data:
+        select.select([], [1], [])
+        data = data[os.write(1, data) :]
+
+
+def relay(source):
     for line in source:
-        sink.write(line)
+        send(line)
         if line == MARKER:
             break
     while header := source.read(HEADER.size):
         _, _, _, run_id, _, head_size, data_size = HEADER.unpack(header)
         body = source.read(head_size + data_size)
-        sink.write(header + body)
+        send(header + body)
         if b'"type":"plan"' in body[:head_size]:
-            sink.write(forge(run_id, **json.loads(os.environ["FORGERY"])))
+            send(forge(run_id, **json.loads(os.environ["FORGERY"])))
 
 
 if __name__ == "__main__":
@@ -39,4 +47,4 @@ if __name__ == "__main__":
     if sys.argv[1] != "n2":
         os.execvp("ssh", command)
     with subprocess.Popen(command, stdout=subprocess.PIPE) as ssh:
-        relay(ssh.stdout, open(1, "wb", buffering=0))
+        relay(ssh.stdout)

@@ -269,10 +269,10 @@ def test_another_version_is_refused_but_can_stop_the_cluster(local, scratch):
     local.run(other, *LAB, "--stop")
 
 
-def test_another_version_can_cancel_a_run(local, scratch):
-    run = start_and_await(local, "-n", 1, *shell(SLEEP), ranks=1)
-    (launcher,) = json.loads(local.muster("--status", "--json").out)["launchers"]
-    local.run(other_release(scratch), "--cancel", launcher["runs"][0]["id"])
+def test_another_version_can_cancel_a_run(cluster, scratch):
+    run = start_and_await(cluster, "-H", "n1:1", *shell(SLEEP), ranks=1)
+    (launcher,) = json.loads(cluster.muster("--status", "--json").out)["launchers"]
+    cluster.head.run(other_release(scratch), "--cancel", launcher["runs"][0]["id"])
     run.wait(status=143).said("--cancel")
 
 
