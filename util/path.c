@@ -22,6 +22,17 @@ const char *path_without_dot(const char *path)
     return starts_with(path, "./") ? path + 1 + strspn(path + 1, "/") : path;
 }
 
+char *path_pattern_below(const char *folder, const char *pattern)
+{
+    struct text text;
+    FILE *out = text_open(&text);
+
+    for (const char *at = folder; *at; at++)
+        fprintf(out, "%s%c", strchr("*?[\\", *at) ? "\\" : "", *at);
+    fprintf(out, "/%s", pattern);
+    return text_close(&text);
+}
+
 void path_split_search(struct strv *paths, const char *list, const char *cwd, const char *name)
 {
     CLEANUP(strv_clear) struct strv folders = {0};

@@ -16,6 +16,9 @@ void path_split_search(struct strv *paths, const char *list, const char *cwd, co
 
 char *path_folder(const char *path); /* all before the last '/' of an absolute path */
 
+/* A pattern for glob() that matches `pattern` below `folder`, whose own name may hold any byte. */
+char *path_pattern_below(const char *folder, const char *pattern);
+
 /* As mkdir -p. Returns -1 with errno. */
 int path_make_folders(const char *path, unsigned mode);
 

@@ -71,6 +71,26 @@ static bool is_standard_tool(const char *path)
            !python_is_interpreter(path) && !elf_needs_mpi(path);
 }
 
+/* Adds the command that env would run, given the rest of a #! line. Returns false if it is not
+ * found, or has quotes or variables, which only env itself can expand. */
+static bool read_env_command(const struct scan *scan, const char *rest, struct strv *words)
+{
+    CLEANUP(strv_clear) struct strv given = {0};
+    bool splits = starts_with(rest, "-S");
+
+    strv_split(&given, splits ? rest + strlen("-S") : rest, " \t");
+    if (given.count == 0 || (given.count > 1 && !splits) || strpbrk(rest, "\"'\\$#"))
+        return false;
+    char *found = search_path(scan->env, given.items[0], scan->cwd);
+
+    if (found == NULL)
+        return false;
+    strv_take(words, found);
+    for (int i = 1; i < given.count; i++)
+        strv_add(words, given.items[i]);
+    return true;
+}
+
 /* The words that run a script: none if the host's own shell does. */
 static void read_interpreter(const struct scan *scan, const char *script, struct strv *words)
 {
@@ -81,12 +101,9 @@ static void read_interpreter(const struct scan *scan, const char *script, struct
     if (*rest)
         *rest++ = '\0';
     rest += strspn(rest, " \t");
-    char *found =
-        strcmp(basename(name), "env") == 0 ? search_path(scan->env, rest, scan->cwd) : NULL;
-
-    if (found) {
-        strv_take(words, found);
-    } else if (name[0] == '/' && strcmp(basename(name), "sh") != 0 && is_file(name, X_OK)) {
+    if (strcmp(basename(name), "env") == 0 && read_env_command(scan, rest, words))
+        return;
+    if (name[0] == '/' && strcmp(basename(name), "sh") != 0 && is_file(name, X_OK)) {
         strv_add(words, name);
         if (*rest)
             strv_add(words, rest);

@@ -36,15 +36,15 @@ static const struct plugin_rule {
 /* The first directory that matches, or NULL. The caller frees it. */
 static char *find_folder(const char *base, const char *folder)
 {
-    char *pattern = xasprintf("%s/%s/", base, folder), *found = NULL;
+    CLEANUP_FREE char *pattern = path_pattern_below(base, folder);
+    char *found = NULL;
     CLEANUP(globfree) glob_t matches = {0};
 
-    glob(pattern, 0, NULL, &matches);
+    glob(pattern, GLOB_MARK, NULL, &matches);
     /* libexec comes after lib, and has the tools where both exist. */
     for (size_t i = matches.gl_pathc; i > 0 && found == NULL; i--)
         if (matches.gl_pathv[i - 1][strlen(matches.gl_pathv[i - 1]) - 1] == '/')
             found = realpath(matches.gl_pathv[i - 1], NULL);
-    free(pattern);
     return found;
 }
 

@@ -38,7 +38,8 @@ static char *prefix_of(const char *program)
 static bool add_matching(struct scan *scan, const char *prefix, const char *form,
                          const char *version, const struct strv *skipped)
 {
-    CLEANUP_FREE char *pattern = xasprintf("%s/%s%s", prefix, form, version);
+    CLEANUP_FREE char *name = xasprintf("%s%s", form, version);
+    CLEANUP_FREE char *pattern = path_pattern_below(prefix, name);
     CLEANUP(globfree) glob_t folders = {0};
     bool found = glob(pattern, GLOB_ONLYDIR, NULL, &folders) == 0;
 

@@ -147,6 +147,14 @@ static void a_script_brings_its_interpreter(void **state)
     assert_files("bin/perl by-env");
     assert_list(&found.relocation.commands->argv, "@/bin/perl @/by-env");
     assert_list(&found.relocation.prepended, "PATH=@/bin");
+    put("split", "#!/usr/bin/env -S perl -w  -T\n");
+    scan("./split", "");
+    assert_files("bin/perl split");
+    assert_list(&found.relocation.commands->argv, "@/bin/perl -w -T @/split");
+    assert_int_equal(found.relocation.commands->argv.count, 4);
+    put("blank-at-end", "#!/usr/bin/env perl \n");
+    scan("./blank-at-end", "");
+    assert_files("bin/perl blank-at-end");
 }
 
 static void a_shell_script_brings_the_programs_that_it_names(void **state)
@@ -236,6 +244,19 @@ static void plugins_come_from_the_librarys_own_install(void **state)
     assert_list(&found.relocation.replaced, "PMIX_MCA_mca_base_component_path=@/opt/lib/pmix");
 }
 
+static void a_folders_name_is_not_a_pattern(void **state)
+{
+    (void)state;
+    put_elf("v[2]/bin/python3.11", "RUNPATH=@/v[2]/lib libpmix.so.2");
+    put("v[2]/lib/python3.11/os.py", "");
+    put_elf("v[2]/lib/libpmix.so.2", "");
+    put_elf("v[2]/lib/pmix/mca_gds.so", "");
+    put("v2/lib/python3.11/other.py", "");
+    scan("v[2]/bin/python3.11", "");
+    assert_files("v[2]/bin/python3.11 v[2]/lib/libpmix.so.2 v[2]/lib/pmix/mca_gds.so "
+                 "v[2]/lib/python3.11/os.py");
+}
+
 /* Lists the file anew, as if it had been changed `age` seconds ago. */
 static struct file_entry *list_file(int age)
 {
@@ -298,6 +319,7 @@ int main(void)
         IN_FOLDER(a_virtual_environment_brings_its_base),
         IN_FOLDER(a_python_script_brings_the_modules_beside_it),
         IN_FOLDER(plugins_come_from_the_librarys_own_install),
+        IN_FOLDER(a_folders_name_is_not_a_pattern),
         IN_FOLDER(a_hash_is_remembered_until_the_file_changes),
         IN_FOLDER(a_file_that_may_still_change_is_read_again),
     };
