@@ -56,6 +56,11 @@ static struct address_range find_library(pid_t pid)
     return library;
 }
 
+bool mpi_process_has_library(pid_t pid)
+{
+    return find_library(pid).start != 0;
+}
+
 static bool is_in_use(pid_t pid, uintptr_t start, size_t size)
 {
     static const char zeroes[CHUNK_BYTES];

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+bool mpi_process_has_library(pid_t pid); /* false if MPI is linked statically */
+
 /* Whether the process has called MPI_Init, judged from its memory without stopping it. Also false
  * if the memory cannot be read, or MPI is linked statically. */
 bool mpi_process_is_initialized(pid_t pid);

@@ -26,6 +26,7 @@ static const double SHORTEST_PAUSE = 0.001, FIRST_PAUSE = 0.05, LONGEST_PAUSE = 
 static const double DELAY_PER_PROCESS = 0.001, CPU_RESERVE = 1, CPU_SHARE = 0.05;
 
 struct search_result {
+    bool (*uses_mpi)(pid_t pid);
     struct ints strays;
     int process_count; /* of all that were looked at */
 };
@@ -60,7 +61,7 @@ static void add_strays(pid_t pid, struct search_result *found)
     CLEANUP(ints_clear) struct ints children = {0};
 
     found->process_count++;
-    if (lacks_pmi_variables(pid) && mpi_process_is_initialized(pid) && lacks_pmi_variables(pid))
+    if (lacks_pmi_variables(pid) && found->uses_mpi(pid) && lacks_pmi_variables(pid))
         *APPEND(found->strays.items, found->strays.count) = pid;
     process_children(pid, &children);
     for (int i = 0; i < children.count; i++)
@@ -115,7 +116,7 @@ static struct local_rank *search(const struct local_run *run, int number,
 /* Returns whether to scan again. */
 static bool scan_ranks(struct stray_watch *self)
 {
-    struct search_result found = {0};
+    struct search_result found = {.uses_mpi = mpi_process_is_initialized};
     double start = clock_of_thread();
     struct local_rank *awaited = search(self->run, 0, &found);
     double cost = clock_of_thread() - start, now = clock_seconds();
@@ -190,7 +191,8 @@ void strays_watch(struct stray_watch **watch, struct local_job *job, struct loca
 
 void strays_halt(const struct stray_watch *self, int job)
 {
-    struct search_result found = {0};
+    /* One that has not called MPI_Init yet could make a file before the kill reaches it. */
+    struct search_result found = {.uses_mpi = mpi_process_has_library};
 
     if (self)
         search(self->run, job, &found);

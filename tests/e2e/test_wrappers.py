@@ -67,6 +67,16 @@ def test_a_world_of_its_own_that_is_found_late_leaves_no_shared_memory(local, mp
     assert "sm_segment" in run.out
 
 
+@pytest.mark.libraries("openmpi4")
+def test_a_program_that_is_killed_early_in_mpi_init_leaves_nothing(local, mpi):
+    """It has its file in /dev/shm, but does not look initialized yet."""
+    early = "env -i LD_PRELOAD=libmpi.so.40 /bin/sh -c 'echo >ready; read line <never'"
+    first = f"mkfifo never; exec {early} 3>/dev/shm/open_mpi.0000"
+    second = "until test -e ready; do sleep 0.01; done; exit 3"
+    local.muster("--oversubscribe", "-n", 1, *shell(first), ":", "-n", 1, *shell(second), status=3)
+    assert not local.muster("-n", 1, "ls", "/dev/shm").out
+
+
 @pytest.mark.slow
 @every_library
 def test_the_shortest_program_is_found_in_time_and_leaves_nothing(local, mpi):
