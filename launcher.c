@@ -15,6 +15,7 @@
 #include "client/prompt.h"
 #include "client/singleton.h"
 #include "client/status.h"
+#include "client/top.h"
 #include "daemon/daemon.h"
 #include "hnp/server/server.h"
 #include "hnp/server/standing.h"
@@ -167,6 +168,8 @@ static int act(const struct options *options, const struct invocation *invocatio
         return client_attach(options->run.target);
     case MODE_CANCEL:
         return client_cancel(options->run.target);
+    case MODE_TOP:
+        return client_top(options);
     case MODE_STACKS:
     case MODE_DEBUG:
         return inspect(options);

@@ -22,7 +22,7 @@ option_action add_limits, add_signals, add_tune_files, set_interfaces, set_colle
 
 /* actions_map.c: hosts and policies. */
 option_action add_hosts, add_hostfile, set_default_hostfile, set_default_slots;
-option_action set_rank_count, set_topology;
+option_action set_rank_count;
 option_action add_common_hosts;     /* number is a host_syntax */
 option_action change_cluster_hosts; /* number is the mode */
 option_action set_policy;           /* policy, which is given before + the value + after */
@@ -40,7 +40,7 @@ enum scope {
 };
 
 /* actions_output.c: displays, tags and files. */
-option_action use_items, set_output_directory;
+option_action use_items, use_displays, set_output_directory;
 option_action set_pattern; /* field; before is the pattern if the option takes no value */
 
 /* The address of the member of `struct options` that the row's `field` selects. */

@@ -56,7 +56,7 @@ int set_default_hostfile(struct parser *parser, const struct use *use)
 
 int set_default_slots(struct parser *parser, const struct use *use)
 {
-    struct map_setting *hwthread_slots = &parser->policy->hwthread_slots;
+    struct map_setting *hwthread_slots = &parser_policy(parser)->hwthread_slots;
 
     if (strcasecmp(use->value, "cores") != 0 && strcasecmp(use->value, "hwthreads") != 0) {
         if (parse_int(use->value, 1, LIMIT_RANKS, &parser->run->request.default_slots))
@@ -68,41 +68,27 @@ int set_default_slots(struct parser *parser, const struct use *use)
     return 0;
 }
 
-int set_topology(struct parser *parser, const struct use *use)
-{
-    const char *suffix = strrchr(use->value, '.');
-    bool is_file = strchr(use->value, '/') || (suffix && strcasecmp(suffix, ".xml") == 0);
-    const char *text = is_file ? parser_read(parser, use->value, use->origin) : use->value;
-    struct topology **topology = &parser->run->topology;
-
-    if (text == NULL)
-        return -1;
-    topology_free(*topology);
-    *topology =
-        is_file ? topology_from_xml(text, parser->err) : topology_from_synthetic(text, parser->err);
-    return *topology ? 0 : refuse(parser, use, "%s", parser->err->text);
-}
-
 int set_policy(struct parser *parser, const struct use *use)
 {
     const struct option_row *row = use->row;
     CLEANUP_FREE char *text = xasprintf("%s%s%s", row->before ? row->before : "",
                                         use->value ? use->value : "", row->after ? row->after : "");
 
-    return row->policy(parser->policy, text, use->origin, parser->err);
+    return row->policy(parser_policy(parser), text, use->origin, parser->err);
 }
 
 /* The path is set separately, since it may contain the ':' that separates qualifiers. */
 int set_rankfile(struct parser *parser, const struct use *use)
 {
     if (require_value(parser, use) < 0 ||
-        policy_map_by(parser->policy, "rankfile:file=-", use->origin, parser->err) < 0)
+        policy_map_by(parser_policy(parser), "rankfile:file=-", use->origin, parser->err) < 0)
         return -1;
-    return replace_text(&parser->policy->mapping.file, xstrdup(use->value));
+    return replace_text(&parser_policy(parser)->mapping.file, xstrdup(use->value));
 }
 
 int set_oversubscribe(struct parser *parser, const struct use *use)
 {
-    return policy_map_by(parser->policy, use->row->number ? ":OVERSUBSCRIBE" : ":NOOVERSUBSCRIBE",
-                         use->origin, parser->err);
+    return policy_map_by(parser_policy(parser),
+                         use->row->number ? ":OVERSUBSCRIBE" : ":NOOVERSUBSCRIBE", use->origin,
+                         parser->err);
 }

@@ -38,7 +38,7 @@ int set_output_directory(struct parser *parser, const struct use *use)
     return set_files(parser, use, "/%j/rank.%r/%s");
 }
 
-static int use_item(struct parser *parser, const struct use *use, const char *item)
+static int use_item(struct parser *parser, const struct use *use, char *item)
 {
     const struct option_row *row = option_of_item(use->row, item);
     const char *equals = strchr(item, '=');
@@ -54,13 +54,42 @@ static int use_item(struct parser *parser, const struct use *use, const char *it
     return parser_apply(parser, &(struct use){.row = row, .origin = use->origin});
 }
 
-int use_items(struct parser *parser, const struct use *use)
+static int use_each(struct parser *parser, const struct use *use,
+                    int (*use_one)(struct parser *, const struct use *, char *))
 {
     CLEANUP(strv_clear) struct strv items = {0};
     int result = require_value(parser, use);
 
     strv_split(&items, use->value, ",");
     for (int i = 0; i < items.count && result == 0; i++)
-        result = use_item(parser, use, items.items[i]);
+        result = use_one(parser, use, items.items[i]);
     return result;
+}
+
+int use_items(struct parser *parser, const struct use *use)
+{
+    return use_each(parser, use, use_item);
+}
+
+/* Open MPI 5's items may end in :parseable, and cpus and topo may name hosts, as in topo=a;b. */
+static int use_display(struct parser *parser, const struct use *use, char *item)
+{
+    struct display_options *display = &parser->run->display;
+    char *qualifier = strrchr(item, ':');
+
+    if (qualifier &&
+        (strcasecmp(qualifier, ":parseable") == 0 || strcasecmp(qualifier, ":parsable") == 0)) {
+        display->is_parseable = true;
+        *qualifier = '\0';
+    }
+    if (value_of(item, "cpus") || value_of(item, "topo")) {
+        strv_split(&display->hosts, strchr(item, '=') + 1, ";");
+        *strchr(item, '=') = '\0';
+    }
+    return use_item(parser, use, item);
+}
+
+int use_displays(struct parser *parser, const struct use *use)
+{
+    return use_each(parser, use, use_display);
 }

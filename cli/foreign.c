@@ -27,7 +27,6 @@ static const struct advice options[] = {
     {"do-not-resolve", "--dry-run with --topology maps without contacting any host"},
     {"display-devel-allocation", "use --display-allocation"},
     {"display-diffable-map xml xml-file", "--display-plan and --status --json write JSON"},
-    {"display-topo", "use --report-bindings or --map-svg, or run lstopo as the program"},
     {"output-proctable report-pid report-events",
      "--status shows each rank's host, pid and state, and --timeout what a run waits for"},
     {"d debug-daemons debug-daemons-file debug-devel debug-verbose show-progress profile",
@@ -56,12 +55,21 @@ static const struct advice options[] = {
     {"output-from", "--outfile-pattern out.%r keeps the ranks' output apart"},
 };
 
+static const struct advice placement_settings[] = {
+    {"rmaps_rank_file_physical", "a rankfile's numbers are logical ones, as lstopo shows them"},
+    {"rmaps rmaps_*", "use --map-by and --rank-by"},
+    {"hwloc_base_mem_* hwloc_default_mem_* HYDRA_MEMBIND", "the kernel places memory; see numactl(8)"},
+    {"hwloc_base_topo_file hwloc_use_topo_file", "set HWLOC_XMLFILE on the hosts, or use --topology"},
+    {"HYDRA_BINDING HYDRA_MAPPING", "use --bind-to and --map-by"},
+    {"I_MPI_PIN_PROCESSOR_LIST I_MPI_PIN_PROCESSOR_EXCLUDE_LIST", "use --bind-to user:LIST, or --cpu-set"},
+    {"I_MPI_PIN_ORDER I_MPI_PIN_CELL I_MPI_PIN_UNIT", "use --map-by, --rank-by and --bind-to"},
+    {"I_MPI_PERHOST", "use --ppn"},
+};
+
 static const struct advice keys[] = {
     {"orte_precondition_transports orte_create_session_dirs orte_execute_quiet", NULL},
     {"plm", "--launcher chooses how daemons are started"},
     {"ras ras_*", "an allocation is found by the scheduler's variables"},
-    {"rmaps_rank_file_physical", "a rankfile's numbers are logical ones, as lstopo shows them"},
-    {"rmaps rmaps_*", "use --map-by and --rank-by"},
     {"oob oob_* routed routed_* rml rml_* grpcomm grpcomm_* regx regx_* prte_if_*",
      "muster's own traffic stays inside ssh"},
     {"plm_* odls odls_* iof iof_* errmgr errmgr_* filem filem_* state state_* rtc rtc_* orte_* prte_*",
@@ -91,4 +99,9 @@ const char *foreign_option_advice(const char *name)
 const char *foreign_key_advice(const char *key)
 {
     return find(keys, COUNT_OF(keys), key);
+}
+
+const char *foreign_placement_advice(const char *name)
+{
+    return find(placement_settings, COUNT_OF(placement_settings), name);
 }

@@ -18,21 +18,32 @@ enum {
 static bool names_hosts(const struct map_request *request)
 {
     for (int i = 0; i < request->program_count; i++)
-        if (has_own_list(&request->programs[i]))
+        if (has_own_list(&request->programs[i]) || program_policy(request, i).mapping.lines.count)
             return true;
     return request->hosts.count > 0 || request->hostfile.count > 0 ||
            request->policy.mapping.lines.count > 0;
 }
 
-static int load_policy_file(struct parser *parser)
+static int load_policy_file(struct parser *parser, struct map_policy *policy)
 {
-    struct map_policy *policy = &parser->run->request.policy;
-    const char *path = policy_wanted_file(policy);
+    const char *path = policy ? policy_wanted_file(policy) : NULL;
 
     if (path == NULL)
         return 0;
     const char *text = parser_read(parser, path, policy->mapping.origin.text);
     return text ? policy_load_file(policy, text, strlen(text), parser->err) : -1;
+}
+
+static int complete_policies(struct parser *parser)
+{
+    struct map_request *request = &parser->run->request;
+
+    if (parser->run->torch)
+        request->policy.stays_unbound = (struct map_setting){true, {"--torch"}};
+    for (int i = 0; i < request->program_count; i++)
+        if (load_policy_file(parser, request->programs[i].policy) < 0)
+            return -1;
+    return load_policy_file(parser, &request->policy);
 }
 
 static int load_allocation(struct parser *parser, struct host_list *allocation)
@@ -58,21 +69,6 @@ static int load_default_hosts(struct parser *parser)
     return load_allocation(parser, &request->allocation) < 0 && !names_hosts(request) ? -1 : 0;
 }
 
-/* PyTorch starts threads, which the default binding would keep on one core. */
-static int unbind_for_torch(struct parser *parser)
-{
-    struct map_policy *policy = &parser->run->request.policy;
-    enum map_by by = policy->mapping.by;
-    bool has_no_binding = !is_stated(&policy->binding.origin) && !policy->cpus_per_rank.value &&
-                          !policy_wants_gpus(policy) &&
-                          (by == MAP_BY_DEFAULT || by == MAP_BY_SLOT || by == MAP_BY_NODE ||
-                           (by == MAP_BY_PPR && policy->mapping.level == LEVEL_NODE));
-
-    return parser->run->torch && has_no_binding
-               ? policy_bind_to(policy, "none", "--torch", parser->err)
-               : 0;
-}
-
 static void choose_buffering(const struct parser *parser)
 {
     struct output_options *output = &parser->run->output;
@@ -87,13 +83,33 @@ static void choose_buffering(const struct parser *parser)
                                                              : BUFFER_MPI_LINES;
 }
 
+static bool assumes_topologies(const struct run_spec *run)
+{
+    return run->topologies.by_source.count > 0;
+}
+
+static int complete_hosts(struct parser *parser)
+{
+    struct options *options = parser->options;
+    const struct run_spec *run = parser->run;
+
+    if (assumes_topologies(run) && !run->dry_run)
+        return fail(parser->err, "--topology describes imaginary hosts; add --dry-run");
+    if (options->mode == MODE_CHECK || assumes_topologies(run) ||
+        (run->dry_run && parser->described.count))
+        replace_text(&options->cluster, NULL);
+    if (options->cluster && options->mode == MODE_RUN)
+        return 0;
+    return load_default_hosts(parser) < 0 ? -1 : parser_describe_hosts(parser);
+}
+
 /* For the modes that connect to hosts: a run, --check and --start. */
 static int complete_request(struct parser *parser)
 {
     struct options *options = parser->options;
 
     if (parse_variables(parser) < 0 || assemble_programs(parser) < 0 ||
-        load_policy_file(parser) < 0 || unbind_for_torch(parser) < 0)
+        complete_policies(parser) < 0)
         return -1;
     choose_buffering(parser);
     options->run.preload_binary &= !options->run.ship; /* --ship includes the binary */
@@ -114,11 +130,7 @@ static int complete_request(struct parser *parser)
                               "there is no --timeout; muster --stacks shows them at any time");
     if (options->links.connect_timeout == 0)
         return fail(parser->err, "the connect timeout must be more than 0 seconds");
-    if (options->run.topology && !options->run.dry_run)
-        return fail(parser->err, "--topology describes imaginary hosts; add --dry-run");
-    if (options->mode == MODE_CHECK || options->run.topology)
-        replace_text(&options->cluster, NULL);
-    return options->cluster && options->mode == MODE_RUN ? 0 : load_default_hosts(parser);
+    return complete_hosts(parser);
 }
 
 static int check_mode(const struct parser *parser)
@@ -127,9 +139,10 @@ static int check_mode(const struct parser *parser)
     const struct strv *argv = &current_segment(parser)->program.argv;
     enum mode mode = options->mode;
 
-    if (options->json && mode != MODE_STATUS && mode != MODE_STACKS)
-        return fail(parser->err,
-                    "--json goes with --status or --stacks; for a map as JSON use --display-plan");
+    if (options->json && mode != MODE_STATUS && mode != MODE_STACKS && mode != MODE_TOP)
+        return fail(
+            parser->err,
+            "--json goes with --status, --stacks or --top; for a map as JSON use --display-plan");
     if (mode == MODE_RUN && argv->count == 0 && options->cluster)
         return fail(
             parser->err,
@@ -145,7 +158,7 @@ static int check_mode(const struct parser *parser)
                     mode == MODE_RUN ? "--dry-run" : parser->mode_origin);
     if (mode == MODE_CHECK && options->cluster)
         return fail(parser->err, "--check logs in afresh; for a cluster's hosts use --status");
-    if (mode != MODE_RUN && (options->run.dry_run || options->run.topology))
+    if (mode != MODE_RUN && (options->run.dry_run || assumes_topologies(&options->run)))
         return fail(parser->err, "--dry-run and --topology cannot go with %s", parser->mode_origin);
     return 0;
 }
@@ -201,14 +214,14 @@ static void program_clear(struct program_spec *program)
 static void parser_clear(struct parser *parser)
 {
     for (int i = 0; i < parser->segment_count; i++) {
-        host_list_clear(&parser->segments[i].placement.hosts);
-        host_list_clear(&parser->segments[i].placement.hostfile);
+        map_program_clear(&parser->segments[i].placement);
         program_clear(&parser->segments[i].program);
         strv_clear(&parser->segments[i].hydra_env);
     }
     free(parser->segments);
     strv_clear(&parser->app_files);
     strv_clear(&parser->tune_files);
+    strv_clear(&parser->described);
     free(parser->given);
     strv_clear(&parser->mca);
     strv_clear(&parser->listed_env);
@@ -227,7 +240,6 @@ struct options *options_parse(struct invocation *invocation, struct error *err)
         .run = &options->run,
         .err = err,
         .given = xcalloc((size_t)option_row_count, sizeof(bool)),
-        .policy = &options->run.request.policy,
     };
 
     options->run.cwd = xstrdup(invocation->cwd);
@@ -287,7 +299,9 @@ static void run_spec_clear(struct run_spec *run)
     free(run->singleton);
     free(run->target);
     free(run->held.items);
-    topology_free(run->topology);
+    table_clear(&run->topologies.by_source, topology_release);
+    table_clear(&run->topologies.by_host, NULL);
+    strv_clear(&run->display.hosts);
     free(run->display.svg_path);
     free(run->output.tag_pattern);
     free(run->output.stdout_pattern);

@@ -41,6 +41,7 @@ enum mode {
     MODE_CANCEL,
     MODE_STACKS,
     MODE_DEBUG,
+    MODE_TOP,
 };
 
 enum tty {
@@ -52,7 +53,7 @@ enum tty {
 struct options {
     enum mode mode;
     char *cluster;          /* NULL for a direct run */
-    bool json;              /* with --status or --stacks */
+    bool json;              /* with --status, --stacks or --top */
     struct sender debugged; /* the rank for --debug; job 0 means the oldest job */
     bool timestamps;        /* --timestamp-output; parsing adds it to the tag pattern */
     struct ints signals;    /* to pass on to the ranks, besides the usual ones */

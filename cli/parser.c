@@ -12,6 +12,19 @@ int parser_apply(struct parser *parser, const struct use *use)
     return use->row->act(parser, use);
 }
 
+struct map_policy *parser_policy(struct parser *parser)
+{
+    struct map_program *program = &current_segment(parser)->placement;
+
+    if (parser->weaker)
+        return parser->weaker;
+    if (in_first_program(parser))
+        return &parser->run->request.policy;
+    if (program->policy == NULL)
+        program->policy = xcalloc(1, sizeof *program->policy);
+    return program->policy;
+}
+
 void parser_note_no_effect(struct parser *parser, const char *origin, const char *why)
 {
     strv_take(&parser->run->notes, xasprintf("%s has no effect: %s", origin, why));
@@ -40,6 +53,23 @@ const char *parser_read(struct parser *parser, const char *path, const char *ori
     return text;
 }
 
+/* Notes what the entries from `first` on say besides their slots and logins. */
+static void note_keywords(struct parser *parser, const struct host_list *list, int first,
+                          const char *hostfile)
+{
+    bool has_binding = false;
+
+    for (const struct host_entry *at = list->entries + first; at < list->entries + list->count;
+         at++) {
+        has_binding |= at->has_binding;
+        if (at->topology)
+            strv_add_vector(&parser->described,
+                            (char *[]){at->name, at->topology, (char *)hostfile, NULL});
+    }
+    if (has_binding)
+        parser_note_no_effect(parser, "a host file's binding=", "use --bind-to, or a --rankfile");
+}
+
 int parser_add_hosts(struct parser *parser, struct host_list *list, const char *source,
                      enum host_syntax syntax, const char *origin)
 {
@@ -53,5 +83,6 @@ int parser_add_hosts(struct parser *parser, struct host_list *list, const char *
     if ((parser->host_count += list->count - before) > LIMIT_HOSTS)
         return fail(parser->err, "%s: the lists name more than %d hosts, which is the limit",
                     origin, LIMIT_HOSTS);
+    note_keywords(parser, list, before, is_file ? source : "");
     return 0;
 }

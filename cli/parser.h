@@ -23,7 +23,8 @@ struct segment {
     struct program_spec program;
     struct strv hydra_env; /* from -env, which overrides `program.env` */
     enum inheritance inheritance;
-    const char *file; /* the application file; NULL for the command line */
+    const struct topology *topology; /* from --topology; the run owns it */
+    const char *file;                /* the application file; NULL for the command line */
     int line;
 };
 
@@ -42,7 +43,7 @@ struct parser {
 
     bool *given;               /* for each row of the table: a stronger source has set it */
     bool in_variable;          /* the command line is done; variables.c is at work */
-    struct map_policy *policy; /* where the current setting records its policy */
+    struct map_policy *weaker; /* where a variable's setting records its policy */
     struct strv mca;           /* the key and value of each --mca, alternating */
     struct strv listed_env;    /* from --env-list and --tune; -x and -env override it */
     struct strv file_env;      /* from parameter files; the environment overrides it */
@@ -54,12 +55,22 @@ struct parser {
     enum host_syntax default_syntax;
     bool oversubscribe_declined;
     struct strv tune_files;
+    struct strv described; /* for each topology=: the host, the file, and the hostfile or "" */
 };
 
 int parse_command_line(struct parser *parser);
 int parse_variables(struct parser *parser);
 int parse_cluster_variable(struct parser *parser); /* reads only MUSTER_CLUSTER */
 int assemble_programs(struct parser *parser);
+
+/* topologies.c. The first reads --topology's value. The other two give hosts their topologies: the
+ * hosts that a later program lists, and for --dry-run those that have topology=. */
+option_action parser_set_topology;
+int parser_describe_program(struct parser *parser, const struct segment *segment);
+int parser_describe_hosts(struct parser *parser);
+
+/* Where the current setting records its policy: the first program's is the job's. */
+struct map_policy *parser_policy(struct parser *parser);
 
 /* Runs the action of the use's row, and marks the row as given. */
 int parser_apply(struct parser *parser, const struct use *use);
@@ -80,6 +91,13 @@ int parser_add_hosts(struct parser *parser, struct host_list *list, const char *
 static inline struct segment *current_segment(const struct parser *parser)
 {
     return &parser->segments[parser->segment_count - 1];
+}
+
+/* Whether the current segment is the first program, or the options before an application file. */
+static inline bool in_first_program(const struct parser *parser)
+{
+    return parser->segment_count == 1 ||
+           (parser->segment_count == 2 && parser->segments[0].program.argv.count == 0);
 }
 
 #endif

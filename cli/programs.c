@@ -3,6 +3,7 @@
 
 #include "cli/parser.h"
 #include "mapper/hosts/lines.h"
+#include "mapper/policy/threads.h"
 #include "util/alloc.h"
 #include "util/limits.h"
 #include "util/os/environment.h"
@@ -76,8 +77,12 @@ static struct program_spec *add_program(struct parser *parser, struct segment *s
     strv_add_all(&program->env, &run->run_env);
     strv_add_all(&program->env, &common->program.env);
     strv_add_all(&program->env, &common->hydra_env);
+    add_threads_variable(
+        &program->env,
+        program_policy(&run->request, run->program_count - 1).threads_per_rank.value);
     strv_add_all(&program->env, &segment->program.env);
     strv_add_all(&program->env, &segment->hydra_env);
+    placement->threads = threads_in_environment(&run->inherited, &program->env);
     strv_clear(&segment->hydra_env);
     strv_clear(&segment->program.env);
     *segment = (struct segment){0};
@@ -104,6 +109,8 @@ static int add_programs(struct parser *parser, int first, const struct segment *
         if (parser->segment_count - first > 1 && !segment->placement.rank_count &&
             !common->placement.rank_count)
             return refuse_uncounted(parser, segment);
+        if (parser_describe_program(parser, segment) < 0)
+            return -1;
         const struct program_spec *program = add_program(parser, segment, common);
 
         ranks += parser->run->request.programs[i - first].rank_count;

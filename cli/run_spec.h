@@ -7,6 +7,7 @@
 
 #include "mapper/policy/request.h"
 #include "transport/protocol/message.h"
+#include "util/table.h"
 #include "util/topology/topology.h"
 
 #define COLON_HINT " (a lone ':' begins another program; --one-program passes one on instead)"
@@ -23,7 +24,9 @@ struct program_spec {
 };
 
 struct display_options {
-    bool map, allocation, bindings, devel_map, explain, plan;
+    bool map, allocation, bindings, devel_map, explain, plan, cpus, topology;
+    bool is_parseable; /* the map and the allocation are XML */
+    struct strv hosts; /* those that `cpus` and `topology` are shown for; empty for all */
     char *svg_path;
 };
 
@@ -36,6 +39,13 @@ struct output_options {
     bool repeats_help; /* every rank's copy of an Open MPI warning is shown */
     enum buffering buffering;
     int rows, columns; /* of the user's terminal */
+};
+
+/* The topologies that --dry-run assumes for hosts, which it then does not contact. */
+struct assumed_topologies {
+    struct table by_source; /* owns them: by the text of --topology, or the path of topology= */
+    struct table by_host;
+    const struct topology *usual; /* for the other hosts; may be NULL */
 };
 
 struct run_spec {
@@ -62,16 +72,17 @@ struct run_spec {
     bool tunnel;               /* --network ssh */
     struct strv preload_files; /* absolute paths */
 
-    struct topology *topology; /* --topology, or NULL */
+    struct assumed_topologies topologies;
     struct display_options display;
     struct output_options output;
-    bool dry_run, verbose, timing;
+    bool dry_run, verbose, timing, reports_usage;
 
-    double timeout;     /* seconds; 0 for none */
-    double grace;       /* seconds from SIGTERM to SIGKILL */
-    struct strv limits; /* see util/os/resource_limits.h */
-    struct strv notes;  /* warnings to print about options that have no effect */
-    bool can_ask;       /* the client can show ssh's prompts to the user */
+    double timeout;       /* seconds; 0 for none */
+    double stall_timeout; /* likewise */
+    double grace;         /* seconds from SIGTERM to SIGKILL */
+    struct strv limits;   /* see util/os/resource_limits.h */
+    struct strv notes;    /* warnings to print about options that have no effect */
+    bool can_ask;         /* the client can show ssh's prompts to the user */
     bool pmi_port;
     char *singleton; /* the PMIx namespace that the first job must have, or NULL */
     bool keep_going, keep_detached;
@@ -83,14 +94,18 @@ struct run_spec {
     bool survives;    /* --with-ft: the living ranks are told of a death */
     int max_restarts;
     bool torch;
-    enum {
-        GPUS_DEFAULT,
-        GPUS_OWN,
-        GPUS_ALL
-    } visible_gpus;
     bool print_exit_codes;    /* the HNP lists every rank's status on stderr as its job ends */
     bool spawns_use_defaults; /* --no-inherit: spawns do not inherit the run's policy */
 };
+
+/* NULL for a host that is to be contacted. */
+static inline const struct topology *run_assumed_topology(const struct run_spec *spec,
+                                                          const char *host)
+{
+    const struct topology *own = table_get(&spec->topologies.by_host, host);
+
+    return own ? own : spec->topologies.usual;
+}
 
 /* Whether ranks start, by default, in the directory that muster makes for the run on each host. */
 static inline bool run_starts_in_work(const struct run_spec *spec)

@@ -9,8 +9,6 @@
 #include "util/alloc.h"
 #include "util/path.h"
 
-#define PARAMETER_FILE ".openmpi/mca-params.conf"
-
 /* Returns 1 for a word that means true, 0 for false, and -1 for any other. */
 static int truth_of(const char *text)
 {
@@ -23,15 +21,23 @@ static int truth_of(const char *text)
     return -1;
 }
 
+/* Takes `weaker`, and fills in from it what `policy` leaves open. */
+static void put_below(struct map_policy *policy, struct map_policy *weaker)
+{
+    policy_override(weaker, policy);
+    policy_clear(policy);
+    *policy = *weaker;
+}
+
 /* Applies the setting to an empty policy, which the policy of the stronger sources then
  * overrides. */
 static int apply_weaker(struct parser *parser, const struct use *use)
 {
     struct map_policy *policy = &parser->run->request.policy, weaker = {0};
 
-    parser->policy = &weaker;
+    parser->weaker = &weaker;
     int result = parser_apply(parser, use);
-    parser->policy = policy;
+    parser->weaker = NULL;
     if (result < 0 && use->row->policy == policy_map_by && policy->mapping.by != MAP_BY_DEFAULT) {
         policy_clear(&weaker); /* an invalid mapping is ignored if a stronger one replaces it */
         return 0;
@@ -39,9 +45,7 @@ static int apply_weaker(struct parser *parser, const struct use *use)
     /* MUSTER_OVERSUBSCRIBE=0 states no policy, but withdraws a weaker source's permission. */
     if (parser->oversubscribe_declined && weaker.oversubscribe.value)
         weaker.oversubscribe = (struct map_setting){0};
-    policy_override(&weaker, policy);
-    policy_clear(policy);
-    *policy = weaker;
+    put_below(policy, &weaker);
     return result;
 }
 
@@ -76,7 +80,7 @@ static int apply_value(struct parser *parser, struct use use, bool inverted)
 
 /* `pairs` has keys and values, alternating, and a later pair wins. Messages call a setting `prefix`
  * + its key. Keys that the ranks read are skipped. A key with no effect gets a warning if it was
- * `typed` for this run; a site's settings would warn on every run, so they need --verbose. */
+ * `typed` for this run, or is about placement. A site's other settings need --verbose. */
 static int apply_keys(struct parser *parser, const char *prefix, const struct strv *pairs,
                       bool typed)
 {
@@ -89,7 +93,8 @@ static int apply_keys(struct parser *parser, const char *prefix, const struct st
         if (row)
             result =
                 apply_value(parser, (struct use){row, origin, pairs->items[i + 1], NULL}, inverted);
-        else if ((typed || parser->run->verbose) && (advice = foreign_key_advice(key)))
+        else if ((advice = foreign_placement_advice(key)) ||
+                 ((typed || parser->run->verbose) && (advice = foreign_key_advice(key))))
             parser_note_no_effect(parser, origin, advice);
     }
     return result;
@@ -116,6 +121,44 @@ static int apply_variables(struct parser *parser, bool ours)
         if (apply_row_variables(parser, &option_rows[i], ours) < 0)
             return -1;
     return 0;
+}
+
+/* Intel's launcher takes its own settings from -genv too. */
+static const char *setting_of(const struct parser *parser, const char *name)
+{
+    const struct strv *lists[] = {&parser->segments[0].hydra_env, &parser->run->run_env,
+                                  &parser->invocation->env};
+
+    for (int i = 0; i < COUNT_OF(lists); i++)
+        if (env_get(lists[i], name))
+            return env_get(lists[i], name);
+    return NULL;
+}
+
+/* Intel's launcher goes on after a value that it cannot read, and so does muster. */
+static void apply_pinning(struct parser *parser)
+{
+    const struct strv *env = &parser->invocation->env;
+    const char *pin = setting_of(parser, "I_MPI_PIN"),
+               *domain = setting_of(parser, "I_MPI_PIN_DOMAIN");
+    struct map_policy weaker = {0};
+    struct error why;
+
+    if (pin && (truth_of(pin) == 0 || strcasecmp(pin, "disable") == 0))
+        policy_bind_to(&weaker, "none", "I_MPI_PIN", &why);
+    else if (domain && *domain && policy_pin_domain(&weaker, domain, "I_MPI_PIN_DOMAIN", &why) < 0)
+        parser_note_no_effect(parser, "I_MPI_PIN_DOMAIN", why.text);
+    if (is_stated(&weaker.binding.origin))
+        put_below(&parser->run->request.policy, &weaker);
+    for (int i = 0; i < env->count; i++) {
+        bool is_foreign =
+            starts_with(env->items[i], "I_MPI_") || starts_with(env->items[i], "HYDRA_");
+        CLEANUP_FREE char *name =
+            is_foreign ? xstrndup(env->items[i], strcspn(env->items[i], "=")) : NULL;
+
+        if (name && foreign_placement_advice(name))
+            parser_note_no_effect(parser, name, foreign_placement_advice(name));
+    }
 }
 
 static int apply_mca_variables(struct parser *parser, const char *prefix)
@@ -163,24 +206,27 @@ static int apply_tune_file(struct parser *parser, const char *path)
     return result;
 }
 
-static int apply_parameter_file(struct parser *parser)
+/* Reads mca-params.conf in a folder of the home. PRRTE's file is the launcher's alone, and Open
+ * MPI's is also `for_ranks`. */
+static int apply_parameter_file(struct parser *parser, const char *folder, bool for_ranks)
 {
     const char *home = env_get(&parser->invocation->env, "HOME");
-    int result = 0;
 
     if (home == NULL || home[0] != '/')
         return 0;
-    CLEANUP_FREE char *path = path_from(home, PARAMETER_FILE);
-    if (strv_has(&parser->invocation->files, path) ||
-        (!parser->invocation->is_second && access(path, R_OK) == 0)) {
-        const char *text = parser_read(parser, path, "Open MPI's parameters");
+    CLEANUP_FREE char *name = xasprintf("~/%s/mca-params.conf", folder),
+                      *path = path_from(home, name + 2);
 
-        CLEANUP(strv_clear) struct strv pairs = {0};
-        result = text ? parameters_parse(text, "~/" PARAMETER_FILE, &pairs, NULL, parser->err) : -1;
-        if (result == 0)
-            result = use_parameters(parser, "mca-params.conf's ", &pairs, false);
-    }
-    return result;
+    if (!strv_has(&parser->invocation->files, path) &&
+        (parser->invocation->is_second || access(path, R_OK) != 0))
+        return 0;
+    const char *text = parser_read(parser, path, "Open MPI's parameters");
+    CLEANUP(strv_clear) struct strv pairs = {0};
+
+    if (text == NULL || parameters_parse(text, name, &pairs, NULL, parser->err) < 0)
+        return -1;
+    return for_ranks ? use_parameters(parser, "mca-params.conf's ", &pairs, false)
+                     : apply_keys(parser, ".prte/mca-params.conf's ", &pairs, false);
 }
 
 int parse_cluster_variable(struct parser *parser)
@@ -191,12 +237,21 @@ int parse_cluster_variable(struct parser *parser)
 int parse_variables(struct parser *parser)
 {
     parser->in_variable = true;
+    for (int i = 0; i < parser->segment_count; i++) {
+        struct map_policy *own = parser->segments[i].placement.policy;
+
+        if (own && policy_promote(&parser->run->request.policy, own, parser->err) < 0)
+            return -1;
+    }
     if (apply_keys(parser, "--mca ", &parser->mca, true) < 0 || apply_variables(parser, true) < 0 ||
         apply_mca_variables(parser, "PRTE_MCA_") < 0 ||
         apply_mca_variables(parser, "OMPI_MCA_") < 0 || apply_variables(parser, false) < 0)
         return -1;
+    apply_pinning(parser);
     for (int i = 0; i < parser->tune_files.count; i++)
         if (apply_tune_file(parser, parser->tune_files.items[i]) < 0)
             return -1;
-    return apply_parameter_file(parser);
+    if (apply_parameter_file(parser, ".prte", false) < 0)
+        return -1;
+    return apply_parameter_file(parser, ".openmpi", true);
 }

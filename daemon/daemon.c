@@ -9,6 +9,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "daemon/device_search.h"
 #include "daemon/host_facts.h"
 #include "daemon/interfaces.h"
 #include "daemon/keeper_pool.h"
@@ -30,6 +31,7 @@ struct daemon {
     struct keeper_pool *pool;
     struct taken_cpus *taken_cpus;
     struct interfaces *interfaces;
+    struct device_search *device_search; /* of the last MSG_DEVICES */
     bool had_run;
     double silence_limit; /* seconds, while `silence` is pending */
     struct configure_message timing;
@@ -53,6 +55,7 @@ static void shut_down(struct daemon *daemon, const char *why)
     event_del(daemon->silence);
     taken_cpus_free(daemon->taken_cpus);
     interfaces_free(daemon->interfaces);
+    device_search_free(daemon->device_search);
 }
 
 static void on_heartbeat(int fd, short what, void *owner)
@@ -102,8 +105,11 @@ static void handle_message(struct daemon *daemon, const struct message *message)
 
     if (message->type == MSG_CONFIGURE)
         configure(daemon, &message->configure);
-    if (message->type == MSG_DEVICES)
-        host_facts_send_devices(&daemon->host, message->id, daemon->channel);
+    if (message->type == MSG_DEVICES) {
+        device_search_free(daemon->device_search);
+        daemon->device_search =
+            device_search_start(daemon->base, daemon->host.topology, message->id, daemon->channel);
+    }
     if (message->type == MSG_HEARTBEAT && !daemon->had_run)
         taken_cpus_unlock(daemon->taken_cpus);
     if (text || (message->type == MSG_CONFIGURE && message->id))

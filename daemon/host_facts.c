@@ -73,26 +73,11 @@ void host_facts_send_hello(const struct local_host *host, const struct taken_cpu
         .topology_hash = hash,
         .topology = size < INLINE_TOPOLOGY_BYTES ? topology : NULL,
         .account = getenv("USER"),
-        .taken_cpus = taken->reported,
+        .taken = {taken->cpus, taken->gpus},
         .has_cpu_lock = taken->has_lock,
         .network = *network,
         .glibc = host->glibc,
     };
 
     wire_send_message(wire, 0, &(struct message){.type = MSG_HELLO, .hello = hello});
-}
-
-void host_facts_send_devices(const struct local_host *host, int id, struct wire *wire)
-{
-    struct message reply = message_reply(MSG_DEVICES, id);
-    CLEANUP(strv_clear) struct strv env = {0};
-
-    if (host->topology->described_devices)
-        devices_copy(&reply.devices, host->topology->described_devices);
-    else
-        devices_discover(&reply.devices, "");
-    strv_add_vector(&env, environ);
-    devices_narrow(&reply.devices, &env);
-    wire_send_message(wire, 0, &reply);
-    devices_clear(&reply.devices);
 }

@@ -14,6 +14,4 @@ char *host_facts_identify_stack(void);
 void host_facts_send_hello(const struct local_host *host, const struct taken_cpus *taken,
                            const struct host_network *network, struct wire *wire);
 
-void host_facts_send_devices(const struct local_host *host, int id, struct wire *wire);
-
 #endif

@@ -17,11 +17,11 @@ enum {
     PAUSE_MICROSECONDS = 1000
 };
 
-static char *list_taken(int fd)
+static char *list_taken(int fd, enum lock_kind kind)
 {
     CLEANUP(ints_clear) struct ints cpus = {0};
 
-    cpu_locks_of_others(fd, getpid(), &cpus);
+    cpu_locks_of_others(fd, kind, getpid(), &cpus);
 
     return ranges_format(cpus.items, cpus.count);
 }
@@ -31,7 +31,7 @@ static bool is_full(int fd, const struct topology *topology)
     CLEANUP(ints_clear) struct ints cpus = {0};
     bool full = true;
 
-    cpu_locks_of_others(fd, getpid(), &cpus);
+    cpu_locks_of_others(fd, LOCK_CPUS, getpid(), &cpus);
     for (int i = 0; i < topology->thread_count && full; i++)
         full = ints_set_has(&cpus, topology->os_index[i]);
     return full;
@@ -60,15 +60,18 @@ void taken_cpus_unlock(struct taken_cpus *self)
 static void on_timer(int fd, short what, void *owner)
 {
     struct taken_cpus *self = owner;
-    char *list = list_taken(self->fd);
+    char *cpus = list_taken(self->fd, LOCK_CPUS), *gpus = list_taken(self->fd, LOCK_GPUS);
 
     (void)fd, (void)what;
     taken_cpus_unlock(self);
-    if (strcmp(list, self->reported) != 0)
-        wire_send_message(self->channel, 0,
-                          &(struct message){.type = MSG_HEARTBEAT, .heartbeat.taken_cpus = list});
-    free(self->reported);
-    self->reported = list;
+    if (strcmp(cpus, self->cpus) != 0 || strcmp(gpus, self->gpus) != 0)
+        wire_send_message(
+            self->channel, 0,
+            &(struct message){.type = MSG_HEARTBEAT, .heartbeat.taken = {cpus, gpus}});
+    free(self->cpus);
+    free(self->gpus);
+    self->cpus = cpus;
+    self->gpus = gpus;
     timer_start(self->timer, POLL_SECONDS);
 }
 
@@ -79,7 +82,8 @@ struct taken_cpus *taken_cpus_create(struct event_base *base, struct wire *chann
 
     *self = (struct taken_cpus){.channel = channel, .fd = cpu_locks_open()};
     self->has_lock = await_lock(self->fd, topology);
-    self->reported = list_taken(self->fd);
+    self->cpus = list_taken(self->fd, LOCK_CPUS);
+    self->gpus = list_taken(self->fd, LOCK_GPUS);
     self->timer = timer_new(base, on_timer, self);
     timer_start(self->timer, LOCK_SECONDS);
     return self;
@@ -90,6 +94,7 @@ void taken_cpus_free(struct taken_cpus *self)
     event_free(self->timer);
     if (self->fd >= 0)
         close(self->fd);
-    free(self->reported);
+    free(self->cpus);
+    free(self->gpus);
     free(self);
 }

@@ -1,4 +1,5 @@
-/* Reports to the HNP which of this host's CPUs other musters' ranks are bound to.
+/* Reports to the HNP which of this host's CPUs other musters' ranks are bound to, and which
+ * GPUs they have.
  *
  * Runs that start together would all find the same CPUs free. So a daemon holds a host-wide lock
  * from its greeting until its first ranks have their CPUs, and the next daemon reads the list only
@@ -14,7 +15,7 @@ struct taken_cpus {
     struct wire *channel;
     int fd; /* the file of cpu_locks.h; flock() on it is the host-wide lock */
     bool has_lock;
-    char *reported; /* the list of CPUs that the HNP was last sent */
+    char *cpus, *gpus; /* the lists that the HNP was last sent */
     struct event *timer;
 };
 

@@ -5,10 +5,13 @@
 #include <sys/param.h>
 
 #include "hnp/commands/command.h"
+#include "hnp/debug/stall.h"
 #include "hnp/dispatch.h"
 #include "hnp/launch/advance.h"
+#include "hnp/report/display.h"
 #include "hnp/report/status.h"
 #include "hnp/report/timing.h"
+#include "hnp/report/usage.h"
 #include "util/status.h"
 
 struct hnp *hnp_create(const struct hnp_io *io, const struct hnp_settings *settings)
@@ -34,6 +37,8 @@ static void finish(struct hnp *hnp, struct request *request)
         return;
     }
     failures_report(&run->failures, &request->client);
+    usage_report(run);
+    display_run(run, true);
     collection_report(&run->collection, &request->client);
     if (request->spec->timing)
         timing_report(run);
@@ -213,6 +218,8 @@ static bool advance_work(struct hnp *hnp, struct request *request, bool *queue_i
         return false;
     if (request->kind == REQUEST_STACKS || request->kind == REQUEST_STACKS_JSON)
         return command_dump_stacks(command_of(request), &hnp->stack_dumps);
+    if (request->kind == REQUEST_TOP || request->kind == REQUEST_TOP_JSON)
+        return top_advance(&command_of(request)->top, request);
     if (request->kind == REQUEST_CANCEL)
         return command_cancel(command_of(request));
     if (request->kind == REQUEST_STOP)
@@ -225,6 +232,8 @@ static bool advance_work(struct hnp *hnp, struct request *request, bool *queue_i
 static void advance_request(struct hnp *hnp, struct request *request, bool *queue_is_open)
 {
     check_timeout(hnp, request);
+    if (run_of(request))
+        stall_check(run_of(request), &hnp->stack_dumps, &hnp->exchange);
     if (request->killed && context_is_due(&hnp->context, request->give_up_at) &&
         !request_reconnect(request))
         give_up(hnp, request);

@@ -218,13 +218,14 @@ static void on_signal(int fd, short what, void *owner)
 {
     struct keeper *keeper = owner;
     int number = signals_next(fd), status;
+    struct rusage used;
 
     (void)what;
     if (number == SIGHUP || number == SIGTERM)
         give_up(keeper, number == SIGHUP ? "the keeper got SIGHUP" : "the keeper got SIGTERM");
-    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
+    for (pid_t pid; (pid = wait4(-1, &status, WNOHANG, &used)) > 0;)
         if (keeper->supervisor)
-            supervisor_reap(keeper->supervisor, pid, status);
+            supervisor_reap(keeper->supervisor, pid, status, &used);
     if (keeper->supervisor)
         supervisor_report_drained(keeper->supervisor); /* now, to share the last exit's packet */
 }

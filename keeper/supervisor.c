@@ -7,10 +7,12 @@
 
 #include "keeper/debug/debuggers.h"
 #include "keeper/debug/sampler.h"
+#include "keeper/debug/usage.h"
 #include "keeper/files/results.h"
 #include "keeper/network/dialer.h"
 #include "keeper/network/listeners.h"
 #include "keeper/network/settings.h"
+#include "keeper/os/memory_kill.h"
 #include "keeper/os/processes.h"
 #include "keeper/pmi/port.h"
 #include "keeper/pmi/server.h"
@@ -105,6 +107,7 @@ void supervisor_free(struct supervisor *self)
 {
     sampler_free(self->sampler);
     debuggers_free(self->debuggers);
+    usage_meter_free(self->meter);
     while (!TAILQ_EMPTY(&self->run->jobs))
         free_job(self, TAILQ_FIRST(&self->run->jobs));
     pmix_service_free(self->pmix);
@@ -123,7 +126,8 @@ void supervisor_free(struct supervisor *self)
 }
 
 /* Reports the exit, after all else that the rank had to say. */
-static void finish_rank(struct launch *launch, struct local_rank *rank, int wait_status)
+static void finish_rank(struct launch *launch, struct local_rank *rank, int wait_status,
+                        const char *memory_kill)
 {
     struct supervisor *self = launch->supervisor;
 
@@ -135,10 +139,10 @@ static void finish_rank(struct launch *launch, struct local_rank *rank, int wait
     output_pipes_drain(self->output, local_rank_sender(rank));
     if (launch->job->unfinished == 1 && launch->cpus >= 0)
         close(launch->cpus);
-    local_rank_exited(rank, wait_status);
+    local_rank_exited(rank, wait_status, memory_kill);
 }
 
-void supervisor_reap(struct supervisor *self, pid_t pid, int status)
+void supervisor_reap(struct supervisor *self, pid_t pid, int status, const struct rusage *used)
 {
     if (self->sampler && sampler_take_status(self->sampler, pid, status))
         return;
@@ -146,8 +150,16 @@ void supervisor_reap(struct supervisor *self, pid_t pid, int status)
         debuggers_reap(self->debuggers, pid, status);
     struct local_rank *rank = local_run_reap(self->run, pid);
 
-    if (rank)
-        finish_rank(find_launch(self, rank->job->spec->job), rank, status);
+    if (rank == NULL)
+        return;
+    /* A wrapper script passes its program's death on as a shell's status. */
+    bool got_sigkill = !rank->killed && status_from_wait(status) == STATUS_SIGNAL_BASE + SIGKILL;
+    CLEANUP_FREE char *memory_kill =
+        got_sigkill ? memory_kill_describe(&self->memory_kills, used->ru_maxrss) : NULL;
+
+    if (self->run->spec->reports_usage)
+        usage_total_up(rank, used);
+    finish_rank(find_launch(self, rank->job->spec->job), rank, status, memory_kill);
 }
 
 static void report_started(const struct launch *launch)
@@ -174,7 +186,7 @@ static void stop_starting(struct launch *launch)
 
     for (int i = launch->next; i < job->rank_count; i++)
         if (job->ranks[i].state == RANK_PLANNED)
-            finish_rank(launch, &job->ranks[i], W_EXITCODE(0, SIGKILL));
+            finish_rank(launch, &job->ranks[i], W_EXITCODE(0, SIGKILL), NULL);
     for (int i = 0; i < job->spec->program_count; i++) {
         local_job_note_directory(job, launch->programs[i].directory);
         program_release(&launch->programs[i]);
@@ -193,7 +205,7 @@ static void fail_launch(struct launch *launch, struct local_rank *rank, int stat
     reply.started.failed_index = (int)(rank - launch->job->ranks);
     reply.started.exit_status = status;
     uplink_send(launch->job->run->uplink, &reply);
-    finish_rank(launch, rank, W_EXITCODE(status, 0));
+    finish_rank(launch, rank, W_EXITCODE(status, 0), NULL);
     local_job_kill(launch->job, 0);
     stop_starting(launch);
 }
@@ -324,6 +336,13 @@ static void add_readers(struct launch *launch)
             launch->readers[i] = stdin_add(input);
 }
 
+static struct usage_meter *meter_of(struct supervisor *self)
+{
+    if (self->meter == NULL)
+        self->meter = usage_meter_create(self->run);
+    return self->meter;
+}
+
 static int take_plan(struct supervisor *self, struct message *plan, struct error *err)
 {
     struct local_job *job = local_job_numbered(self->run, plan->plan.job);
@@ -347,6 +366,10 @@ static int take_plan(struct supervisor *self, struct message *plan, struct error
     };
     TAILQ_INSERT_TAIL(&self->launches, launch, siblings);
     add_readers(launch);
+    if (self->run->living.count == 0)
+        self->memory_kills = memory_kill_count();
+    if (self->run->spec->reports_usage)
+        usage_meter_watch(meter_of(self));
     if (self->run->spec->restarts)
         leftovers_replace_keeper(&self->leftovers, job->plan->host, start_next_turns, self);
     if (prepare_programs(launch) && open_pmi_port(launch))
@@ -440,6 +463,9 @@ int supervisor_take_message(struct supervisor *self, struct message *message, st
         if (self->sampler == NULL)
             self->sampler = sampler_create(self->run);
         sampler_take_request(self->sampler, message);
+        break;
+    case MSG_USAGE:
+        usage_meter_take_request(meter_of(self), message->id);
         break;
     case MSG_BARRIER:
         release_barrier(self, message);

@@ -17,6 +17,8 @@ struct supervisor {
     struct dialer *dialer;   /* of the last MSG_DIAL */
     struct sampler *sampler; /* these two are NULL until they are needed */
     struct debuggers *debuggers;
+    struct usage_meter *meter;  /* likewise */
+    long memory_kills;          /* on this host, that are known not to be of a living rank */
     struct stray_watch *strays; /* NULL until a rank may be a wrapper */
     struct receiver receiver;
     struct ints ports; /* bound sockets that reserve ports; see ports.h */
@@ -41,8 +43,8 @@ void supervisor_kill(struct supervisor *self, int job, int grace_ms);
 void supervisor_stop_tracing(struct supervisor *self);
 struct debuggers *supervisor_debuggers(struct supervisor *self);
 
-/* Takes the wait status of any child, or traced thread. */
-void supervisor_reap(struct supervisor *self, pid_t pid, int status);
+/* Takes the wait status and the usage of any child, or traced thread. */
+void supervisor_reap(struct supervisor *self, pid_t pid, int status, const struct rusage *used);
 
 /* Once no rank is left and all output is sent, sends MSG_DRAINED. Sends it again soon after if the
  * host holds no results, and under --max-restarts when the last child process has gone. Call this

@@ -18,6 +18,7 @@ struct command *command_create(struct requests *list, const struct submission *s
 void command_finish(struct command *command)
 {
     check_clear(&command->check);
+    top_clear(&command->top);
     claims_clear(&command->claims);
     request_finish(&command->request);
     free(command);

@@ -5,6 +5,7 @@
 #include "hnp/commands/check.h"
 #include "hnp/debug/debug_relay.h"
 #include "hnp/debug/stack_dump.h"
+#include "hnp/debug/top.h"
 #include "hnp/run/request.h"
 
 struct command {
@@ -13,6 +14,7 @@ struct command {
     struct claims claims;
     struct check check;
     struct debug_relay debug;
+    struct top top;
 };
 
 struct command *command_create(struct requests *list, const struct submission *submission);

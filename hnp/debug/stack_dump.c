@@ -154,13 +154,6 @@ static void send_libdw(struct stack_dump *dump, struct asked_host *asked)
     }
 }
 
-static int by_rank(const void *one, const void *other)
-{
-    const struct sender *a = one, *b = other;
-
-    return a->job != b->job ? a->job - b->job : a->rank - b->rank;
-}
-
 static bool are_below(const struct ints *indexes, int count)
 {
     for (int i = 0; i < indexes->count; i++)
@@ -177,7 +170,7 @@ static void assign_processes(struct stack_dump *dump, const struct asked_host *a
         const struct stack_process *process = &stacks->processes[i];
         struct rank_stack *rank =
             bsearch(&(struct sender){process->job, process->rank}, dump->ranks,
-                    (size_t)dump->rank_count, sizeof *rank, by_rank);
+                    (size_t)dump->rank_count, sizeof *rank, sender_compare);
         bool is_sound = rank && rank->host == asked->host->name &&
                         are_below(&process->python, stacks->frame_count);
 
@@ -195,7 +188,7 @@ static void gather(struct stack_dump *dump, struct groups *notes)
     const struct registry *registry = dump->asker->list->registry;
 
     if (dump->rank_count)
-        qsort(dump->ranks, (size_t)dump->rank_count, sizeof *dump->ranks, by_rank);
+        qsort(dump->ranks, (size_t)dump->rank_count, sizeof *dump->ranks, sender_compare);
     for (struct asked_host *asked = dump->hosts; asked < dump->hosts + dump->host_count; asked++) {
         if (asked->host == NULL)
             continue;

@@ -51,9 +51,10 @@ int claims_add_named(struct claims *claims, struct registry *registry, const str
         result = check_member(registry, &hosts.items[i], to_remove, err);
     for (int i = 0; result == 0 && i < hosts.count; i++) {
         struct host *host = add(claims, registry, &hosts.items[i])->host;
+        const struct topology *assumed = run_assumed_topology(spec, hosts.items[i].name);
 
-        if (spec->dry_run && spec->topology)
-            host_set_up(host, spec->topology);
+        if (assumed)
+            host_set_up(host, assumed);
         else if (!to_remove)
             registry_connect(host, claims->may_ask);
     }

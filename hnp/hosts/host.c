@@ -86,6 +86,7 @@ void host_free(struct host *host)
     free(host->topology_hash);
     free(host->load);
     free(host->taken_cpus.items);
+    free(host->taken_gpus.items);
     free(host->abandoned.items);
     message_release(&host->network_message);
     free(host);
@@ -217,7 +218,7 @@ void host_take_hello(struct host *host, const struct hello_message *hello)
     host->has_cpu_lock = hello->has_cpu_lock;
 
     host_set_network(host, &hello->network);
-    host_set_taken_cpus(host, hello->taken_cpus ? hello->taken_cpus : "");
+    host_set_taken(host, hello->taken);
     host->login_seconds = host->context->now - host->opened_at;
     host->state = HOST_GREETED;
     set_counted(&host->owes_devices, true, &host->news->without_devices);
@@ -226,13 +227,19 @@ void host_take_hello(struct host *host, const struct hello_message *hello)
     host_pause(host, false);
 }
 
-void host_set_taken_cpus(struct host *host, const char *list)
+static void read_set(struct ints *set, const char *list)
 {
-    struct error ignored; /* a malformed list, such as "", names no CPU */
+    struct error ignored; /* a malformed list, such as "", names nothing */
 
-    host->taken_cpus.count = 0;
-    ranges_parse(list, LIMIT_CPUS, &host->taken_cpus, &ignored);
-    ints_make_set(&host->taken_cpus);
+    set->count = 0;
+    ranges_parse(list ? list : "", LIMIT_CPUS, set, &ignored);
+    ints_make_set(set);
+}
+
+void host_set_taken(struct host *host, struct taken_lists taken)
+{
+    read_set(&host->taken_cpus, taken.cpus);
+    read_set(&host->taken_gpus, taken.gpus);
 }
 
 void host_set_network(struct host *host, const struct host_network *network)
@@ -245,6 +252,8 @@ void host_set_network(struct host *host, const struct host_network *network)
 
 void host_release_cpu_lock(struct host *host)
 {
+    if (call_is_open(&host->devices_call)) /* a job with GPUs is mapped only after the reply */
+        return;
     if (host->has_cpu_lock && host->keepers == 0)
         peer_send(&host->daemon, &(struct message){.type = MSG_HEARTBEAT});
     host->has_cpu_lock = false;
@@ -266,6 +275,7 @@ static void on_devices(void *owner, const struct message *reply)
     devices_clear(&host->devices);
     devices_copy(&host->devices, &reply->devices);
     set_counted(&host->owes_devices, false, &host->news->without_devices);
+    host_note_change(host);
     context_ledger_changed(host->context);
 }
 

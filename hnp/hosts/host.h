@@ -76,6 +76,7 @@ struct host {
     int in_use;             /* living ranks of all runs */
     int *load;              /* ranks counted on each hardware thread */
     struct ints taken_cpus; /* OS indexes of the CPUs that other musters have bound */
+    struct ints taken_gpus; /* indexes of the GPUs that they have */
     bool has_cpu_lock;      /* other daemons wait for its first plan: daemon/taken_cpus.h */
     int claims, keepers;    /* how many; the link is closed when nothing needs it */
     struct ints abandoned;  /* runs whose keeper here timed out, and has yet to end */
@@ -110,7 +111,7 @@ void host_open(struct host *host, const struct link_handler *handler, bool may_a
 void host_take_question(struct host *host, const struct ask_message *question);
 void host_answer(struct host *host, const char *text); /* NULL declines */
 void host_take_hello(struct host *host, const struct hello_message *hello);
-void host_set_taken_cpus(struct host *host, const char *list);
+void host_set_taken(struct host *host, struct taken_lists taken);
 void host_set_network(struct host *host, const struct host_network *network);
 void host_release_cpu_lock(struct host *host); /* once jobs have had a chance to be mapped */
 void host_set_up(struct host *host, const struct topology *topology); /* borrows `topology` */

@@ -17,11 +17,6 @@ void registry_init(struct registry *registry, struct context *context,
     TAILQ_INIT(&registry->news.changed);
 }
 
-static void free_topology(void *topology)
-{
-    topology_free(topology);
-}
-
 void registry_clear(struct registry *registry)
 {
     for (int i = 0; i < registry->count; i++)
@@ -30,7 +25,7 @@ void registry_clear(struct registry *registry)
     table_clear(&registry->by_name, NULL);
     table_clear(&registry->by_machine, NULL);
     table_clear(&registry->topology_asked, NULL);
-    table_clear(&registry->topologies, free_topology);
+    table_clear(&registry->topologies, topology_release);
 }
 
 struct host *registry_find(const struct registry *registry, const char *name)
@@ -203,8 +198,8 @@ static int take_message(void *owner, struct message *message, struct error *err)
     if (message->type == MSG_HELLO && !greeted)
         return take_hello(host, &message->hello, err);
     if (message->type == MSG_HEARTBEAT && greeted) {
-        if (message->heartbeat.taken_cpus)
-            host_set_taken_cpus(host, message->heartbeat.taken_cpus);
+        if (message->heartbeat.taken.cpus)
+            host_set_taken(host, message->heartbeat.taken);
         if (message->heartbeat.network.stack)
             host_set_network(host, &message->heartbeat.network);
         return 0;

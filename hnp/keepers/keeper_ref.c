@@ -128,6 +128,7 @@ static void encode_run_message(struct keeper_set *set, int window, bool is_local
         .tunnel = spec->tunnel,
         .survives = spec->survives,
         .restarts = spec->max_restarts > 0,
+        .reports_usage = spec->reports_usage,
         .collects = run_collects(spec),
         .window = window,
         .work = work,

@@ -45,8 +45,11 @@ static bool return_credit(struct keeper_output *output)
 {
     struct keeper_set *set = output->keeper->set;
     struct stream *stream = &output->stream;
+    const struct hnp_io *io = &set->client->context->io;
 
     if (has_room(set->client, stream->terms.kind)) {
+        if (set->spec->stall_timeout > 0 && stream->unread)
+            set->streams.output_at = io->now(io->owner);
         stream_consume(stream, stream->unread);
         if (stream->wanted && set->streams.reserved[stream->terms.kind] < MOST_RESERVED) {
             count_reserved(output, stream->wanted);

@@ -29,6 +29,7 @@ struct set_streams {
     TAILQ_HEAD(, keeper_output) held_up[FRAME_MESSAGE];
     long reserved[FRAME_MESSAGE]; /* the sum of the keepers' */
     TAILQ_HEAD(, keeper_ref) readers;
+    double output_at; /* under --stall-timeout: when output was last passed on */
 };
 
 void streams_init(struct keeper_set *set); /* also opens the client's streams */

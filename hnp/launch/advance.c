@@ -8,6 +8,7 @@
 #include "hnp/report/display.h"
 #include "hnp/report/network.h"
 #include "hnp/report/status.h"
+#include "hnp/report/usage.h"
 #include "hnp/run/plan.h"
 #include "util/alloc.h"
 #include "util/limits.h"
@@ -199,7 +200,7 @@ static void end_job(struct job *job, struct exchange *exchange)
 
 static bool knows_devices(const struct job *job)
 {
-    return !policy_wants_gpus(&job->spec.request.policy) ||
+    return !request_wants_gpus(&job->spec.request) ||
            registry_await_devices(job->request->list->registry);
 }
 
@@ -271,6 +272,7 @@ bool advance_jobs(struct run *run, struct exchange *exchange, bool *queue_is_ope
     EACH (job, &run->jobs)
         advance_job(job, exchange, queue_is_open);
 
+    display_run(run, false);
     names_expire(&exchange->names, run);
     names_explain_waits(&exchange->names, run);
     if (TAILQ_EMPTY(&run->jobs)) {
@@ -283,6 +285,7 @@ bool advance_jobs(struct run *run, struct exchange *exchange, bool *queue_is_ope
         run_stay_attached(run);
         return false;
     }
+    usage_report(run);
     names_drop_run(&exchange->names, run);
     return true;
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "hnp/launch/readiness.h"
+#include "hnp/report/display.h"
 #include "util/status.h"
 
 /* How long a spawn waits for room: a parent often spawns again the moment it has disconnected from
@@ -110,6 +111,23 @@ static enum outcome take_room(struct job *job, enum outlook outlook, int least, 
     return outcome;
 }
 
+/* `outlook` is the one under which the job has just failed to fit. */
+static void refuse(struct job *job, enum outlook outlook, const struct error *why)
+{
+    struct attempt attempt = {0};
+    struct error ignored;
+
+    if (display_wants_refusals(job))
+        attempt_map(job, outlook, &attempt);
+    if (attempt.pool.count > 0 && attempt.map == NULL &&
+        request_check(&attempt.request, &ignored) == 0) {
+        attempt.map = map_refused(&attempt.request, attempt.pool.items, attempt.pool.count);
+        display_refusal(job, attempt.map);
+    }
+    attempt_free(&attempt);
+    job_refuse(job, STATUS_REFUSED, "%s", why->text);
+}
+
 static bool names_hosts(const struct job *job)
 {
     for (int i = 0; i < job->spec.request.program_count; i++)
@@ -189,7 +207,7 @@ static void place_spawn(struct job *job, bool may_fit)
     if (best_size && (!last_try || forecast(job, OUTLOOK_GRANTED, &ignored)))
         return;
     if (take_room(job, OUTLOOK_GENEROUS, 0, &why) == NO_ROOM)
-        job_refuse(job, STATUS_REFUSED, "%s", why.text);
+        refuse(job, OUTLOOK_GENEROUS, &why);
 }
 
 static void announce_wait(struct job *job, int size)
@@ -245,7 +263,7 @@ static void place_in_turn(struct job *job, bool is_first_try, bool has_turn)
     if (job->run->size == 0)
         job->run->size = size;
     if (size == 0)
-        job_refuse(job, STATUS_REFUSED, "%s", why.text);
+        refuse(job, is_dry ? OUTLOOK_IDLE : OUTLOOK_IDLE | OUTLOOK_REPAIRED, &why);
     else if (outcome == NO_ROOM && (is_new_wait || (job->awaits_repair && !awaited_repair)))
         announce_wait(job, size);
 }
@@ -256,7 +274,7 @@ static void place_directly(struct job *job)
 
     note_try(job, 0);
     if (take_room(job, OUTLOOK_NOW, 0, &why) == NO_ROOM)
-        job_refuse(job, STATUS_REFUSED, "%s", why.text);
+        refuse(job, OUTLOOK_NOW, &why);
 }
 
 /* Every exit frees a slot, and mapping a large job again for each would take all our time. */

@@ -1,4 +1,5 @@
 #include "hnp/launch/pool.h"
+#include "hnp/run/visible_gpus.h"
 #include "util/alloc.h"
 
 #include <stdlib.h>
@@ -135,34 +136,25 @@ static int lend_slots(struct pool_host *item, int bare_names, enum outlook outlo
     return count;
 }
 
-/* An inherited list such as CUDA_VISIBLE_DEVICES applies only on hosts whose ranks would get it:
- * see keeper/run/gpu_variables.h. */
-static void find_devices(struct devices *devices, const struct host *host,
-                         const struct run_spec *spec)
+static bool leaves_out_launcher(const struct map_request *request)
 {
-    const struct devices *described = host->topology->described_devices;
-
-    devices_copy(devices, described ? described : &host->devices);
-    const char *inherited = env_get(&spec->inherited, gpu_vendor_variables(devices->vendor)[0]);
-    bool is_heads_own = env_get(&spec->inherited, "SLURM_JOB_GPUS") ||
-                        env_get(&spec->inherited, "SLURM_STEP_GPUS") ||
-                        (inherited && strchr(inherited, '-'));
-
-    if (!devices->is_narrowed && (host_is_local(host) || !is_heads_own))
-        devices_narrow(devices, &spec->inherited);
-    devices_narrow(devices, &spec->run_env);
+    for (int i = 0; i < request->program_count; i++)
+        if (request->programs[i].policy && request->programs[i].policy->no_local.value)
+            return true;
+    return request->policy.no_local.value;
 }
 
 void pool_init(struct pool *pool, const struct job *job, enum outlook outlook)
 {
     const struct registry *registry = job->request->list->registry;
     CLEANUP_FREE struct candidate *candidates = list_candidates(job, outlook);
+    bool has_no_local = leaves_out_launcher(&job->spec.request);
 
     *pool = (struct pool){
         .items = xcalloc((size_t)registry->count, sizeof *pool->items),
         .hosts = xcalloc((size_t)registry->count, sizeof(struct host *)),
         .lent = xcalloc((size_t)registry->count, sizeof *pool->lent),
-        .devices = policy_wants_gpus(&job->spec.request.policy)
+        .devices = request_wants_gpus(&job->spec.request)
                        ? xcalloc((size_t)registry->count, sizeof *pool->devices)
                        : NULL,
     };
@@ -173,7 +165,7 @@ void pool_init(struct pool *pool, const struct job *job, enum outlook outlook)
             continue;
         pool->hosts[pool->count] = host;
         if (pool->devices)
-            find_devices(&pool->devices[pool->count], host, job->request->spec);
+            visible_gpus_find(&pool->devices[pool->count], host, job->request->spec);
         pool->items[pool->count] = (struct pool_host){
             .name = host->name,
             .aliases = &host->aliases,
@@ -182,8 +174,9 @@ void pool_init(struct pool *pool, const struct job *job, enum outlook outlook)
             .devices = pool->devices ? &pool->devices[pool->count] : NULL,
             .gpu_load = outlook & OUTLOOK_IDLE ? NULL : host->gpu_load,
             .taken_cpus = job->request->spec->dry_run ? NULL : &host->taken_cpus,
+            .taken_gpus = job->request->spec->dry_run ? NULL : &host->taken_gpus,
             .machine = host->machine,
-            .is_launcher = job->spec.request.policy.no_local.value && host_is_here(host),
+            .is_launcher = has_no_local && host_is_here(host),
             .daemon = host->index + 1,
             .daemon_is_new = !host->was_mapped && !host->member,
         };

@@ -145,7 +145,9 @@ static void judge_exit(struct job *job, int rank, const struct rank_message *exi
                     status < STATUS_SIGNAL_BASE + NSIG;
     char what[512];
 
-    if (exit->signal)
+    if (exit->memory_kill)
+        snprintf(what, sizeof what, "%s", exit->memory_kill);
+    else if (exit->signal)
         snprintf(what, sizeof what, "was killed by signal %d (%s)%s%s", exit->signal,
                  strsignal(exit->signal), exit->core ? " and dumped core " : "",
                  exit->core ? exit->core : "");
@@ -187,6 +189,9 @@ void rank_changed(struct job *job, struct exchange *exchange, int rank,
         return;
     }
     job_rank_exited(job, rank, change->signal ? STATUS_SIGNAL_BASE + change->signal : change->code);
+    if (job->request->spec->reports_usage && change->usage.peak_kib)
+        *APPEND(job->run->usage, job->run->usage_count) =
+            (struct usage_record){{job->number, rank}, job_host_of(job, rank), change->usage};
     if (!job->hosts[job->map->ranks[rank].host].failed_to_start)
         judge_exit(job, rank, change, before);
     if (job->ranks[rank].status == 0 && before != RANK_CONNECTED && !job_is_killing(job))

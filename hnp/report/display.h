@@ -9,6 +9,13 @@
 void display_job(struct job *job);
 bool display_more(struct job *job);
 
+/* Shows how far the mapping of a job has come that is about to be refused. */
+bool display_wants_refusals(const struct job *job);
+void display_refusal(struct job *job, const struct map *partial);
+
+/* Saves the picture of the whole run if it has changed: at most once a second, or `at_once`. */
+void display_run(struct run *run, bool at_once);
+
 /* Prints the notes from the hosts' replies to the job's plans, each text only once in a run. */
 void display_notes(const struct job *job);
 

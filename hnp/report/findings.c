@@ -1,5 +1,6 @@
 #include "hnp/report/findings.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 #include "hnp/files/delivery.h"
@@ -8,6 +9,8 @@
 #include "hnp/report/differences.h"
 #include "hnp/report/groups.h"
 #include "hnp/report/network.h"
+#include "hnp/run/visible_gpus.h"
+#include "mapper/policy/merge.h"
 #include "mapper/steps/words.h"
 #include "util/alloc.h"
 #include "util/status.h"
@@ -29,6 +32,58 @@ static void note_problem(struct findings *findings, const struct host *host, con
 {
     group_add(&findings->problems, problem, host->name);
     findings->status = MAX(findings->status, status);
+}
+
+static bool may_run_on(const struct host_list *list, const struct host *host)
+{
+    for (int i = 0; list && i < list->count; i++)
+        if (strcmp(list->entries[i].name, host->name) == 0)
+            return true;
+    return list == NULL;
+}
+
+static int gpus_for_a_rank(const struct map_policy *policy)
+{
+    return MAX(policy->gpus_per_rank.value, policy_wants_gpus(policy));
+}
+
+/* The most GPUs that one rank on the host may want. */
+static int gpus_wanted(const struct map_request *request, const struct host *host)
+{
+    int most = request->program_count ? 0 : gpus_for_a_rank(&request->policy);
+
+    for (int i = 0; i < request->program_count; i++) {
+        struct map_policy policy = program_policy(request, i);
+
+        if (gpus_for_a_rank(&policy) > most &&
+            may_run_on(program_list(request, &request->programs[i]), host))
+            most = gpus_for_a_rank(&policy);
+    }
+    return most;
+}
+
+static void note_gpus(struct findings *findings, const struct host *host,
+                      const struct run_spec *spec)
+{
+    CLEANUP(devices_clear) struct devices devices = {0};
+    struct error problem;
+
+    visible_gpus_find(&devices, host, spec);
+    int usable = devices_usable_gpus(&devices), wanted = gpus_wanted(&spec->request, host);
+
+    if (devices.gpu_count)
+        group_take(&findings->facts, devices_words(&devices), host->name);
+    if (usable >= wanted)
+        return;
+    if (devices.gpu_count == 0)
+        error_set(&problem, "it has no GPU with a loaded driver");
+    else if (usable == 0)
+        error_set(&problem,
+                  "none of its GPUs may be used; check %s, and the access to their device files",
+                  gpu_vendor_variables(devices.vendor)[0]);
+    else
+        error_set(&problem, "a rank needs %d GPUs, and it has only %d to use", wanted, usable);
+    note_problem(findings, host, problem.text, STATUS_FAILED);
 }
 
 static void add_host(struct columns *table, const struct request *request, struct host *host,
@@ -62,10 +117,7 @@ static void add_host(struct columns *table, const struct request *request, struc
         note_problem(findings, host, findings->sources->err.text, STATUS_FAILED);
     else if (findings->sources && delivery_check_host(findings->sources, host, &err) < 0)
         note_problem(findings, host, err.text, STATUS_FAILED);
-    if (host->devices.gpu_count)
-        group_take(&findings->facts, devices_words(&host->devices), host->name);
-    else if (policy_wants_gpus(&request->spec->request.policy))
-        note_problem(findings, host, "it has no GPU with a loaded driver", STATUS_FAILED);
+    note_gpus(findings, host, request->spec);
     for (int i = 0; i < checked->problems.count; i++)
         note_problem(findings, host, checked->problems.items[i], STATUS_FAILED);
     differences_note(&findings->differences, host, false, checked);

@@ -58,12 +58,12 @@ static void print_ranks(FILE *out, const struct job *job)
 static void print_gpus(FILE *out, const struct job *job)
 {
     bool is_listed =
-        policy_wants_gpus(&job->map->policy) && used_host_count(job->map) <= MOST_HOSTS_WITH_PIDS;
+        request_wants_gpus(&job->spec.request) && used_host_count(job->map) <= MOST_HOSTS_WITH_PIDS;
 
     for (int rank = 0; is_listed && rank < job->map->rank_count; rank++) {
         CLEANUP_FREE char *words = gpu_words(&job->map->ranks[rank]);
 
-        if (job->ranks[rank].state != RANK_EXITED)
+        if (job->ranks[rank].state != RANK_EXITED && job->map->ranks[rank].gpus.count)
             fprintf(out, "    %s has %s\n", format_rank(job, rank).text, words);
     }
 }
@@ -122,11 +122,11 @@ static void print_job(FILE *out, const struct job *job, const struct exchange *e
         strv_add(&pending, job->wait.host->name);
     fprintf(out, "  %s %s has waited %.0f s for %s%s\n", job->spawned ? "a spawn of" : "job",
             argv->items[0], seconds,
-            file                                           ? file
-            : job->wait.host && job->phase == JOB_QUEUED   ? "an answer from "
-            : pending.count                                ? "a link to "
-            : policy_wants_gpus(&job->spec.request.policy) ? "free slots and GPUs"
-                                                           : "free slots",
+            file                                         ? file
+            : job->wait.host && job->phase == JOB_QUEUED ? "an answer from "
+            : pending.count                              ? "a link to "
+            : request_wants_gpus(&job->spec.request)     ? "free slots and GPUs"
+                                                         : "free slots",
             format_hosts(&pending).text);
     strv_clear(&pending);
 }

@@ -94,6 +94,23 @@ char *plan_describe(const struct job *job, enum audience audience)
     return json;
 }
 
+/* A keeper treats a plan's ranks alike, so the strictest of their programs decides. */
+static void describe_binding(struct plan_message *plan, const struct map *map,
+                             const struct map_host *host)
+{
+    bool is_any_bound = false, may_unbind = true;
+
+    for (int i = 0; i < host->rank_count; i++) {
+        const struct map_rank *rank = &map->ranks[host->ranks[i]];
+        const struct map_group *group = &map->groups[rank->group];
+
+        plan->must_bind |= group->binding_required;
+        is_any_bound |= rank->binding != NULL;
+        may_unbind &= rank->gpus.count == 0 && (group->binds_if_free || rank->binding == NULL);
+    }
+    plan->if_free = is_any_bound && may_unbind;
+}
+
 /* Free the result with clear_plan(). */
 static struct message make_plan(const struct job *job, int host_index)
 {
@@ -107,8 +124,6 @@ static struct message make_plan(const struct job *job, int host_index)
         .ranks = xcalloc((size_t)host->rank_count, sizeof *plan.ranks),
         .rank_count = host->rank_count,
         .yield = host->yield,
-        .must_bind = job->map->binding_required,
-        .if_free = job->map->binds_if_free && host->unbound == UNBOUND_NOT,
         .tunnel = spec->tunnel ? xstrdup(relay_address(at->host).text) : NULL,
         .torch = spec->torch,
     };
@@ -126,7 +141,8 @@ static struct message make_plan(const struct job *job, int host_index)
                                            .held = job_holds(job, rank)};
     }
     network_choice_variables(&at->network, at->host, spec, &plan.network);
-    visible_gpus_add(&plan, &host->devices, spec);
+    describe_binding(&plan, job->map, host);
+    visible_gpus_add(&plan, job->map, host_index, spec->torch);
     if (spec->max_restarts || spec->torch)
         env_set_number(&plan.variables, "MUSTER_RESTART_COUNT", job->run->restarts);
     if (spec->torch)

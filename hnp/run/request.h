@@ -20,6 +20,8 @@ enum request_kind {
     REQUEST_STACKS,
     REQUEST_STACKS_JSON,
     REQUEST_DEBUG,
+    REQUEST_TOP,
+    REQUEST_TOP_JSON,
     REQUEST_STOP,
 };
 

@@ -29,6 +29,8 @@ void run_finish(struct run *run)
         task_release(&run->sources->task);
     table_clear(&run->networks, NULL);
     probe_schedule_clear(&run->probes);
+    run_map_clear(&run->picture.jobs);
+    free(run->usage);
     request_finish(&run->request);
     free(run);
 }

@@ -9,6 +9,7 @@
 #include "hnp/network/probe_schedule.h"
 #include "hnp/run/failures.h"
 #include "hnp/run/request.h"
+#include "mapper/display/run_map.h"
 
 enum milestone {
     AT_HOSTS_UP,
@@ -16,6 +17,20 @@ enum milestone {
     AT_STARTED,
     AT_EXITED,
     MILESTONE_COUNT,
+};
+
+/* For --report-usage: a rank that has exited. */
+struct usage_record {
+    struct sender who;
+    const struct host *host;
+    struct total_usage used;
+};
+
+/* For --map-svg: the picture of the whole run. */
+struct run_picture {
+    struct run_map jobs;
+    bool is_stale; /* a job has been added since it was last saved */
+    double saved_at;
 };
 
 struct run {
@@ -38,6 +53,10 @@ struct run {
     struct table networks; /* `favoured` for network_choose() */
     struct probe_schedule probes;
     double times[MILESTONE_COUNT];
+    struct run_picture picture;
+    struct usage_record *usage; /* of this attempt */
+    int usage_count;
+    bool is_stalled; /* --stall-timeout has passed, and the stacks are on their way */
 };
 
 struct run *run_create(struct requests *list, struct table *all_jobs,

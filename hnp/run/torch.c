@@ -58,7 +58,6 @@ static void add_rendezvous(const struct job *job, struct strv *variables)
     add(job, variables, "OMPI_MCA_orte_hnp_uri", "0.0;tcp://%s:%d", address, job->ports.jax);
 }
 
-/* Scripts take LOCAL_RANK for the number of their GPU. */
 static void add_own(struct plan_rank *rank)
 {
     struct strv *variables = &rank->variables;
@@ -66,7 +65,7 @@ static void add_own(struct plan_rank *rank)
 
     env_set_number(variables, "RANK", rank->rank);
     env_set_number(variables, "ROLE_RANK", rank->rank);
-    env_set_number(variables, "LOCAL_RANK", gpus ? (int)strtol(gpus, NULL, 10) : rank->local_rank);
+    env_set_number(variables, "LOCAL_RANK", rank->local_rank);
     env_set_number(variables, "JAX_PROCESS_ID", rank->rank);
     if (gpus)
         env_set(variables, "JAX_LOCAL_DEVICE_IDS", gpus);

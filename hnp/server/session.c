@@ -64,8 +64,11 @@ enum request_kind session_kind(const struct options *options)
         [MODE_STACKS] = REQUEST_STACKS,     [MODE_DEBUG] = REQUEST_DEBUG,
         [MODE_START] = REQUEST_START,       [MODE_STOP] = REQUEST_STOP,
         [MODE_ADD_HOST] = REQUEST_ADD_HOST, [MODE_REMOVE_HOST] = REQUEST_REMOVE_HOST,
+        [MODE_TOP] = REQUEST_TOP,
     };
 
+    if (options->json && options->mode == MODE_TOP)
+        return REQUEST_TOP_JSON;
     if (options->json)
         return options->mode == MODE_STATUS ? REQUEST_STATUS_JSON : REQUEST_STACKS_JSON;
     return kinds[options->mode];
@@ -105,10 +108,8 @@ static struct options *parse_submission(const struct submit_message *submit, str
 static struct options *options_for_query(const struct query *query)
 {
     static const enum mode modes[QUERY_KIND_COUNT] = {
-        [QUERY_STATUS] = MODE_STATUS,
-        [QUERY_CANCEL] = MODE_CANCEL,
-        [QUERY_STACKS] = MODE_STACKS,
-        [QUERY_DEBUG] = MODE_DEBUG,
+        [QUERY_STATUS] = MODE_STATUS, [QUERY_CANCEL] = MODE_CANCEL, [QUERY_STACKS] = MODE_STACKS,
+        [QUERY_DEBUG] = MODE_DEBUG,   [QUERY_TOP] = MODE_TOP,
     };
     struct options *options = xcalloc(1, sizeof *options);
 

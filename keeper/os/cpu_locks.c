@@ -10,10 +10,11 @@ enum {
     LIMIT_PIDS = 1 << 22 /* the kernel's */
 };
 
-/* A daemon's CPU n is the byte at this offset plus n. Musters of every version must agree. */
-static off_t range_of(pid_t daemon)
+/* A daemon's CPU n is the byte at this offset plus n, and GPUs follow the CPUs of all daemons.
+ * Musters of every version must agree. */
+static off_t range_of(enum lock_kind kind, pid_t daemon)
 {
-    return (off_t)daemon * LIMIT_CPUS;
+    return ((off_t)kind * LIMIT_PIDS + daemon) * LIMIT_CPUS;
 }
 
 int cpu_locks_open(void)
@@ -21,14 +22,14 @@ int cpu_locks_open(void)
     return open("/proc/version", O_RDONLY | O_CLOEXEC);
 }
 
-void cpu_locks_take(int fd, pid_t daemon, const struct ints *cpus)
+void cpu_locks_take(int fd, enum lock_kind kind, pid_t daemon, const struct ints *cpus)
 {
     for (int i = 0, count; i < cpus->count; i += count) {
         for (count = 1; i + count < cpus->count; count++)
             if (cpus->items[i + count] != cpus->items[i] + count)
                 break;
         struct flock lock = {
-            .l_type = F_RDLCK, .l_start = range_of(daemon) + cpus->items[i], .l_len = count};
+            .l_type = F_RDLCK, .l_start = range_of(kind, daemon) + cpus->items[i], .l_len = count};
         fcntl(fd, F_OFD_SETLK, &lock);
     }
 }
@@ -48,9 +49,9 @@ static void find_locks(int fd, off_t start, off_t end, struct ints *cpus)
     }
 }
 
-void cpu_locks_of_others(int fd, pid_t daemon, struct ints *cpus)
+void cpu_locks_of_others(int fd, enum lock_kind kind, pid_t daemon, struct ints *cpus)
 {
-    find_locks(fd, 0, range_of(daemon), cpus);
-    find_locks(fd, range_of(daemon + 1), range_of(LIMIT_PIDS), cpus);
+    find_locks(fd, range_of(kind, 0), range_of(kind, daemon), cpus);
+    find_locks(fd, range_of(kind, daemon + 1), range_of(kind, LIMIT_PIDS), cpus);
     ints_make_set(cpus);
 }

@@ -1,4 +1,5 @@
-/* Records which CPUs the ranks of every muster on this host are bound to, across all users.
+/* Records which CPUs the ranks of every muster on this host are bound to, and which GPUs they
+ * have, across all users.
  *
  * The record is a set of byte-range read locks on /proc/version. So every user can take part,
  * nothing is written, and the kernel drops the locks of a killed process. Each daemon has its own
@@ -11,14 +12,19 @@
 
 #include "util/ranges.h"
 
+enum lock_kind {
+    LOCK_CPUS, /* by OS index */
+    LOCK_GPUS, /* by index among the host's GPUs */
+};
+
 /* Returns a descriptor for the calls below, or -1. Closing it releases the locks taken through
  * it. */
 int cpu_locks_open(void);
 
-/* Marks CPUs as taken by ranks of `daemon`, whether or not others have them too. */
-void cpu_locks_take(int fd, pid_t daemon, const struct ints *cpus);
+/* Marks CPUs or GPUs as taken by ranks of `daemon`, whether or not others have them too. */
+void cpu_locks_take(int fd, enum lock_kind kind, pid_t daemon, const struct ints *cpus);
 
 /* Fills the empty `cpus` with those that the ranks of other daemons have taken, ascending. */
-void cpu_locks_of_others(int fd, pid_t daemon, struct ints *cpus);
+void cpu_locks_of_others(int fd, enum lock_kind kind, pid_t daemon, struct ints *cpus);
 
 #endif

@@ -69,11 +69,41 @@ static bool read_process(pid_t pid, struct process *process)
 {
     struct kernel_text stat = file_read_kernel("/proc/%d/stat", pid);
     const char *rest = strrchr(stat.text, ')'); /* the name may hold any character */
+    unsigned long system, children, children_system;
 
     process->pid = pid;
-    return rest &&
-           sscanf(rest, ") %*c %d %d %d %*d %*d %u %*u %*u %*u %*u %lu", &process->parent,
-                  &process->group, &process->session, &process->flags, &process->ticks) == 5;
+    if (rest == NULL ||
+        sscanf(
+            rest,
+            ") %c %d %d %d %*d %*d %u %*u %*u %*u %*u %lu %lu %lu %lu %*d %*d %d %*d %*u %*u %ld",
+            &process->state, &process->parent, &process->group, &process->session, &process->flags,
+            &process->ticks, &system, &children, &children_system, &process->threads,
+            &process->resident_pages) != 11)
+        return false;
+    process->all_ticks = process->ticks + system + children + children_system;
+    return true;
+}
+
+void process_threads(pid_t pid, struct ints *threads)
+{
+    char path[32];
+
+    snprintf(path, sizeof path, "/proc/%d/task", pid);
+    DIR *tasks = opendir(path);
+
+    for (struct dirent *entry; tasks && (entry = readdir(tasks));)
+        if (entry->d_name[0] != '.')
+            *APPEND(threads->items, threads->count) = (int)strtol(entry->d_name, NULL, 10);
+    if (tasks)
+        closedir(tasks);
+}
+
+bool thread_is_running(pid_t pid, pid_t thread)
+{
+    struct kernel_text stat = file_read_kernel("/proc/%d/task/%d/stat", pid, thread);
+    const char *rest = strrchr(stat.text, ')');
+
+    return rest && starts_with(rest, ") R");
 }
 
 bool process_is_exiting(pid_t pid)

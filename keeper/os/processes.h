@@ -12,8 +12,12 @@
 
 struct process {
     pid_t pid, parent, group, session;
-    unsigned flags;      /* the PF_ flags of /proc/PID/stat */
-    unsigned long ticks; /* of CPU time in user mode */
+    unsigned flags;          /* the PF_ flags of /proc/PID/stat */
+    unsigned long ticks;     /* of CPU time in user mode */
+    unsigned long all_ticks; /* in any mode, with those of the children that it has reaped */
+    long resident_pages;
+    int threads;
+    char state; /* of its main thread: R, S, T and so on */
 };
 
 /* Whether the process has begun to exit, or is a zombie. */
@@ -29,6 +33,9 @@ char *process_program(pid_t pid); /* for the caller to free; NULL if it cannot b
  * middle of an exec shows none. */
 void process_variables(pid_t pid, struct strv *env);
 void process_children(pid_t pid, struct ints *children);
+
+void process_threads(pid_t pid, struct ints *threads); /* appends their ids */
+bool thread_is_running(pid_t pid, pid_t thread);       /* or is waiting for a CPU */
 
 bool processes_any_child(void);
 

@@ -1,6 +1,7 @@
 /* PMI-1 on the wire: a line of key=value words for each request and each reply. A spawn alone takes
  * a block of lines for each program. */
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "keeper/pmi/dialect.h"
@@ -135,6 +136,30 @@ static enum pmi_step split_line(struct pmi_engine *engine, const char *line)
     return PMI_REQUESTED;
 }
 
+static bool has_name(const char *field, const char *const *stems, int count)
+{
+    for (int i = 0; i < count; i++) {
+        const char *rest = starts_with(field, stems[i]) ? field + strlen(stems[i]) : "";
+
+        if (rest[strspn(rest, "0123456789")] == '=')
+            return true;
+    }
+    return false;
+}
+
+/* A newline in an argument or an info value is sent as it is. So a line that follows one of those,
+ * and is none of a spawn's fields, is more of that value. */
+static bool continues_value(const struct strv *fields, const char *line)
+{
+    static const char *const stems[] = {
+        "arg",   "info_val_",  "info_key_",   "info_num",    "argcnt",    "nprocs",     "execname",
+        "thrid", "preput_num", "preput_key_", "preput_val_", "totspawns", "spawnssofar"};
+    const char *last = fields->items[fields->count - 1];
+
+    return has_name(last, stems, 2) && strlen(last) < LIMIT_PMI_LINE &&
+           !has_name(line, stems, COUNT_OF(stems));
+}
+
 static enum pmi_step take_line(struct pmi_engine *engine, const char *line)
 {
     if (!engine->in_block && strcmp(line, "mcmd=spawn") != 0) {
@@ -148,6 +173,13 @@ static enum pmi_step take_line(struct pmi_engine *engine, const char *line)
     if (strcmp(line, "endcmd") == 0) {
         engine->in_block = false;
         return PMI_REQUESTED;
+    }
+    if (engine->in_block && continues_value(&engine->fields, line)) {
+        char **last = &engine->fields.items[engine->fields.count - 1], *start = *last;
+
+        *last = xasprintf("%s\n%s", start, line);
+        free(start);
+        return PMI_SERVED;
     }
     if (strchr(line, '=') == NULL)
         return pmi_refuse(engine, "a line of a spawn that is not key=value", line);

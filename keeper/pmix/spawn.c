@@ -9,11 +9,21 @@
 static const struct {
     const char *pmix, *mpi;
 } key_names[] = {
-    {PMIX_HOST, "host"},         {PMIX_ADD_HOST, "add-host"},
-    {PMIX_HOSTFILE, "hostfile"}, {PMIX_ADD_HOSTFILE, "add-hostfile"},
-    {PMIX_WDIR, "wdir"},         {PMIX_MAPBY, "map_by"},
-    {PMIX_RANKBY, "rank_by"},    {PMIX_BINDTO, "bind_to"},
-    {PMIX_PPR, "ppr"},           {"pmix.nonpmi", "ompi_non_mpi"},
+    {PMIX_HOST, "host"},
+    {PMIX_ADD_HOST, "add-host"},
+    {PMIX_HOSTFILE, "hostfile"},
+    {PMIX_ADD_HOSTFILE, "add-hostfile"},
+    {PMIX_WDIR, "wdir"},
+    {PMIX_MAPBY, "map_by"},
+    {PMIX_RANKBY, "rank_by"},
+    {PMIX_BINDTO, "bind_to"},
+    {PMIX_PPR, "ppr"},
+    {"pmix.nonpmi", "ompi_non_mpi"},
+    {PMIX_PREFIX, "ompi_prefix"},
+    {"pmix.mapper", "mapper"},
+    {PMIX_DISPLAY_MAP, "display_map"},
+    {PMIX_PRELOAD_BIN, "ompi_preload_binary"},
+    {PMIX_PRELOAD_FILES, "ompi_preload_files"},
 };
 
 /* NULL for a key of PMIx's that MPI has no name for. */

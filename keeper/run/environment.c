@@ -257,8 +257,11 @@ static void add_open_mpi(struct strv *env, struct local_job *job)
 void environment_add_job(struct strv *env, struct local_job *job, int program,
                          const char *directory)
 {
+    const struct plan_rank *first = job->plan->ranks;
     CLEANUP(strv_clear) struct strv own = {0};
 
+    while (first->program != program)
+        first++;
     env_set_number(env, "MUSTER_SIZE", job->spec->size);
     env_set_number(env, "MUSTER_LOCAL_SIZE", job->rank_count);
     if (offers_pmi(job->run->spec->offer))
@@ -270,9 +273,9 @@ void environment_add_job(struct strv *env, struct local_job *job, int program,
 
     env_overlay(env, &job->plan->variables);
     local_job_set_defaults(job, env, &job->plan->defaults);
-    if (job->plan->gpu_names.count)
-        gpu_variables_add_job(env, job->plan);
-    environment_of_rank(&own, job, &job->plan->ranks[0]);
+    if (first->gpus.count)
+        gpu_variables_clear(env, job->plan->gpu_vendor);
+    environment_of_rank(&own, job, first);
     for (int i = 0; i < own.count; i++) {
         own.items[i][strcspn(own.items[i], "=")] = '\0';
         env_unset(env, own.items[i]);

@@ -32,16 +32,9 @@ void gpu_variables_restore(struct strv *env, const struct strv *own, const struc
     }
 }
 
-void gpu_variables_add_job(struct strv *env, const struct plan_message *plan)
+void gpu_variables_clear(struct strv *env, enum gpu_vendor vendor)
 {
-    for (const char *const *name = gpu_vendor_variables(plan->gpu_vendor); *name; name++)
+    for (const char *const *name = gpu_vendor_variables(vendor); *name; name++)
         env_unset(env, *name);
     env_unset(env, "GPU_DEVICE_ORDINAL");
-    if (plan->gpu_vendor == VENDOR_NVIDIA &&
-        !starts_with(plan->gpu_names.items[plan->ranks[0].gpus.items[0]], "GPU-"))
-        env_set(env, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
-    if (plan->gpu_vendor == VENDOR_INTEL) {
-        env_set(env, "ZE_FLAT_DEVICE_HIERARCHY", "COMPOSITE");
-        env_set(env, "ZE_ENABLE_PCI_ID_DEVICE_ORDER", "1");
-    }
 }

@@ -11,7 +11,7 @@
 void gpu_variables_restore(struct strv *env, const struct strv *own, const struct strv *sent,
                            bool is_local);
 
-/* Sets the variables common to all ranks of a plan with GPUs. Each rank's own are in the plan. */
-void gpu_variables_add_job(struct strv *env, const struct plan_message *plan);
+/* For a program with GPUs: unsets what would choose again among those that a rank is shown. */
+void gpu_variables_clear(struct strv *env, enum gpu_vendor vendor);
 
 #endif

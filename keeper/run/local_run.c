@@ -106,7 +106,7 @@ static bool gpus_fit(const struct plan_message *plan, const struct plan_rank *ra
     for (int i = 0; i < rank->gpus.count; i++)
         if (rank->gpus.items[i] >= plan->gpu_names.count)
             return false;
-    return (rank->gpus.count > 0) == (plan->gpu_names.count > 0);
+    return true;
 }
 
 static bool plan_fits(const struct plan_message *plan, const struct job_message *spec)
@@ -285,6 +285,7 @@ void local_rank_started(struct local_rank *rank, pid_t pid)
 {
     rank->is_held = rank->plan->held;
     rank->pid = pid;
+    rank->meter.started_at = rank->meter.looked_at = clock_seconds();
     rank->state = RANK_STARTED;
     table_put(&rank->job->run->living, key_of(pid).text, rank);
 }
@@ -351,14 +352,15 @@ const char *local_rank_directory(const struct local_rank *rank)
     return program < directories->count ? directories->items[program] : ".";
 }
 
-void local_rank_exited(struct local_rank *rank, int wait_status)
+void local_rank_exited(struct local_rank *rank, int wait_status, const char *memory_kill)
 {
     CLEANUP_FREE char *core =
         WCOREDUMP(wait_status) ? core_file_describe(rank->pid, local_rank_directory(rank)) : NULL;
 
     rank->job->unfinished--;
     send_state(rank, (struct rank_message){RANK_EXITED, WEXITSTATUS(wait_status),
-                                           WTERMSIG(wait_status), .core = core});
+                                           WTERMSIG(wait_status), .core = core,
+                                           .memory_kill = memory_kill, .usage = rank->meter.total});
 }
 
 void local_rank_note_pmix(struct local_rank *rank, bool has_finalized)
@@ -372,9 +374,9 @@ struct local_rank *local_run_reap(struct local_run *run, pid_t pid)
     return table_remove(&run->living, key_of(pid).text);
 }
 
-bool local_run_has_rank(const struct local_run *run, pid_t pid)
+struct local_rank *local_run_rank(const struct local_run *run, pid_t pid)
 {
-    return table_get(&run->living, key_of(pid).text) != NULL;
+    return table_get(&run->living, key_of(pid).text);
 }
 
 bool local_job_has_peers(const struct local_job *job)

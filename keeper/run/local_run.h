@@ -33,6 +33,15 @@ struct local_run {
     struct table living; /* ranks, by pid */
 };
 
+/* What keeper/debug/usage.c has seen of a rank. It changes this struct itself. */
+struct rank_meter {
+    double started_at, looked_at;
+    unsigned long ticks; /* of CPU time, at the last look */
+    int running;         /* threads that were running or ready to, at the last look */
+    int looks, crowded_looks;
+    struct total_usage total; /* zeroed without --report-usage */
+};
+
 struct local_rank {
     struct local_job *job;
     const struct plan_rank *plan;
@@ -42,6 +51,7 @@ struct local_rank {
     bool has_finalized; /* as libpmix sees it, which may be later than its state says */
     bool is_held;       /* stopped at its start, for a debugger */
     bool killed;        /* it was still running when its job was killed */
+    struct rank_meter meter;
 };
 
 struct local_job {
@@ -95,7 +105,7 @@ bool local_job_has_peers(const struct local_job *job);
  * singleton is an error. */
 bool local_job_expects_connections(const struct local_job *job);
 
-bool local_run_has_rank(const struct local_run *run, pid_t pid);
+struct local_rank *local_run_rank(const struct local_run *run, pid_t pid); /* living; or NULL */
 
 /* Removes the pid from `living` and returns its rank, or NULL for a child that is not a rank. */
 struct local_rank *local_run_reap(struct local_run *run, pid_t pid);
@@ -132,7 +142,7 @@ void local_rank_abort(struct local_rank *rank, const char *why);
 
 /* Where the rank was started; "." while its job is still starting. */
 const char *local_rank_directory(const struct local_rank *rank);
-void local_rank_exited(struct local_rank *rank, int wait_status);
+void local_rank_exited(struct local_rank *rank, int wait_status, const char *memory_kill);
 void local_rank_note_pmix(struct local_rank *rank, bool has_finalized); /* at each of its upcalls */
 void local_rank_send(const struct local_rank *rank, struct message message);
 struct sender local_rank_sender(const struct local_rank *rank);

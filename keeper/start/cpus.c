@@ -23,12 +23,20 @@ static void list_cpus(const struct plan_message *plan, struct ints *cpus)
     ints_make_set(cpus);
 }
 
+static void list_gpus(const struct plan_message *plan, struct ints *gpus)
+{
+    for (int i = 0; i < plan->rank_count; i++)
+        for (int j = 0; j < plan->ranks[i].gpus.count; j++)
+            *APPEND(gpus->items, gpus->count) = plan->ranks[i].gpus.items[j];
+    ints_make_set(gpus);
+}
+
 static bool others_have_any(int fd, const struct ints *cpus)
 {
     CLEANUP(ints_clear) struct ints taken = {0};
     bool any = false;
 
-    cpu_locks_of_others(fd, getppid(), &taken);
+    cpu_locks_of_others(fd, LOCK_CPUS, getppid(), &taken);
     for (int i = 0; i < cpus->count && !any; i++)
         any = ints_set_has(&taken, cpus->items[i]);
     return any;
@@ -36,12 +44,14 @@ static bool others_have_any(int fd, const struct ints *cpus)
 
 int cpus_take(struct local_job *job)
 {
-    CLEANUP(ints_clear) struct ints cpus = {0};
+    CLEANUP(ints_clear) struct ints cpus = {0}, gpus = {0};
 
     list_cpus(job->plan, &cpus);
-    int fd = cpus.count ? cpu_locks_open() : -1;
+    list_gpus(job->plan, &gpus);
+    int fd = cpus.count || gpus.count ? cpu_locks_open() : -1;
     /* Taking before looking, so that of two keepers at least one sees the other. */
-    cpu_locks_take(fd, getppid(), &cpus);
+    cpu_locks_take(fd, LOCK_CPUS, getppid(), &cpus);
+    cpu_locks_take(fd, LOCK_GPUS, getppid(), &gpus);
     if (fd >= 0 && job->plan->if_free && others_have_any(fd, &cpus)) {
         local_job_unbind(job);
         close(fd);

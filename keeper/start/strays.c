@@ -108,7 +108,7 @@ static struct local_rank *search(const struct local_run *run, int number,
     if (awaited && !has_connected)
         process_children(getpid(), &children);
     for (int i = 0; i < children.count; i++)
-        if (!local_run_has_rank(run, children.items[i]))
+        if (!local_run_rank(run, children.items[i]))
             add_strays(children.items[i], found);
     return awaited;
 }

@@ -31,7 +31,7 @@ static void print_count(FILE *out, const char *name, const struct map_setting *s
 
 static void print_oversubscription(FILE *out, const struct map *map)
 {
-    const struct map_setting *setting = &map->policy.oversubscribe;
+    const struct map_setting *setting = &map->groups[0].policy.oversubscribe;
     const char *why = NULL;
 
     for (int i = 0; i < map->host_count; i++)
@@ -42,55 +42,123 @@ static void print_oversubscription(FILE *out, const struct map *map)
                   setting, why ? why : "the hosts' slots are the limit");
 }
 
-static void print_policy(FILE *out, const struct map *map)
+static void print_threads(FILE *out, const struct map_group *group)
 {
-    const struct map_policy *policy = &map->policy;
-    bool threads = map->cpu_unit == LEVEL_HWTHREAD;
+    const struct map_setting *option = &group->policy.threads_per_rank;
+    const char *winner = group->policy.cpus_per_rank.value ? group->policy.cpus_per_rank.origin.text
+                         : is_stated(&group->policy.binding.origin)
+                             ? group->policy.binding.origin.text
+                             : group->policy.mapping.origin.text;
 
-    print_choice(out, "ranks", xasprintf("%d", map->rank_count), &(struct origin){"-n"},
-                 map->why_count);
+    if (group->threads < 2 && option->value == 0)
+        return;
+    fprintf(out, "  %-17s %-12d from %s", "threads per rank", group->threads,
+            option->value ? option->origin.text : "OMP_NUM_THREADS");
+    if (!group->binds_threads)
+        fprintf(out, ", but %s decides the binding", winner);
+    fputc('\n', out);
+}
+
+static void print_policy(FILE *out, const struct map_group *group)
+{
+    const struct map_policy *policy = &group->policy;
+    bool threads = group->cpu_unit == LEVEL_HWTHREAD;
+
     print_choice(out, "mapping", mapping_words(&policy->mapping), &policy->mapping.origin,
-                 map->why_mapping);
+                 group->why_mapping);
     print_choice(out, "ranking", ranking_words(&policy->ranking), &policy->ranking.origin,
-                 map->why_ranking);
-    print_choice(out, "binding", binding_words(map), &policy->binding.origin, map->why_binding);
+                 group->why_ranking);
+    print_choice(out, "binding", binding_words(group), &policy->binding.origin, group->why_binding);
     if (threads == (policy->hwthread_cpus.value != 0))
-        print_setting(out, "a CPU is", level_name(map->cpu_unit), &policy->hwthread_cpus,
+        print_setting(out, "a CPU is", level_name(group->cpu_unit), &policy->hwthread_cpus,
                       "a core's hardware threads go together");
     else
-        print_choice(out, "a CPU is", xstrdup(level_name(map->cpu_unit)), NULL,
+        print_choice(out, "a CPU is", xstrdup(level_name(group->cpu_unit)), NULL,
                      "it follows the mapping or binding");
     print_count(out, "CPUs per rank", &policy->cpus_per_rank);
+    print_threads(out, group);
     print_count(out, "GPUs per rank", &policy->gpus_per_rank);
     print_count(out, "ranks per turn", &policy->per_host);
     print_setting(out, "this host", "left out", &policy->no_local, NULL);
-    print_oversubscription(out, map);
 }
 
-static void print_unbound(FILE *out, const struct map *map, const struct map_host *host)
+static void print_origin(FILE *out, const struct map_view *view)
 {
-    int ranks = host->slots_in_use + host->rank_count;
-    int cpus = usable_cpus(host->topology, map->cpu_unit == LEVEL_HWTHREAD);
-    const char *level = level_name(map->policy.binding.level);
+    const struct map *map = view->map;
+    struct origin count = {"-n"};
 
-    switch (host->unbound) {
-    case UNBOUND_NOT:
-        break;
-    case UNBOUND_ASKED:
-        fprintf(out, "    unbound: %s says none\n", map->policy.binding.origin.text);
-        break;
-    case UNBOUND_OVER_SLOTS:
-        fprintf(out, "    unbound: more ranks (%d) than slots (%d)\n", ranks, host->slots);
-        break;
-    case UNBOUND_OVER_CPUS:
-        fprintf(out, "    unbound: more ranks (%d) than CPUs (%d)\n", ranks, cpus);
-        break;
-    case UNBOUND_NO_FREE_CPU:
-        fprintf(out, "    unbound: a binding to %s would make two ranks share a CPU\n", level);
-        break;
-    case UNBOUND_NO_LEVEL:
-        fprintf(out, "    unbound: it has no %s to bind to\n", level);
-        break;
+    if (view->parent) {
+        fprintf(out, "  %-17s %s\n", "spawned by", view->parent);
+        set_origin(&count,
+                   view->is_soft ? "info key soft: the most that fit" : "the spawn's maxprocs");
+    }
+    for (int i = 0; i < view->programs.count; i++)
+        fprintf(out, "  %-17s %-12s with %s%s\n", "program", view->programs.items[i],
+                view->keys.items[i][0] ? "the info keys " : "no info key for its place",
+                view->keys.items[i]);
+    if (map->wanted_count > 0)
+        print_choice(out, "ranks", xasprintf("%d", map->wanted_count), &count, map->why_count);
+}
+
+static void print_heading(FILE *out, const struct map_view *view)
+{
+    const struct map *map = view->map;
+    CLEANUP_FREE char *title = job_words(map, view->job);
+
+    fprintf(out, "%s\n", title);
+    print_origin(out, view);
+    if (map->group_count > 1)
+        print_oversubscription(out, map);
+    for (int i = 0; i < map->group_count; i++) {
+        CLEANUP_FREE char *programs = group_words(&map->groups[i]);
+
+        if (map->group_count > 1)
+            fprintf(out, " for %s:\n", programs);
+        print_policy(out, &map->groups[i]);
+    }
+    if (map->group_count == 1)
+        print_oversubscription(out, map);
+}
+
+static void print_unbound(FILE *out, const struct map *map, const struct map_rank *rank)
+{
+    const struct map_host *host = &map->hosts[rank->host];
+    const struct map_group *group = &map->groups[rank->group];
+    const struct binding *binding = &group->policy.binding;
+    CLEANUP_FREE char *programs = group_words(group);
+    int ranks = host->slots_in_use + host->rank_count;
+    int cpus = usable_cpus(host->topology, host->cpu_unit == LEVEL_HWTHREAD);
+
+    fprintf(out, "    %s%sunbound: ", map->group_count > 1 ? programs : "",
+            map->group_count > 1 ? " " : "");
+    if (rank->unbound == UNBOUND_ASKED)
+        fprintf(out, "%s says none\n", binding->origin.text);
+    else if (rank->unbound == UNBOUND_OVER_SLOTS)
+        fprintf(out, "more ranks (%d) than slots (%d)\n", ranks, host->slots);
+    else if (rank->unbound == UNBOUND_OVER_CPUS)
+        fprintf(out, "more ranks (%d) than CPUs (%d)\n", ranks, cpus);
+    else if (rank->unbound == UNBOUND_NO_LEVEL)
+        fprintf(out, "it has no %s to bind to\n", level_name(binding->level));
+    else if (rank->unbound == UNBOUND_NO_SET)
+        fputs("the list gives some ranks no CPUs\n", out);
+    else if (group->binds_threads)
+        fprintf(out, "%d threads a rank do not fit on the free CPUs (it has %d)\n", group->threads,
+                cpus);
+    else
+        fprintf(out, "a binding to %s would make two ranks share a CPU\n",
+                level_name(binding->level));
+}
+
+/* Gives one reason for each group. */
+static void print_unbound_groups(FILE *out, const struct map *map, const struct map_host *host)
+{
+    for (int i = 0, told = -1; i < host->rank_count; i++) {
+        const struct map_rank *rank = &map->ranks[host->ranks[i]];
+
+        if (rank->unbound != UNBOUND_NOT && rank->group != told) {
+            print_unbound(out, map, rank);
+            told = rank->group;
+        }
     }
 }
 
@@ -101,8 +169,13 @@ static void print_gpus(FILE *out, const struct map *map, const struct map_host *
     fprintf(out, "    %s; %d %s free\n", words, host->free_gpus,
             host->free_gpus == 1 ? "was" : "were");
     free(words);
+    if (host->taken_gpus)
+        fprintf(out, "    other runs hold gpus %s\n", host->taken_gpus);
     for (int i = 0; i < host->rank_count; i++) {
         const struct map_rank *rank = &map->ranks[host->ranks[i]];
+
+        if (rank->gpus.count == 0)
+            continue;
         const struct device *gpu = &host->devices.gpus[rank->gpus.items[0]];
 
         words = gpu_words(rank);
@@ -125,21 +198,20 @@ static void print_host(FILE *out, const struct map *map, const struct map_host *
         print_gpus(out, map, host);
     if (host->rank_count > 0 && host->taken_cpus)
         fprintf(out, "    other runs are bound to cpus %s\n", host->taken_cpus);
-    if (host->rank_count > 0)
-        print_unbound(out, map, host);
+    print_unbound_groups(out, map, host);
     if (host->rank_count > 0 && host->yield)
         fprintf(out, "    its ranks are told to yield when idle, as they outnumber its %s\n",
-                host->oversubscribed && !host->counted.wraps ? "slots" : "CPUs");
+                host->slots_in_use + host->rank_count > host->slots && !host->counted.wraps
+                    ? "slots"
+                    : "CPUs");
 }
 
-bool display_explain(FILE *out, const struct map *map, int job, int part)
+bool display_explain(FILE *out, const struct map_view *view, int part)
 {
-    if (part == 0) {
-        CLEANUP_FREE char *title = job_words(map, job);
+    const struct map *map = view->map;
 
-        fprintf(out, "%s\n", title);
-        print_policy(out, map);
-    }
+    if (part == 0)
+        print_heading(out, view);
     if (map->hosts[part].selected)
         print_host(out, map, &map->hosts[part]);
     return part + 1 < map->host_count;

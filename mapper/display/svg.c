@@ -1,10 +1,13 @@
 /* --map-svg: a card for each group of hosts. It shows packages and cores, and under the cores a bar
- * for each binding, labelled with its ranks. Hosts that would look alike share one card. */
+ * for each binding, labelled with its ranks. Hosts that would look alike share one card.
+ * A whole run is drawn like one job whose programs are the run's jobs. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "mapper/display/display.h"
+#include "mapper/display/picture.h"
+#include "mapper/display/run_map.h"
 #include "mapper/policy/objects.h"
 #include "mapper/steps/words.h"
 #include "util/alloc.h"
@@ -20,6 +23,7 @@ enum {
     CORE_HEIGHT = 22,
     LANE = 24, /* a bar and the gap above it */
     GAP = 3,
+    STRIP = 18, /* a NUMA domain or cache above its cores, and the gap below it */
     LETTER = 7, /* the greatest width of a letter in a bar's label */
     SHORT_LIST = 11,
     TITLE_LETTERS = 56,
@@ -28,6 +32,12 @@ enum {
 
 static const char *const program_colours[] = {"#9ecbff", "#ffc98b", "#a7e3b0",
                                               "#e3c2ff", "#ffb3b8", "#f2e589"};
+
+struct drawing {
+    const struct map *map;
+    unsigned levels;           /* the NUMA domains and caches to show: see named_levels() */
+    const struct run_map *run; /* NULL for one job */
+};
 
 /* Hosts that look alike. The first is drawn. */
 struct host_group {
@@ -39,6 +49,7 @@ struct host_group {
 struct bar {
     const struct cpu_set *set; /* NULL for the unbound */
     int program;
+    int job; /* 0 unless the run is drawn */
     int lane;
     struct ints ranks;
 };
@@ -46,26 +57,13 @@ struct bar {
 struct card {
     FILE *out;
     const struct topology *topology;
+    const struct ints *held;
+    unsigned levels; /* those of the drawing that the host has */
     struct bar *bars;
     int bar_count;
     int lane_count;
     int core_width;
 };
-
-/* Prints text as XML content, cut to `most` letters. Bytes outside ASCII, which only a file's name
- * can bring and which need not be UTF-8, come out as '?'. */
-static void print_escaped(FILE *out, const char *text, size_t most)
-{
-    size_t size = strlen(text);
-
-    for (size_t i = 0; i < (size > most ? most - 1 : size); i++) {
-        if (strchr("<>&", text[i]))
-            fprintf(out, "&#%d;", text[i]);
-        else
-            fputc(text[i] >= ' ' && text[i] <= '~' ? text[i] : '?', out);
-    }
-    fputs(size > most ? "&#8230;" : "", out);
-}
 
 /* Frees `text`. */
 static void draw_text(FILE *out, const char *class, int x, int y, char *text)
@@ -82,14 +80,22 @@ static void draw_box(FILE *out, const char *class, int x, int y, int width, int 
             class, x, y, width, height);
 }
 
+/* The first `count` of the bar's ranks: "0-3", or in the picture of a run "2:0-3" for job 2. */
+static char *list_ranks(const struct bar *bar, int count)
+{
+    CLEANUP_FREE char *list = ranges_format(bar->ranks.items, count);
+
+    return bar->job ? xasprintf("%d:%s", bar->job, list) : xstrdup(list);
+}
+
 static void draw_bar(FILE *out, const struct bar *bar, int x, int y, int width)
 {
-    CLEANUP_FREE char *all = ranges_format(bar->ranks.items, bar->ranks.count);
+    CLEANUP_FREE char *all = list_ranks(bar, bar->ranks.count), *first = list_ranks(bar, 1);
     size_t most = (size_t)(bar->set ? width / LETTER : LINE_LETTERS - 30);
     /* Whole numbers only: a list that does not fit is cut to its first. The tooltip has all. */
-    CLEANUP_FREE char *label = strlen(all) <= most ? xstrdup(all)
-                                                   : xasprintf("%d%s", bar->ranks.items[0],
-                                                               bar->ranks.count > 1 ? ",..." : "");
+    CLEANUP_FREE char *label = strlen(all) <= most
+                                   ? xstrdup(all)
+                                   : xasprintf("%s%s", first, bar->ranks.count > 1 ? ",..." : "");
 
     fprintf(out, "<g><title>rank%s %s: %s%s</title>\n", plural(bar->ranks.count), all,
             bar->set ? "cpus " : "unbound", bar->set ? bar->set->cpus : "");
@@ -111,15 +117,52 @@ static int thread_edge(const struct card *card, struct span cores, int thread, i
            (thread - threads.first + side) * card->core_width / threads.count;
 }
 
+/* Draws the objects of a level above a row of cores. */
+static void draw_strip(const struct card *card, enum level level, struct span cores, int x, int y)
+{
+    const struct topology *topology = card->topology;
+    int first = topology->objects[LEVEL_CORE][cores.first].first;
+    int end = span_end(topology->objects[LEVEL_CORE][span_end(cores) - 1]);
+    struct span objects = objects_within(topology, level, (struct span){first, end - first});
+
+    for (int i = objects.first; i < span_end(objects); i++) {
+        struct span threads = topology->objects[level][i];
+        int left = thread_edge(card, cores, MAX(first, threads.first), 0);
+        int width = thread_edge(card, cores, MIN(end, span_end(threads)) - 1, 1) - left - GAP;
+
+        draw_box(card->out, "domain", x + left, y, width, STRIP - GAP);
+        draw_text(card->out, "number", x + left + width / 2, y + 11,
+                  level == LEVEL_NUMA ? xasprintf("numa %d", i)
+                                      : xasprintf("L%d #%d", level - LEVEL_CORE, i));
+    }
+}
+
+static bool is_held(const struct card *card, int core)
+{
+    struct span threads = card->topology->objects[LEVEL_CORE][core];
+    bool any = false;
+
+    for (int thread = threads.first; thread < span_end(threads); thread++)
+        any |= ints_set_has(card->held, thread);
+    return any;
+}
+
 static void draw_row(const struct card *card, struct span cores, int x, int y)
 {
     const struct span *objects = card->topology->objects[LEVEL_CORE];
     int first = objects[cores.first].first, end = span_end(objects[span_end(cores) - 1]);
 
+    for (int level = LEVEL_NUMA; level > LEVEL_CORE; level--) {
+        if (card->levels & 1U << level) {
+            draw_strip(card, level, cores, x, y);
+            y += STRIP;
+        }
+    }
     for (int i = 0; i < cores.count; i++) {
         int left = x + i * card->core_width, width = card->core_width - GAP;
 
-        draw_box(card->out, "core", left, y, width, CORE_HEIGHT);
+        draw_box(card->out, is_held(card, cores.first + i) ? "held" : "core", left, y, width,
+                 CORE_HEIGHT);
         draw_text(card->out, "number", left + width / 2, y + 15, xasprintf("c%d", cores.first + i));
     }
     for (int n = 0; n < card->bar_count; n++) {
@@ -156,7 +199,8 @@ static int draw_packages(const struct card *card, int y)
 {
     const struct topology *topology = card->topology;
     int widest = MAX(1, (INNER_WIDTH - 2 * PAD + GAP) / card->core_width);
-    int row_height = CORE_HEIGHT + card->lane_count * LANE + PAD;
+    int row_height =
+        __builtin_popcount(card->levels) * STRIP + CORE_HEIGHT + card->lane_count * LANE + PAD;
     int x = 0, bottom = y;
 
     for (struct span cores = {0}; span_end(cores) < topology->object_count[LEVEL_CORE];) {
@@ -200,14 +244,16 @@ static void widen_cores(struct card *card, const struct bar *bar)
     struct span first = {bar->set->threads[0], 1};
     int core = objects_within(card->topology, LEVEL_CORE, first).first;
     int threads = card->topology->objects[LEVEL_CORE][core].count;
-    CLEANUP_FREE char *all = ranges_format(bar->ranks.items, bar->ranks.count);
+    CLEANUP_FREE char *all = list_ranks(bar, bar->ranks.count);
     int width = (int)MIN(strlen(all), SHORT_LIST) * LETTER + 3 * GAP;
 
     card->core_width = MAX(card->core_width, howmany(width * threads, bar->set->count));
 }
 
-static void gather_bars(struct card *card, const struct map *map, const struct map_host *host)
+static void gather_bars(struct card *card, const struct drawing *drawing,
+                        const struct map_host *host)
 {
+    const struct map *map = drawing->map;
     CLEANUP_FREE int *depths = xcalloc((size_t)host->topology->thread_count, sizeof(int));
 
     for (int i = 0; i < host->rank_count; i++) {
@@ -219,9 +265,12 @@ static void gather_bars(struct card *card, const struct map *map, const struct m
             bar = card->bars[j].set == rank->binding ? &card->bars[j] : NULL;
         if (bar == NULL) {
             bar = APPEND(card->bars, card->bar_count);
-            *bar = (struct bar){.set = rank->binding, .program = rank->program};
+            *bar = (struct bar){.set = rank->binding,
+                                .program = rank->program,
+                                .job = drawing->run ? drawing->run->jobs.items[rank->program] : 0};
         }
-        *APPEND(bar->ranks.items, bar->ranks.count) = host->ranks[i];
+        *APPEND(bar->ranks.items, bar->ranks.count) =
+            drawing->run ? rank->program_rank : host->ranks[i];
     }
     for (int i = 0; i < card->bar_count; i++) {
         if (card->bars[i].set) {
@@ -231,9 +280,22 @@ static void gather_bars(struct card *card, const struct map *map, const struct m
     }
 }
 
-static void draw_heading(FILE *out, const struct host_group *group, int y)
+/* A run's ranks need not have lived at one time, so they are not set against the slots. */
+static char *describe_usage(const struct drawing *drawing, const struct map_host *host)
 {
-    CLEANUP_FREE char *usage = usage_words(group->host);
+    CLEANUP_FREE char *usage = usage_words(host),
+                      *held = threads_words(host->topology, &host->held);
+
+    if (drawing->run)
+        return xasprintf("%d rank%s in all", host->rank_count, plural(host->rank_count));
+    return host->held.count ? xasprintf("%s; other jobs hold cpus %s (red)", usage, held)
+                            : xstrdup(usage);
+}
+
+static void draw_heading(FILE *out, const struct drawing *drawing, const struct host_group *group,
+                         int y)
+{
+    CLEANUP_FREE char *usage = describe_usage(drawing, group->host);
 
     draw_text(out, "name", MARGIN + PAD, y, hostnames_fold(group->names.items, group->names.count));
     if (group->names.count == 1)
@@ -244,8 +306,8 @@ static void draw_heading(FILE *out, const struct host_group *group, int y)
                             group->host->name));
 }
 
-/* Draws a box for each GPU, with its ranks. Returns the y below the boxes. */
-static int draw_gpus(FILE *out, const struct map *map, const struct map_host *host, int y)
+/* Draws a box for each GPU, with its ranks, or a run's jobs. Returns the y below the boxes. */
+static int draw_gpus(FILE *out, const struct drawing *drawing, const struct map_host *host, int y)
 {
     enum {
         PER_ROW = 4,
@@ -259,19 +321,24 @@ static int draw_gpus(FILE *out, const struct map *map, const struct map_host *ho
         const char *card = NULL;
 
         for (int i = 0; i < host->rank_count; i++) {
-            if (ints_set_has(&map->ranks[host->ranks[i]].gpus, gpu)) {
-                *APPEND(ranks.items, ranks.count) = host->ranks[i];
-                card = map->ranks[host->ranks[i]].card;
+            const struct map_rank *rank = &drawing->map->ranks[host->ranks[i]];
+
+            if (ints_set_has(&rank->gpus, gpu)) {
+                *APPEND(ranks.items, ranks.count) =
+                    drawing->run ? drawing->run->jobs.items[rank->program] : host->ranks[i];
+                card = rank->card;
             }
         }
+        ints_make_set(&ranks);
         CLEANUP_FREE char *list = ranges_format(ranks.items, ranks.count);
 
         draw_box(out, ranks.count ? "package" : "core", x, top, WIDTH - GAP, HEIGHT);
         draw_text(out, "note", x + PAD, top + LINE - 2,
                   xasprintf("GPU %d%s%.16s", gpu, card ? " near " : "", card ? card : ""));
         if (ranks.count)
-            draw_text(out, "name", x + PAD, top + 2 * LINE - 2,
-                      xasprintf("rank%s %.16s", plural(ranks.count), list));
+            draw_text(
+                out, "name", x + PAD, top + 2 * LINE - 2,
+                xasprintf("%s%s %.16s", drawing->run ? "job" : "rank", plural(ranks.count), list));
     }
     int rows = howmany(host->devices.gpu_count, PER_ROW);
 
@@ -279,13 +346,17 @@ static int draw_gpus(FILE *out, const struct map *map, const struct map_host *ho
 }
 
 /* Returns the y below the card. */
-static int draw_card(FILE *out, const struct map *map, const struct host_group *group, int top)
+static int draw_card(FILE *out, const struct drawing *drawing, const struct host_group *group,
+                     int top)
 {
     struct text content;
-    struct card card = {text_open(&content), group->host->topology, .core_width = CORE_WIDTH};
+    struct card card = {text_open(&content), group->host->topology, &group->host->held,
+                        .core_width = CORE_WIDTH};
 
-    gather_bars(&card, map, group->host);
-    draw_heading(card.out, group, top + LINE + 2);
+    for (int level = 0; level < LEVEL_COUNT; level++)
+        card.levels |= card.topology->object_count[level] ? drawing->levels & 1U << level : 0;
+    gather_bars(&card, drawing, group->host);
+    draw_heading(card.out, drawing, group, top + LINE + 2);
     int y = draw_packages(&card, top + 2 * LINE + PAD);
     for (int i = 0; i < card.bar_count; i++) {
         if (card.bars[i].set == NULL) {
@@ -295,7 +366,7 @@ static int draw_card(FILE *out, const struct map *map, const struct host_group *
         free(card.bars[i].ranks.items);
     }
     free(card.bars);
-    y = draw_gpus(card.out, map, group->host, y);
+    y = draw_gpus(card.out, drawing, group->host, y);
     draw_box(out, group->host->oversubscribed ? "host crowded" : "host", MARGIN, top,
              PAGE_WIDTH - 2 * MARGIN, y - top);
     fputs(text_close(&content), out);
@@ -304,15 +375,16 @@ static int draw_card(FILE *out, const struct map *map, const struct host_group *
 }
 
 /* All that a host's card shows, but for its name and the numbers of its ranks. */
-static char *appearance(const struct map *map, const struct map_host *host)
+static char *appearance(const struct drawing *drawing, const struct map_host *host)
 {
-    CLEANUP_FREE char *topology = topology_encode(host->topology), *usage = usage_words(host);
+    CLEANUP_FREE char *topology = topology_encode(host->topology),
+                      *usage = describe_usage(drawing, host);
     struct text text;
     FILE *out = text_open(&text);
 
     fprintf(out, "%s %s %d", topology, usage, host->devices.gpu_count);
     for (int i = 0; i < host->rank_count; i++) {
-        const struct map_rank *rank = &map->ranks[host->ranks[i]];
+        const struct map_rank *rank = &drawing->map->ranks[host->ranks[i]];
 
         fprintf(out, " %d:%s", rank->program, rank->binding ? rank->binding->cpus : "");
         if (rank->gpus.count)
@@ -321,15 +393,16 @@ static char *appearance(const struct map *map, const struct map_host *host)
     return text_close(&text);
 }
 
-static int draw_cards(FILE *out, const struct map *map, int y)
+static int draw_cards(FILE *out, const struct drawing *drawing, int y)
 {
+    const struct map *map = drawing->map;
     struct host_group *groups = xcalloc((size_t)map->host_count, sizeof *groups), *end = groups;
     struct table by_appearance = {0};
 
     for (const struct map_host *host = map->hosts; host < map->hosts + map->host_count; host++) {
         if (!host->selected)
             continue;
-        CLEANUP_FREE char *key = appearance(map, host);
+        CLEANUP_FREE char *key = appearance(drawing, host);
         struct host_group *group = table_get(&by_appearance, key);
         if (group == NULL) {
             group = end++;
@@ -339,7 +412,7 @@ static int draw_cards(FILE *out, const struct map *map, int y)
         strv_add(&group->names, host->name);
     }
     for (struct host_group *group = groups; group < end; group++) {
-        y = draw_card(out, map, group, y);
+        y = draw_card(out, drawing, group, y);
         strv_clear(&group->names);
     }
     table_clear(&by_appearance, NULL);
@@ -347,35 +420,48 @@ static int draw_cards(FILE *out, const struct map *map, int y)
     return y;
 }
 
-/* The colour of each program, if there are several. Returns the y below it. */
-static int draw_legend(FILE *out, const struct map *map, int y)
+static char *legend_entry(const struct drawing *drawing, int program, int first)
 {
+    int size = drawing->map->program_sizes[program];
+
+    if (drawing->run)
+        return xasprintf("job %d: %d x %.16s", drawing->run->jobs.items[program], size,
+                         drawing->run->names.items[program]);
+    return size > 1 ? xasprintf("app %d: ranks %d-%d", program, first, first + size - 1)
+                    : xasprintf("app %d: rank %d", program, first);
+}
+
+/* The colour of each program, if there are several. Returns the y below it. */
+static int draw_legend(FILE *out, const struct drawing *drawing, int y)
+{
+    const struct map *map = drawing->map;
     const int columns = 4, width = (PAGE_WIDTH - 2 * MARGIN) / columns;
 
-    if (map->program_count == 1)
+    if (map->program_count < 2)
         return y;
     for (int program = 0, first = 0; program < map->program_count;
          first += map->program_sizes[program++]) {
         int x = MARGIN + program % columns * width, top = y + program / columns * LINE;
-        int last = first + map->program_sizes[program] - 1;
 
         fprintf(out, "<rect x=\"%d\" y=\"%d\" width=\"12\" height=\"12\" rx=\"3\" fill=\"%s\"/>\n",
                 x, top, program_colours[program % COUNT_OF(program_colours)]);
-        draw_text(out, "note", x + 18, top + 10,
-                  last > first ? xasprintf("app %d: ranks %d-%d", program, first, last)
-                               : xasprintf("app %d: rank %d", program, first));
+        draw_text(out, "note", x + 18, top + 10, legend_entry(drawing, program, first));
     }
     return y + howmany(map->program_count, columns) * LINE + GAP;
 }
 
-void display_svg(FILE *out, const struct map *map, int job)
+/* The first of `heading` is the title. */
+static void draw_page(FILE *out, const struct drawing *drawing, const struct strv *heading)
 {
     struct text content;
     FILE *body = text_open(&content);
 
-    draw_text(body, "title", MARGIN, MARGIN + 14, job_words(map, job));
-    draw_text(body, "note", MARGIN, MARGIN + 14 + LINE, policy_words(map));
-    int height = draw_cards(body, map, draw_legend(body, map, MARGIN + 2 * LINE + 6)) + 6;
+    for (int i = 0; i < heading->count; i++)
+        draw_text(body, i ? "note" : "title", MARGIN, MARGIN + 14 + i * LINE,
+                  xstrdup(heading->items[i]));
+    int top = draw_legend(body, drawing, MARGIN + heading->count * LINE + 6);
+    int height = draw_cards(body, drawing, top) + 6;
+
     fprintf(out,
             "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" "
             "viewBox=\"0 0 %d %d\" font-family=\"sans-serif\" font-size=\"12\" fill=\"#1f2328\">\n",
@@ -390,10 +476,46 @@ void display_svg(FILE *out, const struct map *map, int job)
           ".crowded { stroke: #cf222e }\n"
           ".package { fill: #ffffff; stroke: #d0d7de }\n"
           ".core { fill: #e7ebef }\n"
+          ".held { fill: #ffd8d3; stroke: #cf222e }\n"
+          ".domain { fill: #ffffff; stroke: #8c959f }\n"
           ".unbound { stroke: #57606a; stroke-dasharray: 4 3 }\n"
           "</style>\n"
           "<rect width=\"100%\" height=\"100%\" fill=\"#ffffff\"/>\n",
           out);
     fprintf(out, "%s</svg>\n", text_close(&content));
     free(content.bytes);
+}
+
+void display_svg(FILE *out, const struct map_view *view)
+{
+    const struct map *map = view->map;
+    CLEANUP(strv_clear) struct strv heading = {0};
+
+    strv_take(&heading, job_words(map, view->job));
+    for (int i = 0; i < map->group_count; i++) {
+        CLEANUP_FREE char *programs = group_words(&map->groups[i]),
+                          *policy = policy_words(&map->groups[i]);
+
+        strv_take(&heading,
+                  map->group_count > 1 ? xasprintf("%s: %s", programs, policy) : xstrdup(policy));
+    }
+    draw_page(out, &(struct drawing){map, .levels = named_levels(map)}, &heading);
+}
+
+void run_map_draw(FILE *out, const struct run_map *run)
+{
+    const struct map *map = run->map;
+    CLEANUP(strv_clear) struct strv heading = {0};
+
+    strv_take(&heading,
+              xasprintf("The run: %d job%s, %d rank%s on %d host%s", map->program_count,
+                        plural(map->program_count), map->rank_count, plural(map->rank_count),
+                        map->host_count, plural(map->host_count)));
+    strv_add(
+        &heading,
+        "Bars are labelled JOB:RANKS. Jobs on the same cores may have run one after the other.");
+    if (run->left_out)
+        strv_take(&heading, xasprintf("%d later job%s left out.", run->left_out,
+                                      run->left_out == 1 ? " is" : "s are"));
+    draw_page(out, &(struct drawing){map, run->levels, run}, &heading);
 }

@@ -93,6 +93,14 @@ static int set_number(int *field, int least, int most, const char *word, struct 
     return 0;
 }
 
+static int set_topology(struct host_entry *entry, const char *word, struct error *err)
+{
+    if (entry->topology)
+        return fail(err, "'%s' repeats a keyword; keep one", show_word(word).text);
+    entry->topology = value_of(word, "topology");
+    return entry->topology[0] ? 0 : fail(err, "name the file, as in topology=big.xml");
+}
+
 static bool is_list(enum host_syntax syntax)
 {
     return syntax == HOSTS_LIST || syntax == HOSTS_HYDRA_LIST || syntax == HOSTS_ADD_LIST;
@@ -116,9 +124,14 @@ static int parse_keyword(struct host_entry *entry, char *word, struct error *err
         return set_number(&entry->port, 1, UINT16_MAX, word, err);
     if (value_of(word, "user") || value_of(word, "username"))
         return set_user(entry, equals + 1, err);
-    if (value_of(word, "binding") && entry->syntax == HOSTS_HYDRA_FILE)
+    if (value_of(word, "topology"))
+        return set_topology(entry, word, err);
+    if (value_of(word, "binding") && entry->syntax == HOSTS_HYDRA_FILE) {
+        entry->has_binding = true;
         return 0;
-    return fail(err, "'%s' has an unknown keyword; use slots=, max_slots=, port= or user=",
+    }
+    return fail(err,
+                "'%s' has an unknown keyword; use slots=, max_slots=, port=, user= or topology=",
                 show_word(word).text);
 }
 
@@ -219,6 +232,7 @@ static void truncate_list(struct host_list *list, int count)
 
         free(entry->name);
         free(entry->user);
+        free(entry->topology);
     }
     if (count == 0) {
         free(list->entries);
@@ -248,6 +262,7 @@ void host_list_add(struct host_list *list, const struct host_entry *entry)
 
     copy.name = xstrdup(entry->name);
     copy.user = xstrdup(entry->user);
+    copy.topology = xstrdup(entry->topology);
     *APPEND(list->entries, list->count) = copy;
 }
 

@@ -34,8 +34,10 @@ struct host_entry {
     int slots;     /* a count, or one of the SLOTS_ values */
     int max_slots; /* 0 for no limit */
     enum host_syntax syntax;
-    bool has_colon; /* the count is written as name:N */
-    int adjustment; /* for SLOTS_ADJUSTED */
+    bool has_colon;   /* the count is written as name:N */
+    int adjustment;   /* for SLOTS_ADJUSTED */
+    char *topology;   /* the FILE of topology=FILE; NULL when not given */
+    bool has_binding; /* it has Hydra's binding=, which muster does not obey */
 };
 
 struct host_list {

@@ -265,8 +265,8 @@ static int add_program_hosts(struct merged_hosts *merged, struct request_lists *
     return status;
 }
 
-/* Converts a rankfile or seq file to a -H list of bare names. The list stays empty if the file has
- * a +nI, which refers to another list. */
+/* Appends the hosts of a rankfile or seq file to a -H list, as bare names. Appends none if the file
+ * has a +nI, which refers to another list. */
 static void file_as_list(const struct mapping *mapping, struct host_list *list)
 {
     int index;
@@ -275,14 +275,14 @@ static void file_as_list(const struct mapping *mapping, struct host_list *list)
         if (is_relative_host(mapping->lines.entries[i].name, &index))
             return;
     host_list_add_all(list, &mapping->lines);
-    for (int i = 0; i < list->count; i++) {
+    for (int i = list->count - mapping->lines.count; i < list->count; i++) {
         list->entries[i].syntax = HOSTS_LIST;
         list->entries[i].slots = SLOTS_UNSTATED;
     }
 }
 
 /* The allocation always supplies slot counts. If no list has named a host, the hosts are those of
- * the rankfile or seq file, or else of the allocation. */
+ * the rankfiles or seq files, or else of the allocation. */
 static int add_fallback_hosts(struct merged_hosts *merged, struct request_lists *lists,
                               const struct map_request *request, struct error *err)
 {
@@ -292,6 +292,9 @@ static int add_fallback_hosts(struct merged_hosts *merged, struct request_lists 
 
     if (status == 0 && merged->count == 0) {
         file_as_list(&request->policy.mapping, &lines);
+        for (int i = 0; i < request->program_count; i++)
+            if (request->programs[i].policy)
+                file_as_list(&request->programs[i].policy->mapping, &lines);
         status = add_selection(merged, lists, &lines, &allocation, err);
     }
     merged_clear(&allocation);

@@ -35,3 +35,11 @@ int package_of_core(const struct topology *topology, int core)
 
     return packages.count > 0 ? packages.first : -1;
 }
+
+int thread_of_cpu(const struct topology *topology, int os_index)
+{
+    for (int thread = 0; thread < topology->thread_count; thread++)
+        if (topology->os_index[thread] == os_index)
+            return thread;
+    return -1;
+}

@@ -10,6 +10,9 @@ struct span objects_within(const struct topology *topology, enum level level, st
 /* The index of the package that holds a core, or -1. */
 int package_of_core(const struct topology *topology, int core);
 
+/* The logical index of the hardware thread with that OS index, or -1. */
+int thread_of_cpu(const struct topology *topology, int os_index);
+
 static inline int span_end(struct span span)
 {
     return span.first + span.count;

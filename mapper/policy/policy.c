@@ -31,18 +31,28 @@ void policy_copy(struct map_policy *copy, const struct map_policy *policy)
 {
     *copy = *policy;
     mapping_copy(&copy->mapping, &policy->mapping);
+    copy->binding.sets = xstrdup(policy->binding.sets);
 }
 
 void policy_clear(struct map_policy *policy)
 {
     mapping_clear(&policy->mapping);
+    free(policy->binding.sets);
     *policy = (struct map_policy){0};
+}
+
+bool maps_within_hosts(const struct map_policy *policy)
+{
+    enum map_by by = policy->mapping.by;
+
+    return by == MAP_BY_OBJECT || by == MAP_BY_RANKFILE || by == MAP_BY_PE_LIST ||
+           (by == MAP_BY_PPR && policy->mapping.level != LEVEL_NODE);
 }
 
 static bool binds_beyond_cpus(const struct binding *binding)
 {
-    return binding->to == BIND_TO_NONE ||
-           (binding->to == BIND_TO_OBJECT && binding->level > LEVEL_CORE);
+    return binding->to == BIND_TO_OBJECT ? binding->level > LEVEL_CORE
+                                         : binding->to != BIND_TO_DEFAULT;
 }
 
 static bool pe_clashes_with_binding(const struct map_policy *policy)
@@ -104,6 +114,9 @@ int policy_check(const struct map_policy *policy, struct error *err)
         return fail(err,
                     "a CPU list (%s) binds ranks to CPUs; make %s core or hwthread, or drop it",
                     policy->mapping.origin.text, policy->binding.origin.text);
+    if (policy->mapping.by == MAP_BY_RANKFILE && binds_by_position(policy))
+        return fail(err, "%s and %s both name each rank's CPUs; keep one",
+                    policy->mapping.origin.text, policy->binding.origin.text);
     if (ranking_lacks_objects(policy))
         return fail(err, "%s %s needs objects to go by; add a mapping such as --map-by package",
                     policy->ranking.origin.text,
@@ -124,6 +137,18 @@ static void override_setting(struct map_setting *setting, const struct map_setti
         *setting = *stronger;
 }
 
+/* Whether `stronger` chooses the CPUs in a way that a weaker source's binding would spoil. */
+static bool displaces_binding(const struct map_policy *policy, const struct map_policy *stronger)
+{
+    bool has_mapping = stronger->mapping.by != MAP_BY_DEFAULT;
+
+    if (stronger->cpus_per_rank.value > 1 || stronger->threads_per_rank.value > 0)
+        return binds_beyond_cpus(&policy->binding);
+    if (binds_by_position(policy))
+        return maps_within_hosts(stronger) || policy_wants_gpus(stronger);
+    return has_mapping && (list_clashes_with_binding(policy) || unbinds_rankfile(policy));
+}
+
 /* Drops the weaker policy's settings that conflict with `stronger`. A conflict within one policy is
  * left for policy_check() to refuse. */
 static void resolve_clashes(struct map_policy *policy, const struct map_policy *stronger)
@@ -132,48 +157,67 @@ static void resolve_clashes(struct map_policy *policy, const struct map_policy *
     bool binding = is_stated(&stronger->binding.origin);
     bool pe = is_stated(&stronger->cpus_per_rank.origin);
 
-    if (!pe && binding && pe_clashes_with_binding(policy))
+    if (!pe && ((binding && pe_clashes_with_binding(policy)) || stronger->threads_per_rank.value))
         policy->cpus_per_rank = (struct map_setting){0};
     if (!mapping &&
         ((binding && list_clashes_with_binding(policy)) || (pe && pe_clashes_with_mapping(policy))))
-        mapping_clear(&policy->mapping);
-    if (!binding && ((pe && pe_clashes_with_binding(policy)) ||
-                     (mapping && (list_clashes_with_binding(policy) || unbinds_rankfile(policy)))))
+        policy->mapping = (struct mapping){0};
+    if (!binding && displaces_binding(policy, stronger))
         policy->binding = (struct binding){0};
     if (!is_stated(&stronger->ranking.origin) && (mapping || binding || pe) &&
         ranking_lacks_objects(policy))
         policy->ranking = (struct ranking){0};
 }
 
-void policy_override(struct map_policy *policy, const struct map_policy *stronger)
+static void override_settings(struct map_policy *policy, const struct map_policy *stronger)
 {
+    override_setting(&policy->cpus_per_rank, &stronger->cpus_per_rank);
+    override_setting(&policy->threads_per_rank, &stronger->threads_per_rank);
+    override_setting(&policy->gpus_per_rank, &stronger->gpus_per_rank);
+    override_setting(&policy->sees_all_gpus, &stronger->sees_all_gpus);
+    override_setting(&policy->hwthread_cpus, &stronger->hwthread_cpus);
+    override_setting(&policy->no_local, &stronger->no_local);
+    override_setting(&policy->stays_unbound, &stronger->stays_unbound);
+    override_setting(&policy->oversubscribe, &stronger->oversubscribe);
+    override_setting(&policy->hwthread_slots, &stronger->hwthread_slots);
+    override_setting(&policy->inherit, &stronger->inherit);
+    override_setting(&policy->per_host, &stronger->per_host);
+}
+
+struct map_policy policy_combine(const struct map_policy *weaker, const struct map_policy *stronger)
+{
+    struct map_policy policy = *weaker;
+
     /* -ppn replaces a ppr, as both say how many ranks a host takes. PE=n goes with the mapping that
      * it was given for. */
     if (stronger->mapping.by != MAP_BY_DEFAULT ||
-        (is_stated(&stronger->per_host.origin) && policy->mapping.by == MAP_BY_PPR)) {
-        mapping_clear(&policy->mapping);
-        mapping_copy(&policy->mapping, &stronger->mapping);
-        policy->cpus_per_rank = (struct map_setting){0};
+        (is_stated(&stronger->per_host.origin) && policy.mapping.by == MAP_BY_PPR)) {
+        policy.mapping = stronger->mapping;
+        policy.cpus_per_rank = (struct map_setting){0};
     }
-    policy->mapping.span |= stronger->mapping.span;
-    policy->mapping.ordered |= stronger->mapping.ordered;
+    policy.mapping.span |= stronger->mapping.span;
+    policy.mapping.ordered |= stronger->mapping.ordered;
     if (is_stated(&stronger->ranking.origin))
-        policy->ranking = stronger->ranking;
+        policy.ranking = stronger->ranking;
     if (is_stated(&stronger->binding.origin))
-        policy->binding = stronger->binding;
-    override_setting(&policy->cpus_per_rank, &stronger->cpus_per_rank);
-    override_setting(&policy->gpus_per_rank, &stronger->gpus_per_rank);
+        policy.binding = stronger->binding;
     if (is_stated(&stronger->gpus_per_rank.origin) && stronger->mapping.per_gpu == 0) {
-        policy->mapping.per_gpu = 0;
-        policy->mapping.shares_gpus = false;
+        policy.mapping.per_gpu = 0;
+        policy.mapping.shares_gpus = false;
     }
-    override_setting(&policy->oversubscribe, &stronger->oversubscribe);
-    override_setting(&policy->hwthread_cpus, &stronger->hwthread_cpus);
-    override_setting(&policy->hwthread_slots, &stronger->hwthread_slots);
-    override_setting(&policy->no_local, &stronger->no_local);
-    override_setting(&policy->inherit, &stronger->inherit);
-    override_setting(&policy->per_host, &stronger->per_host);
-    resolve_clashes(policy, stronger);
+    if (stronger->mapping.per_gpu > 1 || stronger->mapping.shares_gpus)
+        policy.gpus_per_rank = (struct map_setting){0};
+    override_settings(&policy, stronger);
+    resolve_clashes(&policy, stronger);
+    return policy;
+}
+
+void policy_override(struct map_policy *policy, const struct map_policy *stronger)
+{
+    struct map_policy weaker = *policy, combined = policy_combine(&weaker, stronger);
+
+    policy_copy(policy, &combined);
+    policy_clear(&weaker);
 }
 
 /* A ppr loses its count and keeps its object: "-N 2" spreads children over the hosts. */
@@ -206,10 +250,13 @@ void policy_for_spawn(struct map_policy *child, const struct map_policy *run,
     *child = *run;
     child->mapping = inherited_mapping(&run->mapping);
     child->per_host = (struct map_setting){0};
+    if (binds_by_position(run))
+        child->binding = (struct binding){0};
     if (ranking_lacks_objects(child))
         child->ranking = (struct ranking){0};
     if (is_stated(&run->inherit.origin) && run->inherit.value == 0)
-        *child = (struct map_policy){.oversubscribe = run->oversubscribe};
+        *child = (struct map_policy){.sees_all_gpus = run->sees_all_gpus,
+                                     .oversubscribe = run->oversubscribe};
     if (info)
         policy_override(child, info);
 }

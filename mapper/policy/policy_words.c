@@ -1,4 +1,4 @@
-/* Parses the text of --map-by, --rank-by and --bind-to. */
+/* Parses the text of --map-by, --rank-by, --bind-to and the other options of a policy. */
 #include <ctype.h>
 #include <string.h>
 
@@ -284,6 +284,7 @@ static int parse_bind_count(struct map_policy *policy, const char *text, const c
     int count;
     if (read_count(text, LIMIT_CPUS, &count, err) < 0)
         return -1;
+    policy->binding.is_hydras = true;
     if (count == 1)
         return 0;
     if (level > LEVEL_CORE)
@@ -292,6 +293,41 @@ static int parse_bind_count(struct map_policy *policy, const char *text, const c
     if (level == LEVEL_HWTHREAD && set(&policy->hwthread_cpus, true, origin, err) < 0)
         return -1;
     return set(&policy->cpus_per_rank, count, origin, err);
+}
+
+/* One item of the list: CPUs and ranges joined by '+', and perhaps "xN" for N such ranks. */
+static int add_sets(char *item, int most, struct strv *sets, struct error *err)
+{
+    CLEANUP(ints_clear) struct ints cpus = {0};
+    char *list = strsep(&item, "x");
+    int repeats = 1;
+
+    for (char *plus = list; (plus = strchr(plus, '+'));)
+        *plus = ',';
+    if (ranges_parse(list, LIMIT_CPUS, &cpus, err) < 0 ||
+        (item && read_count(item, LIMIT_CPUS, &repeats, err) < 0))
+        return -1;
+    while (repeats-- > 0 && sets->count < most)
+        strv_add(sets, list);
+    return 0;
+}
+
+int binding_sets_parse(const char *text, int most, struct strv *sets, struct error *err)
+{
+    CLEANUP_FREE char *copy = xstrdup(text);
+
+    for (char *rest = copy; rest;)
+        if (add_sets(strsep(&rest, ","), most, sets, err) < 0)
+            return fail(err, "'%s' is not a list of CPU sets; write it like user:0+1,2-3",
+                        show_word(text).text);
+    return 0;
+}
+
+static int parse_user_sets(struct binding *binding, const char *list, struct error *err)
+{
+    binding->to = BIND_TO_SETS;
+    binding->sets = xstrdup(list ? list : "");
+    return binding_sets_parse(binding->sets, 0, &(struct strv){0}, err);
 }
 
 static int parse_bind_to(struct map_policy *policy, char *rest, const char *origin,
@@ -308,14 +344,55 @@ static int parse_bind_to(struct map_policy *policy, char *rest, const char *orig
     else if (find_object(word, &binding->level))
         binding->to = BIND_TO_OBJECT;
     else if (strcmp(word, "user") == 0)
-        return fail(err, "for Hydra's user:LIST write --cpu-set LIST, or a --rankfile");
+        return parse_user_sets(binding, rest, err);
     else if (strcmp(word, "rr") == 0)
-        return fail(err, "for Hydra's rr write --bind-to hwthread");
+        binding->to = BIND_TO_SETS;
     else if ((*word || rest == NULL) && !is_word(word, "cpu-list"))
         return fail(err, "'%s' is not a binding; use none, " OBJECTS, show_word(word).text);
     if (binding->to == BIND_TO_OBJECT && rest && isdigit((unsigned char)*rest))
         return parse_bind_count(policy, rest, origin, err);
     return parse_bind_qualifiers(policy, rest, err);
+}
+
+static bool find_domain(const char *word, struct binding *binding)
+{
+    static const struct {
+        const char *word;
+        enum level level;
+        int size;
+    } domains[] = {
+        {"core", LEVEL_CORE, DOMAIN_OBJECT},      {"cache1", LEVEL_L1CACHE, DOMAIN_OBJECT},
+        {"cache2", LEVEL_L2CACHE, DOMAIN_OBJECT}, {"cache3", LEVEL_L3CACHE, DOMAIN_OBJECT},
+        {"cache", LEVEL_L3CACHE, DOMAIN_OBJECT},  {"numa", LEVEL_NUMA, DOMAIN_OBJECT},
+        {"socket", LEVEL_PACKAGE, DOMAIN_OBJECT}, {"sock", LEVEL_PACKAGE, DOMAIN_OBJECT},
+        {"node", LEVEL_NODE, DOMAIN_OBJECT},      {"auto", LEVEL_HWTHREAD, DOMAIN_AUTO},
+        {"omp", LEVEL_HWTHREAD, DOMAIN_THREADS},
+    };
+
+    for (int i = 0; i < COUNT_OF(domains); i++) {
+        if (strcasecmp(word, domains[i].word) == 0) {
+            binding->level = domains[i].level;
+            binding->domain_size = domains[i].size;
+            return true;
+        }
+    }
+    return parse_int(word, 1, LIMIT_CPUS, &binding->domain_size);
+}
+
+int policy_pin_domain(struct map_policy *policy, const char *text, const char *origin,
+                      struct error *err)
+{
+    CLEANUP_FREE char *word = xstrndup(text, strcspn(text, ":"));
+    const char *layout = text + strlen(word);
+    struct binding binding = {BIND_TO_DOMAIN, .if_supported = true};
+
+    if (!find_domain(word, &binding) ||
+        (*layout && strcasecmp(layout, ":compact") != 0 && strcasecmp(layout, ":platform") != 0))
+        return fail(err, "muster knows an object, a size, omp and auto, but not '%s'",
+                    show_word(text).text);
+    policy->binding = binding;
+    set_origin(&policy->binding.origin, origin);
+    return 0;
 }
 
 typedef int option_parser(struct map_policy *policy, char *text, const char *origin,
@@ -359,15 +436,59 @@ int policy_ppn(struct map_policy *policy, const char *text, const char *origin, 
     return 0;
 }
 
-int policy_gpus_per_rank(struct map_policy *policy, const char *text, const char *origin,
-                         struct error *err)
+/* 0 turns off what a weaker source has set. */
+static int set_count(struct map_setting *setting, const char *text, int most, const char *origin,
+                     struct error *err)
 {
     int count = 0;
 
-    if ((strcmp(text, "0") != 0 && read_count(text, LIMIT_GPUS, &count, err) < 0) ||
-        set(&policy->gpus_per_rank, count, origin, err) < 0)
+    if ((strcmp(text, "0") != 0 && read_count(text, most, &count, err) < 0) ||
+        set(setting, count, origin, err) < 0)
         return fail(err, "%s: %s", origin, err->text);
     return 0;
+}
+
+int policy_gpus_per_rank(struct map_policy *policy, const char *text, const char *origin,
+                         struct error *err)
+{
+    return set_count(&policy->gpus_per_rank, text, LIMIT_GPUS, origin, err);
+}
+
+int policy_threads_per_rank(struct map_policy *policy, const char *text, const char *origin,
+                            struct error *err)
+{
+    return set_count(&policy->threads_per_rank, text, LIMIT_CPUS, origin, err);
+}
+
+int policy_visible_gpus(struct map_policy *policy, const char *text, const char *origin,
+                        struct error *err)
+{
+    policy->sees_all_gpus.value = strcasecmp(text, "all") == 0;
+    set_origin(&policy->sees_all_gpus.origin, origin);
+    if (!policy->sees_all_gpus.value && strcasecmp(text, "own") != 0)
+        return fail(err, "%s: '%s' is not one of own|all", origin, show_word(text).text);
+    return 0;
+}
+
+static int promote(struct map_setting *job, struct map_setting *program, struct error *err)
+{
+    if (is_stated(&program->origin) && set(job, program->value, program->origin.text, err) < 0)
+        return fail(err, "%s: %s, as it holds for all programs", program->origin.text, err->text);
+    *program = (struct map_setting){0};
+    return 0;
+}
+
+int policy_promote(struct map_policy *job, struct map_policy *program, struct error *err)
+{
+    bool counts_threads = program->hwthread_slots.value;
+    bool failed =
+        promote(&job->oversubscribe, &program->oversubscribe, err) < 0 ||
+        promote(&job->hwthread_slots, &program->hwthread_slots, err) < 0 ||
+        promote(&job->inherit, &program->inherit, err) < 0 ||
+        promote(&job->per_host, &program->per_host, err) < 0 ||
+        (counts_threads && promote(&job->hwthread_cpus, &program->hwthread_cpus, err) < 0);
+
+    return failed ? -1 : 0;
 }
 
 int policy_use_hwthread_cpus(struct map_policy *policy, const char *text, const char *origin,

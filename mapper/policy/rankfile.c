@@ -54,7 +54,7 @@ static int check_choice(const char *text, struct error *err)
     return strcmp(text, "*") == 0 ? 0 : ranges_parse(text, LIMIT_CPUS, &numbers, err);
 }
 
-/* One part between semicolons: LIST, or PACKAGES:LIST. */
+/* One part: LIST, or PACKAGES:LIST. */
 static int choose_part(char *part, const struct topology *topology, enum level unit, bool *chosen,
                        struct error *err)
 {
@@ -76,15 +76,27 @@ static int choose_part(char *part, const struct topology *topology, enum level u
     return status;
 }
 
+/* A part ends at a semicolon, or at the last comma between two colons, as in "0:0-1,1:0-1". */
+static char *next_part(char **rest)
+{
+    char *part = *rest, *end = part + strcspn(part, ";");
+    char *colon = memchr(part, ':', (size_t)(end - part));
+    char *next = colon ? memchr(colon + 1, ':', (size_t)(end - colon - 1)) : NULL;
+    char *comma = next ? memrchr(colon, ',', (size_t)(next - colon)) : NULL;
+
+    if (comma)
+        *comma = ';';
+    return strsep(rest, ";");
+}
+
 int rankfile_cpus(const char *text, const struct topology *topology, enum level unit, bool *chosen,
                   struct error *err)
 {
-    char *copy = xstrdup(text), *rest = copy;
+    CLEANUP_FREE char *copy = xstrdup(text);
     int status = 0;
 
-    while (rest && status == 0)
-        status = choose_part(strsep(&rest, ";"), topology, unit, chosen, err);
-    free(copy);
+    for (char *rest = copy; rest && status == 0;)
+        status = choose_part(next_part(&rest), topology, unit, chosen, err);
     return status;
 }
 

@@ -6,9 +6,44 @@
 #include "util/alloc.h"
 #include "util/limits.h"
 
+struct map_policy program_policy(const struct map_request *request, int index)
+{
+    const struct map_policy *own = request->programs[index].policy;
+
+    return own ? policy_combine(&request->policy, own) : request->policy;
+}
+
+bool has_own_mapping(const struct map_program *program)
+{
+    return program->policy && program->policy->mapping.by != MAP_BY_DEFAULT;
+}
+
+bool request_wants_gpus(const struct map_request *request)
+{
+    for (int i = 0; i < request->program_count; i++)
+        if (request->programs[i].policy && policy_wants_gpus(request->programs[i].policy))
+            return true;
+    return policy_wants_gpus(&request->policy);
+}
+
+/* A program's own file counts its ranks from 0, and the job's file counts those of the job. */
+static int check_program(const struct map_request *request, int index, long long earlier,
+                         struct error *err)
+{
+    const struct map_program *program = &request->programs[index];
+    struct map_policy policy = program_policy(request, index);
+    long long lines = program->rank_count + (has_own_mapping(program) ? 0 : earlier);
+
+    if (policy_check(&policy, err) < 0)
+        return -1;
+    if (policy.mapping.file && lines > policy.mapping.lines.count)
+        return fail(err, "%lld ranks need %lld lines, and %s has %d; add lines or lower -n", lines,
+                    lines, policy.mapping.file, policy.mapping.lines.count);
+    return 0;
+}
+
 int request_check(const struct map_request *request, struct error *err)
 {
-    const struct mapping *mapping = &request->policy.mapping;
     long long total = 0;
 
     for (int i = 0; i < request->program_count; i++) {
@@ -19,15 +54,12 @@ int request_check(const struct map_request *request, struct error *err)
         if (count == 0 && request->program_count > 1)
             return fail(err, "program %d of %d has no rank count; with several, give each its -n",
                         i + 1, request->program_count);
+        if (check_program(request, i, total, err) < 0)
+            return -1;
         total += count;
     }
     if (total > LIMIT_RANKS)
         return fail(err, "%lld ranks are more than %d, the limit for a job", total, LIMIT_RANKS);
-    if (policy_check(&request->policy, err) < 0)
-        return -1;
-    if (mapping->file && total > mapping->lines.count)
-        return fail(err, "%lld ranks need %lld lines, and %s has %d; add lines or lower -n", total,
-                    total, mapping->file, mapping->lines.count);
     return 0;
 }
 
@@ -120,12 +152,26 @@ void map_request_copy(struct map_request *copy, const struct map_request *reques
     host_list_add_all(&copy->hostfile, &request->hostfile);
     host_list_add_all(&copy->allocation, &request->allocation);
     for (int i = 0; i < request->program_count; i++) {
+        const struct map_program *from = &request->programs[i];
         struct map_program *program = APPEND(copy->programs, copy->program_count);
 
-        program->rank_count = request->programs[i].rank_count;
-        host_list_add_all(&program->hosts, &request->programs[i].hosts);
-        host_list_add_all(&program->hostfile, &request->programs[i].hostfile);
+        *program = (struct map_program){from->rank_count, .threads = from->threads};
+        host_list_add_all(&program->hosts, &from->hosts);
+        host_list_add_all(&program->hostfile, &from->hostfile);
+        if (from->policy) {
+            program->policy = xmalloc(sizeof *program->policy);
+            policy_copy(program->policy, from->policy);
+        }
     }
+}
+
+void map_program_clear(struct map_program *program)
+{
+    host_list_clear(&program->hosts);
+    host_list_clear(&program->hostfile);
+    if (program->policy)
+        policy_clear(program->policy);
+    free(program->policy);
 }
 
 void map_request_clear(struct map_request *request)
@@ -134,10 +180,8 @@ void map_request_clear(struct map_request *request)
     host_list_clear(&request->hosts);
     host_list_clear(&request->hostfile);
     host_list_clear(&request->allocation);
-    for (int i = 0; i < request->program_count; i++) {
-        host_list_clear(&request->programs[i].hosts);
-        host_list_clear(&request->programs[i].hostfile);
-    }
+    for (int i = 0; i < request->program_count; i++)
+        map_program_clear(&request->programs[i]);
     free(request->programs);
     *request = (struct map_request){0};
 }

@@ -13,10 +13,12 @@ struct map_program {
     int rank_count;            /* 0 leaves it to the slots and the policy */
     struct host_list hosts;    /* -H, or a spawn's host or add-host; selects from any hostfile */
     struct host_list hostfile; /* this program's own, in place of the request's */
+    struct map_policy *policy; /* what it states beyond the request's policy; NULL for nothing */
+    int threads;               /* that OMP_NUM_THREADS gives each rank; 0 if that is unset */
 };
 
 struct map_request {
-    struct map_policy policy;
+    struct map_policy policy;     /* the first program's, and the default for the rest */
     struct host_list hosts;       /* a -H that programs share, so that its slots count once */
     struct host_list hostfile;    /* for all programs: --hostfile, or Hydra's -f or -hosts */
     struct host_list allocation;  /* a batch scheduler's hosts: used if no list names any, and for
@@ -51,11 +53,17 @@ int request_changes(const struct map_request *request, struct named_hosts *hosts
                     struct error *err);
 int host_list_changes(const struct host_list *list, struct named_hosts *hosts, struct error *err);
 
-/* Checks the rank counts and the policy. request_hosts() and map_job() both call it. */
+/* The policy that holds for a program. It borrows from the request. */
+struct map_policy program_policy(const struct map_request *request, int index);
+bool has_own_mapping(const struct map_program *program);
+bool request_wants_gpus(const struct map_request *request); /* whether any program does */
+
+/* Checks the rank counts and the policies. request_hosts() and map_job() both call it. */
 int request_check(const struct map_request *request, struct error *err);
 
 void named_hosts_clear(struct named_hosts *hosts);
 
+void map_program_clear(struct map_program *program);
 void map_request_copy(struct map_request *copy, const struct map_request *request);
 void map_request_clear(struct map_request *request);
 

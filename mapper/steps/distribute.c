@@ -26,14 +26,13 @@ struct distribution {
 
 static int pattern_size(const struct map_job *job, const struct target *target)
 {
-    return (int)MIN((long long)job->policy->mapping.per_object *
-                        object_count(target, target->level),
+    return (int)MIN((long long)job->policy.mapping.per_object * object_count(target, target->level),
                     LIMIT_RANKS + 1);
 }
 
 long long distributed_count(struct map_job *job)
 {
-    const struct mapping *mapping = &job->policy->mapping;
+    const struct mapping *mapping = &job->policy.mapping;
     long long total = 0;
 
     if (mapping->by == MAP_BY_PE_LIST)
@@ -43,7 +42,7 @@ long long distributed_count(struct map_job *job)
 
         if (mapping->by == MAP_BY_PPR)
             total += pattern_size(job, target);
-        else if (job->policy->cpus_per_rank.value > 0 && !job->map->binds_to_gpus)
+        else if (job->policy.cpus_per_rank.value > 0 && !job->group->binds_to_gpus)
             total += MIN(target->by_default, target_idle_capacity(job, target));
         else
             total += target->by_default;
@@ -67,7 +66,7 @@ static void give(struct distribution *dist, struct host_share *share, int ranks)
 /* How many ranks a host takes in one round. */
 static int round_size(const struct map_job *job, const struct target *target)
 {
-    const struct mapping *mapping = &job->policy->mapping;
+    const struct mapping *mapping = &job->policy.mapping;
 
     if (mapping->by == MAP_BY_NODE)
         return 1;
@@ -137,13 +136,21 @@ static void fill_slots(struct distribution *dist)
     distribute_evenly(dist);
 }
 
+static int capacity_of(const struct map_job *job, struct target *target, bool relaxed)
+{
+    int capacity = target_capacity(job, target, relaxed);
+
+    return relaxed || !policy_wants_gpus(&job->policy) ? capacity
+                                                       : MIN(capacity, gpu_capacity(target));
+}
+
 static void distribute_by_slots(struct distribution *dist)
 {
     struct host_share *end = dist->shares + dist->count;
 
     for (int relaxed = 0; relaxed < 2 && dist->left > 0; relaxed++) {
         for (struct host_share *share = dist->shares; share < end; share++)
-            share->capacity = target_capacity(dist->job, share->target, relaxed);
+            share->capacity = capacity_of(dist->job, share->target, relaxed);
         fill_slots(dist);
     }
     for (struct host_share *share = dist->shares; share < end; share++) {
@@ -159,28 +166,31 @@ static void distribute_by_slots(struct distribution *dist)
  * oversubscribe. */
 static int distribute_by_pattern(struct distribution *dist, struct error *err)
 {
-    const struct mapping *mapping = &dist->job->policy->mapping;
+    const struct mapping *mapping = &dist->job->policy.mapping;
     struct host_share *end = dist->shares + dist->count;
     long long in_pattern = 0, in_slots = 0, earlier = 0;
 
     for (struct host_share *share = dist->shares; share < end; share++) {
         const struct target *target = share->target;
+        int done = target->placed - target->pattern_start;
 
-        share->capacity = MAX(0, pattern_size(dist->job, target) - target->placed);
+        share->capacity = MAX(0, pattern_size(dist->job, target) - done);
         allow(share, target->room);
         in_pattern += share->capacity;
         in_slots += share->limit;
-        earlier += target->placed;
+        earlier += done;
     }
-    if (in_pattern < dist->left)
+    long long wanted = dist->left;
+
+    for (struct host_share *share = dist->shares; in_slots < wanted && share < end; share++)
+        allow(share, share->target->most);
+    round_robin(dist);
+    if (in_pattern < wanted)
         return fail(err,
                     "%lld ranks are more than the %lld that %s allows at %d for each %s; "
                     "lower -n or raise that count",
-                    earlier + dist->left, earlier + in_pattern, mapping->origin.text,
+                    earlier + wanted, earlier + in_pattern, mapping->origin.text,
                     mapping->per_object, level_name(mapping->level));
-    for (struct host_share *share = dist->shares; in_slots < dist->left && share < end; share++)
-        allow(share, share->target->most);
-    round_robin(dist);
     return 0;
 }
 
@@ -242,7 +252,7 @@ static int refuse(const struct distribution *dist, int wanted, struct error *err
     for (int i = 0; i < dist->count; i++)
         targets[i] = dist->shares[i].target;
 
-    return dist->job->policy->mapping.by == MAP_BY_PPR
+    return dist->job->policy.mapping.by == MAP_BY_PPR
                ? refuse_slots(dist->job, targets, dist->count, wanted, err)
                : refuse_room(dist->job, targets, dist->count, wanted, err);
 }
@@ -250,18 +260,17 @@ static int refuse(const struct distribution *dist, int wanted, struct error *err
 int distribute_ranks(struct map_job *job, const struct program_ranks *program, struct error *err)
 {
     struct distribution dist = {job, .left = program->count};
-    struct map_rank *rank = &job->map->ranks[program->first];
     int status = init_shares(&dist, program, err);
 
-    if (status == 0 && job->policy->mapping.by == MAP_BY_PPR)
+    if (status == 0 && job->policy.mapping.by == MAP_BY_PPR)
         status = distribute_by_pattern(&dist, err);
     else if (status == 0)
         distribute_by_slots(&dist);
     if (status == 0 && dist.left > 0)
         status = refuse(&dist, program->count, err);
-    for (int i = 0; status == 0 && i < dist.count; i++)
+    for (int i = 0; (status == 0 || job->keeps_partial) && i < dist.count; i++)
         for (int j = 0; j < dist.shares[i].count; j++)
-            target_add_rank(job, dist.shares[i].target, rank++);
+            assign_next_rank(job, dist.shares[i].target);
     free(dist.shares);
     return status;
 }

@@ -11,68 +11,111 @@
 
 static int gpus_each(const struct map_job *job)
 {
-    return MAX(1, job->policy->gpus_per_rank.value);
+    return MAX(1, job->policy.gpus_per_rank.value);
 }
 
-/* The indexes of the GPUs that are not withheld; with `only_free`, of those that no rank uses. */
-static struct ints list_gpus(const struct pool_host *host, bool only_free)
+static bool is_taken(const struct pool_host *host, int gpu)
 {
-    struct ints gpus = {0};
-
-    for (int i = 0; host->devices && i < host->devices->gpu_count; i++)
-        if (!host->devices->gpus[i].is_withheld &&
-            !(only_free && host->gpu_load && host->gpu_load[i]))
-            *APPEND(gpus.items, gpus.count) = i;
-    return gpus;
+    return host->taken_gpus && ints_set_has(host->taken_gpus, gpu);
 }
 
-static int count_gpus(const struct pool_host *host, bool only_free)
+static bool is_free(const struct pool_host *host, int gpu)
 {
-    struct ints gpus = list_gpus(host, only_free);
-
-    free(gpus.items);
-    return gpus.count;
+    return !host->devices->gpus[gpu].is_withheld && !(host->gpu_load && host->gpu_load[gpu]);
 }
 
-static int usual_ranks(const struct map_job *job, int gpus)
+static int usable_gpus(const struct pool_host *host)
 {
-    return (int)MIN((long long)(gpus / gpus_each(job)) * MAX(1, job->policy->mapping.per_gpu),
-                    LIMIT_RANKS);
+    return host->devices ? devices_usable_gpus(host->devices) : 0;
 }
 
-static int most_ranks(const struct map_job *job, int gpus)
+static void list_free_gpus(const struct pool_host *host, struct ints *gpus)
 {
-    return job->policy->mapping.shares_gpus && gpus ? LIMIT_RANKS : usual_ranks(job, gpus);
+    for (int taken = 0; host->devices && taken < 2; taken++)
+        for (int i = 0; i < host->devices->gpu_count; i++)
+            if (is_free(host, i) && is_taken(host, i) == taken)
+                *APPEND(gpus->items, gpus->count) = i;
+}
+
+static void drop_dealt(struct gpu_deal *deal)
+{
+    int dealt = MIN(deal->left.count, howmany(deal->ranks, deal->per_gpu) * deal->each);
+
+    deal->left.count -= dealt;
+    for (int i = 0; i < deal->left.count; i++)
+        deal->left.items[i] = deal->left.items[dealt + i];
+}
+
+static void begin_deal(const struct map_job *job, struct target *target)
+{
+    struct gpu_deal *deal = &target->gpus;
+    int each = gpus_each(job), per_gpu = MAX(1, job->policy.mapping.per_gpu);
+    bool is_shared = job->policy.mapping.shares_gpus;
+
+    if (deal->each == each && deal->per_gpu == per_gpu && deal->is_shared == is_shared)
+        return;
+    if (deal->each == 0) {
+        list_free_gpus(target->host, &deal->left);
+        map_host_of(job, target)->free_gpus = deal->left.count;
+    } else {
+        drop_dealt(deal);
+    }
+    *deal = (struct gpu_deal){deal->left, each, per_gpu, is_shared, 0};
+}
+
+/* How many more ranks the first `gpus` GPUs of the deal serve. */
+static int usual_ranks(const struct gpu_deal *deal, int gpus)
+{
+    return MAX(0,
+               (int)MIN((long long)(gpus / deal->each) * deal->per_gpu, LIMIT_RANKS) - deal->ranks);
+}
+
+static int most_ranks(const struct gpu_deal *deal)
+{
+    return deal->is_shared && deal->left.count ? LIMIT_RANKS : usual_ranks(deal, deal->left.count);
 }
 
 /* If a list or ppr fixes each rank's host, the limits are not lowered: assign_gpus() refuses a host
  * with too few GPUs. */
 void limit_to_gpus(const struct map_job *job, struct target *target, bool has_stated_slots)
 {
-    int gpus = count_gpus(target->host, true), usual = usual_ranks(job, gpus),
-        most = most_ranks(job, gpus);
+    begin_deal(job, target);
+    int usual = target->placed + usual_ranks(&target->gpus, target->gpus.left.count),
+        most = target->placed + most_ranks(&target->gpus);
 
     if (!has_stated_slots) {
         target->room = MAX(target->room, usual);
         target->most = MAX(target->most, usual);
     }
-    if (job->policy->per_host.value == 0)
+    if (job->policy.per_host.value == 0)
         target->by_default =
             has_stated_slots && !job->wraps ? MIN(target->by_default, usual) : usual;
-    if (job->wraps || job->policy->mapping.by == MAP_BY_PPR || maps_by_lines(job->policy))
+    if (job->wraps || job->policy.mapping.by == MAP_BY_PPR || maps_by_lines(&job->policy))
         return;
     target->preferred = MIN(target->preferred, usual);
     target->room = MIN(target->room, most);
     target->most = MIN(target->most, most);
 }
 
+int gpu_capacity(const struct target *target)
+{
+    const struct gpu_deal *deal = &target->gpus;
+    int untaken = 0;
+
+    while (untaken < deal->left.count && !is_taken(target->host, deal->left.items[untaken]))
+        untaken++;
+    if (untaken == deal->left.count)
+        return LIMIT_RANKS;
+    return MAX(0, usual_ranks(deal, untaken) - (target->placed - target->earlier));
+}
+
 /* Refuses the ranks for lack of GPUs, and says if some are in use or on different hosts. */
 static int refuse_count(const struct map_job *job, int ranks, const char *owner, int gpus, int free,
                         struct error *err)
 {
-    int per_gpu = MAX(1, job->policy->mapping.per_gpu);
+    int per_gpu = MAX(1, job->policy.mapping.per_gpu);
     long long needed =
-        job->policy->mapping.shares_gpus ? 1 : howmany((long long)ranks * gpus_each(job), per_gpu);
+        job->policy.mapping.shares_gpus ? 1 : howmany((long long)ranks * gpus_each(job), per_gpu);
 
     error_set(err, "%d rank%s need%s %lld GPU%s; %s %d GPU%s", ranks, plural(ranks),
               ranks == 1 ? "s" : "", needed, plural(needed), owner, gpus, plural(gpus));
@@ -85,19 +128,20 @@ static int refuse_count(const struct map_job *job, int ranks, const char *owner,
                      : "--check shows what each has");
 }
 
-int check_gpu_count(const struct map_job *job, struct error *err)
+int check_gpu_count(const struct map_job *job, int rank_count, struct error *err)
 {
-    long long ranks = 0;
+    long long room = 0;
     int gpus = 0, free = 0;
 
     for (int i = 0; i < job->usable_count; i++) {
-        gpus += count_gpus(job->usable[i]->host, false);
-        free += count_gpus(job->usable[i]->host, true);
-        ranks += most_ranks(job, count_gpus(job->usable[i]->host, true));
+        const struct gpu_deal *deal = &job->usable[i]->gpus;
+
+        gpus += usable_gpus(job->usable[i]->host);
+        free += MAX(0, deal->left.count - deal->ranks / deal->per_gpu * deal->each);
+        room += most_ranks(deal);
     }
-    return job->map->rank_count <= ranks
-               ? 0
-               : refuse_count(job, job->map->rank_count, "the hosts have", gpus, free, err);
+    return rank_count <= room ? 0
+                              : refuse_count(job, rank_count, "the hosts have", gpus, free, err);
 }
 
 /* The CPUs that are local to the device, or all CPUs if none of those may be used. */
@@ -152,7 +196,7 @@ static void add_share(const struct target *target, int gpu, struct gpu_position 
                                position.index, position.count);
 
     for (int i = part.first; i < span_end(part) && i < cpus.count; i++)
-        if (ledger_load(target, cpus.items[i]) == 0)
+        if (held_load(target, cpus.items[i]) == 0)
             *APPEND(share->items, share->count) = cpus.items[i];
     ints_make_set(share);
 }
@@ -161,19 +205,23 @@ static void add_share(const struct target *target, int gpu, struct gpu_position 
 static int bind_beside_gpus(const struct map_job *job, const struct target *target,
                             struct map_rank *rank, struct gpu_position position, struct error *err)
 {
-    const struct binding *binding = &job->policy->binding;
+    const struct binding *binding = &job->policy.binding;
     struct cpu_layout *layout = target->layout;
     CLEANUP(ints_clear) struct ints share = {0};
 
     for (int i = 0; i < rank->gpus.count; i++)
         add_share(target, rank->gpus.items[i], position, &share);
     int count = share.count,
-        wanted = job->must_bind && binding->level <= job->unit ? job->width : count;
+        wanted = job->group->is_chosen && binding->level <= job->unit ? job->width : count;
 
+    if (!job->group->is_chosen && count < job->width) {
+        rank->unbound = UNBOUND_NO_FREE_CPU;
+        return 0;
+    }
     for (int i = 0; i < MIN(wanted, count); i++)
         layout->chosen[share.items[i]] = true;
     rank->binding = rank->claim = count ? layout_take_chosen(layout) : NULL;
-    if (job->must_bind && count < MAX(1, wanted))
+    if (job->group->is_chosen && count < MAX(1, wanted))
         return fail(err,
                     "%s has %d free %s%s beside GPU %d for a rank, and the binding asks for %d",
                     target->host->name, count, level_name(job->unit), plural(count),
@@ -195,17 +243,45 @@ static long bus_number(const char *bus)
                : 0;
 }
 
-/* Prefers a network card that is local to the same CPUs as the GPU, and then the closest PCI
- * address, since close addresses tend to share a switch. */
-static const char *nearest_card(const struct devices *devices, const struct device *gpu)
+/* The object at `level` that holds the device's first CPU; or -1. */
+static int object_beside(const struct topology *topology, enum level level,
+                         const struct device *device)
+{
+    int thread =
+        device->cpus[0] ? thread_of_cpu(topology, (int)strtol(device->cpus, NULL, 10)) : -1;
+    struct span objects = objects_within(topology, level, (struct span){MAX(thread, 0), 1});
+
+    return thread >= 0 && objects.count ? objects.first : -1;
+}
+
+/* 0 for devices beside the same CPUs, 1 in one NUMA domain, 2 in one package, and otherwise 3. */
+static int remoteness(const struct topology *topology, const struct device *one,
+                      const struct device *other)
+{
+    enum level level = LEVEL_NUMA;
+
+    if (strcmp(one->cpus, other->cpus) == 0)
+        return 0;
+    for (; level < LEVEL_NODE; level++) {
+        int object = object_beside(topology, level, one);
+
+        if (object >= 0 && object == object_beside(topology, level, other))
+            break;
+    }
+    return 1 + (int)level - LEVEL_NUMA;
+}
+
+/* Of equally remote network cards it takes the closest PCI address, since close addresses tend to
+ * share a switch. */
+static const char *nearest_card(const struct map_host *host, const struct device *gpu)
 {
     const struct device *best = NULL;
     long long least = LLONG_MAX;
 
-    for (int i = 0; i < devices->card_count; i++) {
-        const struct device *card = &devices->cards[i];
+    for (int i = 0; i < host->devices.card_count; i++) {
+        const struct device *card = &host->devices.cards[i];
         long long distance = labs(bus_number(card->bus) - bus_number(gpu->bus)) +
-                             (strcmp(card->cpus, gpu->cpus) ? 1LL << 50 : 0);
+                             ((long long)remoteness(host->topology, card, gpu) << 50);
 
         if (distance < least) {
             best = card;
@@ -215,54 +291,50 @@ static const char *nearest_card(const struct devices *devices, const struct devi
     return best ? best->name : NULL;
 }
 
-static struct gpu_position give_gpus(const struct map_job *job, const struct ints *gpus,
-                                     int local_rank, int rank_count, struct map_rank *rank)
+/* `coming` counts this rank and the group's later ones on the host. */
+static struct gpu_position deal_gpus(struct gpu_deal *deal, int coming, struct map_rank *rank)
 {
-    int per_gpu = MAX(1, job->policy->mapping.per_gpu),
-        first = local_rank / per_gpu * gpus_each(job);
-    struct gpu_position position = {local_rank % per_gpu, per_gpu};
+    int turn = deal->ranks++, count = deal->left.count, first = turn / deal->per_gpu * deal->each;
+    struct gpu_position position = {turn % deal->per_gpu, deal->per_gpu};
 
-    if (job->policy->mapping.shares_gpus) {
-        first = local_rank % gpus->count;
-        position = (struct gpu_position){local_rank / gpus->count,
-                                         howmany(rank_count - first, gpus->count)};
+    if (deal->is_shared) {
+        first = turn % count;
+        position = (struct gpu_position){turn / count, howmany(turn + coming - first, count)};
     }
-    for (int i = 0; i < gpus_each(job); i++)
-        *APPEND(rank->gpus.items, rank->gpus.count) = gpus->items[first + i];
+    for (int i = 0; i < deal->each; i++)
+        *APPEND(rank->gpus.items, rank->gpus.count) = deal->left.items[first + i];
+    ints_make_set(&rank->gpus);
     return position;
 }
 
-static int assign_on_host(const struct map_job *job, const struct target *target,
-                          struct map_host *host, struct error *err)
+static void note_taken(struct map *map, const struct pool_host *host, const struct map_rank *rank)
 {
-    CLEANUP(ints_clear) struct ints gpus = list_gpus(target->host, true);
-    int result = 0;
-
-    if (gpus.count == 0 || host->rank_count > most_ranks(job, gpus.count)) {
-        CLEANUP_FREE char *owner = xasprintf("%s, which is to run them, has", host->name);
-
-        result = refuse_count(job, host->rank_count, owner, count_gpus(target->host, false),
-                              gpus.count, err);
-    } else {
-        devices_copy(&host->devices, target->host->devices);
-        host->free_gpus = gpus.count;
-    }
-    for (int i = 0; result == 0 && gpus.count && i < host->rank_count; i++) {
-        struct map_rank *rank = &job->map->ranks[host->ranks[i]];
-        struct gpu_position position = give_gpus(job, &gpus, i, host->rank_count, rank);
-
-        rank->card = nearest_card(&host->devices, &host->devices.gpus[rank->gpus.items[0]]);
-        if (job->map->binds_to_gpus && host->unbound == UNBOUND_NOT)
-            result = bind_beside_gpus(job, target, rank, position, err);
-    }
-    return result;
+    for (int i = 0; map->note == NULL && i < rank->gpus.count; i++)
+        if (is_taken(host, rank->gpus.items[i]))
+            map->note = xasprintf("GPU %d of %s is shared with another run, as too few are free",
+                                  rank->gpus.items[i], host->name);
 }
 
-int assign_gpus(const struct map_job *job, struct error *err)
+int assign_gpus(const struct map_job *job, struct map_rank *rank, struct error *err)
 {
-    for (int i = 0; i < job->map->host_count; i++)
-        if (job->map->hosts[i].rank_count &&
-            assign_on_host(job, &job->targets[i], &job->map->hosts[i], err) < 0)
-            return -1;
-    return 0;
+    struct target *target = &job->targets[rank->host];
+    const struct ints *taken = target->host->taken_gpus;
+    struct map_host *host = map_host_of(job, target);
+    int count = target->placed - target->earlier;
+
+    if (most_ranks(&target->gpus) == 0) {
+        CLEANUP_FREE char *owner = xasprintf("%s, which is to run them, has", host->name);
+
+        return refuse_count(job, count, owner, usable_gpus(target->host), target->gpus.left.count,
+                            err);
+    }
+    if (host->devices.gpu_count == 0) {
+        devices_copy(&host->devices, target->host->devices);
+        host->taken_gpus = taken && taken->count ? ranges_format(taken->items, taken->count) : NULL;
+    }
+    struct gpu_position position = deal_gpus(&target->gpus, count - target->finished, rank);
+
+    note_taken(job->map, target->host, rank);
+    rank->card = nearest_card(host, &host->devices.gpus[rank->gpus.items[0]]);
+    return job->group->binds_to_gpus ? bind_beside_gpus(job, target, rank, position, err) : 0;
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "mapper/policy/objects.h"
+#include "mapper/steps/words.h"
 #include "util/alloc.h"
 #include "util/ranges.h"
 
@@ -41,12 +42,7 @@ static void add_threads(struct cpu_set *set, struct span threads)
 /* Completes a set that has its threads, and gives it to the map. */
 static void finish_set(const struct cpu_layout *layout, struct cpu_set *set)
 {
-    CLEANUP_FREE int *indexes = xcalloc((size_t)set->count, sizeof(int));
-
-    for (int i = 0; i < set->count; i++)
-        indexes[i] = layout->topology->os_index[set->threads[i]];
-    ints_make_set(&(struct ints){indexes, set->count});
-    set->cpus = ranges_format(indexes, set->count);
+    set->cpus = threads_words(layout->topology, &(struct ints){set->threads, set->count});
     *APPEND(layout->map->sets, layout->map->set_count) = set;
 }
 

@@ -1,4 +1,4 @@
-/* Runs the steps that job.h lists, then fills in the map's hosts. */
+/* Sets up a job's working state, has its groups mapped, and then fills in the map's hosts. */
 #include "mapper/steps/map.h"
 
 #include <stdlib.h>
@@ -12,10 +12,9 @@ static void start_job(struct map_job *job, const struct map_request *request,
 {
     struct map *map = xcalloc(1, sizeof *map);
 
-    policy_copy(&map->policy, &request->policy);
     map->hosts = xcalloc((size_t)count, sizeof *map->hosts);
     map->host_count = count;
-    *job = (struct map_job){.request = request, .policy = &map->policy, .map = map};
+    *job = (struct map_job){.request = request, .map = map};
     job->targets = xcalloc((size_t)count, sizeof *job->targets);
     for (int i = 0; i < count; i++) {
         const struct pool_host *host = &pool[i];
@@ -27,6 +26,7 @@ static void start_job(struct map_job *job, const struct map_request *request,
             .slots = host_slots_count(&host->slots, host->topology),
             .slots_in_use = host->slots_in_use,
             .counted = host->slots,
+            .cpu_unit = LEVEL_CORE,
             .daemon = host->daemon,
             .daemon_is_new = host->daemon_is_new,
         };
@@ -35,150 +35,95 @@ static void start_job(struct map_job *job, const struct map_request *request,
 
 static void end_job(struct map_job *job)
 {
-    for (int i = 0; i < job->usable_count; i++)
-        if (!job->usable[i]->borrows_load)
-            free(job->usable[i]->load);
+    release_targets(job);
+    for (int i = 0; i < job->map->host_count; i++) {
+        free(job->targets[i].claims);
+        free(job->targets[i].gpus.left.items);
+    }
     free(job->targets);
+    free(job->named);
     free(job->usable);
-    free(job->common_shares);
     table_clear(&job->by_name, NULL);
     table_clear(&job->layouts, layout_free);
 }
 
-static int count_ranks(struct map_job *job, struct error *err)
+static void list_held(const struct pool_host *host, struct ints *held)
 {
-    struct map *map = job->map;
+    bool has_taken = host->taken_cpus && host->taken_cpus->count;
 
-    map->program_count = job->request->program_count;
-    map->program_sizes = xcalloc((size_t)map->program_count, sizeof(int));
-    for (int i = 0; i < map->program_count; i++) {
-        long long count = job->request->programs[i].rank_count;
-
-        if (count == 0) {
-            count = maps_by_lines(job->policy) ? sequential_count(job) : distributed_count(job);
-            map->why_count = why_count(job);
-        }
-        if (count > LIMIT_RANKS)
-            return fail(err, "these hosts make more than %d ranks, the limit for a job; give -n",
-                        LIMIT_RANKS);
-        map->program_sizes[i] = (int)count;
-        map->rank_count += (int)count;
-    }
-    map->ranks = xcalloc((size_t)map->rank_count, sizeof *map->ranks);
-    return 0;
+    for (int i = 0; (host->load || has_taken) && i < host->topology->thread_count; i++)
+        if ((host->load && host->load[i]) ||
+            (has_taken && ints_set_has(host->taken_cpus, host->topology->os_index[i])))
+            *APPEND(held->items, held->count) = i;
 }
 
-static int map_program(struct map_job *job, const struct program_ranks *program, struct error *err)
+static bool has_more_ranks_than_cpus(const struct map_host *host, int ranks)
 {
-    struct map_rank *ranks = &job->map->ranks[program->first];
-    int status = maps_by_lines(job->policy) ? assign_by_lines(job, program, err)
-                 : job->wraps               ? assign_wrapping(job, program, err)
-                                            : distribute_ranks(job, program, err);
-
-    if (status < 0)
-        return -1;
-    /* Each program starts again at the first object, but a ppr pattern is the whole job's. */
-    for (int i = 0; job->policy->mapping.by != MAP_BY_PPR && i < program->count; i++)
-        job->targets[ranks[i].host].cursor = 0;
-    for (int i = 0; i < program->count; i++)
-        if (place_rank(job, program->first + i, err) < 0)
-            return -1;
-    number_ranks(job, program);
-    for (int i = 0; i < program->count; i++) {
-        ranks[i].program = program->index;
-        ranks[i].program_rank = i;
-    }
-    return 0;
+    return host->slots_in_use + ranks >
+           usable_cpus(host->topology, host->cpu_unit == LEVEL_HWTHREAD);
 }
 
-static int map_programs(struct map_job *job, struct error *err)
+/* Oversubscription is decided from the counts alone, whatever the policy. */
+static void finish_host(struct map *map, const struct target *target, struct map_host *host)
 {
-    const struct map_request *request = job->request;
-    int first = 0, from_common = 0;
-
-    for (int i = 0; i < job->map->program_count; i++) {
-        struct program_ranks program = {i, first, job->map->program_sizes[i],
-                                        .list = program_list(request, &request->programs[i])};
-
-        if (program.list == NULL) {
-            program.earlier = first;
-        } else if (!has_own_list(&request->programs[i])) {
-            program.earlier = from_common;
-            from_common += program.count;
-        }
-        if (map_program(job, &program, err) < 0)
-            return -1;
-        first += program.count;
-    }
-    return 0;
-}
-
-/* Oversubscription is decided here, from the counts alone, whatever the policy. */
-static void finish_host(const struct map_job *job, const struct target *target,
-                        struct map_host *host)
-{
-    int cpus = usable_cpus(host->topology, job->unit == LEVEL_HWTHREAD);
-    bool over_cpus = host->slots_in_use + target->placed > cpus;
-
-    host->oversubscribed = target->placed > target->room || target->over_slots > 0;
-    host->yield = host->oversubscribed || over_cpus;
-    host->unbound = target->unbound;
-    if (target->taken_cpus)
-        host->taken_cpus = ranges_format(target->taken_cpus->items, target->taken_cpus->count);
-    if (host->yield && !job->must_bind && job->policy->binding.to != BIND_TO_NONE)
-        host->unbound = over_cpus ? UNBOUND_OVER_CPUS : UNBOUND_OVER_SLOTS;
+    host->oversubscribed |= target->over_slots > 0;
+    host->yield = host->oversubscribed || has_more_ranks_than_cpus(host, target->placed);
     host->ranks = xcalloc((size_t)target->placed, sizeof(int));
+    if (target->placed > 0 || map->is_refused)
+        list_held(target->host, &host->held);
+    map->total_slots = slots_sum(map->total_slots, host->slots);
+}
+
+/* A default binding gives way on a crowded host. Too many threads are the more telling reason. */
+static void unbind_if_crowded(const struct map *map, struct map_rank *rank)
+{
+    const struct map_group *group = &map->groups[rank->group];
+    const struct map_host *host = &map->hosts[rank->host];
+
+    if (!host->yield || group->is_chosen || rank->unbound == UNBOUND_ASKED ||
+        (rank->unbound && group->binds_threads))
+        return;
+    rank->unbound =
+        has_more_ranks_than_cpus(host, host->rank_count) ? UNBOUND_OVER_CPUS : UNBOUND_OVER_SLOTS;
+    rank->binding = rank->claim = NULL;
 }
 
 /* The local host may be oversubscribed by default when no host is named. The user did not ask for
  * that, and so gets a note. */
-static char *note_for(const struct map_job *job, const struct map_host *host)
+static char *note_for(const struct map_job *job, const struct target *target)
 {
+    const struct map_host *host = map_host_of(job, target);
+    int ranks = host->slots_in_use + host->rank_count;
+    bool by_threads = ranks <= host->slots;
+
     if (!host->oversubscribed || host->rank_count == 0 || host->counted.wraps ||
-        is_stated(&job->policy->oversubscribe.origin))
+        is_stated(&job->policy.oversubscribe.origin))
         return NULL;
-    return xasprintf("%s is oversubscribed, with %d ranks on %d slot%s; --oversubscribe hides this "
-                     "note",
-                     host->name, host->slots_in_use + host->rank_count, host->slots,
-                     plural(host->slots));
+    return xasprintf(
+        "%s is oversubscribed, with %d %s on %d slot%s; --oversubscribe hides this note",
+        host->name, by_threads ? host->slots_in_use + target->threads : ranks,
+        by_threads ? "threads" : "ranks", host->slots, plural(host->slots));
 }
 
-static void finish_map(const struct map_job *job)
+static void finish_map(struct map_job *job)
 {
     struct map *map = job->map;
 
-    for (int i = 0; i < job->usable_count; i++)
-        finish_host(job, job->usable[i], &map->hosts[job->usable[i] - job->targets]);
+    map->rank_count = job->assigned;
+    for (int i = 0; i < map->host_count; i++)
+        if (map->hosts[i].selected)
+            finish_host(map, &job->targets[i], &map->hosts[i]);
     for (int i = 0; i < map->rank_count; i++) {
-        struct map_rank *rank = &map->ranks[i];
-        struct map_host *host = &map->hosts[rank->host];
+        struct map_host *host = &map->hosts[map->ranks[i].host];
 
-        rank->local_rank = host->rank_count;
+        map->ranks[i].local_rank = host->rank_count;
         host->ranks[host->rank_count++] = i;
-        if (host->unbound != UNBOUND_NOT)
-            rank->binding = rank->claim = NULL;
     }
+    for (int i = 0; i < map->rank_count; i++)
+        unbind_if_crowded(map, &map->ranks[i]);
+    bind_to_domains(job);
     for (int i = 0; map->note == NULL && i < map->host_count; i++)
-        map->note = note_for(job, &map->hosts[i]);
-}
-
-static int build_map(struct map_job *job, struct error *err)
-{
-    if (job->request->program_count == 0)
-        return fail(err, "there is no program to run");
-    if (request_check(job->request, err) < 0)
-        return -1;
-    default_mapping(job);
-    if (select_targets(job, err) < 0 || count_ranks(job, err) < 0)
-        return -1;
-    if (policy_wants_gpus(job->policy) && check_gpu_count(job, err) < 0)
-        return -1;
-    default_binding(job, job->map->rank_count);
-    avoid_other_ranks(job);
-    if (map_programs(job, err) < 0)
-        return -1;
-    finish_map(job);
-    return policy_wants_gpus(job->policy) ? assign_gpus(job, err) : 0;
+        map->note = note_for(job, &job->targets[i]);
 }
 
 struct map *map_job(const struct map_request *request, const struct pool_host *pool, int count,
@@ -186,13 +131,35 @@ struct map *map_job(const struct map_request *request, const struct pool_host *p
 {
     struct map_job job;
 
+    if (request->program_count == 0) {
+        error_set(err, "there is no program to run");
+        return NULL;
+    }
     start_job(&job, request, pool, count);
-    int status = build_map(&job, err);
+    bool is_mapped = request_check(request, err) == 0 && name_targets(&job, err) == 0 &&
+                     map_groups(&job, err) == 0;
+
+    if (is_mapped)
+        finish_map(&job);
     end_job(&job);
-    if (status == 0)
+    if (is_mapped)
         return job.map;
     map_free(job.map);
     return NULL;
+}
+
+struct map *map_refused(const struct map_request *request, const struct pool_host *pool, int count)
+{
+    struct map_job job;
+    struct error known;
+
+    start_job(&job, request, pool, count);
+    job.keeps_partial = job.map->is_refused = true;
+    name_targets(&job, &known);
+    map_groups(&job, &known);
+    finish_map(&job);
+    end_job(&job);
+    return job.map;
 }
 
 void map_charge(const struct map_rank *rank, int *load, int change)
@@ -208,7 +175,9 @@ void map_free(struct map *map)
     for (int i = 0; i < map->host_count; i++) {
         free(map->hosts[i].name);
         free(map->hosts[i].ranks);
+        free(map->hosts[i].held.items);
         free(map->hosts[i].taken_cpus);
+        free(map->hosts[i].taken_gpus);
         devices_clear(&map->hosts[i].devices);
     }
     for (int i = 0; i < map->set_count; i++) {
@@ -216,9 +185,11 @@ void map_free(struct map *map)
         free(map->sets[i]->cpus);
         free(map->sets[i]);
     }
-    for (int i = 0; map->ranks && i < map->rank_count; i++)
+    for (int i = 0; i < map->wanted_count; i++)
         free(map->ranks[i].gpus.items);
-    policy_clear(&map->policy);
+    for (int i = 0; i < map->group_count; i++)
+        policy_clear(&map->groups[i].policy);
+    free(map->groups);
     free(map->sets);
     free(map->hosts);
     free(map->ranks);

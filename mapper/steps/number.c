@@ -41,7 +41,7 @@ static void key_host(const struct map_job *job, const struct target *target,
                      struct sort_entry *entries, int count, const struct map_rank *ranks)
 {
     const struct topology *topology = target->host->topology;
-    const struct ranking *ranking = &job->policy->ranking;
+    const struct ranking *ranking = &job->policy.ranking;
     enum level mapped = ranking->by == RANK_BY_NODE ? LEVEL_NODE : target->level;
     enum level level = ranking->has_level ? ranking->level : mapped;
     int *assigned = xcalloc((size_t)topology->thread_count, sizeof(int)); /* by first thread */
@@ -72,11 +72,11 @@ static void sort_entries(struct sort_entry *entries, int count, enum rank_by by)
 
 void number_ranks(const struct map_job *job, const struct program_ranks *program)
 {
-    enum rank_by by = job->policy->ranking.by;
+    enum rank_by by = job->policy.ranking.by;
     struct map_rank *ranks = &job->map->ranks[program->first];
     int count = program->count;
 
-    if (by == RANK_BY_LIST)
+    if (by == RANK_BY_LIST || count == 0)
         return;
     CLEANUP_FREE struct sort_entry *entries = xcalloc((size_t)count, sizeof *entries);
     for (int i = 0; i < count; i++)

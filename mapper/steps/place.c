@@ -10,14 +10,20 @@
 #include "util/alloc.h"
 #include "util/limits.h"
 
-int ledger_load(const struct target *target, int cpu)
+/* The most that `load`, which may be NULL, has on any hardware thread of the CPU. */
+static int load_on(const struct target *target, const int *load, int cpu)
 {
     struct span threads = target->layout->topology->objects[target->layout->unit][cpu];
-    int load = 0;
+    int most = 0;
 
-    for (int i = threads.first; target->host->load && i < span_end(threads); i++)
-        load = MAX(load, target->host->load[i]);
-    return load;
+    for (int i = threads.first; load && i < span_end(threads); i++)
+        most = MAX(most, load[i]);
+    return most;
+}
+
+int held_load(const struct target *target, int cpu)
+{
+    return load_on(target, target->host->load, cpu) + load_on(target, target->claims, cpu);
 }
 
 static int running_load(const struct target *target, int cpu)
@@ -28,12 +34,12 @@ static int running_load(const struct target *target, int cpu)
 
     for (int i = threads.first; target->taken_cpus && i < span_end(threads); i++)
         taken |= ints_set_has(target->taken_cpus, topology->os_index[i]);
-    return MAX(ledger_load(target, cpu), taken);
+    return MAX(held_load(target, cpu), taken);
 }
 
 static bool has_running_ranks(const struct target *target)
 {
-    return target->host->load || target->taken_cpus;
+    return target->host->load || target->claims || target->taken_cpus;
 }
 
 /* Made on first use, so that a small job on a large pool stays cheap. */
@@ -59,9 +65,10 @@ void avoid_other_ranks(struct map_job *job)
 {
     struct table machines = {0};
 
-    if (job->must_bind || job->policy->binding.to == BIND_TO_NONE || job->map->binds_to_gpus)
+    if (job->group->is_chosen || job->policy.binding.to == BIND_TO_NONE ||
+        job->group->binds_to_gpus)
         return;
-    job->map->binds_if_free = job->policy->binding.level == job->unit;
+    job->group->binds_if_free = job->policy.binding.level == job->unit;
     for (int i = 0; i < job->usable_count; i++) {
         struct target *target = job->usable[i];
         const struct pool_host *host = target->host;
@@ -96,17 +103,23 @@ static bool has_free(const int *load, struct span cpus, int floor, long long wan
 
 static bool is_bound(const struct map_job *job, const struct target *target)
 {
-    const struct binding *binding = &job->policy->binding;
+    const struct binding *binding = &job->policy.binding;
 
-    return !job->map->binds_to_gpus && binding->to == BIND_TO_OBJECT &&
+    return !job->group->binds_to_gpus && binding->to == BIND_TO_OBJECT &&
            object_count(target, binding->level) > 0;
 }
 
 /* Whether ranks take their CPUs a package at a time: PE=n with no object to map to. */
 static bool keeps_to_packages(const struct map_job *job, const struct target *target)
 {
-    return job->width > 1 && target->level == LEVEL_NODE &&
-           job->policy->mapping.by != MAP_BY_OBJECT;
+    return job->width > 1 && target->level == LEVEL_NODE && job->policy.mapping.by != MAP_BY_OBJECT;
+}
+
+/* Whether a rank has more threads than its object has CPUs, and so takes CPUs outside it. */
+static bool outgrows_object(const struct map_job *job, const struct target *target, int object)
+{
+    return job->group->binds_threads &&
+           job->width > target->layout->cpus[target->level][object].count;
 }
 
 /* How many ranks fit on the CPUs without load, each within one object. `load` is NULL for an idle
@@ -132,6 +145,19 @@ int target_idle_capacity(const struct map_job *job, const struct target *target)
     return MIN(fitting, MAX(1, running));
 }
 
+/* An unbound rank claims no CPU, but it uses at least one. */
+int target_thread_capacity(const struct map_job *job, const struct target *target)
+{
+    int cpus = usable_cpus(target->host->topology, job->unit == LEVEL_HWTHREAD), held = 0;
+    int in_objects = job->width > 1 ? ranks_fitting(job, target, target->level, NULL) : 0;
+
+    for (int cpu = 0; has_running_ranks(target) && cpu < target->layout->cpu_count; cpu++)
+        held += held_load(target, cpu) > 0;
+    int left = MAX(0, cpus - MAX(held, target->host->slots_in_use + target->threads));
+
+    return MIN(left / job->group->threads, in_objects > 0 ? in_objects : LIMIT_RANKS);
+}
+
 /* Running ranks with PE=n use more CPUs than slots. If there are any, the free CPUs limit the host,
  * and not its free slots. */
 static int capacity_beside_pe_ranks(const struct map_job *job, struct target *target)
@@ -139,7 +165,7 @@ static int capacity_beside_pe_ranks(const struct map_job *job, struct target *ta
     int taken = 0;
 
     for (int cpu = 0; target->host->load && cpu < target->layout->cpu_count; cpu++)
-        taken += ledger_load(target, cpu) > 0;
+        taken += load_on(target, target->host->load, cpu) > 0;
     if (taken <= target->host->slots_in_use)
         return LIMIT_RANKS;
     return ranks_fitting(job, target, LEVEL_NODE, target_load(target));
@@ -147,14 +173,14 @@ static int capacity_beside_pe_ranks(const struct map_job *job, struct target *ta
 
 int target_capacity(const struct map_job *job, struct target *target, bool relaxed)
 {
-    const struct ints *list = &job->policy->mapping.pe_list;
+    const struct ints *list = &job->policy.mapping.pe_list;
     int free_entries = 0;
 
     if (!is_bound(job, target))
         return LIMIT_RANKS;
-    if (!job->must_bind)
+    if (!job->group->is_chosen)
         return relaxed ? LIMIT_RANKS : capacity_beside_pe_ranks(job, target);
-    if (job->policy->binding.overload_allowed)
+    if (job->policy.binding.overload_allowed || (relaxed && job->policy.binding.is_hydras))
         return ranks_fitting(job, target, target->level, NULL) > 0 ? LIMIT_RANKS : 0;
     const int *load = target_load(target);
     for (int i = 0; i < list->count; i++)
@@ -164,7 +190,8 @@ int target_capacity(const struct map_job *job, struct target *target, bool relax
     if (!relaxed && keeps_to_packages(job, target) &&
         ranks_fitting(job, target, LEVEL_PACKAGE, NULL))
         return ranks_fitting(job, target, LEVEL_PACKAGE, load);
-    return ranks_fitting(job, target, target->level, load);
+    return ranks_fitting(job, target, outgrows_object(job, target, 0) ? LEVEL_NODE : target->level,
+                         load);
 }
 
 /* The first object from `start` on, and round again, that has enough free CPUs; or -1. */
@@ -186,8 +213,8 @@ static int find_free(const struct map_job *job, struct target *target, enum leve
  * the objects after it are enough. */
 static int next_in_pattern(const struct map_job *job, struct target *target)
 {
-    int each = job->policy->mapping.per_object, count = object_count(target, target->level);
-    int done = target->placed - target->pending;
+    int each = job->policy.mapping.per_object, count = object_count(target, target->level);
+    int done = target->placed - target->pending - target->pattern_start;
 
     if (done > 0 && done % each == 0)
         target->cursor++;
@@ -203,9 +230,10 @@ static int next_object(const struct map_job *job, struct target *target)
 {
     int object = target->cursor % object_count(target, target->level);
 
-    if (job->policy->mapping.by == MAP_BY_PPR && target->level != LEVEL_NODE)
+    if (job->policy.mapping.by == MAP_BY_PPR && target->level != LEVEL_NODE)
         return next_in_pattern(job, target);
-    if (is_bound(job, target) && (target->level != LEVEL_NODE || job->width > 1)) {
+    if (is_bound(job, target) && (target->level != LEVEL_NODE || job->width > 1) &&
+        !outgrows_object(job, target, object)) {
         int found = find_free(job, target, target->level, object);
 
         /* Every CPU is taken, so all become free again. */
@@ -238,7 +266,8 @@ static int least_loaded(struct target *target, struct span range, const int *lis
 /* Adds a rank to a CPU's load. Returns whether the CPU was free or may be overloaded. */
 static bool claim(const struct map_job *job, struct target *target, int cpu)
 {
-    return target_load(target)[cpu]++ == 0 || job->policy->binding.overload_allowed;
+    return target_load(target)[cpu]++ == 0 || job->policy.binding.overload_allowed ||
+           job->policy.binding.is_hydras;
 }
 
 static bool bind_to_cpus(const struct map_job *job, struct target *target, struct map_rank *rank,
@@ -263,7 +292,7 @@ static bool bind_to_cpus(const struct map_job *job, struct target *target, struc
 
 static bool bind_to_list(const struct map_job *job, struct target *target, struct map_rank *rank)
 {
-    const struct mapping *mapping = &job->policy->mapping;
+    const struct mapping *mapping = &job->policy.mapping;
     const struct ints *list = &mapping->pe_list;
 
     if (!bind_to_cpus(job, target, rank, (struct span){0, list->count}, list->items))
@@ -307,7 +336,7 @@ static const struct cpu_set *object_binding(const struct map_job *job, struct ta
 {
     struct span cpus = target->layout->cpus[level][object];
 
-    if (job->must_bind || !has_running_ranks(target) || cpus.count == 1)
+    if (job->group->is_chosen || !has_running_ranks(target) || cpus.count == 1)
         return layout_object_set(target->layout, level, object);
     for (int cpu = cpus.first; cpu < span_end(cpus); cpu++)
         target->layout->chosen[cpu] = running_load(target, cpu) == 0;
@@ -318,7 +347,7 @@ static bool bind_to_object(const struct map_job *job, struct target *target, str
                            int mapped)
 {
     const struct cpu_layout *layout = target->layout;
-    enum level level = job->policy->binding.level;
+    enum level level = job->policy.binding.level;
     struct span threads = layout->topology->objects[target->level][mapped];
     int object = least_used(target, level, objects_within(layout->topology, level, threads));
 
@@ -338,36 +367,42 @@ static bool bind_to_object(const struct map_job *job, struct target *target, str
 static bool bind_rank(const struct map_job *job, struct target *target, struct map_rank *rank,
                       int object)
 {
-    if (job->policy->mapping.by == MAP_BY_PE_LIST)
+    if (job->policy.mapping.by == MAP_BY_PE_LIST)
         return bind_to_list(job, target, rank);
     if (job->width == 1)
         return bind_to_object(job, target, rank, object);
-    int package = keeps_to_packages(job, target) ? find_free(job, target, LEVEL_PACKAGE, 0) : -1;
+    bool outgrows = outgrows_object(job, target, object);
+    struct span cpus = outgrows ? target->layout->cpus[LEVEL_NODE][0]
+                                : target->layout->cpus[target->level][object];
+    int package =
+        outgrows || keeps_to_packages(job, target) ? find_free(job, target, LEVEL_PACKAGE, 0) : -1;
+
     return bind_to_cpus(job, target, rank,
-                        package >= 0 ? target->layout->cpus[LEVEL_PACKAGE][package]
-                                     : target->layout->cpus[target->level][object],
-                        NULL);
+                        package >= 0 ? target->layout->cpus[LEVEL_PACKAGE][package] : cpus, NULL);
 }
 
 static int bind_to_line(const struct map_job *job, struct target *target, int index,
                         struct error *err)
 {
-    const struct mapping *mapping = &job->policy->mapping;
-    const char *text = mapping->cpus.items[index];
+    const struct mapping *mapping = &job->policy.mapping;
+    int line = index - job->first_line;
+    const char *text = mapping->cpus.items[line];
     struct map_rank *rank = &job->map->ranks[index];
     struct cpu_layout *layout = target->layout;
 
-    if (*text == '\0')
+    if (*text == '\0') {
+        rank->unbound = UNBOUND_NO_SET;
         return 0;
+    }
     if (rankfile_cpus(text, layout->topology, job->unit, layout->chosen, err) < 0)
-        return fail(err, "%s: rank %d has slot=%s, but on %s %s", mapping->file, index, text,
+        return fail(err, "%s: rank %d has slot=%s, but on %s %s", mapping->file, line, text,
                     target->host->name, err->text);
     for (int cpu = 0; cpu < layout->cpu_count; cpu++)
         if (layout->chosen[cpu] && !claim(job, target, cpu))
             return fail(err,
                         "%s: rank %d would share %s %d of %s; change its slot=, or add "
                         "--bind-to :overload-allowed",
-                        mapping->file, index, level_name(job->unit), cpu, target->host->name);
+                        mapping->file, line, level_name(job->unit), cpu, target->host->name);
     rank->binding = rank->claim = layout_take_chosen(layout);
     return 0;
 }
@@ -381,21 +416,23 @@ int place_rank(struct map_job *job, int index, struct error *err)
     target->pending--;
     if (target->level != LEVEL_NODE)
         rank->locale = layout_object_set(target->layout, target->level, object);
-    if (job->map->binds_to_gpus)
+    if (job->group->binds_to_gpus || binds_by_position(&job->policy))
         return 0;
-    if (job->policy->binding.to == BIND_TO_NONE)
+    if (job->policy.binding.to == BIND_TO_NONE)
         target->unbound = UNBOUND_ASKED;
     else if (!is_bound(job, target))
         target->unbound = UNBOUND_NO_LEVEL;
     if (target->unbound != UNBOUND_NOT)
         return 0;
-    if (job->policy->mapping.by == MAP_BY_RANKFILE)
+    if (job->policy.mapping.by == MAP_BY_RANKFILE)
         return bind_to_line(job, target, index, err);
     if (!bind_rank(job, target, rank, object)) {
+        if (job->group->is_chosen)
+            return refuse_binding(job, target, err);
         target->unbound = UNBOUND_NO_FREE_CPU;
-        return job->must_bind ? refuse_binding(job, target, err) : 0;
+        return 0;
     }
-    if (job->policy->mapping.by == MAP_BY_OBJECT && target->level == LEVEL_NODE)
+    if (job->policy.mapping.by == MAP_BY_OBJECT && target->level == LEVEL_NODE)
         rank->locale = rank->claim;
     return 0;
 }

@@ -46,7 +46,7 @@ static bool may_be_hydras(const struct host_list *hostfile)
 int refuse_slots(const struct map_job *job, struct target *const *targets, int count, int wanted,
                  struct error *err)
 {
-    const struct map_setting *oversubscribe = &job->policy->oversubscribe;
+    const struct map_setting *oversubscribe = &job->policy.oversubscribe;
     struct host_sum free_slots = {0};
     long long ranks = wanted, in_use = 0;
     bool at_max = true;
@@ -64,6 +64,10 @@ int refuse_slots(const struct map_job *job, struct target *const *targets, int c
               free_slots.total, in_use ? "free " : "", plural(free_slots.total), terms);
     if (in_use > 0)
         error_set(err, "%s, with %lld in use", err->text, in_use);
+    if (counts_threads(job))
+        error_set(err, "%s, at %d %s%s a rank for %s", err->text, job->group->threads,
+                  level_name(job->unit), plural(job->group->threads),
+                  job->policy.threads_per_rank.origin.text);
     if (at_max)
         return fail(err, "%s); raise max_slots, name more hosts or ask for fewer ranks", err->text);
     if (is_stated(&oversubscribe->origin))
@@ -81,7 +85,7 @@ int refuse_slots(const struct map_job *job, struct target *const *targets, int c
  * more CPUs than its object or list has. */
 static int add_cpu_advice(const struct map_job *job, const struct target *target, struct error *err)
 {
-    const struct mapping *mapping = &job->policy->mapping;
+    const struct mapping *mapping = &job->policy.mapping;
 
     if (mapping->by == MAP_BY_PE_LIST && mapping->pe_list.count < job->width)
         return fail(err, "%s; lower PE or list more CPUs", err->text);
@@ -89,12 +93,12 @@ static int add_cpu_advice(const struct map_job *job, const struct target *target
         return fail(err, "%s; lower PE%s", err->text,
                     target->level == LEVEL_NODE ? "" : " or map by something larger");
     return fail(err, "%s; ask for fewer ranks, or share CPUs with --bind-to %s:overload-allowed",
-                err->text, level_name(job->policy->binding.level));
+                err->text, level_name(job->policy.binding.level));
 }
 
 int refuse_binding(const struct map_job *job, const struct target *target, struct error *err)
 {
-    const struct mapping *mapping = &job->policy->mapping;
+    const struct mapping *mapping = &job->policy.mapping;
     bool patterned = mapping->by == MAP_BY_PPR;
     int ranks = patterned ? MIN(mapping->per_object, target->placed) : target->placed;
 
@@ -113,7 +117,7 @@ static int refuse_cpus(const struct map_job *job, const struct target *target, s
 
     error_set(err, "not enough CPUs: %d rank%s x %d %s%s", wanted, plural(wanted), job->width,
               level_name(job->unit), plural(job->width));
-    if (job->policy->mapping.by == MAP_BY_PE_LIST)
+    if (job->policy.mapping.by == MAP_BY_PE_LIST)
         error_set(err, "%s from the CPU list", err->text);
     else if (job->width > 1 && target->level != LEVEL_NODE)
         error_set(err, "%s, each within one %s", err->text, level_name(target->level));

@@ -1,18 +1,10 @@
 /* Which hosts of the pool a job may use, and how many of its ranks each has room for. */
+#include <stdlib.h>
 #include <sys/param.h>
 
 #include "mapper/steps/job.h"
 #include "util/alloc.h"
 #include "util/limits.h"
-
-/* What the request says of a pool host, under all its names together. */
-struct host_request {
-    bool named;
-    int preferred;
-    int stated; /* the part of that which was given as a number */
-    int cap;    /* LIMIT_RANKS where it states no limit */
-    int max;
-};
 
 static void index_names(struct map_job *job)
 {
@@ -33,25 +25,17 @@ struct target *usable_target(const struct map_job *job, const char *name)
     return target && target->layout ? target : NULL;
 }
 
-static struct cpu_layout *layout_for(struct map_job *job, const struct topology *topology)
+struct cpu_layout *layout_for(struct map_job *job, const struct topology *topology, enum level unit)
 {
     char key[32];
 
-    snprintf(key, sizeof key, "%p", (const void *)topology);
+    snprintf(key, sizeof key, "%p %d", (const void *)topology, unit);
     struct cpu_layout *layout = table_get(&job->layouts, key);
     if (layout == NULL) {
-        layout = layout_new(topology, job->unit, job->map);
+        layout = layout_new(topology, unit, job->map);
         table_put(&job->layouts, key, layout);
     }
     return layout;
-}
-
-static void select_target(struct map_job *job, struct target *target)
-{
-    if (target->layout || (job->policy->no_local.value && target->host->is_launcher))
-        return;
-    target->layout = layout_for(job, target->host->topology);
-    *APPEND(job->usable, job->usable_count) = target;
 }
 
 static void add_request(struct host_request *asked, const struct host_slots *slots,
@@ -66,42 +50,68 @@ static void add_request(struct host_request *asked, const struct host_slots *slo
     asked->max = slots_sum(asked->max, slots->max > 0 ? slots->max : LIMIT_RANKS);
 }
 
-static int select_named(struct map_job *job, const struct merged_hosts *merged,
-                        struct host_request *asked, struct error *err)
+static int add_named(struct map_job *job, const struct named_host *named, struct error *err)
 {
-    for (int i = 0; i < merged->count; i++) {
-        const struct named_host *named = merged->hosts[i];
-        struct target *target = table_get(&job->by_name, named->name);
+    struct target *target = table_get(&job->by_name, named->name);
 
-        if (!has_slots(&named->slots))
-            continue;
-        if (target == NULL)
-            return fail(err, "%s is not among the hosts available; add it first, or leave it out",
-                        named->name);
-        add_request(&asked[target - job->targets], &named->slots, target->host->topology);
-        select_target(job, target);
-    }
+    if (!has_slots(&named->slots))
+        return 0;
+    if (target == NULL)
+        return fail(err, "%s is not among the hosts available; add it first, or leave it out",
+                    named->name);
+    if (!target->asked.named)
+        *APPEND(job->named, job->named_count) = target;
+    add_request(&target->asked, &named->slots, target->host->topology);
     return 0;
+}
+
+int name_targets(struct map_job *job, struct error *err)
+{
+    CLEANUP(merged_clear) struct merged_hosts merged = {0};
+    int status = merge_request(&merged, job->request, err);
+
+    index_names(job);
+    for (int i = 0; status == 0 && i < merged.count; i++)
+        status = add_named(job, merged.hosts[i], err);
+    for (int i = 0; merged.count == 0 && i < job->map->host_count; i++)
+        *APPEND(job->named, job->named_count) = &job->targets[i];
+    return status;
 }
 
 bool may_oversubscribe(const struct map_job *job, const struct target *target)
 {
-    const struct map_setting *oversubscribe = &job->policy->oversubscribe;
+    const struct map_setting *oversubscribe = &job->policy.oversubscribe;
 
     return is_stated(&oversubscribe->origin) ? oversubscribe->value : target->host->slots.elastic;
 }
 
-static void set_limits(struct map_job *job, struct target *target, struct host_request asked)
+/* Under --threads-per-rank, a host whose slots are not stated takes as many ranks as fit. */
+static void limit_to_threads(const struct map_job *job, struct target *target, bool is_open)
+{
+    int fitting = target_thread_capacity(job, target);
+
+    if (job->policy.per_host.value == 0)
+        target->by_default = MIN(is_open ? target->room : target->by_default, fitting);
+    target->room = MIN(target->room, target->placed + fitting);
+    target->preferred = MIN(target->preferred, target->room);
+    if (!may_oversubscribe(job, target))
+        target->most = target->room;
+}
+
+static void set_limits(struct map_job *job, struct target *target)
 {
     const struct pool_host *host = target->host;
-    struct map_host *out = &job->map->hosts[target - job->targets];
-    int slots = out->slots, in_use = host->slots_in_use;
+    struct host_request asked = target->asked;
+    struct map_host *out = map_host_of(job, target);
+    bool has_stated_slots =
+        host->slots.stated || host->slots.bare_limit || host->slots.max || asked.stated;
+    int slots = host_slots_count(&host->slots, host->topology), in_use = host->slots_in_use;
     int usable = slots, max = host->slots.max > 0 ? host->slots.max : LIMIT_RANKS;
 
     if (host->slots.wraps)
         usable = MIN(max, MAX(slots, usable_cpus(host->topology, host->slots.hwthreads)));
     if (!asked.named) {
-        int per_host = job->policy->per_host.value;
+        int per_host = job->policy.per_host.value;
         int preferred = host_slots_explicit(&host->slots, host->topology) - in_use;
 
         asked = (struct host_request){.preferred = per_host > 0 ? per_host : preferred,
@@ -117,13 +127,14 @@ static void set_limits(struct map_job *job, struct target *target, struct host_r
     target->most = target->room;
     if (may_oversubscribe(job, target))
         target->most = MAX(target->room, MIN(max - in_use, asked.max));
-    if (policy_wants_gpus(job->policy))
-        limit_to_gpus(job, target,
-                      host->slots.stated || host->slots.bare_limit || host->slots.max ||
-                          asked.stated);
+    if (policy_wants_gpus(&job->policy))
+        limit_to_gpus(job, target, has_stated_slots);
+    if (counts_threads(job))
+        limit_to_threads(job, target,
+                         (!has_stated_slots || job->wraps) && !policy_wants_gpus(&job->policy));
     out->selected = true;
     out->slots = MIN(slots, slots_sum(asked.cap, in_use));
-    job->map->total_slots = slots_sum(job->map->total_slots, out->slots);
+    out->cpu_unit = MIN(out->cpu_unit, job->unit);
 }
 
 static int check_level(const struct target *target, enum level level, const char *origin,
@@ -138,13 +149,14 @@ static int check_level(const struct target *target, enum level level, const char
 /* Sets the level of the objects that ranks are mapped to, if the host has what the policy names. */
 static int choose_level(const struct map_job *job, struct target *target, struct error *err)
 {
-    const struct mapping *mapping = &job->request->policy.mapping;
-    const struct ranking *ranking = &job->policy->ranking;
-    const struct binding *binding = &job->policy->binding;
+    const struct mapping *mapping = &job->policy.mapping;
+    const struct ranking *ranking = &job->policy.ranking;
+    const struct binding *binding = &job->policy.binding;
     const struct cpu_layout *layout = target->layout;
-    enum map_by by = job->policy->mapping.by;
+    enum map_by by = mapping->by;
+    bool has_objects = by == MAP_BY_OBJECT || by == MAP_BY_PPR;
 
-    if (((mapping->by == MAP_BY_OBJECT || mapping->by == MAP_BY_PPR) &&
+    if ((has_objects && job->group->why_mapping == NULL &&
          check_level(target, mapping->level, mapping->origin.text, err) < 0) ||
         (ranking->has_level &&
          check_level(target, ranking->level, ranking->origin.text, err) < 0) ||
@@ -155,45 +167,105 @@ static int choose_level(const struct map_job *job, struct target *target, struct
         if (mapping->pe_list.items[i] >= layout->cpu_count)
             return fail(err, "%s names CPU %d, but those of %s are 0 to %d", mapping->origin.text,
                         mapping->pe_list.items[i], target->host->name, layout->cpu_count - 1);
-    target->level =
-        by == MAP_BY_OBJECT || by == MAP_BY_PPR ? job->policy->mapping.level : LEVEL_NODE;
+    target->level = has_objects ? mapping->level : LEVEL_NODE;
     /* core:PE=n, where a core holds fewer, takes n in a row from the whole host. */
     if (object_count(target, target->level) == 0 ||
-        (by == MAP_BY_OBJECT && target->level == LEVEL_CORE &&
+        (by == MAP_BY_OBJECT && target->level == LEVEL_CORE && job->group->is_chosen &&
          job->width > layout->cpus[LEVEL_CORE][0].count))
         target->level = LEVEL_NODE;
     return 0;
 }
 
+/* Marks the hosts that the group's programs list. Returns NULL if they may use all of the job's. */
+static bool *mark_listed(const struct map_job *job)
+{
+    const struct map_program *program = &job->request->programs[job->group->first_program];
+    const struct host_list *previous = NULL;
+
+    if (job->group->program_count == job->request->program_count)
+        return NULL;
+    bool *listed = xcalloc((size_t)job->map->host_count, sizeof(bool));
+
+    for (int left = job->group->program_count; left > 0; left--, program++) {
+        const struct host_list *list = program_list(job->request, program);
+
+        if (list == NULL) {
+            free(listed);
+            return NULL;
+        }
+        for (int i = 0; list != previous && i < list->count; i++) {
+            const struct target *target = table_get(&job->by_name, list->entries[i].name);
+
+            if (target)
+                listed[target - job->targets] = true;
+        }
+        previous = list;
+    }
+    return listed;
+}
+
+static void select_target(struct map_job *job, struct target *target)
+{
+    int each = MAX(1, job->policy.mapping.per_object);
+
+    target->layout = layout_for(job, target->host->topology, job->unit);
+    target->earlier = target->placed;
+    if (!job->continues)
+        target->pattern_start = target->placed;
+    target->cursor = MAX(0, target->placed - target->pattern_start - 1) / each;
+    target->level = LEVEL_NODE;
+    *APPEND(job->usable, job->usable_count) = target;
+}
+
 int select_targets(struct map_job *job, struct error *err)
 {
-    CLEANUP_FREE struct host_request *asked = xcalloc((size_t)job->map->host_count, sizeof *asked);
-    struct merged_hosts merged = {0};
-    int status = merge_request(&merged, job->request, err);
+    CLEANUP_FREE bool *listed = mark_listed(job);
+    int status = 0;
 
-    index_names(job);
-    if (status == 0)
-        status = select_named(job, &merged, asked, err);
-    for (int i = 0; merged.count == 0 && i < job->map->host_count; i++)
-        select_target(job, &job->targets[i]);
-    for (int i = 0; status == 0 && i < job->usable_count; i++) {
-        set_limits(job, job->usable[i], asked[job->usable[i] - job->targets]);
-        status = choose_level(job, job->usable[i], err);
+    for (int i = 0; i < job->named_count; i++) {
+        struct target *target = job->named[i];
+
+        if ((listed == NULL || listed[target - job->targets]) &&
+            !(job->policy.no_local.value && target->host->is_launcher))
+            select_target(job, target);
     }
-    merged_clear(&merged);
+    for (int i = 0; i < job->usable_count; i++) {
+        if (status == 0)
+            status = choose_level(job, job->usable[i], err);
+        set_limits(job, job->usable[i]);
+    }
     if (status < 0 || job->usable_count > 0)
         return status;
-    if (job->policy->no_local.value)
+    if (job->policy.no_local.value)
         return fail(err, "no host is left, as %s rules out this one; name others with --host",
-                    job->policy->no_local.origin.text);
+                    job->policy.no_local.origin.text);
     return fail(err, "there is no host to run on");
 }
 
-void target_add_rank(struct map_job *job, struct target *target, struct map_rank *rank)
+void release_targets(struct map_job *job)
+{
+    for (int i = 0; i < job->usable_count; i++) {
+        struct target *target = job->usable[i];
+
+        if (!target->borrows_load)
+            free(target->load);
+        target->load = NULL;
+        target->borrows_load = false;
+        target->layout = NULL;
+        target->taken_cpus = NULL;
+        target->finished = target->floor = 0;
+        target->unbound = UNBOUND_NOT;
+    }
+    job->usable_count = 0;
+    free(job->common_shares);
+    job->common_shares = NULL;
+}
+
+void assign_next_rank(struct map_job *job, struct target *target)
 {
     if (target->first_use == 0)
         target->first_use = ++job->used_count;
     target->placed++;
     target->pending++;
-    rank->host = (int)(target - job->targets);
+    job->map->ranks[job->assigned++].host = (int)(target - job->targets);
 }

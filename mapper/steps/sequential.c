@@ -58,8 +58,8 @@ static struct sequence sequence_of(const struct map_job *job, int index)
 
 int sequential_count(const struct map_job *job)
 {
-    if (job->policy->mapping.file)
-        return job->policy->mapping.lines.count;
+    if (job->policy.mapping.file)
+        return job->policy.mapping.lines.count;
     struct sequence seq = sequence_of(job, 0);
     free(seq.items);
     return MAX(1, seq.count);
@@ -67,8 +67,8 @@ int sequential_count(const struct map_job *job)
 
 static struct target *target_of_line(const struct map_job *job, int rank, struct error *err)
 {
-    const struct mapping *mapping = &job->policy->mapping;
-    const char *name = mapping->lines.entries[rank].name;
+    const struct mapping *mapping = &job->policy.mapping;
+    const char *name = mapping->lines.entries[rank - job->first_line].name;
     struct target *target;
     int index;
 
@@ -78,13 +78,13 @@ static struct target *target_of_line(const struct map_job *job, int rank, struct
         target = usable_target(job, name);
     if (target == NULL)
         error_set(err, "%s puts rank %d on %s, which is not one of the job's %d hosts; list it too",
-                  mapping->file, rank, name, job->usable_count);
+                  mapping->file, rank - job->first_line, name, job->usable_count);
     return target;
 }
 
 int assign_by_lines(struct map_job *job, const struct program_ranks *program, struct error *err)
 {
-    bool from_file = job->policy->mapping.file != NULL;
+    bool from_file = job->policy.mapping.file != NULL;
     struct sequence seq = from_file ? (struct sequence){0} : sequence_of(job, program->index);
     int start = program->earlier, status = 0;
 
@@ -100,7 +100,7 @@ int assign_by_lines(struct map_job *job, const struct program_ranks *program, st
         if (target == NULL)
             status = -1;
         else
-            target_add_rank(job, target, &job->map->ranks[program->first + i]);
+            assign_next_rank(job, target);
     }
     free(seq.items);
     for (int i = 0; status == 0 && i < job->usable_count; i++)
@@ -114,7 +114,7 @@ static struct target **distinct_targets(const struct map_job *job, struct sequen
 {
     CLEANUP_FREE bool *seen = xcalloc((size_t)job->map->host_count, sizeof(bool));
     struct target **targets = xcalloc((size_t)seq->count, sizeof(struct target *));
-    int per_host = job->policy->per_host.value;
+    int per_host = job->policy.per_host.value;
 
     *count = 0;
     for (int i = 0; i < seq->count; i++) {
@@ -131,16 +131,16 @@ static struct target **distinct_targets(const struct map_job *job, struct sequen
     return targets;
 }
 
-/* `spare` is what each pool host can still take; together they have enough. */
-static void wrap_round(struct map_job *job, const struct program_ranks *program,
+/* `spare` is what each pool host can still take; together they can take `count`. */
+static void wrap_round(struct map_job *job, const struct program_ranks *program, int count,
                        struct sequence *seq, int *spare)
 {
-    struct map_rank *rank = &job->map->ranks[program->first], *end = rank + program->count;
+    int end = program->first + count;
     long long lap = 0;
 
     for (int i = 0; i < seq->count; i++)
         lap += seq->items[i].ranks;
-    for (int skip = (int)(program->earlier % MAX(1, lap)); rank < end;) {
+    for (int skip = (int)(program->earlier % MAX(1, lap)); job->assigned < end;) {
         int kept = 0;
 
         for (int i = 0; i < seq->count; i++) {
@@ -148,8 +148,8 @@ static void wrap_round(struct map_job *job, const struct program_ranks *program,
             int *left = &spare[block.target - job->targets], skipped = MIN(skip, block.ranks);
 
             skip -= skipped;
-            for (int j = skipped; *left > 0 && j < block.ranks && rank < end; j++, --*left)
-                target_add_rank(job, block.target, rank++);
+            for (int j = skipped; *left > 0 && j < block.ranks && job->assigned < end; j++, --*left)
+                assign_next_rank(job, block.target);
             if (*left > 0)
                 seq->items[kept++] = block;
         }
@@ -167,13 +167,14 @@ int assign_wrapping(struct map_job *job, const struct program_ranks *program, st
     for (int i = 0; i < count; i++) {
         int capacity = target_capacity(job, targets[i], true);
 
-        spare[targets[i] - job->targets] = MIN(targets[i]->most - targets[i]->placed, capacity);
+        spare[targets[i] - job->targets] =
+            MAX(0, MIN(targets[i]->most - targets[i]->placed, capacity));
         total = slots_sum(total, spare[targets[i] - job->targets]);
     }
     if (total < program->count)
         status = refuse_room(job, targets, count, program->count, err);
-    else
-        wrap_round(job, program, &seq, spare);
+    if (status == 0 || job->keeps_partial)
+        wrap_round(job, program, MIN(total, program->count), &seq, spare);
     free(seq.items);
     return status;
 }

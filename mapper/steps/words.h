@@ -7,10 +7,14 @@
 
 char *mapping_words(const struct mapping *mapping); /* "ppr:2:package" */
 char *ranking_words(const struct ranking *ranking);
-char *binding_words(const struct map *map);
-char *policy_words(const struct map *map); /* "mapped by core, ranked by fill, bound to core" */
-char *job_words(const struct map *map, int job); /* "Job 1: 4 ranks on 2 hosts" */
-char *usage_words(const struct map_host *host);  /* "4 ranks on 2 slots, oversubscribed" */
+char *binding_words(const struct map_group *group);
+char *policy_words(const struct map_group *group); /* "mapped by core, ranked by fill, ..." */
+char *group_words(const struct map_group *group);  /* "apps 1-2" */
+char *job_words(const struct map *map, int job);   /* "Job 1: 4 ranks on 2 hosts" */
+char *usage_words(const struct map_host *host);    /* "4 ranks on 2 slots, oversubscribed" */
+
+char *shape_words(const struct topology *topology); /* "2 packages, 8 cores" */
+char *threads_words(const struct topology *topology, const struct ints *threads); /* "0-3,8" */
 
 int used_host_count(const struct map *map);
 

@@ -93,6 +93,10 @@ static const struct field endpoint_fields[] = {
         LIST(record, network.interfaces, network.interface_count, interface, 0),                   \
         FIELD(record, network.rdma_ports, FIELD_STRV, 0)
 
+#define TAKEN_FIELDS(record)                                                                       \
+    FIELD(record, taken.cpus, FIELD_TEXT, FIELD_OPTIONAL),                                         \
+        FIELD(record, taken.gpus, FIELD_TEXT, FIELD_OPTIONAL)
+
 static const struct field hello_fields[] = {
     FIELD(hello_message, release, FIELD_TEXT, 0),
     FIELD(hello_message, pid, FIELD_INT, 0),
@@ -102,7 +106,7 @@ static const struct field hello_fields[] = {
     FIELD(hello_message, topology_hash, FIELD_TEXT, 0),
     FIELD(hello_message, topology, FIELD_TEXT, FIELD_OPTIONAL),
     FIELD(hello_message, account, FIELD_TEXT, FIELD_OPTIONAL),
-    FIELD(hello_message, taken_cpus, FIELD_TEXT, FIELD_OPTIONAL),
+    TAKEN_FIELDS(hello_message),
     FIELD(hello_message, has_cpu_lock, FIELD_BOOL, 0),
     NETWORK_FIELDS(hello_message, 0),
     FIELD(hello_message, glibc, FIELD_TEXT, 0),
@@ -116,7 +120,7 @@ static const struct field configure_fields[] = {
 };
 
 static const struct field heartbeat_fields[] = {
-    FIELD(heartbeat_message, taken_cpus, FIELD_TEXT, FIELD_OPTIONAL),
+    TAKEN_FIELDS(heartbeat_message),
     NETWORK_FIELDS(heartbeat_message, FIELD_OPTIONAL),
     {0},
 };
@@ -139,6 +143,7 @@ static const struct field run_fields[] = {
     FIELD(run_message, survives, FIELD_BOOL, 0),
     FIELD(run_message, is_local, FIELD_BOOL, 0),
     FIELD(run_message, tunnel, FIELD_BOOL, 0),
+    FIELD(run_message, reports_usage, FIELD_BOOL, 0),
     FIELD(run_message, collects, FIELD_BOOL, 0),
     FIELD(run_message, window, FIELD_INT, 0),
     FIELD(run_message, restarts, FIELD_BOOL, 0),
@@ -280,6 +285,12 @@ static const struct field rank_fields[] = {
     BELOW(rank_message, signal, NSIG),
     FIELD(rank_message, killed, FIELD_BOOL, 0),
     FIELD(rank_message, core, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(rank_message, memory_kill, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(rank_message, usage.centiseconds, FIELD_INT, 0),
+    FIELD(rank_message, usage.cpu_percent, FIELD_INT, 0),
+    FIELD(rank_message, usage.peak_kib, FIELD_INT, 0),
+    FIELD(rank_message, usage.busy_threads, FIELD_INT, 0),
+    FIELD(rank_message, usage.busy_cpus, FIELD_INT, 0),
     FIELD(rank_message, lacks_parent, FIELD_BOOL, 0),
     {0},
 };
@@ -393,12 +404,29 @@ static const struct field stacks_fields[] = {
     {0},
 };
 
-static const struct field devices_fields[] = {
-    BELOW(devices, vendor, VENDOR_COUNT),
-    LIST(devices, gpus, gpu_count, device, 0),
-    LIST(devices, cards, card_count, device, 0),
-    FIELD(devices, is_narrowed, FIELD_BOOL, 0),
+static const struct field rank_usage_fields[] = {
+    FIELD(rank_usage, who.job, FIELD_INT, 0),
+    FIELD(rank_usage, who.rank, FIELD_INT, 0),
+    FIELD(rank_usage, pid, FIELD_INT, 0),
+    FIELD(rank_usage, cpu_percent, FIELD_INT, 0),
+    FIELD(rank_usage, memory_kib, FIELD_INT, 0),
+    FIELD(rank_usage, threads, FIELD_INT, 0),
+    FIELD(rank_usage, busy_threads, FIELD_INT, 0),
+    FIELD(rank_usage, busy_cpus, FIELD_INT, 0),
+    FIELD(rank_usage, cpus, FIELD_TEXT, 0),
+    FIELD(rank_usage, is_stopped, FIELD_BOOL, 0),
     {0},
+};
+
+static const struct field usage_fields[] = {
+    LIST(usage_reply, ranks, rank_count, rank_usage, 0),
+    {0},
+};
+
+static const struct field devices_fields[] = {
+    BELOW(devices, vendor, VENDOR_COUNT),        LIST(devices, gpus, gpu_count, device, 0),
+    LIST(devices, cards, card_count, device, 0), BELOW(devices, integrated, LIMIT_GPUS),
+    FIELD(devices, is_narrowed, FIELD_BOOL, 0),  {0},
 };
 
 static const struct field found_fields[] = {
@@ -486,6 +514,7 @@ static const struct {
     [MSG_PORTS] = {"ports", .fields = no_fields, .reply = ports_fields},
     [MSG_DIAL] = {"dial", .fields = dial_fields, .reply = dialled_fields},
     [MSG_STACKS] = {"stacks", .fields = libdw_fields, .reply = stacks_fields},
+    [MSG_USAGE] = {"usage", .fields = no_fields, .reply = usage_fields},
     [MSG_END] = {"end", .fields = no_fields},
     [MSG_RANK] = {"rank", .fields = rank_fields, .origin = FROM_RANK},
     [MSG_ABORT] = {"abort", .fields = abort_fields, .origin = FROM_RANK},
@@ -509,6 +538,13 @@ static const struct {
     [MSG_ASK] = {"ask", .fields = ask_fields, .reply = optional_text},
     [MSG_EXIT] = {"exit", .fields = exit_fields, .in_order = true},
 };
+
+int sender_compare(const void *one, const void *other)
+{
+    const struct sender *a = one, *b = other;
+
+    return a->job != b->job ? a->job - b->job : a->rank - b->rank;
+}
 
 const char *message_name(enum message_type type)
 {

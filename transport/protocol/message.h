@@ -49,6 +49,7 @@ enum message_type {
     MSG_PORTS,     /* a request to keep two TCP ports free for a rank; the reply is `ports` */
     MSG_DIAL,      /* a request to try TCP connections; the reply is `dialled` */
     MSG_STACKS,    /* a request; the reply is `stacks`, or REPLY_NOT_FOUND without libdw */
+    MSG_USAGE,     /* a request, for --top; the reply is `usage`, half a second later */
     MSG_END,       /* every rank has exited: kill their leftover processes, and clean up */
 
     /* From a keeper to the HNP. */
@@ -97,6 +98,11 @@ struct host_network {
     struct strv rdma_ports; /* the active ones, as "mlx5_0:1" */
 };
 
+/* What other musters' ranks hold, as lists: CPUs by OS index, and GPUs by their index. */
+struct taken_lists {
+    const char *cpus, *gpus; /* optional */
+};
+
 struct hello_message {
     const char *release; /* see util/version.h; the decoder refuses any but our own */
     int pid;
@@ -105,14 +111,14 @@ struct hello_message {
     const char *topology_hash; /* of the encoded topology */
     const char *topology;      /* optional: the encoded topology, if short; saves a round trip */
     const char *account;       /* optional: the user's login name on the host */
-    const char *taken_cpus;    /* optional: the CPUs that other musters' ranks are bound to */
+    struct taken_lists taken;
     bool has_cpu_lock; /* other daemons wait for this one's first plan: see daemon/taken_cpus.h */
     struct host_network network;
     const char *glibc; /* the version of the host's glibc; "0" for another C library */
 };
 
 struct heartbeat_message {
-    const char *taken_cpus;      /* optional, up: the new list, when it has changed */
+    struct taken_lists taken;    /* up: the new lists, when one has changed */
     struct host_network network; /* up: the new state if `stack` is set; else unchanged */
 };
 
@@ -154,6 +160,7 @@ struct run_message {
     bool tunnel;        /* --network ssh */
     bool survives;      /* --with-ft */
     bool restarts;      /* --max-restarts */
+    bool reports_usage; /* --report-usage */
     bool collects;      /* the files that ranks write in the work directory are results */
     int window;         /* the first credit in bytes for the keeper's stdout, and for stderr */
     const char *work;   /* optional, for a run that uses files: its work directory's name */
@@ -230,7 +237,7 @@ struct plan_message {
     /* As in CUDA_VISIBLE_DEVICES and its like, in PCI order; "" if the run may not use it. */
     struct strv gpu_names;
     enum gpu_vendor gpu_vendor;
-    bool shows_all_gpus;
+    bool shows_all_gpus;   /* only for --display-plan: a rank sees more than its own */
     struct strv variables; /* NAME=value, for all these ranks */
     struct strv defaults;  /* NAME=value, for all these ranks unless the user has set NAME */
     bool torch;            /* only for --display-plan: the run has --torch */
@@ -363,12 +370,21 @@ enum rank_state {
     RANK_STATE_COUNT,
 };
 
+/* What a rank used in its whole life. The busy threads and their CPUs are 0 unless the threads
+ * outnumbered the CPUs for much of it. */
+struct total_usage {
+    int centiseconds, cpu_percent, peak_kib;
+    int busy_threads, busy_cpus;
+};
+
 /* A rank's new state. This may arrive before the reply to the MSG_PLAN that started the rank. */
 struct rank_message {
     enum rank_state state;
     int code, signal;
-    bool killed;      /* the keeper killed it, so its exit does not count as a failure */
-    const char *core; /* optional: where its core dump is */
+    bool killed;              /* the keeper killed it, so its exit does not count as a failure */
+    const char *core;         /* optional: where its core dump is */
+    const char *memory_kill;  /* optional: a predicate that tells of the kernel's killing it */
+    struct total_usage usage; /* at its exit, under --report-usage; else zeroed */
     /* PMI: the rank has yet to ask for its parent's port. RANK_CONNECTED is resent when it does. */
     bool lacks_parent;
 };
@@ -509,6 +525,21 @@ struct stacks {
     const char *note; /* optional */
 };
 
+/* What a rank and the processes below it do now. */
+struct rank_usage {
+    struct sender who;
+    int pid;          /* of the process that does the rank's work */
+    const char *cpus; /* that the threads of that process may run on */
+    int cpu_percent, memory_kib, threads;
+    int busy_threads, busy_cpus; /* the threads that keep running, and the CPUs that they may use */
+    bool is_stopped;
+};
+
+struct usage_reply {
+    struct rank_usage *ranks;
+    int rank_count;
+};
+
 /* What a client can ask about the runs that exist. */
 enum query_kind {
     QUERY_NONE,
@@ -517,6 +548,7 @@ enum query_kind {
     QUERY_CANCEL,
     QUERY_STACKS,
     QUERY_DEBUG,
+    QUERY_TOP,
     QUERY_KIND_COUNT,
 };
 
@@ -620,6 +652,7 @@ struct message {
         struct ports_reply ports;
         struct dial_reply dialled;
         struct stacks stacks;
+        struct usage_reply usage;
         struct found_reply found;
         struct joined_reply joined;
         struct spawned_reply spawned;
@@ -634,6 +667,9 @@ enum message_origin {
     FROM_JOB,
     FROM_RANK, /* a MSG_LOG of job 0 is the keeper's own */
 };
+
+/* For qsort() and bsearch() on structs that begin with a struct sender. */
+int sender_compare(const void *one, const void *other);
 
 const char *message_name(enum message_type type);
 enum message_origin message_origin(enum message_type type);

@@ -39,6 +39,15 @@ static const char *card_name(hwloc_obj_t device)
     return name;
 }
 
+/* hwloc shows the tiles of an Intel GPU below its Level Zero device. */
+static int count_tiles(hwloc_obj_t device)
+{
+    for (hwloc_obj_t child = device->io_first_child; child; child = child->next_sibling)
+        if (child->name && starts_with(child->name, "ze") && child->io_arity > 0)
+            return (int)child->io_arity;
+    return 1;
+}
+
 static void add_device(struct devices *devices, hwloc_topology_t machine, hwloc_obj_t device)
 {
     const struct hwloc_pcidev_attr_s *pci = &device->attr->pcidev;
@@ -46,10 +55,10 @@ static void add_device(struct devices *devices, hwloc_topology_t machine, hwloc_
 
     snprintf(bus, sizeof bus, "%04x:%02x:%02x.%x", pci->domain, pci->bus, pci->dev, pci->func);
     hwloc_bitmap_list_asprintf(&cpus, hwloc_get_non_io_ancestor_obj(machine, device)->cpuset);
-    if (vendor_of(pci) != VENDOR_COUNT)
+    for (int tiles = vendor_of(pci) == VENDOR_COUNT ? 0 : count_tiles(device); tiles > 0; tiles--)
         devices_add_gpu(devices, vendor_of(pci),
                         (struct device){bus, uuid ? uuid : "", must_have(cpus), 0, false});
-    else if ((pci->class_id >> 8 == 0x02 || pci->class_id == 0x0c06) && card_name(device))
+    if ((pci->class_id >> 8 == 0x02 || pci->class_id == 0x0c06) && card_name(device))
         devices_add_card(devices,
                          (struct device){bus, card_name(device), must_have(cpus), 0, false});
     free(uuid);

@@ -193,3 +193,8 @@ void topology_free(struct topology *topology)
     free(topology->os_index);
     free(topology);
 }
+
+void topology_release(void *topology)
+{
+    topology_free(topology);
+}

@@ -52,5 +52,6 @@ void topology_add_thread(struct topology *topology, int os_index);
 void topology_add_object(struct topology *topology, enum level level, struct span threads);
 
 void topology_free(struct topology *topology); /* accepts NULL */
+void topology_release(void *topology);         /* the same, for table_clear() */
 
 #endif
