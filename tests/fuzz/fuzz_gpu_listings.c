@@ -38,14 +38,13 @@ static void check_order(const struct device *list, int count)
             abort();
 }
 
-/* The usable ones have the numbers from 0 on, and a number in the variable leaves just that one. */
+/* The usable ones and those left out have the numbers from 0 on, and a number in the variable
+ * leaves just that one. */
 static void check_numbers(const struct devices *found)
 {
-    int usable = 0;
+    int usable = devices_usable_gpus(found), chosen = 0;
 
-    for (int i = 0; i < found->gpu_count; i++)
-        usable += !found->gpus[i].is_withheld;
-    for (int number = 0; number <= usable; number++) {
+    for (int number = 0; number <= usable + found->integrated; number++) {
         struct devices copy;
         struct strv env = {0};
         int left = 0;
@@ -58,11 +57,14 @@ static void check_numbers(const struct devices *found)
                 abort();
             left += !copy.gpus[i].is_withheld;
         }
-        if (left != (number < usable))
+        if (left > 1)
             abort();
+        chosen += left;
         devices_clear(&copy);
         strv_clear(&env);
     }
+    if (chosen != usable)
+        abort();
 }
 
 /* Variables only ever take GPUs away, and add nothing but MIG instances. */
@@ -104,6 +106,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     check_order(found.cards, found.card_count);
     check_numbers(&found);
     check_narrowing(&found, &env);
+    devices_add_listing(&found, variables); /* as if nvidia-smi had printed them */
+    devices_narrow(&found, &env);
     devices_clear(&found);
     strv_clear(&env);
     free(variables);

@@ -29,16 +29,19 @@ static inline void try_map(const struct map_request *request, const struct named
     struct map *map = map_job(request, pool, hosts->count, &err);
     if (map == NULL && err.text[0] == '\0')
         abort();
-    if (map == NULL)
+    if (map == NULL && (request->program_count == 0 || hosts->count == 0))
         return;
+    if (map == NULL)
+        map = map_refused(request, pool, hosts->count);
+    map_display *const displays[] = {display_map, display_devel_map, display_explain,
+                                     display_map_xml, display_topology};
+    const struct map_view view = {map, .job = 1};
     FILE *out = text_open(&text);
-    for (int part = 0; display_map(out, map, 1, part); part++)
-        continue;
-    for (int part = 0; display_devel_map(out, map, 1, part); part++)
-        continue;
-    for (int part = 0; display_explain(out, map, 1, part); part++)
-        continue;
-    display_svg(out, map, 1);
+
+    for (int i = 0; i < COUNT_OF(displays); i++)
+        for (int part = 0; displays[i](out, &view, part); part++)
+            continue;
+    display_svg(out, &view);
     free(text_close(&text));
     map_free(map);
 }

@@ -50,13 +50,29 @@ static void random_policy(uint64_t *seed, struct map_policy *policy)
     if (draw(seed, 2))
         policy_bind_to(policy,
                        PICK(seed, "none", "core", "hwthread", "package", "l2cache:if-supported",
-                            "core:overload-allowed", "numa:overload-allowed"),
+                            "core:overload-allowed", "numa:overload-allowed", "core:2", "rr",
+                            "user:0,1+2"),
                        "bind", &ignored);
     if (draw(seed, 3) == 0)
         policy_rank_by(policy, PICK(seed, "slot", "node", "fill", "span", "core", "package:span"),
                        "rank", &ignored);
     if (draw(seed, 12) == 0)
         policy_ppn(policy, "2", "ppn", &ignored);
+    if (draw(seed, 8) == 0)
+        policy_threads_per_rank(policy, PICK(seed, "1", "2", "3"), "threads", &ignored);
+    if (!is_stated(&policy->binding.origin) && draw(seed, 12) == 0)
+        policy_pin_domain(policy, PICK(seed, "auto", "omp", "core", "numa", "3"), "pin", &ignored);
+}
+
+static void random_own_policy(uint64_t *seed, struct map_request *request)
+{
+    struct map_policy *own = xcalloc(1, sizeof *own);
+    struct error ignored;
+
+    random_policy(seed, own);
+    own->oversubscribe = (struct map_setting){0};
+    policy_promote(&request->policy, own, &ignored);
+    request->programs[request->program_count - 1].policy = own;
 }
 
 static void random_request(uint64_t *seed, struct map_request *request)
@@ -70,6 +86,9 @@ static void random_request(uint64_t *seed, struct map_request *request)
         struct map_program *program = APPEND(request->programs, request->program_count);
 
         program->rank_count = programs > 1 ? 1 + draw(seed, 3) : draw(seed, 10);
+        program->threads = draw(seed, 4) ? 0 : 1 + draw(seed, 3);
+        if (i > 0 && draw(seed, 3) == 0)
+            random_own_policy(seed, request);
         if (lists > 1 && draw(seed, 4))
             random_hosts(seed, &program->hosts, HOSTS_LIST);
     }
@@ -114,13 +133,16 @@ static void check_own_hosts(const struct map *map, const struct map_request *req
 
 static void check_slots(const struct map *map, const struct map_host *host)
 {
-    const struct map_setting *allowed = &map->policy.oversubscribe;
+    const struct map_setting *allowed = &map->groups[0].policy.oversubscribe;
     int ranks = host->slots_in_use + host->rank_count;
-    int cpus = usable_cpus(host->topology, map->cpu_unit == LEVEL_HWTHREAD);
+    int cpus = usable_cpus(host->topology, host->cpu_unit == LEVEL_HWTHREAD);
+    bool counts_threads = false;
 
+    for (int i = 0; i < map->group_count; i++)
+        counts_threads |= map->groups[i].policy.threads_per_rank.value > 0;
     if (host->counted.max > 0)
         assert_in_range(ranks, 1, host->counted.max);
-    if (!host->counted.wraps)
+    if (!host->counted.wraps && (!counts_threads || ranks > host->slots))
         assert_int_equal(host->oversubscribed, ranks > host->slots);
     if (host->oversubscribed)
         assert_true(is_stated(&allowed->origin) ? allowed->value : host->counted.elastic);
@@ -152,44 +174,93 @@ static void check_cpus(const struct cpu_set *set, const struct topology *topolog
 }
 
 /* `load` has the job charged to it. */
-static void check_binding(const struct map *map, const struct map_rank *rank, const int *load)
+static void check_binding(const struct map *map, const struct map_rank *rank, const int *load,
+                          bool may_share)
 {
     const struct map_host *host = &map->hosts[rank->host];
-    int width = map->policy.cpus_per_rank.value, cpus = 0;
+    const struct map_group *group = &map->groups[rank->group];
+    int width = group->binds_threads ? group->threads : group->policy.cpus_per_rank.value, cpus = 0;
 
-    assert_int_equal(rank->binding == NULL, host->unbound != UNBOUND_NOT);
+    assert_int_equal(rank->binding == NULL, rank->unbound != UNBOUND_NOT);
     if (rank->binding == NULL) {
-        assert_false(map->binding_required);
+        assert_true(!group->binding_required || rank->unbound == UNBOUND_NO_SET);
         return;
     }
     check_cpus(rank->binding, host->topology);
     for (int i = 0; i < rank->claim->count; i++) {
         assert_true(holds(rank->binding, rank->claim->threads[i]));
-        if (!map->policy.binding.overload_allowed)
+        if (!may_share)
             assert_int_equal(load[rank->claim->threads[i]], 1);
     }
-    for (int cpu = 0; cpu < host->topology->object_count[map->cpu_unit]; cpu++)
-        cpus += holds(rank->claim, host->topology->objects[map->cpu_unit][cpu].first);
-    assert_int_equal(cpus, width > 0 ? width : 1);
+    for (int cpu = 0; cpu < host->topology->object_count[group->cpu_unit]; cpu++)
+        cpus += holds(rank->claim, host->topology->objects[group->cpu_unit][cpu].first);
+    if (!binds_by_position(&group->policy))
+        assert_int_equal(cpus, width > 0 ? width : 1);
+    if (!group->is_chosen && group->threads > 0 && !group->policy.threads_per_rank.value)
+        assert_int_equal(cpus, group->threads);
+}
+
+static bool may_share_cpus(const struct map *map)
+{
+    for (const struct map_group *at = map->groups; at < map->groups + map->group_count; at++)
+        if (at->policy.binding.overload_allowed || at->policy.binding.is_hydras ||
+            binds_by_position(&at->policy))
+            return true;
+    return false;
 }
 
 static char *all_displays(const struct map *map)
 {
+    map_display *const displays[] = {display_map,     display_allocation,     display_explain,
+                                     display_cpus,    display_topology,       display_devel_map,
+                                     display_map_xml, display_allocation_xml, display_bindings};
+    const struct map_view view = {map, .job = 1};
     struct text text;
     FILE *out = text_open(&text);
 
-    for (int part = 0; display_map(out, map, 1, part); part++)
-        continue;
-    for (int part = 0; display_allocation(out, map, 1, part); part++)
-        continue;
-    for (int part = 0; display_bindings(out, map, 1, part); part++)
-        continue;
-    for (int part = 0; display_devel_map(out, map, 1, part); part++)
-        continue;
-    for (int part = 0; display_explain(out, map, 1, part); part++)
-        continue;
-    display_svg(out, map, 1);
+    for (int i = 0; i < COUNT_OF(displays) - map->is_refused; i++)
+        for (int part = 0; displays[i](out, &view, part); part++)
+            continue;
+    display_svg(out, &view);
     return text_close(&text);
+}
+
+/* What there is of a refused map can be shown, and holds each of its ranks once. */
+static void check_refused(const struct map_request *request, const struct test_ledger *ledger)
+{
+    struct error err;
+    int total = 0;
+
+    if (ledger->count == 0 || request_check(request, &err) < 0)
+        return;
+    struct map *map = map_refused(request, ledger->pool, ledger->count);
+    CLEANUP_FREE char *shown = all_displays(map);
+
+    for (int i = 0; i < map->host_count; i++)
+        total += map->hosts[i].rank_count;
+    assert_int_equal(total, map->rank_count);
+    assert_in_range(map->rank_count, 0, map->wanted_count);
+    assert_non_null(strstr(shown, "refused"));
+    map_free(map);
+}
+
+/* Whatever the later programs ask for, the first one's ranks keep their hosts. */
+static void check_first_program_stays(const struct map *map, const struct map_request *request,
+                                      const struct test_ledger *ledger)
+{
+    CLEANUP(map_request_clear) struct map_request plain;
+    struct error err;
+
+    map_request_copy(&plain, request);
+    for (int i = 1; i < plain.program_count; i++) {
+        if (plain.programs[i].policy)
+            policy_clear(plain.programs[i].policy);
+    }
+    struct map *other = map_job(&plain, ledger->pool, ledger->count, &err);
+
+    for (int rank = 0; other && rank < map->program_sizes[0]; rank++)
+        assert_int_equal(other->ranks[rank].host, map->ranks[rank].host);
+    map_free(other);
 }
 
 /* A copy of the request, with its own addresses, gives the same bytes. */
@@ -242,18 +313,22 @@ static bool check_job(struct map_request *request, struct test_ledger *ledger)
                                request->policy.cpus_per_rank.value == 0 &&
                                request->policy.mapping.by != MAP_BY_PE_LIST;
 
+        for (int i = 0; i < request->program_count; i++)
+            default_binding &= request->programs[i].policy == NULL;
         assert_string_not_equal(err.text, "");
         assert_false(default_binding && strstr(err.text, "not enough CPUs"));
+        check_refused(request, ledger);
         return false;
     }
     check_each_rank_once(map, request);
     check_own_hosts(map, request);
     check_repeatable(map, request, ledger);
+    check_first_program_stays(map, request, ledger);
     check_leave_changes_nothing(map, request, ledger);
     ledger_charge(ledger, map, 1);
     for (const struct map_rank *rank = map->ranks; rank < map->ranks + map->rank_count; rank++) {
         check_slots(map, &map->hosts[rank->host]);
-        check_binding(map, rank, ledger->loads[rank->host]);
+        check_binding(map, rank, ledger->loads[rank->host], may_share_cpus(map));
     }
     map_free(map);
     return true;

@@ -267,7 +267,8 @@ static void no_count_or_time_is_negative(void **state)
     (void)state;
     for (const struct option_row *row = option_rows; row < option_rows + option_row_count; row++) {
         const char *value = row->value ? row->value : "";
-        bool is_limit = row == option_named("timeout") || row == option_named("link-timeout");
+        bool is_limit = row == option_named("timeout") || row == option_named("link-timeout") ||
+                        row == option_named("stall-timeout");
 
         if ((value[0] == 'N' && strcspn(value, "|:") == 1) || starts_with(value, "RANK") ||
             strcmp(value, "SECONDS") == 0 || strcmp(value, "MIB") == 0)

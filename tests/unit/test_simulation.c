@@ -7,7 +7,6 @@
 
 enum {
     MOST_SECONDS = 3000, /* that a world may last */
-    SLOW_FILES_SECONDS = 40,
 };
 
 static const double TICK_SECONDS = 0.02, MOST_LATENCY = 0.3;
@@ -36,7 +35,7 @@ static void submit_job(struct sim *sim)
     static const char *const lines[] = {
         "-H n0:2,n1:2 -n 1 a",
         "-H n0:1,n1:3,n2:2 -n 2 --map-by node a",
-        "-H n2:3 -n 1 a : -H n0:1 -n 1 b",
+        "-H n2:3 -n 1 a : -H n0:1 --bind-to package -n 1 b",
         "-H n0:2,n1:2,n2:1 -n 4 a",
         "-H n0:1,n1:3,n2:3 -n 1 a",
         "--timeout 9 -H n1:3,n2:3 a",
@@ -46,12 +45,15 @@ static void submit_job(struct sim *sim)
         "-n 99 a",
     };
     unsigned features = sim->features;
-    char *line = xasprintf("%s%s%s%s",
+    CLEANUP_FREE char *watching =
+        xasprintf("--stall-timeout %d --report-usage --explain --map-svg map.svg ", STALL_SECONDS);
+    char *line = xasprintf("%s%s%s%s%s",
                            features & WITH_FT      ? "--with-ft ulfm "
                            : features & KEEP_GOING ? "--keep-going "
                                                    : "",
                            features & RESTARTS ? "--max-restarts 2 " : "",
                            features & PRELOADS ? "--preload-files /etc/passwd,/etc/group " : "",
+                           features & WATCHED ? watching : "",
                            lines[pick(sim, is_standing(sim) ? COUNT_OF(lines) : 6)]);
 
     submit(sim, line);
@@ -68,6 +70,18 @@ static void submit_command(struct sim *sim)
 
     submit(sim, line);
     free(line);
+}
+
+static void submit_top(struct sim *sim)
+{
+    struct request *request = client_of(sim, 1 + pick(sim, sim->world.client_count))->request;
+
+    if (request == NULL || run_of(request) == NULL)
+        return;
+    CLEANUP_FREE char *line =
+        xasprintf("--top %s%s", run_of(request)->id, pick(sim, 2) ? " --json" : "");
+
+    submit(sim, line);
 }
 
 static void disturb_client(struct sim *sim)
@@ -200,6 +214,9 @@ static void step(struct sim *sim)
 
     if (sim->fault_odds && pick(sim, sim->fault_odds) == 0)
         cause_fault(sim);
+    else if ((sim->features & WATCHED) && world->client_count < MOST_CLIENTS / 2 &&
+             pick(sim, 200) == 0)
+        submit_top(sim);
     else if (kind < 3 && proc)
         step_proc(sim, proc);
     else if (kind < 6 && world->link_count)
@@ -221,6 +238,23 @@ static void check_survival(struct sim *sim, int run)
     }
     expect(sim, has_finisher, "a run succeeds only if a rank does");
     sim->tally->outlived += has_death;
+}
+
+static void check_reports(struct sim *sim, int run)
+{
+    const char *said = client_said(client_of(sim, run));
+    int reported = 0, exited = 0;
+
+    for (const char *at = said; (at = strstr(at, "muster: usage of ")); at++)
+        reported += (int)strtol(at + strlen("muster: usage of "), NULL, 10);
+    EACH_PROC (proc, sim)
+        exited += proc->run == run && proc->dead;
+    expect(sim,
+           sim->fault_odds || !(sim->features & WATCHED) ? reported <= exited : reported == exited,
+           "--report-usage counts each rank once");
+    sim->tally->usage_reports += reported > 0;
+    sim->tally->tops += strstr(said, "planned_cpus") || strstr(said, "PLANNED");
+    sim->tally->refusals_shown += strstr(said, ": refused") != NULL;
 }
 
 static void check_the_end(struct sim *sim)
@@ -246,12 +280,13 @@ static void check_the_end(struct sim *sim)
         expect(sim,
                !refusal || !memmem(refusal, strcspn(refusal, "\n"), " in use", strlen(" in use")),
                "a run waits for slots that are in use");
+        check_reports(sim, run);
         if (client->options->run.survives && client->status == 0)
             check_survival(sim, run);
         expect(sim,
                sim->fault_odds || client->status == 0 || client->status == 2 ||
                    client->status == 124,
-               "without faults, only a refusal or --timeout fails a run");
+               "without faults, only a refusal or a timeout fails a run");
     }
 }
 
@@ -326,6 +361,8 @@ static void simulate_many(const char *cluster)
     assert_true(tally.reboots > seeds / 10 && tally.diversions > seeds / 50 &&
                 tally.restarts > seeds / 50 && tally.leftovers > seeds / 100);
     assert_true(tally.preloaded > seeds / 10 && tally.outlived > seeds / 200);
+    assert_true(tally.stalls > seeds / 50 && tally.tops > seeds / 10 &&
+                tally.usage_reports > seeds / 10 && tally.refusals_shown > seeds / 10);
     assert_true(tally.successes > seeds / 4 && tally.failures > seeds / 10);
 }
 

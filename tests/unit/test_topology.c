@@ -165,6 +165,36 @@ TEST(the_tightest_quota_on_the_way_up_counts)
     assert_int_equal(nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
 }
 
+TEST(memory_has_the_tightest_limit_and_the_nearest_count_of_kills)
+{
+    static const struct {
+        const char *membership;
+        struct cgroup_memory expected;
+    } cases[] = {
+        {"0::/\n", {0, -1}},
+        {"0::/a/b/c\n", {4096, 2}},
+        {"4:memory:/job\n0::/\n", {8192, 1}},
+    };
+    char root[] = "/tmp/muster-cgroup-XXXXXX";
+
+    assert_non_null(mkdtemp(root));
+    CLEANUP_FREE char *self = xasprintf("%s/self", root);
+
+    write_file(root, "a/memory.max", "4096\n");
+    write_file(root, "a/memory.events.local", "oom 9\noom_kill 7\n");
+    write_file(root, "a/b/memory.max", "max\n");
+    write_file(root, "a/b/memory.events.local", "oom 0\noom_kill 2\noom_group_kill 0\n");
+    write_file(root, "memory/memory.limit_in_bytes", "9223372036854771712\n");
+    write_file(root, "memory/job/memory.limit_in_bytes", "8192\n");
+    write_file(root, "memory/job/memory.oom_control", "oom_kill_disable 0\noom_kill 1\n");
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        write_file(root, "self", cases[i].membership);
+        assert_int_equal(cgroup_memory(self, root).limit, cases[i].expected.limit);
+        assert_int_equal(cgroup_memory(self, root).kills, cases[i].expected.kills);
+    }
+    assert_int_equal(nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
+}
+
 TEST(a_described_machine_is_what_hwloc_would_build)
 {
     static const char *const descriptions[] = {
@@ -199,6 +229,7 @@ int main(void)
         cmocka_unit_test(gaps_and_a_quota_survive_the_wire),
         cmocka_unit_test(decoding_trusts_nothing),
         cmocka_unit_test(bad_descriptions_are_refused),
+        cmocka_unit_test(memory_has_the_tightest_limit_and_the_nearest_count_of_kills),
         cmocka_unit_test(a_described_machine_is_what_hwloc_would_build),
         cmocka_unit_test(discovery_keeps_to_the_affinity),
         cmocka_unit_test(discovery_takes_a_synthetic_machine_whole),

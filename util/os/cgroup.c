@@ -93,10 +93,10 @@ int cgroup_cpu_quota(const char *membership, const char *root)
 static void add_memory(const char *folder, bool unified, void *result)
 {
     struct cgroup_memory *memory = result;
-    struct kernel_text limit = file_read_kernel("%s/memory.%s", folder,
-                                                unified ? "max" : "limit_in_bytes"),
-                       events = file_read_kernel("%s/memory.%s", folder,
-                                                 unified ? "events" : "oom_control");
+    struct kernel_text limit =
+        file_read_kernel("%s/memory.%s", folder, unified ? "max" : "limit_in_bytes");
+    struct kernel_text events =
+        file_read_kernel("%s/memory.%s", folder, unified ? "events.local" : "oom_control");
     const char *kills = strstr(events.text, "\noom_kill ");
 
     memory->limit = tighter(memory->limit, strtoll(limit.text, NULL, 10));

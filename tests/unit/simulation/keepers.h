@@ -191,6 +191,19 @@ static void hear_for_ranks(struct sim *sim, struct link *link, int run,
     }
 }
 
+static void tell_usage(struct sim *sim, struct node *node, int id)
+{
+    struct message reply = message_reply(MSG_USAGE, id);
+
+    EACH_PROC (proc, sim)
+        if (proc->link == node->link && proc->run == node->run && proc->started && !proc->dead)
+            *APPEND(reply.usage.ranks, reply.usage.rank_count) = (struct rank_usage){
+                {proc->job, proc->rank}, 100, "0-3", pick(sim, 200), .busy_threads = pick(sim, 6),
+                .busy_cpus = CORES};
+    link_say(node->link, node->run, &reply);
+    free(reply.usage.ranks);
+}
+
 static void hear_packet(struct link *link, int run, const struct packet *packet)
 {
     struct sim *sim = (struct sim *)link->world;
@@ -215,8 +228,8 @@ static void hear(struct link *link, int run, const struct message *message)
 
     if (message->is_reply && node)
         hear_reply(sim, link, message);
-    else if (!message->is_reply &&
-             (message->type == MSG_FETCH || (message->type == MSG_CONFIGURE && message->id)))
+    else if (!message->is_reply && (message->type == MSG_FETCH || message->type == MSG_STACKS ||
+                                    (message->type == MSG_CONFIGURE && message->id)))
         link_say(link, run, &(struct message){message->type, message->id, .is_reply = true});
     if (node == NULL || message->is_reply)
         return;
@@ -224,6 +237,10 @@ static void hear(struct link *link, int run, const struct message *message)
         hear_job(sim, run, &message->job);
     if (message->type == MSG_PLAN)
         hear_plan(sim, node, message->id, &message->plan);
+    if (message->type == MSG_USAGE)
+        tell_usage(sim, node, message->id);
+    if (message->type == MSG_STACKS)
+        model_stall(sim, run);
     if (message->type == MSG_DEATH)
         hear_death(sim, link, run, &message->death);
     if (message->type == MSG_KILL && message->kill.restarts && node->has_leftovers)

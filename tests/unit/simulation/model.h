@@ -230,7 +230,6 @@ static void model_spawn(struct sim *sim, struct spawn *spawn)
     watch_spawns(sim);
 }
 
-/* A run's first job, or its restart, begins with what the command line states. */
 /* What is behind a closed link is its daemon's to end. */
 static void check_restart(struct sim *sim, int run)
 {
@@ -247,6 +246,7 @@ static void check_restart(struct sim *sim, int run)
     sim->tally->restarts++;
 }
 
+/* A run's first job, or its restart, begins with what the command line states. */
 static void model_first_job(struct sim *sim, int run, const struct job_message *job)
 {
     struct account *account = &sim->accounts[run];
@@ -257,6 +257,7 @@ static void model_first_job(struct sim *sim, int run, const struct job_message *
     if (account->last_job)
         check_restart(sim, run);
     account->last_job = job->job;
+    account->attempt_since = sim->world.now;
     account->is_killed = false;
     memcpy(account->slots, account->listed, sizeof account->slots);
     if (account->size == 0)
@@ -414,6 +415,32 @@ static void check_ledger(struct sim *sim, const struct host *host)
         expect(sim, host->load[core] == load[core] && load[core] <= 1, "a host counts its cores");
 }
 
+/* Only a stall makes a simulated run ask for its own stacks. */
+static void model_stall(struct sim *sim, int run)
+{
+    expect(sim, sim->world.now >= sim->accounts[run].attempt_since + STALL_SECONDS,
+           "each attempt has the whole --stall-timeout");
+    expect(sim, !client_of(sim, run)->request->stopped, "a stopped run does not stall");
+    sim->tally->stalls++;
+}
+
+static void check_watchers(struct sim *sim, int run)
+{
+    const struct account *account = &sim->accounts[run];
+    const struct client *client = client_of(sim, run);
+
+    if (client->options->mode == MODE_TOP)
+        expect(sim, sim->world.now < account->since + FEW_SECONDS, "--top waits for no host");
+    if (client->options->run.stall_timeout > 0 && !sim->fault_odds && account->last_job &&
+        !client->request->killed && !client->request->closing &&
+        TAILQ_FIRST(&run_of(client->request)->jobs) &&
+        TAILQ_FIRST(&run_of(client->request)->jobs)->number)
+        expect(sim,
+               sim->world.now <
+                   account->attempt_since + STALL_SECONDS + SLOW_FILES_SECONDS + FEW_SECONDS,
+               "a silent job is ended");
+}
+
 /* After every step. */
 static void model_check(struct sim *sim)
 {
@@ -421,10 +448,12 @@ static void model_check(struct sim *sim)
         struct account *account = &sim->accounts[run];
         const struct client *client = client_of(sim, run);
 
-        if (client->request)
+        if (client->request) {
             check_end_is_near(sim, run);
-        else if (!account->is_settled && client->options->mode != MODE_RUN)
+            check_watchers(sim, run);
+        } else if (!account->is_settled && client->options->mode != MODE_RUN) {
             settle_command(sim, account, client);
+        }
     }
     for (int i = 0; i < sim->world.hnp->registry.count; i++)
         check_ledger(sim, sim->world.hnp->registry.hosts[i]);

@@ -48,6 +48,7 @@ static void report(const struct process *proc, enum rank_state state, int code)
              &(struct message){.type = MSG_RANK,
                                .from = {proc->job, proc->rank},
                                .rank = {state, .code = code, .killed = proc->killed,
+                                        .usage = {.centiseconds = 100, .peak_kib = 1 + proc->rank},
                                         .lacks_parent = lacks_parent}});
 }
 

@@ -21,6 +21,8 @@ enum {
     MOST_SPAWNS = 14,
     LINK_TIMEOUT = 16,
     RECONNECT_SECONDS = 100,
+    STALL_SECONDS = 6, /* no simulated rank writes anything */
+    SLOW_FILES_SECONDS = 40,
     FEWEST_SWAPS = 3, /* of names, in a meeting of Open MPI's */
 };
 
@@ -34,7 +36,8 @@ enum feature {
     RETIRING = 1 << 5, /* spawns retire hosts and adjust their slots */
     ALIASES = 1 << 6,
     MEETINGS = 1 << 7, /* parents and children wait for each other, as MPI's do */
-    FEATURES_END = 1 << 8,
+    WATCHED = 1 << 8,  /* --stall-timeout, --report-usage and the displays */
+    FEATURES_END = 1 << 9,
 };
 
 /* A computer, with the names nI and nI.alias. */
@@ -131,6 +134,7 @@ struct account {
     int rewinds; /* of its stdin, since its last first job */
     bool has_lost_input;
     double since, busy_at;
+    double attempt_since;       /* when a host first heard of its last first job */
     double wanted_at[MACHINES]; /* when it last had a use for the machine */
 };
 
@@ -138,6 +142,7 @@ struct account {
 struct tally {
     int plans, spawns_done, spawns_refused, rounds, successes, failures, preloaded, outlived;
     int meetings, retirements, diversions, reboots, restarts, slot_checks, leftovers;
+    int stalls, tops, usage_reports, refusals_shown;
 };
 
 struct sim {
