@@ -31,6 +31,9 @@ char *memory_kill_describe(long *explained, long peak_kib)
     struct cgroup_memory group = cgroup_memory("/proc/self/cgroup", "/sys/fs/cgroup");
     long long total = (long long)host.totalram * host.mem_unit;
     bool is_limited = group.limit > 0 && group.limit < total;
+    const char *limit = is_limited        ? "the limit of its cgroup is"
+                        : group.kills > 0 ? "the limit is the host's"
+                                          : "no limit can be seen but the host's";
     long peak = howmany(peak_kib, 1024);
 
     ++*explained;
@@ -43,6 +46,5 @@ char *memory_kill_describe(long *explained, long peak_kib)
     return xasprintf(
         "ran out of memory, and the kernel killed it (signal 9): its peak was %ld MiB, "
         "and %s %lld MiB",
-        peak, is_limited ? "the limit of its cgroup is" : "the limit is the host's",
-        (is_limited ? group.limit : total) >> 20);
+        peak, limit, (is_limited ? group.limit : total) >> 20);
 }

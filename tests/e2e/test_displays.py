@@ -119,6 +119,67 @@ def test_explain(local):
     )
 
 
+def test_explain_gives_the_reason_for_threads(local):
+    env = {"OMP_NUM_THREADS": 2}
+    assert "a CPU for each thread of OMP_NUM_THREADS" in show(local, "--explain -n 2 x", env=env)
+    assert "unbound: 2 threads a rank do not fit" in show(local, "--explain -n 3 x", env=env)
+    assert "but --bind-to decides" in show(local, "--explain --bind-to core -n 2 x", env=env)
+
+
+def test_each_programs_policy_is_shown_with_the_objects_that_it_names(local):
+    line = "-H a:2 --map-by numa -n 1 x : --map-by slot --bind-to l2cache -n 1 y"
+    shape = "package:1 numa:2 l2:1 core:2 pu:1"
+    assert show(local, f"--display-map {line}", shape) == (
+        "Job 1: 2 ranks on 1 host\n"
+        "  app 0: mapped by numa, ranked by fill, bound to numa\n"
+        "  app 1: mapped by slot, ranked by slot, bound to l2cache\n"
+        "  brackets: [package] {numa} <l2cache>\n"
+        "  a: 2 ranks on 2 slots\n"
+        "    rank 0  app 0  [{<B/B>}{<./.>}]  cpus 0-1  numa 0  l2cache 0\n"
+        "    rank 1  app 1  [{<./.>}{<B/B>}]  cpus 2-3  numa 1  l2cache 1\n"
+    )
+    assert "Binding: [B/B/./.]\n" in show(local, f"--display-devel-map {line}", shape)
+    assert {"numa 1", "L2 #1"} <= set(drawn(local, "--topology", shape, *line.split())[1])
+
+
+def test_a_refused_map_shows_how_far_it_came(local):
+    line = "-H a:8 --map-by ppr:3:package:PE=2 --explain --map-svg map.svg x"
+    out = show(local, line, "package:2 numa:1 core:4 pu:2", status=2)
+    assert "Job 1: refused, with 2 of 6 ranks placed\n" in out and "8 cores" in out
+    assert out.endswith("    rank 1  [../../BB/BB][../../../..]  cpus 4-7\n")
+    assert "refused" in (local.scratch / "map.svg").read_text()
+    assert show(local, "-H a:1 -n 2 --display map:parseable,plan x", status=2) == ""
+
+
+def test_open_mpi_5s_further_displays(local):
+    assert "PKG[0]: 0-1\nPKG[1]: 2-3\n" in show(local, "--display cpus -H a x")
+    out = show(local, "--display 'topo=b' -H a,b x")
+    assert "NODE b" in out and "NODE a" not in out
+    assert "\t\t\tType: Core L#3  Cpuset: 6-7\n" in out
+    tree = ElementTree.fromstring(show(local, "--display map:parseable -H a:2 --map-by package x"))
+    assert [[core.text for core in rank.iter("core")] for rank in tree.iter("rank")] == [
+        ["0", "1"],
+        ["2", "3"],
+    ]
+
+
+@pytest.mark.libraries("mpich5", "openmpi5")
+def test_a_spawn_is_explained_and_drawn(cluster, mpi, scratch, env):
+    env["OMPI_MCA_hwloc_base_binding_policy"] = None
+    (cluster.home / ".bashrc").write_text("export HWLOC_SYNTHETIC='core:4 pu:1'\n")
+    shown = "--display", "map,allocation,explain", "--map-svg", "map.svg"
+    steps = "stay=1 host=n1 env=SECRET=1", "host=n2 n=2", "host=n1 n=9"
+    run = cluster.muster("-H", "n1:2,n2:2", "-n", 1, *shown, mpi.program("spawner"), *steps)
+    second = run.out[run.out.index("Allocation of job 2") : run.out.index("Allocation of job 3")]
+    assert "  n2: slots=2 " in second and "spawned by        rank 0 on n1\n" in second
+    assert "spawner with the info keys host=n1\n" in second and "from -n" not in second
+    assert "other jobs hold cpus 0 (x)\n    rank 0  [x/B/./.]" in second
+    assert "Job 4: refused, with 0 of 9 ranks placed" in run.out
+    assert 'class="held"' in (scratch / "map.2.svg").read_text()
+    texts = {node.text for node in ElementTree.parse(scratch / "map.all.svg").iter(f"{SVG}text")}
+    assert {"The run: 3 jobs, 4 ranks on 2 hosts", "1:0", "2:0", "3:1"} <= texts
+
+
 def drawn(local, *args):
     """The picture's bytes, and the texts in it."""
     local.muster("--dry-run", "--map-svg", "map.svg", *args)

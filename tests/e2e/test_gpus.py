@@ -1,7 +1,6 @@
 """GPUs in the map and the ledger. four-gpus.xml has its first two beside its second package."""
 
 import json
-import re
 from pathlib import Path
 
 import pytest
@@ -25,11 +24,6 @@ def placed(local, *args, **options):
         p["rank"]: (plan["host"], p["gpus"], p["cpus"]) for plan in plans for p in plan["procs"]
     }
     return [ranks[rank] for rank in sorted(ranks)]
-
-
-def short(run):
-    """The lines of SHOW, with each UUID cut to its GPU's number."""
-    return sorted(re.sub(r"GPU-0{7}(\d)[-0]+", r"g\1", line) for line in run.lines)
 
 
 @pytest.fixture
@@ -67,6 +61,7 @@ def test_each_rank_gets_a_gpu_and_an_equal_share_of_the_cores_beside_it(local):
         ("-H a --map-by ppr:2:gpu", "a0 a0 a1 a1 a2 a2 a3 a3"),
         ("-H a -n 3 --map-by ppr:2:device=gpu", "a0 a0 a1"),
         ("-H a -n 6 --map-by device=gpu:shared", "a0 a1 a2 a3 a0 a1"),
+        ("-H a -n 1 --gpus-per-rank 2 true : -n 2 --gpus-per-rank 1", "a01 a2 a3"),
         ("-H a --gpus-per-rank 1 -x CUDA_VISIBLE_DEVICES=3,1", "a1 a3"),
     ],
 )
@@ -110,20 +105,74 @@ def test_displays_show_gpus_only_when_asked(local, scratch):
 
 def test_ranks_see_their_own_or_all(gpu_hosts):
     line = "-H", "n1:2,n2:4", *ONE_EACH
-    assert short(gpu_hosts.muster(*line, *shell(SHOW))) == ["0 g0 0", "1 g1 0", "2 g2 0", "3 g3 0"]
+    assert sorted(gpu_hosts.muster(*line, *shell(SHOW)).lines) == ["0 0 0", "1 1 0", "2 2 0", "3 3 0"]
     run = gpu_hosts.muster(*line, "--visible-gpus", "all", *shell(SHOW))
-    assert short(run) == ["0 g0,g1,g2,g3 0", "1 g0,g1,g2,g3 1", "2 g2,g3 0", "3 g2,g3 1"]
+    assert sorted(run.lines) == ["0 0,1,2,3 0", "1 0,1,2,3 1", "2 2,3 0", "3 2,3 1"]
+
+
+def test_numbers_come_with_the_order_that_they_count_in(gpu_hosts):
+    show = shell("echo $CUDA_DEVICE_ORDER")
+    run = gpu_hosts.muster("-H", "n1:1", *ONE_EACH, *show, env={"CUDA_DEVICE_ORDER": "FASTEST_FIRST"})
+    assert run.out == "PCI_BUS_ID\n"
+
+
+def test_only_the_program_that_asks_gets_gpus(gpu_hosts):
+    show = shell("echo $MUSTER_RANK ${CUDA_VISIBLE_DEVICES-unset}")
+    run = gpu_hosts.muster("-H", "n1:3", "-n", 1, *show, ":", "-n", 2, *ONE_EACH, *show)
+    assert sorted(run.lines) == ["0 unset", "1 0", "2 1"]
 
 
 @pytest.mark.parametrize("how", ["--gpus-per-rank=1", "--gpus-per-rank=2", "--map-by=ppr:2:gpu"])
 @pytest.mark.parametrize("visible", [[], ["--visible-gpus=own"]], ids=["all", "own"])
-def test_local_rank_names_the_ranks_own_gpu_for_torch(gpu_hosts, how, visible):
-    script = "echo $RANK $(echo $CUDA_VISIBLE_DEVICES | cut -d, -f$((LOCAL_RANK + 1)))"
+def test_local_rank_is_unique_and_leads_to_the_ranks_own_gpu(gpu_hosts, how, visible):
+    script = "echo rank id=$RANK local=$LOCAL_RANK sees=$CUDA_VISIBLE_DEVICES"
     run = gpu_hosts.muster(
         "-H", "n1:8,n2:8", "--torch", "--display-plan", how, *visible, *shell(script)
     )
-    wanted = [f"{p['rank']} g{p['gpus'][0]}" for plan in run.plans() for p in plan["procs"]]
-    assert [line for line in short(run) if line[0] != "{"] == sorted(wanted)
+    planned = {p["rank"]: p for plan in run.plans() for p in plan["procs"]}
+    assert len(run.records("rank")) == len(planned)
+    for rank in run.records("rank"):
+        sees = [int(gpu) for gpu in str(rank.sees).split(",")]
+        assert rank.local == planned[rank.id]["local_rank"]
+        assert sees[rank.local % len(sees)] in planned[rank.id]["gpus"]
+
+
+SMI_WITH_MIG = """#!/bin/sh
+echo 'GPU 0: A100 (UUID: GPU-aaaa)'
+echo '  MIG 3g.20gb     Device  0: (UUID: MIG-1111)'
+echo '  MIG 3g.20gb     Device  1: (UUID: MIG-2222)'
+"""
+
+
+@pytest.mark.direct
+def test_torch_gives_each_rank_one_mig_instance_that_only_nvidia_smi_knows(local, scratch, env):
+    (scratch / "nvidia-smi").write_text(SMI_WITH_MIG)
+    (scratch / "nvidia-smi").chmod(0o755)
+    env["PATH"] = f"{scratch}:{env['PATH']}"
+    run = local.muster("--torch", *ONE_EACH, *shell("echo $LOCAL_RANK $CUDA_VISIBLE_DEVICES"))
+    assert sorted(run.lines) == ["0 MIG-1111", "1 MIG-2222"]
+
+
+@pytest.mark.direct
+def test_check_fails_a_host_with_too_few_to_use(gpu_hosts):
+    check = "--check", "-H", "n1,n2"
+    gpu_hosts.muster(*check, *ONE_EACH)
+    run = gpu_hosts.muster(*check, "--gpus-per-rank", 3, status=1)
+    assert "n2: a rank needs 3 GPUs, and it has only 2" in run.out
+    run = gpu_hosts.muster(*check, *ONE_EACH, "-x", "CUDA_VISIBLE_DEVICES=", status=1)
+    assert "none of its GPUs may be used" in run.out
+
+
+@pytest.mark.direct
+def test_direct_runs_avoid_each_others_gpus(local, env):
+    env["HWLOC_XMLFILE"] = MACHINE
+    first = start_and_await(local, "-n", 3, *ONE_EACH, *shell(SLEEP), ranks=3)
+    assert local.muster("-n", 1, *ONE_EACH, *shell(SHOW)).lines == ["0 3 0"]
+    run = local.muster("-n", 2, *ONE_EACH, *shell(SHOW)).said("GPU 0", "shared with another run")
+    assert sorted(run.lines) == ["0 3 0", "1 0 0"]
+    first.popen.terminate()
+    first.wait(status=143)
+    assert local.muster("-n", 1, *ONE_EACH, *shell(SHOW)).lines == ["0 0 0"]
 
 
 @pytest.mark.direct
@@ -134,7 +183,7 @@ def test_the_runs_of_a_standing_cluster_get_free_ones_or_wait(gpu_hosts):
     )
     gpu_hosts.muster(*lab, "--start", "-H", "n1:16")
     first = start_and_await(gpu_hosts, *lab, "-n", 3, *ONE_EACH, *shell(SLEEP), ranks=3)
-    assert short(gpu_hosts.muster(*lab, "-n", 1, *ONE_EACH, *shell(SHOW))) == ["0 g3 0"]
+    assert gpu_hosts.muster(*lab, "-n", 1, *ONE_EACH, *shell(SHOW)).lines == ["0 3 0"]
     assert "rank 2 on n1 has gpu 2 near mlx5_1" in gpu_hosts.muster(*lab, "--status", "-v").out
     (launcher,) = json.loads(gpu_hosts.muster(*lab, "--status", "--json").out)["launchers"]
     assert [rank["gpus"] for rank in launcher["runs"][0]["jobs"][0]["ranks"]] == [[0], [1], [2]]
@@ -143,7 +192,7 @@ def test_the_runs_of_a_standing_cluster_get_free_ones_or_wait(gpu_hosts):
     second = gpu_hosts.start_muster(*lab, "-n", 4, *ONE_EACH, *shell(SHOW))
     second.expect("waiting for room", stream="err")
     first.popen.terminate()
-    assert short(second.wait()) == ["0 g0 0", "1 g1 0", "2 g2 0", "3 g3 0"]
+    assert sorted(second.wait().lines) == ["0 0 0", "1 1 0", "2 2 0", "3 3 0"]
     gpu_hosts.muster(*lab, "--stop")
 
 

@@ -115,6 +115,29 @@ RULES = [
     ("-H a:2 --map-by core:PE=3", "a:0-2 a:3-5"),
     ("-H a:2 --cpu-list 5,2 --bind-to cpu-list:ordered", "a:5 a:2"),
     ("-H a:2 -map-by=socket -bind-to core", "a:0 a:4"),
+    # Each program has its own policy, and the first one's is the default.
+    ("-H a:4,b:4 -n 4 true : --map-by node -n 2", "a:0 a:1 a:2 a:3 b:0-3 b:4-7"),
+    ("-H a:4,b:4 --map-by node --bind-to core -n 2 true : -n 2", "a:0 b:0 a:1 b:1"),
+    ("-H a:4 -n 1 true : --bind-to none -n 1 true : -n 1", "a:0 a:- a:1"),
+    ("-H a:4 --map-by slot:PE=3 -n 1 true : --map-by core -n 2", "a:0-2 a:3 a:4"),
+    ("-H a:2,b:2 -n 1 true : --map-by node --rank-by slot --bind-to core -n 3", "a:0 a:1 b:0 b:1"),
+    ("-H a:4,b:4 --cpu-set 7 -n 1 true : -rf ranks -n 2", "a:7 a:0-1 b:4"),
+    ("-H a:1 -n 1 true : --oversubscribe -n 1", "a:- a:-"),
+    # Threads widen the default binding, and change nothing else.
+    ("-x OMP_NUM_THREADS=4 -H a:8 -n 2", "a:0-3 a:4-7"),
+    ("-x OMP_NUM_THREADS=3 -H a:2", "a:0-2 a:4-6"),
+    ("-x OMP_NUM_THREADS=2,3 -H a", "a:0-5"),
+    ("-x OMP_NUM_THREADS=4 -H a:3,b:1", "a:- a:- a:- b:0-3"),
+    ("-x OMP_NUM_THREADS=2 -H a:2 --map-by package", "a:0-1 a:4-5"),
+    ("-x OMP_NUM_THREADS=4 -H a:2 --bind-to core", "a:0 a:1"),
+    ("-x OMP_NUM_THREADS=4 -H a:2 --map-by slot:PE=2", "a:0-1 a:2-3"),
+    ("-x OMP_NUM_THREADS=many -H a:2", "a:0 a:1"),
+    ("-H a:3 -n 1 true : -env OMP_NUM_THREADS 2 -n 2", "a:0 a:1-2 a:4-5"),
+    ("--threads-per-rank 4 -H a,b", "a:0-3 a:4-7 b:0-3 b:4-7"),
+    ("--threads-per-rank 4 -H a:8,b:8 -n 3", "a:0-3 a:4-7 b:0-3"),
+    ("--threads-per-rank 2 -H a:1", "a:0-1"),
+    ("--threads-per-rank 4 -H a -n 3 --oversubscribe", "a:- a:- a:-"),
+    ("-H a:8 -n 1 true : --threads-per-rank 4 -n 1", "a:0 a:4-7"),
     # What Open MPI 5 gets wrong.
     ("-H a:4 --map-by slot:PE=6", "a:0-5"),
     ("-H a:4 --cpu-set 2-5 -n 3", "a:2-5 a:2-5 a:2-5"),
@@ -157,6 +180,12 @@ REFUSALS = [
     ("-rf ranks -n 4", ["ranks has 3"]),
     ("-H a:1,b:1 -rf ranks", ["2 ranks", "1 on a"]),
     ("-rf shared", ["rank 1", "core 0", "overload-allowed"]),
+    ("--threads-per-rank 4 -H a -n 3", ["3 ranks", "4 cores a rank", "--threads-per-rank"]),
+    ("--oversubscribe -n 1 true : --nooversubscribe -n 1", ["all programs"]),
+    ("-bind-to user:0,99 -n 2", ["CPU 99"]),
+    ("-bind-to user:0+ -n 2", ["list of CPU sets"]),
+    ("--topology core:1", ["--topology", "one already"]),
+    ("-n 1 true : --topology pu:2 -n 1", ["--topology", "names none"]),
     ("--hostfile ranks", ["ranks:1", "1=b"]),
     ("-H ,-oProxyCommand", ["option of ssh"]),
 ]
@@ -211,6 +240,49 @@ def test_a_topology_from_xml(local):
     for text in xml, "\ufeff" + xml.replace("\n", "\r\n"):
         run = dry_run(local, "t.xml", "-H", "a:2", "true", files={"t.xml": text})
         assert spelled(run) == "a:2 a:5"
+
+
+def test_uneven_hosts_are_rehearsed(local, scratch):
+    line = "-H a:1 -n 1 x : -H b:1 --topology 'core:1 pu:4' -n 1 y : -H c:1 -n 1 z"
+    assert spelled(dry_run(local, "core:1 pu:2", *shlex.split(line))) == "a:0-1 b:0-3 c:0-1"
+
+    (scratch / "lab").mkdir()
+    files = {
+        "lab/hosts": "a\r\nb[1-2] topology=small.txt # old\r\n",
+        "lab/small.txt": "\ufeff# one core\r\ncore:1\r\npu:3\r\n",
+    }
+    run = dry_run(local, "core:2 pu:1", "--hostfile", "lab/hosts", "x", files=files)
+    assert spelled(run) == "a:0 a:1 b1:0-2 b2:0-2"
+    (scratch / "lab/small.txt").unlink()
+    dry_run(local, "core:2 pu:1", "--hostfile", "lab/hosts", "x", status=2).said("small.txt")
+
+
+def test_a_hostfiles_topology_counts_only_in_a_dry_run(cluster, scratch):
+    (scratch / "hosts").write_text("n1 slots=1 topology=./odd\nn2 slots=1\n")
+    (scratch / "odd").write_text("core:1 pu:1(indexes=77)")
+    line = "--hostfile", "hosts", "--display-plan", "true"
+    first = min(os.sched_getaffinity(0))
+    assert [min(cpu_set(cpus)) for _, cpus in placement(cluster.muster("--dry-run", *line))] == [77, first]
+    assert [min(cpu_set(cpus)) for _, cpus in placement(cluster.muster(*line))] == [first, first]
+
+
+def test_threads_really_get_their_cores(cluster):
+    cores = len(cluster.muster("-H", "n1:*", "echo").lines)
+    show = shell(f"echo rank threads=$OMP_NUM_THREADS cpus={AFFINITY}")
+    by_variable = cluster.muster("-H", "n1,n2", *show, env={"OMP_NUM_THREADS": cores})
+    by_option = cluster.muster("-H", "n1,n2", "--threads-per-rank", cores, *show, env={"OMP_NUM_THREADS": 1})
+    for run in by_variable, by_option:
+        ranks = [(rank.threads, cpu_set(rank.cpus)) for rank in run.records("rank")]
+        assert ranks == [(cores, os.sched_getaffinity(0))] * 2
+
+
+@pytest.mark.libraries("mpich5", "openmpi5")
+def test_spawns_get_cores_for_their_threads(cluster, mpi):
+    (cluster.home / ".bashrc").write_text("export HWLOC_SYNTHETIC='core:8 pu:1'\n")
+    steps = "stay=1", "stay=1 env=OMP_NUM_THREADS=3"
+    env = {"OMPI_MCA_hwloc_base_binding_policy": None, "OMP_NUM_THREADS": 2}
+    run = cluster.muster("--display-plan", "-H", "n1", mpi.program("spawner"), *steps, env=env)
+    assert [plan["procs"][0]["cpus"] for plan in run.plans()] == ["0-1", "2-3", "4-6"]
 
 
 def test_only_a_binding_that_was_asked_for_has_to_succeed(local):

@@ -55,8 +55,6 @@ def test_hydras_count_of_objects(local, binding, expected):
 @pytest.mark.parametrize(
     "option, value, advice",
     [
-        ("-bind-to", "user:0,2", "--cpu-set"),
-        ("-bind-to", "rr", "hwthread"),
         ("-bind-to", "socket:2", "core:N"),
         ("-map-by", "core:2", "PE=N"),
         ("-machinefile", "hosts", "-f"),
