@@ -12,17 +12,20 @@ int parser_apply(struct parser *parser, const struct use *use)
     return use->row->act(parser, use);
 }
 
+struct map_policy *segment_policy(struct segment *segment)
+{
+    if (segment->placement.policy == NULL)
+        segment->placement.policy = xcalloc(1, sizeof(struct map_policy));
+    return segment->placement.policy;
+}
+
 struct map_policy *parser_policy(struct parser *parser)
 {
-    struct map_program *program = &current_segment(parser)->placement;
-
     if (parser->weaker)
         return parser->weaker;
     if (in_first_program(parser))
         return &parser->run->request.policy;
-    if (program->policy == NULL)
-        program->policy = xcalloc(1, sizeof *program->policy);
-    return program->policy;
+    return segment_policy(current_segment(parser));
 }
 
 void parser_note_no_effect(struct parser *parser, const char *origin, const char *why)

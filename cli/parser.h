@@ -71,6 +71,7 @@ int parser_describe_hosts(struct parser *parser);
 
 /* Where the current setting records its policy: the first program's is the job's. */
 struct map_policy *parser_policy(struct parser *parser);
+struct map_policy *segment_policy(struct segment *segment); /* its own; made on first use */
 
 /* Runs the action of the use's row, and marks the row as given. */
 int parser_apply(struct parser *parser, const struct use *use);

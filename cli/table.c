@@ -51,7 +51,7 @@ const struct option_row option_rows[] = {
     {"default-slots", "N|cores|hwthreads", "the slots of a hostfile's bare name",
      DOES(set_default_slots), .mca_keys = "orte_set_default_slots"},
 
-    {.help = "Mapping and binding, each program's own (see muster-mapping(7))"},
+    {.help = "Mapping and binding (see muster-mapping(7))"},
     {"map-by", "slot|node|hwthread|core|l1cache|l2cache|l3cache|numa|package|gpu|seq|POLICY",
      "how ranks are dealt out; also ppr:N:OBJECT, :PE=N...", POLICY(map_by),
      .variables = "MUSTER_MAP_BY",

@@ -123,33 +123,17 @@ static int apply_variables(struct parser *parser, bool ours)
     return 0;
 }
 
-/* Intel's launcher takes its own settings from -genv too. */
-static const char *setting_of(const struct parser *parser, const char *name)
+/* Intel's launcher goes on after a value that it cannot read, and so does muster. Returns whether
+ * the variables have stated a binding. */
+static bool read_pinning(struct parser *parser, const struct strv *env, struct map_policy *policy)
 {
-    const struct strv *lists[] = {&parser->segments[0].hydra_env, &parser->run->run_env,
-                                  &parser->invocation->env};
-
-    for (int i = 0; i < COUNT_OF(lists); i++)
-        if (env_get(lists[i], name))
-            return env_get(lists[i], name);
-    return NULL;
-}
-
-/* Intel's launcher goes on after a value that it cannot read, and so does muster. */
-static void apply_pinning(struct parser *parser)
-{
-    const struct strv *env = &parser->invocation->env;
-    const char *pin = setting_of(parser, "I_MPI_PIN"),
-               *domain = setting_of(parser, "I_MPI_PIN_DOMAIN");
-    struct map_policy weaker = {0};
+    const char *pin = env_get(env, "I_MPI_PIN"), *domain = env_get(env, "I_MPI_PIN_DOMAIN");
     struct error why;
 
     if (pin && (truth_of(pin) == 0 || strcasecmp(pin, "disable") == 0))
-        policy_bind_to(&weaker, "none", "I_MPI_PIN", &why);
-    else if (domain && *domain && policy_pin_domain(&weaker, domain, "I_MPI_PIN_DOMAIN", &why) < 0)
+        policy_bind_to(policy, "none", "I_MPI_PIN", &why);
+    else if (domain && *domain && policy_pin_domain(policy, domain, "I_MPI_PIN_DOMAIN", &why) < 0)
         parser_note_no_effect(parser, "I_MPI_PIN_DOMAIN", why.text);
-    if (is_stated(&weaker.binding.origin))
-        put_below(&parser->run->request.policy, &weaker);
     for (int i = 0; i < env->count; i++) {
         bool is_foreign =
             starts_with(env->items[i], "I_MPI_") || starts_with(env->items[i], "HYDRA_");
@@ -158,6 +142,27 @@ static void apply_pinning(struct parser *parser)
 
         if (name && foreign_placement_advice(name))
             parser_note_no_effect(parser, name, foreign_placement_advice(name));
+    }
+    return is_stated(&policy->binding.origin);
+}
+
+/* Intel's launcher takes its own settings from -genv and each program's -env too. */
+static void apply_pinning(struct parser *parser)
+{
+    const struct strv *for_all[] = {&parser->segments[0].hydra_env, &parser->run->run_env,
+                                    &parser->invocation->env};
+
+    for (int i = 0; i < COUNT_OF(for_all); i++) {
+        struct map_policy weaker = {0};
+
+        if (read_pinning(parser, for_all[i], &weaker))
+            put_below(&parser->run->request.policy, &weaker);
+    }
+    for (int i = 1; i < parser->segment_count; i++) {
+        struct map_policy weaker = {0};
+
+        if (read_pinning(parser, &parser->segments[i].hydra_env, &weaker))
+            put_below(segment_policy(&parser->segments[i]), &weaker);
     }
 }
 

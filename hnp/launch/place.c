@@ -210,6 +210,15 @@ static void place_spawn(struct job *job, bool may_fit)
         refuse(job, OUTLOOK_GENEROUS, &why);
 }
 
+static const char *besides_slots(const struct map_request *request)
+{
+    bool counts_threads = false;
+
+    for (int i = 0; i < request->program_count; i++)
+        counts_threads |= program_policy(request, i).threads_per_rank.value > 1;
+    return counts_threads ? " with cores for their threads" : "";
+}
+
 static void announce_wait(struct job *job, int size)
 {
     int ahead = 0;
@@ -222,10 +231,11 @@ static void announce_wait(struct job *job, int size)
     }
     client_say(
         &job->request->client,
-        "waiting for %s in cluster %s: this job needs %d slot%s, and %d waiting job%s ahead of it",
+        "waiting for %s in cluster %s: this job needs %d slot%s%s, and %d waiting job%s ahead of "
+        "it",
         job->awaits_repair ? "lost hosts to return" : "room",
-        job->request->context->settings.cluster, size, plural(size), ahead,
-        ahead == 1 ? " is" : "s are");
+        job->request->context->settings.cluster, size, plural(size),
+        besides_slots(&job->spec.request), ahead, ahead == 1 ? " is" : "s are");
 }
 
 static bool states_its_size(const struct job *job)

@@ -76,7 +76,7 @@ static void note_gpus(struct findings *findings, const struct host *host,
     if (usable >= wanted)
         return;
     if (devices.gpu_count == 0)
-        error_set(&problem, "it has no GPU with a loaded driver");
+        error_set(&problem, "it has no GPU with a loaded driver; load one, or leave it out");
     else if (usable == 0)
         error_set(&problem,
                   "none of its GPUs may be used; check %s, and the access to their device files",

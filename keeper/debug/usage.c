@@ -31,7 +31,7 @@ struct usage_meter {
 };
 
 /* The processes below the keeper at one moment. */
-struct snapshot {
+struct process_tree {
     struct process *processes;
     struct local_rank **owners; /* of each; NULL for one that is no rank's */
     int count;
@@ -39,27 +39,27 @@ struct snapshot {
 };
 
 /* A rank's orphans become the keeper's children, but mostly stay in the rank's process group. */
-static struct local_rank *find_owner(const struct local_run *run, const struct snapshot *snapshot,
+static struct local_rank *find_owner(const struct local_run *run, const struct process_tree *tree,
                                      int index)
 {
-    const struct process *process = &snapshot->processes[index];
+    const struct process *process = &tree->processes[index];
     struct local_rank *owner = local_run_rank(run, process->pid);
 
     for (int i = index - 1; owner == NULL && i >= 0; i--)
-        if (snapshot->processes[i].pid == process->parent)
-            return snapshot->owners[i];
+        if (tree->processes[i].pid == process->parent)
+            return tree->owners[i];
     return owner ? owner : local_run_rank(run, process->group);
 }
 
-static struct snapshot take_snapshot(const struct local_run *run)
+static struct process_tree read_tree(const struct local_run *run)
 {
-    struct snapshot snapshot = {.time = clock_seconds()};
+    struct process_tree tree = {.time = clock_seconds()};
 
-    snapshot.count = processes_below(&snapshot.processes);
-    snapshot.owners = xcalloc((size_t)snapshot.count, sizeof(struct local_rank *));
-    for (int i = 0; i < snapshot.count; i++)
-        snapshot.owners[i] = find_owner(run, &snapshot, i);
-    return snapshot;
+    tree.count = processes_below(&tree.processes);
+    tree.owners = xcalloc((size_t)tree.count, sizeof(struct local_rank *));
+    for (int i = 0; i < tree.count; i++)
+        tree.owners[i] = find_owner(run, &tree, i);
+    return tree;
 }
 
 /* Adds the CPUs of a process's threads to `cpus`, and returns how many threads those were. */
@@ -98,33 +98,50 @@ static int percent(double part, double whole)
     return whole > 0 ? (int)MIN(100 * part / whole + 0.5, INT_MAX) : 0;
 }
 
+/* Forked processes share most of their pages, so all but the largest count only their private ones.
+ * That also spares the largest the slow walk that finds those. */
+static long resident_kib(const struct local_rank *rank, const struct process_tree *tree)
+{
+    const struct process *largest = NULL;
+    long total = 0;
+
+    for (int i = 0; i < tree->count; i++)
+        if (tree->owners[i] == rank &&
+            (largest == NULL || tree->processes[i].resident_pages > largest->resident_pages))
+            largest = &tree->processes[i];
+    for (int i = 0; i < tree->count; i++)
+        if (tree->owners[i] == rank)
+            total += &tree->processes[i] == largest
+                         ? largest->resident_pages * (getpagesize() / 1024)
+                         : process_private_kib(tree->processes[i].pid);
+    return total;
+}
+
 /* A thread counts as busy if it is running or waiting for a CPU at two looks in a row. */
-static struct rank_usage look_at_rank(struct local_rank *rank, const struct snapshot *snapshot)
+static struct rank_usage look_at_rank(struct local_rank *rank, const struct process_tree *tree)
 {
     struct rank_meter *meter = &rank->meter;
     struct rank_usage usage = {.who = local_rank_sender(rank)};
     CLEANUP_FREE cpu_set_t *cpus = xcalloc(1, CPU_SET_BYTES);
     unsigned long ticks = 0;
-    long pages = 0;
     int running = 0;
 
-    for (int i = 0; i < snapshot->count; i++) {
-        const struct process *process = &snapshot->processes[i];
+    for (int i = 0; i < tree->count; i++) {
+        const struct process *process = &tree->processes[i];
 
-        if (snapshot->owners[i] != rank)
+        if (tree->owners[i] != rank)
             continue;
         ticks += process->all_ticks;
-        pages += process->resident_pages;
         usage.threads += process->threads;
         usage.is_stopped |= process->state == 'T' || process->state == 't';
         running += add_thread_cpus(process->pid, true, cpus);
     }
     usage.cpu_percent = percent((double)(ticks - MIN(ticks, meter->ticks)),
-                                (snapshot->time - meter->looked_at) * (double)sysconf(_SC_CLK_TCK));
-    usage.memory_kib = (int)MIN(pages * (getpagesize() / 1024), INT_MAX);
+                                (tree->time - meter->looked_at) * (double)sysconf(_SC_CLK_TCK));
+    usage.memory_kib = (int)MIN(resident_kib(rank, tree), INT_MAX);
     usage.busy_threads = MIN(running, meter->running);
     usage.busy_cpus = CPU_COUNT_S(CPU_SET_BYTES, cpus);
-    meter->looked_at = snapshot->time;
+    meter->looked_at = tree->time;
     meter->ticks = ticks;
     meter->running = running;
     return usage;
@@ -147,25 +164,25 @@ static void add_to_total(struct rank_meter *meter, const struct rank_usage *usag
 /* `reply` may be NULL. The caller frees its ranks and their lists of CPUs. */
 static void look(struct local_run *run, struct usage_reply *reply)
 {
-    struct snapshot snapshot = take_snapshot(run);
+    struct process_tree tree = read_tree(run);
 
-    for (int i = 0; i < snapshot.count; i++) {
-        struct local_rank *rank = snapshot.owners[i];
+    for (int i = 0; i < tree.count; i++) {
+        struct local_rank *rank = tree.owners[i];
 
-        if (rank == NULL || rank->pid != snapshot.processes[i].pid)
+        if (rank == NULL || rank->pid != tree.processes[i].pid)
             continue;
-        struct rank_usage usage = look_at_rank(rank, &snapshot);
+        struct rank_usage usage = look_at_rank(rank, &tree);
 
         if (run->spec->reports_usage)
             add_to_total(&rank->meter, &usage);
         if (reply) {
-            usage.pid = program_of_rank(rank->pid, snapshot.processes, snapshot.count);
+            usage.pid = program_of_rank(rank->pid, tree.processes, tree.count);
             usage.cpus = list_cpus(usage.pid);
             *APPEND(reply->ranks, reply->rank_count) = usage;
         }
     }
-    free(snapshot.processes);
-    free(snapshot.owners);
+    free(tree.processes);
+    free(tree.owners);
 }
 
 static void on_timer(int fd, short what, void *owner)

@@ -84,6 +84,18 @@ static bool read_process(pid_t pid, struct process *process)
     return true;
 }
 
+long process_private_kib(pid_t pid)
+{
+    struct kernel_text sums = file_read_kernel("/proc/%d/smaps_rollup", pid);
+    long total = 0;
+
+    for (const char *at = sums.text; (at = strstr(at, "\nPrivate_"));) {
+        at += strcspn(at, " ");
+        total += strtol(at, NULL, 10);
+    }
+    return total;
+}
+
 void process_threads(pid_t pid, struct ints *threads)
 {
     char path[32];

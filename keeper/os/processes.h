@@ -34,6 +34,7 @@ char *process_program(pid_t pid); /* for the caller to free; NULL if it cannot b
 void process_variables(pid_t pid, struct strv *env);
 void process_children(pid_t pid, struct ints *children);
 
+long process_private_kib(pid_t pid); /* its resident memory that no other process maps */
 void process_threads(pid_t pid, struct ints *threads); /* appends their ids */
 bool thread_is_running(pid_t pid, pid_t thread);       /* or is waiting for a CPU */
 

@@ -285,7 +285,6 @@ void local_rank_started(struct local_rank *rank, pid_t pid)
 {
     rank->is_held = rank->plan->held;
     rank->pid = pid;
-    rank->meter.started_at = rank->meter.looked_at = clock_seconds();
     rank->state = RANK_STARTED;
     table_put(&rank->job->run->living, key_of(pid).text, rank);
 }

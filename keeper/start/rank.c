@@ -13,6 +13,7 @@
 #include "keeper/run/environment.h"
 #include "keeper/start/buffering.h"
 #include "util/alloc.h"
+#include "util/os/clock.h"
 #include "util/status.h"
 
 static int explain_shortage(const struct local_job *job, int error, struct error *err)
@@ -165,6 +166,7 @@ int rank_start(struct local_rank *rank, struct local_program *program, const str
         if (wanted[which] && !open_pair(which, fds, theirs))
             failure.error = errno;
     }
+    rank->meter.started_at = rank->meter.looked_at = clock_seconds();
     pid_t pid = failure.error ? -1 : exec_rank(rank, program, env, theirs, &failure);
     close_all(theirs);
     if (pid < 0) {

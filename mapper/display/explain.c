@@ -53,7 +53,7 @@ static void print_threads(FILE *out, const struct map_group *group)
     if (group->threads < 2 && option->value == 0)
         return;
     fprintf(out, "  %-17s %-12d from %s", "threads per rank", group->threads,
-            option->value ? option->origin.text : "OMP_NUM_THREADS");
+            option->value == group->threads ? option->origin.text : "OMP_NUM_THREADS");
     if (!group->binds_threads)
         fprintf(out, ", but %s decides the binding", winner);
     fputc('\n', out);

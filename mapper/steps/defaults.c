@@ -121,7 +121,8 @@ static void describe_binding(struct map_job *job)
     const struct map_policy *policy = &job->policy;
     enum map_by by = policy->mapping.by;
 
-    if (policy->threads_per_rank.value > 0)
+    /* The option sets the variable, but a program's own value for that replaces it. */
+    if (group->threads == 0)
         group->threads = policy->threads_per_rank.value;
     group->is_chosen = is_binding_chosen(policy);
     group->binding_required = group->is_chosen && !policy->binding.if_supported;
@@ -166,8 +167,7 @@ static const char *choose_binding(const struct map_job *job, struct binding *bin
     if (job->policy.cpus_per_rank.value > 0)
         return "PE gives each rank its own CPUs";
     if (job->group->binds_threads)
-        return job->policy.threads_per_rank.value ? "a CPU for each thread of --threads-per-rank"
-                                                  : "a CPU for each thread of OMP_NUM_THREADS";
+        return "a CPU for each thread of OMP_NUM_THREADS";
     if (mapping->by == MAP_BY_PE_LIST || mapping->by == MAP_BY_RANKFILE)
         return "the mapping names the CPUs";
     if (mapping->by == MAP_BY_OBJECT ||

@@ -195,15 +195,15 @@ static void add_share(const struct target *target, int gpu, struct gpu_position 
     struct span part = part_of(part_of((struct span){0, cpus.count}, before, MAX(1, neighbours)),
                                position.index, position.count);
 
-    for (int i = part.first; i < span_end(part) && i < cpus.count; i++)
+    for (int i = part.first; cpus.items && i < MIN(span_end(part), cpus.count); i++)
         if (held_load(target, cpus.items[i]) == 0)
             *APPEND(share->items, share->count) = cpus.items[i];
     ints_make_set(share);
 }
 
 /* A binding that the user chose takes its CPUs from the share. */
-static int bind_beside_gpus(const struct map_job *job, const struct target *target,
-                            struct map_rank *rank, struct gpu_position position, struct error *err)
+static int bind_beside_gpus(const struct map_job *job, struct target *target, struct map_rank *rank,
+                            struct gpu_position position, struct error *err)
 {
     const struct binding *binding = &job->policy.binding;
     struct cpu_layout *layout = target->layout;
@@ -215,7 +215,7 @@ static int bind_beside_gpus(const struct map_job *job, const struct target *targ
         wanted = job->group->is_chosen && binding->level <= job->unit ? job->width : count;
 
     if (!job->group->is_chosen && count < job->width) {
-        rank->unbound = UNBOUND_NO_FREE_CPU;
+        target->has_small_share = true;
         return 0;
     }
     for (int i = 0; i < MIN(wanted, count); i++)
@@ -232,6 +232,33 @@ static int bind_beside_gpus(const struct map_job *job, const struct target *targ
                                                          (struct span){rank->claim->threads[0], 1})
                                               .first);
     return 0;
+}
+
+/* Where one rank's share is too small, every rank of the host takes just the CPUs that it needs:
+ * the free ones beside its first GPU, and then any. */
+void rebind_if_shares_are_small(const struct map_job *job, struct map_rank *rank)
+{
+    struct target *target = &job->targets[rank->host];
+
+    if (!target->has_small_share)
+        return;
+    struct cpu_layout *layout = target->layout;
+    const struct device *gpu = &target->host->devices->gpus[rank->gpus.items[0]];
+    CLEANUP(ints_clear) struct ints near = cpus_beside(layout, gpu);
+    int *load = target_load(target), wanted = job->width;
+
+    for (int any = 0; any < 2; any++) {
+        for (int cpu = 0; wanted > 0 && cpu < layout->cpu_count; cpu++) {
+            if (load[cpu] == 0 && (any || ints_set_has(&near, cpu))) {
+                layout->chosen[cpu] = true;
+                load[cpu]++;
+                wanted--;
+            }
+        }
+    }
+    rank->binding = rank->claim = wanted < job->width ? layout_take_chosen(layout) : NULL;
+    if (wanted > 0)
+        target->unbound = UNBOUND_NO_FREE_CPU;
 }
 
 static long bus_number(const char *bus)

@@ -137,6 +137,8 @@ static int assign_all_gpus(struct map_job *job, struct error *err)
         }
         job->targets[rank->host].finished++;
     }
+    for (int i = job->first_rank; i < job->assigned; i++)
+        rebind_if_shares_are_small(job, &job->map->ranks[i]);
     return 0;
 }
 

@@ -55,10 +55,11 @@ struct target {
     int room;                  /* ranks that fit without oversubscribing it */
     int most;                  /* ranks that fit if it is oversubscribed as far as allowed */
 
-    int earlier;  /* ranks of earlier groups */
-    int finished; /* ranks of this group that have been through its last steps */
-    int pending;  /* ranks of this program that it has yet to place */
-    int cursor;   /* the next object to use */
+    int earlier;          /* ranks of earlier groups */
+    int finished;         /* ranks of this group that have been through its last steps */
+    int pending;          /* ranks of this program that it has yet to place */
+    int cursor;           /* the next object to use */
+    bool has_small_share; /* the CPUs beside some GPU are too few for its rank */
 
     int *load;         /* ranks on each CPU, running ones included; see target_load() */
     bool borrows_load; /* `load` belongs to the target of another name of this machine */
@@ -154,6 +155,7 @@ int refuse_binding(const struct map_job *job, const struct target *target, struc
 int target_capacity(const struct map_job *job, struct target *target, bool relaxed);
 int target_idle_capacity(const struct map_job *job, const struct target *target);
 int target_thread_capacity(const struct map_job *job, const struct target *target);
+int *target_load(struct target *target);             /* for each CPU; a step adds what it binds */
 int held_load(const struct target *target, int cpu); /* of running ranks and earlier groups */
 int place_rank(struct map_job *job, int index, struct error *err);
 
@@ -167,6 +169,7 @@ void limit_to_gpus(const struct map_job *job, struct target *target, bool has_st
 int gpu_capacity(const struct target *target);
 int check_gpu_count(const struct map_job *job, int rank_count, struct error *err);
 int assign_gpus(const struct map_job *job, struct map_rank *rank, struct error *err);
+void rebind_if_shares_are_small(const struct map_job *job, struct map_rank *rank); /* after those */
 
 /* number.c */
 void number_ranks(const struct map_job *job, const struct program_ranks *program);

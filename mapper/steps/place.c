@@ -43,7 +43,7 @@ static bool has_running_ranks(const struct target *target)
 }
 
 /* Made on first use, so that a small job on a large pool stays cheap. */
-static int *target_load(struct target *target)
+int *target_load(struct target *target)
 {
     if (target->load == NULL) {
         target->load = xcalloc((size_t)target->layout->cpu_count, sizeof(int));

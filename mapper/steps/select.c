@@ -250,7 +250,7 @@ void release_targets(struct map_job *job)
         if (!target->borrows_load)
             free(target->load);
         target->load = NULL;
-        target->borrows_load = false;
+        target->borrows_load = target->has_small_share = false;
         target->layout = NULL;
         target->taken_cpus = NULL;
         target->finished = target->floor = 0;

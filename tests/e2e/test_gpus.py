@@ -80,6 +80,19 @@ def test_a_stated_binding_takes_from_the_share(local):
     assert placed(local, *ONE_EACH, "--bind-to", "none")[0][2] is None
 
 
+def test_threads_that_outgrow_a_share_take_other_cores(local):
+    def cores(*args):
+        ranks = placed(local, "-H", "a:8", *args)
+        return [cpu_set(cpus) if cpus else None for _, _, cpus in ranks]
+
+    shares = cores(*ONE_EACH)
+    assert cores("-n", 2, *ONE_EACH, "--threads-per-rank", 4) == [
+        shares[0] | shares[1],
+        shares[2] | shares[3],
+    ]
+    assert cores("-n", 3, *ONE_EACH, "-x", "OMP_NUM_THREADS=4") == [None] * 3
+
+
 def test_too_few_are_refused_with_the_numbers(local):
     dry_run(local, "-H", "a,b", "-n", 9, *ONE_EACH, status=2).said(
         "9 ranks need 9 GPUs; the hosts have 8 GPUs"
@@ -112,8 +125,8 @@ def test_ranks_see_their_own_or_all(gpu_hosts):
 
 def test_numbers_come_with_the_order_that_they_count_in(gpu_hosts):
     show = shell("echo $CUDA_DEVICE_ORDER")
-    run = gpu_hosts.muster("-H", "n1:1", *ONE_EACH, *show, env={"CUDA_DEVICE_ORDER": "FASTEST_FIRST"})
-    assert run.out == "PCI_BUS_ID\n"
+    env = {"CUDA_DEVICE_ORDER": "FASTEST_FIRST"}
+    assert gpu_hosts.muster("-H", "n1:1", *ONE_EACH, *show, env=env).out == "PCI_BUS_ID\n"
 
 
 def test_only_the_program_that_asks_gets_gpus(gpu_hosts):

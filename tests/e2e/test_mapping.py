@@ -138,6 +138,7 @@ RULES = [
     ("--threads-per-rank 2 -H a:1", "a:0-1"),
     ("--threads-per-rank 4 -H a -n 3 --oversubscribe", "a:- a:- a:-"),
     ("-H a:8 -n 1 true : --threads-per-rank 4 -n 1", "a:0 a:4-7"),
+    ("-H a:8 --threads-per-rank 1 -n 1 true : -x OMP_NUM_THREADS=4 -n 1", "a:0 a:4-7"),
     # What Open MPI 5 gets wrong.
     ("-H a:4 --map-by slot:PE=6", "a:0-5"),
     ("-H a:4 --cpu-set 2-5 -n 3", "a:2-5 a:2-5 a:2-5"),
@@ -262,15 +263,17 @@ def test_a_hostfiles_topology_counts_only_in_a_dry_run(cluster, scratch):
     (scratch / "odd").write_text("core:1 pu:1(indexes=77)")
     line = "--hostfile", "hosts", "--display-plan", "true"
     first = min(os.sched_getaffinity(0))
-    assert [min(cpu_set(cpus)) for _, cpus in placement(cluster.muster("--dry-run", *line))] == [77, first]
-    assert [min(cpu_set(cpus)) for _, cpus in placement(cluster.muster(*line))] == [first, first]
+    for options, expected in (["--dry-run"], [77, first]), ([], [first, first]):
+        ranks = placement(cluster.muster(*options, *line))
+        assert [min(cpu_set(cpus)) for _, cpus in ranks] == expected
 
 
 def test_threads_really_get_their_cores(cluster):
     cores = len(cluster.muster("-H", "n1:*", "echo").lines)
     show = shell(f"echo rank threads=$OMP_NUM_THREADS cpus={AFFINITY}")
     by_variable = cluster.muster("-H", "n1,n2", *show, env={"OMP_NUM_THREADS": cores})
-    by_option = cluster.muster("-H", "n1,n2", "--threads-per-rank", cores, *show, env={"OMP_NUM_THREADS": 1})
+    line = "-H", "n1,n2", "--threads-per-rank", cores, *show
+    by_option = cluster.muster(*line, env={"OMP_NUM_THREADS": 1})
     for run in by_variable, by_option:
         ranks = [(rank.threads, cpu_set(rank.cpus)) for rank in run.records("rank")]
         assert ranks == [(cores, os.sched_getaffinity(0))] * 2

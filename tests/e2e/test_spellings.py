@@ -8,7 +8,8 @@ import pytest
 
 pytestmark = pytest.mark.direct
 
-TOPOLOGY = "package:2 l3:2 [numa] l2:2 l1:1 core:1 pu:2(indexes=0,8,1,9,2,10,3,11,4,12,5,13,6,14,7,15)"
+SIBLINGS = "indexes=0,8,1,9,2,10,3,11,4,12,5,13,6,14,7,15"
+TOPOLOGY = f"package:2 l3:2 [numa] l2:2 l1:1 core:1 pu:2({SIBLINGS})"
 
 
 def dry_run(local, line, **options):
@@ -72,6 +73,8 @@ def test_intels_domains(local, domain, count, expected):
 def test_intels_settings_yield_to_options_and_may_come_from_genv(local):
     assert cpus(dry_run(local, "-n 1 --bind-to core", env={"I_MPI_PIN_DOMAIN": "socket"})) == "0,8"
     assert cpus(dry_run(local, "-n 1 -genv I_MPI_PIN_DOMAIN socket")) == "0-3,8-11"
+    assert cpus(dry_run(local, "-n 1 x : -n 1 -env I_MPI_PIN_DOMAIN socket")) == "0,8 4-7,12-15"
+    dry_run(local, "-n 1 -genv I_MPI_PIN_ORDER scatter").said("I_MPI_PIN_ORDER has no effect")
     assert cpus(dry_run(local, "-n 1", env={"I_MPI_PIN": "off"})) == "-"
 
 
@@ -81,7 +84,11 @@ def test_a_rankfile_joins_packages_with_a_comma(local, scratch):
 
 
 def test_prtes_parameter_file_wins_over_open_mpis(local):
-    for folder, text in (".openmpi", "hwloc_base_binding_policy = none"), (".prte", "hwloc_default_binding_policy = package\r\nprte_x = 1"):
+    files = {
+        ".openmpi": "hwloc_base_binding_policy = none",
+        ".prte": "hwloc_default_binding_policy = package\r\nprte_x = 1",
+    }
+    for folder, text in files.items():
         (local.home / folder).mkdir()
         (local.home / folder / "mca-params.conf").write_text(text)
     assert cpus(dry_run(local, "-n 1")) == "0-3,8-11"

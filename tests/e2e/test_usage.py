@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from harness import wait_until
-from jobs import AS_A_JOB, SLEEP, await_stalled, cpu_set, keeper_on, one_rank, shell, start_and_await
+from jobs import AS_A_JOB, SLEEP, await_stalled, cpu_set, keeper_on, one_rank, shell
+from jobs import start_and_await
 from terminal import Terminal
 
 SPIN = "while :; do :; done"
@@ -26,7 +27,7 @@ def top(place):
 
 
 def test_top_sets_the_ranks_against_the_plan(cluster):
-    hog = holding(200, "print('up', flush=True); time.sleep(600)")
+    hog = holding(200, "import os; os.fork() and print('up', flush=True); time.sleep(600)")
     line = "-H", "n1,n2,n3", "--display-plan", *ONE_CORE, *one_rank(1, hog, SLEEP)
     run = start_and_await(cluster, *line, ranks=3)
     planned = [plan["procs"][0]["cpus"] for plan in run.plans()]
@@ -75,14 +76,16 @@ def test_top_does_not_wait_for_a_silent_host(cluster):
     keeper.kill(signal.SIGSTOP)
     first, second = top(cluster)["ranks"]
     keeper.kill(signal.SIGCONT)
-    assert first["cpus"] and (second["cpus"], second["notes"]) == (None, ["its host does not answer"])
+    assert first["cpus"] and second["cpus"] is None
+    assert second["notes"] == ["its host does not answer"]
     run.signal(signal.SIGTERM)
     run.wait(status=143)
 
 
 def test_the_report_names_the_ranks_at_the_ends(cluster):
     script = f"case $MUSTER_RANK in 0) ;; 1) {holding(100)};; 2) {holding(200)}; exit 3;; esac"
-    run = cluster.muster("--report-usage", "--keep-going", "-H", "n1,n2,n3", *shell(script), status=3)
+    line = "--report-usage", "--keep-going", "-H", "n1,n2,n3", *shell(script)
+    run = cluster.muster(*line, status=3)
     row = r"peak memory, MiB +(\d+) \(rank 0 on n1\) +(\d+) +(\d+) \(rank 2 on n3\)"
     _, median, most = map(int, re.search(row, run.said("time, s", "CPU use").err).groups())
     assert 100 <= median < 150 and 200 <= most < 250
@@ -143,7 +146,8 @@ def test_a_kill_for_memory_is_told_from_any_other(small_cgroup, cluster, start):
         else "mount -t cgroup2 none /sys/fs/cgroup"
     )
     (cluster.home / ".bashrc").write_text(f"[ $HOSTNAME != n2 ] || echo $$ >{small_cgroup}\n")
-    run = cluster.muster("-H", "n1,n2", *one_rank(1, start.format(holding(400, "exit(1)"))), status=137)
+    hog = start.format(holding(400, "exit(1)"))
+    run = cluster.muster("-H", "n1,n2", *one_rank(1, hog), status=137)
     run.said("rank 1 on n2 ran out of memory", "limit of its cgroup is 100 MiB")
     assert 50 < int(re.search(r"peak was (\d+) MiB", run.err)[1]) < 120
     run = cluster.muster("-H", "n1,n2", *one_rank(1, "kill -9 $$"), status=137)

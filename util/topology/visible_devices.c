@@ -45,7 +45,7 @@ static int find_item(const struct devices *devices, const struct ints *visible, 
 {
     int place;
 
-    if (parse_int(item, 0, visible->count - 1, &place))
+    if (visible->count > 0 && parse_int(item, 0, visible->count - 1, &place))
         return visible->items[place];
     for (int i = 0; starts_with(item, "GPU-") && i < visible->count; i++)
         if (visible->items[i] >= 0 && starts_with(devices->gpus[visible->items[i]].name, item))
