@@ -118,7 +118,8 @@ def test_displays_show_gpus_only_when_asked(local, scratch):
 
 def test_ranks_see_their_own_or_all(gpu_hosts):
     line = "-H", "n1:2,n2:4", *ONE_EACH
-    assert sorted(gpu_hosts.muster(*line, *shell(SHOW)).lines) == ["0 0 0", "1 1 0", "2 2 0", "3 3 0"]
+    run = gpu_hosts.muster(*line, *shell(SHOW))
+    assert sorted(run.lines) == ["0 0 0", "1 1 0", "2 2 0", "3 3 0"]
     run = gpu_hosts.muster(*line, "--visible-gpus", "all", *shell(SHOW))
     assert sorted(run.lines) == ["0 0,1,2,3 0", "1 0,1,2,3 1", "2 2,3 0", "3 2,3 1"]
 
