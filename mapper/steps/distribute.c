@@ -227,7 +227,7 @@ static int init_shares(struct distribution *dist, const struct program_ranks *pr
     struct map_job *job = dist->job;
     bool is_common = !has_own_list(&job->request->programs[program->index]);
 
-    if (is_common && job->common_shares) {
+    if (is_common && job->common_shares && job->are_shares_remote == job->policy.no_local.value) {
         dist->count = job->common_share_count;
         dist->shares = xmemdup(job->common_shares, (size_t)dist->count * sizeof(struct host_share));
         return 0;
@@ -239,6 +239,8 @@ static int init_shares(struct distribution *dist, const struct program_ranks *pr
     for (; program->list == NULL && dist->count < job->usable_count; dist->count++)
         dist->shares[dist->count].target = job->usable[dist->count];
     if (is_common) {
+        free(job->common_shares);
+        job->are_shares_remote = job->policy.no_local.value;
         job->common_shares = xmemdup(dist->shares, (size_t)dist->count * sizeof(struct host_share));
         job->common_share_count = dist->count;
     }

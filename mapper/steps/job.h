@@ -81,6 +81,13 @@ struct map_job {
     int used_count;
     struct table by_name; /* targets, under their aliases too */
     struct table layouts;
+    struct cpu_layout *last_layout; /* most hosts have the same as the one before */
+    bool has_own_lists;             /* any program has */
+
+    /* distribute.c's cached shares for the host list that several programs use. */
+    struct host_share *common_shares;
+    int common_share_count;
+    bool are_shares_remote; /* they were made under NOLOCAL */
 
     /* The rest is set anew for each group. */
     struct map_group *group;
@@ -93,10 +100,6 @@ struct map_job {
     bool wraps;             /* ranks wrap round the list as under Hydra */
     struct target **usable; /* those of `named` that the group may use */
     int usable_count;
-
-    /* distribute.c's cached shares for the host list that several programs use. */
-    struct host_share *common_shares;
-    int common_share_count;
 };
 
 /* The ranks of one program, while they are being mapped. */

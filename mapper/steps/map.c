@@ -43,6 +43,7 @@ static void end_job(struct map_job *job)
     free(job->targets);
     free(job->named);
     free(job->usable);
+    free(job->common_shares);
     table_clear(&job->by_name, NULL);
     table_clear(&job->layouts, layout_free);
 }

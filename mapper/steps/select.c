@@ -29,13 +29,16 @@ struct cpu_layout *layout_for(struct map_job *job, const struct topology *topolo
 {
     char key[32];
 
+    if (job->last_layout && job->last_layout->topology == topology &&
+        job->last_layout->unit == unit)
+        return job->last_layout;
     snprintf(key, sizeof key, "%p %d", (const void *)topology, unit);
     struct cpu_layout *layout = table_get(&job->layouts, key);
     if (layout == NULL) {
         layout = layout_new(topology, unit, job->map);
         table_put(&job->layouts, key, layout);
     }
-    return layout;
+    return job->last_layout = layout;
 }
 
 static void add_request(struct host_request *asked, const struct host_slots *slots,
@@ -71,6 +74,8 @@ int name_targets(struct map_job *job, struct error *err)
     int status = merge_request(&merged, job->request, err);
 
     index_names(job);
+    for (int i = 0; i < job->request->program_count; i++)
+        job->has_own_lists |= has_own_list(&job->request->programs[i]);
     for (int i = 0; status == 0 && i < merged.count; i++)
         status = add_named(job, merged.hosts[i], err);
     for (int i = 0; merged.count == 0 && i < job->map->host_count; i++)
@@ -182,7 +187,7 @@ static bool *mark_listed(const struct map_job *job)
     const struct map_program *program = &job->request->programs[job->group->first_program];
     const struct host_list *previous = NULL;
 
-    if (job->group->program_count == job->request->program_count)
+    if (job->group->program_count == job->request->program_count || !job->has_own_lists)
         return NULL;
     bool *listed = xcalloc((size_t)job->map->host_count, sizeof(bool));
 
@@ -257,8 +262,6 @@ void release_targets(struct map_job *job)
         target->unbound = UNBOUND_NOT;
     }
     job->usable_count = 0;
-    free(job->common_shares);
-    job->common_shares = NULL;
 }
 
 void assign_next_rank(struct map_job *job, struct target *target)

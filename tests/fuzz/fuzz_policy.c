@@ -1,4 +1,5 @@
-/* The input's lines are the text of --map-by, --rank-by, --bind-to and -ppn; then a spawn's. */
+/* The input's lines are the text of --map-by, --rank-by, --bind-to, -ppn, --threads-per-rank and
+ * I_MPI_PIN_DOMAIN; then a spawn's. */
 #include <string.h>
 
 #include "tests/fuzz/map_driver.h"
@@ -6,7 +7,8 @@
 static void read_policy(struct map_policy *policy, char **rest)
 {
     int (*const setters[])(struct map_policy *, const char *, const char *, struct error *) = {
-        policy_map_by, policy_rank_by, policy_bind_to, policy_ppn};
+        policy_map_by, policy_rank_by,          policy_bind_to,
+        policy_ppn,    policy_threads_per_rank, policy_pin_domain};
     struct error err;
 
     for (int i = 0; i < COUNT_OF(setters); i++) {
