@@ -93,10 +93,12 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     MPI_Comm_size(everyone, &state.size);
     MPI_Comm_get_parent(&parents);
-    if (parents == MPI_COMM_NULL)
+    if (parents == MPI_COMM_NULL) {
+        MPI_Barrier(everyone); /* Open MPI 5.0 can crash if a peer dies while they connect */
         say(everyone, &state, "start");
-    else
+    } else {
         everyone = merge(parents, 1, &state);
+    }
 
     for (long steps = argc > 1 ? strtol(argv[1], NULL, 10) : 100; state.step < steps;) {
         MPI_Comm_set_errhandler(everyone, MPI_ERRORS_RETURN);

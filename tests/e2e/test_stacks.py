@@ -55,7 +55,8 @@ def test_the_odd_rank_comes_first(cluster, mpi, stuck):
     run = start_and_await(cluster, *TWO_HOSTS, stuck, ranks=4)
     assert await_stacks(cluster, pattern=exactly(odd, OTHERS)).err == ""
     whole = cluster.muster("--stacks", "-v").out
-    assert "_start > " in whole and re.search(r"stuck.c:10\) > .* > ", whole)
+    # A rank that spins may be caught in the outermost function of its call, but not all are.
+    assert "_start > " in whole and re.search(r"stuck.c:1[05]\) > .* > ", whole)
     end(run)
 
 
@@ -344,7 +345,7 @@ def without_figures(text):
 @pytest.mark.libraries("openmpi4")
 def test_the_manual_shows_what_happens(cluster, scratch, stuck):
     shutil.copy(stuck, scratch)
-    page = (ROOT / "man/muster-debug.7").read_text()
+    page = (ROOT / "man/muster-debug.7").read_text().split(".Sh WHAT RANKS USE")[0]
     steps = re.findall(r"^\$ muster (.*)\n((?:[^$.].*\n|\n)*)", page, re.M)
     assert len(steps) == 4
     for line, shown in steps:
