@@ -186,7 +186,7 @@ void bind_to_domains(struct map_job *job)
 {
     struct map *map = job->map;
 
-    for (struct map_rank *rank = map->ranks; rank < map->ranks + map->rank_count; rank++)
-        if (map->groups[rank->group].policy.binding.to == BIND_TO_DOMAIN)
-            bind_to_domain(job, rank);
+    for (int i = 0; i < map->rank_count; i++)
+        if (map->groups[map->ranks[i].group].policy.binding.to == BIND_TO_DOMAIN)
+            bind_to_domain(job, &map->ranks[i]);
 }
