@@ -74,8 +74,8 @@ static void find_nvidia(struct devices *devices, const char *root)
         struct kernel_text facts = file_read_kernel("%s/information", found.gl_pathv[i]);
         long minor = strtol(value_after(&facts, "Device Minor:"), NULL, 10);
         char uuid[64] = "";
-        bool has_uuid =
-            sscanf(value_after(&facts, "GPU UUID:"), "%63s", uuid) == 1 && !strchr(uuid, '?');
+        bool has_uuid = sscanf(value_after(&facts, "GPU UUID:"), "%63s", uuid) == 1 &&
+                        starts_with(uuid, "GPU-") && !strchr(uuid, '?');
         bool is_withheld = starts_with(value_after(&facts, "GPU Excluded:"), "Yes") ||
                            (control.gl_pathc && !can_open(root, "nvidia", minor));
 
