@@ -93,7 +93,7 @@ $(BUILD)/shims/%.so: shims/%.c
 		-MMD -MP -o $@ $< $(SHIM_LIBRARIES)
 
 # Before glibc 2.34, dlsym() is there.
-$(BUILD)/shims/tunnel.so: SHIM_LIBRARIES = -Wl,--no-as-needed -l:libdl.so.2
+$(SHIMS): SHIM_LIBRARIES = -Wl,--no-as-needed -l:libdl.so.2
 
 $(BUILD)/obj/util/version.o: $(HASHED)
 $(BUILD)/obj/util/version.o: COMPILE += $(HASH_FLAG)

@@ -13,6 +13,7 @@ enum {
     DETACHED_RECONNECT_SECONDS = 3600,
     DEFAULT_GRACE_SECONDS = 2,
     DEFAULT_CACHE_MIB = 10 << 10,
+    DEFAULT_SYNC_MIB = 4 << 10,
 };
 
 static bool names_hosts(const struct map_request *request)
@@ -103,16 +104,39 @@ static int complete_hosts(struct parser *parser)
     return load_default_hosts(parser) < 0 ? -1 : parser_describe_hosts(parser);
 }
 
+static int choose_directory(struct parser *parser)
+{
+    struct run_spec *run = parser->run;
+    bool has_default = run->program_count == 0;
+
+    for (int i = 0; i < run->program_count; i++)
+        has_default |= run->programs[i].wdir == NULL;
+    run->preload_binary &= !run->ship; /* --ship includes the binary */
+    bool preloads = run->preload_files.count || run->preload_binary;
+
+    if (run->mounts && (preloads || run->collect || run->discards_results || !has_default))
+        return fail(parser->err,
+                    "--mount starts ranks in the current directory itself, so it cannot go with %s",
+                    !has_default ? "--wdir"
+                    : preloads   ? "preloaded files"
+                                 : "--collect");
+    run->mirrors = (run->ship || run->syncs || run->mounts) && has_default && !preloads;
+    if (run->syncs && !run->mirrors && parser->given[option_named("sync") - option_rows])
+        parser_note_no_effect(parser, "--sync",
+                              has_default ? "only the preloaded files are sent"
+                                          : "--wdir names the hosts' own directory");
+    return 0;
+}
+
 /* For the modes that connect to hosts: a run, --check and --start. */
 static int complete_request(struct parser *parser)
 {
     struct options *options = parser->options;
 
     if (parse_variables(parser) < 0 || assemble_programs(parser) < 0 ||
-        complete_policies(parser) < 0)
+        complete_policies(parser) < 0 || choose_directory(parser) < 0)
         return -1;
     choose_buffering(parser);
-    options->run.preload_binary &= !options->run.ship; /* --ship includes the binary */
     if (options->run.tunnel && options->run.interfaces.count) {
         parser_note_no_effect(parser, "--iface", "the ranks' traffic goes through ssh (--network)");
         strv_clear(&options->run.interfaces);
@@ -247,6 +271,7 @@ struct options *options_parse(struct invocation *invocation, struct error *err)
     options->link_timeout = DEFAULT_LINK_SECONDS;
     options->run.grace = DEFAULT_GRACE_SECONDS;
     options->run.ship_limit = DEFAULT_CACHE_MIB;
+    options->run.sync_limit = DEFAULT_SYNC_MIB;
     options->run.can_ask = invocation->can_ask;
     strv_add_all(&options->run.limits, &invocation->limits);
     int result = parse(&parser);
@@ -290,6 +315,7 @@ static void run_spec_clear(struct run_spec *run)
     free(run->prefix);
     free(run->tmpdir);
     free(run->ship_cache);
+    free(run->run_dir);
     free(run->collect);
     free(run->pmix_library);
     strv_clear(&run->preload_files);

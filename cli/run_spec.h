@@ -63,6 +63,10 @@ struct run_spec {
     int stdin_rank; /* or STDIN_NONE or STDIN_ALL */
     enum pmi_offer offer;
     bool preload_binary, ship;
+    bool syncs, mounts;
+    bool mirrors;   /* ranks start in a copy or a mount of `cwd`, as those options and `ship` ask */
+    char *run_dir;  /* a directory on the hosts, or NULL */
+    int sync_limit; /* MiB */
     char *ship_cache; /* a directory on the hosts, or NULL */
     int ship_limit;   /* MiB */
     char *collect;    /* absolute; NULL for a fresh directory */
@@ -107,20 +111,24 @@ static inline const struct topology *run_assumed_topology(const struct run_spec 
     return own ? own : spec->topologies.usual;
 }
 
-/* Whether ranks start, by default, in the directory that muster makes for the run on each host. */
+/* Whether ranks start, by default, in an empty directory or among the preloaded files. */
 static inline bool run_starts_in_work(const struct run_spec *spec)
 {
-    return spec->preload_files.count || spec->collect;
+    return !spec->mirrors && (spec->preload_files.count || spec->collect);
 }
 
 static inline bool run_has_own_directory(const struct run_spec *spec)
 {
-    return spec->ship || spec->preload_binary || run_starts_in_work(spec);
+    return spec->ship || spec->mirrors || spec->preload_binary || run_starts_in_work(spec);
 }
 
-static inline bool run_collects(const struct run_spec *spec)
+static inline enum results_kind run_results(const struct run_spec *spec)
 {
-    return !spec->discards_results && (run_starts_in_work(spec) || spec->ship);
+    if (spec->discards_results || spec->mounts)
+        return RESULTS_DISCARDED;
+    if (spec->collect || run_starts_in_work(spec))
+        return RESULTS_PER_HOST;
+    return spec->mirrors ? RESULTS_MERGED : RESULTS_DISCARDED;
 }
 
 static inline bool is_run_id(const char *text)

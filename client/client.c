@@ -330,7 +330,7 @@ int client_run(struct event_base *base, int fd, const struct options *options,
         watch_signal(&client, base, forwarded[i]);
     for (int i = 0; i < options->signals.count; i++)
         watch_signal(&client, base, options->signals.items[i]);
-    if (run_collects(&options->run) && background == NULL)
+    if (run_results(&options->run) != RESULTS_DISCARDED && background == NULL)
         last_messages_reserve_room(&client.last_messages);
     if (first)
         peer_send(&client.hnp, first);

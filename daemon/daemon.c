@@ -132,7 +132,7 @@ static void on_channel_frame(void *owner, const struct frame *frame)
     if (frame->run == 0)
         handle_message(daemon, &message);
     else if (message.type == MSG_RUN)
-        keeper_pool_begin_run(daemon->pool, frame, message.run.tunnel);
+        keeper_pool_begin_run(daemon->pool, frame, &message.run);
     message_release(&message);
 }
 

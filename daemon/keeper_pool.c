@@ -13,6 +13,8 @@
 #include "keeper/keeper.h"
 #include "keeper/os/processes.h"
 #include "keeper/pmix/library.h"
+#include "keeper/run/uplink.h"
+#include "transport/protocol/splice.h"
 #include "util/alloc.h"
 #include "util/os/events.h"
 #include "util/os/old_glibc.h"
@@ -31,6 +33,7 @@ struct pool_entry {
     bool is_cleaning;  /* `pid` is the process that deletes what the keeper left */
     struct run_files *files;
     struct tunnel *tunnel; /* NULL unless its run has one */
+    struct uplink mount;   /* for the stream of --mount; it only borrows the channel */
     struct error cause;    /* why it failed, if it did */
 };
 
@@ -50,8 +53,9 @@ static void send_done(struct keeper_pool *pool, int run, const char *text)
         wire_send_message(pool->channel, run, &(struct message){.type = MSG_DONE, .done = {text}});
 }
 
-static void close_tunnel(struct pool_entry *keeper)
+static void close_relays(struct pool_entry *keeper)
 {
+    stream_fail_all(&keeper->mount.hnp, false);
     tunnel_free(keeper->tunnel);
     keeper->tunnel = NULL;
 }
@@ -79,7 +83,7 @@ static void forget_if_gone(struct pool_entry *keeper)
 /* A keeper takes the end of its socket as the sign to end its run and itself. */
 static void disconnect(struct pool_entry *keeper)
 {
-    close_tunnel(keeper);
+    close_relays(keeper);
     wire_close(keeper->wire);
     keeper->wire = NULL;
     forget_if_gone(keeper);
@@ -105,7 +109,7 @@ static void on_frame(void *owner, const struct frame *frame)
     }
     /* A frame for run 0 can only mean that the keeper has finished its run and can take another. */
     bool surplus = find_spare(pool) != NULL;
-    close_tunnel(keeper);
+    close_relays(keeper);
     send_done(pool, keeper->run, NULL);
     keeper->run = 0;
     if (surplus)
@@ -119,7 +123,7 @@ static void on_closed(void *owner, const char *why)
 }
 
 /* Returns NULL and errno if there is no process or socket to be had. */
-static struct pool_entry *fork_keeper(struct keeper_pool *pool)
+static struct pool_entry *fork_keeper(struct keeper_pool *pool, int mount_fd)
 {
     static const struct wire_handler handler = {on_frame, on_closed};
     int ends[2];
@@ -129,7 +133,7 @@ static struct pool_entry *fork_keeper(struct keeper_pool *pool)
     struct run_files *files = run_files_create();
     pid_t pid = fork();
     if (pid == 0)
-        keeper_main(ends[1], *pool->host, files);
+        keeper_main(ends[1], mount_fd, *pool->host, files);
     close(ends[1]);
     if (pid < 0) {
         close(ends[0]);
@@ -143,13 +147,35 @@ static struct pool_entry *fork_keeper(struct keeper_pool *pool)
     return keeper;
 }
 
-void keeper_pool_begin_run(struct keeper_pool *pool, const struct frame *frame, bool has_tunnel)
+/* A spare keeper will not do, as it lacks the socket for sshfs. */
+static struct pool_entry *fork_mounting_keeper(struct keeper_pool *pool, int run)
 {
-    struct pool_entry *keeper = find_spare(pool);
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return NULL;
+    struct pool_entry *keeper = fork_keeper(pool, ends[1]);
+
+    close(ends[1]);
+    if (keeper == NULL) {
+        close(ends[0]);
+        return NULL;
+    }
+    uplink_init(&keeper->mount, pool->channel, run);
+    splice_start(pool->base, ends[0], &keeper->mount.hnp, mount_terms());
+    return keeper;
+}
+
+void keeper_pool_begin_run(struct keeper_pool *pool, const struct frame *frame,
+                           const struct run_message *run)
+{
+    struct pool_entry *keeper =
+        run->mounts ? fork_mounting_keeper(pool, frame->run) : find_spare(pool);
+    bool has_tunnel = run->tunnel;
     struct error err;
 
-    if (keeper == NULL)
-        keeper = fork_keeper(pool);
+    if (keeper == NULL && !run->mounts)
+        keeper = fork_keeper(pool, -1);
     if (keeper && has_tunnel)
         keeper->tunnel = tunnel_create(pool->base, pool->channel, frame->run);
     if (keeper && (keeper->tunnel || !has_tunnel)) {
@@ -170,7 +196,10 @@ bool keeper_pool_forward(struct keeper_pool *pool, const struct frame *frame)
     EACH (keeper, &pool->keepers) {
         if (keeper->run == 0 || keeper->run != frame->run)
             continue;
-        if (frame->kind == FRAME_TUNNEL && keeper->tunnel)
+        if (frame->kind == FRAME_MOUNT)
+            peer_take_frame(&keeper->mount.hnp, frame, &(struct peer_handler){0}, NULL,
+                            &(struct error){0});
+        else if (frame->kind == FRAME_TUNNEL && keeper->tunnel)
             tunnel_take_frame(keeper->tunnel, frame);
         else if (frame->kind != FRAME_TUNNEL && keeper->wire)
             wire_send(keeper->wire, frame);
@@ -299,7 +328,7 @@ struct keeper_pool *keeper_pool_create(struct event_base *base, const struct loc
         .base = base, .host = host, .channel = channel, .taken_cpus = taken_cpus};
     TAILQ_INIT(&pool->keepers);
     pool->kill_timer = timer_new(base, on_kill_timer, pool);
-    fork_keeper(pool); /* if that fails, the first run tries again and says why */
+    fork_keeper(pool, -1); /* if that fails, the first run tries again and says why */
     return pool;
 }
 

@@ -13,7 +13,8 @@ struct keeper_pool *keeper_pool_create(struct event_base *base, const struct loc
 void keeper_pool_free(struct keeper_pool *pool);
 
 /* Hands a run to a keeper. `frame` holds its MSG_RUN. */
-void keeper_pool_begin_run(struct keeper_pool *pool, const struct frame *frame, bool has_tunnel);
+void keeper_pool_begin_run(struct keeper_pool *pool, const struct frame *frame,
+                           const struct run_message *run);
 
 /* Returns false if no keeper has the frame's run. */
 bool keeper_pool_forward(struct keeper_pool *pool, const struct frame *frame);

@@ -19,7 +19,7 @@ static void drop_keeper(struct hnp *hnp, struct request *request, struct host *h
     if (keeper)
         keeper_ref_lose(keeper, in_order);
     if (keeper && run) {
-        collection_drop_keeper(&run->collection, keeper, in_order, was_ending);
+        collection_drop_keeper(&run->collection, keeper, was_ending);
         if (!request->closing)
             relay_drop_keeper(keeper);
         exchange_drop_keeper(&hnp->exchange, keeper);
@@ -210,11 +210,26 @@ static int take_message(void *source, struct message *message, struct error *err
         list_jobs(run_of(from->request), asker);
     else if (message->type == MSG_DRAINED)
         keeper_ref_drained(from->keeper, &message->drained);
+    else if (message->type == MSG_HOME)
+        keeper_ref_note_home(from->keeper, message->drained.plans);
+    else if (message->type == MSG_NOTE)
+        client_say(&from->request->client, "%s: %s", from->keeper->host->name, message->text.text);
     else if (message->type == MSG_DONE)
         take_done(from, message->done.text);
     else
         return fail(err, "it sent an unexpected %s message", message_name(message->type));
     return 0;
+}
+
+static int serve_mount(const struct run *run, struct keeper_ref *keeper, struct error *err)
+{
+    const struct hnp_io *io = &run->request.context->io;
+
+    if (!run->request.spec->mounts || run->mirror.directory == NULL)
+        return fail(err, "it asked for a mount that the run does not offer");
+    keeper->has_mount = true;
+    return io->serve_directory(io->owner, &keeper->peer, run->mirror.directory, run->mirror.rules,
+                               err);
 }
 
 static int take_packet(void *source, const struct packet *packet, struct error *err)
@@ -230,6 +245,9 @@ static int take_packet(void *source, const struct packet *packet, struct error *
         return collection_take_open(&run->collection, from->keeper, packet, err);
     if (is_output && packet->type == PACKET_DATA &&
         identify(from, packet->job, &packet->rank, 1, &job, err) < 0)
+        return -1;
+    if (packet->kind == FRAME_MOUNT && run && !from->keeper->has_mount &&
+        serve_mount(run, from->keeper, err) < 0)
         return -1;
     if (packet->kind == FRAME_TERMINAL)
         take_terminal(from, packet);
@@ -248,7 +266,8 @@ static void take_abandoned_frame(struct host *host, const struct frame *frame)
     if (frame->kind == FRAME_FILES && packet_from_frame(frame, &packet, &ignored) == 0 &&
         packet.type == PACKET_OPEN) {
         struct frame refusal = packet_to_frame(
-            &(struct packet){PACKET_CLOSE, FRAME_FILES, .value = STATUS_HOST_LOST}, &head);
+            &(struct packet){PACKET_CLOSE, FRAME_FILES, packet.stream, .value = GENERATION_FAILED},
+            &head);
 
         refusal.run = frame->run;
         host_send_frame(host, &refusal);

@@ -39,7 +39,7 @@ static void finish(struct hnp *hnp, struct request *request)
     failures_report(&run->failures, &request->client);
     usage_report(run);
     display_run(run, true);
-    collection_report(&run->collection, &request->client);
+    collection_report(&run->collection);
     if (request->spec->timing)
         timing_report(run);
     names_drop_run(&hnp->exchange.names, run);
@@ -241,13 +241,12 @@ static void advance_request(struct hnp *hnp, struct request *request, bool *queu
 
     if (is_over)
         request_close(request);
-    if (run_of(request))
-        advance_collection(run_of(request));
     if (is_over)
         keepers_end(&request->keepers);
     if (request_close_is_late(request))
         drop_silent_keepers(hnp, request);
-    if (request->closing && request->keepers.count == 0)
+    if (run_of(request) ? advance_collection(run_of(request))
+                        : request->closing && request->keepers.count == 0)
         finish(hnp, request);
     else
         request_report(request, false);

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "keeper/debug/debuggers.h"
-#include "keeper/files/results.h"
+#include "keeper/files/sshfs.h"
 #include "keeper/os/processes.h"
 #include "keeper/os/signals.h"
 #include "keeper/pmix/service.h"
@@ -46,7 +46,6 @@ struct keeper {
     struct event *linger;
     enum keeper_stage stage;
     struct supervisor *supervisor; /* NULL while idle */
-    struct results *results;       /* NULL unless results are being sent */
     bool killed;                   /* the whole run has been told to die */
 };
 
@@ -62,19 +61,20 @@ static void clean_up(struct keeper *keeper)
         run_files_note_detached(keeper->files);
     if (keeper->supervisor->pmix)
         pmix_service_end(keeper->supervisor->pmix);
-    receiver_note_changes(&keeper->supervisor->receiver);
     receiver_clear(&keeper->supervisor->receiver);
     output_pipes_seal(keeper->supervisor->output);
-    keeper->results = results_begin(keeper->supervisor->run);
 }
 
 static void clear_files_if_due(struct keeper *keeper)
 {
-    if (keeper->stage != KEEPER_COLLECTING ||
-        (keeper->uplink.wire && keeper->results && !results_are_settled(keeper->results)))
+    struct run_directory *directory = keeper->supervisor->directory;
+
+    if (keeper->stage != KEEPER_DRAINING)
+        supervisor_advance_directory(keeper->supervisor, keeper->stage == KEEPER_COLLECTING);
+    if (keeper->stage != KEEPER_COLLECTING || (directory && !directory_is_over(directory)))
         return;
-    results_free(keeper->results);
-    keeper->results = NULL;
+    if (directory)
+        directory_close(directory);
     run_files_clear(keeper->files);
     run_files_unlock(keeper->files);
     keeper->stage = KEEPER_DRAINING;
@@ -231,13 +231,17 @@ static void on_signal(int fd, short what, void *owner)
 }
 
 /* In a session of its own, the keeper outlives a signal to the daemon's group. */
-static void detach_from_daemon(int fd)
+static void detach_from_daemon(int fd, int mount_fd)
 {
     setsid();
     prctl(PR_SET_CHILD_SUBREAPER, 1);
+    int mount_copy = mount_fd < 0 ? -1 : fcntl(mount_fd, F_DUPFD, MOUNT_FD + 1);
+
     if (fd != SOCKET_FD)
         dup3(fd, SOCKET_FD, O_CLOEXEC);
-    closefrom(SOCKET_FD + 1);
+    if (mount_copy >= 0)
+        dup3(mount_copy, MOUNT_FD, O_CLOEXEC);
+    closefrom((mount_copy < 0 ? SOCKET_FD : MOUNT_FD) + 1);
 }
 
 /* Waits for the daemon to hang up first, lest a write of its own fail before it has read all. */
@@ -263,20 +267,22 @@ static void serve(struct keeper *keeper)
     for (;;) {
         while (!advance(keeper))
             event_base_loop(keeper->base, EVLOOP_ONCE);
-        /* libpmix's state and faults, and any child that is left, must not meet another run. */
-        if (!keeper->uplink.wire || has_loaded_libpmix(keeper) || processes_any_child())
+        /* libpmix's state and faults, mounts, and any child that is left must not meet another run.
+         */
+        if (!keeper->uplink.wire || has_loaded_libpmix(keeper) || processes_any_child() ||
+            keeper->supervisor->run->has_own_mounts || keeper->supervisor->run->spec->mounts)
             return;
         forget_run(keeper);
         uplink_send(&keeper->uplink, &(struct message){.type = MSG_DONE});
     }
 }
 
-_Noreturn void keeper_main(int fd, struct local_host host, struct run_files *files)
+_Noreturn void keeper_main(int fd, int mount_fd, struct local_host host, struct run_files *files)
 {
     static const struct wire_handler handler = {on_frame, on_closed};
     struct keeper keeper = {.host = host, .files = files};
 
-    detach_from_daemon(fd);
+    detach_from_daemon(fd, mount_fd);
     keeper.base = must_have(event_base_new());
     uplink_init(&keeper.uplink, wire_open(keeper.base, SOCKET_FD, SOCKET_FD, &handler, &keeper), 0);
     keeper.linger = timer_new(keeper.base, on_linger_over, &keeper);

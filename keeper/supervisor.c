@@ -8,7 +8,6 @@
 #include "keeper/debug/debuggers.h"
 #include "keeper/debug/sampler.h"
 #include "keeper/debug/usage.h"
-#include "keeper/files/results.h"
 #include "keeper/network/dialer.h"
 #include "keeper/network/listeners.h"
 #include "keeper/network/settings.h"
@@ -23,21 +22,20 @@
 #include "keeper/start/clean_env.h"
 #include "keeper/start/cpus.h"
 #include "keeper/start/host_check.h"
+#include "keeper/start/mpi_io.h"
 #include "keeper/start/rank.h"
 #include "keeper/start/strays.h"
 #include "keeper/stdio/output.h"
 #include "keeper/stdio/stdin.h"
+#include "ship/archive/places.h"
 #include "util/alloc.h"
 #include "util/os/clock.h"
 #include "util/os/events.h"
 #include "util/status.h"
 
 enum {
-    RANKS_PER_TURN = 16,
-    CHECK_BACKOFF = 10 /* as a multiple of the check's own */
+    RANKS_PER_TURN = 16
 };
-
-static const double SECONDS_BEFORE_CHECK = 0.05;
 
 /* A job that has ranks here. */
 struct launch {
@@ -61,6 +59,7 @@ struct supervisor *supervisor_create(struct local_run *run)
     self->run = run;
     self->receiver.run = run;
     self->leftovers.run = run;
+    self->directory = run->spec->work ? directory_create(run, &self->receiver) : NULL;
     self->output = output_pipes_create(run->base, run->uplink, run->spec->window,
                                        run->spec->survives ? deaths_read_backtrace : NULL, run);
     self->input = stdin_create(run->base, run->uplink);
@@ -112,14 +111,14 @@ void supervisor_free(struct supervisor *self)
         free_job(self, TAILQ_FIRST(&self->run->jobs));
     pmix_service_free(self->pmix);
 
-    if (self->results_check)
-        event_free(self->results_check);
     leftovers_clear(&self->leftovers);
     strays_free(self->strays);
     dialer_free(self->dialer);
     stdin_free(self->input);
     ports_release(&self->ports);
     receiver_clear(&self->receiver);
+    if (self->directory)
+        directory_free(self->directory);
     output_pipes_free(self->output);
     local_run_free(self->run);
     free(self);
@@ -165,12 +164,12 @@ void supervisor_reap(struct supervisor *self, pid_t pid, int status, const struc
 static void report_started(const struct launch *launch)
 {
     const struct local_job *job = launch->job;
-    const struct run_files *files = job->run->files;
+    const struct run_directory *directory = launch->supervisor->directory;
     struct message message = message_reply(MSG_PLAN, job->plan_message.id);
     struct ints *pids = &message.started.pids;
 
     message.started.unbound = job->unbound;
-    message.started.work = files->work.made && files->keeps_results ? files->work.path : NULL;
+    message.started.work = directory ? directory_with_results(directory) : NULL;
     for (int i = 0; i < job->rank_count; i++)
         *APPEND(pids->items, pids->count) = job->ranks[i].pid;
     for (int i = 0; i < job->spec->program_count; i++)
@@ -286,7 +285,14 @@ static int prepare_program(struct launch *launch, int index, struct error *err)
     if (status != 0)
         return status;
 
-    if (network_settings_apply(job, program, err) < 0 ||
+    bool is_hosts_own = program->spec->cwd && !program->spec->cwd_is_default &&
+                        !place_within(self->run->files->work.path, program->directory) &&
+                        !program->shipped.directory;
+
+    mpi_io_prepare(job, program);
+    if ((self->directory &&
+         directory_note_ranks(self->directory, program->directory, is_hosts_own, err) < 0) ||
+        network_settings_apply(job, program, err) < 0 ||
         (self->pmix && pmix_service_prepare(self->pmix, job, program, err) < 0))
         return STATUS_CANNOT_EXECUTE;
     buffering_choose(program, job);
@@ -446,6 +452,15 @@ int supervisor_take_message(struct supervisor *self, struct message *message, st
     case MSG_OFFER:
         receiver_take_offer(&self->receiver, message);
         break;
+    case MSG_DIRECTORY:
+    case MSG_FLUSH:
+        if (self->directory == NULL)
+            return fail(err, "the keeper got files for a run that uses none");
+        if (message->type == MSG_FLUSH)
+            directory_take_flush(self->directory, message->id);
+        else
+            directory_take_request(self->directory, message);
+        break;
     case MSG_CHECK:
         host_check_answer(self->run, message);
         break;
@@ -495,33 +510,12 @@ struct debuggers *supervisor_debuggers(struct supervisor *self)
     return self->debuggers;
 }
 
-static void on_results_check(int fd, short what, void *owner)
+static bool is_starting(const struct supervisor *self)
 {
-    struct supervisor *self = owner;
-    struct run_files *files = self->run->files;
-    double start = clock_seconds();
-
-    (void)fd, (void)what;
-    if (self->plans_drained != self->plans || !files->work.made || processes_any_child())
-        return;
-    receiver_note_changes(&self->receiver);
-    if (!results_exist(files))
-        uplink_send(self->run->uplink,
-                    &(struct message){.type = MSG_DRAINED,
-                                      .drained = {self->plans, .has_no_results = true}});
-    self->results_check_seconds = clock_seconds() - start;
-}
-
-/* Delays the search for results, so that a run that is ending skips it and a slow search rarely
- * delays a spawn. */
-static void schedule_results_check(struct supervisor *self)
-{
-    if (!self->run->files->keeps_results || !self->run->files->work.made)
-        return;
-    if (self->results_check == NULL)
-        self->results_check = timer_new(self->run->base, on_results_check, self);
-    timer_start(self->results_check,
-                SECONDS_BEFORE_CHECK + CHECK_BACKOFF * self->results_check_seconds);
+    EACH (launch, &self->launches)
+        if (launch->turn)
+            return true;
+    return false;
 }
 
 void supervisor_report_drained(struct supervisor *self)
@@ -531,9 +525,8 @@ void supervisor_report_drained(struct supervisor *self)
     if ((self->plans_drained == self->plans && !self->has_leftovers) || self->run->living.count ||
         !output_pipes_is_over(self->output))
         return;
-    EACH (launch, &self->launches)
-        if (launch->turn)
-            return;
+    if (is_starting(self))
+        return;
     bool has_leftovers = self->run->spec->restarts && processes_any_child();
 
     if (self->plans_drained == self->plans && has_leftovers)
@@ -543,5 +536,22 @@ void supervisor_report_drained(struct supervisor *self)
     uplink_send(self->run->uplink,
                 &(struct message){.type = MSG_DRAINED,
                                   .drained = {self->plans, .has_leftovers = has_leftovers}});
-    schedule_results_check(self);
+}
+
+void supervisor_advance_directory(struct supervisor *self, bool is_ending)
+{
+    if (self->directory == NULL)
+        return;
+    bool is_running = self->run->living.count || is_starting(self) || processes_any_child();
+
+    directory_advance(self->directory, is_ending && !self->run->uplink->wire ? ACTIVITY_CUT_OFF
+                                       : is_ending                           ? ACTIVITY_ENDING
+                                       : is_running                          ? ACTIVITY_RUNNING
+                                                                             : ACTIVITY_QUIET);
+    if (self->plans_at_home == self->plans || !directory_with_results(self->directory) ||
+        !directory_is_home(self->directory) || (is_ending && !directory_is_over(self->directory)))
+        return;
+    self->plans_at_home = self->plans;
+    uplink_send(self->run->uplink,
+                &(struct message){.type = MSG_HOME, .drained.plans = self->plans});
 }

@@ -4,6 +4,7 @@
 #ifndef MUSTER_KEEPER_SUPERVISOR_H
 #define MUSTER_KEEPER_SUPERVISOR_H
 
+#include "keeper/files/directory.h"
 #include "keeper/files/receiver.h"
 #include "keeper/network/ports.h"
 #include "keeper/run/leftovers.h"
@@ -26,9 +27,9 @@ struct supervisor {
     bool paused; /* the ranks are stopped, and no more are started */
     int plans, plans_drained;
     struct leftovers leftovers;
-    bool has_leftovers;           /* in the last MSG_DRAINED: child processes remained */
-    struct event *results_check;  /* NULL until it is needed */
-    double results_check_seconds; /* how long the last check took */
+    bool has_leftovers;              /* in the last MSG_DRAINED: child processes remained */
+    struct run_directory *directory; /* NULL if the run uses no files */
+    int plans_at_home;               /* in the last MSG_HOME */
 };
 
 struct supervisor *supervisor_create(struct local_run *run);
@@ -46,9 +47,11 @@ struct debuggers *supervisor_debuggers(struct supervisor *self);
 /* Takes the wait status and the usage of any child, or traced thread. */
 void supervisor_reap(struct supervisor *self, pid_t pid, int status, const struct rusage *used);
 
-/* Once no rank is left and all output is sent, sends MSG_DRAINED. Sends it again soon after if the
- * host holds no results, and under --max-restarts when the last child process has gone. Call this
- * after every event. */
+/* Once no rank is left and all output is sent, sends MSG_DRAINED. Under --max-restarts, sends it
+ * again when the last child process has gone. Call this and the next after every event. */
 void supervisor_report_drained(struct supervisor *self);
+
+/* Lets the ranks' files go home, and sends MSG_HOME when all have. */
+void supervisor_advance_directory(struct supervisor *self, bool is_ending);
 
 #endif

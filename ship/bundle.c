@@ -10,6 +10,7 @@
 #include "ship/scan/command.h"
 #include "ship/scan/hashes.h"
 #include "ship/scan/linking.h"
+#include "ship/scan/links.h"
 #include "util/alloc.h"
 #include "util/limits.h"
 #include "util/os/elf_file.h"
@@ -27,9 +28,23 @@ static void normalize_metadata(struct manifest *manifest)
     for (struct file_entry *at = manifest->entries; at < manifest->entries + manifest->count;
          at++) {
         at->mode = at->type != TYPE_FILE ? S_IRWXU : S_IRUSR | (at->mode & S_IXUSR);
+        at->flags &= ~(unsigned)FILE_IS_SPARSE;
+        at->mtime_nsec = 0;
         if (fnmatch("*.py", at->path, 0) != 0)
             at->mtime = COMMON_MTIME;
     }
+}
+
+int bundle_pack(struct bundle *bundle, struct error *err)
+{
+    struct bytes encoded = manifest_encode(&bundle->manifest);
+
+    bundle->id = digest_of(encoded.start, encoded.size);
+    bundle->packed = pack_bytes(encoded);
+    free((char *)encoded.start);
+    if (bundle->packed.size > LIMIT_FRAME_BYTES / 2)
+        return fail(err, "%d files are too many to send", bundle->manifest.count);
+    return 0;
 }
 
 static int hash_and_pack(struct bundle *bundle, const char *subject, struct error *err)
@@ -37,14 +52,7 @@ static int hash_and_pack(struct bundle *bundle, const char *subject, struct erro
     normalize_metadata(&bundle->manifest);
     if (hashes_fill_in(&bundle->manifest, subject, err) < 0)
         return -1;
-    struct bytes encoded = manifest_encode(&bundle->manifest);
-
-    bundle->id = digest_of(encoded.start, encoded.size);
-    bundle->packed = pack_bytes(encoded);
-    free((char *)encoded.start);
-    if (bundle->packed.size > LIMIT_FRAME_BYTES / 2)
-        return fail(err, "%d files are too many to ship", bundle->manifest.count);
-    return 0;
+    return bundle_pack(bundle, err);
 }
 
 int bundle_programs(struct bundle *bundle, const struct job_program *programs, int count,
@@ -88,23 +96,52 @@ static char *name_of(const char *path, const struct stat *status)
     return name;
 }
 
+static bool follow_links_out(void *root, const char *source, struct stat *status)
+{
+    struct stat target;
+    CLEANUP_FREE char *real =
+        S_ISLNK(status->st_mode) ? link_leads_out(source, root, &target) : NULL;
+
+    if (real)
+        *status = target;
+    return true;
+}
+
+static int add_directory(struct manifest *manifest, const char *name, const char *path,
+                         struct error *err)
+{
+    CLEANUP_FREE char *root = realpath(path, NULL);
+    int first = manifest->count;
+
+    if (root == NULL)
+        return fail(err, "nothing to preload: cannot read %s: %m", path);
+    if (manifest_add_contents(manifest, name, root, follow_links_out, root, err) < 0)
+        return fail(err, "nothing to preload: %s", err->text);
+    links_make_relative(manifest, first, root, name);
+    return 0;
+}
+
 static int add_as(struct manifest *manifest, const char *name, const char *path,
                   const struct stat *status, struct error *err)
 {
     const struct file_entry *other = manifest_find(manifest, name);
 
-    if (other && strcmp(other->stamp.text, file_stamp(status).text) == 0)
+    if (other && file_stamp_equals(other->stamp, file_stamp(status)))
         return 0;
     if (other)
         return fail(err, "%s and %s would be preloaded under one name; rename one", other->source,
                     path);
     if (name[0] == '\0')
         return fail(err, "nothing to preload: %s has no name to go under", path);
-    if (S_ISDIR(status->st_mode) &&
-        manifest_add_contents(manifest, name, path, NULL, NULL, err) < 0)
-        return fail(err, "nothing to preload: %s", err->text);
+    if (S_ISDIR(status->st_mode) && add_directory(manifest, name, path, err) < 0)
+        return -1;
     manifest_add(manifest, name, path, status);
     return 0;
+}
+
+bool bundle_preloads_contents(const char *path)
+{
+    return fnmatch("*/.*(/)", path, FNM_EXTMATCH) == 0;
 }
 
 static int add_preloaded(struct manifest *manifest, const char *path, struct error *err)
@@ -115,6 +152,8 @@ static int add_preloaded(struct manifest *manifest, const char *path, struct err
         return fail(err, "nothing to preload: cannot read %s: %m", path);
     if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode)) /* a pipe may never end */
         return fail(err, "nothing to preload: %s is not a regular file or a directory", path);
+    if (bundle_preloads_contents(path))
+        return add_directory(manifest, "", path, err);
     CLEANUP_FREE char *name = name_of(path, &status);
 
     return add_as(manifest, name, path, &status, err);
@@ -134,18 +173,13 @@ int bundle_files(struct bundle *bundle, const struct strv *paths,
             path = path_from(at->cwd, at->argv.items[0]);
         result = add_preloaded(&bundle->manifest, path, err);
     }
-    return result;
+    return result < 0 ? -1 : bundle_pack(bundle, err);
 }
 
-bool bundle_check_again(struct bundle *bundle)
+bool bundle_check_again(const struct bundle *bundle)
 {
-    struct strv *links = &bundle->relocation.links;
     bool has_changed = false;
 
-    for (int i = 0; i + 2 < links->count; i += 3) {
-        free(links->items[i + 2]);
-        links->items[i + 2] = link_stamp(links->items[i + 1]);
-    }
     for (int i = 0; !has_changed && i < bundle->manifest.count; i++)
         has_changed = entry_has_changed(&bundle->manifest.entries[i]);
     return has_changed;
@@ -158,6 +192,7 @@ void bundle_clear(struct bundle *bundle)
     for (int i = 0; i < relocation->command_count; i++) {
         strv_clear(&relocation->commands[i].argv);
         free(relocation->commands[i].moved.items);
+        free(relocation->commands[i].mirrored.items);
     }
     free(relocation->commands);
     strv_clear(&relocation->prepended);

@@ -9,10 +9,10 @@
 
 struct bundle {
     struct manifest manifest;
-
-    /* Only for shipped programs. */
     struct digest id;    /* the hash of the encoded manifest */
     struct bytes packed; /* the encoded manifest, compressed */
+
+    /* Only for shipped programs. */
     struct relocation relocation;
     int glibc;           /* the x of the version 2.x that they need; 0 for any */
     const char *machine; /* NULL for any */
@@ -27,10 +27,13 @@ int bundle_programs(struct bundle *bundle, const struct job_program *programs, i
 int bundle_files(struct bundle *bundle, const struct strv *paths,
                  const struct job_program *programs, int count, struct error *err);
 
-/* Returns whether any listed file has changed since the bundle was made. Also refreshes the
- * link_stamp() values in `relocation.links`, by which a host tells that it shares the user's
- * directory. */
-bool bundle_check_again(struct bundle *bundle);
+/* Whether the path ends in ".", so that the directory's contents are preloaded without its name. */
+bool bundle_preloads_contents(const char *path);
+
+int bundle_pack(struct bundle *bundle, struct error *err); /* fills in `id` and `packed` */
+
+/* Returns whether any listed file has changed since the bundle was made. */
+bool bundle_check_again(const struct bundle *bundle);
 
 void bundle_clear(struct bundle *bundle);
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -9,6 +10,10 @@
 #include <unistd.h>
 
 #include "util/alloc.h"
+
+enum {
+    WALK_DESCRIPTORS = 16
+};
 
 char *path_from(const char *cwd, const char *path)
 {
@@ -20,6 +25,19 @@ char *path_from(const char *cwd, const char *path)
 const char *path_without_dot(const char *path)
 {
     return starts_with(path, "./") ? path + 1 + strspn(path + 1, "/") : path;
+}
+
+char *path_plain(const char *cwd, const char *path)
+{
+    char *full = path_from(cwd, path), *plain = xcalloc(strlen(full) + 2, 1), *end = plain;
+
+    for (char *rest = full, *part; (part = strsep(&rest, "/"));)
+        if (strcmp(part, "..") == 0)
+            *(end = end > plain ? strrchr(plain, '/') : plain) = '\0';
+        else if (part[0] && strcmp(part, ".") != 0)
+            end = stpcpy(stpcpy(end, "/"), part);
+    free(full);
+    return plain;
 }
 
 char *path_pattern_below(const char *folder, const char *pattern)
@@ -78,6 +96,34 @@ int path_make_private(const char *path, bool may_chmod)
         return access(path, W_OK);
     errno = EPERM;
     return is_own && may_chmod ? chmod(path, S_IRWXU) : -1;
+}
+
+static int unlock_entry(const char *path, const struct stat *status, int type, struct FTW *where)
+{
+    (void)where;
+    if ((type == FTW_D || type == FTW_DNR) && (status->st_mode & S_IRWXU) != S_IRWXU)
+        chmod(path, status->st_mode | S_IRWXU);
+    return 0;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *where)
+{
+    (void)status, (void)type;
+    if (where->level)
+        remove(path);
+    return 0;
+}
+
+void remove_contents(const char *path)
+{
+    nftw(path, unlock_entry, WALK_DESCRIPTORS, FTW_PHYS | FTW_MOUNT);
+    nftw(path, remove_entry, WALK_DESCRIPTORS, FTW_PHYS | FTW_MOUNT | FTW_DEPTH);
+}
+
+void remove_tree(const char *path)
+{
+    remove_contents(path);
+    remove(path);
 }
 
 const char *path_temporary_folder(void)

@@ -16,6 +16,10 @@ void path_split_search(struct strv *paths, const char *list, const char *cwd, co
 
 char *path_folder(const char *path); /* all before the last '/' of an absolute path */
 
+/* The absolute path without ".", ".." and empty parts, so that it can be compared; "" for the root.
+ * This follows no link. */
+char *path_plain(const char *cwd, const char *path);
+
 /* A pattern for glob() that matches `pattern` below `folder`, whose own name may hold any byte. */
 char *path_pattern_below(const char *folder, const char *pattern);
 
@@ -25,6 +29,11 @@ int path_make_folders(const char *path, unsigned mode);
 /* Like path_make_folders(), but fails with EPERM unless the folder is this user's and has mode 700.
  * With `may_chmod`, a folder of this user's is given that mode. */
 int path_make_private(const char *path, bool may_chmod);
+
+/* As rm -rf, but also for read-only folders, and never into another file system. The second keeps
+ * the folder itself. */
+void remove_tree(const char *path);
+void remove_contents(const char *path);
 
 const char *path_temporary_folder(void); /* $TMPDIR, or /tmp; not to be freed */
 

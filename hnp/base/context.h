@@ -33,6 +33,10 @@ struct hnp_io {
     void (*tell)(void *client, const struct frame *frame);
     void (*finish)(void *client, int status); /* the client's request is over */
 
+    /* Joins the peer's mount stream to a server, as in ship/mirror/sftp.h, until either ends. */
+    int (*serve_directory)(void *owner, struct peer *peer, const char *directory, const char *rules,
+                           struct error *err);
+
     /* Runs the task on a thread, and later calls task_done(). Does neither on failure. */
     int (*start_task)(void *owner, struct task *task, struct error *err);
 };

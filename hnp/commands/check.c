@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "hnp/report/findings.h"
+#include "ship/archive/places.h"
 #include "util/alloc.h"
+#include "util/path.h"
 
 struct host_check {
     struct message reply; /* first, so that the table of replies can hold this struct */
@@ -38,6 +40,10 @@ static bool is_sent(const struct run_spec *spec, const struct program_spec *prog
     bool sent =
         spec->ship || spec->preload_binary || strcmp(argv.items[0], program->argv.items[0]) != 0;
 
+    CLEANUP_FREE char *path = path_from(spec->cwd, argv.items[0]);
+
+    sent |= spec->mirrors && !program->wdir && strchr(argv.items[0], '/') &&
+            place_within(spec->cwd, path);
     for (int i = 0; i < spec->preload_files.count; i++)
         sent |= argv.items[0][0] != '/' &&
                 strcmp(basename(spec->preload_files.items[i]), basename(argv.items[0])) == 0;
@@ -53,7 +59,9 @@ static bool await_sources(struct check *check, struct request *request)
     if (check->sources == NULL) {
         int count = list_programs(request->spec, &programs);
 
-        check->sources = sources_start(request->spec, programs, count, false, request->context);
+        check->sources = sources_start(&(struct sources_request){request->spec, programs, count,
+                                                                 .mirror = &(struct run_mirror){0}},
+                                       request->context);
     }
     free(programs);
     return sources_await(check->sources, &request->client);
@@ -154,7 +162,6 @@ void check_clear(struct check *check)
 {
     claims_clear(&check->head);
     reachability_clear(&check->probe);
-    if (check->sources)
-        task_release(&check->sources->task);
+    sources_release(check->sources);
     table_clear(&check->replies, free_host_check);
 }

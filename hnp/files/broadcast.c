@@ -18,6 +18,7 @@ enum {
 
 struct packing {
     struct task task;
+    struct sources *sources; /* held, as the packer borrows from them */
     struct packer *packer;
     struct piece pieces[PIECES_A_TASK];
     int count;
@@ -34,7 +35,7 @@ struct recipient {
 
 struct broadcast {
     struct client_ref *client;
-    bool is_preloads;
+    bool is_for_directory;
     struct packing *packing;
     struct piece kept[KEPT_PIECES]; /* a ring of those from `first` to `end` */
     long first, end;
@@ -62,6 +63,8 @@ static void discard(struct task *task)
     for (int i = 0; i < self->count; i++)
         free(self->pieces[i].bytes);
     packer_free(self->packer);
+    self->sources->readers--;
+    sources_let_go(self->sources);
 }
 
 /* A keeper closes its stream when it has stored all, or has failed to. */
@@ -74,17 +77,15 @@ static void on_packet(void *owner, const struct packet *packet)
     if (is_closed && !is_stored && self->problem == NULL)
         self->problem = xasprintf("%s: %.*s", to->keeper->host->name, (int)packet->data.size,
                                   packet->data.start);
-    if (is_stored && self->is_preloads)
-        keeper_ref_set_preloads(to->keeper, PRELOADS_THERE);
-    else if (is_closed && self->is_preloads)
-        keeper_ref_end(to->keeper);
+    if (is_stored && self->is_for_directory)
+        keeper_ref_end_update(to->keeper, true);
     if (!stream_is_open(&to->stream))
         to->keeper = NULL;
     context_wake(self->client->context);
 }
 
-struct broadcast *broadcast_create(const struct keeper_list *keepers, struct manifest *manifest,
-                                   int job)
+struct broadcast *broadcast_create(const struct keeper_list *keepers, struct sources *sources,
+                                   const struct manifest *manifest, const char *wanted, int job)
 {
     struct broadcast *self = xcalloc(1, sizeof *self);
     struct client_ref *client = self->client = keepers->items[0]->set->client;
@@ -92,11 +93,14 @@ struct broadcast *broadcast_create(const struct keeper_list *keepers, struct man
     struct stream_terms terms =
         piece_stream_terms((uint32_t)context_next_id(client->context), window);
 
-    self->is_preloads = job == 0;
-    self->total = manifest->bytes;
+    self->is_for_directory = job == 0;
+    for (int i = 0; i < manifest->count; i++)
+        self->total += bitmap_has(wanted, i) ? manifest->entries[i].size : 0;
     self->packing = xcalloc(1, sizeof *self->packing);
     self->packing->task = (struct task){.perform = pack, .discard = discard};
-    self->packing->packer = packer_create(manifest);
+    self->packing->packer = packer_create(manifest, wanted);
+    self->packing->sources = sources_hold(sources);
+    sources->readers++;
     self->recipient_count = keepers->count;
     self->recipients = xcalloc((size_t)keepers->count, sizeof *self->recipients);
     for (int i = 0; i < keepers->count; i++) {
@@ -106,8 +110,6 @@ struct broadcast *broadcast_create(const struct keeper_list *keepers, struct man
         stream_open(&to->stream, &to->keeper->peer, terms, on_packet, to);
         stream_send(&to->stream,
                     (struct packet){PACKET_OPEN, .value = (uint32_t)window, .job = job});
-        if (self->is_preloads)
-            keeper_ref_set_preloads(to->keeper, PRELOADS_COMING);
     }
     return self;
 }
@@ -123,11 +125,8 @@ static void drop_pieces(struct broadcast *self, long until)
 void broadcast_free(struct broadcast *self)
 {
     for (struct recipient *to = self->recipients; to < self->recipients + self->recipient_count;
-         to++) {
+         to++)
         stream_close(&to->stream, STATUS_FAILED, NULL);
-        if (to->keeper && self->is_preloads)
-            keeper_ref_end(to->keeper);
-    }
     drop_pieces(self, self->end);
     task_release(&self->packing->task);
     free(self->recipients);

@@ -3,16 +3,15 @@
 #ifndef MUSTER_HNP_FILES_BROADCAST_H
 #define MUSTER_HNP_FILES_BROADCAST_H
 
+#include "hnp/files/sources.h"
 #include "hnp/keepers/keeper_ref.h"
 #include "ship/archive/manifest.h"
 
-/* Takes the manifest, and leaves it empty. `keepers` must not be empty. `job` is the job whose
- * shipped files these are, or 0 for the run's preloads; then each keeper's `preloads` is
- * updated. */
-struct broadcast *broadcast_create(const struct keeper_list *keepers, struct manifest *manifest,
-                                   int job);
-
-/* A keeper that is left with part of the preloads is ended. */
+/* Sends the entries of `manifest`, which is one of `sources`, whose bits are set in `wanted`.
+ * `keepers` must not be empty. `job` is the job whose shipped files these are, or 0 for the files
+ * of the ranks' directory; then this ends the update of each keeper that stores them. */
+struct broadcast *broadcast_create(const struct keeper_list *keepers, struct sources *sources,
+                                   const struct manifest *manifest, const char *wanted, int job);
 void broadcast_free(struct broadcast *self);
 
 /* Returns 1 once all remaining keepers have stored the files, 0 until then, or -1 on failure. */

@@ -1,266 +1,256 @@
 #include "hnp/files/collection.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <time.h>
 
-#include "hnp/base/task.h"
+#include "hnp/files/storing.h"
 #include "hnp/hosts/host.h"
-#include "ship/archive/packer.h"
-#include "ship/archive/unpacker.h"
 #include "util/alloc.h"
 #include "util/path.h"
 #include "util/status.h"
 
 enum {
     HOSTS_AT_ONCE = 8,
-    MOST_PIECES = 8
+    MOST_OF_A_KEEPER = 64,
+    MOST_LACKING_BYTES = 8 << 20
 };
 
 static const double SILENT_SECONDS = 10, PROGRESS_DELAY = 0.5;
 
-struct pieces {
-    struct piece items[MOST_PIECES + 1]; /* the end of the stream is an empty one */
-    int count;
-};
-
-struct storing {
-    struct task task;
-    char *directory; /* with `is_fresh`, the parent of the directory to be made */
-    bool is_fresh;
-    char *host;
-    struct unpacker *unpacker;
-    struct pieces pieces;
-    bool is_whole, has_failed;
-    struct error err;
-};
-
-/* The transfer of one host's results. */
-struct write_back {
-    struct keeper_ref *keeper;
+struct incoming_generation {
     struct collection *collection;
+    struct keeper_ref *keeper; /* NULL once its stream is over */
     struct stream stream;
-    struct storing *storing; /* NULL while it waits for its turn, with no credit */
+    bool is_last;
+    long long mebibytes, counted;
+    struct stored_generation *stored; /* NULL while it waits for its turn, with no credit */
     struct pieces waiting;
-    struct unpacker_totals counted;
     double heard;
 };
 
-static char *make_fresh(const char *parent)
+static bool is_idle(const struct collection *self)
 {
-    char stamp[32];
-    struct tm parts;
+    return self->storing == NULL || !self->storing->task.is_busy;
+}
 
-    strftime(stamp, sizeof stamp, "%Y%m%d-%H%M%S", localtime_r(&(time_t){time(NULL)}, &parts));
-    for (int attempt = 0;; attempt++) {
-        char *path =
-            xasprintf("%s/muster-results-%s%s%.0d", parent, stamp, attempt ? "." : "", attempt);
+/* Before the run's end the keeper tries again. */
+static void note_failure(struct incoming_generation *from, const char *why)
+{
+    struct keeper_ref *keeper = from->keeper;
+    struct client_ref *client = keeper->set->client;
 
-        if (mkdir(path, ACCESSPERMS) == 0)
-            return path;
-        free(path);
-        if (errno != EEXIST)
-            return NULL;
+    client_show_progress(client, "");
+    if (from->is_last) {
+        client_say(client, "%s: not all results have come home (%s); they stay there%s%s",
+                   keeper->host->name, why, keeper->work ? " in " : "",
+                   keeper->work ? keeper->work : "");
+        from->collection->has_failed = true;
+        keeper_ref_set_work(keeper, NULL);
+    } else if (!keeper->cannot_send && !keeper->ending) {
+        client_say(client, "%s: its results cannot come home for now (%s)", keeper->host->name,
+                   why);
     }
-}
-
-static int open_directory(struct storing *self)
-{
-    char *fresh = self->is_fresh ? make_fresh(self->directory) : NULL;
-
-    if (self->is_fresh && fresh == NULL)
-        return fail(&self->err, "cannot make a directory in %s: %m", self->directory);
-    if (fresh) {
-        free(self->directory);
-        self->directory = fresh;
-        self->is_fresh = false;
-    }
-    CLEANUP_FREE char *path = xasprintf("%s/%s", self->directory, self->host);
-
-    if (path_make_folders(path, ACCESSPERMS) < 0)
-        error_set(&self->err, "cannot make %s: %m", path);
-    else
-        self->unpacker = unpacker_create(path, NULL, NULL, &self->err);
-    return self->unpacker ? 0 : -1;
-}
-
-static void store(struct task *task)
-{
-    struct storing *self = (struct storing *)task;
-
-    self->has_failed = self->unpacker == NULL && open_directory(self) < 0;
-    for (const struct piece *at = self->pieces.items;
-         !self->has_failed && at < self->pieces.items + self->pieces.count; at++) {
-        self->has_failed = unpacker_take(self->unpacker, (struct bytes){at->bytes, at->size},
-                                         at->is_last, &self->err) < 0;
-        self->is_whole = at->is_last;
-    }
-    /* The host deletes its own copy when its stream is closed with the status 0. */
-    if (self->is_whole && !self->has_failed)
-        self->has_failed = unpacker_sync(self->unpacker, &self->err) < 0;
-}
-
-static void free_pieces(struct pieces *pieces)
-{
-    while (pieces->count)
-        free(pieces->items[--pieces->count].bytes);
-}
-
-static void discard(struct task *task)
-{
-    CLEANUP_FREE struct storing *self = (struct storing *)task;
-
-    free_pieces(&self->pieces);
-    unpacker_free(self->unpacker);
-    free(self->directory);
-    free(self->host);
-}
-
-static int find(const struct collection *self, const struct keeper_ref *keeper)
-{
-    for (int i = 0; i < self->host_count; i++)
-        if (self->hosts[i]->keeper == keeper)
-            return i;
-    return -1;
-}
-
-static void remove_host(struct collection *self, int index)
-{
-    CLEANUP_FREE struct write_back *from = self->hosts[index];
-
-    if (from->storing)
-        task_release(&from->storing->task);
-    free_pieces(&from->waiting);
-    keeper_ref_set_work(from->keeper, NULL);
-    memmove(self->hosts + index, self->hosts + index + 1,
-            (size_t)(--self->host_count - index) * sizeof(struct write_back *));
-    if (self->host_count == 0)
-        self->since = 0;
-}
-
-static void give_up(struct collection *self, int index, const char *why)
-{
-    struct write_back *from = self->hosts[index];
-    const struct keeper_ref *keeper = from->keeper;
-
-    client_show_progress(keeper->set->client, "");
-    client_say(keeper->set->client,
-               "%s: not all results have come home (%s); they stay there in %s", keeper->host->name,
-               why, keeper->work ? keeper->work : "$TMPDIR/muster-work.*");
-    stream_close(&from->stream, STATUS_FAILED, why);
-    self->has_failed = true;
-    remove_host(self, index);
+    keeper->cannot_send = true;
 }
 
 static void on_packet(void *owner, const struct packet *packet)
 {
-    struct write_back *from = owner;
-    struct collection *self = from->collection;
+    struct incoming_generation *from = owner;
     struct context *context = from->keeper->host->context;
     struct bytes data = packet->data;
+    CLEANUP_FREE char *why = packet->type == PACKET_CLOSE ? xstrndup(data.start, data.size) : NULL;
 
     context_wake(context);
     from->heard = context->now;
-    if (packet->type == PACKET_DATA || packet->type == PACKET_END) {
+    if (packet->type == PACKET_DATA || packet->type == PACKET_END)
         from->waiting.items[from->waiting.count++] = (struct piece){
             xmemdup(data.start, data.size), data.size, 0, packet->type == PACKET_END};
-    } else if (packet->type == PACKET_GONE) {
-        give_up(self, find(self, from->keeper), "it was lost meanwhile");
-    } else if (packet->type == PACKET_CLOSE) {
-        CLEANUP_FREE char *why = xstrndup(data.start, data.size);
-
-        give_up(self, find(self, from->keeper), why);
-    }
+    else if (why &&
+             packet->value != GENERATION_APPLIED) /* which means that it had nothing to send */
+        note_failure(from, why);
+    if (!stream_is_open(&from->stream))
+        from->keeper = NULL;
 }
 
 int collection_take_open(struct collection *self, struct keeper_ref *keeper,
                          const struct packet *open, struct error *err)
 {
-    if (find(self, keeper) >= 0 || !run_collects(keeper->set->spec))
-        return fail(err, "it offered results that nobody asked for");
-    struct write_back *from =
-        xmemdup(&(struct write_back){keeper, .collection = self}, sizeof *from);
+    enum results_kind kind = run_results(keeper->set->spec);
+    int count = 0;
 
+    for (int i = 0; i < self->incoming_count; i++)
+        count += self->incoming[i]->keeper == keeper;
+    if (kind == RESULTS_DISCARDED || keeper->plans == 0 || count == MOST_OF_A_KEEPER)
+        return fail(err, "it offered results that nobody asked for");
+    struct incoming_generation *from = xcalloc(1, sizeof *from);
+
+    *from =
+        (struct incoming_generation){self, keeper, .is_last = open->job, .mebibytes = open->value};
     context_wake(keeper->host->context);
-    stream_open(&from->stream, &keeper->peer, piece_stream_terms(0, 0), on_packet, from);
-    *APPEND(self->hosts, self->host_count) = from;
+    stream_open(&from->stream, &keeper->peer, piece_stream_terms(open->stream, 0), on_packet, from);
+    *APPEND(self->incoming, self->incoming_count) = from;
     self->expected_mib += open->value;
     self->since = self->since ? self->since : keeper->host->context->now;
     return 0;
 }
 
-/* Starts a transfer. Without --collect, the first one makes a new directory, which the others
- * share. */
-static void admit(struct collection *self, struct write_back *from)
+void collection_note_in_place(struct collection *self, const struct host *host)
 {
-    const struct run_spec *spec = from->keeper->set->spec;
-    const char *known = spec->collect ? spec->collect : self->directory;
-    struct storing *storing = from->storing = xcalloc(1, sizeof *storing);
+    if (self->in_place_host == NULL)
+        self->in_place_host = xstrdup(host->name);
+}
 
-    storing->task = (struct task){.perform = store, .discard = discard};
-    storing->directory = xstrdup(known ? known : spec->cwd);
-    storing->is_fresh = known == NULL;
-    self->is_fresh = spec->collect == NULL;
-    storing->host = xstrdup(from->keeper->host->name);
-    for (char *slash = storing->host; (slash = strchr(slash, '/'));)
-        *slash = '_';
-    stream_set_window(&from->stream, (long)MOST_PIECES * PIECE_BYTES);
+static struct storing *create_storing(const struct collection *self)
+{
+    const struct run_spec *spec = self->keepers->spec;
+    struct storing *storing = storing_create();
+    struct home *home = &storing->home;
+
+    home->kind = run_results(spec) == RESULTS_MERGED ? HOME_MERGED
+                 : spec->collect                     ? HOME_PER_HOST
+                                                     : HOME_FRESH;
+    home->directory = xstrdup(home->kind == HOME_MERGED ? self->mirror->directory
+                              : spec->collect           ? spec->collect
+                                                        : spec->cwd);
+    home->run = xstrdup(self->run_id);
+    home->is_partial = self->mirror->is_partial;
+    home->began_at = self->mirror->began_at;
+    ignore_add(&home->rules, self->mirror->rules);
+    return storing;
+}
+
+static void admit(struct collection *self, struct incoming_generation *from)
+{
+    if (self->storing == NULL)
+        self->storing = create_storing(self);
+    from->stored = storing_add(self->storing, from->keeper->host->name, from->is_last);
     from->heard = from->keeper->host->context->now;
+    stream_set_window(&from->stream, (long)MOST_PIECES * PIECE_BYTES);
 }
 
-static void take_stored(struct collection *self, struct write_back *from)
+/* The host forgets its changes only now, when they are on the disk. */
+static void answer_keeper(struct collection *self, struct incoming_generation *from)
 {
-    struct storing *storing = from->storing;
-    struct unpacker_totals totals =
-        storing->unpacker ? unpacker_totals(storing->unpacker) : from->counted;
+    const struct stored_generation *stored = from->stored;
+    struct text lacking;
 
-    if (self->directory == NULL && storing->unpacker)
-        self->directory = xstrdup(storing->directory);
-    self->files += totals.files - from->counted.files;
-    self->renamed += totals.renamed - from->counted.renamed;
-    self->bytes += totals.bytes - from->counted.bytes;
-    from->counted = totals;
-    if (!storing->has_failed)
-        stream_consume(&from->stream, (long)storing->pieces.count * PIECE_BYTES);
-    if (storing->pieces.count)
+    text_open(&lacking);
+    for (int i = 0; i < stored->lacking.count && ftell(lacking.file) < MOST_LACKING_BYTES; i++)
+        fprintf(lacking.file, "%s%c", stored->lacking.items[i], 0);
+    text_close(&lacking);
+    stream_send(&from->stream, (struct packet){PACKET_CLOSE, .value = stored->outcome,
+                                               .data = {lacking.bytes, lacking.size}});
+    stream_drop(&from->stream);
+    free(lacking.bytes);
+    if (stored->outcome == GENERATION_FAILED)
+        note_failure(from, stored->err.text);
+    if (stored->outcome == GENERATION_APPLIED) {
+        from->keeper->cannot_send = false;
+        from->keeper->generations++;
+        from->keeper->last_applied = ++self->mirror->applied;
+    }
+    from->keeper = NULL;
+}
+
+/* Takes what the last batch has done, and hands over what has come since. Returns whether that is
+ * work for another batch. */
+static bool exchange_with_storing(struct collection *self, struct incoming_generation *from)
+{
+    struct stored_generation *stored = from->stored;
+
+    self->bytes += stored->bytes - from->counted;
+    from->counted = stored->bytes;
+    self->has_news |= stored->is_over;
+    if (from->keeper && stored->is_over)
+        answer_keeper(self, from);
+    if (from->keeper && stored->pieces.count) {
+        stream_consume(&from->stream, (long)stored->pieces.count * PIECE_BYTES);
         from->heard = from->keeper->host->context->now;
-    free_pieces(&storing->pieces);
+    }
+    pieces_clear(&stored->pieces);
+    stored->pieces = from->waiting;
+    from->waiting.count = 0;
+    stored->is_dropped = from->keeper == NULL;
+    return stored->is_dropped ? !stored->is_over : stored->pieces.count > 0;
 }
 
-/* Returns whether the transfer goes on. If not, it has been removed from the list. */
-static bool advance_host(struct collection *self, int index)
+/* A later listing of a directory that is only partly sent must have all that has come home. */
+static void note_arrivals(struct collection *self)
 {
-    struct write_back *from = self->hosts[index];
-    struct storing *storing = from->storing;
-    struct client_ref *client = from->keeper->set->client;
+    struct storing *storing = self->storing;
+    const struct home *home = &storing->home;
+
+    for (; home->is_partial && home->kind == HOME_MERGED &&
+           storing->known_arrivals < home->arrival_count;
+         storing->known_arrivals++)
+        strv_take(&self->mirror->history.named,
+                  path_from(home->directory, home->arrivals[storing->known_arrivals]->path));
+}
+
+static void give_up_all(struct collection *self, const char *why)
+{
+    for (int i = 0; i < self->incoming_count; i++) {
+        struct incoming_generation *from = self->incoming[i];
+
+        if (from->keeper == NULL)
+            continue;
+        if (from->keeper->work)
+            note_failure(from, why);
+        stream_close(&from->stream, GENERATION_FAILED, NULL);
+        from->keeper = NULL;
+    }
+}
+
+static void start_batch(struct collection *self)
+{
+    struct home *home = &self->storing->home;
     struct error err;
 
-    if (task_is_overdue(&storing->task, client->context))
-        client_say(client, "still waiting to write the results of %s; is the file server down?",
-                   from->keeper->host->name);
-    if (storing->task.is_busy)
-        return true;
-    take_stored(self, from);
-    err = storing->err;
-    if (storing->is_whole && !storing->has_failed) {
-        stream_close(&from->stream, 0, NULL);
-        remove_host(self, index);
-        return false;
-    }
-    storing->pieces = from->waiting;
-    from->waiting.count = 0;
-    if (!storing->has_failed &&
-        (storing->pieces.count == 0 || task_start(&storing->task, client->context, &err) == 0))
-        return true;
-    give_up(self, index, err.text);
-    return false;
+    if (home->in_place_host == NULL)
+        home->in_place_host = xstrdup(self->in_place_host);
+    if (task_start(&self->storing->task, self->keepers->client->context, &err) < 0)
+        give_up_all(self, err.text);
 }
 
+static void free_incoming(struct incoming_generation *from)
+{
+    pieces_clear(&from->waiting);
+    free(from);
+}
+
+static void advance_idle(struct collection *self)
+{
+    bool has_work = false;
+    int kept = 0;
+
+    for (int i = 0; i < self->incoming_count; i++) {
+        struct incoming_generation *from = self->incoming[i];
+
+        if (from->keeper && !from->stored && kept < HOSTS_AT_ONCE)
+            admit(self, from);
+        has_work |= from->stored && exchange_with_storing(self, from);
+        if (from->keeper)
+            self->incoming[kept++] = from;
+        else
+            free_incoming(from);
+    }
+    if ((self->incoming_count = kept) == 0) {
+        self->since = 0;
+        self->bytes = self->expected_mib = 0;
+    }
+    if (self->storing)
+        note_arrivals(self);
+    if (has_work)
+        start_batch(self);
+}
+
+/* Not while ranks run, whose output it would disturb. */
 static void show_progress(const struct collection *self, struct client_ref *client)
 {
-    if (!client_progress_is_due(client, self->since + PROGRESS_DELAY))
+    const struct keeper_ref *keeper = self->incoming[0]->keeper;
+
+    if (keeper == NULL || !keeper->ending ||
+        !client_progress_is_due(client, self->since + PROGRESS_DELAY))
         return;
     CLEANUP_FREE char *text = xasprintf("muster: bringing results home: %lld of %lld MiB",
                                         self->bytes >> 20, self->expected_mib);
@@ -268,49 +258,92 @@ static void show_progress(const struct collection *self, struct client_ref *clie
     client_show_progress(client, text);
 }
 
-void collection_advance(struct collection *self, struct keeper_set *keepers, bool is_aborting)
+void collection_advance(struct collection *self, bool is_aborting)
 {
-    for (int i = 0; i < self->host_count && i < HOSTS_AT_ONCE;) {
-        if (!self->hosts[i]->storing && (i == 0 || self->directory || keepers->spec->collect) &&
-            !is_aborting)
-            admit(self, self->hosts[i]);
-        i += !self->hosts[i]->storing || advance_host(self, i);
+    struct client_ref *client = self->keepers->client;
+
+    if (is_aborting)
+        give_up_all(self, "the run was interrupted again");
+    if (self->storing && task_is_overdue(&self->storing->task, client->context) &&
+        client_is_news(client, "storing"))
+        client_say(client, "still waiting to write the results; is their file server down?");
+    if (is_idle(self))
+        advance_idle(self);
+    if (self->incoming_count)
+        show_progress(self, client);
+}
+
+bool collection_settle(struct collection *self)
+{
+    struct storing *storing = self->storing;
+
+    if (!is_idle(self) || self->incoming_count)
+        return false;
+    if (storing == NULL)
+        return true;
+    if (self->has_news && storing->home.asides.count) {
+        self->has_news = false;
+        storing->settles = true;
+        start_batch(self);
+        if (!is_idle(self))
+            return false;
     }
-    while (is_aborting && self->host_count)
-        give_up(self, 0, "the run was interrupted again");
-    if (self->host_count)
-        show_progress(self, keepers->client);
+    for (int i = 0; i < storing->lines.count; i++)
+        client_say(self->keepers->client, "%s", storing->lines.items[i]);
+    strv_clear(&storing->lines);
+    self->has_conflict |= storing->has_conflict;
+    return true;
 }
 
 bool collection_is_alive(const struct collection *self, const struct keeper_ref *keeper)
 {
-    int index = find(self, keeper);
-    const struct write_back *from = index < 0 ? NULL : self->hosts[index];
+    for (int i = 0; i < self->incoming_count; i++) {
+        const struct incoming_generation *from = self->incoming[i];
 
-    return from && (!from->storing || from->storing->task.is_busy ||
-                    !context_is_due(keeper->host->context, from->heard + SILENT_SECONDS));
+        if (from->keeper == keeper &&
+            (!from->stored || !is_idle(self) ||
+             !context_is_due(keeper->host->context, from->heard + SILENT_SECONDS)))
+            return true;
+    }
+    return false;
 }
 
-void collection_drop_keeper(struct collection *self, struct keeper_ref *keeper, bool in_order,
-                            bool was_ending)
+void collection_drop_keeper(struct collection *self, struct keeper_ref *keeper, bool was_ending)
 {
-    if (keeper->work && !in_order)
-        client_say(keeper->set->client, "%s: whatever its ranks wrote stays there, in %s",
-                   keeper->host->name, keeper->work);
-    self->has_failed |= keeper->work && !in_order && !keeper->is_outdated &&
-                        !(keeper->set->spec->survives && !was_ending);
+    if (keeper->work == NULL)
+        return;
+    client_say(keeper->set->client,
+               "%s: what its ranks wrote and has not come home stays there, in %s",
+               keeper->host->name, keeper->work);
+    self->has_failed |= !keeper->is_outdated && !(keeper->set->spec->survives && !was_ending);
 }
 
-void collection_report(struct collection *self, struct client_ref *client)
+static void say_where(const struct home *home, struct client_ref *client)
 {
-    client_show_progress(client, "");
-    if (self->files && self->is_fresh)
-        client_say(client, "%d file%s that the ranks wrote %s in %s", self->files,
-                   plural(self->files), self->files == 1 ? "is" : "are", self->directory);
-    if (self->renamed)
-        client_say(client, "%d name%s in %s %s taken, so the new files got a number, as in out.1",
-                   self->renamed, plural(self->renamed), self->directory,
-                   self->renamed == 1 ? "was" : "were");
-    free(self->directory);
-    free(self->hosts);
+    int files = 0;
+
+    for (int i = 0; i < home->arrival_count; i++)
+        files += !home->arrivals[i]->is_gone;
+    if (files && home->kind == HOME_FRESH)
+        client_say(client, "%d file%s that the ranks wrote %s in %s", files, plural(files),
+                   files == 1 ? "is" : "are", home->directory);
+    if (home->numbered)
+        client_say(client, "%d name%s in %s %s taken, so the old files got a number, as in out.1",
+                   home->numbered, plural(home->numbered), home->directory,
+                   home->numbered == 1 ? "was" : "were");
+}
+
+void collection_report(struct collection *self)
+{
+    client_show_progress(self->keepers->client, "");
+    if (self->storing && is_idle(self))
+        say_where(&self->storing->home, self->keepers->client);
+    if (self->storing)
+        task_release(&self->storing->task);
+    for (int i = 0; i < self->incoming_count; i++) {
+        stream_drop(&self->incoming[i]->stream);
+        free_incoming(self->incoming[i]);
+    }
+    free(self->incoming);
+    free(self->in_place_host);
 }

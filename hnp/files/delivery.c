@@ -5,6 +5,7 @@
 
 #include "hnp/files/broadcast.h"
 #include "hnp/hosts/host.h"
+#include "ship/archive/packer.h"
 #include "util/alloc.h"
 
 enum {
@@ -14,41 +15,58 @@ enum {
 
 static const double PROGRESS_DELAY = 0.5;
 
-struct destination {
+/* A host answers for its directory only once it has the programs. */
+enum parcel_kind {
+    PARCEL_PROGRAMS,
+    PARCEL_SSHFS,
+    PARCEL_DIRECTORY,
+    PARCEL_KIND_COUNT
+};
+
+/* One list of files, for one host. */
+struct parcel {
     struct delivery *delivery;
     struct host *host;
+    enum parcel_kind kind;
+    int tree; /* for a directory: the job whose tree it needs; or 0 */
     struct call offer;
-    bool has_manifest;
+    bool is_offered, has_manifest;
     char *wanted; /* bitmap of the files that it lacks, until they are in a broadcast */
 };
 
 struct delivery {
     struct keeper_set *keepers;
-    const struct sources *sources;
-    int job;
+    struct sources *sources;
+    int job, host_count;
     double since;
-    struct destination *destinations;
-    int destination_count, open_offers;
+    struct parcel *parcels;
+    int parcel_count;
+    int unanswered[PARCEL_KIND_COUNT];
     struct broadcast **broadcasts;
     int broadcast_count;
     char *problem;
+    bool is_too_large;
 };
 
-static size_t bits_size(const struct delivery *self)
+static const struct bundle *bundle_of(const struct parcel *parcel)
 {
-    return (size_t)self->sources->shipped.manifest.count / 8 + 1;
+    const struct sources *sources = parcel->delivery->sources;
+
+    if (parcel->kind == PARCEL_DIRECTORY)
+        return sources->mirrors ? &sources->listing.files : &sources->first->preloads;
+    return parcel->kind == PARCEL_SSHFS ? &sources->first->sshfs : &sources->first->shipped;
 }
 
-/* Starts a broadcast of the entries whose bits are set, or of all entries if `bits` is NULL. */
-static void add_broadcast(struct delivery *self, const struct keeper_list *keepers,
-                          const struct manifest *all, const char *bits, int job)
+static int job_of(const struct parcel *parcel)
 {
-    struct manifest chosen = {0};
+    return parcel->kind == PARCEL_PROGRAMS ? parcel->delivery->job
+           : parcel->kind == PARCEL_SSHFS  ? SSHFS_JOB
+                                           : 0;
+}
 
-    for (int i = 0; i < all->count; i++)
-        if (bits == NULL || (bits[i / 8] >> i % 8 & 1))
-            manifest_add_copy(&chosen, &all->entries[i]);
-    *APPEND(self->broadcasts, self->broadcast_count) = broadcast_create(keepers, &chosen, job);
+static size_t bits_size(const struct parcel *parcel)
+{
+    return bitmap_size(bundle_of(parcel)->manifest.count);
 }
 
 static bool has_old_glibc(const struct host *host, int needed)
@@ -62,47 +80,119 @@ static bool uses_originals(const struct delivery *self, const struct host *host)
     return host_is_local(host) && !self->sources->has_changed;
 }
 
-static void on_offer_reply(void *owner, const struct message *reply);
-
-static void offer(struct destination *to, bool with_manifest)
+static struct offer_message describe_tree(const struct parcel *parcel)
 {
-    struct delivery *self = to->delivery;
-    const struct bundle *shipped = &self->sources->shipped;
-    const struct run_spec *spec = self->keepers->spec;
-    struct message request = {
-        .type = MSG_OFFER,
-        .data = with_manifest ? shipped->packed : (struct bytes){0},
-        .offer = {self->job, shipped->id.text, has_old_glibc(to->host, shipped->glibc),
-                  uses_originals(self, to->host), spec->ship_cache, spec->ship_limit,
-                  shipped->relocation},
-    };
+    const struct run_spec *spec = parcel->delivery->keepers->spec;
+    const struct bundle *bundle = bundle_of(parcel);
 
-    to->has_manifest = with_manifest;
-    self->open_offers++;
-    call(&to->offer, &keepers_find(self->keepers, to->host)->peer, &request, NO_DEADLINE,
-         on_offer_reply, to);
+    return (struct offer_message){job_of(parcel),
+                                  bundle->id.text,
+                                  has_old_glibc(parcel->host, bundle->glibc),
+                                  uses_originals(parcel->delivery, parcel->host),
+                                  spec->ship_cache,
+                                  spec->ship_limit,
+                                  bundle->relocation};
 }
 
-static void on_offer_reply(void *owner, const struct message *reply)
+/* Hosts that share a home each keep a copy of their own, and so do other heads. */
+static struct digest copy_key(const struct parcel *parcel)
 {
-    struct destination *to = owner;
-    struct delivery *self = to->delivery;
+    const char *directory = parcel->delivery->sources->listing.directory;
+    CLEANUP_FREE char *text = xasprintf("%s %s %s", parcel->host->context->settings.hostname,
+                                        parcel->host->name, directory ? directory : "");
 
-    self->open_offers--;
-    if (reply->status == REPLY_LOST)
+    return digest_of(text, strlen(text));
+}
+
+static struct directory_message describe_directory(const struct parcel *parcel,
+                                                   const struct keeper_ref *keeper, const char *key)
+{
+    const struct sources *sources = parcel->delivery->sources;
+    const struct listing *listing = &sources->listing;
+    const struct run_spec *spec = keeper->set->spec;
+
+    if (!sources->mirrors)
+        return (struct directory_message){0};
+    return (struct directory_message){
+        .tree = parcel->tree,
+        .sum = listing->files.id.text,
+        .path = listing->directory,
+        .spelled = spec->cwd,
+        .proof = listing->proof,
+        .rules = listing->rules,
+        .key = key,
+        .run_dir = spec->run_dir,
+        .cache = spec->ship_cache,
+        .limit_mib = spec->ship_limit,
+        .renamed = listing->renamed,
+        .is_head = host_is_local(parcel->host) && spec->collect == NULL,
+        .is_partial = listing->is_partial,
+        .is_too_large = listing->refusal != NULL,
+        .has_old_programs = sources->has_changed,
+        .generations = keeper->last_applied <= sources->applied ? keeper->generations : -1,
+    };
+}
+
+static void on_reply(void *owner, const struct message *reply);
+
+static void offer(struct parcel *parcel, struct keeper_ref *keeper, bool with_manifest)
+{
+    struct message request = {.data =
+                                  with_manifest ? bundle_of(parcel)->packed : (struct bytes){0}};
+    struct digest key = copy_key(parcel);
+
+    request.type = parcel->kind == PARCEL_DIRECTORY ? MSG_DIRECTORY : MSG_OFFER;
+    if (parcel->kind == PARCEL_DIRECTORY) {
+        request.directory = describe_directory(parcel, keeper, key.text);
+        keeper->updater = parcel->delivery;
+    } else {
+        request.offer = describe_tree(parcel);
+    }
+    parcel->is_offered = true;
+    parcel->has_manifest = with_manifest;
+    call(&parcel->offer, &keeper->peer, &request, NO_DEADLINE, on_reply, parcel);
+}
+
+static void take_prepared(struct parcel *parcel, struct keeper_ref *keeper,
+                          const struct prepared_reply *prepared)
+{
+    struct delivery *self = parcel->delivery;
+    const struct strv *notes = &self->sources->listing.notes;
+
+    keeper->is_in_place = prepared->is_in_place;
+    self->is_too_large |= prepared->is_too_large && self->sources->listing.refusal;
+    for (int i = 0; !prepared->is_in_place && i < notes->count; i++)
+        if (client_is_news(self->keepers->client, notes->items[i]))
+            client_say(self->keepers->client, "%s", notes->items[i]);
+    if (parcel->wanted == NULL)
+        keeper_ref_end_update(keeper, !prepared->is_too_large);
+}
+
+static void on_reply(void *owner, const struct message *reply)
+{
+    struct parcel *parcel = owner;
+    struct delivery *self = parcel->delivery;
+    struct keeper_ref *keeper = keepers_find(self->keepers, parcel->host);
+    bool is_good = reply->status == REPLY_OK &&
+                   (reply->data.size == 0 || reply->data.size == bits_size(parcel));
+
+    if (reply->status == REPLY_NOT_FOUND && !parcel->has_manifest) {
+        offer(parcel, keeper, true);
         return;
-    if (reply->status == REPLY_NOT_FOUND && !to->has_manifest)
-        offer(to, true);
-    else if (reply->status == REPLY_OK && reply->data.size == bits_size(self))
-        to->wanted = xmemdup(reply->data.start, reply->data.size);
-    else if ((reply->status != REPLY_OK || reply->data.size) && !self->problem)
-        self->problem = xasprintf("%s: %s", to->host->name,
+    }
+    self->unanswered[parcel->kind]--;
+    if (is_good && reply->data.size)
+        parcel->wanted = xmemdup(reply->data.start, reply->data.size);
+    if (is_good && parcel->kind == PARCEL_DIRECTORY)
+        take_prepared(parcel, keeper, &reply->prepared);
+    if (!is_good && reply->status != REPLY_LOST && !self->problem)
+        self->problem = xasprintf("%s: %s", parcel->host->name,
                                   reply->problem ? reply->problem : "its keeper refused the files");
 }
 
 int delivery_check_host(const struct sources *sources, const struct host *host, struct error *err)
 {
-    const char *machine = sources->shipped.machine;
+    const char *machine = sources->first->shipped.machine;
 
     if (machine && strcmp(machine, host->architecture) != 0)
         return fail(err,
@@ -120,36 +210,54 @@ static int check_keepers(const struct keeper_list *keepers, const struct sources
 
         if (delivery_check_host(sources, keeper->host, err) < 0)
             return fail(err, "%s: %s", keeper->host->name, err->text);
-        if (keeper->preloads == PRELOADS_NONE && sources->lacks_preloads)
+        if (!keeper->has_directory && sources->lacks_preloads)
             return fail(err, "%s", sources->preloads_err.text);
     }
     return 0;
 }
 
+static void add_parcel(struct delivery *self, struct host *host, enum parcel_kind kind, int tree)
+{
+    *APPEND(self->parcels, self->parcel_count) = (struct parcel){self, host, kind, .tree = tree};
+    self->unanswered[kind]++;
+}
+
+/* What comes home to a folder for each host is not sent back, so such a copy is made only once. */
+static void add_parcels(struct delivery *self, const struct keeper_ref *keeper)
+{
+    const struct sources *first = self->sources->first;
+    const struct run_spec *spec = self->keepers->spec;
+    const char *machine = first->sshfs.machine;
+    bool sends_programs =
+        first->shipped.manifest.count &&
+        (!uses_originals(self, keeper->host) || spec->collect || run_starts_in_work(spec));
+    bool sends_sshfs = first->sshfs.manifest.count && !host_is_local(keeper->host) &&
+                       !keeper->has_directory &&
+                       (machine == NULL || strcmp(machine, keeper->host->architecture) == 0);
+    bool is_updated = spec->mirrors && (run_results(spec) == RESULTS_MERGED || keeper->is_in_place);
+
+    if (sends_programs)
+        add_parcel(self, keeper->host, PARCEL_PROGRAMS, 0);
+    if (sends_sshfs)
+        add_parcel(self, keeper->host, PARCEL_SSHFS, 0);
+    if (is_updated || (!keeper->has_directory && (spec->mirrors || first->preloads.manifest.count)))
+        add_parcel(self, keeper->host, PARCEL_DIRECTORY,
+                   sends_sshfs                       ? SSHFS_JOB
+                   : sends_programs && !spec->mounts ? self->job
+                                                     : 0);
+}
+
 struct delivery *delivery_create(struct keeper_set *keepers, const struct keeper_list *chosen,
-                                 const struct sources *sources, int job, struct error *err)
+                                 struct sources *sources, int job, struct error *err)
 {
     if (check_keepers(chosen, sources, err) < 0)
         return NULL;
     struct delivery *self = xmalloc(sizeof *self);
-    struct keeper_list fresh = {0};
 
-    *self = (struct delivery){keepers, sources, job, keepers->client->context->now,
-                              .destination_count = chosen->count};
-    self->destinations = xcalloc((size_t)chosen->count, sizeof *self->destinations);
-    for (int i = 0; i < chosen->count; i++) {
-        struct destination *to = &self->destinations[i];
-
-        *to = (struct destination){self, .host = chosen->items[i]->host};
-        if (sources->shipped.manifest.count &&
-            (!uses_originals(self, to->host) || run_starts_in_work(keepers->spec)))
-            offer(to, sources->shipped.packed.size < SHORT_MANIFEST);
-        if (sources->preloads.manifest.count && chosen->items[i]->preloads == PRELOADS_NONE)
-            *APPEND(fresh.items, fresh.count) = chosen->items[i];
-    }
-    if (fresh.count)
-        add_broadcast(self, &fresh, &sources->preloads.manifest, NULL, 0);
-    free(fresh.items);
+    *self = (struct delivery){keepers, sources, job, chosen->count,
+                              .since = keepers->client->context->now};
+    for (int i = 0; i < chosen->count; i++)
+        add_parcels(self, chosen->items[i]);
     return self;
 }
 
@@ -157,36 +265,61 @@ void delivery_free(struct delivery *self)
 {
     if (self == NULL)
         return;
-    for (int i = 0; i < self->destination_count; i++) {
-        call_cancel(&self->destinations[i].offer);
-        free(self->destinations[i].wanted);
+    for (struct parcel *at = self->parcels; at && at < self->parcels + self->parcel_count; at++) {
+        struct keeper_ref *keeper = keepers_find(self->keepers, at->host);
+
+        call_cancel(&at->offer);
+        free(at->wanted);
+        if (keeper == NULL || keeper->updater != self)
+            continue;
+        peer_send(&keeper->peer,
+                  &(struct message){.type = MSG_DIRECTORY, .directory.is_withdrawn = true});
+        keeper_ref_end_update(keeper, false);
     }
     for (int i = 0; i < self->broadcast_count; i++)
         broadcast_free(self->broadcasts[i]);
     free(self->broadcasts);
-    free(self->destinations);
+    free(self->parcels);
     free(self->problem);
     free(self);
 }
 
-/* Starts one broadcast for `first` and all later destinations that lack the same files. */
-static void send_wanted(struct delivery *self, struct destination *first)
+/* One job at a time prepares a keeper's directory. */
+static void make_offer(struct delivery *self, struct parcel *parcel)
 {
-    CLEANUP_FREE char *wanted = xmemdup(first->wanted, bits_size(self));
+    struct keeper_ref *keeper = keepers_find_active(self->keepers, parcel->host);
+    bool is_directory = parcel->kind == PARCEL_DIRECTORY;
+
+    if (keeper == NULL || (is_directory && !self->sources->mirrors && keeper->has_directory)) {
+        parcel->is_offered = true;
+        self->unanswered[parcel->kind]--;
+    } else if (!is_directory || keeper->updater == NULL) {
+        offer(parcel, keeper,
+              bundle_of(parcel)->packed.size < SHORT_MANIFEST ||
+                  (is_directory && !self->sources->mirrors));
+    }
+}
+
+/* Starts one broadcast for `first` and all later parcels whose hosts lack the same files. */
+static void send_wanted(struct delivery *self, struct parcel *first)
+{
+    CLEANUP_FREE char *wanted = xmemdup(first->wanted, bits_size(first));
     struct keeper_list alike = {0};
 
-    for (struct destination *to = first; to < self->destinations + self->destination_count; to++) {
-        struct keeper_ref *keeper = keepers_find_active(self->keepers, to->host);
+    for (struct parcel *at = first; at < self->parcels + self->parcel_count; at++) {
+        struct keeper_ref *keeper = keepers_find_active(self->keepers, at->host);
 
-        if (to->wanted == NULL || memcmp(to->wanted, wanted, bits_size(self)) != 0)
+        if (at->kind != first->kind || !at->wanted ||
+            memcmp(at->wanted, wanted, bits_size(first)) != 0)
             continue;
         if (keeper)
             *APPEND(alike.items, alike.count) = keeper;
-        free(to->wanted);
-        to->wanted = NULL;
+        free(at->wanted);
+        at->wanted = NULL;
     }
     if (alike.count)
-        add_broadcast(self, &alike, &self->sources->shipped.manifest, wanted, self->job);
+        *APPEND(self->broadcasts, self->broadcast_count) = broadcast_create(
+            &alike, self->sources, &bundle_of(first)->manifest, wanted, job_of(first));
     free(alike.items);
 }
 
@@ -200,21 +333,31 @@ static void show_progress(const struct delivery *self)
     for (int i = 0; i < self->broadcast_count; i++)
         broadcast_add_progress(self->broadcasts[i], &done, &total);
     CLEANUP_FREE char *text =
-        xasprintf("muster: sending files to %d host%s: %lld of %lld MiB", self->destination_count,
-                  plural(self->destination_count), done >> 20, total >> 20);
+        xasprintf("muster: sending files to %d host%s: %lld of %lld MiB", self->host_count,
+                  plural(self->host_count), done >> 20, total >> 20);
 
     client_show_progress(client, text);
 }
 
+bool delivery_is_too_large(const struct delivery *self)
+{
+    return self->is_too_large;
+}
+
 int delivery_advance(struct delivery *self, struct error *err)
 {
-    bool is_done = self->open_offers == 0;
+    bool is_done = true;
 
-    if (self->problem)
-        return fail(err, "%s", self->problem);
-    for (int i = 0; is_done && i < self->destination_count; i++)
-        if (self->destinations[i].wanted)
-            send_wanted(self, &self->destinations[i]);
+    if (self->problem || self->is_too_large)
+        return fail(err, "%s", self->problem ? self->problem : "the directory is too large");
+    for (int i = 0; i < self->parcel_count; i++)
+        if (!self->parcels[i].is_offered)
+            make_offer(self, &self->parcels[i]);
+    for (struct parcel *at = self->parcels; at && at < self->parcels + self->parcel_count; at++) {
+        is_done &= self->unanswered[at->kind] == 0;
+        if (at->wanted && self->unanswered[at->kind] == 0)
+            send_wanted(self, at);
+    }
     for (int i = 0, busy = 0; i < self->broadcast_count && busy < BROADCASTS_AT_ONCE; i++) {
         int result = broadcast_advance(self->broadcasts[i], err);
 

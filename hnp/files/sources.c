@@ -3,55 +3,149 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/files.h"
 #include "ship/archive/places.h"
+#include "ship/mirror/sftp.h"
 #include "util/alloc.h"
 #include "util/limits.h"
 #include "util/path.h"
 
 bool sources_are_wanted(const struct run_spec *spec)
 {
-    return spec->ship || spec->preload_binary || spec->preload_files.count;
+    return spec->ship || spec->mirrors || spec->preload_binary || spec->preload_files.count;
+}
+
+static int find_software(struct sources *self)
+{
+    const struct job_program *programs = self->programs + self->preloaded_count;
+
+    self->lacks_preloads = bundle_files(&self->preloads, &self->paths, self->programs,
+                                        self->preloaded_count, &self->preloads_err) < 0;
+    self->err = self->preloads_err;
+    if ((self->lacks_preloads && !self->is_spawn) ||
+        (self->ships &&
+         bundle_programs(&self->shipped, programs, self->program_count, &self->err) < 0))
+        return -1;
+    if (self->is_for_restarts)
+        snapshot_take(&self->snapshot,
+                      (struct manifest *[]){&self->shipped.manifest, &self->preloads.manifest}, 2,
+                      LIMIT_KEPT_FILES);
+    return 0;
+}
+
+/* Without it here, only the hosts that have their own can mount. */
+static void find_sshfs(struct sources *self)
+{
+    struct job_program program = {{(char *[]){"sshfs", NULL}, 1}, .cwd = "/"};
+    struct error ignored;
+
+    env_set(&program.env, "PATH", "/usr/local/bin:/usr/bin:/bin");
+    if (bundle_programs(&self->sshfs, &program, 1, &ignored) < 0)
+        manifest_clear(&self->sshfs.manifest);
+    strv_clear(&program.env);
+}
+
+static int read_rules(struct sources *self)
+{
+    CLEANUP_FREE char *path = path_from(self->listing.directory, IGNORE_FILE), *text = NULL;
+    struct stat status;
+    bool exists = stat(path, &status) == 0;
+
+    if (exists && !S_ISREG(status.st_mode))
+        return fail(&self->err, "%s is not a regular file", path);
+    if (exists && (text = user_file_read("/", path, &self->err)) == NULL)
+        return -1;
+    listing_make_rules(&self->listing, text);
+    return 0;
+}
+
+static int prepare_mount(struct sources *self)
+{
+    const struct listing *listing = &self->listing;
+
+    if (listing->is_partial)
+        return fail(&self->err,
+                    "--mount would let the hosts read and write all of %s; start muster in "
+                    "the job's own directory",
+                    listing->directory);
+    if (self->first == self)
+        find_sshfs(self);
+    return self->is_spawn ? 0 : sftp_try(listing->directory, listing->home_rules, &self->err);
+}
+
+static int find_directory(struct sources *self)
+{
+    struct listing *listing = &self->listing;
+
+    if (listing_begin(listing, self->cwd, &self->err) < 0 ||
+        (!listing->home_rules && read_rules(self) < 0))
+        return -1;
+    if (self->first == self)
+        listing_mark_shipped(listing, &self->shipped);
+    if (!self->makes_copies)
+        return 0;
+    if (self->needs_proof)
+        listing_make_proof(listing);
+    if (self->mounts)
+        return prepare_mount(self);
+    return listing_fill(listing, self->programs + self->preloaded_count, self->program_count,
+                        &self->first->shipped, self->cwd, &self->err);
 }
 
 static void find(struct task *task)
 {
     struct sources *self = (struct sources *)task;
 
-    self->lacks_preloads = bundle_files(&self->preloads, &self->paths, self->programs,
-                                        self->preloaded_count, &self->preloads_err) < 0;
-    self->err = self->preloads_err;
-    self->has_failed = (self->lacks_preloads && !self->is_spawn) ||
-                       (self->shipped_count &&
-                        bundle_programs(&self->shipped, self->programs + self->preloaded_count,
-                                        self->shipped_count, &self->err) < 0);
-    if (self->is_for_restarts && !self->has_failed)
-        snapshot_take(&self->snapshot,
-                      (struct manifest *[]){&self->shipped.manifest, &self->preloads.manifest}, 2,
-                      LIMIT_KEPT_FILES);
+    if (self->first == self)
+        self->has_failed = find_software(self) < 0;
+    else
+        self->has_changed = bundle_check_again(&self->first->shipped);
+    self->has_failed = self->has_failed || (self->mirrors && find_directory(self) < 0);
 }
 
-static void check_again(struct task *task)
+struct sources *sources_hold(struct sources *sources)
 {
-    struct sources *self = (struct sources *)task;
-
-    self->has_changed |= bundle_check_again(&self->shipped);
+    sources->holders++;
+    return sources;
 }
 
-static void discard(struct task *task)
+void sources_let_go(struct sources *self)
 {
-    CLEANUP_FREE struct sources *self = (struct sources *)task;
-
-    for (int i = 0; i < self->preloaded_count + self->shipped_count; i++) {
+    if (self == NULL || --self->holders > 0)
+        return;
+    for (int i = 0; i < self->preloaded_count + self->program_count; i++) {
         strv_clear(&self->programs[i].argv);
         strv_clear(&self->programs[i].env);
         free((char *)self->programs[i].cwd);
         free((char *)self->programs[i].path);
     }
+    if (self->first != self)
+        sources_let_go(self->first);
     free(self->programs);
+    free(self->cwd);
     strv_clear(&self->paths);
     snapshot_clear(&self->snapshot);
+    listing_clear(&self->listing);
     bundle_clear(&self->preloads);
     bundle_clear(&self->shipped);
+    bundle_clear(&self->sshfs);
+    free(self);
+}
+
+static void discard(struct task *task)
+{
+    struct sources *self = (struct sources *)task;
+
+    listing_remove_proof(&self->listing);
+    if (self->readers == 0) /* a restart or a later listing needs only the rest */
+        listing_clear(&self->listing);
+    sources_let_go(self);
+}
+
+void sources_release(struct sources *sources)
+{
+    if (sources)
+        task_release(&sources->task);
 }
 
 static void copy_program(struct job_program *copy, const struct run_spec *spec,
@@ -71,46 +165,73 @@ static void copy_program(struct job_program *copy, const struct run_spec *spec,
     }
 }
 
-static void start(struct sources *self, struct context *context)
+static void copy_programs(struct sources *self, const struct sources_request *request)
 {
+    const struct run_spec *spec = request->spec;
+
+    self->preloaded_count = spec->preload_binary ? spec->program_count : 0;
+    self->program_count = request->program_count;
+    self->programs = xcalloc((size_t)self->preloaded_count + (size_t)self->program_count + 1,
+                             sizeof *self->programs);
+    for (int i = 0; i < self->preloaded_count; i++)
+        copy_program(
+            &self->programs[i], spec,
+            &(struct job_program){.argv = spec->programs[i].argv, .env = spec->programs[i].env});
+    for (int i = 0; i < self->program_count; i++)
+        copy_program(&self->programs[self->preloaded_count + i], spec, &request->programs[i]);
+}
+
+struct sources *sources_start(const struct sources_request *request, struct context *context)
+{
+    const struct run_spec *spec = request->spec;
+    struct sources *self = xmalloc(sizeof *self);
+
+    *self = (struct sources){
+        .task = {.perform = find, .discard = discard},
+        .holders = 1,
+        .first = request->first ? sources_hold(request->first) : self,
+        .listing = {xstrdup(request->mirror->rules), xstrdup(spec->collect),
+                    (long long)spec->sync_limit << 20},
+        .applied = request->mirror->applied,
+        .cwd = xstrdup(spec->cwd),
+        .ships = spec->ship && request->program_count,
+        .mirrors = spec->mirrors,
+        .mounts = spec->mounts,
+        .makes_copies = !request->needs_no_copy,
+        .needs_proof = !spec->collect && !spec->dry_run,
+        .is_spawn = request->is_spawn,
+        .is_for_restarts = !request->is_spawn && spec->max_restarts && !spec->dry_run,
+    };
+    strv_add_all(&self->paths, &spec->preload_files);
+    listing_history_add(&self->listing.history, &request->mirror->history);
+    copy_programs(self, request);
     struct error err;
 
     if (task_start(&self->task, context, &err) < 0) {
         self->has_failed = true;
         self->err = err;
     }
-}
-
-struct sources *sources_start(const struct run_spec *spec, const struct job_program *programs,
-                              int count, bool is_spawn, struct context *context)
-{
-    struct sources *self = xcalloc(1, sizeof *self);
-
-    self->task = (struct task){.perform = find, .discard = discard};
-    strv_add_all(&self->paths, &spec->preload_files);
-    self->is_spawn = is_spawn;
-    self->is_for_restarts = !is_spawn && spec->max_restarts && !spec->dry_run;
-    self->preloaded_count = spec->preload_binary ? spec->program_count : 0;
-    self->shipped_count = spec->ship ? count : 0;
-    self->programs = xcalloc((size_t)self->preloaded_count + (size_t)self->shipped_count,
-                             sizeof *self->programs);
-    for (int i = 0; i < self->preloaded_count; i++)
-        copy_program(
-            &self->programs[i], spec,
-            &(struct job_program){.argv = spec->programs[i].argv, .env = spec->programs[i].env});
-    for (int i = 0; i < self->shipped_count; i++)
-        copy_program(&self->programs[self->preloaded_count + i], spec, &programs[i]);
-    start(self, context);
     return self;
 }
 
-void sources_check_again(struct sources *sources, struct context *context)
+void run_mirror_learn(struct run_mirror *mirror, const struct sources *sources)
 {
-    if (sources->task.is_busy)
-        return;
-    sources->task.perform = check_again;
-    sources->has_failed = false;
-    start(sources, context);
+    const struct listing *listing = &sources->listing;
+
+    if (mirror->directory == NULL) {
+        mirror->directory = xstrdup(listing->directory);
+        mirror->rules = xstrdup(listing->home_rules);
+        mirror->is_partial = listing->is_partial;
+        mirror->began_at = listing->began_at;
+    }
+    listing_history_add(&mirror->history, &listing->history);
+}
+
+void run_mirror_clear(struct run_mirror *mirror)
+{
+    listing_history_clear(&mirror->history);
+    free(mirror->directory);
+    free(mirror->rules);
 }
 
 bool sources_await(struct sources *sources, struct client_ref *client)
@@ -121,28 +242,14 @@ bool sources_await(struct sources *sources, struct client_ref *client)
     return !sources->task.is_busy;
 }
 
-/* The absolute path without ".", ".." and empty parts, so that it can be compared. The caller frees
- * it. */
-static char *plain_path(const char *cwd, const char *path)
-{
-    char *full = path_from(cwd, path), *plain = xcalloc(strlen(full) + 2, 1), *end = plain;
-
-    for (char *rest = full, *part; (part = strsep(&rest, "/"));)
-        if (strcmp(part, "..") == 0)
-            *(end = end > plain ? strrchr(plain, '/') : plain) = '\0';
-        else if (part[0] && strcmp(part, ".") != 0)
-            end = stpcpy(stpcpy(end, "/"), part);
-    free(full);
-    return plain;
-}
-
 char *sources_original(const struct run_spec *spec, const char *in_work)
 {
-    char *rest = plain_path("/", in_work), *original = NULL;
+    char *rest = path_plain("/", in_work), *original = NULL;
 
     for (int i = 0; original == NULL && i < spec->preload_files.count; i++) {
-        CLEANUP_FREE char *source = plain_path("/", spec->preload_files.items[i]);
-        const char *below = source[0] ? place_within(strrchr(source, '/'), rest) : NULL;
+        CLEANUP_FREE char *source = path_plain("/", spec->preload_files.items[i]);
+        bool has_name = source[0] && !bundle_preloads_contents(spec->preload_files.items[i]);
+        const char *below = has_name ? place_within(strrchr(source, '/'), rest) : NULL;
 
         original = below ? xasprintf("%s%s", source, below) : NULL;
     }
@@ -155,13 +262,15 @@ char *sources_original(const struct run_spec *spec, const char *in_work)
 /* NULL unless the program is a preloaded file, or lies in a preloaded directory. */
 static char *preloaded_name(const struct run_spec *spec, const char *wdir, const char *program)
 {
-    char *own = plain_path(wdir ? wdir : spec->cwd, program), *name = NULL;
+    char *own = path_plain(wdir ? wdir : spec->cwd, program), *name = NULL;
 
     for (int i = 0; name == NULL && strchr(program, '/') && i < spec->preload_files.count; i++) {
-        CLEANUP_FREE char *source = plain_path("/", spec->preload_files.items[i]);
+        CLEANUP_FREE char *source = path_plain("/", spec->preload_files.items[i]);
 
         if (starts_with(own, source) && strchr("/", own[strlen(source)]))
-            name = xasprintf("./%s", own + (basename(source) - source));
+            name = bundle_preloads_contents(spec->preload_files.items[i])
+                       ? xasprintf(".%s", own + strlen(source))
+                       : xasprintf("./%s", own + (basename(source) - source));
     }
     free(own);
     return name;

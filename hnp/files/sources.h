@@ -1,42 +1,75 @@
-/* Finds, on a thread, the files that a job is to send: the run's preloads, and its shipped
- * programs. */
+/* Finds, on a thread, the files that a job is to send: its shipped programs, and the run's preloads
+ * or the user's directory. */
 #ifndef MUSTER_HNP_FILES_SOURCES_H
 #define MUSTER_HNP_FILES_SOURCES_H
+
+#include <stdatomic.h>
 
 #include "cli/run_spec.h"
 #include "hnp/base/client_ref.h"
 #include "hnp/base/task.h"
 #include "ship/archive/snapshot.h"
-#include "ship/bundle.h"
+#include "ship/mirror/listing.h"
 
-/* Free it with task_release(). */
+/* What a run knows of the user's directory. It owns the strings, which are NULL until its first job
+ * has found its files. */
+struct run_mirror {
+    char *directory;
+    char *rules; /* as `home_rules` of struct listing */
+    bool is_partial;
+    long long began_at; /* as in struct listing */
+    struct listing_history history;
+    long applied; /* how many generations of changes have come home */
+};
+
+struct sources_request {
+    const struct run_spec *spec;
+    const struct job_program *programs; /* `cwd` may be NULL, and `env` adds to the run's */
+    int program_count;
+    bool is_spawn;
+    bool needs_no_copy; /* no host will be sent the directory */
+    const struct run_mirror *mirror;
+    struct sources *first; /* for a restart, the first attempt's; or NULL */
+};
+
 struct sources {
     struct task task;
+    atomic_int holders;
+    atomic_int readers; /* those of the holders that send its files */
+    struct sources *first; /* itself; or for a restart the one that has the next three */
+    struct bundle preloads, shipped, sshfs; /* each may stay empty */
+    struct snapshot snapshot;               /* copies of those files, for restarts */
+    struct listing listing;                 /* its `directory` is NULL unless the run mirrors */
+    long applied;                           /* the run's count when the listing began */
+
+    char *cwd;
     struct strv paths;            /* to preload */
-    struct job_program *programs; /* those to preload, then those to ship */
-    int preloaded_count, shipped_count;
-    bool is_spawn;
-    bool is_for_restarts;            /* a restart must send the files as they are now */
-    struct snapshot snapshot;        /* copies of the files, for that purpose */
-    bool has_changed;                /* a shipped file has changed since the first attempt */
-    struct bundle preloads, shipped; /* each may stay empty */
-    bool lacks_preloads;             /* see `preloads_err`; a spawn fails only on a new host */
+    struct job_program *programs; /* those to preload, then the job's */
+    int preloaded_count, program_count;
+    bool ships, mirrors, mounts, makes_copies, needs_proof;
+    bool is_spawn, is_for_restarts;
+
+    bool has_changed;    /* a shipped file has changed since the first attempt */
+    bool lacks_preloads; /* see `preloads_err`; a spawn fails only on a new host */
     bool has_failed;
     struct error preloads_err, err;
 };
 
 bool sources_are_wanted(const struct run_spec *spec);
 
-/* `programs` are the job's, whose `cwd` may be NULL and whose `env` adds to the run's. */
-struct sources *sources_start(const struct run_spec *spec, const struct job_program *programs,
-                              int count, bool is_spawn, struct context *context);
+/* Give the result up with sources_release(). */
+struct sources *sources_start(const struct sources_request *request, struct context *context);
+void sources_release(struct sources *sources); /* accepts NULL */
 
-/* For a restart, which sends the first attempt's files again: updates `has_changed`, on a thread.
- * Ranks on the head use the original files only while those are unchanged. */
-void sources_check_again(struct sources *sources, struct context *context);
+/* Keep the lists of files alive, whatever becomes of the task. Either thread may let go. */
+struct sources *sources_hold(struct sources *sources);
+void sources_let_go(struct sources *sources);
 
 /* Returns whether the search is over, even if it failed. Tells the user of a long wait. */
 bool sources_await(struct sources *sources, struct client_ref *client);
+
+void run_mirror_learn(struct run_mirror *mirror, const struct sources *sources);
+void run_mirror_clear(struct run_mirror *mirror);
 
 /* Maps `in_work`, a path below the run's working directory on a host, to the head's path: within a
  * preloaded file or directory, or else below where muster was started. The caller frees it. */

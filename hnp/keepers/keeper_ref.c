@@ -116,7 +116,7 @@ static void encode_run_message(struct keeper_set *set, int window, bool is_local
         .offer = spec->offer,
         .pmix_library = spec->pmix_library,
         .prefix = spec->prefix,
-        .tmpdir = spec->tmpdir,
+        .tmpdir = spec->tmpdir || !run_starts_in_work(spec) ? spec->tmpdir : spec->run_dir,
         .keep_detached = spec->keep_detached,
         .buffering = spec->output.buffering,
         .rows = spec->output.rows,
@@ -129,7 +129,10 @@ static void encode_run_message(struct keeper_set *set, int window, bool is_local
         .survives = spec->survives,
         .restarts = spec->max_restarts > 0,
         .reports_usage = spec->reports_usage,
-        .collects = run_collects(spec),
+        .mounts = spec->mounts && !is_local,
+        .results = run_results(spec),
+        .collect = spec->collect ? spec->collect : "./muster-results-*",
+        .collects_wdir = spec->collect != NULL,
         .window = window,
         .work = work,
     };
@@ -188,11 +191,11 @@ void keeper_ref_forget_job(struct keeper_ref *keeper, const char *name)
     table_remove(&keeper->told, name);
 }
 
-void keeper_ref_set_preloads(struct keeper_ref *keeper, enum preloads_state state)
+void keeper_ref_end_update(struct keeper_ref *keeper, bool is_complete)
 {
-    keeper->preloads = state;
-    if (state == PRELOADS_THERE) /* other jobs may be waiting for the host */
-        context_ledger_changed(keeper->host->context);
+    keeper->updater = NULL;
+    keeper->has_directory |= is_complete;
+    context_ledger_changed(keeper->host->context); /* other jobs may be waiting for the host */
     context_wake(keeper->host->context);
 }
 
@@ -207,7 +210,11 @@ void keeper_ref_drained(struct keeper_ref *keeper, const struct drained_message 
 {
     keeper->plans_drained = drained->plans;
     keeper->has_leftovers = drained->has_leftovers;
-    if (drained->has_no_results && drained->plans == keeper->plans)
+}
+
+void keeper_ref_note_home(struct keeper_ref *keeper, int plans)
+{
+    if (plans == keeper->plans)
         keeper_ref_set_work(keeper, NULL);
 }
 

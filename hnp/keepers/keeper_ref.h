@@ -9,12 +9,6 @@
 #include "hnp/keepers/streams.h"
 #include "transport/protocol/shared_bytes.h"
 
-enum preloads_state {
-    PRELOADS_NONE,
-    PRELOADS_COMING,
-    PRELOADS_THERE
-};
-
 struct keeper_ref {
     struct keeper_set *set;
     struct host *host;
@@ -25,7 +19,13 @@ struct keeper_ref {
     bool has_leftovers;       /* its ranks' children have outlived them */
     bool is_outdated;         /* all its ranks were those of an attempt that has failed */
     struct keeper_streams streams;
-    enum preloads_state preloads;
+    const void *updater;  /* the delivery that is preparing its directory; or NULL */
+    bool has_directory;   /* that has been done at least once */
+    bool is_in_place;     /* its host shares the user's directory */
+    bool has_mount;       /* a server for its sshfs has been started */
+    int generations;      /* of changes, that have been applied */
+    long last_applied;    /* when the last was, by the run's count of them */
+    bool cannot_send;     /* its last generation has failed */
     char *work;           /* its directory with uncollected results, or NULL */
     double awaited_until; /* until then, even Ctrl-C waits for it to deal with `work` */
 };
@@ -94,9 +94,10 @@ void keeper_ref_send_plan(struct keeper_ref *keeper, struct call *plan_call,
 /* Sends `json`, the MSG_JOB of the job `name`, and lists that name in `told`. */
 void keeper_ref_send_job(struct keeper_ref *keeper, const char *name, const char *json);
 void keeper_ref_forget_job(struct keeper_ref *keeper, const char *name);
-void keeper_ref_set_preloads(struct keeper_ref *keeper, enum preloads_state state);
+void keeper_ref_end_update(struct keeper_ref *keeper, bool is_complete);
 void keeper_ref_set_work(struct keeper_ref *keeper, const char *path);
 void keeper_ref_drained(struct keeper_ref *keeper, const struct drained_message *drained);
+void keeper_ref_note_home(struct keeper_ref *keeper, int plans); /* for MSG_HOME */
 
 void keeper_ref_end(struct keeper_ref *keeper);
 

@@ -115,6 +115,8 @@ static void await_start(struct job *job)
     if (!display_more(job))
         return;
     if (job->request->spec->dry_run) {
+        if (job->sources && job->sources->listing.refusal)
+            job_refuse(job, STATUS_REFUSED, "%s", job->sources->listing.refusal);
         job_kill(job, 0);
     } else if (job_deliver_files(job) && job_await_ports(job)) {
         job_enter(job, JOB_STARTING);
@@ -290,12 +292,18 @@ bool advance_jobs(struct run *run, struct exchange *exchange, bool *queue_is_ope
     return true;
 }
 
-void advance_collection(struct run *run)
+bool advance_collection(struct run *run)
 {
     struct request *request = &run->request;
+    struct collection *collection = &run->collection;
+    bool is_aborting = request->interruptions > 1,
+         is_over = request->closing && request->keepers.count == 0;
 
-    collection_advance(&run->collection, &request->keepers, request->interruptions > 1);
-    request->is_collecting = run->collection.host_count > 0;
-    if (run->collection.has_failed)
+    collection_advance(collection, is_aborting);
+    bool is_settled = is_over && (collection_settle(collection) || is_aborting);
+
+    request->is_collecting = collection->incoming_count > 0 || is_over;
+    if (collection->has_failed || (is_settled && collection->has_conflict))
         request_set_status(request, STATUS_FAILED);
+    return is_settled;
 }

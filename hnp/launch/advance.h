@@ -9,7 +9,8 @@
  * clears `*queue_is_open`, which keeps later first jobs from being mapped. */
 bool advance_jobs(struct run *run, struct exchange *exchange, bool *queue_is_open);
 
-/* Collects the result files of keepers that are ending. Call it even when no job is left. */
-void advance_collection(struct run *run);
+/* Brings the ranks' files home. Call it even when no job is left. Returns whether the run's keepers
+ * have ended, and all is stored. */
+bool advance_collection(struct run *run);
 
 #endif

@@ -35,12 +35,12 @@ static bool seek(const struct job *job, struct host *host)
     return true;
 }
 
-/* A run has one keeper on a host at a time, and only one job at a time sends it the preloads. */
+/* A run has one keeper on a host at a time, and only one job at a time prepares its directory. */
 static bool is_busy(const struct job *job, const struct host *host)
 {
     const struct keeper_ref *keeper = keepers_find(&job->request->keepers, host);
 
-    return keeper ? keeper->ending || keeper->preloads == PRELOADS_COMING
+    return keeper ? keeper->ending || keeper->updater
                   : ints_set_has(&host->abandoned, job->request->id);
 }
 

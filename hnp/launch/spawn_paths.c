@@ -68,7 +68,7 @@ static void read_directory(const struct job *job, const struct spawn_program *as
     program->cwd = xstrdup(cwd);
     /* Results are collected only from the run's own directory, so no host may fall back to its
      * home. */
-    program->cwd_is_default &= rest == NULL;
+    program->cwd_is_default &= rest == NULL && !asked->has_cwd;
     program->makes_cwd = asked->has_cwd;
 }
 

@@ -8,7 +8,7 @@
 #include "util/table.h"
 
 /* What a host found for a subject. */
-struct copy {
+struct file_variant {
     const struct host *host;
     bool is_reference;
     const char *path, *digest;
@@ -18,7 +18,7 @@ struct copy {
 struct subject {
     const char *program;
     bool is_mpi_library;
-    struct copy *copies;
+    struct file_variant *copies;
     int count;
 };
 
@@ -44,12 +44,12 @@ void differences_note(struct differences *differences, const struct host *host, 
             continue;
         struct subject *subject = find_subject(differences, file);
         *APPEND(subject->copies, subject->count) =
-            (struct copy){host, is_reference, file->path, file->digest};
+            (struct file_variant){host, is_reference, file->path, file->digest};
     }
 }
 
 /* Files at the same path may differ between architectures, and between the head and the hosts. */
-static bool differ(const struct copy *a, const struct copy *b)
+static bool differ(const struct file_variant *a, const struct file_variant *b)
 {
     return strcmp(a->digest, b->digest) != 0 &&
            (strcmp(a->path, b->path) != 0 ||
@@ -62,8 +62,8 @@ static bool any_differ(const struct subject *subject)
     struct table first_of_architecture = {0};
     bool found = false;
 
-    for (struct copy *copy = subject->copies; copy < subject->copies + subject->count; copy++) {
-        const struct copy *peer = table_get(&first_of_architecture, copy->host->architecture);
+    for (struct file_variant *copy = subject->copies; copy < subject->copies + subject->count; copy++) {
+        const struct file_variant *peer = table_get(&first_of_architecture, copy->host->architecture);
 
         found |= differ(copy, subject->copies) || (peer && differ(copy, peer));
         if (peer == NULL)
@@ -83,7 +83,7 @@ static void print_subject(FILE *out, const struct subject *subject)
             is_program ? "install one copy, with any virtual environment, at one path on all hosts"
                        : "install one version on all hosts, or choose it with --prefix");
     for (int i = 0; i < subject->count; i++) {
-        const struct copy *copy = &subject->copies[i];
+        const struct file_variant *copy = &subject->copies[i];
         char *text = xasprintf("%s (%s)%s", copy->path, copy->digest,
                                copy->is_reference ? ", which your shell runs" : "");
 

@@ -138,7 +138,7 @@ static void display_manifest(FILE *out, const char *verb, const struct manifest 
 
     for (const struct file_entry *at = manifest->entries; at < manifest->entries + manifest->count;
          at++) {
-        if (at->type != TYPE_FILE)
+        if (at->type != TYPE_FILE || (at->flags & FILE_IS_SHIPPED))
             continue;
         fprintf(out, "%12lld  %s%s\n", at->size, at->source,
                 at->flags & FILE_IS_GLIBC ? "  (only where glibc is too old)" : "");
@@ -154,6 +154,9 @@ static void display_files(FILE *out, const struct job *job)
 {
     if (job->request->spec->display.plan)
         return;
+    for (int i = 0; i < job->sources->listing.notes.count; i++)
+        client_say(&job->request->client, "%s", job->sources->listing.notes.items[i]);
+    display_manifest(out, "sync", &job->sources->listing.files.manifest);
     display_manifest(out, "preload", &job->sources->preloads.manifest);
     display_manifest(out, "ship", &job->sources->shipped.manifest);
 }

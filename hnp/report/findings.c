@@ -86,6 +86,19 @@ static void note_gpus(struct findings *findings, const struct host *host,
     note_problem(findings, host, problem.text, STATUS_FAILED);
 }
 
+static bool gives_directory(const struct run_spec *spec)
+{
+    return spec->mirrors || run_starts_in_work(spec);
+}
+
+static const char *describe_directory(const struct run_spec *spec,
+                                      const struct check_reply *checked)
+{
+    if (checked->lacks_directory || !gives_directory(spec))
+        return presence(checked->lacks_directory || checked->fallback);
+    return spec->mounts ? "mounted" : "sent";
+}
+
 static void add_host(struct columns *table, const struct request *request, struct host *host,
                      const struct message *reply, struct findings *findings)
 {
@@ -109,12 +122,19 @@ static void add_host(struct columns *table, const struct request *request, struc
 
         columns_add(table, "%s", is_sent ? "sent" : presence(checked->lacks_program));
         columns_add(table, "%s", request->spec->ship ? "sent" : libraries);
-        columns_add(table, "%s", presence(checked->lacks_directory));
+        columns_add(table, "%s", describe_directory(request->spec, checked));
     }
+    if (checked->fallback && !gives_directory(request->spec))
+        group_take(&findings->facts,
+                   xasprintf("it lacks %s, so ranks start in %s; --sync would send it",
+                             request->spec->cwd, checked->fallback),
+                   host->name);
     struct error err;
 
     if (findings->sources && findings->sources->has_failed)
         note_problem(findings, host, findings->sources->err.text, STATUS_FAILED);
+    else if (findings->sources && findings->sources->listing.refusal && checked->fallback)
+        note_problem(findings, host, findings->sources->listing.refusal, STATUS_FAILED);
     else if (findings->sources && delivery_check_host(findings->sources, host, &err) < 0)
         note_problem(findings, host, err.text, STATUS_FAILED);
     note_gpus(findings, host, request->spec);

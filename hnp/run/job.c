@@ -50,14 +50,24 @@ void job_set_spec(struct job *job, const struct job_spec *spec)
 
 static void drop_files(struct job *job)
 {
+    call_cancel(&job->flush);
     delivery_free(job->delivery);
-    if (job->sources && job->sources != job->run->sources)
-        task_release(&job->sources->task);
+    sources_release(job->sources);
     job->delivery = NULL;
     job->sources = NULL;
 }
 
-static void seek_files(struct job *job)
+static bool runs_only_here(const struct job *job)
+{
+    const struct claims *claims = &job->spec.claims;
+
+    for (int i = 0; i < claims->count; i++)
+        if (!host_is_local(claims_host(claims, i)))
+            return false;
+    return claims->count && !job->spawned && job->request->spec->collect == NULL;
+}
+
+static struct sources *seek_files(struct job *job, struct sources *first)
 {
     int count = job->spec.request.program_count;
     CLEANUP_FREE struct job_program *programs = xcalloc((size_t)count, sizeof *programs);
@@ -68,27 +78,56 @@ static void seek_files(struct job *job)
         programs[i] = (struct job_program){program->argv, program->env, program->cwd_on_head,
                                            .path = program->path};
     }
-    job->sources =
-        sources_start(job->request->spec, programs, count, job->spawned, job->request->context);
-    if (!job->spawned && job->request->spec->max_restarts)
-        job->run->sources = job->sources;
+    struct sources_request request = {job->request->spec,
+                                      programs,
+                                      count,
+                                      job->spawned,
+                                      runs_only_here(job),
+                                      &job->run->mirror,
+                                      first};
+
+    return sources_start(&request, job->request->context);
+}
+
+static void on_flushed(void *job, const struct message *reply)
+{
+    (void)job, (void)reply;
+}
+
+/* A parent often writes its children's input, or their program, just before it spawns them. */
+static bool await_parents_files(struct job *job)
+{
+    struct keeper_ref *keeper = job->parent.keeper;
+
+    if (!job->has_flushed && keeper && keeper->work &&
+        run_results(job->request->spec) == RESULTS_MERGED)
+        call(&job->flush, &keeper->peer, &(struct message){.type = MSG_FLUSH}, NO_DEADLINE,
+             on_flushed, job);
+    job->has_flushed = true;
+    return !call_is_open(&job->flush);
 }
 
 bool job_find_files(struct job *job)
 {
-    if (!sources_are_wanted(job->request->spec))
+    struct run *run = job->run;
+
+    if (!sources_are_wanted(job->request->spec) || job->has_found_files)
         return true;
-    if (job->sources == NULL && !job->spawned && job->run->sources) {
-        job->sources = job->run->sources;
-        sources_check_again(job->sources, job->request->context);
-    }
+    if (job->sources == NULL && !await_parents_files(job))
+        return false;
     if (job->sources == NULL)
-        seek_files(job);
+        job->sources = seek_files(job, job->spawned ? NULL : run->sources);
     if (!sources_await(job->sources, &job->request->client))
         return false;
-    if (job->sources->has_failed)
+    if (job->sources->has_failed) {
         job_refuse(job, STATUS_NOT_FOUND, "%s", job->sources->err.text);
-    return !job->sources->has_failed;
+        return false;
+    }
+    if (job->request->spec->mirrors)
+        run_mirror_learn(&run->mirror, job->sources);
+    if (!job->spawned && job->request->spec->max_restarts && run->sources == NULL)
+        run->sources = sources_hold(job->sources);
+    return job->has_found_files = true;
 }
 
 static struct delivery *begin_delivery(struct job *job, struct error *err)
@@ -105,21 +144,61 @@ static struct delivery *begin_delivery(struct job *job, struct error *err)
     return delivery;
 }
 
+static void note_directories(struct job *job)
+{
+    const struct run_spec *spec = job->request->spec;
+    bool is_any_private = run_starts_in_work(spec);
+    int hosts = 0;
+
+    for (int i = 0; i < job->map->host_count; i++) {
+        const struct keeper_ref *keeper = job_keeper(job, i);
+
+        hosts += keeper != NULL;
+        is_any_private |= keeper && spec->mirrors && !keeper->is_in_place;
+        if (keeper && keeper->is_in_place)
+            collection_note_in_place(&job->run->collection, keeper->host);
+    }
+    job->has_own_files = is_any_private && hosts > 1;
+}
+
+/* A job that has waited for room must see what the jobs before it have written. */
+static bool has_current_listing(struct job *job)
+{
+    struct sources *old = job->sources;
+
+    if (old && job->tried_at && !job->has_listed_again && old->mirrors && old->makes_copies) {
+        job->has_listed_again = true;
+        job->has_found_files = false;
+        job->sources = seek_files(job, old->first);
+        sources_release(old);
+    }
+    return job_find_files(job);
+}
+
 bool job_deliver_files(struct job *job)
 {
+    const struct run_spec *spec = job->request->spec;
     struct error err;
 
-    if (job->sources == NULL)
-        return true;
-    if (job->delivery == NULL)
+    if (!has_current_listing(job))
+        return false;
+    if (job->sources && job->delivery == NULL)
         job->delivery = begin_delivery(job, &err);
-    int result = job->delivery ? delivery_advance(job->delivery, &err) : -1;
+    int result = job->delivery ? delivery_advance(job->delivery, &err) : job->sources ? -1 : 1;
 
-    if (result < 0)
+    if (result < 0 && job->delivery && delivery_is_too_large(job->delivery))
+        job_refuse(job, STATUS_REFUSED, "%s", job->sources->listing.refusal);
+    else if (result < 0)
         job_refuse(job, STATUS_CANNOT_EXECUTE, "cannot %s: %s",
-                   job->request->spec->ship ? "ship" : "preload", err.text);
+                   spec->mounts    ? "mount"
+                   : spec->ship    ? "ship"
+                   : spec->mirrors ? "sync"
+                                   : "preload",
+                   err.text);
     if (result)
         drop_files(job);
+    if (result > 0 && run_has_own_directory(spec))
+        note_directories(job);
     return result > 0;
 }
 

@@ -67,6 +67,9 @@ struct job {
     bool killed;
     struct sources *sources; /* the files to send, until they are delivered */
     struct delivery *delivery;
+    struct call flush; /* a spawn waits until what its parent has written is home */
+    bool has_flushed, has_found_files, has_listed_again;
+    bool has_own_files; /* as in struct plan_message */
 
     bool spawned;
     bool has_met_parent; /* spawn: has connected to its parent, or never will */

@@ -125,6 +125,7 @@ static struct message make_plan(const struct job *job, int host_index)
         .rank_count = host->rank_count,
         .yield = host->yield,
         .tunnel = spec->tunnel ? xstrdup(relay_address(at->host).text) : NULL,
+        .has_own_files = job->has_own_files,
         .torch = spec->torch,
     };
 

@@ -18,6 +18,7 @@ struct run *run_create(struct requests *list, struct table *all_jobs,
     snprintf(run->id, sizeof run->id, "%08x",
              (unsigned)hash_bytes(submission->name, strlen(submission->name)));
     run->all_jobs = all_jobs;
+    run->collection = (struct collection){&run->request.keepers, &run->mirror, .run_id = run->id};
     TAILQ_INIT(&run->jobs);
     return run;
 }
@@ -25,8 +26,8 @@ struct run *run_create(struct requests *list, struct table *all_jobs,
 void run_finish(struct run *run)
 {
     ledger_clear(&run->ledger, run->request.list->registry);
-    if (run->sources)
-        task_release(&run->sources->task);
+    sources_let_go(run->sources);
+    run_mirror_clear(&run->mirror);
     table_clear(&run->networks, NULL);
     probe_schedule_clear(&run->probes);
     run_map_clear(&run->picture.jobs);
@@ -70,8 +71,10 @@ static const char *why_not_clear(const struct request *request, const struct hos
         return ints_set_has(&host->abandoned, request->id)
                    ? "has not confirmed the end of its ranks"
                    : NULL;
-    return keeper->plans_drained != keeper->plans || keeper->has_leftovers
-               ? "still has processes or output of the failed job"
+    if (keeper->plans_drained != keeper->plans || keeper->has_leftovers)
+        return "still has processes or output of the failed job";
+    return run_results(request->spec) == RESULTS_MERGED && keeper->work && !keeper->cannot_send
+               ? "is still sending the failed job's files home"
                : NULL;
 }
 
@@ -95,7 +98,8 @@ static bool last_attempt_is_over(struct run *run)
             client_say(&request->client, "%s", text);
         return false;
     }
-    return context_is_due(request->context, run->restart_at);
+    return context_is_due(request->context, run->restart_at) &&
+           (run_results(request->spec) != RESULTS_MERGED || collection_settle(&run->collection));
 }
 
 void run_begin(struct run *run)

@@ -48,6 +48,7 @@ struct run {
     int last_job, ranks_so_far;
     int size; /* of its first job on a standing cluster, once that is fixed; else 0 */
     struct ledger ledger;
+    struct run_mirror mirror;
     struct collection collection;
     struct failures failures;
     struct table networks; /* `favoured` for network_choose() */

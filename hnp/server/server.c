@@ -4,13 +4,16 @@
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "hnp/server/mpir.h"
 #include "hnp/server/session.h"
 #include "hnp/server/tasks.h"
+#include "ship/mirror/sftp.h"
 #include "transport/local/socket.h"
+#include "transport/protocol/splice.h"
 #include "util/alloc.h"
 #include "util/os/clock.h"
 #include "util/os/events.h"
@@ -56,6 +59,19 @@ static struct link *open_link(void *server, const struct link_target *target,
 static int start_task(void *server, struct task *task, struct error *err)
 {
     return tasks_start(((struct server *)server)->tasks, task, err);
+}
+
+static int serve_directory(void *server, struct peer *peer, const char *directory,
+                           const char *rules, struct error *err)
+{
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail(err, "cannot serve its mount: %m; raise ulimit -n");
+    sftp_start(directory, rules, ends[1], -1);
+    close(ends[1]);
+    splice_start(((struct server *)server)->base, ends[0], peer, mount_terms());
+    return 0;
 }
 
 static void on_advance(evutil_socket_t fd, short what, void *argument)
@@ -127,6 +143,7 @@ struct server *server_create(struct event_base *base, const struct options *opti
         .now = now,
         .wake = wake,
         .log = log_line,
+        .serve_directory = serve_directory,
 
         .open = open_link,
         .send = link_send,

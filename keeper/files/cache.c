@@ -3,21 +3,26 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <linux/magic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/statvfs.h>
+#include <sys/vfs.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "keeper/os/mount_point.h"
 #include "keeper/run/run_files.h"
 #include "ship/archive/places.h"
 #include "util/alloc.h"
+#include "util/file.h"
 #include "util/path.h"
 
 enum {
     SECONDS_TO_LOCK = 60, /* how long an unlocked, unfinished tree is kept */
-    MOST_TREES = 32,      /* each costs its directories, whatever files it shares */
+    MOST_TREES = 32, /* and so many copies; each costs its directories, whatever files it shares */
 };
 
 static bool supports_hard_links(const char *cache)
@@ -83,6 +88,58 @@ char *cache_open(const char *chosen, struct error *err)
     return cache;
 }
 
+/* The best first. */
+enum storage {
+    STORAGE_DISK,
+    STORAGE_NETWORK,
+    STORAGE_MEMORY,
+    STORAGE_COUNT
+};
+
+static enum storage storage_of(const char *place)
+{
+    CLEANUP_FREE char *existing = mount_point_existing_part(place);
+    struct statfs system;
+
+    if (statfs(existing, &system) < 0 || system.f_type == TMPFS_MAGIC ||
+        system.f_type == RAMFS_MAGIC)
+        return STORAGE_MEMORY;
+    return system.f_type == NFS_SUPER_MAGIC ? STORAGE_NETWORK : STORAGE_DISK;
+}
+
+static char *open_for_copies(const char *place, struct error *err)
+{
+    CLEANUP_FREE char *cache = path_from(place, CACHE_VERSION),
+                      *copies = path_from(cache, "copies");
+    struct statvfs system;
+
+    if (path_make_private(place, true) < 0 || path_make_folders(copies, S_IRWXU) < 0)
+        error_set(err, "%s %s is read-only, full or not yours;", err->text, place);
+    else if (statvfs(place, &system) == 0 && (system.f_flag & ST_NOEXEC))
+        error_set(err, "%s %s is mounted noexec;", err->text, place);
+    else
+        return xstrdup(cache);
+    return NULL;
+}
+
+char *cache_open_for_copies(const char *run_dir, const char *chosen, struct error *err)
+{
+    CLEANUP(strv_clear) struct strv places = {0};
+    char *cache = NULL;
+
+    if (run_dir || chosen)
+        strv_take(&places, xasprintf("%s/muster-ship-%u", run_dir ? run_dir : chosen, geteuid()));
+    if (run_dir == NULL)
+        places_for_cache(&places);
+    error_set(err, "no directory can hold a copy of yours:");
+    for (enum storage storage = 0; storage < STORAGE_COUNT; storage++)
+        for (int i = 0; i < places.count && cache == NULL; i++)
+            if (storage_of(places.items[i]) == storage)
+                cache = open_for_copies(places.items[i], err);
+    error_set(err, "%s name one with --run-dir", err->text);
+    return cache;
+}
+
 char *cache_object_path(const char *cache, const struct file_entry *entry)
 {
     return xasprintf("%s/objects/%s-%o-%lld", cache, entry->hash.text, entry->mode, entry->mtime);
@@ -145,7 +202,8 @@ static long long remove_unlinked_objects(const char *cache)
 struct stored_tree {
     char *path;
     struct timespec used;
-    bool is_draft;
+    bool is_draft, is_copy;
+    long long bytes; /* of a copy */
 };
 
 static int compare_use(const void *one, const void *other)
@@ -159,26 +217,40 @@ static int compare_use(const void *one, const void *other)
                : (int)(a->used.tv_nsec - b->used.tv_nsec);
 }
 
-static int list_trees(const char *cache, struct stored_tree **list)
+long long cache_copy_bytes(const char *copy)
 {
-    CLEANUP_FREE char *folder = path_from(cache, "trees");
+    CLEANUP_FREE char *index = path_from(copy, "manifest"), *start = file_read_start(index, 64);
+
+    return starts_with(start, COPY_HEADING) ? strtoll(start + strlen(COPY_HEADING), NULL, 10) : 0;
+}
+
+static bool is_idle_copy(const char *copy)
+{
+    CLEANUP_FREE char *busy = path_from(copy, BUSY_MARK), *given = path_from(copy, GIVEN_AWAY_MARK);
+
+    return access(busy, F_OK) < 0 && access(given, F_OK) < 0;
+}
+
+/* Adds the trees, or the idle copies, to a list of `count`. Returns the new count. */
+static int list_stored(const char *cache, bool is_copy, struct stored_tree **list, int count)
+{
+    CLEANUP_FREE char *folder = path_from(cache, is_copy ? "copies" : "trees");
     DIR *trees = opendir(folder);
-    int count = 0;
 
     for (struct dirent *tree; trees && (tree = readdir(trees));) {
         CLEANUP_FREE char *manifest = xasprintf("%s/manifest", tree->d_name);
+        CLEANUP_FREE char *path = path_from(folder, tree->d_name);
         struct stat status;
 
-        if (tree->d_name[0] != '.' && (fstatat(dirfd(trees), manifest, &status, 0) == 0 ||
-                                       fstatat(dirfd(trees), tree->d_name, &status, 0) == 0))
-            *APPEND(*list, count) =
-                (struct stored_tree){path_from(folder, tree->d_name), status.st_mtim,
-                                     starts_with(tree->d_name, "draft.")};
+        if (tree->d_name[0] != '.' && (!is_copy || is_idle_copy(path)) &&
+            (fstatat(dirfd(trees), manifest, &status, 0) == 0 ||
+             fstatat(dirfd(trees), tree->d_name, &status, 0) == 0))
+            *APPEND(*list, count) = (struct stored_tree){
+                xstrdup(path), status.st_mtim, starts_with(tree->d_name, "draft."), is_copy,
+                is_copy ? cache_copy_bytes(path) : 0};
     }
     if (trees)
         closedir(trees);
-    if (count)
-        qsort(*list, (size_t)count, sizeof **list, compare_use);
     return count;
 }
 
@@ -189,6 +261,8 @@ static bool remove_if_unused(const struct stored_tree *tree)
 
     if (is_free && tree->is_draft)
         is_free = tree->used.tv_sec < time(NULL) - SECONDS_TO_LOCK;
+    if (is_free && tree->is_copy)
+        is_free = is_idle_copy(tree->path);
     if (is_free)
         remove_tree(tree->path);
     if (fd >= 0)
@@ -198,15 +272,48 @@ static bool remove_if_unused(const struct stored_tree *tree)
 
 void cache_trim(const char *cache, long long limit, long long coming)
 {
-    long long bytes = remove_unlinked_objects(cache);
-    CLEANUP_FREE struct stored_tree *trees = NULL;
-    int count = list_trees(cache, &trees);
+    CLEANUP_FREE struct stored_tree *stored = NULL;
+    int trees = list_stored(cache, false, &stored, 0),
+        count = list_stored(cache, true, &stored, trees);
+    int copies = count - trees;
+    long long object_bytes = remove_unlinked_objects(cache), copy_bytes = 0;
 
-    for (int i = 0; i < count; i++) {
-        bool is_over = bytes + coming > limit || count - i > MOST_TREES;
+    for (int i = 0; i < count; i++)
+        copy_bytes += stored[i].bytes;
+    if (count)
+        qsort(stored, (size_t)count, sizeof *stored, compare_use);
+    for (struct stored_tree *at = stored; at && at < stored + count; at++) {
+        int *left = at->is_copy ? &copies : &trees;
+        bool is_over = object_bytes + copy_bytes + coming > limit || *left > MOST_TREES;
 
-        if ((trees[i].is_draft || is_over) && remove_if_unused(&trees[i]))
-            bytes = remove_unlinked_objects(cache);
-        free(trees[i].path);
+        if ((at->is_draft || is_over) && remove_if_unused(at)) {
+            copy_bytes -= at->bytes;
+            object_bytes = at->is_copy ? object_bytes : remove_unlinked_objects(cache);
+        }
+        --*left;
+        free(at->path);
     }
+}
+
+static long long free_bytes(const char *path)
+{
+    struct statvfs system;
+
+    return statvfs(path, &system) == 0 && system.f_blocks
+               ? (long long)(system.f_bavail * system.f_frsize)
+               : LLONG_MAX;
+}
+
+int cache_make_room(const char *cache, long long limit, long long coming, const char *option,
+                    struct error *err)
+{
+    cache_trim(cache, limit, coming);
+    if (free_bytes(cache) < coming)
+        cache_trim(cache, 0, coming);
+    if (free_bytes(cache) >= coming)
+        return 0;
+    return fail(err,
+                "the disk of %s is full: %.1f MiB are needed, and %.1f are free; make room, or "
+                "name another place with %s",
+                cache, (double)coming / (1 << 20), (double)free_bytes(cache) / (1 << 20), option);
 }

@@ -13,6 +13,17 @@
  * Returns the cache's path, which the caller frees, or NULL. */
 char *cache_open(const char *chosen, struct error *err);
 
+/* The same for the copies of the user's directories (kept_copy.h). Without `run_dir` it prefers a
+ * place on a local disk, and among those the one `chosen` for shipped files. */
+char *cache_open_for_copies(const char *run_dir, const char *chosen, struct error *err);
+
+/* The files of a copy's directory, besides its root and its index, which is named as a manifest. */
+#define BUSY_MARK "busy"        /* it may hold results that have not come home */
+#define GIVEN_AWAY_MARK "given" /* to processes that outlived their run */
+#define COPY_HEADING "muster copy 1 "
+
+long long cache_copy_bytes(const char *copy); /* as its index states */
+
 /* The caller frees both paths. An object's name consists of its hash, mode and mtime. */
 char *cache_object_path(const char *cache, const struct file_entry *entry);
 char *cache_tree_path(const char *cache, const char *name);
@@ -24,8 +35,14 @@ bool cache_file_is_intact(const char *path, const struct file_entry *entry);
  * Returns that file's descriptor, which holds the lock until the caller closes it, or -1. */
 int cache_hold_tree(const char *tree, bool is_new);
 
-/* Removes unlocked trees, least recently used first, until `coming` more bytes would fit within
- * `limit`. Also removes abandoned unfinished trees, and objects that no tree links to. */
+/* Removes unlocked trees and idle copies, least recently used first, until `coming` more bytes
+ * would fit within `limit`. Also removes abandoned unfinished trees, and objects that no tree links
+ * to. */
 void cache_trim(const char *cache, long long limit, long long coming);
+
+/* Trims the cache, and further if its disk is full. `option` is the one that names another place.
+ */
+int cache_make_room(const char *cache, long long limit, long long coming, const char *option,
+                    struct error *err);
 
 #endif

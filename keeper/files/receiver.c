@@ -1,15 +1,11 @@
 #include "keeper/files/receiver.h"
 
-#include <fcntl.h>
-#include <fnmatch.h>
-#include <linux/magic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/vfs.h>
 
+#include "keeper/files/sshfs.h"
 #include "keeper/files/tree.h"
 #include "ship/archive/packer.h"
-#include "ship/scan/hashes.h"
 #include "util/alloc.h"
 #include "util/path.h"
 #include "util/status.h"
@@ -18,7 +14,7 @@ struct incoming_files {
     LIST_ENTRY(incoming_files) siblings;
     struct receiver *receiver;
     struct stream stream;
-    int job; /* whose tree they are; 0 for the preloads */
+    int job; /* whose tree they are; 0 for the directory's files */
 };
 
 static struct shipped_tree *find_tree(const struct receiver *self, int job)
@@ -33,9 +29,14 @@ struct shipped_job receiver_find(const struct receiver *self, int job)
 {
     const struct shipped_tree *tree = find_tree(self, job);
 
-    return tree ? (struct shipped_job){&tree->message.offer, tree->root,
-                                       &self->run->shared_directories}
-                : (struct shipped_job){0};
+    return tree ? (struct shipped_job){&tree->message.offer, .root = tree->root} : (struct shipped_job){0};
+}
+
+bool receiver_has(const struct receiver *self, int job)
+{
+    const struct shipped_tree *tree = find_tree(self, job);
+
+    return tree ? tree->draft == NULL : job == SSHFS_JOB && self->has_own_sshfs;
 }
 
 void receiver_forget(struct receiver *self, int job)
@@ -51,8 +52,16 @@ void receiver_forget(struct receiver *self, int job)
 
 void receiver_take_offer(struct receiver *self, const struct message *offer)
 {
-    struct shipped_tree *tree = xmalloc(sizeof *tree);
+    CLEANUP_FREE char *sshfs = offer->offer.job == SSHFS_JOB ? sshfs_find() : NULL;
     struct message reply = message_reply(MSG_OFFER, offer->id);
+
+    self->has_own_sshfs |= sshfs != NULL;
+    if (receiver_has(self, offer->offer.job)) {
+        uplink_send(self->run->uplink, &reply);
+        return;
+    }
+    receiver_forget(self, offer->offer.job);
+    struct shipped_tree *tree = xmalloc(sizeof *tree);
     struct error err;
     struct private_directory *temporary = &self->run->files->temporary;
 
@@ -74,64 +83,6 @@ void receiver_take_offer(struct receiver *self, const struct message *offer)
     free((char *)reply.data.start);
 }
 
-/* On tmpfs, a write through mmap() need not move any of a file's times. */
-static void watch_content(struct receiver *self, const struct file_entry *entry)
-{
-    CLEANUP_FREE char *path = path_from(self->run->files->work.path, entry->path);
-    struct statfs system;
-    struct stat status;
-    struct error ignored;
-
-    if (statfs(path, &system) == 0 && system.f_type == TMPFS_MAGIC && stat(path, &status) == 0)
-        hashes_fill_in_one(manifest_add(&self->watched, entry->path, path, &status), &ignored);
-}
-
-void receiver_note_changes(struct receiver *self)
-{
-    struct error ignored;
-
-    for (int i = 0; self->run->files->keeps_results && i < self->watched.count; i++) {
-        struct file_entry now = self->watched.entries[i];
-
-        if (hashes_fill_in_one(&now, &ignored) == 0 &&
-            strcmp(now.hash.text, self->watched.entries[i].hash.text) != 0)
-            utimensat(AT_FDCWD, now.source, NULL, 0);
-    }
-}
-
-static void on_preloaded(void *owner, const struct file_entry *entry)
-{
-    struct receiver *self = owner;
-
-    if (entry->size && self->run->files->keeps_results)
-        watch_content(self, entry);
-    if (entry->type == TYPE_DIRECTORY || fnmatch("lib*.so*", basename(entry->path), 0) != 0)
-        return;
-    CLEANUP_FREE char *path = path_from(self->run->files->work.path, entry->path),
-                      *folder = path_folder(path);
-
-    strv_add_once(&self->library_folders, folder);
-}
-
-static int preload(struct receiver *self, struct bytes piece, bool is_last, struct error *err)
-{
-    struct run_files *files = self->run->files;
-
-    if (self->preloader == NULL && run_files_begin_preloading(files, err) == 0)
-        self->preloader = unpacker_create(files->work.path, on_preloaded, self, err);
-    if (self->preloader == NULL)
-        return -1;
-    int result = unpacker_take(self->preloader, piece, is_last, err);
-
-    if (result < 0 || is_last) {
-        unpacker_free(self->preloader);
-        self->preloader = NULL;
-        run_files_end_preloading(files);
-    }
-    return result < 0 ? fail(err, "%s; make room there, or change the node's TMPDIR", err->text)
-                      : 0;
-}
-
 static void drop_incoming(struct incoming_files *files)
 {
     stream_drop(&files->stream);
@@ -139,12 +90,26 @@ static void drop_incoming(struct incoming_files *files)
     free(files);
 }
 
+void receiver_drop_unpacker(struct receiver *self)
+{
+    for (struct incoming_files *files = LIST_FIRST(&self->incoming), *next; files; files = next) {
+        next = LIST_NEXT(files, siblings);
+        if (files->job == 0)
+            drop_incoming(files);
+    }
+    unpacker_free(self->unpacker);
+    self->unpacker = NULL;
+}
+
 static int store(struct incoming_files *files, struct bytes piece, bool is_last, struct error *err)
 {
     struct shipped_tree *tree = find_tree(files->receiver, files->job);
 
-    if (files->job == 0)
-        return preload(files->receiver, piece, is_last, err);
+    if (files->job == 0 && files->receiver->unpacker) {
+        if (unpacker_take(files->receiver->unpacker, piece, is_last, err) == 0)
+            return 0;
+        return fail(err, "%s; make room there, or name another place with --run-dir", err->text);
+    }
     return tree ? tree_take(tree, piece, is_last, err)
                 : fail(err, "its keeper got a file that it did not ask for");
 }
@@ -160,7 +125,9 @@ static void on_packet(void *owner, const struct packet *packet)
     else if (is_end)
         stream_close(&files->stream, 0, NULL);
     stream_consume(&files->stream, files->stream.unread);
-    if (!stream_is_open(&files->stream))
+    if (!stream_is_open(&files->stream) && files->job == 0)
+        receiver_drop_unpacker(files->receiver);
+    else if (!stream_is_open(&files->stream))
         drop_incoming(files);
 }
 
@@ -183,8 +150,7 @@ void receiver_clear(struct receiver *self)
     while (self->tree_count)
         receiver_forget(self, self->trees[0]->message.offer.job);
     free(self->trees);
-    unpacker_free(self->preloader);
+    unpacker_free(self->unpacker);
     strv_clear(&self->library_folders);
-    manifest_clear(&self->watched);
     *self = (struct receiver){.run = self->run};
 }

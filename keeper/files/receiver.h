@@ -1,6 +1,6 @@
 /* Receives the files that the HNP sends a keeper: each job's shipped tree (tree.h), and the
- * preloaded files, which go into the run's work directory. The receiver owns the trees and the
- * streams. */
+ * files of the ranks' directory (directory.h). The receiver owns the trees, the streams and the
+ * unpacker. */
 #ifndef MUSTER_KEEPER_FILES_RECEIVER_H
 #define MUSTER_KEEPER_FILES_RECEIVER_H
 
@@ -12,10 +12,10 @@ struct receiver {
     struct local_run *run;
     struct shipped_tree **trees;
     int tree_count;
-    struct unpacker *preloader;
+    struct unpacker *unpacker; /* for the directory's files, until their stream is over */
+    bool has_own_sshfs;
     LIST_HEAD(, incoming_files) incoming;
     struct strv library_folders; /* where preloaded libraries are */
-    struct manifest watched; /* preloads on tmpfs, hashed, as a write may not move their ctime */
 };
 
 /* Also sends the reply. */
@@ -26,8 +26,9 @@ void receiver_open(struct receiver *self, const struct packet *open); /* accepts
 struct shipped_job receiver_find(const struct receiver *self, int job);
 void receiver_forget(struct receiver *self, int job);
 
-/* Touches each watched file whose content has changed, so that it is collected as a result. */
-void receiver_note_changes(struct receiver *self);
+bool receiver_has(const struct receiver *self, int job); /* all that is shipped for it */
+
+void receiver_drop_unpacker(struct receiver *self); /* and the stream of its files */
 
 /* Drops the streams, deletes partly received files and trees, and unlocks the trees. Safe to
  * repeat. */

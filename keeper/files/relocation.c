@@ -21,6 +21,22 @@
 #define KEEP_NAME ""
 #endif
 
+/* On a host that shares the directory, a program there may need what only the tree's copy has. */
+static bool runs_from_directory(struct shipped_job shipped, const char *path)
+{
+    const struct offer_message *offer = shipped.offer;
+    CLEANUP(elf_links_clear) struct elf_links links = {0};
+
+    if (shipped.directory == NULL || shipped.directory->is_copy)
+        return shipped.directory != NULL;
+    bool needs_tree = shipped.directory->has_old_programs ||
+                      (!offer->is_head && (offer->with_glibc || offer->relocation.alters_programs));
+    CLEANUP_FREE char *copy = needs_tree ? xasprintf("%s%s", shipped.root, path) : NULL;
+    CLEANUP_FREE char *wrapped = needs_tree ? relocation_wrapped_path(copy) : NULL;
+
+    return !needs_tree || !(elf_read_links(copy, &links) || access(wrapped, F_OK) == 0);
+}
+
 void relocation_command(struct shipped_job shipped, int index, struct strv *argv)
 {
     const struct relocation *relocation = &shipped.offer->relocation;
@@ -32,9 +48,12 @@ void relocation_command(struct shipped_job shipped, int index, struct strv *argv
     strv_clear(argv);
     for (int i = 0; i < command->argv.count; i++) {
         const char *word = command->argv.items[i], *path = strchrnul(word, '/');
+        bool is_in_tree =
+            ints_set_has(&command->moved, i) &&
+            !(ints_set_has(&command->mirrored, i) && runs_from_directory(shipped, path));
 
         strv_take(argv, xasprintf("%.*s%s%s", (int)(path - word), word,
-                                  ints_set_has(&command->moved, i) ? shipped.root : "", path));
+                                  is_in_tree ? shipped.root : "", path));
     }
 }
 
@@ -42,6 +61,26 @@ static void add_under(struct strv *moved, const char *root, const struct strv *p
 {
     for (int i = 0; i < paths->count; i++)
         strv_take(moved, xasprintf("%s%s", root, paths->items[i]));
+}
+
+void relocation_tool(struct shipped_job shipped, struct strv *argv, struct strv *env)
+{
+    CLEANUP(strv_clear) struct strv folders = {0};
+
+    relocation_command(shipped, 0, argv);
+    add_under(&folders, shipped.root, &shipped.offer->relocation.libraries);
+    env_set_list(env, shipped.offer->with_glibc ? LOADER_PATH_VARIABLE : "LD_LIBRARY_PATH",
+                 &folders, ":");
+}
+
+/* Modules in the user's directory are taken from there, where their data lies beside them. */
+static void add_from_directory(struct strv *moved, const struct directory_paths *directory,
+                               const struct strv *paths)
+{
+    for (int i = 0; directory && !directory->is_partial && i < paths->count; i++)
+        if (place_within(directory->home, paths->items[i]) ||
+            place_within(directory->spelled, paths->items[i]))
+            strv_take(moved, paths_to_host(directory, paths->items[i]));
 }
 
 /* Prepends to the variable, and records it as a default so that spawned jobs do not inherit it. */
@@ -80,6 +119,8 @@ static void set_all(struct shipped_job shipped, struct local_job *job, struct st
         CLEANUP(strv_clear) struct strv paths = {0}, moved = {0};
 
         strv_split(&paths, equals + (*equals != '\0'), ":");
+        if (strcmp(name, "PYTHONPATH") == 0)
+            add_from_directory(&moved, shipped.directory, &paths);
         add_under(&moved, shipped.root, &paths);
         if (replaces)
             env_unset(env, name);
@@ -172,33 +213,6 @@ void relocation_variables(struct shipped_job shipped, struct local_job *job, str
     strv_clear(&folders);
 }
 
-static bool has_same_files(const struct strv *links, const char *directory)
-{
-    bool sees = true;
-
-    for (int i = 0; sees && i + 2 < links->count; i += 3) {
-        CLEANUP_FREE char *path = path_from(directory, links->items[i]);
-        CLEANUP_FREE char *stamp = link_stamp(path);
-
-        sees = strcmp(stamp, links->items[i + 2]) == 0;
-    }
-    return sees;
-}
-
-/* The first answer is cached, so that a restart uses the same directory even after a rebuild. */
-bool relocation_sees_programs(struct shipped_job shipped, const char *directory)
-{
-    CLEANUP_FREE char *key = xasprintf("%s%s", shipped.offer->tree, directory);
-    bool *sees = table_get(shipped.shared_directories, key);
-
-    if (sees == NULL) {
-        sees = xmalloc(sizeof *sees);
-        *sees = has_same_files(&shipped.offer->relocation.links, directory);
-        table_put(shipped.shared_directories, key, sees);
-    }
-    return *sees;
-}
-
 static bool leads_to(const char *link, const char *target)
 {
     char text[PATH_MAX] = "";
@@ -224,7 +238,7 @@ void relocation_link_programs(struct shipped_job shipped, const char *directory,
 {
     const struct strv *links = &shipped.offer->relocation.links;
 
-    for (int i = 0; i + 2 < links->count; i += 3) {
+    for (int i = 0; i + 1 < links->count; i += 2) {
         CLEANUP_FREE char *path = path_from(directory, links->items[i]),
                           *folder = path_folder(path);
         CLEANUP_FREE char *target = xasprintf("%s%s", shipped.root, links->items[i + 1]);

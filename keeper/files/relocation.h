@@ -9,21 +9,21 @@
 struct shipped_job {
     const struct offer_message *offer;
     const char *root;
-    struct table *shared_directories; /* the run's cache for relocation_sees_programs() */
+    const struct directory_paths *directory; /* NULL unless the program starts in the user's */
 };
 
-/* Replaces `argv` with the command of program number `index`, with shipped paths under the root. */
+/* Replaces `argv` with the command of program number `index`, with shipped paths under the root.
+ * Those that lead into the user's directory stay the head's, for paths.h to translate. */
 void relocation_command(struct shipped_job shipped, int index, struct strv *argv);
+
+/* The command and the variables of a tool of muster's own, such as sshfs. */
+void relocation_tool(struct shipped_job shipped, struct strv *argv, struct strv *env);
 
 /* Points the search paths in `env` at the shipped files, and records them in job->defaults. */
 void relocation_variables(struct shipped_job shipped, struct local_job *job, struct strv *env);
 
-/* Whether the programs that the user named by relative paths are in `directory` on this host, with
- * the size and mtime that they have on the head, as on a shared file system. */
-bool relocation_sees_programs(struct shipped_job shipped, const char *directory);
-
-/* Makes symbolic links in `directory` from those relative paths to the shipped copies. A script in
- * `argv` is then called by its link, since many scripts write files beside themselves. */
+/* Makes symbolic links in `directory` from the programs' relative paths to the shipped copies. A
+ * script in `argv` is then called by its link, since many scripts write files beside themselves. */
 void relocation_link_programs(struct shipped_job shipped, const char *directory, struct strv *argv);
 
 /* For a host whose glibc is too old: renames the program at `path`, and puts in its place a script

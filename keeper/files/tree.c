@@ -1,9 +1,9 @@
 #include "keeper/files/tree.h"
 
 #include <errno.h>
+#include <ftw.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "keeper/files/cache.h"
@@ -14,6 +14,10 @@
 #include "ship/archive/writer.h"
 #include "util/alloc.h"
 #include "util/path.h"
+
+enum {
+    WALK_DESCRIPTORS = 16
+};
 
 static bool is_needed(const struct shipped_tree *tree, const struct file_entry *entry)
 {
@@ -125,35 +129,12 @@ static long long fill_draft(struct shipped_tree *tree, const char *root, char *b
             bytes = -1;
         } else if (entry->type == TYPE_FILE && is_needed(tree, entry) &&
                    !link_from_cache(tree, &writer, entry)) {
-            bits[i / 8] = (char)(bits[i / 8] | 1 << i % 8);
+            bitmap_add(bits, i);
             bytes += entry->size + 1;
         }
     }
     writer_close(&writer);
     return bytes;
-}
-
-static long long free_bytes(const char *path)
-{
-    struct statvfs system;
-
-    return statvfs(path, &system) == 0 && system.f_blocks
-               ? (long long)(system.f_bavail * system.f_frsize)
-               : LLONG_MAX;
-}
-
-static int make_room(const struct shipped_tree *tree, long long bytes, struct error *err)
-{
-    cache_trim(tree->cache, (long long)tree->message.offer.limit_mib << 20, bytes);
-    if (free_bytes(tree->cache) < bytes)
-        cache_trim(tree->cache, 0, bytes);
-    if (free_bytes(tree->cache) >= bytes)
-        return 0;
-    return fail(err,
-                "the disk of %s is full: %.1f MiB are needed, and %.1f are free; make room, or "
-                "name another place with --ship-cache",
-                tree->cache, (double)bytes / (1 << 20),
-                (double)free_bytes(tree->cache) / (1 << 20));
 }
 
 static void on_file_made(void *owner, const struct file_entry *entry)
@@ -200,6 +181,15 @@ static void drop_draft(struct shipped_tree *tree)
     tree->draft = NULL;
 }
 
+/* What a job wrote in the tree would be lost, and the next run would see it. */
+static int protect_folder(const char *path, const struct stat *status, int type, struct FTW *where)
+{
+    (void)status, (void)where;
+    if (type == FTW_D)
+        chmod(path, S_IRUSR | S_IXUSR);
+    return 0;
+}
+
 static int finish_draft(struct shipped_tree *tree, struct error *err)
 {
     CLEANUP_FREE char *root = path_from(tree->draft, ROOT_NAME);
@@ -210,8 +200,10 @@ static int finish_draft(struct shipped_tree *tree, struct error *err)
             result = relocation_wrap(root, tree->root, tree->manifest.entries[i].path, err);
     if (result == 0 && !is_whole(tree, root))
         result = fail(err, "not all files have arrived in %s; try again", tree->cache);
-    if (result == 0)
+    if (result == 0 && nftw(root, protect_folder, WALK_DESCRIPTORS, FTW_PHYS) == 0)
         result = publish(tree, err);
+    else if (result == 0)
+        result = fail(err, "cannot read %s: %m", root);
     drop_draft(tree);
     return result;
 }
@@ -220,12 +212,14 @@ static enum tree_state build(struct shipped_tree *tree, struct bytes *wanted, st
 {
     if (begin_draft(tree, err) < 0)
         return TREE_FAILED;
-    size_t size = (size_t)tree->manifest.count / 8 + 1;
+    size_t size = bitmap_size(tree->manifest.count);
     char *root = path_from(tree->draft, ROOT_NAME), *bits = xcalloc(size, 1);
     long long bytes = fill_draft(tree, root, bits, err);
 
-    if (bytes > 0 && make_room(tree, bytes, err) == 0)
-        tree->unpacker = unpacker_create(root, on_file_made, tree, err);
+    if (bytes > 0 && cache_make_room(tree->cache, (long long)tree->message.offer.limit_mib << 20,
+                                     bytes, "--ship-cache", err) == 0)
+        tree->unpacker =
+            unpacker_create(root, (struct unpacker_handler){tree, .made = on_file_made}, err);
     free(root);
     if (tree->unpacker) {
         *wanted = (struct bytes){bits, size};

@@ -71,7 +71,7 @@ static int enter_tunnel(struct local_job *job, struct local_program *program, st
                     "--network ssh cannot serve %s: it is %s, so it loads no library of muster's; "
                     "link it dynamically, or if it only starts another program, put env before it",
                     program->file, obstacle);
-    if (shim_preload(job->run->files, &program->env, err) < 0)
+    if (shim_preload(SHIM_TUNNEL, job->run->files, &program->env, err) < 0)
         return fail(err, "--network ssh cannot work on this host: %s", err->text);
     env_set(&program->env, TUNNEL_ADDRESS_VARIABLE, job->plan->tunnel);
     env_set(&program->env, TUNNEL_SOCKET_VARIABLE, job->run->files->tunnel_socket);

@@ -16,6 +16,7 @@
 #include "util/alloc.h"
 #include "util/os/events.h"
 #include "util/os/libraries.h"
+#include "util/path.h"
 
 /* Each version of the client library looks for its own. */
 static const char *const address_names[] = {

@@ -10,6 +10,7 @@
 #include "keeper/os/processes.h"
 #include "keeper/run/environment.h"
 #include "keeper/run/static_check.h"
+#include "ship/archive/places.h"
 #include "util/alloc.h"
 #include "util/os/clock.h"
 #include "util/os/events.h"
@@ -51,7 +52,7 @@ struct local_run *local_run_create(struct event_base *base, struct uplink *uplin
 void local_run_free(struct local_run *run)
 {
     table_clear(&run->living, NULL);
-    table_clear(&run->shared_directories, free);
+    paths_clear(&run->directory);
     strv_clear(&run->env);
     strv_clear(&run->libraries);
     message_release(&run->message);
@@ -351,10 +352,28 @@ const char *local_rank_directory(const struct local_rank *rank)
     return program < directories->count ? directories->items[program] : ".";
 }
 
+/* The directories that muster makes do not last, so a core file in one is named as it will be. */
+static char *describe_core(const struct local_rank *rank)
+{
+    const struct local_run *run = rank->job->run;
+    const struct directory_paths *paths = &run->directory;
+    CLEANUP_FREE char *words = core_file_describe(rank->pid, local_rank_directory(rank));
+    const char *folder = paths->is_copy ? paths->path : run->files->work.path;
+    const char *rest =
+        starts_with(words, "in ") ? place_within(folder, words + strlen("in ")) : NULL;
+
+    if (rest == NULL)
+        return xstrdup(words);
+    if (run->spec->results == RESULTS_DISCARDED)
+        return xasprintf("in .%s, which does not come home; --collect DIR would keep it", rest);
+    if (run->spec->results == RESULTS_MERGED)
+        return xasprintf("in %s%s", paths->spelled, rest);
+    return xasprintf("in %s/%s%s", run->spec->collect, rank->job->plan->host, rest);
+}
+
 void local_rank_exited(struct local_rank *rank, int wait_status, const char *memory_kill)
 {
-    CLEANUP_FREE char *core =
-        WCOREDUMP(wait_status) ? core_file_describe(rank->pid, local_rank_directory(rank)) : NULL;
+    CLEANUP_FREE char *core = WCOREDUMP(wait_status) ? describe_core(rank) : NULL;
 
     rank->job->unfinished--;
     send_state(rank, (struct rank_message){RANK_EXITED, WEXITSTATUS(wait_status),

@@ -6,6 +6,7 @@
 
 #include <sys/resource.h>
 
+#include "keeper/run/paths.h"
 #include "keeper/run/run_files.h"
 #include "keeper/run/uplink.h"
 #include "util/os/resource_limits.h"
@@ -26,9 +27,10 @@ struct local_run {
     struct resource_limits limits; /* of the ranks */
     const struct run_message *spec;
     struct message message;
-    struct strv env;                 /* the environment that all ranks start from */
-    struct strv libraries;           /* the folders of shipped libraries */
-    struct table shared_directories; /* written by relocation_sees_programs() */
+    struct strv env;                  /* the environment that all ranks start from */
+    struct strv libraries;            /* the folders of shipped libraries */
+    struct directory_paths directory; /* set by keeper/files/directory.c */
+    bool has_own_mounts;              /* likewise; the keeper can then serve no other run */
     TAILQ_HEAD(, local_job) jobs;
     struct table living; /* ranks, by pid */
 };

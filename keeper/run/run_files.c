@@ -4,7 +4,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,7 +19,6 @@
 #include "util/strv.h"
 
 enum {
-    WALK_DESCRIPTORS = 16,
     MOST_TICK_MS = 2000
 };
 
@@ -56,7 +54,7 @@ static void name_at_random(struct private_directory *directory, const char *fold
 void run_files_begin(struct run_files *files, const struct run_message *run)
 {
     files->grace_ms = run->grace_ms;
-    files->keeps_results = run->collects;
+    files->keeps_results = run->results != RESULTS_DISCARDED;
     files->trees_size = 0;
     memset(files->preloading, 0, sizeof files->preloading);
     snprintf(files->run, sizeof files->run, "%s", run->name);
@@ -147,6 +145,9 @@ void run_files_note_failure(struct run_files *files, const char *why)
 void run_files_note_detached(struct run_files *files)
 {
     files->left_detached = true;
+    files->work.made = false;
+    for (int i = 1; i < COUNT_OF(files->mount_points); i++)
+        files->mount_points[i].mark[0] = '\0';
 }
 
 void run_files_note_tunnel(struct run_files *files, const char *socket)
@@ -154,12 +155,12 @@ void run_files_note_tunnel(struct run_files *files, const char *socket)
     snprintf(files->tunnel_socket, sizeof files->tunnel_socket, "%s", socket);
 }
 
-static struct timespec touch_work(const struct run_files *files)
+static struct timespec touch(const char *folder)
 {
     struct stat status = {0};
 
-    utimensat(AT_FDCWD, files->work.path, NULL, 0);
-    stat(files->work.path, &status);
+    utimensat(AT_FDCWD, folder, NULL, 0);
+    stat(folder, &status);
     return status.st_ctim;
 }
 
@@ -172,23 +173,27 @@ int run_files_begin_preloading(struct run_files *files, struct error *err)
 {
     if (run_files_make_work(files, err) < 0)
         return -1;
-    files->preloading[0] = touch_work(files);
+    if (files->preloading[0].tv_sec == 0)
+        files->preloading[0] = touch(files->work.path);
     files->preloading[1] = (struct timespec){INT_MAX, 0};
     return 0;
 }
 
-/* The file system's clock is coarse. Waits for it to tick, so that ranks' files get a later
- * ctime. */
-void run_files_end_preloading(struct run_files *files)
+struct timespec run_files_await_tick(const char *folder)
 {
-    struct timespec end = touch_work(files), now = end;
+    struct timespec end = touch(folder), now = end;
 
-    for (int i = 0; i < MOST_TICK_MS && !is_before(end, now = touch_work(files)); i++)
+    for (int i = 0; i < MOST_TICK_MS && !is_before(end, now = touch(folder)); i++)
         usleep(1000);
-    files->preloading[1] = now;
+    return now;
 }
 
-bool run_files_is_result(const struct run_files *files, const char *path, const struct stat *status)
+void run_files_end_preloading(struct run_files *files)
+{
+    files->preloading[1] = run_files_await_tick(files->work.path);
+}
+
+static bool is_result(const struct run_files *files, const char *path, const struct stat *status)
 {
     char target[PATH_MAX];
     ssize_t size = S_ISLNK(status->st_mode) ? readlink(path, target, sizeof target - 1) : 0;
@@ -202,28 +207,6 @@ bool run_files_is_result(const struct run_files *files, const char *path, const 
 void run_files_release_results(struct run_files *files)
 {
     files->keeps_results = false;
-}
-
-static int unlock_entry(const char *path, const struct stat *status, int type, struct FTW *where)
-{
-    (void)where;
-    if ((type == FTW_D || type == FTW_DNR) && (status->st_mode & S_IRWXU) != S_IRWXU)
-        chmod(path, status->st_mode | S_IRWXU);
-    return 0;
-}
-
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *where)
-{
-    (void)status, (void)type, (void)where;
-    remove(path);
-    return 0;
-}
-
-void remove_tree(const char *path)
-{
-    /* A rank may have made read-only directories. */
-    nftw(path, unlock_entry, WALK_DESCRIPTORS, FTW_PHYS | FTW_MOUNT);
-    nftw(path, remove_entry, WALK_DESCRIPTORS, FTW_PHYS | FTW_MOUNT | FTW_DEPTH);
 }
 
 /* MPICH 5's id of a job: the 32-bit FNV-1a hash of its name. */
@@ -262,16 +245,10 @@ static void remove_mpich_segments(struct run_files *files)
     files->last_pmi_job = 0;
 }
 
-static int remove_content(const char *path, const struct stat *status, int type, struct FTW *where)
-{
-    return where->level ? remove_entry(path, status, type, where) : 0;
-}
-
 void run_files_empty_shared_memory(struct run_files *files)
 {
     if (files->shared_memory.made)
-        nftw(files->shared_memory.path, remove_content, WALK_DESCRIPTORS,
-             FTW_PHYS | FTW_MOUNT | FTW_DEPTH);
+        remove_contents(files->shared_memory.path);
     remove_mpich_segments(files);
 }
 
@@ -282,11 +259,11 @@ static void remove_directory(struct private_directory *directory)
     directory->made = false;
 }
 
-static bool is_no_result(void *files, const char *path, const struct stat *status)
+static bool is_no_result(void *files, const char *path, struct stat *status)
 {
     if (S_ISDIR(status->st_mode))
-        unlock_entry(path, status, FTW_D, NULL);
-    return S_ISDIR(status->st_mode) || !run_files_is_result(files, path, status);
+        chmod(path, status->st_mode | S_IRWXU);
+    return S_ISDIR(status->st_mode) || !is_result(files, path, status);
 }
 
 /* A directory goes only if that leaves it empty. */
@@ -315,6 +292,9 @@ void run_files_unlock(struct run_files *files)
 
 bool run_files_remain(const struct run_files *files)
 {
+    for (int i = 0; i < COUNT_OF(files->mount_points); i++)
+        if (files->mount_points[i].mark[0])
+            return true;
     return files->temporary.made || files->shared_memory.made || files->work.made ||
            files->last_pmi_job;
 }
@@ -324,6 +304,8 @@ void run_files_clear(struct run_files *files)
     if (files->work.made && files->keeps_results)
         remove_all_but_results(files);
     remove_directory(&files->work);
+    for (int i = 0; i < COUNT_OF(files->mount_points); i++)
+        mount_point_remove(&files->mount_points[i]);
     remove_directory(&files->temporary);
     remove_directory(&files->shared_memory);
     remove_mpich_segments(files);

@@ -8,6 +8,7 @@
 #include <stdbool.h>
 #include <sys/stat.h>
 
+#include "keeper/os/mount_point.h"
 #include "transport/protocol/message.h"
 #include "util/error.h"
 #include "util/limits.h"
@@ -35,6 +36,8 @@ struct run_files {
     struct private_directory work; /* has the preloaded files, and ranks may start there */
     bool keeps_results;            /* what the ranks wrote in `work` must not be deleted */
     struct timespec preloading[2]; /* its start and end, by the file system's clock */
+    struct mount_point
+        mount_points[3];           /* for sshfs, and for both spellings of the user's directory */
     bool used_pmi[LIMIT_JOBS + 1]; /* by job number; MPICH names shared memory after the job */
     size_t trees_size;
     char trees[1 << 20]; /* the roots of the run's shipped trees, each ended by a NUL */
@@ -58,18 +61,19 @@ const char *run_files_next_tree(const struct run_files *files,
                                 const char *last); /* NULL starts and ends the list */
 void run_files_note_pmi(struct run_files *files, int job);
 void run_files_note_failure(struct run_files *files, const char *why); /* the first one counts */
-void run_files_note_detached(struct run_files *files);
+void run_files_note_detached(struct run_files *files); /* which keep `work` and the mount points */
 void run_files_note_tunnel(struct run_files *files, const char *socket);
 
-/* Call these before and after writing preloaded files, so that run_files_is_result() can tell those
- * files by their ctime. The first makes `work`. */
+/* Call these before and after writing preloaded files, so that run_files_clear() can tell them
+ * from results by their ctime. The first makes `work`. */
 int run_files_begin_preloading(struct run_files *files, struct error *err);
 void run_files_end_preloading(struct run_files *files);
 
-/* Whether a file or link in the `work` directory is one that the ranks made or changed. */
-bool run_files_is_result(const struct run_files *files, const char *path,
-                         const struct stat *status);
 void run_files_release_results(struct run_files *files); /* lets run_files_clear() delete them */
+
+/* Waits until the file system's clock has ticked, so that any later change below `folder` gives
+ * another ctime than those so far. Returns that later time. */
+struct timespec run_files_await_tick(const char *folder);
 
 void run_files_empty_shared_memory(struct run_files *files); /* once no rank is left */
 bool run_files_remain(const struct run_files *files);
@@ -78,7 +82,5 @@ bool run_files_remain(const struct run_files *files);
 void run_files_clear(struct run_files *files);
 
 void run_files_unlock(struct run_files *files); /* closes the locks; only in the keeper */
-
-void remove_tree(const char *path);
 
 #endif

@@ -25,12 +25,13 @@ static void add_with_real_path(struct strv *list, const char *folder)
 }
 
 /* NULL unless it lies in the run's own directory, and has that type. The caller frees it. */
-static char *find_in_work(const struct spawn_message *spawn, const char *name, mode_t type)
+static char *find_in_work(const struct strv *work, const struct spawn_message *spawn,
+                          const char *name, mode_t type)
 {
     char *path = path_from(spawn->cwd, name);
     struct stat status;
 
-    if (place_within_any(&spawn->places.work, path) && stat(path, &status) == 0 &&
+    if (place_within_any(work, path) && stat(path, &status) == 0 &&
         (status.st_mode & S_IFMT) == type &&
         (type == S_IFDIR || status.st_size <= MOST_HOSTFILE_BYTES))
         return path;
@@ -39,9 +40,9 @@ static char *find_in_work(const struct spawn_message *spawn, const char *name, m
 }
 
 /* The parent may have written it, so the head's original will not do. */
-static void add_hostfile(struct spawn_message *spawn, const char *name)
+static void add_hostfile(const struct strv *work, struct spawn_message *spawn, const char *name)
 {
-    CLEANUP_FREE char *path = find_in_work(spawn, name, S_IFREG);
+    CLEANUP_FREE char *path = find_in_work(work, spawn, name, S_IFREG);
     char *text = path ? file_read(path, MOST_HOSTFILE_BYTES, NULL) : NULL;
 
     if (text) {
@@ -50,7 +51,8 @@ static void add_hostfile(struct spawn_message *spawn, const char *name)
     }
 }
 
-static void look_at_keys(struct spawn_message *spawn, struct spawn_program *program)
+static void look_at_keys(const struct strv *work, struct spawn_message *spawn,
+                         struct spawn_program *program)
 {
     const char *wdir = ".";
 
@@ -60,11 +62,31 @@ static void look_at_keys(struct spawn_message *spawn, struct spawn_program *prog
         if (strcmp(at->key, "wdir") == 0)
             wdir = at->value;
         else if (strcmp(at->key, "hostfile") == 0 || strcmp(at->key, "add-hostfile") == 0)
-            add_hostfile(spawn, at->value);
+            add_hostfile(work, spawn, at->value);
     }
-    CLEANUP_FREE char *directory = find_in_work(spawn, wdir, S_IFDIR);
+    CLEANUP_FREE char *directory = find_in_work(work, spawn, wdir, S_IFDIR);
 
     program->has_cwd = directory != NULL;
+}
+
+static void all_to_head(const struct directory_paths *paths, const struct strv *texts, int step)
+{
+    for (int i = 0; i < texts->count; i += step)
+        paths_to_head(paths, texts->items[i]);
+}
+
+/* Each child's keeper leads them into its own copy. The message must own its strings. */
+static void use_heads_paths(const struct directory_paths *paths, const struct spawn_message *spawn)
+{
+    paths_to_head(paths, (char *)spawn->cwd);
+    all_to_head(paths, &spawn->hostfiles, 2);
+    for (const struct spawn_program *at = spawn->programs;
+         at < spawn->programs + spawn->program_count; at++) {
+        all_to_head(paths, &at->argv, 1);
+        all_to_head(paths, &at->env, 1);
+        for (int i = 0; i < at->info_count; i++)
+            paths_to_head(paths, (char *)at->info[i].value);
+    }
 }
 
 struct message spawn_request_complete(const struct local_rank *parent, struct message request)
@@ -80,13 +102,22 @@ struct message spawn_request_complete(const struct local_rank *parent, struct me
     if (spawn->cwd == NULL || !spawn->cwd[0]) /* PMI and PMIx 3 do not pass it on */
         spawn->cwd = readlink(link, cwd, sizeof cwd - 1) > 0 ? cwd : local_rank_directory(parent);
     if (run->spec->work) {
-        add_with_real_path(&spawn->places.work, run->files->work.path);
+        CLEANUP(strv_clear) struct strv copies = {0};
+        struct strv *work = run->directory.home ? &copies : &spawn->places.work;
+
+        if (run->directory.is_copy || !run->directory.home)
+            add_with_real_path(work,
+                               run->directory.home ? run->directory.path : run->files->work.path);
+        if (run->directory.is_copy && !run->directory.is_moved)
+            strv_add(work, run->directory.home);
         for (const char *root = NULL; (root = run_files_next_tree(run->files, root));)
             add_with_real_path(&spawn->places.trees, root);
         for (int i = 0; i < spawn->program_count; i++)
-            look_at_keys(spawn, &spawn->programs[i]);
+            look_at_keys(work, spawn, &spawn->programs[i]);
     }
     message_copy(&request, &whole);
+    if (run->directory.root)
+        use_heads_paths(&run->directory, &whole.spawn);
     strv_clear(&spawn->places.work);
     strv_clear(&spawn->places.trees);
     strv_clear(&spawn->hostfiles);

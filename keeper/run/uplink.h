@@ -14,8 +14,9 @@
 struct uplink {
     struct peer hnp;
     struct call_table calls;
-    struct wire *wire; /* NULL once closed; whatever is sent then is dropped */
-    int run;           /* 0 addresses the daemon itself */
+    struct wire *wire;    /* NULL once closed; whatever is sent then is dropped */
+    int run;              /* 0 addresses the daemon itself */
+    uint32_t last_stream; /* counts those that began at this end */
 };
 
 void uplink_init(struct uplink *uplink, struct wire *wire, int run);

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "keeper/files/sshfs.h"
 #include "keeper/start/program.h"
 #include "util/alloc.h"
 #include "util/file.h"
@@ -72,6 +73,8 @@ static void check_program(struct check_reply *reply, struct local_run *run,
     if (program_find_directory(&program, &err) != 0) {
         reply->lacks_directory = true;
         strv_add(&reply->problems, err.text);
+    } else if (spec->cwd && strcmp(program.directory, spec->cwd) != 0 && reply->fallback == NULL) {
+        reply->fallback = xstrdup(program.directory);
     }
     if (program_find_file(&program, &err) == 0) {
         add_file(reply, spec->argv.items[0], program.file, false);
@@ -87,10 +90,14 @@ void host_check_answer(struct local_run *run, const struct message *request)
 {
     struct message reply = message_reply(MSG_CHECK, request->id);
     struct check_reply *checked = &reply.checked;
+    struct error err;
 
     for (int i = 0; i < request->check.program_count; i++)
         check_program(checked, run, &request->check.programs[i]);
+    if (run->spec->mounts && sshfs_check(run, &err) < 0)
+        strv_add(&checked->problems, err.text);
     uplink_send(run->uplink, &reply);
+    free((char *)checked->fallback);
     for (int i = 0; i < checked->file_count; i++) {
         free((char *)checked->files[i].path);
         free((char *)checked->files[i].digest);

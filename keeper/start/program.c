@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "keeper/files/view.h"
 #include "keeper/os/exec.h"
 #include "keeper/run/environment.h"
 #include "keeper/start/config_files.h"
@@ -68,15 +69,6 @@ int program_explain_directory(const struct local_program *program, int error, st
     return status_for(error);
 }
 
-/* Whether the program starts in the run's work directory. It does so if the default directory on
- * this host lacks the shipped programs, since that is then not the user's shared directory. */
-static bool starts_in_work(const struct local_program *program)
-{
-    return program->cwd == NULL || (program->shipped.offer && program->spec->cwd_is_default &&
-                                    (check_access(program->cwd, S_IFDIR) ||
-                                     !relocation_sees_programs(program->shipped, program->cwd)));
-}
-
 static bool is_in_work(const struct local_program *program)
 {
     return place_within(program->run->files->work.path, program->directory) != NULL;
@@ -87,7 +79,7 @@ int program_find_directory(struct local_program *program, struct error *err)
     const struct job_program *spec = program->spec;
     struct run_files *files = program->run->files;
     const char *home = getenv("HOME");
-    bool in_work = starts_in_work(program);
+    bool in_work = program->cwd == NULL;
     int status = 0, error = 0;
 
     if (in_work && run_files_make_work(files, err) < 0)
@@ -113,8 +105,7 @@ int program_find_directory(struct local_program *program, struct error *err)
 
 void program_add_notes(const struct local_program *program, struct strv *notes)
 {
-    if (program->directory && program->cwd && !program->shipped.offer &&
-        strcmp(program->directory, program->cwd) != 0)
+    if (program->directory && program->cwd && strcmp(program->directory, program->cwd) != 0)
         strv_take(notes,
                   xasprintf("cannot enter %s, so the ranks there start in %s; --wdir chooses",
                             program->cwd, program->directory));
@@ -233,18 +224,50 @@ static void move_parents_paths(struct local_program *program, const struct local
     program->path = strv_join(&folders, ":");
 }
 
+static void lead_into_directory(struct local_program *program, const struct directory_paths *paths)
+{
+    CLEANUP_FREE char *cwd = program->cwd, *path = program->path;
+    const char *rest = place_within(paths->spelled, cwd);
+
+    rest = rest ? rest : place_within(paths->home, cwd);
+    program->cwd = rest ? xasprintf("%s%s", paths->path, rest) : xstrdup(cwd);
+    program->path = path ? paths_to_host(paths, path) : NULL;
+    for (int i = 0; i < program->argv.count; i++) {
+        CLEANUP_FREE char *word = program->argv.items[i];
+
+        program->argv.items[i] = paths_argument_to_host(paths, word);
+    }
+    for (int i = 0; paths->is_moved && !paths->is_partial && i < program->env.count; i++) {
+        CLEANUP_FREE char *entry = program->env.items[i];
+
+        program->env.items[i] = paths_to_host(paths, entry);
+    }
+}
+
+/* --wdir names the host's own directory. A spawn's paths mean what they do for its parent. */
+static bool uses_users_directory(const struct local_program *program, const struct local_job *job)
+{
+    return job->run->directory.path && program->cwd &&
+           (program->spec->cwd_is_default || job->spec->spawned);
+}
+
 static void relocate(struct local_program *program, struct local_job *job, int index,
                      const struct receiver *receiver)
 {
     CLEANUP_FREE char *preloaded = strv_join(&receiver->library_folders, ":");
 
     program->shipped = receiver_find(receiver, job->spec->job);
+    program->shipped.directory = uses_users_directory(program, job) ? &job->run->directory : NULL;
+    if (program->shipped.offer && !program->shipped.offer->is_head)
+        view_protect(job->run, program->shipped.root);
     if (program->shipped.offer) {
         relocation_command(program->shipped, index, &program->argv);
         relocation_variables(program->shipped, job, &program->env);
     }
-    if (job->spec->places.work.count)
+    if (job->spec->places.work.count || job->spec->places.trees.count)
         move_parents_paths(program, job);
+    if (program->shipped.directory)
+        lead_into_directory(program, program->shipped.directory);
     if (preloaded[0])
         environment_prepend(&program->env, "LD_LIBRARY_PATH", preloaded);
 }

@@ -11,8 +11,20 @@
 
 #include "util/alloc.h"
 
-__asm__(".pushsection .rodata\nshim_start:\n.incbin \"tunnel.so\"\nshim_end:\n.popsection");
-__attribute__((visibility("hidden"))) extern const char shim_start[], shim_end[];
+#define EMBED(name)                                                                                \
+    __asm__(".pushsection .rodata\n" #name "_start:\n.incbin \"" #name ".so\"\n" #name             \
+            "_end:\n.popsection");                                                                 \
+    __attribute__((visibility("hidden"))) extern const char name##_start[], name##_end[]
+
+EMBED(tunnel);
+EMBED(mpi_io);
+
+static const struct {
+    const char *name, *start, *end;
+} shims[] = {
+    [SHIM_TUNNEL] = {"tunnel.so", tunnel_start, tunnel_end},
+    [SHIM_MPI_IO] = {"mpi_io.so", mpi_io_start, mpi_io_end},
+};
 
 /* LD_PRELOAD has no quoting. */
 static bool can_hold_code(struct private_directory *directory)
@@ -24,21 +36,21 @@ static bool can_hold_code(struct private_directory *directory)
            statvfs(directory->path, &system) == 0 && !(system.f_flag & ST_NOEXEC);
 }
 
-static int write_library(const char *path, struct error *err)
+static int write_library(enum shim shim, const char *path, struct error *err)
 {
     int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0700);
-    ssize_t size = shim_end - shim_start;
+    ssize_t size = shims[shim].end - shims[shim].start;
 
     if (fd < 0)
         return errno == EEXIST ? 0 : fail(err, "cannot write %s: %m", path);
-    bool is_whole = write(fd, shim_start, (size_t)size) == size;
+    bool is_whole = write(fd, shims[shim].start, (size_t)size) == size;
     if (close(fd) == 0 && is_whole)
         return 0;
     unlink(path);
     return fail(err, "cannot write %s: no room", path);
 }
 
-int shim_preload(struct run_files *files, struct strv *env, struct error *err)
+int shim_preload(enum shim shim, struct run_files *files, struct strv *env, struct error *err)
 {
     const struct private_directory *directory = can_hold_code(&files->temporary) ? &files->temporary
                                                 : can_hold_code(&files->shared_memory)
@@ -48,8 +60,8 @@ int shim_preload(struct run_files *files, struct strv *env, struct error *err)
 
     if (directory == NULL)
         return fail(err, "neither its TMPDIR nor /dev/shm can hold a library to run");
-    CLEANUP_FREE char *path = xasprintf("%s" SHIM_STEM "tunnel.so", directory->path);
-    int result = write_library(path, err);
+    CLEANUP_FREE char *path = xasprintf("%s" SHIM_STEM "%s", directory->path, shims[shim].name);
+    int result = write_library(shim, path, err);
     if (result == 0 && !(others && strstr(others, path))) {
         CLEANUP_FREE char *list =
             xasprintf("%s%s%s", others ? others : "", others && *others ? ":" : "", path);

@@ -6,9 +6,15 @@
 #include <openssl/sha.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
+#include <unistd.h>
 
 #include "util/alloc.h"
 #include "util/hex.h"
+
+enum {
+    READ_BYTES = 256 << 10
+};
 
 struct digester {
     SHA256_CTX state;
@@ -38,6 +44,32 @@ struct digest digester_end(struct digester *self)
     snprintf(digest.text, sizeof digest.text, "%s", hex);
     free(self);
     return digest;
+}
+
+struct digest digester_peek(const struct digester *self)
+{
+    return digester_end(xmemdup(self, sizeof *self));
+}
+
+bool digester_add_file(struct digester *self, int fd, long long size)
+{
+    CLEANUP_FREE char *bytes = xmalloc((size_t)MIN(size, READ_BYTES) + 1);
+
+    for (long long at = 0, got; at < size; at += got) {
+        if ((got = pread(fd, bytes, (size_t)MIN(size - at, READ_BYTES), at)) <= 0)
+            return false;
+        digester_add(self, bytes, (size_t)got);
+    }
+    return fd >= 0;
+}
+
+struct digest digest_of_file(int fd, long long size)
+{
+    struct digester *digester = digester_begin();
+    bool is_read = digester_add_file(digester, fd, size);
+    struct digest digest = digester_end(digester);
+
+    return is_read ? digest : (struct digest){""};
 }
 
 struct digest digest_of(const void *bytes, size_t size)

@@ -2,6 +2,7 @@
 #ifndef MUSTER_SHIP_ARCHIVE_DIGEST_H
 #define MUSTER_SHIP_ARCHIVE_DIGEST_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 struct digest {
@@ -10,8 +11,15 @@ struct digest {
 
 struct digest digest_of(const void *bytes, size_t size);
 
+/* Of the file's first `size` bytes; empty if they cannot be read. */
+struct digest digest_of_file(int fd, long long size);
+
 struct digester *digester_begin(void);
 void digester_add(struct digester *self, const void *bytes, size_t size);
-struct digest digester_end(struct digester *self); /* and frees it */
+struct digest digester_end(struct digester *self);        /* and frees it */
+struct digest digester_peek(const struct digester *self); /* of what it has had so far */
+
+/* Adds so many bytes from the start of the file. False if they cannot be read. */
+bool digester_add_file(struct digester *self, int fd, long long size);
 
 #endif

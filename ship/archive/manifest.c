@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -15,25 +16,56 @@
 
 enum {
     LONGEST_ENTRY = 3 * PATH_MAX,
-    MOST_FLAGS = 9999
+    MOST_FLAGS = 9999,
+    BLOCK_BYTES = 4096
 };
 
 struct file_stamp file_stamp(const struct stat *status)
 {
-    struct file_stamp stamp;
+    return (struct file_stamp){status->st_ino, status->st_size, status->st_mtim, status->st_ctim};
+}
 
-    snprintf(stamp.text, sizeof stamp.text, "%llx.%llx.%llx.%x.%llx.%x",
-             (unsigned long long)status->st_ino, (unsigned long long)status->st_size,
-             (unsigned long long)status->st_mtime, (unsigned)status->st_mtim.tv_nsec,
-             (unsigned long long)status->st_ctime, (unsigned)status->st_ctim.tv_nsec);
-    return stamp;
+static bool is_same_time(struct timespec one, struct timespec other)
+{
+    return one.tv_sec == other.tv_sec && one.tv_nsec == other.tv_nsec;
+}
+
+bool file_stamp_matches(struct file_stamp one, struct file_stamp other)
+{
+    return one.inode == other.inode && one.size == other.size &&
+           is_same_time(one.mtime, other.mtime);
+}
+
+bool file_stamp_equals(struct file_stamp one, struct file_stamp other)
+{
+    return file_stamp_matches(one, other) && is_same_time(one.ctime, other.ctime);
+}
+
+struct file_entry entry_from_status(const char *path, const char *target, const struct stat *status)
+{
+    bool is_file = S_ISREG(status->st_mode);
+    bool has_holes = is_file && status->st_blocks * S_BLKSIZE < status->st_size - BLOCK_BYTES;
+
+    return (struct file_entry){
+        .type = S_ISLNK(status->st_mode)   ? TYPE_LINK
+                : S_ISDIR(status->st_mode) ? TYPE_DIRECTORY
+                                           : TYPE_FILE,
+        .mode = status->st_mode & ACCESSPERMS,
+        .flags = has_holes ? FILE_IS_SPARSE : 0,
+        .size = is_file ? status->st_size : 0,
+        .mtime = status->st_mtime,
+        .mtime_nsec = (int)status->st_mtim.tv_nsec,
+        .path = (char *)path,
+        .target = (char *)target,
+        .stamp = file_stamp(status),
+    };
 }
 
 struct file_entry *manifest_find(const struct manifest *manifest, const char *path)
 {
-    const int *index = table_get(&manifest->places, path);
+    uintptr_t place = (uintptr_t)table_get(&manifest->places, path);
 
-    return index ? &manifest->entries[*index] : NULL;
+    return place ? &manifest->entries[place - 1] : NULL;
 }
 
 struct file_entry *manifest_add_copy(struct manifest *manifest, const struct file_entry *entry)
@@ -42,7 +74,8 @@ struct file_entry *manifest_add_copy(struct manifest *manifest, const struct fil
 
     if (own)
         return own;
-    table_put(&manifest->places, entry->path, xmemdup(&manifest->count, sizeof(int)));
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): an allocation for each would cost megabytes */
+    table_put(&manifest->places, entry->path, (void *)((uintptr_t)manifest->count + 1));
     own = APPEND(manifest->entries, manifest->count);
     *own = *entry;
     own->path = xstrdup(entry->path);
@@ -59,19 +92,10 @@ struct file_entry *manifest_add(struct manifest *manifest, const char *path, con
     ssize_t size = S_ISLNK(status->st_mode) ? readlink(source, target, sizeof target - 1) : 0;
 
     target[MAX(size, 0)] = '\0';
-    return manifest_add_copy(manifest, &(struct file_entry){
-                                           .type = S_ISLNK(status->st_mode)   ? TYPE_LINK
-                                                   : S_ISDIR(status->st_mode) ? TYPE_DIRECTORY
-                                                                              : TYPE_FILE,
-                                           .mode = status->st_mode & ACCESSPERMS,
-                                           .size = S_ISREG(status->st_mode) ? status->st_size : 0,
-                                           .mtime = status->st_mtime,
-                                           .path = (char *)path,
-                                           .target = target,
-                                           .source = (char *)source,
-                                           .stamp = file_stamp(status),
-                                           .changed_at = status->st_ctime,
-                                       });
+    struct file_entry entry = entry_from_status(path, target, status);
+
+    entry.source = (char *)source;
+    return manifest_add_copy(manifest, &entry);
 }
 
 void manifest_clear(struct manifest *manifest)
@@ -82,7 +106,7 @@ void manifest_clear(struct manifest *manifest)
         free(manifest->entries[i].source);
     }
     free(manifest->entries);
-    table_clear(&manifest->places, free);
+    table_clear(&manifest->places, NULL);
     *manifest = (struct manifest){0};
 }
 
@@ -131,8 +155,11 @@ int manifest_add_contents(struct manifest *manifest, const char *path, const cha
 
 void entry_encode(FILE *out, const struct file_entry *entry)
 {
-    fprintf(out, "%c %o %u %lld %lld %s%c%s%c%s%c", entry->type, entry->mode, entry->flags,
-            entry->size, entry->mtime, entry->hash.text, 0, entry->path, 0, entry->target, 0);
+    fprintf(out, "%c %o %u %lld %lld", entry->type, entry->mode, entry->flags, entry->size,
+            entry->mtime);
+    if (entry->mtime_nsec)
+        fprintf(out, ".%09d", entry->mtime_nsec);
+    fprintf(out, " %s%c%s%c%s%c", entry->hash.text, 0, entry->path, 0, entry->target, 0);
 }
 
 long entry_decode(struct bytes bytes, struct file_entry *entry)
@@ -147,14 +174,30 @@ long entry_decode(struct bytes bytes, struct file_entry *entry)
         fields[i] = end + 1;
     }
     *entry = (struct file_entry){.path = fields[1], .target = fields[2]};
-    if (sscanf(fields[0], "%c %4o %4u %15lld %15lld %64[0-9a-f]", &entry->type, &entry->mode,
-               &entry->flags, &entry->size, &entry->mtime, entry->hash.text) < 5 ||
-        fields[3] - bytes.start > LONGEST_ENTRY || entry->flags > MOST_FLAGS ||
-        !strchr("fdl", entry->type) || entry->size < 0 ||
+    int used = 0;
+
+    if (sscanf(fields[0], "%c %4o %4u %15lld %15lld%n.%9d%n", &entry->type, &entry->mode,
+               &entry->flags, &entry->size, &entry->mtime, &used, &entry->mtime_nsec, &used) < 5)
+        return -1;
+    const char *hash = fields[0] + used + strspn(fields[0] + used, " ");
+
+    memcpy(entry->hash.text, hash,
+           MIN(strspn(hash, "0123456789abcdef"), sizeof entry->hash.text - 1));
+    if (fields[3] - bytes.start > LONGEST_ENTRY || entry->flags > MOST_FLAGS ||
+        !strchr("fdl-", entry->type) || entry->size < 0 || entry->mtime_nsec < 0 ||
         (entry->type != TYPE_FILE && (entry->size || entry->hash.text[0])))
         return -1;
     entry->mode &= ACCESSPERMS;
     return fields[3] - bytes.start;
+}
+
+bool entry_take(struct bytes *bytes, struct file_entry *entry)
+{
+    long size = entry_decode(*bytes, entry);
+
+    if (size > 0)
+        *bytes = (struct bytes){bytes->start + size, bytes->size - (size_t)size};
+    return size > 0;
 }
 
 struct bytes manifest_encode(const struct manifest *manifest)
@@ -172,12 +215,11 @@ int manifest_decode(struct manifest *manifest, struct bytes bytes, struct error 
 {
     while (bytes.size) {
         struct file_entry entry;
-        long size = entry_decode(bytes, &entry);
 
-        if (size <= 0 || entry.size > LLONG_MAX / 2 - manifest->bytes)
+        if (!entry_take(&bytes, &entry) || entry.type == TYPE_NONE ||
+            entry.size > LLONG_MAX / 2 - manifest->bytes)
             return fail(err, "the list of files is damaged");
         manifest_add_copy(manifest, &entry);
-        bytes = (struct bytes){bytes.start + size, bytes.size - (size_t)size};
     }
     return 0;
 }
@@ -190,7 +232,7 @@ static int refuse_change(const struct file_entry *entry, struct error *err)
 int entry_open(const struct file_entry *entry, struct error *err)
 {
     int fd = entry->copy_fd ? fcntl(entry->copy_fd, F_DUPFD_CLOEXEC, 0)
-                            : open(entry->source, O_RDONLY | O_CLOEXEC);
+                            : open(entry->source, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 
     return fd < 0 ? fail(err, "cannot read %s: %m", entry->source) : fd;
 }
@@ -208,21 +250,12 @@ long entry_read(const struct file_entry *entry, int fd, long long offset, char *
     return got;
 }
 
-/* Not by ctime, which a new link to the file would move. */
-static bool is_same(const struct file_entry *entry, const struct stat *status)
-{
-    struct file_stamp now = file_stamp(status);
-    const char *ctime = memrchr(now.text, '.', (size_t)(strrchr(now.text, '.') - now.text));
-
-    return strncmp(now.text, entry->stamp.text, (size_t)(ctime - now.text) + 1) == 0;
-}
-
 bool entry_has_changed(const struct file_entry *entry)
 {
     struct stat status;
 
-    return entry->type == TYPE_FILE &&
-           (stat(entry->source, &status) < 0 || !is_same(entry, &status));
+    return entry->type == TYPE_FILE && (stat(entry->source, &status) < 0 ||
+                                        !file_stamp_matches(entry->stamp, file_stamp(&status)));
 }
 
 int entry_close(const struct file_entry *entry, int fd, struct error *err)
@@ -231,5 +264,8 @@ int entry_close(const struct file_entry *entry, int fd, struct error *err)
 
     fstat(fd, &status);
     close(fd);
-    return entry->copy_fd || is_same(entry, &status) ? 0 : refuse_change(entry, err);
+    if (entry->copy_fd || (entry->flags & FILE_MAY_CHANGE) ||
+        file_stamp_matches(entry->stamp, file_stamp(&status)))
+        return 0;
+    return refuse_change(entry, err);
 }

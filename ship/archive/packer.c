@@ -1,6 +1,8 @@
 #include "ship/archive/packer.h"
 
+#include <errno.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <unistd.h>
 #include <zstd.h>
 
@@ -13,20 +15,23 @@ enum {
 };
 
 struct packer {
-    struct manifest manifest;
+    const struct manifest *manifest;
+    char *wanted;
     ZSTD_CCtx *zstd;
-    int next, fd; /* `fd` is that of the entry before `next`, or -1 */
+    int next;
+    struct file_entry current;
+    int fd; /* of `current`, while it has content left; else -1 */
     long long offset, content;
     char *buffer;
     ZSTD_inBuffer input;
 };
 
-struct packer *packer_create(struct manifest *manifest)
+struct packer *packer_create(const struct manifest *manifest, const char *wanted)
 {
     struct packer *self = xmalloc(sizeof *self);
 
-    *self = (struct packer){.manifest = *manifest, .zstd = must_have(ZSTD_createCCtx()), .fd = -1};
-    *manifest = (struct manifest){0};
+    *self = (struct packer){manifest, xmemdup(wanted, bitmap_size(manifest->count)),
+                            must_have(ZSTD_createCCtx()), .fd = -1};
     ZSTD_CCtx_setParameter(self->zstd, ZSTD_c_windowLog, PACK_WINDOW_LOG);
     return self;
 }
@@ -37,7 +42,7 @@ void packer_free(struct packer *self)
         return;
     if (self->fd >= 0)
         close(self->fd);
-    manifest_clear(&self->manifest);
+    free(self->wanted);
     ZSTD_freeCCtx(self->zstd);
     free(self->buffer);
     free(self);
@@ -50,22 +55,65 @@ static void set_input(struct packer *self, char *bytes, size_t size)
     self->input = (ZSTD_inBuffer){bytes, size, 0};
 }
 
+/* Describes the file as it is now. A short one is read before its size is stated, so that it may be
+ * rewritten at any moment. */
+static int begin_changing_file(struct packer *self, FILE *out, struct error *err)
+{
+    struct file_entry *entry = &self->current;
+    char *source = entry->source;
+    struct stat status;
+    int fd = entry_open(entry, err);
+
+    if (fd < 0)
+        return errno == ENOENT || errno == ENOTDIR ? 0 : -1;
+    bool is_file = fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
+    CLEANUP_FREE char *start = xmalloc(READ_BYTES);
+    ssize_t got = is_file ? read(fd, start, READ_BYTES) : 0;
+
+    if (got < 0)
+        error_set(err, "cannot read %s: %m", source);
+    if (is_file && got >= 0) {
+        *entry = entry_from_status(entry->path, "", &status);
+        entry->source = source;
+        entry->flags |= FILE_MAY_CHANGE;
+        entry->size = got < READ_BYTES ? got : MAX(entry->size, got);
+        entry_encode(out, entry);
+        fwrite(start, 1, (size_t)got, out);
+        self->content += self->offset = got;
+    }
+    if (got == READ_BYTES && entry->size > got)
+        self->fd = fd;
+    else
+        close(fd);
+    return got < 0 ? -1 : 0;
+}
+
+static int begin_fixed_entry(struct packer *self, FILE *out, struct error *err)
+{
+    entry_encode(out, &self->current);
+    self->offset = 0;
+    return self->current.size && (self->fd = entry_open(&self->current, err)) < 0 ? -1 : 0;
+}
+
 static int begin_entry(struct packer *self, struct error *err)
 {
-    const struct file_entry *entry = &self->manifest.entries[self->next++];
     struct text text;
 
-    entry_encode(text_open(&text), entry);
+    if (!bitmap_has(self->wanted, self->next++))
+        return 0;
+    self->current = self->manifest->entries[self->next - 1];
+    int result = (self->current.flags & FILE_MAY_CHANGE ? begin_changing_file : begin_fixed_entry)(
+        self, text_open(&text), err);
+
     text_close(&text);
     set_input(self, text.bytes, text.size);
-    self->offset = 0;
-    return entry->size && (self->fd = entry_open(entry, err)) < 0 ? -1 : 0;
+    return result;
 }
 
 /* A file's last bytes go out only if it has not changed. */
 static int read_content(struct packer *self, struct error *err)
 {
-    const struct file_entry *entry = &self->manifest.entries[self->next - 1];
+    const struct file_entry *entry = &self->current;
     char *bytes = xmalloc(READ_BYTES);
     long got = entry_read(entry, self->fd, self->offset, bytes, READ_BYTES, err);
     int fd = self->fd;
@@ -89,7 +137,7 @@ int packer_next(struct packer *self, struct piece *piece, struct error *err)
 
     while (output.pos < output.size && !is_last && self->content < limit) {
         bool is_drained = self->input.pos == self->input.size;
-        bool is_ending = is_drained && self->fd < 0 && self->next == self->manifest.count;
+        bool is_ending = is_drained && self->fd < 0 && self->next == self->manifest->count;
 
         if (is_drained && !is_ending &&
             (self->fd < 0 ? begin_entry : read_content)(self, err) < 0) {

@@ -18,15 +18,32 @@ struct piece {
     bool is_last;
 };
 
-/* The terms of a stream whose window holds `pieces` pieces. A keeper's results use the id 0. */
+/* Bitmaps of a manifest's entries. */
+static inline size_t bitmap_size(int count)
+{
+    return (size_t)count / 8 + 1;
+}
+
+static inline bool bitmap_has(const char *bits, int index)
+{
+    return bits[index / 8] >> index % 8 & 1;
+}
+
+static inline void bitmap_add(char *bits, int index)
+{
+    bits[index / 8] = (char)(bits[index / 8] | 1 << index % 8);
+}
+
+/* The terms of a stream whose window holds `pieces` pieces. */
 static inline struct stream_terms piece_stream_terms(uint32_t id, long pieces)
 {
     return (struct stream_terms){FRAME_FILES, id, pieces * PIECE_BYTES, .least_charge = PIECE_BYTES,
                                  .confirms_all = true};
 }
 
-struct packer *packer_create(struct manifest *manifest); /* takes it, and leaves it empty */
-void packer_free(struct packer *self);                   /* accepts NULL */
+/* Borrows the manifest. `wanted` has a bit for each entry, set for those to pack; it is copied. */
+struct packer *packer_create(const struct manifest *manifest, const char *wanted);
+void packer_free(struct packer *self); /* accepts NULL */
 
 /* Makes the next piece. It reads only a few MiB, so the piece is short if they compress well. */
 int packer_next(struct packer *self, struct piece *piece, struct error *err);

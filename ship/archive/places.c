@@ -49,13 +49,26 @@ const char *place_within_any(const struct strv *folders, const char *path)
     return rest;
 }
 
-char *link_stamp(const char *path)
+char *place_mark(const char *path)
 {
-    struct stat status = {0};
+    struct stat status;
 
-    stat(path, &status);
+    if (stat(path, &status) < 0)
+        return xstrdup("");
+    if (S_ISDIR(status.st_mode))
+        return xstrdup("directory");
     return xasprintf("%lld.%lld.%ld", (long long)status.st_size, (long long)status.st_mtime,
                      status.st_mtim.tv_nsec);
+}
+
+const char *place_below(const char *folder, const char *path)
+{
+    size_t size = strlen(folder);
+
+    if (size == 0)
+        return path;
+    return starts_with(path, folder) && strchr("/", path[size]) ? path + size + (path[size] != '\0')
+                                                                : NULL;
 }
 
 static const char *folder_variable(const char *name)

@@ -10,6 +10,7 @@
 #define CACHE_VERSION "1"
 #define ROOT_NAME "muster-root"     /* a shipped tree mirrors the head's paths under this */
 #define WORK_STEM "/muster-work."   /* the run's own directory, where ranks may start */
+#define RECORDS_FOLDER ".muster"    /* in a directory that results come home to */
 #define GLIBC_FOLDER ".glibc"       /* in a tree */
 #define LOADER_NAME "ld.so"         /* in GLIBC_FOLDER */
 #define FALLBACK_FOLDER ".fallback" /* in a tree: NAME/NAME for a host that lacks library NAME */
@@ -20,9 +21,12 @@
 const char *place_within(const char *folder, const char *path);
 const char *place_within_any(const struct strv *folders, const char *path);
 
-/* The file's size and mtime as text, which is equal on hosts that share the file or have an exact
- * copy. The caller frees it. */
-char *link_stamp(const char *path);
+/* The same for a manifest's paths, which are relative and plain. `folder` may be "", and the result
+ * has no leading slash. */
+const char *place_below(const char *folder, const char *path);
+
+/* A text that is equal on hosts that share the file or directory. The caller frees it. */
+char *place_mark(const char *path);
 
 /* Adds the directories that may hold this user's cache, the best first. */
 void places_for_cache(struct strv *folders);

@@ -9,8 +9,8 @@
 
 static int compare_newest_first(const void *one, const void *other)
 {
-    long long a = (*(struct file_entry *const *)one)->changed_at;
-    long long b = (*(struct file_entry *const *)other)->changed_at;
+    long long a = (*(struct file_entry *const *)one)->stamp.ctime.tv_sec;
+    long long b = (*(struct file_entry *const *)other)->stamp.ctime.tv_sec;
 
     return (a < b) - (a > b);
 }

@@ -16,32 +16,33 @@ enum {
 
 struct unpacker {
     struct writer writer;
-    unpacker_handler *made;
-    void *owner;
+    struct unpacker_handler handler;
     ZSTD_DCtx *zstd;
     size_t wanted;           /* as zstd last said: 0 only at the end of its frame */
     struct manifest current; /* the entry whose content is coming, if any */
     long long missing;
     struct digester *digester;
-    struct unpacker_totals totals;
+    long long bytes;
+    bool takes_only_files;
     size_t held; /* the start of an entry, at the buffer's own */
     char buffer[BUFFER_BYTES];
 };
 
-struct unpacker *unpacker_create(const char *root, unpacker_handler *made, void *owner,
+struct unpacker *unpacker_create(const char *root, struct unpacker_handler handler,
                                  struct error *err)
 {
     struct unpacker *self = xcalloc(1, sizeof *self);
 
-    self->made = made;
-    self->owner = owner;
+    self->handler = handler;
     self->wanted = 1;
     self->zstd = must_have(ZSTD_createDCtx());
     ZSTD_DCtx_setParameter(self->zstd, ZSTD_d_windowLogMax, PACK_WINDOW_LOG);
-    if (writer_open(&self->writer, root, err) == 0)
-        return self;
-    unpacker_free(self);
-    return NULL;
+    if (writer_open(&self->writer, root, err) < 0) {
+        unpacker_free(self);
+        return NULL;
+    }
+    self->writer.replaces = handler.may_replace != NULL;
+    return self;
 }
 
 void unpacker_free(struct unpacker *self)
@@ -56,19 +57,28 @@ void unpacker_free(struct unpacker *self)
     free(self);
 }
 
+void unpacker_take_only_files(struct unpacker *self)
+{
+    self->takes_only_files = true;
+}
+
 static int end_entry(struct unpacker *self, struct error *err)
 {
-    const struct file_entry *entry = self->current.entries;
+    const struct unpacker_handler *handler = &self->handler;
+    struct file_entry *entry = self->current.entries;
     struct digest hash = self->digester ? digester_end(self->digester) : (struct digest){""};
+    bool would_replace = self->writer.name && strcmp(self->writer.name, basename(entry->path)) != 0;
 
     self->digester = NULL;
-    if (strcmp(hash.text, entry->hash.text) != 0)
+    if (entry->hash.text[0] && strcmp(hash.text, entry->hash.text) != 0)
         return fail(err, "/%s changed while it was being sent; try again", entry->path);
-    if (writer_end(&self->writer, entry, err) < 0)
+    entry->hash = hash;
+    if (would_replace && !handler->may_replace(handler->owner, entry))
+        writer_discard(&self->writer);
+    else if (writer_end(&self->writer, entry, err) < 0)
         return -1;
-    self->totals.files += entry->type != TYPE_DIRECTORY;
-    if (self->made)
-        self->made(self->owner, entry);
+    else if (handler->made)
+        handler->made(handler->owner, entry);
     manifest_clear(&self->current);
     return 0;
 }
@@ -79,11 +89,14 @@ static long take_entry(struct unpacker *self, struct bytes bytes, struct error *
     struct file_entry entry;
     long size = entry_decode(bytes, &entry);
 
-    if (size <= 0)
-        return size < 0 ? fail(err, "the stream of files is damaged") : 0;
+    if (size <= 0 || entry.type == TYPE_NONE ||
+        (self->takes_only_files && (entry.type != TYPE_FILE || strchr(entry.path, '/'))))
+        return size ? fail(err, "the stream of files is damaged") : 0;
+    bool needs_hash = entry.type == TYPE_FILE && (entry.hash.text[0] || self->handler.made);
+
     manifest_add_copy(&self->current, &entry);
     self->missing = entry.size;
-    self->digester = entry.hash.text[0] ? digester_begin() : NULL;
+    self->digester = needs_hash ? digester_begin() : NULL;
     return writer_begin(&self->writer, &entry, err) < 0 ? -1 : size;
 }
 
@@ -91,10 +104,10 @@ static long take_content(struct unpacker *self, struct bytes bytes, struct error
 {
     bytes.size = (size_t)MIN((long long)bytes.size, self->missing);
     self->missing -= (long long)bytes.size;
-    self->totals.bytes += (long long)bytes.size;
+    self->bytes += (long long)bytes.size;
     if (self->digester)
         digester_add(self->digester, bytes.start, bytes.size);
-    return writer_add(&self->writer, bytes, err) < 0 ? -1 : (long)bytes.size;
+    return writer_add(&self->writer, self->current.entries, bytes, err) < 0 ? -1 : (long)bytes.size;
 }
 
 static int take_buffer(struct unpacker *self, size_t size, struct error *err)
@@ -129,17 +142,12 @@ int unpacker_take(struct unpacker *self, struct bytes piece, bool is_last, struc
     }
     if (is_last && (self->wanted || self->held || self->current.count))
         return fail(err, "the stream of files was cut off");
+    if (is_last)
+        cursor_leave(&self->writer.cursor);
     return 0;
 }
 
-/* One call covers the files, their directories and those above, however many there are. */
-int unpacker_sync(struct unpacker *self, struct error *err)
+long long unpacker_bytes(const struct unpacker *self)
 {
-    return syncfs(self->writer.root_fd) < 0 ? fail(err, "cannot write %s: %m", self->writer.root)
-                                            : 0;
-}
-
-struct unpacker_totals unpacker_totals(const struct unpacker *self)
-{
-    return (struct unpacker_totals){self->totals.files, self->writer.renamed, self->totals.bytes};
+    return self->bytes;
 }

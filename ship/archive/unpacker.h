@@ -5,22 +5,26 @@
 
 #include "ship/archive/manifest.h"
 
-/* Called for each entry once it is made. */
-typedef void unpacker_handler(void *owner, const struct file_entry *entry);
+/* Both functions are optional. */
+struct unpacker_handler {
+    void *owner;
 
-struct unpacker_totals {
-    int files, renamed;
-    long long bytes;
+    /* Called for each entry once it is made. A file's entry has its hash by then. */
+    void (*made)(void *owner, const struct file_entry *entry);
+
+    /* Asked when a file is whole and its name is taken. Without this, that is an error. */
+    bool (*may_replace)(void *owner, const struct file_entry *entry);
 };
 
-/* `made` may be NULL. */
-struct unpacker *unpacker_create(const char *root, unpacker_handler *made, void *owner,
+struct unpacker *unpacker_create(const char *root, struct unpacker_handler handler,
                                  struct error *err);
 void unpacker_free(struct unpacker *self); /* accepts NULL */
 
+/* From now on, any entry but a regular file at the top is an error. */
+void unpacker_take_only_files(struct unpacker *self);
+
 /* After a failure, the unpacker can only be freed. */
 int unpacker_take(struct unpacker *self, struct bytes piece, bool is_last, struct error *err);
-int unpacker_sync(struct unpacker *self, struct error *err); /* flushes the files to disk */
-struct unpacker_totals unpacker_totals(const struct unpacker *self);
+long long unpacker_bytes(const struct unpacker *self); /* of content, so far */
 
 #endif

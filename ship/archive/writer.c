@@ -4,182 +4,186 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "util/alloc.h"
-#include "util/strv.h"
+
+#define PARTIAL_NAME ".muster-partial"
 
 enum {
-    FOLDER_FLAGS = O_RDONLY | O_DIRECTORY | O_CLOEXEC
+    BLOCK_BYTES = 4096,
+    COPY_BYTES = 256 << 10
 };
 
 int writer_open(struct writer *writer, const char *root, struct error *err)
 {
-    *writer = (struct writer){xstrdup(root), open(root, FOLDER_FLAGS), .folder_fd = -1, .fd = -1};
-    return writer->root_fd < 0 ? fail(err, "cannot open %s: %m", root) : 0;
+    *writer = (struct writer){.fd = -1};
+    return cursor_open(&writer->cursor, root, err);
 }
 
-static void close_if_open(int fd)
+void writer_discard(struct writer *writer)
 {
-    if (fd >= 0)
-        close(fd);
+    if (writer->fd >= 0)
+        close(writer->fd);
+    if (writer->name)
+        unlinkat(writer->cursor.folder_fd, writer->name, 0);
+    free(writer->name);
+    writer->name = NULL;
+    writer->fd = -1;
 }
 
 void writer_close(struct writer *writer)
 {
+    writer_discard(writer);
+    cursor_close(&writer->cursor);
+}
+
+static int refuse(const struct writer *writer, const struct file_entry *entry, struct error *err)
+{
+    if (!cursor_accepts(entry->path))
+        return fail(err, "a file may not be named '%.300s'", entry->path);
+    return fail(err, "cannot write %s/%s: %m", writer->cursor.root, entry->path);
+}
+
+unsigned entry_disk_mode(const struct file_entry *entry)
+{
+    return entry->mode | S_IRUSR | (entry->type == TYPE_DIRECTORY ? S_IXUSR : 0);
+}
+
+static void set_own_metadata(const struct file_entry *entry, int fd)
+{
+    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, {entry->mtime, entry->mtime_nsec}};
+    struct stat status = {0};
+
+    if (entry->type == TYPE_DIRECTORY) /* which may have inherited the set-group-ID bit */
+        fstat(fd, &status);
+    fchmod(fd, entry_disk_mode(entry) | (status.st_mode & (S_ISGID | S_ISVTX)));
+    if (entry->mtime || entry->type == TYPE_FILE)
+        futimens(fd, times);
+}
+
+void entry_set_metadata(const struct file_entry *entry, int folder)
+{
+    int fd = openat(folder, basename(entry->path), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+
+    if (fd < 0)
+        return;
+    set_own_metadata(entry, fd);
+    close(fd);
+}
+
+static int create_file(struct writer *writer, int folder, const char *name)
+{
+    writer->fd = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    writer->offset = 0;
     if (writer->fd >= 0)
-        unlinkat(writer->folder_fd, writer->name, 0);
-    close_if_open(writer->fd);
-    close_if_open(writer->folder_fd);
-    close_if_open(writer->root_fd);
-    free(writer->folder);
-    free(writer->root);
-}
-
-static int refuse(const struct writer *writer, struct error *err)
-{
-    const char *folder = writer->folder ? writer->folder : "";
-
-    return fail(err, "cannot write %s/%s%s%s: %m", writer->root, folder, *folder ? "/" : "",
-                writer->name);
-}
-
-static bool is_inside(const char *path)
-{
-    for (const char *at = path;; at += strcspn(at, "/") + 1) {
-        size_t size = strcspn(at, "/");
-
-        if (size > NAME_MAX || (size <= 2 && strspn(at, ".") >= size))
-            return false;
-        if (at[size] == '\0')
-            return true;
-    }
-}
-
-static void name_attempt(struct writer *writer, const char *name, int attempt)
-{
-    if (attempt == 0)
-        snprintf(writer->name, sizeof writer->name, "%s", name);
-    else
-        snprintf(writer->name, sizeof writer->name, "%.240s.%d", name, attempt);
-}
-
-/* Closes `parent`. */
-static int open_folder(struct writer *writer, int parent, const char *name)
-{
-    int fd = -1, attempt = 0;
-    bool is_new;
-
-    do {
-        name_attempt(writer, name, attempt++);
-        is_new = mkdirat(parent, writer->name, ACCESSPERMS) == 0;
-        if (is_new || errno == EEXIST)
-            fd = openat(parent, writer->name, FOLDER_FLAGS | O_NOFOLLOW);
-    } while (fd < 0 && (errno == ENOTDIR || errno == ELOOP));
-    writer->renamed += attempt > 1 && is_new;
-    int error = errno;
-
-    close(parent);
-    errno = error;
-    return fd;
-}
-
-/* Makes and enters the first `size` bytes of `path`. */
-static int enter(struct writer *writer, const char *path, size_t size, struct error *err)
-{
-    struct strv names = {0};
-
-    if (!is_inside(path))
-        return fail(err, "a file may not be named '%.300s'", path);
-    if (writer->folder_fd >= 0 && strlen(writer->folder) == size &&
-        starts_with(path, writer->folder))
-        return 0;
-    close_if_open(writer->folder_fd);
-    free(writer->folder);
-    writer->folder = xstrndup(path, size);
-    writer->folder_fd = fcntl(writer->root_fd, F_DUPFD_CLOEXEC, 0);
-    strv_split(&names, writer->folder, "/");
-    for (int i = 0; i < names.count && writer->folder_fd >= 0; i++)
-        writer->folder_fd = open_folder(writer, writer->folder_fd, names.items[i]);
-    writer->name[0] = '\0';
-    int result = writer->folder_fd < 0 ? refuse(writer, err) : 0;
-
-    strv_clear(&names);
-    return result;
-}
-
-static int enter_parent(struct writer *writer, const char *path, struct error *err)
-{
-    const char *slash = strrchr(path, '/');
-
-    return enter(writer, path, slash ? (size_t)(slash - path) : 0, err);
-}
-
-static int create(struct writer *writer, const struct file_entry *entry)
-{
-    if (entry->type == TYPE_LINK)
-        return symlinkat(entry->target, writer->folder_fd, writer->name);
-    writer->fd =
-        openat(writer->folder_fd, writer->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        writer->name = xstrdup(name);
     return writer->fd;
+}
+
+static int create(struct writer *writer, int folder, const struct file_entry *entry)
+{
+    const char *name = basename(entry->path);
+
+    if (entry->type == TYPE_LINK)
+        return symlinkat(entry->target, folder, name);
+    if (entry->type == TYPE_DIRECTORY) {
+        if (mkdirat(folder, name, ACCESSPERMS) < 0 && errno != EEXIST)
+            return -1;
+        entry_set_metadata(entry, folder);
+        return 0;
+    }
+    if (create_file(writer, folder, name) >= 0 || errno != EEXIST || !writer->replaces)
+        return writer->fd;
+    unlinkat(folder, PARTIAL_NAME, 0);
+    return create_file(writer, folder, PARTIAL_NAME);
 }
 
 int writer_begin(struct writer *writer, const struct file_entry *entry, struct error *err)
 {
-    if (entry->type == TYPE_DIRECTORY) {
-        if (enter(writer, entry->path, strlen(entry->path), err) < 0)
-            return -1;
-        fchmod(writer->folder_fd, entry->mode | S_IRUSR | S_IXUSR);
-        return 0;
-    }
-    if (enter_parent(writer, entry->path, err) < 0)
-        return -1;
-    for (int attempt = 0;; attempt++) {
-        name_attempt(writer, basename(entry->path), attempt);
-        if (create(writer, entry) >= 0) {
-            writer->renamed += attempt > 0;
-            return 0;
-        }
-        if (errno != EEXIST)
-            return refuse(writer, err);
-    }
+    int folder = cursor_make(&writer->cursor, entry->path);
+
+    return folder < 0 || create(writer, folder, entry) < 0 ? refuse(writer, entry, err) : 0;
 }
 
-int writer_add(struct writer *writer, struct bytes content, struct error *err)
+static bool is_zero(const char *bytes, size_t size)
 {
-    while (content.size) {
-        ssize_t size = write(writer->fd, content.start, content.size);
+    return bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0;
+}
 
-        if (size < 0)
-            return refuse(writer, err);
-        content = (struct bytes){content.start + size, content.size - (size_t)size};
+/* In a sparse file, a block of zeros stays a hole. */
+static int write_content(const struct file_entry *entry, int fd, long long offset,
+                         struct bytes content)
+{
+    bool is_sparse = entry->flags & FILE_IS_SPARSE;
+
+    while (content.size) {
+        size_t size = is_sparse ? MIN(content.size, BLOCK_BYTES - (size_t)offset % BLOCK_BYTES)
+                                : content.size;
+        ssize_t done = is_sparse && is_zero(content.start, size)
+                           ? (ssize_t)size
+                           : pwrite(fd, content.start, size, offset);
+
+        if (done < 0)
+            return -1;
+        content = (struct bytes){content.start + done, content.size - (size_t)done};
+        offset += done;
     }
     return 0;
 }
 
+static int finish_content(const struct file_entry *entry, int fd)
+{
+    if ((entry->flags & FILE_IS_SPARSE) && ftruncate(fd, entry->size) < 0)
+        return -1;
+    set_own_metadata(entry, fd);
+    return 0;
+}
+
+int entry_fill(const struct file_entry *entry, int fd, long long offset, int from)
+{
+    CLEANUP_FREE char *bytes = xmalloc(COPY_BYTES);
+
+    for (ssize_t got; (got = read(from, bytes, COPY_BYTES)) != 0; offset += got)
+        if (got < 0 || write_content(entry, fd, offset, (struct bytes){bytes, (size_t)got}) < 0)
+            return -1;
+    return finish_content(entry, fd);
+}
+
+int writer_add(struct writer *writer, const struct file_entry *entry, struct bytes content,
+               struct error *err)
+{
+    long long offset = writer->offset;
+
+    writer->offset += (long long)content.size;
+    return write_content(entry, writer->fd, offset, content) < 0 ? refuse(writer, entry, err) : 0;
+}
+
 int writer_end(struct writer *writer, const struct file_entry *entry, struct error *err)
 {
-    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, {.tv_sec = entry->mtime}};
-    int fd = writer->fd;
+    int fd = writer->fd, folder = writer->cursor.folder_fd;
+    const char *name = basename(entry->path);
 
     if (fd < 0)
         return 0;
-    fchmod(fd, entry->mode | S_IRUSR);
-    futimens(fd, times);
+    if (finish_content(entry, fd) < 0)
+        return refuse(writer, entry, err);
     writer->fd = -1;
-    if (close(fd) == 0)
-        return 0;
-    refuse(writer, err);
-    unlinkat(writer->folder_fd, writer->name, 0);
-    return -1;
+    if (close(fd) < 0 ||
+        (strcmp(writer->name, name) != 0 && renameat(folder, writer->name, folder, name) < 0))
+        return refuse(writer, entry, err);
+    free(writer->name);
+    writer->name = NULL;
+    return 0;
 }
 
 int writer_link(struct writer *writer, const struct file_entry *entry, const char *existing,
                 struct error *err)
 {
-    if (enter_parent(writer, entry->path, err) < 0)
-        return -1;
-    name_attempt(writer, basename(entry->path), 0);
-    return linkat(AT_FDCWD, existing, writer->folder_fd, writer->name, 0) < 0 ? refuse(writer, err)
-                                                                              : 0;
+    int folder = cursor_make(&writer->cursor, entry->path);
+
+    return folder < 0 || linkat(AT_FDCWD, existing, folder, basename(entry->path), 0) < 0
+               ? refuse(writer, entry, err)
+               : 0;
 }

@@ -15,8 +15,6 @@
 #include "util/os/elf_file.h"
 #include "util/path.h"
 
-#define WORD_BREAKS " \t\r\n;&|()<>\"'`="
-
 enum {
     SCRIPT_BYTES = 64 << 10
 };
@@ -120,7 +118,6 @@ static void add_named(struct scan *scan, const char *word, const char *path)
     if (name[0] != '/' && !strstr(name, "..") && !strv_has(&scan->relocation->links, name)) {
         strv_add(&scan->relocation->links, name);
         strv_add(&scan->relocation->links, path);
-        strv_take(&scan->relocation->links, link_stamp(path));
     }
     add_program(scan, path);
 }

@@ -5,6 +5,8 @@
 
 #include "ship/scan/scan.h"
 
+#define WORD_BREAKS " \t\r\n;&|()<>\"'`=" /* in a shell's command */
+
 /* Where a rank started in `cwd` would find the program; NULL if nowhere. The caller frees it. */
 char *command_locate(const struct job_program *program, const char *name, const char *cwd);
 

@@ -17,7 +17,22 @@ enum {
     SECONDS_TO_KEEP = 30 * 24 * 3600,
 };
 
-int hashes_fill_in_one(struct file_entry *entry, struct error *err)
+struct stamp_text {
+    char text[96];
+};
+
+static struct stamp_text stamp_text(struct file_stamp stamp)
+{
+    struct stamp_text key;
+
+    snprintf(key.text, sizeof key.text, "%llx.%llx.%llx.%x.%llx.%x", stamp.inode,
+             (unsigned long long)stamp.size, (unsigned long long)stamp.mtime.tv_sec,
+             (unsigned)stamp.mtime.tv_nsec, (unsigned long long)stamp.ctime.tv_sec,
+             (unsigned)stamp.ctime.tv_nsec);
+    return key;
+}
+
+static int hash_content(struct file_entry *entry, struct error *err)
 {
     int fd = entry_open(entry, err);
 
@@ -31,8 +46,12 @@ int hashes_fill_in_one(struct file_entry *entry, struct error *err)
          at < entry->size && (got = entry_read(entry, fd, at, bytes, READ_BYTES, err)) > 0;
          at += got)
         digester_add(digester, bytes, (size_t)got);
-    entry->hash = digester_end(digester);
-    return entry_close(entry, fd, err) < 0 || got < 0 ? -1 : 0;
+    struct digest hash = digester_end(digester);
+
+    if (entry_close(entry, fd, err) < 0 || got < 0)
+        return -1;
+    entry->hash = hash;
+    return 0;
 }
 
 /* NULL if there is no place for one. The caller frees it. */
@@ -50,7 +69,7 @@ static char *find_index_folder(void)
 static void read_index(const char *path, struct table *known)
 {
     FILE *file = fopen(path, "re");
-    struct file_stamp stamp;
+    struct stamp_text stamp;
     struct digest hash;
 
     while (file && fscanf(file, "%95s %64[0-9a-f]", stamp.text, hash.text) == 2)
@@ -83,8 +102,9 @@ static void write_index(const char *folder, const char *path, const struct manif
 
     for (const struct file_entry *at = manifest->entries;
          file && at < manifest->entries + manifest->count; at++)
-        if (at->type == TYPE_FILE && at->changed_at < began - SECONDS_TO_SETTLE)
-            fprintf(file, "%s %s\n", at->stamp.text, at->hash.text);
+        if (at->hash.text[0] && !(at->flags & FILE_IS_SHIPPED) &&
+            at->stamp.ctime.tv_sec < began - SECONDS_TO_SETTLE)
+            fprintf(file, "%s %s\n", stamp_text(at->stamp).text, at->hash.text);
     if (file && (fclose(file) != 0 || rename(draft, path) < 0))
         unlink(draft);
     remove_old_indexes(folder);
@@ -103,14 +123,15 @@ int hashes_fill_in(struct manifest *manifest, const char *subject, struct error 
         read_index(path, &known);
     for (struct file_entry *at = manifest->entries;
          result == 0 && at < manifest->entries + manifest->count; at++) {
-        const struct digest *hash =
-            at->type == TYPE_FILE ? table_get(&known, at->stamp.text) : NULL;
+        if (at->type != TYPE_FILE || at->hash.text[0])
+            continue;
+        const struct digest *hash = table_get(&known, stamp_text(at->stamp).text);
 
+        fresh += hash == NULL;
         if (hash)
             at->hash = *hash;
-        else if (at->type == TYPE_FILE)
-            result = hashes_fill_in_one(at, err);
-        fresh += at->type == TYPE_FILE && hash == NULL;
+        else if (hash_content(at, err) < 0 && !(at->flags & FILE_MAY_CHANGE))
+            result = -1;
     }
     if (path && fresh && result == 0)
         write_index(folder, path, manifest, began);

@@ -5,9 +5,8 @@
 
 #include "ship/archive/manifest.h"
 
-/* `subject`, such as the program's path, selects the index file. */
+/* `subject`, such as the program's path, selects the index file. An entry that has a hash keeps it,
+ * and one that may change is left without if it cannot be read. */
 int hashes_fill_in(struct manifest *manifest, const char *subject, struct error *err);
-
-int hashes_fill_in_one(struct file_entry *entry, struct error *err); /* with no index */
 
 #endif

@@ -92,7 +92,7 @@ struct folder_filter {
     const struct strv *skipped;
 };
 
-static bool is_wanted(void *owner, const char *source, const struct stat *status)
+static bool is_wanted(void *owner, const char *source, struct stat *status)
 {
     const struct folder_filter *filter = owner;
     bool is_readable = (status->st_mode & S_IROTH) || access(source, R_OK) == 0;

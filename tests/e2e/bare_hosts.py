@@ -1,5 +1,8 @@
 """Makes hosts of the test cluster bare: no MPI, no Python, and no directory of the head's."""
 
+import subprocess
+
+from cluster_hosts import GUEST_ID
 from harness import ROOT
 from mpi_libraries import CACHE
 
@@ -13,7 +16,7 @@ INSTALLED = """
 def strip_script(home, *hidden):
     """For bash, as root on the host. It also gets a cache of its own."""
     return f"""
-        mkdir -p /run/usr /run/usr-work {home}/.cache
+        mkdir -p /run/usr /run/usr-work {home}/.cache; mkdir -p -m 1777 /run/copies
         chown --reference={home} {home}/.cache
         mount -t overlay -o lowerdir=/usr,upperdir=/run/usr,workdir=/run/usr-work usr /usr
         cd /usr; rm -rf {" ".join(INSTALLED.split())} /etc/openmpi
@@ -28,3 +31,33 @@ def make_bare(cluster, *names, home=None):
         script = strip_script(home or cluster.home, CACHE, ROOT, host.scratch.parent)
         host.run("bash", "-ec", script)
         host.scratch = "/"
+    cluster.env["MUSTER_RUN_DIR"] = "/run/copies"  # not the machine's own /var/tmp
+
+
+def hide_directory(cluster, *names):
+    """The hosts keep their software, but see nothing of the test's directory."""
+    for name in names:
+        cluster[name].change(f"mount -t tmpfs -o mode=755 none {cluster.head.scratch.parent}")
+        cluster[name].scratch = "/"
+
+
+def forbid_namespaces(host):
+    """As Ubuntu does. Logins land in a chroot, where the kernel refuses user namespaces."""
+    host.reboot("ChrootDirectory /run/root")
+    host.change("mkdir /run/root; mount --make-rshared /; mount --rbind / /run/root")
+
+
+def give_to_guest(directory):
+    subprocess.check_call(["chown", "-hR", f"{GUEST_ID}:{GUEST_ID}", directory])
+
+
+def tree(directory):
+    """Each file's text, and each link's target, without muster's records."""
+    return {
+        str(path.relative_to(directory)): f"-> {path.readlink()}"
+        if path.is_symlink()
+        else path.read_text(errors="replace")
+        for path in directory.rglob("*")
+        if (path.is_symlink() or path.is_file())
+        and ".muster" not in path.relative_to(directory).parts
+    }

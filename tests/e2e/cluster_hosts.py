@@ -161,6 +161,7 @@ class Cluster:
         self.dir = testbed.dir  # holds host_key, host_key.pub and home/
         self.hosts = [ClusterHost(testbed, f"n{i}", env, scratch) for i in range(HOST_COUNT)]
         self.head = self.hosts[0]
+        self.env = env
         self.home = self.head.home
         self.muster, self.start_muster = self.head.muster, self.head.start_muster
 

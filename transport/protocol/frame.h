@@ -23,6 +23,7 @@ enum frame_kind {
     FRAME_TUNNEL,   /* a rank's TCP connection, under --network ssh */
     FRAME_FILES,    /* shipped or preloaded files on their way to a host, or results from it */
     FRAME_TERMINAL, /* the terminal of gdb, for --debug */
+    FRAME_MOUNT,    /* SFTP between a host's sshfs and its server on the head, for --mount */
     FRAME_KIND_COUNT,
 };
 

@@ -144,7 +144,10 @@ static const struct field run_fields[] = {
     FIELD(run_message, is_local, FIELD_BOOL, 0),
     FIELD(run_message, tunnel, FIELD_BOOL, 0),
     FIELD(run_message, reports_usage, FIELD_BOOL, 0),
-    FIELD(run_message, collects, FIELD_BOOL, 0),
+    FIELD(run_message, mounts, FIELD_BOOL, 0),
+    BELOW(run_message, results, RESULTS_KIND_COUNT),
+    FIELD(run_message, collect, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(run_message, collects_wdir, FIELD_BOOL, 0),
     FIELD(run_message, window, FIELD_INT, 0),
     FIELD(run_message, restarts, FIELD_BOOL, 0),
     {0},
@@ -184,6 +187,7 @@ static const struct field plan_fields[] = {
     FIELD(plan_message, shows_all_gpus, FIELD_BOOL, 0),
     FIELD(plan_message, variables, FIELD_STRV, 0),
     FIELD(plan_message, defaults, FIELD_STRV, 0),
+    FIELD(plan_message, has_own_files, FIELD_BOOL, 0),
     FIELD(plan_message, torch, FIELD_BOOL, 0),
     {0},
 };
@@ -204,6 +208,7 @@ static const struct field kill_fields[] = {
 static const struct field shipped_command_fields[] = {
     FIELD(shipped_command, argv, FIELD_STRV, FIELD_FILLED),
     FIELD(shipped_command, moved, FIELD_INTS, 0),
+    FIELD(shipped_command, mirrored, FIELD_INTS, 0),
     {0},
 };
 
@@ -221,6 +226,34 @@ static const struct field offer_fields[] = {
     FIELD(offer_message, relocation.fallbacks, FIELD_STRV, 0),
     FIELD(offer_message, relocation.versions, FIELD_STRV, 0),
     FIELD(offer_message, relocation.links, FIELD_STRV, 0),
+    FIELD(offer_message, relocation.alters_programs, FIELD_BOOL, 0),
+    {0},
+};
+
+static const struct field directory_fields[] = {
+    FIELD(directory_message, tree, FIELD_INT, 0),
+    FIELD(directory_message, is_withdrawn, FIELD_BOOL, 0),
+    FIELD(directory_message, sum, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(directory_message, path, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(directory_message, spelled, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(directory_message, proof, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(directory_message, rules, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(directory_message, key, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(directory_message, run_dir, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(directory_message, cache, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(directory_message, limit_mib, FIELD_INT, 0),
+    FIELD(directory_message, renamed, FIELD_STRV, 0),
+    FIELD(directory_message, is_head, FIELD_BOOL, 0),
+    FIELD(directory_message, is_partial, FIELD_BOOL, 0),
+    FIELD(directory_message, is_too_large, FIELD_BOOL, 0),
+    FIELD(directory_message, has_old_programs, FIELD_BOOL, 0),
+    FIELD(directory_message, generations, FIELD_INT, FIELD_SIGNED),
+    {0},
+};
+
+static const struct field prepared_fields[] = {
+    FIELD(prepared_reply, is_in_place, FIELD_BOOL, 0),
+    FIELD(prepared_reply, is_too_large, FIELD_BOOL, 0),
     {0},
 };
 
@@ -242,6 +275,7 @@ static const struct field checked_fields[] = {
     FIELD(check_reply, lacks_directory, FIELD_BOOL, 0),
     FIELD(check_reply, lacks_program, FIELD_BOOL, 0),
     FIELD(check_reply, lacks_library, FIELD_BOOL, 0),
+    FIELD(check_reply, fallback, FIELD_TEXT, FIELD_OPTIONAL),
     FIELD(check_reply, problems, FIELD_STRV, 0),
     {0},
 };
@@ -354,7 +388,6 @@ static const struct field publish_fields[] = {
 
 static const struct field drained_fields[] = {
     FIELD(drained_message, plans, FIELD_INT, 0),
-    FIELD(drained_message, has_no_results, FIELD_BOOL, 0),
     FIELD(drained_message, has_leftovers, FIELD_BOOL, 0),
     {0},
 };
@@ -509,6 +542,8 @@ static const struct {
     [MSG_DEATH] = {"death", .fields = death_fields},
     [MSG_KILL] = {"kill", .fields = kill_fields},
     [MSG_OFFER] = {"offer", .fields = offer_fields, .reply = no_fields},
+    [MSG_DIRECTORY] = {"directory", .fields = directory_fields, .reply = prepared_fields},
+    [MSG_FLUSH] = {"flush", .fields = no_fields, .reply = no_fields},
     [MSG_CHECK] = {"check", .fields = check_fields, .reply = checked_fields},
     [MSG_LISTENERS] = {"listeners", .fields = no_fields, .reply = listeners_fields},
     [MSG_PORTS] = {"ports", .fields = no_fields, .reply = ports_fields},
@@ -519,6 +554,7 @@ static const struct {
     [MSG_RANK] = {"rank", .fields = rank_fields, .origin = FROM_RANK},
     [MSG_ABORT] = {"abort", .fields = abort_fields, .origin = FROM_RANK},
     [MSG_LOG] = {"log", .fields = log_fields, .origin = FROM_RANK},
+    [MSG_NOTE] = {"note", .fields = text_fields},
     [MSG_GET] = {"get", .fields = keys_fields, .reply = found_fields, .origin = FROM_RANK},
     [MSG_COLLECTIVE] = {"collective", .fields = collective_fields, .reply = joined_fields},
     [MSG_SPAWN] = {"spawn", .fields = spawn_fields, .reply = spawned_fields, .origin = FROM_RANK},
@@ -527,6 +563,7 @@ static const struct {
     [MSG_UNPUBLISH] = {"unpublish", .fields = keys_fields, .reply = no_fields, .origin = FROM_RANK},
     [MSG_LIST_JOBS] = {"list_jobs", .fields = no_fields, .reply = optional_text},
     [MSG_DRAINED] = {"drained", .fields = drained_fields, .in_order = true},
+    [MSG_HOME] = {"home", .fields = drained_fields},
     [MSG_DONE] = {"done", .fields = optional_text, .in_order = true},
     [MSG_BARRIER] = {"barrier", .fields = barrier_fields, .origin = FROM_JOB},
     [MSG_FETCH] = {"fetch", .fields = member_fields, .reply = no_fields},

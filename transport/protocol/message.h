@@ -17,6 +17,7 @@
 #define MUSTER_TRANSPORT_PROTOCOL_MESSAGE_H
 
 #include "transport/protocol/frame.h"
+#include "util/limits.h"
 #include "util/ranges.h"
 #include "util/strv.h"
 #include "util/topology/devices.h"
@@ -44,6 +45,8 @@ enum message_type {
     MSG_DEATH,     /* --with-ft: notify the host's ranks that the listed ranks died */
     MSG_KILL,      /* also cancels ranks not yet started, which are reported as killed */
     MSG_OFFER,     /* a request: which of a job's shipped files does the host lack? */
+    MSG_DIRECTORY, /* a request to prepare the ranks' directory; the reply is `prepared` */
+    MSG_FLUSH,     /* a request, answered once what ranks have written so far is home */
     MSG_CHECK,     /* a request, for --check; the reply is `checked` */
     MSG_LISTENERS, /* a request: where does a rank listen for TCP? The reply is `listeners`. */
     MSG_PORTS,     /* a request to keep two TCP ports free for a rank; the reply is `ports` */
@@ -56,6 +59,7 @@ enum message_type {
     MSG_RANK,
     MSG_ABORT,
     MSG_LOG,
+    MSG_NOTE,       /* `text` is for the user, about the keeper's host */
     MSG_GET,        /* PMI, a request; the reply is `found`; its data may hold all puts */
     MSG_COLLECTIVE, /* PMIx, a request; the reply is `joined`, with the data of all hosts or none */
     MSG_SPAWN,      /* a request; the reply is `spawned` */
@@ -64,6 +68,7 @@ enum message_type {
     MSG_UNPUBLISH,  /* a request; no keys means all that the rank published */
     MSG_LIST_JOBS,  /* a request; the reply's `text` names the run's jobs, joined by commas */
     MSG_DRAINED,    /* no rank is left, and all their output has been sent */
+    MSG_HOME,       /* all that the ranks of `drained.plans` plans wrote has come home */
     MSG_DONE,       /* the keeper has left the run or died; its daemon sends this */
 
     /* Both ways between the HNP and a keeper. */
@@ -143,6 +148,14 @@ enum buffering {
     BUFFER_COUNT
 };
 
+/* What becomes of the files that ranks write in the directory that muster gives them. */
+enum results_kind {
+    RESULTS_DISCARDED,
+    RESULTS_PER_HOST, /* each host's go to a folder of their own */
+    RESULTS_MERGED,   /* they go to the same paths in the user's directory */
+    RESULTS_KIND_COUNT
+};
+
 struct run_message {
     const char *name; /* unguessable; letters, digits and '-' */
     struct strv env;  /* overrides the host's; in search paths, the host's entries follow */
@@ -161,9 +174,12 @@ struct run_message {
     bool survives;      /* --with-ft */
     bool restarts;      /* --max-restarts */
     bool reports_usage; /* --report-usage */
-    bool collects;      /* the files that ranks write in the work directory are results */
-    int window;         /* the first credit in bytes for the keeper's stdout, and for stderr */
-    const char *work;   /* optional, for a run that uses files: its work directory's name */
+    bool mounts;        /* --mount */
+    enum results_kind results;
+    const char *collect; /* optional, for messages: where on the head each host has its folder */
+    bool collects_wdir;  /* what ranks write in a directory that --wdir names comes home too */
+    int window;          /* the first credit in bytes for the keeper's stdout, and for stderr */
+    const char *work;    /* optional, for a run that uses files: its work directory's name */
 };
 
 /* Where a run's files lie on one host. Each directory is listed as muster spells it, and also
@@ -240,6 +256,7 @@ struct plan_message {
     bool shows_all_gpus;   /* only for --display-plan: a rank sees more than its own */
     struct strv variables; /* NAME=value, for all these ranks */
     struct strv defaults;  /* NAME=value, for all these ranks unless the user has set NAME */
+    bool has_own_files;    /* not all the job's hosts see the same files in its directory */
     bool torch;            /* only for --display-plan: the run has --torch */
 };
 
@@ -269,6 +286,7 @@ struct kill_message {
 struct shipped_command {
     struct strv argv;
     struct ints moved;
+    struct ints mirrored; /* those of `moved` that lead into the user's directory */
 };
 
 /* How a job's ranks find the files in its tree. Paths are as on the head. */
@@ -280,20 +298,54 @@ struct relocation {
     struct strv libraries; /* folders for the dynamic loader's search path */
     struct strv fallbacks; /* shipped libraries, used only if the host's fail `versions` */
     struct strv versions;  /* "NAME VERSION": the symbol versions that the host's must have */
-    struct strv links; /* symbolic links for the work directory: name, path, link_stamp(), ... */
+    struct strv links;     /* symbolic links for the work directory: name and path, in turn */
+    bool alters_programs; /* the tree's copy of a program in the user's directory differs from it */
+};
+
+enum {
+    SSHFS_JOB = LIMIT_JOBS + 1 /* the tree of sshfs, which a host that has its own declines */
 };
 
 /* The message's data is the packed manifest (the list of the tree's files), or is empty if that is
  * long. A keeper that needs an omitted manifest replies REPLY_NOT_FOUND. Otherwise the reply's data
  * has a bit for each entry, set if the host lacks that file, or is empty if it lacks none. */
 struct offer_message {
-    int job;
+    int job;           /* or SSHFS_JOB */
     const char *tree;  /* the hash of the manifest */
     bool with_glibc;   /* ship the head's glibc too, since the host's is too old */
     bool is_head;      /* the host is the head: nothing is sent, and ranks use the originals */
     const char *cache; /* optional: the directory of the host's cache of shipped files */
     int limit_mib;     /* the largest size of that cache */
     struct relocation relocation;
+};
+
+/* The data is the packed list of files, or is empty if that is long; a keeper that needs it replies
+ * REPLY_NOT_FOUND. Otherwise the reply's data is as for MSG_OFFER, and the files follow in a stream
+ * for job 0. Without a `path` they are the preloads, for the work directory. */
+struct directory_message {
+    int tree;          /* the reply waits until this job's shipped tree is whole; 0 for none */
+    bool is_withdrawn; /* not a request: the files of the last one will not come */
+    const char *sum;   /* optional: manifest_sum() of the list */
+
+    /* All optional. Paths are the head's, and all but `spelled` are real. */
+    const char *path;    /* the user's directory */
+    const char *spelled; /* the same, as in the user's $PWD */
+    const char *proof;   /* a host that has this file shares the directory */
+    const char *rules;   /* for ship/mirror/ignore.h: what does not come home */
+    const char *key;     /* names the host's copy among those that it keeps */
+    const char *run_dir, *cache;
+    int limit_mib;
+    struct strv renamed;   /* a word, the path that it stands for, and its place_mark(), in turn */
+    bool is_head;          /* the host shares the directory, and needs no proof */
+    bool is_partial;       /* only some of its files are listed */
+    bool is_too_large;     /* none is listed */
+    bool has_old_programs; /* those in the directory have been rebuilt since the run began */
+    int generations; /* how many of the keeper's were home when the list was made; -1 if unknown */
+};
+
+struct prepared_reply {
+    bool is_in_place;  /* the host shares the user's directory */
+    bool is_too_large; /* as the request said, and this host would need a copy */
 };
 
 struct check_message {
@@ -311,6 +363,7 @@ struct check_reply {
     struct checked_file *files; /* those that were found */
     int file_count;
     bool lacks_directory, lacks_program, lacks_library;
+    const char *fallback; /* optional: where ranks start, since the host lacks the directory */
     struct strv problems; /* a sentence for each thing that the host lacks */
 };
 
@@ -483,9 +536,8 @@ struct publish_message {
 };
 
 struct drained_message {
-    int plans;           /* how many MSG_PLANs the keeper has had in this run */
-    bool has_no_results; /* in a second MSG_DRAINED: the run collects results, but has none here */
-    bool has_leftovers;  /* if the run restarts: ranks' children still run; resent when none does */
+    int plans;          /* how many MSG_PLANs the keeper has had in this run */
+    bool has_leftovers; /* if the run restarts: ranks' children still run; resent when none does */
 };
 
 #define LIBDW_NAME "libdw.so.1"
@@ -626,6 +678,7 @@ struct message {
         struct signal_message signal;
         struct kill_message kill;
         struct offer_message offer;
+        struct directory_message directory;
         struct check_message check;
         struct dial_message dial;
         struct stacks_message libdw;
@@ -647,6 +700,7 @@ struct message {
 
         struct devices devices;
         struct started_reply started;
+        struct prepared_reply prepared;
         struct check_reply checked;
         struct listeners_reply listeners;
         struct ports_reply ports;

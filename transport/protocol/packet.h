@@ -25,11 +25,13 @@ enum packet_type {
 
 /* What PACKET_OPEN carries, by the kind of stream:
  *   stdin      to a client: nothing. The client is to send its input again from the start.
- *   files      to a keeper: its window in pieces in `value`, and the `job` (0 for preloads).
- *              From a keeper: the MiB of its results in `value`.
+ *   files      to a keeper: its window in pieces in `value`, and the `job` (0 for the directory's).
+ *              From a keeper: the MiB of a generation of changes in `value`, and 1 in `job` if it
+ *              is the run's last. PACKET_CLOSE answers with an enum generation_outcome.
  *   terminal   the `job` and `rank` to debug, rows << 16 | columns in `value`, and $TERM as data.
  *   tunnel     the port in `value`, and the IPv4 address as data.
- * Other stdio streams need none: both ends open them with the run, or with the job that reads. */
+ * Other stdio streams need none: both ends open them with the run, or with the job that reads. A
+ * mount's first packet of data opens it. */
 struct packet {
     enum packet_type type;
     enum frame_kind kind;
@@ -42,6 +44,12 @@ struct packet {
     };
     struct bytes data;
     bool in_order; /* see struct frame; implied for PACKET_DATA and PACKET_END */
+};
+
+enum generation_outcome {
+    GENERATION_APPLIED,
+    GENERATION_FAILED,
+    GENERATION_INCOMPLETE, /* send it again, with the files whole whose paths the data lists */
 };
 
 /* PACKET_HOSTS tells a daemon its own number in `host`, and its window for each other host in

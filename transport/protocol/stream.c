@@ -9,7 +9,8 @@
 
 enum {
     KEEPER_STDIN_WINDOW = 512 << 10,
-    CLIENT_OUTPUT_WINDOW = 2 << 20
+    CLIENT_OUTPUT_WINDOW = 2 << 20,
+    MOUNT_WINDOW = 512 << 10
 };
 
 struct stream_terms keeper_stdin_terms(int job)
@@ -29,6 +30,11 @@ struct stream_terms client_stdio_terms(enum frame_kind kind, uint32_t id)
         return (struct stream_terms){kind, .id = id};
     return (struct stream_terms){kind, id, CLIENT_OUTPUT_WINDOW, LONG_MAX / 2,
                                  .confirms_all = true};
+}
+
+struct stream_terms mount_terms(void)
+{
+    return (struct stream_terms){FRAME_MOUNT, .window = MOUNT_WINDOW};
 }
 
 void stream_open(struct stream *self, struct peer *peer, struct stream_terms terms,

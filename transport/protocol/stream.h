@@ -50,6 +50,8 @@ struct stream_terms keeper_stdin_terms(int job);
 struct stream_terms keeper_output_terms(enum frame_kind kind, int window);
 struct stream_terms client_stdio_terms(enum frame_kind kind, uint32_t id);
 
+struct stream_terms mount_terms(void); /* between a daemon and the HNP */
+
 /* Sends nothing. If the other end must be told of the stream, send PACKET_OPEN next. */
 void stream_open(struct stream *self, struct peer *peer, struct stream_terms terms,
                  stream_handler *handle, void *owner);

@@ -1,0 +1,195 @@
+#include "keeper/files/kept_copy.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "keeper/files/cache.h"
+#include "ship/archive/places.h"
+#include "util/alloc.h"
+#include "util/file.h"
+#include "util/path.h"
+
+#define STAMP_FORMAT "%llu %lld %ld %ld %ld %ld"
+
+enum {
+    MOST_COPIES = 10000 /* of one directory */
+};
+
+static bool has_mark(const char *path, const char *name)
+{
+    CLEANUP_FREE char *mark = path_from(path, name);
+
+    return access(mark, F_OK) == 0;
+}
+
+static int set_mark(const struct kept_copy *self, const char *name, bool is_set)
+{
+    CLEANUP_FREE char *mark = path_from(self->path, name);
+
+    if (!is_set)
+        return unlink(mark);
+    return mknod(mark, S_IFREG | 0600, 0) < 0 && errno != EEXIST ? -1 : 0;
+}
+
+/* Returns 1 with the lock held, 0 if another run has the copy, or -1 with errno. Where the file
+ * system has no locks, only the maker of a copy uses it. */
+static int try_to_take(struct kept_copy *self)
+{
+    CLEANUP_FREE char *index = path_from(self->path, "manifest");
+    bool is_new = mkdir(self->path, S_IRWXU) == 0;
+    struct stat locked, named;
+
+    if (!is_new && errno != EEXIST)
+        return -1;
+    if ((self->lock = open(index, O_RDWR | O_CREAT | O_CLOEXEC, 0600)) < 0)
+        return errno == ENOENT ? 0 : -1;
+    bool is_locked = flock(self->lock, LOCK_EX | LOCK_NB) == 0 || (errno != EWOULDBLOCK && is_new);
+
+    if (is_locked && fstat(self->lock, &locked) == 0 && stat(index, &named) == 0 &&
+        locked.st_ino == named.st_ino && !has_mark(self->path, GIVEN_AWAY_MARK))
+        return 1;
+    close(self->lock);
+    self->lock = -1;
+    return 0;
+}
+
+int kept_copy_open(struct kept_copy *self, const struct directory_message *request,
+                   const char *variant, struct error *err)
+{
+    CLEANUP_FREE char *cache = cache_open_for_copies(request->run_dir, request->cache, err);
+    int taken = 0;
+
+    *self = (struct kept_copy){.cache = cache ? realpath(cache, NULL) : NULL,
+                               .lock = -1,
+                               .limit = (long long)request->limit_mib << 20};
+    if (self->cache == NULL)
+        return -1;
+    for (int i = 0; taken == 0 && i < MOST_COPIES; i++) {
+        free(self->path);
+        self->path =
+            xasprintf("%s/copies/%.16s%s.%d", self->cache, basename(request->key), variant, i);
+        taken = try_to_take(self);
+    }
+    self->root = path_from(self->path, ROOT_NAME);
+    self->was_cut_short = has_mark(self->path, BUSY_MARK);
+    if (taken <= 0 || path_make_folders(self->root, S_IRWXU) < 0 ||
+        set_mark(self, BUSY_MARK, true) < 0)
+        return fail(err, "cannot write in %s: %m; name another place with --run-dir", self->cache);
+    futimens(self->lock, NULL);
+    return 0;
+}
+
+void kept_copy_close(struct kept_copy *self, bool is_finished)
+{
+    if (self->cache && self->lock >= 0) {
+        if (is_finished)
+            set_mark(self, BUSY_MARK, false);
+        close(self->lock);
+        if (self->has_grown || cache_copy_bytes(self->path) > self->limit)
+            cache_trim(self->cache, self->limit, 0);
+    }
+    free(self->cache);
+    free(self->path);
+    free(self->root);
+    free(self->rescued);
+    *self = (struct kept_copy){0};
+}
+
+static bool load_entry(struct copy *copy, struct bytes *rest)
+{
+    struct file_entry entry;
+    struct file_stamp *stamp = &entry.stamp;
+    long size = entry_decode(*rest, &entry);
+    const char *text = rest->start + (size > 0 ? size : 0);
+    const char *end = size > 0 ? memchr(text, '\0', rest->size - (size_t)size) : NULL;
+
+    if (end == NULL || !cursor_accepts(entry.path) ||
+        sscanf(text, STAMP_FORMAT, &stamp->inode, &stamp->size, &stamp->mtime.tv_sec,
+               &stamp->mtime.tv_nsec, &stamp->ctime.tv_sec, &stamp->ctime.tv_nsec) != 6)
+        return false;
+    copy_record(copy, &entry);
+    *rest = (struct bytes){end + 1, rest->size - (size_t)(end + 1 - rest->start)};
+    return true;
+}
+
+/* What a damaged index lacks is only sent again. */
+void kept_copy_load(const struct kept_copy *self, struct copy *copy)
+{
+    CLEANUP_FREE char *path = path_from(self->path, "manifest");
+    size_t size;
+    char *bytes = file_map(path, &size), *end = bytes ? memchr(bytes, '\0', size) : NULL;
+
+    if (end && starts_with(bytes, COPY_HEADING)) {
+        struct bytes rest = {end + 1, size - (size_t)(end + 1 - bytes)};
+
+        while (rest.size && load_entry(copy, &rest))
+            continue;
+    }
+    if (bytes)
+        munmap(bytes, size);
+    copy->has_changed = false;
+}
+
+void kept_copy_save(struct kept_copy *self, struct copy *copy)
+{
+    int fd = copy->has_changed && ftruncate(self->lock, 0) == 0 ? dup(self->lock) : -1;
+
+    if (fd < 0)
+        return;
+    FILE *out = must_have(fdopen(fd, "w"));
+
+    rewind(out);
+    fprintf(out, COPY_HEADING "%lld%c", copy->index.bytes, 0);
+    for (int i = 0; i < copy->index.count; i++) {
+        const struct file_entry *entry = &copy->index.entries[i];
+        const struct path_state *state = &copy->states[i];
+        struct file_stamp stamp = entry->stamp;
+
+        if (entry->type == TYPE_NONE || state->is_unsure || state->is_unsent)
+            continue;
+        entry_encode(out, entry);
+        fprintf(out, STAMP_FORMAT "%c", stamp.inode, stamp.size, stamp.mtime.tv_sec,
+                stamp.mtime.tv_nsec, stamp.ctime.tv_sec, stamp.ctime.tv_nsec, 0);
+    }
+    fclose(out);
+    copy->has_changed = false;
+    self->has_grown = true;
+}
+
+int kept_copy_rescue(struct kept_copy *self, struct copy *copy, const char *path)
+{
+    const char *inner = place_below(copy->directory, path);
+
+    if (self->rescued == NULL) {
+        CLEANUP_FREE char *folder = path_from(self->cache, "kept"),
+                          *own = path_from(folder, "XXXXXX");
+
+        if (path_make_folders(folder, S_IRWXU) < 0 || mkdtemp(own) == NULL)
+            return -1;
+        self->rescued = xstrdup(own);
+    }
+    CLEANUP_FREE char *place = path_from(self->rescued, inner ? inner : path),
+                      *folder = path_folder(place);
+    int from = cursor_make(&copy->cursor, path);
+
+    if (from < 0 || path_make_folders(folder, ACCESSPERMS) < 0 ||
+        renameat(from, basename(path), AT_FDCWD, place) < 0)
+        return -1;
+    self->rescued_count++;
+    return 0;
+}
+
+void kept_copy_give_away(struct kept_copy *self)
+{
+    set_mark(self, GIVEN_AWAY_MARK, true);
+}
+
+int kept_copy_make_room(const struct kept_copy *self, long long bytes, struct error *err)
+{
+    return cache_make_room(self->cache, self->limit, bytes, "--run-dir", err);
+}

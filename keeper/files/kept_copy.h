@@ -1,0 +1,40 @@
+/* The place of a copy (copy.h) that this host keeps between runs, among the user's cached files;
+ * muster-ship(7) has the layout. One run at a time holds it, and others get copies of their own.
+ * The struct owns its strings. */
+#ifndef MUSTER_KEEPER_FILES_KEPT_COPY_H
+#define MUSTER_KEEPER_FILES_KEPT_COPY_H
+
+#include "keeper/files/copy.h"
+#include "transport/protocol/message.h"
+
+struct kept_copy {
+    char *cache, *path;
+    char *root; /* of the copy, without links */
+    int lock;
+    long long limit;    /* for the cache */
+    bool was_cut_short; /* its last run did not end with all at home */
+    bool has_grown;
+
+    char *rescued; /* the directory of the files that kept_copy_rescue() has moved; or NULL */
+    int rescued_count;
+};
+
+/* Takes the copy with the request's key and `variant`. Close it whatever the result. */
+int kept_copy_open(struct kept_copy *self, const struct directory_message *request,
+                   const char *variant, struct error *err);
+
+/* Unless `is_finished`, the next run takes the changes in it for results that never came home. */
+void kept_copy_close(struct kept_copy *self, bool is_finished);
+
+void kept_copy_load(const struct kept_copy *self, struct copy *copy); /* its index */
+void kept_copy_save(struct kept_copy *self, struct copy *copy);
+
+/* Moves a file out of the copy, to where nothing deletes it. Returns -1 with errno. */
+int kept_copy_rescue(struct kept_copy *self, struct copy *copy, const char *path);
+
+/* No later run will use or remove it, since processes go on in it. */
+void kept_copy_give_away(struct kept_copy *self);
+
+int kept_copy_make_room(const struct kept_copy *self, long long bytes, struct error *err);
+
+#endif

@@ -1,0 +1,36 @@
+/* Brings a copy (copy.h) up to date with the head's list of files: removes what the list lacks, and
+ * says which files must be sent. What ranks have changed and not yet sent home is left alone. */
+#ifndef MUSTER_KEEPER_FILES_UPDATE_H
+#define MUSTER_KEEPER_FILES_UPDATE_H
+
+#include "keeper/files/kept_copy.h"
+#include "ship/archive/unpacker.h"
+
+/* Set the first group of fields, and zero the rest. All of those are borrowed. */
+struct copy_update {
+    struct copy *copy;
+    struct kept_copy *kept;   /* or NULL */
+    const struct strv *roots; /* unless NULL, only what lies in these absolute paths is wanted */
+    bool spares_own;          /* what ranks here have written is left alone even if it is home */
+
+    struct bytes
+        wanted;      /* a bit for each entry of the list; empty if none is. The caller frees it. */
+    long long bytes; /* of those files */
+};
+
+/* For a kept copy that a run has just taken: makes the index tell what is on the disk. */
+int update_take_stock(struct copy *copy, const struct kept_copy *kept, struct error *err);
+
+bool update_is_needed(const struct copy *copy, const char *sum);
+int update_begin(struct copy_update *self, struct bytes list, struct error *err);
+
+/* Makes the entries of FILE_IS_SHIPPED from the tree at `root`. With `links_programs`, a program
+ * becomes a link to the tree's script that starts it. */
+int update_from_tree(struct copy *copy, const char *root, bool links_programs, struct error *err);
+
+struct unpacker *update_unpacker(struct copy *copy, struct error *err); /* for the wanted files */
+
+/* Rescues the files that ranks have written where nothing comes home from. */
+void update_rescue_ignored(struct copy *copy, struct kept_copy *kept);
+
+#endif

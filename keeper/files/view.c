@@ -1,0 +1,139 @@
+#include "keeper/files/view.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <linux/magic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "ship/archive/places.h"
+#include "util/alloc.h"
+#include "util/os/namespace.h"
+#include "util/path.h"
+
+bool view_enter(struct local_run *run)
+{
+    run->has_own_mounts = run->has_own_mounts || namespace_enter();
+    return run->has_own_mounts;
+}
+
+static int show_member(const char *from, const char *to)
+{
+    char target[PATH_MAX] = "";
+    struct stat status;
+
+    if (readlink(from, target, sizeof target - 1) > 0)
+        return symlink(target, to);
+    if (lstat(from, &status) < 0)
+        return errno == ENOENT ? 0 : -1;
+    if ((S_ISDIR(status.st_mode) ? mkdir(to, S_IRWXU) : mknod(to, S_IFREG | S_IRUSR, 0)) < 0)
+        return -1;
+    return namespace_bind(from, to);
+}
+
+static int show_members(const char *folder, const char *stage)
+{
+    DIR *members = opendir(folder);
+    int result = members ? 0 : -1;
+
+    for (struct dirent *member; result == 0 && (member = readdir(members));) {
+        CLEANUP_FREE char *from = path_from(folder, member->d_name),
+                          *to = path_from(stage, member->d_name);
+
+        if (strcmp(member->d_name, ".") != 0 && strcmp(member->d_name, "..") != 0)
+            result = show_member(from, to);
+    }
+    if (members)
+        closedir(members);
+    return result;
+}
+
+/* For a path that this user cannot make, as in /home or /: covers the last directory that exists
+ * with a read-only likeness that also has the path. */
+static int add_to_likeness(const char *path, const char *stage)
+{
+    CLEANUP_FREE char *existing = mount_point_existing_part(path), *real = realpath(existing, NULL);
+    CLEANUP_FREE char *added = xasprintf("%s/%s", stage, path + strlen(existing));
+    struct statfs system;
+
+    if (real == NULL || statfs(real, &system) < 0 || system.f_type == AUTOFS_SUPER_MAGIC ||
+        mount("muster", stage, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755") < 0)
+        return -1;
+    if (mount(NULL, stage, NULL, MS_UNBINDABLE, NULL) == 0 && show_members(real, stage) == 0 &&
+        path_make_folders(added, ACCESSPERMS) == 0 && namespace_make_read_only(stage) == 0 &&
+        mount(NULL, stage, NULL, MS_PRIVATE, NULL) == 0 &&
+        (strcmp(real, "/") == 0 ? namespace_change_root(stage)
+                                : mount(stage, real, NULL, MS_MOVE, NULL)) == 0)
+        return 0;
+    umount2(stage, MNT_DETACH);
+    return -1;
+}
+
+static bool holds(const char *path, const char *other)
+{
+    CLEANUP_FREE char *real = realpath(path, NULL), *inner = other ? realpath(other, NULL) : NULL;
+
+    return real && inner && place_within(real, inner);
+}
+
+static bool would_hide_own_files(const struct local_run *run, const char *path, const char *folder)
+{
+    bool hides =
+        holds(path, folder) || holds(path, run->files->folder) || holds(path, getenv("HOME"));
+
+    for (const char *root = NULL; !hides && (root = run_files_next_tree(run->files, root));)
+        hides = holds(path, root);
+    return hides;
+}
+
+static bool is_same_folder(const char *one, const char *other)
+{
+    struct stat a, b;
+
+    return stat(one, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
+static bool show_at(struct local_run *run, struct mount_point *point, const char *path,
+                    const char *folder, const char *stage)
+{
+    if (is_same_folder(path, folder))
+        return true;
+    if (would_hide_own_files(run, path, folder) || !view_enter(run))
+        return false;
+    return (mount_point_make(point, path) == 0 || add_to_likeness(path, stage) == 0) &&
+           namespace_bind(folder, path) == 0;
+}
+
+void view_show(struct local_run *run, const char *folder, const char *stage)
+{
+    struct directory_paths *paths = &run->directory;
+    struct mount_point *points = run->files->mount_points;
+
+    paths->is_moved = paths->is_partial || !show_at(run, &points[1], paths->home, folder, stage) ||
+                      !show_at(run, &points[2], paths->spelled, folder, stage);
+    paths->path = xstrdup(paths->is_moved ? folder : paths->spelled);
+}
+
+void view_hide(struct local_run *run)
+{
+    for (int i = COUNT_OF(run->files->mount_points) - 1; run->has_own_mounts && i >= 0; i--) {
+        const char *mark = run->files->mount_points[i].mark;
+        CLEANUP_FREE char *path = mark[0] ? path_folder(mark) : NULL;
+
+        if (path)
+            umount2(path, MNT_DETACH);
+    }
+}
+
+/* Modes do not bind root, for whom a namespace has no side effects. */
+void view_protect(struct local_run *run, const char *folder)
+{
+    if (geteuid() == 0 && access(folder, W_OK) == 0 && view_enter(run) &&
+        namespace_bind(folder, folder) == 0)
+        namespace_make_read_only(folder);
+}
