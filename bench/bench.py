@@ -19,6 +19,7 @@ from pathlib import Path
 from flat import flat
 from harness import MUSTER
 from measure import Times, figure, held, kibibytes, measure, medians, proc_file, ratio, start, table
+from mirror import mirror
 from mpi_libraries import LIBRARIES
 from network import network
 from pytorch import pytorch
@@ -203,7 +204,7 @@ def standing(options):
 
 
 USUAL = launch, output, memory, delay, standing, network, pytorch, ship
-SECTIONS = {section.__name__: section for section in (*USUAL, hosts, scale, flat, stacks)}
+SECTIONS = {section.__name__: section for section in (*USUAL, mirror, hosts, scale, flat, stacks)}
 
 
 def main():

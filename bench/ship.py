@@ -40,8 +40,9 @@ def copy_by_hand(files: Path, hosts: list[str], launch: str) -> dict[str, list[s
 
 def measure(library: Library, bare: list[str], full: list[str], repeats: int) -> list[str]:
     program = library.program("hello", "examples")
-    shipped = [MUSTER, "--ship", "--ship-cache", "/tmp/cache", "-H", ",".join(bare), program]
-    plain = [MUSTER, "-H", ",".join(full), program]
+    shipped = [MUSTER, "--ship", "--ship-cache", "/tmp/cache", "--run-dir", "/tmp/cache"]
+    shipped += "-H", ",".join(bare), program
+    plain = [MUSTER, "--wdir", "/", "-H", ",".join(full), program]
     listing = subprocess.check_output([MUSTER, "--dry-run", *shipped[1:]], text=True)
     with tempfile.NamedTemporaryFile("w") as files:
         print(
@@ -81,6 +82,7 @@ def ship(options: argparse.Namespace) -> None:
     names = [f"n{i}" for i in range(1, options.hosts + 1)]
     bare, full = names[-count:], names[:count]
     on_each(bare, strip_script(Path.home(), CACHE, ROOT))
+    os.chdir(tempfile.mkdtemp(dir="/run"))  # an empty directory, which --ship copies too
     columns = "MiB", "First, ms", "to tar for each", "to one tar", "Second, ms", "to a plain launch"
     row = table(
         f"--ship to {count} bare hosts (median of {options.repeats})",

@@ -3,16 +3,19 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <glob.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "util/alloc.h"
 
 enum {
-    WALK_DESCRIPTORS = 16
+    WALK_DESCRIPTORS = 16,
+    SECONDS_TO_LOCK = 60
 };
 
 char *path_from(const char *cwd, const char *path)
@@ -145,9 +148,27 @@ int path_open_scratch(const char *folder)
 
 int path_lock_folder(const char *path)
 {
-    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 
     if (fd >= 0)
         flock(fd, LOCK_SH);
     return fd;
+}
+
+void path_remove_abandoned(const char *folder, const char *pattern)
+{
+    CLEANUP_FREE char *whole = path_pattern_below(folder, pattern);
+    CLEANUP(globfree) glob_t found = {0};
+    struct stat status;
+
+    glob(whole, GLOB_NOSORT, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        int fd = open(found.gl_pathv[i], O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+
+        if (fd >= 0 && fstat(fd, &status) == 0 && status.st_mtime < time(NULL) - SECONDS_TO_LOCK &&
+            flock(fd, LOCK_EX | LOCK_NB) == 0)
+            remove_tree(found.gl_pathv[i]);
+        if (fd >= 0)
+            close(fd);
+    }
 }

@@ -40,8 +40,12 @@ const char *path_temporary_folder(void); /* $TMPDIR, or /tmp; not to be freed */
 /* Opens a new file in the folder, and unlinks it. Returns -1 with errno. */
 int path_open_scratch(const char *folder);
 
+/* Removes what matches `pattern` in the folder, is older than a minute, and has no lock from
+ * path_lock_folder(): what a killed process has left. */
+void path_remove_abandoned(const char *folder, const char *pattern);
+
 /* systemd-tmpfiles deletes old files in /tmp, but none below a folder that is locked. Returns the
- * descriptor that holds the lock, or -1. */
+ * descriptor that holds the lock, or -1. This locks a file too. */
 int path_lock_folder(const char *path);
 
 #endif

@@ -109,7 +109,7 @@ struct broadcast *broadcast_create(const struct keeper_list *keepers, struct sou
         *to = (struct recipient){self, .keeper = keepers->items[i]};
         stream_open(&to->stream, &to->keeper->peer, terms, on_packet, to);
         stream_send(&to->stream,
-                    (struct packet){PACKET_OPEN, .value = (uint32_t)window, .job = job});
+                    (struct packet){PACKET_OPEN, .value = (uint32_t)window, .tree = job});
     }
     return self;
 }

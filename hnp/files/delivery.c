@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "hnp/files/broadcast.h"
 #include "hnp/hosts/host.h"
@@ -128,6 +129,7 @@ static struct directory_message describe_directory(const struct parcel *parcel,
         .is_head = host_is_local(parcel->host) && spec->collect == NULL,
         .is_partial = listing->is_partial,
         .is_too_large = listing->refusal != NULL,
+        .is_outdated = keeper->newest_listing > sources->number,
         .has_old_programs = sources->has_changed,
         .generations = keeper->last_applied <= sources->applied ? keeper->generations : -1,
     };
@@ -145,6 +147,7 @@ static void offer(struct parcel *parcel, struct keeper_ref *keeper, bool with_ma
     if (parcel->kind == PARCEL_DIRECTORY) {
         request.directory = describe_directory(parcel, keeper, key.text);
         keeper->updater = parcel->delivery;
+        keeper->newest_listing = MAX(keeper->newest_listing, parcel->delivery->sources->number);
     } else {
         request.offer = describe_tree(parcel);
     }

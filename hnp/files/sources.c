@@ -193,6 +193,7 @@ struct sources *sources_start(const struct sources_request *request, struct cont
         .listing = {xstrdup(request->mirror->rules), xstrdup(spec->collect),
                     (long long)spec->sync_limit << 20},
         .applied = request->mirror->applied,
+        .number = context_next_id(context),
         .cwd = xstrdup(spec->cwd),
         .ships = spec->ship && request->program_count,
         .mirrors = spec->mirrors,

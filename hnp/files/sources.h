@@ -35,12 +35,14 @@ struct sources_request {
 struct sources {
     struct task task;
     atomic_int holders;
-    atomic_int readers; /* those of the holders that send its files */
+    atomic_int readers;    /* those of the holders that send its files */
     struct sources *first; /* itself; or for a restart the one that has the next three */
     struct bundle preloads, shipped, sshfs; /* each may stay empty */
     struct snapshot snapshot;               /* copies of those files, for restarts */
     struct listing listing;                 /* its `directory` is NULL unless the run mirrors */
     long applied;                           /* the run's count when the listing began */
+
+    int number; /* later listings have higher ones */
 
     char *cwd;
     struct strv paths;            /* to preload */

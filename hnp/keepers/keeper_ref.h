@@ -25,6 +25,7 @@ struct keeper_ref {
     bool has_mount;       /* a server for its sshfs has been started */
     int generations;      /* of changes, that have been applied */
     long last_applied;    /* when the last was, by the run's count of them */
+    int newest_listing;   /* the highest number of those that it has been offered */
     bool cannot_send;     /* its last generation has failed */
     char *work;           /* its directory with uncollected results, or NULL */
     double awaited_until; /* until then, even Ctrl-C waits for it to deal with `work` */

@@ -283,7 +283,8 @@ static enum reply_status update_copy(struct run_directory *self, bool is_running
         return REPLY_FAILED;
     struct copy_update update = {
         self->copy, request->path ? &self->kept : NULL, self->is_in_place ? &self->lacking : NULL,
-        .spares_own = self->write_back && (is_running || request->generations != generations)};
+        .spares_own = self->write_back && (is_running || request->generations != generations),
+        .only_adds = request->is_outdated && self->write_back};
     bool is_needed = update_is_needed(self->copy, request->sum);
 
     if (is_needed && self->list.size == 0)
@@ -439,12 +440,16 @@ bool directory_is_over(const struct run_directory *self)
 static void close_kept(struct run_directory *self, bool is_home)
 {
     bool is_spared = self->run->files->left_detached;
+    bool has_results =
+        self->run->spec->results != RESULTS_DISCARDED && (self->write_back || self->is_in_place);
+    struct error err;
 
-    if (is_spared)
+    if (is_spared) {
         kept_copy_give_away(&self->kept);
-    else if (is_home && self->run->spec->results != RESULTS_DISCARDED &&
-             (self->write_back || self->is_in_place))
-        update_rescue_ignored(self->copy, &self->kept);
+    } else if (is_home && has_results && update_rescue_ignored(self->copy, &self->kept, &err) < 0) {
+        say(self, "what the job wrote to ignored paths stays in %s: %s", self->copy_path, err.text);
+        is_home = false;
+    }
     report_rescued(self, "the job wrote to ignored paths, or outside its directory,");
     for (int i = 0; i < self->copy->index.count; i++)
         is_home &= !self->copy->states[i].is_unsent;

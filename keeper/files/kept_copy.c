@@ -172,6 +172,10 @@ int kept_copy_rescue(struct kept_copy *self, struct copy *copy, const char *path
         if (path_make_folders(folder, S_IRWXU) < 0 || mkdtemp(own) == NULL)
             return -1;
         self->rescued = xstrdup(own);
+        /* A descriptor from before the keeper's mount namespace counts as another file system. */
+        cursor_close(&copy->cursor);
+        if (cursor_open(&copy->cursor, self->root, &(struct error){0}) < 0)
+            return -1;
     }
     CLEANUP_FREE char *place = path_from(self->rescued, inner ? inner : path),
                       *folder = path_folder(place);

@@ -29,7 +29,8 @@ struct shipped_job receiver_find(const struct receiver *self, int job)
 {
     const struct shipped_tree *tree = find_tree(self, job);
 
-    return tree ? (struct shipped_job){&tree->message.offer, .root = tree->root} : (struct shipped_job){0};
+    return tree ? (struct shipped_job){&tree->message.offer, .root = tree->root}
+                : (struct shipped_job){0};
 }
 
 bool receiver_has(const struct receiver *self, int job)
@@ -135,7 +136,7 @@ void receiver_open(struct receiver *self, const struct packet *open)
 {
     struct incoming_files *files = xmalloc(sizeof *files);
 
-    *files = (struct incoming_files){.receiver = self, .job = open->job};
+    *files = (struct incoming_files){.receiver = self, .job = open->tree};
     LIST_INSERT_HEAD(&self->incoming, files, siblings);
     stream_open(&files->stream, &self->run->uplink->hnp,
                 piece_stream_terms(open->stream, open->value), on_packet, files);

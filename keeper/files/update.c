@@ -67,13 +67,28 @@ static bool is_wanted_here(const struct copy_update *self, const struct file_ent
     return self->roots == NULL;
 }
 
-static bool is_spared(const struct copy_update *self, const char *path)
+static bool holds_directory(struct copy *copy, const char *path)
 {
-    const struct file_entry *known = manifest_find(&self->copy->index, path);
+    CLEANUP_FREE char *member = path_from(path, "x");
 
-    return (self->spares_own && known &&
-            (copy_state(self->copy, known)->is_own || (known->flags & FILE_IS_SHIPPED))) ||
-           !(copy_is_as_indexed(self->copy, path) || (known && known->stamp.inode == 0));
+    return cursor_find(&copy->cursor, member) >= 0;
+}
+
+static bool is_spared(const struct copy_update *self, const struct file_entry *entry)
+{
+    const struct file_entry *known = manifest_find(&self->copy->index, entry->path);
+    bool is_indexed = known && known->type != TYPE_NONE;
+
+    if (self->spares_own && known &&
+        (copy_state(self->copy, known)->is_own || (known->flags & FILE_IS_SHIPPED)))
+        return true;
+    if (is_indexed && self->only_adds)
+        return true;
+    if (is_indexed && known->stamp.inode == 0) /* it has yet to be taken from the tree */
+        return false;
+    if (!is_indexed && entry->type == TYPE_DIRECTORY && holds_directory(self->copy, entry->path))
+        return false; /* it was made for a file in it */
+    return !copy_is_as_indexed(self->copy, entry->path);
 }
 
 /* A directory that is not empty stays. */
@@ -118,7 +133,7 @@ static int remove_unlisted(struct copy_update *self, struct error *err)
     if (count)
         qsort(unlisted, (size_t)count, sizeof(struct file_entry *), compare_deepest_first);
     for (int i = 0; result == 0 && i < count; i++)
-        if (!is_spared(self, unlisted[i]->path))
+        if (!is_spared(self, unlisted[i]))
             result = remove_indexed(self, unlisted[i], err);
     cursor_leave(&copy->cursor);
     return result;
@@ -161,7 +176,7 @@ static int take_entry(struct copy_update *self, struct writer *writer,
     const struct file_entry *indexed = copy_find(copy, entry->path);
 
     if (!is_wanted_here(self, entry) || (indexed && entry_equals(indexed, entry)) ||
-        (indexed && indexed->type != entry->type) || is_spared(self, entry->path))
+        (indexed && indexed->type != entry->type) || is_spared(self, entry))
         return 0;
     if (entry->type == TYPE_FILE && indexed && version_equals(indexed, entry)) {
         entry_set_metadata(entry, cursor_find(&copy->cursor, entry->path));
@@ -287,15 +302,18 @@ struct unpacker *update_unpacker(struct copy *copy, struct error *err)
                            err);
 }
 
-void update_rescue_ignored(struct copy *copy, struct kept_copy *kept)
+int update_rescue_ignored(struct copy *copy, struct kept_copy *kept, struct error *err)
 {
     struct copy_scan scan = {0};
-    struct error ignored;
+    int result = copy_scan(copy, &scan, err);
 
-    copy_scan(copy, &scan, &ignored);
-    for (int i = 0; i < scan.differences.count; i++)
-        if (is_worth_keeping(&scan.differences.entries[i]))
-            kept_copy_rescue(kept, copy, scan.differences.entries[i].path);
+    for (int i = 0; result == 0 && i < scan.differences.count; i++) {
+        const struct file_entry *entry = &scan.differences.entries[i];
+
+        if (is_worth_keeping(entry) && kept_copy_rescue(kept, copy, entry->path) < 0)
+            result = fail(err, "cannot save %s/%s: %m", copy->cursor.root, entry->path);
+    }
     manifest_clear(&scan.differences);
     cursor_leave(&copy->cursor);
+    return result;
 }

@@ -12,6 +12,7 @@ struct copy_update {
     struct kept_copy *kept;   /* or NULL */
     const struct strv *roots; /* unless NULL, only what lies in these absolute paths is wanted */
     bool spares_own;          /* what ranks here have written is left alone even if it is home */
+    bool only_adds;
 
     struct bytes
         wanted;      /* a bit for each entry of the list; empty if none is. The caller frees it. */
@@ -31,6 +32,6 @@ int update_from_tree(struct copy *copy, const char *root, bool links_programs, s
 struct unpacker *update_unpacker(struct copy *copy, struct error *err); /* for the wanted files */
 
 /* Rescues the files that ranks have written where nothing comes home from. */
-void update_rescue_ignored(struct copy *copy, struct kept_copy *kept);
+int update_rescue_ignored(struct copy *copy, struct kept_copy *kept, struct error *err);
 
 #endif

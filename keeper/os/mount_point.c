@@ -3,10 +3,12 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "util/alloc.h"
@@ -16,9 +18,7 @@
 #define MARK_STEM ".muster-mount."
 
 enum {
-    MOST_ATTEMPTS = 5,
-    MOST_WAITS = 200,
-    WAIT_MICROSECONDS = 10000
+    MOST_ATTEMPTS = 5
 };
 
 /* Returns the depth in the name of another run's mark, 0 for an empty directory, or -1 if the
@@ -113,21 +113,36 @@ int mount_point_make(struct mount_point *self, const char *path)
     return -1;
 }
 
-void mount_point_remove(struct mount_point *self)
+static bool is_mounted(const char *path)
 {
+    CLEANUP_FREE char *above = path_folder(path);
     struct stat folder, parent;
 
+    if (stat(path, &folder) < 0)
+        return errno != ENOENT;
+    return stat(above, &parent) < 0 || folder.st_dev != parent.st_dev;
+}
+
+/* Outside a namespace, the mount is fusermount3's, and may have outlived sshfs. */
+static void unmount(const char *path)
+{
+    char *argv[] = {"fusermount3", "-uzq", "--", (char *)path, NULL};
+    pid_t pid;
+
+    if (posix_spawnp(&pid, argv[0], NULL, NULL, argv, environ) == 0)
+        waitpid(pid, NULL, 0);
+}
+
+void mount_point_remove(struct mount_point *self)
+{
     if (self->mark[0] == '\0')
         return;
-    CLEANUP_FREE char *path = path_folder(self->mark), *above = path_folder(path);
+    CLEANUP_FREE char *path = path_folder(self->mark);
 
-    for (int i = 0; stat(above, &parent) == 0 &&
-                    !(stat(path, &folder) == 0 ? folder.st_dev == parent.st_dev : errno == ENOENT);
-         i++) {
-        if (i == MOST_WAITS)
-            return;
-        usleep(WAIT_MICROSECONDS); /* sshfs is still unmounting */
-    }
+    if (is_mounted(path))
+        unmount(path);
+    if (is_mounted(path))
+        return;
     unlink(self->mark);
     for (int i = 0; i < self->depth && rmdir(path) == 0; i++)
         *strrchr(path, '/') = '\0';

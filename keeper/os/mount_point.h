@@ -15,7 +15,7 @@ struct mount_point {
 /* Makes the directory unless the host has it. Returns -1 with errno. */
 int mount_point_make(struct mount_point *self, const char *path);
 
-/* Call this once nothing is mounted there, or is about to go. Safe to repeat. */
+/* Does nothing while it has a mount that is not FUSE's. Safe to repeat. */
 void mount_point_remove(struct mount_point *self);
 
 bool mount_point_has_files(const char *path); /* of the host's own */

@@ -11,6 +11,7 @@
 #define ROOT_NAME "muster-root"     /* a shipped tree mirrors the head's paths under this */
 #define WORK_STEM "/muster-work."   /* the run's own directory, where ranks may start */
 #define RECORDS_FOLDER ".muster"    /* in a directory that results come home to */
+#define STAGING_STEM ".incoming."   /* there: a generation of changes that is not yet whole */
 #define GLIBC_FOLDER ".glibc"       /* in a tree */
 #define LOADER_NAME "ld.so"         /* in GLIBC_FOLDER */
 #define FALLBACK_FOLDER ".fallback" /* in a tree: NAME/NAME for a host that lacks library NAME */

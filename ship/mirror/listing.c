@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -156,18 +157,21 @@ void listing_make_proof(struct listing *self)
         xasprintf(PROOF_STEM "%016" PRIx64 "%016" PRIx64, random[0], random[1]);
 
     self->proof = path_from(self->directory, name);
-    int fd = open(self->proof, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-
-    if (fd >= 0)
-        close(fd);
+    path_remove_abandoned(self->directory, PROOF_STEM "*");
+    path_remove_abandoned(self->directory, RECORDS_FOLDER "/*" STAGING_STEM "*");
+    self->proof_lock = open(self->proof, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (self->proof_lock >= 0)
+        flock(self->proof_lock, LOCK_SH);
     else
         listing_remove_proof(self);
 }
 
 void listing_remove_proof(struct listing *self)
 {
-    if (self->proof)
+    if (self->proof && self->proof_lock >= 0) {
+        close(self->proof_lock);
         unlink(self->proof);
+    }
     free(self->proof);
     self->proof = NULL;
 }

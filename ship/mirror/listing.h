@@ -31,6 +31,7 @@ struct listing {
     struct strv notes;   /* for the user */
     char *refusal;       /* unless NULL, the directory is too large, and is not listed */
     char *proof;         /* the path of a new file there, by which a host shows that it shares it */
+    int proof_lock;
 };
 
 int listing_begin(struct listing *self, const char *cwd,

@@ -60,7 +60,7 @@ int staging_take(struct staging *self, struct home *home, struct bytes piece, bo
         if (home_open(home, err) < 0)
             return -1;
         self->folder =
-            xasprintf(RECORDS_FOLDER "/%s.incoming.%d", home->run, ++home->staging_count);
+            xasprintf(RECORDS_FOLDER "/%s" STAGING_STEM "%d", home->run, ++home->staging_count);
         CLEANUP_FREE char *list = path_from(self->folder, CHANGE_LIST_NAME),
                           *root = path_from(home->directory, self->folder);
 
@@ -70,6 +70,7 @@ int staging_take(struct staging *self, struct home *home, struct bytes piece, bo
         if ((self->unpacker = unpacker_create(root, (struct unpacker_handler){0}, err)) == NULL)
             return -1;
         unpacker_take_only_files(self->unpacker);
+        self->lock = path_lock_folder(root);
     }
     return unpacker_take(self->unpacker, piece, is_last, err);
 }
@@ -81,6 +82,8 @@ void staging_clear(struct staging *self, struct home *home)
     unpacker_free(self->unpacker);
     cursor_leave(&home->from);
     cursor_leave(&home->to);
+    if (root && self->lock >= 0)
+        close(self->lock);
     if (root) {
         remove_tree(root);
         home_remove(home, RECORDS_FOLDER, true); /* if it is empty */

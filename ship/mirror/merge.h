@@ -12,6 +12,7 @@ struct staging {
     char *host;
     char *folder; /* within the home; NULL before the first piece */
     struct unpacker *unpacker;
+    int lock; /* on the folder, while there is an unpacker */
 };
 
 int staging_take(struct staging *self, struct home *home, struct bytes piece, bool is_last,

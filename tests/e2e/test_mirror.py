@@ -187,7 +187,7 @@ def test_too_large_a_directory_is_refused_unless_it_is_shared(cluster, scratch):
     line = "--sync", "--sync-limit", 2, "touch", "ran"
     for more in [], ["--dry-run"]:
         run = cluster.muster(*more, "-H", "n3,n1", *line, status=2)
-        run.said(r"3\.0 MiB in +1 file +data", ".musterignore", "--mount", "--sync-limit")
+        run.said(r"3\.0 MiB in +2 files +data", ".musterignore", "--mount", "--sync-limit")
     assert not (scratch / "ran").exists()
     cluster.muster("-H", "n3", *line)
 
@@ -392,7 +392,7 @@ def test_what_a_killed_keeper_left_is_rescued_by_the_next_run(cluster, scratch):
 def test_children_find_what_their_parent_has_just_written(cluster, scratch, mpi):
     put(scratch, make="#!/bin/sh\nmkdir -p sub; printf $(ls | wc -l) >sub/task")
     steps = [
-        "run=./make add-host=n2:2 wdir=sub arg=task write=a",
+        "run=./make add-host=n2:2 wdir=sub arg=@/sub/task write=a",
         "run=./make host=n2 arg=@/sub/task write=b",
     ]
     run = cluster.muster("--sync", "-H", "n1", mpi.program("spawner"), *steps)

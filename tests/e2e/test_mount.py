@@ -115,7 +115,7 @@ def test_without_fuse_no_rank_starts_and_the_fix_is_named(cluster, scratch, gues
 
 # Stands in for sshfs, and asks the head's server for what lies outside the directory.
 PRYING_SSHFS = """#!/bin/sh
-exec 5<&0 6>&1
+exec 5<&0 6>&1 3>&-
 printf '%s\\n' '-get {0}/outside /tmp/got' '-put /etc/hostname {0}/new' '-chmod 777 {0}/outside' \\
     '-get ../outside /tmp/got' '-get up/outside /tmp/got' 'get input /tmp/proof' >/tmp/batch
 sftp -b /tmp/batch -D /run/relay >/dev/null 2>&1 </dev/null

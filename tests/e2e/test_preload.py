@@ -34,7 +34,7 @@ def contents(directory):
         if path.is_symlink()
         else path.read_text()
         for path in directory.rglob("*")
-        if path.is_symlink() or path.is_file()
+        if (path.is_symlink() or path.is_file()) and ".muster" not in path.parts
     }
 
 
@@ -88,6 +88,28 @@ def test_a_directory_keeps_its_layout_modes_and_links(cluster, scratch):
     here = subprocess.check_output("case/bin/tool", cwd=scratch / "in")
     run = cluster.muster("-H", "n1", "--preload-files", "in/case/", "in/case/bin/tool")
     assert run.stdout == here and "/muster-work." in run.err
+
+
+def test_the_current_directory_lands_at_the_top_with_what_its_links_lead_to(cluster, scratch):
+    write_tool(scratch / "bin/tool", "cat input out/x back; readlink back")
+    write_tool(scratch.parent / "elsewhere/x", "")
+    (scratch / "out").symlink_to("../elsewhere")
+    (scratch / "back").symlink_to(scratch / "input")
+    (scratch / "up").symlink_to("..")
+    run = cluster.muster("-H", "n1", "--preload-files", ".", scratch / "bin/tool")
+    assert run.lines == ["given", "#!/bin/sh", "", "given", "input"]
+
+
+def test_what_ranks_write_in_the_hosts_own_directory_is_collected(cluster, scratch):
+    for name in "n1", "n2":
+        cluster[name].change("mkdir /run/own; echo old | tee /run/own/same >/run/own/log")
+    line = "-H", "n1,n2", "--wdir", "/run/own", "--collect", "out"
+    assert cluster.muster(*line, *shell("hostname | tee new >>log")).err == ""
+    assert contents(scratch / "out") == {
+        **{"n1/new": "n1\n", "n1/log": "old\nn1\n"},
+        **{"n2/new": "n2\n", "n2/log": "old\nn2\n"},
+    }
+    assert sorted(contents(cluster["n1"].path("/run/own"))) == ["log", "new", "same"]
 
 
 def test_a_preloaded_file_stands_only_for_itself(cluster, scratch):
@@ -152,8 +174,8 @@ def test_nothing_on_the_head_is_overwritten_or_followed(cluster, scratch):
         "3 names", "taken"
     )
     assert contents(scratch / "out/n1") == {
-        **{"file": "1\n", "way": f"{scratch}/outside", "to": f"{scratch}/input"},
-        **dict.fromkeys(["file.1", "way.1/file", "to.1"], "2\n"),
+        **{"file.1": "1\n", "way.1": f"{scratch}/outside", "to.1": f"{scratch}/input"},
+        **dict.fromkeys(["file", "way/file", "to"], "2\n"),
     }
     assert not contents(scratch / "outside") and (scratch / "input").read_text() == "given\n"
 

@@ -77,8 +77,8 @@ def test_wrappers(cluster, mpi, scratch):
     (scratch / "run.sh").chmod(0o755)
     for line in ["env", "A=1", "./solver"], shell("true; ./solver"):
         assert len(cluster.muster("-H", "n1,n2", SHIP, *line).records("rank")) == 2
-    cluster.muster("-H", "n1,n2", SHIP, "./run.sh").said("2 files")
-    assert sorted(path.name for path in scratch.glob("muster-results-*/*/*")) == ["out.0", "out.1"]
+    cluster.muster("-H", "n1,n2", SHIP, "./run.sh")
+    assert sorted(path.name for path in scratch.glob("out.*")) == ["out.0", "out.1"]
 
 
 def test_the_head_runs_the_originals_among_the_preloaded_files(cluster, scratch):
@@ -139,6 +139,7 @@ def test_drivers_and_glibc_stay_the_hosts(cluster, scratch):
         'int main() { printf("%s %s\\n", cuda(), ibverbs()); }'
     )
     (scratch / "lib").mkdir()
+    (scratch / ".musterignore").write_text("lib")
     for stem in "cuda", "ibverbs":
         shutil.copy(scratch / f"head-{stem}", scratch / f"lib/lib{stem}.so")
         shutil.copy(scratch / f"host-{stem}", cluster["n1"].path(f"/usr/lib/lib{stem}.so"))

@@ -7,6 +7,7 @@
 
 #include "ship/archive/unpacker.h"
 #include "tests/fuzz/scratch.h"
+#include "util/os/clock.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -57,7 +58,7 @@ static void on_made(void *owner, const struct file_entry *made)
     if (entry.hash.text[0] &&
         strcmp(entry.hash.text, digest_of(content, (size_t)entry.size).text) != 0)
         abort();
-    if (entry.type == TYPE_FILE && unpacker_totals(self->unpacker).renamed == 0)
+    if (entry.type == TYPE_FILE)
         check_file(path, &entry, content);
     self->files += entry.type != TYPE_DIRECTORY;
     self->bytes += entry.size;
@@ -94,7 +95,7 @@ static int unpack_in_pieces(struct unpacker *unpacker, struct bytes stream, size
     return result;
 }
 
-static bool is_outside(void *root, const char *source, const struct stat *status)
+static bool is_outside(void *root, const char *source, struct stat *status)
 {
     (void)status;
     return strcmp(source, root) != 0;
@@ -110,7 +111,7 @@ static char *describe_outside(const char *scratch, const char *root)
         abort();
     text_open(&text);
     for (const struct file_entry *at = found.entries; at < found.entries + found.count; at++)
-        fprintf(text.file, "%s %o %s\n", at->path, at->mode, at->stamp.text);
+        fprintf(text.file, "%s %o %lld\n", at->path, at->mode, nanoseconds_of(at->stamp.ctime));
     manifest_clear(&found);
     return text_close(&text);
 }
@@ -158,20 +159,20 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct error err;
 
     if (!scratch_write(scratch, "up/out", (struct bytes){"kept", 4}) || mkdir(root, 0700) < 0 ||
-        !(self.unpacker = unpacker_create(root, on_made, &self, &err)))
+        !(self.unpacker =
+              unpacker_create(root, (struct unpacker_handler){&self, .made = on_made}, &err)))
         abort();
     char *before = describe_outside(scratch, root);
     size_t step = data[0] + 1U;
     int result = unpack_in_pieces(self.unpacker, stream, is_padded ? PADDING + 4 * step : step,
                                   step, data[1]);
-    struct unpacker_totals totals = unpacker_totals(self.unpacker);
+    long long bytes = unpacker_bytes(self.unpacker);
 
     unpacker_free(self.unpacker);
     char *after = describe_outside(scratch, root);
 
-    if (strcmp(before, after) != 0 || totals.files != self.files ||
-        (result == 0 && (self.rest.size || totals.bytes != self.bytes ||
-                         (data[1] & (WITHOUT_END | WITH_BAD_END)))))
+    if (strcmp(before, after) != 0 || (result == 0 && (self.rest.size || bytes != self.bytes ||
+                                                       (data[1] & (WITHOUT_END | WITH_BAD_END)))))
         abort();
     check_inside(&self);
     free(after);

@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "keeper/run/run_files.h"
 #include "util/alloc.h"
 #include "util/path.h"
 

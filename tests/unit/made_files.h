@@ -8,7 +8,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "keeper/run/run_files.h"
 #include "util/alloc.h"
 #include "util/path.h"
 

@@ -9,11 +9,11 @@
 #include <cmocka.h>
 #undef fail
 
-#include "keeper/run/run_files.h"
 #include "ship/archive/packer.h"
 #include "ship/archive/places.h"
 #include "ship/archive/unpacker.h"
 #include "util/alloc.h"
+#include "util/path.h"
 
 /* Each test works in "in", which lies in a directory of its own. */
 static int enter_directory(void **state)
@@ -33,7 +33,7 @@ static int remove_directory(void **state)
 static int unpack(const struct file_entry *entries, int count, const char *content,
                   struct error *err)
 {
-    struct unpacker *unpacker = unpacker_create("in", NULL, NULL, err);
+    struct unpacker *unpacker = unpacker_create("in", (struct unpacker_handler){0}, err);
     struct text text;
 
     text_open(&text);
@@ -92,8 +92,10 @@ static void no_link_is_followed(void **state)
     struct error err;
 
     (void)state;
-    assert_int_equal(unpack(entries, COUNT_OF(entries), "data", &err), 0);
-    assert_true(exists("in/up.1/out") && exists("in/to.1") && !exists("out"));
+    assert_int_equal(unpack(entries, 2, "data", &err), 0);
+    assert_int_equal(unpack(&entries[2], 1, "data", &err), -1);
+    assert_int_equal(unpack(&entries[3], 1, "data", &err), -1);
+    assert_false(exists("out"));
 }
 
 static void a_file_that_is_cut_off_or_wrong_is_not_kept(void **state)

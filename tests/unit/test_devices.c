@@ -7,9 +7,9 @@
 #include <string.h>
 
 #include <cmocka.h>
+#include <sys/stat.h>
 #undef fail
 
-#include "keeper/run/run_files.h"
 #include "util/alloc.h"
 #include "util/path.h"
 #include "util/topology/devices.h"

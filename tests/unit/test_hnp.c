@@ -39,10 +39,15 @@ static void hear(struct link *link, int run, const struct message *message)
                         i < message->found.entry_count;
              i++)
             fprintf(out, "  %s\n", message->found.entries[i].value);
+    } else if (message->type == MSG_DIRECTORY && message->id) {
+        link_say(
+            link, run,
+            &(struct message){MSG_DIRECTORY, message->id, .is_reply = true, .data = {"\1", 1}});
     } else if (message->type == MSG_BARRIER) {
         fprintf(out, "%s release %d%s\n", link->name, size,
                 message->barrier.partial ? " partial" : "");
     } else if (message->type == MSG_END) {
+        link_say(link, run, &(struct message){.type = MSG_HOME, .drained.plans = 1});
         link_say(link, run, &(struct message){.type = MSG_DONE});
     }
 }
@@ -536,7 +541,8 @@ static void test_lost_results_fail_a_run_with_ft_only_at_its_end(void **state)
         world_settle(&scene.world);
         assert_null(scene.client->request);
         assert_int_equal(scene.client->status, is_at_end);
-        expect_said(scene.client, "b: whatever its ranks wrote stays there, in /work");
+        expect_said(scene.client,
+                    "b: what its ranks wrote and has not come home stays there, in /work");
         close_scene(&scene);
     }
 }

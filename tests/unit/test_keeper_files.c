@@ -92,7 +92,7 @@ static void offer(struct offered_tree *self, const char *names, int options,
 
 static int send_wanted(struct offered_tree *self)
 {
-    struct packer *packer = packer_create(&self->wanted);
+    struct packer *packer = packer_create(&self->wanted, "\xff");
     struct piece piece;
 
     assert_int_equal(packer_next(packer, &piece, &self->err), 0);
@@ -101,6 +101,7 @@ static int send_wanted(struct offered_tree *self)
 
     free(piece.bytes);
     packer_free(packer);
+    manifest_clear(&self->wanted);
     return result;
 }
 
@@ -244,7 +245,8 @@ static void a_cache_is_private_and_has_a_name_for_the_loader(void **state)
 
 static void only_the_marked_words_move(void **state)
 {
-    struct shipped_command command = {words("/bin/a --in=/data --with=/lib/b"), {(int[]){0, 2}, 2}};
+    struct shipped_command command = {words("/bin/a --in=/data --with=/lib/b"),
+                                      .moved = {(int[]){0, 2}, 2}};
     struct offer_message offer = {.relocation = {.commands = &command, .command_count = 1}};
     struct strv argv = words("a");
 
@@ -295,29 +297,9 @@ static void variables_lead_into_the_tree(void **state)
                     "PMIX_DATA=@/share");
 }
 
-static void the_first_look_at_a_directory_stands(void **state)
-{
-    struct offer_message offer = {
-        .tree = "t", .relocation.links = {(char *[]){"solve", "/w/solve", "3.1000.0"}, 3}};
-    struct table seen = {0};
-    struct shipped_job shipped = {&offer, "/R", &seen};
-
-    (void)state;
-    put("shared/solve", "one");
-    put("other/solve", "one");
-    assert_int_equal(utimensat(AT_FDCWD, "shared/solve", (struct timespec[2]){{0}, {1000, 0}}, 0),
-                     0);
-    assert_true(relocation_sees_programs(shipped, full("@/shared")));
-    assert_false(relocation_sees_programs(shipped, full("@/other")));
-    put("shared/solve", "rebuilt");
-    assert_true(relocation_sees_programs(shipped, full("@/shared")));
-    table_clear(&seen, free);
-}
-
 static void a_script_is_called_by_its_link_and_a_preload_stays(void **state)
 {
-    struct offer_message offer = {.relocation.links =
-                                      words("sub/job /job - solve /solve - own /own -")};
+    struct offer_message offer = {.relocation.links = words("sub/job /job solve /solve own /own")};
     struct strv argv = words("@/root/job @/root/solve @/root/own");
 
     (void)state;
@@ -346,7 +328,6 @@ int main(void)
         IN_FOLDER(a_cache_is_private_and_has_a_name_for_the_loader),
         IN_FOLDER(only_the_marked_words_move),
         IN_FOLDER(variables_lead_into_the_tree),
-        IN_FOLDER(the_first_look_at_a_directory_stands),
         IN_FOLDER(a_script_is_called_by_its_link_and_a_preload_stays),
     };
 

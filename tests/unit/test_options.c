@@ -322,7 +322,7 @@ static void refusals_name_the_cause(void **state)
         {{.words = "-Ha,b x"}, "mean -H a,b,"},
         {{.words = "-xFOO=1 x"}, "mean -x FOO=1,"},
         {{.words = "-nolocl x"}, "mean --nolocal?"},
-        {{.words = "--sync x"}, "--sync; muster --help"},
+        {{.words = "--synchronize x"}, "--synchronize; muster --help"},
         {{.words = "--gpus-per-node 1 x"}, "-node; muster --help"},
         {{.words = "--ntasks 2 x"}, "use -n"},
         {{.words = "- x"}, "unknown option"},

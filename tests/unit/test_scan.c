@@ -167,8 +167,8 @@ static void a_shell_script_brings_the_programs_that_it_names(void **state)
     scan("./job", "");
     assert_files("bin/prepare build/solve job");
     assert_list(&found.relocation.commands->argv, "@/job");
-    assert_int_equal(found.relocation.links.count, 6);
-    assert_string_equal(found.relocation.links.items[3], "build/solve");
+    assert_int_equal(found.relocation.links.count, 4);
+    assert_string_equal(found.relocation.links.items[2], "build/solve");
 }
 
 static void an_absolute_link_is_made_relative(void **state)
@@ -266,7 +266,7 @@ static struct file_entry *list_file(int age)
     assert_int_equal(stat("file", &status), 0);
     struct file_entry *entry = manifest_add(&found.manifest, "file", "file", &status);
 
-    entry->changed_at -= age;
+    entry->stamp.ctime.tv_sec -= age;
     return entry;
 }
 
@@ -302,6 +302,7 @@ static void a_file_that_may_still_change_is_read_again(void **state)
     list_file(-3600); /* however slowly this runs */
     assert_hash("one");
     put("file", "longer");
+    found.manifest.entries[0].hash = (struct digest){""};
     assert_int_equal(hashes_fill_in(&found.manifest, "subject", &err), -1);
     assert_string_equal(err.text, "file changed while it was being sent; try again");
 }

@@ -1,5 +1,5 @@
 /* Drives the HNP's core through seeded random orders of spawns, exits, added and retired hosts,
- * fences, names, preloads, signals, outages and reboots. Each world draws a set of features, and is
+ * fences, names, files, signals, outages and reboots. Each world draws a set of features, and is
  * checked against simulation/model.h after every event. SIMULATION_SEEDS sets how many worlds each
  * test runs, and SIMULATION_FIRST_SEED where they begin. */
 #include "tests/unit/simulation/keepers.h"
@@ -52,7 +52,9 @@ static void submit_job(struct sim *sim)
                            : features & KEEP_GOING ? "--keep-going "
                                                    : "",
                            features & RESTARTS ? "--max-restarts 2 " : "",
-                           features & PRELOADS ? "--preload-files /etc/passwd,/etc/group " : "",
+                           features & PRELOADS ? "--preload-files /etc/passwd,/etc/group "
+                           : features & SYNC   ? "--sync "
+                                               : "",
                            features & WATCHED ? watching : "",
                            lines[pick(sim, is_standing(sim) ? COUNT_OF(lines) : 6)]);
 
@@ -290,16 +292,18 @@ static void check_the_end(struct sim *sim)
     }
 }
 
-static void begin_world(struct sim *sim, const char *cluster)
+static void begin_world(struct sim *sim, const char *cluster, const char *directory)
 {
     sim->random = sim->seed * 2654435761U; /* neighbouring seeds would draw alike at first */
     sim->features = (unsigned)pick(sim, FEATURES_END);
+    sim->features &= sim->features & PRELOADS ? ~(unsigned)SYNC : ~0U;
     sim->fault_odds = (int[]){0, 400, 100, 30}[sim->seed % 4];
     world_init_with(
         &sim->world,
         (struct hnp_settings){.cluster = cluster,
                               .link_timeout = LINK_TIMEOUT,
                               .reconnect = sim->features & RECONNECT ? RECONNECT_SECONDS : 0});
+    sim->world.cwd = directory;
     sim->world.hear = hear;
     sim->world.hear_packet = hear_packet;
     sim->world.beat = silence_between_beats(LINK_TIMEOUT);
@@ -309,11 +313,11 @@ static void begin_world(struct sim *sim, const char *cluster)
         submit(sim, "--cluster c --start -H n0:3,n1:3,n2:3");
 }
 
-static void simulate(unsigned seed, const char *cluster, struct tally *tally)
+static void simulate(unsigned seed, const char *cluster, const char *directory, struct tally *tally)
 {
     struct sim sim = {.tally = tally, .seed = seed};
 
-    begin_world(&sim, cluster);
+    begin_world(&sim, cluster, directory);
     for (int to_submit = cluster ? 5 : 1;
          to_submit || !TAILQ_EMPTY(&sim.world.hnp->requests.all);) {
         if (to_submit && (sim.world.client_count == 0 || pick(&sim, 60) == 0)) {
@@ -326,9 +330,14 @@ static void simulate(unsigned seed, const char *cluster, struct tally *tally)
         expect(&sim, sim.world.now < MOST_SECONDS, "no run hangs");
     }
     check_the_end(&sim);
+    check_home(&sim);
     world_free(&sim.world);
-    for (int i = 0; i < sim.node_count; i++)
+    remove_contents(directory);
+    for (int i = 0; i < sim.node_count; i++) {
         free(sim.nodes[i].unstored.items);
+        free(sim.nodes[i].flushes.items);
+        table_clear(&sim.nodes[i].listed, NULL);
+    }
     free(sim.nodes);
     free(sim.procs);
     free(sim.questions);
@@ -345,8 +354,12 @@ static void simulate_many(const char *cluster)
     int seeds = setting("SIMULATION_SEEDS", 2000), first = setting("SIMULATION_FIRST_SEED", 1);
     struct tally tally = {0};
 
+    char directory[] = "/dev/shm/muster-unit-XXXXXX"; /* where syncing costs nothing */
+
+    assert_non_null(mkdtemp(directory));
     for (int seed = first; seed < first + seeds; seed++)
-        simulate((unsigned)seed, cluster, &tally);
+        simulate((unsigned)seed, cluster, directory, &tally);
+    rmdir(directory);
     print_message(
         "%d worlds: %d plans, %d spawns and %d refused, %d meetings, %d retirements, %d reboots, "
         "%d plans "
@@ -360,7 +373,8 @@ static void simulate_many(const char *cluster)
                 (cluster || tally.slot_checks > seeds));
     assert_true(tally.reboots > seeds / 10 && tally.diversions > seeds / 50 &&
                 tally.restarts > seeds / 50 && tally.leftovers > seeds / 100);
-    assert_true(tally.preloaded > seeds / 10 && tally.outlived > seeds / 200);
+    assert_true(tally.preloaded > seeds / 10 && tally.generations > seeds / 2 &&
+                tally.outlived > seeds / 200);
     assert_true(tally.stalls > seeds / 50 && tally.tops > seeds / 10 &&
                 tally.usage_reports > seeds / 10 && tally.refusals_shown > seeds / 10);
     assert_true(tally.successes > seeds / 4 && tally.failures > seeds / 10);

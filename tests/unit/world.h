@@ -47,6 +47,7 @@ enum {
 };
 
 struct world {
+    const char *cwd; /* of its clients; NULL for the root */
     struct hnp *hnp;
     double now;
     bool is_woken;
@@ -276,7 +277,7 @@ static inline struct client *world_submit(struct world *world, const char *comma
 {
     struct client *client = *APPEND(world->clients, world->client_count) =
         xcalloc(1, sizeof *client);
-    struct invocation invocation = {.cwd = xstrdup("/")};
+    struct invocation invocation = {.cwd = xstrdup(world->cwd ? world->cwd : "/")};
     struct error err;
     char name[16];
 
@@ -311,8 +312,10 @@ static inline void link_say(struct link *link, int run, const struct message *me
 static inline void link_say_packet(struct link *link, int run, struct packet packet)
 {
     struct parcel *parcel = APPEND(link->outbox, link->queued);
-    struct packet_head *head = xmalloc(sizeof *head);
+    struct packet_head *head = xmalloc(sizeof *head + packet.data.size);
 
+    if (packet.data.size)
+        packet.data.start = memcpy(head + 1, packet.data.start, packet.data.size);
     parcel->bytes = (char *)head;
     parcel->frame = packet_to_frame(&packet, head);
     parcel->frame.run = run;

@@ -246,6 +246,7 @@ static const struct field directory_fields[] = {
     FIELD(directory_message, is_head, FIELD_BOOL, 0),
     FIELD(directory_message, is_partial, FIELD_BOOL, 0),
     FIELD(directory_message, is_too_large, FIELD_BOOL, 0),
+    FIELD(directory_message, is_outdated, FIELD_BOOL, 0),
     FIELD(directory_message, has_old_programs, FIELD_BOOL, 0),
     FIELD(directory_message, generations, FIELD_INT, FIELD_SIGNED),
     {0},

@@ -339,6 +339,7 @@ struct directory_message {
     bool is_head;          /* the host shares the directory, and needs no proof */
     bool is_partial;       /* only some of its files are listed */
     bool is_too_large;     /* none is listed */
+    bool is_outdated;      /* the copy has had a later list, so this one only adds what it lacks */
     bool has_old_programs; /* those in the directory have been rebuilt since the run began */
     int generations; /* how many of the keeper's were home when the list was made; -1 if unknown */
 };

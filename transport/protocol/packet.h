@@ -25,8 +25,8 @@ enum packet_type {
 
 /* What PACKET_OPEN carries, by the kind of stream:
  *   stdin      to a client: nothing. The client is to send its input again from the start.
- *   files      to a keeper: its window in pieces in `value`, and the `job` (0 for the directory's).
- *              From a keeper: the MiB of a generation of changes in `value`, and 1 in `job` if it
+ *   files      to a keeper: its window in pieces in `value`, and the `tree` (0 for the
+ * directory's). From a keeper: the MiB of a generation of changes in `value`, and 1 in `job` if it
  *              is the run's last. PACKET_CLOSE answers with an enum generation_outcome.
  *   terminal   the `job` and `rank` to debug, rows << 16 | columns in `value`, and $TERM as data.
  *   tunnel     the port in `value`, and the IPv4 address as data.
@@ -40,6 +40,7 @@ struct packet {
     int job; /* with `rank`, who wrote this output; job 0 is muster itself */
     union {
         int rank;
+        int tree; /* files: the `job` of their MSG_OFFER, which need not fit in a frame's */
         int host; /* tunnel: the receiver's number on the way up, the sender's on the way down */
     };
     struct bytes data;

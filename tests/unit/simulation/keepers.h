@@ -42,13 +42,15 @@ static void hear_plan(struct sim *sim, struct node *node, int id, const struct p
     const struct run_spec *spec = &client_of(sim, node->run)->options->run;
     struct spawn *origin = find_origin(sim, node->run, plan->job);
 
-    expect(sim, !node->has_ended && node->transfers == (spec->preload_files.count > 0),
+    expect(sim, !node->has_ended && (node->transfers > 0) == (spec->preload_files.count > 0),
            "ranks find their files");
     expect(sim, !origin || !link_is_cut(node->link) || node->link->silent_from >= origin->asked_at,
            "a spawn goes to a host that answers");
     sim->tally->diversions +=
         origin && !names_hosts(origin) && has_silent_link(sim, origin->asked_at);
     sim->tally->preloaded += node->transfers;
+    node->job = origin ? node->job : plan->job;
+    check_copy(sim, node, origin);
     sim->tally->plans++;
     node->plans++;
     for (const struct plan_rank *rank = plan->ranks; rank < plan->ranks + plan->rank_count;
@@ -128,7 +130,7 @@ static void hear_end(struct sim *sim, struct node *node)
     node->has_ended = true;
     node->has_leftovers = false;
     node->unstored.count = 0;
-    link_say(node->link, node->run, &(struct message){.type = MSG_DONE});
+    write_back(sim, node);
 }
 
 static void hear_death(struct sim *sim, struct link *link, int run,
@@ -210,6 +212,8 @@ static void hear_packet(struct link *link, int run, const struct packet *packet)
     struct node *node = find_node(sim, link, run);
     bool is_end = packet->type == PACKET_END;
 
+    if (node && packet->kind == FRAME_FILES && node->stream && packet->stream == node->stream)
+        hear_generation_packet(sim, node, packet);
     if (node == NULL || packet->kind != FRAME_FILES || !(is_end || packet->type == PACKET_DATA))
         return;
     node->transfers += is_end;
@@ -237,6 +241,12 @@ static void hear(struct link *link, int run, const struct message *message)
         hear_job(sim, run, &message->job);
     if (message->type == MSG_PLAN)
         hear_plan(sim, node, message->id, &message->plan);
+    if (message->type == MSG_DIRECTORY)
+        hear_directory(sim, node, message);
+    if (message->type == MSG_FLUSH) {
+        *APPEND(node->flushes.items, node->flushes.count) = message->id;
+        write_back(sim, node);
+    }
     if (message->type == MSG_USAGE)
         tell_usage(sim, node, message->id);
     if (message->type == MSG_STACKS)

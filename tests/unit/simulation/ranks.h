@@ -2,6 +2,7 @@
 #ifndef MUSTER_TESTS_UNIT_SIMULATION_RANKS_H
 #define MUSTER_TESTS_UNIT_SIMULATION_RANKS_H
 
+#include "tests/unit/simulation/mirror.h"
 #include "tests/unit/simulation/model.h"
 
 struct job_name {
@@ -57,6 +58,7 @@ static void start_plan(struct sim *sim, const struct process *first)
     bool fails = first->origin && pick(sim, 12) == 0;
     struct message message = message_reply(MSG_PLAN, first->plan_id);
 
+    message.started.work = has_copy(sim, find_node(sim, first->link, first->run)) ? "/copy" : NULL;
     EACH_PROC (proc, sim) {
         if (share_plan(proc, first)) {
             proc->started = true;
@@ -217,6 +219,11 @@ static void exit_proc(struct sim *sim, struct process *proc, int code)
                  &(struct message){.type = MSG_DRAINED,
                                    .drained = {node->plans, .has_leftovers = node->has_leftovers}});
     }
+    if (has_copy(sim, node) && !node->has_ended) {
+        node->written += code == 0;
+        if (is_last || pick(sim, 2))
+            write_back(sim, node);
+    }
     node->last_news = proc->link->queued;
 }
 
@@ -294,6 +301,10 @@ static int spawn(struct sim *sim, const struct process *proc)
                                     .info_count = kind < 7};
 
     model_spawn(sim, spawn);
+    struct node *node = find_node(sim, proc->link, proc->run);
+
+    spawn->parent_node = (int)(node - sim->nodes);
+    spawn->parent_wrote = node->written += has_copy(sim, node) && !node->has_ended;
     spawn->id = ask(sim, proc,
                     (struct message){.type = MSG_SPAWN,
                                      .spawn = {"/", &program, 1, &preput, spawn->is_mpichs,

@@ -37,7 +37,8 @@ enum feature {
     ALIASES = 1 << 6,
     MEETINGS = 1 << 7, /* parents and children wait for each other, as MPI's do */
     WATCHED = 1 << 8,  /* --stall-timeout, --report-usage and the displays */
-    FEATURES_END = 1 << 9,
+    SYNC = 1 << 9,     /* never with PRELOADS */
+    FEATURES_END = 1 << 10,
 };
 
 /* A computer, with the names nI and nI.alias. */
@@ -88,9 +89,10 @@ struct mention {
 
 struct spawn {
     int id, run, size;
-    int parent; /* index of that process */
-    int job;    /* 0 until a host hears of it */
-    bool adds;  /* its key is add-host, and not host */
+    int parent;                    /* index of that process */
+    int parent_node, parent_wrote; /* its keeper, and how many files that had by then */
+    int job;                       /* 0 until a host hears of it */
+    bool adds;                     /* its key is add-host, and not host */
     bool is_soft, is_open;
     bool is_mpichs; /* its parent, once answered, waits until the children ask for its port */
     bool has_met;
@@ -119,6 +121,16 @@ struct node {
     int last_news; /* how much of the link's outbox must arrive before its ranks are known over */
     struct ints
         unstored; /* the stream of each piece that it has yet to confirm; negative for its end */
+
+    /* For --sync. Files are counted in the order of their writing. */
+    int job; /* of its last first job's plan */
+    int written, sent, confirmed;
+    uint32_t stream; /* of the generation under way; or 0 */
+    bool awaits_credit, was_refused, is_done;
+    struct ints flushes;
+    struct table listed; /* the names in the lists that it was sent */
+    bool is_replaced;    /* it was gone when a restart began, with so many files at home: */
+    int last_at_home;
 };
 
 enum {
@@ -142,7 +154,7 @@ struct account {
 struct tally {
     int plans, spawns_done, spawns_refused, rounds, successes, failures, preloaded, outlived;
     int meetings, retirements, diversions, reboots, restarts, slot_checks, leftovers;
-    int stalls, tops, usage_reports, refusals_shown;
+    int stalls, tops, usage_reports, refusals_shown, generations;
 };
 
 struct sim {
