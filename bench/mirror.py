@@ -56,7 +56,9 @@ def usage(host: str) -> tuple[int, int]:
     """The largest peak of muster's processes on the host, in KiB, and their CPU ticks."""
     text = subprocess.check_output(["ssh", host, PROBE], text=True)
     times = [line.rsplit(") ", 1)[1].split()[11:13] for line in text.splitlines() if ") " in line]
-    return max(map(int, re.findall(r"VmHWM:\s*(\d+)", text))), sum(int(a) + int(b) for a, b in times)
+    return max(map(int, re.findall(r"VmHWM:\s*(\d+)", text))), sum(
+        int(a) + int(b) for a, b in times
+    )
 
 
 def watch_idle(hosts: list[str]) -> tuple[float, float]:
@@ -86,7 +88,10 @@ def mirror(options: argparse.Namespace) -> None:
             fill(files, mebibytes)
             first = medians(lines, options.repeats, prepare=remove_copies, patience=PATIENCE)
             again = medians(lines, options.repeats, patience=PATIENCE)
-            cells = [(figure(t["muster"], 0), figure(ratio(t["muster"], t["rsync"]), 2)) for t in (first, again)]
+            cells = [
+                (figure(t["muster"], 0), figure(ratio(t["muster"], t["rsync"]), 2))
+                for t in (first, again)
+            ]
             row(f"{files} and {mebibytes} MiB", *cells[0], *cells[1])
         peak, percent = watch_idle(hosts)
         print(f"\nWith {files} files the largest process has {peak:.0f} MiB, ", end="")

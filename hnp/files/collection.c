@@ -240,7 +240,7 @@ static void advance_idle(struct collection *self)
     }
     if (self->storing)
         note_arrivals(self);
-    if (has_work)
+    if (self->storing && has_work)
         start_batch(self);
 }
 

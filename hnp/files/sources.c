@@ -6,6 +6,7 @@
 #include "cli/files.h"
 #include "ship/archive/places.h"
 #include "ship/mirror/sftp.h"
+#include "ship/mirror/walk.h"
 #include "util/alloc.h"
 #include "util/limits.h"
 #include "util/path.h"
@@ -191,7 +192,7 @@ struct sources *sources_start(const struct sources_request *request, struct cont
         .holders = 1,
         .first = request->first ? sources_hold(request->first) : self,
         .listing = {xstrdup(request->mirror->rules), xstrdup(spec->collect),
-                    (long long)spec->sync_limit << 20},
+                    .limit = (long long)spec->sync_limit << 20},
         .applied = request->mirror->applied,
         .number = context_next_id(context),
         .cwd = xstrdup(spec->cwd),

@@ -65,7 +65,7 @@ void sources_release(struct sources *sources); /* accepts NULL */
 
 /* Keep the lists of files alive, whatever becomes of the task. Either thread may let go. */
 struct sources *sources_hold(struct sources *sources);
-void sources_let_go(struct sources *sources);
+void sources_let_go(struct sources *self);
 
 /* Returns whether the search is over, even if it failed. Tells the user of a long wait. */
 bool sources_await(struct sources *sources, struct client_ref *client);

@@ -62,8 +62,10 @@ static bool any_differ(const struct subject *subject)
     struct table first_of_architecture = {0};
     bool found = false;
 
-    for (struct file_variant *copy = subject->copies; copy < subject->copies + subject->count; copy++) {
-        const struct file_variant *peer = table_get(&first_of_architecture, copy->host->architecture);
+    for (struct file_variant *copy = subject->copies; copy < subject->copies + subject->count;
+         copy++) {
+        const struct file_variant *peer =
+            table_get(&first_of_architecture, copy->host->architecture);
 
         found |= differ(copy, subject->copies) || (peer && differ(copy, peer));
         if (peer == NULL)

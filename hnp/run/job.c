@@ -78,13 +78,8 @@ static struct sources *seek_files(struct job *job, struct sources *first)
         programs[i] = (struct job_program){program->argv, program->env, program->cwd_on_head,
                                            .path = program->path};
     }
-    struct sources_request request = {job->request->spec,
-                                      programs,
-                                      count,
-                                      job->spawned,
-                                      runs_only_here(job),
-                                      &job->run->mirror,
-                                      first};
+    struct sources_request request = {job->request->spec,  programs,          count, job->spawned,
+                                      runs_only_here(job), &job->run->mirror, first};
 
     return sources_start(&request, job->request->context);
 }

@@ -42,17 +42,6 @@ void conflicts_find_overwritten(struct home *home, const char *host, struct strv
     }
 }
 
-static void remove_empty_folders(struct home *home, const char *place)
-{
-    CLEANUP_FREE char *path = xstrdup(place);
-
-    for (char *slash; (slash = strrchr(path, '/'));) {
-        *slash = '\0';
-        if (home_remove(home, path, true) < 0)
-            return;
-    }
-}
-
 /* The other host that has written the path, or NULL if the user has. */
 static const char *find_rival(const struct settling *self, const struct aside *aside,
                               const struct found_file *now)
@@ -103,16 +92,14 @@ static bool settle(struct settling *self, const struct aside *aside)
     struct found_file now;
 
     home_look(home, aside->path, aside->version.size, -1, &now);
-    if (version_equals(&now.entry, &aside->version)) {
-        home_remove(home, aside->place, false);
-    } else if (is_finished && now.entry.type == TYPE_NONE &&
-               home_move(home, aside->place, aside->path) == 0) {
+    if (is_finished && now.entry.type == TYPE_NONE &&
+        home_move(home, aside->place, aside->path) == 0) {
         home_note_arrival(home, aside->host, aside->path, &aside->version, false);
-    } else {
+    } else if (!version_equals(&now.entry, &aside->version)) {
         report(self, aside, &now);
         return true;
     }
-    remove_empty_folders(home, aside->place);
+    home_remove_with_folders(home, aside->place);
     return false;
 }
 

@@ -187,6 +187,18 @@ int home_remove(struct home *self, const char *path, bool is_directory)
     return folder < 0 ? -1 : unlinkat(folder, basename(path), is_directory ? AT_REMOVEDIR : 0);
 }
 
+void home_remove_with_folders(struct home *self, const char *path)
+{
+    CLEANUP_FREE char *folder = xstrdup(path);
+
+    home_remove(self, path, false);
+    for (char *slash; (slash = strrchr(folder, '/'));) {
+        *slash = '\0';
+        if (home_remove(self, folder, true) < 0)
+            return;
+    }
+}
+
 static char *first_free_name(struct home *self, const char *path, int number)
 {
     for (;; number++) {

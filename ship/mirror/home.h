@@ -78,6 +78,8 @@ int home_move(struct home *self, const char *from, const char *to);
 int home_link(struct home *self, const char *from, const char *to);
 int home_remove(struct home *self, const char *path, bool is_directory);
 
+void home_remove_with_folders(struct home *self, const char *path); /* those that it leaves empty */
+
 /* Keeps what is found at a path if it is not the run's own, so that it may be replaced or removed:
  * among the run's records, or for --collect under a number. */
 int home_preserve(struct home *self, const struct found_file *found);
@@ -87,6 +89,6 @@ void home_note_arrival(struct home *self, const char *host, const char *path,
                        const struct file_entry *entry, bool is_original);
 
 const char *home_host_name(struct home *self, const char *host); /* a copy that the home owns */
-void home_free_aside(void *aside);
+void home_free_aside(void *value); /* for table_clear(); accepts NULL */
 
 #endif

@@ -1,6 +1,5 @@
-/* Lists what hosts get of the user's directory: all in it that is not ignored, and the files
- * elsewhere that the arguments name. Entries have the head's paths, without the leading slash. This
- * reads files, so call it off the event loop. */
+/* What hosts get of the user's directory for one job: its place and rules, the proof of sharing it,
+ * and the files that walk.h finds. This reads files, so call it off the event loop. */
 #ifndef MUSTER_SHIP_MIRROR_LISTING_H
 #define MUSTER_SHIP_MIRROR_LISTING_H
 
@@ -44,12 +43,19 @@ void listing_mark_shipped(struct listing *self, struct bundle *shipped);
 /* Makes `proof`. A directory that cannot be written to gets none. */
 void listing_make_proof(struct listing *self);
 
-/* Lists the files. `programs` are those that start in the directory. */
-int listing_fill(struct listing *self, const struct job_program *programs, int count,
-                 const struct bundle *shipped, const char *cwd, struct error *err);
-
 void listing_remove_proof(struct listing *self);
 void listing_clear(struct listing *self);
+
+/* For real paths. The first gives the part below the directory, or NULL. The second is false in an
+ * environment that --ship sends. */
+const char *listing_within(const struct listing *self, const char *path);
+bool listing_mirrors(const struct listing *self, const char *path);
+
+bool listing_holds_program(const struct listing *self, const char *path); /* and all links to it */
+
+/* Resolves all links but one at the end, whose name may matter. NULL if there is no such folder.
+ * The caller frees it. */
+char *listing_resolve_folders(const char *path);
 
 void listing_history_add(struct listing_history *self, const struct listing_history *more);
 void listing_history_clear(struct listing_history *self);

@@ -334,7 +334,7 @@ static void drop_aside(struct merge *self, struct placed_change *placed)
 {
     if (placed->aside == NULL)
         return;
-    home_remove(self->home, placed->aside_place, false);
+    home_remove_with_folders(self->home, placed->aside_place);
     home_free_aside(table_remove(&self->home->asides, placed->aside_place));
     placed->aside = NULL;
 }

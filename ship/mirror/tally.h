@@ -4,8 +4,8 @@
 #define MUSTER_SHIP_MIRROR_TALLY_H
 
 #include <stdbool.h>
-#include <sys/stat.h>
 #include <stddef.h>
+#include <sys/stat.h>
 
 struct tally_item {
     char *name;

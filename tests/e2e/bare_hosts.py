@@ -54,9 +54,9 @@ def give_to_guest(directory):
 def tree(directory):
     """Each file's text, and each link's target, without muster's records."""
     return {
-        str(path.relative_to(directory)): f"-> {path.readlink()}"
-        if path.is_symlink()
-        else path.read_text(errors="replace")
+        str(path.relative_to(directory)): (
+            f"-> {path.readlink()}" if path.is_symlink() else path.read_text(errors="replace")
+        )
         for path in directory.rglob("*")
         if (path.is_symlink() or path.is_file())
         and ".muster" not in path.relative_to(directory).parts

@@ -99,7 +99,9 @@ def test_the_directory_ends_as_after_a_run_at_home(cluster, scratch):
 def test_every_way_to_name_a_file_leads_to_the_heads(cluster, scratch, private):
     cluster["n1"].change(f"mkdir {scratch}; echo stale | tee {scratch}/input {private}/beside")
     put(private, beside="beside\n", data__set="set\n", linked__file="linked\n")
-    put(scratch, list=f"{scratch}/input", bin__tool='#!/bin/sh\necho made >"${0%/*}/made"; cat "$@"')
+    put(
+        scratch, list=f"{scratch}/input", bin__tool='#!/bin/sh\necho made >"${0%/*}/made"; cat "$@"'
+    )
     (scratch / "way").symlink_to("../linked")
     names = "input", scratch / "input", "../beside", private / "beside", "way/file"
     run = cluster.muster(*ONE, scratch / "bin/tool", *names)
@@ -114,9 +116,13 @@ def test_every_way_to_name_a_file_leads_to_the_heads(cluster, scratch, private):
 
 def test_a_host_that_shares_the_directory_uses_it_in_place(cluster, scratch):
     cluster.head.change("echo here >/tmp/only")
-    run = cluster.muster("--sync", "-H", "n0,n3", *shell("stat -c %i input; ls -A; cat $0"), "/tmp/only")
+    run = cluster.muster(
+        "--sync", "-H", "n0,n3", *shell("stat -c %i input; ls -A; cat $0"), "/tmp/only"
+    )
     cluster.head.run("rm", "/tmp/only")
-    assert sorted(run.lines) == sorted(2 * [str((scratch / "input").stat().st_ino), "input", "here"])
+    assert sorted(run.lines) == sorted(
+        2 * [str((scratch / "input").stat().st_ino), "input", "here"]
+    )
     assert os.listdir(scratch) == ["input"]
 
 
@@ -127,7 +133,8 @@ def test_a_user_who_is_not_root_sees_the_heads_path(cluster, scratch, top):
         cluster.head.change("mkdir /run/root; mount -t tmpfs -o mode=755 none /run/root")
         cluster.head.change(
             "cd /run/root; mount --make-unbindable .; mkdir away; for d in /*; do "
-            "if [ -L $d ]; then cp -P $d .; elif [ -d $d ]; then mkdir .$d; mount --rbind $d .$d; fi; done"
+            "if [ -L $d ]; then cp -P $d .; "
+            "elif [ -d $d ]; then mkdir .$d; mount --rbind $d .$d; fi; done"
         )
     elif top:
         cluster.head.change(f"mount -t tmpfs none /mnt; mkdir {top}")
@@ -137,7 +144,14 @@ def test_a_user_who_is_not_root_sees_the_heads_path(cluster, scratch, top):
     shutil.copy(MUSTER, scratch.parent)
     give_to_guest(scratch)
     line = *ONE, *shell("pwd -P; id -u; cat $PWD/input >$PWD/out; ls /usr/bin/env")
-    user = "chroot", "--userspec=4242:4242", root, "env", f"HOME={cluster.dir}/home/guest", "USER=guest"
+    user = (
+        "chroot",
+        "--userspec=4242:4242",
+        root,
+        "env",
+        f"HOME={cluster.dir}/home/guest",
+        "USER=guest",
+    )
     run = cluster.head.run(*user, "env", "-C", top or scratch, scratch.parent / "muster", *line)
     assert (run.lines, run.err) == ([top or str(scratch), "4242", "/usr/bin/env"], "")
     assert text_of(scratch / "out") == "given\n"
@@ -148,11 +162,26 @@ def test_without_namespaces_paths_are_translated_and_a_stale_directory_is_named(
     forbid_namespaces(cluster["n3"])
     hide_directory(cluster, "n3")
     script = f'cat {scratch}/input "$1" "$DATA" $PWD/input >out; ln -s $PWD/input link'
-    line = "--sync", "-H", "n3", "-x", f"DATA={scratch}/input", *shell(script), "sh", scratch / "input"
+    line = (
+        "--sync",
+        "-H",
+        "n3",
+        "-x",
+        f"DATA={scratch}/input",
+        *shell(script),
+        "sh",
+        scratch / "input",
+    )
     assert as_guest(cluster, *line).err == ""
-    assert tree(scratch) == {"input": "given\n", "out": 4 * "given\n", "link": f"-> {scratch}/input"}
+    assert tree(scratch) == {
+        "input": "given\n",
+        "out": 4 * "given\n",
+        "link": f"-> {scratch}/input",
+    }
     cluster["n3"].change(f"mkdir {scratch}; echo stale >{scratch}/input")
-    run = as_guest(cluster, "--sync", "-H", "n3", "cat", "link").said("n3", str(scratch), "cannot hide")
+    run = as_guest(cluster, "--sync", "-H", "n3", "cat", "link").said(
+        "n3", str(scratch), "cannot hide"
+    )
     assert run.lines == ["given"]
 
 
@@ -169,7 +198,12 @@ def test_what_is_ignored_is_not_sent_and_what_is_written_there_is_kept(cluster, 
     run = cluster.muster(*ONE, *shell(script))
     assert sorted(run.lines) == wanted and tree(scratch) == before
     (kept,) = re.findall(r"^muster: n1: 4 files .* in (\S+)$", run.err, re.M)
-    assert sorted(tree(cluster["n1"].path(kept))) == [".git/hook", ".musterignore", "b.tmp", "big/new"]
+    assert sorted(tree(cluster["n1"].path(kept))) == [
+        ".git/hook",
+        ".musterignore",
+        "b.tmp",
+        "big/new",
+    ]
     assert sorted(cluster.muster(*ONE, *shell("find * .[a-z]* -type f")).lines) == wanted
 
 
@@ -177,7 +211,9 @@ def test_from_tmp_only_named_files_go(cluster):
     script = 'ls; cat "$1" >$(echo tuo | rev); echo evil >.profile'
     cluster.head.change("mkdir /tmp/sub; echo given >/tmp/input; echo old >/tmp/out; : >/tmp/other")
     run = cluster.muster(*ONE, *shell(script), "sh", "/tmp/input", cwd="/tmp")
-    found = cluster.head.run(*shell("cd /tmp; cat out .muster/*/out; rm -r sub input out other .muster"))
+    found = cluster.head.run(
+        *shell("cd /tmp; cat out .muster/*/out; rm -r sub input out other .muster")
+    )
     assert run.said("only the files that the arguments name").lines == ["input"]
     assert found.lines == ["given", "old"] and not cluster.head.path("/tmp/.profile").exists()
 
@@ -217,7 +253,9 @@ def test_a_copy_is_kept_and_the_next_run_sees_exactly_what_is_at_home(cluster, s
 def test_runs_at_once_have_their_own_copies_and_idle_ones_are_bounded(cluster, scratch):
     (scratch / "large").write_bytes(os.urandom(600 << 10))
     line = *ONE, "--ship-limit", 1
-    first = start_and_await(cluster, *line, *shell("echo up; read a; cat input"), ranks=1, **STEPPED)
+    first = start_and_await(
+        cluster, *line, *shell("echo up; read a; cat input"), ranks=1, **STEPPED
+    )
     put(scratch, input="later\n")
     assert cluster.muster(*line, "cat", "input").lines == ["later"]
     assert len(copies(cluster)) == 2
@@ -310,7 +348,10 @@ def test_home_always_holds_a_whole_checkpoint(cluster, scratch, pause):
 
 
 def is_stopped(pid):
-    states = [path.read_text().rsplit(") ", 1)[1][0] for path in pathlib.Path(f"/proc/{pid}/task").glob("*/stat")]
+    states = [
+        path.read_text().rsplit(") ", 1)[1][0]
+        for path in pathlib.Path(f"/proc/{pid}/task").glob("*/stat")
+    ]
     return set(states) == {"T"}
 
 
@@ -318,7 +359,9 @@ def is_stopped(pid):
 def test_different_bytes_in_one_path_are_a_conflict(cluster, scratch, hosts):
     run = cluster.muster("--sync", "-H", hosts, *shell("hostname >shared"), status=1)
     run.said("shared", "--mount", *hosts.split(","))
-    assert sorted([text_of(scratch / "shared"), *records(scratch)]) == [f"{n}\n" for n in hosts.split(",")]
+    assert sorted([text_of(scratch / "shared"), *records(scratch)]) == [
+        f"{n}\n" for n in hosts.split(",")
+    ]
 
 
 def test_a_rank_on_the_head_that_overwrites_a_hosts_file_loses_nothing(cluster, scratch):
@@ -345,13 +388,18 @@ def test_what_the_user_edits_meanwhile_stays(cluster, scratch):
     put(scratch, input="mine\n", notes="b")
     step(run)
     assert len(run.wait().said("input was edited").err.splitlines()) == 1
-    assert (tree(scratch), records(scratch)) == ({"input": "mine\n", "notes": "b"}, ["given\nhost\n"])
+    assert (tree(scratch), records(scratch)) == (
+        {"input": "mine\n", "notes": "b"},
+        ["given\nhost\n"],
+    )
 
 
 def test_a_host_reaches_nothing_outside_by_a_link(cluster, scratch, private):
     put(private, outside__secret="secret")
     (scratch / "way").symlink_to(private / "outside")
-    script = f"echo x >way/new; echo x >way/secret; ln -s {private}/outside/secret ask; ln -s ask again"
+    script = (
+        f"echo x >way/new; echo x >way/secret; ln -s {private}/outside/secret ask; ln -s ask again"
+    )
     cluster.muster(*ONE, *shell(script)).said("2 files", "kept")
     assert tree(private / "outside") == {"secret": "secret"}
     assert cluster.muster(*ONE, *shell("cat ask again; true")).out == ""
@@ -362,7 +410,9 @@ def test_a_host_reaches_nothing_outside_by_a_link(cluster, scratch, private):
 def test_a_restart_starts_from_what_has_come_home_on_every_host(cluster, scratch):
     first = "echo $MUSTER_RANK >part.$MUSTER_RANK; " + SLEEP
     script = f"if [ $MUSTER_RESTART_COUNT = 0 ]; then {first}; fi; cat part.* | xargs"
-    run = start_and_await(cluster, *TWO, "--max-restarts", 1, "--grace", 0.2, *shell(script), ranks=2)
+    run = start_and_await(
+        cluster, *TWO, "--max-restarts", 1, "--grace", 0.2, *shell(script), ranks=2
+    )
     await_text(scratch / "part.1", "1\n")
     daemon_on(cluster["n2"]).kill()
     assert run.wait().lines == ["up", "up", "0 1", "0 1"]
@@ -370,9 +420,13 @@ def test_a_restart_starts_from_what_has_come_home_on_every_host(cluster, scratch
 
 @pytest.mark.direct
 def test_a_failed_attempts_last_files_reach_the_next(cluster, scratch):
-    script = "[ $MUSTER_RESTART_COUNT = 1 ] && exec cat saved; [ $MUSTER_RANK = 1 ] && exec sleep 600; "
+    script = (
+        "[ $MUSTER_RESTART_COUNT = 1 ] && exec cat saved; [ $MUSTER_RANK = 1 ] && exec sleep 600; "
+    )
     script += "echo saved >saved; exit 3"
-    assert cluster.muster(*TWO, "--max-restarts", 1, "--grace", 0.1, *shell(script)).lines == 2 * ["saved"]
+    assert cluster.muster(*TWO, "--max-restarts", 1, "--grace", 0.1, *shell(script)).lines == 2 * [
+        "saved"
+    ]
 
 
 @pytest.mark.direct
@@ -400,7 +454,9 @@ def test_children_find_what_their_parent_has_just_written(cluster, scratch, mpi)
     assert sorted(tree(scratch)) == ["b", "input", "make", "sub/a", "sub/task"]
 
 
-def test_shipped_programs_run_from_the_copy_and_cannot_write_in_the_cache(cluster, scratch, private):
+def test_shipped_programs_run_from_the_copy_and_cannot_write_in_the_cache(
+    cluster, scratch, private
+):
     source = """#include <stdio.h>\n#include <string.h>\n#include <unistd.h>
         int main(void) { char p[999] = ""; readlink("/proc/self/exe", p, 900);
                          return !fopen(strcat(p, ".out"), "w"); }"""
@@ -418,9 +474,16 @@ def test_shipped_programs_run_from_the_copy_and_cannot_write_in_the_cache(cluste
 def test_an_environment_in_the_directory_is_not_copied_again(cluster, scratch):
     make_bare(cluster, "n3")
     subprocess.check_call(["/usr/bin/python3", "-m", "venv", "--without-pip", scratch / ".venv"])
-    put(scratch, helper="", **{"main.py": "import lib, pathlib; pathlib.Path(lib.__file__ + '.x').touch()"})
+    put(
+        scratch,
+        helper="",
+        **{"main.py": "import lib, pathlib; pathlib.Path(lib.__file__ + '.x').touch()"},
+    )
     put(scratch, **{"lib.py": "", "job": "#!/bin/sh\n.venv/bin/python main.py"})
-    assert ".venv" not in cluster.muster("--dry-run", "--ship", "-H", "n3", "./job").out.split("to sync")[0]
+    assert (
+        ".venv"
+        not in cluster.muster("--dry-run", "--ship", "-H", "n3", "./job").out.split("to sync")[0]
+    )
     assert cluster.muster("--ship", "-H", "n3", "./job").err == ""
     assert (scratch / "lib.py.x").exists() and not (scratch / "__pycache__").exists()
 
@@ -446,7 +509,8 @@ def test_a_job_that_has_queued_sees_the_results_of_the_one_before(cluster, scrat
 
 @pytest.mark.parametrize("options", [("--sync",), ("--preload-files", "input")], ids=str)
 def test_spared_processes_keep_their_directory(cluster, scratch, options):
-    script = "setsid sh -c 'touch /run/ready; until [ -e /run/go ]; do sleep 0.02; done; cp input /run/seen' "
+    script = "setsid sh -c 'touch /run/ready; until [ -e /run/go ]; do sleep 0.02; done; "
+    script += "cp input /run/seen' "
     script += ">/dev/null 2>&1 & until [ -e /run/ready ]; do sleep 0.02; done"
     run = cluster.muster("-H", "n1", "--keep-detached", *options, *shell(script))
     (path,) = re.findall(r"n1: (\S+) stays", run.err)
@@ -459,7 +523,9 @@ def test_spared_processes_keep_their_directory(cluster, scratch, options):
 
 @pytest.mark.direct
 def test_check_tells_whether_a_host_has_the_directory(cluster):
-    assert re.search(r"^n1 .* MISSING\n(.*\n)*.*--sync", cluster.muster("--check", "-H", "n1", "true").out, re.M)
+    assert re.search(
+        r"^n1 .* MISSING\n(.*\n)*.*--sync", cluster.muster("--check", "-H", "n1", "true").out, re.M
+    )
     assert re.search(r"^n1 .* sent\n", cluster.muster("--check", *ONE, "true").out, re.M)
 
 
@@ -483,7 +549,9 @@ def test_an_index_of_version_1_is_used_as_it_is(cluster, scratch):
     at = file.stat()
     stamp = f"{at.st_ino} 6 1000 500000000 {at.st_ctime_ns // 10**9} {at.st_ctime_ns % 10**9}"
     sample = (ROOT / "tests/e2e/copy-index-1").read_text()
-    (copy / "manifest").write_text(sample.replace("DIRECTORY", str(scratch)[1:]).replace("STAMP", stamp))
+    (copy / "manifest").write_text(
+        sample.replace("DIRECTORY", str(scratch)[1:]).replace("STAMP", stamp)
+    )
     assert cluster.muster(*ONE, "cat", "input").lines == ["given"]
     assert (file.stat().st_ino, file.stat().st_ctime_ns) == (at.st_ino, at.st_ctime_ns)
 

@@ -68,7 +68,14 @@ def test_a_shared_write_is_exact(cluster, scratch, mpi):
 @pytest.mark.libraries("openmpi4")
 def test_parallel_h5py(cluster, mpi):
     assert cluster.muster(*MOUNT, mpi.python, "-c", H5PY).lines == 4 * ["500 1000 1500 2000"]
-    cluster.muster("--sync", *MOUNT[1:], mpi.python, "-c", H5PY.split('with h5py.File("shared.h5", "r"')[0], status=1).said("--mount")
+    cluster.muster(
+        "--sync",
+        *MOUNT[1:],
+        mpi.python,
+        "-c",
+        H5PY.split('with h5py.File("shared.h5", "r"')[0],
+        status=1,
+    ).said("--mount")
 
 
 @pytest.mark.direct
@@ -76,7 +83,8 @@ def test_a_bare_host_is_sent_sshfs_and_needs_no_root(cluster, scratch, guest):
     make_bare(cluster, "n3", home=cluster.dir / "home/guest")
     cluster["n3"].change("rm /usr/bin/sshfs /usr/bin/fusermount3 /usr/lib/*/libfuse3*")
     open_fuse(cluster["n3"])
-    script = "pwd; echo $MUSTER_RANK >from.$MUSTER_RANK; until [ -s from.0 -a -s from.1 ]; do sleep 0.02; done"
+    script = "pwd; echo $MUSTER_RANK >from.$MUSTER_RANK; "
+    script += "until [ -s from.0 -a -s from.1 ]; do sleep 0.02; done"
     run = guest("--mount", "-H", "n0,n3", *shell(script)).wait()
     assert (run.lines, run.err) == (2 * [str(scratch)], "")
     assert sorted(tree(scratch)) == ["from.0", "from.1", "input"]
@@ -84,7 +92,10 @@ def test_a_bare_host_is_sent_sshfs_and_needs_no_root(cluster, scratch, guest):
 
 @pytest.mark.direct
 @pytest.mark.parametrize("has_namespaces", [True, False])
-@pytest.mark.parametrize("victim", ["nobody", "head", *(pytest.param(v, marks=pytest.mark.slow) for v in ("keeper", "daemon"))])
+@pytest.mark.parametrize(
+    "victim",
+    ["nobody", "head", *(pytest.param(v, marks=pytest.mark.slow) for v in ("keeper", "daemon"))],
+)
 def test_no_mount_outlives_its_run(cluster, scratch, guest, has_namespaces, victim):
     host = cluster["n3"]
     if not has_namespaces:
@@ -131,7 +142,11 @@ def test_the_server_is_confined_to_the_directory(cluster, scratch, private, gues
     give_to_guest(private)
     host = cluster["n1"]
     host.path("/run/sshfs").write_text(PRYING_SSHFS.format(private))
-    host.path("/run/relay").write_text("#!/bin/sh\nexec 7<&0\ncat <&7 >&6 & exec cat <&5\n".replace("exec cat <&5", "cat <&5 & wait -n").replace("/bin/sh", "/bin/bash"))
+    host.path("/run/relay").write_text(
+        "#!/bin/sh\nexec 7<&0\ncat <&7 >&6 & exec cat <&5\n".replace(
+            "exec cat <&5", "cat <&5 & wait -n"
+        ).replace("/bin/sh", "/bin/bash")
+    )
     host.change("chmod 755 /run/sshfs /run/relay; mount --bind /run/sshfs /usr/bin/sshfs")
     cluster.head.change("mkdir /run/root; mount --rbind / /run/root")
     user = "chroot", "--userspec=4242:4242", "/" if has_namespaces else "/run/root"

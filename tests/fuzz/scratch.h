@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "transport/protocol/frame.h"
 #include "util/alloc.h"
 #include "util/path.h"
 

@@ -32,8 +32,10 @@ static void write_all(const char *path, int mode)
     MPI_Type_contiguous(BLOCK_BYTES, MPI_CHAR, &block);
     MPI_Type_create_resized(block, 0, (MPI_Aint)size * BLOCK_BYTES, &spaced);
     MPI_Type_commit(&spaced);
-    MPI_File_open(MPI_COMM_WORLD, path, mode | MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &file);
-    MPI_File_set_view(file, (MPI_Offset)rank * BLOCK_BYTES, MPI_CHAR, spaced, "native", MPI_INFO_NULL);
+    MPI_File_open(MPI_COMM_WORLD, path, mode | MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL,
+                  &file);
+    MPI_File_set_view(file, (MPI_Offset)rank * BLOCK_BYTES, MPI_CHAR, spaced, "native",
+                      MPI_INFO_NULL);
     MPI_File_write_all(file, bytes, sizeof bytes, MPI_CHAR, MPI_STATUS_IGNORE);
     MPI_Barrier(MPI_COMM_WORLD);
     MPI_File_write(file, bytes, sizeof bytes, MPI_CHAR, MPI_STATUS_IGNORE);
