@@ -7,10 +7,13 @@
 
 char *hex_encode(const void *bytes, size_t size)
 {
-    char *text = xcalloc(size + 1, 2);
+    static const char digits[] = "0123456789abcdef";
+    char *text = xcalloc(2 * size + 1, 1);
 
-    for (size_t i = 0; i < size; i++)
-        sprintf(text + 2 * i, "%02x", ((const unsigned char *)bytes)[i]);
+    for (size_t i = 0; i < size; i++) {
+        text[2 * i] = digits[((const unsigned char *)bytes)[i] >> 4];
+        text[2 * i + 1] = digits[((const unsigned char *)bytes)[i] & 15];
+    }
     return text;
 }
 

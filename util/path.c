@@ -22,7 +22,10 @@ char *path_from(const char *cwd, const char *path)
 {
     if (path[0] == '/')
         return xstrdup(path);
-    return xasprintf("%s/%s", strcmp(cwd, "/") == 0 ? "" : cwd, path);
+    char *whole = xmalloc(strlen(cwd) + strlen(path) + 2);
+
+    stpcpy(stpcpy(stpcpy(whole, strcmp(cwd, "/") == 0 ? "" : cwd), "/"), path);
+    return whole;
 }
 
 const char *path_without_dot(const char *path)

@@ -327,8 +327,15 @@ static void say_where(const struct home *home, struct client_ref *client)
     if (files && home->kind == HOME_FRESH)
         client_say(client, "%d file%s that the ranks wrote %s in %s", files, plural(files),
                    files == 1 ? "is" : "are", home->directory);
+    if (home->kind == HOME_MERGED && home->replaced_unseen.count)
+        client_say(client,
+                   "the job has replaced %s%s without having been sent it; what was there is in "
+                   "%s/.muster/%s",
+                   home->replaced_unseen.items[0],
+                   home->replaced_unseen.count > 1 ? " and others" : "", home->directory,
+                   home->run);
     if (home->numbered)
-        client_say(client, "%d name%s in %s %s taken, so the old files got a number, as in out.1",
+        client_say(client, "%d name%s in %s %s taken, so each old file got a number after its name",
                    home->numbered, plural(home->numbered), home->directory,
                    home->numbered == 1 ? "was" : "were");
 }

@@ -108,7 +108,8 @@ static bool is_unchanged(const struct file_entry *indexed, const struct stat *st
     if (indexed == NULL || (indexed->type == TYPE_DIRECTORY) != S_ISDIR(status->st_mode))
         return false;
     if (indexed->type == TYPE_DIRECTORY)
-        return entry_disk_mode(indexed) == ((status->st_mode & ACCESSPERMS) | S_IRUSR | S_IXUSR);
+        return entry_disk_mode(indexed) ==
+               ((status->st_mode & DIRECTORY_MODES) | S_IRUSR | S_IXUSR);
     return file_stamp_equals(indexed->stamp, file_stamp(status));
 }
 
@@ -193,8 +194,12 @@ static int visit(struct copy_walk *walk, int folder, const char *name)
         is_same = fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0;
     if (is_same && !is_directory && !must_be_read_again(walk, indexed))
         return 0;
-    if (walk->scan->is_for_home && !copy_sends_home(copy, walk->path, is_directory))
+    if (walk->scan->skips_directory && strcmp(walk->path, copy->directory) == 0)
         return 0;
+    if (walk->scan->is_for_home && !copy_sends_home(copy, walk->path, is_directory)) {
+        copy->has_ignored |= strcmp(name, "__pycache__") != 0;
+        return 0;
+    }
     if (!is_same || !is_directory)
         add_difference(walk, folder, name, &status);
     if (!is_directory || status.st_dev != walk->device)
@@ -262,6 +267,7 @@ int copy_scan(struct copy *self, struct copy_scan *scan, struct error *err)
         self->states[i].is_seen = false;
     if (walk_folder(walk, self->cursor.root_fd, *start ? start : ".") < 0)
         return -1;
-    add_deletions(self, scan);
+    if (!scan->skips_directory)
+        add_deletions(self, scan);
     return 0;
 }

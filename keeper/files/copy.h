@@ -17,6 +17,7 @@ struct path_state {
     bool sends_whole;   /* home lacks the bytes that it last sent */
     bool is_own;        /* ranks here have written it */
     bool is_unsent;     /* an earlier run wrote it, and it may never have come home */
+    bool is_saved;      /* the stored index has it as it is */
     bool is_seen;       /* for one pass over the index */
     int misses;         /* how often in a row it has changed while a generation was made */
     double open_since;  /* when it was first found open and replaced; or 0 */
@@ -31,6 +32,7 @@ struct copy {
     /* Only what lies in `directory` and is not ignored comes home. */
     char *directory; /* may be "" */
     struct ignore_rules rules;
+    bool has_ignored;             /* a scan for home has passed over something */
     bool is_mirror;               /* muster's own names are ignored too */
     bool is_in_memory, is_remote; /* on tmpfs; on NFS */
 };
@@ -51,8 +53,9 @@ bool copy_is_as_indexed(struct copy *self, const char *path); /* looks at the di
 bool copy_sends_home(const struct copy *self, const char *path, bool is_directory);
 
 struct copy_scan {
-    bool is_for_home;   /* only what comes home, and also what is unsure or must be sent again */
-    bool reads_content; /* of the files whose stamps are unchanged */
+    bool is_for_home;     /* only what comes home, and also what is unsure or must be sent again */
+    bool skips_directory; /* only what is new or changed outside it */
+    bool reads_content;   /* of the files whose stamps are unchanged */
 
     /* What differs from the index, as it is now, without hashes. A directory precedes its files. */
     struct manifest differences;

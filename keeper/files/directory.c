@@ -205,9 +205,10 @@ static void report_rescued(struct run_directory *self, const char *what)
     struct kept_copy *kept = &self->kept;
 
     if (kept->rescued_count)
-        say(self, "%d file%s that %s %s there, in %s", kept->rescued_count,
-            plural(kept->rescued_count), what, kept->rescued_count == 1 ? "is kept" : "are kept",
-            kept->rescued);
+        say(self, "%d file%s that %s (%s%s) %s there, in %s", kept->rescued_count,
+            plural(kept->rescued_count), what, scrub_controls(kept->first_rescued, '?', ""),
+            kept->rescued_count > 1 ? ", ..." : "",
+            kept->rescued_count == 1 ? "is kept" : "are kept", kept->rescued);
     free(kept->rescued);
     kept->rescued = NULL;
     kept->rescued_count = 0;
@@ -450,7 +451,7 @@ static void close_kept(struct run_directory *self, bool is_home)
         say(self, "what the job wrote to ignored paths stays in %s: %s", self->copy_path, err.text);
         is_home = false;
     }
-    report_rescued(self, "the job wrote to ignored paths, or outside its directory,");
+    report_rescued(self, "the job wrote to ignored paths or outside its directory");
     for (int i = 0; i < self->copy->index.count; i++)
         is_home &= !self->copy->states[i].is_unsent;
     kept_copy_save(&self->kept, self->copy);

@@ -427,7 +427,8 @@ static int compare_fingerprints(const void *one, const void *other)
 
 static int scan(struct generation *self, bool *has_missed)
 {
-    struct copy_scan scan = {true, .reads_content = self->is_final && self->copy->is_in_memory};
+    struct copy_scan scan = {.is_for_home = true,
+                             .reads_content = self->is_final && self->copy->is_in_memory};
     double start = clock_of_thread();
 
     manifest_clear(&self->changes);

@@ -14,9 +14,8 @@
 #include "util/file.h"
 #include "util/path.h"
 
-#define STAMP_FORMAT "%llu %lld %ld %ld %ld %ld"
-
 enum {
+    HEADING_DIGITS = 19,
     MOST_COPIES = 10000 /* of one directory */
 };
 
@@ -103,22 +102,29 @@ void kept_copy_close(struct kept_copy *self, bool is_finished)
 static bool load_entry(struct copy *copy, struct bytes *rest)
 {
     struct file_entry entry;
-    struct file_stamp *stamp = &entry.stamp;
-    long size = entry_decode(*rest, &entry);
-    const char *text = rest->start + (size > 0 ? size : 0);
-    const char *end = size > 0 ? memchr(text, '\0', rest->size - (size_t)size) : NULL;
+    long long numbers[6];
 
-    if (end == NULL || !cursor_accepts(entry.path) ||
-        sscanf(text, STAMP_FORMAT, &stamp->inode, &stamp->size, &stamp->mtime.tv_sec,
-               &stamp->mtime.tv_nsec, &stamp->ctime.tv_sec, &stamp->ctime.tv_nsec) != 6)
+    if (!entry_take(rest, &entry) || !cursor_accepts(entry.path) ||
+        !memchr(rest->start, '\0', rest->size))
         return false;
-    copy_record(copy, &entry);
+    char *end = (char *)rest->start;
+
+    numbers[0] = (long long)strtoull(end, &end, 10);
+    for (int i = 1; i < COUNT_OF(numbers); i++)
+        numbers[i] = strtoll(end, &end, 10);
+    if (*end)
+        return false;
+    entry.stamp = (struct file_stamp){(unsigned long long)numbers[0],
+                                      numbers[1],
+                                      {numbers[2], numbers[3]},
+                                      {numbers[4], numbers[5]}};
+    copy_record(copy, &entry)->is_saved = true;
     *rest = (struct bytes){end + 1, rest->size - (size_t)(end + 1 - rest->start)};
     return true;
 }
 
 /* What a damaged index lacks is only sent again. */
-void kept_copy_load(const struct kept_copy *self, struct copy *copy)
+void kept_copy_load(struct kept_copy *self, struct copy *copy)
 {
     CLEANUP_FREE char *path = path_from(self->path, "manifest");
     size_t size;
@@ -128,33 +134,54 @@ void kept_copy_load(const struct kept_copy *self, struct copy *copy)
         struct bytes rest = {end + 1, size - (size_t)(end + 1 - bytes)};
 
         while (rest.size && load_entry(copy, &rest))
-            continue;
+            self->stored++;
+        if (rest.size || (size_t)(end - bytes) != strlen(COPY_HEADING) + HEADING_DIGITS)
+            self->stored = 0;
     }
     if (bytes)
         munmap(bytes, size);
     copy->has_changed = false;
 }
 
+static void save_entry(FILE *out, const struct file_entry *entry)
+{
+    struct file_stamp stamp = entry->stamp;
+
+    entry_encode(out, entry);
+    fprintf(out, "%llu %lld %ld %ld %ld %ld%c", stamp.inode, stamp.size, stamp.mtime.tv_sec,
+            stamp.mtime.tv_nsec, stamp.ctime.tv_sec, stamp.ctime.tv_nsec, 0);
+}
+
+/* Changes are added at the end, until they make the file much longer than it need be. */
 void kept_copy_save(struct kept_copy *self, struct copy *copy)
 {
-    int fd = copy->has_changed && ftruncate(self->lock, 0) == 0 ? dup(self->lock) : -1;
+    int fd = copy->has_changed ? fcntl(self->lock, F_DUPFD_CLOEXEC, 0) : -1, present = 0;
 
     if (fd < 0)
         return;
     FILE *out = must_have(fdopen(fd, "w"));
 
+    for (int i = 0; i < copy->index.count; i++)
+        present += copy->index.entries[i].type != TYPE_NONE;
+    bool is_anew =
+        (self->stored == 0 || self->stored > present + present / 4) && ftruncate(fd, 0) == 0;
+
+    self->stored = is_anew ? 0 : self->stored;
     rewind(out);
-    fprintf(out, COPY_HEADING "%lld%c", copy->index.bytes, 0);
+    fprintf(out, COPY_HEADING "%0*lld%c", HEADING_DIGITS, copy->index.bytes, 0);
+    fseek(out, 0, SEEK_END);
     for (int i = 0; i < copy->index.count; i++) {
         const struct file_entry *entry = &copy->index.entries[i];
-        const struct path_state *state = &copy->states[i];
-        struct file_stamp stamp = entry->stamp;
+        struct path_state *state = &copy->states[i];
+        bool is_known = entry->type != TYPE_NONE && !state->is_unsure && !state->is_unsent;
 
-        if (entry->type == TYPE_NONE || state->is_unsure || state->is_unsent)
-            continue;
-        entry_encode(out, entry);
-        fprintf(out, STAMP_FORMAT "%c", stamp.inode, stamp.size, stamp.mtime.tv_sec,
-                stamp.mtime.tv_nsec, stamp.ctime.tv_sec, stamp.ctime.tv_nsec, 0);
+        if (is_anew ? is_known : !state->is_saved) {
+            save_entry(
+                out, is_known ? entry
+                              : &(struct file_entry){TYPE_NONE, .path = entry->path, .target = ""});
+            self->stored++;
+        }
+        state->is_saved = is_known || entry->type == TYPE_NONE;
     }
     fclose(out);
     copy->has_changed = false;
@@ -184,7 +211,9 @@ int kept_copy_rescue(struct kept_copy *self, struct copy *copy, const char *path
     if (from < 0 || path_make_folders(folder, ACCESSPERMS) < 0 ||
         renameat(from, basename(path), AT_FDCWD, place) < 0)
         return -1;
-    self->rescued_count++;
+    if (self->rescued_count++ == 0)
+        snprintf(self->first_rescued, sizeof self->first_rescued, "%s%s", inner ? "" : "/",
+                 inner ? inner : path);
     return 0;
 }
 

@@ -14,9 +14,12 @@ struct kept_copy {
     long long limit;    /* for the cache */
     bool was_cut_short; /* its last run did not end with all at home */
     bool has_grown;
+    int stored; /* entries in its index file, where a later one replaces an earlier; 0 if it is
+                   damaged */
 
     char *rescued; /* the directory of the files that kept_copy_rescue() has moved; or NULL */
     int rescued_count;
+    char first_rescued[256]; /* its path, for the user */
 };
 
 /* Takes the copy with the request's key and `variant`. Close it whatever the result. */
@@ -26,7 +29,7 @@ int kept_copy_open(struct kept_copy *self, const struct directory_message *reque
 /* Unless `is_finished`, the next run takes the changes in it for results that never came home. */
 void kept_copy_close(struct kept_copy *self, bool is_finished);
 
-void kept_copy_load(const struct kept_copy *self, struct copy *copy); /* its index */
+void kept_copy_load(struct kept_copy *self, struct copy *copy); /* its index */
 void kept_copy_save(struct kept_copy *self, struct copy *copy);
 
 /* Moves a file out of the copy, to where nothing deletes it. Returns -1 with errno. */

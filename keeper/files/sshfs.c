@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -15,6 +16,7 @@
 
 #include "keeper/files/view.h"
 #include "util/alloc.h"
+#include "util/file.h"
 #include "util/path.h"
 
 #define FUSE_DEVICE "/dev/fuse"
@@ -23,6 +25,8 @@
 #define OPTIONS                                                                                    \
     "passive,direct_io,sshfs_sync,no_readahead,dir_cache=no,entry_timeout=0,attr_timeout=0,"       \
     "negative_timeout=0,idmap=user"
+
+#define LINKS_OPTION "no_contain_symlinks"
 
 enum {
     DEVICE_FD = 3, /* in sshfs */
@@ -131,6 +135,21 @@ static int await_mount(const char *path, dev_t unmounted, int errors, struct err
                 scrub_controls(said, ' ', ""));
 }
 
+/* Newer ones refuse to read a link that is absolute or has "..", and older ones refuse the option
+ * that allows it. Such a link is resolved on this host, where the head's user has all rights
+ * anyway. */
+static bool contains_links(const char *program)
+{
+    CLEANUP_FREE char *wrapped = relocation_wrapped_path(program);
+    size_t size;
+    char *bytes = file_map(access(wrapped, F_OK) == 0 ? wrapped : program, &size);
+    bool has_option = bytes && memmem(bytes, size, LINKS_OPTION, strlen(LINKS_OPTION));
+
+    if (bytes)
+        munmap(bytes, size);
+    return has_option;
+}
+
 int sshfs_mount(struct local_run *run, struct shipped_job shipped, const char *path,
                 struct error *err)
 {
@@ -152,6 +171,8 @@ int sshfs_mount(struct local_run *run, struct shipped_job shipped, const char *p
         relocation_tool(shipped, &argv, &env);
     else
         strv_add(&argv, own);
+    if (contains_links(argv.items[0]))
+        strv_add(&argv, "-o" LINKS_OPTION);
     strv_split(&argv, device < 0 ? "-o " OPTIONS ",auto_unmount :" : "-o " OPTIONS " :", " ");
     strv_take(&argv, device < 0 ? xstrdup(path) : xasprintf("/dev/fd/%d", DEVICE_FD));
     start(&argv, &env, device, errors[1]);

@@ -162,7 +162,7 @@ static int mark_listed(struct copy_update *self, struct bytes list)
                          (entry.type == TYPE_FILE ? version_equals(indexed, &entry) &&
                                                         indexed->size == indexed->stamp.size
                                                   : entry_equals(indexed, &entry));
-        state->is_seen |= entry_equals(indexed, &entry);
+        state->is_seen = state->is_seen || entry_equals(indexed, &entry);
         state->is_unsent &= !state->is_seen;
     }
     return list.size ? -1 : count;
@@ -304,7 +304,7 @@ struct unpacker *update_unpacker(struct copy *copy, struct error *err)
 
 int update_rescue_ignored(struct copy *copy, struct kept_copy *kept, struct error *err)
 {
-    struct copy_scan scan = {0};
+    struct copy_scan scan = {.skips_directory = !copy->has_ignored};
     int result = copy_scan(copy, &scan, err);
 
     for (int i = 0; result == 0 && i < scan.differences.count; i++) {

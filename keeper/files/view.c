@@ -113,8 +113,14 @@ void view_show(struct local_run *run, const char *folder, const char *stage)
 {
     struct directory_paths *paths = &run->directory;
     struct mount_point *points = run->files->mount_points;
+    /* The folders above it that the host lacks are the copy's too, so that nothing lands in
+     * between. */
+    bool takes_parents = paths->is_copy && strcmp(paths->home, paths->spelled) == 0;
+    CLEANUP_FREE char *top =
+        takes_parents ? mount_point_lacking_part(paths->home) : xstrdup(paths->home);
+    CLEANUP_FREE char *source = xasprintf("%s%s", paths->root, top);
 
-    paths->is_moved = paths->is_partial || !show_at(run, &points[1], paths->home, folder, stage) ||
+    paths->is_moved = paths->is_partial || !show_at(run, &points[1], top, source, stage) ||
                       !show_at(run, &points[2], paths->spelled, folder, stage);
     paths->path = xstrdup(paths->is_moved ? folder : paths->spelled);
 }

@@ -56,6 +56,18 @@ char *mount_point_existing_part(const char *path)
     return part;
 }
 
+char *mount_point_lacking_part(const char *path)
+{
+    for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
+        char *part = xstrndup(path, (size_t)(slash - path));
+
+        if (access(part, F_OK) < 0 || read_marks(part) > 0)
+            return part;
+        free(part);
+    }
+    return xstrdup(path);
+}
+
 /* Puts the mark in `folder`, which is or will be `path`. */
 static int add_mark(struct mount_point *self, const char *folder, const char *path, int depth)
 {

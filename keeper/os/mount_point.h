@@ -20,6 +20,10 @@ void mount_point_remove(struct mount_point *self);
 
 bool mount_point_has_files(const char *path); /* of the host's own */
 
+/* The shortest start of the absolute path that the host lacks, or has only as a mount point; else
+ * all of it. The caller frees it. */
+char *mount_point_lacking_part(const char *path);
+
 /* The longest start of the absolute path that exists. The caller frees it. */
 char *mount_point_existing_part(const char *path);
 

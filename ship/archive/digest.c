@@ -6,6 +6,7 @@
 #include <openssl/sha.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -41,7 +42,7 @@ struct digest digester_end(struct digester *self)
     SHA256_Final(sum, &self->state);
     CLEANUP_FREE char *hex = hex_encode(sum, sizeof sum);
 
-    snprintf(digest.text, sizeof digest.text, "%s", hex);
+    memcpy(digest.text, hex, sizeof digest.text);
     free(self);
     return digest;
 }

@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -19,6 +18,8 @@ enum {
     MOST_FLAGS = 9999,
     BLOCK_BYTES = 4096
 };
+
+static const long long LARGEST_NUMBER = 999999999999999;
 
 struct file_stamp file_stamp(const struct stat *status)
 {
@@ -50,7 +51,7 @@ struct file_entry entry_from_status(const char *path, const char *target, const 
         .type = S_ISLNK(status->st_mode)   ? TYPE_LINK
                 : S_ISDIR(status->st_mode) ? TYPE_DIRECTORY
                                            : TYPE_FILE,
-        .mode = status->st_mode & ACCESSPERMS,
+        .mode = status->st_mode & (S_ISDIR(status->st_mode) ? DIRECTORY_MODES : ACCESSPERMS),
         .flags = has_holes ? FILE_IS_SPARSE : 0,
         .size = is_file ? status->st_size : 0,
         .mtime = status->st_mtime,
@@ -61,22 +62,45 @@ struct file_entry entry_from_status(const char *path, const char *target, const 
     };
 }
 
+static int *find_slot(const struct manifest *manifest, const char *path)
+{
+    size_t mask = manifest->slot_count - 1,
+           at = (size_t)(hash_bytes(path, strlen(path)) >> 16) & mask;
+
+    while (manifest->slots[at] &&
+           strcmp(manifest->entries[manifest->slots[at] - 1].path, path) != 0)
+        at = (at + 1) & mask;
+    return &manifest->slots[at];
+}
+
 struct file_entry *manifest_find(const struct manifest *manifest, const char *path)
 {
-    uintptr_t place = (uintptr_t)table_get(&manifest->places, path);
+    int place = manifest->count ? *find_slot(manifest, path) : 0;
 
     return place ? &manifest->entries[place - 1] : NULL;
 }
 
+static void make_room_for_one(struct manifest *manifest)
+{
+    if (2 * (size_t)manifest->count < manifest->slot_count)
+        return;
+    free(manifest->slots);
+    manifest->slot_count = MAX(4 * manifest->slot_count, 16);
+    manifest->slots = xcalloc(manifest->slot_count, sizeof *manifest->slots);
+    for (int i = 0; i < manifest->count; i++)
+        *find_slot(manifest, manifest->entries[i].path) = i + 1;
+}
+
 struct file_entry *manifest_add_copy(struct manifest *manifest, const struct file_entry *entry)
 {
-    struct file_entry *own = manifest_find(manifest, entry->path);
+    make_room_for_one(manifest);
+    int *slot = find_slot(manifest, entry->path);
 
-    if (own)
-        return own;
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr): an allocation for each would cost megabytes */
-    table_put(&manifest->places, entry->path, (void *)((uintptr_t)manifest->count + 1));
-    own = APPEND(manifest->entries, manifest->count);
+    if (*slot)
+        return &manifest->entries[*slot - 1];
+    struct file_entry *own = APPEND(manifest->entries, manifest->count);
+
+    *slot = manifest->count;
     *own = *entry;
     own->path = xstrdup(entry->path);
     own->target = xstrdup(entry->target);
@@ -106,16 +130,16 @@ void manifest_clear(struct manifest *manifest)
         free(manifest->entries[i].source);
     }
     free(manifest->entries);
-    table_clear(&manifest->places, NULL);
+    free(manifest->slots);
     *manifest = (struct manifest){0};
 }
 
-static int add_member(struct manifest *manifest, const char *path, const char *source,
+static int add_member(struct manifest *manifest, int folder, const char *path, const char *source,
                       manifest_filter *filter, void *owner, struct error *err)
 {
     struct stat status;
 
-    if (lstat(source, &status) < 0)
+    if (fstatat(folder, basename(source), &status, AT_SYMLINK_NOFOLLOW) < 0)
         return errno == ENOENT ? 0 : fail(err, "cannot read %s: %m", source);
     if (!(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode) || S_ISLNK(status.st_mode)) ||
         (filter && !filter(owner, source, &status)))
@@ -136,20 +160,24 @@ int manifest_add_contents(struct manifest *manifest, const char *path, const cha
                           manifest_filter *filter, void *owner, struct error *err)
 {
     struct dirent **members;
-    int count = scandir(source, &members, NULL, compare_names), result = 0;
+    int folder = open(source, O_RDONLY | O_DIRECTORY | O_CLOEXEC), result = 0;
+    int count = folder < 0 ? -1 : scandirat(folder, ".", &members, NULL, compare_names);
 
     if (count < 0)
-        return fail(err, "cannot read %s: %m", source);
+        result = fail(err, "cannot read %s: %m", source);
     for (int i = 0; i < count; i++) {
         const char *name = members[i]->d_name;
-        CLEANUP_FREE char *inner = xasprintf("%s%s%s", path, *path ? "/" : "", name),
+        CLEANUP_FREE char *inner = *path ? path_from(path, name) : xstrdup(name),
                           *from = path_from(source, name);
 
         if (result == 0 && strcmp(name, ".") != 0 && strcmp(name, "..") != 0)
-            result = add_member(manifest, inner, from, filter, owner, err);
+            result = add_member(manifest, folder, inner, from, filter, owner, err);
         free(members[i]);
     }
-    free(members);
+    if (count >= 0)
+        free(members);
+    if (folder >= 0)
+        close(folder);
     return result;
 }
 
@@ -160,6 +188,37 @@ void entry_encode(FILE *out, const struct file_entry *entry)
     if (entry->mtime_nsec)
         fprintf(out, ".%09d", entry->mtime_nsec);
     fprintf(out, " %s%c%s%c%s%c", entry->hash.text, 0, entry->path, 0, entry->target, 0);
+}
+
+/* Moves past `separator` and a number of at most `limit`. */
+static bool read_number(char **text, char separator, int base, long long limit, long long *number)
+{
+    char *start = *text + 1;
+
+    if (**text != separator)
+        return false;
+    *number = strtoll(start, text, base);
+    return *text > start && *number <= limit && *number >= -limit;
+}
+
+static bool read_facts(char *text, struct file_entry *entry)
+{
+    long long mode, flags, nanoseconds = 0;
+
+    entry->type = *text++;
+    if (entry->type == '\0' || !read_number(&text, ' ', 8, ALLPERMS, &mode) ||
+        !read_number(&text, ' ', 10, MOST_FLAGS, &flags) ||
+        !read_number(&text, ' ', 10, LARGEST_NUMBER, &entry->size) ||
+        !read_number(&text, ' ', 10, LARGEST_NUMBER, &entry->mtime) ||
+        (*text == '.' && !read_number(&text, '.', 10, 999999999, &nanoseconds)))
+        return false;
+    entry->mode = (unsigned)mode;
+    entry->flags = (unsigned)flags;
+    entry->mtime_nsec = (int)nanoseconds;
+    text += strspn(text, " ");
+    memcpy(entry->hash.text, text,
+           MIN(strspn(text, "0123456789abcdef"), sizeof entry->hash.text - 1));
+    return flags >= 0 && entry->size >= 0 && nanoseconds >= 0;
 }
 
 long entry_decode(struct bytes bytes, struct file_entry *entry)
@@ -174,20 +233,11 @@ long entry_decode(struct bytes bytes, struct file_entry *entry)
         fields[i] = end + 1;
     }
     *entry = (struct file_entry){.path = fields[1], .target = fields[2]};
-    int used = 0;
-
-    if (sscanf(fields[0], "%c %4o %4u %15lld %15lld%n.%9d%n", &entry->type, &entry->mode,
-               &entry->flags, &entry->size, &entry->mtime, &used, &entry->mtime_nsec, &used) < 5)
-        return -1;
-    const char *hash = fields[0] + used + strspn(fields[0] + used, " ");
-
-    memcpy(entry->hash.text, hash,
-           MIN(strspn(hash, "0123456789abcdef"), sizeof entry->hash.text - 1));
-    if (fields[3] - bytes.start > LONGEST_ENTRY || entry->flags > MOST_FLAGS ||
-        !strchr("fdl-", entry->type) || entry->size < 0 || entry->mtime_nsec < 0 ||
+    if (!read_facts(fields[0], entry) || fields[3] - bytes.start > LONGEST_ENTRY ||
+        !strchr("fdl-", entry->type) ||
         (entry->type != TYPE_FILE && (entry->size || entry->hash.text[0])))
         return -1;
-    entry->mode &= ACCESSPERMS;
+    entry->mode &= entry->type == TYPE_DIRECTORY ? DIRECTORY_MODES : ACCESSPERMS;
     return fields[3] - bytes.start;
 }
 
@@ -264,8 +314,10 @@ int entry_close(const struct file_entry *entry, int fd, struct error *err)
 
     fstat(fd, &status);
     close(fd);
-    if (entry->copy_fd || (entry->flags & FILE_MAY_CHANGE) ||
-        file_stamp_matches(entry->stamp, file_stamp(&status)))
+    bool may_differ =
+        (entry->flags & FILE_MAY_CHANGE) && (!entry->hash.text[0] || status.st_size > entry->size);
+
+    if (entry->copy_fd || may_differ || file_stamp_matches(entry->stamp, file_stamp(&status)))
         return 0;
     return refuse_change(entry, err);
 }

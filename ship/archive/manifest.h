@@ -30,6 +30,11 @@ enum {
     FILE_HAS_SOURCE = 64,
 };
 
+/* A file's set-ID bits never travel. */
+enum {
+    DIRECTORY_MODES = ACCESSPERMS | S_ISGID | S_ISVTX
+};
+
 /* This changes whenever the file does. */
 struct file_stamp {
     unsigned long long inode;
@@ -58,7 +63,9 @@ struct manifest {
     struct file_entry *entries;
     int count;
     long long bytes;
-    struct table places; /* a path to its index plus one */
+    int *slots; /* a hash table by path, of indexes plus one; a tree would cost most of a scan's
+                   time */
+    size_t slot_count;
 };
 
 /* Both return the new entry, or the existing one if the path is already listed. The pointer is
@@ -102,7 +109,7 @@ bool entry_has_changed(const struct file_entry *entry); /* on disk; false unless
 
 /* Read an entry's content as it is to be sent. entry_open() returns a descriptor, and entry_read()
  * a count of bytes. entry_close() fails if the file has changed since it was listed, unless it
- * may. */
+ * may, and has no hash or has only grown. */
 int entry_open(const struct file_entry *entry, struct error *err);
 long entry_read(const struct file_entry *entry, int fd, long long offset, char *bytes, size_t size,
                 struct error *err);

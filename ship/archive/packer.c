@@ -73,7 +73,11 @@ static int begin_changing_file(struct packer *self, FILE *out, struct error *err
     if (got < 0)
         error_set(err, "cannot read %s: %m", source);
     if (is_file && got >= 0) {
+        bool keeps_hash = got == READ_BYTES && file_stamp_equals(entry->stamp, file_stamp(&status));
+        struct digest hash = keeps_hash ? entry->hash : (struct digest){""};
+
         *entry = entry_from_status(entry->path, "", &status);
+        entry->hash = hash;
         entry->source = source;
         entry->flags |= FILE_MAY_CHANGE;
         entry->size = got < READ_BYTES ? got : MAX(entry->size, got);

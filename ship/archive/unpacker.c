@@ -66,7 +66,7 @@ static int end_entry(struct unpacker *self, struct error *err)
 {
     const struct unpacker_handler *handler = &self->handler;
     struct file_entry *entry = self->current.entries;
-    struct digest hash = self->digester ? digester_end(self->digester) : (struct digest){""};
+    struct digest hash = self->digester ? digester_end(self->digester) : entry->hash;
     bool would_replace = self->writer.name && strcmp(self->writer.name, basename(entry->path)) != 0;
 
     self->digester = NULL;
@@ -92,7 +92,10 @@ static long take_entry(struct unpacker *self, struct bytes bytes, struct error *
     if (size <= 0 || entry.type == TYPE_NONE ||
         (self->takes_only_files && (entry.type != TYPE_FILE || strchr(entry.path, '/'))))
         return size ? fail(err, "the stream of files is damaged") : 0;
-    bool needs_hash = entry.type == TYPE_FILE && (entry.hash.text[0] || self->handler.made);
+    /* The sender of a file that may change has made sure that it did not, if it states a hash. */
+    bool needs_hash =
+        entry.type == TYPE_FILE &&
+        (entry.hash.text[0] ? !(entry.flags & FILE_MAY_CHANGE) : self->handler.made != NULL);
 
     manifest_add_copy(&self->current, &entry);
     self->missing = entry.size;

@@ -54,11 +54,8 @@ unsigned entry_disk_mode(const struct file_entry *entry)
 static void set_own_metadata(const struct file_entry *entry, int fd)
 {
     const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, {entry->mtime, entry->mtime_nsec}};
-    struct stat status = {0};
 
-    if (entry->type == TYPE_DIRECTORY) /* which may have inherited the set-group-ID bit */
-        fstat(fd, &status);
-    fchmod(fd, entry_disk_mode(entry) | (status.st_mode & (S_ISGID | S_ISVTX)));
+    fchmod(fd, entry_disk_mode(entry));
     if (entry->mtime || entry->type == TYPE_FILE)
         futimens(fd, times);
 }

@@ -12,6 +12,7 @@ enum {
 
 enum aside_kind {
     ASIDE_CONFLICT,
+    ASIDE_BLOCKED,
     ASIDE_EDITED,
     ASIDE_UNFINISHED,
     ASIDE_KIND_COUNT
@@ -52,9 +53,7 @@ static const char *find_rival(const struct settling *self, const struct aside *a
         return now->arrival->host;
     if (first && !version_equals(&first->version, &aside->version))
         return first->host;
-    if (self->home->in_place_host)
-        return self->home->in_place_host;
-    return now->is_blocked || now->entry.type == TYPE_DIRECTORY ? "another host" : NULL;
+    return self->home->in_place_host;
 }
 
 static char *describe(enum aside_kind kind, const struct aside *aside, const char *rival,
@@ -64,6 +63,10 @@ static char *describe(enum aside_kind kind, const struct aside *aside, const cha
         return xasprintf("%s and %s wrote different bytes to %s; the version of %s is in %s. "
                          "Ranks that share a file need --mount",
                          rival, aside->host, aside->path, aside->host, place);
+    if (kind == ASIDE_BLOCKED)
+        return xasprintf(
+            "what %s wrote to %s is in %s, since files that it does not have are in the way",
+            aside->host, aside->path, place);
     if (kind == ASIDE_EDITED)
         return xasprintf(
             "%s was edited here during the run, and stays so; the version of %s is in %s",
@@ -75,9 +78,10 @@ static char *describe(enum aside_kind kind, const struct aside *aside, const cha
 static void report(struct settling *self, const struct aside *aside, const struct found_file *now)
 {
     const char *rival = find_rival(self, aside, now);
-    enum aside_kind kind = aside->version.flags & FILE_IS_UNFINISHED ? ASIDE_UNFINISHED
-                           : rival                                   ? ASIDE_CONFLICT
-                                                                     : ASIDE_EDITED;
+    enum aside_kind kind = aside->version.flags & FILE_IS_UNFINISHED              ? ASIDE_UNFINISHED
+                           : now->is_blocked || now->entry.type == TYPE_DIRECTORY ? ASIDE_BLOCKED
+                           : rival                                                ? ASIDE_CONFLICT
+                                                                                  : ASIDE_EDITED;
     CLEANUP_FREE char *place = xasprintf("%s/%s", self->home->directory, aside->place);
 
     if (self->counts[kind]++ < LINES_OF_A_KIND)
@@ -126,5 +130,5 @@ bool conflicts_settle(struct home *home, struct strv *lines)
     if (unlisted)
         strv_take(lines, xasprintf("%d more such version%s in %s/" RECORDS_FOLDER "/%s", unlisted,
                                    unlisted == 1 ? " is" : "s are", home->directory, home->run));
-    return self.counts[ASIDE_CONFLICT] > 0;
+    return self.counts[ASIDE_CONFLICT] || self.counts[ASIDE_BLOCKED];
 }

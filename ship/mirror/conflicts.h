@@ -11,7 +11,8 @@
 void conflicts_find_overwritten(struct home *home, const char *host, struct strv *paths);
 
 /* Removes the versions that equal those at home, and forgets all. Adds lines for the user about the
- * others. Returns whether ranks on two hosts wrote different bytes to one path. */
+ * others. Returns whether the run fails for that, as when two hosts wrote different bytes to one
+ * path. */
 bool conflicts_settle(struct home *home, struct strv *lines);
 
 #endif

@@ -11,6 +11,10 @@
 #include "util/alloc.h"
 #include "util/path.h"
 
+enum {
+    MOST_NUMBERS = 1000000
+};
+
 static char *make_fresh(const char *parent)
 {
     char stamp[32];
@@ -77,6 +81,7 @@ void home_clear(struct home *self)
     table_clear(&self->asides, home_free_aside);
     ignore_clear(&self->rules);
     strv_clear(&self->hosts);
+    strv_clear(&self->replaced_unseen);
     free(self->arrivals);
     free(self->directory);
     free(self->run);
@@ -199,14 +204,21 @@ void home_remove_with_folders(struct home *self, const char *path)
     }
 }
 
-static char *first_free_name(struct home *self, const char *path, int number)
+/* A record that is in the way, as when a file has become a directory, makes a second folder. */
+static char *place_to_keep(struct home *self, const char *path)
 {
-    for (;; number++) {
-        int name_size = (int)(basename(path) - path) + NAME_MAX - 12;
-        char *name = number ? xasprintf("%.*s.%d", name_size, path, number) : xstrdup(path);
-        int folder = cursor_find(&self->to, name);
+    int name_size = (int)(basename(path) - path) + NAME_MAX - 12;
 
-        if (folder < 0 || fstatat(folder, basename(name), &(struct stat){0}, AT_SYMLINK_NOFOLLOW))
+    for (int number = self->kind != HOME_MERGED;; number++) {
+        char *name = self->kind == HOME_MERGED ? xasprintf(RECORDS_FOLDER "/%s%s%.0d/%s", self->run,
+                                                           number ? "." : "", number, path)
+                                               : xasprintf("%.*s.%d", name_size, path, number);
+        int folder = cursor_find(&self->to, name);
+        bool is_taken = folder < 0 ? errno == ENOTDIR || errno == ELOOP
+                                   : fstatat(folder, basename(name), &(struct stat){0},
+                                             AT_SYMLINK_NOFOLLOW) == 0;
+
+        if (!is_taken || number == MOST_NUMBERS)
             return name;
         free(name);
     }
@@ -219,9 +231,7 @@ int home_preserve(struct home *self, const struct found_file *found)
 
     if (found->entry.type == TYPE_NONE || (found->arrival && !found->arrival->is_original))
         return 0;
-    CLEANUP_FREE char *record = xasprintf(RECORDS_FOLDER "/%s/%s", self->run, path);
-    CLEANUP_FREE char *name = self->kind == HOME_MERGED ? first_free_name(self, record, 0)
-                                                        : first_free_name(self, path, 1);
+    CLEANUP_FREE char *name = place_to_keep(self, path);
 
     self->numbered += self->kind != HOME_MERGED;
     if (found->entry.type != TYPE_DIRECTORY && home_link(self, path, name) == 0)

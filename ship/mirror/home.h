@@ -55,7 +55,8 @@ struct home {
     struct table arrivals_by_path;
     struct table asides; /* by their `place` */
     int staging_count;
-    int numbered; /* how many old files have got a number, to make way */
+    int numbered;                /* how many old files have got a number, to make way */
+    struct strv replaced_unseen; /* old files that were replaced although no host was sent them */
 };
 
 /* What lies at a path now. `entry` points into the struct, which must so stay where it is. */

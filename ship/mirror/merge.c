@@ -398,11 +398,21 @@ static int unblock(struct merge *self, const char *path)
     return 0;
 }
 
+/* Python's cache does not keep a directory alive, but all else that hosts do not see does. */
+static int remove_directory(struct home *home, const char *path)
+{
+    CLEANUP_FREE char *cache = xasprintf("%s/%s/__pycache__", home->directory, path);
+
+    if (home->kind == HOME_MERGED)
+        remove_tree(cache);
+    return home_remove(home, path, true);
+}
+
 static int put_at_home(struct merge *self, struct placed_change *placed, const char *whole,
                        const struct found_file *now)
 {
     bool is_empty_folder =
-        now->entry.type == TYPE_DIRECTORY && home_remove(self->home, placed->path, true) == 0;
+        now->entry.type == TYPE_DIRECTORY && remove_directory(self->home, placed->path) == 0;
 
     if (now->entry.type == TYPE_DIRECTORY && !is_empty_folder && self->home->kind == HOME_MERGED)
         return set_aside(self, placed, whole);
@@ -410,6 +420,9 @@ static int put_at_home(struct merge *self, struct placed_change *placed, const c
         (!is_empty_folder && make_way(self, now) < 0) ||
         home_move(self->home, whole, placed->path) < 0)
         return -1;
+    if (self->home->is_partial && placed->change.base.type == TYPE_NONE && !placed->aside &&
+        now->entry.type == TYPE_FILE && !now->arrival)
+        strv_add(&self->home->replaced_unseen, placed->path);
     drop_aside(self, placed);
     return 1;
 }
@@ -462,7 +475,7 @@ static int apply_deletion(struct merge *self, struct placed_change *placed)
 
     drop_aside(self, placed);
     if (now.entry.type == TYPE_DIRECTORY && placed->change.base.type == TYPE_DIRECTORY)
-        home_remove(self->home, placed->path, true); /* unless others have files in it */
+        remove_directory(self->home, placed->path); /* unless others have files in it */
     else if (verdict == VERDICT_APPLY && now.entry.type != TYPE_NONE)
         return remove_file(self, &now);
     return 0;

@@ -176,8 +176,10 @@ static _Noreturn void serve(const char *directory, const char *rules)
     sigprocmask(SIG_SETMASK, &none, NULL);
     if (chdir(directory) < 0)
         give_up(directory);
-    /* Landlock does not cover a change of a path's mode or times. */
-    execve(server, (char *[]){"sftp-server", has_root ? NULL : "-P", "setstat,lsetstat", NULL},
+    /* The host has applied its umask. Landlock does not cover a change of a path's mode or times.
+     */
+    execve(server,
+           (char *[]){"sftp-server", "-u", "0", has_root ? NULL : "-P", "setstat,lsetstat", NULL},
            env);
     give_up(server);
 }

@@ -3,20 +3,34 @@
 #include <string.h>
 
 #include "ship/archive/writer.h"
+#include "util/alloc.h"
+
+/* What must be equal besides the content. */
+struct entry_facts {
+    long long type, mode, is_shipped, size, mtime, mtime_nsec;
+};
+
+static struct entry_facts facts_of(const struct file_entry *entry)
+{
+    bool is_file = entry->type == TYPE_FILE;
+
+    return (struct entry_facts){entry->type,
+                                entry->type == TYPE_LINK ? 0 : entry_disk_mode(entry),
+                                entry->flags & FILE_IS_SHIPPED,
+                                entry->size,
+                                is_file ? entry->mtime : 0,
+                                is_file ? entry->mtime_nsec : 0};
+}
 
 static struct digest entry_digest(const struct file_entry *entry)
 {
     struct digester *digester = digester_begin();
-    bool is_file = entry->type == TYPE_FILE;
-    char facts[160];
-    int size = snprintf(facts, sizeof facts, "%c %o %u %lld %lld %d %s", entry->type,
-                        entry->type == TYPE_LINK ? 0 : entry_disk_mode(entry),
-                        entry->flags & FILE_IS_SHIPPED, entry->size, is_file ? entry->mtime : 0,
-                        is_file ? entry->mtime_nsec : 0, entry->hash.text);
+    struct entry_facts facts = facts_of(entry);
+    const char *texts[] = {entry->hash.text, entry->path, entry->target};
 
-    digester_add(digester, facts, (size_t)size + 1);
-    digester_add(digester, entry->path, strlen(entry->path) + 1);
-    digester_add(digester, entry->target, strlen(entry->target));
+    digester_add(digester, &facts, sizeof facts);
+    for (int i = 0; i < COUNT_OF(texts); i++)
+        digester_add(digester, texts[i], strlen(texts[i]) + 1);
     return digester_end(digester);
 }
 
@@ -37,5 +51,8 @@ struct digest manifest_sum(const struct manifest *manifest)
 
 bool entry_equals(const struct file_entry *one, const struct file_entry *other)
 {
-    return strcmp(entry_digest(one).text, entry_digest(other).text) == 0;
+    struct entry_facts a = facts_of(one), b = facts_of(other);
+
+    return memcmp(&a, &b, sizeof a) == 0 && strcmp(one->hash.text, other->hash.text) == 0 &&
+           strcmp(one->target, other->target) == 0;
 }

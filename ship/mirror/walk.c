@@ -27,6 +27,8 @@ struct listing_walk {
     struct text all_rules; /* those, and more for what is listed but must not come home */
     struct file_tally tally;
     bool only_counts;
+    int unreadable;
+    uid_t user;
 };
 
 /* A link that a host has made is never followed, or it could ask for any file of the user's. */
@@ -72,10 +74,11 @@ static void add_environment(struct listing_walk *walk, const char *folder)
     keep_on_hosts(walk, folder);
 }
 
-static bool is_readable(const char *source, const struct stat *status)
+static bool is_readable(const struct listing_walk *walk, const char *source,
+                        const struct stat *status)
 {
     return S_ISLNK(status->st_mode) ||
-           (S_ISREG(status->st_mode) && status->st_uid == geteuid() &&
+           (S_ISREG(status->st_mode) && status->st_uid == walk->user &&
             (status->st_mode & S_IRUSR)) ||
            access(source, S_ISDIR(status->st_mode) ? R_OK | X_OK : R_OK) == 0;
 }
@@ -97,8 +100,12 @@ static bool is_wanted(void *owner, const char *source, struct stat *status)
     }
     if (S_ISLNK(status->st_mode))
         follow_link(walk, source, name, status);
-    if (!is_readable(source, status))
+    if (!is_readable(walk, source, status)) {
+        if (!walk->only_counts && walk->unreadable++ == 0)
+            strv_take(&walk->listing->notes,
+                      xasprintf("%s cannot be read, so it is not sent", source));
         return false;
+    }
     tally_add(&walk->tally, inner ? inner : walk->root,
               inner ? strcspn(inner, "/") : strlen(walk->root), status);
     return S_ISDIR(status->st_mode) ||
@@ -170,7 +177,7 @@ static int add_named(struct listing_walk *walk, const char *path, struct error *
     if ((inner && !(*inner && self->is_partial && listing_mirrors(self, path))) ||
         (inner && lstat(path, &status) == 0 && S_ISLNK(status.st_mode) &&
          !is_users_link(self, path) && !listing_holds_program(self, path)) ||
-        stat(path, &status) < 0 || !is_readable(path, &status))
+        stat(path, &status) < 0 || !is_readable(walk, path, &status))
         return 0;
     bool is_directory = S_ISDIR(status.st_mode);
 
@@ -218,6 +225,12 @@ static int add_word(struct listing_walk *walk, const char *cwd, const char *word
     if (!word[0] || !path || !path[0] || !(rest || may_lead_out) || is_software(walk, word, path))
         return 0;
     int result = add_named(walk, path, err);
+
+    if (result == 0 && !rest && starts_with(word, "../") && access(path, F_OK) < 0 &&
+        !listing_within(self, path) && reach_allows_named(path, false)) {
+        add_folders_to(walk, path); /* for a result, which is then kept and reported */
+        result = 1;
+    }
     bool is_inside = listing_within(self, path) && strcmp(self->directory, "/") != 0;
 
     if (result > 0 && (self->is_partial || !is_inside))
@@ -355,7 +368,8 @@ static int hash_and_pack(struct listing *self, struct error *err)
 int listing_fill(struct listing *self, const struct job_program *programs, int count,
                  const struct bundle *shipped, const char *cwd, struct error *err)
 {
-    struct listing_walk walk = {self, &self->files.manifest, &shipped->manifest, .cwd = cwd};
+    struct listing_walk walk = {self, &self->files.manifest, &shipped->manifest, .cwd = cwd,
+                                .user = geteuid()};
 
     fputs(self->home_rules, text_open(&walk.all_rules));
     ignore_add(&walk.rules, self->home_rules);

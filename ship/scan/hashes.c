@@ -9,10 +9,13 @@
 
 #include "ship/archive/places.h"
 #include "util/alloc.h"
+#include "util/file.h"
 #include "util/path.h"
 
 enum {
     READ_BYTES = 256 << 10,
+    BYTES_LIKE_AN_OPEN = 8 << 10, /* so many take as long to hash */
+    BYTES_LIKE_A_LINE = 100,
     SECONDS_TO_SETTLE = 2, /* until then a file could change again and keep its stamp */
     SECONDS_TO_KEEP = 30 * 24 * 3600,
 };
@@ -66,17 +69,43 @@ static char *find_index_folder(void)
     return folder;
 }
 
-static void read_index(const char *path, struct table *known)
-{
-    FILE *file = fopen(path, "re");
-    struct stamp_text stamp;
-    struct digest hash;
+/* The lines of an index, sorted. */
+struct hash_index {
+    char *text, **lines;
+    int count;
+};
 
-    while (file && fscanf(file, "%95s %64[0-9a-f]", stamp.text, hash.text) == 2)
-        if (strlen(hash.text) == sizeof hash.text - 1)
-            free(table_put(known, stamp.text, xmemdup(&hash, sizeof hash)));
-    if (file)
-        fclose(file);
+static int compare_stamps(const void *one, const void *other)
+{
+    return strcmp(*(char *const *)one, *(char *const *)other);
+}
+
+static void read_index(const char *path, struct hash_index *known)
+{
+    struct stat status;
+
+    known->text = stat(path, &status) == 0 ? file_read(path, (size_t)status.st_size, NULL) : NULL;
+    for (char *rest = known->text, *hash; (hash = strsep(&rest, "\n"));) {
+        char *stamp = strsep(&hash, " ");
+
+        if (hash && strlen(hash) == sizeof(struct digest) - 1 &&
+            !hash[strspn(hash, "0123456789abcdef")])
+            *APPEND(known->lines, known->count) = stamp;
+    }
+    if (known->count)
+        qsort(known->lines, (size_t)known->count, sizeof *known->lines, compare_stamps);
+}
+
+static bool look_up(const struct hash_index *known, struct file_entry *entry)
+{
+    struct stamp_text key = stamp_text(entry->stamp);
+    char **line = known->count ? bsearch(&(char *){key.text}, known->lines, (size_t)known->count,
+                                         sizeof *known->lines, compare_stamps)
+                               : NULL;
+
+    if (line)
+        memcpy(entry->hash.text, strchr(*line, '\0') + 1, sizeof entry->hash.text);
+    return line != NULL;
 }
 
 static void remove_old_indexes(const char *folder)
@@ -116,8 +145,9 @@ int hashes_fill_in(struct manifest *manifest, const char *subject, struct error 
     CLEANUP_FREE char *path =
         folder ? xasprintf("%s/%.32s", folder, digest_of(subject, strlen(subject)).text) : NULL;
     time_t began = time(NULL);
-    struct table known = {0};
-    int result = 0, fresh = 0;
+    struct hash_index known = {0};
+    long long fresh = 0;
+    int result = 0;
 
     if (path)
         read_index(path, &known);
@@ -125,16 +155,16 @@ int hashes_fill_in(struct manifest *manifest, const char *subject, struct error 
          result == 0 && at < manifest->entries + manifest->count; at++) {
         if (at->type != TYPE_FILE || at->hash.text[0])
             continue;
-        const struct digest *hash = table_get(&known, stamp_text(at->stamp).text);
-
-        fresh += hash == NULL;
-        if (hash)
-            at->hash = *hash;
-        else if (hash_content(at, err) < 0 && !(at->flags & FILE_MAY_CHANGE))
+        if (look_up(&known, at))
+            continue;
+        if (hash_content(at, err) < 0 && !(at->flags & FILE_MAY_CHANGE))
             result = -1;
+        fresh += at->size + BYTES_LIKE_AN_OPEN;
     }
-    if (path && fresh && result == 0)
+    /* A long index costs more to write than a few small files do to read again. */
+    if (path && fresh > (long long)known.count * BYTES_LIKE_A_LINE && result == 0)
         write_index(folder, path, manifest, began);
-    table_clear(&known, free);
+    free(known.lines);
+    free(known.text);
     return result;
 }

@@ -214,7 +214,7 @@ def test_from_tmp_only_named_files_go(cluster):
     found = cluster.head.run(
         *shell("cd /tmp; cat out .muster/*/out; rm -r sub input out other .muster")
     )
-    assert run.said("only the files that the arguments name").lines == ["input"]
+    assert run.said("only the files that the arguments name", "replaced out").lines == ["input"]
     assert found.lines == ["given", "old"] and not cluster.head.path("/tmp/.profile").exists()
 
 
@@ -392,6 +392,26 @@ def test_what_the_user_edits_meanwhile_stays(cluster, scratch):
         {"input": "mine\n", "notes": "b"},
         ["given\nhost\n"],
     )
+
+
+def test_a_result_beside_the_directory_is_kept_and_named(cluster, scratch):
+    cluster["n2"].change(f"mkdir {scratch}")
+    cluster["n1"].change(f"mount -t tmpfs none {scratch.parents[1]}")
+    for host, line in ("n1", shell("cp input ../out")), ("n2", ("cp", "input", "../out")):
+        cluster.muster("--sync", "-H", host, *line).said(f"{host}: 1 file .*/out. is kept")
+        cluster.muster("--sync", "-H", host, *shell("! cat ../out"))
+
+
+def test_files_and_directories_may_swap_names(cluster, scratch):
+    put(scratch, b="x", d__f="y", pkg__x="")
+    (scratch / "pkg/__pycache__").mkdir()
+    script = "rm b; mv d b; mkdir -m 1777 t; echo up; read a; echo new >b/f; rm -r pkg; : >pkg"
+    run = start_and_await(cluster, *ONE, *shell(script), ranks=1, **STEPPED)
+    wait_until(lambda: not (scratch / "d").exists(), "the rename")
+    step(run)
+    assert run.wait().err == "" and (scratch / "t").stat().st_mode & 0o7777 == 0o1777
+    assert tree(scratch) == {"input": "given\n", "b/f": "new\n", "pkg": ""}
+    assert records(scratch) == ["", "x", "y"]
 
 
 def test_a_host_reaches_nothing_outside_by_a_link(cluster, scratch, private):

@@ -160,8 +160,11 @@ def test_the_server_is_confined_to_the_directory(cluster, scratch, private, gues
 def test_secrets_stay_hidden_and_wide_directories_are_refused(cluster, scratch):
     (scratch / ".env").write_text("secret")
     (scratch / ".git").mkdir()
-    run = cluster.muster("--mount", "-H", "n1", *shell("cat .env input; ! touch .git/hook"))
-    assert run.lines == ["given"]
+    (scratch / "link").symlink_to(scratch / "input")
+    script = "umask 2; cat .env link >out; ! touch .git/hook"
+    cluster.muster("--mount", "-H", "n1", *shell(script))
+    assert (scratch / "out").read_text() == "given\n"
+    assert (scratch / "out").stat().st_mode & 0o777 == 0o664
     cluster.muster("--mount", "-H", "n1", "true", cwd=cluster.home, status=127).said("all of")
     cluster.muster("--mount", "--collect", "out", "true", status=2).said("--collect")
 
