@@ -58,10 +58,12 @@ enum verdict change_judge(const struct change *change, const struct file_entry *
     const struct file_entry *next = &change->next;
     bool keeps_content = (next->type != TYPE_FILE || (next->flags & FILE_HAS_SOURCE)) &&
                          version_equals(next, &change->base);
+    bool is_base = version_equals(now, &change->base);
 
-    if (version_equals(now, next))
+    /* A file that replaces its like still brings its own mode and time. */
+    if (version_equals(now, next) && !(is_base && next->type == TYPE_FILE))
         return VERDICT_IS_THERE;
-    if (version_equals(now, &change->base))
+    if (is_base)
         return VERDICT_APPLY;
     if (next->type == TYPE_NONE || keeps_content)
         return VERDICT_DROP;

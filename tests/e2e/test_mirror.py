@@ -414,6 +414,13 @@ def test_files_and_directories_may_swap_names(cluster, scratch):
     assert records(scratch) == ["", "x", "y"]
 
 
+def test_a_file_that_replaces_its_like_brings_its_mode(cluster, scratch):
+    put(scratch, old="same", new="same")
+    (scratch / "new").chmod(0o750)
+    cluster.muster(*ONE, "mv", "new", "old")
+    assert (scratch / "old").stat().st_mode & 0o777 == 0o750 and not (scratch / "new").exists()
+
+
 def test_a_host_reaches_nothing_outside_by_a_link(cluster, scratch, private):
     put(private, outside__secret="secret")
     (scratch / "way").symlink_to(private / "outside")

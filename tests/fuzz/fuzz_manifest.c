@@ -23,7 +23,9 @@ static void check_entries(const struct manifest *manifest)
     for (int i = 0; i < manifest->count; i++) {
         const struct file_entry *at = &manifest->entries[i];
 
-        if (manifest_find(manifest, at->path) != at || at->mode > ACCESSPERMS || at->size < 0 ||
+        if (manifest_find(manifest, at->path) != at ||
+            at->mode > (at->type == TYPE_DIRECTORY ? DIRECTORY_MODES : ACCESSPERMS) ||
+            at->size < 0 ||
             (at->type != TYPE_FILE &&
              (at->size || (at->type != TYPE_DIRECTORY && at->type != TYPE_LINK))) ||
             at->hash.text[strspn(at->hash.text, "0123456789abcdef")])
