@@ -241,13 +241,26 @@ def test_a_run_ends_without_its_idle_host(cluster, mpi, options, files):
     manager.finish().said("n1: it does not answer")
 
 
-@patient_links
-def test_a_run_waits_for_an_idle_host_that_has_results(cluster, scratch, options):
-    script = '[ "$MUSTER_RANK" = 1 ] && echo 42 >answer || { echo up; read -r; true; }'
+def start_until_n1_is_idle(cluster, options, work):
+    script = f'[ "$MUSTER_RANK" = 1 ] && {{ {work}; }} || {{ echo up; read -r; true; }}'
     line = *options, "--preload-files", "/etc/passwd", "--collect", "out", "-H", "n0,n1"
     run = cluster.start_muster(*line, "bash", "-c", script, stdin=-1)
     run.expect("up")
     wait_until(lambda: "exited" in cluster.muster("--status").out, "the exit of rank 1")
+    return run
+
+
+@patient_links
+def test_an_idle_hosts_results_come_at_once(cluster, scratch, options):
+    run = start_until_n1_is_idle(cluster, options, "echo 42 >answer")
+    wait_until((scratch / "out/n1/answer").exists, "the result, while rank 0 runs")
+    run.popen.stdin.close()
+    assert run.wait().err == "" and (scratch / "out/n1/answer").read_text() == "42\n"
+
+
+@patient_links
+def test_a_run_waits_for_an_idle_host_whose_leftovers_may_write(cluster, scratch, options):
+    run = start_until_n1_is_idle(cluster, options, "echo 42 >answer; sleep 1000 &>/dev/null & true")
     cluster["n1"].cut()
     run.popen.stdin.close()
     run.expect("still waiting for n1", stream="err")
