@@ -55,7 +55,7 @@ static void on_made(void *owner, const struct file_entry *made)
     const char *content = self->rest.start + size;
     char *path = xasprintf("%s/%s", self->root, entry.path);
 
-    if (entry.hash.text[0] &&
+    if (entry.hash.text[0] && !(entry.flags & FILE_MAY_CHANGE) &&
         strcmp(entry.hash.text, digest_of(content, (size_t)entry.size).text) != 0)
         abort();
     if (entry.type == TYPE_FILE)
