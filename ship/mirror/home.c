@@ -127,7 +127,7 @@ void home_look(struct home *self, const char *path, long long size, long long ot
     *entry = (struct file_entry){TYPE_NONE, .path = (char *)path, .target = found->target};
     if (folder < 0 || fstatat(folder, basename(path), &status, AT_SYMLINK_NOFOLLOW) < 0)
         return;
-    *entry = entry_from_status(path, found->target, &status);
+    found->entry = entry_from_status(path, found->target, &status);
     ssize_t length = S_ISLNK(status.st_mode) ? readlinkat(folder, basename(path), found->target,
                                                           sizeof found->target - 1)
                                              : 0;
