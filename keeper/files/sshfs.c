@@ -17,6 +17,7 @@
 #include "keeper/files/view.h"
 #include "util/alloc.h"
 #include "util/file.h"
+#include "util/os/old_glibc.h"
 #include "util/path.h"
 
 #define FUSE_DEVICE "/dev/fuse"

@@ -55,7 +55,9 @@ void cursor_leave(struct cursor *cursor)
     if (cursor->folder)
         close_folder(cursor->folder_fd, cursor->old_mode);
     free(cursor->folder);
-    *cursor = (struct cursor){.root = cursor->root, .root_fd = cursor->root_fd};
+    cursor->folder = NULL;
+    cursor->is_writable = false;
+    cursor->old_mode = 0;
 }
 
 bool cursor_accepts(const char *path)

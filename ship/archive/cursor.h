@@ -9,7 +9,7 @@
 #include "util/error.h"
 
 struct cursor {
-    char *root;
+    char *root; /* fixed while it is open, so any thread may read it */
     int root_fd;
     char *folder; /* within the root; NULL if the cursor is in none */
     int folder_fd;

@@ -2,33 +2,25 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/landlock.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "ship/mirror/ignore.h"
 #include "util/alloc.h"
+#include "util/os/landlock.h"
 #include "util/os/libraries.h"
 #include "util/os/namespace.h"
+#include "util/os/old_glibc.h"
 #include "util/path.h"
 
 /* The new root is put together on this directory, which nothing here needs. */
 #define STAGE "/sys"
-
-enum {
-    /* The rights of Landlock's first version; and of its second and third, which older headers
-     * lack. */
-    LANDLOCK_FIRST_RIGHTS = (LANDLOCK_ACCESS_FS_MAKE_SYM << 1) - 1,
-    LANDLOCK_REFER = 1 << 13,
-    LANDLOCK_TRUNCATE = 1 << 14,
-};
 
 static const char *find_server(void)
 {
@@ -113,30 +105,29 @@ static int enter_own_root(const char *directory, const char *rules, const struct
 
 static void allow(int ruleset, const char *path, uint64_t rights)
 {
-    struct landlock_path_beneath_attr rule = {rights, open(path, O_PATH | O_CLOEXEC)};
+    struct landlock_path_rule rule = {rights, open(path, O_PATH | O_CLOEXEC)};
 
-    syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
+    syscall(LANDLOCK_ADD_RULE, ruleset, LANDLOCK_PATH_RULE, &rule, 0);
 }
 
 static int enter_landlock(const char *directory, const struct strv *needed)
 {
     static const char *const accounts[] = {"/etc/passwd", "/etc/nsswitch.conf"};
-    long version = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
-    struct landlock_ruleset_attr all = {
-        .handled_access_fs = LANDLOCK_FIRST_RIGHTS | (version >= 2 ? LANDLOCK_REFER : 0) |
-                             (version >= 3 ? LANDLOCK_TRUNCATE : 0)};
-    int ruleset = (int)syscall(SYS_landlock_create_ruleset, &all, sizeof all, 0);
+    long version = syscall(LANDLOCK_CREATE_RULESET, NULL, 0, LANDLOCK_ASK_VERSION);
+    uint64_t all = LANDLOCK_FIRST_RIGHTS | (version >= 2 ? LANDLOCK_REFER : 0) |
+                   (version >= 3 ? LANDLOCK_TRUNCATE : 0);
+    int ruleset = (int)syscall(LANDLOCK_CREATE_RULESET, &all, sizeof all, 0);
 
     if (ruleset < 0)
         return -1;
-    allow(ruleset, directory, all.handled_access_fs);
-    allow(ruleset, "/dev/null", LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE);
+    allow(ruleset, directory, all);
+    allow(ruleset, "/dev/null", LANDLOCK_READ_FILE | LANDLOCK_WRITE_FILE);
     for (int i = 0; i < COUNT_OF(accounts); i++)
-        allow(ruleset, accounts[i], LANDLOCK_ACCESS_FS_READ_FILE);
+        allow(ruleset, accounts[i], LANDLOCK_READ_FILE);
     for (int i = 0; i < needed->count; i++)
-        allow(ruleset, needed->items[i], LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_EXECUTE);
+        allow(ruleset, needed->items[i], LANDLOCK_READ_FILE | LANDLOCK_EXECUTE);
     prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-    return (int)syscall(SYS_landlock_restrict_self, ruleset, 0);
+    return (int)syscall(LANDLOCK_RESTRICT_SELF, ruleset, 0);
 }
 
 /* Lists the server with all that it loads, and returns the loader's search path for that. */
@@ -176,8 +167,7 @@ static _Noreturn void serve(const char *directory, const char *rules)
     sigprocmask(SIG_SETMASK, &none, NULL);
     if (chdir(directory) < 0)
         give_up(directory);
-    /* The host has applied its umask. Landlock does not cover a change of a path's mode or times.
-     */
+    /* The host has applied its umask. Landlock does not cover a path's mode or times. */
     execve(server,
            (char *[]){"sftp-server", "-u", "0", has_root ? NULL : "-P", "setstat,lsetstat", NULL},
            env);
