@@ -42,7 +42,8 @@ struct packing_pass {
     struct generation *generation;
     struct copy *copy;
     bool only_adds;
-    struct table moved; /* by inode, the indexed files that are no longer at their paths */
+    struct table moved;   /* by inode, the indexed files that are no longer at their paths */
+    struct table renamed; /* by path, those of them that are now at another */
     struct pack_file out;
     struct text list;
     char *buffer;
@@ -146,7 +147,8 @@ static bool may_destroy(struct packing_pass *pass, int index, const struct file_
     return !pass->only_adds && *progress == GOES_ON;
 }
 
-/* The indexed file that the open one begins with, or NULL. `digester` has then had its bytes. */
+/* The indexed file that the open one begins with, or NULL. `digester` has then had its bytes. A
+ * renamed file is no source for its successor, since home would have one inode for both. */
 static const struct file_entry *find_source(struct packing_pass *pass,
                                             const struct file_entry *next, int fd,
                                             struct digester **digester)
@@ -158,7 +160,7 @@ static const struct file_entry *find_source(struct packing_pass *pass,
     *digester = digester_begin();
     if (source == NULL || source->type != TYPE_FILE || source->size > next->size ||
         !source->hash.text[0] || copy_state(pass->copy, source)->sends_whole ||
-        (moved && source->size == 0) ||
+        (moved ? source->size == 0 : table_get(&pass->renamed, source->path) != NULL) ||
         (source->stamp.inode != next->stamp.inode && source->size != next->size))
         return NULL;
     bool matches = digester_add_file(*digester, fd, source->size) &&
@@ -351,6 +353,12 @@ static void find_moved(struct packing_pass *pass)
         if (indexed && indexed->type == TYPE_FILE && indexed->stamp.inode != at->stamp.inode)
             table_put(&pass->moved, key_of(indexed).text, indexed);
     }
+    for (int i = 0; pass->moved.count && i < changes->count; i++) {
+        struct file_entry *moved = table_get(&pass->moved, key_of(&changes->entries[i]).text);
+
+        if (moved && changes->entries[i].type == TYPE_FILE)
+            table_put(&pass->renamed, moved->path, moved);
+    }
 }
 
 /* Small files come first, as they are the likeliest to be gone in a moment. */
@@ -407,6 +415,7 @@ static enum progress write_generation(struct generation *self, bool only_adds)
     }
     pack_file_clear(&pass.out);
     table_clear(&pass.moved, NULL);
+    table_clear(&pass.renamed, NULL);
     free(pass.list.bytes);
     free(pass.buffer);
     return progress;

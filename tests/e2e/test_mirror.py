@@ -421,6 +421,12 @@ def test_a_file_that_replaces_its_like_brings_its_mode(cluster, scratch):
     assert (scratch / "old").stat().st_mode & 0o777 == 0o750 and not (scratch / "new").exists()
 
 
+def test_a_renamed_file_and_its_equal_successor_are_two_files(cluster, scratch):
+    cluster.muster(*ONE, *shell("mv input old; cp old input"))
+    (scratch / "input").write_text("edited\n")
+    assert tree(scratch) == {"input": "edited\n", "old": "given\n"}
+
+
 def test_a_host_reaches_nothing_outside_by_a_link(cluster, scratch, private):
     put(private, outside__secret="secret")
     (scratch / "way").symlink_to(private / "outside")
