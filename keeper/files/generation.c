@@ -290,9 +290,7 @@ static int open_changed(struct copy *copy, const struct file_entry *entry)
 
     if (folder >= 0 && !(entry->mode & S_IRUSR))
         fchmodat(folder, basename(entry->path), entry->mode | S_IRUSR, 0);
-    return folder < 0 ? -1
-                      : openat(folder, basename(entry->path),
-                               O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    return cursor_open_file(&copy->cursor, entry->path, O_RDONLY);
 }
 
 static enum progress pack_file(struct packing_pass *pass, int index)

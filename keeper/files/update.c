@@ -23,10 +23,7 @@ static bool is_worth_keeping(const struct file_entry *entry)
 
 static struct digest hash_of(struct copy *copy, const struct file_entry *entry)
 {
-    int folder = cursor_find(&copy->cursor, entry->path);
-    int fd = folder < 0 ? -1
-                        : openat(folder, basename(entry->path),
-                                 O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    int fd = cursor_open_file(&copy->cursor, entry->path, O_RDONLY);
     struct digest hash = digest_of_file(fd, entry->size);
 
     if (fd >= 0)

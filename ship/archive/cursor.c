@@ -123,3 +123,11 @@ int cursor_make(struct cursor *cursor, const char *path)
     }
     return fd;
 }
+
+int cursor_open_file(struct cursor *cursor, const char *path, int flags)
+{
+    int folder = cursor_find(cursor, path);
+
+    return folder < 0 ? -1
+                      : openat(folder, basename(path), flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+}

@@ -33,4 +33,7 @@ int cursor_make(struct cursor *cursor, const char *path);
 /* Call this when a folder may have been removed or replaced, or is to get another mode. */
 void cursor_leave(struct cursor *cursor);
 
+/* Opens what lies at `path`, without following a link or waiting for a pipe. -1 with errno. */
+int cursor_open_file(struct cursor *cursor, const char *path, int flags);
+
 #endif

@@ -199,19 +199,11 @@ static bool find_source(struct merge *self, int index, const struct placed_chang
     return true;
 }
 
-static int open_file(struct cursor *cursor, const char *path, int flags)
-{
-    int folder = cursor_find(cursor, path);
-
-    return folder < 0 ? -1
-                      : openat(folder, basename(path), flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-}
-
 /* `path` may be missing. With `is_for_folder`, this flushes the folder that holds it. */
 static int sync_path(struct home *home, const char *path, bool is_for_folder)
 {
-    int fd =
-        is_for_folder ? dup(cursor_find(&home->to, path)) : open_file(&home->to, path, O_RDONLY);
+    int fd = is_for_folder ? dup(cursor_find(&home->to, path))
+                           : cursor_open_file(&home->to, path, O_RDONLY);
     int result = fd < 0 || fsync(fd) == 0 || errno == EINVAL ? 0 : -1;
 
     if (fd >= 0)
@@ -258,12 +250,12 @@ static int extend(struct home *home, const struct placed_change *placed, const c
 
     if (next.size == change_offset(&placed->change))
         return set_metadata(home, path, next);
-    int from = open_file(&home->from, placed->content, O_RDONLY);
-    int fd = from < 0 ? -1 : open_file(&home->to, path, O_WRONLY);
+    int from = cursor_open_file(&home->from, placed->content, O_RDONLY);
+    int fd = from < 0 ? -1 : cursor_open_file(&home->to, path, O_WRONLY);
 
     if (from >= 0 && fd < 0 && errno == EACCES) {
         set_metadata(home, path, (struct file_entry){TYPE_FILE, .mode = next.mode | S_IWUSR});
-        fd = open_file(&home->to, path, O_WRONLY);
+        fd = cursor_open_file(&home->to, path, O_WRONLY);
     }
     int result = fd < 0 ? -1 : entry_fill(&next, fd, change_offset(&placed->change), from);
     int error = errno;
