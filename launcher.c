@@ -19,6 +19,7 @@
 #include "daemon/daemon.h"
 #include "hnp/server/server.h"
 #include "hnp/server/standing.h"
+#include "ship/mirror/sftp.h"
 #include "transport/connect/askpass.h"
 #include "util/alloc.h"
 #include "util/os/open_files.h"
@@ -242,6 +243,8 @@ int main(int argc, char **argv)
         return askpass_main(argv[1]);
     if (argc == 5 && strcmp(argv[1], STAND_IN_OPTION) == 0)
         return stand_in_main(argv[2], argv[3], argv[4]);
+    if (argc > 2 && strcmp(argv[1], SFTP_OPTION) == 0)
+        sftp_main(argv[2], argv + 3);
     if (singleton_is_caller(argc, argv))
         return singleton_main(argv);
     return command_line_main(argv + (argc > 0), NULL);

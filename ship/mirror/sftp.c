@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "ship/mirror/ignore.h"
+#include "transport/bootstrap/image.h"
 #include "util/alloc.h"
 #include "util/os/landlock.h"
 #include "util/os/libraries.h"
@@ -21,6 +22,12 @@
 
 /* The new root is put together on this directory, which nothing here needs. */
 #define STAGE "/sys"
+
+/* A host sees no secrets, and changes nothing that would later run or decide on the head. */
+static const struct guarded_name {
+    const char *name;
+    bool is_secret;
+} guarded_names[] = {{".env", true}, {".ssh", true}, {".git", false}, {IGNORE_FILE, false}};
 
 static const char *find_server(void)
 {
@@ -53,29 +60,45 @@ static int show(const char *from, const char *path, bool is_read_only)
     return is_read_only ? namespace_make_read_only(to) : 0;
 }
 
-/* A host sees no secrets, and changes nothing that would later run or decide on the head. */
-static int protect_names(const char *directory, const char *rules)
+/* The user's rules may be too long for an argument. This lists the guarded names that they protect,
+ * as a file or, with a slash, as a directory. */
+static void list_protected(const char *rules, struct strv *names)
 {
-    static const char *const names[] = {".env", ".ssh", ".git", IGNORE_FILE};
     CLEANUP(ignore_clear) struct ignore_rules ignored = {0};
-    int result =
-        mkdir(STAGE "/.empty", 0555) < 0 ? -1 : mknod(STAGE "/.nothing", S_IFREG | 0444, 0);
 
     ignore_add(&ignored, rules);
-    for (int i = 0; result == 0 && i < COUNT_OF(names); i++) {
-        CLEANUP_FREE char *path = path_from(directory, names[i]);
-        bool is_secret = i < 2;
-        struct stat status;
+    for (int i = 0; i < COUNT_OF(guarded_names); i++) {
+        const char *name = guarded_names[i].name;
 
-        if (lstat(path, &status) < 0 || S_ISLNK(status.st_mode) ||
-            !ignore_protects(&ignored, names[i], S_ISDIR(status.st_mode)))
-            continue;
-        result = show(!is_secret                ? path
-                      : S_ISDIR(status.st_mode) ? STAGE "/.empty"
-                                                : STAGE "/.nothing",
-                      path, true);
+        if (ignore_protects(&ignored, name, false))
+            strv_add(names, name);
+        if (ignore_protects(&ignored, name, true))
+            strv_take(names, xasprintf("%s/", name));
     }
-    return result;
+}
+
+static int protect(const char *directory, struct guarded_name guarded, const struct strv *protected)
+{
+    CLEANUP_FREE char *path = path_from(directory, guarded.name);
+    struct stat status;
+
+    if (lstat(path, &status) < 0 || S_ISLNK(status.st_mode))
+        return 0;
+    bool is_directory = S_ISDIR(status.st_mode);
+    CLEANUP_FREE char *name = xasprintf("%s%s", guarded.name, is_directory ? "/" : "");
+    const char *empty = is_directory ? STAGE "/.empty" : STAGE "/.nothing";
+
+    return strv_has(protected, name) ? show(guarded.is_secret ? empty : path, path, true) : 0;
+}
+
+static int protect_names(const char *directory, const struct strv *protected)
+{
+    if (mkdir(STAGE "/.empty", 0555) < 0 || mknod(STAGE "/.nothing", S_IFREG | 0444, 0) < 0)
+        return -1;
+    for (int i = 0; i < COUNT_OF(guarded_names); i++)
+        if (protect(directory, guarded_names[i], protected) < 0)
+            return -1;
+    return 0;
 }
 
 /* The server refuses to start for a user whom it cannot look up. */
@@ -89,7 +112,8 @@ static int write_account(void)
     return fclose(file);
 }
 
-static int enter_own_root(const char *directory, const char *rules, const struct strv *needed)
+static int enter_own_root(const char *directory, const struct strv *protected,
+                          const struct strv *needed)
 {
     if (mount("muster", STAGE, "tmpfs", MS_NOSUID, "mode=755") < 0 || write_account() < 0 ||
         show("/dev/null", "/dev/null", true) < 0)
@@ -97,7 +121,7 @@ static int enter_own_root(const char *directory, const char *rules, const struct
     for (int i = 0; i < needed->count; i++)
         if (show(needed->items[i], needed->items[i], true) < 0)
             return -1;
-    if (show(directory, directory, false) < 0 || protect_names(directory, rules) < 0 ||
+    if (show(directory, directory, false) < 0 || protect_names(directory, protected) < 0 ||
         namespace_make_read_only(STAGE) < 0)
         return -1;
     return namespace_change_root(STAGE);
@@ -147,18 +171,19 @@ static char *list_needed(const char *server, struct strv *needed)
     return xasprintf("LD_LIBRARY_PATH=%s", list);
 }
 
-static _Noreturn void serve(const char *directory, const char *rules)
+_Noreturn void sftp_main(const char *directory, char *const *protected_names)
 {
     const char *server = find_server();
-    struct strv needed = {0};
+    struct strv needed = {0}, protected = {0};
     sigset_t none;
 
+    strv_add_vector(&protected, protected_names);
     if (server == NULL)
         give_up("OpenSSH's sftp-server is missing on this machine; install openssh-sftp-server");
     char *env[] = {list_needed(server, &needed), NULL};
     bool has_root = namespace_enter();
 
-    if (has_root && enter_own_root(directory, rules, &needed) < 0)
+    if (has_root && enter_own_root(directory, &protected, &needed) < 0)
         give_up("cannot confine sftp-server to the directory");
     if (!has_root && enter_landlock(directory, &needed) < 0)
         give_up("sftp-server cannot be confined to the directory, as this machine has neither user "
@@ -174,19 +199,31 @@ static _Noreturn void serve(const char *directory, const char *rules)
     give_up(server);
 }
 
+/* Another thread may have held a lock when we forked, so this makes only system calls. */
+static _Noreturn void exec_server(char *const *argv, int socket, int errors)
+{
+    static const char failure[] = "muster cannot start itself to serve the directory";
+
+    dup2(socket, STDIN_FILENO);
+    dup2(socket, STDOUT_FILENO);
+    dup2(errors < 0 ? open("/dev/null", O_WRONLY) : errors, STDERR_FILENO);
+    closefrom(STDERR_FILENO + 1);
+    setsid(); /* Ctrl-C must not end it while ranks still save their state */
+    execv(OWN_PROGRAM, argv);
+    (void)!write(STDERR_FILENO, failure, sizeof failure - 1);
+    _exit(1);
+}
+
 void sftp_start(const char *directory, const char *rules, int socket, int errors)
 {
+    CLEANUP(strv_clear) struct strv argv = {0};
+
+    strv_add_vector(&argv, (char *[]){"muster", SFTP_OPTION, (char *)directory, NULL});
+    list_protected(rules, &argv);
     pid_t pid = fork();
 
-    if (pid == 0 && fork() == 0) {
-        errors = errors < 0 ? open("/dev/null", O_WRONLY) : errors;
-        dup2(socket, STDIN_FILENO);
-        dup2(socket, STDOUT_FILENO);
-        dup2(errors, STDERR_FILENO);
-        closefrom(STDERR_FILENO + 1);
-        setsid(); /* Ctrl-C must not end it while ranks still save their state */
-        serve(directory, rules);
-    }
+    if (pid == 0 && fork() == 0)
+        exec_server(argv.items, socket, errors);
     if (pid == 0)
         _exit(0);
     if (pid > 0)

@@ -22,6 +22,19 @@ with h5py.File("shared.h5", "w", driver="mpio", comm=world) as file:
 with h5py.File("shared.h5", "r", driver="mpio", comm=world) as file:
     print(*file["table"][:].sum(axis=0))
 """
+# Reports a child that allocates between its fork and its exec.
+WATCH_FORKS = r"""
+#include <pthread.h>
+#include <unistd.h>
+void *__libc_malloc(size_t);
+static int is_child;
+static void note_child(void) { is_child = 1; }
+__attribute__((constructor)) static void begin(void) { pthread_atfork(0, 0, note_child); }
+void *malloc(size_t size) {
+    if (is_child && write(2, "a forked child allocates", 24)) _exit(1);
+    return __libc_malloc(size);
+}
+"""
 
 
 def open_fuse(host, mode=666):
@@ -112,6 +125,16 @@ def test_no_mount_outlives_its_run(cluster, scratch, guest, has_namespaces, vict
     run.wait(None)
     wait_until(lambda: not mounts_on(host), "the mount to go")
     assert tree(scratch) == {"input": "given\n"}
+
+
+@pytest.mark.direct
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("launcher", ["libssh2", "ssh"])
+def test_a_child_of_the_head_takes_no_lock_that_a_thread_may_hold(cluster, private, launcher):
+    library = private / "watch.so"
+    cluster.head.run("cc", "-shared", "-fPIC", "-xc", "-", "-o", library, input=WATCH_FORKS)
+    line = "--launcher", launcher, "--genvnone", "--mount", "-H", "n1", "cat", "input"
+    assert cluster.muster(*line, env={"LD_PRELOAD": library}).out == "given\n"
 
 
 @pytest.mark.direct

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/mount.h>
 #include <sys/statvfs.h>
 #include <sys/wait.h>
@@ -11,7 +12,7 @@
 static bool write_setting(const char *path, const char *text)
 {
     int fd = open(path, O_WRONLY | O_CLOEXEC);
-    bool is_written = fd >= 0 && dprintf(fd, "%s", text) > 0;
+    bool is_written = fd >= 0 && write(fd, text, strlen(text)) > 0;
 
     if (fd >= 0)
         close(fd);
