@@ -47,7 +47,9 @@ COMPILE = $(CC) $(SOURCE_FLAGS) $(CPPFLAGS) $(CFLAGS) $(SANITIZE_FLAGS) -pthread
 # glibc stays shared. libudev has no static form, and util/os/stubs.c takes its place.
 NEVER_STATIC := -lc -lm -ldl -lrt -lpthread -ludev
 ARCHIVES = $(filter-out $(NEVER_STATIC),$(call pkg_config,--static --libs $(LIBRARIES)) $(GCRYPT))
-LINK_static = -no-pie -Wl,-u,udev_new -Wl,-Bstatic,--start-group $(ARCHIVES) \
+# transport/ssh/client/keystream.c speeds up the cipher of a static libssh2.
+KEYSTREAM := -Wl,--wrap=EVP_Cipher,--wrap=EVP_CIPHER_CTX_free,-u,__wrap_EVP_Cipher
+LINK_static = -no-pie -Wl,-u,udev_new $(KEYSTREAM) -Wl,-Bstatic,--start-group $(ARCHIVES) \
 	-Wl,--end-group,-Bdynamic,--as-needed -lc
 LINK_dynamic = $(call pkg_config,--libs $(LIBRARIES))
 LINK ?= $(shell echo 'int main(void) { return 0; }' | $(CC) $(LDFLAGS) -x c - -o /dev/null \

@@ -6,6 +6,7 @@
 #include "hnp/base/task.h"
 #include "hnp/hosts/host.h"
 #include "ship/archive/packer.h"
+#include "transport/protocol/shared_bytes.h"
 #include "util/alloc.h"
 #include "util/status.h"
 
@@ -26,6 +27,11 @@ struct packing {
     struct error err;
 };
 
+struct kept_piece {
+    struct shared_bytes *bytes; /* each recipient's link may still hold them */
+    long long content;
+};
+
 struct recipient {
     struct broadcast *broadcast;
     struct keeper_ref *keeper; /* NULL once it has stored all, or is gone */
@@ -37,7 +43,7 @@ struct broadcast {
     struct client_ref *client;
     bool is_for_directory;
     struct packing *packing;
-    struct piece kept[KEPT_PIECES]; /* a ring of those from `first` to `end` */
+    struct kept_piece kept[KEPT_PIECES]; /* a ring of those from `first` to `end` */
     long first, end;
     bool has_last;
     struct recipient *recipients;
@@ -118,7 +124,7 @@ static void drop_pieces(struct broadcast *self, long until)
 {
     for (; self->first < until; self->first++) {
         self->done = self->kept[self->first % KEPT_PIECES].content;
-        free(self->kept[self->first % KEPT_PIECES].bytes);
+        shared_bytes_release(self->kept[self->first % KEPT_PIECES].bytes);
     }
 }
 
@@ -144,8 +150,11 @@ static int take_packed(struct broadcast *self, struct error *err)
     if (packing->task.is_busy)
         return 0;
     for (int i = 0; i < packing->count; i++) {
-        self->kept[self->end++ % KEPT_PIECES] = packing->pieces[i];
-        self->has_last = packing->pieces[i].is_last;
+        const struct piece *piece = &packing->pieces[i];
+
+        self->kept[self->end++ % KEPT_PIECES] =
+            (struct kept_piece){shared_bytes_take(piece->bytes, piece->size), piece->content};
+        self->has_last = piece->is_last;
     }
     packing->count = 0;
     return packing->has_failed ? fail(err, "%s", packing->err.text) : 0;
@@ -154,10 +163,11 @@ static int take_packed(struct broadcast *self, struct error *err)
 static void send_pieces(struct broadcast *self, struct recipient *to)
 {
     for (; to->sent < self->end && stream_room(&to->stream); to->sent++) {
-        const struct piece *piece = &self->kept[to->sent % KEPT_PIECES];
+        struct shared_bytes *bytes = self->kept[to->sent % KEPT_PIECES].bytes;
 
-        stream_write(&to->stream, (struct bytes){piece->bytes, piece->size});
-        if (piece->is_last)
+        stream_send(&to->stream, (struct packet){PACKET_DATA, .data = {bytes->start, bytes->size},
+                                                 .shared = bytes});
+        if (self->has_last && to->sent == self->end - 1)
             stream_end(&to->stream);
     }
 }

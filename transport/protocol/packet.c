@@ -17,6 +17,7 @@ struct frame packet_to_frame(const struct packet *packet, struct packet_head *he
         .rank = packet->rank,
         .head = {(const char *)head, has_head ? sizeof *head : 0},
         .data = packet->data,
+        .shared = packet->shared,
     };
 }
 

@@ -44,7 +44,8 @@ struct packet {
         int host; /* tunnel: the receiver's number on the way up, the sender's on the way down */
     };
     struct bytes data;
-    bool in_order; /* see struct frame; implied for PACKET_DATA and PACKET_END */
+    struct shared_bytes *shared; /* see struct frame */
+    bool in_order;               /* see struct frame; implied for PACKET_DATA and PACKET_END */
 };
 
 enum generation_outcome {
