@@ -24,7 +24,7 @@
 #define STAGE "/sys"
 
 /* A host sees no secrets, and changes nothing that would later run or decide on the head. */
-static const struct guarded_name {
+static const struct {
     const char *name;
     bool is_secret;
 } guarded_names[] = {{".env", true}, {".ssh", true}, {".git", false}, {IGNORE_FILE, false}};
@@ -77,28 +77,47 @@ static void list_protected(const char *rules, struct strv *names)
     }
 }
 
-static int protect(const char *directory, struct guarded_name guarded, const struct strv *protected)
+/* The file type of `name` in the directory if that is to be protected, or else 0. */
+static mode_t type_to_protect(const char *directory, const char *name, const struct strv *protected)
 {
-    CLEANUP_FREE char *path = path_from(directory, guarded.name);
+    CLEANUP_FREE char *path = path_from(directory, name), *as_folder = xasprintf("%s/", name);
     struct stat status;
 
-    if (lstat(path, &status) < 0 || S_ISLNK(status.st_mode))
+    if (lstat(path, &status) < 0 || S_ISLNK(status.st_mode) ||
+        !strv_has(protected, S_ISDIR(status.st_mode) ? as_folder : name))
         return 0;
-    bool is_directory = S_ISDIR(status.st_mode);
-    CLEANUP_FREE char *name = xasprintf("%s%s", guarded.name, is_directory ? "/" : "");
-    const char *empty = is_directory ? STAGE "/.empty" : STAGE "/.nothing";
-
-    return strv_has(protected, name) ? show(guarded.is_secret ? empty : path, path, true) : 0;
+    return status.st_mode & S_IFMT;
 }
 
 static int protect_names(const char *directory, const struct strv *protected)
 {
     if (mkdir(STAGE "/.empty", 0555) < 0 || mknod(STAGE "/.nothing", S_IFREG | 0444, 0) < 0)
         return -1;
-    for (int i = 0; i < COUNT_OF(guarded_names); i++)
-        if (protect(directory, guarded_names[i], protected) < 0)
+    for (int i = 0; i < COUNT_OF(guarded_names); i++) {
+        CLEANUP_FREE char *path = path_from(directory, guarded_names[i].name);
+        mode_t type = type_to_protect(directory, guarded_names[i].name, protected);
+        const char *empty = S_ISDIR(type) ? STAGE "/.empty" : STAGE "/.nothing";
+
+        if (type && show(guarded_names[i].is_secret ? empty : path, path, true) < 0)
             return -1;
+    }
     return 0;
+}
+
+/* Landlock cannot leave anything out of a directory that it allows. */
+static void refuse_secrets(const char *directory, const struct strv *protected)
+{
+    for (int i = 0; i < COUNT_OF(guarded_names); i++) {
+        const char *name = guarded_names[i].name;
+
+        if (!guarded_names[i].is_secret || !type_to_protect(directory, name, protected))
+            continue;
+        dprintf(STDERR_FILENO,
+                "%s cannot be hidden from the hosts, as this machine has no user namespaces; move "
+                "it, or let it in with the line '!%s' in " IGNORE_FILE,
+                name, name);
+        _exit(1);
+    }
 }
 
 /* The server refuses to start for a user whom it cannot look up. */
@@ -185,6 +204,8 @@ _Noreturn void sftp_main(const char *directory, char *const *protected_names)
 
     if (has_root && enter_own_root(directory, &protected, &needed) < 0)
         give_up("cannot confine sftp-server to the directory");
+    if (!has_root)
+        refuse_secrets(directory, &protected);
     if (!has_root && enter_landlock(directory, &needed) < 0)
         give_up("sftp-server cannot be confined to the directory, as this machine has neither user "
                 "namespaces nor Landlock");

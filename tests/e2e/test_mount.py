@@ -157,6 +157,23 @@ exit 1
 """
 
 
+def as_guest_on_the_head(cluster, scratch, has_namespaces):
+    """A process in a chroot may not make a user namespace."""
+    cluster.head.change("mkdir /run/root; mount --rbind / /run/root")
+    user = "chroot", "--userspec=4242:4242", "/" if has_namespaces else "/run/root"
+    return *user, "env", "-C", scratch, f"HOME={cluster.dir}/home/guest", "USER=guest"
+
+
+@pytest.mark.direct
+def test_a_secret_that_cannot_be_hidden_refuses_the_mount(cluster, scratch, private, guest):
+    (scratch / ".env").write_text("secret")
+    user = as_guest_on_the_head(cluster, scratch, has_namespaces=False)
+    line = *user, private / "muster", "--mount", "-H", "n1", "cat", ".env"
+    assert cluster.head.run(*line, status=127).said("cannot be hidden", "'!.env'").out == ""
+    (scratch / ".musterignore").write_text("!.env\n")
+    assert cluster.head.run(*line).out == "secret"
+
+
 @pytest.mark.direct
 @pytest.mark.parametrize("has_namespaces", [True, False])
 def test_the_server_is_confined_to_the_directory(cluster, scratch, private, guest, has_namespaces):
@@ -171,9 +188,7 @@ def test_the_server_is_confined_to_the_directory(cluster, scratch, private, gues
         ).replace("/bin/sh", "/bin/bash")
     )
     host.change("chmod 755 /run/sshfs /run/relay; mount --bind /run/sshfs /usr/bin/sshfs")
-    cluster.head.change("mkdir /run/root; mount --rbind / /run/root")
-    user = "chroot", "--userspec=4242:4242", "/" if has_namespaces else "/run/root"
-    user += "env", "-C", scratch, f"HOME={cluster.dir}/home/guest", "USER=guest"
+    user = as_guest_on_the_head(cluster, scratch, has_namespaces)
     cluster.head.run(*user, private / "muster", "--mount", "-H", "n1", "true", status=126)
     found = host.run(*shell("cd /tmp; cat proof got; rm -f proof got batch")).out
     assert found == "given\n" and not (private / "new").exists()
