@@ -460,7 +460,7 @@ def test_a_start_up_file_that_waits_or_never_stops_printing(ssh):
     (ssh.cluster.home / ".bashrc").write_text("read -r answer || exit\n")
     ssh.refused("--connect-timeout", 3).said("n1", "timed out", "start-up files")
     (ssh.cluster.home / ".bashrc").write_text("yes; exit\n")
-    ssh.refused().said("n1", "start-up files")
+    ssh.refused().said("n1", "prints without end", "start-up files")
 
 
 # Other agents

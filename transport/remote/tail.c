@@ -15,12 +15,12 @@ void tail_add(struct tail *tail, const char *bytes, size_t size)
     tail->text = xreallocarray(tail->text, tail->size + size + 1, 1);
     for (const char *at = bytes; at < bytes + size; at++)
         tail->text[tail->size++] = (char)(*at == '\r' ? '\n' : *at ? *at : ' ');
+    tail->text[tail->size] = '\0';
+    scrub_controls(tail->text + tail->size - size, ' ', "\n");
     if (tail->size > TAIL_BYTES) {
-        memmove(tail->text, tail->text + tail->size - TAIL_BYTES, TAIL_BYTES);
+        memmove(tail->text, tail->text + tail->size - TAIL_BYTES, TAIL_BYTES + 1);
         tail->size = TAIL_BYTES;
     }
-    tail->text[tail->size] = '\0';
-    scrub_controls(tail->text, ' ', "\n");
 }
 
 const char *tail_text(const struct tail *tail)
