@@ -72,7 +72,12 @@ int staging_take(struct staging *self, struct home *home, struct bytes piece, bo
         unpacker_take_only_files(self->unpacker);
         self->lock = path_lock_folder(root);
     }
-    return unpacker_take(self->unpacker, piece, is_last, err);
+    errno = 0;
+    int result = unpacker_take(self->unpacker, piece, is_last, err);
+
+    if (result < 0 && (errno == ENOSPC || errno == EDQUOT)) /* a staged file's name tells nothing */
+        return fail(err, "cannot write in %s: %m", home->directory);
+    return result;
 }
 
 void staging_clear(struct staging *self, struct home *home)

@@ -394,6 +394,16 @@ def test_what_the_user_edits_meanwhile_stays(cluster, scratch):
     )
 
 
+@pytest.mark.direct
+def test_a_full_disk_at_home_leaves_the_old_file_and_names_the_new(cluster):
+    cluster.head.change("mount -t tmpfs -o size=128k small /mnt; echo old >/mnt/result")
+    line = "env", "-C", "/mnt", MUSTER, *ONE, *shell("seq 100000 >result")
+    run = cluster.head.run(*line, status=1).said("cannot write in /mnt: No space left")
+    (copy,) = re.findall(r"\S+/muster-root/mnt", run.err)
+    assert cluster["n1"].run("tail", "-n1", f"{copy}/result").out == "100000\n"
+    assert cluster.head.run(*shell("cd /mnt; ls -A; cat result")).out == "result\nold\n"
+
+
 def test_a_result_beside_the_directory_is_kept_and_named(cluster, scratch):
     cluster["n2"].change(f"mkdir {scratch}")
     cluster["n1"].change(f"mount -t tmpfs none {scratch.parents[1]}")
