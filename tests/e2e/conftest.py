@@ -39,7 +39,12 @@ def pytest_configure():
 def pytest_generate_tests(metafunc):
     if "mpi" in metafunc.fixturenames:
         marker = metafunc.definition.get_closest_marker("libraries")
-        metafunc.parametrize("mpi", marker.args if marker else ACROSS_HOSTS, indirect=True)
+        kept = metafunc.definition.get_closest_marker("slow_but_for")
+        names = [
+            pytest.param(name, marks=pytest.mark.slow) if kept and name not in kept.args else name
+            for name in (marker.args if marker else ACROSS_HOSTS)
+        ]
+        metafunc.parametrize("mpi", names, indirect=True)
 
 
 def pytest_collection_modifyitems(config, items):

@@ -49,6 +49,7 @@ def members(cluster):
     return {host["name"]: host["slots"] for host in launcher["hosts"] if host["state"] == "up"}
 
 
+@pytest.mark.slow_but_for("openmpi4")
 def test_a_hostfile_that_grows_fills_only_its_new_host(cluster, mpi, scratch):
     manager = Manager(cluster, mpi, "n0:1")
     (scratch / "more").write_text("n1 slots=2\n")
@@ -122,6 +123,7 @@ def test_a_host_is_retired_under_any_name_and_returns_by_its_port(cluster, mpi, 
 
 @two_protocols
 @pytest.mark.parametrize("option", [("--network", "ssh"), ("--preload-files", "data"), ("--ship",)])
+@pytest.mark.slow_but_for("mpich5")
 def test_a_host_returns_while_its_keeper_is_still_ending(cluster, mpi, scratch, option):
     (scratch / "data").write_text("x")
     manager = Manager(cluster, mpi, "n0:2", *option)
@@ -184,6 +186,7 @@ def test_a_waiting_run_keeps_its_size(lab):
 
 
 @patient_links
+@pytest.mark.slow_but_for("mpich5")
 def test_a_spawn_passes_over_an_idle_host_that_is_off(cluster, mpi, options):
     manager = Manager(cluster, mpi, "n0:1,n1:2,n2:2", *options)
     assert manager.visit(2) == ["n1", "n1"]
@@ -207,7 +210,9 @@ def test_a_spawn_passes_over_a_host_that_is_reconnecting(cluster, mpi):
 
 @one_library
 @patient_links
-@pytest.mark.parametrize("keys", [(), ("host=n1",), ("add-host=n1:1",)])
+@pytest.mark.parametrize(
+    "keys", [(), pytest.param(("host=n1",), marks=pytest.mark.slow), ("add-host=n1:1",)]
+)
 def test_a_spawn_finds_a_rebooted_host_again(cluster, mpi, options, keys):
     manager = Manager(cluster, mpi, "n0:1,n1:1", *options)
     assert manager.visit(1) == ["n1"]
@@ -361,6 +366,7 @@ class Churn:
             self.cluster[name].reboot()
 
 
+@pytest.mark.slow_but_for("openmpi5")
 def test_a_manager_adds_and_retires_hosts_while_idle_ones_fail(cluster, mpi):
     Churn(cluster, Manager(cluster, mpi, "n0:2")).run(10)
 

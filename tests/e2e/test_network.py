@@ -164,6 +164,7 @@ def test_a_spawn_onto_a_host_without_the_interface_fails(cluster, mpi, two_netwo
 
 
 @pytest.mark.parametrize("action", ["drop", "reject"])
+@pytest.mark.slow_but_for("openmpi4")
 def test_a_wall_is_named(cluster, mpi, action):
     """Whether the library hangs or aborts."""
     for name in "n1", "n2":

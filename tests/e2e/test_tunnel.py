@@ -33,6 +33,7 @@ def sockets(scenario):
 
 
 @pytest.mark.libraries("openmpi4", "openmpi5", "mpich5", "intelmpi")
+@pytest.mark.slow_but_for("openmpi5")
 def test_a_large_all_to_all_arrives_whole(walled, mpi):
     """The user's own choice of interface would lead into the wall."""
     pins = {"OMPI_MCA_btl_tcp_if_exclude": "lo", "FI_TCP_IFACE": "eth0"}
