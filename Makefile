@@ -134,7 +134,8 @@ $(BUILD)/bench/%: bench/%.c
 	@mkdir -p $(@D)
 	$(COMPILE) $(LDFLAGS) -o $@ $< $(LINK_FLAGS)
 
-$(BUILD)/bench/core: bench/core.c $(BUILD)/libmuster.a
+# The floor takes only keystream.c from the library, so that its cipher is as fast as muster's.
+$(BUILD)/bench/core $(BUILD)/bench/floor: $(BUILD)/bench/%: bench/%.c $(BUILD)/libmuster.a
 	@mkdir -p $(@D)
 	$(COMPILE) $(LDFLAGS) -o $@ $< $(BUILD)/libmuster.a $(LINK_FLAGS)
 

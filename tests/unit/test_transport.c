@@ -14,6 +14,7 @@
 
 #include "transport/protocol/layout.h"
 #include "transport/protocol/wire.h"
+#include "transport/remote/tail.h"
 #include "util/alloc.h"
 #include "util/limits.h"
 
@@ -243,6 +244,21 @@ static void test_frames_survive_however_the_stream_is_cut(void **state)
     free(bytes);
 }
 
+/* Scanning all of it for each line would let a noisy login hold up the HNP's loop. */
+static void test_a_tail_keeps_its_end_and_scrubs_only_what_is_new(void **state)
+{
+    struct tail tail = {0};
+
+    (void)state;
+    for (int i = 0; i < 3000; i++)
+        tail_add(&tail, "y\n", 2);
+    tail.text[tail.size - 1] = '\a';
+    tail_add(&tail, "\033[m\r", 4);
+    assert_int_equal(strlen(tail_text(&tail)), 4096);
+    assert_string_equal(tail_text(&tail) + 4088, "y\ny\a [m\n");
+    tail_clear(&tail);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -253,6 +269,7 @@ int main(void)
         cmocka_unit_test(test_layouts_follow_the_pattern_not_the_size),
         cmocka_unit_test(test_frames_survive_however_the_stream_is_cut),
         cmocka_unit_test(test_control_passes_queued_output_but_done_does_not),
+        cmocka_unit_test(test_a_tail_keeps_its_end_and_scrubs_only_what_is_new),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
