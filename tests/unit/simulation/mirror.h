@@ -63,6 +63,7 @@ static void send_changes(struct sim *sim, struct node *node)
     link_say_packet(node->link, node->run,
                     (struct packet){PACKET_END, FRAME_FILES, .stream = node->stream});
     node->awaits_credit = false;
+    node->last_news = node->link->queued; /* the run must wait for these bytes */
     free((char *)packed.start);
     free(stream.bytes);
     free(list.bytes);
