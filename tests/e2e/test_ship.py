@@ -102,7 +102,6 @@ def test_valgrind(cluster, scratch):
 
 
 @pytest.mark.libraries("openmpi4", "mpich5")
-@pytest.mark.slow_but_for("openmpi4")
 def test_python_goes_with_its_environment(cluster, mpi, scratch):
     """A virtual environment on the system's Python and Open MPI, and a conda environment."""
     (scratch / "main.py").write_text(PYTHON_RANK)
