@@ -185,6 +185,13 @@ int add_app_file(struct parser *parser, const struct use *use)
     return require_value(parser, use);
 }
 
+int add_shipped_path(struct parser *parser, const struct use *use)
+{
+    strv_take(&parser->run->ship_also, path_from(parser->invocation->cwd, use->value));
+    parser->run->ship = true;
+    return require_value(parser, use);
+}
+
 int add_preload_files(struct parser *parser, const struct use *use)
 {
     CLEANUP(strv_clear) struct strv names = {0};

@@ -312,6 +312,9 @@ static void run_spec_clear(struct run_spec *run)
     free(run->cwd);
     strv_clear(&run->inherited);
     strv_clear(&run->run_env);
+    strv_clear(&run->secrets);
+    strv_clear(&run->ship_also);
+    free(run->addable_hosts);
     free(run->prefix);
     free(run->tmpdir);
     free(run->ship_cache);

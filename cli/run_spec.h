@@ -57,12 +57,15 @@ struct run_spec {
     char *cwd;
     struct strv inherited; /* the user's environment, less what env_describes_host() */
     struct strv run_env;   /* the part of the programs' `env` that spawned jobs also get */
+    struct strv secrets;   /* the names in `inherited` that are held back from other hosts */
+    char *addable_hosts;   /* --allow-add-host, or NULL */
     char *prefix;
     char *tmpdir;   /* for the run's directories on the hosts, or NULL */
     int universe;   /* 0 for the number of slots */
     int stdin_rank; /* or STDIN_NONE or STDIN_ALL */
     enum pmi_offer offer;
     bool preload_binary, ship;
+    struct strv ship_also; /* absolute paths */
     bool syncs, mounts;
     bool mirrors;   /* ranks start in a copy or a mount of `cwd`, as those options and `ship` ask */
     char *run_dir;  /* a directory on the hosts, or NULL */

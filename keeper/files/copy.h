@@ -6,8 +6,8 @@
 #define MUSTER_KEEPER_FILES_COPY_H
 
 #include "ship/archive/cursor.h"
+#include "ship/archive/ignore.h"
 #include "ship/archive/manifest.h"
-#include "ship/mirror/ignore.h"
 #include "util/strv.h"
 
 /* What is known of an indexed path besides its entry. */

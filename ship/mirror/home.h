@@ -9,8 +9,8 @@
 #include <limits.h>
 
 #include "ship/archive/cursor.h"
+#include "ship/archive/ignore.h"
 #include "ship/mirror/change.h"
-#include "ship/mirror/ignore.h"
 #include "util/strv.h"
 
 enum home_kind {

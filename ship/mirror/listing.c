@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "ship/archive/places.h"
-#include "ship/mirror/reach.h"
+#include "ship/archive/reach.h"
 #include "util/alloc.h"
 #include "util/file.h"
 #include "util/os/clock.h"

@@ -3,8 +3,8 @@
 #ifndef MUSTER_SHIP_MIRROR_LISTING_H
 #define MUSTER_SHIP_MIRROR_LISTING_H
 
+#include "ship/archive/ignore.h"
 #include "ship/bundle.h"
-#include "ship/mirror/ignore.h"
 
 #define PROOF_STEM ".muster-proof."
 

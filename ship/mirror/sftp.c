@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "ship/mirror/ignore.h"
+#include "ship/archive/ignore.h"
 #include "transport/bootstrap/image.h"
 #include "util/alloc.h"
 #include "util/os/landlock.h"

@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "ship/archive/places.h"
-#include "ship/mirror/reach.h"
+#include "ship/archive/reach.h"
+#include "ship/archive/tally.h"
 #include "ship/mirror/sum.h"
-#include "ship/mirror/tally.h"
 #include "ship/scan/command.h"
 #include "ship/scan/hashes.h"
 #include "ship/scan/links.h"

@@ -293,8 +293,12 @@ struct shipped_command {
 struct relocation {
     struct shipped_command *commands; /* by program */
     int command_count;
-    /* NAME=PATH:PATH..., to put before or in place of the variable */
+    /* NAME=PATH, to put before or in place of the variable. The first may repeat a name. */
     struct strv prepended, replaced;
+    struct strv places;    /* what is shipped whole: a text that names one is led into the tree */
+    const char *home;      /* optional: what ~ stands for on the head */
+    struct strv sites;     /* for each Python, a folder in which it reads .pth files */
+    bool needs_converters; /* a program calls iconv_open() */
     struct strv libraries; /* folders for the dynamic loader's search path */
     struct strv fallbacks; /* shipped libraries, used only if the host's fail `versions` */
     struct strv versions;  /* "NAME VERSION": the symbol versions that the host's must have */
@@ -331,7 +335,7 @@ struct directory_message {
     const char *path;    /* the user's directory */
     const char *spelled; /* the same, as in the user's $PWD */
     const char *proof;   /* a host that has this file shares the directory */
-    const char *rules;   /* for ship/mirror/ignore.h: what does not come home */
+    const char *rules;   /* for ship/archive/ignore.h: what does not come home */
     const char *key;     /* names the host's copy among those that it keeps */
     const char *run_dir, *cache;
     int limit_mib;

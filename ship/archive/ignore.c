@@ -1,4 +1,4 @@
-#include "ship/mirror/ignore.h"
+#include "ship/archive/ignore.h"
 
 #include <ctype.h>
 #include <fnmatch.h>

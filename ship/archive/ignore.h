@@ -1,7 +1,7 @@
 /* The paths that a mirror leaves out, as patterns in the syntax of .gitignore. Paths are relative
  * to the mirrored directory. A zeroed set of rules ignores nothing. */
-#ifndef MUSTER_SHIP_MIRROR_IGNORE_H
-#define MUSTER_SHIP_MIRROR_IGNORE_H
+#ifndef MUSTER_SHIP_ARCHIVE_IGNORE_H
+#define MUSTER_SHIP_ARCHIVE_IGNORE_H
 
 #include <stdbool.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* Which of the head's paths outside the user's directory a mirror may take along. All paths are
  * real and absolute. */
-#ifndef MUSTER_SHIP_MIRROR_REACH_H
-#define MUSTER_SHIP_MIRROR_REACH_H
+#ifndef MUSTER_SHIP_ARCHIVE_REACH_H
+#define MUSTER_SHIP_ARCHIVE_REACH_H
 
 #include <stdbool.h>
 

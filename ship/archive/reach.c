@@ -1,4 +1,4 @@
-#include "ship/mirror/reach.h"
+#include "ship/archive/reach.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>

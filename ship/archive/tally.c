@@ -1,10 +1,10 @@
-#include "ship/mirror/tally.h"
+#include "ship/archive/tally.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
-#include "ship/mirror/ignore.h"
+#include "ship/archive/ignore.h"
 #include "util/alloc.h"
 #include "util/limits.h"
 #include "util/strv.h"

@@ -1,7 +1,7 @@
 /* Counts the files that a mirror would send, and says what is largest if they are too many. A
  * zeroed tally is empty. */
-#ifndef MUSTER_SHIP_MIRROR_TALLY_H
-#define MUSTER_SHIP_MIRROR_TALLY_H
+#ifndef MUSTER_SHIP_ARCHIVE_TALLY_H
+#define MUSTER_SHIP_ARCHIVE_TALLY_H
 
 #include <stdbool.h>
 #include <stddef.h>
