@@ -14,7 +14,8 @@ FUZZ_SEED ?= 1
 
 LAYERS := util mapper transport ship cli client hnp keeper daemon
 SOURCES := $(sort $(shell find $(wildcard $(LAYERS)) -name '*.c'))
-HASHED := $(sort launcher.c $(shell find $(wildcard $(LAYERS) shims) -name '*.[ch]'))
+HASHED := $(sort launcher.c $(shell find $(wildcard $(LAYERS) shims) -name '*.[ch]') \
+	$(wildcard shims/*.py))
 HASH_FLAG = -DMUSTER_SOURCE_HASH='"$(shell cat $(HASHED) | sha256sum | cut -c1-12)"'
 OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o)
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
@@ -100,6 +101,8 @@ $(SHIMS): SHIM_LIBRARIES = -Wl,--no-as-needed -l:libdl.so.2
 $(BUILD)/obj/util/version.o: $(HASHED)
 $(BUILD)/obj/util/version.o: COMPILE += $(HASH_FLAG)
 
+$(BUILD)/obj/ship/scan/python.o: shims/describe.py
+$(BUILD)/obj/keeper/files/rewrite.o: shims/moved_paths.py
 $(BUILD)/obj/keeper/start/shims.o: $(SHIMS)
 $(BUILD)/obj/keeper/start/shims.o: COMPILE += -Wa,-I$(BUILD)/shims
 

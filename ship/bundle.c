@@ -14,11 +14,13 @@
 #include "util/alloc.h"
 #include "util/limits.h"
 #include "util/os/elf_file.h"
-#include "util/os/libraries.h"
 #include "util/path.h"
+#include "util/version.h"
 
 enum {
-    COMMON_MTIME = 1000000000
+    COMMON_MTIME = 1000000000,
+    LARGE_BYTES = 200 << 20, /* of packages */
+    PACKAGES_SHOWN = 5
 };
 
 /* Gives files common modes and times, so that equal content is one object in a cache. Python
@@ -47,36 +49,75 @@ int bundle_pack(struct bundle *bundle, struct error *err)
     return 0;
 }
 
-static int hash_and_pack(struct bundle *bundle, const char *subject, struct error *err)
+/* A host's tree depends on the places, and on the module that this release gives each Python. So
+ * the name of a link puts them in the manifest's hash. */
+static int hash_and_pack(struct bundle *bundle, struct error *err)
 {
+    const struct relocation *relocation = &bundle->found.relocation;
+    CLEANUP_FREE char *places = strv_join(&relocation->places, "\n");
+    CLEANUP_FREE char *terms =
+        xasprintf("%s%s", places, relocation->sites.count ? muster_release : "");
+    CLEANUP_FREE char *subject = xasprintf("%s %s", relocation->commands[0].argv.items[0], places);
+    struct digest digest = digest_of(terms, strlen(terms));
+
+    if (terms[0])
+        manifest_add_copy(&bundle->manifest,
+                          &(struct file_entry){TYPE_LINK, .path = ".places", .target = digest.text,
+                                               .source = ""});
     normalize_metadata(&bundle->manifest);
-    if (hashes_fill_in(&bundle->manifest, subject, err) < 0)
+    if (hashes_fill_in(&bundle->manifest, subject, &relocation->places, err) < 0)
         return -1;
     return bundle_pack(bundle, err);
 }
 
-int bundle_programs(struct bundle *bundle, const struct job_program *programs, int count,
-                    struct error *err)
+int bundle_programs(struct bundle *bundle, const struct ship_request *request, struct error *err)
 {
-    struct relocation *relocation = &bundle->relocation;
-    struct scan scan = {.manifest = &bundle->manifest, .relocation = relocation};
-    int result = 0;
+    struct relocation *relocation = &bundle->found.relocation;
+    struct scan scan = {request, &bundle->manifest, .found = &bundle->found};
 
-    libraries_system_folders(&scan.system_folders);
-    for (int i = 0; result == 0 && i < count; i++) {
-        scan.env = &programs[i].env;
-        scan.cwd = programs[i].cwd;
-        result = command_add(&scan, &programs[i],
-                             APPEND(relocation->commands, relocation->command_count), err);
+    scan_begin(&scan);
+    for (int i = 0; !scan.err.text[0] && i < request->program_count; i++)
+        command_add(&scan, &request->programs[i],
+                    APPEND(relocation->commands, relocation->command_count));
+    linking_finish(&scan);
+    scan_end(&scan);
+    relocation->home = xstrdup(getenv("HOME"));
+    bundle->machine = elf_machine_name(bundle->found.machine);
+    return scan.err.text[0] ? fail(err, "%s", scan.err.text) : hash_and_pack(bundle, err);
+}
+
+char *bundle_name_largest(const struct bundle *bundle, const char *wanted)
+{
+    const struct strv *names = &bundle->found.packages;
+    CLEANUP_FREE long long *sizes = xcalloc((size_t)names->count + 1, sizeof *sizes);
+    long long all = 0;
+
+    for (int i = 0; i < bundle->manifest.count; i++) {
+        long long size = bitmap_has(wanted, i) ? bundle->manifest.entries[i].size : 0;
+
+        sizes[bundle->manifest.entries[i].package] += size;
+        all += size;
     }
-    if (scan.glibc)
-        linking_add_glibc(&scan);
-    bundle->glibc = scan.glibc;
-    bundle->machine = elf_machine_name(scan.machine);
-    strv_clear(&scan.system_folders);
-    strv_clear(&scan.linked);
-    table_clear(&scan.seen, NULL);
-    return result < 0 ? -1 : hash_and_pack(bundle, relocation->commands[0].argv.items[0], err);
+    if (all - sizes[0] < LARGE_BYTES)
+        return NULL;
+    struct text text;
+
+    fprintf(text_open(&text),
+            "%lld MiB are to be shipped, and later runs send only what changes; the largest "
+            "packages are",
+            all >> 20);
+    for (int shown = 0; shown < PACKAGES_SHOWN; shown++) {
+        int largest = 1;
+
+        for (int i = 2; i <= names->count; i++)
+            largest = sizes[i] > sizes[largest] ? i : largest;
+        if (sizes[largest] >> 20)
+            fprintf(text.file, "%s %s (%lld MiB)", shown ? "," : "", names->items[largest - 1],
+                    sizes[largest] >> 20);
+        sizes[largest] = 0;
+    }
+    fputs("; list those that the job does not need in " IGNORE_FILE, text.file);
+    return scrub_controls(text_close(&text), '?', "");
 }
 
 /* "a/.", "a/" and "a" have one name. The caller frees it. */
@@ -187,7 +228,7 @@ bool bundle_check_again(const struct bundle *bundle)
 
 void bundle_clear(struct bundle *bundle)
 {
-    struct relocation *relocation = &bundle->relocation;
+    struct relocation *relocation = &bundle->found.relocation;
 
     for (int i = 0; i < relocation->command_count; i++) {
         strv_clear(&relocation->commands[i].argv);
@@ -201,6 +242,12 @@ void bundle_clear(struct bundle *bundle)
     strv_clear(&relocation->fallbacks);
     strv_clear(&relocation->versions);
     strv_clear(&relocation->links);
+    strv_clear(&relocation->places);
+    strv_clear(&relocation->sites);
+    free((char *)relocation->home);
+    ship_history_clear(&bundle->found.history);
+    strv_clear(&bundle->found.packages);
+    strv_clear(&bundle->found.unmirrored);
     manifest_clear(&bundle->manifest);
     free((char *)bundle->packed.start);
 }

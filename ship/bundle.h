@@ -5,7 +5,7 @@
 #define MUSTER_SHIP_BUNDLE_H
 
 #include "ship/archive/manifest.h"
-#include "transport/protocol/message.h"
+#include "ship/scan/scan.h"
 
 struct bundle {
     struct manifest manifest;
@@ -13,17 +13,18 @@ struct bundle {
     struct bytes packed; /* the encoded manifest, compressed */
 
     /* Only for shipped programs. */
-    struct relocation relocation;
-    int glibc;           /* the x of the version 2.x that they need; 0 for any */
+    struct scan_findings found;
     const char *machine; /* NULL for any */
 };
 
-/* For this function and the next, each program must have a `cwd`, and its complete environment in
- * `env`. */
-int bundle_programs(struct bundle *bundle, const struct job_program *programs, int count,
-                    struct error *err);
+int bundle_programs(struct bundle *bundle, const struct ship_request *request, struct error *err);
 
-/* Lists files to preload: each of `paths`, and each program's file, under its base name. */
+/* If the shipped files in the bitmap `wanted` have large packages, returns a sentence that names
+ * them, for the caller to free. Reads no file. */
+char *bundle_name_largest(const struct bundle *bundle, const char *wanted);
+
+/* Lists files to preload: each of `paths`, and each program's file, under its base name. The
+ * programs are as in struct ship_request. */
 int bundle_files(struct bundle *bundle, const struct strv *paths,
                  const struct job_program *programs, int count, struct error *err);
 

@@ -88,11 +88,11 @@ static struct offer_message describe_tree(const struct parcel *parcel)
 
     return (struct offer_message){job_of(parcel),
                                   bundle->id.text,
-                                  has_old_glibc(parcel->host, bundle->glibc),
+                                  has_old_glibc(parcel->host, bundle->found.glibc),
                                   uses_originals(parcel->delivery, parcel->host),
                                   spec->ship_cache,
                                   spec->ship_limit,
-                                  bundle->relocation};
+                                  bundle->found.relocation};
 }
 
 /* Hosts that share a home each keep a copy of their own, and so do other heads. */
@@ -303,6 +303,14 @@ static void make_offer(struct delivery *self, struct parcel *parcel)
     }
 }
 
+static void name_largest(struct delivery *self, const struct bundle *bundle, const char *wanted)
+{
+    CLEANUP_FREE char *text = bundle_name_largest(bundle, wanted);
+
+    if (text && client_is_news(self->keepers->client, "the largest packages"))
+        client_say(self->keepers->client, "%s", text);
+}
+
 /* Starts one broadcast for `first` and all later parcels whose hosts lack the same files. */
 static void send_wanted(struct delivery *self, struct parcel *first)
 {
@@ -320,6 +328,8 @@ static void send_wanted(struct delivery *self, struct parcel *first)
         free(at->wanted);
         at->wanted = NULL;
     }
+    if (alike.count && first->kind == PARCEL_PROGRAMS)
+        name_largest(self, bundle_of(first), wanted);
     if (alike.count)
         *APPEND(self->broadcasts, self->broadcast_count) = broadcast_create(
             &alike, self->sources, &bundle_of(first)->manifest, wanted, job_of(first));

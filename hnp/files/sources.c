@@ -16,16 +16,43 @@ bool sources_are_wanted(const struct run_spec *spec)
     return spec->ship || spec->mirrors || spec->preload_binary || spec->preload_files.count;
 }
 
+/* A host may have changed the directory since, so a run keeps to the rules that it began with. */
+static int read_rules(struct sources *self)
+{
+    CLEANUP_FREE char *path = path_from(self->listing.directory, IGNORE_FILE), *text = NULL;
+    struct stat status;
+    bool exists = stat(path, &status) == 0;
+
+    if (exists && !S_ISREG(status.st_mode))
+        return fail(&self->err, "%s is not a regular file", path);
+    if (exists && (text = user_file_read("/", path, &self->err)) == NULL)
+        return -1;
+    listing_make_rules(&self->listing, text);
+    return 0;
+}
+
+static int find_shipped(struct sources *self)
+{
+    struct ship_request request = {
+        .programs = self->programs + self->preloaded_count,
+        .program_count = self->program_count,
+        .directory = self->listing.directory,
+        .is_mirrored = self->mirrors && !self->listing.is_partial,
+        .rules = self->listing.home_rules,
+        .also = self->also,
+        .secrets = self->secrets,
+        .earlier = self->is_spawn ? &self->earlier : NULL,
+    };
+
+    return bundle_programs(&self->shipped, &request, &self->err);
+}
+
 static int find_software(struct sources *self)
 {
-    const struct job_program *programs = self->programs + self->preloaded_count;
-
     self->lacks_preloads = bundle_files(&self->preloads, &self->paths, self->programs,
                                         self->preloaded_count, &self->preloads_err) < 0;
     self->err = self->preloads_err;
-    if ((self->lacks_preloads && !self->is_spawn) ||
-        (self->ships &&
-         bundle_programs(&self->shipped, programs, self->program_count, &self->err) < 0))
+    if ((self->lacks_preloads && !self->is_spawn) || (self->ships && find_shipped(self) < 0))
         return -1;
     if (self->is_for_restarts)
         snapshot_take(&self->snapshot,
@@ -41,23 +68,11 @@ static void find_sshfs(struct sources *self)
     struct error ignored;
 
     env_set(&program.env, "PATH", "/usr/local/bin:/usr/bin:/bin");
-    if (bundle_programs(&self->sshfs, &program, 1, &ignored) < 0)
+    if (bundle_programs(&self->sshfs,
+                        &(struct ship_request){&program, 1, .directory = self->listing.directory},
+                        &ignored) < 0)
         manifest_clear(&self->sshfs.manifest);
     strv_clear(&program.env);
-}
-
-static int read_rules(struct sources *self)
-{
-    CLEANUP_FREE char *path = path_from(self->listing.directory, IGNORE_FILE), *text = NULL;
-    struct stat status;
-    bool exists = stat(path, &status) == 0;
-
-    if (exists && !S_ISREG(status.st_mode))
-        return fail(&self->err, "%s is not a regular file", path);
-    if (exists && (text = user_file_read("/", path, &self->err)) == NULL)
-        return -1;
-    listing_make_rules(&self->listing, text);
-    return 0;
 }
 
 static int prepare_mount(struct sources *self)
@@ -78,9 +93,6 @@ static int find_directory(struct sources *self)
 {
     struct listing *listing = &self->listing;
 
-    if (listing_begin(listing, self->cwd, &self->err) < 0 ||
-        (!listing->home_rules && read_rules(self) < 0))
-        return -1;
     if (self->first == self)
         listing_mark_shipped(listing, &self->shipped);
     if (!self->makes_copies)
@@ -97,6 +109,11 @@ static void find(struct task *task)
 {
     struct sources *self = (struct sources *)task;
 
+    self->has_failed = (self->ships || self->mirrors) &&
+                       (listing_begin(&self->listing, self->cwd, &self->err) < 0 ||
+                        (!self->listing.home_rules && read_rules(self) < 0));
+    if (self->has_failed)
+        return;
     if (self->first == self)
         self->has_failed = find_software(self) < 0;
     else
@@ -125,6 +142,9 @@ void sources_let_go(struct sources *self)
     free(self->programs);
     free(self->cwd);
     strv_clear(&self->paths);
+    strv_clear(&self->also);
+    strv_clear(&self->secrets);
+    ship_history_clear(&self->earlier);
     snapshot_clear(&self->snapshot);
     listing_clear(&self->listing);
     bundle_clear(&self->preloads);
@@ -192,7 +212,8 @@ struct sources *sources_start(const struct sources_request *request, struct cont
         .holders = 1,
         .first = request->first ? sources_hold(request->first) : self,
         .listing = {xstrdup(request->mirror->rules), xstrdup(spec->collect),
-                    .limit = (long long)spec->sync_limit << 20},
+                    .limit = (long long)spec->sync_limit << 20,
+                    .run_began_at = request->is_spawn ? request->mirror->began_at : 0},
         .applied = request->mirror->applied,
         .number = context_next_id(context),
         .cwd = xstrdup(spec->cwd),
@@ -205,6 +226,9 @@ struct sources *sources_start(const struct sources_request *request, struct cont
         .is_for_restarts = !request->is_spawn && spec->max_restarts && !spec->dry_run,
     };
     strv_add_all(&self->paths, &spec->preload_files);
+    strv_add_all(&self->also, &spec->ship_also);
+    strv_add_all(&self->secrets, &spec->secrets);
+    ship_history_add(&self->earlier, &request->mirror->shipped);
     listing_history_add(&self->listing.history, &request->mirror->history);
     copy_programs(self, request);
     struct error err;
@@ -227,11 +251,14 @@ void run_mirror_learn(struct run_mirror *mirror, const struct sources *sources)
         mirror->began_at = listing->began_at;
     }
     listing_history_add(&mirror->history, &listing->history);
+    if (!sources->is_spawn)
+        ship_history_add(&mirror->shipped, &sources->shipped.found.history);
 }
 
 void run_mirror_clear(struct run_mirror *mirror)
 {
     listing_history_clear(&mirror->history);
+    ship_history_clear(&mirror->shipped);
     free(mirror->directory);
     free(mirror->rules);
 }

@@ -19,6 +19,7 @@ struct run_mirror {
     bool is_partial;
     long long began_at; /* as in struct listing */
     struct listing_history history;
+    struct ship_history shipped;
     long applied; /* how many generations of changes have come home */
 };
 
@@ -39,13 +40,15 @@ struct sources {
     struct sources *first; /* itself; or for a restart the one that has the next three */
     struct bundle preloads, shipped, sshfs; /* each may stay empty */
     struct snapshot snapshot;               /* copies of those files, for restarts */
-    struct listing listing;                 /* its `directory` is NULL unless the run mirrors */
-    long applied;                           /* the run's count when the listing began */
+    struct listing listing; /* its `directory` is NULL unless the run mirrors or ships */
+    long applied;           /* the run's count when the listing began */
 
     int number; /* later listings have higher ones */
 
     char *cwd;
-    struct strv paths;            /* to preload */
+    struct strv paths;         /* to preload */
+    struct strv also, secrets; /* as in struct ship_request */
+    struct ship_history earlier;
     struct job_program *programs; /* those to preload, then the job's */
     int preloaded_count, program_count;
     bool ships, mirrors, mounts, makes_copies, needs_proof;

@@ -115,7 +115,9 @@ static void on_stopped(int fd, short what, void *owner)
     sampler->unwinder = fork();
     if (sampler->unwinder == 0)
         unwinder_main(&sampler->sample, &TAILQ_FIRST(&sampler->requests)->message,
-                      env_get(&sampler->run->env, "PATH"), ends[1]);
+                      sampler->run->tool_path ? sampler->run->tool_path
+                                              : env_get(&sampler->run->env, "PATH"),
+                      ends[1]);
     close(ends[1]);
     timer_start(sampler->deadline, UNWINDER_SECONDS);
     if (sampler->unwinder < 0)

@@ -263,8 +263,7 @@ static int complete_mirror(struct run_directory *self, const struct directory_me
     CLEANUP_FREE char *stage = path_from(self->kept.path, "stage");
 
     ignore_add(&self->copy->rules, request->rules);
-    if (shipped.offer &&
-        update_from_tree(self->copy, shipped.root, shipped.offer->with_glibc, err) < 0)
+    if (shipped.offer && update_from_tree(self->copy, shipped.root, err) < 0)
         return -1;
     if (self->run->directory.path == NULL)
         show(self, stage);
@@ -468,6 +467,7 @@ void directory_close(struct run_directory *self)
     if (files->left_detached && (self->kept.cache || access(files->work.path, F_OK) == 0))
         say(self, "%s stays, for the processes that --keep-detached has spared",
             self->kept.cache ? self->copy_path : files->work.path);
+    view_hide_places(self->run);
     if (self->kept.cache)
         close_kept(self, is_home);
     else if (!is_home && self->copy &&

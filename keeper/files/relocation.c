@@ -1,25 +1,27 @@
 #include "keeper/files/relocation.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
+#include <paths.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "keeper/files/rewrite.h"
+#include "keeper/files/search_paths.h"
+#include "keeper/files/view.h"
 #include "keeper/run/environment.h"
 #include "ship/archive/places.h"
 #include "transport/bootstrap/script.h"
 #include "util/alloc.h"
+#include "util/file.h"
 #include "util/os/elf_file.h"
 #include "util/os/libraries.h"
 #include "util/path.h"
 
-#define LOADER_PATH_VARIABLE "MUSTER_LIBRARY_PATH"
-
-#if __GLIBC_PREREQ(2, 33)
-#define KEEP_NAME "--argv0 \"$0\""
-#else
-#define KEEP_NAME ""
-#endif
+enum {
+    LONGEST_SCRIPT = 1 << 20
+};
 
 /* On a host that shares the directory, a program there may need what only the tree's copy has. */
 static bool runs_from_directory(struct shipped_job shipped, const char *path)
@@ -32,7 +34,7 @@ static bool runs_from_directory(struct shipped_job shipped, const char *path)
     bool needs_tree = shipped.directory->has_old_programs ||
                       (!offer->is_head && (offer->with_glibc || offer->relocation.alters_programs));
     CLEANUP_FREE char *copy = needs_tree ? xasprintf("%s%s", shipped.root, path) : NULL;
-    CLEANUP_FREE char *wrapped = needs_tree ? relocation_wrapped_path(copy) : NULL;
+    CLEANUP_FREE char *wrapped = needs_tree ? rewrite_wrapped_path(copy) : NULL;
 
     return !needs_tree || !(elf_read_links(copy, &links) || access(wrapped, F_OK) == 0);
 }
@@ -60,7 +62,7 @@ void relocation_command(struct shipped_job shipped, int index, struct strv *argv
 static void add_under(struct strv *moved, const char *root, const struct strv *paths)
 {
     for (int i = 0; i < paths->count; i++)
-        strv_take(moved, xasprintf("%s%s", root, paths->items[i]));
+        strv_take(moved, xasprintf("%s%s", paths->items[i][0] == '/' ? root : "", paths->items[i]));
 }
 
 void relocation_tool(struct shipped_job shipped, struct strv *argv, struct strv *env)
@@ -87,13 +89,15 @@ static void add_from_directory(struct strv *moved, const struct directory_paths 
 static void set_paths(struct local_job *job, struct strv *env, const char *name,
                       const struct strv *paths)
 {
-    CLEANUP_FREE char *list = strv_join(paths, ":");
+    CLEANUP_FREE char *list = search_path_join(job->run->files, paths);
 
     environment_prepend(env, name, list);
     CLEANUP_FREE char *value = xstrdup(env_get(env, name));
 
     env_unset(env, name);
     local_job_set_default(job, env, name, value);
+    if (strcmp(name, "PATH") == 0)
+        local_run_set_tool_path(job->run, value);
     if (starts_with(name, "PMIX_"))
         local_run_set_variable(job->run, name, value);
 }
@@ -110,15 +114,26 @@ static void drop_originals(struct strv *env, const char *name, const struct strv
     env_set_list(env, name, &after, ":");
 }
 
+static void gather(const struct strv *entries, const char *name, struct strv *paths)
+{
+    for (int i = 0; i < entries->count; i++)
+        if (starts_with(entries->items[i], name) && entries->items[i][strlen(name)] == '=')
+            strv_add(paths, entries->items[i] + strlen(name) + 1);
+}
+
 static void set_all(struct shipped_job shipped, struct local_job *job, struct strv *env,
                     const struct strv *entries, bool replaces)
 {
+    CLEANUP(strv_clear) struct strv names = {0};
+
     for (int i = 0; i < entries->count; i++) {
-        const char *entry = entries->items[i], *equals = strchrnul(entry, '=');
-        CLEANUP_FREE char *name = xstrndup(entry, (size_t)(equals - entry));
+        CLEANUP_FREE char *name = xstrndup(entries->items[i], strcspn(entries->items[i], "="));
         CLEANUP(strv_clear) struct strv paths = {0}, moved = {0};
 
-        strv_split(&paths, equals + (*equals != '\0'), ":");
+        if (strv_has(&names, name))
+            continue;
+        strv_add(&names, name);
+        gather(entries, name, &paths);
         if (strcmp(name, "PYTHONPATH") == 0)
             add_from_directory(&moved, shipped.directory, &paths);
         add_under(&moved, shipped.root, &paths);
@@ -194,23 +209,60 @@ static void add_fallbacks(struct shipped_job shipped, const struct local_job *jo
     }
 }
 
+/* A shipped library that is preloaded enters the host's tools too, and needs its libraries there.
+ */
+static void set_library_path(struct shipped_job shipped, struct local_job *job, struct strv *env,
+                             const struct strv *folders)
+{
+    if (folders->count)
+        set_paths(job, env, shipped.offer->with_glibc ? LOADER_PATH_VARIABLE : "LD_LIBRARY_PATH",
+                  folders);
+    const char *list = env_get(env, "LD_LIBRARY_PATH");
+
+    if (list == NULL || env_get(&shipped.offer->relocation.prepended, "LD_PRELOAD"))
+        return;
+    CLEANUP_FREE char *hidden = search_path_hide(job->run, shipped.root, list);
+
+    if (strcmp(hidden, list) != 0) {
+        env_unset(env, "LD_LIBRARY_PATH");
+        local_job_set_default(job, env, "LD_LIBRARY_PATH", hidden);
+    }
+}
+
+static void tell_python(struct shipped_job shipped, struct local_job *job, struct strv *env)
+{
+    const struct directory_paths *paths = shipped.directory;
+    bool is_moved = paths && paths->is_moved && !paths->is_partial;
+
+    if (shipped.offer->relocation.sites.count && (is_moved || job->spec->spawned)) {
+        CLEANUP_FREE char *text =
+            xasprintf("%s\n%s\n%s", shipped.root, is_moved ? paths->home + 1 : "",
+                      is_moved ? paths->path : "");
+
+        env_set(env, "MUSTER_MOVED_PATHS", text);
+        env_set(&job->defaults, "MUSTER_MOVED_PATHS", text);
+    }
+}
+
 void relocation_variables(struct shipped_job shipped, struct local_job *job, struct strv *env)
 {
     const struct relocation *relocation = &shipped.offer->relocation;
-    struct strv folders = {0};
+    CLEANUP(strv_clear) struct strv folders = {0};
 
     if (shipped.offer->is_head)
         return;
+    CLEANUP_FREE char *converters = path_from(shipped.root, CONVERTERS_FOLDER),
+                      *list = path_from(converters, "gconv-modules");
+
     set_all(shipped, job, env, &relocation->prepended, false);
     set_all(shipped, job, env, &relocation->replaced, true);
     add_under(&folders, shipped.root, &relocation->libraries);
     add_fallbacks(shipped, job, &folders);
     local_run_add_libraries(job->run, &folders);
-
-    if (folders.count)
-        set_paths(job, env, shipped.offer->with_glibc ? LOADER_PATH_VARIABLE : "LD_LIBRARY_PATH",
-                  &folders);
-    strv_clear(&folders);
+    set_library_path(shipped, job, env, &folders);
+    if (relocation->needs_converters && !shipped.offer->with_glibc && access(list, F_OK) == 0)
+        local_job_set_default(job, env, "GCONV_PATH", converters);
+    tell_python(shipped, job, env);
 }
 
 static bool leads_to(const char *link, const char *target)
@@ -243,42 +295,106 @@ void relocation_link_programs(struct shipped_job shipped, const char *directory,
                           *folder = path_folder(path);
         CLEANUP_FREE char *target = xasprintf("%s%s", shipped.root, links->items[i + 1]);
 
-        if (path_make_folders(folder, ACCESSPERMS) == 0 &&
+        if (links->items[i][0] != '/' && path_make_folders(folder, ACCESSPERMS) == 0 &&
             (symlink(target, path) == 0 || leads_to(path, target)))
             call_by_link(argv, target, links->items[i]);
     }
 }
 
-char *relocation_wrapped_path(const char *path)
+bool relocation_show(struct shipped_job shipped, struct local_run *run, struct strv *places)
 {
-    const char *name = basename(path);
+    const struct relocation *relocation = &shipped.offer->relocation;
+    bool are_shown = true;
 
-    return xasprintf("%.*s.%s.real", (int)(name - path), path, name);
+    strv_add_all(places, &relocation->places);
+    for (int i = 0; i < relocation->links.count; i += 2) {
+        const char *name = relocation->links.items[i];
+
+        if (name[0] == '/' && !place_within_any(places, name) &&
+            (access(name, F_OK) < 0 || place_within_any(&run->shown, name)))
+            strv_add(places, name);
+    }
+    for (int i = 0; i < places->count; i++)
+        are_shown &= view_show_place(run, shipped.root, places->items[i],
+                                     !strv_has(&relocation->links, places->items[i]));
+    return are_shown;
 }
 
-static char *wrapper_text(const char *root, const char *path)
+void relocation_texts(struct shipped_job shipped, const struct strv *places, struct local_job *job,
+                      struct strv *argv, struct strv *env)
 {
-    CLEANUP_FREE char *glibc = path_from(root, GLIBC_FOLDER), *place = path_from(root, path),
-                      *program = relocation_wrapped_path(place);
-    CLEANUP_FREE char *quoted_glibc = shell_quote(glibc), *quoted_program = shell_quote(program);
+    struct shipped_places tree = {places, shipped.root, .is_checked = true};
 
-    return xasprintf("#!/bin/sh\nexec %s/" LOADER_NAME " --library-path %s\"${" LOADER_PATH_VARIABLE
-                     ":+:$" LOADER_PATH_VARIABLE
-                     "}${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}\" " KEEP_NAME " %s \"$@\"\n",
-                     quoted_glibc, quoted_glibc, quoted_program);
+    for (int i = 0; places->count && i < env->count; i++) {
+        char *entry = paths_into_tree(tree, env->items[i]);
+
+        if (strcmp(entry, env->items[i]) != 0) /* so that spawned jobs do not inherit it */
+            env_put(&job->defaults, entry);
+        free(env->items[i]);
+        env->items[i] = entry;
+    }
+    for (int i = 0; places->count && i < argv->count; i++) {
+        CLEANUP_FREE char *word = argv->items[i];
+
+        tree.home = i > 0 && fnmatch("-*c", argv->items[i - 1], 0) == 0
+                        ? shipped.offer->relocation.home
+                        : NULL;
+        argv->items[i] = paths_into_tree(tree, word);
+    }
 }
 
-int relocation_wrap(const char *root, const char *final_root, const char *path, struct error *err)
+static bool is_shell(const char *path)
 {
-    CLEANUP_FREE char *place = path_from(root, path), *program = relocation_wrapped_path(place);
-    CLEANUP_FREE char *text = wrapper_text(final_root, path);
-    int fd = rename(place, program) == 0
-                 ? open(place, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IXUSR)
-                 : -1;
-    int result =
-        fd < 0 || dprintf(fd, "%s", text) < 0 ? fail(err, "cannot write %s: %m", place) : 0;
+    return fnmatch("?(ba|da|z|k)sh", basename(path), FNM_EXTMATCH) == 0;
+}
 
-    if (fd >= 0)
-        close(fd);
-    return result;
+/* Returns the path of a new file with the text, for the caller to free; or NULL. In the copy,
+ * BASH_SOURCE would name the copy. */
+static char *write_script(struct local_run *run, const char *text)
+{
+    static const char own_name[] = "BASH_SOURCE";
+    struct error ignored; /* the script then says what it lacks */
+    char *path = path_from(run->files->temporary.path, "script.XXXXXX");
+    int fd = run_files_make(&run->files->temporary, &ignored) == 0 ? mkostemp(path, O_CLOEXEC) : -1;
+    FILE *out = fd < 0 ? NULL : must_have(fdopen(fd, "w"));
+
+    if (out)
+        fputs("MUSTER_SCRIPT=$0; ", out);
+    for (const char *at; out && (at = strstr(text, own_name)); text = at + strlen(own_name))
+        fprintf(out, "%.*sMUSTER_SCRIPT", (int)(at - text), text);
+    if (out && (fputs(text, out) < 0) + (fclose(out) != 0) == 0)
+        return path;
+    free(path);
+    return NULL;
+}
+
+void relocation_script(struct shipped_job shipped, const struct strv *places, struct local_run *run,
+                       const char *directory, struct strv *argv)
+{
+    int at = !is_shell(argv->items[0]) ? 0 : argv->count > 2 && argv->items[1][0] == '-' ? 2 : 1;
+    CLEANUP_FREE char *path = path_from(directory, at < argv->count ? argv->items[at] : "");
+    CLEANUP_FREE char *text = file_read_start(path, LONGEST_SCRIPT),
+                      *first = xstrndup(text, strcspn(text, "\n"));
+    CLEANUP_FREE char *moved = paths_into_tree(
+        (struct shipped_places){places, shipped.root, shipped.offer->relocation.home, true}, text);
+
+    if ((at == 0 && fnmatch("#!*[/ ]sh", first, 0) != 0) || strlen(text) == LONGEST_SCRIPT ||
+        strcmp(moved, text) == 0)
+        return;
+    CLEANUP_FREE char *copy = write_script(run, moved), *quoted = copy ? shell_quote(copy) : NULL;
+    struct strv words = {0};
+
+    if (copy == NULL)
+        return;
+    if (at == 0)
+        strv_add(&words, _PATH_BSHELL);
+    for (int i = 0; i < argv->count; i++) {
+        if (i == at) {
+            strv_add(&words, "-c");
+            strv_take(&words, xasprintf(". %s", quoted));
+        }
+        strv_add(&words, argv->items[i]);
+    }
+    strv_clear(argv);
+    *argv = words;
 }

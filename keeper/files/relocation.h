@@ -26,11 +26,17 @@ void relocation_variables(struct shipped_job shipped, struct local_job *job, str
  * script in `argv` is then called by its link, since many scripts write files beside themselves. */
 void relocation_link_programs(struct shipped_job shipped, const char *directory, struct strv *argv);
 
-/* For a host whose glibc is too old: renames the program at `path`, and puts in its place a script
- * that starts it with the shipped loader. So the program works however it is started, and the
- * host's own tools never load the shipped glibc. `path` is relative to `root`, which the caller
- * will later rename to `final_root`. */
-int relocation_wrap(const char *root, const char *final_root, const char *path, struct error *err);
-char *relocation_wrapped_path(const char *path); /* its new name; the caller frees it */
+/* Sets `places` to the head's paths that texts are led from into the tree, and shows them at those
+ * paths where the host allows it. Returns whether all are shown. */
+bool relocation_show(struct shipped_job shipped, struct local_run *run, struct strv *places);
+
+/* Leads the words of `argv` and the values of `env` that name such places into the tree. */
+void relocation_texts(struct shipped_job shipped, const struct strv *places, struct local_job *job,
+                      struct strv *argv, struct strv *env);
+
+/* If the command runs a shell script that names such places, has it run a rewritten copy under the
+ * script's own name. */
+void relocation_script(struct shipped_job shipped, const struct strv *places, struct local_run *run,
+                       const char *directory, struct strv *argv);
 
 #endif

@@ -14,6 +14,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "keeper/files/rewrite.h"
 #include "keeper/files/view.h"
 #include "util/alloc.h"
 #include "util/file.h"
@@ -141,7 +142,7 @@ static int await_mount(const char *path, dev_t unmounted, int errors, struct err
  * anyway. */
 static bool contains_links(const char *program)
 {
-    CLEANUP_FREE char *wrapped = relocation_wrapped_path(program);
+    CLEANUP_FREE char *wrapped = rewrite_wrapped_path(program);
     size_t size;
     char *bytes = file_map(access(wrapped, F_OK) == 0 ? wrapped : program, &size);
     bool has_option = bytes && memmem(bytes, size, LINKS_OPTION, strlen(LINKS_OPTION));

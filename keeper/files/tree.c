@@ -2,12 +2,13 @@
 
 #include <errno.h>
 #include <ftw.h>
+#include <iconv.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "keeper/files/cache.h"
-#include "keeper/files/relocation.h"
+#include "keeper/files/rewrite.h"
 #include "keeper/run/run_files.h"
 #include "ship/archive/packer.h"
 #include "ship/archive/places.h"
@@ -21,12 +22,25 @@ enum {
 
 static bool is_needed(const struct shipped_tree *tree, const struct file_entry *entry)
 {
+    if (entry->flags & FILE_IS_CONVERTER)
+        return tree->with_converters;
     return tree->message.offer.with_glibc || !(entry->flags & FILE_IS_GLIBC);
 }
 
 static bool is_wrapped(const struct shipped_tree *tree, const struct file_entry *entry)
 {
-    return tree->message.offer.with_glibc && (entry->flags & FILE_IS_PROGRAM);
+    return (entry->flags & FILE_HAS_OWN_LOADER) ||
+           (tree->message.offer.with_glibc && (entry->flags & FILE_IS_PROGRAM));
+}
+
+/* A file that was rewritten has the time that was sent, but a size of its own. */
+static bool is_intact(const char *path, const struct file_entry *entry)
+{
+    struct stat status;
+
+    if (entry->flags & FILE_NAMES_PLACES)
+        return lstat(path, &status) == 0 && status.st_mtime == entry->mtime;
+    return cache_file_is_intact(path, entry);
 }
 
 static bool is_whole(const struct shipped_tree *tree, const char *root)
@@ -36,11 +50,10 @@ static bool is_whole(const struct shipped_tree *tree, const char *root)
     for (const struct file_entry *at = tree->manifest.entries;
          whole && at < tree->manifest.entries + tree->manifest.count; at++) {
         CLEANUP_FREE char *path = path_from(root, at->path),
-                          *file =
-                              is_wrapped(tree, at) ? relocation_wrapped_path(path) : xstrdup(path);
+                          *file = is_wrapped(tree, at) ? rewrite_wrapped_path(path) : xstrdup(path);
 
         if (is_needed(tree, at) && at->type == TYPE_FILE)
-            whole = cache_file_is_intact(file, at);
+            whole = is_intact(file, at);
         if (at->type != TYPE_FILE || is_wrapped(tree, at))
             whole = whole && lstat(path, &(struct stat){0}) == 0;
     }
@@ -106,12 +119,22 @@ static bool link_from_cache(const struct shipped_tree *tree, struct writer *writ
 {
     CLEANUP_FREE char *object = cache_object_path(tree->cache, entry);
     struct error ignored;
-    bool is_intact = cache_file_is_intact(object, entry);
+    bool is_cached = cache_file_is_intact(object, entry);
 
-    if (!is_intact)
+    if (!is_cached)
         unlink(object);
 
-    return is_intact && writer_link(writer, entry, object, &ignored) == 0;
+    return is_cached && writer_link(writer, entry, object, &ignored) == 0;
+}
+
+static int make_other(const struct shipped_tree *tree, struct writer *writer,
+                      const struct file_entry *entry, struct error *err)
+{
+    struct file_entry own = *entry;
+    CLEANUP_FREE char *target = own.target = rewrite_target(
+        (struct rewriting){.root = tree->root, &tree->message.offer.relocation}, entry);
+
+    return writer_begin(writer, &own, err);
 }
 
 /* Links the cached files into the draft, and sets a bit for each of the others. Returns their total
@@ -125,7 +148,7 @@ static long long fill_draft(struct shipped_tree *tree, const char *root, char *b
     for (int i = 0; bytes >= 0 && i < tree->manifest.count; i++) {
         const struct file_entry *entry = &tree->manifest.entries[i];
 
-        if (entry->type != TYPE_FILE && writer_begin(&writer, entry, err) < 0) {
+        if (entry->type != TYPE_FILE && make_other(tree, &writer, entry, err) < 0) {
             bytes = -1;
         } else if (entry->type == TYPE_FILE && is_needed(tree, entry) &&
                    !link_from_cache(tree, &writer, entry)) {
@@ -193,11 +216,16 @@ static int protect_folder(const char *path, const struct stat *status, int type,
 static int finish_draft(struct shipped_tree *tree, struct error *err)
 {
     CLEANUP_FREE char *root = path_from(tree->draft, ROOT_NAME);
-    int result = 0;
+    struct rewriting rewriting = {root, tree->root, &tree->message.offer.relocation};
+    int result = rewrite_add_modules(rewriting, err);
 
-    for (int i = 0; result == 0 && i < tree->manifest.count; i++)
-        if (is_wrapped(tree, &tree->manifest.entries[i]))
-            result = relocation_wrap(root, tree->root, tree->manifest.entries[i].path, err);
+    for (const struct file_entry *at = tree->manifest.entries;
+         result == 0 && at < tree->manifest.entries + tree->manifest.count; at++) {
+        if (at->flags & FILE_NAMES_PLACES)
+            result = rewrite_places(rewriting, at, err);
+        if (result == 0 && is_wrapped(tree, at))
+            result = rewrite_wrap(rewriting, at, err);
+    }
     if (result == 0 && !is_whole(tree, root))
         result = fail(err, "not all files have arrived in %s; try again", tree->cache);
     if (result == 0 && nftw(root, protect_folder, WALK_DESCRIPTORS, FTW_PHYS) == 0)
@@ -229,6 +257,13 @@ static enum tree_state build(struct shipped_tree *tree, struct bytes *wanted, st
     return bytes == 0 && finish_draft(tree, err) == 0 ? TREE_WHOLE : TREE_FAILED;
 }
 
+static bool has_converters(void)
+{
+    iconv_t converter = iconv_open("UTF-8", "ISO-8859-2");
+
+    return (intptr_t)converter != -1 && iconv_close(converter) == 0;
+}
+
 enum tree_state tree_open(struct shipped_tree *tree, const struct message *offer,
                           struct bytes *wanted, struct error *err)
 {
@@ -237,8 +272,12 @@ enum tree_state tree_open(struct shipped_tree *tree, const struct message *offer
     if (tree->cache == NULL)
         return TREE_FAILED;
     tree->folder_lock = path_lock_folder(tree->cache);
-    CLEANUP_FREE char *name =
-        xasprintf("%.32s%s", basename(offer->offer.tree), offer->offer.with_glibc ? "-glibc" : "");
+    tree->with_converters =
+        offer->offer.relocation.needs_converters && (offer->offer.with_glibc || !has_converters());
+    CLEANUP_FREE char *name = xasprintf("%.32s%s", basename(offer->offer.tree),
+                                        offer->offer.with_glibc ? "-glibc"
+                                        : tree->with_converters ? "-gconv"
+                                                                : "");
 
     tree->path = cache_tree_path(tree->cache, name);
     tree->root = path_from(tree->path, ROOT_NAME);

@@ -13,7 +13,8 @@ struct shipped_tree {
     int lock;
     int folder_lock; /* from path_lock_folder() on the cache; held only if positive */
     struct manifest manifest;
-    char *draft; /* the tree's temporary path while it is being built; else NULL */
+    bool with_converters; /* the files of FILE_IS_CONVERTER */
+    char *draft;          /* the tree's temporary path while it is being built; else NULL */
     struct unpacker *unpacker;
 };
 

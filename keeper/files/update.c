@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "keeper/files/relocation.h"
+#include "keeper/files/rewrite.h"
 #include "ship/archive/packer.h"
 #include "ship/archive/places.h"
 #include "ship/archive/writer.h"
@@ -247,11 +248,11 @@ static int copy_from_tree(struct writer *writer, const struct file_entry *entry,
 }
 
 static int make_from_tree(struct copy *copy, struct writer *writer, const struct file_entry *entry,
-                          const char *root, bool links_programs, struct error *err)
+                          const char *root, struct error *err)
 {
     CLEANUP_FREE char *source = xasprintf("%s%s", root, entry->target),
-                      *wrapped = relocation_wrapped_path(source);
-    bool is_link = entry->type == TYPE_LINK || (links_programs && access(wrapped, F_OK) == 0);
+                      *wrapped = rewrite_wrapped_path(source);
+    bool is_link = entry->type == TYPE_LINK || access(wrapped, F_OK) == 0;
     bool is_pending = entry->stamp.inode == 0;
     struct file_entry link = {TYPE_LINK, .path = entry->path, .target = source};
 
@@ -269,15 +270,14 @@ static int make_from_tree(struct copy *copy, struct writer *writer, const struct
     return 0;
 }
 
-int update_from_tree(struct copy *copy, const char *root, bool links_programs, struct error *err)
+int update_from_tree(struct copy *copy, const char *root, struct error *err)
 {
     struct writer writer;
     int result = writer_open(&writer, copy->cursor.root, err);
 
     for (int i = 0; result == 0 && i < copy->index.count; i++)
         if (copy->index.entries[i].flags & FILE_IS_SHIPPED)
-            result =
-                make_from_tree(copy, &writer, &copy->index.entries[i], root, links_programs, err);
+            result = make_from_tree(copy, &writer, &copy->index.entries[i], root, err);
     writer_close(&writer);
     cursor_leave(&copy->cursor);
     return result;

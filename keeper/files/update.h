@@ -25,9 +25,9 @@ int update_take_stock(struct copy *copy, const struct kept_copy *kept, struct er
 bool update_is_needed(const struct copy *copy, const char *sum);
 int update_begin(struct copy_update *self, struct bytes list, struct error *err);
 
-/* Makes the entries of FILE_IS_SHIPPED from the tree at `root`. With `links_programs`, a program
- * becomes a link to the tree's script that starts it. */
-int update_from_tree(struct copy *copy, const char *root, bool links_programs, struct error *err);
+/* Makes the entries of FILE_IS_SHIPPED from the tree at `root`. A program that the tree starts by a
+ * script becomes a link to that. */
+int update_from_tree(struct copy *copy, const char *root, struct error *err);
 
 struct unpacker *update_unpacker(struct copy *copy, struct error *err); /* for the wanted files */
 

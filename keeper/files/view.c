@@ -127,13 +127,77 @@ void view_show(struct local_run *run, const char *folder, const char *stage)
 
 void view_hide(struct local_run *run)
 {
-    for (int i = COUNT_OF(run->files->mount_points) - 1; run->has_own_mounts && i >= 0; i--) {
+    for (int i = FIRST_PLACE_MOUNT - 1; run->has_own_mounts && i >= 0; i--) {
         const char *mark = run->files->mount_points[i].mark;
         CLEANUP_FREE char *path = mark[0] ? path_folder(mark) : NULL;
 
         if (path)
             umount2(path, MNT_DETACH);
     }
+}
+
+static struct mount_point *find_unused(struct run_files *files)
+{
+    for (int i = FIRST_PLACE_MOUNT; i < COUNT_OF(files->mount_points); i++)
+        if (files->mount_points[i].mark[0] == '\0')
+            return &files->mount_points[i];
+    return NULL;
+}
+
+/* Around the user's directory the ranks see its copy, where a mark would pass for a result. */
+static void make_within_copy(const struct directory_paths *paths, const char *path)
+{
+    CLEANUP_FREE char *existing = mount_point_existing_part(path);
+    CLEANUP_FREE char *in_copy = paths->is_copy ? xasprintf("%s%s", paths->root, existing) : NULL;
+
+    if (in_copy && is_same_folder(existing, in_copy))
+        path_make_folders(path, S_IRWXU);
+}
+
+static bool show_folder(struct local_run *run, const char *folder, const char *path)
+{
+    struct mount_point *point = find_unused(run->files);
+    CLEANUP_FREE char *stage = path_from(run->files->temporary.path, "stage");
+    struct error ignored;
+
+    if (point == NULL || holds(path, run->directory.path) || !view_enter(run) ||
+        run_files_make(&run->files->temporary, &ignored) < 0 ||
+        path_make_folders(stage, S_IRWXU) < 0)
+        return false;
+    make_within_copy(&run->directory, path);
+    return show_at(run, point, path, folder, stage);
+}
+
+/* A file needs one to be mounted on. Failing that, its folder is shown if the host lacks it. */
+bool view_show_place(struct local_run *run, const char *root, const char *place, bool may_hide)
+{
+    CLEANUP_FREE char *source = xasprintf("%s%s", root, place);
+    struct stat status;
+
+    if (is_same_folder(source, place) ||
+        (place_within_any(&run->shown, place) && access(place, F_OK) == 0))
+        return true;
+    if (stat(source, &status) < 0)
+        return false;
+    bool is_folder = S_ISDIR(status.st_mode);
+    bool is_taken = is_folder ? mount_point_has_files(place) : access(place, F_OK) == 0;
+    CLEANUP_FREE char *path = is_folder || is_taken ? xstrdup(place) : path_folder(place);
+    CLEANUP_FREE char *shown = xasprintf("%s%s", root, path);
+
+    if (is_taken ? !may_hide || place_within("/usr", place) : !is_folder && access(path, F_OK) == 0)
+        return false;
+    if (is_taken && !is_folder ? !view_enter(run) || namespace_bind(source, place) < 0
+                               : !show_folder(run, shown, path))
+        return false;
+    strv_add(&run->shown, path);
+    return true;
+}
+
+void view_hide_places(struct local_run *run)
+{
+    for (int i = run->shown.count - 1; i >= 0; i--)
+        umount2(run->shown.items[i], MNT_DETACH);
+    strv_clear(&run->shown);
 }
 
 /* Modes do not bind root, for whom a namespace has no side effects. */

@@ -55,6 +55,8 @@ void local_run_free(struct local_run *run)
     paths_clear(&run->directory);
     strv_clear(&run->env);
     strv_clear(&run->libraries);
+    strv_clear(&run->shown);
+    free(run->tool_path);
     message_release(&run->message);
     free(run);
 }
@@ -68,6 +70,12 @@ void local_run_add_libraries(struct local_run *run, const struct strv *folders)
 void local_run_set_variable(struct local_run *run, const char *name, const char *value)
 {
     env_set(&run->env, name, value);
+}
+
+void local_run_set_tool_path(struct local_run *run, const char *path)
+{
+    free(run->tool_path);
+    run->tool_path = xstrdup(path);
 }
 
 static rlim_t descriptors_needed(const struct local_run *run)

@@ -29,6 +29,8 @@ struct local_run {
     struct message message;
     struct strv env;                  /* the environment that all ranks start from */
     struct strv libraries;            /* the folders of shipped libraries */
+    struct strv shown;                /* the head's paths at which shipped files are shown */
+    char *tool_path;                  /* PATH with the shipped folders; or NULL */
     struct directory_paths directory; /* set by keeper/files/directory.c */
     bool has_own_mounts;              /* likewise; the keeper can then serve no other run */
     TAILQ_HEAD(, local_job) jobs;
@@ -89,6 +91,7 @@ void local_job_free(struct local_job *job);
 /* Both tell the keeper's own libpmix where shipped files are. */
 void local_run_add_libraries(struct local_run *run, const struct strv *folders);
 void local_run_set_variable(struct local_run *run, const char *name, const char *value);
+void local_run_set_tool_path(struct local_run *run, const char *path);
 
 /* Whether the hard limit on open files is too low for the ranks; and the error text for that
  * case. */

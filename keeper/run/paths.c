@@ -3,18 +3,23 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "util/alloc.h"
 #include "util/strv.h"
 
 /* What may stand next to a path in a list, an option or a shell's command. */
-#define PATH_BREAKS " \t\r\n;&|()<>\"'`=:,@"
+#define PATH_BREAKS " \t\r\n;&|()<>\"'`=:,@![]"
 
 static bool may_begin_path(const char *text, const char *at)
 {
-    bool follows_option = at == text + 2 && text[0] == '-' && isalpha((unsigned char)text[1]);
+    bool follows_option = at >= text + 2 && at[-2] == '-' && isalpha((unsigned char)at[-1]) &&
+                          (at == text + 2 || strchr(PATH_BREAKS, at[-3]));
+    bool follows_default = at >= text + 2 && starts_with(at - 2, ":-");
+    bool follows_scheme = at >= text + 7 && starts_with(at - 7, "file://");
 
-    return at == text || follows_option || strchr(PATH_BREAKS, at[-1]);
+    return at == text || follows_option || follows_default || follows_scheme ||
+           strchr(PATH_BREAKS, at[-1]);
 }
 
 /* The size of `folder` if the path at `at` lies in it; else 0. */
@@ -22,7 +27,7 @@ static size_t match_folder(const char *at, const char *folder)
 {
     size_t size = strlen(folder);
 
-    return size > 1 && starts_with(at, folder) && strchr("/" PATH_BREAKS, at[size]) ? size : 0;
+    return size > 1 && starts_with(at, folder) && strchr("/}" PATH_BREAKS, at[size]) ? size : 0;
 }
 
 char *paths_to_host(const struct directory_paths *self, const char *text)
@@ -57,6 +62,54 @@ char *paths_argument_to_host(const struct directory_paths *self, const char *arg
     if (value)
         return xasprintf("%.*s=%s", (int)(equals - argument), argument, value);
     return paths_to_host(self, argument);
+}
+
+/* The size of the shell's name for the home directory that the text starts with; else 0. */
+static size_t match_home(const char *text)
+{
+    static const char *const names[] = {"~/", "$HOME/", "${HOME}/"};
+
+    for (int i = 0; i < COUNT_OF(names); i++)
+        if (starts_with(text, names[i]))
+            return strlen(names[i]) - 1;
+    return 0;
+}
+
+/* The path is `start` and then `rest`, which goes on to the end of a text. */
+static bool is_in_place(struct shipped_places tree, const char *start, const char *rest)
+{
+    for (int i = 0; i < tree.places->count; i++) {
+        const char *place = tree.places->items[i];
+        size_t size = starts_with(place, start) ? match_folder(rest, place + strlen(start)) : 0;
+        int part = size && rest[size] == '/' ? (int)strcspn(rest + size + 1, "/}" PATH_BREAKS) : 0;
+
+        if (size == 0)
+            continue;
+        CLEANUP_FREE char *path =
+            xasprintf("%s%s%.*s", tree.root, place, part ? part + 1 : 0, rest + size);
+
+        if (!tree.is_checked || strpbrk(basename(path), "$*?") || access(path, F_OK) == 0)
+            return true;
+    }
+    return false;
+}
+
+char *paths_into_tree(struct shipped_places tree, const char *text)
+{
+    struct text moved;
+
+    text_open(&moved);
+    for (const char *at = text; *at; at++) {
+        size_t home = tree.home ? match_home(at) : 0;
+
+        if ((*at == '/' || home) && may_begin_path(text, at) &&
+            is_in_place(tree, home ? tree.home : "", at + home)) {
+            fprintf(moved.file, "%s%s", tree.root, home ? tree.home : "");
+            at += home;
+        }
+        putc_unlocked(*at, moved.file);
+    }
+    return text_close(&moved);
 }
 
 void paths_to_head(const struct directory_paths *self, char *text)

@@ -16,6 +16,10 @@
 #define SHARED_MEMORY_STEM "/dev/shm/muster."
 #define SHIM_STEM "/libmuster-"
 
+enum {
+    FIRST_PLACE_MOUNT = 3
+};
+
 /* A directory of mode 0700. Other users can list its parent, so its name is random and does not
  * reveal the run's name, which is a secret. */
 struct private_directory {
@@ -36,8 +40,8 @@ struct run_files {
     struct private_directory work; /* has the preloaded files, and ranks may start there */
     bool keeps_results;            /* what the ranks wrote in `work` must not be deleted */
     struct timespec preloading[2]; /* its start and end, by the file system's clock */
-    struct mount_point
-        mount_points[3];           /* for sshfs, and for both spellings of the user's directory */
+    /* For sshfs, for both spellings of the user's directory, and for shipped places. */
+    struct mount_point mount_points[FIRST_PLACE_MOUNT + 16];
     bool used_pmi[LIMIT_JOBS + 1]; /* by job number; MPICH names shared memory after the job */
     size_t trees_size;
     char trees[1 << 20]; /* the roots of the run's shipped trees, each ended by a NUL */

@@ -18,6 +18,7 @@
 #include "util/alloc.h"
 #include "util/file.h"
 #include "util/os/elf_file.h"
+#include "util/os/libraries.h"
 #include "util/path.h"
 #include "util/status.h"
 
@@ -39,6 +40,7 @@ void program_release(struct local_program *program)
 {
     strv_clear(&program->env);
     strv_clear(&program->argv);
+    strv_clear(&program->places);
     free(program->cwd);
     free(program->path);
     free(program->directory);
@@ -251,6 +253,20 @@ static bool uses_users_directory(const struct local_program *program, const stru
            (program->spec->cwd_is_default || job->spec->spawned);
 }
 
+static void lead_into_tree(struct local_program *program, struct local_job *job)
+{
+    struct shipped_job shipped = program->shipped;
+    const char *home = env_get(&program->env, "HOME"), *heads = shipped.offer->relocation.home;
+
+    view_protect(job->run, shipped.root);
+    bool are_shown = relocation_show(shipped, job->run, &program->places);
+
+    relocation_texts(shipped, &program->places, job, &program->argv, &program->env);
+    relocation_variables(shipped, job, &program->env);
+    if (are_shown && home && heads && strcmp(home, heads) == 0)
+        strv_clear(&program->places);
+}
+
 static void relocate(struct local_program *program, struct local_job *job, int index,
                      const struct receiver *receiver)
 {
@@ -258,12 +274,10 @@ static void relocate(struct local_program *program, struct local_job *job, int i
 
     program->shipped = receiver_find(receiver, job->spec->job);
     program->shipped.directory = uses_users_directory(program, job) ? &job->run->directory : NULL;
-    if (program->shipped.offer && !program->shipped.offer->is_head)
-        view_protect(job->run, program->shipped.root);
-    if (program->shipped.offer) {
+    if (program->shipped.offer)
         relocation_command(program->shipped, index, &program->argv);
-        relocation_variables(program->shipped, job, &program->env);
-    }
+    if (program->shipped.offer && !program->shipped.offer->is_head)
+        lead_into_tree(program, job);
     if (job->spec->places.work.count || job->spec->places.trees.count)
         move_parents_paths(program, job);
     if (program->shipped.directory)
@@ -291,8 +305,12 @@ int program_prepare(struct local_program *program, struct local_job *job, int in
 
     program_init(program, job->run, &job->spec->programs[index]);
     relocate(program, job, index, receiver);
-    if ((status = program_find_directory(program, err)) ||
-        (status = program_find_file(program, err)))
+    if ((status = program_find_directory(program, err)))
+        return status;
+    if (program->places.count)
+        relocation_script(program->shipped, &program->places, job->run, program->directory,
+                          &program->argv);
+    if ((status = program_find_file(program, err)))
         return status;
     environment_add_job(&program->env, job, index, program->directory);
     choose_shared_memory(job, program);
@@ -349,24 +367,13 @@ int program_explain_exec(const struct local_program *program, int error, struct 
     return STATUS_CANNOT_EXECUTE;
 }
 
-/* The lines that matter are "NAME => PATH (ADDRESS)" and "NAME => not found". */
 static void read_ldd(FILE *stream, struct strv *found, struct strv *missing)
 {
     CLEANUP_FREE char *line = NULL;
     size_t capacity = 0;
 
-    while (getline(&line, &capacity, stream) > 0) {
-        char *arrow = strstr(line, " => "), *address = strrchr(line, '(');
-
-        if (arrow == NULL)
-            continue;
-        const char *name = line + strspn(line, "\t"), *path = arrow + strlen(" => ");
-        *arrow = '\0';
-        if (starts_with(path, "not found"))
-            strv_add_once(missing, name);
-        else if (address && address > path)
-            strv_take(found, xstrndup(path, (size_t)(address - path) - 1));
-    }
+    while (getline(&line, &capacity, stream) > 0)
+        libraries_read_listed(line, found, missing);
 }
 
 void program_list_libraries(const struct local_program *program, struct strv *found,

@@ -20,6 +20,7 @@ struct local_program {
     struct strv argv, env;
     char *cwd, *path; /* those of `spec`, translated to this host's paths */
     struct shipped_job shipped;
+    struct strv places;   /* shipped ones that a script might not find by the head's paths */
     char *directory;      /* set by program_find_directory(); "/" if that fails */
     char *file;           /* set by program_find_file() */
     enum linkage linkage; /* cached by program_linkage() */

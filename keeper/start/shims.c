@@ -10,14 +10,10 @@
 #include <unistd.h>
 
 #include "util/alloc.h"
+#include "util/embed.h"
 
-#define EMBED(name)                                                                                \
-    __asm__(".pushsection .rodata\n" #name "_start:\n.incbin \"" #name ".so\"\n" #name             \
-            "_end:\n.popsection");                                                                 \
-    __attribute__((visibility("hidden"))) extern const char name##_start[], name##_end[]
-
-EMBED(tunnel);
-EMBED(mpi_io);
+EMBED(tunnel, "tunnel.so");
+EMBED(mpi_io, "mpi_io.so");
 
 static const struct {
     const char *name, *start, *end;

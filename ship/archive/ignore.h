@@ -16,7 +16,7 @@ struct ignore_rules {
     int count;
 };
 
-void ignore_add(struct ignore_rules *rules, const char *text); /* a rule on each line */
+void ignore_add(struct ignore_rules *rules, const char *text); /* a rule a line; or NULL */
 void ignore_clear(struct ignore_rules *rules);
 
 /* Writes the rule that ignores exactly this path. */

@@ -21,6 +21,11 @@ enum {
 
 static const long long LARGEST_NUMBER = 999999999999999;
 
+char *loader_folder(const char *loader)
+{
+    return xasprintf(".loaders/%.16s", digest_of(loader, strlen(loader)).text);
+}
+
 struct file_stamp file_stamp(const struct stat *status)
 {
     return (struct file_stamp){status->st_ino, status->st_size, status->st_mtim, status->st_ctim};

@@ -22,6 +22,10 @@ enum {
     FILE_IS_PROGRAM = 1, /* a dynamically linked executable */
     FILE_IS_GLIBC = 2,   /* part of glibc; sent only to a host whose own glibc is too old */
 
+    FILE_NAMES_PLACES = 128,   /* it has paths in it, which a host leads into its tree */
+    FILE_IS_CONVERTER = 256,   /* for iconv(); sent with glibc, or to a host that has none */
+    FILE_HAS_OWN_LOADER = 512, /* a program that does not use the system's */
+
     /* The rest are never set in a shipped tree. */
     FILE_IS_SPARSE = 4,
     FILE_IS_SHIPPED = 8,     /* not sent, since the shipped tree has it at the path `target` */
@@ -55,6 +59,7 @@ struct file_entry {
     char *source;
     struct file_stamp stamp;
     long rpath_offset; /* unless 0, the offset of a DT_RPATH tag that is sent as DT_RUNPATH */
+    int package;       /* unless 0, the number of the package that it is shipped for */
     int copy_fd;       /* unless 0, the content is read from this descriptor; see snapshot.h */
     long long copy_offset;
 };
@@ -98,6 +103,12 @@ bool entry_take(struct bytes *bytes, struct file_entry *entry); /* the same, and
 /* The entry borrows `path` and `target`, and has no source. */
 struct file_entry entry_from_status(const char *path, const char *target,
                                     const struct stat *status);
+
+#define CONVERTERS_FOLDER ".gconv" /* in a shipped tree */
+
+/* The folder in a shipped tree that has a program's private loader, as LOADER_NAME, and its C
+ * library. The caller frees it. */
+char *loader_folder(const char *loader);
 
 struct file_stamp file_stamp(const struct stat *status);
 bool file_stamp_equals(struct file_stamp one, struct file_stamp other);

@@ -16,29 +16,17 @@
 #include "util/os/clock.h"
 #include "util/path.h"
 
-static bool has_file(const char *folder, const char *name)
-{
-    CLEANUP_FREE char *path = path_from(folder, name);
-
-    return access(path, F_OK) == 0;
-}
-
 const char *listing_within(const struct listing *self, const char *path)
 {
     return place_below(self->directory + 1, path + (path[0] == '/'));
 }
 
-/* A shipped program in FOLDER/bin shows that FOLDER goes whole, if it is a Python environment. */
-static void find_environments(struct listing *self, const struct manifest *tree)
+static void find_environments(struct listing *self, const struct strv *unmirrored)
 {
-    for (int i = 0; i < tree->count; i++) {
-        const char *path = tree->entries[i].path, *bin = strstr(path, "/bin/python");
-        CLEANUP_FREE char *folder = bin ? xasprintf("/%.*s", (int)(bin - path), path) : NULL;
-        const char *inner = folder ? listing_within(self, folder) : NULL;
-
-        if (inner && *inner && (has_file(folder, "pyvenv.cfg") || has_file(folder, "conda-meta")))
-            strv_add_once(&self->history.environments, folder);
-    }
+    for (int i = 0; i < unmirrored->count; i++)
+        if (listing_within(self, unmirrored->items[i]) &&
+            *listing_within(self, unmirrored->items[i]))
+            strv_add_once(&self->history.environments, unmirrored->items[i]);
 }
 
 bool listing_mirrors(const struct listing *self, const char *path)
@@ -67,14 +55,11 @@ bool listing_holds_program(const struct listing *self, const char *path)
 /* The copy of a directory that is only partly sent lacks the modules beside a script. */
 static void lead_to_modules(struct relocation *relocation, const char *script)
 {
-    CLEANUP(strv_clear) struct strv folders = {0};
     CLEANUP_FREE char *folder = path_folder(script), *start = file_read_start(script, 128);
+    CLEANUP_FREE char *entry = xasprintf("PYTHONPATH=%s", folder);
 
-    if (fnmatch("*.py", script, 0) != 0 && fnmatch("#!*python*", start, 0) != 0)
-        return;
-    strv_split(&folders, env_get(&relocation->prepended, "PYTHONPATH"), ":");
-    strv_add_once(&folders, folder);
-    env_set_list(&relocation->prepended, "PYTHONPATH", &folders, ":");
+    if (fnmatch("*.py", script, 0) == 0 || fnmatch("#!*python*", start, 0) == 0)
+        strv_add_once(&relocation->prepended, entry);
 }
 
 static void mark_words(const struct listing *self, struct relocation *relocation,
@@ -117,12 +102,13 @@ void listing_make_rules(struct listing *self, const char *user_rules)
 
 void listing_mark_shipped(struct listing *self, struct bundle *shipped)
 {
-    find_environments(self, &shipped->manifest);
-    for (int i = 0; i < shipped->relocation.command_count; i++)
-        mark_words(self, &shipped->relocation, &shipped->relocation.commands[i]);
+    find_environments(self, &shipped->found.unmirrored);
+    for (int i = 0; i < shipped->found.relocation.command_count; i++)
+        mark_words(self, &shipped->found.relocation, &shipped->found.relocation.commands[i]);
     for (int i = 0; i < shipped->manifest.count; i++)
-        shipped->relocation.alters_programs |=
-            shipped->manifest.entries[i].rpath_offset &&
+        shipped->found.relocation.alters_programs |=
+            (shipped->manifest.entries[i].rpath_offset ||
+             (shipped->manifest.entries[i].flags & FILE_HAS_OWN_LOADER)) &&
             listing_mirrors(self, shipped->manifest.entries[i].source);
 }
 
@@ -153,16 +139,6 @@ void listing_remove_proof(struct listing *self)
     }
     free(self->proof);
     self->proof = NULL;
-}
-
-bool listing_might_follow(const char *target)
-{
-    return target[0] == '/' || strstr(target, "..");
-}
-
-char *listing_link_mark(const char *target)
-{
-    return xasprintf(RECORDS_FOLDER "/links/%.32s", digest_of(target, strlen(target)).text);
 }
 
 void listing_history_add(struct listing_history *self, const struct listing_history *more)

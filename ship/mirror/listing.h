@@ -5,13 +5,14 @@
 
 #include "ship/archive/ignore.h"
 #include "ship/bundle.h"
+#include "ship/scan/links.h"
 
 #define PROOF_STEM ".muster-proof."
 
 /* What a run's later listings must know of its earlier ones. All are real paths. */
 struct listing_history {
     struct strv named;        /* listed whether or not this job's arguments name them */
-    struct strv environments; /* Python environments in the directory that --ship sends */
+    struct strv environments; /* what is in the directory, but is sent in the shipped tree */
 };
 
 /* Set the first group of fields, and zero the rest. The listing owns all that it points to. */
@@ -20,6 +21,7 @@ struct listing {
     char *collect;    /* a directory to leave out, as results go there; or NULL */
     long long limit;  /* bytes */
     struct listing_history history;
+    long long run_began_at; /* only for a spawn: `began_at` of the run's first listing */
 
     char *directory;     /* its real path */
     long long began_at;  /* the time of day, in nanoseconds */
@@ -59,10 +61,5 @@ char *listing_resolve_folders(const char *path);
 
 void listing_history_add(struct listing_history *self, const struct listing_history *more);
 void listing_history_clear(struct listing_history *self);
-
-/* The path, within the directory, of the file that marks a link's target as one that a host chose.
- * The caller frees it. */
-char *listing_link_mark(const char *target);
-bool listing_might_follow(const char *target);
 
 #endif

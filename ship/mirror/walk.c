@@ -9,11 +9,12 @@
 #include "ship/archive/reach.h"
 #include "ship/archive/tally.h"
 #include "ship/mirror/sum.h"
-#include "ship/scan/command.h"
 #include "ship/scan/hashes.h"
 #include "ship/scan/links.h"
+#include "ship/scan/shell.h"
 #include "util/alloc.h"
 #include "util/file.h"
+#include "util/os/clock.h"
 #include "util/path.h"
 
 /* The state of one listing_fill(). */
@@ -36,11 +37,8 @@ static bool is_users_link(const struct listing *self, const char *source)
 {
     char target[PATH_MAX] = "";
 
-    if (readlink(source, target, sizeof target - 1) < 0 || !listing_might_follow(target))
-        return false;
-    CLEANUP_FREE char *mark = listing_link_mark(target), *path = path_from(self->directory, mark);
-
-    return access(path, F_OK) < 0;
+    return readlink(source, target, sizeof target - 1) > 0 && listing_might_follow(target) &&
+           !link_is_from_host(self->directory, source);
 }
 
 static void keep_on_hosts(struct listing_walk *walk, const char *path)
@@ -66,14 +64,6 @@ static void follow_link(struct listing_walk *walk, const char *source, const cha
     keep_on_hosts(walk, source);
 }
 
-static void add_environment(struct listing_walk *walk, const char *folder)
-{
-    manifest_add_copy(walk->manifest,
-                      &(struct file_entry){TYPE_LINK, .flags = FILE_IS_SHIPPED,
-                                           .path = (char *)folder + 1, .target = (char *)folder});
-    keep_on_hosts(walk, folder);
-}
-
 static bool is_readable(const struct listing_walk *walk, const char *source,
                         const struct stat *status)
 {
@@ -90,14 +80,10 @@ static bool is_wanted(void *owner, const char *source, struct stat *status)
     const char *inner = listing_within(self, source);
     const char *name = inner ? inner : source + strlen(walk->root) + 1;
 
-    if (tally_is_enough(&walk->tally) ||
+    if (tally_is_enough(&walk->tally) || strv_has(&self->history.environments, source) ||
         ignore_matches(&walk->rules, name, S_ISDIR(status->st_mode)) ||
         (self->collect && strcmp(source, self->collect) == 0))
         return false;
-    if (S_ISDIR(status->st_mode) && strv_has(&self->history.environments, source)) {
-        add_environment(walk, source);
-        return false;
-    }
     if (S_ISLNK(status->st_mode))
         follow_link(walk, source, name, status);
     if (!is_readable(walk, source, status)) {
@@ -211,6 +197,20 @@ static bool is_software(const struct listing_walk *walk, const char *word, const
             (status.st_mode & S_IXUSR));
 }
 
+/* A spawn's words are a host's choice. Beyond the directory they get only what the user's own have
+ * named, and in one that is partly sent also what has been written since the run began. */
+static bool is_given(const struct listing *self, const char *path)
+{
+    struct stat status;
+
+    if (self->run_began_at == 0 || place_within_any(&self->history.named, path))
+        return true;
+    return listing_within(self, path) &&
+           (!self->is_partial || (lstat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+                                  !strstr(listing_within(self, path) - 1, "/.") &&
+                                  nanoseconds_of(status.st_ctim) >= self->run_began_at));
+}
+
 static int add_word(struct listing_walk *walk, const char *cwd, const char *word, bool may_lead_out,
                     struct error *err)
 {
@@ -222,7 +222,8 @@ static int add_word(struct listing_walk *walk, const char *cwd, const char *word
     CLEANUP_FREE char *spelled = rest ? xasprintf("%s%s", self->directory, rest) : NULL;
     CLEANUP_FREE char *path = rest ? path_plain("/", spelled) : listing_resolve_folders(given);
 
-    if (!word[0] || !path || !path[0] || !(rest || may_lead_out) || is_software(walk, word, path))
+    if (!word[0] || !path || !path[0] || !(rest || may_lead_out) || is_software(walk, word, path) ||
+        !is_given(self, path))
         return 0;
     int result = add_named(walk, path, err);
 
@@ -274,6 +275,7 @@ static void take_from_tree(struct listing_walk *walk, const struct file_entry *s
     struct file_entry *own = manifest_find(walk->manifest, shipped->path);
 
     if (own == NULL || own->type != TYPE_FILE || shipped->type != TYPE_FILE ||
+        (shipped->flags & FILE_NAMES_PLACES) ||
         !(file_stamp_matches(own->stamp, shipped->stamp) || is_compiled(own)))
         return;
     own->flags = FILE_IS_SHIPPED;
@@ -298,6 +300,20 @@ static void add_program(struct listing_walk *walk, const char *path)
     }
 }
 
+/* It is a link into the tree, even if it is ignored. */
+static void add_environment(struct listing_walk *walk, const char *folder)
+{
+    CLEANUP_FREE char *above = path_folder(folder);
+
+    if (!listing_mirrors(walk->listing, above))
+        return;
+    add_folders_to(walk, folder);
+    manifest_add_copy(walk->manifest,
+                      &(struct file_entry){TYPE_LINK, .flags = FILE_IS_SHIPPED,
+                                           .path = (char *)folder + 1, .target = (char *)folder});
+    keep_on_hosts(walk, folder);
+}
+
 static void add_shipped(struct listing_walk *walk, const struct relocation *relocation)
 {
     for (const struct shipped_command *at = relocation->commands;
@@ -306,6 +322,8 @@ static void add_shipped(struct listing_walk *walk, const struct relocation *relo
             add_program(walk, at->argv.items[at->mirrored.items[i]]);
     for (int i = 1; i < relocation->links.count; i += 2)
         add_program(walk, relocation->links.items[i]);
+    for (int i = 0; i < walk->listing->history.environments.count; i++)
+        add_environment(walk, walk->listing->history.environments.items[i]);
     for (int i = 0; i < walk->tree->count; i++)
         if (listing_mirrors(walk->listing, walk->tree->entries[i].source))
             take_from_tree(walk, &walk->tree->entries[i]);
@@ -359,7 +377,8 @@ static int hash_and_pack(struct listing *self, struct error *err)
         else if (!(at->flags & FILE_IS_SHIPPED))
             at->flags |= FILE_MAY_CHANGE;
     }
-    if (hashes_fill_in(manifest, self->directory, err) < 0 || bundle_pack(&self->files, err) < 0)
+    if (hashes_fill_in(manifest, self->directory, NULL, err) < 0 ||
+        bundle_pack(&self->files, err) < 0)
         return -1;
     self->files.id = manifest_sum(manifest);
     return 0;
@@ -379,7 +398,7 @@ int listing_fill(struct listing *self, const struct job_program *programs, int c
                                           self->directory));
     int result = add_all(&walk, programs, count, err);
 
-    add_shipped(&walk, &shipped->relocation);
+    add_shipped(&walk, &shipped->found.relocation);
     self->rules = text_close(&walk.all_rules);
     ignore_clear(&walk.rules);
     tally_clear(&walk.tally);

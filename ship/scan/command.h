@@ -5,14 +5,12 @@
 
 #include "ship/scan/scan.h"
 
-#define WORD_BREAKS " \t\r\n;&|()<>\"'`=" /* in a shell's command */
-
 /* Where a rank started in `cwd` would find the program; NULL if nowhere. The caller frees it. */
 char *command_locate(const struct job_program *program, const char *name, const char *cwd);
 
 /* Adds those programs and what they need to the scan, and fills the empty `shipped` with the
  * command to run on a host. The program's `env` must be its complete environment. */
-int command_add(struct scan *scan, const struct job_program *program,
-                struct shipped_command *shipped, struct error *err);
+void command_add(struct scan *scan, const struct job_program *program,
+                 struct shipped_command *shipped);
 
 #endif

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -21,18 +22,37 @@ enum {
 };
 
 struct stamp_text {
-    char text[96];
+    char text[100];
 };
 
-static struct stamp_text stamp_text(struct file_stamp stamp)
+/* The sign is "+" for a file that names a place. */
+static struct stamp_text stamp_text(struct file_stamp stamp, const char *sign)
 {
     struct stamp_text key;
 
-    snprintf(key.text, sizeof key.text, "%llx.%llx.%llx.%x.%llx.%x", stamp.inode,
+    snprintf(key.text, sizeof key.text, "%llx.%llx.%llx.%x.%llx.%x%s", stamp.inode,
              (unsigned long long)stamp.size, (unsigned long long)stamp.mtime.tv_sec,
              (unsigned)stamp.mtime.tv_nsec, (unsigned long long)stamp.ctime.tv_sec,
-             (unsigned)stamp.ctime.tv_nsec);
+             (unsigned)stamp.ctime.tv_nsec, sign);
     return key;
+}
+
+/* A virtual environment's settings, and the first line of its scripts, name its interpreter. */
+static bool names_any(const struct file_entry *entry, const struct strv *places)
+{
+    size_t size;
+    char *bytes = file_map(entry->source, &size);
+    const char *end =
+        bytes && size > 2 && starts_with(bytes, "#!") ? memchr(bytes, '\n', size) : NULL;
+    bool does =
+        strcmp(basename(entry->path), "pyvenv.cfg") == 0 ||
+        (end && (entry->mode & S_IXUSR) && memmem(bytes, (size_t)(end - bytes), "/python", 7));
+
+    for (int i = 0; bytes && !does && i < places->count; i++)
+        does = memmem(bytes, size, places->items[i], strlen(places->items[i]));
+    if (bytes)
+        munmap(bytes, size);
+    return does;
 }
 
 static int hash_content(struct file_entry *entry, struct error *err)
@@ -96,9 +116,9 @@ static void read_index(const char *path, struct hash_index *known)
         qsort(known->lines, (size_t)known->count, sizeof *known->lines, compare_stamps);
 }
 
-static bool look_up(const struct hash_index *known, struct file_entry *entry)
+static bool look_up(const struct hash_index *known, struct file_entry *entry, const char *sign)
 {
-    struct stamp_text key = stamp_text(entry->stamp);
+    struct stamp_text key = stamp_text(entry->stamp, sign);
     char **line = known->count ? bsearch(&(char *){key.text}, known->lines, (size_t)known->count,
                                          sizeof *known->lines, compare_stamps)
                                : NULL;
@@ -133,13 +153,16 @@ static void write_index(const char *folder, const char *path, const struct manif
          file && at < manifest->entries + manifest->count; at++)
         if (at->hash.text[0] && !(at->flags & FILE_IS_SHIPPED) &&
             at->stamp.ctime.tv_sec < began - SECONDS_TO_SETTLE)
-            fprintf(file, "%s %s\n", stamp_text(at->stamp).text, at->hash.text);
+            fprintf(file, "%s %s\n",
+                    stamp_text(at->stamp, at->flags & FILE_NAMES_PLACES ? "+" : "").text,
+                    at->hash.text);
     if (file && (fclose(file) != 0 || rename(draft, path) < 0))
         unlink(draft);
     remove_old_indexes(folder);
 }
 
-int hashes_fill_in(struct manifest *manifest, const char *subject, struct error *err)
+int hashes_fill_in(struct manifest *manifest, const char *subject, const struct strv *places,
+                   struct error *err)
 {
     CLEANUP_FREE char *folder = find_index_folder();
     CLEANUP_FREE char *path =
@@ -155,7 +178,13 @@ int hashes_fill_in(struct manifest *manifest, const char *subject, struct error 
          result == 0 && at < manifest->entries + manifest->count; at++) {
         if (at->type != TYPE_FILE || at->hash.text[0])
             continue;
-        if (look_up(&known, at))
+        if ((at->flags & FILE_NAMES_PLACES) && look_up(&known, at, "+"))
+            continue;
+        bool is_known = look_up(&known, at, "");
+
+        if (is_known || ((at->flags & FILE_NAMES_PLACES) && !names_any(at, places)))
+            at->flags &= ~(unsigned)FILE_NAMES_PLACES;
+        if (is_known)
             continue;
         if (hash_content(at, err) < 0 && !(at->flags & FILE_MAY_CHANGE))
             result = -1;

@@ -4,8 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "ship/archive/places.h"
+#include "ship/scan/ask.h"
 #include "ship/scan/plugins.h"
 #include "util/alloc.h"
 #include "util/os/elf_file.h"
@@ -30,14 +32,61 @@ static bool is_among(const char *const *patterns, const char *name)
     return *patterns;
 }
 
-/* Where one file's libraries are looked for. */
-struct search {
-    struct strv relative; /* by $ORIGIN, which holds on a host too */
-    struct strv all;      /* but for the system's */
-    bool has_absolute;
+enum {
+    MOST_AT_ONCE = 200 /* their paths must fit in one variable */
 };
 
-static void add_own_folders(struct search *search, const char *list, const char *file)
+/* One question to the loader, and its answer. */
+struct loading {
+    const char *program;
+    struct strv plugins; /* to load into it */
+    struct strv found, missing;
+    struct strv relative, absolute; /* the folders that those files name, by $ORIGIN or not */
+};
+
+static void loading_clear(struct loading *self)
+{
+    strv_clear(&self->plugins);
+    strv_clear(&self->found);
+    strv_clear(&self->missing);
+    strv_clear(&self->relative);
+    strv_clear(&self->absolute);
+}
+
+/* NULL if the program uses the system's. The caller frees it. */
+static char *find_private_loader(const char *program)
+{
+    CLEANUP_FREE char *named = elf_interpreter(program),
+                      *own = realpath(libraries_own_loader(), NULL);
+    CLEANUP_FREE char *real = named ? realpath(named, NULL) : NULL;
+
+    return named && !(real && own && strcmp(real, own) == 0) ? xstrdup(named) : NULL;
+}
+
+/* With that variable the loader goes on after a library that is missing, unlike with --list. */
+static int ask_loader(const struct scan *scan, struct loading *loading, struct error *err)
+{
+    CLEANUP(question_clear)
+    struct question question = {.cwd = scan->cwd, .is_confined = scan->request->earlier};
+    CLEANUP(strv_clear) struct strv lines = {0};
+    CLEANUP_FREE char *private = find_private_loader(loading->program);
+
+    strv_add(&question.argv, private ? private : libraries_own_loader());
+    if (private && strstr(basename(private), "musl")) /* which knows no such variable */
+        strv_add(&question.argv, "--list");
+    strv_add(&question.argv, loading->program);
+    env_set(&question.env, "LD_TRACE_LOADED_OBJECTS", "1");
+    env_set_list(&question.env, "LD_PRELOAD", &loading->plugins, ":");
+    if (env_get(&scan->env, "LD_LIBRARY_PATH"))
+        env_set(&question.env, "LD_LIBRARY_PATH", env_get(&scan->env, "LD_LIBRARY_PATH"));
+    int result = ask(&question, '\n', &lines, err);
+
+    for (int i = 0; i < lines.count; i++)
+        libraries_read_listed(lines.items[i], &loading->found, &loading->missing);
+    return result;
+}
+
+static void note_search_path(struct loading *loading, const char *list, const char *file)
 {
     CLEANUP_FREE char *origin = path_folder(file);
     CLEANUP(strv_clear) struct strv items = {0};
@@ -45,144 +94,309 @@ static void add_own_folders(struct search *search, const char *list, const char 
     strv_split(&items, list, ":");
     for (int i = 0; i < items.count; i++) {
         const char *item = items.items[i];
-        bool is_relative = starts_with(item, "$ORIGIN") || starts_with(item, "${ORIGIN}");
+        CLEANUP_FREE char *path = fnmatch("$?({)ORIGIN*", item, FNM_EXTMATCH) == 0
+                                      ? xasprintf("%s%s", origin, strchrnul(item, '/'))
+                                      : NULL;
+        CLEANUP_FREE char *real = realpath(path ? path : item, NULL);
 
-        if (is_relative)
-            strv_take(&search->relative, xasprintf("%s%s", origin, strchrnul(item, '/')));
-        if (is_relative || item[0] == '/')
-            strv_add(&search->all,
-                     is_relative ? search->relative.items[search->relative.count - 1] : item);
-        search->has_absolute |= item[0] == '/';
+        if (real)
+            strv_add_once(path ? &loading->relative : &loading->absolute, real);
     }
 }
 
-static void plan_search(struct search *search, struct scan *scan, const struct elf_links *links,
-                        const char *file)
+static bool has_absolute_folder(const char *search_path)
 {
-    bool is_runpath = links->search_path && !links->rpath_offset;
-
-    if (!is_runpath) {
-        add_own_folders(search, links->search_path, file);
-        strv_add_all(&search->all, &scan->inherited);
-    }
-    if (!is_runpath && links->has_interpreter && scan->inherited.count == 0)
-        strv_add_all(&scan->inherited, &search->all);
-    path_split_search(&search->all, env_get(scan->env, "LD_LIBRARY_PATH"), scan->cwd, NULL);
-    if (is_runpath)
-        add_own_folders(search, links->search_path, file);
-}
-
-static void add_fallback(struct scan *scan, const char *name, const char *found)
-{
-    CLEANUP_FREE char *folder = xasprintf(FALLBACK_FOLDER "/%s", name);
-
-    strv_add_once(&scan->relocation->fallbacks, name);
-    scan_add_as(scan, found, folder, name, 0);
-}
-
-static void add_to_library_path(struct scan *scan, const char *folder)
-{
-    CLEANUP_FREE char *real = scan_add_path(scan, folder);
-
-    if (real)
-        strv_add_once(&scan->relocation->libraries, real);
-}
-
-/* One that is nowhere to be found is left to the hosts: it may be optional, or theirs. */
-static void add_library(struct scan *scan, const struct search *search, const char *name,
-                        bool keeps_its_place)
-{
-    if (library_is_glibc(name) || is_among(gpu_drivers, name) || strchr(name, '/'))
-        return;
-    char *found = libraries_search(&search->all, name);
-
-    /* The loader takes one of that name that it has already. */
-    if (scan_is_new(scan, "library", name) && found == NULL)
-        found = libraries_search(&scan->system_folders, name);
-    if (found == NULL)
-        return;
-    CLEANUP_FREE char *folder = path_folder(found);
-
-    if (is_among(fabric_drivers, name))
-        add_fallback(scan, name, found);
-    else if (!(keeps_its_place && strv_has(&search->relative, folder)) &&
-             scan_is_new(scan, "searched", folder))
-        add_to_library_path(scan, folder);
-    scan_add_linked(scan, found);
-    free(found);
+    return search_path && (search_path[0] == '/' || strstr(search_path, ":/"));
 }
 
 /* DT_RPATH beats LD_LIBRARY_PATH, and would let a host's own files at those paths win. */
-static void note_links(struct scan *scan, const char *real, const struct elf_links *links,
-                       const struct search *search)
+static void note_links(struct scan *scan, const char *real, const struct elf_links *links)
 {
     struct file_entry *entry = manifest_find(scan->manifest, real + 1);
 
-    if (entry && search->has_absolute)
+    scan->found->machine = scan->found->machine ? scan->found->machine : links->machine;
+    scan->found->glibc = MAX(scan->found->glibc, links->glibc);
+    if (entry && has_absolute_folder(links->search_path))
         entry->rpath_offset = links->rpath_offset;
-    if (entry && links->has_interpreter && !strstr(basename(real), ".so"))
-        entry->flags |= FILE_IS_PROGRAM;
-}
+    if (entry && links->has_interpreter && !strstr(basename(real), ".so")) {
+        CLEANUP_FREE char *loader = find_private_loader(real);
 
-static void note_driver_versions(struct scan *scan, const struct strv *versions)
-{
-    for (int i = 0; i < versions->count; i++)
-        if (is_among(fabric_drivers, versions->items[i]))
-            strv_add_once(&scan->relocation->versions, versions->items[i]);
-}
-
-static void complete_file(struct scan *scan, const char *file)
-{
-    bool is_fallback = is_among(fabric_drivers, basename(file));
-    CLEANUP_FREE char *real = is_fallback ? realpath(file, NULL) : scan_add_path(scan, file);
-    struct search search = {0};
-    struct elf_links links;
-
-    if (real && *real && scan_is_new(scan, "completed", real) && elf_read_links(real, &links)) {
-        scan->machine = scan->machine ? scan->machine : links.machine;
-        scan->glibc = MAX(scan->glibc, links.glibc);
-        plan_search(&search, scan, &links, links.has_interpreter ? real : file);
-        note_links(scan, real, &links, &search);
-        if (!is_fallback)
-            note_driver_versions(scan, &links.versions);
-        for (int i = 0; links.machine == scan->machine && i < links.needed.count; i++)
-            add_library(scan, &search, links.needed.items[i], !is_fallback);
-        plugins_add(scan, real);
-        elf_links_clear(&links);
+        entry->flags |= loader && access(loader, X_OK) == 0 ? FILE_HAS_OWN_LOADER : FILE_IS_PROGRAM;
     }
-    strv_clear(&search.relative);
-    strv_clear(&search.all);
+    for (int i = 0; i < links->versions.count; i++)
+        if (is_among(fabric_drivers, links->versions.items[i]))
+            strv_add_once(&scan->found->relocation.versions, links->versions.items[i]);
+    for (int i = 0; i < links->needed.count; i++)
+        if (links->needed.items[i][0] == '/' && scan_may_take(scan, links->needed.items[i]))
+            scan_add_place(scan, links->needed.items[i]);
+}
+
+/* Returns its real path for the caller to free, or NULL if it is no ELF file. */
+static char *add_file(struct scan *scan, const char *file, struct elf_links *links)
+{
+    char *real = elf_read_links(file, links) ? scan_add_path(scan, file) : NULL;
+
+    if (real && scan_is_new(scan, "noted", real)) {
+        note_links(scan, real, links);
+        plugins_add(scan, real);
+    }
+    return real;
+}
+
+/* Another host's CPU may lack what this one's special build of a library needs. */
+static char *plain_build(const char *cwd, const char *listed)
+{
+    char *path = path_from(cwd, listed), *special = strstr(path, "/glibc-hwcaps/");
+    CLEANUP_FREE char *plain =
+        special ? xasprintf("%.*s/%s", (int)(special - path), path, basename(path)) : NULL;
+
+    if (plain && access(plain, R_OK) == 0)
+        memcpy(path, plain, strlen(plain) + 1);
+    return path;
+}
+
+/* Returns the real path of its folder if the loader must find it there, for the caller to free. */
+static char *add_library(struct scan *scan, struct loading *loading, const char *path)
+{
+    CLEANUP(elf_links_clear) struct elf_links links = {0};
+    CLEANUP_FREE char *folder = path_folder(path), *real = NULL;
+    const char *name = basename(path);
+
+    if (library_is_glibc(name) || is_among(gpu_drivers, name))
+        return NULL;
+    if (is_among(fabric_drivers, name) && elf_read_links(path, &links)) {
+        CLEANUP_FREE char *place = xasprintf(FALLBACK_FOLDER "/%s", name);
+
+        strv_add_once(&scan->found->relocation.fallbacks, name);
+        scan_add_as(scan, path, place, name, 0);
+        scan->found->glibc = MAX(scan->found->glibc, links.glibc);
+        real = scan_add_path(scan, folder);
+        if (real) /* it moves, so $ORIGIN no longer finds its neighbours */
+            strv_add_once(&loading->absolute, real);
+        return NULL;
+    }
+    if ((real = add_file(scan, path, &links)) == NULL)
+        return NULL;
+    note_search_path(loading, links.search_path, path);
+    if (scan_is_new(scan, "listed", real) && (scan->package || loading->plugins.count == 0))
+        scan->found->relocation.needs_converters |= elf_imports(real, "iconv_open");
+    return strv_has(&loading->plugins, path) ? NULL : scan_add_path(scan, folder);
+}
+
+/* $ORIGIN holds on a host too, unless the program runs from the copy of the user's directory. */
+static void add_listed(struct scan *scan, struct loading *loading)
+{
+    CLEANUP(strv_clear) struct strv folders = {0};
+    bool keeps_origin = !scan_is_mirrored(scan, loading->program) || loading->plugins.count;
+
+    for (int i = 0; i < loading->found.count; i++) {
+        CLEANUP_FREE char *path = plain_build(scan->cwd, loading->found.items[i]);
+        CLEANUP_FREE char *folder = add_library(scan, loading, path);
+
+        if (folder)
+            strv_add_once(&folders, folder);
+    }
+    note_search_path(loading, env_get(&scan->env, "LD_LIBRARY_PATH"), loading->program);
+    for (int i = 0; i < folders.count; i++)
+        if (!keeps_origin || !strv_has(&loading->relative, folders.items[i]) ||
+            strv_has(&loading->absolute, folders.items[i]))
+            strv_add_once(&scan->found->relocation.libraries, folders.items[i]);
+}
+
+/* Such a loader goes only with the C library that was built with it. */
+static void add_private_loader(struct scan *scan, const struct loading *loading)
+{
+    CLEANUP(strv_clear) struct strv paths = {0};
+    const char *libc = libraries_find(&loading->found, "libc.so.6");
+    char *loader = find_private_loader(loading->program);
+
+    if (loader == NULL)
+        return;
+    CLEANUP_FREE char *folder = loader_folder(loader);
+
+    strv_take(&paths, loader);
+    if (libc)
+        libraries_of_glibc(libc, &paths);
+    for (int i = 0; i < paths.count; i++) {
+        CLEANUP(elf_links_clear) struct elf_links links = {0};
+
+        if (elf_read_links(paths.items[i], &links))
+            scan_add_as(scan, paths.items[i], folder, i ? basename(paths.items[i]) : LOADER_NAME,
+                        0);
+    }
+}
+
+static void refuse_missing(struct scan *scan, const struct loading *loading)
+{
+    for (int i = 0; i < loading->missing.count; i++) {
+        char *name = scrub_controls(loading->missing.items[i], '?', "");
+
+        if (!is_among(gpu_drivers, name) && !is_among(fabric_drivers, name))
+            scan_fail(scan,
+                      "%s needs %.60s, which this machine lacks, so it cannot be shipped; install "
+                      "that here, or add its folder to LD_LIBRARY_PATH",
+                      loading->program, name);
+    }
+}
+
+static bool runs_here(const struct elf_links *links)
+{
+    CLEANUP(elf_links_clear) struct elf_links own = {0};
+
+    return elf_read_links(libraries_own_loader(), &own) && own.machine == links->machine;
+}
+
+static int load_alone(struct scan *scan, struct loading *loading, const struct elf_links *links,
+                      struct error *err)
+{
+    int result = ask_loader(scan, loading, err);
+
+    note_search_path(loading, links->search_path, loading->program);
+    add_listed(scan, loading);
+    add_private_loader(scan, loading);
+    return result;
+}
+
+static void list_own(const struct scan *scan, const struct loading *loading,
+                     const struct strv *needed, struct strv *own)
+{
+    for (int i = 0; i < loading->found.count; i++) {
+        CLEANUP_FREE char *path = path_from(scan->cwd, loading->found.items[i]),
+                          *real = realpath(path, NULL);
+
+        if (real && strv_has(needed, basename(path)) && manifest_find(scan->manifest, real + 1))
+            strv_add(own, real);
+    }
+}
+
+void linking_add_program(struct scan *scan, const char *path, bool must_load, struct strv *own)
+{
+    CLEANUP(elf_links_clear) struct elf_links links = {0};
+    CLEANUP_FREE char *real = add_file(scan, path, &links);
+    CLEANUP(loading_clear) struct loading loading = {.program = real};
+    struct error err;
+
+    if (real == NULL || !links.has_interpreter || !runs_here(&links))
+        return;
+    scan_is_new(scan, "listed", real);
+    scan->found->relocation.needs_converters |= elf_imports(real, "iconv_open");
+    free(scan->program);
+    scan->program = xstrdup(real);
+    if (load_alone(scan, &loading, &links, &err) < 0 && must_load)
+        scan_fail(scan, "%s cannot be loaded on this machine, so it cannot be shipped: %s", real,
+                  err.text);
+    if (must_load)
+        refuse_missing(scan, &loading);
+    list_own(scan, &loading, &links.needed, own);
+}
+
+/* Files that look for the same libraries in the same way get the same answer. */
+static bool needs_anything_new(struct scan *scan, const char *file, const struct elf_links *links)
+{
+    CLEANUP_FREE char *folder = path_folder(file), *loader = elf_interpreter(file);
+    CLEANUP_FREE char *way =
+        xasprintf("needs %s %s %s", loader ? loader : "", links->search_path ? folder : "",
+                  links->search_path ? links->search_path : "");
+    bool is_new = loader && scan_is_new(scan, way, "");
+
+    for (int i = 0; i < links->needed.count; i++)
+        is_new |= !library_is_glibc(links->needed.items[i]) &&
+                  scan_is_new(scan, way, links->needed.items[i]);
+    return is_new;
+}
+
+static void queue_plugin(struct scan *scan, const char *file, struct loading *loading)
+{
+    CLEANUP(elf_links_clear) struct elf_links links = {0};
+    CLEANUP_FREE char *real = add_file(scan, file, &links);
+    CLEANUP(loading_clear) struct loading alone = {.program = real};
+    struct error ignored;
+
+    if (real == NULL)
+        free(scan_add_path(scan, file));
+    if (real == NULL || links.machine != scan->found->machine || links.needed.count == 0 ||
+        is_among(fabric_drivers, basename(file)) || !needs_anything_new(scan, real, &links))
+        return;
+    if (links.has_interpreter || scan->program == NULL || strpbrk(real, ": "))
+        load_alone(scan, &alone, &links, &ignored);
+    else
+        strv_add(&loading->plugins, real);
+}
+
+/* One damaged file makes the loader give up, so then each is tried alone. */
+static void load_plugins(struct scan *scan, struct loading *loading)
+{
+    struct error ignored;
+
+    if (ask_loader(scan, loading, &ignored) == 0 || loading->plugins.count == 1) {
+        add_listed(scan, loading);
+        return;
+    }
+    for (int i = 0; i < loading->plugins.count; i++) {
+        CLEANUP(loading_clear) struct loading one = {.program = loading->program};
+
+        strv_add(&one.plugins, loading->plugins.items[i]);
+        load_plugins(scan, &one);
+    }
+}
+
+/* A package's plugins are loaded together, and into the program, whose DT_RPATH they inherit. */
+void linking_complete(struct scan *scan)
+{
+    while (scan->linked_done < scan->linked_count) {
+        CLEANUP(loading_clear) struct loading loading = {.program = scan->program};
+
+        scan->package = scan->linked[scan->linked_done].package;
+        while (scan->linked_done < scan->linked_count && loading.plugins.count < MOST_AT_ONCE &&
+               scan->linked[scan->linked_done].package == scan->package)
+            queue_plugin(scan, scan->linked[scan->linked_done++].path, &loading);
+        if (loading.plugins.count)
+            load_plugins(scan, &loading);
+    }
+    scan->package = 0;
 }
 
 /* A user's own build of a library must not lose to the system's, which a wrapper brought along. */
-static void put_system_last(struct scan *scan)
+static void put_system_last(struct strv *folders)
 {
-    struct strv *folders = &scan->relocation->libraries, sorted = {0};
+    CLEANUP(strv_clear) struct strv system = {0};
+    struct strv sorted = {0};
 
+    libraries_system_folders(&system);
     for (int i = 0; i < folders->count; i++)
-        if (!strv_has(&scan->system_folders, folders->items[i]))
+        if (!strv_has(&system, folders->items[i]))
             strv_add(&sorted, folders->items[i]);
-    for (int i = 0; i < scan->system_folders.count; i++)
-        if (strv_has(folders, scan->system_folders.items[i]))
-            strv_add(&sorted, scan->system_folders.items[i]);
+    for (int i = 0; i < system.count; i++)
+        if (strv_has(folders, system.items[i]))
+            strv_add(&sorted, system.items[i]);
     strv_clear(folders);
     *folders = sorted;
 }
 
-void linking_complete(struct scan *scan)
+static void add_converters(struct scan *scan, const char *libc)
 {
-    while (scan->linked_done < scan->linked.count)
-        complete_file(scan, scan->linked.items[scan->linked_done++]);
-    strv_clear(&scan->inherited);
-    put_system_last(scan);
+    CLEANUP_FREE char *folder = path_folder(libc), *source = path_from(folder, "gconv");
+    int first = scan->manifest->count;
+    struct error ignored;
+
+    manifest_add_contents(scan->manifest, CONVERTERS_FOLDER, source, NULL, NULL, &ignored);
+    for (int i = first; i < scan->manifest->count; i++)
+        if (scan->manifest->entries[i].type == TYPE_FILE)
+            scan->manifest->entries[i].flags |= FILE_IS_CONVERTER;
 }
 
-void linking_add_glibc(struct scan *scan)
+void linking_finish(struct scan *scan)
 {
     CLEANUP(strv_clear) struct strv paths = {0};
 
+    linking_complete(scan);
+    put_system_last(&scan->found->relocation.libraries);
+    if (scan->found->glibc == 0)
+        return;
     libraries_own_glibc(&paths);
     for (int i = 0; i < paths.count; i++)
         scan_add_as(scan, paths.items[i], GLIBC_FOLDER, i ? basename(paths.items[i]) : LOADER_NAME,
                     FILE_IS_GLIBC);
+    if (scan->found->relocation.needs_converters)
+        add_converters(scan, paths.items[1]);
 }

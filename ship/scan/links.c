@@ -1,7 +1,9 @@
 #include "ship/scan/links.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "ship/archive/places.h"
 #include "util/alloc.h"
@@ -52,4 +54,25 @@ void links_make_relative(struct manifest *manifest, int first, const char *root,
         free(link->target);
         link->target = text_close(&target);
     }
+}
+
+bool listing_might_follow(const char *target)
+{
+    return target[0] == '/' || strstr(target, "..");
+}
+
+char *listing_link_mark(const char *target)
+{
+    return xasprintf(RECORDS_FOLDER "/links/%.32s", digest_of(target, strlen(target)).text);
+}
+
+bool link_is_from_host(const char *directory, const char *source)
+{
+    char target[PATH_MAX] = "";
+
+    if (readlink(source, target, sizeof target - 1) < 0 || !listing_might_follow(target))
+        return false;
+    CLEANUP_FREE char *mark = listing_link_mark(target), *path = path_from(directory, mark);
+
+    return access(path, F_OK) == 0;
 }

@@ -13,4 +13,11 @@ char *link_leads_out(const char *source, const char *root, struct stat *status);
  * `root` is listed as `path`. */
 void links_make_relative(struct manifest *manifest, int first, const char *root, const char *path);
 
+/* The path, within the user's directory, of the file that marks a link's target as one that a host
+ * chose. The caller frees it. Only a target that might be followed gets one. */
+char *listing_link_mark(const char *target);
+bool listing_might_follow(const char *target);
+
+bool link_is_from_host(const char *directory, const char *source); /* as those marks tell */
+
 #endif

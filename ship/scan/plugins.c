@@ -5,10 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ship/archive/places.h"
 #include "util/alloc.h"
 #include "util/os/elf_file.h"
 #include "util/os/libraries.h"
 #include "util/path.h"
+
+#define INTEL_FABRIC "{lib,lib/libfabric,libfabric/lib,opt/mpi/libfabric/lib}"
 
 enum {
     MOST_STEPS_UP = 5
@@ -59,6 +62,12 @@ static bool is_prefix(const char *base)
     return share != NULL;
 }
 
+/* In the user's directory, a host could have laid out a library and a link to any folder. */
+static bool is_installed_at(const struct scan *scan, const char *base, const char *folder)
+{
+    return !place_within(scan->request->directory, base) || scan_may_take(scan, folder);
+}
+
 static void apply_rule(struct scan *scan, const struct plugin_rule *rule, const char *file)
 {
     char *base = path_folder(file), *folder;
@@ -67,8 +76,9 @@ static void apply_rule(struct scan *scan, const struct plugin_rule *rule, const 
                        *base && !is_prefix(base);
          step++)
         *strrchr(base, '/') = '\0';
-    if (folder && strcmp(folder, "/etc") != 0) {
-        scan_add_folder(scan, folder, rule->pattern, NULL);
+    if (folder && strcmp(folder, "/etc") != 0 && is_installed_at(scan, base, folder)) {
+        scan_add_folder(scan, folder,
+                        (struct folder_choice){FOLDER_INSTALLED, .wanted = rule->pattern});
         if (rule->variable)
             scan_set(scan, rule->variable, rule->names_base ? base : folder);
     }
@@ -76,11 +86,48 @@ static void apply_rule(struct scan *scan, const struct plugin_rule *rule, const 
     free(base);
 }
 
+/* Adds the files that match below `base`. Returns the first one's folder for the caller to free. */
+static char *add_matching(struct scan *scan, const char *base, const char *name)
+{
+    CLEANUP_FREE char *pattern = path_pattern_below(base, name);
+    CLEANUP(globfree) glob_t matches = {0};
+
+    glob(pattern, GLOB_BRACE, NULL, &matches);
+    for (size_t i = 0; i < matches.gl_pathc; i++)
+        if (is_installed_at(scan, base, matches.gl_pathv[i]))
+            scan_add_linked(scan, matches.gl_pathv[i]);
+    return matches.gl_pathc ? path_folder(matches.gl_pathv[0]) : NULL;
+}
+
+/* Intel MPI opens its own libfabric by name. conda, pip and oneAPI each lay its files out in their
+ * own way, and older releases have libmpi in lib/release. */
+static void add_intel_mpi(struct scan *scan, const char *file)
+{
+    CLEANUP_FREE char *base = path_folder(file), *tuning = NULL;
+
+    for (int step = 0; step < 2 && !tuning && *base; step++) {
+        *strrchr(base, '/') = '\0';
+        tuning = add_matching(scan, base, "{opt/mpi/,}etc/tuning_*.dat");
+    }
+    if (tuning == NULL)
+        return;
+    CLEANUP_FREE char *library = add_matching(scan, base, INTEL_FABRIC "/libfabric.so*"),
+                      *providers = add_matching(scan, base, INTEL_FABRIC "{,/prov}/*-fi.so");
+
+    scan_set(scan, "I_MPI_ROOT", base);
+    if (library)
+        strv_add_once(&scan->found->relocation.libraries, library);
+    if (providers)
+        scan_set(scan, "FI_PROVIDER_PATH", providers);
+}
+
 void plugins_add(struct scan *scan, const char *file)
 {
+    if (fnmatch("libmpi?(_abi).so*", basename(file), FNM_EXTMATCH) == 0)
+        add_intel_mpi(scan, file);
     for (const struct plugin_rule *rule = rules; rule < rules + COUNT_OF(rules); rule++)
         if (fnmatch(rule->file, basename(file), 0) == 0 &&
-            !(rule->variable && env_get(&scan->relocation->replaced, rule->variable)))
+            !(rule->variable && env_get(&scan->found->relocation.replaced, rule->variable)))
             apply_rule(scan, rule, file);
 }
 

@@ -16,7 +16,8 @@ enum {
     MOST_SEGMENTS = 32,
     MOST_TAGS = 256,
     MOST_VERSIONS = 1024,
-    MOST_NAME_BYTES = 16 << 10
+    MOST_NAME_BYTES = 16 << 10,
+    MOST_IMPORT_BYTES = 128 << 10
 };
 
 struct elf_file {
@@ -202,6 +203,37 @@ static void read_tags(const struct elf_file *file, struct elf_links *links)
                 (long)(find_segment(file, PT_DYNAMIC)->p_offset + i * sizeof *file->tags) +
                 low_byte;
     }
+}
+
+char *elf_interpreter(const char *path)
+{
+    struct elf_file file;
+    char name[PATH_MAX];
+
+    open_elf(&file, path);
+    const ElfW(Phdr) *segment = find_segment(&file, PT_INTERP);
+    ssize_t size = segment ? pread(file.fd, name, sizeof name, (off_t)segment->p_offset) : -1;
+
+    close_elf(&file);
+    return size > 0 ? xstrndup(name, (size_t)size) : NULL;
+}
+
+/* The linker puts the names that a file needs before its own, of which there may be millions. */
+bool elf_imports(const char *path, const char *symbol)
+{
+    struct elf_file file;
+
+    open_elf(&file, path);
+    size_t wanted = MIN(tag_value(&file, DT_STRSZ), MOST_IMPORT_BYTES);
+    CLEANUP_FREE char *names = xmalloc(wanted + 1);
+    ssize_t size = read_at(&file, tag_value(&file, DT_STRTAB), names, wanted);
+
+    close_elf(&file);
+    names[MAX(size, 0)] = '\0';
+    for (const char *name = names; name < names + size; name += strlen(name) + 1)
+        if (strcmp(name, symbol) == 0)
+            return true;
+    return false;
 }
 
 bool elf_read_links(const char *path, struct elf_links *links)

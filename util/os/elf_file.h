@@ -19,6 +19,9 @@ bool elf_read_links(const char *path, struct elf_links *links);
 void elf_links_clear(struct elf_links *links);
 bool elf_needs_mpi(const char *path); /* directly, not through another library */
 
+char *elf_interpreter(const char *path); /* its loader, for the caller to free; or NULL */
+bool elf_imports(const char *path, const char *symbol);
+
 /* Whether the library has symbols of that version. */
 bool elf_has_version(const char *path, const char *version);
 

@@ -104,16 +104,21 @@ const char *libraries_own_loader(void)
     return dladdr((void *)getauxval(AT_BASE), &found) ? found.dli_fname : "";
 }
 
+void libraries_of_glibc(const char *libc, struct strv *paths)
+{
+    CLEANUP_FREE char *folder = path_folder(libc);
+
+    for (const char *const *name = glibc_libraries; *name; name++)
+        strv_take(paths, path_from(folder, *name));
+}
+
 void libraries_own_glibc(struct strv *paths)
 {
     Dl_info found = {.dli_fname = "/"};
 
     dladdr(gnu_get_libc_version(), &found); /* that text lies in libc */
-    CLEANUP_FREE char *folder = path_folder(found.dli_fname);
-
     strv_add(paths, libraries_own_loader());
-    for (const char *const *name = glibc_libraries; *name; name++)
-        strv_take(paths, path_from(folder, *name));
+    libraries_of_glibc(found.dli_fname, paths);
 }
 
 static void add_unseen(struct strv *paths, const char *file, const struct strv *folders,
@@ -140,4 +145,21 @@ void libraries_add_needed(struct strv *paths, const char *file, const struct str
     CLEANUP(strv_clear) struct strv seen = {0};
 
     add_unseen(paths, file, folders, &seen);
+}
+
+/* The forms are "NAME => PATH (ADDRESS)", "PATH (ADDRESS)" and "NAME => not found". */
+void libraries_read_listed(const char *line, struct strv *found, struct strv *missing)
+{
+    const char *arrow = strstr(line, " => "), *address = strrchr(line, '(');
+    const char *path = arrow ? arrow + strlen(" => ") : line + 1;
+
+    if (line[0] != '\t')
+        return;
+    if (arrow && starts_with(path, "not found")) {
+        CLEANUP_FREE char *name = xstrndup(line + 1, (size_t)(arrow - line) - 1);
+
+        strv_add_once(missing, name);
+    } else if (address && address > path && (arrow || strchr(path, '/'))) {
+        strv_take(found, xstrndup(path, (size_t)(address - path) - 1));
+    }
 }

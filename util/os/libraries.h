@@ -19,7 +19,13 @@ char *libraries_search(const struct strv *folders, const char *name);
 /* Adds the libraries in `folders` that the ELF file needs, even indirectly, dependencies first. */
 void libraries_add_needed(struct strv *paths, const char *file, const struct strv *folders);
 
+/* Reads one line of the list that the loader prints for ldd. Adds the library's path to `found`, or
+ * its name to `missing`. */
+void libraries_read_listed(const char *line, struct strv *found, struct strv *missing);
+
 bool library_is_glibc(const char *name);
+void libraries_of_glibc(const char *libc,
+                        struct strv *paths); /* adds all its parts, itself first */
 
 /* The first gives this process's loader. The second adds that, then the rest of its glibc. */
 const char *libraries_own_loader(void);
