@@ -1,27 +1,17 @@
 #include "keeper/files/relocation.h"
 
-#include <fcntl.h>
-#include <fnmatch.h>
-#include <paths.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "keeper/files/rewrite.h"
 #include "keeper/files/search_paths.h"
-#include "keeper/files/view.h"
 #include "keeper/run/environment.h"
 #include "ship/archive/places.h"
-#include "transport/bootstrap/script.h"
 #include "util/alloc.h"
-#include "util/file.h"
 #include "util/os/elf_file.h"
 #include "util/os/libraries.h"
 #include "util/path.h"
-
-enum {
-    LONGEST_SCRIPT = 1 << 20
-};
 
 /* On a host that shares the directory, a program there may need what only the tree's copy has. */
 static bool runs_from_directory(struct shipped_job shipped, const char *path)
@@ -301,100 +291,3 @@ void relocation_link_programs(struct shipped_job shipped, const char *directory,
     }
 }
 
-bool relocation_show(struct shipped_job shipped, struct local_run *run, struct strv *places)
-{
-    const struct relocation *relocation = &shipped.offer->relocation;
-    bool are_shown = true;
-
-    strv_add_all(places, &relocation->places);
-    for (int i = 0; i < relocation->links.count; i += 2) {
-        const char *name = relocation->links.items[i];
-
-        if (name[0] == '/' && !place_within_any(places, name) &&
-            (access(name, F_OK) < 0 || place_within_any(&run->shown, name)))
-            strv_add(places, name);
-    }
-    for (int i = 0; i < places->count; i++)
-        are_shown &= view_show_place(run, shipped.root, places->items[i],
-                                     !strv_has(&relocation->links, places->items[i]));
-    return are_shown;
-}
-
-void relocation_texts(struct shipped_job shipped, const struct strv *places, struct local_job *job,
-                      struct strv *argv, struct strv *env)
-{
-    struct shipped_places tree = {places, shipped.root, .is_checked = true};
-
-    for (int i = 0; places->count && i < env->count; i++) {
-        char *entry = paths_into_tree(tree, env->items[i]);
-
-        if (strcmp(entry, env->items[i]) != 0) /* so that spawned jobs do not inherit it */
-            env_put(&job->defaults, entry);
-        free(env->items[i]);
-        env->items[i] = entry;
-    }
-    for (int i = 0; places->count && i < argv->count; i++) {
-        CLEANUP_FREE char *word = argv->items[i];
-
-        tree.home = i > 0 && fnmatch("-*c", argv->items[i - 1], 0) == 0
-                        ? shipped.offer->relocation.home
-                        : NULL;
-        argv->items[i] = paths_into_tree(tree, word);
-    }
-}
-
-static bool is_shell(const char *path)
-{
-    return fnmatch("?(ba|da|z|k)sh", basename(path), FNM_EXTMATCH) == 0;
-}
-
-/* Returns the path of a new file with the text, for the caller to free; or NULL. In the copy,
- * BASH_SOURCE would name the copy. */
-static char *write_script(struct local_run *run, const char *text)
-{
-    static const char own_name[] = "BASH_SOURCE";
-    struct error ignored; /* the script then says what it lacks */
-    char *path = path_from(run->files->temporary.path, "script.XXXXXX");
-    int fd = run_files_make(&run->files->temporary, &ignored) == 0 ? mkostemp(path, O_CLOEXEC) : -1;
-    FILE *out = fd < 0 ? NULL : must_have(fdopen(fd, "w"));
-
-    if (out)
-        fputs("MUSTER_SCRIPT=$0; ", out);
-    for (const char *at; out && (at = strstr(text, own_name)); text = at + strlen(own_name))
-        fprintf(out, "%.*sMUSTER_SCRIPT", (int)(at - text), text);
-    if (out && (fputs(text, out) < 0) + (fclose(out) != 0) == 0)
-        return path;
-    free(path);
-    return NULL;
-}
-
-void relocation_script(struct shipped_job shipped, const struct strv *places, struct local_run *run,
-                       const char *directory, struct strv *argv)
-{
-    int at = !is_shell(argv->items[0]) ? 0 : argv->count > 2 && argv->items[1][0] == '-' ? 2 : 1;
-    CLEANUP_FREE char *path = path_from(directory, at < argv->count ? argv->items[at] : "");
-    CLEANUP_FREE char *text = file_read_start(path, LONGEST_SCRIPT),
-                      *first = xstrndup(text, strcspn(text, "\n"));
-    CLEANUP_FREE char *moved = paths_into_tree(
-        (struct shipped_places){places, shipped.root, shipped.offer->relocation.home, true}, text);
-
-    if ((at == 0 && fnmatch("#!*[/ ]sh", first, 0) != 0) || strlen(text) == LONGEST_SCRIPT ||
-        strcmp(moved, text) == 0)
-        return;
-    CLEANUP_FREE char *copy = write_script(run, moved), *quoted = copy ? shell_quote(copy) : NULL;
-    struct strv words = {0};
-
-    if (copy == NULL)
-        return;
-    if (at == 0)
-        strv_add(&words, _PATH_BSHELL);
-    for (int i = 0; i < argv->count; i++) {
-        if (i == at) {
-            strv_add(&words, "-c");
-            strv_take(&words, xasprintf(". %s", quoted));
-        }
-        strv_add(&words, argv->items[i]);
-    }
-    strv_clear(argv);
-    *argv = words;
-}

@@ -26,17 +26,4 @@ void relocation_variables(struct shipped_job shipped, struct local_job *job, str
  * script in `argv` is then called by its link, since many scripts write files beside themselves. */
 void relocation_link_programs(struct shipped_job shipped, const char *directory, struct strv *argv);
 
-/* Sets `places` to the head's paths that texts are led from into the tree, and shows them at those
- * paths where the host allows it. Returns whether all are shown. */
-bool relocation_show(struct shipped_job shipped, struct local_run *run, struct strv *places);
-
-/* Leads the words of `argv` and the values of `env` that name such places into the tree. */
-void relocation_texts(struct shipped_job shipped, const struct strv *places, struct local_job *job,
-                      struct strv *argv, struct strv *env);
-
-/* If the command runs a shell script that names such places, has it run a rewritten copy under the
- * script's own name. */
-void relocation_script(struct shipped_job shipped, const struct strv *places, struct local_run *run,
-                       const char *directory, struct strv *argv);
-
 #endif

@@ -40,7 +40,7 @@ void program_release(struct local_program *program)
 {
     strv_clear(&program->env);
     strv_clear(&program->argv);
-    strv_clear(&program->places);
+    strv_clear(&program->places.paths);
     free(program->cwd);
     free(program->path);
     free(program->directory);
@@ -253,18 +253,17 @@ static bool uses_users_directory(const struct local_program *program, const stru
            (program->spec->cwd_is_default || job->spec->spawned);
 }
 
+static bool runs_shipped(const struct local_program *program)
+{
+    return program->shipped.offer && !program->shipped.offer->is_head;
+}
+
 static void lead_into_tree(struct local_program *program, struct local_job *job)
 {
-    struct shipped_job shipped = program->shipped;
-    const char *home = env_get(&program->env, "HOME"), *heads = shipped.offer->relocation.home;
-
-    view_protect(job->run, shipped.root);
-    bool are_shown = relocation_show(shipped, job->run, &program->places);
-
-    relocation_texts(shipped, &program->places, job, &program->argv, &program->env);
-    relocation_variables(shipped, job, &program->env);
-    if (are_shown && home && heads && strcmp(home, heads) == 0)
-        strv_clear(&program->places);
+    view_protect(job->run, program->shipped.root);
+    places_begin(&program->places, program->shipped, job, &program->env);
+    relocation_variables(program->shipped, job, &program->env);
+    places_lead_arguments(&program->places, program->shipped, &program->env, &program->argv);
 }
 
 static void relocate(struct local_program *program, struct local_job *job, int index,
@@ -276,7 +275,7 @@ static void relocate(struct local_program *program, struct local_job *job, int i
     program->shipped.directory = uses_users_directory(program, job) ? &job->run->directory : NULL;
     if (program->shipped.offer)
         relocation_command(program->shipped, index, &program->argv);
-    if (program->shipped.offer && !program->shipped.offer->is_head)
+    if (runs_shipped(program))
         lead_into_tree(program, job);
     if (job->spec->places.work.count || job->spec->places.trees.count)
         move_parents_paths(program, job);
@@ -307,9 +306,8 @@ int program_prepare(struct local_program *program, struct local_job *job, int in
     relocate(program, job, index, receiver);
     if ((status = program_find_directory(program, err)))
         return status;
-    if (program->places.count)
-        relocation_script(program->shipped, &program->places, job->run, program->directory,
-                          &program->argv);
+    if (runs_shipped(program))
+ places_lead_script(&program->places, program->shipped, job->run->files, &program->env, &program->argv);
     if ((status = program_find_file(program, err)))
         return status;
     environment_add_job(&program->env, job, index, program->directory);

@@ -6,6 +6,7 @@
 
 #include "keeper/files/receiver.h"
 #include "keeper/run/local_run.h"
+#include "keeper/files/places.h"
 
 enum linkage {
     LINKAGE_UNREAD,
@@ -20,7 +21,7 @@ struct local_program {
     struct strv argv, env;
     char *cwd, *path; /* those of `spec`, translated to this host's paths */
     struct shipped_job shipped;
-    struct strv places;   /* shipped ones that a script might not find by the head's paths */
+    struct program_places places;
     char *directory;      /* set by program_find_directory(); "/" if that fails */
     char *file;           /* set by program_find_file() */
     enum linkage linkage; /* cached by program_linkage() */

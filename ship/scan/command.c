@@ -54,7 +54,7 @@ char *command_locate(const struct job_program *program, const char *name, const 
 
     if (found == NULL)
         found = search_path(&program->env, name, cwd);
-    return found ? found : search(cwd, path_without_dot(name), cwd);
+    return found ? found : search(".", path_without_dot(name), cwd);
 }
 
 static bool is_program(const char *path)

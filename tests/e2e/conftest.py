@@ -17,6 +17,7 @@ import pytest
 from cluster_hosts import NEW_MOUNTS, Cluster, Testbed
 from harness import MUSTER, ROOT, LocalHost, checked, eventually, libc
 from mpi_libraries import ACROSS_HOSTS, CACHE, LIBRARIES
+from setups import Lab
 from ssh_setups import Setup
 
 PR_SET_CHILD_SUBREAPER = 36
@@ -157,6 +158,11 @@ def cluster(request, testbed, env, scratch):
                 host.reboot()
         testbed.restore_homes()
     assert not problems, "\n".join(problems)
+
+
+@pytest.fixture
+def lab(cluster, scratch):
+    return Lab(cluster, scratch)
 
 
 @pytest.fixture
