@@ -96,7 +96,7 @@ static int complete_hosts(struct parser *parser)
 
     if (assumes_topologies(run) && !run->dry_run)
         return fail(parser->err, "--topology describes imaginary hosts; add --dry-run");
-    if (options->mode == MODE_CHECK || assumes_topologies(run) ||
+    if (options->mode == MODE_CHECK || options->mode == MODE_PURGE || assumes_topologies(run) ||
         (run->dry_run && parser->described.count))
         replace_text(&options->cluster, NULL);
     if (options->cluster && options->mode == MODE_RUN)
@@ -128,7 +128,7 @@ static int choose_directory(struct parser *parser)
     return 0;
 }
 
-/* For the modes that connect to hosts: a run, --check and --start. */
+/* For the modes that connect to hosts: a run, --check, --purge and --start. */
 static int complete_request(struct parser *parser)
 {
     struct options *options = parser->options;
@@ -157,6 +157,25 @@ static int complete_request(struct parser *parser)
     return complete_hosts(parser);
 }
 
+/* The folders leave the run, for which a host would create them. */
+static int complete_purge(struct parser *parser)
+{
+    struct run_spec *run = parser->run;
+    char **folders[] = {&run->ship_cache, &run->run_dir, &run->tmpdir};
+
+    if (complete_request(parser) < 0)
+        return -1;
+    if (!names_hosts(&run->request) && run->request.allocation.count == 0)
+        return fail(parser->err,
+                    "--purge needs hosts; add -H or --hostfile, or -H localhost for this machine");
+    for (int i = 0; i < COUNT_OF(folders); i++) {
+        if (*folders[i])
+            strv_add_once(&parser->options->purged_folders, *folders[i]);
+        replace_text(folders[i], NULL);
+    }
+    return 0;
+}
+
 static int check_mode(const struct parser *parser)
 {
     const struct options *options = parser->options;
@@ -182,6 +201,8 @@ static int check_mode(const struct parser *parser)
                     mode == MODE_RUN ? "--dry-run" : parser->mode_origin);
     if (mode == MODE_CHECK && options->cluster)
         return fail(parser->err, "--check logs in afresh; for a cluster's hosts use --status");
+    if (mode == MODE_PURGE && options->cluster)
+        return fail(parser->err, "--purge logs in afresh; drop --cluster, and name the hosts");
     if (mode != MODE_RUN && (options->run.dry_run || assumes_topologies(&options->run)))
         return fail(parser->err, "--dry-run and --topology cannot go with %s", parser->mode_origin);
     return 0;
@@ -221,6 +242,8 @@ static int parse(struct parser *parser)
         return -1;
     if (options->mode == MODE_RUN || options->mode == MODE_CHECK)
         return complete_request(parser);
+    if (options->mode == MODE_PURGE)
+        return complete_purge(parser);
     if (options->mode != MODE_STATUS && options->mode < MODE_ATTACH && options->cluster == NULL)
         return fail(parser->err, "%s needs a cluster; add --cluster NAME or set MUSTER_CLUSTER",
                     parser->mode_origin);
@@ -343,6 +366,7 @@ void options_free(struct options *options)
         return;
     free(options->cluster);
     free(options->signals.items);
+    strv_clear(&options->purged_folders);
     run_spec_clear(&options->run);
     strv_clear(&options->links.agent);
     strv_clear(&options->links.agent_args);

@@ -29,6 +29,7 @@ enum mode {
     MODE_HELP,
     MODE_VERSION,
     MODE_CHECK,
+    MODE_PURGE,
     MODE_STATUS,
 
     MODE_START,
@@ -52,13 +53,14 @@ enum tty {
 
 struct options {
     enum mode mode;
-    char *cluster;          /* NULL for a direct run */
-    bool json;              /* with --status, --stacks or --top */
-    struct sender debugged; /* the rank for --debug; job 0 means the oldest job */
-    bool timestamps;        /* --timestamp-output; parsing adds it to the tag pattern */
-    struct ints signals;    /* to pass on to the ranks, besides the usual ones */
-    bool one_program;       /* a ':' is an argument like any other */
-    enum tty tty;           /* --tty, which the run's `buffering` follows */
+    char *cluster;              /* NULL for a direct run */
+    bool json;                  /* with --status, --stacks or --top */
+    struct sender debugged;     /* the rank for --debug; job 0 means the oldest job */
+    bool timestamps;            /* --timestamp-output; parsing adds it to the tag pattern */
+    struct ints signals;        /* to pass on to the ranks, besides the usual ones */
+    bool one_program;           /* a ':' is an argument like any other */
+    enum tty tty;               /* --tty, which the run's `buffering` follows */
+    struct strv purged_folders; /* with --purge: --ship-cache, --run-dir and --tmpdir */
     struct link_settings links;
     double link_timeout; /* seconds; 0 for none */
     struct run_spec run;

@@ -307,6 +307,8 @@ const struct option_row option_rows[] = {
     {.help = "Instead of a run"},
     {"check", NULL, "try each host, and list its problems with their fixes",
      DOES(set_mode), .number = MODE_CHECK},
+    {"purge", NULL, "remove what muster keeps on the hosts, but for results and what is in use",
+     DOES(set_mode), .number = MODE_PURGE},
     {"status", NULL, "show your runs on this machine and what they wait for",
      DOES(set_mode), .number = MODE_STATUS},
     {"json", NULL, "with --status, --stacks or --top: as JSON", SETS(set_flag, json)},

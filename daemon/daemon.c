@@ -16,6 +16,7 @@
 #include "daemon/reconnection.h"
 #include "daemon/taken_cpus.h"
 #include "keeper/os/signals.h"
+#include "transport/bootstrap/image_lock.h"
 #include "util/alloc.h"
 #include "util/os/clock.h"
 #include "util/os/events.h"
@@ -32,6 +33,7 @@ struct daemon {
     struct taken_cpus *taken_cpus;
     struct interfaces *interfaces;
     struct device_search *device_search; /* of the last MSG_DEVICES */
+    int image_lock;                      /* or -1 */
     bool had_run;
     double silence_limit; /* seconds, while `silence` is pending */
     struct configure_message timing;
@@ -112,7 +114,12 @@ static void handle_message(struct daemon *daemon, const struct message *message)
     }
     if (message->type == MSG_HEARTBEAT && !daemon->had_run)
         taken_cpus_unlock(daemon->taken_cpus);
-    if (text || (message->type == MSG_CONFIGURE && message->id))
+    if (message->type == MSG_PURGE) {
+        image_lock_release(daemon->image_lock);
+        daemon->image_lock = -1;
+        reply = message_reply(MSG_PURGE, message->id);
+    }
+    if (text || message->type == MSG_PURGE || (message->type == MSG_CONFIGURE && message->id))
         wire_send_message(daemon->channel, 0, &reply);
 }
 
@@ -210,6 +217,7 @@ static void serve(struct daemon *daemon)
     wire_flush(daemon->channel, 0); /* the first keeper is forked while the greeting travels */
     daemon->pool =
         keeper_pool_create(daemon->base, &daemon->host, daemon->channel, daemon->taken_cpus);
+    daemon->image_lock = image_lock_take();
     event_base_dispatch(daemon->base);
     keeper_pool_free(daemon->pool);
     event_free(daemon->heartbeat);

@@ -8,6 +8,7 @@
 #include "keeper/debug/debuggers.h"
 #include "keeper/debug/sampler.h"
 #include "keeper/debug/usage.h"
+#include "keeper/files/purge.h"
 #include "keeper/network/dialer.h"
 #include "keeper/network/listeners.h"
 #include "keeper/network/settings.h"
@@ -463,6 +464,9 @@ int supervisor_take_message(struct supervisor *self, struct message *message, st
         break;
     case MSG_CHECK:
         host_check_answer(self->run, message);
+        break;
+    case MSG_PURGE:
+        purge_answer(self->run, message);
         break;
     case MSG_LISTENERS:
         listeners_answer(self->run, message->id);

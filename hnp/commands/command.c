@@ -18,6 +18,7 @@ struct command *command_create(struct requests *list, const struct submission *s
 void command_finish(struct command *command)
 {
     check_clear(&command->check);
+    purge_clear(&command->purge);
     top_clear(&command->top);
     claims_clear(&command->claims);
     request_finish(&command->request);
@@ -109,6 +110,8 @@ bool command_advance(struct command *command)
         return false;
     if (request->kind == REQUEST_CHECK)
         return check_advance(&command->check, request, &command->claims);
+    if (request->kind == REQUEST_PURGE)
+        return purge_advance(&command->purge, request, &command->claims);
     if (request->kind != REQUEST_REMOVE_HOST)
         return add_hosts(request, &command->claims);
     for (int i = 0; i < command->claims.count; i++)

@@ -3,6 +3,7 @@
 #define MUSTER_HNP_COMMANDS_COMMAND_H
 
 #include "hnp/commands/check.h"
+#include "hnp/commands/purge.h"
 #include "hnp/debug/debug_relay.h"
 #include "hnp/debug/stack_dump.h"
 #include "hnp/debug/top.h"
@@ -13,6 +14,7 @@ struct command {
     bool begun;
     struct claims claims;
     struct check check;
+    struct purge purge;
     struct debug_relay debug;
     struct top top;
 };
@@ -22,7 +24,8 @@ void command_finish(struct command *command); /* and frees it */
 
 struct command *command_of(struct request *request); /* which must not be a run */
 
-/* For --check, --start, --add-host and --remove-host. Returns whether there is more to do. */
+/* For --check, --purge, --start, --add-host and --remove-host. Returns whether there is more to do.
+ */
 bool command_advance(struct command *command);
 
 bool command_cancel(struct command *command); /* returns true until the cancelled run is over */

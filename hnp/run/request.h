@@ -10,6 +10,7 @@
 enum request_kind {
     REQUEST_RUN,
     REQUEST_CHECK,
+    REQUEST_PURGE,
     REQUEST_START,
     REQUEST_ADD_HOST,
     REQUEST_REMOVE_HOST,

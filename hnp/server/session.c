@@ -5,6 +5,7 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+#include "hnp/commands/command.h"
 #include "hnp/run/run.h"
 #include "transport/protocol/wire.h"
 #include "util/alloc.h"
@@ -64,7 +65,7 @@ enum request_kind session_kind(const struct options *options)
         [MODE_STACKS] = REQUEST_STACKS,     [MODE_DEBUG] = REQUEST_DEBUG,
         [MODE_START] = REQUEST_START,       [MODE_STOP] = REQUEST_STOP,
         [MODE_ADD_HOST] = REQUEST_ADD_HOST, [MODE_REMOVE_HOST] = REQUEST_REMOVE_HOST,
-        [MODE_TOP] = REQUEST_TOP,
+        [MODE_TOP] = REQUEST_TOP,           [MODE_PURGE] = REQUEST_PURGE,
     };
 
     if (options->json && options->mode == MODE_TOP)
@@ -86,6 +87,9 @@ void session_begin(struct session *session, const struct options *options)
     CLEANUP_FREE char *hex = hex_encode(secret, sizeof secret), *name = xasprintf("muster-%s", hex);
     struct submission submission = {session_kind(options), &options->run, name, session};
     session->request = hnp_submit(session->owner->hnp, &submission);
+    if (options->mode == MODE_PURGE)
+        command_of(session->request)->purge.message =
+            (struct purge_message){options->purged_folders, options->links.daemon_path};
 }
 
 static struct options *parse_submission(const struct submit_message *submit, struct error *err)
@@ -138,8 +142,8 @@ static int admit(struct session *session, const struct submit_message *submit, s
                     muster_release, getpid());
     if (session->submitted == NULL)
         return -1;
-    if (!session->may_submit || mode == MODE_START || mode >= MODE_ATTACH || mode == MODE_HELP ||
-        mode == MODE_VERSION)
+    if (!session->may_submit || mode == MODE_START || mode == MODE_PURGE || mode >= MODE_ATTACH ||
+        mode == MODE_HELP || mode == MODE_VERSION)
         return fail(err, "that request cannot be made through this socket");
     return 0;
 }

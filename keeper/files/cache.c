@@ -224,7 +224,7 @@ long long cache_copy_bytes(const char *copy)
     return starts_with(start, COPY_HEADING) ? strtoll(start + strlen(COPY_HEADING), NULL, 10) : 0;
 }
 
-static bool is_idle_copy(const char *copy)
+bool cache_copy_is_idle(const char *copy)
 {
     CLEANUP_FREE char *busy = path_from(copy, BUSY_MARK), *given = path_from(copy, GIVEN_AWAY_MARK);
 
@@ -242,7 +242,7 @@ static int list_stored(const char *cache, bool is_copy, struct stored_tree **lis
         CLEANUP_FREE char *path = path_from(folder, tree->d_name);
         struct stat status;
 
-        if (tree->d_name[0] != '.' && (!is_copy || is_idle_copy(path)) &&
+        if (tree->d_name[0] != '.' && (!is_copy || cache_copy_is_idle(path)) &&
             (fstatat(dirfd(trees), manifest, &status, 0) == 0 ||
              fstatat(dirfd(trees), tree->d_name, &status, 0) == 0))
             *APPEND(*list, count) = (struct stored_tree){
@@ -262,7 +262,7 @@ static bool remove_if_unused(const struct stored_tree *tree)
     if (is_free && tree->is_draft)
         is_free = tree->used.tv_sec < time(NULL) - SECONDS_TO_LOCK;
     if (is_free && tree->is_copy)
-        is_free = is_idle_copy(tree->path);
+        is_free = cache_copy_is_idle(tree->path);
     if (is_free)
         remove_tree(tree->path);
     if (fd >= 0)

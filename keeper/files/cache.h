@@ -23,6 +23,7 @@ char *cache_open_for_copies(const char *run_dir, const char *chosen, struct erro
 #define COPY_HEADING "muster copy 1 "
 
 long long cache_copy_bytes(const char *copy); /* as its index states */
+bool cache_copy_is_idle(const char *copy);    /* it has neither mark */
 
 /* The caller frees both paths. An object's name consists of its hash, mode and mtime. */
 char *cache_object_path(const char *cache, const struct file_entry *entry);

@@ -285,6 +285,24 @@ static const struct field checked_fields[] = {
     {0},
 };
 
+static const struct field purge_fields[] = {
+    FIELD(purge_message, folders, FIELD_STRV, 0),
+    FIELD(purge_message, daemon_path, FIELD_TEXT, FIELD_OPTIONAL),
+    {0},
+};
+
+static const struct field spared_path_fields[] = {
+    FIELD(spared_path, path, FIELD_TEXT, 0),
+    BELOW(spared_path, reason, SPARED_COUNT),
+    {0},
+};
+
+static const struct field purged_fields[] = {
+    FIELD(purge_reply, freed_kib, FIELD_INT, 0),
+    LIST(purge_reply, spared, spared_count, spared_path, 0),
+    {0},
+};
+
 static const struct field listeners_fields[] = {
     LIST(listeners_reply, endpoints, endpoint_count, endpoint, 0),
     FIELD(listeners_reply, is_users_choice, FIELD_BOOL, 0),
@@ -550,6 +568,7 @@ static const struct {
     [MSG_DIRECTORY] = {"directory", .fields = directory_fields, .reply = prepared_fields},
     [MSG_FLUSH] = {"flush", .fields = no_fields, .reply = no_fields},
     [MSG_CHECK] = {"check", .fields = check_fields, .reply = checked_fields},
+    [MSG_PURGE] = {"purge", .fields = purge_fields, .reply = purged_fields},
     [MSG_LISTENERS] = {"listeners", .fields = no_fields, .reply = listeners_fields},
     [MSG_PORTS] = {"ports", .fields = no_fields, .reply = ports_fields},
     [MSG_DIAL] = {"dial", .fields = dial_fields, .reply = dialled_fields},

@@ -48,6 +48,8 @@ enum message_type {
     MSG_DIRECTORY, /* a request to prepare the ranks' directory; the reply is `prepared` */
     MSG_FLUSH,     /* a request, answered once what ranks have written so far is home */
     MSG_CHECK,     /* a request, for --check; the reply is `checked` */
+    MSG_PURGE, /* a request, for --purge; the reply is `purged`. Sent to the daemon, it only frees
+                  the lock of transport/bootstrap/image_lock.h. */
     MSG_LISTENERS, /* a request: where does a rank listen for TCP? The reply is `listeners`. */
     MSG_PORTS,     /* a request to keep two TCP ports free for a rank; the reply is `ports` */
     MSG_DIAL,      /* a request to try TCP connections; the reply is `dialled` */
@@ -372,6 +374,33 @@ struct check_reply {
     struct strv problems; /* a sentence for each thing that the host lacks */
 };
 
+struct purge_message {
+    struct strv folders;     /* that the user has named, besides the usual ones */
+    const char *daemon_path; /* optional */
+};
+
+enum spared_for {
+    SPARED_IN_USE,
+    SPARED_RESULTS,
+    SPARED_RECORDS,
+    SPARED_INSTALLED,
+    SPARED_UNSURE,
+    SPARED_UNKNOWN,
+    SPARED_FAILED,
+    SPARED_COUNT
+};
+
+struct spared_path {
+    const char *path;
+    enum spared_for reason;
+};
+
+struct purge_reply {
+    int freed_kib;
+    struct spared_path *spared;
+    int spared_count;
+};
+
 struct ports_reply {
     int torch, jax; /* 0 if none was free */
 };
@@ -685,6 +714,7 @@ struct message {
         struct offer_message offer;
         struct directory_message directory;
         struct check_message check;
+        struct purge_message purge;
         struct dial_message dial;
         struct stacks_message libdw;
         struct rank_message rank;
@@ -707,6 +737,7 @@ struct message {
         struct started_reply started;
         struct prepared_reply prepared;
         struct check_reply checked;
+        struct purge_reply purged;
         struct listeners_reply listeners;
         struct ports_reply ports;
         struct dial_reply dialled;
