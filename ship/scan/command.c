@@ -237,13 +237,16 @@ static void add_shell_line(struct scan *scan, const char *line, enum certainty c
 {
     CLEANUP(strv_clear) struct strv words = {0};
 
-    shell_split(&scan->env, line, &words);
+    shell_split(line, &words);
+    shell_expand(&scan->env, &words, 0);
     for (int i = 0; i < words.count; i++) {
         const char *word = shell_assign(scan, words.items[i]);
         bool is_sourced = i > 0 && fnmatch("@(.|source)", words.items[i - 1], FNM_EXTMATCH) == 0;
         CLEANUP_FREE char *path = word[0] ? add_word(scan, word, is_sourced, certainty) : NULL;
 
         follow_word(scan, &words, i, path);
+        if (word != words.items[i])
+            shell_expand(&scan->env, &words, i + 1);
     }
 }
 

@@ -37,23 +37,36 @@ static const char *expand(const struct strv *env, const char *at, FILE *out)
     return at + size + (has_braces ? 2 : 0);
 }
 
-void shell_split(const struct strv *env, const char *line, struct strv *words)
+void shell_expand(const struct strv *env, struct strv *words, int first)
 {
-    struct text text;
-    FILE *out = text_open(&text);
+    for (int i = first; i < words->count; i++) {
+        CLEANUP_FREE char *word = words->items[i];
+        struct text text;
+        FILE *out = text_open(&text);
 
-    for (const char *at = line; *at && !(*at == '#' && (at == line || strchr(" \t", at[-1])));) {
-        char letter = *at++;
+        for (const char *at = word; *at;) {
+            char letter = *at++;
 
-        if (letter == '$')
-            at = expand(env, at, out);
-        else if (letter == '~' && *at == '/' && getenv("HOME"))
-            fputs(getenv("HOME"), out);
-        else if (letter != '"' && letter != '\'')
-            fputc(letter, out);
+            if (letter == '$')
+                at = expand(env, at, out);
+            else if (letter == '~' && *at == '/' && getenv("HOME"))
+                fputs(getenv("HOME"), out);
+            else if (letter != '"' && letter != '\'')
+                fputc(letter, out);
+        }
+        words->items[i] = text_close(&text);
     }
-    strv_split(words, text_close(&text), " \t\r\n;&|()<>`");
-    free(text.bytes);
+}
+
+void shell_split(const char *line, struct strv *words)
+{
+    const char *end = line;
+
+    while (*end && !(*end == '#' && (end == line || strchr(" \t", end[-1]))))
+        end++;
+    CLEANUP_FREE char *commands = xstrndup(line, (size_t)(end - line));
+
+    strv_split(words, commands, " \t\r\n;&|()<>`");
 }
 
 const char *shell_assign(struct scan *scan, const char *word)

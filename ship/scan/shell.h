@@ -6,8 +6,10 @@
 
 #define WORD_BREAKS " \t\r\n;&|()<>\"'`=" /* in a shell's command */
 
-/* Adds the words of one line, without quotes, and with ~ and the variables of `env` expanded. */
-void shell_split(const struct strv *env, const char *line, struct strv *words);
+void shell_split(const char *line, struct strv *words); /* without its comment */
+
+/* From `first` on, drops quotes, and expands ~ and the variables that `env` has. */
+void shell_expand(const struct strv *env, struct strv *words, int first);
 
 /* If the word is NAME=VALUE, sets that in the scan's variables. Returns the value, or the word. */
 const char *shell_assign(struct scan *scan, const char *word);

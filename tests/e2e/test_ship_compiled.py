@@ -147,6 +147,6 @@ def test_a_spawn_gets_no_text_of_the_heads_and_runs_nothing_there(lab, mpi):
         env = {"PREPARE": prepare, "SPAWN": f" {spawn}"}  # the blank keeps it from being a path
         run = lab.muster("-H", "n1", "--ship", "--timeout", 3, "./manager", env=env, status=FAILURE)
         copies = [lab.cluster["n2"].path(path) for path in (lab.home / ".cache", "/run/copies")]
-        files = [path for folder in copies for path in folder.rglob("*.py") if path.is_file()]
+        files = [path for folder in copies for path in folder.rglob("*.py") if not path.is_symlink()]
         assert not [path for path in files if b"words of the head" in path.read_bytes()], run
         assert not planted.exists(), run

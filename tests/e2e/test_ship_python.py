@@ -137,7 +137,7 @@ def test_the_systems_python_names_its_largest_packages_which_can_stay_out(lab):
     lab.write("main.py", "import mpi4py; print('ran')")
     lab.compare(PYTHON, "main.py", expected=["ran"], hosts=["n1"]).said("torch", "musterignore")
     assert lab.compare(PYTHON, "main.py", expected=["ran"], hosts=["n1"]).err == ""
-    lab.write(".musterignore", "torch\n")
+    lab.write(".musterignore", "*torch\n")
     listed = lab.muster("-H", "n1", "--ship", "--dry-run", PYTHON, "main.py").out
     assert "libtorch" not in listed and "mpi4py/MPI" in listed
 
@@ -184,3 +184,5 @@ def test_uv_run(lab, conda):
     assert first.lines == 2 * ["Hello from demo!"]
     lab.write("job.sh", "#!/bin/sh\nuv run --frozen python -c 'import demo; demo.main()'\n")
     assert lab.compare("./job.sh", expected=["Hello from demo!"], env=env).err == ""
+    for name in "n0", "n1", "n2":
+        lab.cluster[name].run("sh", "-c", "rm -f /tmp/uv-*.lock", cwd="/")

@@ -8,6 +8,7 @@
 
 #include "keeper/files/cache.h"
 #include "keeper/files/relocation.h"
+#include "keeper/files/rewrite.h"
 #include "keeper/files/tree.h"
 #include "ship/archive/packer.h"
 #include "tests/unit/made_files.h"
@@ -191,10 +192,10 @@ static void an_old_host_gets_glibc_and_a_script_for_each_program(void **state)
     (void)state;
     assert_string_equal(content_of(below(plain, "solve")), "solve");
     assert_string_equal(content_of(below(old, ".solve.real")), "solve");
-    assert_string_equal(replaced(script, "--argv0 \"$0\"", ""), /* which needs glibc 2.33 */
+    assert_string_equal(script,
                         "#!/bin/sh\nexec ROOT/.glibc/ld.so --library-path ROOT/.glibc"
                         "\"${MUSTER_LIBRARY_PATH:+:$MUSTER_LIBRARY_PATH}"
-                        "${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}\"  ROOT/.solve.real \"$@\"\n");
+                        "${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}\" ROOT/.solve.real \"$@\"\n");
 }
 
 static void set_last_use(const char *root, time_t when)
@@ -266,7 +267,7 @@ static void check_variables(struct offer_message offer, const char *expected, co
     struct strv env = words("PATH=/usr/bin LD_PRELOAD=/p.so:q.so PMIX_DATA=/old");
 
     offer.relocation = (struct relocation){
-        .prepended = {(char *[]){"PATH=/a:/b", "LD_PRELOAD=/p.so"}, 2},
+        .prepended = {(char *[]){"PATH=/a", "LD_PRELOAD=/p.so", "PATH=/b"}, 3},
         .replaced = {(char *[]){"PMIX_DATA=/share"}, 1},
         .libraries = {(char *[]){"/lib"}, 1},
         .fallbacks = {(char *[]){"libmade-up.so"}, 1},
@@ -279,6 +280,7 @@ static void check_variables(struct offer_message offer, const char *expected, co
     strv_clear(&job.defaults);
     strv_clear(&run.env);
     strv_clear(&run.libraries);
+    free(run.tool_path);
 }
 
 static void variables_lead_into_the_tree(void **state)
@@ -316,6 +318,52 @@ static void a_script_is_called_by_its_link_and_a_preload_stays(void **state)
     strv_clear(&offer.relocation.links);
 }
 
+static const char *rewritten(const char *name, const char *bytes, size_t size)
+{
+    struct relocation relocation = {.places = {(char *[]){"/opt/env"}, 1}};
+    struct file_entry entry = {TYPE_FILE, 0600, .size = (long long)size, .path = (char *)name};
+    struct error err;
+
+    put_bytes(name, bytes, size, 0600);
+    assert_int_equal(
+        rewrite_places((struct rewriting){test_folder, "/R", &relocation}, &entry, &err), 0);
+    return content_of(name);
+}
+
+#define REWRITTEN(name, text) rewritten(name, text, strlen(text))
+
+static void a_text_that_names_a_place_is_led_into_the_tree(void **state)
+{
+    char padded[300] = "\1\0/opt/env/ssl:/opt/env", tight[] = "\1\0/opt/env/ssl\0\0\0\0next";
+
+    (void)state;
+    put("usr/bin/python3", "");
+    assert_string_equal(
+        REWRITTEN("a", "A='/opt/env' -L/opt/env/lib ${B:-/opt/env} file:///opt/env/x"),
+        "A='/R/opt/env' -L/R/opt/env/lib ${B:-/R/opt/env} file:///R/opt/env/x");
+    assert_string_equal(REWRITTEN("b", "/opt/env2 /x/opt/env $D/opt/env /usr/bin/python3"),
+                        "/opt/env2 /x/opt/env $D/opt/env /usr/bin/python3");
+    assert_string_equal(REWRITTEN("c", "#!/usr/bin/python3\n"), "#!/R/usr/bin/python3\n");
+    assert_string_equal(REWRITTEN("d", "#!/bin/sh\n"), "#!/bin/sh\n");
+    assert_string_equal(REWRITTEN("pyvenv.cfg", "home = /usr/bin\r\n"), "home = /R/usr/bin\r\n");
+    assert_string_equal(rewritten("e", padded, sizeof padded) + 2, "/R/opt/env/ssl:/R/opt/env");
+    assert_memory_equal(rewritten("f", tight, sizeof tight), tight, sizeof tight);
+    assert_string_equal(REWRITTEN("g", scrap(xasprintf("#!/opt/env/%0240d/python -E\nx", 0))),
+                        "#!/usr/bin/env -S python -E\nx");
+}
+
+static void a_shells_text_is_led_only_to_what_the_tree_has(void **state)
+{
+    struct shipped_places tree = {&(struct strv){(char *[]){"/home/me/env"}, 1}, test_folder,
+                                  "/home/me", true};
+
+    (void)state;
+    put("home/me/env/bin/activate", "");
+    assert_string_equal(
+        scrap(paths_into_tree(tree, "~/env/bin/x \"$HOME/env\" ~/other /home/me/env/data/y")),
+        full("@/home/me/env/bin/x \"@/home/me/env\" ~/other /home/me/env/data/y"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -328,6 +376,8 @@ int main(void)
         IN_FOLDER(a_cache_is_private_and_has_a_name_for_the_loader),
         IN_FOLDER(only_the_marked_words_move),
         IN_FOLDER(variables_lead_into_the_tree),
+        IN_FOLDER(a_text_that_names_a_place_is_led_into_the_tree),
+        IN_FOLDER(a_shells_text_is_led_only_to_what_the_tree_has),
         IN_FOLDER(a_script_is_called_by_its_link_and_a_preload_stays),
     };
 

@@ -1,4 +1,5 @@
-/* What is found to be shipped with a command, among files that each test makes. */
+/* What is found to be shipped with a command, among files that each test makes. What takes a real
+ * loader or Python is in tests/e2e/test_ship_search.py. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -7,7 +8,6 @@
 #undef fail
 
 #include "ship/bundle.h"
-#include "ship/scan/command.h"
 #include "ship/scan/hashes.h"
 #include "tests/unit/made_files.h"
 
@@ -19,29 +19,28 @@ static void forget(void)
     found = (struct bundle){0};
 }
 
-/* The system's libraries are those in @/system. */
-static void scan(const char *command, const char *variables)
+/* `earlier` is NULL but for a spawn. Returns the error, or "". */
+static const char *try_scan(const char *command, const char *variables,
+                            const struct ship_history *earlier)
 {
-    struct job_program program = {0};
-    struct scan scan = {.manifest = &found.manifest,
-                        .relocation = &found.relocation,
-                        .env = &program.env,
-                        .cwd = test_folder};
+    struct job_program program = {.cwd = test_folder};
+    struct ship_request request = {&program, 1, test_folder, .rules = IGNORED_BY_DEFAULT "*.key.sh",
+                                   .earlier = earlier};
     struct error err;
 
     forget();
-    strv_add(&scan.system_folders, full("@/system"));
     strv_split(&program.argv, full(command), " ");
     strv_split(&program.env, full(scrap(xasprintf("%s PATH=@/bin", variables))), " ");
-    assert_int_equal(command_add(&scan, &program,
-                                 APPEND(found.relocation.commands, found.relocation.command_count),
-                                 &err),
-                     0);
-    strv_clear(&scan.system_folders);
-    strv_clear(&scan.linked);
-    table_clear(&scan.seen, NULL);
+    int result = bundle_programs(&found, &request, &err);
+
     strv_clear(&program.argv);
     strv_clear(&program.env);
+    return result < 0 ? scrap(xstrdup(err.text)) : "";
+}
+
+static void scan(const char *command, const char *variables)
+{
+    assert_string_equal(try_scan(command, variables, NULL), "");
 }
 
 static int compare_texts(const void *one, const void *other)
@@ -55,7 +54,8 @@ static void assert_files(const char *expected)
     struct strv names = {0};
 
     for (int i = 0; i < found.manifest.count; i++)
-        if (found.manifest.entries[i].type != TYPE_DIRECTORY)
+        if (found.manifest.entries[i].type != TYPE_DIRECTORY &&
+            found.manifest.entries[i].path[0] != '.')
             strv_add(&names, replaced(found.manifest.entries[i].path, full("@/") + 1, ""));
     if (names.count)
         qsort(names.items, (size_t)names.count, sizeof *names.items, compare_texts);
@@ -68,70 +68,6 @@ static struct file_entry *entry_at(const char *path)
     return must_have(manifest_find(&found.manifest, full(path) + 1));
 }
 
-static void origin_is_the_folder_of_the_real_program(void **state)
-{
-    (void)state;
-    put_elf("app/bin/solve", "RUNPATH=$ORIGIN/../lib liba.so");
-    put_elf("app/lib/liba.so", "RUNPATH=${ORIGIN}/more libb.so");
-    put_elf("app/lib/more/libb.so", "");
-    put_elf("lib/liba.so", "");
-    put_link("bin/solve", "../app/bin/solve");
-    scan("solve", "");
-    assert_files("app/bin/solve app/lib/liba.so app/lib/more/libb.so bin/solve");
-    assert_list(&found.relocation.libraries, "");
-    assert_int_equal(entry_at("@/app/bin/solve")->flags, FILE_IS_PROGRAM);
-    assert_int_equal(entry_at("@/app/lib/liba.so")->flags, 0);
-}
-
-static void the_order_is_rpath_variable_runpath_system(void **state)
-{
-    (void)state;
-    put_elf("own/liba.so", "");
-    put_elf("given/liba.so", "");
-    put_elf("system/liba.so", "");
-    put_elf("old", "RPATH=@/own liba.so");
-    put_elf("new", "RUNPATH=@/own liba.so");
-    put_elf("both", "RPATH=@/own RUNPATH=@/none liba.so");
-    scan("./old", "LD_LIBRARY_PATH=given");
-    assert_files("old own/liba.so");
-    assert_int_equal(entry_at("@/old")->rpath_offset, offsetof(struct made_elf, tags[1]));
-    scan("./new", "LD_LIBRARY_PATH=given");
-    assert_files("given/liba.so new");
-    assert_list(&found.relocation.libraries, "@/given");
-    scan("./new", "");
-    assert_files("new own/liba.so");
-    scan("./both", "");
-    assert_files("both system/liba.so");
-}
-
-static void only_an_rpath_serves_the_libraries_of_libraries(void **state)
-{
-    (void)state;
-    put_elf("own/liba.so", "libb.so");
-    put_elf("own/libb.so", "");
-    put_elf("system/libb.so", "");
-    put_elf("system/libfirst.so", "");
-    put_elf("old", "RPATH=@/own liba.so");
-    put_elf("new", "RUNPATH=@/own libfirst.so liba.so");
-    scan("./old", "");
-    assert_files("old own/liba.so own/libb.so");
-    scan("./new", "");
-    assert_files("new own/liba.so system/libb.so system/libfirst.so");
-    assert_list(&found.relocation.libraries, "@/own @/system");
-}
-
-static void drivers_and_glibc_are_left_to_the_host(void **state)
-{
-    (void)state;
-    put_elf("system/libc.so.6", "");
-    put_elf("system/libcuda.so.1", "");
-    put_elf("system/libibverbs.so.1", "");
-    put_elf("solve", "libc.so.6 libcuda.so.1 libibverbs.so.1 libnowhere.so");
-    scan("./solve", "");
-    assert_files(".fallback/libibverbs.so.1/libibverbs.so.1 solve");
-    assert_list(&found.relocation.fallbacks, "libibverbs.so.1");
-}
-
 static void a_script_brings_its_interpreter(void **state)
 {
     (void)state;
@@ -140,18 +76,18 @@ static void a_script_brings_its_interpreter(void **state)
     put("by-env", "#!/usr/bin/env perl\n");
     scan("./direct 7", "");
     assert_files("bin/perl direct");
-    assert_list(&found.relocation.commands->argv, "@/bin/perl -w -T @/direct 7");
-    assert_int_equal(found.relocation.commands->moved.count, 2);
-    assert_int_equal(found.relocation.commands->moved.items[1], 2);
+    assert_list(&found.found.relocation.commands->argv, "@/bin/perl -w -T @/direct 7");
+    assert_int_equal(found.found.relocation.commands->moved.count, 2);
+    assert_int_equal(found.found.relocation.commands->moved.items[1], 2);
     scan("./by-env", "");
     assert_files("bin/perl by-env");
-    assert_list(&found.relocation.commands->argv, "@/bin/perl @/by-env");
-    assert_list(&found.relocation.prepended, "PATH=@/bin");
+    assert_list(&found.found.relocation.commands->argv, "@/bin/perl @/by-env");
+    assert_list(&found.found.relocation.prepended, "PATH=@/bin");
     put("split", "#!/usr/bin/env -S perl -w  -T\n");
     scan("./split", "");
     assert_files("bin/perl split");
-    assert_list(&found.relocation.commands->argv, "@/bin/perl -w -T @/split");
-    assert_int_equal(found.relocation.commands->argv.count, 4);
+    assert_list(&found.found.relocation.commands->argv, "@/bin/perl -w -T @/split");
+    assert_int_equal(found.found.relocation.commands->argv.count, 4);
     put("blank-at-end", "#!/usr/bin/env perl \n");
     scan("./blank-at-end", "");
     assert_files("bin/perl blank-at-end");
@@ -166,9 +102,9 @@ static void a_shell_script_brings_the_programs_that_it_names(void **state)
     put("job", "#!/bin/sh\nprepare&&./build/solve input\n");
     scan("./job", "");
     assert_files("bin/prepare build/solve job");
-    assert_list(&found.relocation.commands->argv, "@/job");
-    assert_int_equal(found.relocation.links.count, 4);
-    assert_string_equal(found.relocation.links.items[2], "build/solve");
+    assert_list(&found.found.relocation.commands->argv, "@/job");
+    assert_int_equal(found.found.relocation.links.count, 4);
+    assert_string_equal(found.found.relocation.links.items[2], "build/solve");
 }
 
 static void an_absolute_link_is_made_relative(void **state)
@@ -188,73 +124,63 @@ static void an_absolute_link_is_made_relative(void **state)
     assert_string_equal(entry_at("@/bin/solve")->target, scrap(text_close(&target)));
 }
 
-static void a_virtual_environment_brings_its_base(void **state)
+static void a_scripts_variables_and_comments_are_read_as_a_shell_would(void **state)
 {
     (void)state;
-    put_elf("base/bin/python3.11", "");
-    put("base/lib/python3.11/os.py", "");
-    put("base/lib/python3.11/test/big.py", "");
-    put("base/lib/python3.11/site-packages/shared.py", "");
-    put("base/lib/python3.9/os.py", "");
-    put_link("venv/bin/python", "@/base/bin/python3.11");
-    put("venv/pyvenv.cfg", "home = @/base/bin\ninclude-system-site-packages = false\n");
-    put_elf("venv/lib/fast.so", "libblas.so");
-    put_elf("system/libblas.so", "");
-    scan("venv/bin/python", "");
-    assert_files("base/bin/python3.11 base/lib/python3.11/os.py system/libblas.so venv/bin/python "
-                 "venv/lib/fast.so venv/pyvenv.cfg");
-    assert_list(&found.relocation.replaced, "PYTHONHOME=@/base");
-    put("venv/pyvenv.cfg", "home = @/base/bin\ninclude-system-site-packages = true\n");
-    scan("venv/bin/python", "");
-    assert_files("base/bin/python3.11 base/lib/python3.11/os.py "
-                 "base/lib/python3.11/site-packages/shared.py system/libblas.so venv/bin/python "
-                 "venv/lib/fast.so venv/pyvenv.cfg");
+    put_elf("bin/unused", "");
+    put_elf("tools/solve", "");
+    put_elf("more/plot", "");
+    put("job", "#!/bin/sh\n# unused\r\nAT=\"$HOME/tools\"; ${AT}/solve # unused\n"
+               "PATH=~/more:$PATH\nplot; . ./.env; source settings");
+    put("settings", "");
+    put(".env", "");
+    scan("./job", "");
+    assert_files("job more/plot settings tools/solve");
 }
 
-static void a_python_script_brings_the_modules_beside_it(void **state)
+static void a_spawn_gets_only_the_scripts_that_the_run_has(void **state)
 {
+    const struct ship_history none = {0};
+
     (void)state;
-    put_elf("bin/python3", "");
-    put("src/main.py", "");
-    put("src/notes.txt", "");
-    put("src/package/__init__.py", "");
-    put("src/package/table.csv", "");
-    put("src/output/old.py", "");
-    put("more/extra.py", "");
-    scan("python3 src/main.py", "PYTHONPATH=more");
-    assert_files(
-        "bin/python3 more/extra.py src/main.py src/package/__init__.py src/package/table.csv");
-    assert_list(&found.relocation.commands->argv, "@/bin/python3 @/src/main.py");
-    assert_list(&found.relocation.prepended, "PATH=@/bin PYTHONPATH=@/more");
+    put("worker", "#!/bin/sh\n./my.key.sh .ssh/load.sh");
+    put("my.key.sh", "#!/bin/sh\n");
+    put(".ssh/load.sh", "#!/bin/sh\n");
+    put_link("linked.sh", "my.key.sh");
+    assert_string_equal(try_scan("./worker linked.sh", "", &none), "");
+    assert_files("worker");
+    assert_non_null(strstr(try_scan("./my.key.sh", "", &none), "--ship-also"));
+    scan("./my.key.sh", "");
+    struct ship_history earlier = {0};
+
+    ship_history_add(&earlier, &found.found.history);
+    assert_string_equal(try_scan("./my.key.sh", "", &earlier), "");
+    ship_history_clear(&earlier);
 }
 
-/* The help texts above the install are another's. */
-static void plugins_come_from_the_librarys_own_install(void **state)
+static void whether_a_file_names_a_place_is_remembered_too(void **state)
 {
-    (void)state;
-    put_elf("opt/lib/libpmix.so.2", "");
-    put_elf("opt/lib/pmix/mca_gds.so", "libhash.so");
-    put("opt/lib/pmix/mca_gds.la", "");
-    put("opt/share/readme", "");
-    put("share/pmix/help.txt", "");
-    put_elf("system/libhash.so", "");
-    put_elf("solve", "RUNPATH=@/opt/lib libpmix.so.2");
-    scan("./solve", "");
-    assert_files("opt/lib/libpmix.so.2 opt/lib/pmix/mca_gds.so solve system/libhash.so");
-    assert_list(&found.relocation.replaced, "PMIX_MCA_mca_base_component_path=@/opt/lib/pmix");
-}
+    struct strv places = {(char *[]){"/opt/env"}, 1};
+    struct error err;
+    struct stat status;
 
-static void a_folders_name_is_not_a_pattern(void **state)
-{
     (void)state;
-    put_elf("v[2]/bin/python3.11", "RUNPATH=@/v[2]/lib libpmix.so.2");
-    put("v[2]/lib/python3.11/os.py", "");
-    put_elf("v[2]/lib/libpmix.so.2", "");
-    put_elf("v[2]/lib/pmix/mca_gds.so", "");
-    put("v2/lib/python3.11/other.py", "");
-    scan("v[2]/bin/python3.11", "");
-    assert_files("v[2]/bin/python3.11 v[2]/lib/libpmix.so.2 v[2]/lib/pmix/mca_gds.so "
-                 "v[2]/lib/python3.11/os.py");
+    put("names", "prefix=/opt/env");
+    put("other", "prefix=/opt");
+    for (int round = 0; round < 2; round++) {
+        forget();
+        for (int i = 0; i < 2; i++) {
+            const char *name = i ? "other" : "names";
+
+            assert_int_equal(stat(name, &status), 0);
+            status.st_ctime -= 10;
+            manifest_add(&found.manifest, name, round ? "unreadable" : name, &status)->flags =
+                FILE_NAMES_PLACES;
+        }
+        assert_int_equal(hashes_fill_in(&found.manifest, "subject", &places, &err), 0);
+        assert_int_equal(found.manifest.entries[0].flags, FILE_NAMES_PLACES);
+        assert_int_equal(found.manifest.entries[1].flags, 0);
+    }
 }
 
 /* Lists the file anew, as if it had been changed `age` seconds ago. */
@@ -274,7 +200,7 @@ static void assert_hash(const char *content)
 {
     struct error err;
 
-    assert_int_equal(hashes_fill_in(&found.manifest, "subject", &err), 0);
+    assert_int_equal(hashes_fill_in(&found.manifest, "subject", NULL, &err), 0);
     assert_string_equal(found.manifest.entries->hash.text,
                         digest_of(content, strlen(content)).text);
 }
@@ -303,24 +229,19 @@ static void a_file_that_may_still_change_is_read_again(void **state)
     assert_hash("one");
     put("file", "longer");
     found.manifest.entries[0].hash = (struct digest){""};
-    assert_int_equal(hashes_fill_in(&found.manifest, "subject", &err), -1);
+    assert_int_equal(hashes_fill_in(&found.manifest, "subject", NULL, &err), -1);
     assert_string_equal(err.text, "file changed while it was being sent; try again");
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        IN_FOLDER(origin_is_the_folder_of_the_real_program),
-        IN_FOLDER(the_order_is_rpath_variable_runpath_system),
-        IN_FOLDER(only_an_rpath_serves_the_libraries_of_libraries),
-        IN_FOLDER(drivers_and_glibc_are_left_to_the_host),
         IN_FOLDER(a_script_brings_its_interpreter),
         IN_FOLDER(a_shell_script_brings_the_programs_that_it_names),
         IN_FOLDER(an_absolute_link_is_made_relative),
-        IN_FOLDER(a_virtual_environment_brings_its_base),
-        IN_FOLDER(a_python_script_brings_the_modules_beside_it),
-        IN_FOLDER(plugins_come_from_the_librarys_own_install),
-        IN_FOLDER(a_folders_name_is_not_a_pattern),
+        IN_FOLDER(a_scripts_variables_and_comments_are_read_as_a_shell_would),
+        IN_FOLDER(a_spawn_gets_only_the_scripts_that_the_run_has),
+        IN_FOLDER(whether_a_file_names_a_place_is_remembered_too),
         IN_FOLDER(a_hash_is_remembered_until_the_file_changes),
         IN_FOLDER(a_file_that_may_still_change_is_read_again),
     };
