@@ -45,12 +45,12 @@ def say_editable(line: str, sites: list) -> None:
 
 
 def say_scripts(folder: str) -> None:
+    """Those that installers write for a package's entry points."""
     for name in names_in(folder):
-        start = read(os.path.join(folder, name), 256).split("\n")[0]
-        if start.startswith("#!/") and (
-            os.path.realpath(start[2:].strip()) == os.path.realpath(sys.executable)
-        ):
-            say("script", os.path.join(folder, name))
+        text = read(os.path.join(folder, name), 2048)
+        if text.startswith("#!/") and len(text) < 2048 and "sys.exit(" in text:
+            if os.path.realpath(text[2:].split()[0]) == os.path.realpath(sys.executable):
+                say("script", os.path.join(folder, name))
 
 
 def main() -> None:
@@ -60,11 +60,12 @@ def main() -> None:
     site.main()
     sites = [folder for folder in sys.path if folder.endswith("-packages")]
     own = site.getsitepackages([sys.base_prefix])
+    sees_base = sys.prefix == sys.base_prefix or any(folder in own for folder in sys.path)
     say("executable", sys.executable)
     say("prefix", sys.prefix)
     say("base", sys.base_prefix)
     say("home", getattr(sys, "_home", None) or "")
-    if sys.prefix == sys.base_prefix or any(folder in own for folder in sys.path):
+    if sees_base:
         say("sees-base", "")
     for folder in sites[:1]:
         say("site", folder)
@@ -76,8 +77,9 @@ def main() -> None:
     if site.USER_SITE in sites:
         say("userbase", site.USER_BASE)
         say_scripts(os.path.join(site.USER_BASE, "bin"))
-    if sys.prefix in ("/usr", "/usr/local"):
+    if sees_base and sys.base_prefix in ("/usr", "/usr/local"):
         say_scripts("/usr/local/bin")
+        say_scripts("/usr/bin")
 
 
 main()

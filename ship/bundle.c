@@ -57,7 +57,7 @@ static int hash_and_pack(struct bundle *bundle, struct error *err)
     CLEANUP_FREE char *places = strv_join(&relocation->places, "\n");
     CLEANUP_FREE char *terms =
         xasprintf("%s%s", places, relocation->sites.count ? muster_release : "");
-    CLEANUP_FREE char *subject = xasprintf("%s %s", relocation->commands[0].argv.items[0], places);
+    const char *subject = places[0] ? places : relocation->commands[0].argv.items[0];
     struct digest digest = digest_of(terms, strlen(terms));
 
     if (terms[0])

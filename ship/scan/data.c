@@ -97,7 +97,7 @@ static void add_namesake(struct scan *scan, const char *real)
 
     for (char *at = strrchr(path, '/'); *at && access(path, F_OK) < 0; at++)
         *at = (char)tolower((unsigned char)*at);
-    if (prefix[0] && strlen(basename(path)) > 2)
+    if (prefix[0] && fnmatch("@(?(?)?(?)|gcc|python*)", basename(path), FNM_EXTMATCH) != 0)
         add_found(scan, path, true);
 }
 

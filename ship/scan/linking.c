@@ -86,21 +86,28 @@ static int ask_loader(const struct scan *scan, struct loading *loading, struct e
     return result;
 }
 
-static void note_search_path(struct loading *loading, const char *list, const char *file)
+/* NULL if there is no such folder. The caller frees it. */
+static char *resolve_searched(const char *item, const char *file, bool *is_relative)
 {
     CLEANUP_FREE char *origin = path_folder(file);
+
+    *is_relative = fnmatch("$?({)ORIGIN*", item, FNM_EXTMATCH) == 0;
+    CLEANUP_FREE char *path = *is_relative ? xasprintf("%s%s", origin, strchrnul(item, '/')) : NULL;
+
+    return realpath(path ? path : item, NULL);
+}
+
+static void note_search_path(struct loading *loading, const char *list, const char *file)
+{
     CLEANUP(strv_clear) struct strv items = {0};
+    bool is_relative;
 
     strv_split(&items, list, ":");
     for (int i = 0; i < items.count; i++) {
-        const char *item = items.items[i];
-        CLEANUP_FREE char *path = fnmatch("$?({)ORIGIN*", item, FNM_EXTMATCH) == 0
-                                      ? xasprintf("%s%s", origin, strchrnul(item, '/'))
-                                      : NULL;
-        CLEANUP_FREE char *real = realpath(path ? path : item, NULL);
+        CLEANUP_FREE char *real = resolve_searched(items.items[i], file, &is_relative);
 
         if (real)
-            strv_add_once(path ? &loading->relative : &loading->absolute, real);
+            strv_add_once(is_relative ? &loading->relative : &loading->absolute, real);
     }
 }
 
@@ -290,6 +297,22 @@ void linking_add_program(struct scan *scan, const char *path, bool must_load, st
     list_own(scan, &loading, &links.needed, own);
 }
 
+/* A library that lies in the first place to be searched, and is shipped already, needs no
+ * question. That spares hundreds for a conda environment. */
+static bool is_bundled(struct scan *scan, const char *file, const struct elf_links *links,
+                       const char *name)
+{
+    bool is_relative = false;
+    CLEANUP_FREE char *first =
+        links->search_path && (links->rpath_offset || !env_get(&scan->env, "LD_LIBRARY_PATH"))
+            ? xstrndup(links->search_path, strcspn(links->search_path, ":"))
+            : NULL;
+    CLEANUP_FREE char *folder = first ? resolve_searched(first, file, &is_relative) : NULL;
+    CLEANUP_FREE char *path = folder && is_relative ? path_from(folder, name) : NULL;
+
+    return path && manifest_find(scan->manifest, path + 1);
+}
+
 /* Files that look for the same libraries in the same way get the same answer. */
 static bool needs_anything_new(struct scan *scan, const char *file, const struct elf_links *links)
 {
@@ -301,7 +324,8 @@ static bool needs_anything_new(struct scan *scan, const char *file, const struct
 
     for (int i = 0; i < links->needed.count; i++)
         is_new |= !library_is_glibc(links->needed.items[i]) &&
-                  scan_is_new(scan, way, links->needed.items[i]);
+                  scan_is_new(scan, way, links->needed.items[i]) &&
+                  !is_bundled(scan, file, links, links->needed.items[i]);
     return is_new;
 }
 

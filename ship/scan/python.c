@@ -104,7 +104,7 @@ char *python_environment_of(const char *path)
     char *prefix = path_plain("/", path);
 
     for (char *slash; (slash = strrchr(prefix, '/')) && slash > prefix;) {
-        bool is_part = fnmatch("/@(bin|condabin|etc|libexec)", slash, FNM_EXTMATCH) == 0;
+        bool is_part = fnmatch("/@(?(s|conda)bin?(.*)|etc|lib*|opt)", slash, FNM_EXTMATCH) == 0;
 
         *slash = '\0';
         if (is_part && is_environment(prefix))
@@ -160,22 +160,38 @@ static void add_installed(struct scan *scan, const char *path)
                                                .skipped = "@(test|site-packages|dist-packages)"});
 }
 
+static bool was_searched(const struct scan *scan, const char *folder)
+{
+    CLEANUP_FREE char *real = scan->request->earlier ? realpath(folder, NULL) : NULL;
+
+    return real && strv_has(&scan->request->earlier->modules, real);
+}
+
+/* A folder that holds the user's directory can be no place, since a part of it is mirrored. */
 static void add_editable(struct scan *scan, const char *path, bool is_package)
 {
-    CLEANUP_FREE char *real = scan_may_take(scan, path) ? realpath(path, NULL) : NULL;
+    CLEANUP_FREE char *real =
+        scan_may_take(scan, path) || was_searched(scan, path) ? realpath(path, NULL) : NULL;
 
-    if (real == NULL || (is_package && reach_is_too_wide(real)))
+    if (real == NULL)
         return;
-    if (is_package && !place_within(real, scan->request->directory))
+    bool is_around = place_within(real, scan->request->directory) || reach_is_too_wide(real);
+
+    if (is_package && !is_around && scan_may_take(scan, real))
         scan_add_folder(scan, path, (struct folder_choice){.kind = FOLDER_OWN});
     else
         python_add_modules(scan, path, NULL);
     if (strstr(basename(real), ".so"))
         scan_add_linked(scan, path);
-    if (scan_is_mirrored(scan, real) || reach_is_too_wide(real))
+    if (scan_is_mirrored(scan, real))
         return;
-    scan_add_place(scan, path);
-    if (!is_package) /* only a part of it goes, which must not hide a host's own */
+    CLEANUP_FREE char *above = path_folder(real);
+
+    if (is_around)
+        scan_prepend(scan, "PYTHONPATH", is_package ? above : real);
+    else if (scan_may_take(scan, real))
+        scan_add_place(scan, path);
+    if (!is_around && !is_package) /* only a part of it goes, which must not hide a host's own */
         scan_add_link(scan, real, real);
 }
 
@@ -294,12 +310,11 @@ static void add_members(struct scan *scan, const char *folder, const char *impor
 /* In the home directory, the other folders are other projects. */
 void python_add_modules(struct scan *scan, const char *folder, const char *imports)
 {
-    const struct ship_history *earlier = scan->request->earlier;
     CLEANUP_FREE char *real = scan_add_path(scan, folder);
     bool is_wide = real && reach_is_too_wide(*real ? real : "/");
 
     if (real == NULL || !*real || place_within_any(&scan->found->unmirrored, real) ||
-        !(scan_may_take(scan, real) || (earlier && strv_has(&earlier->modules, real))) ||
+        !(scan_may_take(scan, real) || was_searched(scan, real)) ||
         (!scan_is_new(scan, "modules", real) && !(is_wide && imports)))
         return;
     strv_add_once(&scan->found->history.modules, real);

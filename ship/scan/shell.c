@@ -145,6 +145,7 @@ static char *ask_uv(struct scan *scan, const struct strv *words, int at, const c
         scan_fail(scan, "uv run fails on this machine, so it cannot be shipped: %s", err.text);
     if (prefix) {
         scan_set(scan, "UV_PROJECT_ENVIRONMENT", prefix);
+        scan_set(scan, "VIRTUAL_ENV", prefix); /* for a project that lies above the directory */
         scan_set(scan, "UV_NO_SYNC", "1");
     }
     return prefix;

@@ -286,3 +286,21 @@ def test_a_host_with_an_older_glibc(cluster, mpi, scratch):
         "subprocess.run([sys.executable, '-c', 'print(1)'])"
     )
     assert cluster.muster("-H", "n3", SHIP, mpi.python, "main.py").lines == ["1"]
+
+
+@pytest.mark.slow
+@pytest.mark.direct
+@pytest.mark.usefixtures("old_host")
+def test_a_virtual_environment_and_iconv_with_an_older_glibc(cluster, scratch):
+    subprocess.check_call(["/usr/bin/python3", "-m", "venv", "--without-pip", scratch / ".venv"])
+    (next(scratch.glob(".venv/lib/*/site-packages")) / "mine.py").write_text("print('mine')")
+    tool = scratch / ".venv/bin/tool"
+    tool.write_text(f"#!{scratch}/.venv/bin/python\nimport mine")
+    tool.chmod(0o755)
+    script = "source .venv/bin/activate; python -c 'import mine, os; os.system(\"tool; ls -d /\")'"
+    for line in [".venv/bin/python", "-c", "import mine"], [tool], ["bash", "-c", script]:
+        run = cluster.muster("-H", "n3", SHIP, *line)
+        assert (sorted(run.lines), run.err) == (sorted(cluster.head.run(*line).lines), "")
+    cluster["n3"].change("rm -r /run/old/usr/lib/*/gconv")
+    line = "iconv", "-f", "utf-8", "-t", "utf-16be"
+    assert cluster.muster("-H", "n3", SHIP, *line, input="a").out == "\0a"
