@@ -35,6 +35,23 @@ static void gather_inherited(struct parser *parser)
     }
 }
 
+static void list_secrets(struct run_spec *run)
+{
+    for (int i = 0; i < run->inherited.count; i++) {
+        const char *entry = run->inherited.items[i];
+
+        if (env_is_secret(entry))
+            strv_take(&run->secrets, xstrndup(entry, strcspn(entry, "=")));
+    }
+}
+
+/* For a program with --envall, as the job's other programs do not get them. */
+static void pass_secrets(struct strv *env, const struct run_spec *run)
+{
+    for (int i = 0; i < run->secrets.count; i++)
+        env_set(env, run->secrets.items[i], env_get(&run->inherited, run->secrets.items[i]));
+}
+
 /* Unsets the inherited variables for a program with --envnone, as the job's other programs still
  * inherit them. PATH stays, so that the program can be found. */
 static void unset_inherited(struct strv *env, const struct strv *inherited)
@@ -74,6 +91,8 @@ static struct program_spec *add_program(struct parser *parser, struct segment *s
     program->env = (struct strv){0};
     if (!inherits(parser, segment))
         unset_inherited(&program->env, &run->inherited);
+    if (segment->inheritance == INHERIT_ALL)
+        pass_secrets(&program->env, run);
     strv_add_all(&program->env, &run->run_env);
     strv_add_all(&program->env, &common->program.env);
     strv_add_all(&program->env, &common->hydra_env);
@@ -154,5 +173,7 @@ int assemble_programs(struct parser *parser)
         anyone_inherits |= inherits(parser, &parser->segments[i]);
     if (anyone_inherits)
         gather_inherited(parser);
+    if (parser->inheritance != INHERIT_ALL)
+        list_secrets(run);
     return add_programs(parser, first, common);
 }

@@ -37,6 +37,7 @@ static void finish(struct hnp *hnp, struct request *request)
         return;
     }
     failures_report(&run->failures, &request->client);
+    request_report_secrets(request);
     usage_report(run);
     display_run(run, true);
     collection_report(&run->collection);

@@ -8,6 +8,7 @@
 #include "transport/protocol/call.h"
 #include "util/list.h"
 
+struct host_list;
 struct task;
 
 /* None of these may call back into the HNP. */
@@ -41,11 +42,13 @@ struct hnp_io {
     int (*start_task)(void *owner, struct task *task, struct error *err);
 };
 
-/* The strings are borrowed for the HNP's life. */
+/* The pointers are borrowed for the HNP's life. */
 struct hnp_settings {
     const char *hostname;
-    const char *cluster;  /* the standing cluster's name; NULL for a direct run */
-    const char *log_path; /* its log; NULL for a direct run */
+    const char *machine;                /* as from machine_identify(); may be NULL */
+    const char *cluster;                /* the standing cluster's name; NULL for a direct run */
+    const char *log_path;               /* its log; NULL for a direct run */
+    const struct host_list *allocation; /* the scheduler's, in which the HNP runs; may be NULL */
     int pid;
     double link_timeout, reconnect;
     bool is_debugged;       /* a parallel debugger has started us, and wants the ranks held */

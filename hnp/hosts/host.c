@@ -98,11 +98,17 @@ static bool looks_like_port(int slots)
     return slots <= UINT16_MAX && (slots >= 1000 || (slots > 100 && slots % 100 == SSH_PORT));
 }
 
+bool host_keeps_login(const struct host *host)
+{
+    return host->link || host->claims || host->member;
+}
+
 void host_set_login(struct host *host, const struct named_host *named)
 {
-    if (host->link || host->claims || host->member)
+    if (host_keeps_login(host))
         return;
-    replace(&host->user, named->user);
+    if (named->user != host->user) /* a retired host's own is borrowed when it returns */
+        replace(&host->user, named->user);
     host->port = named->port;
     host->likely_port =
         !named->port && looks_like_port(named->slots.stated) ? named->slots.stated : 0;
@@ -130,6 +136,13 @@ bool host_is_here(const struct host *host)
 {
     return host->context->io.is_here(
         &(struct link_target){host->name, host->user, host->port, false});
+}
+
+bool host_is_on_head(const struct host *host)
+{
+    const char *own = host->context->settings.machine;
+
+    return host_is_here(host) || (own && host->machine && starts_with(host->machine, own));
 }
 
 void host_add_alias(struct host *host, const char *name)

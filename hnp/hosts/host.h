@@ -95,11 +95,13 @@ void host_free(struct host *host);
 void host_note_change(struct host *host);
 void host_forget_change(struct host *host);
 
-/* Adopts the user and port of `named`, unless the host has a link or claims, or is a member. */
+/* The second adopts the user and port of `named`, unless the first holds: the host is in use. */
+bool host_keeps_login(const struct host *host);
 void host_set_login(struct host *host, const struct named_host *named);
 int host_check_login(const struct host *host, const struct named_host *named, struct error *err);
 bool host_is_here(const struct host *host);
-bool host_is_local(const struct host *host); /* its daemon is our child */
+bool host_is_local(const struct host *host);   /* its daemon is our child */
+bool host_is_on_head(const struct host *host); /* by its greeting, under any name or account */
 void host_add_alias(struct host *host, const char *name);
 void host_set_alias_of(struct host *host, struct host *known); /* moves claims and membership */
 void host_drop_aliases(struct host *host);

@@ -28,6 +28,11 @@ bool ledger_has_host(const struct ledger *ledger, const struct share *share,
            (share->state == SHARE_UNSTATED && ledger->whole_cluster && host->member);
 }
 
+bool ledger_was_given(const struct ledger *ledger, const struct host *host)
+{
+    return ledger_get(ledger, host)->was_listed || (ledger->whole_cluster && host->member);
+}
+
 /* The slots that a run with this share has on the host. */
 static struct host_slots share_slots(const struct share *share, const struct host *host)
 {
@@ -82,6 +87,7 @@ void ledger_grant(struct ledger *ledger, struct claims *claims)
         struct run_host *line = line_of(ledger, host);
 
         line->share = ledger_with_claim(ledger, line->share, claims, i);
+        line->was_listed |= claims->items[i].kind == CLAIM_LISTED;
         if (line->share.state != SHARE_UNSTATED)
             hold_link(line, host, share_is_listed(&line->share));
         context_ledger_changed(host->context);
@@ -103,6 +109,8 @@ void ledger_merge(struct ledger *ledger, const struct host *alias)
         to->share = from->share;
         hold_link(to, known, to->holds_link || from->holds_link);
     }
+    to->was_listed |= from->was_listed;
+    from->was_listed = false;
     from->share = (struct share){.state = SHARE_UNSTATED};
     hold_link(from, known, false); /* the alias's claims have become the known host's */
 }

@@ -19,6 +19,7 @@ struct share {
 struct run_host {
     struct share share;
     bool holds_link; /* the run counts as one of the host's `claims` */
+    bool was_listed; /* by the user, even if a spawn has retired it since */
     int lent;        /* living ranks whose slot was made just for them */
     int in_use;
     bool *node_ranks; /* by node rank: whether a living rank has it */
@@ -39,6 +40,9 @@ bool share_is_listed(const struct share *share); /* SHARE_LISTED or SHARE_SET */
 /* Whether a run with this share may use the host. */
 bool ledger_has_host(const struct ledger *ledger, const struct share *share,
                      const struct host *host);
+
+/* Whether the user gave the run this host, and not a spawn. */
+bool ledger_was_given(const struct ledger *ledger, const struct host *host);
 
 /* Makes the claimed hosts and slots the run's, and clears the claims. */
 void ledger_grant(struct ledger *ledger, struct claims *claims);

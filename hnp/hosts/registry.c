@@ -1,6 +1,7 @@
 #include "hnp/hosts/registry.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "util/alloc.h"
@@ -9,12 +10,24 @@ enum {
     MOST_OUTAGES_TOLD = 4 /* at a time: a head that was suspended loses all its links */
 };
 
+static void note_allocation(struct registry *registry, const struct host_list *allocation)
+{
+    for (int i = 0; allocation && i < allocation->count; i++) {
+        const char *name = allocation->entries[i].name;
+        CLEANUP_FREE char *stem = xstrndup(name, strcspn(name, "."));
+
+        table_put(&registry->allocated, name, registry);
+        table_put(&registry->allocated, stem, registry);
+    }
+}
+
 void registry_init(struct registry *registry, struct context *context,
                    const struct registry_handler *handler, void *owner)
 {
     *registry = (struct registry){context, handler, owner, .heartbeat_at = context->now,
                                   .listening_since = context->now};
     TAILQ_INIT(&registry->news.changed);
+    note_allocation(registry, context->settings.allocation);
 }
 
 void registry_clear(struct registry *registry)
@@ -24,6 +37,7 @@ void registry_clear(struct registry *registry)
     free(registry->hosts);
     table_clear(&registry->by_name, NULL);
     table_clear(&registry->by_machine, NULL);
+    table_clear(&registry->allocated, NULL);
     table_clear(&registry->topology_asked, NULL);
     table_clear(&registry->topologies, topology_release);
 }
@@ -41,6 +55,13 @@ struct host *registry_find_successor(const struct registry *registry, const char
         registry->context->settings.hosts_are_pretend)
         return NULL;
     return table_get(&registry->by_machine, host->machine);
+}
+
+bool registry_trusts(const struct host *host)
+{
+    return host_is_local(host) || host_is_here(host) ||
+           (host->link && strcmp(host->context->io.kind(host->link), "slurm") == 0) ||
+           (!host->user && !host->port && table_get(&host->registry->allocated, host->name));
 }
 
 static void add_alias(struct host *host, const char *name)
@@ -185,7 +206,8 @@ static int take_hello(struct host *host, const struct hello_message *hello, stru
         host_set_twins(host, known);
     else
         table_put(&host->registry->by_machine, hello->machine, host);
-    if (is_same && (known->member || known->claims))
+    /* A host that has posed as the head must not pass its place in a run on to the real one. */
+    if (is_same && (known->member || known->claims) && !host_is_on_head(host))
         merge(known, host);
     return hello->topology ? learn_topology(host, hello->topology, err) : 0;
 }

@@ -22,6 +22,7 @@ struct registry {
     int count;
     struct table by_name;
     struct table by_machine;     /* a machine's id to the last host that logged in there */
+    struct table allocated;      /* the names of the scheduler's hosts, with and without a domain */
     struct table topologies;     /* by hash */
     struct table topology_asked; /* hash to the host that is to send it */
     double heartbeat_at, listening_since;
@@ -43,6 +44,10 @@ struct host *registry_find_member(struct registry *registry, const struct named_
 
 /* For a host that is down: the host that last logged in to the same machine, or NULL. */
 struct host *registry_find_successor(const struct registry *registry, const char *name);
+
+/* Whether the host is this machine and account, or in the scheduler's allocation. This goes by how
+ * it is reached, and by nothing that its daemon says. */
+bool registry_trusts(const struct host *host);
 
 /* Finds the host, or adds it. Contacts nothing. */
 struct host *registry_add(struct registry *registry, const struct named_host *named);

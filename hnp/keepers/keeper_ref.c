@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "hnp/hosts/secrets.h"
 #include "ship/archive/digest.h"
 #include "util/alloc.h"
 
@@ -106,13 +107,18 @@ static char *name_work(const struct keeper_set *set)
     return xasprintf("%.16s", digest_of(set->name, strlen(set->name)).text);
 }
 
-static void encode_run_message(struct keeper_set *set, int window, bool is_local)
+static void encode_run_message(struct keeper_set *set, int window, bool is_local,
+                               bool lacks_secrets)
 {
     const struct run_spec *spec = set->spec;
     CLEANUP_FREE char *work = name_work(set);
+    CLEANUP(strv_clear) struct strv others = {0};
+
+    if (lacks_secrets)
+        secrets_list_others(spec, &others);
     struct run_message run = {
         .name = set->name,
-        .env = spec->inherited,
+        .env = lacks_secrets ? others : spec->inherited,
         .offer = spec->offer,
         .pmix_library = spec->pmix_library,
         .prefix = spec->prefix,
@@ -142,6 +148,8 @@ static void encode_run_message(struct keeper_set *set, int window, bool is_local
         message_to_frame(&(struct message){.type = MSG_RUN, .run = run}, 0, &(struct frame){0});
     set->window = window;
     set->is_local = is_local;
+    set->lacks_secrets = lacks_secrets;
+    set->has_kept_secrets |= lacks_secrets;
 }
 
 struct keeper_ref *keepers_open(struct keeper_set *set, struct host *host)
@@ -151,9 +159,9 @@ struct keeper_ref *keepers_open(struct keeper_set *set, struct host *host)
 
     if (keeper)
         return keeper;
-    bool is_local = host_is_local(host);
-    if (set->window != window || set->is_local != is_local)
-        encode_run_message(set, window, is_local);
+    bool is_local = host_is_local(host), lacks_secrets = secrets_are_kept_from(set->spec, host);
+    if (set->window != window || set->is_local != is_local || set->lacks_secrets != lacks_secrets)
+        encode_run_message(set, window, is_local, lacks_secrets);
     while (set->size <= host->index)
         (void)APPEND(set->by_host, set->size);
     keeper = set->by_host[host->index] = xmalloc(sizeof *keeper);

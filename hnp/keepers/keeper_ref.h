@@ -38,9 +38,10 @@ struct keeper_set {
     char *name; /* of the run */
     struct keeper_ref **by_host;
     int size, count;
-    char *run_json; /* the JSON of the MSG_RUN that each keeper is sent first */
-    int window;     /* as encoded in `run_json` */
-    bool is_local;  /* likewise */
+    char *run_json;               /* the JSON of the MSG_RUN that each keeper is sent first */
+    int window;                   /* as encoded in `run_json` */
+    bool is_local, lacks_secrets; /* likewise */
+    bool has_kept_secrets;        /* from any of its keepers, ever */
     long plan_bytes, sent_bytes;
     struct set_streams streams;
 };

@@ -3,6 +3,7 @@
 #include "hnp/launch/place.h"
 #include "hnp/launch/ranks.h"
 #include "hnp/launch/spawn.h"
+#include "hnp/launch/spawn_rights.h"
 #include "hnp/launch/survival.h"
 #include "hnp/network/relay.h"
 #include "hnp/report/display.h"
@@ -57,6 +58,7 @@ static void await_hosts(struct job *job)
     bool has_files = job_find_files(job);
     const struct host *down = claims_find_unreachable(claims);
     bool may_go_on = tolerant || down == NULL;
+    struct error err;
 
     if (may_go_on && (!claims_await(claims, &job->request->client, job->since) || !has_files))
         return;
@@ -65,6 +67,8 @@ static void await_hosts(struct job *job)
     if (down && !(tolerant && assume_topology(claims)))
         job_refuse(job, STATUS_HOST_LOST, "%s: %s", down->name,
                    down->problem ? down->problem : "it has left the cluster");
+    else if (job->spawned && spawn_check_head(job, &err) < 0)
+        job_refuse(job, STATUS_REFUSED, "%s", err.text);
     else
         reach(job, AT_HOSTS_UP, JOB_QUEUED);
 }

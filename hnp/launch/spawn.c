@@ -6,6 +6,7 @@
 #include "hnp/launch/soft.h"
 #include "hnp/launch/spawn_hosts.h"
 #include "hnp/launch/spawn_paths.h"
+#include "hnp/launch/spawn_rights.h"
 #include "hnp/launch/survival.h"
 #include "hnp/run/spawn_keys.h"
 #include "mapper/policy/threads.h"
@@ -201,7 +202,7 @@ static int build_spec(const struct job *job, struct job_spec *spec, struct error
         spec->parent_port = xstrdup(port);
     spec->parent_waits = spawn->preput_count > 0 || spec->parent_port;
     if (result == 0)
-        result = spawn_hosts_claim(&hosts, job->run, &spec->claims, err);
+        result = spawn_hosts_claim(&hosts, job, &spec->claims, err);
     spawn_hosts_clear(&hosts);
     return result;
 }
@@ -219,7 +220,7 @@ static void try_spec(struct job *job, const char *new_text)
         strv_add(&spec.files, new_text);
     int result = job_is_killing(job) ? 0 : build_spec(job, &spec, &err);
     if (job_spec_awaited_file(&spec))
-        result = job_spec_read_awaited_file(&spec, context, &err);
+        result = job_spec_read_awaited_file(&spec, job->request->spec->cwd, context, &err);
     if (result < 0)
         job_refuse(job, STATUS_REFUSED, "%s", err.text);
     job_set_spec(job, &spec);
@@ -241,8 +242,10 @@ void spawn_advance(struct job *job)
     if (task_is_overdue(&file->task, client->context) && client_is_news(client, file->path))
         client_say(client, "a spawn is still waiting to read %s; is its file server down?",
                    file->path);
-    if (!file->task.is_busy && file->text)
+    if (file->task.is_busy)
+        return;
+    if (file->text && spawn_check_file(job, file, &file->err) == 0)
         try_spec(job, file->text);
-    else if (!file->task.is_busy)
+    else
         job_refuse(job, STATUS_REFUSED, "%s", file->err.text);
 }

@@ -1,4 +1,6 @@
 #include "hnp/launch/spawn_hosts.h"
+
+#include "hnp/launch/spawn_rights.h"
 #include "util/alloc.h"
 
 static bool is_bare(const struct host_entry *entry)
@@ -81,19 +83,20 @@ int spawn_hosts_add_program(struct spawn_hosts *self, struct host_list *added,
     return 0;
 }
 
-static int claim_host(const struct run *run, struct claims *claims, struct named_host named,
+static int claim_host(const struct job *job, struct claims *claims, struct named_host named,
                       enum claim_kind kind, struct error *err)
 {
-    struct registry *registry = run->request.list->registry;
+    struct registry *registry = job->request->list->registry;
     const struct host *known = registry_find(registry, named.name);
 
     if (known && known->leaving && known->link && offers_slots(&named.slots))
         return fail(err, "%s is leaving the cluster", known->name);
+    if (spawn_check_login(job, &named, err) < 0)
+        return -1;
     /* A retired host comes back as it was reached before. */
-    if (known && ledger_get(&run->ledger, known)->share.state == SHARE_RETIRED &&
-        named.user == NULL && named.port == 0) {
-        named.user = known->user;
-        named.port = known->port;
+    if (known && ledger_get(&job->run->ledger, known)->share.state == SHARE_RETIRED) {
+        named.user = named.user ? named.user : known->user;
+        named.port = named.port ? named.port : known->port;
     }
     return claims_add_new(claims, registry, &named, kind, err);
 }
@@ -106,7 +109,7 @@ static bool is_left_out(const struct registry *registry, const struct host_entry
 }
 
 /* As under Hydra, `host` may name a host outside the run, and so add it. */
-static int claim_hosts(const struct run *run, struct claims *claims, const struct host_list *list,
+static int claim_hosts(const struct job *job, struct claims *claims, const struct host_list *list,
                        enum claim_kind kind, struct table *claimed, struct error *err)
 {
     CLEANUP(host_list_clear) struct host_list wanted = {0};
@@ -115,7 +118,7 @@ static int claim_hosts(const struct run *run, struct claims *claims, const struc
     for (int i = 0; i < list->count; i++) {
         const struct host_entry *at = &list->entries[i];
 
-        if (!table_get(claimed, at->name) && !is_left_out(run->request.list->registry, at) &&
+        if (!table_get(claimed, at->name) && !is_left_out(job->request->list->registry, at) &&
             (kind == CLAIM_ADDED || at->slots != 0))
             host_list_add(&wanted, at);
     }
@@ -123,17 +126,17 @@ static int claim_hosts(const struct run *run, struct claims *claims, const struc
 
     for (int i = 0; result == 0 && i < hosts.count; i++) {
         table_put(claimed, hosts.items[i].name, claims);
-        result = claim_host(run, claims, hosts.items[i], kind, err);
+        result = claim_host(job, claims, hosts.items[i], kind, err);
     }
     return result;
 }
 
-int spawn_hosts_claim(const struct spawn_hosts *self, const struct run *run, struct claims *claims,
+int spawn_hosts_claim(const struct spawn_hosts *self, const struct job *job, struct claims *claims,
                       struct error *err)
 {
     struct table claimed = {0};
-    bool failed = claim_hosts(run, claims, &self->added, CLAIM_ADDED, &claimed, err) < 0 ||
-                  claim_hosts(run, claims, &self->chosen, CLAIM_CHOSEN, &claimed, err) < 0;
+    bool failed = claim_hosts(job, claims, &self->added, CLAIM_ADDED, &claimed, err) < 0 ||
+                  claim_hosts(job, claims, &self->chosen, CLAIM_CHOSEN, &claimed, err) < 0;
 
     table_clear(&claimed, NULL);
     return failed ? -1 : 0;

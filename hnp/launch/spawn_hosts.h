@@ -3,7 +3,7 @@
 #ifndef MUSTER_HNP_LAUNCH_SPAWN_HOSTS_H
 #define MUSTER_HNP_LAUNCH_SPAWN_HOSTS_H
 
-#include "hnp/run/run.h"
+#include "hnp/run/job.h"
 
 struct spawn_hosts {
     struct host_list added, chosen;
@@ -14,7 +14,7 @@ struct spawn_hosts {
 int spawn_hosts_add_program(struct spawn_hosts *self, struct host_list *added,
                             struct host_list *chosen, struct error *err);
 
-int spawn_hosts_claim(const struct spawn_hosts *self, const struct run *run, struct claims *claims,
+int spawn_hosts_claim(const struct spawn_hosts *self, const struct job *job, struct claims *claims,
                       struct error *err);
 void spawn_hosts_clear(struct spawn_hosts *self);
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "hnp/hosts/secrets.h"
 #include "hnp/report/facts.h"
 #include "hnp/report/groups.h"
 #include "hnp/report/network.h"
@@ -27,6 +28,7 @@ enum display_kind {
     SHOW_ALLOCATION,
     SHOW_EXPLANATION,
     SHOW_NETWORK,
+    SHOW_SECRETS,
     SHOW_MAP,
     SHOW_DEVEL_MAP,
     SHOW_BINDINGS,
@@ -161,6 +163,17 @@ static void display_files(FILE *out, const struct job *job)
     display_manifest(out, "ship", &job->sources->shipped.manifest);
 }
 
+static void explain_secrets(FILE *out, const struct job *job)
+{
+    bool is_any_kept = false;
+
+    for (int i = 0; !is_any_kept && i < job->map->host_count; i++)
+        is_any_kept = job->map->hosts[i].rank_count &&
+                      secrets_are_kept_from(job->request->spec, job->hosts[i].host);
+    if (is_any_kept)
+        secrets_print(out, "  ", job->request->spec);
+}
+
 /* NULL unless that kind is wanted, and needs nothing but the map. */
 static map_display *display_of(const struct display_options *wanted, enum display_kind kind)
 {
@@ -189,6 +202,8 @@ static bool display_part(FILE *out, struct job *job, const struct map_view *view
         return display_of(wanted, kind)(out, view, part);
     if (kind == SHOW_NETWORK && wanted->explain)
         network_explain(out, job);
+    if (kind == SHOW_SECRETS && wanted->explain)
+        explain_secrets(out, job);
     if (kind == SHOW_PLANS && wanted->plan)
         return display_plan(out, job, part);
     if (kind == SHOW_FILES && job->request->spec->dry_run && job->sources)

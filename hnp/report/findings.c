@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "hnp/files/delivery.h"
+#include "hnp/hosts/secrets.h"
 #include "hnp/network/choice.h"
 #include "hnp/report/columns.h"
 #include "hnp/report/differences.h"
@@ -194,6 +195,7 @@ int findings_print(FILE *out, const struct request *request, const struct claims
     struct columns table =
         columns_new("HOST REACHED LINK LOGIN CORES ARCH PROGRAM LIBRARIES DIRECTORY");
     const struct message *own = head ? table_get(replies, head->name) : NULL;
+    bool keeps_secrets = false;
 
     for (int i = 0; i < claims->count; i++) {
         add_host(&table, request, claims->items[i].host,
@@ -205,6 +207,10 @@ int findings_print(FILE *out, const struct request *request, const struct claims
     columns_print(out, &table);
     fputc('\n', out);
     note_networks(&findings, claims, request->spec);
+    for (int i = 0; i < claims->count && !keeps_secrets; i++)
+        keeps_secrets = secrets_are_kept_from(request->spec, claims->items[i].host);
+    if (keeps_secrets)
+        secrets_print(out, "", request->spec);
     print_problems(out, &findings, probe);
     groups_clear(&findings.problems);
     groups_clear(&findings.facts);

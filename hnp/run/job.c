@@ -35,6 +35,7 @@ struct job *job_create_spawned(struct job *parent, const struct message *spawn, 
 
     job->spawned = true;
     job->parent = asker;
+    job->has_trusted_parent = registry_trusts(asker.keeper->host);
     /* Backdated, so that the spawn request itself counts as a sign of life from its host. */
     job->asked_at = MIN(job->since, job->request->context->io.last_heard(asker.keeper->host->link));
     job->killed = parent->killed;

@@ -72,9 +72,10 @@ struct job {
     bool has_own_files; /* as in struct plan_message */
 
     bool spawned;
-    bool has_met_parent; /* spawn: has connected to its parent, or never will */
-    int names_read;      /* lookups of names that it published, until `has_met_parent` */
-    bool is_joined;      /* the HNP has seen it complete a PMIx connect */
+    bool has_trusted_parent; /* see registry_trusts() */
+    bool has_met_parent;     /* spawn: has connected to its parent, or never will */
+    int names_read;          /* lookups of names that it published, until `has_met_parent` */
+    bool is_joined;          /* the HNP has seen it complete a PMIx connect */
     struct message spawn;
     struct asker parent;
     char *refusal; /* why it could not start; a spawn's parent gets this as the error */

@@ -1,10 +1,14 @@
 #include "hnp/run/job_spec.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "cli/files.h"
 #include "hnp/files/sources.h"
+#include "ship/archive/places.h"
+#include "ship/archive/reach.h"
 #include "util/alloc.h"
 
 void job_spec_from_run(struct job_spec *spec, const struct run_spec *run)
@@ -32,15 +36,34 @@ const char *job_spec_awaited_file(const struct job_spec *spec)
     return spec->files.count % 2 ? spec->files.items[spec->files.count - 1] : NULL;
 }
 
+/* By the descriptor, since a host may change a link on the way at any time. */
+static void read_opened(struct text_file *file, int fd)
+{
+    CLEANUP_FREE char *link = xasprintf("/proc/self/fd/%d", fd), *real = realpath(link, NULL),
+                      *directory = realpath(file->directory, NULL);
+    const char *rest =
+        real && directory && !reach_is_too_wide(directory) ? place_within(directory, real) : NULL;
+
+    file->below = rest ? xstrdup(rest + strspn(rest, "/")) : NULL;
+    file->text = user_file_read("/", link, &file->err);
+    if (file->text == NULL)
+        error_set(&file->err, "cannot read %s%s", file->path, strchrnul(file->err.text, ':'));
+}
+
 static void read_text(struct task *task)
 {
     struct text_file *file = (struct text_file *)task;
+    int fd = open(file->path, O_PATH | O_CLOEXEC);
     struct stat status;
 
-    if (stat(file->path, &status) == 0 && !S_ISREG(status.st_mode)) /* a pipe may never end */
+    if (fd < 0 || fstat(fd, &status) < 0)
+        error_set(&file->err, "cannot read %s: %m", file->path);
+    else if (!S_ISREG(status.st_mode)) /* a pipe may never end */
         error_set(&file->err, "%s is not a regular file", file->path);
     else
-        file->text = user_file_read("/", file->path, &file->err);
+        read_opened(file, fd);
+    if (fd >= 0)
+        close(fd);
 }
 
 static void discard_text(struct task *task)
@@ -49,13 +72,17 @@ static void discard_text(struct task *task)
 
     free(file->path);
     free(file->text);
+    free(file->directory);
+    free(file->below);
 }
 
-int job_spec_read_awaited_file(struct job_spec *spec, struct context *context, struct error *err)
+int job_spec_read_awaited_file(struct job_spec *spec, const char *directory,
+                               struct context *context, struct error *err)
 {
     spec->reading = xcalloc(1, sizeof *spec->reading);
     spec->reading->task = (struct task){.perform = read_text, .discard = discard_text};
     spec->reading->path = xstrdup(job_spec_awaited_file(spec));
+    spec->reading->directory = xstrdup(directory);
     return task_start(&spec->reading->task, context, err);
 }
 

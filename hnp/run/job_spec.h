@@ -17,6 +17,8 @@ struct launch_program {
 struct text_file {
     struct task task;
     char *path, *text; /* if `text` is NULL, `err` says why */
+    char *directory;   /* the run's */
+    char *below; /* its real path within that; NULL outside it, or if that is a home or wider */
     struct error err;
 };
 
@@ -34,7 +36,8 @@ struct job_spec {
 
 void job_spec_from_run(struct job_spec *spec, const struct run_spec *run);
 const char *job_spec_awaited_file(const struct job_spec *spec); /* NULL for none */
-int job_spec_read_awaited_file(struct job_spec *spec, struct context *context, struct error *err);
+int job_spec_read_awaited_file(struct job_spec *spec, const char *directory,
+                               struct context *context, struct error *err);
 void job_spec_clear(struct job_spec *spec);
 
 #endif

@@ -9,6 +9,7 @@
 #include "hnp/run/visible_gpus.h"
 #include "transport/protocol/layout.h"
 #include "util/alloc.h"
+#include "util/os/environment.h"
 
 /* Numbers the hosts in the order of their lowest ranks, which keeps the layout regular. */
 static char *lay_out(const struct map *map, struct ints *layout)
@@ -47,7 +48,8 @@ static struct job_program describe_program(const struct job *job, int index, enu
     };
 
     for (int i = 0; audience != AUDIENCE_OTHER_RUN && i < program->env.count; i++)
-        if (audience == AUDIENCE_OWN_RUN || !strv_has(inherited, program->env.items[i]))
+        if (audience == AUDIENCE_OWN_RUN ||
+            !(strv_has(inherited, program->env.items[i]) || env_is_secret(program->env.items[i])))
             strv_add(&described.env, program->env.items[i]);
     return described;
 }

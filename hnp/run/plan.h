@@ -7,7 +7,7 @@
 enum audience {
     AUDIENCE_OWN_RUN,
     AUDIENCE_OTHER_RUN, /* a keeper of another run: no job number and no variables */
-    AUDIENCE_USER,      /* a display: no job name or inherited variables, which are secret */
+    AUDIENCE_USER,      /* a display: no job name, inherited variables or other secrets */
 };
 
 /* The JSON of the job's MSG_JOB, and of one host's MSG_PLAN. The caller frees it. */

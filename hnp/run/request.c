@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "hnp/base/format.h"
+#include "hnp/hosts/secrets.h"
 #include "util/status.h"
 
 static const double REPORT_DELAY = 0.5, SECONDS_TO_PAUSE = 2, SECONDS_TO_CLOSE = 10;
@@ -249,6 +250,17 @@ static void report_slow_close(struct request *request)
                format_hosts(&hosts).text);
     request->close_notice_at = INFINITY;
     strv_clear(&hosts);
+}
+
+void request_report_secrets(struct request *request)
+{
+    struct text text;
+
+    if (request->status == 0 || !request->keepers.has_kept_secrets ||
+        (request->interrupted && request->status != STATUS_TIMEOUT))
+        return;
+    secrets_print(text_open(&text), "muster: note: ", request->spec);
+    client_print(&request->client, FRAME_STDERR, &text);
 }
 
 void request_report(struct request *request, bool last)

@@ -103,6 +103,9 @@ bool request_reconnect(struct request *request);
 void request_close(struct request *request);
 bool request_close_is_late(struct request *request); /* true once a second while `closing` */
 
+/* After a failure that is not the user's doing, names the secrets that ranks may have missed. */
+void request_report_secrets(struct request *request);
+
 /* Sends the client the notices that are due. With `last`, a failure's message is sent at once. */
 void request_report(struct request *request, bool last);
 

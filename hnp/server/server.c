@@ -17,6 +17,7 @@
 #include "util/alloc.h"
 #include "util/os/clock.h"
 #include "util/os/events.h"
+#include "util/os/machine.h"
 
 struct server {
     struct event_base *base;
@@ -27,6 +28,7 @@ struct server {
     struct event *status_listener, *submit_listener;
     struct event *reopen; /* the listeners, after descriptors ran out */
     char hostname[HOST_NAME_MAX + 1];
+    char *machine;
 };
 
 static double now(void *server)
@@ -163,6 +165,7 @@ struct server *server_create(struct event_base *base, const struct options *opti
         .hostname = server->hostname,
         .cluster = log_path ? options->cluster : NULL,
         .log_path = log_path,
+        .allocation = &options->run.request.allocation,
         .pid = getpid(),
         .link_timeout =
             /* A debugger may stop this process for a long time. */
@@ -174,6 +177,7 @@ struct server *server_create(struct event_base *base, const struct options *opti
     int status_socket = socket_listen_for_status();
 
     gethostname(server->hostname, sizeof server->hostname - 1);
+    settings.machine = server->machine = machine_identify(server->hostname);
     server->base = base;
     server->connector = connector_create(base, &options->links);
     server->advance = timer_new(base, on_advance, server);
@@ -221,5 +225,6 @@ void server_free(struct server *server)
     sessions_ignore_requests(&server->sessions);
     connector_free(server->connector);
     sessions_close(&server->sessions);
+    free(server->machine);
     free(server);
 }

@@ -172,6 +172,7 @@ static void take_ranks_call(struct pmix_requests *self, struct upcall *upcall,
         message_release(message);
         *message = whole;
         spawn_drop_defaults(&message->spawn, &rank->job->defaults);
+        spawn_drop_secrets(&message->spawn, &rank->job->run->env);
         message->spawn.hint = library_pml_setting(rank->pid);
     }
     if (message->type == MSG_ABORT)

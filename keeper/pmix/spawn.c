@@ -5,6 +5,7 @@
 
 #include "keeper/run/environment.h"
 #include "util/alloc.h"
+#include "util/os/environment.h"
 
 static const struct {
     const char *pmix, *mpi;
@@ -119,4 +120,14 @@ void spawn_drop_defaults(struct spawn_message *spawn, const struct strv *default
             env->items[kept] = NULL;
         env->count = kept;
     }
+}
+
+void spawn_drop_secrets(struct spawn_message *spawn, const struct strv *inherited)
+{
+    CLEANUP(strv_clear) struct strv secrets = {0};
+
+    for (int i = 0; i < inherited->count; i++)
+        if (env_is_secret(inherited->items[i]))
+            strv_add(&secrets, inherited->items[i]);
+    spawn_drop_defaults(spawn, &secrets);
 }

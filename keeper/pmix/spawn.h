@@ -15,4 +15,8 @@ void spawn_release(struct spawn_message *spawn);
  * those that are in `defaults`, which muster set only for the parent's job and host. */
 void spawn_drop_defaults(struct spawn_message *spawn, const struct strv *defaults);
 
+/* A parent may pass on any of its variables. This likewise removes the secrets among `inherited`,
+ * the environment that the parent started from, so that each child has those of its own host. */
+void spawn_drop_secrets(struct spawn_message *spawn, const struct strv *inherited);
+
 #endif

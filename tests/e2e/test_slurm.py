@@ -80,6 +80,8 @@ def test_an_allocation_needs_no_ssh(cluster, slurm):
     assert sorted(run.lines) == ["n1", "n1", "n2", "n2"]
     assert links(run) == {"n1": "slurm", "n2": "slurm"}
 
+    assert slurm("-n", 1, "printenv", "HF_TOKEN", env={"HF_TOKEN": "hush"}).lines == ["hush"]
+
     data = os.urandom(4 << 20)
     run = slurm("-n", 1, "cat", input=data)
     assert hashlib.sha1(run.stdout).digest() == hashlib.sha1(data).digest()

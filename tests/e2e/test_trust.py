@@ -1,4 +1,4 @@
-"""What muster withholds from other users, and what it refuses from its own ranks and daemons."""
+"""What muster withholds from other users and hosts, and refuses from its ranks and daemons."""
 
 import json
 import signal
@@ -112,6 +112,61 @@ def test_a_runs_name_and_variables_never_show_in_ps_or_to_other_users(cluster):
         visible = host.run(*shell(script), account="guest").out
         assert "hush-hush" not in visible and name not in visible
     end(run)
+
+
+SECRETS = {"HF_TOKEN": "hush", "DB": "pg://u:hush@db", "MAX_TOKENS": 5}
+SHOW = shell("echo $(hostname) $HF_TOKEN $DB $MAX_TOKENS")
+
+
+def test_secrets_stay_on_the_head_unless_they_are_named(cluster):
+    run = cluster.muster("-H", "n0,n1", *SHOW, env=SECRETS)
+    assert sorted(run.lines) == ["n0 hush pg://u:hush@db 5", "n1 5"] and run.err == ""
+    line = "-H", "n1", "-x", "DB", "printenv", "DB", "HF_TOKEN"
+    run = cluster.muster(*line, env=SECRETS, status=1)
+    assert run.said("-x HF_TOKEN").lines == [SECRETS["DB"]] and "hush" not in run.err
+    assert "secret" not in cluster.muster("-H", "n0", "false", env=SECRETS, status=1).err
+    assert "HF_TOKEN, DB" in cluster.muster("--check", "-H", "n1", env=SECRETS).out
+
+
+@pytest.mark.direct
+def test_an_allocation_gets_the_secrets_of_a_clusters_run(cluster, scratch):
+    (scratch / "nodes").write_text("n1\n")
+    lab = "--cluster", "lab"
+    cluster.muster(*lab, "--start", env={"PBS_NODEFILE": scratch / "nodes", "OLD_TOKEN": "hush"})
+    try:
+        cluster.muster(*lab, "--add-host", "n2")
+        run = cluster.muster(*lab, "-H", "n1,n2", "env", env=SECRETS)
+    finally:
+        cluster.muster(*lab, "--stop")
+    assert [run.out.count(name) for name in ("HF_TOKEN", "MAX_TOKENS", "OLD_TOKEN")] == [1, 2, 0]
+
+
+@pytest.mark.direct
+@pytest.mark.libraries("openmpi4", "openmpi5")
+@pytest.mark.slow_but_for("openmpi5")
+def test_a_parent_on_the_head_does_not_pass_secrets_on(cluster, mpi, scratch):
+    """Open MPI gives children the parent's variables that start with OMPI_."""
+    program = mpi.program("spawner")
+    (scratch / "child").write_text(f'#!/bin/sh\nCOLOUR=x$OMPI_TOKEN exec {program} "$@"\n')
+    (scratch / "child").chmod(0o755)
+    steps = "program=./child host=n0", "program=./child host=n1"
+    run = cluster.muster("-H", "n0:2", "-n", 1, program, *steps, env={"OMPI_TOKEN": "hush"})
+    colours = {child.host: child.colour for child in run.records("child")}
+    assert colours == {"n0": "xhush", "n1": "x"}
+
+
+@pytest.mark.direct
+@pytest.mark.slow_but_for("mpich5")
+def test_a_spawn_reaches_neither_the_head_nor_its_files(cluster, mpi, private, scratch):
+    (cluster.home / ".ssh/config").write_text("Host desk\nHostName n0\n")
+    (private / "token").write_text("hush\n")
+    heads = "add-host=localhost", f"host={cluster.head.address}", "add-host=desk"
+    (scratch / "hosts").write_text("guest@n2\n")
+    steps = *heads, "add-hostfile=../token", "add-hostfile=hosts", "add-host=n3", "add-host=n2"
+    line = "--allow-add-host", "n[1-2],d*", "-H", "n1", mpi.program("spawner")
+    run = cluster.muster(*line, *steps).said("not plainly", "user or port", "n3 is not among")
+    assert run.err.count("-H localhost") == len(heads) and "hush" not in run.err
+    assert [child.host for child in run.records("child")] == ["n2"]
 
 
 @pytest.mark.direct

@@ -47,16 +47,17 @@ static void submit_job(struct sim *sim)
     unsigned features = sim->features;
     CLEANUP_FREE char *watching =
         xasprintf("--stall-timeout %d --report-usage --explain --map-svg map.svg ", STALL_SECONDS);
-    char *line = xasprintf("%s%s%s%s%s",
-                           features & WITH_FT      ? "--with-ft ulfm "
-                           : features & KEEP_GOING ? "--keep-going "
-                                                   : "",
-                           features & RESTARTS ? "--max-restarts 2 " : "",
-                           features & PRELOADS ? "--preload-files /etc/passwd,/etc/group "
-                           : features & SYNC   ? "--sync "
-                                               : "",
-                           features & WATCHED ? watching : "",
-                           lines[pick(sim, is_standing(sim) ? COUNT_OF(lines) : 6)]);
+    char *line =
+        xasprintf("%s%s%s%s%s%s", features & GUARDED ? "--allow-add-host n[0-2,4-5]* " : "",
+                  features & WITH_FT      ? "--with-ft ulfm "
+                  : features & KEEP_GOING ? "--keep-going "
+                                          : "",
+                  features & RESTARTS ? "--max-restarts 2 " : "",
+                  features & PRELOADS ? "--preload-files /etc/passwd,/etc/group "
+                  : features & SYNC   ? "--sync "
+                                      : "",
+                  features & WATCHED ? watching : "",
+                  lines[pick(sim, is_standing(sim) ? COUNT_OF(lines) : 6)]);
 
     submit(sim, line);
     free(line);
@@ -254,6 +255,10 @@ static void check_reports(struct sim *sim, int run)
     expect(sim,
            sim->fault_odds || !(sim->features & WATCHED) ? reported <= exited : reported == exited,
            "--report-usage counts each rank once");
+    expect(sim, !strstr(said, "hush"), "no secret is shown");
+    expect(sim, client_of(sim, run)->status || !strstr(said, "note: HF_TOKEN"),
+           "a run that succeeds says nothing of secrets");
+    sim->tally->secrets_noted += strstr(said, "note: HF_TOKEN") != NULL;
     sim->tally->usage_reports += reported > 0;
     sim->tally->tops += strstr(said, "planned_cpus") || strstr(said, "PLANNED");
     sim->tally->refusals_shown += strstr(said, ": refused") != NULL;
@@ -297,13 +302,18 @@ static void begin_world(struct sim *sim, const char *cluster, const char *direct
     sim->random = sim->seed * 2654435761U; /* neighbouring seeds would draw alike at first */
     sim->features = (unsigned)pick(sim, FEATURES_END);
     sim->features &= sim->features & PRELOADS ? ~(unsigned)SYNC : ~0U;
+    sim->features &= pick(sim, 2) ? ~(unsigned)GUARDED : ~0U; /* it bars many spawns */
     sim->fault_odds = (int[]){0, 400, 100, 30}[sim->seed % 4];
+    host_list_add(&sim->allocation, &(struct host_entry){.name = "n0"});
     world_init_with(
         &sim->world,
         (struct hnp_settings){.cluster = cluster,
+                              .machine = sim->features & GUARDED ? "5." : NULL,
+                              .allocation = &sim->allocation,
                               .link_timeout = LINK_TIMEOUT,
                               .reconnect = sim->features & RECONNECT ? RECONNECT_SECONDS : 0});
     sim->world.cwd = directory;
+    sim->world.env = "PLAIN=1 HF_TOKEN=hush";
     sim->world.hear = hear;
     sim->world.hear_packet = hear_packet;
     sim->world.beat = silence_between_beats(LINK_TIMEOUT);
@@ -338,6 +348,7 @@ static void simulate(unsigned seed, const char *cluster, const char *directory, 
         free(sim.nodes[i].flushes.items);
         table_clear(&sim.nodes[i].listed, NULL);
     }
+    host_list_clear(&sim.allocation);
     free(sim.nodes);
     free(sim.procs);
     free(sim.questions);
@@ -377,6 +388,8 @@ static void simulate_many(const char *cluster)
                 tally.outlived > seeds / 200);
     assert_true(tally.stalls > seeds / 50 && tally.tops > seeds / 10 &&
                 tally.usage_reports > seeds / 10 && tally.refusals_shown > seeds / 10);
+    assert_true(tally.barred_spawns > seeds / 10 && tally.secrets_sent > seeds / 10 &&
+                tally.secrets_noted > seeds / 20);
     assert_true(tally.successes > seeds / 4 && tally.failures > seeds / 10);
 }
 

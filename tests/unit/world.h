@@ -48,6 +48,7 @@ enum {
 
 struct world {
     const char *cwd; /* of its clients; NULL for the root */
+    const char *env; /* their variables, joined by spaces; may be NULL */
     struct hnp *hnp;
     double now;
     bool is_woken;
@@ -163,8 +164,7 @@ static inline const char *world_slurm_error(struct link *link)
 
 static inline bool world_is_here(const struct link_target *target)
 {
-    (void)target;
-    return false;
+    return strcmp(target->name, "head") == 0 && !target->user && !target->port;
 }
 
 static inline void world_tell(void *argument, const struct frame *frame)
@@ -282,6 +282,7 @@ static inline struct client *world_submit(struct world *world, const char *comma
     char name[16];
 
     strv_split(&invocation.argv, command_line, " ");
+    strv_split(&invocation.env, world->env, " ");
     client->options = options_parse(&invocation, &err);
     if (client->options == NULL) {
         complain("%s: %s", command_line, err.text);

@@ -222,12 +222,24 @@ static void hear_packet(struct link *link, int run, const struct packet *packet)
     store_files(sim, node);
 }
 
+static void hear_run(struct sim *sim, struct link *link, int run, const struct strv *env)
+{
+    int machine = machine_named(link->name);
+    bool has_secret = env_get(env, "HF_TOKEN");
+
+    expect(sim, !(sim->features & GUARDED) || machine != HEAD, "the head runs nothing unasked");
+    expect(sim, env_get(env, "PLAIN") && has_secret == (strcmp(link->name, "n0") == 0),
+           "only the allocation gets secrets");
+    sim->tally->secrets_sent += has_secret;
+    *APPEND(sim->nodes, sim->node_count) = (struct node){link, .run = run};
+}
+
 static void hear(struct link *link, int run, const struct message *message)
 {
     struct sim *sim = (struct sim *)link->world;
 
     if (message->type == MSG_RUN)
-        *APPEND(sim->nodes, sim->node_count) = (struct node){link, .run = run};
+        hear_run(sim, link, run, &message->run.env);
     struct node *node = find_node(sim, link, run);
 
     if (message->is_reply && node)

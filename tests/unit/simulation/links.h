@@ -67,6 +67,8 @@ static bool step_login(struct sim *sim, struct link *link)
     struct machine *machine = machine_of(sim, link);
     char identity[32];
 
+    expect(sim, !(sim->features & GUARDED) || machine_named(link->name) != FORBIDDEN,
+           "no login goes beyond --allow-add-host");
     if (sim->world.now < machine->off_until || link->greeted) {
         if (sim->world.now < link->since + CONNECT_TIMEOUT)
             return false;

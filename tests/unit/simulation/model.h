@@ -175,6 +175,12 @@ static void grant(struct sim *sim, const struct spawn *spawn)
     }
 }
 
+static bool is_barred(const struct sim *sim, const struct spawn *spawn)
+{
+    return (sim->features & GUARDED) &&
+           (spawn->mentions[FORBIDDEN].kind || is_chosen(spawn->mentions[HEAD]));
+}
+
 /* `why` is what the parent is told. It begins with the host, if one is at fault. */
 static bool has_own_cause(const struct sim *sim, const struct spawn *spawn, const char *why)
 {
@@ -182,7 +188,7 @@ static bool has_own_cause(const struct sim *sim, const struct spawn *spawn, cons
     bool is_named = names_hosts(spawn);
     int room = 0;
 
-    if (spawn->is_doomed || !is_living(parent) || parent->killed ||
+    if (spawn->is_doomed || is_barred(sim, spawn) || !is_living(parent) || parent->killed ||
         sim->accounts[spawn->run].is_killed)
         return true;
     for (int machine = 0; machine < MACHINES; machine++) {
@@ -203,6 +209,8 @@ static void model_answer(struct sim *sim, struct spawn *spawn, const struct mess
 {
     watch_spawns(sim);
     spawn->is_open = false;
+    expect(sim, reply->status != REPLY_OK || !is_barred(sim, spawn), "a barred spawn fails");
+    sim->tally->barred_spawns += is_barred(sim, spawn);
     if (reply->status == REPLY_OK)
         grant(sim, spawn);
     else

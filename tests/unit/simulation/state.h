@@ -38,7 +38,14 @@ enum feature {
     MEETINGS = 1 << 7, /* parents and children wait for each other, as MPI's do */
     WATCHED = 1 << 8,  /* --stall-timeout, --report-usage and the displays */
     SYNC = 1 << 9,     /* never with PRELOADS */
-    FEATURES_END = 1 << 10,
+    GUARDED = 1 << 10, /* machine HEAD is the head, and --allow-add-host leaves out FORBIDDEN */
+    FEATURES_END = 1 << 11,
+};
+
+/* Machines that no command line names. */
+enum {
+    FORBIDDEN = 3,
+    HEAD = 5,
 };
 
 /* A computer, with the names nI and nI.alias. */
@@ -155,6 +162,7 @@ struct tally {
     int plans, spawns_done, spawns_refused, rounds, successes, failures, preloaded, outlived;
     int meetings, retirements, diversions, reboots, restarts, slot_checks, leftovers;
     int stalls, tops, usage_reports, refusals_shown, generations;
+    int barred_spawns, secrets_sent, secrets_noted;
 };
 
 struct sim {
@@ -174,6 +182,7 @@ struct sim {
     struct node *nodes;
     int node_count;
     bool was_cut_for_good;
+    struct host_list allocation;
 };
 
 #define expect(sim, condition, promise)                                                            \
