@@ -145,14 +145,14 @@ def test_an_allocation_gets_the_secrets_of_a_clusters_run(cluster, scratch):
 @pytest.mark.libraries("openmpi4", "openmpi5")
 @pytest.mark.slow_but_for("openmpi5")
 def test_a_parent_on_the_head_does_not_pass_secrets_on(cluster, mpi, scratch):
-    """Open MPI gives children the parent's variables that start with OMPI_."""
+    """Open MPI gives children the parent's variables that start with OMPI_MCA_."""
     program = mpi.program("spawner")
-    (scratch / "child").write_text(f'#!/bin/sh\nCOLOUR=x$OMPI_TOKEN exec {program} "$@"\n')
+    (scratch / "child").write_text(f'#!/bin/sh\nCOLOUR=x$OMPI_MCA_db exec {program} "$@"\n')
     (scratch / "child").chmod(0o755)
     steps = "program=./child host=n0", "program=./child host=n1"
-    run = cluster.muster("-H", "n0:2", "-n", 1, program, *steps, env={"OMPI_TOKEN": "hush"})
+    run = cluster.muster("-H", "n0:2", "-n", 1, program, *steps, env={"OMPI_MCA_db": SECRETS["DB"]})
     colours = {child.host: child.colour for child in run.records("child")}
-    assert colours == {"n0": "xhush", "n1": "x"}
+    assert colours == {"n0": "x" + SECRETS["DB"], "n1": "x"}
 
 
 @pytest.mark.direct

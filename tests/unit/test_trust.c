@@ -91,7 +91,9 @@ static const char *spawn(struct obeying_world *self, const char *key, const char
                                     .info_count = 1};
     const char *cwd = self->world.cwd ? self->world.cwd : "/";
 
-    link_say(link, 1, &(struct message){MSG_SPAWN, 1, .from = {1, 0}, .spawn = {cwd, &program, 1}});
+    link_say(link, 1,
+             &(struct message){MSG_SPAWN, 1, .from = {1, 0},
+                               .spawn = {cwd, &program, .program_count = 1}});
     world_settle(&self->world);
     pass_time(self, 1);
     const struct message *reply = last_request(link, MSG_SPAWN);
