@@ -61,10 +61,11 @@ int claims_add_named(struct claims *claims, struct registry *registry, const str
     return result;
 }
 
-/* A name whose login has failed is not tried again, or each mention would cost a timeout. */
+/* A name whose login has failed is not tried again, or each mention would cost a timeout. One
+ * whose login was only given up, with a refused spawn, is. */
 static bool is_yet_to_identify(const struct host *host)
 {
-    return host->login == 0 || (host->link && host->machine == NULL);
+    return host->machine == NULL && (host->link || host->problem == NULL);
 }
 
 int claims_add_new(struct claims *claims, struct registry *registry, const struct named_host *named,
