@@ -160,6 +160,7 @@ static void check_copy(struct sim *sim, const struct node *node, const struct sp
     }
 }
 
+/* A spawn whose host is lost before it has reported the start fails, with all that it wrote. */
 static void check_home(struct sim *sim)
 {
     for (const struct node *node = sim->nodes; node < sim->nodes + sim->node_count; node++) {
@@ -167,6 +168,7 @@ static void check_home(struct sim *sim)
                "a generation from an attempt that has been replaced is never applied");
         expect(sim,
                client_of(sim, node->run)->status || (sim->features & (WITH_FT | RESTARTS)) ||
+                   node->link->delivered < node->last_start ||
                    count_at_home(sim, node) == node->written,
                "status 0 means that all is home");
     }

@@ -74,6 +74,7 @@ static void start_plan(struct sim *sim, const struct process *first)
     } else {
         link_say(first->link, first->run, &message);
     }
+    find_node(sim, first->link, first->run)->last_start = first->link->queued;
     free(message.started.pids.items);
 }
 

@@ -132,6 +132,7 @@ struct node {
     /* For --sync. Files are counted in the order of their writing. */
     int job; /* of its last first job's plan */
     int written, sent, confirmed;
+    int last_start;  /* how much of the link's outbox must arrive before its ranks are known */
     uint32_t stream; /* of the generation under way; or 0 */
     bool awaits_credit, was_refused, is_done;
     struct ints flushes;
