@@ -290,6 +290,7 @@ struct options *options_parse(struct invocation *invocation, struct error *err)
     };
 
     options->run.cwd = xstrdup(invocation->cwd);
+    options->run.search_path = xstrdup(env_get(&invocation->env, "PATH"));
     options->links.connect_timeout = DEFAULT_CONNECT_SECONDS;
     options->link_timeout = DEFAULT_LINK_SECONDS;
     options->run.grace = DEFAULT_GRACE_SECONDS;
@@ -338,6 +339,7 @@ static void run_spec_clear(struct run_spec *run)
     strv_clear(&run->secrets);
     strv_clear(&run->ship_also);
     free(run->addable_hosts);
+    free(run->search_path);
     free(run->prefix);
     free(run->tmpdir);
     free(run->ship_cache);

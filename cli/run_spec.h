@@ -58,6 +58,7 @@ struct run_spec {
     struct strv inherited; /* the user's environment, less what env_describes_host() */
     struct strv run_env;   /* the part of the programs' `env` that spawned jobs also get */
     struct strv secrets;   /* the names in `inherited` that are held back from other hosts */
+    char *search_path;     /* the user's PATH, even if ranks do not inherit it; or NULL */
     char *addable_hosts;   /* --allow-add-host, or NULL */
     char *prefix;
     char *tmpdir;   /* for the run's directories on the hosts, or NULL */

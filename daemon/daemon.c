@@ -20,6 +20,7 @@
 #include "util/alloc.h"
 #include "util/os/clock.h"
 #include "util/os/events.h"
+#include "util/os/machine.h"
 #include "util/status.h"
 
 struct daemon {
@@ -209,8 +210,7 @@ static void serve(struct daemon *daemon)
     daemon->silence = timer_new(daemon->base, on_silence, daemon);
     if (daemon->silence_limit > 0)
         timer_start(daemon->silence, daemon->silence_limit);
-    daemon->interfaces =
-        interfaces_create(daemon->base, daemon->channel, host_facts_identify_stack());
+    daemon->interfaces = interfaces_create(daemon->base, daemon->channel, machine_identify_stack());
     daemon->taken_cpus = taken_cpus_create(daemon->base, daemon->channel, daemon->host.topology);
     host_facts_send_hello(&daemon->host, daemon->taken_cpus, &daemon->interfaces->network,
                           daemon->channel);

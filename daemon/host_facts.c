@@ -4,13 +4,12 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include "transport/bootstrap/script.h"
 #include "util/alloc.h"
-#include "util/file.h"
+#include "util/os/machine.h"
 #include "util/os/open_files.h"
 #include "util/table.h"
 #include "util/version.h"
@@ -34,26 +33,6 @@ int host_facts_discover(struct local_host *host, struct error *err)
     return host->topology ? 0 : -1;
 }
 
-static uintmax_t namespace_number(const char *path)
-{
-    struct stat status;
-
-    return stat(path, &status) == 0 ? status.st_ino : 0;
-}
-
-char *host_facts_identify_stack(void)
-{
-    return xasprintf("%s %ju", file_read_kernel("/proc/sys/kernel/random/boot_id").text,
-                     namespace_number("/proc/self/ns/net"));
-}
-
-/* Containers share the kernel's boot id, and at times the host name, but not their namespaces. */
-static char *identify_machine(const char *stack, const char *hostname)
-{
-    return xasprintf("%s %s %ju %u", stack, hostname, namespace_number("/proc/self/ns/pid"),
-                     getuid());
-}
-
 void host_facts_send_hello(const struct local_host *host, const struct taken_cpus *taken,
                            const struct host_network *network, struct wire *wire)
 {
@@ -63,7 +42,8 @@ void host_facts_send_hello(const struct local_host *host, const struct taken_cpu
     CLEANUP_FREE char *topology = topology_encode(host->topology);
     size_t size = strlen(topology);
     CLEANUP_FREE char *hash = xasprintf("%016" PRIx64, hash_bytes(topology, size));
-    CLEANUP_FREE char *machine = identify_machine(network->stack, system.nodename);
+    CLEANUP_FREE char *common = machine_identify(network->stack, system.nodename),
+                      *machine = xasprintf("%s%u", common, getuid());
     struct hello_message hello = {
         .release = muster_release,
         .pid = getpid(),

@@ -8,8 +8,6 @@
 /* Also raises this process's soft limits on descriptors and processes. The caller frees the
  * topology. */
 int host_facts_discover(struct local_host *host, struct error *err);
-/* The `stack` of struct host_network. The caller frees it. */
-char *host_facts_identify_stack(void);
 
 void host_facts_send_hello(const struct local_host *host, const struct taken_cpus *taken,
                            const struct host_network *network, struct wire *wire);

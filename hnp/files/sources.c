@@ -16,7 +16,6 @@ bool sources_are_wanted(const struct run_spec *spec)
     return spec->ship || spec->mirrors || spec->preload_binary || spec->preload_files.count;
 }
 
-/* A host may have changed the directory since, so a run keeps to the rules that it began with. */
 static int read_rules(struct sources *self)
 {
     CLEANUP_FREE char *path = path_from(self->listing.directory, IGNORE_FILE), *text = NULL;
@@ -175,6 +174,8 @@ static void copy_program(struct job_program *copy, const struct run_spec *spec,
     strv_add_all(&copy->argv, &program->argv);
     strv_add_all(&copy->env, &spec->inherited);
     env_overlay(&copy->env, &program->env);
+    if (spec->search_path && !env_get(&copy->env, "PATH"))
+        env_set(&copy->env, "PATH", spec->search_path);
     copy->cwd = xstrdup(program->cwd ? program->cwd : spec->cwd);
     copy->path = xstrdup(program->path);
     for (int i = 0; spec->prefix && i < 2; i++) {

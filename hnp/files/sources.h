@@ -11,8 +11,8 @@
 #include "ship/archive/snapshot.h"
 #include "ship/mirror/listing.h"
 
-/* What a run knows of the user's directory. It owns the strings, which are NULL until its first job
- * has found its files. */
+/* What a run knows of the user's directory and software. It owns the strings, which are NULL until
+ * its first job has found its files. */
 struct run_mirror {
     char *directory;
     char *rules; /* as `home_rules` of struct listing */

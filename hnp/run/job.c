@@ -119,8 +119,7 @@ bool job_find_files(struct job *job)
         job_refuse(job, STATUS_NOT_FOUND, "%s", job->sources->err.text);
         return false;
     }
-    if (job->request->spec->mirrors)
-        run_mirror_learn(&run->mirror, job->sources);
+    run_mirror_learn(&run->mirror, job->sources);
     if (!job->spawned && job->request->spec->max_restarts && run->sources == NULL)
         run->sources = sources_hold(job->sources);
     return job->has_found_files = true;

@@ -175,9 +175,10 @@ struct server *server_create(struct event_base *base, const struct options *opti
         .hosts_are_pretend = options->links.launcher == LAUNCHER_LOCAL,
     };
     int status_socket = socket_listen_for_status();
+    CLEANUP_FREE char *stack = machine_identify_stack();
 
     gethostname(server->hostname, sizeof server->hostname - 1);
-    settings.machine = server->machine = machine_identify(server->hostname);
+    settings.machine = server->machine = machine_identify(stack, server->hostname);
     server->base = base;
     server->connector = connector_create(base, &options->links);
     server->advance = timer_new(base, on_advance, server);

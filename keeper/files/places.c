@@ -21,6 +21,14 @@ enum {
     LONGEST_SCRIPT = 1 << 20
 };
 
+/* Another run may have made the folder, only to show its own copy there. */
+static bool is_lacking(const char *path)
+{
+    struct stat status;
+
+    return stat(path, &status) < 0 || (S_ISDIR(status.st_mode) && !mount_point_has_files(path));
+}
+
 static void list_places(const struct relocation *relocation, const struct local_run *run,
                         struct strv *places)
 {
@@ -29,7 +37,7 @@ static void list_places(const struct relocation *relocation, const struct local_
         const char *name = relocation->links.items[i];
 
         if (name[0] == '/' && !place_within_any(places, name) &&
-            (access(name, F_OK) < 0 || place_within_any(&run->shown, name)))
+            (is_lacking(name) || place_within_any(&run->shown, name)))
             strv_add(places, name);
     }
 }
@@ -75,7 +83,8 @@ static char *keep_libraries(char *text, const struct strv *env, bool is_for_shel
 {
     const char *list = env_get(env, "LD_LIBRARY_PATH");
 
-    if (!list || !strstr(text, LIBRARY_SETTING) || fnmatch("*$?({)LD_LIBRARY_PATH*", text, FNM_EXTMATCH) == 0)
+    if (!list || !strstr(text, LIBRARY_SETTING) ||
+        fnmatch("*$?({)LD_LIBRARY_PATH*", text, FNM_EXTMATCH) == 0)
         return text;
     CLEANUP_FREE char *word = is_for_shell ? shell_quote(list) : xstrdup(list);
     CLEANUP_FREE char *setting = xasprintf(LIBRARY_SETTING "%s:", word);
@@ -128,7 +137,8 @@ static char *write_script(struct run_files *files, char *text)
 /* `at` is the script's index. The result is "" if no shell runs a file. */
 static char *read_script(const struct strv *env, const struct strv *argv, int at)
 {
-    CLEANUP_FREE char *path = path_from(env_get(env, "PWD"), at < argv->count ? argv->items[at] : "");
+    CLEANUP_FREE char *path =
+        path_from(env_get(env, "PWD"), at < argv->count ? argv->items[at] : "");
     CLEANUP_FREE char *first = file_read_start(path, FIRST_LINE_BYTES);
 
     first[strcspn(first, "\n")] = '\0';
@@ -141,8 +151,8 @@ void places_lead_script(const struct program_places *self, struct shipped_job sh
 {
     int at = !is_shell(argv->items[0]) ? 0 : argv->count > 2 && argv->items[1][0] == '-' ? 2 : 1;
     CLEANUP_FREE char *text = read_script(env, argv, at);
-    char *moved = keep_libraries(self->are_shown ? xstrdup(text) : lead_text(self, shipped, text, true),
-                                 env, true);
+    char *moved = keep_libraries(
+        self->are_shown ? xstrdup(text) : lead_text(self, shipped, text, true), env, true);
 
     if (strlen(text) == LONGEST_SCRIPT || strcmp(moved, text) == 0) {
         free(moved);

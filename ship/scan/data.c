@@ -57,21 +57,36 @@ static void add_whole(struct scan *scan, const char *path, struct folder_choice 
     scan->package = 0;
 }
 
-/* A spawn may have the data of any installed program, but not its settings. */
-static void add_found(struct scan *scan, const char *path, bool is_installed)
+enum data_source {
+    FROM_INSTALLATION, /* which any spawn may have */
+    FROM_SETTINGS,
+    FROM_VARIABLE /* which may mean each host's own, as on a shared file system */
+};
+
+static void add_found(struct scan *scan, const char *path, enum data_source source)
 {
     CLEANUP_FREE char *real = realpath(path, NULL);
+    const char *directory = scan->request->directory;
 
-    is_installed &=
-        real && strcmp(real, path) == 0 && !place_within(scan->request->directory, real);
-    if (real && scan_is_new(scan, "data", path) && !scan_is_mirrored(scan, real) &&
-        !place_within(real, scan->request->directory) && !scan_is_ignored(scan, real, true) &&
-        (is_installed || scan_may_take(scan, real)) && is_modest(real)) {
+    if (real == NULL || scan_is_mirrored(scan, real) || place_within(real, directory) ||
+        scan_is_ignored(scan, real, true))
+        return;
+    bool is_public =
+        source == FROM_INSTALLATION && strcmp(real, path) == 0 && !place_within(directory, real);
+
+    if (!(is_public || scan_may_take(scan, real)) || !scan_is_new(scan, "data", path) ||
+        !is_modest(real))
+        return;
+    if (source == FROM_VARIABLE) {
+        CLEANUP_FREE char *plain = path_plain("/", path);
+
+        scan_add_link(scan, plain, real);
+        strv_add_once(&scan->found->history.given, real);
+    } else {
         scan_add_place(scan, path);
-        add_whole(
-            scan, path,
-            (struct folder_choice){FOLDER_INSTALLED, .skipped = "@(doc|man|info|*.a|libc.so*)"});
     }
+    add_whole(scan, path,
+              (struct folder_choice){FOLDER_INSTALLED, .skipped = "@(doc|man|info|*.a|libc.so*)"});
 }
 
 /* The folder above that with the file, if it is a bin or a lib. The caller frees it. */
@@ -98,7 +113,7 @@ static void add_namesake(struct scan *scan, const char *real)
     for (char *at = strrchr(path, '/'); *at && access(path, F_OK) < 0; at++)
         *at = (char)tolower((unsigned char)*at);
     if (prefix[0] && fnmatch("@(?(?)?(?)|gcc|python*)", basename(path), FNM_EXTMATCH) != 0)
-        add_found(scan, path, true);
+        add_found(scan, path, FROM_INSTALLATION);
 }
 
 static void add_own_prefix(struct scan *scan, const char *program)
@@ -112,7 +127,7 @@ static void add_own_prefix(struct scan *scan, const char *program)
     for (int i = 0; i < COUNT_OF(parts); i++) {
         CLEANUP_FREE char *part = path_from(prefix, parts[i]);
 
-        add_found(scan, part, strcmp(parts[i], "etc") != 0);
+        add_found(scan, part, strcmp(parts[i], "etc") == 0 ? FROM_SETTINGS : FROM_INSTALLATION);
     }
 }
 
@@ -155,7 +170,7 @@ static void add_variable(struct scan *scan, const char *entry, const struct strv
     }
     if (usable.count && mentions(files, name))
         for (int i = 0; i < usable.count; i++)
-            add_found(scan, usable.items[i], false);
+            add_found(scan, usable.items[i], FROM_VARIABLE);
 }
 
 void data_add_for(struct scan *scan, const char *real, const struct strv *libraries,

@@ -98,6 +98,8 @@ def test_data_goes_by_the_prefix_a_variable_or_an_option(lab):
     env = {"SOLVE_POTENTIALS": lab.apps / "potentials", "UNREAD_DATA": lab.apps / "other"}
     lab.compare(program, expected=["table", "iron"], env=env)
     assert not lab.cached("private") and not lab.cached("constants")
+    lab.cluster["n2"].change(f"mkdir -p {lab.apps}/potentials; echo own >{lab.apps}/potentials/iron")
+    assert "own" in lab.muster("-H", "n2", "--ship", program, env=env).lines
     also = "--ship-also", str(lab.apps / "fixed")
     expected = ["table", "iron", "constants"]
     lab.compare(program, "all", expected=expected, env=env, hosts=["n1"], options=also)

@@ -264,6 +264,14 @@ static void check_reports(struct sim *sim, int run)
     sim->tally->refusals_shown += strstr(said, ": refused") != NULL;
 }
 
+static void check_purge(struct sim *sim, const struct client *client)
+{
+    for (int machine = 0; machine < 3; machine++)
+        expect(sim, client->status || sim->machines[machine].purges == 2,
+               "a purge succeeds only if each daemon and keeper has done its part");
+    sim->tally->purges += client->status == 0;
+}
+
 static void check_the_end(struct sim *sim)
 {
     struct hnp *hnp = sim->world.hnp;
@@ -287,6 +295,8 @@ static void check_the_end(struct sim *sim)
         expect(sim,
                !refusal || !memmem(refusal, strcspn(refusal, "\n"), " in use", strlen(" in use")),
                "a run waits for slots that are in use");
+        if (client->options->mode == MODE_PURGE)
+            check_purge(sim, client);
         check_reports(sim, run);
         if (client->options->run.survives && client->status == 0)
             check_survival(sim, run);
@@ -331,7 +341,10 @@ static void simulate(unsigned seed, const char *cluster, const char *directory, 
     for (int to_submit = cluster ? 5 : 1;
          to_submit || !TAILQ_EMPTY(&sim.world.hnp->requests.all);) {
         if (to_submit && (sim.world.client_count == 0 || pick(&sim, 60) == 0)) {
-            submit_job(&sim);
+            if (!cluster && seed % 41 == 0)
+                submit(&sim, "--purge -H n0,n1,n2");
+            else
+                submit_job(&sim);
             to_submit--;
         }
         if (sim.world.now > MOST_SECONDS / 10.0)
@@ -390,6 +403,7 @@ static void simulate_many(const char *cluster)
                 tally.usage_reports > seeds / 10 && tally.refusals_shown > seeds / 10);
     assert_true(tally.barred_spawns > seeds / 10 && tally.secrets_sent > seeds / 10 &&
                 tally.secrets_noted > seeds / 20);
+    assert_true(cluster || tally.purges > seeds / 100);
     assert_true(tally.successes > seeds / 4 && tally.failures > seeds / 10);
 }
 

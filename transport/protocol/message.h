@@ -304,7 +304,7 @@ struct relocation {
     struct strv libraries; /* folders for the dynamic loader's search path */
     struct strv fallbacks; /* shipped libraries, used only if the host's fail `versions` */
     struct strv versions;  /* "NAME VERSION": the symbol versions that the host's must have */
-    struct strv links;     /* symbolic links for the work directory: name and path, in turn */
+    struct strv links;     /* name and path, in turn: see scan_add_link() */
     bool alters_programs; /* the tree's copy of a program in the user's directory differs from it */
 };
 

@@ -13,10 +13,14 @@ static uintmax_t namespace_number(const char *path)
     return stat(path, &status) == 0 ? status.st_ino : 0;
 }
 
-/* Containers share the kernel's boot id, and at times the host name, but not their namespaces. */
-char *machine_identify(const char *hostname)
+char *machine_identify_stack(void)
 {
-    return xasprintf("%s %ju %s %ju ", file_read_kernel("/proc/sys/kernel/random/boot_id").text,
-                     namespace_number("/proc/self/ns/net"), hostname,
-                     namespace_number("/proc/self/ns/pid"));
+    return xasprintf("%s %ju", file_read_kernel("/proc/sys/kernel/random/boot_id").text,
+                     namespace_number("/proc/self/ns/net"));
+}
+
+/* Containers share the kernel's boot id, and at times the host name, but not their namespaces. */
+char *machine_identify(const char *stack, const char *hostname)
+{
+    return xasprintf("%s %s %ju ", stack, hostname, namespace_number("/proc/self/ns/pid"));
 }

@@ -234,6 +234,20 @@ static void hear_run(struct sim *sim, struct link *link, int run, const struct s
     *APPEND(sim->nodes, sim->node_count) = (struct node){link, .run = run};
 }
 
+static void hear_purge(struct sim *sim, struct link *link, int run, int id)
+{
+    struct machine *machine = machine_of(sim, link);
+
+    machine->purges++;
+    for (int i = 0; run && i < sim->world.link_count; i++) {
+        struct link *other = sim->world.links[i];
+
+        expect(sim, sim->fault_odds || machine_of(sim, other)->purges,
+               "all daemons let go of their binary before any keeper purges");
+    }
+    link_say(link, run, &(struct message){MSG_PURGE, id, .is_reply = true});
+}
+
 static void hear(struct link *link, int run, const struct message *message)
 {
     struct sim *sim = (struct sim *)link->world;
@@ -247,6 +261,8 @@ static void hear(struct link *link, int run, const struct message *message)
     else if (!message->is_reply && (message->type == MSG_FETCH || message->type == MSG_STACKS ||
                                     (message->type == MSG_CONFIGURE && message->id)))
         link_say(link, run, &(struct message){message->type, message->id, .is_reply = true});
+    if (message->type == MSG_PURGE)
+        hear_purge(sim, link, run, message->id);
     if (node == NULL || message->is_reply)
         return;
     if (message->type == MSG_JOB)

@@ -50,6 +50,7 @@ enum {
 
 /* A computer, with the names nI and nI.alias. */
 struct machine {
+    int purges; /* how often it was asked */
     int boot;
     double off_until;      /* no login works before */
     double troubled_until; /* the end of its last fault, as far as the HNP can know; 0 for none */
@@ -163,7 +164,7 @@ struct tally {
     int plans, spawns_done, spawns_refused, rounds, successes, failures, preloaded, outlived;
     int meetings, retirements, diversions, reboots, restarts, slot_checks, leftovers;
     int stalls, tops, usage_reports, refusals_shown, generations;
-    int barred_spawns, secrets_sent, secrets_noted;
+    int barred_spawns, secrets_sent, secrets_noted, purges;
 };
 
 struct sim {
