@@ -236,13 +236,11 @@ static void hear_run(struct sim *sim, struct link *link, int run, const struct s
 
 static void hear_purge(struct sim *sim, struct link *link, int run, int id)
 {
-    struct machine *machine = machine_of(sim, link);
-
-    machine->purges++;
+    sim->machines[machine_named(link->name)].purges++;
     for (int i = 0; run && i < sim->world.link_count; i++) {
         struct link *other = sim->world.links[i];
 
-        expect(sim, sim->fault_odds || machine_of(sim, other)->purges,
+        expect(sim, sim->fault_odds || sim->machines[machine_named(other->name)].purges,
                "all daemons let go of their binary before any keeper purges");
     }
     link_say(link, run, &(struct message){MSG_PURGE, id, .is_reply = true});
