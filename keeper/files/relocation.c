@@ -290,4 +290,3 @@ void relocation_link_programs(struct shipped_job shipped, const char *directory,
             call_by_link(argv, target, links->items[i]);
     }
 }
-

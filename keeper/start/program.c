@@ -307,7 +307,8 @@ int program_prepare(struct local_program *program, struct local_job *job, int in
     if ((status = program_find_directory(program, err)))
         return status;
     if (runs_shipped(program))
- places_lead_script(&program->places, program->shipped, job->run->files, &program->env, &program->argv);
+        places_lead_script(&program->places, program->shipped, job->run->files, &program->env,
+                           &program->argv);
     if ((status = program_find_file(program, err)))
         return status;
     environment_add_job(&program->env, job, index, program->directory);

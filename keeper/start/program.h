@@ -4,9 +4,9 @@
 #ifndef MUSTER_KEEPER_START_PROGRAM_H
 #define MUSTER_KEEPER_START_PROGRAM_H
 
+#include "keeper/files/places.h"
 #include "keeper/files/receiver.h"
 #include "keeper/run/local_run.h"
-#include "keeper/files/places.h"
 
 enum linkage {
     LINKAGE_UNREAD,

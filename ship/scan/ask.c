@@ -43,7 +43,7 @@ static const struct sock_filter reading_only[] = {
     ALLOW(mmap), ALLOW(munmap), ALLOW(mremap), ALLOW(mprotect), ALLOW(brk), ALLOW(futex),
     ALLOW(getcwd), ALLOW(getuid), ALLOW(geteuid), ALLOW(getgid), ALLOW(getegid), ALLOW(getpid),
     ALLOW(gettid), ALLOW(uname), ALLOW(getrandom), ALLOW(clock_gettime), ALLOW(set_tid_address),
-    ALLOW(rt_sigaction), ALLOW(execve), ALLOW(exit_group),
+    ALLOW(rt_sigaction), ALLOW(rt_sigprocmask), ALLOW(dup), ALLOW(execve), ALLOW(exit_group),
 #ifdef __x86_64__
     ALLOW(arch_prctl), ALLOW(stat), ALLOW(lstat), ALLOW(access), ALLOW(readlink),
 #endif
@@ -53,7 +53,7 @@ static const struct sock_filter reading_only[] = {
     BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_openat, 0, 3),
     LOAD(FLAGS_OFFSET), BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, O_ACCMODE | O_CREAT | O_TRUNC, 1, 0),
     RETURN(SECCOMP_RET_ALLOW),
-    RETURN(SECCOMP_RET_ERRNO | EPERM),
+    RETURN(SECCOMP_RET_ERRNO | EACCES),
 };
 // clang-format on
 
@@ -81,7 +81,10 @@ static void set_up_and_exec(const struct question *question, int out, int errors
     closefrom(STDERR_FILENO + 1);
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    if ((chdir(question->cwd) == 0 || chdir("/") == 0) && (!question->is_confined || confine()))
+    bool is_placed = chdir(question->cwd) == 0 || chdir("/") == 0;
+    bool is_confined = (question->is_confined || question->is_for_spawn) && confine();
+
+    if ((is_confined || !question->is_for_spawn) && is_placed)
         execve(question->argv.items[0], question->argv.items, question->env.items);
 }
 
@@ -122,7 +125,7 @@ int ask(const struct question *question, char separator, struct strv *answer, st
     if (status <= 0)
         return status;
     /* The host is told why its spawn has failed, and a confined process could quote any file. */
-    if (said.count == 0 || question->is_confined)
+    if (said.count == 0 || question->is_for_spawn)
         return fail(err, "%s has failed", question->argv.items[0]);
     return fail(err, "%s", scrub_controls(said.items[said.count - 1], ' ', ""));
 }

@@ -9,7 +9,8 @@
 struct question {
     struct strv argv, env; /* argv[0] is a path */
     const char *cwd;
-    bool is_confined; /* a host may have written what runs, so the process can only read files */
+    bool is_confined;  /* a host may have written what runs, so the process can only read files */
+    bool is_for_spawn; /* likewise, even if that fails it; and no word of its stderr is passed on */
 };
 
 /* Adds the pieces of its stdout, which end at `separator`. If it fails, `err` gets the last line of

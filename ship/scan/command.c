@@ -217,7 +217,8 @@ static void activate(struct scan *scan, const char *prefix)
 static void follow_word(struct scan *scan, const struct strv *words, int at, const char *path)
 {
     const char *word = words->items[at];
-    CLEANUP_FREE char *program = path ? xstrdup(path) : search_path(&scan->env, word, scan->cwd);
+    CLEANUP_FREE char *program =
+        path && strchr(word, '/') ? xstrdup(path) : search_path(&scan->env, word, scan->cwd);
     CLEANUP_FREE char *chosen = shell_find_environment(scan, words, at, program);
     CLEANUP_FREE char *own =
         path && starts_with(basename(path), "activate") ? python_environment_of(path) : NULL;

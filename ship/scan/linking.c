@@ -67,7 +67,8 @@ static char *find_private_loader(const char *program)
 static int ask_loader(const struct scan *scan, struct loading *loading, struct error *err)
 {
     CLEANUP(question_clear)
-    struct question question = {.cwd = scan->cwd, .is_confined = scan->request->earlier};
+    struct question question = {
+        .cwd = scan->cwd, .is_confined = true, .is_for_spawn = scan->request->earlier};
     CLEANUP(strv_clear) struct strv lines = {0};
     CLEANUP_FREE char *private = find_private_loader(loading->program);
 

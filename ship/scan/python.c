@@ -43,8 +43,16 @@ static bool is_environment(const char *folder)
 static int ask_python(const struct scan *scan, const struct strv *command, struct strv *answer,
                       struct error *err)
 {
+    CLEANUP_FREE char *folder = path_folder(command->items[0]), *real = realpath(folder, NULL);
+    const char *directory = scan->request->directory,
+               *inner = real ? place_within(directory, real) : NULL;
+    /* A version manager must start processes, and lies under a hidden name in the home directory.
+     */
+    bool is_hosts =
+        command->count == 1 && inner && !(reach_is_too_wide(directory) && starts_with(inner, "/."));
     CLEANUP(question_clear)
-    struct question question = {.cwd = scan->cwd, .is_confined = scan->request->earlier};
+    struct question question = {
+        .cwd = scan->cwd, .is_confined = is_hosts, .is_for_spawn = scan->request->earlier};
 
     strv_add_all(&question.argv, command);
     strv_add_vector(&question.argv, (char *[]){"-S", "-B", "-c", (char *)describe_start, NULL});
@@ -229,6 +237,18 @@ static void add_search_path(struct scan *scan)
         python_add_modules(scan, earlier->modules.items[i], NULL);
 }
 
+/* A conda environment needs nothing else, even if its Python is too old to answer. */
+static void add_unanswered(struct scan *scan, const char *path, const struct error *err)
+{
+    CLEANUP_FREE char *prefix = python_environment_of(path);
+
+    if (prefix && has(prefix, "conda-meta"))
+        python_add_environment(scan, prefix);
+    else
+        scan_fail(scan, "%s does not tell where its modules are, so it cannot be shipped: %s", path,
+                  err->text);
+}
+
 void python_add_interpreter(struct scan *scan, const char *path, struct strv *scripts)
 {
     struct error err;
@@ -237,8 +257,7 @@ void python_add_interpreter(struct scan *scan, const char *path, struct strv *sc
     CLEANUP_FREE char *program = realpath(path, NULL), *real = base ? realpath(base, NULL) : NULL;
 
     if (!prefix || !real || !program) {
-        scan_fail(scan, "%s does not run on this machine, so it cannot be shipped: %s", path,
-                  err.text);
+        add_unanswered(scan, path, &err);
         return;
     }
     bool is_virtual = strcmp(prefix, base) != 0 && is_environment(prefix);

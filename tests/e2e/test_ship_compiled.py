@@ -78,7 +78,7 @@ def test_the_hosts_tools_keep_their_libraries_and_a_copied_program_its_own(lab):
 
 
 def test_a_host_without_converters_is_sent_them(lab):
-    source = '#include <iconv.h>\nint main() { puts(iconv_open("UTF-8", "KOI8-R") + 1 ? "y" : "n"); }'
+    source = 'long iconv_open(); int main() { puts(iconv_open("UTF-8", "KOI8-R") < 0 ? "n":"y"); }'
     lab.cluster["n1"].change("rm -r /usr/lib/*/gconv")
     lab.compare(str(lab.cc("convert", source)), expected=["y"])
     assert lab.cached("KOI8-R.so")
@@ -98,7 +98,8 @@ def test_data_goes_by_the_prefix_a_variable_or_an_option(lab):
     env = {"SOLVE_POTENTIALS": lab.apps / "potentials", "UNREAD_DATA": lab.apps / "other"}
     lab.compare(program, expected=["table", "iron"], env=env)
     assert not lab.cached("private") and not lab.cached("constants")
-    lab.cluster["n2"].change(f"mkdir -p {lab.apps}/potentials; echo own >{lab.apps}/potentials/iron")
+    folder = env["SOLVE_POTENTIALS"]
+    lab.cluster["n2"].change(f"mkdir -p {folder}; echo own >{folder}/iron")
     assert "own" in lab.muster("-H", "n2", "--ship", program, env=env).lines
     also = "--ship-also", str(lab.apps / "fixed")
     expected = ["table", "iron", "constants"]
@@ -149,6 +150,6 @@ def test_a_spawn_gets_no_text_of_the_heads_and_runs_nothing_there(lab, mpi):
         env = {"PREPARE": prepare, "SPAWN": f" {spawn}"}  # the blank keeps it from being a path
         run = lab.muster("-H", "n1", "--ship", "--timeout", 3, "./manager", env=env, status=FAILURE)
         copies = [lab.cluster["n2"].path(path) for path in (lab.home / ".cache", "/run/copies")]
-        files = [path for folder in copies for path in folder.rglob("*.py") if not path.is_symlink()]
+        files = [path for at in copies for path in at.rglob("*.py") if not path.is_symlink()]
         assert not [path for path in files if b"words of the head" in path.read_bytes()], run
         assert not planted.exists(), run

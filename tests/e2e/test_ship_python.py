@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from harness import FAILURE
+from harness import FAILURE, MUSTER
 from mpi_libraries import CACHE
 from setups import PYTHON
 
@@ -72,7 +72,8 @@ def test_a_script_activates_by_an_absolute_path_and_the_hosts_tools_still_work(l
     script = f"""#!/bin/bash
         cd "$(dirname "${{BASH_SOURCE[0]}}")"
         . {lab.apps}/env/bin/activate
-        python -c 'import mine'; cat beside; echo "$0 $1"; env | grep -Ec "^PYTHON(HOME|PATH)"; true"""
+        python -c 'import mine'; cat beside; echo "$0 $1"
+        env | grep -Ec "^PYTHON(HOME|PATH)"; true"""
     lab.write("sub/job.sh", script)
     lab.write("sub/beside", "beside\n")
     run = lab.muster("-H", "n1,n2", "--ship", "sub/job.sh", "a b")
@@ -123,9 +124,9 @@ def test_a_pool_grows_onto_bare_hosts(lab, mpi, parent):
 def test_py_spy_of_the_environment_gives_the_stacks(lab):
     lab.venv(lab.apps / "env")
     shutil.copy(CACHE / "py-spy/bin/py-spy", lab.apps / "env/bin")
-    lab.write("main.py", "import time\ndef ponder():\n print(1, flush=True); time.sleep(600)\nponder()")
+    lab.write("main.py", "import time\ndef ponder():\n print(1); time.sleep(600)\nponder()")
     env = {"PATH": f"{lab.apps}/env/bin:/usr/bin:/bin"}
-    run = lab.start(lab.cluster.muster_for_guest(), "-H", "n1", "--ship", "python", "main.py", env=env)
+    run = lab.start(MUSTER, "-H", "n1", "--ship", "python", "-u", "main.py", env=env)
     run.expect("1")
     assert "ponder" in lab.muster("--stacks").out
     run.popen.terminate()
@@ -161,7 +162,8 @@ def test_conda_activates_and_its_files_find_their_prefix(lab, conda):
     lab.write(
         "main.py",
         "import os, ssl, sys, zoneinfo\n"
-        "print(os.path.basename(sys.prefix), len(ssl.create_default_context().get_ca_certs()) > 99)\n"
+        "authorities = ssl.create_default_context().get_ca_certs()\n"
+        "print(os.path.basename(sys.prefix), len(authorities) > 99)\n"
         "print(zoneinfo.ZoneInfo('Asia/Tokyo'))",
     )
     for name in "n1", "n2":

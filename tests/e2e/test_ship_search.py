@@ -48,7 +48,8 @@ def test_origin_is_the_folder_of_the_real_program(local, apps):
 def test_the_order_is_rpath_variable_runpath(local, apps):
     own, env = link(apps / "own/liba.so"), {"LD_LIBRARY_PATH": "../apps/given"}
     link(apps / "given/liba.so")
-    old, new = link(apps / "old", own, f"{OLD}{apps}/own"), link(apps / "new", own, f"{NEW}{apps}/own")
+    old = link(apps / "old", own, f"{OLD}{apps}/own")
+    new = link(apps / "new", own, f"{NEW}{apps}/own")
     assert listed(local, apps, old, env=env) == "old own/liba.so"
     assert listed(local, apps, new, env=env) == "given/liba.so new"
     assert listed(local, apps, new) == "new own/liba.so"
@@ -61,12 +62,26 @@ def test_drivers_may_be_missing_and_other_libraries_not(local, apps):
     local.muster("-n", 1, "--dry-run", "--ship", program, status=127).said("libnowhere.so")
 
 
+def test_nothing_in_the_directory_gets_to_change_this_machine(local, scratch):
+    """An earlier run's host may have left it there."""
+    source = f'__attribute__((constructor)) void f() {{ creat("{scratch}/ran", 0600); }}'
+    for line in "-shared -fPIC -o audit.so", "-o python3 -nostartfiles -Wl,-e,f":
+        subprocess.run(f"cc -w -xc - {line}", shell=True, cwd=scratch, input=source.encode())
+    link(scratch / "solve", f"-Wl,--audit,{scratch}/audit.so")
+    local.muster("-n", 1, "--dry-run", "--ship", "./solve")
+    local.muster("-n", 1, "--dry-run", "--ship", "./python3", status=127)
+    assert not (scratch / "ran").exists()
+    for name in "./solve", "./python3":
+        local.run(name, status=None)
+        (scratch / "ran").unlink()
+
+
 def test_plugins_come_from_the_librarys_own_install(local, apps):
     """The help texts above it are another's, and its folder's name is no pattern."""
     pmix, hashing = link(apps / "v[2]/lib/libpmix.so.2"), link(apps / "other/libhash.so")
     link(apps / "v[2]/lib/pmix/mca_gds.so", hashing, f"{NEW}{apps}/other")
     link(apps / "v[2]/lib/pmix/mca_bad.so", link(apps / "other/libbad.so"), f"{NEW}{apps}/other")
-    for name in "other/libbad.so", "v[2]/lib/pmix/mca_gds.la", "v[2]/share/x", "share/pmix/help.txt":
+    for name in "other/libbad.so", "v[2]/lib/pmix/mca_gds.la", "v[2]/share/x", "share/pmix/x.txt":
         put(apps / name, 100 * "no library")
     link(apps / "v2/lib/pmix/mca_other.so")
     assert listed(local, apps, link(apps / "solve", pmix, f"{NEW}{pmix.parent}")) == (

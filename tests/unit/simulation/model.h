@@ -367,7 +367,8 @@ static void check_end_is_near(struct sim *sim, int run)
 static void check_retired_leave(struct sim *sim, struct account *account)
 {
     const struct request *request = client_of(sim, 1)->request;
-    const struct job *first = request ? TAILQ_FIRST(&run_of(request)->jobs) : NULL;
+    const struct job *first =
+        request && run_of(request) ? TAILQ_FIRST(&run_of(request)->jobs) : NULL;
     bool is_wanted[MACHINES],
         is_restarting = first && !first->spawned && first->phase < JOB_STARTING;
 
