@@ -18,7 +18,8 @@ option_action set_switch; /* field, a bool that only the first choice clears; ch
 option_action set_debugged, set_held, add_shipped_path;
 option_action set_cluster, add_app_file, set_wdir, set_search_path, add_preload_files;
 option_action set_stdin, set_universe, set_launcher, set_agent, set_agent_args;
-option_action add_limits, add_signals, add_tune_files, set_interfaces, set_collect;
+option_action add_host_patterns, add_limits, add_signals, add_tune_files, set_interfaces,
+    set_collect;
 
 /* actions_map.c: hosts and policies. */
 option_action add_hosts, add_hostfile, set_default_hostfile, set_default_slots;

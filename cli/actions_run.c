@@ -377,6 +377,21 @@ int set_interfaces(struct parser *parser, const struct use *use)
     return items->count ? 0 : refuse(parser, use, "the value is empty; give %s", use->row->value);
 }
 
+int add_host_patterns(struct parser *parser, const struct use *use)
+{
+    CLEANUP(strv_clear) struct strv patterns = {0};
+
+    if (hostnames_expand(use->value, &patterns, parser->err) < 0)
+        return refuse(parser, use, "%s", parser->err->text);
+    strv_clear(&parser->run->addable_hosts);
+    for (int i = 0; i < patterns.count; i++) {
+        const char *pattern = patterns.items[i] + strspn(patterns.items[i], " ");
+
+        strv_add(&parser->run->addable_hosts, is_word(use, "none") ? "" : pattern);
+    }
+    return patterns.count ? 0 : refuse(parser, use, "the value is empty; give %s", use->row->value);
+}
+
 int set_collect(struct parser *parser, const struct use *use)
 {
     parser->run->discards_results = strcmp(use->value, "none") == 0;

@@ -338,7 +338,7 @@ static void run_spec_clear(struct run_spec *run)
     strv_clear(&run->run_env);
     strv_clear(&run->secrets);
     strv_clear(&run->ship_also);
-    free(run->addable_hosts);
+    strv_clear(&run->addable_hosts);
     free(run->search_path);
     free(run->prefix);
     free(run->tmpdir);

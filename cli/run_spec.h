@@ -55,11 +55,11 @@ struct run_spec {
     struct program_spec *programs;
     int program_count;
     char *cwd;
-    struct strv inherited; /* the user's environment, less what env_describes_host() */
-    struct strv run_env;   /* the part of the programs' `env` that spawned jobs also get */
-    struct strv secrets;   /* the names in `inherited` that are held back from other hosts */
-    char *search_path;     /* the user's PATH, even if ranks do not inherit it; or NULL */
-    char *addable_hosts;   /* --allow-add-host, or NULL */
+    struct strv inherited;     /* the user's environment, less what env_describes_host() */
+    struct strv run_env;       /* the part of the programs' `env` that spawned jobs also get */
+    struct strv secrets;       /* the names in `inherited` that are held back from other hosts */
+    char *search_path;         /* the user's PATH, even if ranks do not inherit it; or NULL */
+    struct strv addable_hosts; /* the patterns of --allow-add-host, where "none" is "" */
     char *prefix;
     char *tmpdir;   /* for the run's directories on the hosts, or NULL */
     int universe;   /* 0 for the number of slots */

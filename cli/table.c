@@ -56,7 +56,7 @@ const struct option_row option_rows[] = {
     {"ppn perhost grr", "N", "give each host N ranks in its turn", POLICY(ppn)},
     {"rr", NULL, "--ppn 1", POLICY(ppn), .before = "1"},
     {"allow-add-host", "PATTERNS|none", "the hosts that spawns may add (default: any but this one)",
-     SETS(set_text, run.addable_hosts), .variables = "MUSTER_ALLOW_ADD_HOST"},
+     DOES(add_host_patterns), .variables = "MUSTER_ALLOW_ADD_HOST"},
     {"default-hostfile", "FILE", "the hostfile when no option names a host",
      DOES(set_default_hostfile), .mca_keys = "orte_default_hostfile",
      .variables = "MUSTER_HOSTFILE HYDRA_HOST_FILE I_MPI_HYDRA_HOST_FILE"},

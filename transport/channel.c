@@ -12,12 +12,14 @@
 #include "transport/connect/explain.h"
 #include "util/alloc.h"
 #include "util/os/clock.h"
+#include "util/status.h"
 
 static const double ECHO_SECONDS = 5;         /* for a line to reach a script that is running */
 static const double SLOW_ANSWER_SECONDS = 30; /* after which sshd may well have hung up */
 static const double FIRST_PAUSE_SECONDS = 0.05, LONGEST_PAUSE_SECONDS = 1;
 
 enum {
+    MOST_COPIES = 5,
     MOST_DROPS = 12,
 };
 
@@ -31,7 +33,8 @@ struct channel {
     char *slurm_error; /* in a Slurm job, why the route is not srun */
     char *failure;
 
-    bool is_connecting, skips_cache, needs_sh, avoids_master, has_warned;
+    bool is_connecting, needs_sh, avoids_master, has_warned;
+    int failed_copies; /* how often muster's copy on the host did not start */
     int drops, misses;
     struct limiter_ticket ticket;
     struct steps steps;
@@ -199,6 +202,15 @@ static bool may_have_odd_shell(const struct channel *channel, const struct endin
            ending->status != 0 && ending->status != SSH_OWN_FAILURE;
 }
 
+/* A cached copy may be damaged, or another machine's. --purge may remove one that has just come. */
+static bool may_need_new_copy(const struct channel *channel, const struct ending *ending)
+{
+    if (channel->handshake->status == SCRIPT_RUNS_CACHED)
+        return channel->failed_copies == 0;
+    return channel->handshake->status == SCRIPT_RUNS && ending->status == STATUS_NOT_FOUND &&
+           !channel->connector->settings->daemon_path && channel->failed_copies < MOST_COPIES;
+}
+
 static void on_early_exit(void *argument)
 {
     struct channel *channel = argument;
@@ -217,8 +229,8 @@ static void on_early_exit(void *argument)
         retry(channel, 0);
     } else if (ending.outcome != OUTCOME_EXITED && ending.outcome != OUTCOME_UNKNOWN) {
         on_login_failed(channel, &ending);
-    } else if (state->status == SCRIPT_RUNS_CACHED && !channel->skips_cache) {
-        channel->skips_cache = true; /* the copy is damaged, or is another machine's */
+    } else if (may_need_new_copy(channel, &ending)) {
+        channel->failed_copies++;
         retry(channel, 0);
     } else if (may_have_odd_shell(channel, &ending)) {
         channel->needs_sh = true;
@@ -341,7 +353,7 @@ static void on_prepared(void *owner)
                                       &channel->target,
                                       channel->prepare.access,
                                       &channel->prepare.addresses,
-                                      .skips_cache = channel->skips_cache,
+                                      .skips_cache = channel->failed_copies > 0,
                                       .needs_sh = channel->needs_sh,
                                       .avoids_master = channel->avoids_master};
     struct error err;

@@ -49,6 +49,7 @@ struct hnp_settings {
     const char *cluster;                /* the standing cluster's name; NULL for a direct run */
     const char *log_path;               /* its log; NULL for a direct run */
     const struct host_list *allocation; /* the scheduler's, in which the HNP runs; may be NULL */
+    struct strv addable_hosts;          /* borrowed: for runs that give no --allow-add-host */
     int pid;
     double link_timeout, reconnect;
     bool is_debugged;       /* a parallel debugger has started us, and wants the ranks held */

@@ -12,13 +12,12 @@ static bool is_here(const struct job *job, const char *name)
     return job->request->context->io.is_here(&(struct link_target){.name = name});
 }
 
-static int list_patterns(const struct job *job, struct strv *patterns, struct error *err)
+/* There are none if any host may be added. */
+static const struct strv *patterns_of(const struct job *job)
 {
-    const char *text = job->request->spec->addable_hosts;
+    const struct strv *own = &job->request->spec->addable_hosts;
 
-    if (text && strcmp(text, "none") != 0 && hostnames_expand(text, patterns, err) < 0)
-        return fail(err, "--allow-add-host: %s", err->text);
-    return 0;
+    return own->count ? own : &job->request->context->settings.addable_hosts;
 }
 
 /* No wildcard stands for a user or a port that the pattern does not mention. */
@@ -61,21 +60,19 @@ int spawn_check_login(const struct job *job, const struct named_host *named, str
 {
     const struct host *own = find_own(job, named->name);
     bool chooses = chooses_login(named, own);
-    CLEANUP(strv_clear) struct strv patterns = {0};
+    const struct strv *patterns = patterns_of(job);
     CLEANUP_FREE char *login =
         xasprintf("%s%s%s%s%.0d", named->user ? named->user : "", named->user ? "@" : "",
                   named->name, named->port ? " port=" : "", named->port);
 
-    if (list_patterns(job, &patterns, err) < 0)
-        return -1;
-    if (matches_any(&patterns, login) || (!chooses && is_here(job, named->name)))
+    if (matches_any(patterns, login) || (!chooses && is_here(job, named->name)))
         return 0;
     if (chooses && !job->has_trusted_parent)
         return fail(err,
                     "a rank on another host may not choose a login's user or port; set them in "
                     "~/.ssh/config, or give --allow-add-host '%s'",
                     login);
-    if (own || job->request->spec->addable_hosts == NULL || matches_any(&patterns, named->name))
+    if (own || patterns->count == 0 || matches_any(patterns, named->name))
         return 0;
     return fail(err, "%s is not among the run's hosts or in --allow-add-host; add it to either",
                 named->name);
@@ -85,16 +82,14 @@ int spawn_check_login(const struct job *job, const struct named_host *named, str
 static bool was_given_head(const struct job *job)
 {
     const struct registry *registry = job->request->list->registry;
-    CLEANUP(strv_clear) struct strv patterns = {0};
-    struct error ignored;
+    const struct strv *patterns = patterns_of(job);
 
     for (int i = 0; i < registry->count; i++)
         if (ledger_was_given(&job->run->ledger, registry->hosts[i]) &&
             host_is_here(registry->hosts[i]))
             return true;
-    list_patterns(job, &patterns, &ignored);
-    for (int i = 0; i < patterns.count; i++)
-        if (is_here(job, patterns.items[i]))
+    for (int i = 0; i < patterns->count; i++)
+        if (is_here(job, patterns->items[i]))
             return true;
     return registry->context->settings.hosts_are_pretend;
 }
@@ -121,7 +116,7 @@ static bool is_in_directory(const struct job *job, const struct text_file *file)
 {
     CLEANUP(ignore_clear) struct ignore_rules rules = {0};
 
-    ignore_add(&rules, job->run->mirror.rules);
+    ignore_add(&rules, job->run->mirror.rules ? job->run->mirror.rules : file->rules);
     ignore_add(&rules, ".*");
     return file->below && !ignore_covers(&rules, file->below, false);
 }
@@ -139,17 +134,16 @@ static bool is_rankfile(const struct text_file *file)
 static bool is_plainly_hostfile(const struct job *job, const char *text)
 {
     CLEANUP(host_list_clear) struct host_list hosts = {0};
-    CLEANUP(strv_clear) struct strv patterns = {0};
+    const struct strv *patterns = patterns_of(job);
     struct error ignored;
     bool are_all_known = true;
 
     if (host_list_parse(&hosts, text, strlen(text), HOSTS_ADD_FILE, "", &ignored) < 0)
         return false;
-    list_patterns(job, &patterns, &ignored);
     for (const struct host_entry *at = hosts.entries; at < hosts.entries + hosts.count; at++) {
         if (at->slots != SLOTS_UNSTATED && !at->has_colon)
             return true;
-        are_all_known &= find_own(job, at->name) || matches_any(&patterns, at->name);
+        are_all_known &= find_own(job, at->name) || matches_any(patterns, at->name);
     }
     return are_all_known;
 }

@@ -7,9 +7,11 @@
 
 #include "cli/files.h"
 #include "hnp/files/sources.h"
+#include "ship/archive/ignore.h"
 #include "ship/archive/places.h"
 #include "ship/archive/reach.h"
 #include "util/alloc.h"
+#include "util/path.h"
 
 void job_spec_from_run(struct job_spec *spec, const struct run_spec *run)
 {
@@ -43,8 +45,12 @@ static void read_opened(struct text_file *file, int fd)
                       *directory = realpath(file->directory, NULL);
     const char *rest =
         real && directory && !reach_is_too_wide(directory) ? place_within(directory, real) : NULL;
+    CLEANUP_FREE char *rules = path_from(file->directory, IGNORE_FILE);
+    struct stat status;
 
     file->below = rest ? xstrdup(rest + strspn(rest, "/")) : NULL;
+    if (rest && stat(rules, &status) == 0 && S_ISREG(status.st_mode))
+        file->rules = user_file_read("/", rules, &file->err);
     file->text = user_file_read("/", link, &file->err);
     if (file->text == NULL)
         error_set(&file->err, "cannot read %s%s", file->path, strchrnul(file->err.text, ':'));
@@ -74,6 +80,7 @@ static void discard_text(struct task *task)
     free(file->text);
     free(file->directory);
     free(file->below);
+    free(file->rules);
 }
 
 int job_spec_read_awaited_file(struct job_spec *spec, const char *directory,

@@ -19,6 +19,7 @@ struct text_file {
     char *path, *text; /* if `text` is NULL, `err` says why */
     char *directory;   /* the run's */
     char *below; /* its real path within that; NULL outside it, or if that is a home or wider */
+    char *rules; /* the text of the directory's .musterignore, or NULL */
     struct error err;
 };
 

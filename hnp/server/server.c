@@ -166,6 +166,7 @@ struct server *server_create(struct event_base *base, const struct options *opti
         .cluster = log_path ? options->cluster : NULL,
         .log_path = log_path,
         .allocation = &options->run.request.allocation,
+        .addable_hosts = options->run.addable_hosts,
         .pid = getpid(),
         .link_timeout =
             /* A debugger may stop this process for a long time. */

@@ -24,9 +24,11 @@ enum {
 /* Another run may have made the folder, only to show its own copy there. */
 static bool is_lacking(const char *path)
 {
+    CLEANUP_FREE char *real = realpath(path, NULL); /* the directory's copy has links to the tree */
     struct stat status;
 
-    return stat(path, &status) < 0 || (S_ISDIR(status.st_mode) && !mount_point_has_files(path));
+    return real == NULL || strstr(real, "/" ROOT_NAME "/") ||
+           (stat(path, &status) == 0 && S_ISDIR(status.st_mode) && !mount_point_has_files(path));
 }
 
 static void list_places(const struct relocation *relocation, const struct local_run *run,

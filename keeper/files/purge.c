@@ -19,6 +19,7 @@
 
 #define HEX4 "[0-9a-f][0-9a-f][0-9a-f][0-9a-f]"
 #define RANDOM_NAME HEX4 HEX4 HEX4 HEX4
+#define COPY_NAME "muster-" HEX4 HEX4 "*" /* with a build's id */
 
 enum {
     SECONDS_TO_LOCK = 2,   /* a keeper locks a directory right after making it */
@@ -266,9 +267,10 @@ static void purge_cache(struct sweep *self, const char *folder)
     if (starts_with(basename(folder), "muster-ship")) {
         each(self, folder, CACHE_VERSION, S_IFDIR, purge_version);
     } else {
-        each(self, folder, "muster-*", S_IFREG, purge_binary);
-        each(self, folder, "libs-muster-*", S_IFDIR, purge_libraries);
-        each(self, folder, "part-*", 0, purge_piece);
+        each(self, folder, COPY_NAME, S_IFREG, purge_binary);
+        each(self, folder, "libs-" COPY_NAME, S_IFDIR, purge_libraries);
+        each(self, folder, "part-??????", S_IFREG, purge_piece);
+        each(self, folder, "part-??????.d", S_IFDIR, purge_piece);
     }
     each(self, folder, "*", 0, spare_unknown);
     if (fd >= 0 && (fcntl(fd, F_OFD_SETLK, &whole) == 0 || errno != EAGAIN))

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <ftw.h>
-#include <iconv.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -14,6 +13,7 @@
 #include "ship/archive/places.h"
 #include "ship/archive/writer.h"
 #include "util/alloc.h"
+#include "util/os/libraries.h"
 #include "util/path.h"
 
 enum {
@@ -257,11 +257,15 @@ static enum tree_state build(struct shipped_tree *tree, struct bytes *wanted, st
     return bytes == 0 && finish_draft(tree, err) == 0 ? TREE_WHOLE : TREE_FAILED;
 }
 
+/* Small installations keep only a few, and not this one. */
 static bool has_converters(void)
 {
-    iconv_t converter = iconv_open("UTF-8", "ISO-8859-2");
+    CLEANUP(strv_clear) struct strv system = {0};
 
-    return (intptr_t)converter != -1 && iconv_close(converter) == 0;
+    libraries_system_folders(&system);
+    CLEANUP_FREE char *found = libraries_search(&system, "gconv/ISO8859-2.so");
+
+    return found != NULL;
 }
 
 enum tree_state tree_open(struct shipped_tree *tree, const struct message *offer,

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "ship/archive/places.h"
 #include "util/alloc.h"
 #include "util/strv.h"
 
@@ -30,6 +31,16 @@ static size_t match_folder(const char *at, const char *folder)
     return size > 1 && starts_with(at, folder) && strchr("/}" PATH_BREAKS, at[size]) ? size : 0;
 }
 
+/* The host's cache may lie in the user's directory, if that is the home. */
+static size_t match_original(const char *at, const char *folder)
+{
+    size_t size = match_folder(at, folder);
+    const char *root = "/" ROOT_NAME;
+
+    return size && memmem(at + size, strcspn(at + size, PATH_BREAKS), root, strlen(root)) ? 0
+                                                                                          : size;
+}
+
 char *paths_to_host(const struct directory_paths *self, const char *text)
 {
     struct text moved;
@@ -39,10 +50,10 @@ char *paths_to_host(const struct directory_paths *self, const char *text)
     text_open(&moved);
     for (const char *at = text; *at;) {
         bool may_begin = *at == '/' && may_begin_path(text, at);
-        size_t size = may_begin ? match_folder(at, self->home) : 0;
+        size_t size = may_begin ? match_original(at, self->home) : 0;
 
         if (may_begin && size == 0)
-            size = match_folder(at, self->spelled);
+            size = match_original(at, self->spelled);
         if (size)
             fputs(self->path, moved.file);
         else
@@ -67,7 +78,7 @@ char *paths_argument_to_host(const struct directory_paths *self, const char *arg
 /* The size of the shell's name for the home directory that the text starts with; else 0. */
 static size_t match_home(const char *text)
 {
-    static const char *const names[] = {"~/", "$HOME/", "${HOME}/"};
+    static const char *const names[] = {"~/", "$HOME/", "${HOME}/", "\"$HOME\"/", "\"${HOME}\"/"};
 
     for (int i = 0; i < COUNT_OF(names); i++)
         if (starts_with(text, names[i]))

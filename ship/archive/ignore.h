@@ -9,7 +9,7 @@
 #define IGNORE_FILE ".musterignore"
 
 /* These come before the user's rules, which can so overrule them. */
-#define IGNORED_BY_DEFAULT ".git\n.env\n.ssh\n__pycache__\n.muster\n"
+#define IGNORED_BY_DEFAULT ".git\n.env\n.env.local\n.envrc\n.netrc\n.ssh\n__pycache__\n.muster\n"
 
 struct ignore_rules {
     struct ignore_rule *items;

@@ -27,7 +27,8 @@
 static const struct {
     const char *name;
     bool is_secret;
-} guarded_names[] = {{".env", true}, {".ssh", true}, {".git", false}, {IGNORE_FILE, false}};
+} guarded_names[] = {{".env", true}, {".env.local", true}, {".envrc", true},    {".netrc", true},
+                     {".ssh", true}, {".git", false},      {IGNORE_FILE, false}};
 
 static const char *find_server(void)
 {

@@ -300,18 +300,47 @@ static void add_program(struct listing_walk *walk, const char *path)
     }
 }
 
+static void add_link_to_tree(struct listing_walk *walk, const char *path, const char *shipped)
+{
+    add_folders_to(walk, path);
+    manifest_add_copy(walk->manifest,
+                      &(struct file_entry){TYPE_LINK, .flags = FILE_IS_SHIPPED,
+                                           .path = (char *)path + 1, .target = (char *)shipped});
+    keep_on_hosts(walk, path);
+}
+
 /* It is a link into the tree, even if it is ignored. */
 static void add_environment(struct listing_walk *walk, const char *folder)
 {
     CLEANUP_FREE char *above = path_folder(folder);
 
-    if (!listing_mirrors(walk->listing, above))
+    if (listing_mirrors(walk->listing, above))
+        add_link_to_tree(walk, folder, folder);
+}
+
+/* Whether nothing is listed at the path, and only folders on the way to it. */
+static bool is_vacant(const struct manifest *manifest, const char *path)
+{
+    for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
+        CLEANUP_FREE char *folder = xstrndup(path, (size_t)(slash - path));
+        const struct file_entry *entry = manifest_find(manifest, folder + 1);
+
+        if (entry && entry->type != TYPE_DIRECTORY)
+            return false;
+    }
+    return !manifest_find(manifest, path + 1);
+}
+
+/* So that a path such as ../build/solver leads from the copy to what is shipped. */
+static void add_neighbour(struct listing_walk *walk, const char *path, const char *shipped)
+{
+    const struct listing *self = walk->listing;
+
+    if (path[0] != '/' || (listing_within(self, path) && !self->is_partial) ||
+        place_within(path, self->directory) || place_within("/usr", path) ||
+        !is_vacant(walk->manifest, path))
         return;
-    add_folders_to(walk, folder);
-    manifest_add_copy(walk->manifest,
-                      &(struct file_entry){TYPE_LINK, .flags = FILE_IS_SHIPPED,
-                                           .path = (char *)folder + 1, .target = (char *)folder});
-    keep_on_hosts(walk, folder);
+    add_link_to_tree(walk, path, shipped);
 }
 
 static void add_shipped(struct listing_walk *walk, const struct relocation *relocation)
@@ -324,6 +353,10 @@ static void add_shipped(struct listing_walk *walk, const struct relocation *relo
         add_program(walk, relocation->links.items[i]);
     for (int i = 0; i < walk->listing->history.environments.count; i++)
         add_environment(walk, walk->listing->history.environments.items[i]);
+    for (int i = 0; i < relocation->places.count; i++)
+        add_neighbour(walk, relocation->places.items[i], relocation->places.items[i]);
+    for (int i = 0; i + 1 < relocation->links.count; i += 2)
+        add_neighbour(walk, relocation->links.items[i], relocation->links.items[i + 1]);
     for (int i = 0; i < walk->tree->count; i++)
         if (listing_mirrors(walk->listing, walk->tree->entries[i].source))
             take_from_tree(walk, &walk->tree->entries[i]);

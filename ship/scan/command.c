@@ -9,6 +9,7 @@
 
 #include "ship/archive/places.h"
 #include "ship/archive/reach.h"
+#include "ship/scan/activation.h"
 #include "ship/scan/data.h"
 #include "ship/scan/linking.h"
 #include "ship/scan/plugins.h"
@@ -135,9 +136,10 @@ static void add_named(struct scan *scan, const char *word, const char *path,
                       enum certainty certainty)
 {
     const char *name = path_without_dot(word);
+    CLEANUP_FREE char *plain = strstr(name, "..") ? path_plain(scan->cwd, name) : NULL;
 
-    if ((name[0] != '/' || certainty != IN_COMMAND) && !strstr(name, ".."))
-        scan_add_link(scan, name, path);
+    if (certainty != IN_COMMAND || (name[0] != '/' && !plain))
+        scan_add_link(scan, plain ? plain : name, path);
     add_program(scan, path, certainty);
 }
 
@@ -219,7 +221,7 @@ static void follow_word(struct scan *scan, const struct strv *words, int at, con
     const char *word = words->items[at];
     CLEANUP_FREE char *program =
         path && strchr(word, '/') ? xstrdup(path) : search_path(&scan->env, word, scan->cwd);
-    CLEANUP_FREE char *chosen = shell_find_environment(scan, words, at, program);
+    CLEANUP_FREE char *chosen = activation_find(scan, words, at, program);
     CLEANUP_FREE char *own =
         path && starts_with(basename(path), "activate") ? python_environment_of(path) : NULL;
 
@@ -234,32 +236,62 @@ static void follow_word(struct scan *scan, const struct strv *words, int at, con
     }
 }
 
-static void add_shell_line(struct scan *scan, const char *line, enum certainty certainty)
+/* It is not known which of a script's cd commands still hold, so the current directory is first. */
+static char *add_shell_word(struct scan *scan, const char *word, bool is_sourced,
+                            enum certainty certainty)
+{
+    CLEANUP_FREE char *here = path_from(scan->cwd, word),
+                      *there = path_from(env_get(&scan->env, "PWD"), word);
+    bool is_there = access(here, F_OK) < 0 && is_file(there, R_OK) &&
+                    (is_sourced || strchr(word, '/') || is_script_name(word));
+
+    return add_word(scan, is_there ? there : word, is_sourced, certainty);
+}
+
+static void add_shell_words(struct scan *scan, struct shell_state state, const struct strv *written,
+                            enum certainty certainty)
 {
     CLEANUP(strv_clear) struct strv words = {0};
 
-    shell_split(line, &words);
-    shell_expand(&scan->env, &words, 0);
+    shell_expand(state, written, &words);
     for (int i = 0; i < words.count; i++) {
-        const char *word = shell_assign(scan, words.items[i]);
-        bool is_sourced = i > 0 && fnmatch("@(.|source)", words.items[i - 1], FNM_EXTMATCH) == 0;
-        CLEANUP_FREE char *path = word[0] ? add_word(scan, word, is_sourced, certainty) : NULL;
+        CLEANUP(strv_clear) struct strv inner = {0}; /* of a quoted command, or of $(...) */
+        const char *before = i ? words.items[i - 1] : "";
+
+        if (strpbrk(written->items[i], COMMAND_BREAKS "`")) {
+            strv_split(&inner, written->items[i], COMMAND_BREAKS "`");
+            add_shell_words(scan, state, &inner, certainty);
+        }
+        const char *word = shell_assign(state, words.items[i]);
+        bool is_entered = strcmp(before, "cd") == 0,
+             is_itself = state.script && strcmp(word, state.script) == 0;
+        bool is_sourced = strcmp(before, ".") == 0 || strcmp(before, "source") == 0;
+        CLEANUP_FREE char *path =
+            word[0] && !is_itself ? add_shell_word(scan, word, is_sourced, certainty) : NULL;
 
         follow_word(scan, &words, i, path);
-        if (word != words.items[i])
-            shell_expand(&scan->env, &words, i + 1);
+        if (is_entered)
+            shell_enter(state, word);
+        if (is_entered || word != words.items[i])
+            shell_expand(state, written, &words);
     }
 }
 
-static void add_shell_text(struct scan *scan, const char *text)
+/* `script` is the text's file, or NULL. */
+static void add_shell_text(struct scan *scan, const char *text, const char *script)
 {
     CLEANUP(strv_clear) struct strv lines = {0};
     bool sets_up = strstr(text, "LD_") || strstr(text, "source ") || strstr(text, ". ") ||
                    strstr(text, "module ") || strstr(text, "cd ");
 
     strv_split(&lines, text, "\n");
-    for (int i = 0; i < lines.count; i++)
-        add_shell_line(scan, lines.items[i], sets_up ? IN_SETUP_SCRIPT : IN_SCRIPT);
+    for (int i = 0; i < lines.count; i++) {
+        CLEANUP(strv_clear) struct strv written = {0};
+
+        shell_split(lines.items[i], &written);
+        add_shell_words(scan, (struct shell_state){&scan->env, script}, &written,
+                        sets_up ? IN_SETUP_SCRIPT : IN_SCRIPT);
+    }
 }
 
 static void add_script(struct scan *scan, const char *real, const char *text, bool is_installed)
@@ -280,7 +312,7 @@ static void add_script(struct scan *scan, const char *real, const char *text, bo
     if (is_python && fnmatch("@(/usr?(/local)|*/.local)/bin", folder, FNM_EXTMATCH) != 0)
         python_add_modules(scan, folder, text);
     else if (!is_python && !is_installed)
-        add_shell_text(scan, text);
+        add_shell_text(scan, text, real);
     if (is_program(wrapped))
         add_program(scan, wrapped, IN_SETUP_SCRIPT);
 }
@@ -343,7 +375,7 @@ static void add_argument(struct scan *scan, const struct strv *argv, int at,
     bool is_moved = path && (strchr(word, '/') || is_script_name(word));
 
     if (path == NULL && strpbrk(word, WORD_BREAKS))
-        add_shell_text(scan, word);
+        add_shell_text(scan, word, NULL);
     follow_word(scan, argv, at, path);
     push_word(shipped, is_moved ? path : word, is_moved);
 }
@@ -360,6 +392,20 @@ static void add_preloaded_libraries(struct scan *scan)
             scan_prepend(scan, "LD_PRELOAD", paths.items[i]);
         }
     }
+}
+
+/* A program or an environment brings what it needs, as one that the command names does. */
+static void add_also(struct scan *scan, const char *path)
+{
+    CLEANUP_FREE char *member = path_from(path, "bin/python"),
+                      *environment = python_environment_of(member), *plain = path_plain("/", path);
+
+    if (is_program(path))
+        add_from_path(scan, path, IN_SETUP_SCRIPT);
+    if (environment && strcmp(environment, plain) == 0)
+        add_environment(scan, environment);
+    else
+        data_add_also(scan, path);
 }
 
 /* In the order of the user's PATH, so that each name finds the program that it does here. */
@@ -404,6 +450,7 @@ static void begin_program(struct scan *scan, const struct job_program *program)
     strv_clear(&scan->env);
     strv_add_all(&scan->env, &program->env);
     scan->cwd = program->cwd;
+    env_set(&scan->env, "PWD", program->cwd);
     for (int i = earlier ? earlier->path.count - 1 : -1; i >= 0; i--)
         if (!is_standard_folder(earlier->path.items[i]))
             scan_search_first(scan, earlier->path.items[i]);
@@ -436,7 +483,8 @@ void command_add(struct scan *scan, const struct job_program *program,
     for (int i = 1; i < program->argv.count; i++)
         add_argument(scan, &program->argv, i, shipped);
     add_preloaded_libraries(scan);
-    data_add_also(scan);
+    for (int i = 0; i < scan->request->also.count; i++)
+        add_also(scan, scan->request->also.items[i]);
     linking_complete(scan);
     order_search_path(scan, &program->env);
 }

@@ -188,7 +188,7 @@ void data_add_for(struct scan *scan, const char *real, const struct strv *librar
         add_variable(scan, scan->env.items[i], &files);
 }
 
-static void add_also(struct scan *scan, const char *path)
+void data_add_also(struct scan *scan, const char *path)
 {
     CLEANUP_FREE char *real = access(path, R_OK) == 0 ? realpath(path, NULL) : NULL;
     struct stat status;
@@ -207,10 +207,4 @@ static void add_also(struct scan *scan, const char *path)
             scan_add_place(scan, path);
         add_whole(scan, path, (struct folder_choice){.kind = FOLDER_INSTALLED});
     }
-}
-
-void data_add_also(struct scan *scan)
-{
-    for (int i = 0; i < scan->request->also.count; i++)
-        add_also(scan, scan->request->also.items[i]);
 }

@@ -10,6 +10,6 @@
 void data_add_for(struct scan *scan, const char *real, const struct strv *libraries,
                   bool has_prefix);
 
-void data_add_also(struct scan *scan);
+void data_add_also(struct scan *scan, const char *path);
 
 #endif

@@ -195,7 +195,9 @@ static char *add_library(struct scan *scan, struct loading *loading, const char 
 static void add_listed(struct scan *scan, struct loading *loading)
 {
     CLEANUP(strv_clear) struct strv folders = {0};
-    bool keeps_origin = !scan_is_mirrored(scan, loading->program) || loading->plugins.count;
+    bool keeps_origin = loading->plugins.count ||
+                        !place_within(scan->request->directory, loading->program) ||
+                        place_within_any(&scan->found->unmirrored, loading->program);
 
     for (int i = 0; i < loading->found.count; i++) {
         CLEANUP_FREE char *path = plain_build(scan->cwd, loading->found.items[i]);

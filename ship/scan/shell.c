@@ -3,165 +3,158 @@
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
+#include <sys/stat.h>
 
-#include "ship/scan/python.h"
 #include "util/alloc.h"
 #include "util/file.h"
 #include "util/path.h"
 
 #define NAME_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
-#define UV_OPTIONS_WITH_VALUES                                                                     \
-    "@(-[pPfiwC]|--@(?(no-)extra|?(no-|only-)group|project|directory|package|python|with*|env-"    \
-    "file"                                                                                         \
-    "|?(default-|extra-)index?(-url)|find-links|config-file|cache-dir|link-mode))"
 
-static bool matches(const char *pattern, const struct strv *words, int at)
+/* They bound the work for a script that nests without end, or doubles a variable on each line. */
+enum {
+    LONGEST_EXPRESSION = 512,
+    LONGEST_WORD = 64 << 10
+};
+
+static bool matches(const char *pattern, const char *text)
 {
-    return at < words->count && fnmatch(pattern, words->items[at], FNM_EXTMATCH) == 0;
+    return fnmatch(pattern, text, FNM_EXTMATCH) == 0;
 }
 
-/* `at` is past the dollar. Returns where the text goes on. What is unknown stays as it is. */
-static const char *expand(const struct strv *env, const char *at, FILE *out)
+/* The letter that ends what begins at `at`; or 0. */
+static char closer_of(const char *at, bool is_quoted)
 {
-    bool has_braces = *at == '{';
-    size_t size = strspn(at + has_braces, NAME_LETTERS);
-    CLEANUP_FREE char *name = xstrndup(at + has_braces, size);
-    const char *value = strcmp(name, "HOME") == 0 ? getenv(name) : env_get(env, name);
-
-    if (value == NULL || (has_braces && at[1 + size] != '}')) {
-        fputc('$', out);
-        return at;
-    }
-    fputs(value, out);
-    return at + size + (has_braces ? 2 : 0);
+    if (starts_with(at, "$(") || starts_with(at, "${"))
+        return at[1] == '(' ? ')' : '}';
+    return (char)(strchr(is_quoted ? "`" : "`\"'", *at) ? *at : '\0');
 }
 
-void shell_expand(const struct strv *env, struct strv *words, int first)
+/* Goes past one letter, or all of an escape, a quotation or an expression. */
+static const char *skip(const char *at, bool is_quoted)
 {
-    for (int i = first; i < words->count; i++) {
-        CLEANUP_FREE char *word = words->items[i];
-        struct text text;
-        FILE *out = text_open(&text);
+    char closer = closer_of(at, is_quoted);
 
-        for (const char *at = word; *at;) {
-            char letter = *at++;
-
-            if (letter == '$')
-                at = expand(env, at, out);
-            else if (letter == '~' && *at == '/' && getenv("HOME"))
-                fputs(getenv("HOME"), out);
-            else if (letter != '"' && letter != '\'')
-                fputc(letter, out);
-        }
-        words->items[i] = text_close(&text);
-    }
+    if (closer == '\0')
+        return at + (at[0] == '\\' && at[1] ? 2 : 1);
+    for (at += *at == '$' ? 2 : 1; *at && *at != closer;)
+        at = closer == '\'' ? at + 1 : skip(at, closer == '"');
+    return *at ? at + 1 : at;
 }
 
 void shell_split(const char *line, struct strv *words)
 {
-    const char *end = line;
+    while (*(line += strspn(line, COMMAND_BREAKS)) && *line != '#') {
+        const char *start = line;
 
-    while (*end && !(*end == '#' && (end == line || strchr(" \t", end[-1]))))
-        end++;
-    CLEANUP_FREE char *commands = xstrndup(line, (size_t)(end - line));
-
-    strv_split(words, commands, " \t\r\n;&|()<>`");
+        while (!strchr(COMMAND_BREAKS, *line))
+            line = skip(line, false);
+        strv_take(words, xstrndup(start, (size_t)(line - start)));
+    }
 }
 
-const char *shell_assign(struct scan *scan, const char *word)
+static const char *value_of(struct shell_state state, const char *name)
+{
+    if (matches("@(0|BASH_SOURCE)", name))
+        return state.script;
+    return strcmp(name, "HOME") == 0 ? getenv(name) : env_get(state.env, name);
+}
+
+static char *expand_word(struct shell_state state, const char *word);
+
+/* Takes what stands between the braces. This and the next return NULL if they cannot tell. */
+static char *evaluate_variable(struct shell_state state, const char *text)
+{
+    CLEANUP_FREE char *name = xstrndup(text, strspn(text, NAME_LETTERS));
+    const char *value = value_of(state, name), *rest = text + strlen(name);
+
+    rest += starts_with(rest, "[0]") ? strlen("[0]") : 0;
+    if (matches("?(:)[-=]*", rest) && !(value && value[0]))
+        return expand_word(state, rest + (rest[0] == ':' ? 2 : 1));
+    if (value && value[0] == '/' && strcmp(rest, "%/*") == 0)
+        return path_folder(value);
+    return value && matches("?(?(:)[-=?]*)", rest) ? xstrdup(value) : NULL;
+}
+
+static char *evaluate_command(struct shell_state state, const char *text)
+{
+    CLEANUP(strv_clear) struct strv written = {0}, words = {0};
+    const char *here = env_get(state.env, "PWD");
+    int at = 1;
+
+    shell_split(text, &written);
+    shell_expand(state, &written, &words);
+    while (at < words.count && words.items[at][0] == '-')
+        at++;
+    if (matches("*( )@(pwd|git rev-parse --show-toplevel)*", text))
+        return xstrdup(here);
+    if (at >= words.count || !matches("@(cd|dirname|realpath|readlink)", words.items[0]) ||
+        strchr(words.items[at], '$'))
+        return NULL;
+    CLEANUP_FREE char *path = path_from(here, words.items[at]);
+
+    return path_plain(path, strcmp(words.items[0], "dirname") == 0 ? ".." : ".");
+}
+
+/* `at` is a dollar or a backquote. Returns where the word goes on. */
+static const char *expand_expression(struct shell_state state, const char *at, FILE *out)
+{
+    char closer = closer_of(at, false);
+    const char *start = at + (closer && *at == '$' ? 2 : 1);
+    const char *end = closer ? skip(at, false) : start + strspn(start, NAME_LETTERS);
+    size_t size = (size_t)(end - start) - (closer && end > start);
+    CLEANUP_FREE char *text = xstrndup(start, size), *value = NULL;
+
+    if (size <= LONGEST_EXPRESSION)
+        value = closer && closer != '}' ? evaluate_command(state, text)
+                                        : evaluate_variable(state, text);
+    fprintf(out, "%.*s", value ? (int)strlen(value) : (int)(end - at), value ? value : at);
+    return end;
+}
+
+static char *expand_word(struct shell_state state, const char *word)
+{
+    struct text text;
+    FILE *out = text_open(&text);
+
+    for (const char *at = word; *at && ftell(out) < LONGEST_WORD;) {
+        if (*at == '$' || *at == '`') {
+            at = expand_expression(state, at, out);
+            continue;
+        }
+        if (starts_with(at, "~/") && getenv("HOME"))
+            fputs(getenv("HOME"), out);
+        else if (at[0] == '\\' && at[1])
+            fputc(*++at, out);
+        else if (*at != '"' && *at != '\'')
+            fputc(*at, out);
+        at++;
+    }
+    return text_close(&text);
+}
+
+void shell_expand(struct shell_state state, const struct strv *written, struct strv *words)
+{
+    strv_clear(words);
+    for (int i = 0; i < written->count; i++)
+        strv_take(words, expand_word(state, written->items[i]));
+}
+
+const char *shell_assign(struct shell_state state, const char *word)
 {
     const char *equals = strchr(word, '=');
 
-    if (equals && equals > word && equals == word + strspn(word, NAME_LETTERS))
-        env_put(&scan->env, word);
+    if (equals && equals > word && equals == word + strspn(word, NAME_LETTERS) &&
+        !starts_with(word, "PWD="))
+        env_put(state.env, word);
     return equals ? equals + 1 : word;
 }
 
-static void add_below(struct strv *folders, const char *base, const char *names)
+void shell_enter(struct shell_state state, const char *folder)
 {
-    if (base)
-        path_split_search(folders, names, base, NULL);
-}
+    CLEANUP_FREE char *path = path_plain(env_get(state.env, "PWD"), folder);
+    struct stat status;
 
-/* Where conda and mamba keep the environments that have names. */
-static void list_named(const struct scan *scan, const char *name, struct strv *prefixes)
-{
-    CLEANUP(strv_clear) struct strv folders = {0}, known = {0};
-    const struct strv *shipped = &scan->found->unmirrored;
-
-    add_below(&folders, scan->cwd, env_get(&scan->env, "CONDA_ENVS_PATH"));
-    add_below(&folders, env_get(&scan->env, "MAMBA_ROOT_PREFIX"), "envs");
-    for (int i = 0; i < shipped->count; i++)
-        add_below(&folders, shipped->items[i], "envs");
-    add_below(&folders, getenv("HOME"), ".conda/envs:micromamba/envs:.local/share/mamba/envs");
-    for (int i = 0; i < folders.count; i++)
-        strv_take(prefixes, path_from(folders.items[i], name));
-    if (getenv("HOME"))
-        file_read_pieces(&known, '\n', "%s/.conda/environments.txt", getenv("HOME"));
-    for (int i = 0; i < known.count; i++)
-        if (strcmp(basename(known.items[i]), name) == 0)
-            strv_add(prefixes, known.items[i]);
-}
-
-static char *find_conda_environment(struct scan *scan, const char *name)
-{
-    CLEANUP(strv_clear) struct strv prefixes = {0};
-
-    if (strchr(name, '/'))
-        strv_take(&prefixes, path_plain(scan->cwd, name));
-    else
-        list_named(scan, name, &prefixes);
-    for (int i = 0; i < prefixes.count; i++) {
-        CLEANUP_FREE char *mark = path_from(prefixes.items[i], "conda-meta/history"),
-                          *folder = path_folder(prefixes.items[i]);
-
-        if (access(mark, F_OK) < 0)
-            continue;
-        if (!strchr(name, '/'))
-            scan_prepend(scan, "CONDA_ENVS_PATH", folder);
-        return xstrdup(prefixes.items[i]);
-    }
-    return NULL;
-}
-
-/* uv brings the environment up to date here, as it would for a run here, and leaves it alone on the
- * hosts. */
-static char *ask_uv(struct scan *scan, const struct strv *words, int at, const char *program)
-{
-    CLEANUP(strv_clear) struct strv runner = {0};
-    struct error err;
-
-    strv_add_vector(&runner, (char *[]){(char *)program, "run", NULL});
-    for (at += 2; matches("-!(m|-module|s|-script|-)", words, at); at++) {
-        strv_add(&runner, words->items[at]);
-        if (matches(UV_OPTIONS_WITH_VALUES, words, at) && at + 1 < words->count)
-            strv_add(&runner, words->items[++at]);
-    }
-    CLEANUP_FREE char *python = python_chosen_by(scan, &runner, &err);
-    char *prefix = python ? python_environment_of(python) : NULL;
-
-    if (python == NULL && !scan->request->earlier)
-        scan_fail(scan, "uv run fails on this machine, so it cannot be shipped: %s", err.text);
-    if (prefix) {
-        scan_set(scan, "UV_PROJECT_ENVIRONMENT", prefix);
-        scan_set(scan, "VIRTUAL_ENV", prefix); /* for a project that lies above the directory */
-        scan_set(scan, "UV_NO_SYNC", "1");
-    }
-    return prefix;
-}
-
-char *shell_find_environment(struct scan *scan, const struct strv *words, int at,
-                             const char *program)
-{
-    bool is_conda = matches("?(*/)@(conda|mamba|micromamba)", words, at);
-
-    if (program && matches("?(*/)uv", words, at) && matches("run", words, at + 1))
-        return ask_uv(scan, words, at, program);
-    if (matches("?(*/)activate", words, at) && at + 1 < words->count)
-        return find_conda_environment(scan, words->items[at + 1]);
-    for (int i = at + 2; is_conda && matches("run", words, at + 1) && matches("-*", words, i); i++)
-        if (matches("@(-n|-p|--name|--prefix)", words, i) && i + 1 < words->count)
-            return find_conda_environment(scan, words->items[i + 1]);
-    return NULL;
+    if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
+        env_set(state.env, "PWD", path);
 }

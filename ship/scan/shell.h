@@ -1,22 +1,28 @@
-/* Reads a shell script without running it: its words, and the environments that it activates. */
+/* Reads a shell's words without running anything. What only a run could tell stays as written. */
 #ifndef MUSTER_SHIP_SCAN_SHELL_H
 #define MUSTER_SHIP_SCAN_SHELL_H
 
-#include "ship/scan/scan.h"
+#include "util/strv.h"
 
-#define WORD_BREAKS " \t\r\n;&|()<>\"'`=" /* in a shell's command */
+#define COMMAND_BREAKS " \t\r\n;&|()<>"
+#define WORD_BREAKS COMMAND_BREAKS "\"'`="
 
-void shell_split(const char *line, struct strv *words); /* without its comment */
+/* Both are borrowed. $PWD in `env` is the folder that the script has last entered. */
+struct shell_state {
+    struct strv *env;
+    const char *script; /* NULL for the text of sh -c */
+};
 
-/* From `first` on, drops quotes, and expands ~ and the variables that `env` has. */
-void shell_expand(const struct strv *env, struct strv *words, int first);
+/* The line's words as they are written, without its comment. */
+void shell_split(const char *line, struct strv *words);
 
-/* If the word is NAME=VALUE, sets that in the scan's variables. Returns the value, or the word. */
-const char *shell_assign(struct scan *scan, const char *word);
+/* Replaces `words` with the written ones, without quotes, and with ~, variables and the commands by
+ * which a script finds its own folder expanded. */
+void shell_expand(struct shell_state state, const struct strv *written, struct strv *words);
 
-/* If the words from `at` on activate a conda environment or run a command in one, or are `uv run`,
- * returns that environment's prefix for the caller to free. `program` is the first word's path. */
-char *shell_find_environment(struct scan *scan, const struct strv *words, int at,
-                             const char *program);
+/* If the word is NAME=VALUE, sets that variable. Returns the value, or the word. */
+const char *shell_assign(struct shell_state state, const char *word);
+
+void shell_enter(struct shell_state state, const char *folder); /* as cd does, if that exists */
 
 #endif

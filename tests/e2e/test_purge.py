@@ -81,7 +81,8 @@ def test_all_goes_from_hosts_that_share_a_home_and_comes_back(cluster, account):
     hosts.on("n2", f"""
         for place in /tmp /var/tmp /dev/shm; do
             mkdir $place/muster-cache-{hosts.uid}; cd $place/muster-cache-{hosts.uid}
-            mkdir libs-muster-01; touch muster-01 libs-muster-01/ld.so; touch -d yesterday part-a
+            mkdir libs-muster-01234567; touch muster-01234567 libs-muster-01234567/ld.so
+            touch -d yesterday part-abcdef
         done
         mkdir -p /tmp/muster.{HEX}/sub /dev/shm/muster.{HEX}/sub /tmp/muster-clusters-{hosts.uid}
         touch /tmp/muster.{HEX}/sub/file /tmp/muster-clusters-{hosts.uid}/dead.log
@@ -100,7 +101,7 @@ def test_a_live_run_on_another_host_keeps_what_it_uses(cluster):
     job = "--pmi", "pmix", "--ship", hosts.shell, "-c", f"{WAIT}; cp input output"
     live = hosts.start("-H", "n1", *job)
     live.expect("up")
-    (hosts.cache / "muster/muster-01").touch()
+    (hosts.cache / "muster/muster-01234567").touch()
     in_use = spared(hosts.purge(hosts="n2"), "in use")
     assert sorted(Path(path).parent.name for path in in_use) == ["copies", "muster", "trees"]
     assert len(list(hosts.cache.glob("muster/*"))) == 1
@@ -137,18 +138,19 @@ def test_links_and_what_is_not_musters_are_left_alone(cluster):
     hosts = Hosts(cluster, "n1")
     hosts.on("n1", f"""
         mkdir -p /run/mine/1/trees/a ~/.cache/muster ~/.cache/muster-ship/1/copies
-        cd /run/mine; touch muster-01 1/trees/a/file ~/.cache/muster/notes
+        cd /run/mine; touch muster-01234567 1/trees/a/file ~/.cache/muster/notes
+        touch -d yesterday ~/.cache/muster/muster-notes.txt
         ln -s /run/mine /var/tmp/muster-ship-0; ln -s /run/mine /var/tmp/muster.{HEX}
         ln -s /run/mine/1/trees ~/.cache/muster-ship/1/trees
         mkdir ~/.cache/muster-ship/1/copies/a; ln -s /run/mine ~/.cache/muster-ship/1/copies/a/out
         cd /var/tmp; mkdir muster-cache-0 muster.{HEX[::-1]} muster.notes
-        touch muster-cache-0/muster-01 muster.{HEX[::-1]}/file muster.notes/file
+        touch muster-cache-0/muster-01234567 muster.{HEX[::-1]}/file muster.notes/file
         chown {GUEST_ID} muster-cache-0 muster.{HEX[::-1]}""")
     listing = f"find /run/mine /var/tmp -path {cluster.dir} -prune -o -print"
     before = hosts.on("n1", listing).out
     assert f"{hosts.home}/.cache/muster/notes" in spared(hosts.purge(), "unknown")
     assert hosts.on("n1", listing).out == before
-    assert [path.name for path in hosts.cache.glob("muster/*")] == ["notes"]
+    assert {path.name for path in hosts.cache.glob("muster/*")} == {"notes", "muster-notes.txt"}
     assert not (hosts.cache / "muster-ship/1/copies").exists()
 
 
@@ -198,7 +200,7 @@ def test_long_lists_are_cut_and_a_failure_counts(cluster):
 @pytest.mark.slow
 def test_a_running_copy_of_a_release_without_locks_stays(cluster):
     hosts = Hosts(cluster, "n1")
-    old = f"{hosts.home}/.cache/muster/muster-01"
+    old = f"{hosts.home}/.cache/muster/muster-01234567"
     hosts.on("n1", f"mkdir ~/.cache/muster; cp /bin/sh {old}")
     live = cluster["n1"].start(old, "-c", WAIT)
     live.expect("up")
@@ -257,3 +259,13 @@ def test_it_needs_hosts_and_nothing_else(cluster):
     hosts.purge("true", status=2).said("no program")
     hosts.purge("--cluster", "up", status=2).said("drop --cluster")
     hosts.purge("--dry-run", status=2).said("--dry-run")
+
+
+def test_a_copy_that_is_removed_as_it_arrives_is_sent_again(cluster):
+    """The host's ln stands for a purge that comes between the copy's arrival and its start."""
+    hosts = Hosts(cluster, "n1")
+    cluster["n1"].change("""cp /bin/ln /run/ln
+        printf '#!/bin/sh\\n[ -e /run/once ] && exec /run/ln "$@"; : >/run/once' >/run/other
+        chmod +x /run/other; mount --bind /run/other /bin/ln""")
+    assert hosts.run("echo", "ran").lines == ["ran"]
+    hosts.on("n1", "test -e /run/once")

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from bare_hosts import make_bare
+from bare_hosts import give_to_guest, make_bare
 from harness import FAILURE
 from jobs import TWO_HOSTS
 
@@ -75,6 +75,32 @@ def test_the_hosts_tools_keep_their_libraries_and_a_copied_program_its_own(lab):
     lab.write("job.sh", "#!/bin/sh\nls job.sh; cp solve /run/copies/moved; /run/copies/moved\n")
     lab.cluster.head.change("mkdir -m 1777 /run/copies")
     assert lab.compare("./job.sh", expected=["job.sh", "mine"]).err == ""
+
+
+def test_a_program_beside_the_directory_and_one_that_only_an_option_names(lab):
+    library(lab, "build/libw.so", "beside")
+    program = lab.cc("build/solve", MAIN, "-Lbuild -lw -Wl,-rpath,'$ORIGIN'")
+    lab.write("job.sh", '#!/bin/sh\ncd "$(dirname "$0")"\n../../apps/build/solve\n')
+    lab.compare("./job.sh", expected=["beside"])
+    lab.write("job.sh", "#!/bin/sh\n$(echo evlos | rev)\n")
+    env = {"PATH": f"{program.parent}:/usr/bin:/bin"}
+    lab.compare("./job.sh", expected=["beside"], env=env, options=["--ship-also", str(program)])
+
+
+def test_a_run_from_the_home_directory_which_holds_the_hosts_cache(lab):
+    source = """char *word(); int main(int count, char **words) {
+        *strrchr(words[0], '/') = 0;
+        show(words[0], "../share/table");
+        puts(word());
+    }"""
+    library(lab, "opt/lib/libw.so", "loaded")
+    lab.cc("opt/bin/solve", READER + source, "-Lopt/lib -lw -Wl,-rpath,'$ORIGIN/../lib'")
+    lab.write(lab.apps / "opt/share/table", "table")
+    lab.venv(lab.apps / "env")
+    give_to_guest(lab.apps)
+    lab.cluster.head.change(f"cp -a {lab.home}/.ssh {lab.apps}; mount --bind {lab.apps} {lab.home}")
+    lab.compare("opt/bin/solve", expected=["table", "loaded"], cwd=lab.home)
+    lab.compare("env/bin/python", "-c", "print(1)", expected=["1"], cwd=lab.home)
 
 
 def test_a_host_without_converters_is_sent_them(lab):

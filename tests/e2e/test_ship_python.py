@@ -82,6 +82,13 @@ def test_a_script_activates_by_an_absolute_path_and_the_hosts_tools_still_work(l
     )
 
 
+def test_an_environment_that_only_an_option_names(lab):
+    lab.write(lab.venv(lab.apps / "env") / "mine.py", "print('mine')")
+    lab.write("commands", "python -m mine")
+    env, also = {"PATH": f"{lab.apps}/env/bin:/usr/bin:/bin"}, ["--ship-also", f"{lab.apps}/env"]
+    lab.compare("sh", "-c", "sh <commands", expected=["mine"], env=env, options=also)
+
+
 def test_modules_without_init_and_a_colon_in_the_directorys_name(lab):
     lab.venv(lab.apps / "env")
     python = str(lab.apps / "env/bin/python")

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from bare_hosts import hide_directory
 from harness import FAILURE, ROOT
 from jobs import SLEEP, TWO_HOSTS, UNTIL_GO, one_rank, shell, start_and_await
 
@@ -167,6 +168,27 @@ def test_a_spawn_reaches_neither_the_head_nor_its_files(cluster, mpi, private, s
     run = cluster.muster(*line, *steps).said("not plainly", "user or port", "n3 is not among")
     assert run.err.count("-H localhost") == len(heads) and "hush" not in run.err
     assert [child.host for child in run.records("child")] == ["n2"]
+
+
+@pytest.mark.direct
+@pytest.mark.libraries("openmpi4")
+def test_a_clusters_limit_on_spawns_holds_for_its_runs(cluster, mpi):
+    lab, line = ("--cluster", "lab"), ("-n", 1, mpi.program("spawner"), "add-host=n3")
+    cluster.muster(*lab, "--start", "--allow-add-host", "n[", status=2).said("bad range")
+    cluster.muster(*lab, "--start", "-H", "n1", "--allow-add-host", "none")
+    try:
+        assert cluster.muster(*lab, *line).said("n3 is not among").records("child") == []
+        assert len(cluster.muster(*lab, "--allow-add-host", "n2, n3", *line).records("child")) == 1
+    finally:
+        cluster.muster(*lab, "--stop")
+
+
+def test_what_direnv_has_loaded_stays_at_home(cluster, scratch):
+    for name in ".envrc", ".env.local", ".netrc", "input":
+        (scratch / name).write_text(f"text of {name}\n")
+    hide_directory(cluster, "n1")
+    line = "-H", "n1", "--sync", "sh", "-c", "cat .[en]* input; echo $DIRENV_DIFF"
+    assert cluster.muster(*line, env={"DIRENV_DIFF": "hush"}).out.strip() == "text of input"
 
 
 @pytest.mark.direct

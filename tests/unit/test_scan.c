@@ -138,6 +138,47 @@ static void a_scripts_variables_and_comments_are_read_as_a_shell_would(void **st
     assert_files("job more/plot settings tools/solve");
 }
 
+static void a_script_finds_its_programs_in_the_usual_ways(void **state)
+{
+    static const char *const lines[] = {
+        "\"$HOME\"/my\\ tools/solve",
+        "T=${TOOLS:-\"$PWD/my tools\"}; \"$T/solve\"",
+        "\"$(pwd)/my tools/solve\"",
+        "\"$(dirname \"$0\")/../my tools/solve\"",
+        "\"${0%/*}/../my tools/solve\"",
+        "S=`readlink -f $0`; D=$(dirname $(dirname $S)); \"$D/my tools/solve\"",
+        "D=$( cd -- \"$( dirname -- \"${BASH_SOURCE[0]}\" )/..\" && pwd ); $D/'my tools'/solve",
+        "cd 'my tools' && echo \"it's $(./solve)\" # ../unused",
+        "cd my\\ tools; sh -c 'true; ./solve'",
+    };
+
+    (void)state;
+    put_elf("my tools/solve", "");
+    put_elf("unused", "");
+    for (int i = 0; i < COUNT_OF(lines); i++) {
+        put("scripts/job", scrap(xasprintf("#!/bin/sh\n%s\n", lines[i])));
+        scan("scripts/job", "");
+        assert_files("my tools/solve scripts/job");
+    }
+}
+
+static void a_script_that_nests_or_doubles_without_end_is_read_in_bounds(void **state)
+{
+    static const char *const pieces[] = {"$(", "${a:-", "\"`", "A=x$A$A$A\n", "$(cd \""};
+
+    (void)state;
+    for (int i = 0; i < COUNT_OF(pieces); i++) {
+        struct text text;
+
+        fputs("#!/bin/sh\n", text_open(&text));
+        for (int count = 0; count < 2000; count++)
+            fputs(pieces[i], text.file);
+        put("job", scrap(text_close(&text)));
+        scan("./job", "");
+        assert_files("job");
+    }
+}
+
 static void a_spawn_gets_only_the_scripts_that_the_run_has(void **state)
 {
     const struct ship_history none = {0};
@@ -240,6 +281,8 @@ int main(void)
         IN_FOLDER(a_shell_script_brings_the_programs_that_it_names),
         IN_FOLDER(an_absolute_link_is_made_relative),
         IN_FOLDER(a_scripts_variables_and_comments_are_read_as_a_shell_would),
+        IN_FOLDER(a_script_finds_its_programs_in_the_usual_ways),
+        IN_FOLDER(a_script_that_nests_or_doubles_without_end_is_read_in_bounds),
         IN_FOLDER(a_spawn_gets_only_the_scripts_that_the_run_has),
         IN_FOLDER(whether_a_file_names_a_place_is_remembered_too),
         IN_FOLDER(a_hash_is_remembered_until_the_file_changes),

@@ -23,12 +23,19 @@ static void secrets_are_told_by_whole_words_and_urls(void **state)
     (void)state;
     expect_secret("AWS_SECRET_ACCESS_KEY AWS_ACCESS_KEY_ID AWS_SESSION_TOKEN HF_TOKEN TOKEN TOKEN2 "
                   "PGPASSWORD LDAP_PASSWD DEPLOY_PRIVATE_KEY github_token WANDB_API_KEY GITHUB_PAT "
-                  "GOOGLE_APPLICATION_CREDENTIALS npm_config__authToken MYSQL_PWD SLURM_JWT",
+                  "GOOGLE_APPLICATION_CREDENTIALS npm_config__authToken MYSQL_PWD SLURM_JWT "
+                  "KAGGLE_KEY AZURE_OPENAI_KEY SMTP_PASS DB_PWD REDISCLI_AUTH DOCKER_AUTH_CONFIG",
                   "=x", true);
     expect_secret("TOKENIZERS_PARALLELISM MAX_TOKENS OMPI_MCA_btl_token UCX_IB_PKEY MY_PKEY PATH "
-                  "SECRETARY PAD_TOKEN_ID SORT_KEY PAT_RT_SUMMARY NUM_PASS KEYMAP OLDPWD",
+                  "SECRETARY PAD_TOKEN_ID SORT_KEY PAT_RT_SUMMARY NUM_PASS KEYMAP OLDPWD "
+                  "BASH_FUNC_get_token%% AUTH_MODE",
                   "=x", false);
     expect_secret("A=postgres://u:p@db/x A=redis://:p@db UCX_A=http://a/,http://u:p@b", "", true);
+    expect_secret("A=jdbc:pg://db?user=u&password=p A=Password=p; http_proxy=u:p@h:80", "", true);
+    expect_secret("A=Bearer", " x", true);
+    expect_secret("USE_AUTH=1 USE_TOKEN=False A=http://h:80?a@b A=password=$1 A=password= "
+                  "http_proxy=http://u@h:80",
+                  "", false);
     expect_secret("A=http://h:80/a@b A=ssh://git@h:22/x A=u:p@h A=ftp://u:@h TOKEN= TOKEN", "",
                   false);
 }
@@ -125,7 +132,6 @@ static void spawns_get_only_the_logins_that_are_allowed(void **state)
         {"-H a --allow-add-host none", "add-host", "b:0", "--allow-add-host"},
         {"-H a --allow-add-host b*,n[08-11,20]", "add-host", "B1,n10", NULL},
         {"-H a --allow-add-host b*,n[08-11,20]", "host", "n1", "--allow-add-host"},
-        {"-H a --allow-add-host n[", "host", "n1", "bad range"},
         {"-H a", "add-host", "root@b", "--allow-add-host 'root@b'"},
         {"-H a --allow-add-host *", "add-host", "root@b", "user or port"},
         {"-H a --allow-add-host *@*", "add-host", "u@b port=25", "'u@b port=25'"},
@@ -201,6 +207,7 @@ static void no_spawn_learns_the_text_of_a_private_file(void **state)
         {"-H a", "add-hostfile", "../file", "b slots=1\nc", NULL},
         {"-H a,b", "hostfile", "../file", "b", NULL},
         {"-H a --allow-add-host n*", "add-hostfile", "../file", "n1", NULL},
+        {"-H a", "add-hostfile", "ignored", "hush!", "not plainly"},
         {"-H a", "add-hostfile", "hosts", "b", NULL},
         {"-H a", "add-hostfile", "hosts", "b 4", "slots=4"},
         {"-H head", "add-hostfile", "../file", "b", NULL},
@@ -211,6 +218,7 @@ static void no_spawn_learns_the_text_of_a_private_file(void **state)
 
     (void)state;
     assert_true(path_make_folders(run, 0700) == 0 && symlink("../file", link) == 0);
+    write_file(run, ".musterignore", "ignored\r\n");
     for (int i = 0; i < COUNT_OF(cases); i++) {
         CLEANUP_FREE char *line = xasprintf("%s -n 1 x", cases[i].options);
         struct obeying_world *self = start(run, line);

@@ -1,14 +1,19 @@
 #include "util/os/environment.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <string.h>
 
 #include "util/alloc.h"
+#include "util/strv.h"
 
-/* A name that ends in '*' stands for all that start so. */
+/* A name that ends in '*' stands for all that start so. direnv and mise keep their shell's state in
+ * theirs, with an encoded copy of each secret that they have set. */
 static const char *const host_names[] = {
     "_",
+    "__MISE_*",
     "DBUS_SESSION_BUS_ADDRESS",
+    "DIRENV_*",
     "DISPLAY",
     "HOME",
     "HOST",
@@ -51,46 +56,29 @@ static const char *const host_names[] = {
 /* These are looked for in the result of spell_words(). Some have no '_' in front, for names such as
  * PGPASSWORD. A KEY alone is too often that of a partition, a sort or a cache. */
 static const char *const secret_words[] = {
-    "_ACCESS_KEY_",
-    "_ACCOUNT_KEY_",
-    "_API_KEY_",
-    "_API_KEYS_",
-    "_AUTH_KEY_",
-    "_ENCRYPTION_KEY_",
-    "_MASTER_KEY_",
-    "_PRIVATE_KEY_",
-    "_SIGNING_KEY_",
-    "_SSH_KEY_",
-    "_STORAGE_KEY_",
-    "_APIKEY_",
-    "_CONNECTION_STRING_",
-    "_CREDENTIAL_",
-    "_CREDENTIALS_",
-    "_CREDS_",
-    "_JWT_",
-    "_SECRET_",
-    "_SECRETS_",
-    "_SECRETKEY_",
-    "_TOKEN_",
-    "_ACCESSTOKEN_",
-    "_APITOKEN_",
-    "_AUTHTOKEN_",
-    "_PAT_$",
-    "PASSPHRASE_",
-    "PASSWD_",
-    "PASSWORD_",
-    "_DB_PASS_",
-    "_MYSQL_PWD_",
-    "_SSHPASS_",
+    "_ACCESS_KEY_",  "_ACCOUNT_KEY_",   "_API_KEY_",
+    "_API_KEYS_",    "_AUTH_KEY_",      "_ENCRYPTION_KEY_",
+    "_KAGGLE_KEY_",  "_MASTER_KEY_",    "_OPENAI_KEY_",
+    "_PRIVATE_KEY_", "_SIGNING_KEY_",   "_SSH_KEY_",
+    "_STORAGE_KEY_", "_APIKEY_",        "_AUTH_$",
+    "_AUTH_CONFIG_", "_AUTHORIZATION_", "_CONNECTION_STRING_",
+    "_CREDENTIAL_",  "_CREDENTIALS_",   "_CREDS_",
+    "_JWT_",         "_SECRET_",        "_SECRETS_",
+    "_SECRETKEY_",   "_TOKEN_",         "_ACCESSTOKEN_",
+    "_APITOKEN_",    "_AUTHTOKEN_",     "_PAT_$",
+    "PASSPHRASE_",   "PASSWD_",         "PASSWORD_",
+    "PASSWORDS_",    "_DB_PASS_",       "_DB_PWD_",
+    "_SMTP_PASS_",   "_MYSQL_PWD_",     "_SSHPASS_",
 };
 
-/* The settings of MPI and its fabrics, and the tokens of language models. */
+/* The settings of MPI and its fabrics, the shell's functions, and the tokens of language models. */
 static const char *const ordinary_words[] = {
-    "^_FI_",          "^_I_MPI_",      "^_MPICH_",     "^_MPIR_CVAR_",   "^_NCCL_",
-    "^_OMPI_MCA_",    "^_PMIX_MCA_",   "^_PRTE_MCA_",  "^_UCX_",         "_BOS_TOKEN_",
-    "_CLS_TOKEN_",    "_EOS_TOKEN_",   "_MASK_TOKEN_", "_MAX_TOKEN_",    "_NUM_TOKEN_",
-    "_PAD_TOKEN_",    "_PER_TOKEN_",   "_SEP_TOKEN_",  "_UNK_TOKEN_",    "_IMPLICIT_TOKEN_",
-    "_TOKEN_BUDGET_", "_TOKEN_COUNT_", "_TOKEN_LEN_",  "_TOKEN_LENGTH_", "_TOKEN_LIMIT_",
+    "^_BASH_FUNC_",     "^_FI_",          "^_I_MPI_",      "^_MPICH_",     "^_MPIR_CVAR_",
+    "^_NCCL_",          "^_OMPI_MCA_",    "^_PMIX_MCA_",   "^_PRTE_MCA_",  "^_UCX_",
+    "_BOS_TOKEN_",      "_CLS_TOKEN_",    "_EOS_TOKEN_",   "_MASK_TOKEN_", "_MAX_TOKEN_",
+    "_NUM_TOKEN_",      "_PAD_TOKEN_",    "_PER_TOKEN_",   "_SEP_TOKEN_",  "_UNK_TOKEN_",
+    "_IMPLICIT_TOKEN_", "_TOKEN_BUDGET_", "_TOKEN_COUNT_", "_TOKEN_LEN_",  "_TOKEN_LENGTH_",
+    "_TOKEN_LIMIT_",
 };
 
 bool env_describes_host(const char *entry)
@@ -140,7 +128,7 @@ static bool has_url_with_password(const char *text)
 {
     while ((text = strstr(text, "://"))) {
         text += strlen("://");
-        const char *at = memrchr(text, '@', strcspn(text, "/ \t\n"));
+        const char *at = memrchr(text, '@', strcspn(text, "/? \t\n"));
         const char *colon = at ? memchr(text, ':', (size_t)(at - text)) : NULL;
 
         if (colon && colon + 1 < at)
@@ -149,15 +137,26 @@ static bool has_url_with_password(const char *text)
     return false;
 }
 
+/* As in a database's address, an HTTP header, or a proxy without its scheme. */
+static bool has_other_password(const char *entry)
+{
+    const char *value = strchr(entry, '=') + 1, *setting = strcasestr(value, "password=");
+
+    return (setting && !strchr("$\"' &;", setting[strlen("password=")])) ||
+           starts_with(value, "Bearer ") || fnmatch("*_proxy=*:[!/]*@*", entry, FNM_CASEFOLD) == 0;
+}
+
 bool env_is_secret(const char *entry)
 {
     const char *equals = strchr(entry, '=');
 
-    if (equals == NULL || equals[1] == '\0')
+    if (equals == NULL || equals[1] == '\0' ||
+        (strlen(equals) <= strlen("=false") && /* a switch, such as USE_AUTH=1 */
+         fnmatch("=@([01]|true|false|yes|no)", equals, FNM_EXTMATCH | FNM_CASEFOLD) == 0))
         return false;
     CLEANUP_FREE char *words = spell_words(entry);
 
-    return has_url_with_password(equals) ||
+    return has_url_with_password(equals) || has_other_password(entry) ||
            (has_any(words, secret_words, COUNT_OF(secret_words)) &&
             !has_any(words, ordinary_words, COUNT_OF(ordinary_words)));
 }
