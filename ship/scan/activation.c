@@ -93,12 +93,24 @@ static char *ask_uv(struct scan *scan, const struct strv *words, int at, const c
     return prefix;
 }
 
+/* Many scripts get the function `conda` from ~/.bashrc, which stays at home. */
+static void define_conda(struct scan *scan, const char *program)
+{
+    CLEANUP_FREE char *base = python_environment_of(program);
+    CLEANUP_FREE char *setup = base ? path_from(base, "etc/profile.d/conda.sh") : NULL;
+
+    if (setup && access(setup, R_OK) == 0)
+        scan_set(scan, "BASH_ENV", setup);
+}
+
 char *activation_find(struct scan *scan, const struct strv *words, int at, const char *program)
 {
     bool is_conda = matches("?(*/)@(conda|mamba|micromamba)", words, at);
 
     if (program && matches("?(*/)uv", words, at) && matches("run", words, at + 1))
         return ask_uv(scan, words, at, program);
+    if (program && matches("conda", words, at) && matches("activate", words, at + 1))
+        define_conda(scan, program);
     if (matches("?(*/)activate", words, at) && at + 1 < words->count)
         return find_conda_environment(scan, words->items[at + 1]);
     for (int i = at + 2; is_conda && matches("run", words, at + 1) && matches("-*", words, i); i++)

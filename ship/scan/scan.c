@@ -252,14 +252,15 @@ static bool is_wanted(void *owner, const char *source, struct stat *status)
            !is_left_out(walk, source, is_directory);
 }
 
-static bool may_name_places(const struct file_entry *entry, enum folder_kind kind)
+static void mark_if_naming_places(struct file_entry *entry, enum folder_kind kind)
 {
     const char *name = basename(entry->path), *ending = strrchr(name, '.');
 
     if (entry->type != TYPE_FILE || kind == FOLDER_OWN || (ending && strcmp(ending, ".pyc") == 0))
-        return false;
-    return kind == FOLDER_ENVIRONMENT || (ending && strcmp(ending, ".pth") == 0) ||
-           strstr(name, "editable");
+        return;
+    if (kind == FOLDER_ENVIRONMENT || (ending && strcmp(ending, ".pth") == 0) ||
+        strstr(name, "editable"))
+        entry->flags |= FILE_NAMES_PLACES;
 }
 
 /* Distributions keep a package's settings or data in another folder, and link to that. */
@@ -282,8 +283,7 @@ static void take_member(struct scan *scan, int index, const struct folder_walk *
     int outer = scan->package;
 
     entry->package = scan->package = name ? scan_name_package(scan, name) : outer;
-    if (may_name_places(entry, walk->choice.kind))
-        entry->flags |= FILE_NAMES_PLACES;
+    mark_if_naming_places(entry, walk->choice.kind);
     if (entry->type == TYPE_LINK)
         make_relative(entry);
     if (entry->type != TYPE_DIRECTORY && /* this also follows a link to a file */
@@ -309,6 +309,10 @@ void scan_add_folder(struct scan *scan, const char *folder, struct folder_choice
     }
     if (real == NULL || !*real || !scan_is_new(scan, kind, real))
         return;
+    /* The program that has led to an environment is listed already, and so are its libraries. */
+    for (int i = 0; choice.kind == FOLDER_ENVIRONMENT && i < first; i++)
+        if (place_below(real + 1, scan->manifest->entries[i].path))
+            mark_if_naming_places(&scan->manifest->entries[i], choice.kind);
     manifest_add_contents(scan->manifest, real + 1, real, is_wanted, &walk, &ignored);
     for (int i = first, end = scan->manifest->count; i < end; i++)
         take_member(scan, i, &walk);

@@ -133,6 +133,16 @@ def test_data_goes_by_the_prefix_a_variable_or_an_option(lab):
     lab.muster("-H", "n1", "--ship-also", "none-such", program, status=127).said("none-such")
 
 
+def test_a_conda_program_and_its_library_find_the_prefix_that_is_compiled_in(lab):
+    path = f'char path[300] = "{lab.apps}/env/share";'
+    lab.cc("env/lib/libw.so", f"static {path} char *word() {{ return path; }}", "-shared -fPIC")
+    source = f'{path} char *word(); int main() {{ show(path, "a"); show(word(), "a"); }}'
+    program = lab.cc("env/bin/solve", READER + source, "-Lenv/lib -lw -Wl,-rpath,'$ORIGIN/../lib'")
+    for name in "conda-meta/history", "share/a":
+        lab.write(lab.apps / "env" / name, "found")
+    lab.compare(str(program), expected=["found", "found"], hosts=["n2"])
+
+
 @pytest.mark.libraries("intelmpi")
 def test_intel_mpi(cluster, mpi):
     make_bare(cluster, "n1", "n2")

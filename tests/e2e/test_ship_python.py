@@ -177,7 +177,8 @@ def test_conda_activates_and_its_files_find_their_prefix(lab, conda):
         lab.cluster[name].change("rm -rf /usr/share/zoneinfo /etc/ssl/certs")
     expected, env = ["sci True", "Asia/Tokyo"], {"PATH": f"{base}/condabin:/usr/bin:/bin"}
     lab.compare(f"{base}/envs/sci/bin/python", "main.py", expected=expected)
-    for start in f"source {base}/etc/profile.d/conda.sh", 'eval "$(conda shell.bash hook)"':
+    own = lab.write(lab.apps / ".bashrc", f"source {base}/etc/profile.d/conda.sh")
+    for start in own.read_text(), 'eval "$(conda shell.bash hook)"', f"source {own}":
         lab.write("job.sh", f"#!/bin/bash\n{start}\nconda activate sci\npython main.py\n")
         lab.compare("./job.sh", expected=expected, env=env)
     lab.compare("conda", "run", "-n", "sci", "python", "main.py", expected=expected, env=env)
