@@ -8,6 +8,7 @@
 #include "ship/archive/packer.h"
 #include "ship/archive/places.h"
 #include "ship/scan/command.h"
+#include "ship/scan/executable.h"
 #include "ship/scan/hashes.h"
 #include "ship/scan/linking.h"
 #include "ship/scan/links.h"
@@ -208,7 +209,7 @@ int bundle_files(struct bundle *bundle, const struct strv *paths,
     for (int i = 0; result == 0 && i < paths->count; i++)
         result = add_preloaded(&bundle->manifest, paths->items[i], err);
     for (const struct job_program *at = programs; result == 0 && at < programs + count; at++) {
-        CLEANUP_FREE char *path = command_locate(at, at->argv.items[0], at->cwd);
+        CLEANUP_FREE char *path = executable_locate(at, at->argv.items[0], at->cwd);
 
         if (path == NULL)
             path = path_from(at->cwd, at->argv.items[0]);

@@ -2,7 +2,6 @@
 
 #include <elf.h>
 #include <fnmatch.h>
-#include <paths.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -11,116 +10,20 @@
 #include "ship/archive/reach.h"
 #include "ship/scan/activation.h"
 #include "ship/scan/data.h"
+#include "ship/scan/executable.h"
 #include "ship/scan/linking.h"
 #include "ship/scan/plugins.h"
 #include "ship/scan/python.h"
 #include "ship/scan/shell.h"
 #include "util/alloc.h"
 #include "util/file.h"
-#include "util/os/elf_file.h"
 #include "util/path.h"
 
-enum {
-    SCRIPT_BYTES = 64 << 10
-};
-
-static bool is_file(const char *path, int permission)
+static bool is_readable_file(const char *path)
 {
     struct stat status;
 
-    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, permission) == 0;
-}
-
-static char *search(const char *list, const char *name, const char *cwd)
-{
-    CLEANUP(strv_clear) struct strv paths = {0};
-    char *found = NULL;
-
-    path_split_search(&paths, list, cwd, name);
-    for (int i = 0; i < paths.count && found == NULL; i++)
-        found = is_file(paths.items[i], X_OK) ? xstrdup(paths.items[i]) : NULL;
-    return found;
-}
-
-static char *search_path(const struct strv *env, const char *name, const char *cwd)
-{
-    return strchr(name, '/')
-               ? NULL
-               : search(env_get(env, "PATH") ? env_get(env, "PATH") : _PATH_DEFPATH, name, cwd);
-}
-
-char *command_locate(const struct job_program *program, const char *name, const char *cwd)
-{
-    char *found = search(program->path, name, cwd);
-
-    if (found == NULL)
-        found = search_path(&program->env, name, cwd);
-    return found ? found : search(".", path_without_dot(name), cwd);
-}
-
-static bool is_program(const char *path)
-{
-    CLEANUP_FREE char *start = is_file(path, X_OK) ? file_read_start(path, SCRIPT_BYTES) : NULL;
-
-    return start && (starts_with(start, "#!") || starts_with(start, "\177ELF"));
-}
-
-static bool is_standard_folder(const char *folder)
-{
-    return fnmatch("?(/usr)/?(s)bin", folder, FNM_EXTMATCH) == 0;
-}
-
-/* Such a tool is not shipped when a script names it: every host has its own, and many words of a
- * script match one by chance. */
-static bool is_standard_tool(const char *path)
-{
-    CLEANUP_FREE char *folder = path_folder(path);
-
-    return is_standard_folder(folder) && !python_is_interpreter(path) && !elf_needs_mpi(path);
-}
-
-static bool is_shell(const char *path)
-{
-    return fnmatch("?(ba|da|z|k|c|tc|fi)sh", basename(path), FNM_EXTMATCH) == 0;
-}
-
-/* Adds the command that env would run, given the rest of a #! line. Returns false if it is not
- * found, or has quotes or variables, which only env itself can expand. */
-static bool read_env_command(const struct scan *scan, const char *rest, struct strv *words)
-{
-    CLEANUP(strv_clear) struct strv given = {0};
-    bool splits = starts_with(rest, "-S");
-
-    strv_split(&given, splits ? rest + strlen("-S") : rest, " \t");
-    if (given.count == 0 || (given.count > 1 && !splits) || strpbrk(rest, "\"'\\$#"))
-        return false;
-    char *found = search_path(&scan->env, given.items[0], scan->cwd);
-
-    if (found == NULL)
-        return false;
-    strv_take(words, found);
-    for (int i = 1; i < given.count; i++)
-        strv_add(words, given.items[i]);
-    return true;
-}
-
-/* The words that run a script: none if the host's own shell does. */
-static void read_interpreter(const struct scan *scan, const char *script, struct strv *words)
-{
-    CLEANUP_FREE char *line =
-        xstrndup(script, starts_with(script, "#!") ? strcspn(script, "\r\n") : 0);
-    char *name = line + strspn(line, "#! \t"), *rest = name + strcspn(name, " \t");
-
-    if (*rest)
-        *rest++ = '\0';
-    rest += strspn(rest, " \t");
-    if (strcmp(basename(name), "env") == 0 && read_env_command(scan, rest, words))
-        return;
-    if (name[0] == '/' && strcmp(basename(name), "sh") != 0 && is_file(name, X_OK)) {
-        strv_add(words, name);
-        if (*rest)
-            strv_add(words, rest);
-    }
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, R_OK) == 0;
 }
 
 /* How sure it is that a word names a program which will run. */
@@ -161,8 +64,8 @@ static bool is_hosts_own(const char *path)
 {
     CLEANUP_FREE char *environment = python_environment_of(path);
 
-    return !environment &&
-           (is_standard_tool(path) || !reach_allows_named(path, false) || basename(path)[0] == '.');
+    return !environment && (executable_is_standard_tool(path) || !reach_allows_named(path, false) ||
+                            basename(path)[0] == '.');
 }
 
 static bool may_take_program(const struct scan *scan, const char *path)
@@ -178,16 +81,17 @@ static char *add_word(struct scan *scan, const char *word, bool is_sourced,
                       enum certainty certainty)
 {
     char *path = path_from(scan->cwd, path_without_dot(word));
-    CLEANUP_FREE char *found = search_path(&scan->env, word, scan->cwd);
+    CLEANUP_FREE char *found = executable_search(&scan->env, word, scan->cwd);
     bool is_named =
-        (is_program(path) || ((is_sourced || is_script_name(word)) && is_file(path, R_OK))) &&
+        (executable_is_program(path) ||
+         ((is_sourced || is_script_name(word)) && is_readable_file(path))) &&
         !(certainty != IN_COMMAND && word[0] == '/' && is_hosts_own(path)) &&
         !(is_sourced && scan_is_ignored(scan, path, false) && !strstr(path, "/bin/activate")) &&
         may_take_program(scan, path);
 
     if (is_named)
         add_named(scan, word, path, certainty);
-    if (found && !(certainty != IN_COMMAND && is_standard_tool(found)) &&
+    if (found && !(certainty != IN_COMMAND && executable_is_standard_tool(found)) &&
         may_take_program(scan, found))
         add_from_path(scan, found, certainty == IN_COMMAND ? IN_COMMAND : IN_SETUP_SCRIPT);
     if (is_named)
@@ -203,7 +107,7 @@ static void add_environment(struct scan *scan, const char *prefix)
     if (!scan_is_new(scan, "environment", prefix))
         return;
     python_add_environment(scan, prefix);
-    if (is_file(python, X_OK) && !table_get(&scan->answers, python))
+    if (executable_is_file(python) && !table_get(&scan->answers, python))
         add_program(scan, python, IN_SETUP_SCRIPT);
 }
 
@@ -220,7 +124,7 @@ static void follow_word(struct scan *scan, const struct strv *words, int at, con
 {
     const char *word = words->items[at];
     CLEANUP_FREE char *program =
-        path && strchr(word, '/') ? xstrdup(path) : search_path(&scan->env, word, scan->cwd);
+        path && strchr(word, '/') ? xstrdup(path) : executable_search(&scan->env, word, scan->cwd);
     CLEANUP_FREE char *chosen = activation_find(scan, words, at, program);
     CLEANUP_FREE char *own =
         path && starts_with(basename(path), "activate") ? python_environment_of(path) : NULL;
@@ -242,7 +146,7 @@ static char *add_shell_word(struct scan *scan, const char *word, bool is_sourced
 {
     CLEANUP_FREE char *here = path_from(scan->cwd, word),
                       *there = path_from(env_get(&scan->env, "PWD"), word);
-    bool is_there = access(here, F_OK) < 0 && is_file(there, R_OK) &&
+    bool is_there = access(here, F_OK) < 0 && is_readable_file(there) &&
                     (is_sourced || strchr(word, '/') || is_script_name(word));
 
     return add_word(scan, is_there ? there : word, is_sourced, certainty);
@@ -269,6 +173,8 @@ static void add_shell_words(struct scan *scan, struct shell_state state, const s
         CLEANUP_FREE char *path =
             word[0] && !is_itself ? add_shell_word(scan, word, is_sourced, certainty) : NULL;
 
+        if (state.script && !path && !is_itself && !executable_is_program(word))
+            data_add_beside(scan, state.script, word);
         follow_word(scan, &words, i, path);
         if (is_entered)
             shell_enter(state, word);
@@ -300,7 +206,7 @@ static void add_script(struct scan *scan, const char *real, const char *text, bo
                       *wrapped = xasprintf("%s.bin", real); /* as Debian has it */
     CLEANUP(strv_clear) struct strv interpreter = {0};
 
-    read_interpreter(scan, text, &interpreter);
+    executable_read_interpreter(&scan->env, scan->cwd, text, &interpreter);
     if (interpreter.count && may_take_program(scan, interpreter.items[0]))
         add_from_path(scan, interpreter.items[0], IN_SETUP_SCRIPT);
     bool is_python = interpreter.count ? python_is_interpreter(interpreter.items[0])
@@ -313,7 +219,7 @@ static void add_script(struct scan *scan, const char *real, const char *text, bo
         python_add_modules(scan, folder, text);
     else if (!is_python && !is_installed)
         add_shell_text(scan, text, real);
-    if (is_program(wrapped))
+    if (executable_is_program(wrapped))
         add_program(scan, wrapped, IN_SETUP_SCRIPT);
 }
 
@@ -354,7 +260,7 @@ static void add_program(struct scan *scan, const char *path, enum certainty cert
         add_environment(scan, environment);
     if (!is_compiled)
         add_script(scan, real, start, environment != NULL);
-    if (!python_is_interpreter(path) && !(is_compiled && is_shell(path)))
+    if (!python_is_interpreter(path) && !(is_compiled && executable_is_shell(path)))
         data_add_for(scan, real, &libraries, environment != NULL);
     linking_complete(scan);
 }
@@ -386,7 +292,7 @@ static void add_preloaded_libraries(struct scan *scan)
 
     strv_split(&paths, env_get(&scan->env, "LD_PRELOAD"), ": ");
     for (int i = 0; i < paths.count; i++) {
-        if (paths.items[i][0] == '/' && is_file(paths.items[i], R_OK) &&
+        if (paths.items[i][0] == '/' && is_readable_file(paths.items[i]) &&
             may_take_program(scan, paths.items[i])) {
             scan_add_linked(scan, paths.items[i]);
             scan_prepend(scan, "LD_PRELOAD", paths.items[i]);
@@ -400,7 +306,7 @@ static void add_also(struct scan *scan, const char *path)
     CLEANUP_FREE char *member = path_from(path, "bin/python"),
                       *environment = python_environment_of(member), *plain = path_plain("/", path);
 
-    if (is_program(path))
+    if (executable_is_program(path))
         add_from_path(scan, path, IN_SETUP_SCRIPT);
     if (environment && strcmp(environment, plain) == 0)
         add_environment(scan, environment);
@@ -416,7 +322,7 @@ static void order_search_path(struct scan *scan, const struct strv *env)
 
     path_split_search(&all, env_get(env, "PATH"), scan->cwd, NULL);
     for (int i = 0; i < used->count; i++)
-        if (!strv_has(&all, used->items[i]) && !is_standard_folder(used->items[i]))
+        if (!strv_has(&all, used->items[i]) && !executable_is_standard_folder(used->items[i]))
             scan_prepend(scan, "PATH", used->items[i]);
     strv_add_all(&all, used);
     for (int i = 0; i < all.count; i++)
@@ -431,7 +337,7 @@ static void push_program(struct scan *scan, const char *path, struct shipped_com
     CLEANUP(strv_clear) struct strv interpreter = {0};
     const char *option = plugins_option(scan, path);
 
-    read_interpreter(scan, start, &interpreter);
+    executable_read_interpreter(&scan->env, scan->cwd, start, &interpreter);
     for (int i = 0; i < interpreter.count; i++) {
         CLEANUP_FREE char *chosen = i ? NULL : python_behind_shim(scan, interpreter.items[0]);
 
@@ -452,7 +358,7 @@ static void begin_program(struct scan *scan, const struct job_program *program)
     scan->cwd = program->cwd;
     env_set(&scan->env, "PWD", program->cwd);
     for (int i = earlier ? earlier->path.count - 1 : -1; i >= 0; i--)
-        if (!is_standard_folder(earlier->path.items[i]))
+        if (!executable_is_standard_folder(earlier->path.items[i]))
             scan_search_first(scan, earlier->path.items[i]);
 }
 
@@ -462,7 +368,7 @@ void command_add(struct scan *scan, const struct job_program *program,
     const char *name = program->argv.items[0];
 
     begin_program(scan, program);
-    CLEANUP_FREE char *found = command_locate(
+    CLEANUP_FREE char *found = executable_locate(
         &(struct job_program){.env = scan->env, .path = program->path}, name, scan->cwd);
 
     if (found == NULL)

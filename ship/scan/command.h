@@ -5,9 +5,6 @@
 
 #include "ship/scan/scan.h"
 
-/* Where a rank started in `cwd` would find the program; NULL if nowhere. The caller frees it. */
-char *command_locate(const struct job_program *program, const char *name, const char *cwd);
-
 /* Adds those programs and what they need to the scan, and fills the empty `shipped` with the
  * command to run on a host. The program's `env` must be its complete environment. */
 void command_add(struct scan *scan, const struct job_program *program,

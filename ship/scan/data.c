@@ -150,24 +150,31 @@ static bool mentions(const struct strv *files, const char *name)
     return is_there;
 }
 
+/* Keys and tokens lie under hidden names. */
+static bool may_be_data(const struct scan *scan, const char *path)
+{
+    CLEANUP_FREE char *real = realpath(path, NULL);
+    struct stat status;
+
+    return real && stat(real, &status) == 0 && reach_allows_named(real, S_ISDIR(status.st_mode)) &&
+           (!strstr(real, "/.") || strstr(real, "/share/")) && !scan_is_mirrored(scan, real);
+}
+
 static void add_variable(struct scan *scan, const char *entry, const struct strv *files)
 {
     CLEANUP_FREE char *name = xstrndup(entry, strcspn(entry, "="));
     CLEANUP(strv_clear) struct strv paths = {0}, usable = {0};
-    struct stat status;
+    /* Then its own folder must be the copy, which it can write to. */
+    bool runs_from_copy = place_within(scan->request->directory, files->items[0]);
 
     if (!starts_with(entry + strlen(name), "=/") || strv_has(&scan->request->secrets, name) ||
         env_describes_host(entry) || fnmatch(NAMES_NO_DATA, name, FNM_EXTMATCH) == 0)
         return;
     strv_split(&paths, entry + strlen(name) + 1, ":");
-    for (int i = 0; i < paths.count; i++) {
-        CLEANUP_FREE char *real = realpath(paths.items[i], NULL);
-
-        /* Keys and tokens lie under hidden names. */
-        if (real && stat(real, &status) == 0 && reach_allows_named(real, S_ISDIR(status.st_mode)) &&
-            (!strstr(real, "/.") || strstr(real, "/share/")) && !scan_is_mirrored(scan, real))
+    for (int i = 0; i < paths.count; i++)
+        if (may_be_data(scan, paths.items[i]) &&
+            !(runs_from_copy && place_within(paths.items[i], files->items[0])))
             strv_add(&usable, paths.items[i]);
-    }
     if (usable.count && mentions(files, name))
         for (int i = 0; i < usable.count; i++)
             add_found(scan, usable.items[i], FROM_VARIABLE);
@@ -186,6 +193,15 @@ void data_add_for(struct scan *scan, const char *real, const struct strv *librar
         add_namesake(scan, files.items[i]);
     for (int i = 0; i < scan->env.count; i++)
         add_variable(scan, scan->env.items[i], &files);
+}
+
+void data_add_beside(struct scan *scan, const char *script, const char *word)
+{
+    CLEANUP_FREE char *folder = path_folder(script);
+
+    if (starts_with(word, folder) && word[strlen(folder)] == '/' && !reach_is_too_wide(folder) &&
+        !place_within(scan->request->directory, script) && may_be_data(scan, word))
+        add_found(scan, word, FROM_VARIABLE);
 }
 
 void data_add_also(struct scan *scan, const char *path)

@@ -10,6 +10,9 @@
 void data_add_for(struct scan *scan, const char *real, const struct strv *libraries,
                   bool has_prefix);
 
+/* For a word of a script, such as $(dirname $0)/../table once it is expanded. */
+void data_add_beside(struct scan *scan, const char *script, const char *word);
+
 void data_add_also(struct scan *scan, const char *path);
 
 #endif

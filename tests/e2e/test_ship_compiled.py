@@ -97,10 +97,14 @@ def test_a_run_from_the_home_directory_which_holds_the_hosts_cache(lab):
     lab.cc("opt/bin/solve", READER + source, "-Lopt/lib -lw -Wl,-rpath,'$ORIGIN/../lib'")
     lab.write(lab.apps / "opt/share/table", "table")
     lab.venv(lab.apps / "env")
+    script = '#!/bin/sh\nOWN_FOLDER=$(dirname "$0"); cd "$OWN_FOLDER"; echo result >out\n'
+    lab.write(lab.apps / "project/job.sh", script)
     give_to_guest(lab.apps)
     lab.cluster.head.change(f"cp -a {lab.home}/.ssh {lab.apps}; mount --bind {lab.apps} {lab.home}")
     lab.compare("opt/bin/solve", expected=["table", "loaded"], cwd=lab.home)
     lab.compare("env/bin/python", "-c", "print(1)", expected=["1"], cwd=lab.home)
+    lab.muster("-H", "n1", "--ship", "project/job.sh", cwd=lab.home)
+    assert (lab.apps / "project/out").read_text() == "result\n"
 
 
 def test_a_host_without_converters_is_sent_them(lab):

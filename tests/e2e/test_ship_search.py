@@ -100,6 +100,13 @@ def test_a_shared_prefix_gives_the_data_that_has_the_programs_name(local, apps):
     )
 
 
+def test_a_script_brings_the_data_that_it_names_beside_itself(local, apps):
+    put(apps / "tool/job.sh", f"D=$(dirname $0); cat $D/../table $D/.key {apps}/diary")
+    for name in "table", "tool/unnamed", "tool/.key", "diary":
+        put(apps / name, "text")
+    assert listed(local, apps, "sh", apps / "tool/job.sh") == "table tool/job.sh"
+
+
 def test_python_brings_its_base_without_packages_and_the_modules_beside_the_script(local, apps):
     subprocess.check_call(["/usr/bin/python3", "-m", "venv", "--without-pip", apps / "env"])
     for name in "main.py notes.txt pkg/__init__.py pkg/table.csv plain/x.py plain/big.dat".split():

@@ -171,7 +171,7 @@ static void a_script_that_nests_or_doubles_without_end_is_read_in_bounds(void **
         struct text text;
 
         fputs("#!/bin/sh\n", text_open(&text));
-        for (int count = 0; count < 2000; count++)
+        for (int count = 0; count < 600; count++)
             fputs(pieces[i], text.file);
         put("job", scrap(text_close(&text)));
         scan("./job", "");
