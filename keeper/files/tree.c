@@ -263,9 +263,11 @@ static bool has_converters(void)
     CLEANUP(strv_clear) struct strv system = {0};
 
     libraries_system_folders(&system);
-    CLEANUP_FREE char *found = libraries_search(&system, "gconv/ISO8859-2.so");
+    CLEANUP_FREE char *libc = libraries_search(&system, "libc.so.6");
+    CLEANUP_FREE char *folder = libc ? path_folder(libc) : NULL;
+    CLEANUP_FREE char *module = folder ? path_from(folder, "gconv/ISO8859-2.so") : NULL;
 
-    return found != NULL;
+    return module && access(module, F_OK) == 0;
 }
 
 enum tree_state tree_open(struct shipped_tree *tree, const struct message *offer,
