@@ -124,8 +124,21 @@ class Task:
         with contextlib.suppress(ProcessLookupError):
             os.kill(self.pid, number)
 
+    def _sleep_count(self):
+        """How often it has gone to sleep, or None unless it is asleep now."""
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        asleep = re.search(r"^State:\s*S.*^voluntary_ctxt_switches:\s*(\d+)", status, re.M | re.S)
+        return asleep and asleep[1]
+
     def descriptors(self):
-        return len(os.listdir(f"/proc/{self.pid}/fd"))
+        """Those that it holds while asleep. A keeper that is awake may be reading /proc."""
+
+        def count_within_one_sleep():
+            before = self._sleep_count()
+            count = len(os.listdir(f"/proc/{self.pid}/fd"))
+            return before and before == self._sleep_count() and count
+
+        return wait_until(count_within_one_sleep, f"process {self.pid} to sleep")
 
     def cpu_ticks(self):
         fields = Path(f"/proc/{self.pid}/stat").read_bytes().rsplit(b") ", 1)[1].split()
