@@ -11,7 +11,8 @@ TWO_HOSTS = "-H", "n1:2,n2:2"
 THREE_HOSTS = "-H", "n1:2,n2:2,n3:2"
 
 SLEEP = "echo up; exec sleep 600"
-UNTIL_GO = "until [ -e go ]; do sleep 0.02; done"
+# A signal for the rank also reaches its sleep, whose death must not become the loop's status.
+UNTIL_GO = "until [ -e go ]; do sleep 0.02 || :; done"
 
 
 def shell(script):

@@ -69,7 +69,7 @@ def test_a_second_ctrl_c_cuts_the_grace_short(cluster):
 
 
 def test_user_signals_reach_every_rank(cluster, scratch):
-    script = f"trap 'echo one' USR1; trap 'echo two' USR2; echo up; {UNTIL_GO}; true"
+    script = f"trap 'echo one' USR1; trap 'echo two' USR2; echo up; {UNTIL_GO}"
     run = start_and_await(cluster, *TWO_HOSTS, *shell(script), ranks=4)
     for number, word in (signal.SIGUSR1, "one"), (signal.SIGUSR2, "two"):
         run.signal(number)
