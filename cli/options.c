@@ -137,7 +137,7 @@ static int complete_request(struct parser *parser)
         complete_policies(parser) < 0 || choose_directory(parser) < 0)
         return -1;
     choose_buffering(parser);
-    if (options->run.tunnel && options->run.interfaces.count) {
+    if (options->run.network == NETWORK_SSH && options->run.interfaces.count) {
         parser_note_no_effect(parser, "--iface", "the ranks' traffic goes through ssh (--network)");
         strv_clear(&options->run.interfaces);
     }
@@ -313,11 +313,12 @@ void options_serve_singleton(struct options *options, const char *job)
         request->hostfile.count ? &request->hostfile : &request->allocation;
     struct host_list hosts = {0};
     options->run.singleton = xstrdup(job);
-    if (options->run.tunnel)
+    if (options->run.network == NETWORK_SSH) {
         strv_add(&options->run.notes,
                  "--network ssh cannot serve a program that was started without a launcher, so the "
                  "ranks connect directly; start it with muster -n 1");
-    options->run.tunnel = false;
+        options->run.network = NETWORK_DIRECT;
+    }
     if (others->count == 0)
         return;
     host_list_add(&hosts,

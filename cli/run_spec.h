@@ -23,6 +23,12 @@ struct program_spec {
     char *path;      /* --path, or NULL */
 };
 
+enum network_mode {
+    NETWORK_AUTO,
+    NETWORK_DIRECT,
+    NETWORK_SSH
+};
+
 struct display_options {
     bool map, allocation, bindings, devel_map, explain, plan, cpus, topology;
     bool is_parseable; /* the map and the allocation are XML */
@@ -76,8 +82,8 @@ struct run_spec {
     char *collect;    /* absolute; NULL for a fresh directory */
     bool discards_results;
     char *pmix_library;
-    struct strv interfaces;    /* --iface: names and subnets */
-    bool tunnel;               /* --network ssh */
+    struct strv interfaces; /* --iface: names and subnets */
+    enum network_mode network;
     struct strv preload_files; /* absolute paths */
 
     struct assumed_topologies topologies;

@@ -248,8 +248,8 @@ const struct option_row option_rows[] = {
     {.help = "The ranks' own traffic (see muster-network(7))"},
     {"iface", "NAME|SUBNET", "have the ranks use this interface, as in eth1 or 10.1.0.0/16",
      DOES(set_interfaces), .variables = "MUSTER_IFACE"},
-    {"network", "direct|ssh", "with ssh, carry it inside muster's links", SETS(set_switch, run.tunnel),
-     .choices = {"direct", "ssh"}, .variables = "MUSTER_NETWORK"},
+    {"network", "auto|direct|ssh", "find a way that works; or never, or always, go through ssh",
+     SETS(set_choice, run.network), .choices = {"auto", "direct", "ssh"}, .variables = "MUSTER_NETWORK"},
 
     {.help = "Failures"},
     {"timeout", "SECONDS", "say what the run waits for, and end it with status 124",

@@ -11,8 +11,10 @@
 
 #include "daemon/device_search.h"
 #include "daemon/host_facts.h"
-#include "daemon/interfaces.h"
 #include "daemon/keeper_pool.h"
+#include "daemon/network/dialer.h"
+#include "daemon/network/interfaces.h"
+#include "daemon/network/probe_listener.h"
 #include "daemon/reconnection.h"
 #include "daemon/taken_cpus.h"
 #include "keeper/os/signals.h"
@@ -33,6 +35,8 @@ struct daemon {
     struct keeper_pool *pool;
     struct taken_cpus *taken_cpus;
     struct interfaces *interfaces;
+    struct probe_listeners listeners;
+    struct dialers dialers;
     struct device_search *device_search; /* of the last MSG_DEVICES */
     int image_lock;                      /* or -1 */
     bool had_run;
@@ -58,6 +62,8 @@ static void shut_down(struct daemon *daemon, const char *why)
     event_del(daemon->silence);
     taken_cpus_free(daemon->taken_cpus);
     interfaces_free(daemon->interfaces);
+    probe_listeners_clear(&daemon->listeners);
+    dialers_clear(&daemon->dialers);
     device_search_free(daemon->device_search);
 }
 
@@ -113,6 +119,10 @@ static void handle_message(struct daemon *daemon, const struct message *message)
         daemon->device_search =
             device_search_start(daemon->base, daemon->host.topology, message->id, daemon->channel);
     }
+    if (message->type == MSG_LISTEN)
+        probe_listeners_take(&daemon->listeners, daemon->base, daemon->channel, message);
+    if (message->type == MSG_DIAL)
+        dialers_start(&daemon->dialers, daemon->base, daemon->channel, message);
     if (message->type == MSG_HEARTBEAT && !daemon->had_run)
         taken_cpus_unlock(daemon->taken_cpus);
     if (message->type == MSG_PURGE) {

@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "daemon/tunnel.h"
+#include "daemon/network/tunnel.h"
 #include "keeper/keeper.h"
 #include "keeper/os/processes.h"
 #include "keeper/pmix/library.h"
@@ -109,6 +109,7 @@ static void on_frame(void *owner, const struct frame *frame)
     }
     /* A frame for run 0 can only mean that the keeper has finished its run and can take another. */
     bool surplus = find_spare(pool) != NULL;
+    tunnel_flush(keeper->tunnel);
     close_relays(keeper);
     send_done(pool, keeper->run, NULL);
     keeper->run = 0;
@@ -171,15 +172,12 @@ void keeper_pool_begin_run(struct keeper_pool *pool, const struct frame *frame,
 {
     struct pool_entry *keeper =
         run->mounts ? fork_mounting_keeper(pool, frame->run) : find_spare(pool);
-    bool has_tunnel = run->tunnel;
     struct error err;
 
     if (keeper == NULL && !run->mounts)
         keeper = fork_keeper(pool, -1);
-    if (keeper && has_tunnel)
-        keeper->tunnel = tunnel_create(pool->base, pool->channel, frame->run);
-    if (keeper && (keeper->tunnel || !has_tunnel)) {
-        run_files_note_tunnel(keeper->files, has_tunnel ? tunnel_socket(keeper->tunnel) : "");
+    if (keeper) {
+        run_files_note_tunnel(keeper->files, "");
         keeper->run = frame->run;
         wire_send(keeper->wire, frame);
         return;
@@ -191,6 +189,17 @@ void keeper_pool_begin_run(struct keeper_pool *pool, const struct frame *frame,
     send_done(pool, frame->run, err.text);
 }
 
+/* A run's first such frame precedes its plan, whose keeper fails if it finds no socket noted. */
+static void take_tunnel_frame(struct pool_entry *keeper, const struct frame *frame)
+{
+    if (keeper->tunnel == NULL && keeper->wire) {
+        keeper->tunnel = tunnel_create(keeper->pool->base, keeper->pool->channel, keeper->run);
+        run_files_note_tunnel(keeper->files, keeper->tunnel ? tunnel_socket(keeper->tunnel) : "");
+    }
+    if (keeper->tunnel)
+        tunnel_take_frame(keeper->tunnel, frame);
+}
+
 bool keeper_pool_forward(struct keeper_pool *pool, const struct frame *frame)
 {
     EACH (keeper, &pool->keepers) {
@@ -199,9 +208,9 @@ bool keeper_pool_forward(struct keeper_pool *pool, const struct frame *frame)
         if (frame->kind == FRAME_MOUNT)
             peer_take_frame(&keeper->mount.hnp, frame, &(struct peer_handler){0}, NULL,
                             &(struct error){0});
-        else if (frame->kind == FRAME_TUNNEL && keeper->tunnel)
-            tunnel_take_frame(keeper->tunnel, frame);
-        else if (frame->kind != FRAME_TUNNEL && keeper->wire)
+        else if (frame->kind == FRAME_TUNNEL)
+            take_tunnel_frame(keeper, frame);
+        else if (keeper->wire)
             wire_send(keeper->wire, frame);
         return true;
     }

@@ -6,6 +6,7 @@
 #include "hnp/launch/ranks.h"
 #include "hnp/launch/spawn.h"
 #include "hnp/network/relay.h"
+#include "hnp/report/network.h"
 #include "util/status.h"
 
 /* Frees the request's keeper on the host, if it has one, and ends what was left there. */
@@ -232,6 +233,19 @@ static int serve_mount(const struct run *run, struct keeper_ref *keeper, struct 
                                err);
 }
 
+static int take_tunnel_packet(const struct source *from, const struct packet *packet,
+                              struct error *err)
+{
+    const struct registry *registry = &from->hnp->registry;
+
+    if (relay_forward(from->keeper, packet, err) < 0)
+        return -1;
+    if (packet->type == PACKET_OPENED && packet->host <= registry->count)
+        network_note_carried(run_of(from->request), from->keeper->host,
+                             registry->hosts[packet->host - 1]);
+    return 0;
+}
+
 static int take_packet(void *source, const struct packet *packet, struct error *err)
 {
     const struct source *from = source;
@@ -240,7 +254,7 @@ static int take_packet(void *source, const struct packet *packet, struct error *
     struct job *job;
 
     if (packet->kind == FRAME_TUNNEL)
-        return relay_forward(from->keeper, packet, err);
+        return take_tunnel_packet(from, packet, err);
     if (packet->kind == FRAME_FILES && packet->type == PACKET_OPEN && run)
         return collection_take_open(&run->collection, from->keeper, packet, err);
     if (is_output && packet->type == PACKET_DATA &&

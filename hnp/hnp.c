@@ -8,6 +8,7 @@
 #include "hnp/debug/stall.h"
 #include "hnp/dispatch.h"
 #include "hnp/launch/advance.h"
+#include "hnp/network/relay.h"
 #include "hnp/report/display.h"
 #include "hnp/report/status.h"
 #include "hnp/report/timing.h"
@@ -52,6 +53,7 @@ void hnp_free(struct hnp *hnp)
 {
     EACH (request, &hnp->requests.all)
         finish(hnp, request);
+    prober_clear(&hnp->requests.prober);
     registry_clear(&hnp->registry);
     free(hnp);
 }
@@ -178,8 +180,10 @@ static void end_idle_keepers(struct hnp *hnp, const struct host *host)
     EACH (request, &hnp->requests.all) {
         struct keeper_ref *keeper = keepers_find_active(&request->keepers, host);
 
-        if (keeper && ranks_on_host(request, host) == 0)
-            keeper_ref_end(keeper);
+        if (keeper == NULL || ranks_on_host(request, host) > 0)
+            continue;
+        relay_flush(keeper);
+        keeper_ref_end(keeper);
     }
 }
 

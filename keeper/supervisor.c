@@ -9,8 +9,6 @@
 #include "keeper/debug/sampler.h"
 #include "keeper/debug/usage.h"
 #include "keeper/files/purge.h"
-#include "keeper/network/dialer.h"
-#include "keeper/network/listeners.h"
 #include "keeper/network/settings.h"
 #include "keeper/os/memory_kill.h"
 #include "keeper/os/processes.h"
@@ -114,7 +112,6 @@ void supervisor_free(struct supervisor *self)
 
     leftovers_clear(&self->leftovers);
     strays_free(self->strays);
-    dialer_free(self->dialer);
     stdin_free(self->input);
     ports_release(&self->ports);
     receiver_clear(&self->receiver);
@@ -468,15 +465,8 @@ int supervisor_take_message(struct supervisor *self, struct message *message, st
     case MSG_PURGE:
         purge_answer(self->run, message);
         break;
-    case MSG_LISTENERS:
-        listeners_answer(self->run, message->id);
-        break;
     case MSG_PORTS:
         ports_answer(&self->ports, self->run->uplink, message->id);
-        break;
-    case MSG_DIAL:
-        dialer_free(self->dialer);
-        self->dialer = dialer_start(self->run->base, self->run->uplink, message);
         break;
     case MSG_STACKS:
         if (self->sampler == NULL)

@@ -15,7 +15,6 @@ struct supervisor {
     struct stdin_pipes *input;
     struct pmix_service *pmix; /* NULL unless PMIx is on offer */
 
-    struct dialer *dialer;   /* of the last MSG_DIAL */
     struct sampler *sampler; /* these two are NULL until they are needed */
     struct debuggers *debuggers;
     struct usage_meter *meter;  /* likewise */

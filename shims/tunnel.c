@@ -1,6 +1,11 @@
-/* Preloaded into ranks under --network ssh. It shows them the host's tunnel address on the loopback
- * interface, and has the daemon carry their TCP connections to other hosts' ranks.
- * util/network/tunnel.h has the addresses and the requests. */
+/* Preloaded into the ranks of a job that has the tunnel. It shows them the host's tunnel address on
+ * the loopback interface, and has the daemon carry their TCP connections to other hosts' ranks.
+ * util/network/tunnel.h has the addresses and the requests.
+ *
+ * If some hosts may reach each other directly, a rank that binds the tunnel address listens on all
+ * addresses, and the daemon tells it which real one to connect to. Both ends still see only tunnel
+ * addresses. Where that real one may be IPv6, the ranks' IPv4 sockets are "widened": they are IPv6
+ * ones that take both versions. */
 #include "util/network/tunnel.h"
 
 #include <arpa/inet.h>
@@ -10,6 +15,7 @@
 #include <ifaddrs.h>
 #include <linux/sockios.h>
 #include <net/if.h>
+#include <netinet/tcp.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdio.h>
@@ -31,7 +37,6 @@
     }
 
 REPLACE(accept4, int, struct sockaddr *, socklen_t *, int)
-REPLACE(accept, int, struct sockaddr *, socklen_t *)
 REPLACE(bind, int, const struct sockaddr *, socklen_t)
 REPLACE(connect, int, const struct sockaddr *, socklen_t)
 REPLACE(getifaddrs, struct ifaddrs **)
@@ -39,6 +44,8 @@ REPLACE(getpeername, int, struct sockaddr *, socklen_t *)
 REPLACE(getsockname, int, struct sockaddr *, socklen_t *)
 REPLACE(ioctl, int, unsigned long, void *)
 REPLACE(listen, int, int)
+REPLACE(socket, int, int, int)
+int shim_accept(int listener, struct sockaddr *address, socklen_t *size) __asm__("accept");
 
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
 const char *__asan_default_options(void);
@@ -54,10 +61,12 @@ union address {
     struct sockaddr any;
     struct sockaddr_in four;
     struct sockaddr_in6 six;
+    struct sockaddr_storage room;
 };
 
 struct settings {
     uint32_t host; /* 0 if the variables are missing: then nothing is changed */
+    int direct_ip;
     struct sockaddr_un daemon;
     socklen_t daemon_size;
 };
@@ -73,6 +82,7 @@ static const struct settings *settings(void)
         own.daemon.sun_family = AF_UNIX;
         memcpy(own.daemon.sun_path + 1, name + 1, strlen(name) - 1);
         own.daemon_size = offsetof(struct sockaddr_un, sun_path) + strlen(name);
+        own.direct_ip = getenv(TUNNEL_DIRECT_VARIABLE) ? atoi(getenv(TUNNEL_DIRECT_VARIABLE)) : 0;
         own.host = tunnel_host(TUNNEL_SHOWN, ntohl(inet_addr(address)));
     }
     return &own;
@@ -111,42 +121,82 @@ static socklen_t size_of(const union address *address)
     return address->any.sa_family == AF_INET ? sizeof address->four : sizeof address->six;
 }
 
-/* Returns `result`, after turning a TUNNEL_REAL `address` of `room` bytes into TUNNEL_SHOWN. */
-static int shown(int result, struct sockaddr *address, socklen_t room)
+static int option_of(int fd, int level, int name)
 {
-    uint32_t *ip = result >= 0 && settings()->host ? ipv4_in(address, room) : NULL;
+    int value = 0, error = errno;
 
-    if (ip && tunnel_host(TUNNEL_REAL, ntohl(*ip)))
-        *ip = htonl(TUNNEL_SHOWN | tunnel_host(TUNNEL_REAL, ntohl(*ip)));
-    return result;
+    getsockopt(fd, level, name, &value, &(socklen_t){sizeof value});
+    errno = error;
+    return value;
 }
 
-int shim_accept4(int fd, struct sockaddr *address, socklen_t *size, int flags)
+static bool is_stream(int fd)
 {
-    socklen_t room = address && size ? *size : 0;
-
-    return shown(next_accept4()(fd, address, size, flags), address, room);
+    return option_of(fd, SOL_SOCKET, SO_TYPE) == SOCK_STREAM;
 }
 
-int shim_accept(int fd, struct sockaddr *address, socklen_t *size)
+static void close_quietly(int fd)
 {
-    socklen_t room = address && size ? *size : 0;
+    int error = errno;
 
-    return shown(next_accept()(fd, address, size), address, room);
+    if (fd >= 0)
+        close(fd);
+    errno = error;
 }
 
-int shim_getpeername(int fd, struct sockaddr *address, socklen_t *size)
+/* The mark is a least hop count of 1, which changes nothing, and which accept() passes on. */
+static bool is_widened(int fd)
 {
-    socklen_t room = size ? *size : 0;
-
-    return shown(next_getpeername()(fd, address, size), address, room);
+    return settings()->direct_ip == 6 && option_of(fd, IPPROTO_IPV6, IPV6_MINHOPCOUNT) == 1;
 }
 
-int shim_getsockname(int fd, struct sockaddr *address, socklen_t *size)
+int shim_socket(int family, int type, int protocol)
 {
-    socklen_t room = size ? *size : 0;
+    bool widens = settings()->direct_ip == 6 && family == AF_INET &&
+                  (type & ~(SOCK_CLOEXEC | SOCK_NONBLOCK)) == SOCK_STREAM;
+    int fd = widens ? next_socket()(AF_INET6, type, protocol) : -1;
 
-    return shown(next_getsockname()(fd, address, size), address, room);
+    if (fd < 0)
+        return next_socket()(family, type, protocol);
+    setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
+    setsockopt(fd, IPPROTO_IPV6, IPV6_MINHOPCOUNT, &(int){1}, sizeof(int));
+    return fd;
+}
+
+/* An IPv6 address stays as it is. */
+static union address as_ipv6(union address address)
+{
+    if (address.any.sa_family != AF_INET)
+        return address;
+    return (union address){
+        .six = {AF_INET6, address.four.sin_port,
+                .sin6_addr.s6_addr32 = {0, 0, htonl(0xffff), address.four.sin_addr.s_addr}}};
+}
+
+/* An address that is truly IPv6 becomes 0.0.0.0. */
+static union address as_ipv4(union address address)
+{
+    const uint32_t *ip = ipv4_in(&address, sizeof address);
+
+    return (union address){.four = {AF_INET, address.four.sin_port, {ip ? *ip : 0}, {0}}};
+}
+
+/* These two take an address that has an IPv4 one. */
+static int bind_to(int fd, union address address)
+{
+    if (is_widened(fd))
+        address = as_ipv6(address);
+    if (settings()->direct_ip == 6 && address.any.sa_family == AF_INET6 &&
+        address.six.sin6_addr.s6_addr32[3] == INADDR_ANY)
+        address.six.sin6_addr = (struct in6_addr)IN6ADDR_ANY_INIT;
+    return next_bind()(fd, &address.any, size_of(&address));
+}
+
+static int connect_to(int fd, union address address)
+{
+    if (is_widened(fd))
+        address = as_ipv6(address);
+    return next_connect()(fd, &address.any, size_of(&address));
 }
 
 int shim_bind(int fd, const struct sockaddr *address, socklen_t size)
@@ -154,17 +204,19 @@ int shim_bind(int fd, const struct sockaddr *address, socklen_t size)
     union address real;
     uint32_t *ip = copy_ipv4(&real, address, size);
 
-    if (ip == NULL || ntohl(*ip) != (TUNNEL_SHOWN | settings()->host))
+    if (ip == NULL)
         return next_bind()(fd, address, size);
-    *ip = htonl(TUNNEL_REAL | settings()->host);
-    return next_bind()(fd, &real.any, size_of(&real));
+    if (ntohl(*ip) == (TUNNEL_SHOWN | settings()->host))
+        *ip = settings()->direct_ip && is_stream(fd) ? INADDR_ANY
+                                                     : htonl(TUNNEL_REAL | settings()->host);
+    return bind_to(fd, real);
 }
 
 /* Returns the connection on which the daemon answers, or -1. */
 static int ask_daemon(const struct tunnel_request *request)
 {
     const struct sockaddr *daemon = (const struct sockaddr *)&settings()->daemon;
-    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    int fd = next_socket()(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 
     if (fd >= 0 && (TEMP_FAILURE_RETRY(next_connect()(fd, daemon, settings()->daemon_size)) < 0 ||
                     TEMP_FAILURE_RETRY(send(fd, request, sizeof *request, MSG_NOSIGNAL)) < 0)) {
@@ -174,17 +226,146 @@ static int ask_daemon(const struct tunnel_request *request)
     return fd;
 }
 
+static bool take_answer(int daemon, struct tunnel_answer *answer)
+{
+    return daemon >= 0 &&
+           TEMP_FAILURE_RETRY(recv(daemon, answer, sizeof *answer, 0)) == sizeof *answer;
+}
+
 /* Closes the connection to the daemon; with `wait`, only once the daemon has. Keeps errno. */
 static void end_request(int daemon, bool wait)
 {
     int error = errno;
 
-    if (daemon < 0)
-        return;
-    if (wait)
+    if (daemon >= 0 && wait)
         TEMP_FAILURE_RETRY(recv(daemon, &(char){0}, 1, 0));
-    close(daemon);
     errno = error;
+    close_quietly(daemon);
+}
+
+static uint32_t ipv4_of(union address address)
+{
+    const uint32_t *ip = ipv4_in(&address, sizeof address);
+
+    return ip ? ntohl(*ip) : 0;
+}
+
+static bool is_ip(const union address *address)
+{
+    return address->any.sa_family == AF_INET || address->any.sa_family == AF_INET6;
+}
+
+/* As the kernel has it; of no family if the socket has no such end. */
+static union address end_of(int fd, bool is_far)
+{
+    union address found = {0};
+    int error = errno;
+
+    (is_far ? next_getpeername() : next_getsockname())(fd, &found.any, &(socklen_t){sizeof found});
+    errno = error;
+    return found;
+}
+
+/* The number of the host at the socket's far end `peer`; 0 if that is none of the tunnel's. */
+static uint32_t host_at(int fd, union address peer)
+{
+    uint32_t ip = ipv4_of(peer);
+    struct tunnel_answer answer = {0};
+
+    if (!settings()->direct_ip || !is_ip(&peer) || tunnel_host(TUNNEL_REAL, ip))
+        return tunnel_host(TUNNEL_REAL, ip);
+    /* A socket that is bound to all addresses reaches its own host from 127.0.0.1. */
+    if (ip >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET)
+        return tunnel_host(TUNNEL_REAL, ipv4_of(end_of(fd, false)));
+    int daemon = is_stream(fd) ? ask_daemon(&(struct tunnel_request){
+                                     TUNNEL_IDENTIFY, .real = as_ipv6(peer).six.sin6_addr})
+                               : -1;
+
+    take_answer(daemon, &answer);
+    end_request(daemon, false);
+    return tunnel_host(TUNNEL_SHOWN, answer.address);
+}
+
+/* Gives the caller `found`, of `found_size` bytes, with the tunnel address of `host` if not 0. */
+static void give(int fd, union address found, socklen_t found_size, uint32_t host,
+                 struct sockaddr *address, socklen_t *size)
+{
+    if (host) {
+        union address shown = {.four = tunnel_endpoint(TUNNEL_SHOWN | host, 0)};
+
+        shown.four.sin_port = found.four.sin_port;
+        found = found.any.sa_family == AF_INET ? shown : as_ipv6(shown);
+    }
+    if (found.any.sa_family == AF_INET6 && is_widened(fd)) {
+        found = as_ipv4(found);
+        found_size = sizeof found.four;
+    }
+    memcpy(address, &found, *size < found_size ? *size : found_size);
+    *size = found_size;
+}
+
+int shim_accept4(int listener, struct sockaddr *address, socklen_t *size, int flags)
+{
+    union address peer = {0};
+    socklen_t peer_size = sizeof peer;
+
+    if (!settings()->host)
+        return next_accept4()(listener, address, size, flags);
+    int fd = next_accept4()(listener, &peer.any, &peer_size, flags);
+    uint32_t host = fd >= 0 ? host_at(fd, peer) : 0;
+
+    /* A program that listens for IPv4 has not asked for strangers over IPv6. */
+    if (fd >= 0 && !host && !ipv4_of(peer) && is_widened(fd)) {
+        close(fd);
+        return shim_accept4(listener, address, size, flags);
+    }
+    if (fd >= 0 && address && size)
+        give(fd, peer, peer_size, host, address, size);
+    return fd;
+}
+
+int shim_accept(int listener, struct sockaddr *address, socklen_t *size)
+{
+    return shim_accept4(listener, address, size, 0);
+}
+
+int shim_getpeername(int fd, struct sockaddr *address, socklen_t *size)
+{
+    union address peer = {0};
+    socklen_t peer_size = sizeof peer;
+
+    if (!settings()->host || address == NULL || size == NULL)
+        return next_getpeername()(fd, address, size);
+    if (next_getpeername()(fd, &peer.any, &peer_size) < 0)
+        return -1;
+    give(fd, peer, peer_size, host_at(fd, peer), address, size);
+    return 0;
+}
+
+/* Libraries publish the address that they read back from a listener. */
+static bool has_tunnel_address(int fd, union address own)
+{
+    bool is_any = own.any.sa_family == AF_INET
+                      ? ipv4_of(own) == INADDR_ANY
+                      : IN6_IS_ADDR_UNSPECIFIED(&own.six.sin6_addr) && is_widened(fd);
+
+    if (tunnel_host(TUNNEL_REAL, ipv4_of(own)))
+        return true;
+    return settings()->direct_ip && is_ip(&own) && is_stream(fd) &&
+           (is_any || host_at(fd, end_of(fd, true)));
+}
+
+int shim_getsockname(int fd, struct sockaddr *address, socklen_t *size)
+{
+    union address own = {0};
+    socklen_t own_size = sizeof own;
+
+    if (!settings()->host || address == NULL || size == NULL)
+        return next_getsockname()(fd, address, size);
+    if (next_getsockname()(fd, &own.any, &own_size) < 0)
+        return -1;
+    give(fd, own, own_size, has_tunnel_address(fd, own) ? settings()->host : 0, address, size);
+    return 0;
 }
 
 /* Old glibcs have no fstat() to link to. */
@@ -218,20 +399,20 @@ int shim_listen(int fd, int backlog)
     uint32_t *ip = ipv4_in(&own, sizeof own);
 
     if (ip || takes_any_ipv4(fd, &own))
-        end_request(ask_daemon(&(struct tunnel_request){TUNNEL_LISTEN, ip ? ntohl(*ip) : 0,
-                                                        ntohs(own.four.sin_port), inode_of(fd)}),
-                    true);
+        end_request(
+            ask_daemon(&(struct tunnel_request){TUNNEL_LISTEN, ip ? ntohl(*ip) : 0,
+                                                ntohs(own.four.sin_port), .inode = inode_of(fd)}),
+            true);
     return result;
 }
 
-/* Whether `fd` is an unconnected stream socket. A second connect() only polls the first. */
+/* Whether `fd` is a TCP socket that has not begun to connect. A second connect() only polls. */
 static bool is_fresh_stream(int fd)
 {
-    union address peer;
-    int type = 0;
+    struct tcp_info info = {0};
 
-    getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type});
-    return type == SOCK_STREAM && next_getpeername()(fd, &peer.any, &(socklen_t){sizeof peer}) < 0;
+    getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
+    return info.tcpi_state == TCP_CLOSE;
 }
 
 /* Connects from this host's tunnel address, unless the socket is bound already. */
@@ -241,34 +422,66 @@ static int connect_locally(int fd, union address to, uint32_t address, uint32_t 
 
     *ip = htonl(TUNNEL_REAL | settings()->host);
     to.four.sin_port = 0;
-    next_bind()(fd, &to.any, size_of(&to));
+    bind_to(fd, to);
     *ip = htonl(address);
     to.four.sin_port = htons((uint16_t)port);
-    return next_connect()(fd, &to.any, size_of(&to));
+    return connect_to(fd, to);
 }
 
-/* Returns false if the daemon does not carry this connection. Otherwise it waits for the far host's
- * answer, even on a non-blocking socket, because a refusal could not be reported later. A refused
- * non-blocking socket is connected to port 0, so that it fails asynchronously as on a network: Open
- * MPI corrupts its heap if connect() fails at once. */
-static bool connect_by_daemon(int fd, union address to, uint32_t address, int *result)
+static int connect_directly(int fd, union address to, struct in6_addr real)
 {
-    int daemon =
-        ask_daemon(&(struct tunnel_request){TUNNEL_CONNECT, address, ntohs(to.four.sin_port), 0});
-    struct tunnel_answer answer;
-    bool is_carried =
-        daemon >= 0 && TEMP_FAILURE_RETRY(recv(daemon, &answer, sizeof answer, 0)) == sizeof answer;
+    union address six = {.six = {AF_INET6, to.four.sin_port, .sin6_addr = real}};
 
+    if (to.any.sa_family == AF_INET && !is_widened(fd))
+        return connect_to(fd, as_ipv4(six));
+    return next_connect()(fd, &six.any, sizeof six.six);
+}
+
+/* The daemon completes a non-blocking connect() by connecting back to its socket. */
+static int connect_to_daemon(int fd, union address to, int daemon, struct tunnel_answer answer,
+                             bool blocks)
+{
+    int result = connect_locally(fd, to, answer.address, answer.port);
+    bool goes_on = result == 0 || errno == EINPROGRESS || errno == EINTR;
+
+    if (goes_on && !blocks) {
+        union address own = end_of(fd, false);
+        struct tunnel_request source = {TUNNEL_SOURCE, ipv4_of(own),
+                                        .port = ntohs(own.four.sin_port)};
+        int error = errno;
+
+        TEMP_FAILURE_RETRY(send(daemon, &source, sizeof source, MSG_NOSIGNAL));
+        errno = error;
+    }
+    end_request(daemon, goes_on && blocks);
+    return result;
+}
+
+/* Returns false if the daemon has nothing to do with this connection. A non-blocking socket that is
+ * refused at once is connected to port 0, so that it fails asynchronously as on a network: Open MPI
+ * corrupts its heap if connect() itself fails. */
+static bool connect_by_daemon(int fd, union address to, int *result)
+{
+    bool blocks = !(fcntl(fd, F_GETFL) & O_NONBLOCK);
+    int daemon = ask_daemon(&(struct tunnel_request){
+        blocks ? TUNNEL_CONNECT : TUNNEL_BEGIN_CONNECT, ipv4_of(to), ntohs(to.four.sin_port),
+        .takes_ipv6 = end_of(fd, false).any.sa_family == AF_INET6});
+    struct tunnel_answer answer;
+    bool is_answered = take_answer(daemon, &answer);
+
+    if (is_answered && answer.address) {
+        *result = connect_to_daemon(fd, to, daemon, answer, blocks);
+        return true;
+    }
+    end_request(daemon, false);
     *result = -1;
-    if (is_carried && answer.error && (fcntl(fd, F_GETFL) & O_NONBLOCK))
+    if (is_answered && !answer.error)
+        *result = connect_directly(fd, to, answer.real);
+    else if (is_answered && !blocks)
         *result = connect_locally(fd, to, INADDR_LOOPBACK, 0);
-    else if (is_carried && answer.error)
+    else if (is_answered)
         errno = answer.error;
-    else if (is_carried)
-        *result = connect_locally(fd, to, answer.address, answer.port);
-    end_request(daemon, is_carried && !answer.error &&
-                            (*result == 0 || errno == EINPROGRESS || errno == EINTR));
-    return is_carried;
+    return is_answered;
 }
 
 int shim_connect(int fd, const struct sockaddr *address, socklen_t size)
@@ -277,15 +490,17 @@ int shim_connect(int fd, const struct sockaddr *address, socklen_t size)
     const uint32_t *ip = copy_ipv4(&to, address, size);
     int result;
 
-    if (ip == NULL || *ip == 0 || ntohl(*ip) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET)
+    if (ip == NULL)
         return next_connect()(fd, address, size);
+    if (*ip == 0 || ntohl(*ip) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET)
+        return connect_to(fd, to);
     uint32_t host = tunnel_host(TUNNEL_SHOWN, ntohl(*ip));
     bool may_be_carried = host != settings()->host && is_fresh_stream(fd);
 
-    if (may_be_carried && connect_by_daemon(fd, to, ntohl(*ip), &result))
+    if (may_be_carried && connect_by_daemon(fd, to, &result))
         return result;
     if (host == 0)
-        return next_connect()(fd, address, size);
+        return connect_to(fd, to);
     if (!may_be_carried)
         return connect_locally(fd, to, TUNNEL_REAL | host, ntohs(to.four.sin_port));
     errno = EHOSTUNREACH;
@@ -335,9 +550,22 @@ static void show_in_list(const struct ifconf *list)
             show_own_address(&list->ifc_req[i].ifr_addr);
 }
 
+/* Only an IPv4 socket answers for an interface's IPv4 address. */
+static int ask_as_ipv4(int fd, unsigned long request, void *argument)
+{
+    bool is_for_address = request == SIOCGIFADDR || request == SIOCGIFNETMASK;
+    int narrow = is_for_address && is_widened(fd)
+                     ? next_socket()(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)
+                     : -1;
+    int result = next_ioctl()(narrow < 0 ? fd : narrow, request, argument);
+
+    close_quietly(narrow);
+    return result;
+}
+
 int shim_ioctl(int fd, unsigned long request, void *argument)
 {
-    int result = next_ioctl()(fd, request, argument);
+    int result = ask_as_ipv4(fd, request, argument);
     struct ifreq *one = argument;
 
     if (result < 0)

@@ -113,12 +113,17 @@ static void claim_head(struct check *check, struct request *request, const struc
         claims_add_new(&check->head, request->list->registry, &head, CLAIM_LISTED, &ignored);
 }
 
-static void begin_probe(struct check *check, struct request *request)
+static void begin_search(struct check *check, struct request *request)
 {
-    if (!request->spec->tunnel)
-        EACH_KEEPER (keeper, &request->keepers)
-            reachability_add_host(&check->probe, keeper->host, true);
-    reachability_begin(&check->probe, &request->keepers, PROBE_IDLE_HOSTS);
+    struct search_request asked = {.is_check = true};
+
+    EACH_KEEPER (keeper, &request->keepers) {
+        *APPEND(asked.all.items, asked.all.count) = keeper->host;
+        if (keeper->host->network.stack)
+            *APPEND(asked.used.items, asked.used.count) = keeper->host;
+    }
+    run_network_init(&check->network, &request->list->prober, request->spec);
+    search_begin(&check->search, &check->network, asked);
 }
 
 bool check_advance(struct check *check, struct request *request, struct claims *claims)
@@ -135,14 +140,14 @@ bool check_advance(struct check *check, struct request *request, struct claims *
     if (!check->has_asked) {
         check->has_asked = true;
         ask_hosts(check, request, claims);
-        begin_probe(check, request);
+        begin_search(check, request);
         ask_hosts(check, request, &check->head);
     }
-    if (reachability_advance(&check->probe, &request->keepers) || check->open_calls)
+    if (!search_advance(&check->search) || check->open_calls)
         return true;
     int status = findings_print(text_open(&text), request, claims,
                                 check->head.count ? claims_host(&check->head, 0) : NULL,
-                                &check->replies, &check->probe, check->sources);
+                                &check->replies, &check->search, check->sources);
 
     client_print(&request->client, FRAME_STDOUT, &text);
     if (status)
@@ -161,7 +166,9 @@ static void free_host_check(void *value)
 void check_clear(struct check *check)
 {
     claims_clear(&check->head);
-    reachability_clear(&check->probe);
+    search_clear(&check->search);
+    if (check->has_asked)
+        run_network_clear(&check->network);
     sources_release(check->sources);
     table_clear(&check->replies, free_host_check);
 }

@@ -3,7 +3,7 @@
 #define MUSTER_HNP_COMMANDS_CHECK_H
 
 #include "hnp/files/sources.h"
-#include "hnp/network/reachability.h"
+#include "hnp/network/search.h"
 #include "hnp/run/request.h"
 
 /* The --check command owns it. A zeroed check has not begun. */
@@ -12,7 +12,8 @@ struct check {
     int open_calls;
     struct claims head;   /* this machine, for comparison, unless it is among the hosts */
     struct table replies; /* a host's name to the message that it has replied with */
-    struct reachability probe;
+    struct run_network network;
+    struct network_search search;
     struct sources *sources; /* of the files that a run would send, if any */
 };
 

@@ -261,6 +261,7 @@ void host_set_network(struct host *host, const struct host_network *network)
     message_copy(&(struct message){.type = MSG_HEARTBEAT, .heartbeat.network = *network},
                  &host->network_message);
     host->network = host->network_message.heartbeat.network;
+    host->network_version++;
 }
 
 void host_release_cpu_lock(struct host *host)

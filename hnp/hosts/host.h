@@ -68,6 +68,7 @@ struct host {
     int daemon_pid;
     struct host_network network;     /* `stack` is NULL until the daemon has reported */
     struct message network_message;  /* owns what `network` points to */
+    long network_version;            /* counts the reports of `network` */
     const struct topology *topology; /* kept when the host goes down */
     struct devices devices;          /* likewise; asked for only when a job wants GPUs */
     bool owes_devices;               /* its daemon is up, and has not reported `devices` */

@@ -131,7 +131,6 @@ static void encode_run_message(struct keeper_set *set, int window, bool is_local
         .grace_ms = run_grace_ms(spec),
         .pmi_port = spec->pmi_port,
         .is_local = is_local,
-        .tunnel = spec->tunnel,
         .survives = spec->survives,
         .restarts = spec->max_restarts > 0,
         .reports_usage = spec->reports_usage,

@@ -18,6 +18,7 @@ struct keeper_ref {
     int plans, plans_drained; /* equal once all its ranks' output has arrived */
     bool has_leftovers;       /* its ranks' children have outlived them */
     bool is_outdated;         /* all its ranks were those of an attempt that has failed */
+    bool has_tunnel;          /* its daemon has been sent PACKET_HOSTS */
     struct keeper_streams streams;
     const void *updater;  /* the delivery that is preparing its directory; or NULL */
     bool has_directory;   /* that has been done at least once */

@@ -1,13 +1,12 @@
 #include "hnp/launch/advance.h"
 
+#include "hnp/launch/job_network.h"
 #include "hnp/launch/place.h"
 #include "hnp/launch/ranks.h"
 #include "hnp/launch/spawn.h"
 #include "hnp/launch/spawn_rights.h"
 #include "hnp/launch/survival.h"
-#include "hnp/network/relay.h"
 #include "hnp/report/display.h"
-#include "hnp/report/network.h"
 #include "hnp/report/status.h"
 #include "hnp/report/usage.h"
 #include "hnp/run/plan.h"
@@ -60,8 +59,10 @@ static void await_hosts(struct job *job)
     bool may_go_on = tolerant || down == NULL;
     struct error err;
 
-    if (may_go_on && (!claims_await(claims, &job->request->client, job->since) || !has_files))
+    if (may_go_on && (!claims_await(claims, &job->request->client, job->since) || !has_files)) {
+        job_network_look_ahead(job);
         return;
+    }
     if (spec->verbose)
         claims_describe_links(claims, &job->request->client);
     if (down && !(tolerant && assume_topology(claims)))
@@ -76,13 +77,10 @@ static void await_hosts(struct job *job)
 static void open_keepers(struct job *job, struct exchange *exchange)
 {
     struct keeper_set *keepers = &job->request->keepers;
-    int before = keepers->count;
 
     for (int i = 0; i < job->map->host_count; i++)
         if (job->hosts[i].host->state == HOST_UP && job->map->hosts[i].rank_count)
             keepers_open(keepers, job->hosts[i].host);
-    if (job->request->spec->tunnel && keepers->count != before)
-        relay_introduce(keepers);
     for (int i = 0; i < job->map->host_count; i++)
         if (job->hosts[i].host->state != HOST_UP)
             ranks_lose_host(job, exchange, job->hosts[i].host, job->hosts[i].host->problem);
@@ -99,9 +97,20 @@ static void await_room(struct job *job, struct exchange *exchange, bool *queue_i
     if (!job->spawned)
         ledger_grant(&job->run->ledger, &job->spec.claims);
     reach(job, AT_MAPPED, JOB_PRELOADING);
-    job_choose_network(job);
-    if (!job_is_killing(job))
-        display_job(job);
+    job_network_begin(job);
+    if (!spec->dry_run && !job_is_killing(job))
+        open_keepers(job, exchange);
+}
+
+/* The displays wait for the network, since they show it. */
+static void await_network(struct job *job)
+{
+    const struct run_spec *spec = job->request->spec;
+
+    job->has_network = job_network_await(job);
+    if (!job->has_network || job_is_killing(job))
+        return;
+    display_job(job);
     if (!job->spawned && spec->stdin_rank >= job->map->rank_count)
         job_refuse(job, STATUS_REFUSED, "--stdin names rank %d, but the last rank is %d",
                    spec->stdin_rank, job->map->rank_count - 1);
@@ -110,8 +119,6 @@ static void await_room(struct job *job, struct exchange *exchange, bool *queue_i
         job_refuse(job, STATUS_REFUSED,
                    "--wait-for-debugger names rank %d, but the last rank is %d",
                    spec->held.items[spec->held.count - 1], job->map->rank_count - 1);
-    if (!spec->dry_run && !job_is_killing(job))
-        open_keepers(job, exchange);
 }
 
 static void await_start(struct job *job)
@@ -163,9 +170,8 @@ static void report_started(struct job *job)
     mention_held(job);
     if (has_started(job))
         run_detach(job->run);
-    for (int i = 0; job->request->spec->torch && i < job->map->host_count; i++)
-        if (job_keeper(job, i))
-            probe_schedule_note_mpi(&job->run->probes, job->hosts[i].host);
+    if (job->request->spec->torch)
+        job_network_note_need(job, 0, NULL);
     if (!job->spawned || job_is_killing(job))
         return;
     ledger_grant(&job->run->ledger, &job->spec.claims);
@@ -229,10 +235,13 @@ static void advance_job(struct job *job, struct exchange *exchange, bool *queue_
         await_hosts(job);
     if (job->phase == JOB_QUEUED && !job_is_killing(job) && knows_devices(job))
         await_room(job, exchange, queue_is_open);
+    if (job->phase == JOB_PRELOADING && !job->has_network && !job_is_killing(job))
+        await_network(job);
     if (job->request->context->settings.cluster && job->phase >= JOB_QUEUED &&
-        !job_is_killing(job) && knows_devices(job))
+        (job->phase == JOB_QUEUED || job->has_network) && !job_is_killing(job) &&
+        knows_devices(job))
         run_detach(job->run);
-    if (job->phase == JOB_PRELOADING && !job_is_killing(job))
+    if (job->phase == JOB_PRELOADING && job->has_network && !job_is_killing(job))
         await_start(job);
     if (job->phase == JOB_PRELOADING && job_is_killing(job))
         ranks_cancel(job);
@@ -240,32 +249,6 @@ static void advance_job(struct job *job, struct exchange *exchange, bool *queue_
         report_started(job);
     if (job->living == 0 && job->starting_hosts == 0 && (job_is_killing(job) || job->map))
         end_job(job, exchange);
-}
-
-/* Returns whether the run must not end yet. */
-static bool probe_network(struct run *run)
-{
-    struct request *request = &run->request;
-    struct text text;
-
-    if (request->interrupted)
-        return false;
-    const struct reachability *probe =
-        probe_schedule_advance(&run->probes, &request->keepers, request->killed);
-
-    if (probe) {
-        network_print_obstacles(text_open(&text),
-                                request->killed
-                                    ? "muster: warning: some hosts cannot reach each other, which "
-                                      "may be why the job failed:"
-                                    : "muster: warning: some hosts cannot reach each other; "
-                                      "without another fabric the job will hang:",
-                                probe);
-        client_print(&request->client, FRAME_STDERR, &text);
-        probe_schedule_end_probe(&run->probes);
-        context_wake(request->context);
-    }
-    return probe_schedule_holds_up_end(&run->probes);
 }
 
 bool advance_jobs(struct run *run, struct exchange *exchange, bool *queue_is_open)
@@ -285,7 +268,8 @@ bool advance_jobs(struct run *run, struct exchange *exchange, bool *queue_is_ope
         run_mark(run, AT_EXITED);
         run_judge_deaths(run);
     }
-    if (probe_network(run) || !TAILQ_EMPTY(&run->jobs))
+    job_network_watch(run);
+    if (!TAILQ_EMPTY(&run->jobs))
         return true;
     if (!run_restart(run)) {
         run_stay_attached(run);

@@ -1,5 +1,6 @@
 #include "hnp/launch/ranks.h"
 
+#include "hnp/launch/job_network.h"
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -175,9 +176,7 @@ void rank_changed(struct job *job, struct exchange *exchange, int rank,
     if (before == RANK_EXITED || change->state < RANK_CONNECTED)
         return;
     if (change->state == RANK_CONNECTED)
-        probe_schedule_note_mpi(&job->run->probes, job_host_of(job, rank));
-    else
-        reachability_note_lost_rank(&job->run->probes.probe, job_host_of(job, rank));
+        job_network_note_need(job, rank, change->unserved);
     if (change->state != RANK_EXITED) {
         job_set_rank_state(job, rank, change->state);
         if (job->spawn.spawn.preput_count && !change->lacks_parent)

@@ -1,36 +1,42 @@
-/* Chooses the network interfaces that a host's ranks are to use: those of --iface, or the tunnel of
- * --network ssh. By default, on a host with an interface that cannot work, it chooses all that
- * can. */
+/* The interfaces that one host's ranks are to use, and the three ways to choose them: as the user
+ * has said, as probes have shown, or by rules of thumb where nothing is probed. */
 #ifndef MUSTER_HNP_NETWORK_CHOICE_H
 #define MUSTER_HNP_NETWORK_CHOICE_H
 
-#include "cli/run_spec.h"
-#include "hnp/network/interface_filter.h"
+#include "hnp/network/cliques.h"
 
-/* A zeroed choice leaves the MPI and other libraries to pick their own interfaces. */
 struct network_choice {
     struct strv interfaces;     /* the best first */
     struct subnet_text address; /* of the first; may be empty */
-    char *reason;
+    char *reason;               /* NULL if the libraries need not be told */
+    bool is_proven;             /* by probes */
 };
 
-/* `favoured` is the set of networks that were put first for the run's earlier hosts; this host's is
- * added. The error's text is meant to follow "HOST: ". */
-int network_choose(struct network_choice *choice, const struct host *host,
-                   const struct run_spec *spec, const struct interface_filter *filter,
-                   struct table *favoured, struct error *err);
-void network_choice_clear(struct network_choice *choice);
+/* How a guess is made. */
+struct guess_terms {
+    struct host_set hosts;          /* all of the run's */
+    struct interface_filter filter; /* made of those when it is first needed */
+    bool has_filter;
+    struct table *favoured; /* the set of networks that earlier hosts got; this host's is added */
+    bool for_torch;
+    bool for_spawns; /* a later probe must know which address the ranks have published */
+};
 
-/* Describes the choice, in words to follow "HOST: ". The caller frees the result. */
-char *network_choice_words(const struct network_choice *choice, const struct run_spec *spec);
+/* Each of these takes a zeroed choice. `source` is the option or variable that names `wanted`. The
+ * error's text is meant to follow "HOST: ". */
+int choice_take_stated(struct network_choice *choice, const struct host *host,
+                       const struct strv *wanted, const char *source, struct error *err);
+void choice_guess(struct network_choice *choice, const struct host *host,
+                  struct guess_terms *terms);
 
-/* Whether network_choose() could choose anything for this host. If false for all, skip the
- * filter. */
-bool network_needs_choice(const struct host *host, const struct run_spec *spec);
+/* Takes the host's address in `whole`, which is one of `cliques`. Libraries that use several
+ * networks at once also get those that join all hosts as well as it does. */
+void choice_take_proven(struct network_choice *choice, const struct host *host,
+                        const struct cliques *cliques, const struct clique *whole, bool for_torch);
 
-/* Adds the environment variables that apply the choice, except those that the user set in
- * `spec`. */
-void network_choice_variables(const struct network_choice *choice, const struct host *host,
-                              const struct run_spec *spec, struct strv *variables);
+/* Puts the member's interface first in a choice that has it. */
+void choice_prefer(struct network_choice *choice, const struct clique_member *member);
+
+void choice_clear(struct network_choice *choice);
 
 #endif

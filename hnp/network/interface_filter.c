@@ -20,18 +20,57 @@ struct subnet interface_subnet(const struct interface *interface)
     return subnet_parse(interface->address, &subnet) ? subnet : (struct subnet){0};
 }
 
-bool interface_is_candidate(const struct host *host, int index)
+bool interface_is_ipv6(const struct interface *interface)
 {
-    const struct interface *all = host->network.interfaces;
-    struct subnet subnet = interface_subnet(&all[index]);
+    return strchr(interface->address, ':') != NULL;
+}
 
-    if (subnet.family != AF_INET || strcmp(all[index].name, "lo") == 0 ||
-        subnet_is_loopback(&subnet) || strchr(all[index].name, ':'))
+static bool is_loopback(const struct interface *interface)
+{
+    struct subnet subnet = interface_subnet(interface);
+
+    return subnet.family == 0 || subnet_is_loopback(&subnet);
+}
+
+/* The first address under that name and of that IP version, or -1. */
+static int find_first(const struct host *host, const char *name, bool is_ipv6)
+{
+    for (int i = 0; i < host->network.interface_count; i++)
+        if (strcmp(host->network.interfaces[i].name, name) == 0 &&
+            interface_is_ipv6(&host->network.interfaces[i]) == is_ipv6)
+            return i;
+    return -1;
+}
+
+bool interface_is_nameable(const struct host *host, int index)
+{
+    const struct interface *one = &host->network.interfaces[index];
+
+    if (strcmp(one->name, "lo") == 0 || strchr(one->name, ':') || is_loopback(one))
         return false;
-    for (int i = 0; i < index; i++)
-        if (strcmp(all[i].name, all[index].name) == 0 && !strchr(all[i].address, ':'))
-            return false;
-    return true;
+    int first = find_first(host, one->name, false);
+
+    return index == (first >= 0 ? first : find_first(host, one->name, true));
+}
+
+int interface_standing_for(const struct host *host, int index)
+{
+    const struct interface *one = &host->network.interfaces[index];
+
+    return interface_is_ipv6(one) ? find_first(host, one->name, true) : index;
+}
+
+int host_find_address(const struct host *host, const char *address)
+{
+    size_t size = strlen(address);
+
+    for (int i = 0; size && i < host->network.interface_count; i++) {
+        const char *own = host->network.interfaces[i].address;
+
+        if (strncmp(own, address, size) == 0 && own[size] == '/')
+            return i;
+    }
+    return -1;
 }
 
 bool interface_matches(const struct interface *interface, const char *name_or_subnet)
@@ -43,7 +82,7 @@ bool interface_matches(const struct interface *interface, const char *name_or_su
     return strcmp(interface->name, name_or_subnet) == 0;
 }
 
-bool hosts_share_interfaces(const struct host *one, const struct host *other)
+static bool hosts_share_interfaces(const struct host *one, const struct host *other)
 {
     return one->network.stack && other->network.stack &&
            strcmp(one->network.stack, other->network.stack) == 0;
@@ -71,6 +110,33 @@ static bool is_for_guests(const struct interface *interface)
     return false;
 }
 
+static bool is_guest_on(const struct host *host, const struct interface *bridge)
+{
+    struct subnet network = interface_subnet(bridge);
+
+    for (int i = 0; i < host->network.interface_count; i++) {
+        struct subnet own = interface_subnet(&host->network.interfaces[i]);
+
+        if (!is_for_guests(&host->network.interfaces[i]) && subnet_contains(&network, &own))
+            return true;
+    }
+    return false;
+}
+
+bool interface_is_worth_dialling(const struct host *host, int index, const struct host *from)
+{
+    const struct interface *one = &host->network.interfaces[index];
+
+    return !is_loopback(one) && !one->is_unplugged &&
+           interface_standing_for(host, index) == index &&
+           (!is_for_guests(one) || is_guest_on(from, one));
+}
+
+static bool is_repeated(const struct interface_filter *filter, const struct interface *interface)
+{
+    return table_get(&filter->repeated, interface_address(interface).text) != NULL;
+}
+
 static void note_owner(struct interface_filter *filter, struct host *host,
                        const struct interface *interface)
 {
@@ -86,8 +152,7 @@ static void note_owner(struct interface_filter *filter, struct host *host,
 static void note_member(struct interface_filter *filter, const struct host *host,
                         const struct interface *interface)
 {
-    if (interface->is_unplugged || is_for_guests(interface) ||
-        interface_filter_is_repeated(filter, interface) ||
+    if (interface->is_unplugged || is_for_guests(interface) || is_repeated(filter, interface) ||
         table_get(&filter->owners, interface_address(interface).text) != host)
         return;
     int count = interface_filter_members(filter, interface) + 1;
@@ -104,7 +169,7 @@ void interface_filter_init(struct interface_filter *filter, struct host *const *
             note_owner(filter, hosts[i], &hosts[i]->network.interfaces[j]);
     for (int i = 0; i < count; i++)
         for (int j = 0; j < hosts[i]->network.interface_count; j++)
-            if (interface_is_candidate(hosts[i], j))
+            if (interface_is_nameable(hosts[i], j))
                 note_member(filter, hosts[i], &hosts[i]->network.interfaces[j]);
 }
 
@@ -113,12 +178,6 @@ void interface_filter_clear(struct interface_filter *filter)
     table_clear(&filter->owners, NULL);
     table_clear(&filter->repeated, NULL);
     table_clear(&filter->members, free);
-}
-
-bool interface_filter_is_repeated(const struct interface_filter *filter,
-                                  const struct interface *interface)
-{
-    return table_get(&filter->repeated, interface_address(interface).text) != NULL;
 }
 
 int interface_filter_members(const struct interface_filter *filter,
@@ -135,9 +194,11 @@ int interface_filter_members(const struct interface_filter *filter,
 const char *interface_filter_objection(const struct interface_filter *filter,
                                        const struct interface *interface)
 {
-    if (interface_filter_is_repeated(filter, interface))
+    if (is_repeated(filter, interface))
         return "is also another host's";
     if (is_for_guests(interface) && interface_filter_members(filter, interface) == 0)
         return "is for the host's own containers or VMs";
+    if (interface->drops_own)
+        return "drops the host's own traffic";
     return interface->is_unplugged ? "is not plugged in" : NULL;
 }

@@ -1,9 +1,10 @@
-/* Compares the IPv4 interfaces of a set of hosts, to find those that cannot lead from one host to
- * another: duplicate addresses, container bridges, and unplugged ports. */
+/* What can be said of interfaces without trying them. The filter compares those of a set of hosts,
+ * to find those that cannot lead from one host to another: duplicate addresses, container bridges,
+ * and unplugged ports. */
 #ifndef MUSTER_HNP_NETWORK_INTERFACE_FILTER_H
 #define MUSTER_HNP_NETWORK_INTERFACE_FILTER_H
 
-#include "hnp/hosts/host.h"
+#include "hnp/hosts/host_set.h"
 #include "util/network/subnet.h"
 #include "util/table.h"
 
@@ -21,22 +22,27 @@ void interface_filter_clear(struct interface_filter *filter);
 /* Why ranks should avoid the interface, as words to follow its address; NULL if it is usable. */
 const char *interface_filter_objection(const struct interface_filter *filter,
                                        const struct interface *interface);
-bool interface_filter_is_repeated(const struct interface_filter *filter,
-                                  const struct interface *interface);
 int interface_filter_members(const struct interface_filter *filter,
                              const struct interface *interface);
 
 struct subnet interface_subnet(const struct interface *interface); /* of no family if malformed */
 struct subnet_text interface_address(const struct interface *interface);
 struct subnet_text interface_network(const struct interface *interface);
+bool interface_is_ipv6(const struct interface *interface);
 
-/* Whether the host's interface `index` is one that libraries choose among: the first IPv4 address
- * under its name, and neither loopback nor an alias. */
-bool interface_is_candidate(const struct host *host, int index);
+/* Whether the host's interface `index` is the address that libraries take when given its name: its
+ * first, with IPv4 before IPv6, and neither loopback nor an alias. */
+bool interface_is_nameable(const struct host *host, int index);
+
+/* An interface often has many IPv6 addresses, which all lead the same way. Its first stands for the
+ * others. An IPv4 address stands for itself. */
+int interface_standing_for(const struct host *host, int index);
+
+bool interface_is_worth_dialling(const struct host *host, int index, const struct host *from);
 
 /* Whether the interface has that name, or lies in that subnet. */
 bool interface_matches(const struct interface *interface, const char *name_or_subnet);
 
-bool hosts_share_interfaces(const struct host *one, const struct host *other);
+int host_find_address(const struct host *host, const char *address); /* its interface, or -1 */
 
 #endif

@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "hnp/network/interface_filter.h"
 #include "transport/protocol/packet.h"
 #include "util/alloc.h"
 #include "util/network/tunnel.h"
@@ -29,55 +28,82 @@ struct subnet_text relay_address(const struct host *host)
     return out;
 }
 
-/* Packets keep their order, except PACKET_HOSTS, which must arrive before the plan. */
+/* Packets keep their order, except the two that must arrive before a message that follows. */
 static void send_packet(struct keeper_ref *keeper, struct packet packet)
 {
     packet.kind = FRAME_TUNNEL;
-    packet.in_order = packet.type != PACKET_HOSTS;
-    if (!keeper->ending)
+    packet.in_order = packet.type != PACKET_HOSTS && packet.type != PACKET_FLUSH;
+    if (keeper->has_tunnel && !keeper->ending)
         peer_send_packet(&keeper->peer, &packet);
 }
 
+struct address_list {
+    struct packet_host *items;
+    int count;
+};
+
+static void add_address(struct address_list *list, const struct subnet *address,
+                        const struct host *host, bool is_direct)
+{
+    *APPEND(list->items, list->count) =
+        (struct packet_host){subnet_mapped(address), htonl((uint32_t)number_of(host)), is_direct};
+}
+
 /* An address that several hosts have gets the number 0, which is no host's. */
-static int list_addresses(const struct keeper_set *keepers, struct packet_host **list)
+static void list_addresses(struct address_list *list, const struct keeper_set *keepers)
 {
     struct table places = {0}; /* an address to its place in the list */
-    int count = 0;
 
     EACH_KEEPER (keeper, keepers) {
         for (int i = 0; i < keeper->host->network.interface_count; i++) {
             struct subnet subnet = interface_subnet(&keeper->host->network.interfaces[i]);
-            struct packet_host entry = {.number = htonl((uint32_t)number_of(keeper->host))};
             const int *place = table_get(&places, subnet_address(&subnet).text);
 
-            memcpy(&entry.address, subnet.address, sizeof entry.address);
-            if (place && *list) {
-                (*list)[*place].number = 0;
-            } else if (subnet.family == AF_INET) {
-                table_put(&places, subnet_address(&subnet).text, xmemdup(&count, sizeof count));
-                *APPEND(*list, count) = entry;
+            if (place && list->items) {
+                list->items[*place].number = 0;
+            } else if (subnet.family) {
+                table_put(&places, subnet_address(&subnet).text,
+                          xmemdup(&list->count, sizeof list->count));
+                add_address(list, &subnet, keeper->host, false);
             }
         }
     }
     table_clear(&places, free);
-    return count;
 }
 
-void relay_introduce(struct keeper_set *keepers)
+/* The best clique comes last, where its records count. So both hosts of a pair take the same. */
+static void list_direct(struct address_list *list, const struct cliques *cliques,
+                        const struct host *host)
+{
+    for (int i = cliques->count - 1; i >= 0; i--) {
+        const struct clique *clique = &cliques->items[i];
+        int count = clique_find(clique, host) ? clique->count : 0;
+
+        for (int j = 0; j < count; j++)
+            if (clique->members[j].host != host)
+                add_address(list, &clique->members[j].address, clique->members[j].host, true);
+    }
+}
+
+void relay_introduce(struct keeper_set *keepers, const struct cliques *cliques)
 {
     int share = ALL_WINDOWS / MAX(keepers->count, 1) / MAX(keepers->count - 1, 1);
-    CLEANUP_FREE struct packet_host *list = NULL;
-    int count = list_addresses(keepers, &list);
-    struct packet packet = {
-        .type = PACKET_HOSTS,
-        .value = MAX(TUNNEL_FIRST_HOST_WINDOW, MIN(share, LARGEST_WINDOW)),
-        .data = {(const char *)list, count * sizeof *list},
-    };
+    struct packet packet = {PACKET_HOSTS,
+                            .value = MAX(TUNNEL_FIRST_HOST_WINDOW, MIN(share, LARGEST_WINDOW))};
+    struct address_list list = {0};
+
+    list_addresses(&list, keepers);
+    int common = list.count;
 
     EACH_KEEPER (keeper, keepers) {
+        list.count = common;
+        list_direct(&list, cliques, keeper->host);
         packet.host = number_of(keeper->host);
+        packet.data = (struct bytes){(const char *)list.items, list.count * sizeof *list.items};
+        keeper->has_tunnel = true;
         send_packet(keeper, packet);
     }
+    free(list.items);
 }
 
 int relay_forward(struct keeper_ref *from, const struct packet *sent, struct error *err)
@@ -85,15 +111,15 @@ int relay_forward(struct keeper_ref *from, const struct packet *sent, struct err
     const struct keeper_set *set = from->set;
     struct packet packet = *sent;
 
-    if (!set->spec->tunnel)
-        return fail(err, "it sent a packet, but the run has no --network ssh");
+    if (!from->has_tunnel)
+        return fail(err, "it sent a packet, but the run has no tunnel");
     if (!tunnel_is_host(packet.host))
         return fail(err, "it sent a malformed packet");
     if (packet.type >= PACKET_GONE)
         return fail(err, "it sent a packet that only the HNP may send");
     struct keeper_ref *to = packet.host <= set->size ? set->by_host[packet.host - 1] : NULL;
 
-    if (to && !to->ending) {
+    if (to && to->has_tunnel && !to->ending) {
         packet.host = number_of(from->host);
         send_packet(to, packet);
     } else if (packet.type == PACKET_OPEN) {
@@ -102,9 +128,14 @@ int relay_forward(struct keeper_ref *from, const struct packet *sent, struct err
     return 0;
 }
 
+void relay_flush(struct keeper_ref *keeper)
+{
+    send_packet(keeper, (struct packet){.type = PACKET_FLUSH, .host = number_of(keeper->host)});
+}
+
 void relay_drop_keeper(const struct keeper_ref *keeper)
 {
-    if (keeper->set->spec->tunnel)
+    if (keeper->has_tunnel)
         EACH_KEEPER (other, keeper->set)
             send_packet(other,
                         (struct packet){.type = PACKET_GONE, .host = number_of(keeper->host)});

@@ -5,7 +5,6 @@
 
 #include "hnp/files/delivery.h"
 #include "hnp/hosts/secrets.h"
-#include "hnp/network/choice.h"
 #include "hnp/report/columns.h"
 #include "hnp/report/differences.h"
 #include "hnp/report/groups.h"
@@ -144,52 +143,32 @@ static void add_host(struct columns *table, const struct request *request, struc
     differences_note(&findings->differences, host, false, checked);
 }
 
-static void note_networks(struct findings *findings, const struct claims *claims,
-                          const struct run_spec *spec)
+static void note_interfaces(struct findings *findings, const struct claims *claims,
+                            const struct run_spec *spec)
 {
-    CLEANUP_FREE struct host **hosts = xcalloc((size_t)claims->count, sizeof(struct host *));
-    struct table favoured = {0};
-    struct interface_filter filter;
     struct error err;
 
     for (int i = 0; i < claims->count; i++)
-        hosts[i] = claims->items[i].host;
-    interface_filter_init(&filter, hosts, claims->count);
-    for (int i = 0; i < claims->count; i++) {
-        struct network_choice choice = {0};
-
-        if (network_choose(&choice, hosts[i], spec, &filter, &favoured, &err) < 0)
-            note_problem(findings, hosts[i], err.text, STATUS_FAILED);
-        if (choice.reason)
-            group_take(&findings->facts, network_choice_words(&choice, spec), hosts[i]->name);
-        network_choice_clear(&choice);
-    }
-    interface_filter_clear(&filter);
-    table_clear(&favoured, NULL);
+        if (network_check_iface(spec, claims->items[i].host, &err) < 0)
+            note_problem(findings, claims->items[i].host, err.text, STATUS_FAILED);
 }
 
-static void print_problems(FILE *out, struct findings *findings, const struct reachability *probe)
+static void print_problems(FILE *out, struct findings *findings,
+                           const struct network_search *search)
 {
-    int pairs = reachability_pairs(probe);
-
     groups_print(out, "", &findings->facts);
     groups_print(out, "", &findings->problems);
     if (differences_print(out, &findings->differences))
         findings->status = MAX(findings->status, STATUS_FAILED);
-    if (network_print_obstacles(
-            out,
-            "Some hosts cannot reach each other, so an MPI job would need another fabric:", probe))
+    if (network_print_check(out, search))
         findings->status = MAX(findings->status, STATUS_FAILED);
-    else if (pairs)
-        fprintf(out, "The hosts reach each other over TCP (%d path%s tried).\n", pairs,
-                plural(pairs));
     if (findings->status == 0)
         fputs("No problem found.\n", out);
 }
 
 int findings_print(FILE *out, const struct request *request, const struct claims *claims,
                    const struct host *head, const struct table *replies,
-                   const struct reachability *probe, const struct sources *sources)
+                   const struct network_search *search, const struct sources *sources)
 {
     struct findings findings = {.sources = sources};
     struct columns table =
@@ -206,12 +185,12 @@ int findings_print(FILE *out, const struct request *request, const struct claims
         differences_note(&findings.differences, head, true, &own->checked);
     columns_print(out, &table);
     fputc('\n', out);
-    note_networks(&findings, claims, request->spec);
+    note_interfaces(&findings, claims, request->spec);
     for (int i = 0; i < claims->count && !keeps_secrets; i++)
         keeps_secrets = secrets_are_kept_from(request->spec, claims->items[i].host);
     if (keeps_secrets)
         secrets_print(out, "", request->spec);
-    print_problems(out, &findings, probe);
+    print_problems(out, &findings, search);
     groups_clear(&findings.problems);
     groups_clear(&findings.facts);
     return findings.status;

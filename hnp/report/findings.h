@@ -3,7 +3,7 @@
 #define MUSTER_HNP_REPORT_FINDINGS_H
 
 #include "hnp/files/sources.h"
-#include "hnp/network/reachability.h"
+#include "hnp/network/search.h"
 #include "hnp/run/request.h"
 
 /* Prints the report, and returns the exit status. `replies` maps a host's name to its reply to
@@ -11,6 +11,6 @@
  * NULL if no files are to be sent. */
 int findings_print(FILE *out, const struct request *request, const struct claims *claims,
                    const struct host *head, const struct table *replies,
-                   const struct reachability *probe, const struct sources *sources);
+                   const struct network_search *search, const struct sources *sources);
 
 #endif

@@ -210,10 +210,9 @@ void job_free(struct job *job)
     context_wake(context);
     job_spec_clear(&job->spec);
     message_release(&job->spawn);
-    for (int i = 0; job->map && i < job->map->host_count; i++) {
+    for (int i = 0; job->map && i < job->map->host_count; i++)
         strv_clear(&job->hosts[i].notes);
-        network_choice_clear(&job->hosts[i].network);
-    }
+    search_clear(&job->search);
     map_free(job->map);
     free(job->hosts);
     free(job->ranks);
@@ -296,36 +295,6 @@ void job_set_map(struct job *job, struct map *map, struct host *const *hosts, co
             ledger_charge(&job->run->ledger, job_host_of(job, rank), placed, self->is_lent);
     }
     job->description = plan_describe(job, AUDIENCE_OWN_RUN);
-}
-
-static bool needs_network_choice(const struct job *job)
-{
-    for (int i = 0; i < job->map->host_count; i++)
-        if (job->map->hosts[i].rank_count &&
-            network_needs_choice(job->hosts[i].host, job->request->spec))
-            return true;
-    return false;
-}
-
-/* The map has all the run's hosts, with ranks of this job or not. */
-void job_choose_network(struct job *job)
-{
-    struct interface_filter filter;
-    struct error err;
-
-    if (!needs_network_choice(job))
-        return;
-    CLEANUP_FREE struct host **hosts = xcalloc((size_t)job->map->host_count, sizeof(struct host *));
-
-    for (int i = 0; i < job->map->host_count; i++)
-        hosts[i] = job->hosts[i].host;
-    interface_filter_init(&filter, hosts, job->map->host_count);
-    for (int i = 0; i < job->map->host_count && !job_is_killing(job); i++)
-        if (job->map->hosts[i].rank_count &&
-            network_choose(&job->hosts[i].network, hosts[i], job->request->spec, &filter,
-                           &job->run->networks, &err) < 0)
-            job_refuse(job, STATUS_REFUSED, "%s: %s", hosts[i]->name, err.text);
-    interface_filter_clear(&filter);
 }
 
 /* In an Open MPI spawn, parent and children exchange their members through published names,

@@ -4,7 +4,7 @@
 
 #include "hnp/base/format.h"
 #include "hnp/files/delivery.h"
-#include "hnp/network/choice.h"
+#include "hnp/network/search.h"
 #include "hnp/run/job_spec.h"
 #include "hnp/run/run.h"
 
@@ -21,7 +21,7 @@ struct rank {
 enum job_phase {
     JOB_CONNECTING, /* its hosts are not all up */
     JOB_QUEUED,     /* it waits for room */
-    JOB_PRELOADING, /* it is mapped and charged to the ledger; preloaded files are on their way */
+    JOB_PRELOADING, /* it is mapped and charged to the ledger; probes or files are under way */
     JOB_STARTING,   /* the plans are out */
     JOB_RUNNING,
 };
@@ -33,7 +33,6 @@ struct job_host {
     struct call plan;     /* open until the host has started its ranks, or failed to */
     bool failed_to_start; /* so its ranks' exits are not reported again */
     struct strv notes;    /* for the user, from the reply to its plan */
-    struct network_choice network;
 };
 
 /* The wait of a job that fits, but only by using a host that is not ready for it. */
@@ -85,6 +84,8 @@ struct job {
     int offset; /* how many ranks the run's earlier jobs had */
     char *name;
     char *description; /* the JSON of its MSG_JOB */
+    struct network_search search;
+    bool has_network; /* the search is over, and the job has been displayed */
     struct display_progress shown;
     struct map *map;
     struct job_host *hosts;
@@ -120,7 +121,6 @@ void job_await_host(struct job *job, const struct host *host); /* NULL ends the 
  * indexed like the map's hosts; `lent` counts the ranks on each that get a slot made just for
  * them. */
 void job_set_map(struct job *job, struct map *map, struct host *const *hosts, const int *lent);
-void job_choose_network(struct job *job); /* may refuse the job */
 
 void job_note_name_read(struct job *job); /* a lookup has found a name that it published */
 void job_set_rank_state(struct job *job, int rank, enum rank_state state); /* not for its exit */

@@ -119,6 +119,7 @@ static struct message make_plan(const struct job *job, int host_index)
     const struct map_host *host = &job->map->hosts[host_index];
     const struct job_host *at = &job->hosts[host_index];
     const struct run_spec *spec = job->request->spec;
+    const struct run_network *network = &job->run->network;
     struct plan_message plan = {
         .version = PLAN_VERSION,
         .job = job->number,
@@ -126,7 +127,8 @@ static struct message make_plan(const struct job *job, int host_index)
         .ranks = xcalloc((size_t)host->rank_count, sizeof *plan.ranks),
         .rank_count = host->rank_count,
         .yield = host->yield,
-        .tunnel = spec->tunnel ? xstrdup(relay_address(at->host).text) : NULL,
+        .tunnel = network->has_tunnel ? xstrdup(relay_address(at->host).text) : NULL,
+        .direct_ip = network->direct_ip,
         .has_own_files = job->has_own_files,
         .torch = spec->torch,
     };
@@ -143,7 +145,7 @@ static struct message make_plan(const struct job *job, int host_index)
                                            placed->gpus,
                                            .held = job_holds(job, rank)};
     }
-    network_choice_variables(&at->network, at->host, spec, &plan.network);
+    run_network_variables(network, at->host, &plan.network);
     describe_binding(&plan, job->map, host);
     visible_gpus_add(&plan, job->map, host_index, spec->torch);
     if (spec->max_restarts || spec->torch)

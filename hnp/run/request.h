@@ -6,6 +6,7 @@
 
 #include "hnp/hosts/claims.h"
 #include "hnp/keepers/keeper_ref.h"
+#include "hnp/network/prober.h"
 
 enum request_kind {
     REQUEST_RUN,
@@ -65,6 +66,7 @@ struct requests {
     struct registry *registry;
     TAILQ_HEAD(, request) all;
     int last_id;
+    struct prober prober;
 };
 
 void requests_init(struct requests *list, struct registry *registry);

@@ -19,6 +19,7 @@ struct run *run_create(struct requests *list, struct table *all_jobs,
              (unsigned)hash_bytes(submission->name, strlen(submission->name)));
     run->all_jobs = all_jobs;
     run->collection = (struct collection){&run->request.keepers, &run->mirror, .run_id = run->id};
+    run_network_init(&run->network, &list->prober, submission->spec);
     TAILQ_INIT(&run->jobs);
     return run;
 }
@@ -28,8 +29,7 @@ void run_finish(struct run *run)
     ledger_clear(&run->ledger, run->request.list->registry);
     sources_let_go(run->sources);
     run_mirror_clear(&run->mirror);
-    table_clear(&run->networks, NULL);
-    probe_schedule_clear(&run->probes);
+    run_network_clear(&run->network);
     run_map_clear(&run->picture.jobs);
     free(run->usage);
     request_finish(&run->request);
@@ -148,6 +148,7 @@ bool run_restart(struct run *run)
     run->collection.has_failed = false;
     keepers_end_attempt(&request->keepers);
     ledger_reset(&run->ledger);
+    run_network_clear(&run->network);
     run->begun = false;
     run->cleared_hosts = 0;
     run->restart_at = request->context->now + request->spec->grace;

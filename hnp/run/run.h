@@ -6,7 +6,7 @@
 #include "hnp/files/collection.h"
 #include "hnp/files/sources.h"
 #include "hnp/hosts/ledger.h"
-#include "hnp/network/probe_schedule.h"
+#include "hnp/network/run_network.h"
 #include "hnp/run/failures.h"
 #include "hnp/run/request.h"
 #include "mapper/display/run_map.h"
@@ -51,8 +51,7 @@ struct run {
     struct run_mirror mirror;
     struct collection collection;
     struct failures failures;
-    struct table networks; /* `favoured` for network_choose() */
-    struct probe_schedule probes;
+    struct run_network network;
     double times[MILESTONE_COUNT];
     struct run_picture picture;
     struct usage_record *usage; /* of this attempt */

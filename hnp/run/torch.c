@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "hnp/network/relay.h"
 #include "mapper/steps/words.h"
 #include "util/alloc.h"
 
@@ -25,13 +24,9 @@ static __attribute__((format(printf, 4, 5))) void add(const struct job *job, str
 
 static struct subnet_text master_address(const struct job *job)
 {
-    const struct job_host *master = &job->hosts[job->map->ranks[0].host];
-
-    if (job->request->spec->tunnel)
-        return relay_address(master->host);
-    if (used_host_count(job->map) == 1)
+    if (used_host_count(job->map) == 1 && !job->run->network.has_tunnel)
         return (struct subnet_text){"127.0.0.1"};
-    return master->network.address;
+    return run_network_address(&job->run->network, job_host_of(job, 0));
 }
 
 /* Hosts count in the order of their lowest ranks. */
@@ -49,13 +44,17 @@ static void add_rendezvous(const struct job *job, struct strv *variables)
 {
     struct subnet_text chosen = master_address(job);
     const char *address = chosen.text[0] ? chosen.text : job_host_of(job, 0)->name;
+    bool is_ipv6 = strchr(address, ':');
+    CLEANUP_FREE char *coordinator =
+        xasprintf(is_ipv6 ? "[%s]:%d" : "%s:%d", address, job->ports.jax);
 
     add(job, variables, "MASTER_ADDR", "%s", address);
     add(job, variables, "MASTER_PORT", "%d", job->ports.torch);
-    add(job, variables, "JAX_COORDINATOR_ADDRESS", "%s:%d", address, job->ports.jax);
+    add(job, variables, "JAX_COORDINATOR_ADDRESS", "%s", coordinator);
     add(job, variables, "JAX_NUM_PROCESSES", "%d", job->map->rank_count);
     /* JAX uses the OMPI_COMM_WORLD_ variables only if this one is set. */
-    add(job, variables, "OMPI_MCA_orte_hnp_uri", "0.0;tcp://%s:%d", address, job->ports.jax);
+    add(job, variables, "OMPI_MCA_orte_hnp_uri", "0.0;%s://%s", is_ipv6 ? "tcp6" : "tcp",
+        coordinator);
 }
 
 static void add_own(struct plan_rank *rank)

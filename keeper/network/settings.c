@@ -62,17 +62,30 @@ static void exclude_all_but_tunnel(struct local_job *job, struct strv *env)
         if_freenameindex(all);
 }
 
-static int enter_tunnel(struct local_job *job, struct local_program *program, struct error *err)
+static int preload_tunnel(struct local_job *job, struct local_program *program, struct error *err)
 {
     const char *obstacle = elf_preload_obstacle(program->file);
 
-    if (obstacle)
+    if (obstacle && !job->plan->direct_ip)
         return fail(err,
                     "--network ssh cannot serve %s: it is %s, so it loads no library of muster's; "
                     "link it dynamically, or if it only starts another program, put env before it",
                     program->file, obstacle);
-    if (shim_preload(SHIM_TUNNEL, job->run->files, &program->env, err) < 0)
+    if (shim_preload(SHIM_TUNNEL, job->run->files, &program->env, err) < 0 && !job->plan->direct_ip)
         return fail(err, "--network ssh cannot work on this host: %s", err->text);
+    return 0;
+}
+
+/* A tunnel that the user did not ask for refuses no program, which may well need no network. If it
+ * does start MPI, keeper/run/static_check.h finds it. */
+static int enter_tunnel(struct local_job *job, struct local_program *program, struct error *err)
+{
+    if (job->run->files->tunnel_socket[0] == '\0')
+        return fail(err, "the daemon has no socket for the tunnel; raise the limit on open files "
+                         "(ulimit -n)");
+    if (preload_tunnel(job, program, err) < 0)
+        return -1;
+    env_set_number(&program->env, TUNNEL_DIRECT_VARIABLE, job->plan->direct_ip);
     env_set(&program->env, TUNNEL_ADDRESS_VARIABLE, job->plan->tunnel);
     env_set(&program->env, TUNNEL_SOCKET_VARIABLE, job->run->files->tunnel_socket);
     if (open_mpi_excludes(program))
@@ -98,11 +111,4 @@ int network_settings_apply(struct local_job *job, struct local_program *program,
             local_job_set_default(job, env, name, value + 1);
     }
     return plan->tunnel ? enter_tunnel(job, program, err) : 0;
-}
-
-bool network_is_chosen_by_user(const struct local_run *run)
-{
-    return network_variables_any(&run->env) ||
-           open_mpi_files_mention(&(struct local_program){.env = run->env, .file = "/"},
-                                  "btl_tcp_if_");
 }

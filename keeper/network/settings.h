@@ -5,11 +5,7 @@
 
 #include "keeper/start/program.h"
 
-/* Under --network ssh this also preloads shims/tunnel.c into the program, and fails if it
- * cannot. */
+/* If the plan has a tunnel, this also preloads shims/tunnel.c into the program. */
 int network_settings_apply(struct local_job *job, struct local_program *program, struct error *err);
-
-/* Whether the run's environment or Open MPI's files on this host select network interfaces. */
-bool network_is_chosen_by_user(const struct local_run *run);
 
 #endif

@@ -17,6 +17,7 @@ static const char *const identity_stems[] = {
     "MPI_LOCALNRANKS=",
     "MPI_LOCALRANKID=",
     "MUSTER_ADDRESS=",
+    "MUSTER_DIRECT_IP=",
     "MUSTER_GPUS=",
     "MUSTER_LOCAL_RANK=",
     "MUSTER_LOCAL_SIZE=",

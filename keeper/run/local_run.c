@@ -316,27 +316,28 @@ static void send_state(struct local_rank *rank, struct rank_message change)
     local_rank_send(rank, (struct message){.type = MSG_RANK, .rank = change});
 }
 
-static void check_for_tunnel(struct local_rank *rank)
+/* Looks at the first rank of each program that starts MPI. The caller frees the result. */
+static char *find_unserved(struct local_rank *rank)
 {
-    struct ints *tunnel_checked = &rank->job->tunnel_checked;
-    CLEANUP_FREE char *warning = static_check_find(rank->pid);
+    struct ints *checked = &rank->job->tunnel_checked;
 
-    *APPEND(tunnel_checked->items, tunnel_checked->count) = rank->plan->program;
-    ints_make_set(tunnel_checked);
-    if (warning)
-        local_rank_send(rank, (struct message){.type = MSG_LOG, .log = {warning, "static_check"}});
+    if (rank->state != RANK_STARTED || !rank->job->plan->tunnel ||
+        ints_set_has(checked, rank->plan->program))
+        return NULL;
+    *APPEND(checked->items, checked->count) = rank->plan->program;
+    ints_make_set(checked);
+    return static_check_find(rank->pid);
 }
 
 void local_rank_report(struct local_rank *rank, enum rank_state state)
 {
-    if (rank->state == RANK_STARTED && rank->job->plan->tunnel &&
-        !ints_set_has(&rank->job->tunnel_checked, rank->plan->program))
-        check_for_tunnel(rank);
+    CLEANUP_FREE char *unserved = find_unserved(rank);
+    bool lacks_parent =
+        state == RANK_CONNECTED && rank->job->spec->preput_count > 0 && !rank->job->knows_parent;
+
     if (rank->state != RANK_EXITED && rank->state != state)
-        send_state(rank, (struct rank_message){.state = state,
-                                               .lacks_parent = state == RANK_CONNECTED &&
-                                                               rank->job->spec->preput_count > 0 &&
-                                                               !rank->job->knows_parent});
+        send_state(
+            rank, (struct rank_message){state, .lacks_parent = lacks_parent, .unserved = unserved});
 }
 
 void local_rank_note_parent(struct local_rank *rank)

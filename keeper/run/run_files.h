@@ -34,7 +34,7 @@ struct run_files {
     char run[NAME_MAX + 1];    /* the run's name */
     int grace_ms;              /* between SIGTERM and SIGKILL */
     int last_pmi_job;          /* the highest number in `used_pmi` */
-    char tunnel_socket[64];    /* the daemon's, for the ranks of --network ssh */
+    char tunnel_socket[64];    /* the daemon's, for the ranks of a tunnel */
     char folder[PATH_MAX / 2]; /* that holds `temporary` and `work` */
     struct private_directory temporary, shared_memory;
     struct private_directory work; /* has the preloaded files, and ranks may start there */

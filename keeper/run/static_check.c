@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "keeper/os/mpi_process.h"
 #include "keeper/os/processes.h"
 #include "keeper/run/run_files.h"
 #include "util/alloc.h"
@@ -35,29 +36,38 @@ static char *check_process(pid_t pid)
 
     if (obstacle == NULL && !lacks_variables(pid))
         return NULL;
-    return xasprintf(
-        "muster: --network ssh cannot serve %s, so it will not reach other hosts: it is %s",
-        program, obstacle ? obstacle : "started without muster's LD_PRELOAD or MUSTER_ variables");
+    return xasprintf("%s, which is %s", program,
+                     obstacle ? obstacle
+                              : "started without muster's LD_PRELOAD or MUSTER_ variables");
 }
 
+/* If a process with an MPI library is served, the others are only its helpers. */
 char *static_check_find(pid_t rank)
 {
     struct process *below;
     int count = processes_below(&below);
     CLEANUP_FREE pid_t *family = xcalloc((size_t)count + 1, sizeof *family);
-    char *warning = NULL;
+    char *found = NULL;
+    bool is_served = false;
     int size = 1;
 
     family[0] = rank;
-    for (int next = 0; next < size && warning == NULL; next++) {
+    for (int next = 0; next < size && !is_served; next++) {
+        char *unserved = check_process(family[next]);
         int before = size;
 
         for (int i = 0; i < count; i++)
             if (below[i].parent == family[next])
                 family[size++] = below[i].pid;
-        if (size == before)
-            warning = check_process(family[next]);
+        is_served = unserved == NULL && mpi_process_has_library(family[next]);
+        if (size == before && found == NULL)
+            found = unserved;
+        else
+            free(unserved);
     }
     free(below);
-    return warning;
+    if (!is_served)
+        return found;
+    free(found);
+    return NULL;
 }

@@ -8,8 +8,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "daemon/connections.h"
-#include "daemon/tunnel.h"
+#include "daemon/network/connections.h"
+#include "daemon/network/tunnel.h"
 #include "util/alloc.h"
 
 enum {

@@ -11,7 +11,7 @@
 #include <cmocka.h>
 #undef fail
 
-#include "daemon/connections.h"
+#include "daemon/network/connections.h"
 #include "tests/unit/frame_queue.h"
 
 enum {

@@ -20,7 +20,7 @@ enum frame_kind {
     FRAME_STDOUT,
     FRAME_STDERR,
     FRAME_MESSAGE,  /* head is JSON (message.h), data is opaque */
-    FRAME_TUNNEL,   /* a rank's TCP connection, under --network ssh */
+    FRAME_TUNNEL,   /* a rank's TCP connection in the tunnel */
     FRAME_FILES,    /* shipped or preloaded files on their way to a host, or results from it */
     FRAME_TERMINAL, /* the terminal of gdb, for --debug */
     FRAME_MOUNT,    /* SFTP between a host's sshfs and its server on the head, for --mount */

@@ -77,15 +77,10 @@ static const struct field spawn_program_fields[] = {
 };
 
 static const struct field interface_fields[] = {
-    FIELD(interface, name, FIELD_TEXT, 0),     FIELD(interface, address, FIELD_TEXT, 0),
-    FIELD(interface, speed, FIELD_INT, 0),     FIELD(interface, is_unplugged, FIELD_BOOL, 0),
-    FIELD(interface, is_login, FIELD_BOOL, 0), {0},
-};
-
-static const struct field endpoint_fields[] = {
-    FIELD(endpoint, address, FIELD_TEXT, 0),
-    BELOW(endpoint, port, 1 << 16),
-    {0},
+    FIELD(interface, name, FIELD_TEXT, 0),      FIELD(interface, address, FIELD_TEXT, 0),
+    FIELD(interface, speed, FIELD_INT, 0),      FIELD(interface, is_unplugged, FIELD_BOOL, 0),
+    FIELD(interface, is_login, FIELD_BOOL, 0),  FIELD(interface, is_vpn, FIELD_BOOL, 0),
+    FIELD(interface, drops_own, FIELD_BOOL, 0), {0},
 };
 
 #define NETWORK_FIELDS(record, stack_flags)                                                        \
@@ -142,7 +137,6 @@ static const struct field run_fields[] = {
     FIELD(run_message, pmi_port, FIELD_BOOL, 0),
     FIELD(run_message, survives, FIELD_BOOL, 0),
     FIELD(run_message, is_local, FIELD_BOOL, 0),
-    FIELD(run_message, tunnel, FIELD_BOOL, 0),
     FIELD(run_message, reports_usage, FIELD_BOOL, 0),
     FIELD(run_message, mounts, FIELD_BOOL, 0),
     BELOW(run_message, results, RESULTS_KIND_COUNT),
@@ -182,6 +176,7 @@ static const struct field plan_fields[] = {
     FIELD(plan_message, if_free, FIELD_BOOL, 0),
     FIELD(plan_message, network, FIELD_STRV, 0),
     FIELD(plan_message, tunnel, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(plan_message, direct_ip, FIELD_INT, 0),
     FIELD(plan_message, gpu_names, FIELD_STRV, 0),
     BELOW(plan_message, gpu_vendor, VENDOR_COUNT),
     FIELD(plan_message, shows_all_gpus, FIELD_BOOL, 0),
@@ -303,25 +298,48 @@ static const struct field purged_fields[] = {
     {0},
 };
 
-static const struct field listeners_fields[] = {
-    LIST(listeners_reply, endpoints, endpoint_count, endpoint, 0),
-    FIELD(listeners_reply, is_users_choice, FIELD_BOOL, 0),
-    {0},
-};
-
 static const struct field ports_fields[] = {
     BELOW(ports_reply, torch, 1 << 16),
     BELOW(ports_reply, jax, 1 << 16),
     {0},
 };
 
+static const struct field listen_fields[] = {
+    FIELD(listen_message, token, FIELD_INT, 0),
+    BELOW(listen_message, ports.first, 1 << 16),
+    BELOW(listen_message, ports.last, 1 << 16),
+    {0},
+};
+
+static const struct field listening_fields[] = {
+    BELOW(listen_reply, port, 1 << 16),
+    FIELD(listen_reply, secret, FIELD_TEXT, FIELD_OPTIONAL),
+    {0},
+};
+
+static const struct field dial_outcome_fields[] = {
+    BELOW(dial_outcome, result, DIAL_RESULT_COUNT),
+    FIELD(dial_outcome, source, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(dial_outcome, microseconds, FIELD_INT, 0),
+    {0},
+};
+
 static const struct field dialled_fields[] = {
-    {AT(dial_reply, results, "results"), .type = FIELD_INTS, .bound = DIAL_RESULT_COUNT},
+    LIST(dial_reply, outcomes, outcome_count, dial_outcome, 0),
+    {0},
+};
+
+static const struct field dial_target_fields[] = {
+    FIELD(dial_target, address, FIELD_TEXT, 0),
+    FIELD(dial_target, speed, FIELD_INT, 0),
     {0},
 };
 
 static const struct field dial_fields[] = {
-    LIST(dial_message, targets, target_count, endpoint, 0),
+    LIST(dial_message, targets, target_count, dial_target, 0),
+    BELOW(dial_message, listener.port, 1 << 16),
+    FIELD(dial_message, listener.secret, FIELD_TEXT, 0),
+    FIELD(dial_message, is_hasty, FIELD_BOOL, 0),
     FIELD(dial_message, wait_ms, FIELD_INT, 0),
     {0},
 };
@@ -349,6 +367,7 @@ static const struct field rank_fields[] = {
     FIELD(rank_message, usage.busy_threads, FIELD_INT, 0),
     FIELD(rank_message, usage.busy_cpus, FIELD_INT, 0),
     FIELD(rank_message, lacks_parent, FIELD_BOOL, 0),
+    FIELD(rank_message, unserved, FIELD_TEXT, FIELD_OPTIONAL),
     {0},
 };
 
@@ -558,6 +577,8 @@ static const struct {
     [MSG_HEARTBEAT] = {"heartbeat", .fields = heartbeat_fields},
     [MSG_TOPOLOGY] = {"topology", .fields = no_fields, .reply = optional_text},
     [MSG_DEVICES] = {"devices", .fields = no_fields, .reply = devices_fields},
+    [MSG_LISTEN] = {"listen", .fields = listen_fields, .reply = listening_fields},
+    [MSG_DIAL] = {"dial", .fields = dial_fields, .reply = dialled_fields},
     [MSG_RUN] = {"run", .fields = run_fields},
     [MSG_JOB] = {"job", .fields = job_fields},
     [MSG_PLAN] = {"plan", .fields = plan_fields, .reply = started_fields},
@@ -569,9 +590,7 @@ static const struct {
     [MSG_FLUSH] = {"flush", .fields = no_fields, .reply = no_fields},
     [MSG_CHECK] = {"check", .fields = check_fields, .reply = checked_fields},
     [MSG_PURGE] = {"purge", .fields = purge_fields, .reply = purged_fields},
-    [MSG_LISTENERS] = {"listeners", .fields = no_fields, .reply = listeners_fields},
     [MSG_PORTS] = {"ports", .fields = no_fields, .reply = ports_fields},
-    [MSG_DIAL] = {"dial", .fields = dial_fields, .reply = dialled_fields},
     [MSG_STACKS] = {"stacks", .fields = libdw_fields, .reply = stacks_fields},
     [MSG_USAGE] = {"usage", .fields = no_fields, .reply = usage_fields},
     [MSG_END] = {"end", .fields = no_fields},

@@ -36,6 +36,8 @@ enum message_type {
     MSG_HEARTBEAT, /* both ways; going down before any run, it frees the taken_cpus.h lock */
     MSG_TOPOLOGY,  /* a request down; the reply's `text` is the encoded topology */
     MSG_DEVICES,   /* a request down; the reply is `devices` */
+    MSG_LISTEN, /* down: a request to listen for probes, whose reply is `listening`; or its end */
+    MSG_DIAL,   /* a request down, to probe another host's listener; the reply is `dialled` */
 
     /* From the HNP to a run's keeper. */
     MSG_RUN,       /* the first of a run: the daemon assigns it a keeper */
@@ -48,14 +50,12 @@ enum message_type {
     MSG_DIRECTORY, /* a request to prepare the ranks' directory; the reply is `prepared` */
     MSG_FLUSH,     /* a request, answered once what ranks have written so far is home */
     MSG_CHECK,     /* a request, for --check; the reply is `checked` */
-    MSG_PURGE, /* a request, for --purge; the reply is `purged`. Sent to the daemon, it only frees
-                  the lock of transport/bootstrap/image_lock.h. */
-    MSG_LISTENERS, /* a request: where does a rank listen for TCP? The reply is `listeners`. */
-    MSG_PORTS,     /* a request to keep two TCP ports free for a rank; the reply is `ports` */
-    MSG_DIAL,      /* a request to try TCP connections; the reply is `dialled` */
-    MSG_STACKS,    /* a request; the reply is `stacks`, or REPLY_NOT_FOUND without libdw */
-    MSG_USAGE,     /* a request, for --top; the reply is `usage`, half a second later */
-    MSG_END,       /* every rank has exited: kill their leftover processes, and clean up */
+    MSG_PURGE,  /* a request, for --purge; the reply is `purged`. Sent to the daemon, it only frees
+                   the lock of transport/bootstrap/image_lock.h. */
+    MSG_PORTS,  /* a request to keep two TCP ports free for a rank; the reply is `ports` */
+    MSG_STACKS, /* a request; the reply is `stacks`, or REPLY_NOT_FOUND without libdw */
+    MSG_USAGE,  /* a request, for --top; the reply is `usage`, half a second later */
+    MSG_END,    /* every rank has exited: kill their leftover processes, and clean up */
 
     /* From a keeper to the HNP. */
     MSG_RANK,
@@ -96,6 +96,8 @@ struct interface {
     int speed;           /* Mbit/s; 0 for a virtual interface, or a host's only one */
     bool is_unplugged;   /* it has no carrier, or is a bridge without ports */
     bool is_login;       /* muster's ssh connection arrived at this address */
+    bool is_vpn;         /* it is point to point, as tun and WireGuard devices are */
+    bool drops_own;      /* the host cannot connect to this address of its own */
 };
 
 struct host_network {
@@ -172,7 +174,6 @@ struct run_message {
     int grace_ms;       /* from SIGTERM to SIGKILL, when the keeper itself ends the run */
     bool pmi_port;      /* PMI is offered on a loopback port, not a descriptor */
     bool is_local;      /* the host is the head, so `env` describes it already */
-    bool tunnel;        /* --network ssh */
     bool survives;      /* --with-ft */
     bool restarts;      /* --max-restarts */
     bool reports_usage; /* --report-usage */
@@ -251,7 +252,8 @@ struct plan_message {
     bool must_bind;      /* otherwise a rank that cannot be bound runs unbound */
     bool if_free;        /* if another muster has taken one of the CPUs, all ranks run unbound */
     struct strv network; /* NAME=value; the user's own settings win, unless there is a tunnel */
-    const char *tunnel;  /* optional: the host's address under --network ssh */
+    const char *tunnel;  /* optional: the host's address in the tunnel, if the job has one */
+    int direct_ip;       /* 4 or 6: up to which IP version ranks may pass the tunnel by; else 0 */
     /* As in CUDA_VISIBLE_DEVICES and its like, in PCI order; "" if the run may not use it. */
     struct strv gpu_names;
     enum gpu_vendor gpu_vendor;
@@ -405,35 +407,56 @@ struct ports_reply {
     int torch, jax; /* 0 if none was free */
 };
 
-struct endpoint {
-    const char *address; /* IPv4 */
-    int port;
+struct port_range {
+    int first, last; /* both 0 for any port */
 };
 
-struct listeners_reply {
-    struct endpoint *endpoints;
-    int endpoint_count;
-    bool is_users_choice; /* the user's settings on that host choose the interfaces */
+/* Without an id, the message closes the listener that has this token. */
+struct listen_message {
+    int token;
+    struct port_range ports;
 };
 
+struct listen_reply {
+    int port;           /* 0 if none was free */
+    const char *secret; /* optional without a port; the listener answers only who sends it */
+};
+
+struct dial_target {
+    const char *address;
+    int speed; /* as in struct interface */
+};
+
+/* The targets are addresses of one host. */
 struct dial_message {
-    struct endpoint *targets;
+    struct dial_target *targets;
     int target_count;
+    struct listen_reply listener;
     int wait_ms;
+    bool is_hasty; /* once a target is open, those that are no faster are hardly waited for */
 };
 
 enum dial_result {
-    DIAL_UNTRIED,
-    DIAL_ACCEPTED,
-    DIAL_CLOSED, /* TCP reset: nothing listens there, or a firewall pretends so */
-    DIAL_REJECTED,
+    DIAL_UNTRIED, /* or not waited for */
+    DIAL_OPEN,
+    DIAL_SILENT, /* this and all below are failures */
+    DIAL_REFUSED,
     DIAL_NO_ROUTE,
-    DIAL_SILENT,
+    DIAL_STRANGER,   /* something answers there, but not with the listener's reply */
+    DIAL_TRANSLATED, /* the listener saw another source address, which Open MPI would refuse */
+    DIAL_OWN,        /* never sent: the dialling host has that address too */
     DIAL_RESULT_COUNT,
 };
 
+struct dial_outcome {
+    enum dial_result result;
+    const char *source; /* optional: the dialling host's address in an open connection */
+    int microseconds;   /* of its round trip */
+};
+
 struct dial_reply {
-    struct ints results; /* an enum dial_result for each target */
+    struct dial_outcome *outcomes; /* by target */
+    int outcome_count;
 };
 
 /* With REPLY_OK, every rank has passed exec, except those that MSG_KILL cancelled, whose pid is 0.
@@ -474,6 +497,7 @@ struct rank_message {
     struct total_usage usage; /* at its exit, under --report-usage; else zeroed */
     /* PMI: the rank has yet to ask for its parent's port. RANK_CONNECTED is resent when it does. */
     bool lacks_parent;
+    const char *unserved; /* optional: a program of the rank that cannot use the tunnel, and why */
 };
 
 /* The HNP ends the run with `code`. */
@@ -715,6 +739,7 @@ struct message {
         struct directory_message directory;
         struct check_message check;
         struct purge_message purge;
+        struct listen_message listen;
         struct dial_message dial;
         struct stacks_message libdw;
         struct rank_message rank;
@@ -738,7 +763,7 @@ struct message {
         struct prepared_reply prepared;
         struct check_reply checked;
         struct purge_reply purged;
-        struct listeners_reply listeners;
+        struct listen_reply listening;
         struct ports_reply ports;
         struct dial_reply dialled;
         struct stacks stacks;

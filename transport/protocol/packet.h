@@ -3,6 +3,7 @@
 #ifndef MUSTER_TRANSPORT_PROTOCOL_PACKET_H
 #define MUSTER_TRANSPORT_PROTOCOL_PACKET_H
 
+#include <netinet/in.h>
 #include <stdint.h>
 
 #include "transport/protocol/frame.h"
@@ -20,6 +21,7 @@ enum packet_type {
 
     PACKET_RESIZE, /* terminal only: `value` is the new size, as in its PACKET_OPEN */
     PACKET_HOSTS,  /* tunnel only, from the HNP: see struct packet_host */
+    PACKET_FLUSH,  /* likewise: when the run ends here, send what its ranks left in sockets */
     PACKET_TYPE_COUNT,
 };
 
@@ -56,9 +58,11 @@ enum generation_outcome {
 
 /* PACKET_HOSTS tells a daemon its own number in `host`, and its window for each other host in
  * `value`. The packet's data has one of these big-endian records for each real address of the run's
- * hosts. */
+ * hosts. Of two records with one address, the later counts. */
 struct packet_host {
-    uint32_t address, number;
+    struct in6_addr address; /* an IPv4 one is mapped */
+    uint32_t number;
+    uint32_t is_direct; /* ranks reach that host at this address, without the tunnel */
 };
 
 struct packet_head {

@@ -21,6 +21,14 @@ bool subnet_parse(const char *text, struct subnet *subnet);
 bool subnet_contains(const struct subnet *subnet, const struct subnet *member);
 bool subnet_is_loopback(const struct subnet *subnet);
 
+/* To and from an IPv6 address, in which an IPv4 one is mapped. */
+struct in6_addr subnet_mapped(const struct subnet *subnet);
+struct subnet subnet_from_mapped(const struct in6_addr *address);
+
+/* To and from an IP socket's address. The first returns the size of `out`. */
+socklen_t subnet_to_socket(const struct subnet *subnet, int port, struct sockaddr_storage *out);
+struct subnet subnet_from_socket(const struct sockaddr_storage *address);
+
 struct subnet_text subnet_address(const struct subnet *subnet); /* "10.1.0.7" */
 struct subnet_text subnet_network(const struct subnet *subnet); /* "10.1.0.0/24" */
 

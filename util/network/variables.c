@@ -1,7 +1,9 @@
 #include "util/network/variables.h"
 
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "util/alloc.h"
 
@@ -50,8 +52,7 @@ void network_variables_add_tcp_only(struct strv *variables)
     static char *const entries[] = {
         "OMPI_MCA_pml=ob1",
         "OMPI_MCA_btl=^openib,ofi,uct,usnic",
-        "OMPI_MCA_reachable=weighted", /* the other asks the kernel for a route */
-        "MPIR_CVAR_CH4_NETMOD=ofi",    /* so does a recent UCX */
+        "MPIR_CVAR_CH4_NETMOD=ofi", /* a recent UCX asks the kernel for a route */
         "FI_PROVIDER=tcp",
         "NCCL_IB_DISABLE=1",
         NULL,
@@ -84,25 +85,42 @@ bool network_variable_is_stated(const char *entry, const struct strv *env)
     return is_stated;
 }
 
-bool network_variables_any(const struct strv *env)
+const char *network_variables_stated(const struct strv *env, bool for_torch, struct strv *names)
 {
-    for (int i = 0; i < env->count; i++)
-        if (find_setting(env->items[i]) || starts_with(env->items[i], OPEN_MPI_EXCLUDE "="))
-            return true;
-    return false;
+    static const char *const of_mpi[] = {OPEN_MPI_INCLUDE, "FI_TCP_IFACE", "UCX_NET_DEVICES", NULL};
+    static const char *const of_torch[] = {"GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME", NULL};
+
+    for (const char *const *name = for_torch ? of_torch : of_mpi; *name; name++) {
+        const char *value = env_get(env, *name);
+
+        if (value && value[0] != '^') {
+            strv_split(names, value, ",=");
+            return *name;
+        }
+    }
+    return NULL;
 }
 
-int network_variables_port(const struct strv *env)
+static int number_in(const char *text, int otherwise)
 {
-    static const char *const names[] = {"OMPI_MCA_btl_tcp_port_min_v4", "FI_TCP_PORT_LOW_RANGE",
-                                        "UCX_TCP_PORT_RANGE", "MPIR_CVAR_CH3_PORT_RANGE"};
+    long number = text ? strtol(text, NULL, 10) : 0;
 
-    for (int i = 0; i < COUNT_OF(names); i++) {
-        const char *range = env_get(env, names[i]);
-        long port = range ? strtol(range, NULL, 10) : 0;
+    return number > 0 && number <= UINT16_MAX ? (int)number : otherwise;
+}
 
-        if (port > 0 && port < 1 << 16)
-            return (int)port;
-    }
-    return 0;
+void network_variables_ports(const struct strv *env, int *first, int *last)
+{
+    const char *range = env_get(env, "UCX_TCP_PORT_RANGE");
+
+    if (range == NULL)
+        range = env_get(env, "MPIR_CVAR_CH3_PORT_RANGE");
+    if ((*first = number_in(env_get(env, "OMPI_MCA_btl_tcp_port_min_v4"), 0)))
+        *last = *first - 1 + number_in(env_get(env, "OMPI_MCA_btl_tcp_port_range_v4"), UINT16_MAX);
+    else if ((*first = number_in(env_get(env, "FI_TCP_PORT_LOW_RANGE"), 0)))
+        *last = number_in(env_get(env, "FI_TCP_PORT_HIGH_RANGE"), UINT16_MAX);
+    else if ((*first = number_in(range, 0)))
+        *last = strpbrk(range, ":-") ? number_in(strpbrk(range, ":-") + 1, *first) : *first;
+    else
+        *last = 0;
+    *last = MIN(MAX(*first, *last), UINT16_MAX);
 }

@@ -18,9 +18,11 @@ void network_variables_add_tcp_only(struct strv *variables);
 bool network_variable_names_interfaces(const char *entry);
 bool network_variable_is_stated(const char *entry, const struct strv *env);
 
-bool network_variables_any(const struct strv *env); /* whether any chooses interfaces */
+/* The first variable in `env` that names interfaces or subnets, which are added to `names`; or
+ * NULL. It looks at MPI's variables, or with `for_torch` at those of PyTorch's libraries. */
+const char *network_variables_stated(const struct strv *env, bool for_torch, struct strv *names);
 
-/* A port that `env` has ranks listen on, or 0. */
-int network_variables_port(const struct strv *env);
+/* The ports that `env` has ranks listen on; both 0 for any. */
+void network_variables_ports(const struct strv *env, int *first, int *last);
 
 #endif

@@ -8,6 +8,7 @@
 #define MUSTER_UTIL_OS_LOOPBACK_H
 
 #include <netinet/in.h>
+#include <stdbool.h>
 #include <sys/socket.h>
 
 /* A non-blocking listener on a free port, or -1 with errno. It offers a connection only once the
@@ -16,6 +17,8 @@ int loopback_listen(int *port);
 int loopback_connect(int port); /* -1 with errno */
 /* The inode of the listener that a connection to this local address would reach; 0 if unknown. */
 uint32_t loopback_listener_inode(const struct sockaddr_in *address);
+
+bool loopback_is_other_user(int fd); /* at the other end of a TCP connection */
 
 /* accept(), but another user's TCP connection is closed and reads as EAGAIN. */
 int loopback_accept(int listener, struct sockaddr *address, socklen_t *size);

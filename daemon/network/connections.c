@@ -1,9 +1,10 @@
-#include "daemon/connections.h"
+#include "daemon/network/connections.h"
 
 #include <errno.h>
 #include <limits.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -19,6 +20,8 @@ enum {
     FIRST_WINDOW = 32 << 10,  /* of a connection; it doubles while the rank keeps up */
     LARGEST_WINDOW = 2 << 20, /* as that of an ssh channel */
     ALL_GROWTH = 32 << 20,    /* of all the windows together */
+    LARGEST_FLUSH = 64 << 20, /* more than the kernel's buffers of a connection hold */
+    FLUSH_WAIT_MS = 100,      /* for the kernel to pass on more of a closed socket's data */
 };
 
 /* This host's half of a connection. It outlasts its stream until the rank has been given all the
@@ -67,9 +70,12 @@ static struct rank_socket *find(const struct connections *all, struct connection
     return table_get(&all->by_name, key_of(name).text);
 }
 
-static void reset_on_close(int fd)
+static void forget_name(const struct rank_socket *self)
 {
-    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
+    struct connection_name name = {self->far->number, self->stream.terms.id};
+
+    if (find(self->far->all, name) == self)
+        table_remove(&self->far->all->by_name, key_of(name).text);
 }
 
 /* Frees the connection. Unless `orderly` is set, the rank sees a TCP reset. */
@@ -79,15 +85,14 @@ static void drop(struct rank_socket *self, bool orderly)
 
     if (self->readable) {
         if (!orderly)
-            reset_on_close(event_get_fd(self->readable));
+            socket_reset_on_close(event_get_fd(self->readable));
         event_free(self->writable);
         watch_close(self->readable);
     }
     if (self->is_waiting)
         TAILQ_REMOVE(&far->waiting, self, wait_queue);
     TAILQ_REMOVE(&far->sockets, self, siblings);
-    table_remove(&far->all->by_name,
-                 key_of((struct connection_name){far->number, self->stream.terms.id}).text);
+    forget_name(self);
     far->all->growth -= self->stream.window - FIRST_WINDOW;
     stream_drop(&self->stream);
     evbuffer_free(self->unwritten);
@@ -168,7 +173,8 @@ static void note_written(struct rank_socket *self, size_t size)
     struct connections *all = self->far->all;
     long window = self->stream.window;
 
-    if (stream_consume(&self->stream, (long)size) && evbuffer_get_length(self->unwritten) == 0 &&
+    if (stream_is_open(&self->stream) && stream_consume(&self->stream, (long)size) &&
+        evbuffer_get_length(self->unwritten) == 0 &&
         window < MIN(LARGEST_WINDOW, ALL_GROWTH / (long)all->by_name.count) &&
         all->growth + window <= ALL_GROWTH) {
         stream_set_window(&self->stream, 2 * window);
@@ -246,32 +252,50 @@ static void send_frame(void *owner, struct frame *frame)
 
 /* A host that has rejoined the run may get data that was sent to its previous keeper, so `total`
  * allows any overdraft. */
-static struct far_host *far_host(struct connections *all, int number)
+static void open_total(struct far_host *far)
 {
     static const struct stream_terms terms = {FRAME_TUNNEL, .window = TUNNEL_FIRST_HOST_WINDOW,
                                               .overdraft = LONG_MAX / 2};
 
+    stream_open(&far->total, &far->peer, terms, on_total, far);
+}
+
+static struct far_host *far_host(struct connections *all, int number)
+{
     while (all->host_count <= number)
         (void)APPEND(all->hosts, all->host_count);
     if (all->hosts[number] == NULL) {
         struct far_host *far = all->hosts[number] = xmalloc(sizeof *far);
 
         *far = (struct far_host){all, number, .peer = {send_frame, .owner = far}};
-        stream_open(&far->total, &far->peer, terms, on_total, far);
+        open_total(far);
         TAILQ_INIT(&far->sockets);
         TAILQ_INIT(&far->waiting);
     }
     return all->hosts[number];
 }
 
-static void drop_host(struct connections *all, int number)
+/* What has arrived still goes to the ranks, before the end or the reset. Its names are freed at
+ * once, since the host may rejoin and use them again. */
+static void lose_host(struct connections *all, int number)
 {
-    if (number >= all->host_count || all->hosts[number] == NULL)
+    struct far_host *far = number < all->host_count ? all->hosts[number] : NULL;
+
+    if (far == NULL)
         return;
-    EACH (self, &all->hosts[number]->sockets)
-        drop(self, false);
-    free(all->hosts[number]);
-    all->hosts[number] = NULL;
+    EACH (self, &far->sockets) {
+        stream_drop(&self->stream);
+        forget_name(self);
+        if (self->readable == NULL) {
+            drop(self, false);
+            continue;
+        }
+        resume(self);
+        finish_if_due(self);
+    }
+    stream_drop(&far->total);
+    open_total(far);
+    on_total(far, &(struct packet){.type = PACKET_CREDIT});
 }
 
 void connections_take(struct connections *all, const struct packet *packet)
@@ -279,7 +303,7 @@ void connections_take(struct connections *all, const struct packet *packet)
     struct error ignored;
 
     if (packet->type == PACKET_GONE) {
-        drop_host(all, packet->host);
+        lose_host(all, packet->host);
         return;
     }
     struct far_host *far = far_host(all, packet->host);
@@ -301,9 +325,10 @@ bool connections_add(struct connections *all, struct connection_name name)
     struct rank_socket *self = xmalloc(sizeof *self);
 
     *self = (struct rank_socket){.far = far, .unwritten = must_have(evbuffer_new())};
-    stream_open(&self->stream, &far->peer,
-                (struct stream_terms){FRAME_TUNNEL, name.id, .window = FIRST_WINDOW}, on_packet,
-                self);
+    stream_open(
+        &self->stream, &far->peer,
+        (struct stream_terms){FRAME_TUNNEL, name.id, FIRST_WINDOW, .overdraft = LARGEST_FLUSH},
+        on_packet, self);
     TAILQ_INSERT_TAIL(&far->sockets, self, siblings);
     table_put(&all->by_name, key_of(name).text, self);
     return true;
@@ -314,7 +339,7 @@ void connections_attach(struct connections *all, struct connection_name name, in
     struct rank_socket *self = find(all, name);
 
     if (self == NULL || self->readable) {
-        reset_on_close(fd);
+        socket_reset_on_close(fd);
         close(fd);
         return;
     }
@@ -335,6 +360,60 @@ void connections_reset(struct connections *all, struct connection_name name)
         reset(self);
 }
 
+void connections_send(struct connections *all, struct connection_name name, struct packet packet)
+{
+    packet.kind = FRAME_TUNNEL;
+    packet.host = name.host;
+    packet.stream = name.id;
+    packet.in_order = true;
+    peer_send_packet(&all->uplink->hnp, &packet);
+}
+
+static void flush(struct rank_socket *self)
+{
+    struct pollfd input = {event_get_fd(self->readable), POLLIN, 0};
+    char bytes[PACKET_BYTES];
+    ssize_t size = -1;
+
+    while (stream_fits(&self->stream, sizeof bytes) && poll(&input, 1, FLUSH_WAIT_MS) > 0 &&
+           (size = read(input.fd, bytes, sizeof bytes)) > 0)
+        stream_write(&self->stream, (struct bytes){bytes, (size_t)size});
+    if (size == 0)
+        stream_end(&self->stream);
+}
+
+void connections_flush(struct connections *all)
+{
+    for (int i = 0; i < all->host_count; i++)
+        if (all->hosts[i])
+            EACH (self, &all->hosts[i]->sockets)
+                if (self->readable && stream_is_open(&self->stream) && !self->stream.sent_end)
+                    flush(self);
+}
+
+void connections_report_shortage(struct connections *all)
+{
+    struct error err;
+
+    error_set(&err,
+              "muster: the tunnel cannot carry another connection: %m; raise the hard limit on "
+              "open files (ulimit -n), or start fewer ranks on a host");
+    uplink_send(all->uplink, &(struct message){.type = MSG_LOG, .log = {err.text, "tunnel"}});
+}
+
+int connections_socket(struct connections *all, int host)
+{
+    struct sockaddr_in address = tunnel_endpoint(TUNNEL_REAL | (uint32_t)host, 0);
+    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+    if (fd >= 0 && bind(fd, (struct sockaddr *)&address, sizeof address) == 0)
+        return fd;
+    connections_report_shortage(all);
+    if (fd >= 0)
+        close(fd);
+    return -1;
+}
+
 struct connections *connections_create(struct event_base *base, struct uplink *uplink)
 {
     return xmemdup(&(struct connections){base, uplink, .host_window = TUNNEL_FIRST_HOST_WINDOW},
@@ -348,8 +427,12 @@ void connections_set_window(struct connections *all, int bytes)
 
 void connections_free(struct connections *all)
 {
-    for (int i = 0; i < all->host_count; i++)
-        drop_host(all, i);
+    for (int i = 0; i < all->host_count; i++) {
+        if (all->hosts[i])
+            EACH (self, &all->hosts[i]->sockets)
+                drop(self, false);
+        free(all->hosts[i]);
+    }
     free(all->hosts);
     free(all);
 }

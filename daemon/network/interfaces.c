@@ -1,4 +1,4 @@
-#include "daemon/interfaces.h"
+#include "daemon/network/interfaces.h"
 
 #include <arpa/inet.h>
 #include <glob.h>
@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <linux/rtnetlink.h>
 #include <net/if.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -13,12 +14,14 @@
 
 #include "util/alloc.h"
 #include "util/file.h"
+#include "util/network/subnet.h"
 #include "util/os/events.h"
 
 static const double SECONDS_TO_SETTLE = 0.02; /* changes come in bursts */
 
 enum {
-    RDMA_PORT_ACTIVE = 4
+    RDMA_PORT_ACTIVE = 4,
+    SELF_CONNECT_MS = 5, /* it mostly completes within connect() */
 };
 
 /* The number that a file of /sys starts with; 0 for none, or a negative one. */
@@ -44,10 +47,35 @@ static void inspect(struct interface *one)
 {
     char path[PATH_MAX];
 
-    if (access(sys_path(path, one, "device"), F_OK) == 0)
+    /* A bond or a VLAN has the speed of what lies below it. Other virtual ones make theirs up. */
+    if (access(sys_path(path, one, "device"), F_OK) == 0 ||
+        has_match(sys_path(path, one, "lower_*")))
         one->speed = read_number(sys_path(path, one, "speed"));
-    else if (access(sys_path(path, one, "brif"), F_OK) == 0)
+    if (access(sys_path(path, one, "brif"), F_OK) == 0)
         one->is_unplugged |= !has_match(sys_path(path, one, "brif/*"));
+}
+
+/* Connects a socket to itself, so nothing listens. If the test cannot be made, it passes. */
+static bool drops_own(const char *address)
+{
+    struct sockaddr_storage own;
+    struct subnet subnet;
+
+    subnet_parse(address, &subnet);
+    socklen_t size = subnet_to_socket(&subnet, 0, &own);
+    int fd = socket(subnet.family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+    if (fd < 0)
+        return false;
+    bool drops = bind(fd, (struct sockaddr *)&own, size) == 0 &&
+                 getsockname(fd, (struct sockaddr *)&own, &size) == 0 &&
+                 connect(fd, (struct sockaddr *)&own, size) < 0 &&
+                 (poll(&(struct pollfd){fd, POLLOUT, 0}, 1, SELF_CONNECT_MS) == 0 ||
+                  !socket_is_connected(fd));
+
+    socket_reset_on_close(fd);
+    close(fd);
+    return drops;
 }
 
 static void list_rdma_ports(struct strv *ports)
@@ -103,6 +131,7 @@ static void add(struct interfaces *self, const struct ifaddrs *one)
         .address = self->texts.items[self->texts.count - 1],
         .is_unplugged = !(one->ifa_flags & IFF_RUNNING),
         .is_login = is_login(address),
+        .is_vpn = one->ifa_flags & IFF_POINTOPOINT,
     };
 }
 
@@ -116,12 +145,19 @@ static void list_interfaces(struct interfaces *self)
         if (!(one->ifa_flags & IFF_UP) || ip_of(one->ifa_addr).size == 0)
             continue;
         add(self, one);
-        choices += one->ifa_addr->sa_family == AF_INET && !(one->ifa_flags & IFF_LOOPBACK);
+        choices += !(one->ifa_flags & IFF_LOOPBACK);
     }
     if (all)
         freeifaddrs(all);
-    for (int i = 0; choices > 1 && i < self->network.interface_count; i++)
-        inspect(&self->network.interfaces[i]);
+    for (int i = 0; i < self->network.interface_count; i++) {
+        struct interface *one = &self->network.interfaces[i];
+
+        if (strcmp(one->name, "lo") == 0 || (choices == 1 && !one->is_vpn))
+            continue;
+        inspect(one);
+        /* Where even loopback fails the test, it says nothing about this interface. */
+        one->drops_own = !one->is_unplugged && drops_own(one->address) && !drops_own("127.0.0.1");
+    }
     list_rdma_ports(&self->network.rdma_ports);
 }
 
@@ -158,7 +194,8 @@ static void on_change(int fd, short what, void *owner)
 static struct event *watch_changes(struct event_base *base, struct interfaces *self)
 {
     struct sockaddr_nl groups = {.nl_family = AF_NETLINK,
-                                 .nl_groups = RTMGRP_LINK | RTMGRP_IPV4_IFADDR};
+                                 .nl_groups =
+                                     RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR};
     int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_ROUTE);
 
     if (fd >= 0 && bind(fd, (struct sockaddr *)&groups, sizeof groups) == 0)

@@ -1,6 +1,6 @@
 /* Tells the HNP which network interfaces and RDMA ports this host has, and when they change. */
-#ifndef MUSTER_DAEMON_INTERFACES_H
-#define MUSTER_DAEMON_INTERFACES_H
+#ifndef MUSTER_DAEMON_NETWORK_INTERFACES_H
+#define MUSTER_DAEMON_NETWORK_INTERFACES_H
 
 #include <event2/event.h>
 

@@ -3,8 +3,8 @@
  * Two windows bound the memory. A connection's credit is renewed as its rank reads, so a stalled
  * rank stops only its own senders. A pair of hosts has credit for all its connections together,
  * which is renewed as packets arrive, and so bounds the queues of the links and the HNP. */
-#ifndef MUSTER_DAEMON_CONNECTIONS_H
-#define MUSTER_DAEMON_CONNECTIONS_H
+#ifndef MUSTER_DAEMON_NETWORK_CONNECTIONS_H
+#define MUSTER_DAEMON_NETWORK_CONNECTIONS_H
 
 #include "keeper/run/uplink.h"
 
@@ -24,7 +24,18 @@ bool connections_add(struct connections *all, struct connection_name name);
 void connections_attach(struct connections *all, struct connection_name name, int fd);
 void connections_reset(struct connections *all, struct connection_name name);
 
-/* Handles a received tunnel packet of any type but PACKET_OPEN and PACKET_HOSTS. */
+/* Sends a packet that opens a connection, or answers an opening. */
+void connections_send(struct connections *all, struct connection_name name, struct packet packet);
+
+/* Sends what exited ranks have left in their sockets, beyond any credit. */
+void connections_flush(struct connections *all);
+
+/* A socket bound to the loopback address that stands for `host` here. Without one, it tells the
+ * user of the shortage that errno names, as the second does, and returns -1. */
+int connections_socket(struct connections *all, int host);
+void connections_report_shortage(struct connections *all);
+
+/* Handles a packet that concerns open connections, or PACKET_GONE. */
 void connections_take(struct connections *all, const struct packet *packet);
 
 #endif
