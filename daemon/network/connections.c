@@ -352,12 +352,19 @@ void connections_attach(struct connections *all, struct connection_name name, in
     on_writable(fd, EV_WRITE, self);
 }
 
-void connections_reset(struct connections *all, struct connection_name name)
+void connections_close(struct connections *all, struct connection_name name, int status)
 {
     struct rank_socket *self = find(all, name);
 
-    if (self)
-        reset(self);
+    if (self == NULL)
+        return;
+    stream_close(&self->stream, status, NULL);
+    drop(self, false);
+}
+
+bool connections_is_open(const struct connections *all, struct connection_name name)
+{
+    return find(all, name) && stream_is_open(&find(all, name)->stream);
 }
 
 void connections_send(struct connections *all, struct connection_name name, struct packet packet)

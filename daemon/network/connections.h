@@ -22,7 +22,8 @@ void connections_set_window(struct connections *all, int bytes); /* for each oth
  * it takes ownership. connections_add() fails if the name is in use. */
 bool connections_add(struct connections *all, struct connection_name name);
 void connections_attach(struct connections *all, struct connection_name name, int fd);
-void connections_reset(struct connections *all, struct connection_name name);
+void connections_close(struct connections *all, struct connection_name name, int status);
+bool connections_is_open(const struct connections *all, struct connection_name name);
 
 /* Sends a packet that opens a connection, or answers an opening. */
 void connections_send(struct connections *all, struct connection_name name, struct packet packet);

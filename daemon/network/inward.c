@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "util/alloc.h"
@@ -9,12 +10,18 @@
 #include "util/os/events.h"
 #include "util/os/loopback.h"
 
-/* A connection to a rank's listener, which takes a while if its backlog is full. */
+static const double FIRST_RETRY_SECONDS = 0.02, LONGEST_RETRY_SECONDS = 0.5;
+
+/* A connection to a rank's listener. On loopback it completes at once, unless the backlog is full.
+ * It is then tried again with a new socket: the kernel's own retries come late and in bursts, which
+ * leave some connections open at only this end. */
 struct opening {
     TAILQ_ENTRY(opening) siblings;
     struct inward *inward;
     struct connection_name name;
+    uint32_t address, port;
     struct event *connected;
+    double seconds; /* to wait for this try */
 };
 
 struct inward {
@@ -55,25 +62,54 @@ static bool is_registered(const struct inward *self, uint32_t address, uint32_t 
 static void free_opening(struct opening *opening)
 {
     TAILQ_REMOVE(&opening->inward->openings, opening, siblings);
-    event_free(opening->connected);
+    watch_close(opening->connected);
     free(opening);
+}
+
+/* The status is 1 if another program listens there, which the rank may dial. */
+static void refuse(struct opening *opening, bool has_stranger)
+{
+    connections_close(opening->inward->connections, opening->name, has_stranger);
+    free_opening(opening);
+}
+
+static void on_connected(int fd, short what, void *owner);
+
+static void try_listener(struct opening *opening)
+{
+    struct inward *self = opening->inward;
+    struct sockaddr_in target = tunnel_endpoint(opening->address, opening->port);
+    uint32_t inode = opening->address ? loopback_listener_inode(&target) : 0;
+    bool is_ranks = opening->address && is_registered(self, opening->address, opening->port, inode);
+    int fd = is_ranks ? connections_socket(self->connections, opening->name.host) : -1;
+
+    if (fd < 0) {
+        refuse(opening, inode != 0);
+        return;
+    }
+    opening->connected = watch_connect(self->base, fd, &target, on_connected, opening);
+    timer_start(opening->connected, opening->seconds);
 }
 
 static void on_connected(int fd, short what, void *owner)
 {
     struct opening *opening = owner;
     struct connections *connections = opening->inward->connections;
-    struct connection_name name = opening->name;
 
-    (void)what;
-    free_opening(opening);
+    event_free(opening->connected);
+    opening->connected = NULL;
     if (socket_is_connected(fd)) {
-        connections_send(connections, name, (struct packet){.type = PACKET_OPENED});
-        connections_attach(connections, name, fd);
-    } else {
-        close(fd);
-        connections_reset(connections, name);
+        connections_send(connections, opening->name, (struct packet){.type = PACKET_OPENED});
+        connections_attach(connections, opening->name, fd);
+        free_opening(opening);
+        return;
     }
+    close(fd);
+    opening->seconds = MIN(2 * opening->seconds, LONGEST_RETRY_SECONDS);
+    if (what == EV_TIMEOUT && connections_is_open(connections, opening->name))
+        try_listener(opening);
+    else
+        refuse(opening, false);
 }
 
 /* The address that PACKET_OPEN asks for, as the kernel knows it; 0 if it is not this host's. */
@@ -92,24 +128,20 @@ static uint32_t local_address(const struct inward *self, const struct packet *op
 void inward_open(struct inward *self, const struct packet *open)
 {
     struct connection_name name = {open->host, open->stream};
-    uint32_t address = local_address(self, open);
-    struct sockaddr_in target = tunnel_endpoint(address, open->value);
-    uint32_t inode = address ? loopback_listener_inode(&target) : 0;
-    bool is_ranks = address && is_registered(self, address, open->value, inode);
-    int fd = is_ranks ? connections_socket(self->connections, name.host) : -1;
 
-    if (fd >= 0 && connections_add(self->connections, name)) {
-        struct opening *opening = xmalloc(sizeof *opening);
-
-        *opening = (struct opening){.inward = self, .name = name};
-        opening->connected = watch_connect(self->base, fd, &target, on_connected, opening);
-        TAILQ_INSERT_TAIL(&self->openings, opening, siblings);
+    if (!connections_add(self->connections, name)) {
+        connections_send(self->connections, name, (struct packet){.type = PACKET_CLOSE});
         return;
     }
-    if (fd >= 0)
-        close(fd);
-    /* A refusal has the status 1 if another program listens there, which the rank may dial. */
-    connections_send(self->connections, name, (struct packet){PACKET_CLOSE, .value = inode != 0});
+    struct opening *opening = xmalloc(sizeof *opening);
+
+    *opening = (struct opening){.inward = self,
+                                .name = name,
+                                .address = local_address(self, open),
+                                .port = open->value,
+                                .seconds = FIRST_RETRY_SECONDS};
+    TAILQ_INSERT_TAIL(&self->openings, opening, siblings);
+    try_listener(opening);
 }
 
 struct inward *inward_create(struct event_base *base, struct connections *connections,
@@ -124,12 +156,8 @@ struct inward *inward_create(struct event_base *base, struct connections *connec
 
 void inward_free(struct inward *self)
 {
-    EACH (opening, &self->openings) {
-        int fd = event_get_fd(opening->connected);
-
+    EACH (opening, &self->openings)
         free_opening(opening);
-        close(fd);
-    }
     table_clear(&self->listeners, NULL);
     free(self);
 }

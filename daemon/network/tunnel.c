@@ -50,7 +50,7 @@ struct tunnel {
 
 static void drop_connection(struct rank_call *call)
 {
-    connections_reset(call->tunnel->connections, call->name);
+    connections_close(call->tunnel->connections, call->name, 0);
     call->name.host = 0;
 }
 

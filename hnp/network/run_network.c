@@ -8,6 +8,10 @@
 #include "util/network/tunnel.h"
 #include "util/network/variables.h"
 
+/* Otherwise Open MPI 5 asks the kernel for a route to each peer. It finds none for the tunnel's
+ * addresses, and under IPv6 complains of those on its own host. */
+#define OPEN_MPI_IGNORES_ROUTES "OMPI_MCA_reachable=weighted"
+
 void run_network_init(struct run_network *network, struct prober *prober,
                       const struct run_spec *spec)
 {
@@ -98,8 +102,7 @@ static void add_for_tunnel(const struct run_network *network, const struct host 
 {
     network_variables_add(variables, &(struct strv){(char *[]){TUNNEL_INTERFACE, NULL}, 1},
                           network->keeps_fabric ? &host->network.rdma_ports : &(struct strv){0});
-    /* The other component asks the kernel for a route. */
-    strv_add(variables, "OMPI_MCA_reachable=weighted");
+    strv_add(variables, OPEN_MPI_IGNORES_ROUTES);
     if (!network->keeps_fabric)
         network_variables_add_tcp_only(variables);
 }
@@ -121,6 +124,8 @@ static void add_for_choice(const struct network_choice *choice, const struct hos
     if (choice->is_proven && !strchr(choice->address.text, ':') &&
         has_ipv6(host, &choice->interfaces))
         strv_add(variables, "OMPI_MCA_btl_tcp_disable_family=6");
+    if (strchr(choice->address.text, ':'))
+        strv_add(variables, OPEN_MPI_IGNORES_ROUTES);
 }
 
 static bool is_overridden(const struct run_network *network, const char *entry)

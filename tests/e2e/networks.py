@@ -1,5 +1,7 @@
 """Networks that get in a job's way, laid over the test cluster for one test."""
 
+from pathlib import Path
+
 SSH_ONLY = "iif lo", "tcp dport 22", "ct state established"
 
 
@@ -20,15 +22,51 @@ def add_network(host, name, address):
     host.change(
         f"""
         sysctl -q net.ipv4.conf.all.arp_ignore=1
-        ip link add {name} link eth0 type macvlan; ip addr add {address} dev {name}
-        ip link set {name} up
+        ip link add {name} link eth0 type macvlan; ip link set {name} addrgenmode none up
+        ip addr add {address} dev {name} {"nodad" if ":" in address else ""}
         """
     )
 
 
-def block(host, action="drop", match=""):
+def add_dead_end(host, name, address):
+    """A network that no other host is on, such as that of a home."""
+    host.change(
+        f"""
+        ip link add {name} type veth peer name {name}-out
+        ip addr add {address} dev {name}; ip link set {name} up; ip link set {name}-out up
+        until ip link show {name} | grep -q 'state UP'; do sleep 0.01; done
+        """
+    )
+
+
+def join_vpn(host):
+    """As Tailscale and WireGuard do: a point-to-point device with a /32 address."""
+    host.changed = True
+    host.start("/usr/bin/python3", Path(__file__).with_name("vpn.py")).expect("up")
+    host.change(
+        f"""
+        ip addr add {host.address.replace("10.77.", "100.64.")}/32 dev tun0
+        ip link set tun0 mtu 1280 addrgenmode none up; ip route add 100.64.0.0/10 dev tun0
+        until ip link show tun0 | grep -q 'LOWER_UP.*state U'; do sleep 0.01; done
+        """
+    )
+
+
+def add_ipv6(host):
+    """Gives eth0 an IPv6 address too: fd77::N for 10.77.0.N."""
+    host.change(f"ip addr add fd77::{host.address.split('.')[-1]}/64 dev eth0 nodad")
+
+
+def use_ipv6_alone(cluster):
+    names = "".join(f"fd77::{i + 1} {host.name}\\n" for i, host in enumerate(cluster.hosts))
+    for host in cluster.hosts:
+        add_ipv6(host)
+        host.change(f"ip -4 addr flush dev eth0; printf '::1 localhost\\n{names}' >/etc/hosts")
+
+
+def block(host, action="drop", match="", spared=SSH_ONLY):
     """Has the host's firewall treat so what is not ssh, or only what `match` matches of that."""
-    rules = "".join(f"{rule} accept; " for rule in SSH_ONLY)
+    rules = "".join(f"{rule} accept; " for rule in spared)
     chain = f"type filter hook input priority 0; {rules} {match} meta l4proto tcp {action};"
     host.change(f"nft 'table inet wall {{ chain input {{ {chain} }}; }}'")
 

@@ -1,13 +1,16 @@
 """The ranks of test_tunnel.py: python3 sockets.py SCENARIO. They meet through files."""
 
+import contextlib
 import errno
 import hashlib
 import os
+import select
 import socket
 import struct
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 RANK = int(os.environ["MUSTER_RANK"])
@@ -20,10 +23,14 @@ def await_file(name):
     return Path(name).read_text()
 
 
-def serve(address=""):
-    listener = socket.create_server((address, 0), backlog=1024)
-    Path(f"draft.{RANK}").write_text(f"{ADDRESS} {listener.getsockname()[1]}")
+def publish(port):
+    Path(f"draft.{RANK}").write_text(f"{ADDRESS} {port}")
     Path(f"draft.{RANK}").rename(f"port.{RANK}")
+
+
+def serve(address="", backlog=1024):
+    listener = socket.create_server((address, 0), backlog=backlog)
+    publish(listener.getsockname()[1])
     return listener
 
 
@@ -123,6 +130,94 @@ def reset():
     peer = dial(1)
     print("connected")
     print("lost", outcome(lambda: peer.recv(1)), outcome(lambda: dial(1)))
+
+
+def backlog():
+    """Rank 1 accepts nothing until rank 0 has more connections under way than its backlog takes."""
+    if RANK == 1:
+        listener = serve(backlog=1)
+        await_file("dialled")
+        for _ in range(8):
+            peer = listener.accept()[0]
+            peer.sendall(peer.makefile("rb").read())
+            peer.close()
+        return
+
+    def ask(number):
+        peer = dial(1)
+        peer.sendall(b"%d" % number)
+        peer.shutdown(socket.SHUT_WR)
+        return int(peer.recv(10))
+
+    with ThreadPoolExecutor(8) as pool:
+        await_file("port.1")
+        answers = pool.map(ask, range(8))
+        time.sleep(0.3)  # the test passes without it, but would not fill the backlog
+        Path("dialled").touch()
+        print(*answers)
+
+
+def reuseport():
+    """Rank 1 has four listeners on one port. The kernel spreads the connections over them."""
+    if RANK == 1:
+        listeners = [socket.create_server(("", 0), reuse_port=True)]
+        port = listeners[0].getsockname()[1]
+        listeners += [socket.create_server(("", port), reuse_port=True) for _ in range(3)]
+        publish(port)
+        for _ in range(40):
+            select.select(listeners, [], [])[0][0].accept()[0].sendall(b"x")
+        return
+    print(sum(len(dial(1).recv(1)) for _ in range(40)), "answered")
+
+
+def finish_connecting(peer):
+    select.select([], [peer], [])
+    error = peer.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
+    if error:
+        return errno.errorcode[error]
+    peer.setblocking(True)
+    peer.sendall(b"hello")
+    peer.shutdown(socket.SHUT_WR)
+    return peer.makefile().read()
+
+
+def nonblocking():
+    """The test stops rank 1's daemon, which cannot agree to any connection until rank 0 has begun
+    them all: to rank 1 by address and by name, to a closed port, and to a stranger on port 7000."""
+    if RANK == 1:
+        listener = serve()
+        print("listening")
+        for _ in range(2):
+            peer = listener.accept()[0]
+            peer.sendall(peer.makefile("rb").read())
+            peer.close()
+        await_file("done")
+        return
+    address, port = await_file("port.1").split()
+    targets = (address, int(port)), ("n2", int(port)), (address, 1), ("n2", 7000)
+    peers = [socket.socket() for _ in targets]
+    await_file("stopped")
+    for peer, target in zip(peers, targets):
+        peer.setblocking(False)
+        assert peer.connect_ex(target) == errno.EINPROGRESS
+    print("begun;", len(select.select([], peers, [], 0.1)[1]), "ready")
+    print(*map(finish_connecting, peers))
+    Path("done").touch()
+
+
+def last_data():
+    """Rank 1 sends all that the kernel takes, and exits. Rank 0 reads once that host has left."""
+    if RANK == 1:
+        peer, sent = dial(0), 0
+        peer.settimeout(0.5)
+        with contextlib.suppress(TimeoutError):
+            while True:
+                sent += peer.send(bytes(1 << 16))
+        print("sent", sent)
+        return
+    peer = serve().accept()[0]
+    await_file("left")
+    print("read", len(peer.makefile("rb").read()))
 
 
 sys.stdout.reconfigure(line_buffering=True)

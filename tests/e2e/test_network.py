@@ -1,7 +1,6 @@
-"""The network that ranks use: muster's choice, --iface, and what it says of a wall."""
+"""The interfaces that ranks are told to use, unasked and with --iface. See also test_probes.py."""
 
 import re
-import signal
 
 import pytest
 
@@ -44,7 +43,7 @@ def test_ranks_keep_off_a_bridge_that_both_hosts_have(cluster, mpi):
         add_bridge(cluster[name])
     run = cluster.muster(*TWO_HOSTS, "--explain", mpi.program("alltoall"), MEGABYTE)
     assert len(run.records("checked")) == 4 and "warning" not in run.err
-    assert re.search(r"n\[1-2\]: ranks use eth0; not docker0, whose 172\.17\.0\.1 is also", run.out)
+    assert re.search(r"n\[1-2\]: ranks use eth0; the fastest network that joins all", run.out)
 
 
 def test_a_run_that_begins_on_one_host_can_grow(cluster, mpi):
@@ -55,10 +54,11 @@ def test_a_run_that_begins_on_one_host_can_grow(cluster, mpi):
     assert run.lines[-1] == "grew onto n3: 3 processes"
 
 
-def test_only_hosts_with_something_suspicious_get_a_setting(cluster, two_networks):
+@pytest.mark.parametrize("option", [("--network", "direct"), ("--pmi", "none")], ids=str)
+def test_without_probes_only_something_suspicious_gets_a_setting(cluster, two_networks, option):
     for name in "n2", "n3":
         add_bridge(cluster[name], "lab", "192.168.9.1/24")
-    plans = plan_for(cluster, "-H", "n1,n2,n3,n4")
+    plans = plan_for(cluster, *option, "-H", "n1,n2,n3,n4")
     assert plans["n1"] == plans["n4"] == {}
     assert plans["n2"] == {
         INCLUDE: "eth0,fast2",
@@ -69,14 +69,16 @@ def test_only_hosts_with_something_suspicious_get_a_setting(cluster, two_network
         "NCCL_SOCKET_IFNAME": "=eth0",
         "GLOO_SOCKET_IFNAME": "eth0",
     }
-    assert plan_for(cluster, "-H", "n1,n2") == {"n1": {}, "n2": {}}
+    assert plan_for(cluster, *option, "-H", "n1,n2") == {"n1": {}, "n2": {}}
 
 
 def test_a_bridge_is_kept_for_a_host_that_is_its_guest(cluster):
     add_network(cluster["n1"], "virbr0", "192.168.122.1/24")
     add_network(cluster["n2"], "ens3", "192.168.122.7/24")
-    assert plan_for(cluster, "-H", "n1,n2")["n1"] == {}
-    assert plan_for(cluster, "-H", "n1,n3")["n1"][INCLUDE] == "eth0"
+    assert plan_for(cluster, "--network", "direct", "-H", "n1,n2")["n1"] == {}
+    block(cluster["n1"], match="iifname eth0")
+    assert plan_for(cluster, "-H", "n1,n2")["n1"][INCLUDE] == "virbr0"
+    assert plan_for(cluster, "--network", "direct", "-H", "n1,n3")["n1"][INCLUDE] == "eth0"
 
 
 @pytest.mark.direct
@@ -161,76 +163,3 @@ def test_a_spawn_onto_a_host_without_the_interface_fails(cluster, mpi, two_netwo
     line = "-H", "n1", "--iface", "10.88.0.0/24", mpi.program("grow", "examples"), "n2", "n3"
     run = cluster.muster(*line, status=FAILURE).said(r"n3: it has no interface 10\.88\.0\.0/24")
     assert run.lines == ["grew onto n2: 2 processes"]
-
-
-@pytest.mark.parametrize("action", ["drop", "reject"])
-@pytest.mark.slow_but_for("openmpi4")
-def test_a_wall_is_named(cluster, mpi, action):
-    """Whether the library hangs or aborts."""
-    for name in "n1", "n2":
-        block(cluster[name], action)
-    run = cluster.start_muster(*TWO_HOSTS, mpi.program("alltoall"), MEGABYTE)
-    run.expect("--network ssh", stream="err")
-    run.said("warning", r"n1 cannot reach n2 at 10\.77\.0\.3 on eth0", "--iface")
-    run.said(r"n2 cannot reach n1 at 10\.77\.0\.2 on eth0")
-    run.signal(signal.SIGTERM)
-    run.wait(status=FAILURE)
-
-
-@pytest.mark.libraries("openmpi4")
-def test_a_wall_that_resets_is_named_with_the_network_that_is_open(cluster, mpi, two_networks):
-    block(cluster["n2"], "reject with tcp reset", "iifname eth0")
-    run = cluster.start_muster(*TWO_HOSTS, mpi.program("idle"), "go")
-    run.expect(r"--iface 10\.88\.0\.0/24", stream="err")
-    run.said(r"n1 cannot reach n2 at 10\.77\.0\.3 on eth0: refused")
-    run.signal(signal.SIGTERM)
-    run.wait(status=FAILURE)
-
-
-def test_a_healthy_job_is_tried_without_a_trace(cluster, mpi, scratch, env):
-    """The firewall opens only the ranks' own ports."""
-    env.update(
-        OMPI_MCA_btl_tcp_port_min_v4=20000,
-        FI_TCP_PORT_LOW_RANGE=20000,
-        FI_TCP_PORT_HIGH_RANGE=20099,
-    )
-    block(cluster["n2"], match="tcp dport != 20000-20099")
-    before = broken_handshakes(cluster["n2"])
-    run = cluster.start_muster(*TWO_HOSTS, mpi.program("idle"), "go")
-    wait_until(lambda: broken_handshakes(cluster["n2"]) != before, "the probe")
-    (scratch / "go").touch()
-    assert run.wait().err == ""
-
-
-def broken_handshakes(host):
-    names, counts = host.run("grep", "^TcpExt", "/proc/net/netstat").lines
-    return counts.split()[names.split().index("EmbryonicRsts")]
-
-
-@pytest.mark.direct
-def test_a_user_who_is_not_root_is_told_of_a_wall_too(cluster):
-    block(cluster["n2"])
-    line = cluster.muster_for_guest(), "--check", "-H", "n1,n2"
-    out = cluster.head.run(*line, account="guest", status=1).out
-    assert "n1 cannot reach n2" in out and "n2 cannot" not in out
-
-
-@pytest.mark.direct
-def test_check_shows_the_choice_and_the_walls(cluster, two_networks):
-    for name in "n1", "n2":
-        add_bridge(cluster[name])
-    out = cluster.muster("--check", "-H", "n1,n2,n3").out
-    assert "n1: ranks use eth0,fast1; not docker0" in out and "(6 paths tried)" in out
-
-    block(cluster["n2"], "reject", "iifname eth0")
-    out = cluster.muster("--check", "-H", "n1,n2", status=1).out
-    assert "n1 cannot reach n2 at 10.77.0.3 on eth0: refused" in out
-    assert "--iface 10.88.0.0/24" in out and "--network ssh" in out
-    for remedy in ["--iface", "10.88.0.0/24"], ["--network", "ssh"]:
-        cluster.muster("--check", "-H", "n1,n2", *remedy)
-
-    cluster.muster("--check", "-H", "n1,n2", "--mca", "btl_tcp_if_exclude", "lo,docker0,eth0")
-
-    block(cluster["n3"])
-    out = cluster.muster("--check", "-H", "n3,n4", status=1).out
-    assert "n4 cannot reach n3 at 10.77.0.4 on eth0: no answer" in out and "n3 cannot" not in out

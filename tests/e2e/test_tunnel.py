@@ -21,15 +21,9 @@ def walled(cluster):
     return cluster
 
 
-def sockets(scenario):
-    return (
-        "-H",
-        "n1,n2",
-        *TUNNEL,
-        "/usr/bin/python3",
-        Path(__file__).with_name("sockets.py"),
-        scenario,
-    )
+def sockets(scenario, options=TUNNEL):
+    program = "/usr/bin/python3", Path(__file__).with_name("sockets.py"), scenario
+    return "-H", "n1,n2", *options, *program
 
 
 @pytest.mark.libraries("openmpi4", "openmpi5", "mpich5", "intelmpi")
@@ -70,8 +64,48 @@ def test_ranks_on_one_host_use_shared_memory(cluster, mpi):
     assert received_bytes(cluster["n1"], "lo") - before < MEGABYTE
 
 
-def test_plain_sockets_by_name_or_address(walled):
-    assert walled.muster(*sockets("echo")).lines == 2 * ["echoed"]
+@pytest.mark.parametrize("options", [TUNNEL, ()], ids=["asked", "unasked"])
+def test_plain_sockets_by_name_or_address(walled, options):
+    assert walled.muster(*sockets("echo", options)).lines == 2 * ["echoed"]
+
+
+def test_a_full_backlog_only_delays(walled):
+    assert walled.muster(*sockets("backlog")).lines == ["0 1 2 3 4 5 6 7"]
+
+
+def test_listeners_may_share_a_port(walled):
+    assert walled.muster(*sockets("reuseport")).lines == ["40 answered"]
+
+
+def test_a_nonblocking_connect_does_not_wait_for_the_far_host(cluster, scratch):
+    serve = "l = __import__('socket').create_server(('', 7000)); print('up', flush=True)\n"
+    serve += "p = l.accept()[0]; p.sendall(p.makefile('rb').read().upper())"
+    cluster["n2"].start("/usr/bin/python3", "-c", serve).expect("up")
+    run = cluster.start_muster(*sockets("nonblocking"))
+    run.expect("listening")
+    daemons = muster_tasks(cluster["n2"])
+    for task in daemons:
+        task.kill(signal.SIGSTOP)
+    (scratch / "stopped").touch()
+    run.expect("begun; 0 ready")
+    for task in daemons:
+        task.kill(signal.SIGCONT)
+    assert run.wait().lines[-1] == "hello hello ECONNREFUSED HELLO"
+
+
+@pytest.mark.direct
+def test_a_removed_hosts_last_data_arrives(walled, scratch):
+    lab = "--cluster", "lab"
+    walled.muster(*lab, "--start", "-H", "n1,n2")
+    try:
+        run = walled.start_muster(*lab, *sockets("last_data"))
+        (sent,) = run.expect(r"sent (\d+)")
+        walled.muster(*lab, "--remove-host", "n2")
+        wait_until(lambda: not muster_tasks(walled["n2"]), "n2 to leave")
+        (scratch / "left").touch()
+        assert run.wait().lines[-1] == f"read {sent}" and int(sent) > MEGABYTE
+    finally:
+        walled.muster(*lab, "--stop")
 
 
 def test_only_the_runs_own_ranks_are_reached_and_the_rest_goes_direct(cluster):
