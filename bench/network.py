@@ -1,11 +1,12 @@
-"""Ping-pong between two hosts: direct, under --network ssh, and through ssh's own forwarding."""
+"""The ranks' network: what its probes cost a launch, and ping-pong between two hosts."""
 
 import argparse
 import statistics
 import subprocess
 
 from harness import MUSTER
-from measure import figure, start, table
+from measure import figure, medians, ratio, start, table
+from networks import wall
 
 PINGPONG = MUSTER.parent / "bench/pingpong"
 N2 = "10.77.0.3"
@@ -32,9 +33,36 @@ def forwarded() -> list[float]:
             link.communicate(b"\n")
 
 
+def on_hosts(hosts: list[str], script: str) -> None:
+    subprocess.check_call([MUSTER, "--pmi", "none", "-H", ",".join(hosts), "sh", "-c", script])
+
+
+def probes(options: argparse.Namespace) -> None:
+    columns = "Network", "Hosts", "`auto`, ms", "Peer", "ms", "Ratio"
+    row = table(f"Launching `true` (median of {options.repeats} or more)", *columns)
+
+    def compare(name: str, hosts: list[str], peer: str) -> None:
+        line = "-H", ",".join(hosts), "-n", len(hosts), "--map-by", "node", "true"
+        lines = {way: [MUSTER, "--network", way, *line] for way in ("auto", peer)}
+        ours, theirs = medians(lines, options.repeats).values()
+        row(name, len(hosts), figure(ours), f"`{peer}`", figure(theirs), figure(ratio(ours, theirs), 3))
+
+    hosts = [f"n{i + 1}" for i in range(min(options.hosts, 32))]
+    for count in 2, 8, len(hosts):
+        compare("open", hosts[:count], "direct")
+    on_hosts(hosts, wall())
+    try:
+        for count in 2, len(hosts):
+            compare("a firewall drops", hosts[:count], "ssh")
+    finally:
+        on_hosts(hosts, "nft delete table inet wall")
+
+
 def network(options: argparse.Namespace) -> None:
+    probes(options)
     ways = {
-        "direct TCP": lambda: pingpong(N2, 7001),
+        "`--network direct`": lambda: pingpong(N2, 7001, "--network", "direct"),
+        "`--network auto`": lambda: pingpong(N2, 7001),
         "`--network ssh`": lambda: pingpong(N2, 7001, "--network", "ssh"),
         "`ssh -R` and `ssh -L`": forwarded,
     }
@@ -44,4 +72,4 @@ def network(options: argparse.Namespace) -> None:
     row = table(title, "Way", "8 bytes, µs one way", "1 MiB, MB/s")
     for name, result in zip(ways, results):
         row(name, *map(figure, result))
-    row("muster to ssh", *(figure(ours / theirs, 2) for ours, theirs in zip(*results[1:])))
+    row("muster to ssh", *(figure(ours / theirs, 2) for ours, theirs in zip(*results[2:])))

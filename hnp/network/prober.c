@@ -9,6 +9,7 @@
 enum {
     MOST_ADDRESSES = 32,
     REMEMBERED_PER_HOST = 64,
+    SHARING_SECONDS = 20, /* well within the time after which a daemon closes a listener unasked */
 };
 
 struct key {
@@ -20,6 +21,8 @@ struct listener {
     struct host *host;
     struct key key;
     int token;
+    long login; /* of its daemon */
+    double since;
     struct call call;
     struct message reply;
     TAILQ_HEAD(, probe_attempt) attempts;
@@ -57,12 +60,21 @@ static void release(void *value)
     free(probe);
 }
 
+static bool has_daemon(const struct listener *listener)
+{
+    return host_has_spoken(listener->host) && listener->host->login == listener->login;
+}
+
 static void close_listener(struct listener *listener)
 {
+    struct table *shared = &listener->prober->listeners;
+
     call_cancel(&listener->call);
-    peer_send(&listener->host->daemon,
-              &(struct message){.type = MSG_LISTEN, .listen.token = listener->token});
-    table_remove(&listener->prober->listeners, listener->key.text);
+    if (has_daemon(listener))
+        peer_send(&listener->host->daemon,
+                  &(struct message){.type = MSG_LISTEN, .listen.token = listener->token});
+    if (table_get(shared, listener->key.text) == listener)
+        table_remove(shared, listener->key.text);
     message_release(&listener->reply);
     free(listener);
 }
@@ -115,7 +127,7 @@ static void on_dialled(void *owner, const struct message *reply)
     struct probe_attempt *attempt = owner;
 
     if (reply->status != REPLY_OK || reply->dialled.outcome_count != attempt->target_count ||
-        !host_has_spoken(attempt->probe->to)) {
+        !has_daemon(attempt->listener)) {
         end_attempt(attempt);
         return;
     }
@@ -156,10 +168,12 @@ static struct listener *listener_on(struct prober *prober, struct host *host,
     struct key key = key_of(host, host, ports);
     struct listener *listener = table_get(&prober->listeners, key.text);
 
-    if (listener)
+    if (listener && has_daemon(listener) && host->context->now < listener->since + SHARING_SECONDS)
         return listener;
     listener = xmalloc(sizeof *listener);
-    *listener = (struct listener){prober, host, key, .token = context_next_id(host->context)};
+    *listener = (struct listener){prober,      host,
+                                  key,         context_next_id(host->context),
+                                  host->login, .since = host->context->now};
     TAILQ_INIT(&listener->attempts);
     table_put(&prober->listeners, key.text, listener);
     call(&listener->call, &host->daemon,

@@ -64,11 +64,15 @@ def use_ipv6_alone(cluster):
         host.change(f"ip -4 addr flush dev eth0; printf '::1 localhost\\n{names}' >/etc/hosts")
 
 
-def block(host, action="drop", match="", spared=SSH_ONLY):
-    """Has the host's firewall treat so what is not ssh, or only what `match` matches of that."""
+def wall(action="drop", match="", spared=SSH_ONLY):
+    """The command for a firewall that treats so what is not ssh, or what `match` matches of that."""
     rules = "".join(f"{rule} accept; " for rule in spared)
     chain = f"type filter hook input priority 0; {rules} {match} meta l4proto tcp {action};"
-    host.change(f"nft 'table inet wall {{ chain input {{ {chain} }}; }}'")
+    return f"nft 'table inet wall {{ chain input {{ {chain} }}; }}'"
+
+
+def block(host, *args, **options):
+    host.change(wall(*args, **options))
 
 
 def received_bytes(host, interface):

@@ -1,4 +1,4 @@
-/* The input is a series of events at one daemon under --network ssh: frames from other hosts, and
+/* The input is a series of events at one daemon's tunnel: frames from other hosts, and
  * what its own ranks do with their sockets. All that it sends must be a packet, and it must close
  * every descriptor. */
 #include <fcntl.h>
@@ -108,7 +108,7 @@ static size_t happen(struct fuzzed_daemon *self, const uint8_t *event, struct by
         close_rank(self, rank);
         break;
     default:
-        connections_reset(self->connections, name);
+        connections_close(self->connections, name, 0);
     }
     return 0;
 }

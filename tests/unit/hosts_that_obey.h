@@ -44,7 +44,10 @@ static inline void obey(struct link *link, int run, const struct message *messag
     message_copy(message, last_request(link, message->type));
     if (message->type == MSG_PLAN)
         reply.started.pids = (struct ints){pids, message->plan.rank_count};
-    if (message->id && (message->type == MSG_PLAN || message->type == MSG_CHECK || run == 0))
+    if (message->type == MSG_LISTEN)
+        reply.listening = (struct listen_reply){1000, "secret"};
+    if (message->id && (message->type == MSG_PLAN || message->type == MSG_CHECK ||
+                        (run == 0 && message->type != MSG_DIAL)))
         link_say(link, run, &reply);
     if (message->type == MSG_END)
         link_say(link, run, &(struct message){.type = MSG_DONE});
@@ -54,7 +57,7 @@ static inline void note_packet(struct link *link, int run, const struct packet *
 {
     static const char *const names[PACKET_TYPE_COUNT] = {"data", "credit", "reserve", "reserved",
                                                          "end",  "close",  "open",    "opened",
-                                                         "gone", "resize", "hosts"};
+                                                         "gone", "resize", "hosts",   "flush"};
 
     (void)run;
     if (packet->kind == FRAME_TUNNEL || packet->kind == FRAME_TERMINAL)
@@ -90,7 +93,7 @@ static inline void pass_time(struct obeying_world *self, double seconds)
     world_settle(&self->world);
 }
 
-/* Answers the host's last request of the reply's type, in run 1. */
+/* Answers the host's last request of the reply's type, in run 1 or as its daemon. */
 static inline void reply_from(struct obeying_world *self, int host, struct message reply)
 {
     struct link *link = self->world.links[host];
@@ -98,7 +101,7 @@ static inline void reply_from(struct obeying_world *self, int host, struct messa
     reply.is_reply = true;
     reply.id = last_request(link, reply.type)->id;
     assert_int_not_equal(reply.id, 0);
-    link_say(link, 1, &reply);
+    link_say(link, reply.type != MSG_DIAL, &reply);
     world_settle(&self->world);
 }
 

@@ -199,7 +199,7 @@ static void test_all_connections_to_a_host_share_one_window(void **state)
 
 static void test_a_lost_host_and_data_beyond_the_credit_end_the_connection(void **state)
 {
-    static const char flood[64 << 10];
+    static char flood[65 << 20]; /* more than even a flush may send */
     const struct packet packets[] = {
         {PACKET_GONE, FRAME_TUNNEL, .host = 2},
         {PACKET_DATA, FRAME_TUNNEL, FIRST_ID, .host = 2, .data = {flood, sizeof flood}},
@@ -219,6 +219,29 @@ static void test_a_lost_host_and_data_beyond_the_credit_end_the_connection(void 
     }
 }
 
+static void test_a_host_that_leaves_delivers_all_that_its_rank_wrote(void **state)
+{
+    struct two_daemons daemons;
+    long written = 0, received = 0;
+
+    (void)state;
+    start(&daemons);
+    struct two_ranks ranks = connect_ranks(&daemons, FIRST_ID);
+
+    for (long more; (more = fill(ranks.fds[0], written)) > 0; settle(&daemons))
+        written += more;
+    close(ranks.fds[0]);
+    connections_flush(daemons.all[0]);
+    settle(&daemons);
+    connections_take(daemons.all[1], &(struct packet){PACKET_GONE, FRAME_TUNNEL, .host = 1});
+    assert_true(connections_add(daemons.all[1], (struct connection_name){1, FIRST_ID}));
+    for (long more; (more = drain(ranks.fds[1], received)) > 0; settle(&daemons))
+        received += more;
+    assert_int_equal(received, written);
+    expect_text(ranks.fds[1], "");
+    stop(&daemons);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -226,6 +249,7 @@ int main(void)
         cmocka_unit_test(test_a_stalled_rank_stops_only_its_sender_and_loses_nothing),
         cmocka_unit_test(test_all_connections_to_a_host_share_one_window),
         cmocka_unit_test(test_a_lost_host_and_data_beyond_the_credit_end_the_connection),
+        cmocka_unit_test(test_a_host_that_leaves_delivers_all_that_its_rank_wrote),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -313,6 +313,7 @@ static void begin_world(struct sim *sim, const char *cluster, const char *direct
     sim->features = (unsigned)pick(sim, FEATURES_END);
     sim->features &= sim->features & PRELOADS ? ~(unsigned)SYNC : ~0U;
     sim->features &= pick(sim, 2) ? ~(unsigned)GUARDED : ~0U; /* it bars many spawns */
+    sim->walled = sim->features & PROBED && pick(sim, 2) ? (int[]){1, 2, 4}[pick(sim, 3)] : -1;
     sim->fault_odds = (int[]){0, 400, 100, 30}[sim->seed % 4];
     host_list_add(&sim->allocation, &(struct host_entry){.name = "n0"});
     world_init_with(
@@ -353,6 +354,7 @@ static void simulate(unsigned seed, const char *cluster, const char *directory, 
         expect(&sim, sim.world.now < MOST_SECONDS, "no run hangs");
     }
     check_the_end(&sim);
+    check_listeners(&sim);
     check_home(&sim);
     world_free(&sim.world);
     remove_contents(directory);
@@ -403,6 +405,8 @@ static void simulate_many(const char *cluster)
                 tally.usage_reports > seeds / 10 && tally.refusals_shown > seeds / 10);
     assert_true(tally.barred_spawns > seeds / 10 && tally.secrets_sent > seeds / 10 &&
                 tally.secrets_noted > seeds / 20);
+    assert_true(tally.probes > seeds && tally.tunnels > seeds / 20 &&
+                tally.walled_spawns > seeds / 50);
     assert_true(cluster || tally.purges > seeds / 100);
     assert_true(tally.successes > seeds / 4 && tally.failures > seeds / 10);
 }

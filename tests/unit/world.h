@@ -26,8 +26,9 @@ struct link {
     bool greeted, closed;
     double silent_from, silent_until; /* nothing that it says arrives in between */
     double heard;
-    double since; /* its login or its outage began */
-    int boot;     /* of its machine, when it greeted */
+    double since;  /* its login or its outage began */
+    int boot;      /* of its machine, when it greeted */
+    int listeners; /* for probes, that are open */
     bool is_reconnecting;
     bool is_to_reconnect; /* the HNP has asked for that */
     struct parcel *outbox;

@@ -3,6 +3,7 @@
 #define MUSTER_TESTS_UNIT_SIMULATION_KEEPERS_H
 
 #include "ship/archive/packer.h"
+#include "tests/unit/simulation/network.h"
 #include "tests/unit/simulation/ranks.h"
 
 static struct spawn *find_origin(struct sim *sim, int run, int job)
@@ -51,6 +52,7 @@ static void hear_plan(struct sim *sim, struct node *node, int id, const struct p
     sim->tally->preloaded += node->transfers;
     node->job = origin ? node->job : plan->job;
     check_copy(sim, node, origin);
+    check_network(sim, node, plan);
     sim->tally->plans++;
     node->plans++;
     for (const struct plan_rank *rank = plan->ranks; rank < plan->ranks + plan->rank_count;
@@ -64,7 +66,8 @@ static void hear_plan(struct sim *sim, struct node *node, int id, const struct p
                               origin,
                               origin && (sim->features & MEETINGS) ? TO_PUBLISH : MET,
                               .plan_id = id,
-                              .survives = spec->survives};
+                              .survives = spec->survives,
+                              .has_tunnel = plan->tunnel != NULL};
 
         EACH_PROC (old, sim)
             expect(sim, old->run != new.run || old->job != new.job || old->rank != new.rank,
@@ -212,6 +215,8 @@ static void hear_packet(struct link *link, int run, const struct packet *packet)
     struct node *node = find_node(sim, link, run);
     bool is_end = packet->type == PACKET_END;
 
+    if (node && packet->type == PACKET_HOSTS)
+        node->has_tunnel = true;
     if (node && packet->kind == FRAME_FILES && node->stream && packet->stream == node->stream)
         hear_generation_packet(sim, node, packet);
     if (node == NULL || packet->kind != FRAME_FILES || !(is_end || packet->type == PACKET_DATA))
@@ -259,6 +264,10 @@ static void hear(struct link *link, int run, const struct message *message)
     else if (!message->is_reply && (message->type == MSG_FETCH || message->type == MSG_STACKS ||
                                     (message->type == MSG_CONFIGURE && message->id)))
         link_say(link, run, &(struct message){message->type, message->id, .is_reply = true});
+    if (message->type == MSG_LISTEN)
+        hear_listen(link, message);
+    if (message->type == MSG_DIAL)
+        hear_dial(sim, link, message);
     if (message->type == MSG_PURGE)
         hear_purge(sim, link, run, message->id);
     if (node == NULL || message->is_reply)

@@ -2,7 +2,7 @@
 #ifndef MUSTER_TESTS_UNIT_SIMULATION_LINKS_H
 #define MUSTER_TESTS_UNIT_SIMULATION_LINKS_H
 
-#include "tests/unit/simulation/state.h"
+#include "tests/unit/simulation/network.h"
 
 enum {
     CONNECT_TIMEOUT = 2
@@ -77,7 +77,7 @@ static bool step_login(struct sim *sim, struct link *link)
     }
     snprintf(identity, sizeof identity, "%d.%d", machine_named(link->name), machine->boot);
     link->boot = machine->boot;
-    link_greet_as(link, identity);
+    greet(sim, link, identity);
     return true;
 }
 

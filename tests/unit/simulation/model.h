@@ -191,6 +191,10 @@ static bool has_own_cause(const struct sim *sim, const struct spawn *spawn, cons
     if (spawn->is_doomed || is_barred(sim, spawn) || !is_living(parent) || parent->killed ||
         sim->accounts[spawn->run].is_killed)
         return true;
+    if (strstr(why, "--network ssh")) {
+        sim->tally->walled_spawns++;
+        return !parent->has_tunnel && (sim->walled >= 0 || sim->fault_odds);
+    }
     for (int machine = 0; machine < MACHINES; machine++) {
         bool is_troubled = was_troubled(sim, machine, spawn->asked_at);
         bool is_blamed = why[0] == 'n' && machine_named(why) == machine;

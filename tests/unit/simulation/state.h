@@ -39,7 +39,8 @@ enum feature {
     WATCHED = 1 << 8,  /* --stall-timeout, --report-usage and the displays */
     SYNC = 1 << 9,     /* never with PRELOADS */
     GUARDED = 1 << 10, /* machine HEAD is the head, and --allow-add-host leaves out FORBIDDEN */
-    FEATURES_END = 1 << 11,
+    PROBED = 1 << 11,  /* the machines have a network, and one may be behind a wall */
+    FEATURES_END = 1 << 12,
 };
 
 /* Machines that no command line names. */
@@ -79,6 +80,7 @@ struct process {
     int published; /* names for its parent */
     int plan_id;   /* of the request that has it start */
     bool started, dead, killed, in_round, survives, has_succeeded, has_lost_keeper;
+    bool has_tunnel;
     int announcements; /* of its death, to its own keeper */
     int rounds_done;
     int awaited; /* a request's id */
@@ -121,7 +123,7 @@ struct question {
 struct node {
     struct link *link;
     int run;
-    bool has_ended;
+    bool has_ended, has_tunnel;
     int transfers; /* whole ones, of files */
     int plans, plans_drained;
     bool has_leftovers;   /* children of its ranks, which have outlived them */
@@ -165,6 +167,7 @@ struct tally {
     int meetings, retirements, diversions, reboots, restarts, slot_checks, leftovers;
     int stalls, tops, usage_reports, refusals_shown, generations;
     int barred_spawns, secrets_sent, secrets_noted, purges;
+    int probes, tunnels, walled_spawns;
 };
 
 struct sim {
@@ -183,6 +186,7 @@ struct sim {
     int question_count;
     struct node *nodes;
     int node_count;
+    int walled; /* the machine that no other can connect to; or -1 */
     bool was_cut_for_good;
     struct host_list allocation;
 };
