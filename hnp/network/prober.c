@@ -17,6 +17,7 @@ struct key {
 };
 
 struct listener {
+    TAILQ_ENTRY(listener) siblings;
     struct prober *prober;
     struct host *host;
     struct key key;
@@ -75,6 +76,7 @@ static void close_listener(struct listener *listener)
                   &(struct message){.type = MSG_LISTEN, .listen.token = listener->token});
     if (table_get(shared, listener->key.text) == listener)
         table_remove(shared, listener->key.text);
+    TAILQ_REMOVE(&listener->prober->open, listener, siblings);
     message_release(&listener->reply);
     free(listener);
 }
@@ -87,7 +89,7 @@ static void end_attempt(struct probe_attempt *attempt)
     LIST_REMOVE(attempt, all);
     if (listener)
         TAILQ_REMOVE(&listener->attempts, attempt, siblings);
-    if (listener && TAILQ_EMPTY(&listener->attempts))
+    if (listener && TAILQ_EMPTY(&listener->attempts) && !listener->prober->keeps_listeners)
         close_listener(listener);
     attempt->probe->attempt = NULL;
     release(attempt->probe);
@@ -162,20 +164,30 @@ static void on_listening(void *owner, const struct message *reply)
         dial(attempt);
 }
 
+static bool has_failed(const struct listener *listener)
+{
+    return !call_is_open(&listener->call) && listener->reply.listening.port == 0;
+}
+
 static struct listener *listener_on(struct prober *prober, struct host *host,
                                     struct port_range ports)
 {
     struct key key = key_of(host, host, ports);
     struct listener *listener = table_get(&prober->listeners, key.text);
 
-    if (listener && has_daemon(listener) && host->context->now < listener->since + SHARING_SECONDS)
+    if (listener && has_daemon(listener) && !has_failed(listener) &&
+        host->context->now < listener->since + SHARING_SECONDS)
         return listener;
     listener = xmalloc(sizeof *listener);
-    *listener = (struct listener){prober,      host,
-                                  key,         context_next_id(host->context),
-                                  host->login, .since = host->context->now};
+    *listener = (struct listener){.prober = prober,
+                                  host,
+                                  key,
+                                  context_next_id(host->context),
+                                  host->login,
+                                  .since = host->context->now};
     TAILQ_INIT(&listener->attempts);
     table_put(&prober->listeners, key.text, listener);
+    TAILQ_INSERT_TAIL(&prober->open, listener, siblings);
     call(&listener->call, &host->daemon,
          &(struct message){.type = MSG_LISTEN, .listen = {listener->token, ports}}, NO_DEADLINE,
          on_listening, listener);
@@ -214,6 +226,7 @@ static void begin_attempt(struct prober *prober, struct probe *probe,
         .versions = probe->from->network_version + probe->to->network_version,
     };
     probe->holders++;
+    prober->keeps_listeners = true;
     LIST_INSERT_HEAD(&prober->attempts, attempt, all);
     list_addresses(attempt, probe->from, probe->to);
     if (attempt->target_count == 0) {
@@ -266,6 +279,20 @@ struct probe *prober_ask(struct prober *prober, struct host *from, struct host *
     return probe;
 }
 
+void prober_init(struct prober *prober)
+{
+    *prober = (struct prober){0};
+    TAILQ_INIT(&prober->open);
+}
+
+void prober_rest(struct prober *prober)
+{
+    prober->keeps_listeners = false;
+    EACH (listener, &prober->open)
+        if (TAILQ_EMPTY(&listener->attempts))
+            close_listener(listener);
+}
+
 void prober_forget(struct prober *prober)
 {
     table_clear(&prober->probes, release);
@@ -278,6 +305,7 @@ void prober_clear(struct prober *prober)
         next = LIST_NEXT(attempt, all);
         end_attempt(attempt);
     }
+    prober_rest(prober);
     prober_forget(prober);
 }
 

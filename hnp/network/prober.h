@@ -1,5 +1,5 @@
 /* Learns by trial which addresses of one host another can connect to, and remembers it for all
- * runs. The daemon of the first listens for as long as probes of it are under way, and that of the
+ * runs. The daemon of the first listens for a moment, and that of the
  * second dials each address (daemon/network/dialer.h). */
 #ifndef MUSTER_HNP_NETWORK_PROBER_H
 #define MUSTER_HNP_NETWORK_PROBER_H
@@ -45,17 +45,26 @@ struct probe_terms {
     double successes_since, failures_since; /* what is older is tried again */
 };
 
-/* The HNP has one. A zeroed prober remembers nothing. */
+/* The HNP has one. */
 struct prober {
     struct table probes;    /* by pair and ports */
     struct table listeners; /* by host and ports */
     LIST_HEAD(, probe_attempt) attempts;
+    TAILQ_HEAD(, listener) open;
+    bool keeps_listeners;
 };
+
+void prober_init(struct prober *prober);
 
 /* Returns what is known of the pair, after starting a probe if that does not meet the terms. The
  * result is valid until the next call, unless it is added to a list. */
 struct probe *prober_ask(struct prober *prober, struct host *from, struct host *to,
                          const struct probe_terms *terms);
+
+/* Listeners stay open for further probes until this is called. It closes each once its probes are
+ * over. Call it just before the plans are sent, which then share a write with that. */
+void prober_rest(struct prober *prober);
+
 void prober_forget(struct prober *prober);
 void prober_clear(struct prober *prober); /* also cancels what is under way */
 

@@ -103,6 +103,13 @@ static void guess(struct network_search *search)
             choice_guess(run_network_new_choice(network, host), host, &terms);
     }
     interface_filter_clear(&terms.filter);
+}
+
+static void finish(struct network_search *search)
+{
+    if (search->refusal == NULL)
+        guess(search);
+    prober_rest(search->network->prober);
     search->stage = SEARCH_OVER;
 }
 
@@ -204,7 +211,7 @@ void search_begin(struct network_search *search, struct run_network *network,
     if (request.used.count && network_is_probed(network->spec))
         enlist_hosts(search);
     if (search->hosts.count < 2 || search->fresh.count == 0) {
-        guess(search);
+        finish(search);
         return;
     }
     search->began_at = context_of(search)->now;
@@ -381,9 +388,7 @@ static void end_stage(struct network_search *search)
     else if (!search->network->has_tunnel && has_pairs)
         do_without_network(search, &cliques, is_complete);
     record(search, cliques);
-    if (search->refusal == NULL)
-        guess(search);
-    search->stage = SEARCH_OVER;
+    finish(search);
 }
 
 bool search_advance(struct network_search *search)
@@ -395,6 +400,8 @@ bool search_advance(struct network_search *search)
 
 void search_clear(struct network_search *search)
 {
+    if (search->stage == SEARCH_RING || search->stage == SEARCH_DETAIL)
+        prober_rest(search->network->prober);
     host_set_clear(&search->request.used);
     host_set_clear(&search->request.running);
     host_set_clear(&search->request.all);

@@ -19,6 +19,7 @@ void requests_init(struct requests *list, struct registry *registry)
 {
     list->registry = registry;
     TAILQ_INIT(&list->all);
+    prober_init(&list->prober);
 }
 
 void request_init(struct request *request, struct requests *list,

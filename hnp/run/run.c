@@ -29,6 +29,7 @@ void run_finish(struct run *run)
     ledger_clear(&run->ledger, run->request.list->registry);
     sources_let_go(run->sources);
     run_mirror_clear(&run->mirror);
+    prober_rest(run->network.prober);
     run_network_clear(&run->network);
     run_map_clear(&run->picture.jobs);
     free(run->usage);

@@ -69,7 +69,7 @@ static void test_bad_messages_are_refused_by_name(void **state)
         {"[]", "no known type"},
         {"{\"type\":\"reboot\"}", "no known type"},
         {"{\"type\":\"kill\",\"reply\":0}", "no known type"},
-        {"{\"type\":\"dial\",\"reply\":0,\"outcomes\":[{\"result\":9}]}", "\"result\""},
+        {"{\"type\":\"dial\",\"reply\":0,\"outcomes\":[{\"result\":9}]}", "\"outcomes\""},
         {"{\"type\":\"hello\",\"version\":1}", "it is muster of an earlier release, but this is"},
         {"{\"type\":\"hello\",\"release\":\"9+f\"}", "it is muster 9+f, but this is"},
         {"{\"type\":\"rank\",\"rank\":-1}", "\"rank\""},
