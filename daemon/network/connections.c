@@ -358,6 +358,8 @@ void connections_close(struct connections *all, struct connection_name name, int
 
     if (self == NULL)
         return;
+    /* A rank that gives up its connect() must not look like a failure to the one that accepts. */
+    stream_end(&self->stream);
     stream_close(&self->stream, status, NULL);
     drop(self, false);
 }

@@ -22,6 +22,8 @@ void connections_set_window(struct connections *all, int bytes); /* for each oth
  * it takes ownership. connections_add() fails if the name is in use. */
 bool connections_add(struct connections *all, struct connection_name name);
 void connections_attach(struct connections *all, struct connection_name name, int fd);
+
+/* For a connection that has no socket yet. The far rank, if it has one, reads an end. */
 void connections_close(struct connections *all, struct connection_name name, int status);
 bool connections_is_open(const struct connections *all, struct connection_name name);
 

@@ -13,7 +13,7 @@ struct search_request {
     struct host_set running; /* those that have any ranks of the run */
     struct host_set all;     /* of the run */
     struct host *parent;     /* NULL unless the job is spawned */
-    bool parent_takes_any;   /* its library has published all its interfaces, and not only one */
+    bool parent_takes_any;   /* it may have published any sound interface, not just the first */
     bool is_check;           /* try every pair, and rely on nothing that is remembered */
 };
 

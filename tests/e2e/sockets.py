@@ -187,7 +187,7 @@ def nonblocking():
     if RANK == 1:
         listener = serve()
         print("listening")
-        for _ in range(2):
+        for _ in range(3):
             peer = listener.accept()[0]
             peer.sendall(peer.makefile("rb").read())
             peer.close()
@@ -197,6 +197,9 @@ def nonblocking():
     targets = (address, int(port)), ("n2", int(port)), (address, 1), ("n2", 7000)
     peers = [socket.socket() for _ in targets]
     await_file("stopped")
+    with socket.socket() as abandoned:  # rank 1 must read an end from it, and no reset
+        abandoned.setblocking(False)
+        abandoned.connect_ex(targets[0])
     for peer, target in zip(peers, targets):
         peer.setblocking(False)
         assert peer.connect_ex(target) == errno.EINPROGRESS
