@@ -45,7 +45,8 @@ def probes(options: argparse.Namespace) -> None:
         line = "-H", ",".join(hosts), "-n", len(hosts), "--map-by", "node", "true"
         lines = {way: [MUSTER, "--network", way, *line] for way in ("auto", peer)}
         ours, theirs = medians(lines, options.repeats).values()
-        row(name, len(hosts), figure(ours), f"`{peer}`", figure(theirs), figure(ratio(ours, theirs), 3))
+        share = figure(ratio(ours, theirs), 3)
+        row(name, len(hosts), figure(ours), f"`{peer}`", figure(theirs), share)
 
     hosts = [f"n{i + 1}" for i in range(min(options.hosts, 32))]
     for count in 2, 8, len(hosts):

@@ -77,12 +77,13 @@ static const struct settings *settings(void)
     static struct settings own;
     const char *address = own.host ? NULL : getenv(TUNNEL_ADDRESS_VARIABLE);
     const char *name = address ? getenv(TUNNEL_SOCKET_VARIABLE) : NULL;
+    const char *direct_ip = address ? getenv(TUNNEL_DIRECT_VARIABLE) : NULL;
 
     if (name && name[0] == '@' && strlen(name) < sizeof own.daemon.sun_path) {
         own.daemon.sun_family = AF_UNIX;
         memcpy(own.daemon.sun_path + 1, name + 1, strlen(name) - 1);
         own.daemon_size = offsetof(struct sockaddr_un, sun_path) + strlen(name);
-        own.direct_ip = getenv(TUNNEL_DIRECT_VARIABLE) ? atoi(getenv(TUNNEL_DIRECT_VARIABLE)) : 0;
+        own.direct_ip = direct_ip ? atoi(direct_ip) : 0;
         own.host = tunnel_host(TUNNEL_SHOWN, ntohl(inet_addr(address)));
     }
     return &own;
@@ -150,6 +151,18 @@ static bool is_widened(int fd)
     return settings()->direct_ip == 6 && option_of(fd, IPPROTO_IPV6, IPV6_MINHOPCOUNT) == 1;
 }
 
+/* Whether the program is to see the tunnel address at this end, though the socket has another. The
+ * mark is of the same kind. */
+static bool is_disguised(int fd)
+{
+    return settings()->direct_ip && option_of(fd, IPPROTO_IP, IP_MINTTL) == 1;
+}
+
+static void disguise(int fd)
+{
+    setsockopt(fd, IPPROTO_IP, IP_MINTTL, &(int){1}, sizeof(int));
+}
+
 int shim_socket(int family, int type, int protocol)
 {
     bool widens = settings()->direct_ip == 6 && family == AF_INET &&
@@ -173,12 +186,13 @@ static union address as_ipv6(union address address)
                 .sin6_addr.s6_addr32 = {0, 0, htonl(0xffff), address.four.sin_addr.s_addr}}};
 }
 
-/* An address that is truly IPv6 becomes 0.0.0.0. */
+/* An address that is truly IPv6 becomes 0.0.0.0, unless it is the loopback one. */
 static union address as_ipv4(union address address)
 {
     const uint32_t *ip = ipv4_in(&address, sizeof address);
+    uint32_t other = IN6_IS_ADDR_LOOPBACK(&address.six.sin6_addr) ? htonl(INADDR_LOOPBACK) : 0;
 
-    return (union address){.four = {AF_INET, address.four.sin_port, {ip ? *ip : 0}, {0}}};
+    return (union address){.four = {AF_INET, address.four.sin_port, {ip ? *ip : other}, {0}}};
 }
 
 /* These two take an address that has an IPv4 one. */
@@ -186,9 +200,13 @@ static int bind_to(int fd, union address address)
 {
     if (is_widened(fd))
         address = as_ipv6(address);
+    struct sockaddr_in6 both = {AF_INET6, .sin6_port = address.six.sin6_port};
+
+    /* This fails if the program has that port for IPv6 already, on a socket that will serve. */
     if (settings()->direct_ip == 6 && address.any.sa_family == AF_INET6 &&
-        address.six.sin6_addr.s6_addr32[3] == INADDR_ANY)
-        address.six.sin6_addr = (struct in6_addr)IN6ADDR_ANY_INIT;
+        address.six.sin6_addr.s6_addr32[3] == INADDR_ANY &&
+        next_bind()(fd, (struct sockaddr *)&both, sizeof both) == 0)
+        return 0;
     return next_bind()(fd, &address.any, size_of(&address));
 }
 
@@ -206,9 +224,13 @@ int shim_bind(int fd, const struct sockaddr *address, socklen_t size)
 
     if (ip == NULL)
         return next_bind()(fd, address, size);
-    if (ntohl(*ip) == (TUNNEL_SHOWN | settings()->host))
-        *ip = settings()->direct_ip && is_stream(fd) ? INADDR_ANY
-                                                     : htonl(TUNNEL_REAL | settings()->host);
+    if (ntohl(*ip) != (TUNNEL_SHOWN | settings()->host))
+        return bind_to(fd, real);
+    *ip = htonl(TUNNEL_REAL | settings()->host);
+    if (settings()->direct_ip && is_stream(fd)) {
+        *ip = INADDR_ANY;
+        disguise(fd);
+    }
     return bind_to(fd, real);
 }
 
@@ -266,8 +288,9 @@ static union address end_of(int fd, bool is_far)
     return found;
 }
 
-/* The number of the host at the socket's far end `peer`; 0 if that is none of the tunnel's. */
-static uint32_t host_at(int fd, union address peer)
+/* The number of the host at the socket's far end `peer`; 0 if that is none of the tunnel's. Only
+ * with `may_be_direct` is the daemon asked about a real address. */
+static uint32_t host_at(int fd, union address peer, bool may_be_direct)
 {
     uint32_t ip = ipv4_of(peer);
     struct tunnel_answer answer = {0};
@@ -277,7 +300,7 @@ static uint32_t host_at(int fd, union address peer)
     /* A socket that is bound to all addresses reaches its own host from 127.0.0.1. */
     if (ip >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET)
         return tunnel_host(TUNNEL_REAL, ipv4_of(end_of(fd, false)));
-    int daemon = is_stream(fd) ? ask_daemon(&(struct tunnel_request){
+    int daemon = may_be_direct ? ask_daemon(&(struct tunnel_request){
                                      TUNNEL_IDENTIFY, .real = as_ipv6(peer).six.sin6_addr})
                                : -1;
 
@@ -304,24 +327,34 @@ static void give(int fd, union address found, socklen_t found_size, uint32_t hos
     *size = found_size;
 }
 
+/* Whether the program has not asked for this caller, which is none of the tunnel's hosts: it
+ * listens on the tunnel address, or for IPv4 alone. */
+static bool is_stranger(int fd, union address peer)
+{
+    if (!is_ip(&peer) || ipv4_of(as_ipv4(peer)) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET)
+        return false;
+    return is_disguised(fd) || (is_widened(fd) && ipv4_of(peer) == 0);
+}
+
 int shim_accept4(int listener, struct sockaddr *address, socklen_t *size, int flags)
 {
-    union address peer = {0};
-    socklen_t peer_size = sizeof peer;
+    while (settings()->host) {
+        union address peer = {0};
+        socklen_t peer_size = sizeof peer;
+        int fd = next_accept4()(listener, &peer.any, &peer_size, flags);
+        uint32_t host = fd >= 0 ? host_at(fd, peer, true) : 0;
 
-    if (!settings()->host)
-        return next_accept4()(listener, address, size, flags);
-    int fd = next_accept4()(listener, &peer.any, &peer_size, flags);
-    uint32_t host = fd >= 0 ? host_at(fd, peer) : 0;
-
-    /* A program that listens for IPv4 has not asked for strangers over IPv6. */
-    if (fd >= 0 && !host && !ipv4_of(peer) && is_widened(fd)) {
-        close(fd);
-        return shim_accept4(listener, address, size, flags);
+        if (fd >= 0 && host == 0 && is_stranger(fd, peer)) {
+            close(fd);
+            continue;
+        }
+        if (host && settings()->direct_ip)
+            disguise(fd);
+        if (fd >= 0 && address && size)
+            give(fd, peer, peer_size, host, address, size);
+        return fd;
     }
-    if (fd >= 0 && address && size)
-        give(fd, peer, peer_size, host, address, size);
-    return fd;
+    return next_accept4()(listener, address, size, flags);
 }
 
 int shim_accept(int listener, struct sockaddr *address, socklen_t *size)
@@ -338,21 +371,8 @@ int shim_getpeername(int fd, struct sockaddr *address, socklen_t *size)
         return next_getpeername()(fd, address, size);
     if (next_getpeername()(fd, &peer.any, &peer_size) < 0)
         return -1;
-    give(fd, peer, peer_size, host_at(fd, peer), address, size);
+    give(fd, peer, peer_size, host_at(fd, peer, is_disguised(fd)), address, size);
     return 0;
-}
-
-/* Libraries publish the address that they read back from a listener. */
-static bool has_tunnel_address(int fd, union address own)
-{
-    bool is_any = own.any.sa_family == AF_INET
-                      ? ipv4_of(own) == INADDR_ANY
-                      : IN6_IS_ADDR_UNSPECIFIED(&own.six.sin6_addr) && is_widened(fd);
-
-    if (tunnel_host(TUNNEL_REAL, ipv4_of(own)))
-        return true;
-    return settings()->direct_ip && is_ip(&own) && is_stream(fd) &&
-           (is_any || host_at(fd, end_of(fd, true)));
 }
 
 int shim_getsockname(int fd, struct sockaddr *address, socklen_t *size)
@@ -364,7 +384,9 @@ int shim_getsockname(int fd, struct sockaddr *address, socklen_t *size)
         return next_getsockname()(fd, address, size);
     if (next_getsockname()(fd, &own.any, &own_size) < 0)
         return -1;
-    give(fd, own, own_size, has_tunnel_address(fd, own) ? settings()->host : 0, address, size);
+    bool is_shown = tunnel_host(TUNNEL_REAL, ipv4_of(own)) || (is_ip(&own) && is_disguised(fd));
+
+    give(fd, own, own_size, is_shown ? settings()->host : 0, address, size);
     return 0;
 }
 
@@ -432,6 +454,7 @@ static int connect_directly(int fd, union address to, struct in6_addr real)
 {
     union address six = {.six = {AF_INET6, to.four.sin_port, .sin6_addr = real}};
 
+    disguise(fd);
     if (to.any.sa_family == AF_INET && !is_widened(fd))
         return connect_to(fd, as_ipv4(six));
     return next_connect()(fd, &six.any, sizeof six.six);
@@ -444,7 +467,10 @@ static int connect_to_daemon(int fd, union address to, int daemon, struct tunnel
     int result = connect_locally(fd, to, answer.address, answer.port);
     bool goes_on = result == 0 || errno == EINPROGRESS || errno == EINTR;
 
-    if (goes_on && !blocks) {
+    /* Where packets start with the highest TTL, the listener has taken the SYN after all. */
+    bool is_accepted = blocks || end_of(fd, true).any.sa_family;
+
+    if (goes_on && !is_accepted) {
         union address own = end_of(fd, false);
         struct tunnel_request source = {TUNNEL_SOURCE, ipv4_of(own),
                                         .port = ntohs(own.four.sin_port)};
@@ -453,7 +479,7 @@ static int connect_to_daemon(int fd, union address to, int daemon, struct tunnel
         TEMP_FAILURE_RETRY(send(daemon, &source, sizeof source, MSG_NOSIGNAL));
         errno = error;
     }
-    end_request(daemon, goes_on && blocks);
+    end_request(daemon, goes_on && is_accepted);
     return result;
 }
 

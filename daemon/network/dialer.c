@@ -1,7 +1,8 @@
 #include "daemon/network/dialer.h"
 
 #include <errno.h>
-#include <netinet/tcp.h>
+#include <limits.h>
+#include <linux/tcp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -19,7 +20,7 @@ struct dial {
     struct dialer *dialer;
     struct event *event; /* NULL once the outcome is known */
     bool is_connected;
-    int speed;
+    int merit;
     struct subnet_text source;
     struct dial_outcome *outcome;
 };
@@ -31,7 +32,7 @@ struct dialer {
     char *secret;
     struct dial *dials;
     int count, pending;
-    int open_speed; /* of the fastest open target; -1 for none */
+    int open_merit; /* of the best open target; -1 for none */
     bool is_hasty, is_cut_short, has_waited;
     struct event *timer;
 };
@@ -59,7 +60,7 @@ static void finish(struct dial *dial, enum dial_result result)
 static bool may_cut_short(const struct dialer *self)
 {
     for (int i = 0; i < self->count; i++)
-        if (self->dials[i].event && self->dials[i].speed > self->open_speed)
+        if (self->dials[i].event && self->dials[i].merit > self->open_merit)
             return false;
     return self->is_hasty && !self->is_cut_short && !self->has_waited;
 }
@@ -87,7 +88,7 @@ static void on_timer(int fd, short what, void *owner)
                          : self->has_waited ? DIAL_STRANGER
                                             : DIAL_SILENT);
     self->has_waited = true;
-    timer_start(self->timer, self->open_speed < 0 ? REPLY_SECONDS : SPARE_REPLY_SECONDS);
+    timer_start(self->timer, self->open_merit < 0 ? REPLY_SECONDS : SPARE_REPLY_SECONDS);
     go_on(self);
 }
 
@@ -105,13 +106,17 @@ static void on_reply(int fd, short what, void *owner)
     struct dial *dial = owner;
     struct dialer *self = dial->dialer;
     struct subnet_text reply = {""};
+    struct tcp_info info = {0};
 
     (void)what;
     if (read(fd, reply.text, sizeof reply.text - 1) < 0 && errno == EAGAIN)
         return;
+    /* The least of two round trips: the first may include ARP, and the second a busy daemon. */
+    getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
+    dial->outcome->microseconds = info.tcpi_min_rtt < INT_MAX ? (int)info.tcpi_min_rtt : 0;
     finish(dial, judge_reply(dial, reply.text));
-    if (dial->outcome->result == DIAL_OPEN && dial->speed > self->open_speed)
-        self->open_speed = dial->speed;
+    if (dial->outcome->result == DIAL_OPEN && dial->merit > self->open_merit)
+        self->open_merit = dial->merit;
     go_on(self);
 }
 
@@ -126,15 +131,12 @@ static void send_secret(struct dial *dial, int fd)
 {
     struct event_base *base = event_get_base(dial->event);
     struct sockaddr_storage own = {0};
-    struct tcp_info info = {0};
 
     getsockname(fd, (struct sockaddr *)&own, &(socklen_t){sizeof own});
-    getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
     struct subnet source = subnet_from_socket(&own);
 
     dial->source = subnet_address(&source);
     dial->outcome->source = dial->source.text;
-    dial->outcome->microseconds = (int)info.tcpi_rtt;
     dial->is_connected = true;
     send(fd, dial->dialer->secret, strlen(dial->dialer->secret), MSG_NOSIGNAL);
     event_free(dial->event);
@@ -190,7 +192,7 @@ void dialers_start(struct dialers *all, struct event_base *base, struct wire *ch
         .secret = xstrdup(asked->listener.secret),
         .dials = xcalloc((size_t)asked->target_count, sizeof *self->dials),
         .count = asked->target_count,
-        .open_speed = -1,
+        .open_merit = -1,
         .is_hasty = asked->is_hasty,
         .timer = timer_new(base, on_timer, self),
     };
@@ -198,7 +200,7 @@ void dialers_start(struct dialers *all, struct event_base *base, struct wire *ch
     LIST_INSERT_HEAD(all, self, siblings);
     for (int i = 0; i < self->count; i++) {
         self->dials[i] =
-            (struct dial){self, .speed = asked->targets[i].speed, .outcome = &outcomes[i]};
+            (struct dial){self, .merit = asked->targets[i].merit, .outcome = &outcomes[i]};
         begin(&self->dials[i], base, asked->targets[i].address, asked->listener.port);
     }
     timer_start(self->timer, asked->wait_ms / 1e3);

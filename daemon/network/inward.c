@@ -12,6 +12,10 @@
 
 static const double FIRST_RETRY_SECONDS = 0.02, LONGEST_RETRY_SECONDS = 0.5;
 
+enum {
+    MOST_TRIES = 256 /* two minutes, after which the kernel would give up too */
+};
+
 /* A connection to a rank's listener. On loopback it completes at once, unless the backlog is full.
  * It is then tried again with a new socket: the kernel's own retries come late and in bursts, which
  * leave some connections open at only this end. */
@@ -21,6 +25,7 @@ struct opening {
     struct connection_name name;
     uint32_t address, port;
     struct event *connected;
+    int tries;
     double seconds; /* to wait for this try */
 };
 
@@ -106,7 +111,8 @@ static void on_connected(int fd, short what, void *owner)
     }
     close(fd);
     opening->seconds = MIN(2 * opening->seconds, LONGEST_RETRY_SECONDS);
-    if (what == EV_TIMEOUT && connections_is_open(connections, opening->name))
+    if (what == EV_TIMEOUT && ++opening->tries < MOST_TRIES &&
+        connections_is_open(connections, opening->name))
         try_listener(opening);
     else
         refuse(opening, false);

@@ -9,7 +9,7 @@
 LIST_HEAD(proxies, tcp_proxy); /* zeroed is empty */
 
 /* Takes both sockets, which are non-blocking, and closes them when they end or one fails. */
-void proxies_add(struct proxies *all, struct event_base *base, int one, int other);
-void proxies_clear(struct proxies *all);
+void proxies_add(struct proxies *all, struct event_base *base, int rank, int outside);
+void proxies_clear(struct proxies *all); /* what the ranks have written is still delivered */
 
 #endif

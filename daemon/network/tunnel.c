@@ -153,9 +153,7 @@ static void on_rank_reached(int fd, short what, void *owner)
     struct rank_call *call = owner;
 
     (void)what;
-    if (loopback_is_other_user(fd)) /* the rank has given up, and its port has been taken */
-        end_call(call);
-    else if (take_connected(call, fd))
+    if (take_connected(call, fd))
         complete_call(call, fd);
 }
 
@@ -164,6 +162,11 @@ static void connect_to_rank_if_due(struct rank_call *call)
     if (!call->is_agreed || call->source.sin_port == 0 || call->connecting)
         return;
     struct sockaddr_in own = name_of(event_get_fd(call->listener));
+
+    if (!loopback_is_calling(&call->source, &own)) { /* the rank has given up */
+        end_call(call);
+        return;
+    }
     int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
     if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &(int){1}, sizeof(int)) == 0 &&
@@ -254,7 +257,7 @@ static void take_source(struct rank_call *call, const struct tunnel_request *req
     watch_close(call->control);
     call->control = NULL;
     call->source = tunnel_endpoint(request->address, request->port);
-    if (call->source.sin_port && request->address >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET)
+    if (call->source.sin_port)
         connect_to_rank_if_due(call);
     else
         end_call(call);

@@ -156,7 +156,12 @@ void job_network_watch(struct run *run)
     network->needed_at = 0;
     if (!needs_network(run))
         return;
-    request_fail(request, STATUS_FAILED, "the ranks have no way to each other: %s",
-                 network->dead_end);
+    /* If the tunnel is in use, the program that it cannot serve may be only a rank's helper. */
+    if (network->has_carried)
+        client_say(&request->client, "warning: if the job hangs, it is because %s",
+                   network->dead_end);
+    else
+        request_fail(request, STATUS_FAILED, "the ranks have no way to each other: %s",
+                     network->dead_end);
     drop_dead_end(network);
 }

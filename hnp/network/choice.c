@@ -157,7 +157,7 @@ void choice_guess(struct network_choice *choice, const struct host *host, struct
 
     if (best == NULL)
         best = list_sound(choice, host, terms, true, &reasons);
-    if (best == NULL && drops_any(host))
+    if (best == NULL && terms->is_alone && drops_any(host))
         strv_add(&choice->interfaces, "lo");
     if (terms->for_torch)
         strv_add(&reasons, "for --torch");

@@ -19,6 +19,7 @@ struct guess_terms {
     bool has_filter;
     struct table *favoured; /* the set of networks that earlier hosts got; this host's is added */
     bool for_torch;
+    bool is_alone;   /* the job has one network stack */
     bool for_spawns; /* a later probe must know which address the ranks have published */
 };
 

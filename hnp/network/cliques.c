@@ -152,7 +152,7 @@ static void note_doubts(struct graph *graph, const struct probe *probe)
     for (int i = 0; from >= 0 && to >= 0 && i < probe->count; i++) {
         int node = target_node(graph, to, probe->addresses[i].address.text);
 
-        if (node >= 0 && dial_has_failed(probe->addresses[i].result))
+        if (node >= 0 && probe->addresses[i].result != DIAL_OPEN)
             graph->nodes[node].is_doubtful |= is_on_network(graph, from, root_of(graph, node));
     }
 }

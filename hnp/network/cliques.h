@@ -2,7 +2,7 @@
  * address for every member. Pure.
  *
  * Most pairs are never probed. Addresses that open connections link are taken to be one network,
- * less those that a host on that network has failed to reach. Such an address still counts for
+ * less those that a host on that network has not reached. Such an address still counts for
  * each pair that has been proven in both directions. */
 #ifndef MUSTER_HNP_NETWORK_CLIQUES_H
 #define MUSTER_HNP_NETWORK_CLIQUES_H

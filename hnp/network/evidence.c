@@ -150,7 +150,7 @@ char *evidence_of_obstacle(const struct probe_list *probes, interface_test *is_u
     struct text text;
 
     if (findings.count == 0 || findings.items[0].example->result == DIAL_OPEN)
-        return xstrdup("no network that the libraries can be told to use joins the hosts");
+        return NULL;
     describe(text_open(&text), &findings.items[0]);
     return text_close(&text);
 }

@@ -10,8 +10,7 @@
 /* A line for each kind of failure and of success; a dozen at most. */
 void evidence_print(FILE *out, const char *indent, const struct probe_list *probes);
 
-/* Why no network joins the hosts: the commonest failure at an address that `is_usable` passes. The
- * caller frees the result. */
+/* The commonest failure at an address that `is_usable` passes, or NULL. The caller frees it. */
 char *evidence_of_obstacle(const struct probe_list *probes, interface_test *is_usable,
                            const void *owner);
 

@@ -82,6 +82,16 @@ bool interface_matches(const struct interface *interface, const char *name_or_su
     return strcmp(interface->name, name_or_subnet) == 0;
 }
 
+bool host_lists_interface(const struct host *host, const struct strv *list, const char *name)
+{
+    for (int i = 0; i < host->network.interface_count; i++)
+        for (int j = 0; j < list->count; j++)
+            if (strcmp(host->network.interfaces[i].name, name) == 0 &&
+                interface_matches(&host->network.interfaces[i], list->items[j]))
+                return true;
+    return false;
+}
+
 static bool hosts_share_interfaces(const struct host *one, const struct host *other)
 {
     return one->network.stack && other->network.stack &&
@@ -110,15 +120,16 @@ static bool is_for_guests(const struct interface *interface)
     return false;
 }
 
-static bool is_guest_on(const struct host *host, const struct interface *bridge)
+/* A bridge that every host has with the same address leads nowhere. */
+static bool has_other_address_on(const struct host *host, const struct interface *bridge)
 {
     struct subnet network = interface_subnet(bridge);
 
     for (int i = 0; i < host->network.interface_count; i++) {
         struct subnet own = interface_subnet(&host->network.interfaces[i]);
 
-        if (!is_for_guests(&host->network.interfaces[i]) && subnet_contains(&network, &own))
-            return true;
+        if (subnet_contains(&network, &own))
+            return host_find_address(host, interface_address(bridge).text) < 0;
     }
     return false;
 }
@@ -129,7 +140,7 @@ bool interface_is_worth_dialling(const struct host *host, int index, const struc
 
     return !is_loopback(one) && !one->is_unplugged &&
            interface_standing_for(host, index) == index &&
-           (!is_for_guests(one) || is_guest_on(from, one));
+           (!is_for_guests(one) || one->is_login || has_other_address_on(from, one));
 }
 
 static bool is_repeated(const struct interface_filter *filter, const struct interface *interface)

@@ -43,6 +43,9 @@ bool interface_is_worth_dialling(const struct host *host, int index, const struc
 /* Whether the interface has that name, or lies in that subnet. */
 bool interface_matches(const struct interface *interface, const char *name_or_subnet);
 
+/* Whether one of the list's names or subnets matches the host's interface of that name. */
+bool host_lists_interface(const struct host *host, const struct strv *list, const char *name);
+
 int host_find_address(const struct host *host, const char *address); /* its interface, or -1 */
 
 #endif

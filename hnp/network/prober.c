@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "hnp/hosts/registry.h"
 #include "util/alloc.h"
@@ -194,6 +195,12 @@ static struct listener *listener_on(struct prober *prober, struct host *host,
     return listener;
 }
 
+/* A VPN often answers before a wireless LAN does, which is better all the same. */
+static int merit_of(const struct interface *interface)
+{
+    return interface->is_vpn ? 0 : MAX(interface->speed, 1);
+}
+
 static void list_addresses(struct probe_attempt *attempt, const struct host *from,
                            const struct host *to)
 {
@@ -211,7 +218,7 @@ static void list_addresses(struct probe_attempt *attempt, const struct host *fro
             address->result = DIAL_OWN;
         else
             *APPEND(attempt->targets, attempt->target_count) =
-                (struct dial_target){address->address.text, interface->speed};
+                (struct dial_target){address->address.text, merit_of(interface)};
     }
 }
 
@@ -273,6 +280,8 @@ struct probe *prober_ask(struct prober *prober, struct host *from, struct host *
         probe = xmemdup(&(struct probe){from, to, .holders = 1}, sizeof *probe);
         table_put(&prober->probes, key.text, probe);
     }
+    if (probe->attempt && probe->attempt->terms.is_hasty && !terms->is_hasty)
+        end_attempt(probe->attempt);
     if (probe->attempt == NULL && !meets(probe, terms) && host_has_spoken(from) &&
         host_has_spoken(to))
         begin_attempt(prober, probe, terms);

@@ -150,3 +150,23 @@ void run_network_variables(const struct run_network *network, const struct host 
         if (!is_overridden(network, all.items[i]))
             strv_add(variables, all.items[i]);
 }
+
+void run_network_extend_exclusions(const struct run_network *network, const struct host *host,
+                                   struct strv *variables)
+{
+    const struct network_choice *choice = run_network_choice(network, host);
+    CLEANUP(strv_clear) struct strv names = {0};
+
+    if (network->has_tunnel || !choice || !choice->is_proven || !network->wishes.excluded.count)
+        return;
+    strv_add_all(&names, &network->wishes.excluded);
+    for (int i = 0; i < host->network.interface_count; i++) {
+        const char *name = host->network.interfaces[i].name;
+
+        if (interface_is_nameable(host, i) && !strv_has(&choice->interfaces, name) &&
+            !host_lists_interface(host, &names, name))
+            strv_add(&names, name);
+    }
+    if (names.count > network->wishes.excluded.count)
+        env_set_list(variables, OPEN_MPI_EXCLUDE, &names, ",");
+}

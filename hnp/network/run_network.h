@@ -28,10 +28,11 @@ struct run_network {
     struct cliques cliques;
 
     bool has_tunnel;
-    bool keeps_fabric; /* in spite of the tunnel */
-    int direct_ip;     /* as in struct plan_message */
-    char *cause;       /* why no network joins the hosts; NULL if one does */
-    bool has_carried;  /* the user has been told of the tunnel */
+    bool is_being_searched; /* for a spawn that joins the tunnel; others must wait */
+    bool keeps_fabric;      /* in spite of the tunnel */
+    int direct_ip;          /* as in struct plan_message */
+    char *cause;            /* why no network joins the hosts; NULL if one does */
+    bool has_carried;       /* the user has been told of the tunnel */
 
     char *dead_end;   /* why ranks that need each other will hang, with the remedy; or NULL */
     double needed_at; /* since when they may have; 0 for not yet */
@@ -59,5 +60,10 @@ struct subnet_text run_network_address(const struct run_network *network, const 
 /* Adds the variables for the host's ranks, except those that the user has set. */
 void run_network_variables(const struct run_network *network, const struct host *host,
                            struct strv *variables);
+
+/* Open MPI takes no list of interfaces beside the user's list of those to leave out. This sets the
+ * latter in `variables`, with what else the host is not to use. */
+void run_network_extend_exclusions(const struct run_network *network, const struct host *host,
+                                   struct strv *variables);
 
 #endif

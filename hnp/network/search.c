@@ -27,16 +27,6 @@ static bool has(const struct host_set *set, const struct host *host)
     return host_set_place(set, host) >= 0;
 }
 
-static bool is_listed(const struct strv *list, const struct host *host, const char *name)
-{
-    for (int i = 0; i < host->network.interface_count; i++)
-        for (int j = 0; j < list->count; j++)
-            if (strcmp(host->network.interfaces[i].name, name) == 0 &&
-                interface_matches(&host->network.interfaces[i], list->items[j]))
-                return true;
-    return false;
-}
-
 /* Whether the host's running ranks have published that address. */
 static bool is_published(const struct network_search *search, const struct host *host,
                          const struct interface *interface)
@@ -59,15 +49,15 @@ static bool is_usable(const void *owner, const struct host *host, const struct i
     if (!network->has_tunnel && !has(&search->fresh, host) && run_network_choice(network, host))
         return is_published(search, host, interface);
     if (search->obeys_wishes)
-        return is_listed(&network->wishes.wanted, host, interface->name);
-    return !is_listed(&network->wishes.excluded, host, interface->name);
+        return host_lists_interface(host, &network->wishes.wanted, interface->name);
+    return !host_lists_interface(host, &network->wishes.excluded, interface->name);
 }
 
 static bool has_wanted(const struct host *host, const struct strv *wanted)
 {
     for (int i = 0; i < host->network.interface_count; i++)
         if (strcmp(host->network.interfaces[i].name, "lo") != 0 &&
-            is_listed(wanted, host, host->network.interfaces[i].name))
+            host_lists_interface(host, wanted, host->network.interfaces[i].name))
             return true;
     return false;
 }
@@ -82,34 +72,67 @@ static bool is_settled(const struct run_network *network, const struct host *hos
            (!choice->address.text[0] || host_find_address(host, choice->address.text) >= 0);
 }
 
+static bool has_one_stack(const struct host_set *hosts)
+{
+    for (int i = 1; i < hosts->count; i++)
+        if (strcmp(hosts->items[i]->network.stack, hosts->items[0]->network.stack) != 0)
+            return false;
+    return true;
+}
+
+static void guess_for(struct run_network *network, const struct host *host,
+                      struct guess_terms *terms)
+{
+    struct network_choice *choice = run_network_new_choice(network, host);
+    struct error ignored; /* network_check_iface() reports it */
+
+    if (network->spec->interfaces.count == 0)
+        choice_guess(choice, host, terms);
+    /* The user's variable says which address a later spawn must reach. */
+    if (network->spec->interfaces.count ||
+        (terms->for_spawns && choice->reason &&
+         has_wanted(host, &run_network_wishes(network)->wanted))) {
+        const struct network_wishes *wishes = run_network_wishes(network);
+
+        choice_clear(choice);
+        choice_take_stated(choice, host, &wishes->wanted, wishes->source, &ignored);
+    }
+}
+
 /* Gives a choice to each of the job's hosts that lacks one, without evidence. */
 static void guess(struct network_search *search)
 {
+    const struct search_request *request = &search->request;
     struct run_network *network = search->network;
-    const struct run_spec *spec = network->spec;
-    struct guess_terms terms = {search->request.all, .favoured = &network->favoured,
-                                .for_torch = spec->torch, .for_spawns = network_is_probed(spec)};
-    struct error ignored; /* network_check_iface() reports it */
+    struct guess_terms terms = {
+        .hosts = request->all,
+        .favoured = &network->favoured,
+        .for_torch = network->spec->torch,
+        .is_alone = has_one_stack(&request->used) && has_one_stack(&request->running),
+        .for_spawns = network_is_probed(network->spec),
+    };
 
-    for (int i = 0; !network->has_tunnel && i < search->request.used.count; i++) {
-        const struct host *host = search->request.used.items[i];
-
-        if (is_settled(network, host) && (terms.for_spawns || search->request.parent == NULL))
-            continue;
-        if (spec->interfaces.count)
-            choice_take_stated(run_network_new_choice(network, host), host, &spec->interfaces,
-                               "--iface", &ignored);
-        else
-            choice_guess(run_network_new_choice(network, host), host, &terms);
-    }
+    for (int i = 0; !network->has_tunnel && i < request->used.count; i++)
+        if (!is_settled(network, request->used.items[i]) || (request->parent && !terms.for_spawns))
+            guess_for(network, request->used.items[i], &terms);
     interface_filter_clear(&terms.filter);
+}
+
+/* Lets go of what a search that is under way holds. */
+static void let_go(struct network_search *search)
+{
+    if (search->holds_network) {
+        search->network->is_being_searched = search->holds_network = false;
+        context_wake(context_of(search));
+    }
+    prober_rest(search->network->prober);
 }
 
 static void finish(struct network_search *search)
 {
     if (search->refusal == NULL)
         guess(search);
-    prober_rest(search->network->prober);
+    let_go(search);
     search->stage = SEARCH_OVER;
 }
 
@@ -123,13 +146,19 @@ static bool is_essential(const struct network_search *search, const struct host 
     return host == search->request.parent || has(&search->request.used, host);
 }
 
+/* A host without ranks may well be switched off. */
+static bool may_probe(const struct network_search *search, const struct host *host)
+{
+    return is_essential(search, host) ||
+           (has(&search->request.running, host) && is_responsive(host));
+}
+
 static void ask(void *owner, struct host *from, struct host *to)
 {
     struct network_search *search = owner;
 
     if ((!has(&search->fresh, from) && !has(&search->fresh, to) && search->stage != SEARCH_RING) ||
-        !(is_essential(search, from) || is_responsive(from)) ||
-        !(is_essential(search, to) || is_responsive(to)))
+        !may_probe(search, from) || !may_probe(search, to))
         return;
     struct probe *probe = prober_ask(search->network->prober, from, to, &search->terms);
 
@@ -186,14 +215,16 @@ static void enlist_hosts(struct network_search *search)
 {
     const struct search_request *request = &search->request;
     struct run_network *network = search->network;
+    const struct host_set *others = network->has_tunnel ? &network->hosts : &request->running;
     struct table stacks = {0};
 
+    search->hosts.count = search->fresh.count = 0;
     if (request->parent)
         enlist(search, &stacks, request->parent);
     for (int i = 0; i < request->used.count; i++)
         enlist(search, &stacks, request->used.items[i]);
-    for (int i = 0, witnesses = 0; search->fresh.count && i < request->running.count; i++) {
-        struct host *host = request->running.items[i];
+    for (int i = 0, witnesses = 0; search->fresh.count && i < others->count; i++) {
+        struct host *host = others->items[i];
 
         if (is_settled(network, host) &&
             (network->has_tunnel || (witnesses < MOST_WITNESSES && is_responsive(host))))
@@ -204,16 +235,20 @@ static void enlist_hosts(struct network_search *search)
     host_set_sort(&search->fresh);
 }
 
-void search_begin(struct network_search *search, struct run_network *network,
-                  struct search_request request)
+/* A search in a tunnel replaces the run's cliques, so it must begin from those of the last. */
+static void start(struct network_search *search)
 {
-    *search = (struct network_search){.network = network, .request = request};
-    if (request.used.count && network_is_probed(network->spec))
+    struct run_network *network = search->network;
+
+    if (search->request.used.count && network_is_probed(network->spec))
         enlist_hosts(search);
     if (search->hosts.count < 2 || search->fresh.count == 0) {
         finish(search);
         return;
     }
+    if (network->is_being_searched)
+        return;
+    network->is_being_searched = search->holds_network = network->has_tunnel;
     search->began_at = context_of(search)->now;
     search->obeys_wishes = !network->has_tunnel && run_network_wishes(network)->source;
     for (int i = 0; search->obeys_wishes && i < search->hosts.count; i++)
@@ -223,6 +258,13 @@ void search_begin(struct network_search *search, struct run_network *network,
             has(&search->hosts, network->probes.items[i]->to))
             probe_list_add(&search->probes, network->probes.items[i]);
     begin_stage(search, network->has_tunnel ? SEARCH_DETAIL : SEARCH_RING);
+}
+
+void search_begin(struct network_search *search, struct run_network *network,
+                  struct search_request request)
+{
+    *search = (struct network_search){SEARCH_WAITING, network, .request = request};
+    start(search);
 }
 
 static bool is_stage_over(struct network_search *search)
@@ -295,7 +337,7 @@ static void settle(struct network_search *search, const struct cliques *cliques,
 
     for (int i = 0; i < search->hosts.count; i++) {
         const struct host *host = search->hosts.items[i];
-        bool is_fresh = has(&search->fresh, host);
+        bool is_fresh = has(&search->fresh, host) || !run_network_choice(network, host);
         struct network_choice *choice =
             is_fresh ? run_network_new_choice(network, host) : run_network_choice(network, host);
 
@@ -329,27 +371,47 @@ static bool has_whole_ipv4(const struct cliques *cliques, const struct host_set 
     return false;
 }
 
+static bool has_wanted_fabric(const struct network_search *search)
+{
+    const struct strv *wanted = &search->network->wishes.wanted;
+
+    for (int i = 0; i < search->hosts.count; i++) {
+        bool has_port = false;
+
+        for (int j = 0; j < wanted->count; j++)
+            has_port |= strv_has(&search->hosts.items[i]->network.rdma_ports, wanted->items[j]);
+        if (!has_port)
+            return false;
+    }
+    return true;
+}
+
 static void do_without_network(struct network_search *search, struct cliques *cliques,
                                bool is_complete)
 {
     struct run_network *network = search->network;
-    bool has_fabric = may_share_fabric(&search->hosts);
-    char *cause = evidence_of_obstacle(&search->probes, is_usable, search);
+    CLEANUP_FREE char *failure = evidence_of_obstacle(&search->probes, is_usable, search);
+    const char *cause = failure       ? failure
+                        : is_complete ? "no network that the libraries can use joins the hosts"
+                                      : "a host had no free port for the probes";
+    bool is_fabric_wanted = has_wanted_fabric(search);
+    bool has_fabric = is_fabric_wanted || may_share_fabric(&search->hosts);
 
-    if (search->request.parent == NULL && !search->obeys_wishes) {
+    if (search->request.parent == NULL && !search->obeys_wishes && !is_fabric_wanted) {
         network->direct_ip = cliques_prefer_ipv4(cliques) ? 6 : 4;
         network->has_tunnel = true;
         network->keeps_fabric = has_fabric;
-        network->cause = cause;
+        network->cause = xstrdup(cause);
         return;
     }
-    if (is_complete && !has_fabric &&
-        !(search->obeys_wishes && has_whole_ipv4(cliques, &search->hosts)))
+    /* What the user has named is doubted only for a failure, as it may not have been dialled. */
+    bool may_work = search->obeys_wishes && (!failure || has_whole_ipv4(cliques, &search->hosts));
+
+    if (is_complete && !has_fabric && !may_work)
         *(search->request.parent ? &search->refusal : &network->dead_end) =
             describe_dead_end(search, cause);
     if (search->obeys_wishes && search->refusal == NULL)
         settle(search, cliques, NULL);
-    free(cause);
 }
 
 /* Hands the hosts, the evidence and the cliques to the run. */
@@ -369,6 +431,18 @@ static void record(struct network_search *search, struct cliques cliques)
     probe_list_clear(&search->awaited);
 }
 
+static bool is_refuted(const struct clique *clique, const struct probe_list *probes)
+{
+    for (int i = 0; clique && i < probes->count; i++) {
+        const struct clique_member *member = clique_find(clique, probes->items[i]->to);
+
+        if (member &&
+            dial_has_failed(probe_result(probes->items[i], subnet_address(&member->address).text)))
+            return true;
+    }
+    return false;
+}
+
 static void end_stage(struct network_search *search)
 {
     bool is_complete = drop_absent_hosts(search);
@@ -377,12 +451,12 @@ static void end_stage(struct network_search *search)
     bool has_pairs = search->hosts.count > 1;
 
     if (search->stage == SEARCH_RING && has_pairs && (!whole || search->request.is_check)) {
-        search->is_misleading = whole != NULL;
-        cliques_clear(&cliques);
+        search->ring = cliques;
         begin_stage(search, SEARCH_DETAIL);
         return;
     }
-    search->is_misleading &= whole == NULL;
+    search->is_misleading =
+        is_refuted(cliques_whole(&search->ring, &search->hosts), &search->probes);
     if (!search->network->has_tunnel && whole)
         settle(search, &cliques, whole);
     else if (!search->network->has_tunnel && has_pairs)
@@ -393,7 +467,10 @@ static void end_stage(struct network_search *search)
 
 bool search_advance(struct network_search *search)
 {
-    while (search->stage != SEARCH_OVER && is_stage_over(search))
+    if (search->stage == SEARCH_WAITING && !search->network->is_being_searched)
+        start(search);
+    while ((search->stage == SEARCH_RING || search->stage == SEARCH_DETAIL) &&
+           is_stage_over(search))
         end_stage(search);
     return search->stage == SEARCH_OVER;
 }
@@ -401,7 +478,8 @@ bool search_advance(struct network_search *search)
 void search_clear(struct network_search *search)
 {
     if (search->stage == SEARCH_RING || search->stage == SEARCH_DETAIL)
-        prober_rest(search->network->prober);
+        let_go(search);
+    cliques_clear(&search->ring);
     host_set_clear(&search->request.used);
     host_set_clear(&search->request.running);
     host_set_clear(&search->request.all);

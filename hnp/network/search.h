@@ -21,6 +21,7 @@ struct search_request {
 struct network_search {
     enum {
         SEARCH_NOT_BEGUN,
+        SEARCH_WAITING, /* for another of its run */
         SEARCH_RING,
         SEARCH_DETAIL,
         SEARCH_OVER
@@ -30,7 +31,9 @@ struct network_search {
     struct host_set hosts; /* one for each network stack that takes part */
     struct host_set fresh; /* those of them that the run has yet to settle */
     bool obeys_wishes;     /* each has an interface that the user has named */
+    bool holds_network;    /* it has set `is_being_searched` */
     struct probe_terms terms;
+    struct cliques ring;               /* what the first stage showed, if there is a second */
     struct probe_list probes, awaited; /* all the evidence, and this stage's */
     int answered;                      /* so many leading ones of `awaited` are done */
     double began_at, stage_began_at;

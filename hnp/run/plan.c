@@ -146,6 +146,7 @@ static struct message make_plan(const struct job *job, int host_index)
                                            .held = job_holds(job, rank)};
     }
     run_network_variables(network, at->host, &plan.network);
+    run_network_extend_exclusions(network, at->host, &plan.variables);
     describe_binding(&plan, job->map, host);
     visible_gpus_add(&plan, job->map, host_index, spec->torch);
     if (spec->max_restarts || spec->torch)

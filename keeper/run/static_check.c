@@ -8,11 +8,24 @@
 #include "keeper/os/processes.h"
 #include "keeper/run/run_files.h"
 #include "util/alloc.h"
+#include "util/file.h"
 #include "util/network/tunnel.h"
 #include "util/os/elf_file.h"
 #include "util/strv.h"
 
-/* A process in the middle of an exec shows no variables, and is not suspected. */
+static bool has_shim(pid_t pid)
+{
+    CLEANUP(strv_clear) struct strv maps = {0};
+
+    file_read_pieces(&maps, '\n', "/proc/%d/maps", pid);
+    for (int i = 0; i < maps.count; i++)
+        if (strstr(maps.items[i], SHIM_STEM "tunnel"))
+            return true;
+    return false;
+}
+
+/* A process in the middle of an exec shows no variables, and one that has set its title shows that
+ * in their place. Neither is suspected. */
 static bool lacks_variables(pid_t pid)
 {
     CLEANUP(strv_clear) struct strv env = {0};
@@ -20,9 +33,9 @@ static bool lacks_variables(pid_t pid)
     process_variables(pid, &env);
     const char *preload = env_get(&env, "LD_PRELOAD");
 
-    return env.count > 0 &&
-           !(env_get(&env, TUNNEL_ADDRESS_VARIABLE) && env_get(&env, TUNNEL_SOCKET_VARIABLE) &&
-             preload && strstr(preload, SHIM_STEM "tunnel"));
+    if (preload && strstr(preload, SHIM_STEM "tunnel"))
+        return !env_get(&env, TUNNEL_ADDRESS_VARIABLE) || !env_get(&env, TUNNEL_SOCKET_VARIABLE);
+    return env.count > 0 && !has_shim(pid);
 }
 
 static char *check_process(pid_t pid)

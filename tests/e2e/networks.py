@@ -65,7 +65,7 @@ def use_ipv6_alone(cluster):
 
 
 def wall(action="drop", match="", spared=SSH_ONLY):
-    """The command for a firewall that treats so what is not ssh, or what `match` matches of that."""
+    """The command of a firewall that treats so what is not ssh, or what `match` picks of that."""
     rules = "".join(f"{rule} accept; " for rule in spared)
     chain = f"type filter hook input priority 0; {rules} {match} meta l4proto tcp {action};"
     return f"nft 'table inet wall {{ chain input {{ {chain} }}; }}'"

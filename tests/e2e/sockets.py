@@ -208,6 +208,20 @@ def nonblocking():
     Path("done").touch()
 
 
+def hurried():
+    """A timeout makes connect() non-blocking. Rank 0 closes each connection at once, and exits long
+    before the stranger on port 7000 has read its data."""
+    if RANK == 1:
+        listener = serve()
+        print(sum(len(listener.accept()[0].makefile("rb").read()) for _ in range(200)), "arrived")
+        return
+    port = int(await_file("port.1").split()[1])
+    for source in 100 * [None, (socket.gethostname(), 0)]:
+        with socket.create_connection(("n2", port), 30, source) as peer:
+            peer.sendall(b"x")
+    socket.create_connection(("n2", 7000), 30).sendall(bytes(1 << 20))
+
+
 def last_data():
     """Rank 1 sends all that the kernel takes, and exits. Rank 0 reads once that host has left."""
     if RANK == 1:

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from harness import FAILURE, MUSTER, ROOT
-from jobs import THREE_HOSTS, TWO_HOSTS, shell
+from jobs import THREE_HOSTS, TWO_HOSTS, UNTIL_GO, shell
 from networks import (
     add_dead_end,
     add_ipv6,
@@ -92,7 +92,8 @@ def test_a_standing_cluster_remembers_until_something_changes(cluster):
 @ALL_LIBRARIES
 @pytest.mark.slow_but_for("openmpi5")
 @pytest.mark.parametrize(
-    "action, why", [("drop", "no answer"), ("reject", "refused"), ("reject with tcp reset", "refused")]
+    "action, why",
+    [("drop", "no answer"), ("reject", "refused"), ("reject with tcp reset", "refused")],
 )
 def test_a_wall_is_passed_and_named_once(cluster, mpi, action, why):
     for name in "n1", "n2":
@@ -113,6 +114,34 @@ def test_a_second_network_that_joins_nothing(cluster, mpi):
     for name, address in ("n1", "10.1.0.1/24"), ("n2", "10.1.0.2/24"):
         add_dead_end(cluster[name], "ib0", address)
     assert exchange(cluster, mpi, *TWO_HOSTS).err == ""
+
+
+@pytest.mark.libraries("openmpi4")
+def test_the_users_exclusions_are_extended(cluster, mpi, homes):
+    run = exchange(cluster, mpi, *TWO_HOSTS, "--mca", "btl_tcp_if_exclude", "lo", size=1000)
+    assert run.err == ""
+
+
+def test_a_silent_pair_is_not_hidden_by_a_network_that_answers(cluster):
+    for name in "n1", "n2", "n3":
+        add_network(cluster[name], "one", f"10.88.0.{name[1]}/24")
+        add_network(cluster[name], "two", f"10.89.0.{name[1]}/24")
+    block(cluster["n3"], match="ip saddr 10.88.0.1")
+    for plan in plans_of(cluster, "-H", "n1,n2,n3"):
+        assert "OMPI_MCA_btl_tcp_if_include=two" in plan["network"]
+
+
+@pytest.mark.direct
+def test_a_named_bridge_that_is_not_probed_is_trusted(cluster):
+    for name in "n1", "n2":
+        add_network(cluster[name], "cni0", f"10.244.{name[1]}.1/24")
+    assert "fail" not in cluster.muster("--check", "-H", "n1,n2", "--iface", "cni0").out
+
+
+@pytest.mark.libraries("mpich5")
+def test_a_spawn_follows_the_users_variable(cluster, mpi, homes):
+    line = "-H", "n1", mpi.program("grow", "examples"), "n2"
+    assert cluster.muster(*line, env={"FI_TCP_IFACE": "tun0"}).lines == ["grew onto n2: 2 processes"]
 
 
 @ALL_LIBRARIES
@@ -266,6 +295,26 @@ def test_a_job_with_a_tunnel_grows_onto_any_host(cluster, mpi):
     run = cluster.muster(*line)
     assert run.lines[-1] == "grew onto n4: 4 processes"
     assert "n[2-3] connect directly, on eth0" in run.out
+
+
+@pytest.mark.direct
+def test_ranks_that_may_be_called_directly_admit_no_stranger(cluster, scratch):
+    serve = """if True:
+        import os, socket
+        listener = socket.create_server((os.environ["MUSTER_ADDRESS"], 7000))
+        print("on", listener.getsockname()[0], flush=True)
+        peer, source = listener.accept()
+        print("from", source[0], peer.getpeername()[0], peer.getsockname()[0])"""
+    call = "import socket, sys; socket.create_connection((sys.argv[1], 7000)).recv(1)"
+    block(cluster["n3"], "reject")
+    line = "-H", "n1", "-n", 1, "/usr/bin/python3", "-c", serve, ":", "-H", "n2", "-n", 1
+    line += *shell(f"{UNTIL_GO}; /usr/bin/python3 -c '{call}' 240.240.0.1"), ":", "-H", "n3", "true"
+    run = cluster.start_muster(*line)
+    run.expect("^on ")
+    cluster["n4"].run("/usr/bin/python3", "-c", call, "n1")
+    (scratch / "go").touch()
+    assert run.wait().lines == ["on 240.240.0.1", "from 240.240.0.2 240.240.0.2 240.240.0.1"]
+    assert run.err == ""
 
 
 def test_a_restart_looks_again(cluster):

@@ -93,6 +93,16 @@ def test_a_nonblocking_connect_does_not_wait_for_the_far_host(cluster, scratch):
     assert run.wait().lines[-1] == "hello hello ECONNREFUSED HELLO"
 
 
+def test_what_is_sent_just_before_a_close_or_an_exit_arrives(cluster):
+    serve = "import socket as s; l = s.create_server(('', 7000)); print('up', flush=True)\n"
+    serve += "p = l.accept()[0]; input(); print(len(p.makefile('rb').read()))"
+    stranger = cluster["n2"].start("/usr/bin/python3", "-c", serve, stdin=subprocess.PIPE)
+    stranger.expect("up")
+    assert cluster.muster(*sockets("hurried")).lines == ["200 arrived"]
+    stranger.popen.stdin.write(b"\n")
+    assert stranger.wait().lines[-1] == str(MEGABYTE)
+
+
 @pytest.mark.direct
 def test_a_removed_hosts_last_data_arrives(walled, scratch):
     lab = "--cluster", "lab"
@@ -174,3 +184,6 @@ def test_a_program_that_cannot_be_served_is_told_so(local, scratch):
     local.muster(*line, *shell("./static; true")).said("cannot serve", "statically")
     local.muster(*line, "env", "-u", "LD_PRELOAD", "./plain").said("cannot serve", "LD_PRELOAD")
     assert local.muster(*line, *shell("./plain; true")).err == ""
+    titled = "$0 = 'x' x 9999; open(P, '+<&=7'); syswrite(P, qq(cmd=init pmi_version=1\\n))"
+    titled += "; <P>; syswrite(P, qq(cmd=finalize\\n)); <P>"
+    assert local.muster(*line, "perl", "-e", titled).err == ""

@@ -331,7 +331,7 @@ static const struct field dialled_fields[] = {
 
 static const struct field dial_target_fields[] = {
     FIELD(dial_target, address, FIELD_TEXT, 0),
-    FIELD(dial_target, speed, FIELD_INT, 0),
+    FIELD(dial_target, merit, FIELD_INT, 0),
     {0},
 };
 

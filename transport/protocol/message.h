@@ -424,7 +424,7 @@ struct listen_reply {
 
 struct dial_target {
     const char *address;
-    int speed; /* as in struct interface */
+    int merit; /* higher for a faster interface */
 };
 
 /* The targets are addresses of one host. */
@@ -433,7 +433,7 @@ struct dial_message {
     int target_count;
     struct listen_reply listener;
     int wait_ms;
-    bool is_hasty; /* once a target is open, those that are no faster are hardly waited for */
+    bool is_hasty; /* once a target is open, those of no more merit are hardly waited for */
 };
 
 enum dial_result {

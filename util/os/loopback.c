@@ -89,12 +89,17 @@ static bool is_ours(const struct sockaddr_in *near, const struct sockaddr_in *fa
     return found.idiag_inode != 0 && found.idiag_uid == geteuid();
 }
 
+bool loopback_is_calling(const struct sockaddr_in *caller, const struct sockaddr_in *listener)
+{
+    return is_ours(caller, listener) || loopback_listener_inode(listener) == 0;
+}
+
 uint32_t loopback_listener_inode(const struct sockaddr_in *address)
 {
     return find_socket(address, &(struct sockaddr_in){0}).idiag_inode;
 }
 
-bool loopback_is_other_user(int fd)
+static bool is_other_user(int fd)
 {
     struct sockaddr_in own = {0}, peer = {0};
 
@@ -111,7 +116,7 @@ int loopback_accept(int listener, struct sockaddr *address, socklen_t *size)
 {
     int fd = accept4(listener, address, size, SOCK_CLOEXEC);
 
-    if (fd < 0 || !loopback_is_other_user(fd))
+    if (fd < 0 || !is_other_user(fd))
         return fd;
     close(fd);
     errno = EAGAIN;

@@ -18,7 +18,8 @@ int loopback_connect(int port); /* -1 with errno */
 /* The inode of the listener that a connection to this local address would reach; 0 if unknown. */
 uint32_t loopback_listener_inode(const struct sockaddr_in *address);
 
-bool loopback_is_other_user(int fd); /* at the other end of a TCP connection */
+/* Whether this user has a socket at `caller` that connects to our `listener`; true if unknown. */
+bool loopback_is_calling(const struct sockaddr_in *caller, const struct sockaddr_in *listener);
 
 /* accept(), but another user's TCP connection is closed and reads as EAGAIN. */
 int loopback_accept(int listener, struct sockaddr *address, socklen_t *size);
