@@ -200,13 +200,9 @@ static int bind_to(int fd, union address address)
 {
     if (is_widened(fd))
         address = as_ipv6(address);
-    struct sockaddr_in6 both = {AF_INET6, .sin6_port = address.six.sin6_port};
-
-    /* This fails if the program has that port for IPv6 already, on a socket that will serve. */
     if (settings()->direct_ip == 6 && address.any.sa_family == AF_INET6 &&
-        address.six.sin6_addr.s6_addr32[3] == INADDR_ANY &&
-        next_bind()(fd, (struct sockaddr *)&both, sizeof both) == 0)
-        return 0;
+        address.six.sin6_addr.s6_addr32[3] == INADDR_ANY)
+        address.six.sin6_addr = (struct in6_addr)IN6ADDR_ANY_INIT;
     return next_bind()(fd, &address.any, size_of(&address));
 }
 
