@@ -141,7 +141,8 @@ def test_a_named_bridge_that_is_not_probed_is_trusted(cluster):
 @pytest.mark.libraries("mpich5")
 def test_a_spawn_follows_the_users_variable(cluster, mpi, homes):
     line = "-H", "n1", mpi.program("grow", "examples"), "n2"
-    assert cluster.muster(*line, env={"FI_TCP_IFACE": "tun0"}).lines == ["grew onto n2: 2 processes"]
+    run = cluster.muster(*line, env={"FI_TCP_IFACE": "tun0"})
+    assert run.lines == ["grew onto n2: 2 processes"]
 
 
 @ALL_LIBRARIES
@@ -155,15 +156,20 @@ def test_the_faster_network_is_taken(cluster, mpi):
 
 
 @ALL_LIBRARIES
+@pytest.mark.slow_but_for("openmpi5", "mpich5")
 def test_two_homes_use_their_vpn(cluster, mpi, homes):
     assert exchange(cluster, mpi, *TWO_HOSTS, size=MEGABYTE // 4).err == ""
     assert received_bytes(cluster["n2"], "tun0") > MEGABYTE
 
 
 @needs_torch
+@pytest.mark.slow
 def test_torch_uses_the_vpn(cluster, homes):
     run = cluster.muster(*TRAIN)
     assert sorted(run.lines) == TRAINED and run.err == ""
+
+
+def test_torch_is_given_the_vpns_address(cluster, homes):
     assert cluster.muster(*TRAIN[:3], *shell("echo $MASTER_ADDR")).lines == 3 * ["100.64.0.2"]
 
 
@@ -187,6 +193,7 @@ def test_a_vpn_that_drops_the_hosts_own_traffic(cluster, mpi, hosts):
 
 @pytest.mark.direct
 @ALL_LIBRARIES
+@pytest.mark.slow_but_for("openmpi4", "mpich5")
 @pytest.mark.parametrize("version", [4, 6])
 def test_two_servers_pass_the_laptop_by(cluster, mpi, version):
     """The head is the laptop: it can call out, but not be called. Each server gets 12 MiB from the
@@ -254,6 +261,7 @@ def test_a_wall_for_one_ip_version(cluster, mpi, walled):
     assert exchange(cluster, mpi, *TWO_HOSTS).err == ""
 
 
+@pytest.mark.slow_but_for("mpich5")
 def test_a_range_of_ports_that_is_open_is_found(cluster, mpi, env):
     block(cluster["n2"], match="tcp dport != 20000-20099")
     assert has_tunnel(cluster, *TWO_HOSTS)
@@ -265,6 +273,7 @@ def test_a_range_of_ports_that_is_open_is_found(cluster, mpi, env):
     assert exchange(cluster, mpi, *TWO_HOSTS).err == ""
 
 
+@pytest.mark.slow_but_for("mpich5")
 def test_a_spawn_gets_the_address_that_its_parents_reach(cluster, mpi, homes):
     add_dead_end(cluster["n3"], "wlan0", "192.168.1.5/24")
     block(cluster["n3"], match="iifname eth0")
@@ -308,7 +317,8 @@ def test_ranks_that_may_be_called_directly_admit_no_stranger(cluster, scratch):
     call = "import socket, sys; socket.create_connection((sys.argv[1], 7000)).recv(1)"
     block(cluster["n3"], "reject")
     line = "-H", "n1", "-n", 1, "/usr/bin/python3", "-c", serve, ":", "-H", "n2", "-n", 1
-    line += *shell(f"{UNTIL_GO}; /usr/bin/python3 -c '{call}' 240.240.0.1"), ":", "-H", "n3", "true"
+    line += shell(f"{UNTIL_GO}; /usr/bin/python3 -c '{call}' 240.240.0.1")
+    line += ":", "-H", "n3", "-n", 1, "true"
     run = cluster.start_muster(*line)
     run.expect("^on ")
     cluster["n4"].run("/usr/bin/python3", "-c", call, "n1")
@@ -327,6 +337,7 @@ def test_a_restart_looks_again(cluster):
     assert "0" in run.lines and run.lines.count("1 tunnel") == 2
 
 
+@pytest.mark.direct
 def test_the_users_own_choice_wins(cluster):
     for name in "n1", "n2":
         add_network(cluster[name], "fast", f"10.88.0.{name[1]}/24")
@@ -340,7 +351,7 @@ def test_the_users_own_choice_wins(cluster):
         assert cluster.muster(*TWO_HOSTS, *option, "true").err == ""
 
 
-@pytest.mark.slow_but_for("openmpi4")
+@pytest.mark.slow
 def test_a_named_interface_behind_a_wall_ends_the_job_with_the_cause(cluster, mpi):
     for name in "n1", "n2":
         block(cluster[name])
