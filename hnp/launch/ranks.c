@@ -1,10 +1,10 @@
 #include "hnp/launch/ranks.h"
 
-#include "hnp/launch/job_network.h"
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "hnp/launch/job_network.h"
 #include "hnp/launch/survival.h"
 #include "hnp/report/display.h"
 #include "util/alloc.h"

@@ -21,7 +21,7 @@ struct finding {
 struct finding_list {
     struct finding *items;
     int count;
-    struct table places; /* by key_of() */
+    struct table places; /* a result, IP version and interface to its place in `items` */
 };
 
 static const char *const reasons[DIAL_RESULT_COUNT] = {
