@@ -13,6 +13,7 @@
 #include "client/client.h"
 #include "client/inspect.h"
 #include "client/prompt.h"
+#include "client/recovery.h"
 #include "client/singleton.h"
 #include "client/status.h"
 #include "client/top.h"
@@ -21,6 +22,7 @@
 #include "hnp/server/standing.h"
 #include "ship/mirror/sftp.h"
 #include "transport/connect/askpass.h"
+#include "transport/local/socket.h"
 #include "util/alloc.h"
 #include "util/os/open_files.h"
 #include "util/os/resource_limits.h"
@@ -147,13 +149,35 @@ static int run_detached(const struct options *options, const struct invocation *
     return status;
 }
 
-static int inspect(const struct options *options)
+static int inspect(const struct options *options, const char *keeper)
 {
     struct event_base *base = open_loop();
-    int status = client_inspect(base, options);
+    int status = client_inspect(base, options, keeper);
 
     event_base_free(base);
     return status;
+}
+
+/* For --fetch, and for --cancel of a run whose HNP is gone: a new HNP logs in to the run's hosts.
+ */
+static int recover(const struct options *options)
+{
+    struct recovery recovery;
+    struct error err;
+    int status =
+        recovery_begin(&recovery, options, &err) < 0
+            ? refuse(&err)
+            : recovery_end(&recovery, run_directly(&recovery.options, &recovery.background));
+
+    recovery_clear(&recovery);
+    return status;
+}
+
+static int cancel(const struct options *options)
+{
+    int status = client_cancel(options->run.target);
+
+    return status == CANCEL_NEEDS_LOGIN ? recover(options) : status;
 }
 
 static int act(const struct options *options, const struct invocation *invocation)
@@ -168,13 +192,17 @@ static int act(const struct options *options, const struct invocation *invocatio
     case MODE_ATTACH:
         return client_attach(options->run.target);
     case MODE_CANCEL:
-        return client_cancel(options->run.target);
+        return cancel(options);
+    case MODE_FETCH:
+        return recover(options);
     case MODE_TOP:
         return client_top(options);
     case MODE_STACKS:
     case MODE_DEBUG:
-        return inspect(options);
+        return inspect(options, NULL);
     default:
+        if (invocation->is_from_rank || options->run.target)
+            return inspect(options, invocation->is_from_rank ? getenv(KEEPER_VARIABLE) : NULL);
         return options->run.detaches ? run_detached(options, invocation)
                                      : ask_hnp(options, invocation, NULL);
     }
@@ -191,9 +219,18 @@ static void describe_terminal(struct invocation *invocation)
     invocation->can_ask = prompt_is_possible();
 }
 
+/* Its value is spelled so that a rank's plain muster, at the same path, is not taken for it. */
+static bool is_ranks_command(void)
+{
+    const char *command = getenv(COMMAND_VARIABLE);
+
+    return command && getenv(KEEPER_VARIABLE) && strcmp(command, program_invocation_name) == 0;
+}
+
 static int command_line_main(char *const *arguments, const struct singleton *singleton)
 {
-    struct invocation invocation = {.cwd = get_current_dir_name()};
+    struct invocation invocation = {.cwd = get_current_dir_name(),
+                                    .is_from_rank = is_ranks_command()};
     struct options *options = NULL;
     struct error err;
 

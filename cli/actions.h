@@ -15,7 +15,7 @@ option_action set_mode;                               /* number */
 option_action set_mode_for_run;                       /* number */
 option_action set_choice;                             /* field, an enum; choices */
 option_action set_switch; /* field, a bool that only the first choice clears; choices */
-option_action set_debugged, set_held, add_shipped_path;
+option_action set_target, set_debugged, set_held, add_shipped_path;
 option_action set_cluster, add_app_file, set_wdir, set_search_path, add_preload_files;
 option_action set_stdin, set_universe, set_launcher, set_agent, set_agent_args;
 option_action add_host_patterns, add_limits, add_signals, add_tune_files, set_interfaces,

@@ -6,7 +6,19 @@
 
 int set_rank_count(struct parser *parser, const struct use *use)
 {
-    return read_count(parser, use, LIMIT_RANKS, &current_segment(parser)->placement.rank_count);
+    struct segment *segment = current_segment(parser);
+    int *least = &segment->placement.rank_count, *most = &segment->program.most_ranks;
+    const char *colon = strchr(use->value, ':');
+
+    *most = 0;
+    if (colon == NULL)
+        return read_count(parser, use, LIMIT_RANKS, least);
+    CLEANUP_FREE char *first = xstrndup(use->value, (size_t)(colon - use->value));
+
+    if (parse_int(first, 1, LIMIT_RANKS, least) && parse_int(colon + 1, *least, LIMIT_RANKS, most))
+        return 0;
+    return refuse(parser, use, "'%.100s' is not MIN:MAX, where 1 <= MIN <= MAX <= %d", use->value,
+                  LIMIT_RANKS);
 }
 
 int add_hosts(struct parser *parser, const struct use *use)
@@ -34,6 +46,7 @@ int add_common_hosts(struct parser *parser, const struct use *use)
 int change_cluster_hosts(struct parser *parser, const struct use *use)
 {
     struct host_list *hosts = &parser->run->request.hostfile;
+    char **typed = &parser->run->changed_hosts;
     int before = hosts->count;
 
     if (set_mode(parser, use) < 0 ||
@@ -42,7 +55,8 @@ int change_cluster_hosts(struct parser *parser, const struct use *use)
                          use->origin) < 0)
         return -1;
     parser->changed_hosts += hosts->count - before;
-    return 0;
+    return replace_text(typed,
+                        *typed ? xasprintf("%s,%s", *typed, use->value) : xstrdup(use->value));
 }
 
 /* The file is read only if it turns out to be needed. */

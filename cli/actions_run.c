@@ -125,14 +125,19 @@ int set_mode(struct parser *parser, const struct use *use)
     return replace_text(&parser->mode_origin, xstrdup(use->origin));
 }
 
-int set_mode_for_run(struct parser *parser, const struct use *use)
+int set_target(struct parser *parser, const struct use *use)
 {
     const char *id = use->value; /* NULL if it was left out */
 
     if (id && !is_run_id(id))
         return refuse(parser, use, "'%.100s' is not a run's id; muster --status lists them", id);
     replace_text(&parser->run->target, xstrdup(id));
-    return set_mode(parser, use);
+    return require_command_line(parser, use);
+}
+
+int set_mode_for_run(struct parser *parser, const struct use *use)
+{
+    return set_target(parser, use) < 0 ? -1 : set_mode(parser, use);
 }
 
 int set_debugged(struct parser *parser, const struct use *use)

@@ -10,7 +10,8 @@
 enum {
     DEFAULT_CONNECT_SECONDS = 30,
     DEFAULT_LINK_SECONDS = 60,
-    DETACHED_RECONNECT_SECONDS = 3600,
+    DETACHED_RECONNECT_SECONDS = 24 * 3600,
+    DEFAULT_RESTART_WAIT_SECONDS = 600,
     DEFAULT_GRACE_SECONDS = 2,
     DEFAULT_CACHE_MIB = 10 << 10,
     DEFAULT_SYNC_MIB = 4 << 10,
@@ -152,6 +153,9 @@ static int complete_request(struct parser *parser)
     if (options->run.stacks_on_timeout && options->run.timeout == 0)
         parser_note_no_effect(parser, "--get-stack-traces",
                               "there is no --timeout; muster --stacks shows them at any time");
+    if (parser->given[option_named("restart-wait") - option_rows] &&
+        !run_may_restart(&options->run))
+        parser_note_no_effect(parser, "--restart-wait", "there is no --max-restarts or -n MIN:MAX");
     if (options->links.connect_timeout == 0)
         return fail(parser->err, "the connect timeout must be more than 0 seconds");
     return complete_hosts(parser);
@@ -208,6 +212,30 @@ static int check_mode(const struct parser *parser)
     return 0;
 }
 
+/* For --run, and for a rank's $MUSTER_COMMAND. */
+static int complete_for_run(struct parser *parser)
+{
+    const struct options *options = parser->options;
+    const struct map_request *request = &options->run.request;
+    bool is_from_rank = parser->invocation->is_from_rank;
+
+    if (options->mode != MODE_STATUS && options->mode != MODE_ADD_HOST &&
+        options->mode != MODE_REMOVE_HOST)
+        return fail(parser->err, "%s goes with --add-host, --remove-host or --status",
+                    is_from_rank ? "$MUSTER_COMMAND" : "--run");
+    if (is_from_rank && (options->cluster || options->run.target))
+        return fail(parser->err, "$MUSTER_COMMAND acts on its rank's own run; drop %s",
+                    options->cluster ? "--cluster" : "--run");
+    if (options->cluster)
+        return fail(parser->err, "--run finds the run by its id; drop --cluster");
+    if (check_mode(parser) < 0 || assemble_programs(parser) < 0)
+        return -1;
+    if (request->hosts.count + request->hostfile.count != parser->changed_hosts)
+        return fail(parser->err, "for a run, %s takes no other hosts or hostfile",
+                    parser->mode_origin);
+    return 0;
+}
+
 /* For the modes that log in to no host themselves. --stop and --remove-host refuse any other host
  * list, since they would remove more than the user meant. */
 static int complete_command(struct parser *parser)
@@ -235,6 +263,8 @@ static int parse(struct parser *parser)
         return -1;
     if (options->mode == MODE_HELP || options->mode == MODE_VERSION)
         return 0;
+    if (parser->invocation->is_from_rank || parser->given[option_named("run") - option_rows])
+        return complete_for_run(parser);
     if (check_mode(parser) < 0)
         return fail(parser->err, "%s%s", parser->err->text,
                     parser->segment_count > 1 && !parser->app_files.count ? COLON_HINT : "");
@@ -245,8 +275,9 @@ static int parse(struct parser *parser)
     if (options->mode == MODE_PURGE)
         return complete_purge(parser);
     if (options->mode != MODE_STATUS && options->mode < MODE_ATTACH && options->cluster == NULL)
-        return fail(parser->err, "%s needs a cluster; add --cluster NAME or set MUSTER_CLUSTER",
-                    parser->mode_origin);
+        return fail(parser->err, "%s needs a cluster; add --cluster NAME or set MUSTER_CLUSTER%s",
+                    parser->mode_origin,
+                    options->run.changed_hosts ? ", or for a run add --run ID" : "");
     return options->mode == MODE_START ? complete_request(parser) : complete_command(parser);
 }
 
@@ -294,6 +325,7 @@ struct options *options_parse(struct invocation *invocation, struct error *err)
     options->links.connect_timeout = DEFAULT_CONNECT_SECONDS;
     options->link_timeout = DEFAULT_LINK_SECONDS;
     options->run.grace = DEFAULT_GRACE_SECONDS;
+    options->run.restart_wait = DEFAULT_RESTART_WAIT_SECONDS;
     options->run.ship_limit = DEFAULT_CACHE_MIB;
     options->run.sync_limit = DEFAULT_SYNC_MIB;
     options->run.can_ask = invocation->can_ask;
@@ -353,6 +385,7 @@ static void run_spec_clear(struct run_spec *run)
     strv_clear(&run->notes);
     free(run->singleton);
     free(run->target);
+    free(run->changed_hosts);
     free(run->held.items);
     table_clear(&run->topologies.by_source, topology_release);
     table_clear(&run->topologies.by_host, NULL);

@@ -21,6 +21,7 @@ struct invocation {
 
     struct strv limits; /* the user's rlimits; see util/os/resource_limits.h */
     int rows, columns;  /* of the terminal on the user's stdout; 0 for none */
+    bool is_from_rank;  /* muster was started as $MUSTER_COMMAND */
     bool can_ask;       /* a terminal or SSH_ASKPASS is there for ssh's prompts */
 };
 
@@ -40,6 +41,7 @@ enum mode {
     /* The remaining modes act on one existing run. */
     MODE_ATTACH,
     MODE_CANCEL,
+    MODE_FETCH,
     MODE_STACKS,
     MODE_DEBUG,
     MODE_TOP,

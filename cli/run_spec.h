@@ -21,6 +21,7 @@ struct program_spec {
     struct strv env; /* NAME=value from -x, -env, --mca; the last wins; a bare NAME unsets */
     char *wdir;      /* absolute; NULL if not given */
     char *path;      /* --path, or NULL */
+    int most_ranks;  /* MAX of -n MIN:MAX, where the request has MIN; else 0 */
 };
 
 enum network_mode {
@@ -41,6 +42,7 @@ struct output_options {
     char *tag_pattern;                     /* goes before each line of a rank */
     char *stdout_pattern, *stderr_pattern; /* the files that take a rank's output */
     bool copy;                             /* output that goes to those files is also printed */
+    bool appends;                          /* to those files, which --fetch continues */
     bool merge_stderr;
     bool repeats_help; /* every rank's copy of an Open MPI warning is shown */
     enum buffering buffering;
@@ -102,11 +104,19 @@ struct run_spec {
     bool keep_going, keep_detached;
     bool detaches;
     bool stacks_on_timeout;
-    bool holds_all;   /* --wait-for-debugger all: every rank of the first job */
-    struct ints held; /* --wait-for-debugger RANKS, sorted */
-    char *target;     /* the id of the run that a command is about, or NULL */
-    bool survives;    /* --with-ft: the living ranks are told of a death */
+    bool holds_all;      /* --wait-for-debugger all: every rank of the first job */
+    struct ints held;    /* --wait-for-debugger RANKS, sorted */
+    char *target;        /* the id of the run that a command is about, or NULL */
+    bool survives;       /* --with-ft: the living ranks are told of a death */
+    char *changed_hosts; /* the list of --add-host or --remove-host, as typed; or NULL */
     int max_restarts;
+    bool is_elastic; /* a program has -n MIN:MAX */
+    bool skips_unreachable;
+    double restart_wait; /* seconds */
+    /* For --fetch and, with `cancels`, for --cancel: the run to take up again, which is borrowed.
+     */
+    const struct remains_message *resumed;
+    bool cancels;
     bool torch;
     bool print_exit_codes;    /* the HNP lists every rank's status on stderr as its job ends */
     bool spawns_use_defaults; /* --no-inherit: spawns do not inherit the run's policy */
@@ -129,16 +139,25 @@ static inline bool run_starts_in_work(const struct run_spec *spec)
 
 static inline bool run_has_own_directory(const struct run_spec *spec)
 {
-    return spec->ship || spec->mirrors || spec->preload_binary || run_starts_in_work(spec);
+    return spec->ship || spec->mirrors || spec->preload_binary || run_starts_in_work(spec) ||
+           spec->resumed;
 }
 
 static inline enum results_kind run_results(const struct run_spec *spec)
 {
+    if (spec->resumed)
+        return spec->resumed->results;
     if (spec->discards_results || spec->mounts)
         return RESULTS_DISCARDED;
     if (spec->collect || run_starts_in_work(spec))
         return RESULTS_PER_HOST;
     return spec->mirrors ? RESULTS_MERGED : RESULTS_DISCARDED;
+}
+
+/* Whether the run may have more than one attempt. */
+static inline bool run_may_restart(const struct run_spec *spec)
+{
+    return spec->max_restarts > 0 || spec->is_elastic;
 }
 
 static inline bool is_run_id(const char *text)

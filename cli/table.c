@@ -17,7 +17,8 @@ enum {
 // clang-format off
 const struct option_row option_rows[] = {
     {.help = "Programs"},
-    {"n np c", "N", "run N ranks of this program (default: one a slot)", DOES(set_rank_count)},
+    {"n np c", "N", "run N ranks (default: one a slot); for MIN:MAX, as many as fit",
+     DOES(set_rank_count)},
     {"wdir wd", "DIR", "start this program in DIR", DOES(set_wdir)},
     {"path", "DIRS", "look for this program in DIRS before PATH", DOES(set_search_path)},
     {"app configfile", "FILE", "read the programs from FILE, one a line", DOES(add_app_file)},
@@ -269,6 +270,10 @@ const struct option_row option_rows[] = {
      SETS(set_switch, run.survives), .choices = {"no", "ulfm", "mpi"}},
     {"max-restarts", "N", "start a failed job again, up to N times",
      SETS(set_count, run.max_restarts), .number = LIMIT_JOBS},
+    {"restart-wait", "SECONDS", "how long a restart waits for hosts (default: 600)",
+     SETS(set_seconds, run.restart_wait), .number = LONGEST_RUN_SECONDS},
+    {"skip-unreachable", NULL, "start on the hosts that answer, and name the others",
+     SETS(set_flag, run.skips_unreachable)},
     {"keep-detached", NULL, "spare what the ranks of a successful run left running",
      SETS(set_flag, run.keep_detached)},
     {"print-all-exitcodes", NULL, "list the ranks' exit statuses at the end",
@@ -280,6 +285,9 @@ const struct option_row option_rows[] = {
     {"attach", "ID", "show a detached run's output, and exit with its status",
      DOES(set_mode_for_run), .number = MODE_ATTACH},
     {"cancel", "ID", "end a run, detached or not", DOES(set_mode_for_run), .number = MODE_CANCEL},
+    {"fetch", "ID", "bring home the output and results that a run has left on its hosts",
+     DOES(set_mode_for_run), .number = MODE_FETCH},
+    {"run", "ID", "have --add-host, --remove-host or --status act on that run", DOES(set_target)},
 
     {.help = "Watching ranks, and finding a hang (see muster-debug(7))"},
     {"top", "[ID]", "show each rank's CPUs, CPU use, threads and memory",

@@ -8,6 +8,7 @@
 
 #include "client/query.h"
 #include "client/record.h"
+#include "client/remains.h"
 #include "util/status.h"
 
 /* Polling, since inotify sees nothing of another machine's writes to a shared home. */
@@ -34,11 +35,22 @@ static int copy_new(int from, FILE *to)
     return fflush(to);
 }
 
+static bool may_have_ranks(const char *id)
+{
+    CLEANUP(message_release) struct message message = {0};
+
+    return remains_load(id, &message, &(struct error){0}) == 0 && remains_may_run(&message.remains);
+}
+
 static int report_end(const struct record *record)
 {
     if (record->state == RECORD_LOST) {
         complain("run %s was lost: its muster on %s was killed, or that machine went down",
                  record->start.id, record->start.host);
+        if (may_have_ranks(record->start.id))
+            complain("its hosts work on; --fetch %s brings home what they have done, and --cancel "
+                     "ends them",
+                     record->start.id);
         return STATUS_HOST_LOST;
     }
     if (record->end.problem)
@@ -117,7 +129,9 @@ int client_cancel(char *id)
 
     if (has_record && (hnp >= 0 || is_absent))
         await_end(&record);
-    if (hnp < 0 && has_record && record.state != RECORD_RUNNING) {
+    if (is_absent && !(has_record && record.state == RECORD_RUNNING) && may_have_ranks(id)) {
+        status = CANCEL_NEEDS_LOGIN;
+    } else if (hnp < 0 && has_record && record.state != RECORD_RUNNING) {
         complain("run %s is over already", id);
     } else if (hnp < 0) {
         complain("%s%s%s", why.text, has_record ? "; it was started on " : "",

@@ -66,7 +66,8 @@ int background_begin(struct background *background, const struct options *option
     dup2(ends[1], PARENT_FD);
     fcntl(PARENT_FD, F_SETFD, FD_CLOEXEC);
     closefrom(PARENT_FD + 1);
-    *background = (struct background){options, PARENT_FD, clock_seconds(), .record.lock = -1};
+    *background = (struct background){options, PARENT_FD, clock_seconds(), .record.lock = -1,
+                                      .files = {{-1, -1, -1}}};
     return 0;
 }
 
@@ -81,6 +82,8 @@ int background_leave_terminal(struct background *background, const char *id, str
 
     if (record_create(&background->record, start, outputs, err) < 0)
         return -1;
+    background->files = (struct record_files){
+        {record_open_file(&background->record, RECEIPTS_NAME), STDOUT_FILENO, STDERR_FILENO}};
     setsid();
     if (dprintf(STDOUT_FILENO, "%s\n", id) < 0)
         complain("cannot write the run's id, %s, to stdout: %m", id);

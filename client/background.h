@@ -4,6 +4,7 @@
 #define MUSTER_CLIENT_BACKGROUND_H
 
 #include "cli/options.h"
+#include "client/receipts.h"
 #include "client/record.h"
 
 struct background {
@@ -11,8 +12,14 @@ struct background {
     int parent;   /* a pipe to the parent; -1 once the parent has been told to exit */
     double since; /* clock_seconds() at the fork */
     struct record record;
-    struct error problem; /* why output was lost; empty if none was */
-    bool is_lost;         /* the HNP is gone, so the run has no status */
+    struct error problem;      /* why output was lost; empty if none was */
+    bool is_lost;              /* the HNP is gone, so the run has no status */
+    struct record_files files; /* once there is a record; else each is -1 */
+
+    /* Only for a run that is taken up again (recovery.h), which never leaves the terminal. */
+    bool is_resumed;
+    struct table received; /* see receipts_load() */
+    int ranks_status;      /* from MSG_REMAINS, once nothing is left on any host; else -1 */
 };
 
 /* Forks, and returns 0 in the child; the parent exits in here. Returns -1 if it fails before the

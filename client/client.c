@@ -8,6 +8,7 @@
 #include "client/last_messages.h"
 #include "client/output.h"
 #include "client/prompt.h"
+#include "client/remains.h"
 #include "transport/protocol/wire.h"
 #include "util/alloc.h"
 #include "util/os/clock.h"
@@ -47,7 +48,8 @@ struct client {
     bool is_holding; /* output is kept in `held` until it is known whether the run detaches */
     struct packet *held;
     int held_count;
-    char *run_id; /* from MSG_DETACH; "" if the run does not detach */
+    char *run_id;           /* from MSG_DETACH; "" if the run does not detach */
+    struct message remains; /* the latest MSG_REMAINS; its `remains.id` is NULL before the first */
 };
 
 static void send_frame(void *owner, struct frame *frame)
@@ -174,13 +176,49 @@ static void ask(struct client *client, const struct message *message)
     on_answer(client, "");
 }
 
+/* While the run lasts, the loop must not wait for the disk. */
+static void save_remains(struct client *client)
+{
+    const struct background *background = client->background;
+
+    if (client->remains.remains.id == NULL || !background || background->is_resumed ||
+        background->parent >= 0)
+        return;
+    CLEANUP_FREE char *path = remains_path(client->remains.remains.id),
+                      *json = remains_encode(&client->remains);
+
+    output_save(client->output, path, SPOOL_STORE, (struct bytes){json, strlen(json)});
+}
+
+static void take_remains(struct client *client, const struct message *message)
+{
+    message_release(&client->remains);
+    message_copy(message, &client->remains);
+    save_remains(client);
+}
+
+static void store_remains(struct client *client)
+{
+    const struct remains_message *remains = &client->remains.remains;
+    struct error err;
+
+    if (remains->id && remains_store(&client->remains, &err) < 0)
+        complain("%s", err.text);
+    if (remains->id && remains->host_count == 0 && client->background)
+        client->background->ranks_status = remains->status;
+    message_release(&client->remains);
+}
+
 static int take_message(void *owner, struct message *message, struct error *err)
 {
     struct client *client = owner;
 
     switch (message->type) {
     case MSG_SAVE:
-        output_save(client->output, message->text.text, message->data);
+        output_save(client->output, message->text.text, SPOOL_REPLACE, message->data);
+        break;
+    case MSG_REMAINS:
+        take_remains(client, message);
         break;
     case MSG_PROGRESS:
         output_progress(client->output, message->text.text);
@@ -213,6 +251,10 @@ static void take_output(struct client *client, const struct packet *packet)
 
     if (packet->job == 0 && packet->kind == FRAME_STDERR)
         last_messages_add(&client->last_messages, packet->data);
+    if (client->background && receipts_have(&client->background->received, packet)) {
+        stream_consume(&client->stdio[packet->kind], (long)packet->data.size);
+        return;
+    }
     if (!client->is_holding || is_early_message) {
         output_write(client->output, packet);
         return;
@@ -232,6 +274,9 @@ static void release_output(struct client *client)
         output_complain(client->output, "%s", err.text);
         fail_run(client, STATUS_FAILED);
     }
+    if (client->background->parent < 0)
+        output_use_record(client->output, client->background->files);
+    save_remains(client);
     for (int i = 0; i < client->held_count; i++) {
         output_write(client->output, &client->held[i]);
         free((char *)client->held[i].data.start);
@@ -301,7 +346,7 @@ static void save_last_messages(struct client *client)
 {
     struct background *background = client->background;
 
-    if (background && background->parent < 0)
+    if (background && background->parent < 0 && !background->is_resumed)
         error_set(&background->problem, "%s. %s", background->problem.text,
                   client->last_messages.text);
     else
@@ -312,8 +357,9 @@ int client_run(struct event_base *base, int fd, const struct options *options,
                const struct message *first, struct background *background)
 {
     static const struct wire_handler wire_handler = {on_frame, on_closed};
-    struct client client = {
-        .options = options, .background = background, .is_holding = background != NULL};
+    struct client client = {.options = options,
+                            .background = background,
+                            .is_holding = background && !background->is_resumed};
 
     client.wire = wire_open(base, fd, fd, &wire_handler, &client);
     client.hnp = (struct peer){send_frame, .owner = &client};
@@ -321,8 +367,10 @@ int client_run(struct event_base *base, int fd, const struct options *options,
         stream_open(&client.stdio[kind], &client.hnp, client_stdio_terms(kind, 0), on_packet,
                     &client);
     client.output = output_new(base, &options->run.output, client.stdio, on_failed, &client);
+    if (background && background->files.fds[RECEIPTS_FILE] >= 0)
+        output_use_record(client.output, background->files);
     if (options->run.stdin_rank != STDIN_NONE)
-        client.input = input_new(base, &client.stdio[FRAME_STDIN], options->run.max_restarts > 0,
+        client.input = input_new(base, &client.stdio[FRAME_STDIN], run_may_restart(&options->run),
                                  on_input_failed, &client);
     client.stall_timer = must_have(event_new(base, -1, EV_PERSIST, on_stall_timer, &client));
     client.prompt = prompt_new(base, on_answer, &client);
@@ -348,6 +396,7 @@ int client_run(struct event_base *base, int fd, const struct options *options,
     if (output_lost_stderr(client.output) && client.last_messages.text[0] &&
         client.own_status == STATUS_FAILED)
         save_last_messages(&client);
+    store_remains(&client);
     last_messages_clear(&client.last_messages);
     output_free(client.output);
     return client.status ? client.status : client.own_status;

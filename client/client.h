@@ -13,7 +13,7 @@
 
 /* Runs the loop until the run is over and its output written, and returns the exit status.
  * Takes `fd`, a socket to the HNP. Sends `first`, unless that is NULL, before anything else.
- * `background` is NULL without --detach. */
+ * `background` is NULL but for --detach, and for a run that is taken up again. */
 int client_run(struct event_base *base, int fd, const struct options *options,
                const struct message *first, struct background *background);
 

@@ -3,21 +3,31 @@
 #include "client/client.h"
 #include "client/debug.h"
 #include "client/query.h"
+#include "transport/local/socket.h"
 #include "util/alloc.h"
 #include "util/status.h"
 
-int client_inspect(struct event_base *base, const struct options *options)
+static int connect_to_keeper(const char *address, struct error *err)
 {
-    enum query_kind kind = options->mode == MODE_DEBUG ? QUERY_DEBUG : QUERY_STACKS;
+    int fd = socket_connect(address);
+
+    return fd < 0
+               ? fail(err,
+                      "this rank's run is over, or out of reach in another network namespace: %m")
+               : fd;
+}
+
+int client_inspect(struct event_base *base, const struct options *options, const char *keeper)
+{
     CLEANUP_FREE char *id = xstrdup(options->run.target);
     struct error err;
-    int hnp = query_find_run(&id, &err), status = STATUS_REFUSED;
-    struct message submit =
-        query_message((struct query){kind, id, options->json, options->run.verbose});
+    int hnp = keeper ? connect_to_keeper(keeper, &err) : query_find_run(&id, &err),
+        status = STATUS_REFUSED;
+    struct message submit = query_from_options(options, id);
 
     if (hnp < 0)
         complain("%s", err.text);
-    else if (kind == QUERY_DEBUG)
+    else if (options->mode == MODE_DEBUG)
         status = client_debug(base, hnp, &submit, options->debugged);
     else
         status = client_run(base, hnp, options, &submit, NULL);

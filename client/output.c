@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 #include "cli/pattern.h"
-#include "client/spool.h"
 #include "util/alloc.h"
 #include "util/os/events.h"
 #include "util/status.h"
@@ -32,6 +31,7 @@ struct client_output {
     void *owner;
     struct output_sink sinks[2];
     int sink_count;
+    int rank_fds[STDERR_FILENO + 1]; /* where the ranks' output goes, by its stream */
     bool broken[STDERR_FILENO + 1];
     bool files_failed;
     struct table files; /* the spool of each path written so far */
@@ -94,7 +94,7 @@ static void show(struct client_output *output, struct output_source source, stru
         return;
     if (sink->shows_progress)
         output_progress(output, "");
-    struct evbuffer *buffer = spool_to_fd(sink->spool, fd);
+    struct evbuffer *buffer = spool_to_fd(sink->spool, source.job ? output->rank_fds[fd] : fd);
     if (!output->options->tag_pattern && interrupts_bar(sink, source, data))
         buffer_add(buffer, "\n", 1);
     if (output->options->tag_pattern)
@@ -113,7 +113,7 @@ static struct spool *write_file(struct client_output *output, const char *patter
 {
     CLEANUP_FREE char *path = pattern_expand(pattern, source);
     struct spool *spool = table_get(&output->files, path);
-    enum spool_file_mode mode = spool ? SPOOL_APPEND : SPOOL_CREATE;
+    enum spool_file_mode mode = spool || output->options->appends ? SPOOL_APPEND : SPOOL_CREATE;
 
     if (spool == NULL) {
         spool = sink_of(output, (int)source.stream)->spool;
@@ -140,14 +140,16 @@ void output_write(struct client_output *output, const struct packet *packet)
         return;
     if (pattern == NULL || options->copy)
         show(output, source, packet->data);
+    spool_add_receipt(spool, packet);
     spool_add_credit(spool, packet->kind, (int)packet->data.size);
 }
 
-void output_save(struct client_output *output, const char *path, struct bytes data)
+void output_save(struct client_output *output, const char *path, enum spool_file_mode mode,
+                 struct bytes data)
 {
     struct spool *spool = sink_of(output, STDOUT_FILENO)->spool;
 
-    buffer_add(spool_to_file(spool, path, SPOOL_REPLACE), data.start, data.size);
+    buffer_add(spool_to_file(spool, path, mode), data.start, data.size);
 }
 
 /* The columns that a progress line may take; 0 if stderr is no terminal, or muster is in the
@@ -193,6 +195,9 @@ void output_complain(struct client_output *output, const char *format, ...)
 static void on_failed(void *owner, int fd, const char *path, int error)
 {
     struct client_output *output = owner;
+
+    if (fd > STDERR_FILENO)
+        fd = fd == output->rank_fds[STDOUT_FILENO] ? STDOUT_FILENO : STDERR_FILENO;
     bool *known = path ? &output->files_failed : &output->broken[fd];
     bool reader_left = path == NULL && error == EPIPE;
     struct error why;
@@ -222,11 +227,21 @@ struct client_output *output_new(struct event_base *base, const struct output_op
 {
     struct client_output *output = xmalloc(sizeof *output);
 
-    *output = (struct client_output){.options = options, .failed = failed, .owner = owner};
+    *output = (struct client_output){.options = options,
+                                     .failed = failed,
+                                     .owner = owner,
+                                     .rank_fds = {-1, STDOUT_FILENO, STDERR_FILENO}};
     output->sink_count = is_same_file(STDOUT_FILENO, STDERR_FILENO) ? 1 : 2;
     for (int i = 0; i < output->sink_count; i++)
         output->sinks[i].spool = spool_new(base, stdio, on_failed, output);
     return output;
+}
+
+void output_use_record(struct client_output *output, struct record_files files)
+{
+    memcpy(output->rank_fds, files.fds, sizeof output->rank_fds);
+    for (int i = 0; i < output->sink_count; i++)
+        spool_keep_receipts(output->sinks[i].spool, files);
 }
 
 bool output_is_idle(const struct client_output *output)

@@ -5,7 +5,7 @@
 #include <event2/event.h>
 
 #include "cli/options.h"
-#include "transport/protocol/stream.h"
+#include "client/spool.h"
 
 /* Output was lost, and the run should end with `status`. Where possible, `why` is printed first. */
 typedef void output_failure_handler(void *owner, int status, const char *why);
@@ -15,10 +15,14 @@ typedef void output_failure_handler(void *owner, int status, const char *why);
 struct client_output *output_new(struct event_base *base, const struct output_options *options,
                                  struct stream *stdio, output_failure_handler *failed, void *owner);
 
+/* From now on, the ranks' output goes to the record's files. No write may be in progress. */
+void output_use_record(struct client_output *output, struct record_files files);
+
 /* Queues the packet's data. An empty packet only creates the file, if any, for its rank and
  * stream. */
 void output_write(struct client_output *output, const struct packet *packet);
-void output_save(struct client_output *output, const char *path, struct bytes data);
+void output_save(struct client_output *output, const char *path, enum spool_file_mode mode,
+                 struct bytes data);
 void output_progress(struct client_output *output, const char *text); /* "" removes the line */
 void output_complain(struct client_output *output, const char *format, ...)
     __attribute__((format(printf, 2, 3)));

@@ -51,6 +51,24 @@ struct message query_message(struct query query)
     return (struct message){.type = MSG_SUBMIT, .submit = {muster_release, query, .cwd = "/"}};
 }
 
+struct message query_from_options(const struct options *options, const char *run)
+{
+    static const enum query_kind kinds[] = {
+        [MODE_STATUS] = QUERY_STATUS,
+        [MODE_ADD_HOST] = QUERY_ADD_HOST,
+        [MODE_REMOVE_HOST] = QUERY_REMOVE_HOST,
+        [MODE_STACKS] = QUERY_STACKS,
+        [MODE_DEBUG] = QUERY_DEBUG,
+    };
+    const struct run_spec *spec = &options->run;
+    struct message message =
+        query_message((struct query){kinds[options->mode], run, options->json, spec->verbose,
+                                     spec->changed_hosts, spec->skips_unreachable});
+
+    message.submit.can_ask = spec->can_ask;
+    return message;
+}
+
 void queries_init(struct queries *queries, struct message request)
 {
     *queries = (struct queries){.base = must_have(event_base_new()), .request = request};

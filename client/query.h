@@ -4,6 +4,7 @@
 #ifndef MUSTER_CLIENT_QUERY_H
 #define MUSTER_CLIENT_QUERY_H
 
+#include "cli/options.h"
 #include "transport/protocol/wire.h"
 #include "util/alloc.h"
 
@@ -27,6 +28,8 @@ struct queries {
 /* Builds the request; borrows `query.run`. With QUERY_RUNS, queries_await() returns as soon as one
  * HNP reports that run. */
 struct message query_message(struct query query);
+struct message query_from_options(const struct options *options,
+                                  const char *run); /* borrows both */
 void queries_init(struct queries *queries, struct message request);
 void queries_add(struct queries *queries, int fd, const char *address); /* takes `fd` */
 int queries_add_all(struct queries *queries, struct error *err);        /* every HNP found */

@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -47,8 +48,7 @@ static const struct field end_fields[] = {
     {0},
 };
 
-/* With "" the folder of all records. */
-static char *folder_of(const char *id)
+char *record_folder(const char *id)
 {
     const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
 
@@ -93,7 +93,7 @@ static int refuse_folder(const char *folder, struct error *err)
 
 int record_check_folder(struct error *err)
 {
-    CLEANUP_FREE char *folder = folder_of("");
+    CLEANUP_FREE char *folder = record_folder("");
     bool is_usable = path_make_folders(folder, 0700) == 0 && access(folder, W_OK | X_OK) == 0;
 
     return is_usable ? 0 : refuse_folder(folder, err);
@@ -101,7 +101,7 @@ int record_check_folder(struct error *err)
 
 int record_open_scratch(struct error *err)
 {
-    CLEANUP_FREE char *folder = folder_of("");
+    CLEANUP_FREE char *folder = record_folder("");
     int fd = path_open_scratch(folder);
 
     if (fd < 0)
@@ -152,7 +152,7 @@ int record_create(struct record *record, struct record_start start, int outputs[
     start.host = host;
     start.time = format_now(now);
     start.pid = getpid();
-    *record = (struct record){.folder = folder_of(start.id), .lock = -1};
+    *record = (struct record){.folder = record_folder(start.id), .lock = -1};
     if (mkdir(record->folder, 0700) < 0)
         return refuse_folder(record->folder, err);
     if (!create_files(record, &start, fds)) {
@@ -172,6 +172,22 @@ void record_finish(struct record *record, struct record_end end)
 
     end.time = format_now(now);
     write_json(record->lock, end_fields, &end); /* or else the run shows as lost */
+}
+
+void record_settle(struct record *record, int status)
+{
+    struct tm start = {0};
+    bool has_start = strptime(record->start.time, "%Y-%m-%dT%TZ", &start);
+
+    record->lock = open_file(record, END_FILE, O_WRONLY | O_TRUNC);
+    record_finish(record, (struct record_end){
+                              .status = status,
+                              .seconds = has_start ? (int)MAX(0, time(NULL) - timegm(&start)) : 0});
+}
+
+int record_open_file(const struct record *record, const char *name)
+{
+    return open_file(record, name, O_RDWR | O_CREAT | O_APPEND);
 }
 
 /* Takes `fd`. */
@@ -208,7 +224,7 @@ void record_refresh(struct record *record)
 
 int record_open(struct record *record, const char *id, struct error *err)
 {
-    *record = (struct record){.folder = folder_of(id), .lock = -1};
+    *record = (struct record){.folder = record_folder(id), .lock = -1};
     int fd = open_file(record, START_FILE, O_RDONLY);
 
     if (fd < 0)
@@ -245,7 +261,7 @@ void record_close(struct record *record)
 
 void record_list(struct strv *ids)
 {
-    CLEANUP_FREE char *folder = folder_of("");
+    CLEANUP_FREE char *folder = record_folder("");
     DIR *entries = opendir(folder);
 
     for (struct dirent *entry; entries && (entry = readdir(entries));)

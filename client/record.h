@@ -9,6 +9,8 @@
 #include "util/error.h"
 #include "util/strv.h"
 
+#define RECEIPTS_NAME "receipts" /* see receipts.h */
+
 enum record_state {
     RECORD_RUNNING,
     RECORD_ENDED,
@@ -39,6 +41,8 @@ struct record {
     int lock; /* the locked end.json in the run's own process; -1 in a reader */
 };
 
+char *record_folder(const char *id); /* to be freed; with "", the folder of all records */
+
 /* Creates the folder of all records; it must be writable. */
 int record_check_folder(struct error *err);
 int record_open_scratch(struct error *err); /* opens an unlinked file in that folder */
@@ -56,6 +60,12 @@ void record_close(struct record *record);   /* also after a failure */
 
 /* `stream` is STDOUT_FILENO or STDERR_FILENO. Returns a descriptor to read from, or -1. */
 int record_open_output(const struct record *record, int stream, struct error *err);
+
+/* Opens one of its files to read and append, and makes it if need be. Returns -1 with errno. */
+int record_open_file(const struct record *record, const char *name);
+
+/* Gives a lost run its end, as record_finish() does. */
+void record_settle(struct record *record, int status);
 
 void record_list(struct strv *ids);
 

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "util/alloc.h"
+#include "util/file.h"
 #include "util/os/clock.h"
 #include "util/os/worker.h"
 
@@ -23,6 +24,8 @@ struct write_piece {
 struct write_batch {
     struct write_piece *pieces;
     int count;
+    struct evbuffer *receipts; /* NULL unless they are kept */
+    struct record_files record;
 };
 
 struct spool_credit {
@@ -39,6 +42,8 @@ struct spool {
     struct write_batch *filling; /* or NULL */
     struct spool_credit filling_credit, writing_credit;
     double writing_since;
+    bool keeps_receipts;
+    struct record_files record;
 };
 
 static void batch_free(void *task)
@@ -51,6 +56,8 @@ static void batch_free(void *task)
         free(batch->pieces[i].path);
         evbuffer_free(batch->pieces[i].bytes);
     }
+    if (batch->receipts)
+        evbuffer_free(batch->receipts);
     free(batch->pieces);
     free(batch);
 }
@@ -81,6 +88,11 @@ static int write_to_file(struct write_piece *piece)
 {
     int flags = O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY;
 
+    if (piece->mode == SPOOL_STORE)
+        return file_replace(piece->path, evbuffer_pullup(piece->bytes, -1),
+                            evbuffer_get_length(piece->bytes), 0600)
+                   ? 0
+                   : errno;
     if (piece->mode == SPOOL_CREATE)
         make_parents(piece->path);
     int fd = open(piece->path, piece->mode == SPOOL_APPEND ? flags : flags | O_TRUNC, 0666);
@@ -93,12 +105,18 @@ static int write_to_file(struct write_piece *piece)
 static void batch_write(void *task)
 {
     struct write_batch *batch = task;
+    bool was_written[FRAME_STDERR + 1] = {0}, has_failed = false;
 
     for (int i = 0; i < batch->count; i++) {
         struct write_piece *piece = &batch->pieces[i];
 
         piece->error = piece->path ? write_to_file(piece) : write_to_fd(piece->fd, piece->bytes);
+        has_failed |= piece->error != 0;
+        for (int kind = FRAME_STDOUT; kind <= FRAME_STDERR; kind++)
+            was_written[kind] |= piece->fd == batch->record.fds[kind];
     }
+    if (batch->receipts && !has_failed)
+        receipts_write(batch->receipts, &batch->record, was_written);
 }
 
 static void return_credit(struct spool *spool, struct spool_credit *credit)
@@ -166,7 +184,11 @@ struct spool *spool_new(struct event_base *base, struct stream *stdio,
 static struct evbuffer *add_piece(struct spool *spool, struct write_piece piece)
 {
     if (spool->filling == NULL)
-        spool->filling = xcalloc(1, sizeof *spool->filling);
+        spool->filling = xmemdup(&(struct write_batch){.receipts = spool->keeps_receipts
+                                                                       ? must_have(evbuffer_new())
+                                                                       : NULL,
+                                                       .record = spool->record},
+                                 sizeof *spool->filling);
     piece.bytes = must_have(evbuffer_new());
     *APPEND(spool->filling->pieces, spool->filling->count) = piece;
     flush_soon(spool);
@@ -185,6 +207,18 @@ struct evbuffer *spool_to_fd(struct spool *spool, int fd)
 struct evbuffer *spool_to_file(struct spool *spool, const char *path, enum spool_file_mode mode)
 {
     return add_piece(spool, (struct write_piece){.fd = -1, .path = xstrdup(path), .mode = mode});
+}
+
+void spool_keep_receipts(struct spool *spool, struct record_files files)
+{
+    spool->keeps_receipts = true;
+    spool->record = files;
+}
+
+void spool_add_receipt(struct spool *spool, const struct packet *packet)
+{
+    if (spool->filling && spool->filling->receipts)
+        receipts_add(spool->filling->receipts, packet);
 }
 
 void spool_add_credit(struct spool *spool, enum frame_kind stream, int bytes)

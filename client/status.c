@@ -2,6 +2,7 @@
 
 #include "client/detached.h"
 #include "client/query.h"
+#include "client/remains.h"
 #include "util/status.h"
 
 static int ask(struct queries *queries, const struct cluster_dir *cluster_dir, struct error *err)
@@ -34,19 +35,21 @@ static void print_status(const struct queries *queries, const struct options *op
         print_answers(queries, ",");
         fputs("],\"detached\":", stdout);
         detached_print_json(stdout, options->cluster);
+        fputs(",\"to_fetch\":", stdout);
+        remains_print_json(stdout);
         puts("}");
         return;
     }
     if (print_answers(queries, "\n") == 0 && is_whole)
         puts("No run of yours is active on this machine.");
     detached_print(stdout, options->cluster, options->run.verbose);
+    remains_print(stdout);
 }
 
 int client_show_status(const struct cluster_dir *cluster_dir, const struct options *options,
                        const struct strv *argv)
 {
-    struct message request =
-        query_message((struct query){QUERY_STATUS, NULL, options->json, options->run.verbose});
+    struct message request = query_from_options(options, NULL);
     struct queries queries;
     struct error err;
     int status = STATUS_REFUSED;

@@ -45,7 +45,8 @@ static char *ask(const struct options *options, char **id, struct error *err)
 
     if (hnp < 0)
         return NULL;
-    queries_init(&queries, query_message((struct query){QUERY_TOP, *id, options->json, false}));
+    queries_init(&queries,
+                 query_message((struct query){QUERY_TOP, .run = *id, .json = options->json}));
     queries_add(&queries, hnp, NULL);
     queries_await(&queries, true);
     const struct asked_hnp *asked = queries.items[0];

@@ -215,6 +215,8 @@ static int open_channel(struct daemon *daemon, struct error *err)
 static void serve(struct daemon *daemon)
 {
     struct event *signals = signals_watch(daemon->base, on_signal, daemon);
+    CLEANUP_FREE char *link_socket =
+        daemon->reconnection ? reconnection_address(&daemon->key) : NULL;
 
     daemon->heartbeat = timer_new(daemon->base, on_heartbeat, daemon);
     daemon->silence = timer_new(daemon->base, on_silence, daemon);
@@ -223,7 +225,7 @@ static void serve(struct daemon *daemon)
     daemon->interfaces = interfaces_create(daemon->base, daemon->channel, machine_identify_stack());
     daemon->taken_cpus = taken_cpus_create(daemon->base, daemon->channel, daemon->host.topology);
     host_facts_send_hello(&daemon->host, daemon->taken_cpus, &daemon->interfaces->network,
-                          daemon->channel);
+                          link_socket, daemon->channel);
     wire_flush(daemon->channel, 0); /* the first keeper is forked while the greeting travels */
     daemon->pool =
         keeper_pool_create(daemon->base, &daemon->host, daemon->channel, daemon->taken_cpus);
@@ -252,6 +254,7 @@ int daemon_main(const char *wait_seconds)
         daemon.status = STATUS_FAILED;
     }
     topology_free(daemon.host.topology);
+    free(daemon.host.command);
     event_base_free(daemon.base);
     return daemon.status;
 }

@@ -7,16 +7,46 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "transport/bootstrap/image.h"
 #include "transport/bootstrap/script.h"
+#include "transport/local/socket.h"
 #include "util/alloc.h"
+#include "util/file.h"
 #include "util/os/machine.h"
 #include "util/os/open_files.h"
+#include "util/path.h"
 #include "util/table.h"
 #include "util/version.h"
 
 enum {
     INLINE_TOPOLOGY_BYTES = 1024
 };
+
+/* Where muster runs through a loader of its own, ranks get a script beside that loader. */
+static char *script_for_loader(const char *loader)
+{
+    CLEANUP_FREE char *folder = path_folder(loader), *libraries = shell_quote(folder),
+                      *program = shell_quote(program_invocation_name);
+    CLEANUP_FREE char *text = xasprintf("#!/bin/sh\nexport " COMMAND_VARIABLE
+                                        "=%s\nexec %s/ld.so --library-path %s %s \"$@\"\n",
+                                        program, libraries, libraries, program);
+    char *path = path_from(folder, "command");
+
+    if (access(path, X_OK) < 0)
+        file_replace(path, text, strlen(text), S_IRWXU);
+    return path;
+}
+
+/* The "/./" tells muster that it was started as $MUSTER_COMMAND, and not just by its path. */
+static char *find_command(void)
+{
+    char own[PATH_MAX] = "/";
+
+    (void)!readlink(OWN_PROGRAM, own, sizeof own - 1);
+    if (getenv(HOST_GLIBC_VARIABLE))
+        return script_for_loader(own);
+    return xasprintf("%.*s./%s", (int)(basename(own) - own), own, basename(own));
+}
 
 int host_facts_discover(struct local_host *host, struct error *err)
 {
@@ -25,6 +55,7 @@ int host_facts_discover(struct local_host *host, struct error *err)
     /* If muster brought its own glibc, only the script that started it knows the host's version. */
     snprintf(host->glibc, sizeof host->glibc, "%s",
              getenv(HOST_GLIBC_VARIABLE) ? getenv(HOST_GLIBC_VARIABLE) : gnu_get_libc_version());
+    host->command = find_command();
     unsetenv(HOST_GLIBC_VARIABLE);
     host->descriptors = open_files_raise();
     getrlimit(RLIMIT_NPROC, &processes);
@@ -34,7 +65,8 @@ int host_facts_discover(struct local_host *host, struct error *err)
 }
 
 void host_facts_send_hello(const struct local_host *host, const struct taken_cpus *taken,
-                           const struct host_network *network, struct wire *wire)
+                           const struct host_network *network, const char *link_socket,
+                           struct wire *wire)
 {
     struct utsname system;
 
@@ -57,6 +89,7 @@ void host_facts_send_hello(const struct local_host *host, const struct taken_cpu
         .has_cpu_lock = taken->has_lock,
         .network = *network,
         .glibc = host->glibc,
+        .link_socket = link_socket,
     };
 
     wire_send_message(wire, 0, &(struct message){.type = MSG_HELLO, .hello = hello});

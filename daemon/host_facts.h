@@ -10,6 +10,7 @@
 int host_facts_discover(struct local_host *host, struct error *err);
 
 void host_facts_send_hello(const struct local_host *host, const struct taken_cpus *taken,
-                           const struct host_network *network, struct wire *wire);
+                           const struct host_network *network, const char *link_socket,
+                           struct wire *wire);
 
 #endif

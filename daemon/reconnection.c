@@ -43,10 +43,16 @@ static struct cmsghdr *prepare(struct hand_over *it)
     return (struct cmsghdr *)it->control;
 }
 
-static int open_socket(const struct link_key *key, int (*opener)(const char *address))
+char *reconnection_address(const struct link_key *key)
 {
     CLEANUP_FREE char *name = hex_encode(key->name, sizeof key->name);
-    CLEANUP_FREE char *address = xasprintf("@muster-link.%s", name);
+
+    return xasprintf("@muster-link.%s", name);
+}
+
+static int open_socket(const struct link_key *key, int (*opener)(const char *address))
+{
+    CLEANUP_FREE char *address = reconnection_address(key);
 
     return opener(address);
 }

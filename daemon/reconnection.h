@@ -9,6 +9,7 @@
 /* Reads the key that the HNP sends first on a channel. Gives up after `seconds` of silence. */
 int reconnection_read_key(int in, double seconds, struct link_key *key, struct error *err);
 double reconnection_seconds(const struct link_key *key);
+char *reconnection_address(const struct link_key *key); /* of the daemon's socket; to be freed */
 
 /* For a key that is not new: passes the channel to the key's daemon. Returns when that is done with
  * the channel, or if no daemon takes it within `seconds`. */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "hnp/commands/command.h"
+#include "hnp/launch/attempts.h"
 #include "hnp/launch/ranks.h"
 #include "hnp/launch/spawn.h"
 #include "hnp/network/relay.h"
@@ -17,9 +18,12 @@ static void drop_keeper(struct hnp *hnp, struct request *request, struct host *h
     struct run *run = run_of(request);
     bool was_ending = keeper && keeper->ending;
 
+    if (keeper && run)
+        remains_note(run, keeper, in_order);
     if (keeper)
         keeper_ref_lose(keeper, in_order);
     if (keeper && run) {
+        rank_commands_drop_keeper(&hnp->rank_commands, keeper);
         collection_drop_keeper(&run->collection, keeper, was_ending);
         if (!request->closing)
             relay_drop_keeper(keeper);
@@ -49,7 +53,7 @@ void dispatch_keeper_lost(struct hnp *hnp, struct request *request, struct host 
         if (loses_output && !keeper->is_outdated)
             request_set_status(request, STATUS_HOST_LOST);
         client_say(&request->client, "%s: %s; %s", host->name, why,
-                   loses_output ? "its ranks had exited, but their last output is lost"
+                   loses_output ? "its ranks had exited, but their last output has not come"
                                 : "no rank was running there");
     }
     drop_keeper(hnp, request, host, why, false);
@@ -59,8 +63,11 @@ static void on_host_lost(void *owner, struct host *host)
 {
     struct hnp *hnp = owner;
 
-    EACH (request, &hnp->requests.all)
+    EACH (request, &hnp->requests.all) {
+        if (run_of(request))
+            attempt_note_loss(run_of(request), host);
         dispatch_keeper_lost(hnp, request, host, host->problem);
+    }
 }
 
 static void on_host_news(void *owner, struct host *host, const char *text)
@@ -209,6 +216,9 @@ static int take_message(void *source, struct message *message, struct error *err
         modex_fetch(&exchange->modex, asker, &message->fetch);
     else if (message->type == MSG_LIST_JOBS && run_of(from->request))
         list_jobs(run_of(from->request), asker);
+    else if (message->type == MSG_COMMAND && run_of(from->request))
+        rank_command_take(&from->hnp->rank_commands, run_of(from->request), exchange, asker,
+                          &message->query);
     else if (message->type == MSG_DRAINED)
         keeper_ref_drained(from->keeper, &message->drained);
     else if (message->type == MSG_HOME)
@@ -257,7 +267,9 @@ static int take_packet(void *source, const struct packet *packet, struct error *
         return take_tunnel_packet(from, packet, err);
     if (packet->kind == FRAME_FILES && packet->type == PACKET_OPEN && run)
         return collection_take_open(&run->collection, from->keeper, packet, err);
+    /* --fetch does not know the old run's jobs. */
     if (is_output && packet->type == PACKET_DATA &&
+        !(from->request->spec->resumed && packet->job > 0) &&
         identify(from, packet->job, &packet->rank, 1, &job, err) < 0)
         return -1;
     if (packet->kind == FRAME_MOUNT && run && !from->keeper->has_mount &&
@@ -290,6 +302,7 @@ static void take_abandoned_frame(struct host *host, const struct frame *frame)
         return;
     if (message.type == MSG_DONE) {
         host_set_abandoned(host, frame->run, false);
+        host->news->pool_changes++;
         context_wake(host->context);
     }
     message_release(&message);

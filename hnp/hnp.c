@@ -8,6 +8,9 @@
 #include "hnp/debug/stall.h"
 #include "hnp/dispatch.h"
 #include "hnp/launch/advance.h"
+#include "hnp/launch/attempts.h"
+#include "hnp/launch/recovery.h"
+#include "hnp/launch/resize.h"
 #include "hnp/network/relay.h"
 #include "hnp/report/display.h"
 #include "hnp/report/status.h"
@@ -24,6 +27,7 @@ struct hnp *hnp_create(const struct hnp_io *io, const struct hnp_settings *setti
     requests_init(&hnp->requests, &hnp->registry);
     exchange_init(&hnp->exchange, &hnp->jobs);
     TAILQ_INIT(&hnp->stack_dumps);
+    TAILQ_INIT(&hnp->rank_commands);
     return hnp;
 }
 
@@ -139,6 +143,31 @@ static bool has_results_coming(const struct request *request, const struct keepe
             !context_is_due(request->context, keeper->awaited_until));
 }
 
+/* The keeper's link stays, so that it hears of its end as soon as it can. All that it sends from
+ * now on is dropped. */
+static void abandon(struct hnp *hnp, struct request *request, struct keeper_ref *keeper,
+                    const char *why)
+{
+    if (run_of(request))
+        attempt_note_loss(run_of(request), keeper->host);
+    keeper_ref_abandon(keeper);
+    dispatch_keeper_lost(hnp, request, keeper->host, why);
+}
+
+static void abandon_overdue(struct hnp *hnp, struct run *run)
+{
+    struct error why;
+
+    if (!resize_spares_overdue(run))
+        return;
+    error_set(&why,
+              "it has been out of reach for %g s (--link-timeout), and the job can do without it",
+              hnp->context.settings.link_timeout);
+    EACH_KEEPER (keeper, &run->request.keepers)
+        if (resize_is_held_up_by(run, keeper))
+            abandon(hnp, &run->request, keeper, why.text);
+}
+
 /* Stops waiting for hosts that have not confirmed the kill. They end their ranks when their link or
  * keeper goes. */
 static void give_up(struct hnp *hnp, struct request *request)
@@ -155,9 +184,7 @@ static void give_up(struct hnp *hnp, struct request *request)
                    keeper->host->is_reconnecting
                        ? ", and ends them when the time of --reconnect is spent"
                        : "");
-        keeper_ref_end(keeper);
-        host_set_abandoned(keeper->host, request->id, true);
-        dispatch_keeper_lost(hnp, request, keeper->host, "it did not answer");
+        abandon(hnp, request, keeper, "it did not answer");
     }
 }
 
@@ -189,12 +216,20 @@ static void end_idle_keepers(struct hnp *hnp, const struct host *host)
 
 static void show_status(const struct hnp *hnp, struct request *request)
 {
+    const char *id = request->spec->target;
+    const struct run *run = id ? run_with_id(&hnp->requests, id) : NULL;
     struct text text;
 
-    if (request->kind == REQUEST_STATUS)
-        status_print(text_open(&text), &hnp->requests, &hnp->exchange, request->spec->verbose);
+    if (id && id[0] && run == NULL) {
+        request_fail(request, STATUS_REFUSED, "the run is over");
+        return;
+    }
+    if (request->kind == REQUEST_STATUS_JSON)
+        status_print_json(text_open(&text), &hnp->requests, &hnp->exchange, run);
+    else if (run)
+        status_print_one(text_open(&text), run, &hnp->exchange);
     else
-        status_print_json(text_open(&text), &hnp->requests, &hnp->exchange);
+        status_print(text_open(&text), &hnp->requests, &hnp->exchange, request->spec->verbose);
     client_print(&request->client, FRAME_STDOUT, &text);
 }
 
@@ -213,6 +248,8 @@ static bool advance_work(struct hnp *hnp, struct request *request, bool *queue_i
         return advance_start(hnp, request);
     if (needs_hosts(request) && hnp->starting && !request->killed)
         return true;
+    if (request->spec->resumed)
+        return recovery_advance(run_of(request));
     if (run_of(request))
         return advance_jobs(run_of(request), &hnp->exchange, queue_is_open);
     if (needs_hosts(request))
@@ -237,10 +274,12 @@ static bool advance_work(struct hnp *hnp, struct request *request, bool *queue_i
 static void advance_request(struct hnp *hnp, struct request *request, bool *queue_is_open)
 {
     check_timeout(hnp, request);
-    if (run_of(request))
+    if (run_of(request)) {
         stall_check(run_of(request), &hnp->stack_dumps, &hnp->exchange);
+        abandon_overdue(hnp, run_of(request));
+    }
     if (request->killed && context_is_due(&hnp->context, request->give_up_at) &&
-        !request_reconnect(request))
+        !request_reconnect(request) && !(run_of(request) && attempt_awaits_kill(run_of(request))))
         give_up(hnp, request);
     bool is_over = !request->closing && !advance_work(hnp, request, queue_is_open);
 
@@ -248,6 +287,8 @@ static void advance_request(struct hnp *hnp, struct request *request, bool *queu
         request_close(request);
     if (is_over)
         keepers_end(&request->keepers);
+    if (run_of(request))
+        remains_advance(run_of(request));
     if (request_close_is_late(request))
         drop_silent_keepers(hnp, request);
     if (run_of(request) ? advance_collection(run_of(request))
@@ -264,6 +305,7 @@ double hnp_advance(struct hnp *hnp)
     context_begin_turn(&hnp->context);
     registry_begin_turn(&hnp->registry);
     call_table_expire(&hnp->context.calls, hnp->context.now);
+    rank_commands_advance(&hnp->rank_commands);
     EACH (request, &hnp->requests.all)
         advance_request(hnp, request, &queue_is_open);
     EACH (host, &hnp->registry.news.changed)

@@ -7,6 +7,7 @@
 #ifndef MUSTER_HNP_HNP_H
 #define MUSTER_HNP_HNP_H
 
+#include "hnp/commands/rank_command.h"
 #include "hnp/debug/stack_dump.h"
 #include "hnp/exchange/exchange.h"
 
@@ -17,6 +18,7 @@ struct hnp {
     struct table jobs; /* the mapped ones, by name */
     struct exchange exchange;
     struct stack_dumps stack_dumps;
+    struct rank_commands rank_commands;
     bool starting, stopping; /* a standing cluster */
 };
 

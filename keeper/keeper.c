@@ -221,6 +221,10 @@ static void on_signal(int fd, short what, void *owner)
     struct rusage used;
 
     (void)what;
+    if (number == SIGNAL_REPLACED && keeper->supervisor) {
+        supervisor_kill(keeper->supervisor, 0, 0);
+        give_up(keeper, "another keeper has taken its place");
+    }
     if (number == SIGHUP || number == SIGTERM)
         give_up(keeper, number == SIGHUP ? "the keeper got SIGHUP" : "the keeper got SIGTERM");
     for (pid_t pid; (pid = wait4(-1, &status, WNOHANG, &used)) > 0;)
@@ -267,6 +271,8 @@ static void serve(struct keeper *keeper)
     for (;;) {
         while (!advance(keeper))
             event_base_loop(keeper->base, EVLOOP_ONCE);
+        if (keeper->supervisor)
+            supervisor_close_spool(keeper->supervisor);
         /* libpmix's state and faults, mounts, and any child that is left must not meet another run.
          */
         if (!keeper->uplink.wire || has_loaded_libpmix(keeper) || processes_any_child() ||

@@ -25,11 +25,13 @@
 #include "keeper/start/rank.h"
 #include "keeper/start/strays.h"
 #include "keeper/stdio/output.h"
+#include "keeper/stdio/spool_folder.h"
 #include "keeper/stdio/stdin.h"
 #include "ship/archive/places.h"
 #include "util/alloc.h"
 #include "util/os/clock.h"
 #include "util/os/events.h"
+#include "util/path.h"
 #include "util/status.h"
 
 enum {
@@ -61,6 +63,8 @@ struct supervisor *supervisor_create(struct local_run *run)
     self->directory = run->spec->work ? directory_create(run, &self->receiver) : NULL;
     self->output = output_pipes_create(run->base, run->uplink, run->spec->window,
                                        run->spec->survives ? deaths_read_backtrace : NULL, run);
+    self->control.run = run;
+    self->predecessor = (struct predecessor){run, self->output, .directory = self->directory};
     self->input = stdin_create(run->base, run->uplink);
     if (offers_pmix(run->spec->offer))
         self->pmix = pmix_service_create(run);
@@ -111,6 +115,9 @@ void supervisor_free(struct supervisor *self)
     pmix_service_free(self->pmix);
 
     leftovers_clear(&self->leftovers);
+    control_clear(&self->control);
+    predecessor_clear(&self->predecessor);
+    free(self->spool);
     strays_free(self->strays);
     stdin_free(self->input);
     ports_release(&self->ports);
@@ -136,6 +143,11 @@ static void finish_rank(struct launch *launch, struct local_rank *rank, int wait
     output_pipes_drain(self->output, local_rank_sender(rank));
     if (launch->job->unfinished == 1 && launch->cpus >= 0)
         close(launch->cpus);
+    if (self->status == 0)
+        self->status = rank->killed ? STATUS_HOST_LOST
+                       : wait_status == 0 && rank->state == RANK_CONNECTED
+                           ? STATUS_FAILED
+                           : status_from_wait(wait_status);
     local_rank_exited(rank, wait_status, memory_kill);
 }
 
@@ -168,6 +180,7 @@ static void report_started(const struct launch *launch)
 
     message.started.unbound = job->unbound;
     message.started.work = directory ? directory_with_results(directory) : NULL;
+    message.started.spool = launch->supervisor->spool;
     for (int i = 0; i < job->rank_count; i++)
         *APPEND(pids->items, pids->count) = job->ranks[i].pid;
     for (int i = 0; i < job->spec->program_count; i++)
@@ -243,7 +256,7 @@ static void on_turn(int fd, short what, void *owner)
     struct error err;
 
     (void)fd, (void)what;
-    if (launch->supervisor->paused || launch->supervisor->leftovers.old_keeper)
+    if (launch->supervisor->paused)
         return;
     for (int i = 0; i < RANKS_PER_TURN && launch->next < job->rank_count; i++, launch->next++) {
         int status = start_next(launch, &err);
@@ -317,10 +330,8 @@ static bool prepare_programs(struct launch *launch)
     return true;
 }
 
-static void start_next_turns(void *owner)
+static void start_next_turns(struct supervisor *self)
 {
-    struct supervisor *self = owner;
-
     EACH (launch, &self->launches)
         if (launch->turn)
             timer_start(launch->turn, 0);
@@ -345,6 +356,27 @@ static struct usage_meter *meter_of(struct supervisor *self)
     if (self->meter == NULL)
         self->meter = usage_meter_create(self->run);
     return self->meter;
+}
+
+static void open_spool(struct supervisor *self, const char *host)
+{
+    struct error err;
+
+    self->spool = spool_folder_make(self->run, host, &err);
+    if (self->spool) {
+        output_pipes_spool(self->output, self->spool);
+        return;
+    }
+    error_set(&err, "its ranks will wait while the head is out of reach, as %s", err.text);
+    uplink_send(self->run->uplink, &(struct message){.type = MSG_NOTE, .text = {err.text}});
+}
+
+static void store_status(struct supervisor *self, int status)
+{
+    if (self->spool == NULL || self->stored_status == status)
+        return;
+    output_pipes_sync(self->output);
+    spool_folder_set_status(self->spool, self->stored_status = status);
 }
 
 static int take_plan(struct supervisor *self, struct message *plan, struct error *err)
@@ -374,8 +406,11 @@ static int take_plan(struct supervisor *self, struct message *plan, struct error
         self->memory_kills = memory_kill_count();
     if (self->run->spec->reports_usage)
         usage_meter_watch(meter_of(self));
-    if (self->run->spec->restarts)
-        leftovers_replace_keeper(&self->leftovers, job->plan->host, start_next_turns, self);
+    leftovers_clear(&self->leftovers); /* the HNP sends a restart's plan only when none is left */
+    control_listen(&self->control, job->plan->host);
+    if (self->run->spec->spools && self->plans == 1)
+        open_spool(self, job->plan->host);
+    store_status(self, SPOOL_UNFINISHED);
     if (prepare_programs(launch) && open_pmi_port(launch))
         on_turn(-1, EV_TIMEOUT, launch);
     return 0;
@@ -444,8 +479,15 @@ int supervisor_take_message(struct supervisor *self, struct message *message, st
         break;
     case MSG_KILL:
         supervisor_kill(self, message->kill.job, message->kill.grace_ms);
-        if (message->kill.restarts)
+        if (message->kill.restarts) {
             leftovers_end(&self->leftovers, message->kill.grace_ms);
+            self->status = 0;
+        }
+        break;
+    case MSG_RECOVER:
+        if (self->predecessor.request.id)
+            return fail(err, "the keeper was asked twice to recover its run");
+        predecessor_take_request(&self->predecessor, message);
         break;
     case MSG_OFFER:
         receiver_take_offer(&self->receiver, message);
@@ -514,6 +556,10 @@ static bool is_starting(const struct supervisor *self)
 
 void supervisor_report_drained(struct supervisor *self)
 {
+    if (self->predecessor.is_fetching)
+        self->plans = 1;
+    if (self->run->living.count == 0 && !is_starting(self))
+        store_status(self, self->status);
     if (leftovers_have_ended(&self->leftovers))
         output_pipes_seal(self->output); /* a process outside the run may hold a pipe */
     if ((self->plans_drained == self->plans && !self->has_leftovers) || self->run->living.count ||
@@ -548,4 +594,14 @@ void supervisor_advance_directory(struct supervisor *self, bool is_ending)
     self->plans_at_home = self->plans;
     uplink_send(self->run->uplink,
                 &(struct message){.type = MSG_HOME, .drained.plans = self->plans});
+}
+
+void supervisor_close_spool(struct supervisor *self)
+{
+    const char *spool = self->spool ? self->spool : self->predecessor.spool;
+
+    if (spool && self->run->uplink->wire && !output_pipes_were_refused(self->output))
+        remove_tree(spool);
+    else
+        output_pipes_sync(self->output);
 }

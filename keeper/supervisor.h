@@ -7,6 +7,8 @@
 #include "keeper/files/directory.h"
 #include "keeper/files/receiver.h"
 #include "keeper/network/ports.h"
+#include "keeper/recovery.h"
+#include "keeper/run/control.h"
 #include "keeper/run/leftovers.h"
 
 struct supervisor {
@@ -29,6 +31,11 @@ struct supervisor {
     bool has_leftovers;              /* in the last MSG_DRAINED: child processes remained */
     struct run_directory *directory; /* NULL if the run uses no files */
     int plans_at_home;               /* in the last MSG_HOME */
+    struct control control;
+    struct predecessor predecessor;
+
+    char *spool;               /* its folder; NULL unless the run spools */
+    int status, stored_status; /* of the attempt's ranks so far, and what the spool says of that */
 };
 
 struct supervisor *supervisor_create(struct local_run *run);
@@ -46,11 +53,14 @@ struct debuggers *supervisor_debuggers(struct supervisor *self);
 /* Takes the wait status and the usage of any child, or traced thread. */
 void supervisor_reap(struct supervisor *self, pid_t pid, int status, const struct rusage *used);
 
-/* Once no rank is left and all output is sent, sends MSG_DRAINED. Under --max-restarts, sends it
+/* Once no rank is left and all output is sent, sends MSG_DRAINED. If the run restarts, sends it
  * again when the last child process has gone. Call this and the next after every event. */
 void supervisor_report_drained(struct supervisor *self);
 
 /* Lets the ranks' files go home, and sends MSG_HOME when all have. */
 void supervisor_advance_directory(struct supervisor *self, bool is_ending);
+
+/* Call when the run is over. Removes the spool if the HNP has been sent all of it. */
+void supervisor_close_spool(struct supervisor *self);
 
 #endif

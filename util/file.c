@@ -88,3 +88,22 @@ char *file_map(const char *path, size_t *size)
     *size = start == MAP_FAILED ? 0 : end;
     return *size ? start : NULL;
 }
+
+bool file_replace(const char *path, const void *bytes, size_t size, unsigned mode)
+{
+    CLEANUP_FREE char *draft = xasprintf("%s.XXXXXX", path);
+    int fd = mkostemp(draft, O_CLOEXEC);
+
+    if (fd < 0)
+        return false;
+    errno = ENOSPC; /* which a short write does not set */
+    bool is_whole =
+        write(fd, bytes, size) == (ssize_t)size && fchmod(fd, mode) == 0 && fsync(fd) == 0;
+    bool is_there = close(fd) == 0 && is_whole && rename(draft, path) == 0;
+    int cause = errno;
+
+    if (!is_there)
+        unlink(draft);
+    errno = cause;
+    return is_there;
+}

@@ -1,4 +1,4 @@
-/* Reads files that are small enough to hold. A failure leaves its cause in errno. */
+/* Reads and writes files that are small enough to hold. A failure leaves its cause in errno. */
 #ifndef MUSTER_UTIL_FILE_H
 #define MUSTER_UTIL_FILE_H
 
@@ -25,5 +25,8 @@ bool file_read_pieces(struct strv *pieces, char separator, const char *path_form
 
 /* Maps the file, for the caller to munmap(). NULL and size 0 on failure, or if it is empty. */
 char *file_map(const char *path, size_t *size);
+
+/* Gives `path` this content and mode in one step, and waits until that is on the disk. */
+bool file_replace(const char *path, const void *bytes, size_t size, unsigned mode);
 
 #endif

@@ -20,6 +20,7 @@ enum {
     LIMIT_OUTPUT_LINE = 1 << 20,  /* longer lines go out in pieces */
     LIMIT_KEPT_INPUT = 64 << 20,  /* bytes of stdin that are kept for a restart */
     LIMIT_KEPT_FILES = 256 << 20, /* bytes of shipped and preloaded files, likewise */
+    LIMIT_SPOOL_BYTES = 1 << 30,  /* of a detached run's stdout on one host, and of its stderr */
     LIMIT_MIRROR_FILES = 150000,  /* in a directory that is copied to hosts */
     LIMIT_LOGIN_INPUT = 1 << 30,  /* bytes that --detach stores of a login's stdin */
 };

@@ -50,6 +50,7 @@ struct hnp_settings {
     const char *log_path;               /* its log; NULL for a direct run */
     const struct host_list *allocation; /* the scheduler's, in which the HNP runs; may be NULL */
     struct strv addable_hosts;          /* borrowed: for runs that give no --allow-add-host */
+    const struct link_settings *links;  /* for a run's record; may be NULL */
     int pid;
     double link_timeout, reconnect;
     bool is_debugged;       /* a parallel debugger has started us, and wants the ranks held */

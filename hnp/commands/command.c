@@ -21,6 +21,7 @@ void command_finish(struct command *command)
     purge_clear(&command->purge);
     top_clear(&command->top);
     claims_clear(&command->claims);
+    claims_clear(&command->change.claims);
     request_finish(&command->request);
     free(command);
 }
@@ -79,22 +80,45 @@ static void set_slots(struct request *request, struct host *host, const struct h
         remove_host(request, host);
 }
 
-/* All the hosts join, or none. One that is a member already takes the new count. */
+/* All the hosts join, or none, but for --skip-unreachable. One that is a member already takes the
+ * new count. */
 static bool add_hosts(struct request *request, struct claims *claims)
 {
     bool answered = claims_await(claims, &request->client, request->since);
     const struct host *down = claims_find_unreachable(claims);
 
-    if (down)
+    if (down && (!request->spec->skips_unreachable ||
+                 (answered && claims_report_skipped(claims, &request->client) == claims->count)))
         request_fail(request, STATUS_HOST_LOST, "%s: %s", down->name,
                      down->problem ? down->problem : "it was removed");
     if (!answered || request->killed)
         return !request->killed;
     for (int i = 0; i < claims->count; i++)
-        set_slots(request, claims_host(claims, i), &claims->items[i].slots);
+        if (claims->items[i].link != LINK_NEEDED || claims_host(claims, i)->state == HOST_UP)
+            set_slots(request, claims_host(claims, i), &claims->items[i].slots);
     if (request->spec->verbose)
         claims_describe_links(claims, &request->client);
     context_wake(request->context);
+    return false;
+}
+
+static bool change_run(struct command *command)
+{
+    struct request *request = &command->request;
+    struct run *run = run_with_id(request->list, request->spec->target);
+    struct pool_change *change = &command->change;
+
+    if (!command->begun && run && !request->killed) {
+        change->claims.may_ask = request->spec->can_ask;
+        change->skips_unreachable = request->spec->skips_unreachable;
+        pool_change_begin(change, run, request->kind == REQUEST_REMOVE_HOST,
+                          request->spec->changed_hosts);
+    }
+    command->begun = true;
+    if (!request->killed && pool_change_advance(change, run, &request->client))
+        return true;
+    if (change->status)
+        request_fail(request, change->status, "%s", change->err.text);
     return false;
 }
 
@@ -103,6 +127,8 @@ bool command_advance(struct command *command)
     struct request *request = &command->request;
     struct error err;
 
+    if (request->spec->target)
+        return change_run(command);
     if (!command->begun && !request->killed && claim_hosts(request, &command->claims, &err) < 0)
         request_fail(request, STATUS_REFUSED, "%s", err.text);
     command->begun = true;

@@ -3,6 +3,7 @@
 #define MUSTER_HNP_COMMANDS_COMMAND_H
 
 #include "hnp/commands/check.h"
+#include "hnp/commands/pool_change.h"
 #include "hnp/commands/purge.h"
 #include "hnp/debug/debug_relay.h"
 #include "hnp/debug/stack_dump.h"
@@ -15,6 +16,7 @@ struct command {
     struct claims claims;
     struct check check;
     struct purge purge;
+    struct pool_change change;
     struct debug_relay debug;
     struct top top;
 };

@@ -44,7 +44,7 @@ static void note_failure(struct incoming_generation *from, const char *why)
         client_say(client, "%s: not all results have come home (%s); they stay there%s%s",
                    keeper->host->name, why, keeper->work ? " in " : "",
                    keeper->work ? keeper->work : "");
-        from->collection->has_failed = true;
+        from->collection->has_failed = keeper->has_left_results = true;
         keeper_ref_set_work(keeper, NULL);
     } else if (!keeper->cannot_send && !keeper->ending) {
         client_say(client, "%s: its results cannot come home for now (%s)", keeper->host->name,

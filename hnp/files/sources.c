@@ -224,7 +224,7 @@ struct sources *sources_start(const struct sources_request *request, struct cont
         .makes_copies = !request->needs_no_copy,
         .needs_proof = !spec->collect && !spec->dry_run,
         .is_spawn = request->is_spawn,
-        .is_for_restarts = !request->is_spawn && spec->max_restarts && !spec->dry_run,
+        .is_for_restarts = !request->is_spawn && run_may_restart(spec) && !spec->dry_run,
     };
     strv_add_all(&self->paths, &spec->preload_files);
     strv_add_all(&self->also, &spec->ship_also);
@@ -251,6 +251,10 @@ void run_mirror_learn(struct run_mirror *mirror, const struct sources *sources)
         mirror->is_partial = listing->is_partial;
         mirror->began_at = listing->began_at;
     }
+    if (listing->rules) {
+        free(mirror->host_rules);
+        mirror->host_rules = xstrdup(listing->rules);
+    }
     listing_history_add(&mirror->history, &listing->history);
     if (!sources->is_spawn)
         ship_history_add(&mirror->shipped, &sources->shipped.found.history);
@@ -262,6 +266,7 @@ void run_mirror_clear(struct run_mirror *mirror)
     ship_history_clear(&mirror->shipped);
     free(mirror->directory);
     free(mirror->rules);
+    free(mirror->host_rules);
 }
 
 bool sources_await(struct sources *sources, struct client_ref *client)

@@ -15,7 +15,8 @@
  * its first job has found its files. */
 struct run_mirror {
     char *directory;
-    char *rules; /* as `home_rules` of struct listing */
+    char *rules;      /* as `home_rules` of struct listing */
+    char *host_rules; /* as `rules` of the latest listing */
     bool is_partial;
     long long began_at; /* as in struct listing */
     struct listing_history history;

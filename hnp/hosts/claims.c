@@ -6,6 +6,10 @@
 #include "util/alloc.h"
 #include "util/ranges.h"
 
+enum {
+    MOST_REASONS = 4
+};
+
 static const double PROGRESS_DELAY = 1;
 
 static struct claim *add(struct claims *claims, struct registry *registry,
@@ -221,6 +225,30 @@ const struct host *claims_find_unreachable(struct claims *claims)
         }
     }
     return NULL;
+}
+
+int claims_report_skipped(const struct claims *claims, struct client_ref *client)
+{
+    CLEANUP(strv_clear) struct strv others = {0};
+    int count = 0;
+
+    for (int i = 0; i < claims->count; i++) {
+        const struct host *host = claims_host(claims, i);
+
+        if (claims->items[i].link != LINK_NEEDED || host->state == HOST_UP)
+            continue;
+        if (count++ < MOST_REASONS)
+            client_say(client, "skipping %s: %s", host->name,
+                       host->problem ? host->problem : "it has left the cluster");
+        else
+            strv_add(&others, host->name);
+    }
+    if (others.count) {
+        CLEANUP_FREE char *folded = hostnames_fold(others.items, others.count);
+
+        client_say(client, "also skipping %s; muster --check says why", folded);
+    }
+    return count;
 }
 
 bool claims_are_up(struct claims *claims)

@@ -57,6 +57,9 @@ struct host *claims_host(const struct claims *claims, int index);
 /* Returns a needed host that cannot be reached, or NULL. A host counts as unreachable only when a
  * login has failed, or its link was lost, after the claim was made. */
 const struct host *claims_find_unreachable(struct claims *claims);
+
+/* For --skip-unreachable, once all have answered: names those that failed. Returns how many. */
+int claims_report_skipped(const struct claims *claims, struct client_ref *client);
 bool claims_are_up(struct claims *claims); /* ignores claims that only take slots away */
 
 /* Whether every host is up or has failed. Until then, relays the logins' questions to the client

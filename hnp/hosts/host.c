@@ -81,6 +81,7 @@ void host_free(struct host *host)
     free(host->machine);
     free(host->architecture);
     free(host->glibc);
+    free(host->link_socket);
     free(host->gpu_load);
     devices_clear(&host->devices);
     free(host->topology_hash);
@@ -156,7 +157,8 @@ void host_set_alias_of(struct host *host, struct host *known)
     replace(&host->machine, known->machine);
     known->claims += host->claims;
     known->invitations += host->invitations;
-    host->claims = host->invitations = 0;
+    known->seekers += host->seekers;
+    host->claims = host->invitations = host->seekers = 0;
     if (host->topology && known->topology == NULL) /* `known` has only just sent MSG_HELLO */
         host_set_topology(known, host->topology);
     if (host->member && !known->member)
@@ -227,6 +229,7 @@ void host_take_hello(struct host *host, const struct hello_message *hello)
     replace(&host->architecture, hello->architecture);
     replace(&host->glibc, hello->glibc);
     replace(&host->topology_hash, hello->topology_hash);
+    replace(&host->link_socket, hello->link_socket);
     host->daemon_pid = hello->pid;
     host->has_cpu_lock = hello->has_cpu_lock;
 
@@ -305,6 +308,7 @@ void host_set_up(struct host *host, const struct topology *topology)
     host_set_topology(host, topology);
     host->state = HOST_UP;
     replace(&host->problem, NULL);
+    host->news->pool_changes++;
     context_ledger_changed(host->context);
 }
 
@@ -329,8 +333,14 @@ void host_close(struct host *host)
 
 void host_set_reconnecting(struct host *host, bool is_reconnecting)
 {
+    double now = host->context->now;
+    bool was_silent = now > host->heard_at + host->context->settings.link_timeout;
+
+    if (is_reconnecting && !host->is_reconnecting)
+        host->missing_since = was_silent && host->heard_at ? host->heard_at : now;
     set_counted(&host->is_reconnecting, is_reconnecting, &host->news->reconnecting);
-    host->reconnected_at = host->context->now;
+    host->news->pool_changes += !is_reconnecting;
+    host->reconnected_at = now;
     host_ping(host);
 }
 
@@ -343,11 +353,14 @@ void host_set_problem(struct host *host, const char *why)
                   why, host->likely_port, host->name, host->likely_port);
         why = advised.text;
     }
+    if (!host_is_missing(host))
+        host->missing_since = host->context->now;
     if (host->problem == NULL)
         context_log(host->context, "%s is down: %s", host->name, why);
     replace(&host->problem, why);
-    host->retry_delay = host->state == HOST_UP ? FIRST_RETRY_SECONDS
-                                               : MIN(host->retry_delay * 2, LONGEST_RETRY_SECONDS);
+    host->retry_delay = host->state == HOST_UP || host->retry_delay == 0
+                            ? FIRST_RETRY_SECONDS
+                            : MIN(host->retry_delay * 2, LONGEST_RETRY_SECONDS);
     host->retry_at = host->context->now + host->retry_delay;
 }
 
@@ -359,6 +372,22 @@ bool host_has_spoken(const struct host *host)
 bool host_is_wanted(const struct host *host)
 {
     return host->invitations || (!host->leaving && (host->member || host->claims));
+}
+
+bool host_is_missing(const struct host *host)
+{
+    return host->is_reconnecting || host->problem != NULL;
+}
+
+/* A link that fell silent begins to reconnect only at the timeout, and gets time for one login. */
+bool host_is_overdue(const struct host *host, double listening_since)
+{
+    double timeout = host->context->settings.link_timeout;
+
+    return host->is_reconnecting && timeout > 0 &&
+           context_is_due(host->context,
+                          MAX(MAX(host->missing_since, listening_since) + timeout,
+                              host->reconnected_at + silence_login_seconds(host->login_seconds)));
 }
 
 bool host_has_reported_since(const struct host *host, double time)
@@ -387,6 +416,7 @@ int host_check_silence(struct host *host, double listening_since, struct error *
 {
     struct silent_link link = describe_link(host, listening_since);
 
+    host->heard_at = link.heard;
     return silence_check(&host->silence, host->context, &link, err);
 }
 
@@ -413,7 +443,8 @@ static void on_pong(void *owner, const struct message *reply)
 {
     struct host *host = owner;
 
-    (void)reply;
+    host->news->pool_changes +=
+        reply->status == REPLY_OK && host->context->now >= host->pinged_at + PING_SECONDS;
     host->pinged_at = 0;
     silence_clear(&host->early_probe);
     context_ledger_changed(host->context);
@@ -493,6 +524,12 @@ void host_count_invitation(struct host *host, int change)
         host_note_change(host);
 }
 
+void host_count_seeker(struct host *host, int change)
+{
+    host->seekers += change;
+    host_note_change(host);
+}
+
 void host_count_keeper(struct host *host, int change)
 {
     host->keepers += change;
@@ -546,6 +583,7 @@ void host_join(struct host *host, const struct host_slots *slots)
     host->leaving = false;
     host->slots = *slots;
     host->slots.elastic = false;
+    host->news->pool_changes++;
     context_log(host->context, "%s has joined with %d slots", host->name,
                 host_slots_count(&host->slots, host->topology));
     context_ledger_changed(host->context);
@@ -555,6 +593,7 @@ void host_leave(struct host *host)
 {
     host->member = false;
     host->leaving = true;
+    host->news->pool_changes++;
     host_note_change(host);
     context_ledger_changed(host->context);
 }

@@ -22,9 +22,10 @@ enum {
 
 /* Totals and a list of changes that the hosts keep up to date, so that no turn scans all hosts. */
 struct host_news {
-    TAILQ_HEAD(, host) changed;           /* hosts for the registry to look at in the next turn */
-    long losses;                          /* how many times a host has gone down */
-    long logins;                          /* how many logins have begun, which also numbers them */
+    TAILQ_HEAD(, host) changed; /* hosts for the registry to look at in the next turn */
+    long losses;                /* how many times a host has gone down */
+    long logins;                /* how many logins have begun, which also numbers them */
+    long pool_changes;          /* how often a host has come, come back, or been taken away */
     int questions, pausing, reconnecting; /* how many hosts are in each state */
     int without_devices;                  /* hosts with `owes_devices` */
     bool has_unasked;                     /* some of those may not have been sent MSG_DEVICES */
@@ -59,13 +60,16 @@ struct host {
     struct silence early_probe; /* host_seek()'s second login */
     double sought_at;           /* when host_seek() last tried */
     bool is_reconnecting;
-    double reconnected_at;
-    bool is_paused; /* the daemon is to tolerate silence from the HNP */
-    bool pausing;   /* the daemon has yet to confirm `is_paused` */
+    double reconnected_at; /* when that last began or ended */
+    double heard_at;       /* as of the last check of its link */
+    double missing_since;  /* valid while host_is_missing() */
+    bool is_paused;        /* the daemon is to tolerate silence from the HNP */
+    bool pausing;          /* the daemon has yet to confirm `is_paused` */
 
     char *account; /* the user's name there; may be NULL */
     char *machine, *architecture, *topology_hash, *glibc;
     int daemon_pid;
+    char *link_socket;               /* as in struct hello_message */
     struct host_network network;     /* `stack` is NULL until the daemon has reported */
     struct message network_message;  /* owns what `network` points to */
     long network_version;            /* counts the reports of `network` */
@@ -80,14 +84,16 @@ struct host {
     struct ints taken_gpus; /* indexes of the GPUs that they have */
     bool has_cpu_lock;      /* other daemons wait for its first plan: daemon/taken_cpus.h */
     int claims, keepers;    /* how many; the link is closed when nothing needs it */
+    int seekers;            /* runs that want it logged in to again whenever it is down */
     struct ints abandoned;  /* runs whose keeper here timed out, and has yet to end */
     bool was_mapped;
+
+    double retry_at, retry_delay;
 
     /* In a standing cluster. */
     bool member, leaving;
     int invitations; /* pending --add-host commands; these keep even a leaving host wanted */
     struct host_slots slots;
-    double retry_at, retry_delay;
 };
 
 struct host *host_create(struct context *context, struct registry *registry, struct host_news *news,
@@ -126,7 +132,10 @@ void host_set_problem(struct host *host, const char *why); /* before host_close(
 
 /* Whether the daemon has sent MSG_HELLO on the present link. */
 bool host_has_spoken(const struct host *host);
-bool host_is_wanted(const struct host *host); /* whether it may get further ranks */
+bool host_is_wanted(const struct host *host);  /* whether it may get further ranks */
+bool host_is_missing(const struct host *host); /* it is reconnecting, or was lost or unreachable */
+/* Whether it is reconnecting, and has been out for --link-timeout while the HNP was listening. */
+bool host_is_overdue(const struct host *host, double listening_since);
 /* Whether all that the daemon sent up to `time` has arrived. */
 bool host_has_reported_since(const struct host *host, double time);
 int host_check_silence(struct host *host, double listening_since, struct error *err);
@@ -148,6 +157,7 @@ void host_pause(struct host *host, bool paused);
 /* Each `change` is +1 or -1. */
 void host_count_claim(struct host *host, int change);
 void host_count_invitation(struct host *host, int change);
+void host_count_seeker(struct host *host, int change);
 void host_count_keeper(struct host *host, int change);
 void host_count_rank(struct host *host, const struct map_rank *rank, int change);
 void host_set_abandoned(struct host *host, int run, bool is_abandoned);

@@ -44,6 +44,15 @@ static struct host_slots share_slots(const struct share *share, const struct hos
                                                                            : host->slots;
 }
 
+int ledger_slots(const struct ledger *ledger, const struct share *share, const struct host *host)
+{
+    if (host->topology == NULL || host->leaving || !ledger_has_host(ledger, share, host))
+        return 0;
+    struct host_slots slots = share_slots(share, host);
+
+    return host_slots_count(&slots, host->topology);
+}
+
 static struct share with_change(const struct ledger *ledger, struct share share,
                                 const struct host *host, const struct host_slots *mention)
 {
@@ -80,6 +89,22 @@ static void hold_link(struct run_host *line, struct host *host, bool holds)
     line->holds_link = holds;
 }
 
+static void seek(struct run_host *line, struct host *host, bool is_sought)
+{
+    if (is_sought != line->is_sought)
+        host_count_seeker(host, is_sought ? +1 : -1);
+    line->is_sought = is_sought;
+}
+
+/* Keeps the host's link for as long as the run has a share there. */
+static void follow_share(const struct ledger *ledger, struct run_host *line, struct host *host)
+{
+    if (line->share.state != SHARE_UNSTATED)
+        hold_link(line, host, share_is_listed(&line->share));
+    seek(line, host, ledger->seeks_hosts && line->holds_link && share_is_listed(&line->given));
+    context_ledger_changed(host->context);
+}
+
 void ledger_grant(struct ledger *ledger, struct claims *claims)
 {
     for (int i = 0; i < claims->count; i++) {
@@ -87,12 +112,40 @@ void ledger_grant(struct ledger *ledger, struct claims *claims)
         struct run_host *line = line_of(ledger, host);
 
         line->share = ledger_with_claim(ledger, line->share, claims, i);
-        line->was_listed |= claims->items[i].kind == CLAIM_LISTED;
-        if (line->share.state != SHARE_UNSTATED)
-            hold_link(line, host, share_is_listed(&line->share));
-        context_ledger_changed(host->context);
+        if (claims->items[i].kind == CLAIM_LISTED) {
+            line->was_listed = true;
+            line->given = line->share;
+        }
+        follow_share(ledger, line, host);
     }
     claims_clear(claims);
+}
+
+void ledger_give(struct ledger *ledger, struct claims *claims)
+{
+    for (int i = 0; i < claims->count; i++) {
+        struct host *host = claims_host(claims, i);
+        struct run_host *line = line_of(ledger, host);
+
+        line->given = ledger_with_claim(ledger, line->given, claims, i);
+        line->is_changed = true;
+        host->news->pool_changes++;
+    }
+    ledger_grant(ledger, claims);
+}
+
+void ledger_note_listed(struct ledger *ledger, const struct host *host)
+{
+    line_of(ledger, host)->was_listed = true;
+}
+
+void ledger_take_away(struct ledger *ledger, struct host *host)
+{
+    struct run_host *line = line_of(ledger, host);
+
+    line->share = line->given = (struct share){.state = SHARE_RETIRED};
+    host->news->pool_changes++;
+    follow_share(ledger, line, host);
 }
 
 /* The alias was down, so it has no ranks. If the run has a share under both names, the known host's
@@ -109,10 +162,16 @@ void ledger_merge(struct ledger *ledger, const struct host *alias)
         to->share = from->share;
         hold_link(to, known, to->holds_link || from->holds_link);
     }
+    if (to->given.state == SHARE_UNSTATED) {
+        to->given = from->given;
+        to->is_changed = from->is_changed;
+        seek(to, known, from->is_sought);
+    }
     to->was_listed |= from->was_listed;
     from->was_listed = false;
-    from->share = (struct share){.state = SHARE_UNSTATED};
+    from->share = from->given = (struct share){.state = SHARE_UNSTATED};
     hold_link(from, known, false); /* the alias's claims have become the known host's */
+    seek(from, known, false);
 }
 
 int ledger_charge(struct ledger *ledger, struct host *host, const struct map_rank *rank,
@@ -145,10 +204,12 @@ void ledger_release(struct ledger *ledger, struct host *host, const struct map_r
     context_ledger_changed(host->context);
 }
 
-void ledger_reset(struct ledger *ledger)
+void ledger_reset(struct ledger *ledger, struct registry *registry)
 {
-    for (int i = 0; i < ledger->count; i++)
-        ledger->hosts[i].share = (struct share){0};
+    for (int i = 0; i < ledger->count; i++) {
+        ledger->hosts[i].share = ledger->hosts[i].given;
+        follow_share(ledger, &ledger->hosts[i], registry->hosts[i]);
+    }
 }
 
 void ledger_clear(struct ledger *ledger, struct registry *registry)
@@ -156,6 +217,7 @@ void ledger_clear(struct ledger *ledger, struct registry *registry)
     for (int i = 0; i < ledger->count; i++) {
         if (ledger->hosts[i].holds_link)
             hold_link(&ledger->hosts[i], registry->hosts[i], false);
+        seek(&ledger->hosts[i], registry->hosts[i], false);
         free(ledger->hosts[i].node_ranks);
     }
     free(ledger->hosts);

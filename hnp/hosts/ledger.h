@@ -18,9 +18,12 @@ struct share {
 
 struct run_host {
     struct share share;
-    bool holds_link; /* the run counts as one of the host's `claims` */
-    bool was_listed; /* by the user, even if a spawn has retired it since */
-    int lent;        /* living ranks whose slot was made just for them */
+    struct share given; /* without what spawns have changed; each attempt begins with this */
+    bool is_changed;    /* `given` is no longer what the command line states */
+    bool is_sought;     /* the run counts as one of the host's `seekers` */
+    bool holds_link;    /* the run counts as one of the host's `claims` */
+    bool was_listed;    /* by the user, even if a spawn has retired it since */
+    int lent;           /* living ranks whose slot was made just for them */
     int in_use;
     bool *node_ranks; /* by node rank: whether a living rank has it */
     int node_rank_count, lowest_free;
@@ -29,6 +32,7 @@ struct run_host {
 /* A zeroed ledger is empty. */
 struct ledger {
     bool whole_cluster;     /* the run named no host, so every member is its to use */
+    bool seeks_hosts;       /* the run may restart, so it wants its lost hosts back */
     struct run_host *hosts; /* by the host's index; read them through ledger_get() */
     int count;
 };
@@ -47,6 +51,14 @@ bool ledger_was_given(const struct ledger *ledger, const struct host *host);
 /* Makes the claimed hosts and slots the run's, and clears the claims. */
 void ledger_grant(struct ledger *ledger, struct claims *claims);
 
+/* Likewise for --add-host, and its opposite. What these change outlasts the attempt. */
+void ledger_give(struct ledger *ledger, struct claims *claims);
+void ledger_take_away(struct ledger *ledger, struct host *host);
+void ledger_note_listed(struct ledger *ledger, const struct host *host); /* by the user */
+
+/* How many slots a run with this share has there; 0 while the host's topology is unknown. */
+int ledger_slots(const struct ledger *ledger, const struct share *share, const struct host *host);
+
 /* Returns `share` as it would be once claim `index` is granted. */
 struct share ledger_with_claim(const struct ledger *ledger, struct share share,
                                const struct claims *claims, int index);
@@ -61,8 +73,9 @@ int ledger_charge(struct ledger *ledger, struct host *host, const struct map_ran
 void ledger_release(struct ledger *ledger, struct host *host, const struct map_rank *rank,
                     int node_rank, bool is_lent);
 
-/* For a restart: forgets all shares, but keeps the hosts' links open. No rank may be left. */
-void ledger_reset(struct ledger *ledger);
+/* For a restart: undoes what spawns have changed, but keeps their hosts' links open. No rank may be
+ * left. */
+void ledger_reset(struct ledger *ledger, struct registry *registry);
 
 void ledger_clear(struct ledger *ledger, struct registry *registry);
 

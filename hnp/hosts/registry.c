@@ -340,9 +340,11 @@ static void check_link(struct host *host, bool beats)
         registry_lose(host, err.text);
 }
 
-static bool is_lost_member(const struct host *host)
+/* A run does not try a login that needs typing again and again: its restart asks the user. */
+static bool is_sought(const struct host *host)
 {
-    return host->member && host->state == HOST_DOWN;
+    return host->state == HOST_DOWN &&
+           (host->member || (host->seekers && !host->was_asked && !host->leaving));
 }
 
 /* This runs first in a turn, so `next_deadline` at its end comes only from the links. */
@@ -363,8 +365,7 @@ static void check_links(struct registry *registry)
     context->links_due = INFINITY;
     for (int i = 0; i < registry->count; i++) {
         check_link(registry->hosts[i], beats);
-        if (is_lost_member(registry->hosts[i]) &&
-            context_is_due(context, registry->hosts[i]->retry_at))
+        if (is_sought(registry->hosts[i]) && context_is_due(context, registry->hosts[i]->retry_at))
             host_note_change(registry->hosts[i]);
     }
     context_check_links_by(context, context->next_deadline);
@@ -400,9 +401,9 @@ static void settle(struct host *host)
         context_log(context, "%s has left", host->name);
         host_close(host);
         context_wake(context);
-    } else if (is_lost_member(host) && context_is_due(context, host->retry_at)) {
+    } else if (is_sought(host) && context_is_due(context, host->retry_at)) {
         registry_connect(host, false);
-    } else if (is_lost_member(host)) {
+    } else if (is_sought(host)) {
         context_check_links_by(context, host->retry_at);
     }
     if (!host->link && !host->member && !host->claims)

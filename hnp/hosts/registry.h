@@ -59,7 +59,7 @@ void registry_pause(struct registry *registry, bool paused); /* host_pause() for
 bool registry_await_devices(struct registry *registry);      /* asks; true once all have answered */
 
 /* Call these at the start and the end of each turn. The first brings greeted hosts up and sends
- * heartbeats. The second closes links that nothing needs, and retries lost members. Between
+ * heartbeats. The second closes links that nothing needs, and retries lost hosts. Between
  * heartbeats, both look only at the hosts that have changed. */
 void registry_begin_turn(struct registry *registry);
 void registry_end_turn(struct registry *registry);

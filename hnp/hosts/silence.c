@@ -17,6 +17,11 @@ double silence_longest(double timeout)
            SLACK_SECONDS;
 }
 
+double silence_login_seconds(double last_login)
+{
+    return 2 * last_login + SLACK_SECONDS;
+}
+
 void silence_clear(struct silence *silence)
 {
     if (silence->probe)
@@ -49,9 +54,9 @@ static void send_probe(struct silence *silence, struct context *context,
 {
     static const struct link_handler handler = {.frame = on_probe_frame, .closed = on_probe_closed};
 
-    *silence =
-        (struct silence){context, PROBE_SENT,
-                         .probe_deadline = context->now + 2 * link->login_seconds + SLACK_SECONDS};
+    *silence = (struct silence){context, PROBE_SENT,
+                                .probe_deadline =
+                                    context->now + silence_login_seconds(link->login_seconds)};
     silence->probe = context->io.open(context->io.owner, &link->target, &handler, silence);
 }
 

@@ -32,6 +32,7 @@ struct silent_link {
 double silence_between_beats(double timeout);
 /* The longest silence that an outage shorter than `timeout` can cause. */
 double silence_longest(double timeout);
+double silence_login_seconds(double last_login); /* how long to wait for a second login */
 
 /* Call at each check of the links. Fails once the host counts as lost. */
 int silence_check(struct silence *silence, struct context *context, const struct silent_link *link,

@@ -78,6 +78,7 @@ void keepers_end_attempt(struct keeper_set *set)
 {
     EACH_KEEPER (keeper, set)
         keeper->is_outdated = true;
+    set->changes++;
     keepers_send(set,
                  &(struct message){.type = MSG_KILL, .kill = {0, run_grace_ms(set->spec), true}});
 }
@@ -132,7 +133,7 @@ static void encode_run_message(struct keeper_set *set, int window, bool is_local
         .pmi_port = spec->pmi_port,
         .is_local = is_local,
         .survives = spec->survives,
-        .restarts = spec->max_restarts > 0,
+        .restarts = run_may_restart(spec),
         .reports_usage = spec->reports_usage,
         .mounts = spec->mounts && !is_local,
         .results = run_results(spec),
@@ -140,6 +141,9 @@ static void encode_run_message(struct keeper_set *set, int window, bool is_local
         .collects_wdir = spec->collect != NULL,
         .window = window,
         .work = work,
+        .spools = spec->detaches && !is_local && set->client->context->settings.reconnect > 0,
+        .run_dir = spec->run_dir,
+        .cache = spec->ship_cache,
     };
 
     free(set->run_json);
@@ -168,6 +172,7 @@ struct keeper_ref *keepers_open(struct keeper_set *set, struct host *host)
                                   .peer = {send_frame, keeper, .table = &host->context->calls}};
     output_connect(keeper, window);
     set->count++;
+    set->changes++;
     host_count_keeper(host, +1);
     send_planning(keeper, set->run_json);
     return keeper;
@@ -206,8 +211,23 @@ void keeper_ref_end_update(struct keeper_ref *keeper, bool is_complete)
     context_wake(keeper->host->context);
 }
 
+static void note_path(struct keeper_ref *keeper, char **known, const char *path)
+{
+    if (path == NULL || (*known && strcmp(*known, path) == 0))
+        return;
+    free(*known);
+    *known = xstrdup(path);
+    keeper->set->changes++;
+}
+
+void keeper_ref_set_spool(struct keeper_ref *keeper, const char *path)
+{
+    note_path(keeper, &keeper->spool, path);
+}
+
 void keeper_ref_set_work(struct keeper_ref *keeper, const char *path)
 {
+    note_path(keeper, &keeper->last_work, path);
     free(keeper->work);
     keeper->work = xstrdup(path);
     keeper->awaited_until = path ? INFINITY : keeper->host->context->now + SECONDS_FOR_FILES;
@@ -233,6 +253,13 @@ void keeper_ref_end(struct keeper_ref *keeper)
     keeper->ending = true;
 }
 
+void keeper_ref_abandon(struct keeper_ref *keeper)
+{
+    peer_send(&keeper->peer, &(struct message){.type = MSG_KILL});
+    keeper_ref_end(keeper);
+    host_set_abandoned(keeper->host, keeper->set->run, true);
+}
+
 void keepers_end(struct keeper_set *set)
 {
     EACH_KEEPER (keeper, set)
@@ -252,10 +279,13 @@ void keeper_ref_free(struct keeper_ref *keeper)
 {
     keeper->set->by_host[keeper->host->index] = NULL;
     keeper->set->count--;
+    keeper->set->changes++;
     host_count_keeper(keeper->host, -1);
     context_ledger_changed(keeper->host->context);
     table_clear(&keeper->told, NULL);
     free(keeper->work);
+    free(keeper->last_work);
+    free(keeper->spool);
     free(keeper);
 }
 

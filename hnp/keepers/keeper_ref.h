@@ -20,16 +20,21 @@ struct keeper_ref {
     bool is_outdated;         /* all its ranks were those of an attempt that has failed */
     bool has_tunnel;          /* its daemon has been sent PACKET_HOSTS */
     struct keeper_streams streams;
-    const void *updater;  /* the delivery that is preparing its directory; or NULL */
-    bool has_directory;   /* that has been done at least once */
-    bool is_in_place;     /* its host shares the user's directory */
-    bool has_mount;       /* a server for its sshfs has been started */
-    int generations;      /* of changes, that have been applied */
-    long last_applied;    /* when the last was, by the run's count of them */
-    int newest_listing;   /* the highest number of those that it has been offered */
-    bool cannot_send;     /* its last generation has failed */
-    char *work;           /* its directory with uncollected results, or NULL */
-    double awaited_until; /* until then, even Ctrl-C waits for it to deal with `work` */
+    const void *updater;   /* the delivery that is preparing its directory; or NULL */
+    bool has_directory;    /* that has been done at least once */
+    bool is_in_place;      /* its host shares the user's directory */
+    bool has_mount;        /* a server for its sshfs has been started */
+    int generations;       /* of changes, that have been applied */
+    long last_applied;     /* when the last was, by the run's count of them */
+    int newest_listing;    /* the highest number of those that it has been offered */
+    bool cannot_send;      /* its last generation has failed */
+    char *work;            /* its directory with uncollected results, or NULL */
+    double awaited_until;  /* until then, even Ctrl-C waits for it to deal with `work` */
+    char *last_work;       /* the latest that was not NULL */
+    bool has_left_results; /* there, as its last generation has failed */
+    char *spool;           /* the path of its spool, or NULL */
+    bool has_left_spool;   /* as its output was refused */
+    struct call recovery;  /* no job uses the keeper while this MSG_RECOVER is open */
 };
 
 struct keeper_set {
@@ -43,6 +48,7 @@ struct keeper_set {
     int window;                   /* as encoded in `run_json` */
     bool is_local, lacks_secrets; /* likewise */
     bool has_kept_secrets;        /* from any of its keepers, ever */
+    long changes;                 /* counts what the run's record must follow: see remains.h */
     long plan_bytes, sent_bytes;
     struct set_streams streams;
 };
@@ -99,10 +105,14 @@ void keeper_ref_send_job(struct keeper_ref *keeper, const char *name, const char
 void keeper_ref_forget_job(struct keeper_ref *keeper, const char *name);
 void keeper_ref_end_update(struct keeper_ref *keeper, bool is_complete);
 void keeper_ref_set_work(struct keeper_ref *keeper, const char *path);
+void keeper_ref_set_spool(struct keeper_ref *keeper, const char *path);
 void keeper_ref_drained(struct keeper_ref *keeper, const struct drained_message *drained);
 void keeper_ref_note_home(struct keeper_ref *keeper, int plans); /* for MSG_HOME */
 
 void keeper_ref_end(struct keeper_ref *keeper);
+
+/* Has it kill its ranks with no grace, lest they overwrite what a later attempt saves, and end. */
+void keeper_ref_abandon(struct keeper_ref *keeper);
 
 /* Fails the keeper's calls and streams, and marks it as ending. Unless it `has_left` in good order
  * it may still be alive, so its streams are closed towards it too. */

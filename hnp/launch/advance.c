@@ -1,8 +1,10 @@
 #include "hnp/launch/advance.h"
 
+#include "hnp/launch/attempts.h"
 #include "hnp/launch/job_network.h"
 #include "hnp/launch/place.h"
 #include "hnp/launch/ranks.h"
+#include "hnp/launch/resize.h"
 #include "hnp/launch/spawn.h"
 #include "hnp/launch/spawn_rights.h"
 #include "hnp/launch/survival.h"
@@ -38,7 +40,8 @@ static bool assume_topology(const struct claims *claims)
 
 static bool tolerates_lost_hosts(const struct job *job)
 {
-    return job->request->spec->keep_going && !job->spawned && !job->request->spec->dry_run;
+    return job_adapts(job) ||
+           (job->request->spec->keep_going && !job->spawned && !job->request->spec->dry_run);
 }
 
 /* Whether a queued job must reconnect to its lost hosts. A first job in a standing cluster's queue
@@ -54,7 +57,7 @@ static void await_hosts(struct job *job)
     const struct run_spec *spec = job->request->spec;
     struct claims *claims = &job->spec.claims;
     bool tolerant = tolerates_lost_hosts(job);
-    bool has_files = job_find_files(job);
+    bool has_files = job->is_restart || job_find_files(job);
     const struct host *down = claims_find_unreachable(claims);
     bool may_go_on = tolerant || down == NULL;
     struct error err;
@@ -65,10 +68,12 @@ static void await_hosts(struct job *job)
     }
     if (spec->verbose)
         claims_describe_links(claims, &job->request->client);
-    if (down && !(tolerant && assume_topology(claims)))
+    if (job_adapts(job) && !job->is_restart)
+        job->has_skipped = claims_report_skipped(claims, &job->request->client) > 0;
+    if (down && !job_adapts(job) && !(tolerant && assume_topology(claims)))
         job_refuse(job, STATUS_HOST_LOST, "%s: %s", down->name,
                    down->problem ? down->problem : "it has left the cluster");
-    else if (job->spawned && spawn_check_head(job, &err) < 0)
+    else if (job->spawned && spawn_check_head(job->run, claims, &err) < 0)
         job_refuse(job, STATUS_REFUSED, "%s", err.text);
     else
         reach(job, AT_HOSTS_UP, JOB_QUEUED);
@@ -76,11 +81,9 @@ static void await_hosts(struct job *job)
 
 static void open_keepers(struct job *job, struct exchange *exchange)
 {
-    struct keeper_set *keepers = &job->request->keepers;
-
     for (int i = 0; i < job->map->host_count; i++)
         if (job->hosts[i].host->state == HOST_UP && job->map->hosts[i].rank_count)
-            keepers_open(keepers, job->hosts[i].host);
+            remains_open_keeper(job->run, job->hosts[i].host);
     for (int i = 0; i < job->map->host_count; i++)
         if (job->hosts[i].host->state != HOST_UP)
             ranks_lose_host(job, exchange, job->hosts[i].host, job->hosts[i].host->problem);
@@ -94,8 +97,10 @@ static void await_room(struct job *job, struct exchange *exchange, bool *queue_i
         job_refuse(job, STATUS_REFUSED, "a run can have at most %d jobs", LIMIT_JOBS);
     if (job_is_killing(job) || !place_job(job, queue_is_open))
         return;
-    if (!job->spawned)
+    if (!job->spawned) {
         ledger_grant(&job->run->ledger, &job->spec.claims);
+        attempt_note_map(job);
+    }
     reach(job, AT_MAPPED, JOB_PRELOADING);
     job_network_begin(job);
     if (!spec->dry_run && !job_is_killing(job))
@@ -121,6 +126,14 @@ static void await_network(struct job *job)
                    spec->held.items[spec->held.count - 1], job->map->rank_count - 1);
 }
 
+static bool have_ended_predecessors(const struct job *job)
+{
+    for (int i = 0; job->run->remains.size && i < job->map->host_count; i++)
+        if (job_keeper(job, i) && call_is_open(&job_keeper(job, i)->recovery))
+            return false;
+    return true;
+}
+
 static void await_start(struct job *job)
 {
     if (!display_more(job))
@@ -129,8 +142,11 @@ static void await_start(struct job *job)
         if (job->sources && job->sources->listing.refusal)
             job_refuse(job, STATUS_REFUSED, "%s", job->sources->listing.refusal);
         job_kill(job, 0);
-    } else if (job_deliver_files(job) && job_await_ports(job)) {
+    } else if (have_ended_predecessors(job) && job_deliver_files(job) && job_await_ports(job)) {
         job_enter(job, JOB_STARTING);
+        if (!job->spawned)
+            remains_note_attempt(job->run);
+        job->run->attempts.has_sent_plans = true;
         plan_send(job, ranks_take_plan_reply);
     }
 }
@@ -164,7 +180,9 @@ static void report_started(struct job *job)
     struct spawned_reply spawned = {job->name, {job->map->program_sizes, job->map->program_count}};
 
     /* A rank may have failed by now, while other hosts were still starting theirs. */
-    job->run->has_run |= job->refusal == NULL;
+    job->run->attempts.has_run |= job->refusal == NULL;
+    job->run->attempts.is_under_way |= !job->run->attempts.has_lost_host;
+    job->request->keepers.changes += !job->spawned;
     reach(job, AT_STARTED, JOB_RUNNING);
     display_notes(job);
     mention_held(job);
@@ -210,12 +228,6 @@ static void end_job(struct job *job, struct exchange *exchange)
     job_free(job);
 }
 
-static bool knows_devices(const struct job *job)
-{
-    return !request_wants_gpus(&job->spec.request) ||
-           registry_await_devices(job->request->list->registry);
-}
-
 /* Once an MPICH parent has the reply to its spawn, nothing can interrupt its wait for the children.
  * So the reply is held until they are about to connect, and is an error if they die first. */
 static bool holds_answer(const struct job *job)
@@ -233,13 +245,13 @@ static void advance_job(struct job *job, struct exchange *exchange, bool *queue_
         spawn_advance(job);
     if (job->phase == JOB_CONNECTING && !job->spec.reading && !job_is_killing(job))
         await_hosts(job);
-    if (job->phase == JOB_QUEUED && !job_is_killing(job) && knows_devices(job))
+    if (job->phase == JOB_QUEUED && !job_is_killing(job) && place_knows_devices(job))
         await_room(job, exchange, queue_is_open);
     if (job->phase == JOB_PRELOADING && !job->has_network && !job_is_killing(job))
         await_network(job);
     if (job->request->context->settings.cluster && job->phase >= JOB_QUEUED &&
         (job->phase == JOB_QUEUED || job->has_network) && !job_is_killing(job) &&
-        knows_devices(job))
+        place_knows_devices(job))
         run_detach(job->run);
     if (job->phase == JOB_PRELOADING && job->has_network && !job_is_killing(job))
         await_start(job);
@@ -255,12 +267,13 @@ bool advance_jobs(struct run *run, struct exchange *exchange, bool *queue_is_ope
 {
     struct request *request = &run->request;
 
-    run_begin(run);
-    if (!run->begun)
-        return !request->killed;
+    attempt_begin(run);
+    if (!run->attempts.has_job && !request->killed)
+        return true;
     EACH (job, &run->jobs)
         advance_job(job, exchange, queue_is_open);
 
+    resize_watch(run);
     display_run(run, false);
     names_expire(&exchange->names, run);
     names_explain_waits(&exchange->names, run);
@@ -271,7 +284,7 @@ bool advance_jobs(struct run *run, struct exchange *exchange, bool *queue_is_ope
     job_network_watch(run);
     if (!TAILQ_EMPTY(&run->jobs))
         return true;
-    if (!run_restart(run)) {
+    if (!attempt_end(run)) {
         run_stay_attached(run);
         return false;
     }

@@ -32,8 +32,9 @@ void job_network_look_ahead(struct job *job)
 {
     const struct context *context = job->request->context;
 
-    if (job->spawned || context->settings.cluster || job->spec.claims.count < 2 ||
-        !network_is_probed(job->request->spec) || may_stay_on_first_host(job))
+    if (job->spawned || job->is_restart || context->settings.cluster ||
+        job->spec.claims.count < 2 || !network_is_probed(job->request->spec) ||
+        may_stay_on_first_host(job))
         return;
     EACH (host, &job->request->list->registry->news.changed)
         search_ahead(&job->run->network, host);

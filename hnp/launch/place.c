@@ -1,9 +1,12 @@
 #include "hnp/launch/place.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
+#include "hnp/launch/attempts.h"
 #include "hnp/launch/readiness.h"
 #include "hnp/report/display.h"
+#include "mapper/steps/adapt.h"
 #include "util/status.h"
 
 /* How long a spawn waits for room: a parent often spawns again the moment it has disconnected from
@@ -16,27 +19,25 @@ enum outcome {
     HOSTS_NOT_READY,
 };
 
-struct attempt {
-    struct map_request request; /* the job's, with a copy of `programs` whose sizes may vary */
+struct draft {
+    struct map_request request; /* a copy of the job's, whose sizes and host lists may differ */
     struct pool pool;
-    struct map *map; /* NULL when refused */
+    bool lacks_hosts; /* so that no size would do */
+    struct map *map;  /* NULL when refused */
     struct error why;
 };
 
-static bool remap(struct attempt *attempt)
+static bool remap(struct draft *draft)
 {
-    map_free(attempt->map);
-    attempt->map = NULL;
-    if (attempt->pool.count == 0)
-        error_set(&attempt->why, "no host is up; see --status, or add one with --add-host");
-    else
-        attempt->map =
-            map_job(&attempt->request, attempt->pool.items, attempt->pool.count, &attempt->why);
-    return attempt->map != NULL;
+    map_free(draft->map);
+    draft->map = draft->lacks_hosts
+                     ? NULL
+                     : map_job(&draft->request, draft->pool.items, draft->pool.count, &draft->why);
+    return draft->map != NULL;
 }
 
 /* Gives a program with `soft` sizes the largest that fits beside the others. */
-static void grow_soft(struct attempt *attempt, const struct ints *soft, int *size)
+static void grow_soft(struct draft *draft, const struct ints *soft, int *size)
 {
     int fits = 0, too_many = soft->count;
 
@@ -44,88 +45,140 @@ static void grow_soft(struct attempt *attempt, const struct ints *soft, int *siz
         int middle = (fits + too_many) / 2;
 
         *size = soft->items[middle];
-        *(remap(attempt) ? &fits : &too_many) = middle;
+        *(remap(draft) ? &fits : &too_many) = middle;
     }
     *size = soft->items[fits];
 }
 
-static void attempt_map(const struct job *job, enum outlook outlook, struct attempt *attempt)
+static bool fits_in_slots(struct draft *draft)
 {
-    const struct job_spec *spec = &job->spec;
+    bool fits = remap(draft);
+
+    for (int i = 0; fits && i < draft->map->host_count; i++)
+        fits = !draft->map->hosts[i].oversubscribed || draft->map->hosts[i].rank_count == 0;
+    return fits;
+}
+
+/* For -n MIN:MAX, where `size` begins as MIN. Only MIN itself may oversubscribe. */
+static void grow_elastic(struct draft *draft, int most, int *size)
+{
+    int fits = *size, too_many = most + 1;
+
+    /* Doubling first keeps a huge MAX from costing a huge map. */
+    while (too_many - fits > 1) {
+        *size = MIN(2 * fits, (fits + too_many) / 2);
+        *(fits_in_slots(draft) ? &fits : &too_many) = *size;
+    }
+    *size = fits;
+}
+
+/* A job without -n keeps the size that it first had. As that came from its host list, a restart
+ * must get as many ranks from what is left of the list: -H a,b does not put both on a. */
+static void keep_size(const struct job *job, enum outlook outlook, struct draft *draft)
+{
+    int size = job->run->size;
+    bool is_idle =
+        outlook & (OUTLOOK_IDLE | OUTLOOK_RESTARTED) || !job->request->context->settings.cluster;
+
+    if (job->is_restart && is_idle && remap(draft) && draft->map->rank_count < size) {
+        draft->lacks_hosts = true;
+        error_set(&draft->why, "the hosts that are there make fewer than its %d ranks", size);
+    }
+    draft->request.programs[0].rank_count = size;
+    if (remap(draft))
+        draft->map->why_count = job->is_restart
+                                    ? "as many as the first attempt had"
+                                    : "as many as the cluster had room for when the run came";
+}
+
+static void choose_sizes(const struct job_spec *spec, struct draft *draft)
+{
+    struct map_program *programs = draft->request.programs;
     int count = spec->request.program_count;
-    struct map_program *programs = xmemdup(spec->request.programs, count * sizeof *programs);
 
-    *attempt = (struct attempt){.request = spec->request};
-    attempt->request.programs = programs;
-    pool_init(&attempt->pool, job, outlook);
-    bool keeps_size = !job->spawned && job->run->size && programs[0].rank_count == 0;
-
-    if (keeps_size)
-        programs[0].rank_count = job->run->size;
     for (int i = 0; i < count; i++)
         if (spec->programs[i].soft.count)
             programs[i].rank_count = spec->programs[i].soft.items[0];
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
         if (spec->programs[i].soft.count)
-            grow_soft(attempt, &spec->programs[i].soft, &programs[i].rank_count);
-    if (remap(attempt) && keeps_size)
-        attempt->map->why_count = "as many as the cluster had room for when the run came";
+            grow_soft(draft, &spec->programs[i].soft, &programs[i].rank_count);
+        if (spec->programs[i].most_ranks)
+            grow_elastic(draft, spec->programs[i].most_ranks, &programs[i].rank_count);
+    }
+    remap(draft);
 }
 
-static void attempt_free(struct attempt *attempt)
+static void draft_map(const struct job *job, enum outlook outlook, struct draft *draft)
 {
-    map_free(attempt->map);
-    pool_clear(&attempt->pool);
-    free(attempt->request.programs);
+    struct pool *pool = &draft->pool;
+
+    *draft = (struct draft){0};
+    map_request_copy(&draft->request, &job->spec.request);
+    pool_init(pool, job, outlook);
+    error_set(&draft->why, "no host is up; see --status, or add one with --add-host");
+    draft->lacks_hosts =
+        pool->count == 0 || (job_adapts(job) && request_adapt(&draft->request, pool->items,
+                                                              pool->count, &draft->why) < 0);
+    if (!job->spawned && job->run->size && draft->request.programs[0].rank_count == 0)
+        keep_size(job, outlook, draft);
+    else
+        choose_sizes(&job->spec, draft);
+}
+
+static void draft_free(struct draft *draft)
+{
+    map_free(draft->map);
+    pool_clear(&draft->pool);
+    map_request_clear(&draft->request);
 }
 
 /* How many ranks the job would get: 0 if it would be refused. */
-static int forecast(struct job *job, enum outlook outlook, struct error *why)
+static int forecast(const struct job *job, enum outlook outlook, struct error *why)
 {
-    struct attempt attempt;
+    struct draft draft;
 
-    attempt_map(job, outlook, &attempt);
-    int size = attempt.map ? attempt.map->rank_count : 0;
+    draft_map(job, outlook, &draft);
+    int size = draft.map ? draft.map->rank_count : 0;
     if (size == 0)
-        *why = attempt.why;
-    attempt_free(&attempt);
+        *why = draft.why;
+    draft_free(&draft);
     return size;
 }
 
 /* Maps the job if that gives it at least `least` ranks. */
 static enum outcome take_room(struct job *job, enum outlook outlook, int least, struct error *why)
 {
-    struct attempt attempt;
+    struct draft draft;
     enum outcome outcome = NO_ROOM;
 
-    attempt_map(job, outlook, &attempt);
-    if (attempt.map == NULL)
-        *why = attempt.why;
-    else if (attempt.map->rank_count >= least)
-        outcome = readiness_check(job, attempt.map, &attempt.pool) ? PLACED : HOSTS_NOT_READY;
+    draft_map(job, outlook, &draft);
+    if (draft.map == NULL)
+        *why = draft.why;
+    else if (draft.map->rank_count >= least)
+        outcome = readiness_check(job, draft.map, &draft.pool) ? PLACED : HOSTS_NOT_READY;
     if (outcome == PLACED) {
-        job_set_map(job, attempt.map, attempt.pool.hosts, attempt.pool.lent);
-        attempt.map = NULL;
+        job_set_map(job, draft.map, draft.pool.hosts, draft.pool.lent);
+        draft.map = NULL;
     }
-    attempt_free(&attempt);
+    draft_free(&draft);
     return outcome;
 }
 
 /* `outlook` is the one under which the job has just failed to fit. */
 static void refuse(struct job *job, enum outlook outlook, const struct error *why)
 {
-    struct attempt attempt = {0};
+    struct draft draft = {0};
     struct error ignored;
 
     if (display_wants_refusals(job))
-        attempt_map(job, outlook, &attempt);
-    if (attempt.pool.count > 0 && attempt.map == NULL &&
-        request_check(&attempt.request, &ignored) == 0) {
-        attempt.map = map_refused(&attempt.request, attempt.pool.items, attempt.pool.count);
-        display_refusal(job, attempt.map);
+        draft_map(job, outlook, &draft);
+    if (draft.pool.count > 0 && !draft.lacks_hosts && draft.map == NULL &&
+        request_check(&draft.request, &ignored) == 0) {
+        draft.map = map_refused(&draft.request, draft.pool.items, draft.pool.count);
+        display_refusal(job, draft.map);
     }
-    attempt_free(&attempt);
-    job_refuse(job, STATUS_REFUSED, "%s", why->text);
+    draft_free(&draft);
+    job_refuse(job, job->has_skipped ? STATUS_HOST_LOST : STATUS_REFUSED, "%s", why->text);
 }
 
 static bool names_hosts(const struct job *job)
@@ -139,15 +192,15 @@ static bool names_hosts(const struct job *job)
 /* Returns whether the job waits for lost or silent hosts that would give it room. */
 static bool reconnect_hosts(struct job *job, enum outlook outlook)
 {
-    struct attempt attempt = {0};
+    struct draft draft = {0};
 
     if (!names_hosts(job))
-        attempt_map(job, outlook | OUTLOOK_REPAIRED, &attempt);
-    bool waits = attempt.map && readiness_reconnect(job, &attempt.pool);
+        draft_map(job, outlook | OUTLOOK_REPAIRED, &draft);
+    bool waits = draft.map && readiness_reconnect(job, &draft.pool);
 
     if (!waits)
         job_await_host(job, NULL);
-    attempt_free(&attempt);
+    draft_free(&draft);
     return waits;
 }
 
@@ -238,6 +291,16 @@ static void announce_wait(struct job *job, int size)
         besides_slots(&job->spec.request), ahead, ahead == 1 ? " is" : "s are");
 }
 
+/* What a job that could have `size` ranks would settle for. */
+static int least_size(const struct job *job, int size)
+{
+    int least = 0;
+
+    for (int i = 0; i < job->spec.request.program_count; i++)
+        least += job->spec.request.programs[i].rank_count;
+    return size && job->request->spec->is_elastic ? least : size;
+}
+
 static bool states_its_size(const struct job *job)
 {
     for (int i = 0; i < job->spec.request.program_count; i++)
@@ -258,7 +321,7 @@ static void place_in_turn(struct job *job, bool is_first_try, bool has_turn)
 
     if (outcome == PLACED)
         return;
-    int size = forecast(job, OUTLOOK_IDLE, &why);
+    int size = least_size(job, forecast(job, OUTLOOK_IDLE, &why));
 
     note_try(job, size);
     if (size && has_turn && !tries_at_once)
@@ -269,7 +332,7 @@ static void place_in_turn(struct job *job, bool is_first_try, bool has_turn)
         job_await_host(job, NULL);
     job->awaits_repair = size == 0;
     if (job->awaits_repair && !is_dry)
-        size = forecast(job, OUTLOOK_IDLE | OUTLOOK_REPAIRED, &why);
+        size = least_size(job, forecast(job, OUTLOOK_IDLE | OUTLOOK_REPAIRED, &why));
     if (job->run->size == 0)
         job->run->size = size;
     if (size == 0)
@@ -285,6 +348,27 @@ static void place_directly(struct job *job)
     note_try(job, 0);
     if (take_room(job, OUTLOOK_NOW, 0, &why) == NO_ROOM)
         refuse(job, OUTLOOK_NOW, &why);
+}
+
+/* A restart is never refused. It waits for its turn on a standing cluster, or for hosts. */
+static void place_again(struct job *job, bool has_turn)
+{
+    bool is_direct = job->request->context->settings.cluster == NULL;
+    bool is_new_wait = job->tried_at == 0 || job->awaits_repair;
+    struct error why;
+
+    note_try(job, job->run->size);
+    job->awaits_repair = false;
+    if (has_turn && take_room(job, OUTLOOK_NOW, 0, &why) != NO_ROOM)
+        return;
+    job_await_host(job, NULL);
+    int size = is_direct ? 0 : least_size(job, forecast(job, OUTLOOK_IDLE, &why));
+
+    job->awaits_repair = size == 0;
+    if (job->awaits_repair)
+        attempt_await_hosts(job->run);
+    else if (is_new_wait)
+        announce_wait(job, size);
 }
 
 /* Every exit frees a slot, and mapping a large job again for each would take all our time. */
@@ -310,6 +394,9 @@ bool place_job(struct job *job, bool *queue_is_open)
 
     if (job->spawned) {
         place_spawn(job, may_fit);
+    } else if (job->is_restart) {
+        if (may_fit || (job->awaits_repair && attempt_has_waited_enough(job->run)))
+            place_again(job, *queue_is_open);
     } else if (job->request->context->settings.cluster == NULL) {
         if (may_fit)
             place_directly(job);
@@ -319,4 +406,22 @@ bool place_job(struct job *job, bool *queue_is_open)
     if (!job->spawned && holds_up_queue(job))
         *queue_is_open = false;
     return job->map != NULL;
+}
+
+bool place_knows_devices(const struct job *job)
+{
+    return !request_wants_gpus(&job->spec.request) ||
+           registry_await_devices(job->request->list->registry);
+}
+
+int place_forecast_restart(struct run *run)
+{
+    struct job next = {.run = run, .request = &run->request, .is_restart = true};
+    struct error ignored;
+
+    job_spec_from_run(&next.spec, run->request.spec);
+    int size = forecast(&next, OUTLOOK_RESTARTED, &ignored);
+
+    job_spec_clear(&next.spec);
+    return size;
 }

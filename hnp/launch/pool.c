@@ -69,7 +69,10 @@ static struct candidate *list_candidates(const struct job *job, enum outlook out
         const struct run_host *line = ledger_get(&job->run->ledger, registry->hosts[i]);
 
         candidates[i].share = line->share;
-        if (!(outlook & OUTLOOK_IDLE)) {
+        if (outlook & OUTLOOK_RESTARTED) {
+            candidates[i].share = line->given;
+            candidates[i].all_use = registry->hosts[i]->in_use - line->in_use;
+        } else if (!(outlook & OUTLOOK_IDLE)) {
             candidates[i].own_use = line->in_use;
             candidates[i].all_use = registry->hosts[i]->in_use;
             candidates[i].lent = line->lent;
@@ -92,8 +95,11 @@ static bool is_usable(const struct job *job, const struct host *host,
         return false;
     if (outlook & OUTLOOK_REPAIRED)
         return true;
+    if (job->is_restart)
+        return host->state == HOST_UP && !host->is_reconnecting && !host_is_silent(host);
     if (host->state != HOST_UP)
-        return job->request->spec->keep_going && candidate->claimed && !job->spawned;
+        return job->request->spec->keep_going && candidate->claimed && !job_adapts(job) &&
+               !job->spawned;
     return candidate->claimed || !host_is_silent(host);
 }
 
@@ -149,6 +155,7 @@ void pool_init(struct pool *pool, const struct job *job, enum outlook outlook)
     const struct registry *registry = job->request->list->registry;
     CLEANUP_FREE struct candidate *candidates = list_candidates(job, outlook);
     bool has_no_local = leaves_out_launcher(&job->spec.request);
+    bool is_unloaded = outlook & (OUTLOOK_IDLE | OUTLOOK_RESTARTED);
 
     *pool = (struct pool){
         .items = xcalloc((size_t)registry->count, sizeof *pool->items),
@@ -170,12 +177,13 @@ void pool_init(struct pool *pool, const struct job *job, enum outlook outlook)
             .name = host->name,
             .aliases = &host->aliases,
             .topology = host->topology,
-            .load = !(outlook & OUTLOOK_IDLE) && host->in_use ? host->load : NULL,
+            .load = !is_unloaded && host->in_use ? host->load : NULL,
             .devices = pool->devices ? &pool->devices[pool->count] : NULL,
-            .gpu_load = outlook & OUTLOOK_IDLE ? NULL : host->gpu_load,
+            .gpu_load = is_unloaded ? NULL : host->gpu_load,
             .taken_cpus = job->request->spec->dry_run ? NULL : &host->taken_cpus,
             .taken_gpus = job->request->spec->dry_run ? NULL : &host->taken_gpus,
             .machine = host->machine,
+            .is_changed = ledger_get(&job->run->ledger, host)->is_changed,
             .is_launcher = has_no_local && host_is_here(host),
             .daemon = host->index + 1,
             .daemon_is_new = !host->was_mapped && !host->member,

@@ -19,6 +19,8 @@ enum outlook {
     OUTLOOK_REPAIRED = 2, /* lost and silent hosts are back */
     OUTLOOK_GRANTED = 4,  /* the run's spawns that are starting have added their slots */
     OUTLOOK_GENEROUS = 8, /* an add-host name without a count gets a slot for each CPU */
+    OUTLOOK_RESTARTED =
+        16, /* the run's ranks are gone, and what its spawns have changed is undone */
 };
 
 void pool_init(struct pool *pool, const struct job *job, enum outlook outlook);

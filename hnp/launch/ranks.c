@@ -94,6 +94,7 @@ static void take_start(struct job *job, int index, const struct started_reply *s
             rank->state = RANK_STARTED;
         announce_output(job, host->ranks[i]);
     }
+    keeper_ref_set_spool(job_keeper(job, index), started->spool);
     if (started->work)
         keeper_ref_set_work(job_keeper(job, index), started->work);
     if (started->unbound)
@@ -237,6 +238,8 @@ static void report_loss(struct job *job, struct host *host, struct ints *lost, c
         xasprintf("%s: %s; lost %s", host->name, why, format_ranks(job, lost).text);
     if (job_is_killing(job)) {
         request_revise_failure(request, STATUS_HOST_LOST, "%s", text);
+    } else if (request->spec->is_elastic) {
+        request_fail(request, STATUS_HOST_LOST, "%s", text);
     } else if (request->spec->survives) {
         client_say(&request->client, "%s, and the others go on", text);
         for (int i = 0; i < lost->count; i++)

@@ -15,7 +15,7 @@ static double must_have_answered_since(const struct job *job)
     const struct context *context = job->request->context;
     double timeout = context->settings.link_timeout;
 
-    if (job->spawned)
+    if (job->spawned || job->is_restart)
         return MAX(job->asked_at, context->now - PING_SECONDS - 1);
     return timeout ? context->now - silence_between_beats(timeout) - PING_SECONDS : -INFINITY;
 }

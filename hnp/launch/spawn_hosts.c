@@ -83,18 +83,16 @@ int spawn_hosts_add_program(struct spawn_hosts *self, struct host_list *added,
     return 0;
 }
 
-static int claim_host(const struct job *job, struct claims *claims, struct named_host named,
-                      enum claim_kind kind, struct error *err)
+int spawn_hosts_claim_one(const struct run *run, struct claims *claims, struct named_host named,
+                          enum claim_kind kind, struct error *err)
 {
-    struct registry *registry = job->request->list->registry;
+    struct registry *registry = run->request.list->registry;
     const struct host *known = registry_find(registry, named.name);
 
     if (known && known->leaving && known->link && offers_slots(&named.slots))
         return fail(err, "%s is leaving the cluster", known->name);
-    if (spawn_check_login(job, &named, err) < 0)
-        return -1;
     /* A retired host comes back as it was reached before. */
-    if (known && ledger_get(&job->run->ledger, known)->share.state == SHARE_RETIRED) {
+    if (known && ledger_get(&run->ledger, known)->share.state == SHARE_RETIRED) {
         named.user = named.user ? named.user : known->user;
         named.port = named.port ? named.port : known->port;
     }
@@ -126,7 +124,9 @@ static int claim_hosts(const struct job *job, struct claims *claims, const struc
 
     for (int i = 0; result == 0 && i < hosts.count; i++) {
         table_put(claimed, hosts.items[i].name, claims);
-        result = claim_host(job, claims, hosts.items[i], kind, err);
+        result = spawn_check_login(job->run, job->has_trusted_parent, &hosts.items[i], err);
+        if (result == 0)
+            result = spawn_hosts_claim_one(job->run, claims, hosts.items[i], kind, err);
     }
     return result;
 }

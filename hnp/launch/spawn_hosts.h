@@ -16,6 +16,10 @@ int spawn_hosts_add_program(struct spawn_hosts *self, struct host_list *added,
 
 int spawn_hosts_claim(const struct spawn_hosts *self, const struct job *job, struct claims *claims,
                       struct error *err);
+/* Claims one host for the run, without a check of anyone's rights. */
+int spawn_hosts_claim_one(const struct run *run, struct claims *claims, struct named_host named,
+                          enum claim_kind kind, struct error *err);
+
 void spawn_hosts_clear(struct spawn_hosts *self);
 
 #endif

@@ -7,17 +7,17 @@
 #include "ship/archive/ignore.h"
 #include "util/alloc.h"
 
-static bool is_here(const struct job *job, const char *name)
+static bool is_here(const struct run *run, const char *name)
 {
-    return job->request->context->io.is_here(&(struct link_target){.name = name});
+    return run->request.context->io.is_here(&(struct link_target){.name = name});
 }
 
 /* There are none if any host may be added. */
-static const struct strv *patterns_of(const struct job *job)
+static const struct strv *patterns_of(const struct run *run)
 {
-    const struct strv *own = &job->request->spec->addable_hosts;
+    const struct strv *own = &run->request.spec->addable_hosts;
 
-    return own->count ? own : &job->request->context->settings.addable_hosts;
+    return own->count ? own : &run->request.context->settings.addable_hosts;
 }
 
 /* No wildcard stands for a user or a port that the pattern does not mention. */
@@ -35,10 +35,10 @@ static bool matches_any(const struct strv *patterns, const char *login)
 }
 
 /* NULL unless the run has the host, or has had it. */
-static const struct host *find_own(const struct job *job, const char *name)
+static const struct host *find_own(const struct run *run, const char *name)
 {
-    const struct ledger *ledger = &job->run->ledger;
-    const struct host *host = registry_find(job->request->list->registry, name);
+    const struct ledger *ledger = &run->ledger;
+    const struct host *host = registry_find(run->request.list->registry, name);
 
     return host && (ledger_was_given(ledger, host) ||
                     ledger_get(ledger, host)->share.state != SHARE_UNSTATED)
@@ -56,18 +56,19 @@ static bool chooses_login(const struct named_host *named, const struct host *own
             (named->port && named->port != own->port));
 }
 
-int spawn_check_login(const struct job *job, const struct named_host *named, struct error *err)
+int spawn_check_login(const struct run *run, bool is_trusted, const struct named_host *named,
+                      struct error *err)
 {
-    const struct host *own = find_own(job, named->name);
+    const struct host *own = find_own(run, named->name);
     bool chooses = chooses_login(named, own);
-    const struct strv *patterns = patterns_of(job);
+    const struct strv *patterns = patterns_of(run);
     CLEANUP_FREE char *login =
         xasprintf("%s%s%s%s%.0d", named->user ? named->user : "", named->user ? "@" : "",
                   named->name, named->port ? " port=" : "", named->port);
 
-    if (matches_any(patterns, login) || (!chooses && is_here(job, named->name)))
+    if (matches_any(patterns, login) || (!chooses && is_here(run, named->name)))
         return 0;
-    if (chooses && !job->has_trusted_parent)
+    if (chooses && !is_trusted)
         return fail(err,
                     "a rank on another host may not choose a login's user or port; set them in "
                     "~/.ssh/config, or give --allow-add-host '%s'",
@@ -79,30 +80,27 @@ int spawn_check_login(const struct job *job, const struct named_host *named, str
 }
 
 /* Whether the user has named this machine. What a host says of itself does not count. */
-static bool was_given_head(const struct job *job)
+static bool was_given_head(const struct run *run)
 {
-    const struct registry *registry = job->request->list->registry;
-    const struct strv *patterns = patterns_of(job);
+    const struct registry *registry = run->request.list->registry;
+    const struct strv *patterns = patterns_of(run);
 
     for (int i = 0; i < registry->count; i++)
-        if (ledger_was_given(&job->run->ledger, registry->hosts[i]) &&
-            host_is_here(registry->hosts[i]))
+        if (ledger_was_given(&run->ledger, registry->hosts[i]) && host_is_here(registry->hosts[i]))
             return true;
     for (int i = 0; i < patterns->count; i++)
-        if (is_here(job, patterns->items[i]))
+        if (is_here(run, patterns->items[i]))
             return true;
     return registry->context->settings.hosts_are_pretend;
 }
 
-int spawn_check_head(const struct job *job, struct error *err)
+int spawn_check_head(const struct run *run, const struct claims *claims, struct error *err)
 {
-    const struct claims *claims = &job->spec.claims;
-
     for (int i = 0; i < claims->count; i++) {
         const struct host *host = claims_host(claims, i);
 
         if (claims->items[i].link == LINK_NEEDED && host_is_on_head(host) &&
-            !ledger_was_given(&job->run->ledger, host) && !was_given_head(job))
+            !ledger_was_given(&run->ledger, host) && !was_given_head(run))
             return fail(err,
                         "%s is the machine that muster runs on, and not among the run's hosts; "
                         "to run ranks there, list it, as in -H localhost",
@@ -134,7 +132,7 @@ static bool is_rankfile(const struct text_file *file)
 static bool is_plainly_hostfile(const struct job *job, const char *text)
 {
     CLEANUP(host_list_clear) struct host_list hosts = {0};
-    const struct strv *patterns = patterns_of(job);
+    const struct strv *patterns = patterns_of(job->run);
     struct error ignored;
     bool are_all_known = true;
 
@@ -143,7 +141,7 @@ static bool is_plainly_hostfile(const struct job *job, const char *text)
     for (const struct host_entry *at = hosts.entries; at < hosts.entries + hosts.count; at++) {
         if (at->slots != SLOTS_UNSTATED && !at->has_colon)
             return true;
-        are_all_known &= find_own(job, at->name) || matches_any(patterns, at->name);
+        are_all_known &= find_own(job->run, at->name) || matches_any(patterns, at->name);
     }
     return are_all_known;
 }

@@ -56,6 +56,46 @@ int host_slots(const struct host *host, const struct requests *requests)
     return slots;
 }
 
+bool run_has_host(const struct run *run, const struct host *host)
+{
+    const struct run_host *line = ledger_get(&run->ledger, host);
+
+    return line->in_use || (ledger_has_host(&run->ledger, &line->share, host) && !host->leaving);
+}
+
+int run_free_slots(const struct run *run, const struct host *host)
+{
+    const struct run_host *line = ledger_get(&run->ledger, host);
+    int slots = ledger_slots(&run->ledger, &line->share, host),
+        own = slots + line->lent - line->in_use;
+
+    if (host->state != HOST_UP || host->is_reconnecting || slots == 0)
+        return 0;
+    return MAX(0,
+               host->member ? MIN(own, host_slots(host, run->request.list) - host->in_use) : own);
+}
+
+int run_size(const struct run *run)
+{
+    const struct job *first = run_first_job(run);
+
+    return first && first->map ? first->map->rank_count : 0;
+}
+
+struct size_range run_size_range(const struct run *run)
+{
+    const struct run_spec *spec = run->request.spec;
+    struct size_range range = {0};
+
+    for (int i = 0; i < spec->program_count; i++) {
+        int least = spec->request.programs[i].rank_count;
+
+        range.least += least;
+        range.most = slots_sum(range.most, MAX(least, spec->programs[i].most_ranks));
+    }
+    return range;
+}
+
 void ranks_in_state(const struct job *job, enum rank_state state, struct ints *ranks)
 {
     for (int rank = 0; rank < job->map->rank_count; rank++)

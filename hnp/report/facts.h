@@ -12,6 +12,16 @@ const struct strv *job_argv(const struct job *job); /* of its first program */
 bool host_is_shown(const struct host *host);
 int host_slots(const struct host *host, const struct requests *requests); /* 0 while unknown */
 
+bool run_has_host(const struct run *run,
+                  const struct host *host); /* in its pool, or with its ranks */
+int run_free_slots(const struct run *run, const struct host *host);
+int run_size(const struct run *run); /* of its first job; 0 while it has none that is mapped */
+
+struct size_range {
+    int least, most;
+};
+struct size_range run_size_range(const struct run *run); /* of a job with -n MIN:MAX */
+
 /* These append to a list that the caller frees. */
 void ranks_in_state(const struct job *job, enum rank_state state, struct ints *ranks);
 void ranks_awaited_in_init(const struct job *job, struct ints *ranks);

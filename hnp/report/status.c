@@ -176,10 +176,48 @@ static void print_requests(FILE *out, const struct run *run, const struct exchan
         fprintf(out, "  and %d more waits\n", count - MOST_LINES);
 }
 
+static void print_attempt(FILE *out, const struct run *run)
+{
+    const struct run_spec *spec = run->request.spec;
+    const struct attempts *attempts = &run->attempts;
+    struct size_range range = run_size_range(run);
+
+    fprintf(out, "  attempt %d, size %d", attempts->number, run_size(run));
+    if (spec->is_elastic)
+        fprintf(out, " (%d to %d)", range.least, range.most);
+    if (spec->max_restarts)
+        fprintf(out, ", %d of %d restarts spent", attempts->restarts, spec->max_restarts);
+    fputc('\n', out);
+    if (attempts->awaited)
+        fprintf(out, "  it has waited %.0f s for %s\n",
+                run->request.context->now - attempts->waiting_since, attempts->awaited);
+}
+
+static void print_missing(FILE *out, const struct run *run)
+{
+    const struct registry *registry = run->request.list->registry;
+    CLEANUP(groups_clear) struct groups groups = {0};
+
+    for (int i = 0; i < registry->count; i++) {
+        const struct host *host = registry->hosts[i];
+
+        if (run_has_host(run, host) && host_is_missing(host))
+            group_take(
+                &groups,
+                xasprintf("missing for %.0f s", registry->context->now - host->missing_since),
+                host->name);
+    }
+    groups_print(out, "  ", &groups);
+}
+
 void status_print_run(FILE *out, const struct run *run, const struct exchange *exchange)
 {
+    if (run_may_restart(run->request.spec))
+        print_attempt(out, run);
+    print_missing(out, run);
     EACH (job, &run->jobs)
-        print_job(out, job, exchange);
+        if (job->map || run->attempts.awaited == NULL)
+            print_job(out, job, exchange);
     print_requests(out, run, exchange);
     if (run->request.closing)
         fprintf(out, "  all ranks have exited; %d hosts are sending output or cleaning up\n",
@@ -197,16 +235,32 @@ static char *describe_host(const struct host *host, const struct requests *reque
 }
 
 /* Hosts with the same description share a line. */
-static void print_hosts(FILE *out, const struct requests *requests)
+static void print_hosts(FILE *out, const struct requests *requests, const struct run *only)
 {
     const struct registry *registry = requests->registry;
     CLEANUP(groups_clear) struct groups groups = {0};
 
     for (int i = 0; i < registry->count; i++)
-        if (host_is_shown(registry->hosts[i]))
+        if (only ? run_has_host(only, registry->hosts[i]) : host_is_shown(registry->hosts[i]))
             group_take(&groups, describe_host(registry->hosts[i], requests),
                        registry->hosts[i]->name);
     groups_print(out, "  ", &groups);
+}
+
+static void print_heading_and_run(FILE *out, const struct run *run, const struct exchange *exchange)
+{
+    const struct request *request = &run->request;
+
+    fprintf(out, "run %d, id %s, %.0f s old%s\n", request->id, run->id,
+            request->context->now - request->since, request->stopped ? ", stopped" : "");
+    status_print_run(out, run, exchange);
+}
+
+void status_print_one(FILE *out, const struct run *run, const struct exchange *exchange)
+{
+    fprintf(out, "muster, pid %d\n", run->request.context->settings.pid);
+    print_hosts(out, run->request.list, run);
+    print_heading_and_run(out, run, exchange);
 }
 
 void status_print(FILE *out, const struct requests *requests, const struct exchange *exchange,
@@ -224,14 +278,10 @@ void status_print(FILE *out, const struct requests *requests, const struct excha
         summary_print(out, requests);
         return;
     }
-    print_hosts(out, requests);
-    EACH (request, &requests->all) {
-        if (run_of(request) == NULL)
-            continue;
-        fprintf(out, "run %d, id %s, %.0f s old%s\n", request->id, run_of(request)->id,
-                registry->context->now - request->since, request->stopped ? ", stopped" : "");
-        status_print_run(out, run_of(request), exchange);
-    }
+    print_hosts(out, requests, NULL);
+    EACH (request, &requests->all)
+        if (run_of(request))
+            print_heading_and_run(out, run_of(request), exchange);
 }
 
 void status_print_exits(FILE *out, const struct job *job)

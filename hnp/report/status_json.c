@@ -10,15 +10,22 @@ static json_t *number_if(bool known, int number)
     return known ? json_integer(number) : json_null();
 }
 
+static json_t *missing_seconds(const struct host *host)
+{
+    return host_is_missing(host) ? json_real(host->context->now - host->missing_since)
+                                 : json_null();
+}
+
 static json_t *describe_host(const struct host *host, const struct requests *requests)
 {
     bool linked = host->link && host->state == HOST_UP;
 
-    return json_pack("{so ss si si ss? so so sb}", "name", codec_text(host->name), "state",
+    return json_pack("{so ss si si ss? so so sb so}", "name", codec_text(host->name), "state",
                      host_state_name(host), "slots", host_slots(host, requests), "slots_in_use",
                      host->in_use, "link", linked ? host->context->io.kind(host->link) : NULL,
                      "daemon_pid", number_if(linked, host->daemon_pid), "problem",
-                     codec_text(host->problem), "idle", requests_are_idle_on(requests, host));
+                     codec_text(host->problem), "idle", requests_are_idle_on(requests, host),
+                     "missing_seconds", missing_seconds(host));
 }
 
 static json_t *describe_rank(const struct job *job, int number)
@@ -111,32 +118,65 @@ static json_t *describe_waits(const struct run *run, const struct exchange *exch
     return waits;
 }
 
+static json_t *describe_pool(const struct run *run)
+{
+    const struct registry *registry = run->request.list->registry;
+    json_t *hosts = must_have(json_array());
+
+    for (int i = 0; i < registry->count; i++) {
+        const struct host *host = registry->hosts[i];
+        const struct run_host *line = ledger_get(&run->ledger, host);
+
+        if (run_has_host(run, host))
+            codec_append(hosts,
+                         json_pack("{so ss si si si so}", "name", codec_text(host->name), "state",
+                                   host_state_name(host), "slots",
+                                   ledger_slots(&run->ledger, &line->share, host) + line->lent,
+                                   "slots_in_use", line->in_use, "free_slots",
+                                   run_free_slots(run, host), "missing_seconds",
+                                   missing_seconds(host)));
+    }
+    return hosts;
+}
+
 static json_t *describe_run(const struct run *run, const struct exchange *exchange)
 {
     json_t *jobs = must_have(json_array());
+    struct size_range range = run_size_range(run);
+    bool is_elastic = run->request.spec->is_elastic;
 
     EACH (job, &run->jobs)
         codec_append(jobs, describe_job(job));
-    return json_pack("{si ss sf so so}", "run", run->request.id, "id", run->id, "seconds",
-                     run->request.context->now - run->request.since, "jobs", jobs, "waits",
-                     describe_waits(run, exchange));
+    return json_pack("{si ss sf so so si so so si si so so}", "run", run->request.id, "id", run->id,
+                     "seconds", run->request.context->now - run->request.since, "jobs", jobs,
+                     "waits", describe_waits(run, exchange), "size", run_size(run), "min_size",
+                     number_if(is_elastic, range.least), "max_size",
+                     number_if(is_elastic, range.most), "attempt", run->attempts.number, "restarts",
+                     run->attempts.restarts, "waits_for", codec_text(run->attempts.awaited),
+                     "hosts", describe_pool(run));
 }
 
-void status_print_json(FILE *out, const struct requests *requests, const struct exchange *exchange)
+void status_print_json(FILE *out, const struct requests *requests, const struct exchange *exchange,
+                       const struct run *only)
 {
     const struct registry *registry = requests->registry;
     const struct hnp_settings *settings = &registry->context->settings;
     json_t *hosts = must_have(json_array()), *runs = must_have(json_array());
 
     for (int i = 0; i < registry->count; i++)
-        if (host_is_shown(registry->hosts[i]))
+        if (only ? run_has_host(only, registry->hosts[i]) : host_is_shown(registry->hosts[i]))
             codec_append(hosts, describe_host(registry->hosts[i], requests));
     EACH (request, &requests->all)
-        if (run_of(request))
+        if (run_of(request) && (only == NULL || only == run_of(request)))
             codec_append(runs, describe_run(run_of(request), exchange));
     json_t *status = must_have(json_pack(
         "{si so so so so}", "pid", settings->pid, "cluster", codec_text(settings->cluster), "log",
         codec_text(settings->log_path), "hosts", hosts, "runs", runs));
+
+    if (only)
+        status = must_have(json_pack("{si s[o] s[] s[]}", "version", 1, "launchers", status,
+                                     "detached", "to_fetch"));
     json_dumpf(status, out, JSON_COMPACT | JSON_REAL_PRECISION(9));
     json_decref(status);
+    fputs(only ? "\n" : "", out);
 }

@@ -63,10 +63,11 @@ static void add_run(struct columns *table, const struct run *run)
     }
     columns_add(table, "%s", run->id);
     columns_add(table, "%s",
-                request->stopped   ? "stopped"
-                : first            ? job_state_name(first)
-                : request->closing ? "ending"
-                                   : "queued");
+                request->stopped        ? "stopped"
+                : run->attempts.awaited ? "waiting"
+                : first                 ? job_state_name(first)
+                : request->closing      ? "ending"
+                                        : "queued");
     columns_add(table, "%ld:%02ld:%02ld", age / 3600, age / 60 % 60, age % 60);
     columns_add(table, "%d", ranks);
     columns_add(table, "%s", hosts.count ? format_hosts(&hosts).text : "-");

@@ -25,6 +25,7 @@ struct job *job_create(struct run *run)
     job->since = job->asked_at = run->request.context->now;
     job->logins = run->request.list->registry->news.logins;
     job->absent = job->departed = -1;
+    job->is_restart = job->has_listed_again = run->attempts.is_later;
     TAILQ_INSERT_TAIL(&run->jobs, job, siblings);
     return job;
 }
@@ -34,6 +35,7 @@ struct job *job_create_spawned(struct job *parent, const struct message *spawn, 
     struct job *job = job_create(parent->run);
 
     job->spawned = true;
+    job->is_restart = job->has_listed_again = false;
     job->parent = asker;
     job->has_trusted_parent = registry_trusts(asker.keeper->host);
     /* Backdated, so that the spawn request itself counts as a sign of life from its host. */
@@ -58,6 +60,7 @@ static void drop_files(struct job *job)
     job->sources = NULL;
 }
 
+/* A restart looks for its files only once it is mapped. */
 static bool runs_only_here(const struct job *job)
 {
     const struct claims *claims = &job->spec.claims;
@@ -65,7 +68,11 @@ static bool runs_only_here(const struct job *job)
     for (int i = 0; i < claims->count; i++)
         if (!host_is_local(claims_host(claims, i)))
             return false;
-    return claims->count && !job->spawned && job->request->spec->collect == NULL;
+    for (int i = 0; job->is_restart && i < job->map->host_count; i++)
+        if (job->map->hosts[i].rank_count && !host_is_local(job->hosts[i].host))
+            return false;
+    return (claims->count || job->is_restart) && !job->spawned &&
+           job->request->spec->collect == NULL;
 }
 
 static struct sources *seek_files(struct job *job, struct sources *first)
@@ -120,7 +127,7 @@ bool job_find_files(struct job *job)
         return false;
     }
     run_mirror_learn(&run->mirror, job->sources);
-    if (!job->spawned && job->request->spec->max_restarts && run->sources == NULL)
+    if (!job->spawned && run_may_restart(job->request->spec) && run->sources == NULL)
         run->sources = sources_hold(job->sources);
     return job->has_found_files = true;
 }
@@ -334,6 +341,11 @@ void job_rank_exited(struct job *job, int rank, int status)
         job->departed = rank;
     if (job->absent < 0 && !self->has_connected)
         job->absent = rank;
+}
+
+bool job_adapts(const struct job *job)
+{
+    return job->is_restart || (!job->spawned && job->request->spec->skips_unreachable);
 }
 
 bool job_holds(const struct job *job, int rank)

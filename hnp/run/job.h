@@ -63,6 +63,8 @@ struct job {
     long logins;       /* `host_news.logins` when it was created */
     struct host_wait wait;
     bool awaits_repair; /* it fits only with hosts that are down */
+    bool is_restart;    /* it is the first job of a later attempt */
+    bool has_skipped;   /* hosts, under --skip-unreachable */
     bool killed;
     struct sources *sources; /* the files to send, until they are delivered */
     struct delivery *delivery;
@@ -142,6 +144,7 @@ void job_fail(struct job *job, int status, const char *format, ...)
 /* As job_fail(), for a rank whose MPI_Comm_spawn can neither succeed nor be given an error. */
 void job_fail_parent(struct job *job, int rank);
 
+bool job_adapts(const struct job *job); /* whether it does without the hosts that are not there */
 bool job_holds(const struct job *job, int rank); /* whether the rank waits for a debugger */
 struct host *job_host_of(const struct job *job, int rank);
 int job_host_index(const struct job *job, const struct host *host); /* -1 if it is not mapped */

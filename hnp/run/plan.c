@@ -149,8 +149,8 @@ static struct message make_plan(const struct job *job, int host_index)
     run_network_extend_exclusions(network, at->host, &plan.variables);
     describe_binding(&plan, job->map, host);
     visible_gpus_add(&plan, job->map, host_index, spec->torch);
-    if (spec->max_restarts || spec->torch)
-        env_set_number(&plan.variables, "MUSTER_RESTART_COUNT", job->run->restarts);
+    if (run_may_restart(spec) || spec->torch)
+        env_set_number(&plan.variables, "MUSTER_RESTART_COUNT", job->run->attempts.number - 1);
     if (spec->torch)
         torch_add_variables(job, host_index, &plan);
     return (struct message){.type = MSG_PLAN, .plan = plan};

@@ -63,6 +63,7 @@ static void kill_ranks(struct request *request, int grace_ms)
     request->give_up_at =
         MIN(request->context->now + wait, request->killed ? request->give_up_at : INFINITY);
     request->killed = true;
+    request->keepers.changes++;
     keepers_kill(&request->keepers, grace_ms);
     if (request->stopped)
         send_signal(request, SIGCONT);
@@ -88,6 +89,11 @@ void request_fail(struct request *request, int status, const char *format, ...)
     request->failure_text = xvasprintf(format, arguments);
     va_end(arguments);
     request->report_at = request->context->now + REPORT_DELAY;
+    kill_ranks(request, run_grace_ms(request->spec));
+}
+
+void request_kill(struct request *request)
+{
     kill_ranks(request, run_grace_ms(request->spec));
 }
 

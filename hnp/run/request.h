@@ -88,6 +88,7 @@ void request_set_status(struct request *request, int status);
 void request_fail(struct request *request, int status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
+void request_kill(struct request *request); /* ends its ranks with the grace, as no failure */
 void request_forget_failure(struct request *request); /* for a restart; no rank may be left */
 
 /* If `may_be_secondary` is set, takes this failure for the cause of the earlier one, and replaces

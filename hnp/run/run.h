@@ -8,6 +8,7 @@
 #include "hnp/hosts/ledger.h"
 #include "hnp/network/run_network.h"
 #include "hnp/run/failures.h"
+#include "hnp/run/remains.h"
 #include "hnp/run/request.h"
 #include "mapper/display/run_map.h"
 
@@ -33,20 +34,47 @@ struct run_picture {
     double saved_at;
 };
 
+/* An attempt is one first job with its spawns. hnp/launch/attempts.c keeps this state. */
+struct attempts {
+    int number;    /* from 1; an attempt that sent no plan does not count */
+    int restarts;  /* how many of --max-restarts are spent */
+    bool is_later; /* an earlier attempt has ended */
+    bool has_run;  /* ranks of some attempt have started */
+
+    /* Of the current attempt. */
+    bool has_job, has_sent_plans;
+    bool is_under_way;  /* it has started on all its hosts */
+    bool has_lost_host; /* one that was in use, or any while the ranks were being killed */
+    bool is_resizing;   /* its ranks are killed to make way for another size */
+    bool is_last;       /* its wait for hosts has run out */
+
+    double lost_at;       /* when a host was last lost */
+    double begin_at;      /* the earliest time for the next one's job */
+    double waiting_since; /* since the last one that got under way ended */
+    int cleared_hosts;    /* so many leading hosts are clear of the last one */
+    char *awaited;        /* what the user was last told that the job waits for; or NULL */
+};
+
+/* For hnp/launch/resize.c. */
+struct pool_watch {
+    long seen;                /* `host_news.pool_changes` */
+    double first_at, last_at; /* of the changes that have yet to be judged; 0 for none */
+    double next_look;         /* at the hosts that are reconnecting */
+};
+
 struct run {
     struct request request;
     char id[RUN_ID_DIGITS + 1]; /* for the user; unlike `request.id`, unique among HNPs */
     bool is_detached;
     struct table *all_jobs; /* the mapped jobs of all runs, by name */
     TAILQ_HEAD(, job) jobs;
-    bool begun, has_run; /* `has_run`: some of its ranks have started */
-    int restarts;
-    double restart_at;
-    int cleared_hosts;       /* so many leading hosts are clear of the last attempt */
+    struct attempts attempts;
+    struct pool_watch watch;
+    struct run_remains remains;
     struct sources *sources; /* the first attempt's files, kept for restarts */
     int death_status;        /* --with-ft: the last death's status, until a rank ends well */
     int last_job, ranks_so_far;
-    int size; /* of its first job on a standing cluster, once that is fixed; else 0 */
+    int size; /* of its first job, once that is fixed; else 0 */
     struct ledger ledger;
     struct run_mirror mirror;
     struct collection collection;
@@ -71,20 +99,13 @@ int ranks_on_host(const struct request *request, const struct host *host); /* li
 bool request_is_idle_on(const struct request *request, const struct host *host);
 bool requests_are_idle_on(const struct requests *list, const struct host *host);
 
-/* Adds the first job, or fails the run; after a restart, once nothing of the last attempt is left.
- * Later calls do nothing. */
-void run_begin(struct run *run);
-
-/* --max-restarts: call when the run has no job left. If it has failed and may restart, prepares for
- * run_begin() to add the first job again. Returns whether it restarts, or still may. */
-bool run_restart(struct run *run);
-
 /* --with-ft: fails the run unless a rank has exited successfully since the last death. */
 void run_judge_deaths(struct run *run); /* call once the run has no job left */
 
 void run_detach(struct run *run);        /* if the user asked for that */
 void run_stay_attached(struct run *run); /* tells the client that the run ended undetached */
 
+struct job *run_first_job(const struct run *run);            /* of this attempt; or NULL */
 struct job *run_find_job(const struct run *run, int number); /* NULL once it has ended */
 void run_mark(struct run *run, enum milestone milestone);
 

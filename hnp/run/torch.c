@@ -88,7 +88,7 @@ void torch_add_variables(const struct job *job, int host_index, struct plan_mess
     add(job, variables, "GROUP_WORLD_SIZE", "%d", used_host_count(map));
     add(job, variables, "ROLE_NAME", "default");
     add(job, variables, "ROLE_WORLD_SIZE", "%d", map->rank_count);
-    add(job, variables, "TORCHELASTIC_RESTART_COUNT", "%d", job->run->restarts);
+    add(job, variables, "TORCHELASTIC_RESTART_COUNT", "%d", job->run->attempts.restarts);
     add(job, variables, "TORCHELASTIC_MAX_RESTARTS", "%d", job->request->spec->max_restarts);
     add(job, variables, "TORCHELASTIC_USE_AGENT_STORE", "False");
     add(job, variables, "TORCHELASTIC_RUN_ID", "%016llx",

@@ -167,6 +167,7 @@ struct server *server_create(struct event_base *base, const struct options *opti
         .log_path = log_path,
         .allocation = &options->run.request.allocation,
         .addable_hosts = options->run.addable_hosts,
+        .links = &options->links,
         .pid = getpid(),
         .link_timeout =
             /* A debugger may stop this process for a long time. */

@@ -84,7 +84,9 @@ void session_begin(struct session *session, const struct options *options)
         refuse(session, "the kernel gave no random bytes for the run's name");
         return;
     }
-    CLEANUP_FREE char *hex = hex_encode(secret, sizeof secret), *name = xasprintf("muster-%s", hex);
+    CLEANUP_FREE char *hex = hex_encode(secret, sizeof secret),
+                      *name = options->run.resumed ? xstrdup(options->run.resumed->name)
+                                                   : xasprintf("muster-%s", hex);
     struct submission submission = {session_kind(options), &options->run, name, session};
     session->request = hnp_submit(session->owner->hnp, &submission);
     if (options->mode == MODE_PURGE)
@@ -109,18 +111,27 @@ static struct options *parse_submission(const struct submit_message *submit, str
     return options;
 }
 
-static struct options *options_for_query(const struct query *query)
+static struct options *options_for_query(const struct submit_message *submit)
 {
     static const enum mode modes[QUERY_KIND_COUNT] = {
-        [QUERY_STATUS] = MODE_STATUS, [QUERY_CANCEL] = MODE_CANCEL, [QUERY_STACKS] = MODE_STACKS,
-        [QUERY_DEBUG] = MODE_DEBUG,   [QUERY_TOP] = MODE_TOP,
+        [QUERY_STATUS] = MODE_STATUS,
+        [QUERY_CANCEL] = MODE_CANCEL,
+        [QUERY_STACKS] = MODE_STACKS,
+        [QUERY_DEBUG] = MODE_DEBUG,
+        [QUERY_TOP] = MODE_TOP,
+        [QUERY_ADD_HOST] = MODE_ADD_HOST,
+        [QUERY_REMOVE_HOST] = MODE_REMOVE_HOST,
     };
+    const struct query *query = &submit->query;
     struct options *options = xcalloc(1, sizeof *options);
 
     options->mode = modes[query->kind];
     options->json = query->json;
     options->run.verbose = query->verbose;
     options->run.target = xstrdup(query->run ? query->run : "");
+    options->run.changed_hosts = xstrdup(query->hosts ? query->hosts : "");
+    options->run.skips_unreachable = query->skips_unreachable;
+    options->run.can_ask = submit->can_ask;
     return options;
 }
 
@@ -130,7 +141,7 @@ static int admit(struct session *session, const struct submit_message *submit, s
 {
     error_set(err, "the request is malformed");
     session->submitted =
-        submit->query.kind ? options_for_query(&submit->query) : parse_submission(submit, err);
+        submit->query.kind ? options_for_query(submit) : parse_submission(submit, err);
     enum mode mode = session->submitted ? session->submitted->mode : MODE_RUN;
 
     if (submit->query.kind || mode == MODE_STATUS || (mode == MODE_STOP && session->may_submit))

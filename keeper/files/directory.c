@@ -182,7 +182,8 @@ static int open_kept(struct run_directory *self, const struct directory_message 
 {
     struct directory_paths *paths = &self->run->directory;
 
-    if (kept_copy_open(&self->kept, request, self->is_in_place ? "-outside" : "", err) == 0)
+    if (kept_copy_open(&self->kept, request, self->is_in_place ? "-outside" : "",
+                       self->run->spec->work, err) == 0)
         self->copy = copy_open(self->kept.root, paths->home + 1, err);
     if (self->copy) {
         self->copy->is_mirror = true;
@@ -388,6 +389,66 @@ int directory_note_ranks(struct run_directory *self, const char *path, bool is_h
     return 0;
 }
 
+/* Returns the copy with its stored index, or NULL. */
+static struct copy *resume_kept(const struct run_directory *self, struct kept_copy *kept,
+                                const struct recover_message *asked)
+{
+    if (asked->path == NULL || !kept_copy_resume(kept, asked->host.work, self->run->spec->work))
+        return NULL;
+    struct copy *copy = copy_open(kept->root, asked->path + 1, &(struct error){0});
+
+    if (copy == NULL) {
+        kept_copy_close(kept, false);
+        return NULL;
+    }
+    copy->is_mirror = true;
+    kept_copy_load(kept, copy);
+    ignore_add(&copy->rules, asked->rules);
+    return copy;
+}
+
+bool directory_resume(struct run_directory *self, const struct recover_message *asked)
+{
+    struct private_directory *work = &self->run->files->work;
+    const char *path = asked->host.work;
+    bool is_work = path[0] == '/' && starts_with(strrchr(path, '/'), WORK_STEM);
+
+    self->copy =
+        is_work ? copy_open(path, "", &(struct error){0}) : resume_kept(self, &self->kept, asked);
+    if (self->copy == NULL) {
+        if (!is_work && access(path, F_OK) == 0 && strstr(path, "/" ROOT_NAME) == NULL)
+            say(self, "what its ranks wrote stays in %s, among the host's own files", path);
+        else if (!is_work)
+            say(self, "a later run has had its copy, and has moved what was not home to kept/ in "
+                      "muster's cache");
+        return false;
+    }
+    if (is_work) {
+        snprintf(work->path, sizeof work->path, "%s", path);
+        work->made = true;
+    }
+    self->copy_path = xstrdup(path);
+    self->write_back = write_back_create(self->run, self->copy, NULL);
+    write_back_note_ranks(self->write_back);
+    return true;
+}
+
+/* The index forgets the files that have changed, so the next update replaces or removes them. */
+void directory_discard(struct run_directory *self, const struct recover_message *asked)
+{
+    struct kept_copy kept;
+    struct copy *copy = resume_kept(self, &kept, asked);
+
+    if (copy == NULL)
+        return;
+    ignore_clear(&copy->rules);
+    bool has_stock = update_take_stock(copy, &kept, &(struct error){0}) == 0;
+
+    kept_copy_save(&kept, copy);
+    kept_copy_close(&kept, has_stock);
+    copy_free(copy);
+}
+
 static bool may_serve_request(const struct run_directory *self)
 {
     return self->request.id && !(self->write_back && write_back_is_busy(self->write_back)) &&
@@ -403,6 +464,10 @@ void directory_advance(struct run_directory *self, enum run_activity activity)
         end_update(self);
     if (self->write_back) /* which may finish a generation, and so let the request be served */
         write_back_advance(self->write_back, is_ending ? activity : ACTIVITY_PAUSED);
+    /* --fetch needs to know what is home, even after a crash of this host. */
+    if (self->kept.cache && self->write_back && !write_back_is_busy(self->write_back) &&
+        !self->is_receiving)
+        kept_copy_save(&self->kept, self->copy);
     if (!is_ending && may_serve_request(self))
         serve_request(self, activity == ACTIVITY_RUNNING);
     if (self->write_back && !self->is_receiving)

@@ -18,6 +18,11 @@ void directory_take_flush(struct run_directory *self, int id);
 int directory_note_ranks(struct run_directory *self, const char *path, bool is_hosts_own,
                          struct error *err);
 
+/* For the results that an earlier keeper of the run has left in `asked->host.work`. The first sends
+ * them home as if ranks had just written them, and returns whether there are any. */
+bool directory_resume(struct run_directory *self, const struct recover_message *asked);
+void directory_discard(struct run_directory *self, const struct recover_message *asked);
+
 void directory_advance(struct run_directory *self,
                        enum run_activity activity); /* after each event */
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -26,13 +27,27 @@ static bool has_mark(const char *path, const char *name)
     return access(mark, F_OK) == 0;
 }
 
-static int set_mark(const struct kept_copy *self, const char *name, bool is_set)
+/* NULL removes it. Its text is worth less than the mark, so a full disk may leave that out. */
+static int set_mark(const struct kept_copy *self, const char *name, const char *text)
 {
     CLEANUP_FREE char *mark = path_from(self->path, name);
 
-    if (!is_set)
+    if (text == NULL)
         return unlink(mark);
-    return mknod(mark, S_IFREG | 0600, 0) < 0 && errno != EEXIST ? -1 : 0;
+    int fd = open(mark, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+
+    if (fd < 0)
+        return -1;
+    dprintf(fd, "%s", text);
+    close(fd);
+    return 0;
+}
+
+static bool is_left_by(const char *path, const char *run)
+{
+    CLEANUP_FREE char *mark = path_from(path, BUSY_MARK), *text = file_read_start(mark, NAME_MAX);
+
+    return strcmp(text, run) == 0;
 }
 
 /* Returns 1 with the lock held, 0 if another run has the copy, or -1 with errno. Where the file
@@ -58,7 +73,7 @@ static int try_to_take(struct kept_copy *self)
 }
 
 int kept_copy_open(struct kept_copy *self, const struct directory_message *request,
-                   const char *variant, struct error *err)
+                   const char *variant, const char *run, struct error *err)
 {
     CLEANUP_FREE char *cache = cache_open_for_copies(request->run_dir, request->cache, err);
     int taken = 0;
@@ -77,17 +92,35 @@ int kept_copy_open(struct kept_copy *self, const struct directory_message *reque
     self->root = path_from(self->path, ROOT_NAME);
     self->was_cut_short = has_mark(self->path, BUSY_MARK);
     if (taken <= 0 || path_make_folders(self->root, S_IRWXU) < 0 ||
-        set_mark(self, BUSY_MARK, true) < 0)
+        set_mark(self, BUSY_MARK, run) < 0)
         return fail(err, "cannot write in %s: %m; name another place with --run-dir", self->cache);
     futimens(self->lock, NULL);
     return 0;
+}
+
+bool kept_copy_resume(struct kept_copy *self, const char *inner, const char *run)
+{
+    const char *root = strstr(inner, "/" ROOT_NAME);
+
+    *self = (struct kept_copy){.lock = -1, .limit = LLONG_MAX, .was_cut_short = true};
+    if (root == NULL || inner[0] != '/')
+        return false;
+    self->path = xstrndup(inner, (size_t)(root - inner));
+    self->root = path_from(self->path, ROOT_NAME);
+    CLEANUP_FREE char *copies = path_folder(self->path);
+
+    self->cache = path_folder(copies);
+    if (is_left_by(self->path, run) && try_to_take(self) > 0 && is_left_by(self->path, run))
+        return true;
+    kept_copy_close(self, false);
+    return false;
 }
 
 void kept_copy_close(struct kept_copy *self, bool is_finished)
 {
     if (self->cache && self->lock >= 0) {
         if (is_finished)
-            set_mark(self, BUSY_MARK, false);
+            set_mark(self, BUSY_MARK, NULL);
         close(self->lock);
         if (self->has_grown || cache_copy_bytes(self->path) > self->limit)
             cache_trim(self->cache, self->limit, 0);
@@ -143,10 +176,13 @@ void kept_copy_load(struct kept_copy *self, struct copy *copy)
     copy->has_changed = false;
 }
 
-static void save_entry(FILE *out, const struct file_entry *entry)
+/* An entry that is unsure still says what home has. With no ctime, it never matches the disk. */
+static void save_entry(FILE *out, const struct file_entry *entry, bool is_unsure)
 {
     struct file_stamp stamp = entry->stamp;
 
+    if (is_unsure)
+        stamp.ctime = (struct timespec){0};
     entry_encode(out, entry);
     fprintf(out, "%llu %lld %ld %ld %ld %ld%c", stamp.inode, stamp.size, stamp.mtime.tv_sec,
             stamp.mtime.tv_nsec, stamp.ctime.tv_sec, stamp.ctime.tv_nsec, 0);
@@ -173,15 +209,17 @@ void kept_copy_save(struct kept_copy *self, struct copy *copy)
     for (int i = 0; i < copy->index.count; i++) {
         const struct file_entry *entry = &copy->index.entries[i];
         struct path_state *state = &copy->states[i];
-        bool is_known = entry->type != TYPE_NONE && !state->is_unsure && !state->is_unsent;
+        bool is_known = entry->type != TYPE_NONE && !state->is_unsent;
 
         if (is_anew ? is_known : !state->is_saved) {
-            save_entry(
-                out, is_known ? entry
-                              : &(struct file_entry){TYPE_NONE, .path = entry->path, .target = ""});
+            save_entry(out,
+                       is_known
+                           ? entry
+                           : &(struct file_entry){TYPE_NONE, .path = entry->path, .target = ""},
+                       state->is_unsure);
             self->stored++;
         }
-        state->is_saved = is_known || entry->type == TYPE_NONE;
+        state->is_saved = (is_known && !state->is_unsure) || entry->type == TYPE_NONE;
     }
     fclose(out);
     copy->has_changed = false;
@@ -219,7 +257,7 @@ int kept_copy_rescue(struct kept_copy *self, struct copy *copy, const char *path
 
 void kept_copy_give_away(struct kept_copy *self)
 {
-    set_mark(self, GIVEN_AWAY_MARK, true);
+    set_mark(self, GIVEN_AWAY_MARK, "");
 }
 
 int kept_copy_make_room(const struct kept_copy *self, long long bytes, struct error *err)

@@ -22,9 +22,14 @@ struct kept_copy {
     char first_rescued[256]; /* its path, for the user */
 };
 
-/* Takes the copy with the request's key and `variant`. Close it whatever the result. */
+/* Takes the copy with the request's key and `variant`, and marks it with `run`, a text that stands
+ * for the run. Close it whatever the result. */
 int kept_copy_open(struct kept_copy *self, const struct directory_message *request,
-                   const char *variant, struct error *err);
+                   const char *variant, const char *run, struct error *err);
+
+/* Takes the copy that the path `inner` lies in, if that run has left it unfinished, and no other
+ * has had it since. Close it only after a success. */
+bool kept_copy_resume(struct kept_copy *self, const char *inner, const char *run);
 
 /* Unless `is_finished`, the next run takes the changes in it for results that never came home. */
 void kept_copy_close(struct kept_copy *self, bool is_finished);

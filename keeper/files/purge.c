@@ -190,6 +190,7 @@ static void purge_version(struct sweep *self, const char *cache)
     each(self, cache, "trees", S_IFDIR, purge_stored_folder);
     each(self, cache, "copies", S_IFDIR, purge_stored_folder);
     each(self, cache, "kept", S_IFDIR, purge_rescued);
+    each(self, cache, "spools", S_IFDIR, purge_rescued);
     each(self, cache, "hashes", 0, discard);
     each(self, cache, "probe.*", S_IFREG, discard);
     /* A keeper that ships has this lock. It takes `trees` for proof that `objects` is there. */

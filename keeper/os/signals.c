@@ -16,6 +16,7 @@ static sigset_t watched(void)
     sigaddset(&set, SIGCHLD);
     sigaddset(&set, SIGTERM);
     sigaddset(&set, SIGHUP);
+    sigaddset(&set, SIGNAL_REPLACED);
     return set;
 }
 

@@ -6,7 +6,9 @@
 #include <unistd.h>
 
 #include "keeper/os/exec.h"
+#include "keeper/run/control.h"
 #include "keeper/run/gpu_variables.h"
+#include "transport/local/socket.h"
 #include "util/alloc.h"
 #include "util/table.h"
 
@@ -17,8 +19,10 @@ static const char *const identity_stems[] = {
     "MPI_LOCALNRANKS=",
     "MPI_LOCALRANKID=",
     "MUSTER_ADDRESS=",
+    "MUSTER_COMMAND=",
     "MUSTER_DIRECT_IP=",
     "MUSTER_GPUS=",
+    "MUSTER_KEEPER=",
     "MUSTER_LOCAL_RANK=",
     "MUSTER_LOCAL_SIZE=",
     "MUSTER_RANK=",
@@ -260,9 +264,12 @@ void environment_add_job(struct strv *env, struct local_job *job, int program,
 {
     const struct plan_rank *first = job->plan->ranks;
     CLEANUP(strv_clear) struct strv own = {0};
+    CLEANUP_FREE char *keeper = control_address(job->run, job->plan->host);
 
     while (first->program != program)
         first++;
+    env_set(env, COMMAND_VARIABLE, job->run->host.command);
+    env_set(env, KEEPER_VARIABLE, keeper);
     env_set_number(env, "MUSTER_SIZE", job->spec->size);
     env_set_number(env, "MUSTER_LOCAL_SIZE", job->rank_count);
     if (offers_pmi(job->run->spec->offer))

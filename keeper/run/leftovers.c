@@ -2,13 +2,10 @@
 
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
 #include "keeper/os/processes.h"
-#include "ship/archive/digest.h"
-#include "transport/local/socket.h"
 #include "util/alloc.h"
 #include "util/os/events.h"
 
@@ -71,7 +68,7 @@ void leftovers_end(struct leftovers *self, int grace_ms)
     timer_start(self->kill_timer, grace_ms / 1e3);
 }
 
-static void finish_attempt(struct leftovers *self)
+void leftovers_clear(struct leftovers *self)
 {
     if (self->kill_timer == NULL)
         return;
@@ -84,64 +81,6 @@ bool leftovers_have_ended(struct leftovers *self)
 {
     if (self->kill_timer == NULL || processes_any_child())
         return false;
-    finish_attempt(self);
+    leftovers_clear(self);
     return true;
-}
-
-static void on_old_keeper_gone(int fd, short what, void *owner)
-{
-    struct leftovers *self = owner;
-
-    (void)fd, (void)what;
-    watch_close(self->old_keeper);
-    self->old_keeper = NULL;
-    self->listener = socket_listen(self->address);
-    self->resume(self->owner);
-}
-
-/* Anyone can read the address, so it must not give away the run's name. */
-static char *make_address(const struct local_run *run, const char *host)
-{
-    CLEANUP_FREE char *key = xasprintf("%s %s", run->spec->name, host);
-
-    return xasprintf("@muster-keeper.%.32s", digest_of(key, strlen(key)).text);
-}
-
-static void end_old_keeper(struct leftovers *self, int connection, const char *host)
-{
-    CLEANUP_FREE char *text =
-        xasprintf("muster: %s: ending the ranks that outlived its lost link", host);
-    pid_t pid = socket_peer_pid(connection);
-
-    uplink_send(self->run->uplink, &(struct message){.type = MSG_LOG, .log.text = text});
-    if (pid > 0) {
-        kill(pid, SIGTERM);
-        kill(pid, SIGCONT);
-    }
-    self->old_keeper = watch_readable(self->run->base, connection, on_old_keeper_gone, self);
-}
-
-void leftovers_replace_keeper(struct leftovers *self, const char *host, void (*resume)(void *),
-                              void *owner)
-{
-    finish_attempt(self); /* the HNP sends a plan only when none is left */
-    if (self->address)
-        return;
-    self->address = make_address(self->run, host);
-    self->resume = resume;
-    self->owner = owner;
-    int connection = socket_connect(self->address);
-
-    self->listener = connection < 0 ? socket_listen(self->address) : -1;
-    if (connection >= 0)
-        end_old_keeper(self, connection, host);
-}
-
-void leftovers_clear(struct leftovers *self)
-{
-    finish_attempt(self);
-    watch_close(self->old_keeper);
-    if (self->address && self->listener >= 0)
-        close(self->listener);
-    free(self->address);
 }

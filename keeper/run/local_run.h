@@ -16,6 +16,7 @@
 struct local_host {
     struct topology *topology;
     struct rlimit descriptors; /* the ranks' limit */
+    char *command;             /* for $MUSTER_COMMAND; the daemon owns it */
     char glibc[16];            /* the version of the host's own */
 };
 

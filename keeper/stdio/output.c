@@ -10,6 +10,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "keeper/stdio/journal.h"
 #include "keeper/stdio/lines.h"
 #include "util/alloc.h"
 #include "util/os/clock.h"
@@ -33,13 +34,14 @@ enum read_cause {
 
 struct queued_output {
     TAILQ_ENTRY(queued_output) siblings;
-    struct sender from;
-    struct bytes bytes;
+    struct packet packet;
 };
 
-/* All stdout, or all stderr. */
+/* All stdout, or all stderr. What is unsent in the journal goes before the queue. */
 struct output_channel {
     struct stream stream;
+    struct journal journal;
+    uint32_t serial;                   /* of the last packet, if there is a journal */
     TAILQ_HEAD(, output_pipe) waiting; /* for credit, in turn */
     TAILQ_HEAD(, queued_output) queue; /* a line that awaits room, and what followed it */
 };
@@ -71,44 +73,74 @@ struct output_pipes {
 };
 
 /* Once the HNP has closed the stream, it no longer waits for this host, and output is dropped. */
-static bool send_if_it_fits(struct output_channel *channel, struct sender from, struct bytes bytes)
+static bool may_send(struct output_channel *channel, size_t size)
 {
     struct stream *stream = &channel->stream;
+    bool fits = !stream_is_open(stream) || stream_fits(stream, size);
 
-    if (stream_is_open(stream) && !stream_fits(stream, bytes.size)) {
-        stream_reserve(stream, bytes.size);
-        return false;
+    if (!fits)
+        stream_reserve(stream, size);
+    return fits;
+}
+
+static bool has_unsent(const struct output_channel *channel)
+{
+    return !TAILQ_EMPTY(&channel->queue) ||
+           (stream_is_open(&channel->stream) && journal_has_unsent(&channel->journal));
+}
+
+/* Without credit it only goes into the journal, since a reservation would have the HNP buffer it.
+ */
+static void pass_on(struct output_channel *channel, struct packet packet)
+{
+    bool is_next = !has_unsent(channel);
+    bool is_kept = TAILQ_EMPTY(&channel->queue) && journal_append(&channel->journal, &packet);
+
+    if (is_kept && stream_room(&channel->stream) == 0)
+        return;
+    if (is_next && may_send(channel, packet.data.size)) {
+        stream_send(&channel->stream, packet);
+        if (is_kept)
+            journal_pass(&channel->journal, packet.data.size);
+    } else if (!is_kept) {
+        packet.data.start = xmemdup(packet.data.start, packet.data.size);
+        struct queued_output *queued =
+            xmemdup(&(struct queued_output){.packet = packet}, sizeof *queued);
+
+        TAILQ_INSERT_TAIL(&channel->queue, queued, siblings);
     }
-    stream_send(stream,
-                (struct packet){PACKET_DATA, .job = from.job, .rank = from.rank, .data = bytes});
-    return true;
 }
 
 static void emit(void *owner, struct bytes bytes)
 {
     struct output_pipe *pipe = owner;
+    struct output_channel *channel = pipe->channel;
 
-    if (pipe->pipes->listener && pipe->channel->stream.terms.kind == FRAME_STDERR)
+    if (pipe->pipes->listener && channel->stream.terms.kind == FRAME_STDERR)
         pipe->pipes->listener(pipe->pipes->listeners_owner, pipe->from, bytes);
-    if (TAILQ_EMPTY(&pipe->channel->queue) && send_if_it_fits(pipe->channel, pipe->from, bytes))
-        return;
-    struct queued_output *queued = xmalloc(sizeof *queued);
-
-    *queued = (struct queued_output){.from = pipe->from,
-                                     .bytes = {xmemdup(bytes.start, bytes.size), bytes.size}};
-    TAILQ_INSERT_TAIL(&pipe->channel->queue, queued, siblings);
+    pass_on(channel,
+            (struct packet){PACKET_DATA, .value = channel->journal.path ? ++channel->serial : 0,
+                            .job = pipe->from.job, .rank = pipe->from.rank, .data = bytes});
 }
 
 static void dequeue(struct output_channel *channel, struct queued_output *queued)
 {
     TAILQ_REMOVE(&channel->queue, queued, siblings);
-    free((char *)queued->bytes.start);
+    free((char *)queued->packet.data.start);
     free(queued);
 }
 
-static bool has_room(const struct output_channel *channel)
+/* How much to read at once. It exceeds the credit only a little, since the HNP must buffer the
+ * excess of all hosts; 0 while the ranks must wait. */
+static size_t room(const struct output_channel *channel)
 {
-    return !stream_is_open(&channel->stream) || stream_room(&channel->stream) > 0;
+    size_t credit = has_unsent(channel) ? 0 : (size_t)stream_room(&channel->stream);
+
+    if (credit > 0)
+        return MIN(credit + PIPE_BUF, READ_BYTES);
+    if (!stream_is_open(&channel->stream))
+        return READ_BYTES;
+    return TAILQ_EMPTY(&channel->queue) && journal_has_room(&channel->journal) ? READ_BYTES : 0;
 }
 
 static void close_pipe(struct output_pipe *pipe)
@@ -180,16 +212,14 @@ static void flush_overdue(struct output_pipe *pipe)
 static bool read_once(struct output_pipe *pipe, enum read_cause cause)
 {
     struct output_pipes *pipes = pipe->pipes;
+    size_t wanted = MIN(pipe->allowance, room(pipe->channel));
 
-    if (!has_room(pipe->channel)) {
+    if (room(pipe->channel) == 0) {
         pipes->held_back = pipe->waiting = true;
         event_del(pipe->event);
         TAILQ_INSERT_TAIL(&pipe->channel->waiting, pipe, turn);
         return false;
     }
-    /* Exceeds the credit only a little, since the HNP must buffer the excess of all hosts. */
-    size_t wanted = MIN(MIN(pipe->allowance, READ_BYTES),
-                        (size_t)stream_room(&pipe->channel->stream) + PIPE_BUF);
     ssize_t size = read(event_get_fd(pipe->event), pipes->buffer, wanted);
     if (size > 0)
         take(pipe, (struct bytes){pipes->buffer, (size_t)size}, cause == READ_CREDITED);
@@ -231,18 +261,39 @@ void output_pipes_add(struct output_pipes *pipes, enum frame_kind kind, struct s
     TAILQ_INSERT_TAIL(&pipes->all, pipe, siblings);
 }
 
+/* Returns whether nothing is left in it to send. */
+static bool send_journal(struct output_channel *channel)
+{
+    struct packet packet;
+
+    while (stream_is_open(&channel->stream) && journal_peek(&channel->journal, &packet)) {
+        if (stream_room(&channel->stream) == 0 || !may_send(channel, packet.data.size))
+            return false;
+        CLEANUP_FREE char *bytes = journal_read(&channel->journal, packet.data.size);
+
+        packet.data.start = bytes;
+        if (bytes)
+            stream_send(&channel->stream, packet);
+        journal_pass(&channel->journal, packet.data.size);
+    }
+    return true;
+}
+
 static void on_credit(void *owner, const struct packet *packet)
 {
     struct output_channel *channel = owner;
 
     (void)packet;
+    if (!send_journal(channel))
+        return;
     EACH (queued, &channel->queue) {
-        if (!send_if_it_fits(channel, queued->from, queued->bytes))
+        if (!may_send(channel, queued->packet.data.size))
             return;
+        stream_send(&channel->stream, queued->packet);
         dequeue(channel, queued);
     }
     EACH_BY (turn, pipe, &channel->waiting) {
-        if (!has_room(channel))
+        if (room(channel) == 0)
             break;
         TAILQ_REMOVE(&channel->waiting, pipe, turn);
         pipe->waiting = false;
@@ -263,6 +314,7 @@ static void close_channel(struct output_channel *channel)
     EACH (queued, &channel->queue)
         dequeue(channel, queued);
     stream_drop(&channel->stream);
+    journal_close(&channel->journal);
 }
 
 struct output_pipes *output_pipes_create(struct event_base *base, struct uplink *uplink, int window,
@@ -315,8 +367,32 @@ void output_pipes_seal(struct output_pipes *pipes)
 
 bool output_pipes_is_over(const struct output_pipes *pipes)
 {
-    return TAILQ_EMPTY(&pipes->all) && TAILQ_EMPTY(&pipes->out.queue) &&
-           TAILQ_EMPTY(&pipes->err.queue);
+    return TAILQ_EMPTY(&pipes->all) && !has_unsent(&pipes->out) && !has_unsent(&pipes->err);
+}
+
+void output_pipes_spool(struct output_pipes *pipes, const char *folder)
+{
+    journal_create(&pipes->out.journal, folder, "stdout");
+    journal_create(&pipes->err.journal, folder, "stderr");
+}
+
+void output_pipes_replay(struct output_pipes *pipes, const char *folder)
+{
+    journal_replay(&pipes->out.journal, folder, "stdout");
+    journal_replay(&pipes->err.journal, folder, "stderr");
+    send_journal(&pipes->out);
+    send_journal(&pipes->err);
+}
+
+void output_pipes_sync(const struct output_pipes *pipes)
+{
+    journal_sync(&pipes->out.journal);
+    journal_sync(&pipes->err.journal);
+}
+
+bool output_pipes_were_refused(const struct output_pipes *pipes)
+{
+    return !stream_is_open(&pipes->out.stream) || !stream_is_open(&pipes->err.stream);
 }
 
 void output_pipes_mark(struct output_pipes *pipes)

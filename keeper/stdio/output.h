@@ -1,6 +1,6 @@
 /* Forwards the ranks' stdout and stderr to the HNP in whole lines, and stops reading while the HNP
- * has given no credit. A pipe is read until end of file, which comes after the rank's exit if a
- * child process still holds the pipe. */
+ * has given no credit, unless the run spools. A pipe is read until end of file, which comes after
+ * the rank's exit if a child process still holds the pipe. */
 #ifndef MUSTER_KEEPER_STDIO_OUTPUT_H
 #define MUSTER_KEEPER_STDIO_OUTPUT_H
 
@@ -12,6 +12,14 @@ typedef void stderr_listener(void *owner, struct sender from, struct bytes lines
 struct output_pipes *output_pipes_create(struct event_base *base, struct uplink *uplink, int window,
                                          stderr_listener *listener, void *owner);
 void output_pipes_free(struct output_pipes *pipes);
+
+/* The first keeps all output from now on in journals in `folder`, so that ranks need not wait for
+ * credit. The second sends what an earlier keeper has kept there. */
+void output_pipes_spool(struct output_pipes *pipes, const char *folder);
+void output_pipes_replay(struct output_pipes *pipes, const char *folder);
+void output_pipes_sync(const struct output_pipes *pipes); /* puts what is unsent on the disk */
+bool output_pipes_were_refused(
+    const struct output_pipes *pipes); /* the HNP has given this host up */
 
 /* Takes the read end of a rank's stdout or stderr. `has_peers` says that other ranks write to the
  * same place, so that their lines could land inside one of this rank's. */

@@ -23,6 +23,7 @@ struct pool_host {
     int slots_in_use; /* by running ranks */
     int daemon;       /* this and daemon_is_new are only for --display-devel-map */
     bool daemon_is_new;
+    bool is_changed;  /* for adapt.h: its slots are no longer what the request states */
     bool is_launcher; /* muster was started on this host, so NOLOCAL skips it */
 };
 

@@ -6,6 +6,10 @@
 
 #include "util/strv.h"
 
+/* A rank's variables: the muster that it can run, and the address of its keeper for that muster. */
+#define COMMAND_VARIABLE "MUSTER_COMMAND"
+#define KEEPER_VARIABLE "MUSTER_KEEPER"
+
 /* An address is a path, or "@NAME" in the abstract namespace. */
 int socket_listen(const char *address);
 int socket_connect(const char *address);

@@ -105,6 +105,7 @@ static const struct field hello_fields[] = {
     FIELD(hello_message, has_cpu_lock, FIELD_BOOL, 0),
     NETWORK_FIELDS(hello_message, 0),
     FIELD(hello_message, glibc, FIELD_TEXT, 0),
+    FIELD(hello_message, link_socket, FIELD_TEXT, FIELD_OPTIONAL),
     {0},
 };
 
@@ -144,6 +145,9 @@ static const struct field run_fields[] = {
     FIELD(run_message, collects_wdir, FIELD_BOOL, 0),
     FIELD(run_message, window, FIELD_INT, 0),
     FIELD(run_message, restarts, FIELD_BOOL, 0),
+    FIELD(run_message, spools, FIELD_BOOL, 0),
+    FIELD(run_message, run_dir, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(run_message, cache, FIELD_TEXT, FIELD_OPTIONAL),
     {0},
 };
 
@@ -349,6 +353,7 @@ static const struct field started_fields[] = {
     FIELD(started_reply, notes, FIELD_STRV, 0),
     FIELD(started_reply, unbound, FIELD_BOOL, 0),
     FIELD(started_reply, work, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(started_reply, spool, FIELD_TEXT, FIELD_OPTIONAL),
     FIELD(started_reply, failed_index, FIELD_INT, 0),
     BELOW(started_reply, exit_status, 256),
     {0},
@@ -544,6 +549,71 @@ static const struct field submit_fields[] = {
     FIELD(submit_message, query.run, FIELD_TEXT, FIELD_OPTIONAL),
     FIELD(submit_message, query.json, FIELD_BOOL, 0),
     FIELD(submit_message, query.verbose, FIELD_BOOL, 0),
+    FIELD(submit_message, query.hosts, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(submit_message, query.skips_unreachable, FIELD_BOOL, 0),
+    {0},
+};
+
+static const struct field query_fields[] = {
+    BELOW(query, kind, QUERY_KIND_COUNT),
+    FIELD(query, json, FIELD_BOOL, 0),
+    FIELD(query, hosts, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(query, skips_unreachable, FIELD_BOOL, 0),
+    {0},
+};
+
+static const struct field host_remains_fields[] = {
+    FIELD(host_remains, name, FIELD_TEXT, 0),
+    FIELD(host_remains, user, FIELD_TEXT, FIELD_OPTIONAL),
+    BELOW(host_remains, port, 1 << 16),
+    FIELD(host_remains, work, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(host_remains, spool, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(host_remains, may_run, FIELD_BOOL, 0),
+    FIELD(host_remains, link_socket, FIELD_TEXT, FIELD_OPTIONAL),
+    {0},
+};
+
+static const struct field recover_fields[] = {
+    BELOW(recover_message, kind, RECOVERY_KIND_COUNT),
+    FIELD(recover_message, host.name, FIELD_TEXT, 0),
+    FIELD(recover_message, host.work, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(recover_message, host.spool, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(recover_message, host.link_socket, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(recover_message, path, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(recover_message, rules, FIELD_TEXT, FIELD_OPTIONAL),
+    {0},
+};
+
+static const struct field recovered_fields[] = {
+    FIELD(recovered_reply, is_running, FIELD_BOOL, 0),
+    FIELD(recovered_reply, has_work, FIELD_BOOL, 0),
+    BELOW(recovered_reply, status, 256),
+    {0},
+};
+
+static const struct field remains_fields[] = {
+    FIELD(remains_message, version, FIELD_INT, FIELD_ALWAYS),
+    FIELD(remains_message, id, FIELD_TEXT, 0),
+    FIELD(remains_message, name, FIELD_TEXT, 0),
+    FIELD(remains_message, cwd, FIELD_TEXT, 0),
+    BELOW(remains_message, status, 256),
+    LIST(remains_message, hosts, host_count, host_remains, 0),
+    FIELD(remains_message, launcher, FIELD_INT, 0),
+    FIELD(remains_message, agent, FIELD_STRV, 0),
+    FIELD(remains_message, agent_args, FIELD_STRV, 0),
+    FIELD(remains_message, daemon_path, FIELD_TEXT, FIELD_OPTIONAL),
+    BELOW(remains_message, results, RESULTS_KIND_COUNT),
+    FIELD(remains_message, collect, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(remains_message, directory, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(remains_message, rules, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(remains_message, host_rules, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(remains_message, began_at, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(remains_message, is_partial, FIELD_BOOL, 0),
+    FIELD(remains_message, tag_pattern, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(remains_message, stdout_pattern, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(remains_message, stderr_pattern, FIELD_TEXT, FIELD_OPTIONAL),
+    FIELD(remains_message, copy, FIELD_BOOL, 0),
+    FIELD(remains_message, merge_stderr, FIELD_BOOL, 0),
     {0},
 };
 
@@ -593,6 +663,7 @@ static const struct {
     [MSG_PORTS] = {"ports", .fields = no_fields, .reply = ports_fields},
     [MSG_STACKS] = {"stacks", .fields = libdw_fields, .reply = stacks_fields},
     [MSG_USAGE] = {"usage", .fields = no_fields, .reply = usage_fields},
+    [MSG_RECOVER] = {"recover", .fields = recover_fields, .reply = recovered_fields},
     [MSG_END] = {"end", .fields = no_fields},
     [MSG_RANK] = {"rank", .fields = rank_fields, .origin = FROM_RANK},
     [MSG_ABORT] = {"abort", .fields = abort_fields, .origin = FROM_RANK},
@@ -605,6 +676,7 @@ static const struct {
     [MSG_LOOKUP] = {"lookup", .fields = keys_fields, .reply = found_fields, .origin = FROM_RANK},
     [MSG_UNPUBLISH] = {"unpublish", .fields = keys_fields, .reply = no_fields, .origin = FROM_RANK},
     [MSG_LIST_JOBS] = {"list_jobs", .fields = no_fields, .reply = optional_text},
+    [MSG_COMMAND] = {"command", .fields = query_fields, .reply = exit_fields},
     [MSG_DRAINED] = {"drained", .fields = drained_fields, .in_order = true},
     [MSG_HOME] = {"home", .fields = drained_fields},
     [MSG_DONE] = {"done", .fields = optional_text, .in_order = true},
@@ -615,6 +687,7 @@ static const struct {
     [MSG_SAVE] = {"save", .fields = text_fields, .in_order = true},
     [MSG_PROGRESS] = {"progress", .fields = text_fields, .in_order = true},
     [MSG_DETACH] = {"detach", .fields = text_fields},
+    [MSG_REMAINS] = {"remains", .fields = remains_fields},
     [MSG_ASK] = {"ask", .fields = ask_fields, .reply = optional_text},
     [MSG_EXIT] = {"exit", .fields = exit_fields, .in_order = true},
 };

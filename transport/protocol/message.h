@@ -50,12 +50,13 @@ enum message_type {
     MSG_DIRECTORY, /* a request to prepare the ranks' directory; the reply is `prepared` */
     MSG_FLUSH,     /* a request, answered once what ranks have written so far is home */
     MSG_CHECK,     /* a request, for --check; the reply is `checked` */
-    MSG_PURGE,  /* a request, for --purge; the reply is `purged`. Sent to the daemon, it only frees
-                   the lock of transport/bootstrap/image_lock.h. */
-    MSG_PORTS,  /* a request to keep two TCP ports free for a rank; the reply is `ports` */
-    MSG_STACKS, /* a request; the reply is `stacks`, or REPLY_NOT_FOUND without libdw */
-    MSG_USAGE,  /* a request, for --top; the reply is `usage`, half a second later */
-    MSG_END,    /* every rank has exited: kill their leftover processes, and clean up */
+    MSG_PURGE,   /* a request, for --purge; the reply is `purged`. Sent to the daemon, it only frees
+                    the lock of transport/bootstrap/image_lock.h. */
+    MSG_PORTS,   /* a request to keep two TCP ports free for a rank; the reply is `ports` */
+    MSG_STACKS,  /* a request; the reply is `stacks`, or REPLY_NOT_FOUND without libdw */
+    MSG_USAGE,   /* a request, for --top; the reply is `usage`, half a second later */
+    MSG_RECOVER, /* a request about what an earlier keeper of the run has left; see `recovered` */
+    MSG_END,     /* every rank has exited: kill their leftover processes, and clean up */
 
     /* From a keeper to the HNP. */
     MSG_RANK,
@@ -69,6 +70,7 @@ enum message_type {
     MSG_LOOKUP,     /* a request; the reply is `found` */
     MSG_UNPUBLISH,  /* a request; no keys means all that the rank published */
     MSG_LIST_JOBS,  /* a request; the reply's `text` names the run's jobs, joined by commas */
+    MSG_COMMAND,    /* a request: a rank's `query`. The reply has `exit`, and its stdout as data. */
     MSG_DRAINED,    /* no rank is left, and all their output has been sent */
     MSG_HOME,       /* all that the ranks of `drained.plans` plans wrote has come home */
     MSG_DONE,       /* the keeper has left the run or died; its daemon sends this */
@@ -83,6 +85,7 @@ enum message_type {
     MSG_SAVE,     /* down: write the data to the file that `text` names */
     MSG_PROGRESS, /* down: `text` is a temporary status line for a terminal; "" erases it */
     MSG_DETACH,   /* down, for --detach: `text` is the id of the run, or "" if it will not start */
+    MSG_REMAINS,  /* down: what is, or would be, left on the hosts; for the run's record */
     MSG_ASK,      /* a request down: a login's question; the reply's `text` is the user's answer */
     MSG_EXIT,     /* down, after all output. Up: the client cannot go on, so end the run. */
 
@@ -124,6 +127,8 @@ struct hello_message {
     bool has_cpu_lock; /* other daemons wait for this one's first plan: see daemon/taken_cpus.h */
     struct host_network network;
     const char *glibc; /* the version of the host's glibc; "0" for another C library */
+    const char
+        *link_socket; /* optional: where the daemon waits for a new login, under --reconnect */
 };
 
 struct heartbeat_message {
@@ -175,7 +180,7 @@ struct run_message {
     bool pmi_port;      /* PMI is offered on a loopback port, not a descriptor */
     bool is_local;      /* the host is the head, so `env` describes it already */
     bool survives;      /* --with-ft */
-    bool restarts;      /* --max-restarts */
+    bool restarts;      /* --max-restarts, or -n MIN:MAX */
     bool reports_usage; /* --report-usage */
     bool mounts;        /* --mount */
     enum results_kind results;
@@ -183,6 +188,8 @@ struct run_message {
     bool collects_wdir;  /* what ranks write in a directory that --wdir names comes home too */
     int window;          /* the first credit in bytes for the keeper's stdout, and for stderr */
     const char *work;    /* optional, for a run that uses files: its work directory's name */
+    bool spools;         /* keep the output on the disk, and go on while the HNP is out of reach */
+    const char *run_dir, *cache; /* optional: where, as in struct directory_message */
 };
 
 /* Where a run's files lie on one host. Each directory is listed as muster spells it, and also
@@ -467,6 +474,7 @@ struct started_reply {
     struct strv notes; /* warnings to show to the user */
     bool unbound;      /* the ranks run unbound, because of the plan's `if_free` */
     const char *work;  /* optional: the path of the work directory, if it holds results */
+    const char *spool; /* optional: the path of the keeper's spool */
     int failed_index;  /* the place in the plan of the rank that could not start */
     int exit_status;   /* 126 or 127, for that rank */
 };
@@ -659,6 +667,8 @@ enum query_kind {
     QUERY_STACKS,
     QUERY_DEBUG,
     QUERY_TOP,
+    QUERY_ADD_HOST,
+    QUERY_REMOVE_HOST,
     QUERY_KIND_COUNT,
 };
 
@@ -666,18 +676,76 @@ struct query {
     enum query_kind kind;
     const char *run; /* optional: the id of the run that the query is about */
     bool json, verbose;
+    const char *hosts; /* optional: the list to add or remove, as the user has typed it */
+    bool skips_unreachable;
 };
 
 /* The HNP may be of another release, so fields may be added, but never changed. */
 struct submit_message {
     const char *build;  /* see util/version.h */
-    struct query query; /* unless its kind is QUERY_NONE, the HNP ignores the other fields */
+    struct query query; /* unless its kind is QUERY_NONE, the HNP ignores all but `can_ask` */
     struct strv argv, env;
     const char *cwd;
     struct strv files; /* path and contents, in turn, of the files that the options name */
     struct strv limits;
     int rows, columns; /* of the terminal on the client's stdout; 0 for none */
     bool can_ask;      /* the client can put MSG_ASK's questions to the user */
+};
+
+enum recovery_kind {
+    RECOVER_FETCH,   /* send its output and results, unless its ranks still run */
+    RECOVER_CANCEL,  /* end its ranks with the grace, and leave its output and results */
+    RECOVER_SUCCEED, /* kill its ranks at once, as the run goes on here without them */
+    RECOVER_DISCARD, /* likewise, and forget its output and results: another attempt has redone them
+                      */
+    RECOVERY_KIND_COUNT,
+};
+
+/* What one host has of a run. The paths are as its keeper told them. */
+struct host_remains {
+    const char *name, *user; /* `user` is optional, and so are the paths */
+    int port;
+    const char *work, *spool; /* see struct started_reply */
+    bool may_run;             /* its ranks may have outlived the link */
+    const char *link_socket;  /* of a daemon that serves this run alone */
+};
+
+struct recover_message {
+    enum recovery_kind kind;
+    struct host_remains host;
+    const char *path, *rules; /* optional: as in struct directory_message */
+};
+
+struct recovered_reply {
+    bool is_running; /* so RECOVER_FETCH has done nothing */
+    bool has_work;   /* its results follow */
+    int status;      /* of the ranks in its spool; 255 unless all have ended by themselves */
+};
+
+enum {
+    REMAINS_VERSION = 1
+};
+
+/* All that --fetch and --cancel need once the HNP is gone. The client stores it as it is, and later
+ * releases read it, so fields may be added, but never changed. muster-faults(7) describes them. */
+struct remains_message {
+    int version;
+    const char *id, *name, *cwd;
+    int status; /* of the run, as far as is known without its hosts' spools */
+    struct host_remains *hosts;
+    int host_count;
+
+    int launcher; /* the rest is optional. These are as in struct link_settings. */
+    struct strv agent, agent_args;
+    const char *daemon_path;
+
+    enum results_kind results; /* these are as in struct run_mirror */
+    const char *collect, *directory, *rules, *host_rules;
+    const char *began_at; /* in decimal */
+    bool is_partial;
+
+    const char *tag_pattern, *stdout_pattern, *stderr_pattern; /* as in struct output_options */
+    bool copy, merge_stderr;
 };
 
 struct runs_reply {
@@ -754,6 +822,9 @@ struct message {
         struct text_message done; /* the text is optional: how the keeper died */
         struct member fetch;
         struct submit_message submit;
+        struct query query;
+        struct recover_message recover;
+        struct remains_message remains;
         struct text_message text;
         struct exit_message exit;
         struct ask_message ask;
@@ -772,6 +843,7 @@ struct message {
         struct joined_reply joined;
         struct spawned_reply spawned;
         struct runs_reply runs;
+        struct recovered_reply recovered;
     };
     struct arena *memory; /* of a decoded message; the struct may be moved by assignment */
 };

@@ -9,7 +9,7 @@
 #include "transport/protocol/frame.h"
 
 enum packet_type {
-    PACKET_DATA,
+    PACKET_DATA,     /* output that a keeper has spooled has a serial number in `value` */
     PACKET_CREDIT,   /* the other end may send `value` more bytes */
     PACKET_RESERVE,  /* asks for room for one packet of `value` bytes, which exceeds the window */
     PACKET_RESERVED, /* gives that room */

@@ -1,0 +1,32 @@
+/* Which of the packets that keepers have spooled are in a detached run's record, so that --fetch
+ * repeats none and misses none. The writer of the output adds a line after each batch, in the
+ * format of muster-faults(7). */
+#ifndef MUSTER_CLIENT_RECEIPTS_H
+#define MUSTER_CLIENT_RECEIPTS_H
+
+#include <event2/buffer.h>
+
+#include "transport/protocol/packet.h"
+#include "util/table.h"
+
+/* Descriptors of a record's files, by frame kind. The receipts take the place of stdin. */
+struct record_files {
+    int fds[FRAME_STDERR + 1];
+};
+
+enum {
+    RECEIPTS_FILE = FRAME_STDIN
+};
+
+/* The first notes a packet in `batch`. The second, once the batch's output is written, adds its
+ * line. `was_written` says, by frame kind, which of the files that output went to. */
+void receipts_add(struct evbuffer *batch, const struct packet *packet);
+void receipts_write(struct evbuffer *batch, const struct record_files *files,
+                    const bool *was_written);
+
+/* Reads them into `last`, which the caller clears with table_clear() and free(). With `trims`, cuts
+ * off the output that no line covers, as its writer was killed. Returns -1 with errno. */
+int receipts_load(struct table *last, const struct record_files *files, bool trims);
+bool receipts_have(const struct table *last, const struct packet *packet);
+
+#endif
