@@ -593,7 +593,7 @@ static const struct field recovered_fields[] = {
 
 static const struct field remains_fields[] = {
     FIELD(remains_message, version, FIELD_INT, FIELD_ALWAYS),
-    FIELD(remains_message, id, FIELD_TEXT, 0),
+    NAMED("run", remains_message, id, FIELD_TEXT, 0),
     FIELD(remains_message, name, FIELD_TEXT, 0),
     FIELD(remains_message, cwd, FIELD_TEXT, 0),
     BELOW(remains_message, status, 256),
