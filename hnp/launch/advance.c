@@ -144,10 +144,11 @@ static void await_start(struct job *job)
         job_kill(job, 0);
     } else if (have_ended_predecessors(job) && job_deliver_files(job) && job_await_ports(job)) {
         job_enter(job, JOB_STARTING);
-        if (!job->spawned)
-            remains_note_attempt(job->run);
-        job->run->attempts.has_sent_plans = true;
         plan_send(job, ranks_take_plan_reply);
+        if (!job->spawned && job->starting_hosts) {
+            job->run->attempts.has_sent_plans = true;
+            remains_note_attempt(job->run);
+        }
     }
 }
 

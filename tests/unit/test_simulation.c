@@ -44,11 +44,15 @@ static void submit_job(struct sim *sim)
         "a",
         "-n 99 a",
     };
+    static const char *const ranges[] = {
+        "-H n0:2,n1:2 -n 1:6 a", "-H n0:1,n1:3,n2:2 -n 3:5 --map-by node a",
+        "-H n0:1,n2:1 -n 2:9 a", "-n 2:7 a", /* for a standing cluster only */
+    };
     unsigned features = sim->features;
     CLEANUP_FREE char *watching =
         xasprintf("--stall-timeout %d --report-usage --explain --map-svg map.svg ", STALL_SECONDS);
     char *line =
-        xasprintf("%s%s%s%s%s%s", features & GUARDED ? "--allow-add-host n[0-2,4-5]* " : "",
+        xasprintf("%s%s%s%s%s%s%s", features & GUARDED ? "--allow-add-host n[0-2,4-5]* " : "",
                   features & WITH_FT      ? "--with-ft ulfm "
                   : features & KEEP_GOING ? "--keep-going "
                                           : "",
@@ -57,7 +61,9 @@ static void submit_job(struct sim *sim)
                   : features & SYNC   ? "--sync "
                                       : "",
                   features & WATCHED ? watching : "",
-                  lines[pick(sim, is_standing(sim) ? COUNT_OF(lines) : 6)]);
+                  features & (RESTARTS | ELASTIC) ? "--restart-wait 70 " : "",
+                  features & ELASTIC ? ranges[pick(sim, COUNT_OF(ranges) - !is_standing(sim))]
+                                     : lines[pick(sim, is_standing(sim) ? COUNT_OF(lines) : 6)]);
 
     submit(sim, line);
     free(line);
@@ -87,6 +93,25 @@ static void submit_top(struct sim *sim)
     submit(sim, line);
 }
 
+static void submit_change(struct sim *sim)
+{
+    int target = 1 + pick(sim, sim->world.client_count),
+        machine = (int[]){0, 1, 2, 4}[pick(sim, 4)];
+    const struct run *run = run_numbered(sim, target);
+
+    if (run == NULL)
+        return;
+    CLEANUP_FREE char *line = xasprintf("--run %s --%s-host n%d:%d", run->id,
+                                        pick(sim, 2) ? "add" : "remove", machine, 1 + pick(sim, 3));
+
+    submit(sim, line);
+    struct account *command = &sim->accounts[sim->world.client_count];
+
+    command->target = target;
+    command->machine = machine;
+    command->turn = note_change(sim, target, machine);
+}
+
 static void disturb_client(struct sim *sim)
 {
     int run = 1 + pick(sim, sim->world.client_count), kind = pick(sim, 4);
@@ -96,6 +121,7 @@ static void disturb_client(struct sim *sim)
     if (request == NULL)
         return;
     sim->accounts[run].is_killed |= kind < 2;
+    sim->accounts[run].was_disturbed |= kind < 2;
     char *json = message_to_frame(
         &(struct message){.type = MSG_SIGNAL,
                           .signal.number = (int[]){0, SIGINT, SIGTSTP, SIGCONT}[kind]},
@@ -220,6 +246,9 @@ static void step(struct sim *sim)
     else if ((sim->features & WATCHED) && world->client_count < MOST_CLIENTS / 2 &&
              pick(sim, 200) == 0)
         submit_top(sim);
+    else if ((sim->features & CHANGED) && world->client_count < MOST_CLIENTS / 4 &&
+             pick(sim, 150) == 0)
+        submit_change(sim);
     else if (kind < 3 && proc)
         step_proc(sim, proc);
     else if (kind < 6 && world->link_count)
@@ -298,11 +327,13 @@ static void check_the_end(struct sim *sim)
         if (client->options->mode == MODE_PURGE)
             check_purge(sim, client);
         check_reports(sim, run);
+        check_last_words(sim, run);
         if (client->options->run.survives && client->status == 0)
             check_survival(sim, run);
         expect(sim,
-               sim->fault_odds || client->status == 0 || client->status == 2 ||
-                   client->status == 124,
+               sim->fault_odds || sim->accounts[run].has_lost_input || client->status == 0 ||
+                   client->status == 2 || client->status == 124 ||
+                   strstr(client_said(client), "(--restart-wait) for"),
                "without faults, only a refusal or a timeout fails a run");
     }
 }
@@ -313,6 +344,8 @@ static void begin_world(struct sim *sim, const char *cluster, const char *direct
     sim->features = (unsigned)pick(sim, FEATURES_END);
     sim->features &= sim->features & PRELOADS ? ~(unsigned)SYNC : ~0U;
     sim->features &= pick(sim, 2) ? ~(unsigned)GUARDED : ~0U; /* it bars many spawns */
+    sim->features &=
+        pick(sim, 2) ? ~(unsigned)(ELASTIC | CHANGED) : ~0U; /* they blur the model of spawns */
     sim->walled = sim->features & PROBED && pick(sim, 2) ? (int[]){1, 2, 4}[pick(sim, 3)] : -1;
     sim->fault_odds = (int[]){0, 400, 100, 30}[sim->seed % 4];
     host_list_add(&sim->allocation, &(struct host_entry){.name = "n0"});
@@ -393,6 +426,15 @@ static void simulate_many(const char *cluster)
         seeds, tally.plans, tally.spawns_done, tally.spawns_refused, tally.meetings,
         tally.retirements, tally.reboots, tally.diversions, tally.restarts, tally.successes,
         tally.failures, tally.outlived);
+    print_message("%d changes of hosts; %d jobs grew, %d shrank, %d plans went to added hosts; %d "
+                  "runs waited, %d in vain; "
+                  "%d did without a silent host; %d keepers had a predecessor\n",
+                  tally.changes, tally.grown, tally.shrunk, tally.moved, tally.waits,
+                  tally.long_waits, tally.spared, tally.successions);
+    assert_true(tally.changes > seeds / 10 && tally.grown > seeds / 50 &&
+                tally.shrunk > seeds / 50 && tally.moved > seeds / 100);
+    assert_true(tally.waits > seeds / 50 && tally.long_waits > seeds / 500 &&
+                tally.spared > seeds / 500 && tally.successions > seeds / 50);
     assert_true(tally.spawns_done > seeds && tally.spawns_refused > seeds / 10 &&
                 tally.rounds > seeds);
     assert_true(tally.meetings > seeds / 2 && tally.retirements > seeds / 20 &&

@@ -51,6 +51,8 @@ static void hear_plan(struct sim *sim, struct node *node, int id, const struct p
         origin && !names_hosts(origin) && has_silent_link(sim, origin->asked_at);
     sim->tally->preloaded += node->transfers;
     node->job = origin ? node->job : plan->job;
+    if (origin == NULL)
+        check_attempt(sim, node, plan);
     check_copy(sim, node, origin);
     check_network(sim, node, plan);
     sim->tally->plans++;
@@ -183,12 +185,15 @@ static void hear_for_ranks(struct sim *sim, struct link *link, int run,
                            const struct message *message)
 {
     sim->accounts[run].is_killed |= message->type == MSG_KILL && message->kill.job == 0;
+    if (message->type == MSG_KILL && message->kill.restarts)
+        sim->accounts[run].killed_at = sim->world.now;
     EACH_PROC (proc, sim) {
         if (proc->link != link || proc->run != run)
             continue;
         if (message->type == MSG_KILL && (message->kill.job == 0 || message->kill.job == proc->job))
             proc->killed = true;
         proc->has_lost_keeper |= message->type == MSG_END;
+        proc->dead |= message->type == MSG_END && proc->killed; /* its keeper was given up */
         if (message->type == MSG_BARRIER && message->from.job == proc->job) {
             expect(sim, proc->in_round, "a barrier awaits every rank");
             end_round(sim, proc);
@@ -276,6 +281,8 @@ static void hear(struct link *link, int run, const struct message *message)
         hear_job(sim, run, &message->job);
     if (message->type == MSG_PLAN)
         hear_plan(sim, node, message->id, &message->plan);
+    if (message->type == MSG_RECOVER)
+        hear_recover(sim, node, message);
     if (message->type == MSG_DIRECTORY)
         hear_directory(sim, node, message);
     if (message->type == MSG_FLUSH) {

@@ -167,7 +167,8 @@ static void check_home(struct sim *sim)
         expect(sim, !node->is_replaced || count_at_home(sim, node) == node->last_at_home,
                "a generation from an attempt that has been replaced is never applied");
         expect(sim,
-               client_of(sim, node->run)->status || (sim->features & (WITH_FT | RESTARTS)) ||
+               client_of(sim, node->run)->status ||
+                   (sim->features & (WITH_FT | RESTARTS | ELASTIC)) ||
                    node->link->delivered < node->last_start ||
                    count_at_home(sim, node) == node->written,
                "status 0 means that all is home");

@@ -3,8 +3,7 @@
 #ifndef MUSTER_TESTS_UNIT_SIMULATION_MODEL_H
 #define MUSTER_TESTS_UNIT_SIMULATION_MODEL_H
 
-#include "hnp/report/facts.h"
-#include "tests/unit/simulation/state.h"
+#include "tests/unit/simulation/elastic.h"
 
 enum {
     FEW_SECONDS = 7
@@ -18,7 +17,8 @@ static bool is_ambiguous(const struct sim *sim, int machine)
         if (spawn->is_open && spawn->mentions[machine].kind &&
             (sim->procs[spawn->parent].link->closed || sim->procs[spawn->parent].has_lost_keeper))
             return true;
-    return (sim->features & ALIASES) && sim->machines[machine].troubled_until;
+    return sim->machines[machine].was_changed ||
+           ((sim->features & ALIASES) && sim->machines[machine].troubled_until);
 }
 
 static bool was_troubled(const struct sim *sim, int machine, double since)
@@ -275,7 +275,8 @@ static void model_first_job(struct sim *sim, int run, const struct job_message *
     if (account->size == 0)
         account->size =
             needs ? (int)strtol(needs + strlen("this job needs "), NULL, 10) : job->size;
-    expect(sim, job->size == account->size, "a job's size is fixed once");
+    check_size(sim, run, job->size);
+    account->attempt++;
 }
 
 static void model_submit(struct sim *sim, int run)
@@ -285,6 +286,7 @@ static void model_submit(struct sim *sim, int run)
     struct named_hosts hosts;
     struct error err;
 
+    account->full_at = account->needy_at = sim->world.now;
     account->since = account->busy_at = sim->world.now;
     assert_int_equal(request_hosts(request, NULL, &hosts, &err), 0);
     account->has_whole_cluster = hosts.count == 0;
@@ -362,6 +364,8 @@ static void check_end_is_near(struct sim *sim, int run)
     for (const struct node *node = sim->nodes; node < sim->nodes + sim->node_count; node++)
         is_busy |= node->run == run && !node->link->closed &&
                    (node->plans_drained < node->plans || node->link->delivered < node->last_news);
+    account->lost_keeper_at_end |= client_of(sim, run)->request->closing && sim->fault_odds &&
+                                   client_of(sim, run)->request->status == 0;
     if (is_busy)
         account->busy_at = sim->world.now;
     expect(sim, sim->world.now < account->busy_at + FEW_SECONDS,
@@ -374,7 +378,8 @@ static void check_retired_leave(struct sim *sim, struct account *account)
     const struct job *first =
         request && run_of(request) ? TAILQ_FIRST(&run_of(request)->jobs) : NULL;
     bool is_wanted[MACHINES],
-        is_restarting = first && !first->spawned && first->phase < JOB_STARTING;
+        is_restarting = (first && !first->spawned && first->phase < JOB_STARTING) ||
+                        (request && run_of(request) && !run_of(request)->attempts.has_job);
 
     for (int machine = 0; machine < MACHINES; machine++) {
         is_wanted[machine] = account->slots[machine] != 0 || ranks_charged(sim, machine) ||
@@ -464,6 +469,10 @@ static void model_check(struct sim *sim)
         if (client->request) {
             check_end_is_near(sim, run);
             check_watchers(sim, run);
+            check_growth(sim, run);
+            check_patience(sim, run);
+        } else if (!account->is_settled && account->target) {
+            settle_change(sim, account, client);
         } else if (!account->is_settled && client->options->mode != MODE_RUN) {
             settle_command(sim, account, client);
         }

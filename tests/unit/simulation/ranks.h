@@ -314,6 +314,21 @@ static int spawn(struct sim *sim, const struct process *proc)
     return spawn->id;
 }
 
+/* As through $MUSTER_COMMAND. */
+static int run_command(struct sim *sim, const struct process *proc)
+{
+    int machine = pick(sim, MACHINES);
+    enum query_kind kind =
+        (enum query_kind[]){QUERY_STATUS, QUERY_ADD_HOST, QUERY_REMOVE_HOST}[pick(sim, 3)];
+    CLEANUP_FREE char *hosts = xasprintf("n%d:%d", machine, 1 + pick(sim, 3));
+
+    if (kind != QUERY_STATUS)
+        note_change(sim, proc->run, machine);
+    return ask(sim, proc,
+               (struct message){.type = MSG_COMMAND,
+                                .query = {kind, .json = pick(sim, 2), .hosts = hosts}});
+}
+
 static int run_errand(struct sim *sim, const struct process *proc)
 {
     struct job_name name = name_job(proc->run, proc->job);
@@ -321,6 +336,8 @@ static int run_errand(struct sim *sim, const struct process *proc)
     struct entry entry = {.key = key, .value = "port"};
     struct keys_message keys = {{&key, 1}, pick(sim, 2), 5};
 
+    if ((sim->features & CHANGED) && pick(sim, 8) == 0)
+        return run_command(sim, proc);
     switch (pick(sim, sim->spawn_count < MOST_SPAWNS ? 10 : 4)) {
     case 0:
         return ask(sim, proc,
@@ -345,11 +362,17 @@ static bool wants_errand(struct sim *sim, const struct process *proc)
     return is_manager ? pick(sim, 5) > 0 : pick(sim, 4) == 0;
 }
 
+static bool is_at_work(const struct sim *sim, const struct process *proc)
+{
+    return (sim->features & ELASTIC) && proc->origin == NULL && proc->rounds_done == 0 &&
+           sim->world.now < sim->accounts[proc->run].attempt_since + ELASTIC_SECONDS;
+}
+
 static bool can_step(const struct sim *sim, const struct process *proc)
 {
     return is_living(proc) && (!proc->started || proc->killed ||
                                !(proc->awaited || proc->in_round || awaits_root(sim, proc) ||
-                                 proc->meeting == CONNECTING));
+                                 proc->meeting == CONNECTING || is_at_work(sim, proc)));
 }
 
 static void step_proc(struct sim *sim, struct process *proc)

@@ -23,7 +23,8 @@ enum {
     RECONNECT_SECONDS = 100,
     STALL_SECONDS = 6, /* no simulated rank writes anything */
     SLOW_FILES_SECONDS = 40,
-    FEWEST_SWAPS = 3, /* of names, in a meeting of Open MPI's */
+    ELASTIC_SECONDS = 5, /* the least that an attempt of such a job lasts */
+    FEWEST_SWAPS = 3,    /* of names, in a meeting of Open MPI's */
 };
 
 /* Each world draws some of these. */
@@ -40,7 +41,9 @@ enum feature {
     SYNC = 1 << 9,     /* never with PRELOADS */
     GUARDED = 1 << 10, /* machine HEAD is the head, and --allow-add-host leaves out FORBIDDEN */
     PROBED = 1 << 11,  /* the machines have a network, and one may be behind a wall */
-    FEATURES_END = 1 << 12,
+    ELASTIC = 1 << 12, /* jobs have -n MIN:MAX, and last long enough to be resized */
+    CHANGED = 1 << 13, /* users and ranks add hosts to runs, and remove them */
+    FEATURES_END = 1 << 14,
 };
 
 /* Machines that no command line names. */
@@ -53,6 +56,7 @@ enum {
 struct machine {
     int purges; /* how often it was asked */
     int boot;
+    bool was_changed;      /* in some run, by --add-host or --remove-host */
     double off_until;      /* no login works before */
     double troubled_until; /* the end of its last fault, as far as the HNP can know; 0 for none */
     double slow_until;     /* it stores no file before */
@@ -80,7 +84,7 @@ struct process {
     int published; /* names for its parent */
     int plan_id;   /* of the request that has it start */
     bool started, dead, killed, in_round, survives, has_succeeded, has_lost_keeper;
-    bool has_tunnel;
+    bool has_tunnel, was_succeeded;
     int announcements; /* of its death, to its own keeper */
     int rounds_done;
     int awaited; /* a request's id */
@@ -124,6 +128,7 @@ struct node {
     struct link *link;
     int run;
     bool has_ended, has_tunnel;
+    bool has_ended_predecessor;
     int transfers; /* whole ones, of files */
     int plans, plans_drained;
     bool has_leftovers;   /* children of its ranks, which have outlived them */
@@ -154,8 +159,17 @@ struct account {
     int listed[MACHINES]; /* on its command line */
     bool has_whole_cluster, is_killed, is_settled;
     int last_job, size;
+    int attempt; /* as its last first job's plans have counted it */
+    double
+        removed_at[MACHINES]; /* by a command that has returned, with no later one for it; else 0 */
+    int changes[MACHINES];    /* how many commands have named it */
+    double killed_at;         /* when a host last heard that all its ranks are to die */
+    int target, machine,
+        turn;    /* of a command for a run: that run, the machine, and its `changes` then */
     int rewinds; /* of its stdin, since its last first job */
-    bool has_lost_input;
+    bool has_lost_input, was_disturbed;
+    bool lost_keeper_at_end;  /* a host failed while the run was closing */
+    double full_at, needy_at; /* when it last had all the room there was; and too little */
     double since, busy_at;
     double attempt_since;       /* when a host first heard of its last first job */
     double wanted_at[MACHINES]; /* when it last had a use for the machine */
@@ -168,6 +182,7 @@ struct tally {
     int stalls, tops, usage_reports, refusals_shown, generations;
     int barred_spawns, secrets_sent, secrets_noted, purges;
     int probes, tunnels, walled_spawns;
+    int grown, shrunk, moved, waits, long_waits, successions, changes, spared;
 };
 
 struct sim {
@@ -191,10 +206,21 @@ struct sim {
     struct host_list allocation;
 };
 
+static inline void print_clients(const struct sim *sim)
+{
+    fprintf(stderr, "features %#x\n", sim->features);
+    for (int i = 0; i < sim->world.client_count; i++)
+        fprintf(stderr, "client %d, %s:\n%s", i + 1,
+                sim->world.clients[i]->request ? "open" : "over",
+                client_said(sim->world.clients[i]));
+}
+
 #define expect(sim, condition, promise)                                                            \
     do {                                                                                           \
-        if (!(condition))                                                                          \
+        if (!(condition)) {                                                                        \
+            print_clients(sim);                                                                    \
             fail_msg("seed %u, %.2f s: %s", (sim)->seed, (sim)->world.now, promise);               \
+        }                                                                                          \
     } while (0)
 
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
