@@ -125,7 +125,8 @@ void request_abandon(struct request *request, int status)
         return;
     request->interrupted = true;
     kill_ranks(request, run_grace_ms(request->spec));
-    request->client.drops_output = true;
+    /* A record is a file that keeps up, and a gap in it could not be fetched later. */
+    request->client.drops_output = !request->spec->detaches && !request->spec->resumed;
     output_return_credit(&request->keepers);
 }
 

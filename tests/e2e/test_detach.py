@@ -211,6 +211,7 @@ def test_a_full_disk_is_reported(cluster, env):
     id = detach(cluster, "-H", "n1", "yes")
     cluster.muster("--attach", id, status=1).said("not whole", "No space left")
     assert "No space left" in cluster.muster("--status").out
+    cluster.head.run("sh", "-c", "cat /dev/zero >/mnt/rest", status=1)
     run = cluster.muster("--detach", "-H", "n1", "sleep", 600, status=1)
     assert not run.said("No space left", "XDG_STATE_HOME").out
     wait_until(lambda: not muster_tasks(*cluster.hosts), "all to end")
