@@ -218,7 +218,7 @@ def test_a_purge_spares_a_spool(cluster):
 
 
 def test_a_record_and_a_spool_of_version_1_open(cluster):
-    samples, folder = Path(__file__).parent / "remains-1", cluster.home / RUNS / "SAMPLEID"
+    samples, folder = Path(__file__).parent / "remains-1", cluster.home / RUNS / "b2312004"
     shutil.copytree(samples / "record", folder)
     cluster["n1"].changed = True
     shutil.copytree(samples / "spools", cluster["n1"].path("/run/sample/spools"))
