@@ -49,7 +49,7 @@ def test_a_restart_takes_the_spare(cluster, scratch):
 @direct
 @pytest.mark.parametrize(
     "hosts",
-    ["-H n1,n2", pytest.param("-n 2 -H n1:1,n2:1", marks=slow), pytest.param("-hosts n1,n2", marks=slow)],
+    ["-H n1,n2", *(pytest.param(it, marks=slow) for it in ("-n 2 -H n1:1,n2:1", "-hosts n1,n2"))],
 )
 def test_a_restart_waits_for_a_host_that_reboots(cluster, scratch, hosts):
     run = cluster.start_muster(*QUICK, "--max-restarts", 1, *hosts.split(), *WORKER)
@@ -110,7 +110,8 @@ def test_unreachable_hosts_are_skipped_and_named(cluster):
     ],
 )
 def test_as_many_ranks_as_fit(local, line, size):
-    run = local.muster("--dry-run", "--topology", "core:4 pu:1", "--display-plan", *line.split(), "true")
+    options = "--dry-run", "--topology", "core:4 pu:1", "--display-plan"
+    run = local.muster(*options, *line.split(), "true")
     assert sum(len(plan.get("procs", [])) for plan in run.plans()) == size
 
 
@@ -280,23 +281,25 @@ def test_a_new_host_starts_from_the_checkpoint_of_the_grace(cluster, scratch):
 @pytest.mark.parametrize("reconnect", [600, pytest.param(0, marks=slow)])
 def test_a_replaced_attempt_ends_at_its_hosts_return_and_sends_nothing(cluster, scratch, reconnect):
     hide_directory(cluster, "n1", "n2")
-    old = "until [ -e /run/cut ]; do sleep 0.02; done; echo stale; touch stale /run/wrote; sleep 600"
-    script = f"{WHO}; [ $MUSTER_RESTART_COUNT = 0 ] && {{ {old}; }}; until [ -e /run/go ]; do sleep 0.02; done"
+    cluster.env["MUSTER_RUN_DIR"] = cluster.home / "disk"
+    script = f"""{WHO}; until [ -e /run/go ]; do sleep 0.02; done
+        [ $MUSTER_RESTART_COUNT = 1 ] || {{ echo stale; touch stale /run/wrote; sleep 600; }}"""
     line = *QUICK, "--sync", "--detach", "--link-timeout", 1, "--reconnect", reconnect
     (id,) = cluster.muster(*line, "--max-restarts", 1, "-n", 1, "-H", "n1,n2", *shell(script)).lines
     run = cluster.start_muster("--attach", id)
     await_attempt(run, 0, 1)
     cluster["n1"].cut()
-    cluster["n1"].run("touch", "/run/cut")
+    cluster["n1"].run("touch", "/run/go")
     assert await_attempt(run, 1, 1) == ["n2"]
     assert cluster["n1"].path("/run/wrote").exists()
     cluster["n1"].mend()
     await_no_ranks(cluster["n1"])
-    left = lambda: [*cluster.home.glob(".cache/muster-ship/1/spools/*")] + [
-        mark for mark in cluster.home.glob(".cache/muster-ship/1/copies/*/busy")
-    ]
+
+    def left():
+        return [*cluster.home.glob("disk/*/1/spools/*"), *cluster.home.glob("disk/*/1/*/*/busy")]
+
     wait_until(lambda: len(left()) == 1 + bool(reconnect), "only n2's spool and copy to be left")
-    cluster["n2"].run("touch", "/run/go")
+    cluster["n2"].change("touch /run/go")
     assert "stale" not in run.wait().out and not (scratch / "stale").exists() and not left()
     assert json.loads(cluster.muster("--status", "--json").out)["to_fetch"] == []
 

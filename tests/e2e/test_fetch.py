@@ -1,4 +1,4 @@
-"""A detached run without its head: the hosts' spools, --fetch, and --cancel once the HNP is gone."""
+"""A detached run without its head: the hosts' spools, --fetch, and --cancel with no HNP."""
 
 import json
 import os
@@ -21,7 +21,7 @@ UNTIL_GO = "until [ -e /run/go ]; do sleep 0.02; done"
 
 @pytest.fixture(autouse=True)
 def own_caches(cluster, env):
-    """Each host's copies and spools lie in a place that a reboot keeps, and the test's end does not."""
+    """Copies and spools lie in a place that outlasts a reboot, but not the test."""
     env["MUSTER_RUN_DIR"] = cluster.home / "disk"
 
 
@@ -78,7 +78,8 @@ def test_ranks_work_on_and_end_while_the_head_sleeps(cluster, scratch):
     head.kill(signal.SIGCONT)
     assert cluster.muster("--attach", id, status=3).said("aside").lines[1:] == numbers(3000000)
     assert tree(scratch) == {"result": "42\n"} and not spools(cluster)
-    assert sorted(os.listdir(cluster.home / RUNS / id)) == ["end.json", "start.json", "stderr", "stdout"]
+    files = sorted(os.listdir(cluster.home / RUNS / id))
+    assert files == ["end.json", "start.json", "stderr", "stdout"]
     cluster.muster("--fetch", id, status=2).said("nothing to fetch")
 
 
@@ -108,8 +109,8 @@ def test_fetch_brings_home_output_status_and_results(cluster, scratch, lost):
     id = detach(cluster, "--sync", "-H", "n1,n2,n3", "-n", 2, *shell(script), ranks=2)
     wait_until(lambda: len(tree(scratch)) == 5, "the first files")
     cluster.muster("--fetch", id, status=2).said("under way")
-    indexes = lambda: [path.read_bytes() for path in cluster.home.glob("disk/*/1/copies/*/manifest")]
-    wait_until(lambda: sum(b"state." in index for index in indexes()) == 2, "the hosts to know that")
+    for index in cluster.home.glob("disk/*/1/copies/*/manifest"):
+        wait_until(lambda: b"state." in index.read_bytes(), "the host to know that")
     kill_head(cluster, id)
     cluster.muster("--fetch", id, status=1).said("n1: its ranks still run", "--cancel")
     assert status(cluster)["to_fetch"] == [{"id": id, "hosts": ["n1", "n2"]}]
@@ -178,7 +179,7 @@ def test_cancel_logs_in_and_ends_the_ranks(cluster, env, scratch, lab):
 )
 def test_results_that_an_attached_run_had_to_leave_are_fetched(cluster, scratch, options, place):
     hide_directory(cluster, "n1")
-    script = f"trap 'echo 42 >result; exit' TERM; echo up; sleep 600 & wait"
+    script = "trap 'echo 42 >result; exit' TERM; echo up; sleep 600 & wait"
     run = start_and_await(cluster, *options, "-H", "n1", *shell(script), ranks=1)
     for task in cluster["n1"].tasks("sshd"):
         task.kill()
