@@ -7,7 +7,7 @@
 int set_rank_count(struct parser *parser, const struct use *use)
 {
     struct segment *segment = current_segment(parser);
-    int *least = &segment->placement.rank_count, *most = &segment->program.most_ranks;
+    int *least = &segment->placement.rank_count, *most = &segment->placement.most_ranks;
     const char *colon = strchr(use->value, ':');
 
     *most = 0;

@@ -226,6 +226,8 @@ static int complete_for_run(struct parser *parser)
     if (is_from_rank && (options->cluster || options->run.target))
         return fail(parser->err, "$MUSTER_COMMAND acts on its rank's own run; drop %s",
                     options->cluster ? "--cluster" : "--run");
+    if (is_from_rank && options->run.skips_unreachable)
+        return fail(parser->err, "a rank can add only hosts that answer; drop --skip-unreachable");
     if (options->cluster)
         return fail(parser->err, "--run finds the run by its id; drop --cluster");
     if (check_mode(parser) < 0 || assemble_programs(parser) < 0)

@@ -83,9 +83,9 @@ static struct program_spec *add_program(struct parser *parser, struct segment *s
     *program = segment->program;
     if (placement->rank_count == 0) {
         placement->rank_count = common->placement.rank_count;
-        program->most_ranks = common->program.most_ranks;
+        placement->most_ranks = common->placement.most_ranks;
     }
-    run->is_elastic |= program->most_ranks > 0;
+    run->is_elastic |= placement->most_ranks > 0;
     run->skips_unreachable |= run->is_elastic;
     if (program->wdir == NULL)
         program->wdir = xstrdup(common->program.wdir);

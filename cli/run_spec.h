@@ -21,7 +21,6 @@ struct program_spec {
     struct strv env; /* NAME=value from -x, -env, --mca; the last wins; a bare NAME unsets */
     char *wdir;      /* absolute; NULL if not given */
     char *path;      /* --path, or NULL */
-    int most_ranks;  /* MAX of -n MIN:MAX, where the request has MIN; else 0 */
 };
 
 enum network_mode {

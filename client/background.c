@@ -78,18 +78,17 @@ int background_leave_terminal(struct background *background, const char *id, str
                                  .cwd = options->run.cwd,
                                  .cluster = options->cluster,
                                  .argv = options->run.programs[0].argv};
-    int outputs[2];
+    int *fds = background->files.fds;
 
-    if (record_create(&background->record, start, outputs, err) < 0)
+    if (record_create(&background->record, start, &background->files, err) < 0)
         return -1;
-    background->files = (struct record_files){
-        {record_open_file(&background->record, RECEIPTS_NAME), STDOUT_FILENO, STDERR_FILENO}};
     setsid();
     if (dprintf(STDOUT_FILENO, "%s\n", id) < 0)
         complain("cannot write the run's id, %s, to stdout: %m", id);
-    for (int i = 0; i < COUNT_OF(outputs); i++) {
-        dup2(outputs[i], STDOUT_FILENO + i);
-        close(outputs[i]);
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
+        dup2(fds[fd], fd);
+        close(fds[fd]);
+        fds[fd] = fd;
     }
     dprintf(background->parent, "\n");
     close(background->parent);

@@ -19,7 +19,7 @@ struct background {
     /* Only for a run that is taken up again (recovery.h), which never leaves the terminal. */
     bool is_resumed;
     struct table received; /* see receipts_load() */
-    int ranks_status;      /* from MSG_REMAINS, once nothing is left on any host; else -1 */
+    int ranks_status;      /* from MSG_REMAINS, once no host can change it; else -1 */
 };
 
 /* Forks, and returns 0 in the child; the parent exits in here. Returns -1 if it fails before the

@@ -204,7 +204,9 @@ static void store_remains(struct client *client)
 
     if (remains->id && remains_store(&client->remains, &err) < 0)
         complain("%s", err.text);
-    if (remains->id && remains->host_count == 0 && client->background)
+    if (remains->id && client->background &&
+        (remains->host_count == 0 ||
+         (remains->status == STATUS_CANCELLED && !remains_may_run(remains))))
         client->background->ranks_status = remains->status;
     message_release(&client->remains);
 }

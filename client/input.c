@@ -115,8 +115,11 @@ static void send_kept(struct client_input *input)
         kept->sent += (long long)piece.size;
         stream_write(input->stream, piece);
     }
-    if (kept->sent == kept->end && kept->end > LIMIT_KEPT_INPUT)
+    if (kept->sent == kept->end && kept->end > LIMIT_KEPT_INPUT) {
+        if (kept->first == 0 && kept->file_start < 0 && stream_is_open(input->stream))
+            peer_send(input->stream->peer, &(struct message){.type = MSG_NO_REWIND});
         kept->first = kept->end;
+    }
     if (stream_room(input->stream) && input->ended)
         stream_end(input->stream);
     read_more(input);

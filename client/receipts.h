@@ -19,14 +19,15 @@ enum {
 };
 
 /* The first notes a packet in `batch`. The second, once the batch's output is written, adds its
- * line. `was_written` says, by frame kind, which of the files that output went to. */
+ * line. `written` has, by frame kind, the bytes that went to each file. */
 void receipts_add(struct evbuffer *batch, const struct packet *packet);
 void receipts_write(struct evbuffer *batch, const struct record_files *files,
-                    const bool *was_written);
+                    const size_t *written);
 
-/* Reads them into `last`, which the caller clears with table_clear() and free(). With `trims`, cuts
- * off the output that no line covers, as its writer was killed. Returns -1 with errno. */
-int receipts_load(struct table *last, const struct record_files *files, bool trims);
+/* Reads them into `last`, which the caller clears with table_clear() and free(). A kill or a crash
+ * may have left the output or the receipts ahead, so both are cut back to what they agree on.
+ * Returns -1 with errno. */
+int receipts_load(struct table *last, const struct record_files *files);
 bool receipts_have(const struct table *last, const struct packet *packet);
 
 #endif

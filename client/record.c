@@ -26,7 +26,7 @@ enum {
     TIME_SIZE = 32,
 };
 
-static const char *const file_names[] = {END_FILE, "stdout", "stderr", START_FILE};
+static const char *const file_names[] = {END_FILE, "stdout", "stderr", RECEIPTS_NAME, START_FILE};
 
 static const struct field start_fields[] = {
     FIELD(record_start, version, FIELD_INT, FIELD_ALWAYS),
@@ -122,11 +122,12 @@ static bool sync_folder(const struct record *record, const char *name)
 static bool create_files(const struct record *record, const struct record_start *start, int *fds)
 {
     for (int i = 0; i < COUNT_OF(file_names); i++)
-        if ((fds[i] = open_file(record, file_names[i], O_WRONLY | O_CREAT | O_EXCL)) < 0)
+        if ((fds[i] = open_file(record, file_names[i],
+                                O_WRONLY | O_CREAT | O_EXCL | (i == 3 ? O_APPEND : 0))) < 0)
             return false;
     return fcntl(fds[0], F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0 &&
            dprintf(fds[0], "%*s", END_ROOM, "") == END_ROOM &&
-           write_json(fds[3], start_fields, start) && sync_folder(record, ".") &&
+           write_json(fds[4], start_fields, start) && sync_folder(record, ".") &&
            sync_folder(record, "..");
 }
 
@@ -141,11 +142,11 @@ static void remove_files(const struct record *record, const int *fds)
     rmdir(record->folder);
 }
 
-int record_create(struct record *record, struct record_start start, int outputs[2],
+int record_create(struct record *record, struct record_start start, struct record_files *files,
                   struct error *err)
 {
     char host[HOST_NAME_MAX + 1] = "", now[TIME_SIZE];
-    int fds[COUNT_OF(file_names)] = {-1, -1, -1, -1};
+    int fds[COUNT_OF(file_names)] = {-1, -1, -1, -1, -1};
 
     gethostname(host, sizeof host - 1);
     start.version = RECORD_VERSION;
@@ -161,8 +162,8 @@ int record_create(struct record *record, struct record_start start, int outputs[
         return -1;
     }
     record->lock = fds[0];
-    memcpy(outputs, fds + 1, sizeof(int[2]));
-    close(fds[3]);
+    *files = (struct record_files){{fds[3], fds[1], fds[2]}};
+    close(fds[4]);
     return 0;
 }
 

@@ -6,6 +6,7 @@
 
 #include <stdbool.h>
 
+#include "client/receipts.h"
 #include "util/error.h"
 #include "util/strv.h"
 
@@ -47,9 +48,9 @@ char *record_folder(const char *id); /* to be freed; with "", the folder of all 
 int record_check_folder(struct error *err);
 int record_open_scratch(struct error *err); /* opens an unlinked file in that folder */
 
-/* Called by the run's own process; fills in the version, host, time and pid. `outputs` gets the
- * descriptors for stdout and stderr. A failure leaves no files behind. */
-int record_create(struct record *record, struct record_start start, int outputs[2],
+/* Called by the run's own process; fills in the version, host, time and pid. The caller closes
+ * `files`. A failure leaves no files behind. */
+int record_create(struct record *record, struct record_start start, struct record_files *files,
                   struct error *err);
 void record_finish(struct record *record, struct record_end end); /* fills in the time */
 

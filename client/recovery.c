@@ -2,14 +2,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <unistd.h>
 
 #include "client/remains.h"
 #include "util/alloc.h"
-#include "util/status.h"
 
 /* How the hosts are reached may have changed since, so the command line has the last word. */
 static void adopt_links(struct link_settings *links, const struct remains_message *remains)
@@ -57,7 +55,7 @@ static int open_output(struct background *background, struct error *err)
     for (int i = 0; i < COUNT_OF(names); i++)
         if ((background->files.fds[i] = record_open_file(record, names[i])) < 0)
             return fail(err, "cannot write %s/%s: %m", record->folder, names[i]);
-    if (receipts_load(&background->received, &background->files, record->state == RECORD_LOST) < 0)
+    if (receipts_load(&background->received, &background->files) < 0)
         return fail(err, "cannot take up the output in %s: %m", record->folder);
     return 0;
 }
@@ -82,21 +80,26 @@ int recovery_begin(struct recovery *self, const struct options *asked, struct er
                           id)
                    : -1;
     self->options = make_options(asked, &self->remains.remains);
-    (void)!chdir(self->options.run.cwd); /* for a launch agent with a relative path */
+    const struct run_spec *run = &self->options.run;
+    bool writes_there = run_results(run) != RESULTS_DISCARDED || run->output.stdout_pattern ||
+                        run->output.stderr_pattern;
+
+    if (chdir(run->cwd) < 0 && writes_there && !run->cancels)
+        return fail(err, "cannot enter %s, where the run's files belong: %m; put it back",
+                    run->cwd);
     return self->is_detached ? open_output(&self->background, err) : 0;
 }
 
 int recovery_end(struct recovery *self, int status)
 {
     struct record *record = &self->background.record;
-    int ranks_status =
-        self->options.run.cancels ? STATUS_SIGNAL_BASE + SIGTERM : self->background.ranks_status;
+    int ranks_status = self->background.ranks_status;
 
-    if (!self->is_detached || ranks_status < 0 || (self->options.run.cancels && status != 0))
+    if (!self->is_detached || ranks_status < 0)
         return status;
     if (record->state == RECORD_LOST)
         record_settle(record, ranks_status);
-    if (!self->options.run.cancels)
+    if (!self->options.run.cancels && status == 0)
         complain("run %s has ended with status %d; for its output: muster --attach %s",
                  record->start.id, record->state == RECORD_LOST ? ranks_status : record->end.status,
                  record->start.id);

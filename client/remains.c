@@ -63,7 +63,7 @@ int remains_load(const char *id, struct message *message, struct error *err)
 bool remains_may_run(const struct remains_message *remains)
 {
     for (int i = 0; i < remains->host_count; i++)
-        if (remains->hosts[i].may_run)
+        if (remains->hosts[i].may_run || remains->hosts[i].link_socket)
             return true;
     return false;
 }

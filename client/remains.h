@@ -17,7 +17,7 @@ int remains_store(const struct message *message, struct error *err);
 /* Fails with errno ENOENT if there is none. Release the message whatever the result. */
 int remains_load(const char *id, struct message *message, struct error *err);
 
-bool remains_may_run(const struct remains_message *remains); /* whether ranks may, on any host */
+bool remains_may_run(const struct remains_message *remains); /* whether ranks or a daemon may */
 
 /* The part of --status that lists the runs which are over, and have something to fetch. */
 void remains_print(FILE *out);

@@ -25,6 +25,7 @@ struct write_batch {
     struct write_piece *pieces;
     int count;
     struct evbuffer *receipts; /* NULL unless they are kept */
+    bool has_receipts;         /* and no earlier write has failed */
     struct record_files record;
 };
 
@@ -105,18 +106,20 @@ static int write_to_file(struct write_piece *piece)
 static void batch_write(void *task)
 {
     struct write_batch *batch = task;
-    bool was_written[FRAME_STDERR + 1] = {0}, has_failed = false;
+    size_t written[FRAME_STDERR + 1] = {0};
+    bool has_failed = false;
 
     for (int i = 0; i < batch->count; i++) {
         struct write_piece *piece = &batch->pieces[i];
 
+        for (int kind = FRAME_STDOUT; kind <= FRAME_STDERR; kind++)
+            written[kind] +=
+                piece->fd == batch->record.fds[kind] ? evbuffer_get_length(piece->bytes) : 0;
         piece->error = piece->path ? write_to_file(piece) : write_to_fd(piece->fd, piece->bytes);
         has_failed |= piece->error != 0;
-        for (int kind = FRAME_STDOUT; kind <= FRAME_STDERR; kind++)
-            was_written[kind] |= piece->fd == batch->record.fds[kind];
     }
-    if (batch->receipts && !has_failed)
-        receipts_write(batch->receipts, &batch->record, was_written);
+    if (batch->receipts && batch->has_receipts && !has_failed)
+        receipts_write(batch->receipts, &batch->record, written);
 }
 
 static void return_credit(struct spool *spool, struct spool_credit *credit)
@@ -141,6 +144,7 @@ static void on_flush(evutil_socket_t fd, short what, void *argument)
         return_credit(spool, &spool->filling_credit);
         return;
     }
+    batch->has_receipts = spool->keeps_receipts;
     spool->writing_credit = spool->filling_credit;
     spool->filling_credit = (struct spool_credit){0};
     spool->writing_since = clock_seconds();
@@ -161,6 +165,7 @@ static void on_written(void *owner, void *task)
     for (int i = 0; i < batch->count; i++) {
         const struct write_piece *piece = &batch->pieces[i];
 
+        spool->keeps_receipts &= piece->error == 0; /* what follows a gap must be fetched again */
         if (piece->error)
             spool->failed(spool->owner, piece->fd, piece->path, piece->error);
     }

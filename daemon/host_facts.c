@@ -37,7 +37,8 @@ static char *script_for_loader(const char *loader)
     return path;
 }
 
-/* The "/./" tells muster that it was started as $MUSTER_COMMAND, and not just by its path. */
+/* The "/.." tells muster that it was started as $MUSTER_COMMAND, and not just by its path. Python's
+ * pathlib would drop a "/.". */
 static char *find_command(void)
 {
     char own[PATH_MAX] = "/";
@@ -45,7 +46,10 @@ static char *find_command(void)
     (void)!readlink(OWN_PROGRAM, own, sizeof own - 1);
     if (getenv(HOST_GLIBC_VARIABLE))
         return script_for_loader(own);
-    return xasprintf("%.*s./%s", (int)(basename(own) - own), own, basename(own));
+    CLEANUP_FREE char *folder = path_folder(own);
+
+    return xasprintf("%s/..%s/%s", folder, strrchr(folder, '/') ? strrchr(folder, '/') : "",
+                     basename(own));
 }
 
 int host_facts_discover(struct local_host *host, struct error *err)

@@ -14,6 +14,7 @@ struct predecessor {
 
     struct message request;
     struct event *exit; /* connected to the earlier keeper until that exits; else NULL */
+    bool had_ranks;     /* it was there, and had not stored their end */
     bool is_fetching;   /* its output and results are on their way, as those of one plan would be */
     char *spool;        /* that is being sent; or NULL */
 };

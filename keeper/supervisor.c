@@ -25,7 +25,6 @@
 #include "keeper/start/rank.h"
 #include "keeper/start/strays.h"
 #include "keeper/stdio/output.h"
-#include "keeper/stdio/spool_folder.h"
 #include "keeper/stdio/stdin.h"
 #include "ship/archive/places.h"
 #include "util/alloc.h"
@@ -129,6 +128,19 @@ void supervisor_free(struct supervisor *self)
     free(self);
 }
 
+/* What a rank's end would make of the run's status, for the spool. A spawn that the HNP has refused
+ * makes none. */
+static int status_for_run(const struct local_rank *rank, int wait_status)
+{
+    if (rank->job->spec->spawned &&
+        (rank->pid == 0 || (rank->killed && rank->job->run->uplink->wire)))
+        return 0;
+    if (rank->killed)
+        return STATUS_HOST_LOST;
+    return wait_status == 0 && rank->state == RANK_CONNECTED ? STATUS_FAILED
+                                                             : status_from_wait(wait_status);
+}
+
 /* Reports the exit, after all else that the rank had to say. */
 static void finish_rank(struct launch *launch, struct local_rank *rank, int wait_status,
                         const char *memory_kill)
@@ -144,10 +156,7 @@ static void finish_rank(struct launch *launch, struct local_rank *rank, int wait
     if (launch->job->unfinished == 1 && launch->cpus >= 0)
         close(launch->cpus);
     if (self->status == 0)
-        self->status = rank->killed ? STATUS_HOST_LOST
-                       : wait_status == 0 && rank->state == RANK_CONNECTED
-                           ? STATUS_FAILED
-                           : status_from_wait(wait_status);
+        self->status = status_for_run(rank, wait_status);
     local_rank_exited(rank, wait_status, memory_kill);
 }
 
@@ -371,12 +380,31 @@ static void open_spool(struct supervisor *self, const char *host)
     uplink_send(self->run->uplink, &(struct message){.type = MSG_NOTE, .text = {err.text}});
 }
 
-static void store_status(struct supervisor *self, int status)
+static bool is_starting(const struct supervisor *self)
 {
-    if (self->spool == NULL || self->stored_status == status)
+    EACH (launch, &self->launches)
+        if (launch->turn)
+            return true;
+    return false;
+}
+
+/* At the end, an empty work directory has been removed. */
+static void store_state(struct supervisor *self, bool is_end)
+{
+    if (self->spool == NULL)
+        return;
+    const char *work = self->directory ? directory_with_results(self->directory) : NULL;
+    struct spool_state state = {
+        self->run->living.count || is_starting(self) ? SPOOL_UNFINISHED : self->status,
+        output_pipes_have_gap(self->output),
+        work && !directory_is_home(self->directory) && (!is_end || access(work, F_OK) == 0),
+    };
+
+    if (state.status == self->stored.status && state.has_gap == self->stored.has_gap &&
+        state.has_results == self->stored.has_results)
         return;
     output_pipes_sync(self->output);
-    spool_folder_set_status(self->spool, self->stored_status = status);
+    spool_folder_write_state(self->spool, self->stored = state);
 }
 
 static int take_plan(struct supervisor *self, struct message *plan, struct error *err)
@@ -410,7 +438,7 @@ static int take_plan(struct supervisor *self, struct message *plan, struct error
     control_listen(&self->control, job->plan->host);
     if (self->run->spec->spools && self->plans == 1)
         open_spool(self, job->plan->host);
-    store_status(self, SPOOL_UNFINISHED);
+    store_state(self, false);
     if (prepare_programs(launch) && open_pmi_port(launch))
         on_turn(-1, EV_TIMEOUT, launch);
     return 0;
@@ -546,20 +574,11 @@ struct debuggers *supervisor_debuggers(struct supervisor *self)
     return self->debuggers;
 }
 
-static bool is_starting(const struct supervisor *self)
-{
-    EACH (launch, &self->launches)
-        if (launch->turn)
-            return true;
-    return false;
-}
-
 void supervisor_report_drained(struct supervisor *self)
 {
     if (self->predecessor.is_fetching)
         self->plans = 1;
-    if (self->run->living.count == 0 && !is_starting(self))
-        store_status(self, self->status);
+    store_state(self, false);
     if (leftovers_have_ended(&self->leftovers))
         output_pipes_seal(self->output); /* a process outside the run may hold a pipe */
     if ((self->plans_drained == self->plans && !self->has_leftovers) || self->run->living.count ||
@@ -603,5 +622,5 @@ void supervisor_close_spool(struct supervisor *self)
     if (spool && self->run->uplink->wire && !output_pipes_were_refused(self->output))
         remove_tree(spool);
     else
-        output_pipes_sync(self->output);
+        store_state(self, true);
 }

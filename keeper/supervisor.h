@@ -10,6 +10,7 @@
 #include "keeper/recovery.h"
 #include "keeper/run/control.h"
 #include "keeper/run/leftovers.h"
+#include "keeper/stdio/spool_folder.h"
 
 struct supervisor {
     struct local_run *run; /* owned */
@@ -35,7 +36,8 @@ struct supervisor {
     struct predecessor predecessor;
 
     char *spool;               /* its folder; NULL unless the run spools */
-    int status, stored_status; /* of the attempt's ranks so far, and what the spool says of that */
+    int status;                /* of the attempt's ranks so far */
+    struct spool_state stored; /* in the spool */
 };
 
 struct supervisor *supervisor_create(struct local_run *run);

@@ -2,6 +2,7 @@
 #ifndef MUSTER_UTIL_STATUS_H
 #define MUSTER_UTIL_STATUS_H
 
+#include <signal.h>
 #include <sys/wait.h>
 
 enum {
@@ -11,6 +12,7 @@ enum {
     STATUS_CANNOT_EXECUTE = 126,
     STATUS_NOT_FOUND = 127,
     STATUS_SIGNAL_BASE = 128,
+    STATUS_CANCELLED = STATUS_SIGNAL_BASE + SIGTERM,
     STATUS_HOST_LOST = 255,
 };
 

@@ -26,6 +26,7 @@ struct client_ref {
     bool drops_output;                  /* drop output that it has no room for */
     bool is_awaited;                    /* a display waits for room on its stdout */
     enum rewind_state rewind;           /* of its stdin */
+    bool cannot_rewind;                 /* it has said so unasked */
     bool might_ship;                    /* --ship was not given, and may be advised */
     struct repeats repeats;
     bool repeats_help, folds_stderr;

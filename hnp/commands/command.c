@@ -152,7 +152,7 @@ bool command_cancel(struct command *command)
     struct run *run = run_with_id(request->list, request->spec->target);
 
     if (run && !command->begun) {
-        request_fail(&run->request, STATUS_SIGNAL_BASE + SIGTERM, "the run was ended by --cancel");
+        request_fail(&run->request, STATUS_CANCELLED, "the run was ended by --cancel");
         request_interrupt(&run->request, SIGTERM);
     }
     command->begun = true;

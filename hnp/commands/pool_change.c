@@ -23,7 +23,8 @@ static void announce(struct run *run, const struct host *host)
     context_wake(host->context);
 }
 
-static int remove_hosts(struct run *run, const struct named_hosts *hosts, struct error *err)
+static int remove_hosts(struct run *run, bool is_by_user, const struct named_hosts *hosts,
+                        struct error *err)
 {
     const struct registry *registry = run->request.list->registry;
     const struct ledger *ledger = &run->ledger;
@@ -39,7 +40,7 @@ static int remove_hosts(struct run *run, const struct named_hosts *hosts, struct
     for (int i = 0; i < hosts->count; i++) {
         struct host *host = registry_find(registry, hosts->items[i].name);
 
-        ledger_take_away(&run->ledger, host);
+        ledger_take_away(&run->ledger, host, is_by_user);
         announce(run, host);
     }
     return 0;
@@ -64,14 +65,15 @@ static int begin(struct pool_change *self, struct run *run, bool removes, const 
     CLEANUP(host_list_clear) struct host_list list = {0};
     CLEANUP(named_hosts_clear) struct named_hosts hosts = {0};
 
-    if (run->last_job == 0)
+    if (run->last_job == 0 && !run->attempts.is_later)
         return fail(&self->err,
                     "the run's job has yet to get its hosts; try again once it has started");
     if (host_list_parse(&list, text, strlen(text), removes ? HOSTS_LIST : HOSTS_ADD_LIST,
                         removes ? "--remove-host" : "--add-host", &self->err) < 0 ||
         request_changes(&(struct map_request){.hostfile = list}, &hosts, &self->err) < 0)
         return -1;
-    return removes ? remove_hosts(run, &hosts, &self->err) : claim_hosts(self, run, &hosts);
+    return removes ? remove_hosts(run, self->asker == NULL, &hosts, &self->err)
+                   : claim_hosts(self, run, &hosts);
 }
 
 void pool_change_begin(struct pool_change *self, struct run *run, bool removes, const char *hosts)

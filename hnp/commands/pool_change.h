@@ -9,7 +9,7 @@
 struct pool_change {
     const struct host
         *asker; /* of the rank that asks, which has a spawn's rights; NULL for the user */
-    bool skips_unreachable;
+    bool skips_unreachable; /* never for a rank, as only a login shows whether a host is the head */
 
     struct claims claims;
     double since;

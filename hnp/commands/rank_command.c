@@ -64,8 +64,7 @@ void rank_command_take(struct rank_commands *list, struct run *run, const struct
     } else {
         struct rank_command *command = xmalloc(sizeof *command);
 
-        *command = (struct rank_command){
-            .run = run, asker, {asker.keeper->host, .skips_unreachable = query->skips_unreachable}};
+        *command = (struct rank_command){.run = run, asker, {.asker = asker.keeper->host}};
         pool_change_begin(&command->change, run, query->kind == QUERY_REMOVE_HOST, query->hosts);
         TAILQ_INSERT_TAIL(list, command, siblings);
     }

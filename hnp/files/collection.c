@@ -318,7 +318,9 @@ void collection_drop_keeper(struct collection *self, struct keeper_ref *keeper, 
     self->has_failed |= !keeper->is_outdated && !(keeper->set->spec->survives && !was_ending);
 }
 
-static void say_where(const struct home *home, struct client_ref *client)
+/* A copy that has waited for --fetch may have been damaged meanwhile, so the user hears of that
+ * too. */
+static void say_where(const struct home *home, bool is_fetched, struct client_ref *client)
 {
     int files = 0;
 
@@ -334,6 +336,10 @@ static void say_where(const struct home *home, struct client_ref *client)
                    home->replaced_unseen.items[0],
                    home->replaced_unseen.count > 1 ? " and others" : "", home->directory,
                    home->run);
+    if (is_fetched && home->kind == HOME_MERGED && home->preserved)
+        client_say(client, "%d file%s replaced or removed; what was there is in %s/.muster/%s*",
+                   home->preserved, home->preserved == 1 ? " was" : "s were", home->directory,
+                   home->run);
     if (home->numbered)
         client_say(client, "%d name%s in %s %s taken, so each old file got a number after its name",
                    home->numbered, plural(home->numbered), home->directory,
@@ -344,7 +350,8 @@ void collection_report(struct collection *self)
 {
     client_show_progress(self->keepers->client, "");
     if (self->storing && is_idle(self))
-        say_where(&self->storing->home, self->keepers->client);
+        say_where(&self->storing->home, self->keepers->spec->resumed != NULL,
+                  self->keepers->client);
     if (self->storing)
         task_release(&self->storing->task);
     for (int i = 0; i < self->incoming_count; i++) {

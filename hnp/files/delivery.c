@@ -46,6 +46,7 @@ struct delivery {
     struct broadcast **broadcasts;
     int broadcast_count;
     char *problem;
+    struct host *failed_host; /* the one that `problem` names */
     bool is_too_large;
 };
 
@@ -171,6 +172,14 @@ static void take_prepared(struct parcel *parcel, struct keeper_ref *keeper,
         keeper_ref_end_update(keeper, !prepared->is_too_large);
 }
 
+static void note_problem(struct delivery *self, struct host *host, const char *problem)
+{
+    if (self->problem)
+        return;
+    self->problem = xasprintf("%s: %s", host->name, problem);
+    self->failed_host = host;
+}
+
 static void on_reply(void *owner, const struct message *reply)
 {
     struct parcel *parcel = owner;
@@ -188,9 +197,9 @@ static void on_reply(void *owner, const struct message *reply)
         parcel->wanted = xmemdup(reply->data.start, reply->data.size);
     if (is_good && parcel->kind == PARCEL_DIRECTORY)
         take_prepared(parcel, keeper, &reply->prepared);
-    if (!is_good && reply->status != REPLY_LOST && !self->problem)
-        self->problem = xasprintf("%s: %s", parcel->host->name,
-                                  reply->problem ? reply->problem : "its keeper refused the files");
+    if (!is_good && reply->status != REPLY_LOST)
+        note_problem(self, parcel->host,
+                     reply->problem ? reply->problem : "its keeper refused the files");
 }
 
 int delivery_check_host(const struct sources *sources, const struct host *host, struct error *err)
@@ -211,8 +220,6 @@ static int check_keepers(const struct keeper_list *keepers, const struct sources
     for (int i = 0; i < keepers->count; i++) {
         const struct keeper_ref *keeper = keepers->items[i];
 
-        if (delivery_check_host(sources, keeper->host, err) < 0)
-            return fail(err, "%s: %s", keeper->host->name, err->text);
         if (!keeper->has_directory && sources->lacks_preloads)
             return fail(err, "%s", sources->preloads_err.text);
     }
@@ -259,8 +266,11 @@ struct delivery *delivery_create(struct keeper_set *keepers, const struct keeper
 
     *self = (struct delivery){keepers, sources, job, chosen->count,
                               .since = keepers->client->context->now};
-    for (int i = 0; i < chosen->count; i++)
+    for (int i = 0; i < chosen->count; i++) {
+        if (delivery_check_host(sources, chosen->items[i]->host, err) < 0)
+            note_problem(self, chosen->items[i]->host, err->text);
         add_parcels(self, chosen->items[i]);
+    }
     return self;
 }
 
@@ -350,6 +360,11 @@ static void show_progress(const struct delivery *self)
                   plural(self->host_count), done >> 20, total >> 20);
 
     client_show_progress(client, text);
+}
+
+struct host *delivery_failed_host(const struct delivery *self)
+{
+    return self->failed_host;
 }
 
 bool delivery_is_too_large(const struct delivery *self)

@@ -20,5 +20,6 @@ bool delivery_is_too_large(
 
 /* Fails if the host's architecture is not that of the programs to ship. */
 int delivery_check_host(const struct sources *sources, const struct host *host, struct error *err);
+struct host *delivery_failed_host(const struct delivery *self); /* NULL unless one is at fault */
 
 #endif

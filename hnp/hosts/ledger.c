@@ -30,7 +30,9 @@ bool ledger_has_host(const struct ledger *ledger, const struct share *share,
 
 bool ledger_was_given(const struct ledger *ledger, const struct host *host)
 {
-    return ledger_get(ledger, host)->was_listed || (ledger->whole_cluster && host->member);
+    const struct run_host *line = ledger_get(ledger, host);
+
+    return !line->is_barred && (line->was_listed || (ledger->whole_cluster && host->member));
 }
 
 /* The slots that a run with this share has on the host. */
@@ -137,13 +139,20 @@ void ledger_give(struct ledger *ledger, struct claims *claims)
 void ledger_note_listed(struct ledger *ledger, const struct host *host)
 {
     line_of(ledger, host)->was_listed = true;
+    line_of(ledger, host)->is_barred = false;
 }
 
-void ledger_take_away(struct ledger *ledger, struct host *host)
+void ledger_note_proven(struct ledger *ledger, const struct host *host)
+{
+    line_of(ledger, host)->is_proven = true;
+}
+
+void ledger_take_away(struct ledger *ledger, struct host *host, bool is_by_user)
 {
     struct run_host *line = line_of(ledger, host);
 
     line->share = line->given = (struct share){.state = SHARE_RETIRED};
+    line->is_barred |= is_by_user;
     host->news->pool_changes++;
     follow_share(ledger, line, host);
 }

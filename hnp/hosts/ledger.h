@@ -20,6 +20,8 @@ struct run_host {
     struct share share;
     struct share given; /* without what spawns have changed; each attempt begins with this */
     bool is_changed;    /* `given` is no longer what the command line states */
+    bool is_barred;     /* the user has removed it, so ranks have no more right to it than to any */
+    bool is_proven;     /* a first job has started there */
     bool is_sought;     /* the run counts as one of the host's `seekers` */
     bool holds_link;    /* the run counts as one of the host's `claims` */
     bool was_listed;    /* by the user, even if a spawn has retired it since */
@@ -53,7 +55,8 @@ void ledger_grant(struct ledger *ledger, struct claims *claims);
 
 /* Likewise for --add-host, and its opposite. What these change outlasts the attempt. */
 void ledger_give(struct ledger *ledger, struct claims *claims);
-void ledger_take_away(struct ledger *ledger, struct host *host);
+void ledger_take_away(struct ledger *ledger, struct host *host, bool is_by_user);
+void ledger_note_proven(struct ledger *ledger, const struct host *host);
 void ledger_note_listed(struct ledger *ledger, const struct host *host); /* by the user */
 
 /* How many slots a run with this share has there; 0 while the host's topology is unknown. */

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "hnp/keepers/keeper_ref.h"
+#include "util/status.h"
 
 enum {
     ALL_WINDOWS = 8 << 20, /* shared among the hosts, so a stalled reader costs bounded memory */
@@ -112,6 +113,17 @@ void output_return_credit(struct keeper_set *set)
 {
     serve_held_up(set, FRAME_STDOUT);
     serve_held_up(set, FRAME_STDERR);
+}
+
+void output_refuse(struct keeper_set *set)
+{
+    EACH_KEEPER (keeper, set) {
+        keeper->has_left_spool = keeper->spool != NULL;
+        for (enum frame_kind kind = FRAME_STDOUT; keeper->spool && kind <= FRAME_STDERR; kind++) {
+            stream_close(&keeper->streams.outputs[kind].stream, STATUS_FAILED, NULL);
+            on_output(&keeper->streams.outputs[kind], &(struct packet){PACKET_GONE, .kind = kind});
+        }
+    }
 }
 
 void input_grant(struct keeper_set *set)

@@ -37,6 +37,7 @@ void streams_init(struct keeper_set *set); /* also opens the client's streams */
 int output_window(int host_count); /* the window to give each of so many hosts */
 void output_connect(struct keeper_ref *keeper, int window);
 void output_return_credit(struct keeper_set *set); /* as much as the client's room allows */
+void output_refuse(struct keeper_set *set); /* from the keepers that spool, which then keep it */
 
 void input_connect(struct keeper_ref *keeper, int job); /* a rank of `job` reads stdin there */
 void input_disconnect(struct keeper_set *set);          /* no rank reads stdin any more */

@@ -142,7 +142,8 @@ static void await_start(struct job *job)
         if (job->sources && job->sources->listing.refusal)
             job_refuse(job, STATUS_REFUSED, "%s", job->sources->listing.refusal);
         job_kill(job, 0);
-    } else if (have_ended_predecessors(job) && job_deliver_files(job) && job_await_ports(job)) {
+    } else if (have_ended_predecessors(job) && job_deliver_files(job, attempt_blame) &&
+               job_await_ports(job)) {
         job_enter(job, JOB_STARTING);
         plan_send(job, ranks_take_plan_reply);
         if (!job->spawned && job->starting_hosts) {
@@ -181,8 +182,7 @@ static void report_started(struct job *job)
     struct spawned_reply spawned = {job->name, {job->map->program_sizes, job->map->program_count}};
 
     /* A rank may have failed by now, while other hosts were still starting theirs. */
-    job->run->attempts.has_run |= job->refusal == NULL;
-    job->run->attempts.is_under_way |= !job->run->attempts.has_lost_host;
+    attempt_note_start(job);
     job->request->keepers.changes += !job->spawned;
     reach(job, AT_STARTED, JOB_RUNNING);
     display_notes(job);

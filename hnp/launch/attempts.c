@@ -7,12 +7,16 @@
 #include "hnp/hosts/host_set.h"
 #include "util/status.h"
 
+enum {
+    MOST_RETRIES = 20 /* in a row; a host that dies at every start must not hold the run for ever */
+};
+
 static const double SECONDS_TO_MENTION = 5;
 
 enum sequel {
     SEQUEL_NONE,
     SEQUEL_RESTART, /* only this one spends --max-restarts */
-    SEQUEL_RETRY,   /* a host was lost before the attempt had started */
+    SEQUEL_RETRY,   /* a host was lost, or proved unfit, before the attempt had started */
     SEQUEL_RESIZE,
 };
 
@@ -32,18 +36,25 @@ static void await(struct run *run, char *what)
     struct request *request = &run->request;
     bool is_news = attempts->awaited == NULL || strcmp(attempts->awaited, what) != 0;
 
+    if (attempts->awaited == NULL)
+        attempts->waiting_since = request->context->now;
     free(attempts->awaited);
     attempts->awaited = what;
     if (attempt_has_waited_enough(run)) {
         attempts->is_last = true;
         request_fail(request, STATUS_HOST_LOST,
-                     "the job cannot start again: it has waited %g s (--restart-wait) for %s",
+                     "the job cannot start: it has waited %g s (--restart-wait) for %s",
                      request->spec->restart_wait, what);
     } else if (is_news) {
-        client_say(&request->client,
-                   "the restart is waiting for %s, for up to %g s (--restart-wait)", what,
-                   request->spec->restart_wait);
+        client_say(&request->client, "the job is waiting for %s, for up to %g s (--restart-wait)",
+                   what, request->spec->restart_wait);
     }
+}
+
+static void stop_waiting(struct attempts *attempts)
+{
+    free(attempts->awaited);
+    attempts->awaited = NULL;
 }
 
 void attempt_await_hosts(struct run *run)
@@ -152,6 +163,7 @@ void attempt_begin(struct run *run)
     if (attempts->has_job || request->killed || (attempts->is_later && !last_attempt_is_over(run)))
         return;
     attempts->has_job = true;
+    stop_waiting(attempts);
     /* libpmix never frees a client that has died, so keepers stay only for the ranks' files. */
     if (run_has_own_directory(request->spec))
         keepers_forget_jobs(&request->keepers);
@@ -177,12 +189,48 @@ void attempt_note_map(struct job *job)
         for (int i = 0; i < map->host_count; i++)
             if (map->hosts[i].rank_count)
                 strv_add(&hosts, map->hosts[i].name);
-        client_say(&job->request->client, "the job starts again with %d rank%s on %s",
-                   map->rank_count, plural(map->rank_count), format_hosts(&hosts).text);
+        client_say(&job->request->client, "the job starts with %d rank%s on %s", map->rank_count,
+                   plural(map->rank_count), format_hosts(&hosts).text);
     }
-    free(run->attempts.awaited);
-    run->attempts.awaited = NULL;
-    run->watch = (struct pool_watch){.seen = job->request->list->registry->news.pool_changes};
+    stop_waiting(&run->attempts);
+    run->attempts.has_lost_host = false; /* none that is in this map */
+    run->watch = (struct pool_watch){.seen = run_pool_version(run)};
+}
+
+void attempt_defer(struct job *job)
+{
+    struct run *run = job->run;
+
+    ledger_grant(&run->ledger, &job->spec.claims);
+    run->attempts.is_later = job->is_restart = true;
+    attempt_await_hosts(run);
+}
+
+void attempt_note_start(struct job *job)
+{
+    struct attempts *attempts = &job->run->attempts;
+
+    attempts->has_run |= job->refusal == NULL;
+    if (job->spawned || job->refusal || attempts->has_lost_host)
+        return;
+    attempts->is_under_way = true;
+    attempts->retries = 0;
+    for (int i = 0; i < job->map->host_count; i++)
+        if (job->map->hosts[i].rank_count)
+            ledger_note_proven(&job->run->ledger, job->hosts[i].host);
+}
+
+void attempt_blame(struct job *job, struct host *host)
+{
+    struct run *run = job->run;
+
+    if (!job->is_restart || !run->attempts.has_run || job_is_killing(job) ||
+        ledger_get(&run->ledger, host)->is_proven)
+        return;
+    run->attempts.has_unfit_host = true;
+    ledger_take_away(&run->ledger, host, false);
+    client_say(&job->request->client, "%s cannot start the job, and is removed from the run",
+               host->name);
 }
 
 /* A host that shuts down kills its ranks first, so its loss may follow their failure. */
@@ -234,12 +282,15 @@ static enum sequel choose_sequel(const struct run *run)
 {
     const struct request *request = &run->request;
     const struct attempts *attempts = &run->attempts;
+    bool blames_host = attempts->has_lost_host && attempts->retries < MOST_RETRIES;
 
     if (!attempt_may_be_followed(run) || (request->status == 0 && !attempts->is_resizing))
         return SEQUEL_NONE;
-    if (attempts->has_lost_host && attempts->is_later && !attempts->is_under_way)
-        return attempt_has_waited_enough(run) ? SEQUEL_NONE : SEQUEL_RETRY;
-    if (attempts->is_resizing || (attempts->has_lost_host && request->spec->is_elastic))
+    if (attempts->is_resizing)
+        return SEQUEL_RESIZE;
+    if (attempts->has_unfit_host || (blames_host && attempts->is_later && !attempts->is_under_way))
+        return SEQUEL_RETRY;
+    if (blames_host && request->spec->is_elastic)
         return SEQUEL_RESIZE;
     return attempts->has_run && attempts->restarts < request->spec->max_restarts ? SEQUEL_RESTART
                                                                                  : SEQUEL_NONE;
@@ -254,12 +305,11 @@ static void prepare_next(struct run *run, enum sequel sequel)
 
     attempts->begin_at = (sequel == SEQUEL_RESIZE ? attempts->lost_at : now) + request->spec->grace;
     attempts->begin_at = MAX(attempts->begin_at, now);
-    if (sequel != SEQUEL_RETRY)
-        attempts->waiting_since = attempts->begin_at;
+    attempts->retries += sequel == SEQUEL_RETRY && !attempts->has_unfit_host;
     attempts->number += attempts->has_sent_plans;
     attempts->is_later = true;
     attempts->has_job = attempts->has_sent_plans = attempts->is_under_way = false;
-    attempts->has_lost_host = attempts->is_resizing = false;
+    attempts->has_lost_host = attempts->has_unfit_host = attempts->is_resizing = false;
     attempts->cleared_hosts = 0;
     request_forget_failure(request);
     run->collection.has_failed = false;

@@ -26,6 +26,15 @@ bool attempt_awaits_kill(struct run *run);
 void attempt_await_hosts(struct run *run);
 bool attempt_has_waited_enough(const struct run *run);
 
+/* Has the run's very first job wait for the hosts that it has skipped, as a later attempt would. */
+void attempt_defer(struct job *job);
+
 void attempt_note_map(struct job *job); /* of a first job */
+void attempt_note_start(
+    struct job *job); /* of any job, once all its hosts have answered their plans */
+
+/* Call before a job is refused because of that host. If the run has worked elsewhere, and never
+ * there, it goes on without the host. */
+void attempt_blame(struct job *job, struct host *host);
 
 #endif

@@ -102,8 +102,8 @@ static void choose_sizes(const struct job_spec *spec, struct draft *draft)
     for (int i = 0; i < count; i++) {
         if (spec->programs[i].soft.count)
             grow_soft(draft, &spec->programs[i].soft, &programs[i].rank_count);
-        if (spec->programs[i].most_ranks)
-            grow_elastic(draft, spec->programs[i].most_ranks, &programs[i].rank_count);
+        if (programs[i].most_ranks)
+            grow_elastic(draft, programs[i].most_ranks, &programs[i].rank_count);
     }
     remap(draft);
 }
@@ -346,7 +346,13 @@ static void place_directly(struct job *job)
     struct error why;
 
     note_try(job, 0);
-    if (take_room(job, OUTLOOK_NOW, 0, &why) == NO_ROOM)
+    if (take_room(job, OUTLOOK_NOW, 0, &why) != NO_ROOM)
+        return;
+    job->awaits_repair =
+        job->has_skipped && job->request->spec->is_elastic && !job->request->spec->dry_run;
+    if (job->awaits_repair)
+        attempt_defer(job);
+    else
         refuse(job, OUTLOOK_NOW, &why);
 }
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "hnp/launch/attempts.h"
 #include "hnp/launch/job_network.h"
 #include "hnp/launch/survival.h"
 #include "hnp/report/display.h"
@@ -111,6 +112,7 @@ static void take_failed_start(struct job *job, int index, const struct message *
         bool follows_colon =
             !job->spawned && job->map->ranks[rank].program > 0 && status == STATUS_NOT_FOUND;
 
+        attempt_blame(job, job->hosts[index].host);
         job_refuse(job, status, "%s: rank %d: %s%s", host->name, rank, reply->problem,
                    follows_colon ? COLON_HINT : "");
         return;

@@ -31,7 +31,7 @@ static void take_up(struct run *run)
         left->spool = xstrdup(at->spool);
         left->link_socket = xstrdup(at->link_socket);
         left->may_run = at->may_run;
-        if (at->may_run || !run->request.spec->cancels)
+        if (at->may_run || at->link_socket || !run->request.spec->cancels)
             claims_add_new(claims, registry, &named, CLAIM_LISTED, &ignored);
     }
 }
@@ -40,10 +40,15 @@ static void on_cancelled(void *owner, const struct message *reply)
 {
     struct left_on_host *left = owner;
 
-    if (reply->status == REPLY_OK)
-        left->may_run = false;
-    else
+    if (reply->status != REPLY_OK) {
         request_set_status(&left->run->request, STATUS_HOST_LOST);
+        return;
+    }
+    if (reply->recovered.is_running)
+        left->run->remains.status = STATUS_CANCELLED;
+    left->may_run = false;
+    free(left->link_socket);
+    left->link_socket = NULL;
 }
 
 /* From here on the keeper has what was left, and it is noted again if that keeper is lost. */
@@ -56,6 +61,10 @@ static void begin_fetching(struct left_on_host *left, const struct recovered_rep
     if (left->spool && reply->status &&
         (remains->status == 0 || remains->status == STATUS_HOST_LOST))
         remains->status = reply->status;
+    if (reply->is_incomplete) {
+        remains->status = remains->status ? remains->status : STATUS_FAILED;
+        request_set_status(&left->run->request, STATUS_FAILED);
+    }
     keeper->plans++;
     keeper_ref_set_spool(keeper, left->spool);
     keeper_ref_set_work(keeper, reply->has_work ? left->work : NULL);
@@ -88,9 +97,14 @@ static void ask_hosts(struct run *run)
     run->remains.has_asked = true;
     for (int i = 0; i < claims->count; i++) {
         struct host *host = claims_host(claims, i);
+        struct left_on_host *left = remains_on(run, host);
 
+        if (host->state != HOST_UP && !left->may_run && !left->work && !left->spool) {
+            remains_forget(left); /* at most an idle daemon, which ends by itself */
+            continue;
+        }
         if (host->state == HOST_UP) {
-            remains_ask(remains_on(run, host), keepers_open(&request->keepers, host),
+            remains_ask(left, keepers_open(&request->keepers, host),
                         cancels ? RECOVER_CANCEL : RECOVER_FETCH,
                         cancels ? on_cancelled : on_fetched);
             continue;
@@ -115,15 +129,6 @@ static bool has_all_output(struct request *request)
     return false;
 }
 
-/* Closing their streams has them keep their spools. */
-static void interrupt(struct request *request)
-{
-    EACH_KEEPER (keeper, &request->keepers) {
-        stream_fail_all(&keeper->peer, true);
-        keeper->has_left_spool = true;
-    }
-}
-
 bool recovery_advance(struct run *run)
 {
     struct request *request = &run->request;
@@ -132,7 +137,7 @@ bool recovery_advance(struct run *run)
     if (!remains->has_claimed)
         take_up(run);
     if (request->killed) {
-        interrupt(request);
+        output_refuse(&request->keepers);
         return false;
     }
     if (!remains->has_asked && claims_await(&remains->claims, &request->client, request->since))

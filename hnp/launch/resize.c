@@ -13,7 +13,7 @@ static bool has_settled_change(struct run *run)
 {
     struct context *context = run->request.context;
     struct pool_watch *watch = &run->watch;
-    long changes = run->request.list->registry->news.pool_changes;
+    long changes = run_pool_version(run);
 
     if (watch->seen != changes) {
         watch->seen = changes;
@@ -24,26 +24,40 @@ static bool has_settled_change(struct run *run)
                                                           watch->first_at + LONGEST_DELAY_SECONDS));
 }
 
-/* A host that has lost slots which the job's ranks use; or NULL. */
+/* A host with ranks of the run that has been removed, or has lost slots which the job uses; or
+ * NULL. */
 static const struct host *find_shrunk(const struct job *job)
 {
+    const struct registry *registry = job->request->list->registry;
     const struct ledger *ledger = &job->run->ledger;
 
-    for (int i = 0; i < job->map->host_count; i++) {
-        const struct map_host *mapped = &job->map->hosts[i];
-        const struct host *host = job->hosts[i].host;
-        const struct run_host *line = ledger_get(ledger, host);
+    for (int i = 0; i < ledger->count; i++) {
+        const struct host *host = registry->hosts[i];
+        const struct run_host *line = &ledger->hosts[i];
+        int index = line->in_use ? job_host_index(job, host) : -1;
+        bool is_removed = host->leaving || (line->given.state == SHARE_RETIRED &&
+                                            line->share.state == SHARE_RETIRED);
+        int needed =
+            index < 0 ? 0 : MIN(job->map->hosts[index].rank_count, job->map->hosts[index].slots);
 
-        if (line->in_use &&
-            ledger_slots(ledger, &line->given, host) < MIN(mapped->rank_count, mapped->slots))
+        if (line->in_use && (is_removed || ledger_slots(ledger, &line->given, host) < needed))
             return host;
     }
     return NULL;
 }
 
+static bool is_finishing(const struct job *job)
+{
+    for (int rank = 0; rank < job->map->rank_count; rank++)
+        if (job->ranks[rank].state == RANK_EXITED && job->ranks[rank].status == 0)
+            return true;
+    return job->finalized > 0;
+}
+
 void resize_watch(struct run *run)
 {
     struct request *request = &run->request;
+    struct client_ref *client = &request->client;
     struct job *job = run_first_job(run);
 
     if (!request->spec->is_elastic || job == NULL || job->phase != JOB_RUNNING ||
@@ -52,15 +66,23 @@ void resize_watch(struct run *run)
         return;
     run->watch.first_at = 0;
     const struct host *shrunk = find_shrunk(job);
-    bool is_finishing = job->living < job->map->rank_count || job->finalized;
-    int size = shrunk || is_finishing ? 0 : place_forecast_restart(run);
+    int size = shrunk ? 0 : place_forecast_restart(run);
+    const char *obstacle = client->cannot_rewind
+                               ? "it has read more from a pipe than is kept for a restart"
+                           : !shrunk && is_finishing(job) ? "some of its ranks have finished"
+                                                          : NULL;
 
-    if (shrunk)
-        client_say(&request->client, "ending the job, to take its ranks off %s", shrunk->name);
-    else if (size > job->map->rank_count)
-        client_say(&request->client, "ending the job, as there is now room for %d ranks", size);
-    else
+    if (!shrunk && size <= job->map->rank_count)
         return;
+    if (obstacle) {
+        if (client_is_news(client, obstacle))
+            client_say(client, "the job keeps its size and its hosts, as %s", obstacle);
+        return;
+    }
+    if (shrunk)
+        client_say(client, "ending the job, to take its ranks off %s", shrunk->name);
+    else
+        client_say(client, "ending the job, as there is now room for %d ranks", size);
     run->attempts.is_resizing = true;
     request_kill(request);
 }
@@ -82,8 +104,8 @@ bool resize_spares_overdue(struct run *run)
     const struct registry *registry = request->list->registry;
     bool is_held_up = false;
 
-    if (registry->news.reconnecting == 0 || !attempt_may_be_followed(run) ||
-        !context_is_due(request->context, run->watch.next_look))
+    if (registry->news.reconnecting == 0 || request->client.cannot_rewind ||
+        !attempt_may_be_followed(run) || !context_is_due(request->context, run->watch.next_look))
         return false;
     run->watch.next_look =
         request->context->now + SECONDS_BETWEEN_LOOKS + pause_for_pass(registry->count);

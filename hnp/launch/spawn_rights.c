@@ -34,13 +34,14 @@ static bool matches_any(const struct strv *patterns, const char *login)
     return false;
 }
 
-/* NULL unless the run has the host, or has had it. */
+/* NULL unless the run has the host, or has had it and the user has not removed it. */
 static const struct host *find_own(const struct run *run, const char *name)
 {
     const struct ledger *ledger = &run->ledger;
     const struct host *host = registry_find(run->request.list->registry, name);
 
-    return host && (ledger_was_given(ledger, host) ||
+    return host && !ledger_get(ledger, host)->is_barred &&
+                   (ledger_was_given(ledger, host) ||
                     ledger_get(ledger, host)->share.state != SHARE_UNSTATED)
                ? host
                : NULL;

@@ -91,7 +91,7 @@ struct size_range run_size_range(const struct run *run)
         int least = spec->request.programs[i].rank_count;
 
         range.least += least;
-        range.most = slots_sum(range.most, MAX(least, spec->programs[i].most_ranks));
+        range.most = slots_sum(range.most, MAX(least, spec->request.programs[i].most_ranks));
     }
     return range;
 }

@@ -177,7 +177,7 @@ static bool has_current_listing(struct job *job)
     return job_find_files(job);
 }
 
-bool job_deliver_files(struct job *job)
+bool job_deliver_files(struct job *job, void (*blame)(struct job *job, struct host *host))
 {
     const struct run_spec *spec = job->request->spec;
     struct error err;
@@ -188,6 +188,8 @@ bool job_deliver_files(struct job *job)
         job->delivery = begin_delivery(job, &err);
     int result = job->delivery ? delivery_advance(job->delivery, &err) : job->sources ? -1 : 1;
 
+    if (result < 0 && job->delivery && delivery_failed_host(job->delivery))
+        blame(job, delivery_failed_host(job->delivery));
     if (result < 0 && job->delivery && delivery_is_too_large(job->delivery))
         job_refuse(job, STATUS_REFUSED, "%s", job->sources->listing.refusal);
     else if (result < 0)

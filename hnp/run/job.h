@@ -110,9 +110,10 @@ struct job *job_create_spawned(struct job *parent, const struct message *spawn, 
 void job_set_spec(struct job *job, const struct job_spec *spec);
 void job_free(struct job *job);
 
-/* Call each until it returns true. On failure they refuse the job. The second needs a map. */
+/* Call each until it returns true. On failure they refuse the job. The second needs a map, and
+ * first passes to `blame` a host that is at fault. */
 bool job_find_files(struct job *job);
-bool job_deliver_files(struct job *job);
+bool job_deliver_files(struct job *job, void (*blame)(struct job *job, struct host *host));
 
 bool job_await_ports(struct job *job); /* for --torch; true once the ports are known */
 

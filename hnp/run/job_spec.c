@@ -26,7 +26,6 @@ void job_spec_from_run(struct job_spec *spec, const struct run_spec *run)
             sources_rename(run, asked->wdir, &program->argv);
         strv_add_all(&program->env, &asked->env);
         program->path = xstrdup(asked->path);
-        program->most_ranks = asked->most_ranks;
         program->cwd_on_head = xstrdup(asked->wdir);
         program->cwd_is_default = asked->wdir == NULL;
         if (asked->wdir || !run_starts_in_work(run))

@@ -10,7 +10,6 @@ struct launch_program {
     char *cwd, *path;
     char *cwd_on_head; /* where --ship looks for its files; NULL for where muster was started */
     bool cwd_is_default, makes_cwd;
-    int most_ranks;   /* as in struct program_spec */
     struct ints soft; /* the `soft` info key's sizes, ascending; may be empty */
 };
 

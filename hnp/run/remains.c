@@ -64,7 +64,7 @@ void remains_note(struct run *run, const struct keeper_ref *keeper, bool has_lef
     left->may_run |= !has_left_in_order && keeper->host->link_socket;
     update(&left->work, has_results ? keeper->last_work : NULL);
     update(&left->spool, has_output ? keeper->spool : NULL);
-    update(&left->link_socket, own_link_socket(keeper->host));
+    update(&left->link_socket, has_left_in_order ? NULL : own_link_socket(keeper->host));
 }
 
 void remains_note_attempt(struct run *run)
@@ -146,8 +146,8 @@ static bool describe_host(const struct run *run, const struct host *host, bool i
         out->work = left->work;
         out->spool = left->spool;
     }
-    if (left && left->may_run && (!left->is_replaced || host->is_reconnecting)) {
-        out->may_run = true;
+    if (left && (!left->is_replaced || host->is_reconnecting)) {
+        out->may_run = left->may_run;
         out->link_socket = left->link_socket;
     }
     if (keeper) {
@@ -155,10 +155,10 @@ static bool describe_host(const struct run *run, const struct host *host, bool i
         out->spool = keeper->spool ? keeper->spool : out->spool;
     }
     if (is_linked && host->link_socket && (!is_final || host->is_reconnecting)) {
-        out->may_run = true;
+        out->may_run |= keeper != NULL;
         out->link_socket = own_link_socket(host);
     }
-    return out->work || out->spool || out->may_run;
+    return out->work || out->spool || out->may_run || out->link_socket;
 }
 
 /* 0 only if the hosts' spools will tell how every rank has ended. */

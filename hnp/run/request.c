@@ -161,13 +161,18 @@ static void take_signal(struct request *request, int signal)
         send_signal(request, signal);
 }
 
-static int take_message(void *request, struct message *message, struct error *err)
+static int take_message(void *owner, struct message *message, struct error *err)
 {
+    struct request *request = owner;
+
     (void)err;
+    request->client.cannot_rewind |= message->type == MSG_NO_REWIND;
     if (message->type == MSG_SIGNAL)
         take_signal(request, message->signal.number);
-    if (message->type == MSG_EXIT)
+    if (message->type == MSG_EXIT) {
+        output_refuse(&request->keepers);
         request_abandon(request, message->exit.status);
+    }
     return 0;
 }
 
@@ -186,6 +191,7 @@ void request_lose_client(struct request *request)
 {
     context_wake(request->context);
     request->client.lost = true;
+    output_refuse(&request->keepers);
     request_abandon(request, STATUS_SIGNAL_BASE + SIGHUP);
 }
 

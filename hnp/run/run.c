@@ -115,6 +115,15 @@ struct job *run_find_job(const struct run *run, int number)
     return NULL;
 }
 
+/* On a standing cluster, the end of another run frees slots. */
+long run_pool_version(const struct run *run)
+{
+    const struct context *context = run->request.context;
+
+    return run->request.list->registry->news.pool_changes +
+           (context->settings.cluster ? context->last_job_end : 0);
+}
+
 void run_mark(struct run *run, enum milestone milestone)
 {
     const struct hnp_io *io = &run->request.context->io;

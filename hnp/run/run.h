@@ -38,26 +38,28 @@ struct run_picture {
 struct attempts {
     int number;    /* from 1; an attempt that sent no plan does not count */
     int restarts;  /* how many of --max-restarts are spent */
+    int retries;   /* attempts in a row that lost a host before they had started */
     bool is_later; /* an earlier attempt has ended */
     bool has_run;  /* ranks of some attempt have started */
 
     /* Of the current attempt. */
     bool has_job, has_sent_plans;
-    bool is_under_way;  /* it has started on all its hosts */
-    bool has_lost_host; /* one that was in use, or any while the ranks were being killed */
-    bool is_resizing;   /* its ranks are killed to make way for another size */
-    bool is_last;       /* its wait for hosts has run out */
+    bool is_under_way;   /* it has started on all its hosts */
+    bool has_lost_host;  /* one that was in use, or any while the ranks were being killed */
+    bool has_unfit_host; /* see attempt_blame() */
+    bool is_resizing;    /* its ranks are killed to make way for another size */
+    bool is_last;        /* its wait for hosts has run out */
 
     double lost_at;       /* when a host was last lost */
     double begin_at;      /* the earliest time for the next one's job */
-    double waiting_since; /* since the last one that got under way ended */
+    double waiting_since; /* valid with `awaited` */
     int cleared_hosts;    /* so many leading hosts are clear of the last one */
     char *awaited;        /* what the user was last told that the job waits for; or NULL */
 };
 
 /* For hnp/launch/resize.c. */
 struct pool_watch {
-    long seen;                /* `host_news.pool_changes` */
+    long seen;                /* run_pool_version() */
     double first_at, last_at; /* of the changes that have yet to be judged; 0 for none */
     double next_look;         /* at the hosts that are reconnecting */
 };
@@ -107,6 +109,7 @@ void run_stay_attached(struct run *run); /* tells the client that the run ended 
 
 struct job *run_first_job(const struct run *run);            /* of this attempt; or NULL */
 struct job *run_find_job(const struct run *run, int number); /* NULL once it has ended */
+long run_pool_version(const struct run *run); /* changes when its job might get another size */
 void run_mark(struct run *run, enum milestone milestone);
 
 #endif

@@ -415,14 +415,8 @@ bool directory_resume(struct run_directory *self, const struct recover_message *
 
     self->copy =
         is_work ? copy_open(path, "", &(struct error){0}) : resume_kept(self, &self->kept, asked);
-    if (self->copy == NULL) {
-        if (!is_work && access(path, F_OK) == 0 && strstr(path, "/" ROOT_NAME) == NULL)
-            say(self, "what its ranks wrote stays in %s, among the host's own files", path);
-        else if (!is_work)
-            say(self, "a later run has had its copy, and has moved what was not home to kept/ in "
-                      "muster's cache");
+    if (self->copy == NULL)
         return false;
-    }
     if (is_work) {
         snprintf(work->path, sizeof work->path, "%s", path);
         work->made = true;

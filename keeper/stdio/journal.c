@@ -12,7 +12,7 @@
 #include "util/path.h"
 
 enum {
-    KEPT_BYTES = 8 << 20,     /* more than the windows from a keeper to the client's disk hold */
+    KEPT_BYTES = 16 << 20, /* more than the windows hold, and the head has yet to put on its disk */
     SPARED_BYTES = 256 << 20, /* of the disk, for the job's own files */
     APPEND_FLAGS = O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC
 };
@@ -103,7 +103,8 @@ bool journal_append(struct journal *self, const struct packet *packet)
         return false;
     if (self->size >= KEPT_BYTES && !journal_has_unsent(self))
         begin_new_file(self);
-    bool is_written = pwritev(self->fd, parts, COUNT_OF(parts), self->size) == size;
+    bool is_written = self->size < LIMIT_SPOOL_BYTES + KEPT_BYTES &&
+                      pwritev(self->fd, parts, COUNT_OF(parts), self->size) == size;
 
     if (is_written)
         self->size += size;

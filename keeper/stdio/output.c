@@ -42,6 +42,7 @@ struct output_channel {
     struct stream stream;
     struct journal journal;
     uint32_t serial;                   /* of the last packet, if there is a journal */
+    bool has_gap;                      /* a packet is missing from that */
     TAILQ_HEAD(, output_pipe) waiting; /* for credit, in turn */
     TAILQ_HEAD(, queued_output) queue; /* a line that awaits room, and what followed it */
 };
@@ -96,6 +97,7 @@ static void pass_on(struct output_channel *channel, struct packet packet)
     bool is_next = !has_unsent(channel);
     bool is_kept = TAILQ_EMPTY(&channel->queue) && journal_append(&channel->journal, &packet);
 
+    channel->has_gap |= !is_kept && channel->journal.path;
     if (is_kept && stream_room(&channel->stream) == 0)
         return;
     if (is_next && may_send(channel, packet.data.size)) {
@@ -388,6 +390,11 @@ void output_pipes_sync(const struct output_pipes *pipes)
 {
     journal_sync(&pipes->out.journal);
     journal_sync(&pipes->err.journal);
+}
+
+bool output_pipes_have_gap(const struct output_pipes *pipes)
+{
+    return pipes->out.has_gap || pipes->err.has_gap;
 }
 
 bool output_pipes_were_refused(const struct output_pipes *pipes)

@@ -17,7 +17,8 @@ void output_pipes_free(struct output_pipes *pipes);
  * credit. The second sends what an earlier keeper has kept there. */
 void output_pipes_spool(struct output_pipes *pipes, const char *folder);
 void output_pipes_replay(struct output_pipes *pipes, const char *folder);
-void output_pipes_sync(const struct output_pipes *pipes); /* puts what is unsent on the disk */
+void output_pipes_sync(const struct output_pipes *pipes);     /* puts what is unsent on the disk */
+bool output_pipes_have_gap(const struct output_pipes *pipes); /* in the journals */
 bool output_pipes_were_refused(
     const struct output_pipes *pipes); /* the HNP has given this host up */
 

@@ -34,26 +34,29 @@ bool spool_folder_is_own(const struct local_run *run, const char *host, const ch
     return path && strcmp(basename(path), control_key(run, host).text) == 0;
 }
 
-/* The status has a fixed width and is written in place, so that a full disk cannot refuse it. */
-void spool_folder_set_status(const char *path, int status)
+/* It has a fixed width and is written in place, so that a full disk cannot refuse it. */
+void spool_folder_write_state(const char *path, struct spool_state state)
 {
     CLEANUP_FREE char *file = path_from(path, "state");
     int fd = open(file, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
 
     if (fd < 0)
         return;
-    dprintf(fd, HEADING "%3d\n", status);
+    dprintf(fd, HEADING "%3d %d %d\n", state.status, state.has_gap, state.has_results);
     close(fd);
 }
 
-int spool_folder_status(const char *path)
+bool spool_folder_read_state(const char *path, struct spool_state *state)
 {
     CLEANUP_FREE char *file = path_from(path, "state"), *text = file_read_start(file, 64);
+    CLEANUP(strv_clear) struct strv words = {0};
 
     if (!starts_with(text, HEADING))
-        return SPOOL_UNREADABLE;
-    char *end;
-    long status = strtol(text + strlen(HEADING), &end, 10);
-
-    return *end == '\n' && status >= 0 && status <= UINT8_MAX ? (int)status : SPOOL_UNFINISHED;
+        return false;
+    strv_split(&words, text + strlen(HEADING), " \n");
+    if (words.count < 3 || !parse_int(words.items[0], SPOOL_UNFINISHED, UINT8_MAX, &state->status))
+        return false;
+    state->has_gap = words.items[1][0] == '1';
+    state->has_results = words.items[2][0] == '1';
+    return true;
 }

@@ -155,7 +155,8 @@ void map_request_copy(struct map_request *copy, const struct map_request *reques
         const struct map_program *from = &request->programs[i];
         struct map_program *program = APPEND(copy->programs, copy->program_count);
 
-        *program = (struct map_program){from->rank_count, .threads = from->threads};
+        *program =
+            (struct map_program){from->rank_count, .threads = from->threads, from->most_ranks};
         host_list_add_all(&program->hosts, &from->hosts);
         host_list_add_all(&program->hostfile, &from->hostfile);
         if (from->policy) {

@@ -15,6 +15,7 @@ struct map_program {
     struct host_list hostfile; /* this program's own, in place of the request's */
     struct map_policy *policy; /* what it states beyond the request's policy; NULL for nothing */
     int threads;               /* that OMP_NUM_THREADS gives each rank; 0 if that is unset */
+    int most_ranks; /* MAX of -n MIN:MAX, else 0; the caller chooses a `rank_count` from MIN up */
 };
 
 struct map_request {

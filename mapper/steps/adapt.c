@@ -24,7 +24,7 @@ static void restate(struct host_list *list, const struct pool_host *host, enum h
                                        .syntax = syntax});
 }
 
-static void adapt_list(struct host_list *list, const struct present_hosts *present, bool is_shared)
+static void adapt_list(struct host_list *list, const struct present_hosts *present, bool takes_new)
 {
     struct host_list adapted = {0};
     struct table restated = {0};
@@ -37,7 +37,7 @@ static void adapt_list(struct host_list *list, const struct present_hosts *prese
         else if (host)
             host_list_add(&adapted, &list->entries[i]);
     }
-    for (int i = 0; is_shared && list->count && i < present->count; i++)
+    for (int i = 0; takes_new && list->count && i < present->count; i++)
         if (present->pool[i].is_changed)
             restate(&adapted, &present->pool[i], list->entries[0].syntax, &restated);
     table_clear(&restated, NULL);
@@ -65,9 +65,12 @@ int request_adapt(struct map_request *request, const struct pool_host *pool, int
 
     index_hosts(&present);
     for (int i = 0; i < request->program_count; i++) {
-        lists[i] = program_list(request, &request->programs[i]);
-        adapt_list(&request->programs[i].hosts, &present, request->program_count == 1);
-        adapt_list(&request->programs[i].hostfile, &present, request->program_count == 1);
+        struct map_program *program = &request->programs[i];
+        bool takes_new = request->program_count == 1 || program->most_ranks > 0;
+
+        lists[i] = program_list(request, program);
+        adapt_list(&program->hosts, &present, takes_new);
+        adapt_list(&program->hostfile, &present, takes_new);
     }
     adapt_list(&request->hosts, &present, true);
     adapt_list(&request->hostfile, &present, true);

@@ -233,6 +233,7 @@ int home_preserve(struct home *self, const struct found_file *found)
         return 0;
     CLEANUP_FREE char *name = place_to_keep(self, path);
 
+    self->preserved++;
     self->numbered += self->kind != HOME_MERGED;
     if (found->entry.type != TYPE_DIRECTORY && home_link(self, path, name) == 0)
         return 0;

@@ -55,6 +55,7 @@ struct home {
     struct table arrivals_by_path;
     struct table asides; /* by their `place` */
     int staging_count;
+    int preserved;               /* how many have been kept, in that way or among the records */
     int numbered;                /* how many old files have got a number, to make way */
     struct strv replaced_unseen; /* old files that were replaced although no host was sent them */
 };

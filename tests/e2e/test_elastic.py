@@ -165,11 +165,62 @@ def test_below_the_least_size_the_run_waits(cluster, scratch):
 @slow
 def test_a_host_that_was_down_at_the_start_joins(cluster, scratch):
     cluster["n2"].crash()
-    run = cluster.start_muster(*QUICK, "-n", "1:2", "-H", "n1:1,n2:1", *WORKER)
-    await_attempt(run, 0, 1)
+    line = *QUICK, "-H", "n1:1,n2:1"
+    small, whole = (cluster.start_muster(*line, "-n", size, *WORKER) for size in ("1:2", "2:2"))
+    await_attempt(small, 0, 1)
+    whole.expect("waiting for n2", stream="err")
+    cluster.muster(*line, "-n", "2:2", "--restart-wait", 0, "true", status=255).said("n2")
     cluster["n2"].reboot()
-    await_attempt(run, 1, 2)
-    finish(run, scratch).said("skipping n2")
+    await_attempt(small, 1, 2)
+    await_attempt(whole, 0, 2)
+    for run in small, whole:
+        finish(run, scratch).said("skipping n2")
+
+
+@slow
+def test_a_host_that_lacks_the_program_is_dropped(cluster, scratch):
+    cluster["n1"].change("cp /bin/sh /run/prog")
+    run = cluster.start_muster(*QUICK, "-n", "1:4", "-H", "n1:1", "/run/prog", *WORKER[1:])
+    await_attempt(run, 0, 1)
+    cluster.muster("--run", own_run(cluster)["id"], "--add-host", "n2:1")
+    assert await_attempt(run, 2, 1) == ["n1"]
+    finish(run, scratch).said("n2 cannot start the job", "n2: .*/run/prog")
+
+
+@slow
+def test_a_job_that_could_not_start_again_is_not_resized(cluster, scratch):
+    program = shell(f"cat >/dev/null; {WHO}; {UNTIL_GO}")
+    run = cluster.start_muster("-n", "1:2", "-H", "n1:1", *program, input=bytes(65 << 20))
+    await_attempt(run, 0, 1)
+    cluster.muster("--run", own_run(cluster)["id"], "--add-host", "n2:1")
+    run.expect("keeps its size", stream="err")
+    assert len(finish(run, scratch).lines) == 1
+
+
+@direct
+@slow
+def test_on_a_standing_cluster_a_job_grows_into_freed_slots(cluster, scratch):
+    lab = "--cluster", "lab"
+    cluster.muster(*lab, "--start", "-H", "n1:2,n2:2")
+    other = start_and_await(cluster, *lab, "-n", 3, *shell(SLEEP), ranks=3)
+    run = cluster.start_muster(*lab, *QUICK, "-n", "1:9", *WORKER)
+    await_attempt(run, 0, 1)
+    other.signal(signal.SIGINT)
+    await_attempt(run, 1, 4)
+    cluster.muster(*lab, "--remove-host", "n1")
+    assert await_attempt(run, 2, 2) == ["n2", "n2"]
+    finish(run, scratch)
+    cluster.muster(*lab, "--stop")
+
+
+@direct
+@slow
+def test_a_rank_cannot_bring_back_the_head_that_the_user_has_removed(cluster):
+    script = f"echo up; {UNTIL_GO}; $MUSTER_COMMAND --add-host localhost"
+    run = start_and_await(cluster, "-n", 1, "-H", "n1,localhost", *shell(script), ranks=1)
+    cluster.muster("--run", own_run(cluster)["id"], "--remove-host", "localhost")
+    (cluster.head.scratch / "go").touch()
+    run.wait(2).said("the machine that muster runs on")
 
 
 @slow
@@ -236,6 +287,7 @@ def test_a_rank_sees_and_changes_only_its_own_run(cluster, scratch):
     "options, host, words",
     [
         ([], "n0", "the machine that muster runs on"),
+        ([], "nowhere --skip-unreachable", "only hosts that answer"),
         ([], "guest@n2", "may not choose"),
         (["--allow-add-host", "n3"], "n2", "--allow-add-host"),
     ],

@@ -201,10 +201,70 @@ def test_fetch_leaves_alone_a_copy_that_a_later_run_has_had(cluster, scratch):
             task.kill()
         ids += run.wait(255).expect(r"muster --fetch (\w+)", stream="err")
         wait_until(lambda: not muster_tasks(cluster["n1"]), "the keeper to end")
-    cluster.muster("--fetch", ids[0]).said("a later run")
+    cluster.muster("--fetch", ids[0], status=1).said("later run")
     assert tree(scratch) == {}
     cluster.muster("--fetch", ids[1])
     assert list(tree(scratch)) == ["result"]
+
+
+@slow
+def test_a_head_that_lost_power_fetches_what_never_reached_its_disk(cluster):
+    id = detach(cluster, "-H", "n1", *shell(f"echo up; for i in $(seq 99); do seq 99; done; {UNTIL_GO}"))
+    output = cluster.home / RUNS / id / "stdout"
+    wait_until(lambda: output.read_text().count("\n") == 1 + 99 * 99, "the output")
+    kill_head(cluster, id)
+    os.truncate(output, 5001)
+    let_go(cluster, "n1")
+    await_spooled_ends(cluster, 1)
+    cluster.muster("--fetch", id)
+    assert cluster.muster("--attach", id).lines[1:] == 99 * numbers(99)
+
+
+@slow
+def test_what_a_full_head_could_not_write_is_fetched(cluster, env):
+    cluster.head.change("mount -t tmpfs -o size=1m small /mnt")
+    env["XDG_STATE_HOME"] = "/mnt"
+    script = f"trap '' TERM; {UNTIL_GO}; seq 500000"
+    (id,) = cluster.muster("--detach", "--grace", 60, "-H", "n1", *shell(script)).lines
+    wait_until(cluster.head.path(f"/mnt/muster/runs/{id}/remains.json").exists, "the record")
+    let_go(cluster, "n1")
+    cluster.muster("--attach", id, status=1).said("not whole")
+    cluster.muster("--fetch", id, status=1).said("No space left")
+    cluster.head.change("mount -o remount,size=9m /mnt")
+    cluster.muster("--fetch", id)
+    assert cluster.muster("--attach", id, status=1).lines == numbers(500000)
+
+
+@slow
+@pytest.mark.parametrize("lost", ["output", "results"])
+def test_fetch_tells_of_what_a_host_has_lost(cluster, env, lost):
+    if lost == "output":
+        cluster["n1"].change("mount -t tmpfs -o size=64k small /mnt")
+        env["MUSTER_RUN_DIR"] = "/mnt"
+    script = f"echo up; {UNTIL_GO}; echo 42 >result; seq 30000"
+    id = detach(cluster, "--tmpdir", "/tmp", "--collect", "out", "-H", "n1", *shell(script))
+    kill_head(cluster, id)
+    let_go(cluster, "n1")
+    if lost == "results":
+        await_spooled_ends(cluster, 1)
+        cluster["n1"].reboot()
+    else:
+        (state,) = cluster["n1"].path("/mnt").glob("*/1/spools/*/state")
+        wait_until(lambda: "-1" not in state.read_text(), "the rank to end")
+    cluster.muster("--fetch", id, status=1).said("not be whole" if lost == "output" else "gone")
+    cluster.muster("--attach", id, status=1)
+
+
+@slow
+def test_a_dead_spare_and_a_late_cancel_leave_the_status_alone(cluster):
+    id = detach(cluster, "-n", 1, "-H", "n1,n3", *shell(f"echo up; {UNTIL_GO}; echo done"))
+    kill_head(cluster, id)
+    cluster["n3"].crash()
+    let_go(cluster, "n1")
+    await_spooled_ends(cluster, 1)
+    cluster.muster("--cancel", id)
+    cluster.muster("--fetch", id)
+    assert cluster.muster("--attach", id).lines == ["up", "done"]
 
 
 @slow

@@ -558,7 +558,6 @@ static const struct field query_fields[] = {
     BELOW(query, kind, QUERY_KIND_COUNT),
     FIELD(query, json, FIELD_BOOL, 0),
     FIELD(query, hosts, FIELD_TEXT, FIELD_OPTIONAL),
-    FIELD(query, skips_unreachable, FIELD_BOOL, 0),
     {0},
 };
 
@@ -586,6 +585,7 @@ static const struct field recover_fields[] = {
 
 static const struct field recovered_fields[] = {
     FIELD(recovered_reply, is_running, FIELD_BOOL, 0),
+    FIELD(recovered_reply, is_incomplete, FIELD_BOOL, 0),
     FIELD(recovered_reply, has_work, FIELD_BOOL, 0),
     BELOW(recovered_reply, status, 256),
     {0},
@@ -688,6 +688,7 @@ static const struct {
     [MSG_PROGRESS] = {"progress", .fields = text_fields, .in_order = true},
     [MSG_DETACH] = {"detach", .fields = text_fields},
     [MSG_REMAINS] = {"remains", .fields = remains_fields},
+    [MSG_NO_REWIND] = {"no_rewind", .fields = no_fields},
     [MSG_ASK] = {"ask", .fields = ask_fields, .reply = optional_text},
     [MSG_EXIT] = {"exit", .fields = exit_fields, .in_order = true},
 };

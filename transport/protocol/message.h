@@ -80,14 +80,15 @@ enum message_type {
     MSG_FETCH,   /* PMIx, a request for a rank's data, which the HNP passes to that rank's host */
 
     /* Between a client and the HNP, as run 0. */
-    MSG_SUBMIT,   /* up, and first; not sent if the client is in the HNP's process */
-    MSG_SIGNAL,   /* up, then to keepers. Down: the ranks have stopped, so stop too. */
-    MSG_SAVE,     /* down: write the data to the file that `text` names */
-    MSG_PROGRESS, /* down: `text` is a temporary status line for a terminal; "" erases it */
-    MSG_DETACH,   /* down, for --detach: `text` is the id of the run, or "" if it will not start */
-    MSG_REMAINS,  /* down: what is, or would be, left on the hosts; for the run's record */
-    MSG_ASK,      /* a request down: a login's question; the reply's `text` is the user's answer */
-    MSG_EXIT,     /* down, after all output. Up: the client cannot go on, so end the run. */
+    MSG_SUBMIT,    /* up, and first; not sent if the client is in the HNP's process */
+    MSG_SIGNAL,    /* up, then to keepers. Down: the ranks have stopped, so stop too. */
+    MSG_SAVE,      /* down: write the data to the file that `text` names */
+    MSG_PROGRESS,  /* down: `text` is a temporary status line for a terminal; "" erases it */
+    MSG_DETACH,    /* down, for --detach: `text` is the id of the run, or "" if it will not start */
+    MSG_REMAINS,   /* down: what is, or would be, left on the hosts; for the run's record */
+    MSG_NO_REWIND, /* up: more has come on stdin than is kept, so the job cannot start again */
+    MSG_ASK,       /* a request down: a login's question; the reply's `text` is the user's answer */
+    MSG_EXIT,      /* down, after all output. Up: the client cannot go on, so end the run. */
 
     MSG_TYPE_COUNT,
 };
@@ -717,9 +718,10 @@ struct recover_message {
 };
 
 struct recovered_reply {
-    bool is_running; /* so RECOVER_FETCH has done nothing */
-    bool has_work;   /* its results follow */
-    int status;      /* of the ranks in its spool; 255 unless all have ended by themselves */
+    bool is_running;    /* its ranks were; RECOVER_FETCH has then done nothing */
+    bool is_incomplete; /* output or results are lost, as a MSG_NOTE has said */
+    bool has_work;      /* its results follow */
+    int status;         /* of the ranks in its spool; 255 unless all have ended by themselves */
 };
 
 enum {

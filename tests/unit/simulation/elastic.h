@@ -148,7 +148,10 @@ static void check_last_words(struct sim *sim, int run)
         expect(sim, has_waited || was_cut_short || account->lost_keeper_at_end,
                "no lost host ends a job of variable size");
     expect(sim, !strstr(said, "(3 of 2)"), "restarts are bounded");
-    sim->tally->waits += strstr(said, "the restart is waiting for") != NULL;
+    expect(sim,
+           client->status || !account->was_ended || account->attempt_since >= account->was_ended,
+           "a job that was ended for a resize starts again");
+    sim->tally->waits += strstr(said, "the job is waiting for") != NULL;
     sim->tally->long_waits += has_waited;
     sim->tally->spared += strstr(said, "can do without it") != NULL;
 }

@@ -185,6 +185,9 @@ static void hear_for_ranks(struct sim *sim, struct link *link, int run,
                            const struct message *message)
 {
     sim->accounts[run].is_killed |= message->type == MSG_KILL && message->kill.job == 0;
+    if (message->type == MSG_KILL && message->kill.job == 0 && run_numbered(sim, run) &&
+        run_numbered(sim, run)->attempts.is_resizing)
+        sim->accounts[run].was_ended = sim->world.now;
     if (message->type == MSG_KILL && message->kill.restarts)
         sim->accounts[run].killed_at = sim->world.now;
     EACH_PROC (proc, sim) {

@@ -452,7 +452,7 @@ static void check_watchers(struct sim *sim, int run)
     if (client->options->run.stall_timeout > 0 && !sim->fault_odds && account->last_job &&
         !client->request->killed && !client->request->closing &&
         TAILQ_FIRST(&run_of(client->request)->jobs) &&
-        TAILQ_FIRST(&run_of(client->request)->jobs)->number)
+        TAILQ_FIRST(&run_of(client->request)->jobs)->phase >= JOB_STARTING)
         expect(sim,
                sim->world.now <
                    account->attempt_since + STALL_SECONDS + SLOW_FILES_SECONDS + FEW_SECONDS,

@@ -164,6 +164,7 @@ struct account {
         removed_at[MACHINES]; /* by a command that has returned, with no later one for it; else 0 */
     int changes[MACHINES];    /* how many commands have named it */
     double killed_at;         /* when a host last heard that all its ranks are to die */
+    double was_ended;         /* when a host was last told to kill its ranks for a resize; else 0 */
     int target, machine,
         turn;    /* of a command for a run: that run, the machine, and its `changes` then */
     int rewinds; /* of its stdin, since its last first job */
