@@ -45,8 +45,8 @@ static void describe_parent(const struct job *job, struct search_request *reques
     if (job->parent.keeper == NULL)
         return;
     request->parent = job->parent.keeper->host;
-    /* Only MPICH's spawns have preput. A singleton has started without our settings. */
-    request->parent_takes_any = job->spawn.spawn.preput_count == 0 || job->request->spec->singleton;
+    /* A singleton has started without our settings. */
+    request->parent_takes_any = job->spawn.spawn.takes_any_network || job->request->spec->singleton;
     EACH_KEEPER (keeper, &job->request->keepers)
         if (ranks_on_host(job->request, keeper->host))
             *APPEND(request->running.items, request->running.count) = keeper->host;

@@ -71,10 +71,21 @@ static void add_info(struct spawn_program *program, const pmix_info_t info[], si
     }
 }
 
+/* Open MPI 4, whose personality has no number, calls a peer with one address from its own first
+ * one, whatever network that is on. The peer refuses the call, and both wait for ever. */
+static bool takes_any_network(const pmix_info_t info[], size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(info[i].key, PMIX_PERSONALITY) == 0 && text_of(&info[i].value))
+            return strcmp(text_of(&info[i].value), "ompi") != 0;
+    return true;
+}
+
 pmix_status_t spawn_translate(struct spawn_message *spawn, const pmix_info_t job_info[],
                               size_t info_count, const pmix_app_t apps[], size_t program_count)
 {
     spawn->cwd = program_count > 0 && apps[0].cwd ? apps[0].cwd : "";
+    spawn->takes_any_network = takes_any_network(job_info, info_count);
     for (const pmix_app_t *from = apps; from < apps + program_count; from++) {
         struct spawn_program *program = APPEND(spawn->programs, spawn->program_count);
         bool has_argv = from->argv && from->argv[0];

@@ -282,10 +282,17 @@ def test_a_spawn_gets_the_address_that_its_parents_reach(cluster, mpi, homes):
     assert run.lines[-1] == "grew onto n3: 3 processes" and "through ssh" not in run.err
 
 
-@pytest.mark.libraries("openmpi4", "openmpi5")
-def test_open_mpi_grows_from_one_host_onto_any_of_its_networks(cluster, mpi, homes):
+@pytest.mark.libraries("openmpi5")
+def test_open_mpi_5_grows_from_one_host_onto_any_of_its_networks(cluster, mpi, homes):
     run = cluster.muster("-H", "n1", mpi.program("grow", "examples"), "n2")
     assert run.lines[-1] == "grew onto n2: 2 processes"
+
+
+@pytest.mark.libraries("openmpi4")
+def test_open_mpi_4_grows_only_onto_its_first_network(cluster, mpi, homes):
+    line = "-H", "n1", mpi.program("grow", "examples"), "n2"
+    cluster.muster(*line, status=FAILURE).said("could not spawn", "--iface")
+    assert cluster.muster("--iface", "tun0", *line).lines[-1] == "grew onto n2: 2 processes"
 
 
 @pytest.mark.slow_but_for("openmpi4")

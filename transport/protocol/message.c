@@ -424,6 +424,7 @@ static const struct field spawn_fields[] = {
     NAMED("work", spawn_message, places.work, FIELD_STRV, 0),
     NAMED("trees", spawn_message, places.trees, FIELD_STRV, 0),
     FIELD(spawn_message, hostfiles, FIELD_STRV, 0),
+    FIELD(spawn_message, takes_any_network, FIELD_BOOL, 0),
     {0},
 };
 

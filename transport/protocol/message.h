@@ -588,6 +588,7 @@ struct spawn_message {
     const char *hint;         /* optional: NAME=value for the children, unless `env` sets NAME */
     struct run_places places; /* empty if the run uses no files */
     struct strv hostfiles;    /* name, text, ...: those that lie in the work directory */
+    bool takes_any_network;   /* the parent's MPI can talk on any interface that it has published */
 };
 
 struct spawned_reply {

@@ -309,7 +309,8 @@ static int spawn(struct sim *sim, const struct process *proc)
     spawn->id = ask(sim, proc,
                     (struct message){.type = MSG_SPAWN,
                                      .spawn = {"/", &program, 1, &preput, spawn->is_mpichs,
-                                               .places.work = {work, 1}}});
+                                               .places.work = {work, 1},
+                                               .takes_any_network = !spawn->is_mpichs}});
     free(hosts);
     return spawn->id;
 }
