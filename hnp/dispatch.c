@@ -53,8 +53,9 @@ void dispatch_keeper_lost(struct hnp *hnp, struct request *request, struct host 
         if (loses_output && !keeper->is_outdated)
             request_set_status(request, STATUS_HOST_LOST);
         client_say(&request->client, "%s: %s; %s", host->name, why,
-                   loses_output ? "its ranks had exited, but their last output has not come"
-                                : "no rank was running there");
+                   !loses_output   ? "no rank was running there"
+                   : keeper->spool ? "its ranks had exited, but their last output has not come"
+                                   : "its ranks had exited, but their last output is lost");
     }
     drop_keeper(hnp, request, host, why, false);
 }

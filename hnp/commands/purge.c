@@ -21,7 +21,7 @@ struct host_purge {
 static const char *const headings[SPARED_COUNT] = {
     [SPARED_IN_USE] = "Spared, in use by a run or a standing cluster:",
     [SPARED_RESULTS] = "Spared, may hold results that have not come home:",
-    [SPARED_RECORDS] = "Spared, the records of detached runs:",
+    [SPARED_RECORDS] = "Spared, the records of runs:",
     [SPARED_INSTALLED] = "Spared, named by --daemon-path:",
     [SPARED_UNSURE] = "Spared, since no lock there can tell whether a run uses it:",
     [SPARED_UNKNOWN] = "Spared, unknown to this version of muster:",

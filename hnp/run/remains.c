@@ -1,6 +1,7 @@
 #include "hnp/run/remains.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "hnp/hosts/host_set.h"
 #include "hnp/run/job.h"
@@ -79,10 +80,12 @@ void remains_ask(struct left_on_host *left, struct keeper_ref *keeper, enum reco
                  reply_handler *handle)
 {
     const struct run_mirror *mirror = &left->run->mirror;
+    const char *own = left->host->link_socket;
+    bool is_same_daemon = own && left->link_socket && strcmp(own, left->link_socket) == 0;
     struct recover_message recover = {
         kind,
         {left->host->name, .work = left->work, .spool = left->spool,
-         .link_socket = kind < RECOVER_SUCCEED ? left->link_socket : NULL},
+         .link_socket = is_same_daemon ? NULL : left->link_socket},
         mirror->directory,
         mirror->host_rules,
     };

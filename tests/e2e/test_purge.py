@@ -123,7 +123,8 @@ def test_results_of_a_crashed_host_stay_until_they_are_taken(cluster):
     for number in signal.SIGSTOP, signal.SIGKILL:
         for task in doomed:
             task.kill(number)
-    live.wait(255)
+    (run_id,) = re.findall(r"muster --fetch (\w+)", live.wait(255).err)
+    shutil.rmtree(hosts.home / ".local/state/muster/runs" / run_id)
     hosts.on("n1", f"mkdir -p /tmp/muster-work.{HEX}; touch /tmp/muster-work.{HEX}/out")
     copy, work = sorted(spared(hosts.purge(), "results"), key=lambda path: "copies" not in path)
     assert "/copies/" in copy and work == f"/tmp/muster-work.{HEX}"

@@ -111,6 +111,6 @@ def test_a_lost_host_is_tried_again(cluster):
         cluster, "-H", "n1,n2", "--max-restarts", 99, "--grace", 0.3, *shell(script), ranks=2
     )
     cluster["n2"].crash()
-    run.expect("2 of 99", stream="err")
+    run.expect("waiting for n2", stream="err")
     cluster["n2"].reboot()
     assert sorted(run.wait().lines) == ["n1", "n2", "up", "up"]
