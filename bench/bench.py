@@ -16,6 +16,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from elastic import elastic
 from flat import flat
 from harness import MUSTER
 from measure import Times, figure, held, kibibytes, measure, medians, proc_file, ratio, start, table
@@ -204,7 +205,8 @@ def standing(options):
 
 
 USUAL = launch, output, memory, delay, standing, network, pytorch, ship
-SECTIONS = {section.__name__: section for section in (*USUAL, mirror, hosts, scale, flat, stacks)}
+ON_REQUEST = mirror, hosts, scale, flat, stacks, elastic
+SECTIONS = {section.__name__: section for section in (*USUAL, *ON_REQUEST)}
 
 
 def main():
