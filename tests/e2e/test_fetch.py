@@ -209,7 +209,8 @@ def test_fetch_leaves_alone_a_copy_that_a_later_run_has_had(cluster, scratch):
 
 @slow
 def test_a_head_that_lost_power_fetches_what_never_reached_its_disk(cluster):
-    id = detach(cluster, "-H", "n1", *shell(f"echo up; for i in $(seq 99); do seq 99; done; {UNTIL_GO}"))
+    script = f"echo up; for i in $(seq 99); do seq 99; done; {UNTIL_GO}"
+    id = detach(cluster, "-H", "n1", *shell(script))
     output = cluster.home / RUNS / id / "stdout"
     wait_until(lambda: output.read_text().count("\n") == 1 + 99 * 99, "the output")
     kill_head(cluster, id)

@@ -230,8 +230,9 @@ def test_a_daemon_with_its_own_libraries_is_spared_with_them_and_removes_them(ss
     (hosts.home / ".bashrc").write_text("PATH=~/bin:$PATH\n")
     (hosts.home / "bin").mkdir()
     shutil.copy(ssh.script("head", f'/usr/bin/head "$@" | {spoil}'), hosts.home / "bin")
-    live = hosts.start("-H", "n1", "sh", "-c", WAIT)
-    live.expect("up")
+    live = hosts.start("-H", "n1", "sh", "-c", f"$MUSTER_COMMAND --status; {WAIT}")
+    live.expect("^up")
+    assert "rank 0 on n1" in live.out
     assert len(spared(hosts.purge(hosts="n2"), "in use")) == 2
     assert list(hosts.cache.glob("muster/libs-*/ld.so"))
     hosts.on("n1", "touch /tmp/go")
