@@ -63,7 +63,7 @@ def test_a_restart_waits_for_a_host_that_reboots(cluster, scratch, hosts):
 
 
 def test_the_wait_is_bounded(cluster):
-    line = *QUICK, "--max-restarts", 5, "--restart-wait", 0.5, "-H", "n1,n2"
+    line = *QUICK, "--max-restarts", 5, "--restart-wait", 0.5, "-H", "n1:1,n2:1"
     run = start_and_await(cluster, *line, *shell(SLEEP), ranks=2)
     cluster["n2"].crash()
     assert "2 of 5" not in run.wait(255).said(r"0.5 s \(--restart-wait\) for n2").err
