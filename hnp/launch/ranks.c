@@ -240,7 +240,8 @@ static void report_loss(struct job *job, struct host *host, struct ints *lost, c
         xasprintf("%s: %s; lost %s", host->name, why, format_ranks(job, lost).text);
     if (job_is_killing(job)) {
         request_revise_failure(request, STATUS_HOST_LOST, "%s", text);
-    } else if (request->spec->is_elastic) {
+    } else if (request->spec->is_elastic ||
+               (!request->spec->survives && !request->spec->keep_going)) {
         request_fail(request, STATUS_HOST_LOST, "%s", text);
     } else if (request->spec->survives) {
         client_say(&request->client, "%s, and the others go on", text);
@@ -249,8 +250,6 @@ static void report_loss(struct job *job, struct host *host, struct ints *lost, c
                 request_set_status(request, STATUS_HOST_LOST);
             else
                 job->run->death_status = STATUS_HOST_LOST;
-    } else if (!request->spec->keep_going) {
-        request_fail(request, STATUS_HOST_LOST, "%s", text);
     } else {
         client_say(&request->client, "%s, and the others go on", text);
         for (int i = 0; i < lost->count; i++)

@@ -67,7 +67,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         at += length + (newline != NULL);
     }
     status_print(client->said.file, &world.hnp->requests, &world.hnp->exchange, true);
-    status_print_json(client->said.file, &world.hnp->requests, &world.hnp->exchange);
+    status_print_json(client->said.file, &world.hnp->requests, &world.hnp->exchange, NULL);
     world_collapse(&world);
     return 0;
 }
