@@ -16,6 +16,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from edits import edits
 from elastic import elastic
 from flat import flat
 from harness import MUSTER
@@ -205,7 +206,7 @@ def standing(options):
 
 
 USUAL = launch, output, memory, delay, standing, network, pytorch, ship
-ON_REQUEST = mirror, hosts, scale, flat, stacks, elastic
+ON_REQUEST = edits, mirror, hosts, scale, flat, stacks, elastic
 SECTIONS = {section.__name__: section for section in (*USUAL, *ON_REQUEST)}
 
 

@@ -76,17 +76,20 @@ def time_once(
         return None
 
 
-def measure(lines: dict, repeats: int, prepare=None, **options) -> dict[str, Times | None]:
+def measure(
+    lines: dict, repeats: int, prepare=None, before: dict | None = None, **options
+) -> dict[str, Times | None]:
     """Runs the named commands in turn, so that all meet the same noise, and in an order that
-    rotates. The first turn warms up. Returns the medians."""
+    rotates. The first turn warms up. Returns the medians. `prepare` is called before each command,
+    and the functions in `before` before that of their name."""
     times: dict[str, list[Times]] = {name: [] for name in lines}
     failures = dict.fromkeys(lines, 0)
     names, spent = list(lines), 0.0
     for turn in range(MOST_TURNS):
         for name in names[turn % len(names) :] + names[: turn % len(names)]:
-            if prepare:
-                prepare()
-            if prepare or turn == 0:
+            if step := (before or {}).get(name, prepare):
+                step()
+            if step or turn == 0:
                 settle()
             taken = None if failures[name] == MOST_FAILURES else time_once(lines[name], **options)
             failures[name] = min(failures[name] + (taken is None), MOST_FAILURES)

@@ -599,6 +599,7 @@ void supervisor_report_drained(struct supervisor *self)
 
 void supervisor_advance_directory(struct supervisor *self, bool is_ending)
 {
+    receiver_advance(&self->receiver);
     if (self->directory == NULL)
         return;
     bool is_running = self->run->living.count || is_starting(self) || processes_any_child();

@@ -50,6 +50,29 @@ int bundle_pack(struct bundle *bundle, struct error *err)
     return 0;
 }
 
+/* This has all that a host's rewriting of one file may depend on besides that file. The programs'
+ * paths also keep unrelated jobs out of each other's trees. */
+static struct digest family_of(const struct bundle *bundle, const char *terms, const char *subject)
+{
+    const struct relocation *relocation = &bundle->found.relocation;
+    CLEANUP_FREE char *sites = strv_join(&relocation->sites, "\n");
+    struct text text;
+
+    fprintf(text_open(&text), "%s\n%s\n%s\n%d", terms, subject, sites,
+            relocation->needs_converters);
+    for (int i = 0; i < bundle->manifest.count; i++) {
+        const struct file_entry *entry = &bundle->manifest.entries[i];
+
+        if (entry->flags & (FILE_IS_PROGRAM | FILE_HAS_OWN_LOADER))
+            fprintf(text.file, "\n%s", entry->path);
+        else if (strcmp(basename(entry->path), LOADER_NAME) == 0)
+            fprintf(text.file, "\n%s", entry->hash.text);
+    }
+    CLEANUP_FREE char *all = text_close(&text);
+
+    return digest_of(all, text.size);
+}
+
 /* A host's tree depends on the places, and on the module that this release gives each Python. So
  * the name of a link puts them in the manifest's hash. */
 static int hash_and_pack(struct bundle *bundle, struct error *err)
@@ -68,6 +91,7 @@ static int hash_and_pack(struct bundle *bundle, struct error *err)
     normalize_metadata(&bundle->manifest);
     if (hashes_fill_in(&bundle->manifest, subject, &relocation->places, err) < 0)
         return -1;
+    bundle->family = family_of(bundle, terms, subject);
     return bundle_pack(bundle, err);
 }
 
@@ -87,14 +111,17 @@ int bundle_programs(struct bundle *bundle, const struct ship_request *request, s
     return scan.err.text[0] ? fail(err, "%s", scan.err.text) : hash_and_pack(bundle, err);
 }
 
-char *bundle_name_largest(const struct bundle *bundle, const char *wanted)
+char *bundle_name_largest(const struct bundle *bundle, struct bytes wanted)
 {
     const struct strv *names = &bundle->found.packages;
     CLEANUP_FREE long long *sizes = xcalloc((size_t)names->count + 1, sizeof *sizes);
+    size_t bits = bitmap_size(bundle->manifest.count);
     long long all = 0;
 
     for (int i = 0; i < bundle->manifest.count; i++) {
-        long long size = bitmap_has(wanted, i) ? bundle->manifest.entries[i].size : 0;
+        bool has_base = wanted.size > bits && bitmap_has(wanted.start + bits, i);
+        long long size =
+            bitmap_has(wanted.start, i) && !has_base ? bundle->manifest.entries[i].size : 0;
 
         sizes[bundle->manifest.entries[i].package] += size;
         all += size;

@@ -14,14 +14,15 @@ struct bundle {
 
     /* Only for shipped programs. */
     struct scan_findings found;
-    const char *machine; /* NULL for any */
+    const char *machine;  /* NULL for any */
+    struct digest family; /* as in struct offer_message */
 };
 
 int bundle_programs(struct bundle *bundle, const struct ship_request *request, struct error *err);
 
-/* If the shipped files in the bitmap `wanted` have large packages, returns a sentence that names
+/* If the shipped files that are `wanted` whole have large packages, returns a sentence that names
  * them, for the caller to free. Reads no file. */
-char *bundle_name_largest(const struct bundle *bundle, const char *wanted);
+char *bundle_name_largest(const struct bundle *bundle, struct bytes wanted);
 
 /* Lists files to preload: each of `paths`, and each program's file, under its base name. The
  * programs are as in struct ship_request. */

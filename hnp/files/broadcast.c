@@ -30,6 +30,7 @@ struct packing {
 struct kept_piece {
     struct shared_bytes *bytes; /* each recipient's link may still hold them */
     long long content;
+    int unsent; /* recipients that have yet to be sent it */
 };
 
 struct recipient {
@@ -48,7 +49,8 @@ struct broadcast {
     bool has_last;
     struct recipient *recipients;
     int recipient_count;
-    long long done, total;
+    int unfinished; /* those with a keeper */
+    long long done;
     char *problem;
 };
 
@@ -73,6 +75,28 @@ static void discard(struct task *task)
     sources_let_go(self->sources);
 }
 
+static void send_pieces(struct broadcast *self, struct recipient *to)
+{
+    for (; to->sent < self->end && stream_room(&to->stream); to->sent++) {
+        struct kept_piece *piece = &self->kept[to->sent % KEPT_PIECES];
+        struct shared_bytes *bytes = piece->bytes;
+
+        piece->unsent--;
+        stream_send(&to->stream, (struct packet){PACKET_DATA, .data = {bytes->start, bytes->size},
+                                                 .shared = bytes});
+        if (self->has_last && to->sent == self->end - 1)
+            stream_end(&to->stream);
+    }
+}
+
+static void drop_recipient(struct broadcast *self, struct recipient *to)
+{
+    for (; to->sent < self->end; to->sent++)
+        self->kept[to->sent % KEPT_PIECES].unsent--;
+    to->keeper = NULL;
+    self->unfinished--;
+}
+
 /* A keeper closes its stream when it has stored all, or has failed to. */
 static void on_packet(void *owner, const struct packet *packet)
 {
@@ -85,13 +109,15 @@ static void on_packet(void *owner, const struct packet *packet)
                                   packet->data.start);
     if (is_stored && self->is_for_directory)
         keeper_ref_end_update(to->keeper, true);
-    if (!stream_is_open(&to->stream))
-        to->keeper = NULL;
+    if (stream_is_open(&to->stream))
+        send_pieces(self, to);
+    else
+        drop_recipient(self, to);
     context_wake(self->client->context);
 }
 
 struct broadcast *broadcast_create(const struct keeper_list *keepers, struct sources *sources,
-                                   const struct manifest *manifest, const char *wanted, int job)
+                                   const struct manifest *manifest, struct bytes wanted, int job)
 {
     struct broadcast *self = xcalloc(1, sizeof *self);
     struct client_ref *client = self->client = keepers->items[0]->set->client;
@@ -100,14 +126,12 @@ struct broadcast *broadcast_create(const struct keeper_list *keepers, struct sou
         piece_stream_terms((uint32_t)context_next_id(client->context), window);
 
     self->is_for_directory = job == 0;
-    for (int i = 0; i < manifest->count; i++)
-        self->total += bitmap_has(wanted, i) ? manifest->entries[i].size : 0;
     self->packing = xcalloc(1, sizeof *self->packing);
     self->packing->task = (struct task){.perform = pack, .discard = discard};
     self->packing->packer = packer_create(manifest, wanted);
     self->packing->sources = sources_hold(sources);
     sources->readers++;
-    self->recipient_count = keepers->count;
+    self->unfinished = self->recipient_count = keepers->count;
     self->recipients = xcalloc((size_t)keepers->count, sizeof *self->recipients);
     for (int i = 0; i < keepers->count; i++) {
         struct recipient *to = &self->recipients[i];
@@ -120,12 +144,12 @@ struct broadcast *broadcast_create(const struct keeper_list *keepers, struct sou
     return self;
 }
 
-static void drop_pieces(struct broadcast *self, long until)
+static void drop_piece(struct broadcast *self)
 {
-    for (; self->first < until; self->first++) {
-        self->done = self->kept[self->first % KEPT_PIECES].content;
-        shared_bytes_release(self->kept[self->first % KEPT_PIECES].bytes);
-    }
+    struct kept_piece *piece = &self->kept[self->first++ % KEPT_PIECES];
+
+    self->done = piece->content;
+    shared_bytes_release(piece->bytes);
 }
 
 void broadcast_free(struct broadcast *self)
@@ -133,7 +157,8 @@ void broadcast_free(struct broadcast *self)
     for (struct recipient *to = self->recipients; to < self->recipients + self->recipient_count;
          to++)
         stream_close(&to->stream, STATUS_FAILED, NULL);
-    drop_pieces(self, self->end);
+    while (self->first < self->end)
+        drop_piece(self);
     task_release(&self->packing->task);
     free(self->recipients);
     free(self->problem);
@@ -152,24 +177,15 @@ static int take_packed(struct broadcast *self, struct error *err)
     for (int i = 0; i < packing->count; i++) {
         const struct piece *piece = &packing->pieces[i];
 
-        self->kept[self->end++ % KEPT_PIECES] =
-            (struct kept_piece){shared_bytes_take(piece->bytes, piece->size), piece->content};
+        self->kept[self->end++ % KEPT_PIECES] = (struct kept_piece){
+            shared_bytes_take(piece->bytes, piece->size), piece->content, self->unfinished};
         self->has_last = piece->is_last;
     }
+    for (int i = 0; packing->count && i < self->recipient_count; i++)
+        if (self->recipients[i].keeper)
+            send_pieces(self, &self->recipients[i]);
     packing->count = 0;
     return packing->has_failed ? fail(err, "%s", packing->err.text) : 0;
-}
-
-static void send_pieces(struct broadcast *self, struct recipient *to)
-{
-    for (; to->sent < self->end && stream_room(&to->stream); to->sent++) {
-        struct shared_bytes *bytes = self->kept[to->sent % KEPT_PIECES].bytes;
-
-        stream_send(&to->stream, (struct packet){PACKET_DATA, .data = {bytes->start, bytes->size},
-                                                 .shared = bytes});
-        if (self->has_last && to->sent == self->end - 1)
-            stream_end(&to->stream);
-    }
 }
 
 int broadcast_advance(struct broadcast *self, struct error *err)
@@ -178,18 +194,10 @@ int broadcast_advance(struct broadcast *self, struct error *err)
         return fail(err, "%s", self->problem);
     if (take_packed(self, err) < 0)
         return -1;
-    long least_sent = self->end;
-    bool is_done = true;
+    bool is_done = self->unfinished == 0;
 
-    for (struct recipient *to = self->recipients; to < self->recipients + self->recipient_count;
-         to++) {
-        if (to->keeper == NULL || to->keeper->ending)
-            continue;
-        send_pieces(self, to);
-        least_sent = MIN(least_sent, to->sent);
-        is_done = false;
-    }
-    drop_pieces(self, least_sent);
+    while (self->first < self->end && self->kept[self->first % KEPT_PIECES].unsent == 0)
+        drop_piece(self);
     if (self->has_last) {
         packer_free(self->packing->packer);
         self->packing->packer = NULL;
@@ -200,8 +208,7 @@ int broadcast_advance(struct broadcast *self, struct error *err)
     return task_start(&self->packing->task, self->client->context, err);
 }
 
-void broadcast_add_progress(const struct broadcast *self, long long *done, long long *total)
+long long broadcast_progress(const struct broadcast *self)
 {
-    *done += self->done;
-    *total += self->total;
+    return self->done;
 }

@@ -7,17 +7,17 @@
 #include "hnp/keepers/keeper_ref.h"
 #include "ship/archive/manifest.h"
 
-/* Sends the entries of `manifest`, which is one of `sources`, whose bits are set in `wanted`.
+/* Sends the entries of `manifest`, which is one of `sources`, that are `wanted`.
  * `keepers` must not be empty. `job` is the job whose shipped files these are, or 0 for the files
  * of the ranks' directory; then this ends the update of each keeper that stores them. */
 struct broadcast *broadcast_create(const struct keeper_list *keepers, struct sources *sources,
-                                   const struct manifest *manifest, const char *wanted, int job);
+                                   const struct manifest *manifest, struct bytes wanted, int job);
 void broadcast_free(struct broadcast *self);
 
 /* Returns 1 once all remaining keepers have stored the files, 0 until then, or -1 on failure. */
 int broadcast_advance(struct broadcast *self, struct error *err);
 
-/* Adds the size of the files to `total`, and the bytes sent to every keeper so far to `done`. */
-void broadcast_add_progress(const struct broadcast *self, long long *done, long long *total);
+/* The bytes of the files that have been sent to every keeper so far. */
+long long broadcast_progress(const struct broadcast *self);
 
 #endif

@@ -4,14 +4,14 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "hnp/files/broadcast.h"
+#include "hnp/files/broadcast_queue.h"
 #include "hnp/hosts/host.h"
-#include "ship/archive/packer.h"
+#include "ship/archive/list_patch.h"
+#include "ship/archive/wanted.h"
 #include "util/alloc.h"
 
 enum {
-    SHORT_MANIFEST = 32 << 10, /* a shorter one goes with the offer, to save a round trip */
-    BROADCASTS_AT_ONCE = 3,    /* each takes some memory */
+    SHORT_MANIFEST = 32 << 10 /* a shorter one goes with the offer, to save a round trip */
 };
 
 static const double PROGRESS_DELAY = 0.5;
@@ -26,13 +26,26 @@ enum parcel_kind {
 
 /* One list of files, for one host. */
 struct parcel {
+    TAILQ_ENTRY(parcel) siblings; /* among those that wait to be offered */
     struct delivery *delivery;
     struct host *host;
     enum parcel_kind kind;
     int tree; /* for a directory: the job whose tree it needs; or 0 */
     struct call offer;
-    bool is_offered, has_manifest;
-    char *wanted; /* bitmap of the files that it lacks, until they are in a broadcast */
+    bool has_manifest;
+    bool was_deferred; /* to a host that shares a folder with it */
+};
+
+TAILQ_HEAD(parcel_list, parcel);
+
+/* The parcels of one kind. Files are sent once all have been answered, so that hosts can share a
+ * broadcast, and after that the deferred ones are offered again. */
+struct parcel_round {
+    int count, unanswered;
+    struct parcel_list deferred;
+    struct broadcast_queue broadcasts;
+    struct bytes patch;      /* of the list, for the last host that asked */
+    struct digest patch_for; /* the hash of its sums */
 };
 
 struct delivery {
@@ -42,33 +55,27 @@ struct delivery {
     double since;
     struct parcel *parcels;
     int parcel_count;
-    int unanswered[PARCEL_KIND_COUNT];
-    struct broadcast **broadcasts;
-    int broadcast_count;
+    struct parcel_list unoffered;
+    long offered_at; /* the ledger's version, which moves when a keeper's directory is free again */
+    struct parcel_round rounds[PARCEL_KIND_COUNT];
     char *problem;
     struct host *failed_host; /* the one that `problem` names */
     bool is_too_large;
 };
 
+static struct parcel_round *round_of(const struct parcel *parcel)
+{
+    return &parcel->delivery->rounds[parcel->kind];
+}
+
 static const struct bundle *bundle_of(const struct parcel *parcel)
 {
-    const struct sources *sources = parcel->delivery->sources;
-
-    if (parcel->kind == PARCEL_DIRECTORY)
-        return sources->mirrors ? &sources->listing.files : &sources->first->preloads;
-    return parcel->kind == PARCEL_SSHFS ? &sources->first->sshfs : &sources->first->shipped;
+    return round_of(parcel)->broadcasts.bundle;
 }
 
-static int job_of(const struct parcel *parcel)
+static bool may_defer(const struct parcel *parcel)
 {
-    return parcel->kind == PARCEL_PROGRAMS ? parcel->delivery->job
-           : parcel->kind == PARCEL_SSHFS  ? SSHFS_JOB
-                                           : 0;
-}
-
-static size_t bits_size(const struct parcel *parcel)
-{
-    return bitmap_size(bundle_of(parcel)->manifest.count);
+    return round_of(parcel)->count > 1 && !parcel->was_deferred;
 }
 
 static bool has_old_glibc(const struct host *host, int needed)
@@ -87,8 +94,10 @@ static struct offer_message describe_tree(const struct parcel *parcel)
     const struct run_spec *spec = parcel->delivery->keepers->spec;
     const struct bundle *bundle = bundle_of(parcel);
 
-    return (struct offer_message){job_of(parcel),
+    return (struct offer_message){round_of(parcel)->broadcasts.job,
                                   bundle->id.text,
+                                  bundle->family.text,
+                                  may_defer(parcel),
                                   has_old_glibc(parcel->host, bundle->found.glibc),
                                   uses_originals(parcel->delivery, parcel->host),
                                   spec->ship_cache,
@@ -115,8 +124,11 @@ static struct directory_message describe_directory(const struct parcel *parcel,
 
     if (!sources->mirrors)
         return (struct directory_message){0};
+    if (parcel->was_deferred)
+        return (struct directory_message){.is_resumed = true};
     return (struct directory_message){
         .tree = parcel->tree,
+        .may_defer = may_defer(parcel),
         .sum = listing->files.id.text,
         .path = listing->directory,
         .spelled = spec->cwd,
@@ -138,10 +150,9 @@ static struct directory_message describe_directory(const struct parcel *parcel,
 
 static void on_reply(void *owner, const struct message *reply);
 
-static void offer(struct parcel *parcel, struct keeper_ref *keeper, bool with_manifest)
+static void offer(struct parcel *parcel, struct keeper_ref *keeper, struct bytes manifest)
 {
-    struct message request = {.data =
-                                  with_manifest ? bundle_of(parcel)->packed : (struct bytes){0}};
+    struct message request = {.data = manifest};
     struct digest key = copy_key(parcel);
 
     request.type = parcel->kind == PARCEL_DIRECTORY ? MSG_DIRECTORY : MSG_OFFER;
@@ -152,14 +163,14 @@ static void offer(struct parcel *parcel, struct keeper_ref *keeper, bool with_ma
     } else {
         request.offer = describe_tree(parcel);
     }
-    parcel->is_offered = true;
-    parcel->has_manifest = with_manifest;
+    parcel->has_manifest = manifest.size > 0;
     call(&parcel->offer, &keeper->peer, &request, NO_DEADLINE, on_reply, parcel);
 }
 
 static void take_prepared(struct parcel *parcel, struct keeper_ref *keeper,
-                          const struct prepared_reply *prepared)
+                          const struct message *reply)
 {
+    const struct prepared_reply *prepared = &reply->prepared;
     struct delivery *self = parcel->delivery;
     const struct strv *notes = &self->sources->listing.notes;
 
@@ -168,7 +179,7 @@ static void take_prepared(struct parcel *parcel, struct keeper_ref *keeper,
     for (int i = 0; !prepared->is_in_place && i < notes->count; i++)
         if (client_is_news(self->keepers->client, notes->items[i]))
             client_say(self->keepers->client, "%s", notes->items[i]);
-    if (parcel->wanted == NULL)
+    if (reply->data.size == 0)
         keeper_ref_end_update(keeper, !prepared->is_too_large);
 }
 
@@ -180,23 +191,45 @@ static void note_problem(struct delivery *self, struct host *host, const char *p
     self->failed_host = host;
 }
 
+/* Hosts mostly have the same earlier list, so the last patch is kept. */
+static struct bytes patch_for(const struct parcel *parcel, struct bytes sums)
+{
+    struct parcel_round *round = round_of(parcel);
+    struct digest hash = digest_of(sums.start, sums.size);
+
+    if (sums.size == 0 || sums.size > bundle_of(parcel)->packed.size)
+        return bundle_of(parcel)->packed;
+    if (strcmp(hash.text, round->patch_for.text) != 0) {
+        free((char *)round->patch.start);
+        round->patch = list_patch(bundle_of(parcel)->packed, sums);
+        round->patch_for = hash;
+    }
+    return round->patch;
+}
+
 static void on_reply(void *owner, const struct message *reply)
 {
     struct parcel *parcel = owner;
     struct delivery *self = parcel->delivery;
     struct keeper_ref *keeper = keepers_find(self->keepers, parcel->host);
-    bool is_good = reply->status == REPLY_OK &&
-                   (reply->data.size == 0 || reply->data.size == bits_size(parcel));
+    bool is_good =
+        reply->status == REPLY_OK &&
+        (reply->data.size == 0 || wanted_is_valid(reply->data, &bundle_of(parcel)->manifest));
 
     if (reply->status == REPLY_NOT_FOUND && !parcel->has_manifest) {
-        offer(parcel, keeper, true);
+        offer(parcel, keeper, patch_for(parcel, reply->data));
         return;
     }
-    self->unanswered[parcel->kind]--;
+    round_of(parcel)->unanswered--;
+    if (reply->status == REPLY_DUPLICATE && may_defer(parcel)) {
+        parcel->was_deferred = true;
+        TAILQ_INSERT_TAIL(&round_of(parcel)->deferred, parcel, siblings);
+        return;
+    }
     if (is_good && reply->data.size)
-        parcel->wanted = xmemdup(reply->data.start, reply->data.size);
+        broadcast_queue_add(&round_of(parcel)->broadcasts, parcel->host, reply->data);
     if (is_good && parcel->kind == PARCEL_DIRECTORY)
-        take_prepared(parcel, keeper, &reply->prepared);
+        take_prepared(parcel, keeper, reply);
     if (!is_good && reply->status != REPLY_LOST)
         note_problem(self, parcel->host,
                      reply->problem ? reply->problem : "its keeper refused the files");
@@ -228,8 +261,10 @@ static int check_keepers(const struct keeper_list *keepers, const struct sources
 
 static void add_parcel(struct delivery *self, struct host *host, enum parcel_kind kind, int tree)
 {
-    *APPEND(self->parcels, self->parcel_count) = (struct parcel){self, host, kind, .tree = tree};
-    self->unanswered[kind]++;
+    *APPEND(self->parcels, self->parcel_count) =
+        (struct parcel){.delivery = self, host, kind, tree};
+    self->rounds[kind].count++;
+    self->rounds[kind].unanswered++;
 }
 
 /* What comes home to a folder for each host is not sent back, so such a copy is made only once. */
@@ -257,6 +292,14 @@ static void add_parcels(struct delivery *self, const struct keeper_ref *keeper)
                                                      : 0);
 }
 
+static void begin_round(struct delivery *self, enum parcel_kind kind, const struct bundle *bundle,
+                        int job)
+{
+    TAILQ_INIT(&self->rounds[kind].deferred);
+    self->rounds[kind].broadcasts =
+        (struct broadcast_queue){self->keepers, self->sources, bundle, .job = job};
+}
+
 struct delivery *delivery_create(struct keeper_set *keepers, const struct keeper_list *chosen,
                                  struct sources *sources, int job, struct error *err)
 {
@@ -264,13 +307,21 @@ struct delivery *delivery_create(struct keeper_set *keepers, const struct keeper
         return NULL;
     struct delivery *self = xmalloc(sizeof *self);
 
-    *self = (struct delivery){keepers, sources, job, chosen->count,
-                              .since = keepers->client->context->now};
+    *self = (struct delivery){
+        keepers,         sources, job, chosen->count, .since = keepers->client->context->now,
+        .offered_at = -1};
+    begin_round(self, PARCEL_PROGRAMS, &sources->first->shipped, job);
+    begin_round(self, PARCEL_SSHFS, &sources->first->sshfs, SSHFS_JOB);
+    begin_round(self, PARCEL_DIRECTORY,
+                sources->mirrors ? &sources->listing.files : &sources->first->preloads, 0);
     for (int i = 0; i < chosen->count; i++) {
         if (delivery_check_host(sources, chosen->items[i]->host, err) < 0)
             note_problem(self, chosen->items[i]->host, err->text);
         add_parcels(self, chosen->items[i]);
     }
+    TAILQ_INIT(&self->unoffered);
+    for (int i = 0; i < self->parcel_count; i++)
+        TAILQ_INSERT_TAIL(&self->unoffered, &self->parcels[i], siblings);
     return self;
 }
 
@@ -282,68 +333,73 @@ void delivery_free(struct delivery *self)
         struct keeper_ref *keeper = keepers_find(self->keepers, at->host);
 
         call_cancel(&at->offer);
-        free(at->wanted);
         if (keeper == NULL || keeper->updater != self)
             continue;
         peer_send(&keeper->peer,
                   &(struct message){.type = MSG_DIRECTORY, .directory.is_withdrawn = true});
         keeper_ref_end_update(keeper, false);
     }
-    for (int i = 0; i < self->broadcast_count; i++)
-        broadcast_free(self->broadcasts[i]);
-    free(self->broadcasts);
+    for (int kind = 0; kind < PARCEL_KIND_COUNT; kind++) {
+        broadcast_queue_clear(&self->rounds[kind].broadcasts);
+        free((char *)self->rounds[kind].patch.start);
+    }
     free(self->parcels);
     free(self->problem);
     free(self);
 }
 
-/* One job at a time prepares a keeper's directory. */
-static void make_offer(struct delivery *self, struct parcel *parcel)
+/* One job at a time prepares a keeper's directory. Returns false if the parcel must wait for that.
+ */
+static bool make_offer(struct delivery *self, struct parcel *parcel)
 {
     struct keeper_ref *keeper = keepers_find_active(self->keepers, parcel->host);
-    bool is_directory = parcel->kind == PARCEL_DIRECTORY;
+    bool is_directory = parcel->kind == PARCEL_DIRECTORY,
+         is_preload = is_directory && !self->sources->mirrors;
+    struct bytes packed = bundle_of(parcel)->packed;
 
-    if (keeper == NULL || (is_directory && !self->sources->mirrors && keeper->has_directory)) {
-        parcel->is_offered = true;
-        self->unanswered[parcel->kind]--;
-    } else if (!is_directory || keeper->updater == NULL) {
+    if (keeper == NULL || (is_preload && keeper->has_directory))
+        round_of(parcel)->unanswered--;
+    else if (is_directory && keeper->updater)
+        return false;
+    else
         offer(parcel, keeper,
-              bundle_of(parcel)->packed.size < SHORT_MANIFEST ||
-                  (is_directory && !self->sources->mirrors));
+              packed.size < SHORT_MANIFEST || is_preload ? packed : (struct bytes){0});
+    return true;
+}
+
+static void make_offers(struct delivery *self)
+{
+    long version = self->keepers->client->context->ledger_version;
+
+    if (self->offered_at == version)
+        return;
+    self->offered_at = version;
+    EACH (parcel, &self->unoffered)
+        if (make_offer(self, parcel))
+            TAILQ_REMOVE(&self->unoffered, parcel, siblings);
+}
+
+/* The host may have a new keeper by now, which was never offered the files. */
+static void offer_deferred(struct delivery *self, struct parcel_round *round)
+{
+    EACH (parcel, &round->deferred) {
+        struct keeper_ref *keeper = keepers_find_active(self->keepers, parcel->host);
+
+        TAILQ_REMOVE(&round->deferred, parcel, siblings);
+        if (keeper && (parcel->kind != PARCEL_DIRECTORY || keeper->updater == self)) {
+            round->unanswered++;
+            offer(parcel, keeper, (struct bytes){0});
+        }
     }
 }
 
-static void name_largest(struct delivery *self, const struct bundle *bundle, const char *wanted)
+static int advance_round(struct delivery *self, struct parcel_round *round, struct error *err)
 {
-    CLEANUP_FREE char *text = bundle_name_largest(bundle, wanted);
+    int result = round->unanswered ? 0 : broadcast_queue_advance(&round->broadcasts, err);
 
-    if (text && client_is_news(self->keepers->client, "the largest packages"))
-        client_say(self->keepers->client, "%s", text);
-}
-
-/* Starts one broadcast for `first` and all later parcels whose hosts lack the same files. */
-static void send_wanted(struct delivery *self, struct parcel *first)
-{
-    CLEANUP_FREE char *wanted = xmemdup(first->wanted, bits_size(first));
-    struct keeper_list alike = {0};
-
-    for (struct parcel *at = first; at < self->parcels + self->parcel_count; at++) {
-        struct keeper_ref *keeper = keepers_find_active(self->keepers, at->host);
-
-        if (at->kind != first->kind || !at->wanted ||
-            memcmp(at->wanted, wanted, bits_size(first)) != 0)
-            continue;
-        if (keeper)
-            *APPEND(alike.items, alike.count) = keeper;
-        free(at->wanted);
-        at->wanted = NULL;
-    }
-    if (alike.count && first->kind == PARCEL_PROGRAMS)
-        name_largest(self, bundle_of(first), wanted);
-    if (alike.count)
-        *APPEND(self->broadcasts, self->broadcast_count) = broadcast_create(
-            &alike, self->sources, &bundle_of(first)->manifest, wanted, job_of(first));
-    free(alike.items);
+    if (result > 0)
+        offer_deferred(self, round);
+    return result > 0 ? round->unanswered == 0 : result;
 }
 
 static void show_progress(const struct delivery *self)
@@ -353,8 +409,10 @@ static void show_progress(const struct delivery *self)
 
     if (!client_progress_is_due(client, self->since + PROGRESS_DELAY))
         return;
-    for (int i = 0; i < self->broadcast_count; i++)
-        broadcast_add_progress(self->broadcasts[i], &done, &total);
+    for (int kind = 0; kind < PARCEL_KIND_COUNT; kind++) {
+        done += broadcast_queue_done(&self->rounds[kind].broadcasts);
+        total += self->rounds[kind].broadcasts.total;
+    }
     CLEANUP_FREE char *text =
         xasprintf("muster: sending files to %d host%s: %lld of %lld MiB", self->host_count,
                   plural(self->host_count), done >> 20, total >> 20);
@@ -378,20 +436,12 @@ int delivery_advance(struct delivery *self, struct error *err)
 
     if (self->problem || self->is_too_large)
         return fail(err, "%s", self->problem ? self->problem : "the directory is too large");
-    for (int i = 0; i < self->parcel_count; i++)
-        if (!self->parcels[i].is_offered)
-            make_offer(self, &self->parcels[i]);
-    for (struct parcel *at = self->parcels; at && at < self->parcels + self->parcel_count; at++) {
-        is_done &= self->unanswered[at->kind] == 0;
-        if (at->wanted && self->unanswered[at->kind] == 0)
-            send_wanted(self, at);
-    }
-    for (int i = 0, busy = 0; i < self->broadcast_count && busy < BROADCASTS_AT_ONCE; i++) {
-        int result = broadcast_advance(self->broadcasts[i], err);
+    make_offers(self);
+    for (int kind = 0; kind < PARCEL_KIND_COUNT; kind++) {
+        int result = advance_round(self, &self->rounds[kind], err);
 
         if (result < 0)
             return -1;
-        busy += result == 0;
         is_done &= result;
     }
     if (is_done)

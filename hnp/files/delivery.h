@@ -1,6 +1,7 @@
 /* Gets one job's files onto its hosts before its ranks start: the --ship files that each host's
  * cache lacks, and then the preloads or what its copy of the user's directory lacks. Hosts that
- * lack the same files share a broadcast. The job owns its delivery. */
+ * lack the same files share a broadcast, and of those that share a folder only one is sent them.
+ * The job owns its delivery. */
 #ifndef MUSTER_HNP_FILES_DELIVERY_H
 #define MUSTER_HNP_FILES_DELIVERY_H
 

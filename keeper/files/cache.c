@@ -21,6 +21,7 @@
 #include "util/path.h"
 
 enum {
+    MOST_UNCOUNTED = 32,  /* additions to the objects, before all are counted again */
     SECONDS_TO_LOCK = 60, /* how long an unlocked, unfinished tree is kept */
     MOST_TREES = 32, /* and so many copies; each costs its directories, whatever files it shares */
 };
@@ -177,6 +178,56 @@ int cache_hold_tree(const char *tree, bool is_new)
     return fd;
 }
 
+struct bytes cache_read_list(const char *folder, const char *name)
+{
+    CLEANUP_FREE char *path = path_from(folder, name);
+    struct stat status;
+    size_t size = 0;
+    char *bytes = stat(path, &status) == 0 ? file_read(path, (size_t)status.st_size, &size) : NULL;
+
+    return (struct bytes){bytes, bytes ? size : 0};
+}
+
+static void write_size(const char *cache, long long bytes, int flags)
+{
+    CLEANUP_FREE char *path = path_from(cache, SIZE_FILE);
+    int fd = open(path, O_WRONLY | O_CLOEXEC | flags, 0600);
+
+    if (fd >= 0 && dprintf(fd, "%lld\n", bytes) < 0)
+        unlink(path);
+    if (fd >= 0)
+        close(fd);
+}
+
+void cache_note_objects(const char *cache, long long bytes)
+{
+    write_size(cache, bytes, O_APPEND);
+}
+
+void cache_forget_size(const char *cache)
+{
+    CLEANUP_FREE char *path = path_from(cache, SIZE_FILE);
+
+    unlink(path);
+}
+
+/* Returns no less than the size of all objects, or -1 if they must be counted. */
+static long long read_size(const char *cache)
+{
+    CLEANUP(strv_clear) struct strv lines = {0};
+    long long sum = 0;
+
+    file_read_pieces(&lines, '\n', "%s/" SIZE_FILE, cache);
+    for (int i = 0; i < lines.count; i++) {
+        long long bytes = strtoll(lines.items[i], NULL, 10);
+
+        if (i > MOST_UNCOUNTED || bytes < 0 || bytes > LLONG_MAX / 4 / MOST_UNCOUNTED)
+            return -1;
+        sum += bytes;
+    }
+    return lines.count ? sum : -1;
+}
+
 /* Removes the objects that no tree links to, and returns the total size of the rest. */
 static long long remove_unlinked_objects(const char *cache)
 {
@@ -194,8 +245,10 @@ static long long remove_unlinked_objects(const char *cache)
         else
             bytes += status.st_size;
     }
-    if (objects)
+    if (objects) {
         closedir(objects);
+        write_size(cache, bytes, O_CREAT | O_TRUNC);
+    }
     return bytes;
 }
 
@@ -231,6 +284,15 @@ bool cache_copy_is_idle(const char *copy)
     return access(busy, F_OK) < 0 && access(given, F_OK) < 0;
 }
 
+/* A tree that is named by its manifest's hash has no dot in its name, and no users. */
+static bool is_unfinished(const char *path, bool is_copy)
+{
+    CLEANUP_FREE char *users = path_from(path, USERS_FOLDER);
+
+    return is_copy ? starts_with(basename(path), DRAFT_STEM)
+                   : strchr(basename(path), '.') && access(users, F_OK) < 0;
+}
+
 /* Adds the trees, or the idle copies, to a list of `count`. Returns the new count. */
 static int list_stored(const char *cache, bool is_copy, struct stored_tree **list, int count)
 {
@@ -245,13 +307,27 @@ static int list_stored(const char *cache, bool is_copy, struct stored_tree **lis
         if (tree->d_name[0] != '.' && (!is_copy || cache_copy_is_idle(path)) &&
             (fstatat(dirfd(trees), manifest, &status, 0) == 0 ||
              fstatat(dirfd(trees), tree->d_name, &status, 0) == 0))
-            *APPEND(*list, count) = (struct stored_tree){
-                xstrdup(path), status.st_mtim, starts_with(tree->d_name, "draft."), is_copy,
-                is_copy ? cache_copy_bytes(path) : 0};
+            *APPEND(*list, count) =
+                (struct stored_tree){xstrdup(path), status.st_mtim, is_unfinished(path, is_copy),
+                                     is_copy, is_copy ? cache_copy_bytes(path) : 0};
     }
     if (trees)
         closedir(trees);
     return count;
+}
+
+void cache_list_family(const char *cache, const char *family, struct strv *paths)
+{
+    CLEANUP_FREE struct stored_tree *stored = NULL;
+    int count = list_stored(cache, false, &stored, 0);
+
+    if (count)
+        qsort(stored, (size_t)count, sizeof *stored, compare_use);
+    while (count--) {
+        if (!stored[count].is_draft && starts_with(basename(stored[count].path), family))
+            strv_add(paths, stored[count].path);
+        free(stored[count].path);
+    }
 }
 
 static bool remove_if_unused(const struct stored_tree *tree)
@@ -276,10 +352,12 @@ void cache_trim(const char *cache, long long limit, long long coming)
     int trees = list_stored(cache, false, &stored, 0),
         count = list_stored(cache, true, &stored, trees);
     int copies = count - trees;
-    long long object_bytes = remove_unlinked_objects(cache), copy_bytes = 0;
+    long long object_bytes = read_size(cache), copy_bytes = 0;
 
     for (int i = 0; i < count; i++)
         copy_bytes += stored[i].bytes;
+    if (object_bytes < 0 || object_bytes + copy_bytes + coming > limit)
+        object_bytes = remove_unlinked_objects(cache);
     if (count)
         qsort(stored, (size_t)count, sizeof *stored, compare_use);
     for (struct stored_tree *at = stored; at && at < stored + count; at++) {

@@ -1,13 +1,18 @@
 /* This user's cache of shipped files on this host; muster-ship(7) has its layout. An object is one
  * cached file. A tree is a directory of hard links to objects, with all the files of a job.
  *
- * A tree is built under a temporary name and then renamed, so any number of keepers may work at
- * once, even on hosts that share a home directory. A lock on a tree's manifest file keeps the tree
- * from being removed while it is in use. */
+ * Any number of keepers may work at once, even on hosts that share a home directory. A tree is
+ * whole while it has a folder of users, in which each that runs from it has a file. Whoever removes
+ * that folder may change the tree: rmdir() is atomic even where locks do not reach other hosts. A
+ * lock on a tree's manifest file keeps the tree from being removed while it is in use. */
 #ifndef MUSTER_KEEPER_FILES_CACHE_H
 #define MUSTER_KEEPER_FILES_CACHE_H
 
 #include "ship/archive/manifest.h"
+#include "util/strv.h"
+
+#define SIZE_FILE "size"
+#define DRAFT_STEM "draft." /* among the trees or copies: see sharing.h */
 
 /* Creates the cache if need be: below `chosen`, or for NULL in the first usable default directory.
  * Returns the cache's path, which the caller frees, or NULL. */
@@ -29,6 +34,17 @@ bool cache_copy_is_idle(const char *copy);    /* it has neither mark */
 char *cache_object_path(const char *cache, const struct file_entry *entry);
 char *cache_tree_path(const char *cache, const char *name);
 
+/* Adds the paths of the whole trees whose names begin with `family`, the last used first. */
+void cache_list_family(const char *cache, const char *family, struct strv *paths);
+
+/* Reads the encoded manifest of a tree, or the list of a copy. The caller frees it. */
+struct bytes cache_read_list(const char *folder, const char *name);
+
+/* Trimming looks at every object, unless the cache is known to be small enough. The first adds to
+ * what is known, and the second has the next trim count them anew. */
+void cache_note_objects(const char *cache, long long bytes);
+void cache_forget_size(const char *cache);
+
 /* Whether the file has the entry's size, mtime and permission bits. Its content is not read. */
 bool cache_file_is_intact(const char *path, const struct file_entry *entry);
 
@@ -37,8 +53,8 @@ bool cache_file_is_intact(const char *path, const struct file_entry *entry);
 int cache_hold_tree(const char *tree, bool is_new);
 
 /* Removes unlocked trees and idle copies, least recently used first, until `coming` more bytes
- * would fit within `limit`. Also removes abandoned unfinished trees, and objects that no tree links
- * to. */
+ * would fit within `limit`. Also removes abandoned unfinished trees, and now and then the objects
+ * that no tree links to. */
 void cache_trim(const char *cache, long long limit, long long coming);
 
 /* Trims the cache, and further if its disk is full. `option` is the one that names another place.

@@ -11,7 +11,7 @@
 #include "keeper/files/sshfs.h"
 #include "keeper/files/update.h"
 #include "keeper/files/view.h"
-#include "ship/archive/packer.h"
+#include "ship/archive/list_patch.h"
 #include "ship/archive/places.h"
 #include "util/alloc.h"
 #include "util/path.h"
@@ -28,7 +28,7 @@ struct run_directory {
 
     struct message request; /* one that waits; its id is 0 if none does */
     struct bytes list;      /* its data */
-    bool is_receiving;      /* the files of the last request are on their way */
+    bool is_receiving;      /* the receiver has a transfer for the last request */
 
     bool is_in_place, is_mounted;
     struct strv lacking; /* in place: the paths outside the directory that need a copy */
@@ -243,18 +243,21 @@ static void end_update(struct run_directory *self)
 
 static int begin_update(struct run_directory *self, struct copy_update *update, struct error *err)
 {
-    struct bytes list = unpack_bytes(self->list);
+    struct bytes earlier = kept_copy_read_list(&self->kept),
+                 list = list_unpack(self->list, earlier);
     int result =
         list.start ? update_begin(update, list, err) : fail(err, "the list of files is damaged");
 
+    if (result == 0 && update->kept)
+        kept_copy_save_list(update->kept, list);
+    free((char *)earlier.start);
     free((char *)list.start);
     report_rescued(self, "an earlier run may not have brought home");
-    if (result < 0 || update->wanted.size == 0)
+    if (result < 0 || update->request->answer == NULL)
         return result;
-    if (update->kept && kept_copy_make_room(update->kept, update->bytes, err) < 0)
+    if (update->kept && kept_copy_make_room(update->kept, update->request->bytes, err) < 0)
         return -1;
-    self->receiver->unpacker = update_unpacker(self->copy, err);
-    return self->receiver->unpacker ? 0 : -1;
+    return transfer_begin(&self->receiver->transfer, self->copy, err);
 }
 
 static int complete_mirror(struct run_directory *self, const struct directory_message *request,
@@ -272,8 +275,7 @@ static int complete_mirror(struct run_directory *self, const struct directory_me
     return 0;
 }
 
-static enum reply_status update_copy(struct run_directory *self, bool is_running,
-                                     struct bytes *wanted, struct error *err)
+static enum reply_status update_copy(struct run_directory *self, bool is_running, struct error *err)
 {
     const struct directory_message *request = &self->request.directory;
     int generations = self->write_back ? write_back_generations(self->write_back) : 0;
@@ -282,40 +284,82 @@ static enum reply_status update_copy(struct run_directory *self, bool is_running
         return REPLY_FAILED;
     if (!self->copy && (request->path ? open_kept(self, request, err) : open_work(self, err)) < 0)
         return REPLY_FAILED;
-    struct copy_update update = {
-        self->copy, request->path ? &self->kept : NULL, self->is_in_place ? &self->lacking : NULL,
-        .spares_own = self->write_back && (is_running || request->generations != generations),
-        .only_adds = request->is_outdated && self->write_back};
+    struct copy_update update = {self->copy,
+                                 request->path ? &self->kept : NULL,
+                                 self->is_in_place ? &self->lacking : NULL,
+                                 .spares_own = self->write_back &&
+                                               (is_running || request->generations != generations),
+                                 .only_adds = request->is_outdated && self->write_back,
+                                 .request = &self->receiver->transfer.request};
     bool is_needed = update_is_needed(self->copy, request->sum);
 
     if (is_needed && self->list.size == 0)
         return REPLY_NOT_FOUND;
     int result = is_needed ? begin_update(self, &update, err) : 0;
 
-    *wanted = update.wanted;
     ignore_clear(&self->copy->rules);
     if (result == 0 && request->path)
         result = complete_mirror(self, request, err);
-    self->is_receiving = result == 0 && self->receiver->unpacker;
+    self->is_receiving = result == 0 && self->receiver->transfer.unpacker;
     if (!self->is_receiving) {
-        receiver_drop_unpacker(self->receiver);
+        receiver_drop_transfer(self->receiver);
         end_update(self);
     }
     return result < 0 ? REPLY_FAILED : REPLY_OK;
 }
 
+static void ask_for_list(struct run_directory *self)
+{
+    struct bytes earlier = kept_copy_read_list(&self->kept), sums = list_sums(earlier);
+
+    reply(self, REPLY_NOT_FOUND, NULL, sums);
+    free((char *)sums.start);
+    free((char *)earlier.start);
+}
+
 static void serve_request(struct run_directory *self, bool is_running)
 {
-    struct bytes wanted = {0};
     struct error err;
     enum reply_status status = REPLY_OK;
 
     if (!self->run->spec->mounts)
-        status = update_copy(self, is_running, &wanted, &err);
+        status = update_copy(self, is_running, &err);
     else if (mount_directory(self, &err) < 0)
         status = REPLY_FAILED;
-    reply(self, status, status == REPLY_FAILED ? err.text : NULL, wanted);
-    free((char *)wanted.start);
+    if (status == REPLY_NOT_FOUND)
+        ask_for_list(self);
+    else if (!self->is_receiving)
+        reply(self, status, status == REPLY_FAILED ? err.text : NULL, (struct bytes){0});
+}
+
+static void ask_for_files(struct run_directory *self)
+{
+    struct copy_transfer *transfer = &self->receiver->transfer;
+
+    if (!request_advance(&transfer->request))
+        receiver_await_step(self->receiver);
+    else if (transfer_follows_another(transfer, &self->kept, &self->request.directory,
+                                      self->run->spec->name))
+        reply(self, REPLY_DUPLICATE, NULL, (struct bytes){0});
+    else
+        reply(self, REPLY_OK, NULL, request_answer(&transfer->request));
+}
+
+static void take_shared_files(struct run_directory *self)
+{
+    struct error err;
+    enum replay_state state = transfer_replay(&self->receiver->transfer, &err);
+
+    if (state == REPLAY_GOES_ON) {
+        receiver_await_step(self->receiver);
+    } else if (state == REPLAY_FELL_SHORT) {
+        reply(self, REPLY_OK, NULL, request_answer(&self->receiver->transfer.request));
+    } else {
+        receiver_drop_transfer(self->receiver);
+        end_update(self);
+        reply(self, state == REPLAY_DONE ? REPLY_OK : REPLY_FAILED,
+              state == REPLAY_DONE ? NULL : err.text, (struct bytes){0});
+    }
 }
 
 void directory_take_request(struct run_directory *self, const struct message *request)
@@ -324,10 +368,15 @@ void directory_take_request(struct run_directory *self, const struct message *re
 
     if (self->request.id)
         reply(self, REPLY_FAILED, "it was withdrawn", (struct bytes){0});
-    receiver_drop_unpacker(self->receiver);
+    if (!asked->is_resumed)
+        receiver_drop_transfer(self->receiver);
     if (asked->is_withdrawn)
         return;
     message_copy(request, &self->request);
+    if (asked->is_resumed && self->receiver->transfer.unpacker == NULL)
+        reply(self, REPLY_FAILED, "it was withdrawn", (struct bytes){0});
+    if (asked->is_resumed)
+        return;
     self->list =
         (struct bytes){xmemdup(request->data.start, request->data.size), request->data.size};
     if (asked->path)
@@ -445,7 +494,8 @@ void directory_discard(struct run_directory *self, const struct recover_message 
 
 static bool may_serve_request(const struct run_directory *self)
 {
-    return self->request.id && !(self->write_back && write_back_is_busy(self->write_back)) &&
+    return self->request.id && !self->is_receiving &&
+           !(self->write_back && write_back_is_busy(self->write_back)) &&
            (self->request.directory.tree == 0 ||
             receiver_has(self->receiver, self->request.directory.tree));
 }
@@ -454,7 +504,7 @@ void directory_advance(struct run_directory *self, enum run_activity activity)
 {
     bool is_ending = activity == ACTIVITY_ENDING || activity == ACTIVITY_CUT_OFF;
 
-    if (self->is_receiving && self->receiver->unpacker == NULL)
+    if (self->is_receiving && self->receiver->transfer.unpacker == NULL)
         end_update(self);
     if (self->write_back) /* which may finish a generation, and so let the request be served */
         write_back_advance(self->write_back, is_ending ? activity : ACTIVITY_PAUSED);
@@ -464,6 +514,8 @@ void directory_advance(struct run_directory *self, enum run_activity activity)
         kept_copy_save(&self->kept, self->copy);
     if (!is_ending && may_serve_request(self))
         serve_request(self, activity == ACTIVITY_RUNNING);
+    if (!is_ending && self->request.id && self->is_receiving)
+        (self->request.directory.is_resumed ? take_shared_files : ask_for_files)(self);
     if (self->write_back && !self->is_receiving)
         write_back_advance(self->write_back, activity);
     for (int i = 0; i < self->wdir_count; i++)

@@ -15,7 +15,10 @@
 #include "util/file.h"
 #include "util/path.h"
 
+#define LIST_NAME "list"
+
 enum {
+    LONG_LIST = 32 << 10,
     HEADING_DIGITS = 19,
     MOST_COPIES = 10000 /* of one directory */
 };
@@ -224,6 +227,23 @@ void kept_copy_save(struct kept_copy *self, struct copy *copy)
     fclose(out);
     copy->has_changed = false;
     self->has_grown = true;
+}
+
+struct bytes kept_copy_read_list(const struct kept_copy *self)
+{
+    return self->path ? cache_read_list(self->path, LIST_NAME) : (struct bytes){0};
+}
+
+/* Any part of a list will do, so this cannot fail. */
+void kept_copy_save_list(const struct kept_copy *self, struct bytes list)
+{
+    CLEANUP_FREE char *path = path_from(self->path, LIST_NAME);
+    int fd = list.size < LONG_LIST ? -1 : open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+
+    if (fd < 0)
+        return;
+    (void)!ftruncate(fd, write(fd, list.start, list.size));
+    close(fd);
 }
 
 int kept_copy_rescue(struct kept_copy *self, struct copy *copy, const char *path)

@@ -37,6 +37,11 @@ void kept_copy_close(struct kept_copy *self, bool is_finished);
 void kept_copy_load(struct kept_copy *self, struct copy *copy); /* its index */
 void kept_copy_save(struct kept_copy *self, struct copy *copy);
 
+/* The last long list that the copy was updated from, for ship/archive/list_patch.h. The caller
+ * frees the result. */
+struct bytes kept_copy_read_list(const struct kept_copy *self);
+void kept_copy_save_list(const struct kept_copy *self, struct bytes list);
+
 /* Moves a file out of the copy, to where nothing deletes it. Returns -1 with errno. */
 int kept_copy_rescue(struct kept_copy *self, struct copy *copy, const char *path);
 

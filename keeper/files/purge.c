@@ -162,6 +162,7 @@ static void purge_stored(struct sweep *self, const char *path)
 static void purge_stored_folder(struct sweep *self, const char *folder)
 {
     each(self, folder, "*", S_IFDIR, purge_stored);
+    each(self, folder, DRAFT_STEM "*", S_IFREG, discard);
 }
 
 static void purge_objects(struct sweep *self, const char *folder)
@@ -192,6 +193,7 @@ static void purge_version(struct sweep *self, const char *cache)
     each(self, cache, "kept", S_IFDIR, purge_rescued);
     each(self, cache, "spools", S_IFDIR, purge_rescued);
     each(self, cache, "hashes", 0, discard);
+    each(self, cache, SIZE_FILE, S_IFREG, discard);
     each(self, cache, "probe.*", S_IFREG, discard);
     /* A keeper that ships has this lock. It takes `trees` for proof that `objects` is there. */
     if (flock(lock, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) {

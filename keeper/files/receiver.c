@@ -5,6 +5,7 @@
 
 #include "keeper/files/sshfs.h"
 #include "keeper/files/tree.h"
+#include "ship/archive/list_patch.h"
 #include "ship/archive/packer.h"
 #include "util/alloc.h"
 #include "util/path.h"
@@ -29,15 +30,15 @@ struct shipped_job receiver_find(const struct receiver *self, int job)
 {
     const struct shipped_tree *tree = find_tree(self, job);
 
-    return tree ? (struct shipped_job){&tree->message.offer, .root = tree->root}
-                : (struct shipped_job){0};
+    return tree && tree->root ? (struct shipped_job){&tree->message.offer, .root = tree->root}
+                              : (struct shipped_job){0};
 }
 
 bool receiver_has(const struct receiver *self, int job)
 {
     const struct shipped_tree *tree = find_tree(self, job);
 
-    return tree ? tree->draft == NULL : job == SSHFS_JOB && self->has_own_sshfs;
+    return tree ? tree->state == TREE_WHOLE : job == SSHFS_JOB && self->has_own_sshfs;
 }
 
 void receiver_forget(struct receiver *self, int job)
@@ -51,37 +52,79 @@ void receiver_forget(struct receiver *self, int job)
     }
 }
 
+void receiver_await_step(const struct receiver *self)
+{
+    event_base_loopexit(self->run->base, NULL);
+}
+
+static void answer_offer(struct receiver *self, struct shipped_tree *tree, const struct error *err)
+{
+    struct message reply = message_reply(MSG_OFFER, tree->message.id);
+    struct bytes sums =
+        tree->state == TREE_WANTS_MANIFEST ? list_sums(tree->earlier) : (struct bytes){0};
+
+    reply.status = tree->state == TREE_FAILED           ? REPLY_FAILED
+                   : tree->state == TREE_DEFERRED       ? REPLY_DUPLICATE
+                   : tree->state == TREE_WANTS_MANIFEST ? REPLY_NOT_FOUND
+                                                        : REPLY_OK;
+    reply.problem = tree->state == TREE_FAILED ? err->text : NULL;
+    reply.data = tree->state == TREE_WANTS_FILES ? request_answer(&tree->build.request) : sums;
+    tree->message.id = 0;
+    if (reply.status == REPLY_OK)
+        run_files_note_tree(self->run->files, tree->root);
+    uplink_send(self->run->uplink, &reply);
+    free((char *)sums.start);
+    if (tree->state == TREE_FAILED || tree->state == TREE_DEFERRED)
+        receiver_forget(self, tree->message.offer.job);
+}
+
+void receiver_advance(struct receiver *self)
+{
+    for (int i = 0; i < self->tree_count; i++) {
+        struct shipped_tree *tree = self->trees[i];
+
+        if (tree->message.id && request_advance(&tree->build.request))
+            answer_offer(self, tree, &(struct error){0});
+        else if (tree->message.id)
+            receiver_await_step(self);
+    }
+}
+
+static struct shipped_tree *open_tree(struct receiver *self, const struct message *offer,
+                                      struct error *err)
+{
+    struct run_files *files = self->run->files;
+    struct shipped_tree *tree = xmalloc(sizeof *tree);
+
+    receiver_forget(self, offer->offer.job);
+    if (offer->offer.is_head) {
+        run_files_make(&files->temporary, err);
+        tree_open_originals(tree, offer, files->temporary.path, err);
+    } else {
+        tree_open(tree, offer, files->run, run_files_user_name(files), err);
+    }
+    return *APPEND(self->trees, self->tree_count) = tree;
+}
+
 void receiver_take_offer(struct receiver *self, const struct message *offer)
 {
     CLEANUP_FREE char *sshfs = offer->offer.job == SSHFS_JOB ? sshfs_find() : NULL;
-    struct message reply = message_reply(MSG_OFFER, offer->id);
+    struct shipped_tree *tree = find_tree(self, offer->offer.job);
+    struct error err;
 
     self->has_own_sshfs |= sshfs != NULL;
     if (receiver_has(self, offer->offer.job)) {
-        uplink_send(self->run->uplink, &reply);
+        uplink_answer(self->run->uplink, MSG_OFFER, offer->id, REPLY_OK, NULL);
         return;
     }
-    receiver_forget(self, offer->offer.job);
-    struct shipped_tree *tree = xmalloc(sizeof *tree);
-    struct error err;
-    struct private_directory *temporary = &self->run->files->temporary;
-
-    if (offer->offer.is_head)
-        run_files_make(temporary, &err);
-    enum tree_state state = offer->offer.is_head
-                                ? tree_open_originals(tree, offer, temporary->path, &err)
-                                : tree_open(tree, offer, &reply.data, &err);
-
-    *APPEND(self->trees, self->tree_count) = tree;
-    if (state == TREE_FAILED || state == TREE_WANTS_MANIFEST) {
-        reply.status = state == TREE_FAILED ? REPLY_FAILED : REPLY_NOT_FOUND;
-        reply.problem = state == TREE_FAILED ? err.text : NULL;
-        receiver_forget(self, offer->offer.job);
-    } else {
-        run_files_note_tree(self->run->files, tree->root);
-    }
-    uplink_send(self->run->uplink, &reply);
-    free((char *)reply.data.start);
+    if (tree && tree->state == TREE_WANTS_MANIFEST && offer->data.size &&
+        strcmp(tree->message.offer.tree, offer->offer.tree) == 0)
+        tree_take_manifest(tree, offer->data, &err);
+    else
+        tree = open_tree(self, offer, &err);
+    tree->message.id = offer->id;
+    if (tree->state != TREE_WANTS_FILES)
+        answer_offer(self, tree, &err);
 }
 
 static void drop_incoming(struct incoming_files *files)
@@ -91,28 +134,28 @@ static void drop_incoming(struct incoming_files *files)
     free(files);
 }
 
-void receiver_drop_unpacker(struct receiver *self)
+void receiver_drop_transfer(struct receiver *self)
 {
     for (struct incoming_files *files = LIST_FIRST(&self->incoming), *next; files; files = next) {
         next = LIST_NEXT(files, siblings);
         if (files->job == 0)
             drop_incoming(files);
     }
-    unpacker_free(self->unpacker);
-    self->unpacker = NULL;
+    transfer_clear(&self->transfer);
 }
 
 static int store(struct incoming_files *files, struct bytes piece, bool is_last, struct error *err)
 {
     struct shipped_tree *tree = find_tree(files->receiver, files->job);
 
-    if (files->job == 0 && files->receiver->unpacker) {
-        if (unpacker_take(files->receiver->unpacker, piece, is_last, err) == 0)
+    if (files->job == 0 && files->receiver->transfer.unpacker) {
+        if (transfer_take(&files->receiver->transfer, piece, is_last, err) == 0)
             return 0;
         return fail(err, "%s; make room there, or name another place with --run-dir", err->text);
     }
-    return tree ? tree_take(tree, piece, is_last, err)
-                : fail(err, "its keeper got a file that it did not ask for");
+    if (tree == NULL || tree->state != TREE_WANTS_FILES || tree->message.id)
+        return fail(err, "its keeper got a file that it did not ask for");
+    return tree_take(tree, piece, is_last, err) == TREE_FAILED ? -1 : 0;
 }
 
 static void on_packet(void *owner, const struct packet *packet)
@@ -127,7 +170,7 @@ static void on_packet(void *owner, const struct packet *packet)
         stream_close(&files->stream, 0, NULL);
     stream_consume(&files->stream, files->stream.unread);
     if (!stream_is_open(&files->stream) && files->job == 0)
-        receiver_drop_unpacker(files->receiver);
+        receiver_drop_transfer(files->receiver);
     else if (!stream_is_open(&files->stream))
         drop_incoming(files);
 }
@@ -151,7 +194,7 @@ void receiver_clear(struct receiver *self)
     while (self->tree_count)
         receiver_forget(self, self->trees[0]->message.offer.job);
     free(self->trees);
-    unpacker_free(self->unpacker);
+    transfer_clear(&self->transfer);
     strv_clear(&self->library_folders);
     *self = (struct receiver){.run = self->run};
 }

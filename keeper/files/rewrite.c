@@ -46,7 +46,7 @@ static void add_if_shipped(struct rewriting self, const char *at, const char *en
                            struct strv *places)
 {
     CLEANUP_FREE char *path = xstrndup(at, strcspn(at, ends)),
-                      *copy = xasprintf("%s%s", self.draft, path);
+                      *copy = xasprintf("%s%s", self.root, path);
 
     if (path[0] == '/' && faccessat(AT_FDCWD, copy, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
         strv_add(places, path);
@@ -108,7 +108,7 @@ static void rewrite_strings(struct rewriting self, char *bytes, size_t size, con
 int rewrite_places(struct rewriting self, const struct file_entry *entry, struct error *err)
 {
     const struct strv *places = &self.relocation->places;
-    CLEANUP_FREE char *path = path_from(self.draft, entry->path);
+    CLEANUP_FREE char *path = path_from(self.root, entry->path);
     size_t size;
     CLEANUP_FREE char *bytes = file_read(path, (size_t)entry->size, &size);
 
@@ -157,8 +157,8 @@ static bool keeps_names(const char *loader)
 
 static char *wrapper_text(struct rewriting self, const char *folder, const char *path)
 {
-    CLEANUP_FREE char *loader = xasprintf("%s/%s/" LOADER_NAME, self.draft, folder),
-                      *converters = path_from(self.draft, CONVERTERS_FOLDER "/gconv-modules");
+    CLEANUP_FREE char *loader = xasprintf("%s/%s/" LOADER_NAME, self.root, folder),
+                      *converters = path_from(self.root, CONVERTERS_FOLDER "/gconv-modules");
     CLEANUP_FREE char *program = rewrite_wrapped_path(path), *root = shell_quote(self.root),
                       *quoted = shell_quote(program);
     bool has_converters = strcmp(folder, GLIBC_FOLDER) == 0 && access(converters, F_OK) == 0;
@@ -173,7 +173,7 @@ static char *wrapper_text(struct rewriting self, const char *folder, const char 
 
 int rewrite_wrap(struct rewriting self, const struct file_entry *program, struct error *err)
 {
-    CLEANUP_FREE char *path = path_from(self.draft, program->path),
+    CLEANUP_FREE char *path = path_from(self.root, program->path),
                       *moved = rewrite_wrapped_path(path);
     CLEANUP_FREE char *loader = program->flags & FILE_HAS_OWN_LOADER ? elf_interpreter(path) : NULL;
     CLEANUP_FREE char *folder = loader ? loader_folder(loader) : xstrdup(GLIBC_FOLDER);
@@ -187,22 +187,15 @@ int rewrite_wrap(struct rewriting self, const struct file_entry *program, struct
 
 /* Python reads .pth files in the order of their names, and this one must see what the others did.
  */
-int rewrite_add_modules(struct rewriting self, struct error *err)
+int rewrite_add_module(struct rewriting self, const char *site, struct error *err)
 {
     static const char start[] =
         "import os; 'MUSTER_MOVED_PATHS' in os.environ and __import__('" MODULE_NAME "')\n";
-    const struct strv *sites = &self.relocation->sites;
+    CLEANUP_FREE char *module = xasprintf("%s%s/" MODULE_NAME ".py", self.root, site),
+                      *starter = xasprintf("%s%s/~muster.pth", self.root, site);
 
-    for (int i = 0; i < sites->count; i++) {
-        CLEANUP_FREE char *site = xasprintf("%s%s", self.draft, sites->items[i]);
-        CLEANUP_FREE char *module = path_from(site, MODULE_NAME ".py"),
-                          *starter = path_from(site, "~muster.pth");
-
-        if (access(site, F_OK) == 0 &&
-            (replace_file(module, (struct bytes){moved_paths_start, strlen(moved_paths_start)},
-                          S_IRUSR, 0, err) < 0 ||
-             replace_file(starter, (struct bytes){start, strlen(start)}, S_IRUSR, 0, err) < 0))
-            return -1;
-    }
-    return 0;
+    if (replace_file(module, (struct bytes){moved_paths_start, strlen(moved_paths_start)}, S_IRUSR,
+                     0, err) < 0)
+        return -1;
+    return replace_file(starter, (struct bytes){start, strlen(start)}, S_IRUSR, 0, err);
 }

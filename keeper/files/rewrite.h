@@ -1,5 +1,5 @@
 /* Fits the files of a shipped tree that is being built to where it will lie on this host. Paths of
- * entries are relative to `draft`, which the caller will rename to `root`. A file is replaced, not
+ * entries are relative to `root`, and their folders must be writable. A file is replaced, not
  * changed, so the cache's object stays as it was sent. */
 #ifndef MUSTER_KEEPER_FILES_REWRITE_H
 #define MUSTER_KEEPER_FILES_REWRITE_H
@@ -10,7 +10,7 @@
 #define LOADER_PATH_VARIABLE "MUSTER_LIBRARY_PATH"
 
 struct rewriting {
-    const char *draft, *root;
+    const char *root;
     const struct relocation *relocation;
 };
 
@@ -27,7 +27,7 @@ char *rewrite_target(struct rewriting self, const struct file_entry *link);
 int rewrite_wrap(struct rewriting self, const struct file_entry *program, struct error *err);
 char *rewrite_wrapped_path(const char *path); /* its new name; the caller frees it */
 
-/* Gives each Python the module shims/moved_paths.py. */
-int rewrite_add_modules(struct rewriting self, struct error *err);
+/* Gives a Python the module shims/moved_paths.py, in `site`, one of the relocation's. */
+int rewrite_add_module(struct rewriting self, const char *site, struct error *err);
 
 #endif

@@ -1,260 +1,117 @@
 #include "keeper/files/tree.h"
 
 #include <errno.h>
-#include <ftw.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "keeper/files/cache.h"
-#include "keeper/files/rewrite.h"
-#include "keeper/run/run_files.h"
-#include "ship/archive/packer.h"
+#include "ship/archive/list_patch.h"
 #include "ship/archive/places.h"
-#include "ship/archive/writer.h"
 #include "util/alloc.h"
 #include "util/os/libraries.h"
 #include "util/path.h"
 
-enum {
-    WALK_DESCRIPTORS = 16
-};
-
-static bool is_needed(const struct shipped_tree *tree, const struct file_entry *entry)
+static struct tree_plan plan_of(const struct shipped_tree *tree)
 {
-    if (entry->flags & FILE_IS_CONVERTER)
-        return tree->with_converters;
-    return tree->message.offer.with_glibc || !(entry->flags & FILE_IS_GLIBC);
+    return (struct tree_plan){&tree->message.offer, &tree->manifest, tree->cache,
+                              tree->path,           tree->root,      tree->with_converters};
 }
 
-static bool is_wrapped(const struct shipped_tree *tree, const struct file_entry *entry)
+/* Lets go of the tree that it had. `path` may be NULL. Returns whether it holds that one now. */
+static bool hold(struct shipped_tree *tree, const char *path, bool is_new)
 {
-    return (entry->flags & FILE_HAS_OWN_LOADER) ||
-           (tree->message.offer.with_glibc && (entry->flags & FILE_IS_PROGRAM));
+    if (tree->lock >= 0)
+        close(tree->lock);
+    free(tree->path);
+    free(tree->root);
+    tree->path = xstrdup(path);
+    tree->root = path ? path_from(path, ROOT_NAME) : NULL;
+    tree->lock = path ? cache_hold_tree(path, is_new) : -1;
+    return tree->lock >= 0;
 }
 
-/* A file that was rewritten has the time that was sent, but a size of its own. */
-static bool is_intact(const char *path, const struct file_entry *entry)
+static bool is_offered_list(const struct shipped_tree *tree, struct bytes encoded)
 {
-    struct stat status;
-
-    if (entry->flags & FILE_NAMES_PLACES)
-        return lstat(path, &status) == 0 && status.st_mtime == entry->mtime;
-    return cache_file_is_intact(path, entry);
+    return encoded.start &&
+           strcmp(digest_of(encoded.start, encoded.size).text, tree->message.offer.tree) == 0;
 }
 
-static bool is_whole(const struct shipped_tree *tree, const char *root)
+static bool is_whole(const struct shipped_tree *tree, struct bytes encoded)
 {
-    bool whole = true;
+    struct tree_plan plan = plan_of(tree);
+    struct file_entry entry;
 
-    for (const struct file_entry *at = tree->manifest.entries;
-         whole && at < tree->manifest.entries + tree->manifest.count; at++) {
-        CLEANUP_FREE char *path = path_from(root, at->path),
-                          *file = is_wrapped(tree, at) ? rewrite_wrapped_path(path) : xstrdup(path);
+    while (encoded.size)
+        if (!entry_take(&encoded, &entry) || !tree_has_entry(&plan, &entry))
+            return false;
+    return true;
+}
 
-        if (is_needed(tree, at) && at->type == TYPE_FILE)
-            whole = is_intact(file, at);
-        if (at->type != TYPE_FILE || is_wrapped(tree, at))
-            whole = whole && lstat(path, &(struct stat){0}) == 0;
+static bool still_has_list(const char *path, struct bytes list)
+{
+    struct bytes now = cache_read_list(path, "manifest");
+    bool does = now.size == list.size && memcmp(now.start, list.start, list.size) == 0;
+
+    free((char *)now.start);
+    return does;
+}
+
+/* `list` was read before the tree had this user, when another keeper could still change it. */
+static bool adopt(struct shipped_tree *tree, const char *path, struct bytes list)
+{
+    CLEANUP_FREE char *mark = xasprintf("%s/" USERS_FOLDER "/%s", path, tree->user);
+    bool never_changes = !strchr(basename(path), '.');
+
+    if (!is_offered_list(tree, list) || !hold(tree, path, false))
+        return false;
+    bool is_new_user = !never_changes && mknod(mark, S_IFREG | S_IRUSR, 0) == 0;
+
+    if ((never_changes || ((is_new_user || errno == EEXIST) && still_has_list(path, list))) &&
+        is_whole(tree, list))
+        return true;
+    if (is_new_user)
+        unlink(mark);
+    return false;
+}
+
+static const char *variant(const struct shipped_tree *tree)
+{
+    return tree->message.offer.with_glibc ? "-glibc" : tree->with_converters ? "-gconv" : "";
+}
+
+/* Besides the family's trees, the cache may have one that is named by its manifest's hash. */
+static bool find_whole(struct shipped_tree *tree)
+{
+    CLEANUP(strv_clear) struct strv paths = {0};
+    CLEANUP_FREE char *name =
+        xasprintf("%.32s%s", basename(tree->message.offer.tree), variant(tree));
+    bool is_found = false;
+
+    cache_list_family(tree->cache, tree->family, &paths);
+    strv_take(&paths, cache_tree_path(tree->cache, name));
+    for (int i = 0; !is_found && i < paths.count; i++) {
+        struct bytes list = cache_read_list(paths.items[i], "manifest");
+
+        is_found = adopt(tree, paths.items[i], list);
+        if (!is_found && tree->earlier.start == NULL)
+            tree->earlier = list;
+        else
+            free((char *)list.start);
     }
-    return whole;
+    if (!is_found)
+        hold(tree, NULL, false);
+    return is_found;
 }
 
-static int take_manifest(struct shipped_tree *tree, struct bytes encoded, struct error *err)
+static bool follows_another(struct shipped_tree *tree, const char *run)
 {
-    manifest_clear(&tree->manifest);
-    if (!encoded.start ||
-        strcmp(digest_of(encoded.start, encoded.size).text, tree->message.offer.tree) != 0)
-        return fail(err, "the list of files is damaged");
-    return manifest_decode(&tree->manifest, encoded, err);
-}
+    const struct offer_message *offer = &tree->message.offer;
+    CLEANUP_FREE char *folder = cache_tree_path(tree->cache, ""),
+                      *subject =
+                          xasprintf("%s %d %s %s", run, offer->job, offer->tree, tree->family);
 
-/* Returns the lock on the cache's own tree of that name, if there is one and it is whole. */
-static int adopt_stored(struct shipped_tree *tree)
-{
-    int lock = cache_hold_tree(tree->path, false);
-    struct stat status;
-    struct error ignored;
-
-    if (lock < 0)
-        return -1;
-    size_t size = fstat(lock, &status) == 0 ? (size_t)status.st_size : 0;
-    CLEANUP_FREE char *bytes = xmalloc(size + 1);
-    bool is_good = (tree->manifest.count ||
-                    (pread(lock, bytes, size, 0) == (ssize_t)size &&
-                     take_manifest(tree, (struct bytes){bytes, size}, &ignored) == 0)) &&
-                   is_whole(tree, tree->root);
-
-    if (is_good)
-        return lock;
-    close(lock);
-    return -1;
-}
-
-static int begin_draft(struct shipped_tree *tree, struct error *err)
-{
-    char *draft = cache_tree_path(tree->cache, "draft.XXXXXX");
-
-    if (mkdtemp(draft) == NULL) {
-        free(draft);
-        return fail(err, "cannot write in %s: %m", tree->cache);
-    }
-    struct bytes encoded = manifest_encode(&tree->manifest);
-    CLEANUP_FREE char *root = path_from(tree->draft = draft, ROOT_NAME);
-
-    tree->lock = cache_hold_tree(draft, true);
-    errno = tree->lock < 0 ? errno : ENOSPC; /* which a short write means */
-    bool is_made = tree->lock >= 0 &&
-                   write(tree->lock, encoded.start, encoded.size) == (ssize_t)encoded.size &&
-                   mkdir(root, S_IRWXU) == 0;
-    int result = is_made ? 0 : fail(err, "cannot write in %s: %m", tree->cache);
-
-    free((char *)encoded.start);
-    return result;
-}
-
-/* Another keeper may remove a file at any moment before it is linked; it is then wanted too. */
-static bool link_from_cache(const struct shipped_tree *tree, struct writer *writer,
-                            const struct file_entry *entry)
-{
-    CLEANUP_FREE char *object = cache_object_path(tree->cache, entry);
-    struct error ignored;
-    bool is_cached = cache_file_is_intact(object, entry);
-
-    if (!is_cached)
-        unlink(object);
-
-    return is_cached && writer_link(writer, entry, object, &ignored) == 0;
-}
-
-static int make_other(const struct shipped_tree *tree, struct writer *writer,
-                      const struct file_entry *entry, struct error *err)
-{
-    struct file_entry own = *entry;
-    CLEANUP_FREE char *target = own.target = rewrite_target(
-        (struct rewriting){.root = tree->root, &tree->message.offer.relocation}, entry);
-
-    return writer_begin(writer, &own, err);
-}
-
-/* Links the cached files into the draft, and sets a bit for each of the others. Returns their total
- * size plus one for each, so that empty files count; or -1. */
-static long long fill_draft(struct shipped_tree *tree, const char *root, char *bits,
-                            struct error *err)
-{
-    struct writer writer;
-    long long bytes = writer_open(&writer, root, err);
-
-    for (int i = 0; bytes >= 0 && i < tree->manifest.count; i++) {
-        const struct file_entry *entry = &tree->manifest.entries[i];
-
-        if (entry->type != TYPE_FILE && make_other(tree, &writer, entry, err) < 0) {
-            bytes = -1;
-        } else if (entry->type == TYPE_FILE && is_needed(tree, entry) &&
-                   !link_from_cache(tree, &writer, entry)) {
-            bitmap_add(bits, i);
-            bytes += entry->size + 1;
-        }
-    }
-    writer_close(&writer);
-    return bytes;
-}
-
-static void on_file_made(void *owner, const struct file_entry *entry)
-{
-    const struct shipped_tree *tree = owner;
-    CLEANUP_FREE char *path = xasprintf("%s/" ROOT_NAME "/%s", tree->draft, entry->path);
-    CLEANUP_FREE char *object = cache_object_path(tree->cache, entry);
-    bool is_shared = link(path, object) == 0; /* unless another keeper was first */
-
-    (void)is_shared;
-}
-
-/* Renames the draft into place. If another keeper's tree is there, uses that one, or replaces it if
- * it is damaged. */
-static int publish(struct shipped_tree *tree, struct error *err)
-{
-    for (int attempt = 0; attempt < 3; attempt++) {
-        if (rename(tree->draft, tree->path) == 0) {
-            free(tree->draft);
-            tree->draft = NULL;
-            return 0;
-        }
-        int lock = adopt_stored(tree);
-        CLEANUP_FREE char *aside = xasprintf("%s.old", tree->draft);
-
-        if (lock < 0 && rename(tree->path, aside) == 0)
-            remove_tree(aside);
-        if (lock >= 0) {
-            close(tree->lock);
-            tree->lock = lock;
-            return 0;
-        }
-    }
-    return fail(err, "cannot make %s: %m", tree->path);
-}
-
-static void drop_draft(struct shipped_tree *tree)
-{
-    unpacker_free(tree->unpacker);
-    if (tree->draft)
-        remove_tree(tree->draft);
-    free(tree->draft);
-    tree->unpacker = NULL;
-    tree->draft = NULL;
-}
-
-/* What a job wrote in the tree would be lost, and the next run would see it. */
-static int protect_folder(const char *path, const struct stat *status, int type, struct FTW *where)
-{
-    (void)status, (void)where;
-    if (type == FTW_D)
-        chmod(path, S_IRUSR | S_IXUSR);
-    return 0;
-}
-
-static int finish_draft(struct shipped_tree *tree, struct error *err)
-{
-    CLEANUP_FREE char *root = path_from(tree->draft, ROOT_NAME);
-    struct rewriting rewriting = {root, tree->root, &tree->message.offer.relocation};
-    int result = rewrite_add_modules(rewriting, err);
-
-    for (const struct file_entry *at = tree->manifest.entries;
-         result == 0 && at < tree->manifest.entries + tree->manifest.count; at++) {
-        if (at->flags & FILE_NAMES_PLACES)
-            result = rewrite_places(rewriting, at, err);
-        if (result == 0 && is_wrapped(tree, at))
-            result = rewrite_wrap(rewriting, at, err);
-    }
-    if (result == 0 && !is_whole(tree, root))
-        result = fail(err, "not all files have arrived in %s; try again", tree->cache);
-    if (result == 0 && nftw(root, protect_folder, WALK_DESCRIPTORS, FTW_PHYS) == 0)
-        result = publish(tree, err);
-    else if (result == 0)
-        result = fail(err, "cannot read %s: %m", root);
-    drop_draft(tree);
-    return result;
-}
-
-static enum tree_state build(struct shipped_tree *tree, struct bytes *wanted, struct error *err)
-{
-    if (begin_draft(tree, err) < 0)
-        return TREE_FAILED;
-    size_t size = bitmap_size(tree->manifest.count);
-    char *root = path_from(tree->draft, ROOT_NAME), *bits = xcalloc(size, 1);
-    long long bytes = fill_draft(tree, root, bits, err);
-
-    if (bytes > 0 && cache_make_room(tree->cache, (long long)tree->message.offer.limit_mib << 20,
-                                     bytes, "--ship-cache", err) == 0)
-        tree->unpacker =
-            unpacker_create(root, (struct unpacker_handler){tree, .made = on_file_made}, err);
-    free(root);
-    if (tree->unpacker) {
-        *wanted = (struct bytes){bits, size};
-        return TREE_WANTS_FILES;
-    }
-    free(bits);
-    return bytes == 0 && finish_draft(tree, err) == 0 ? TREE_WHOLE : TREE_FAILED;
+    return offer->may_defer && sharing_join(&tree->sharing, folder, subject);
 }
 
 /* Small installations keep only a few, and not this one. */
@@ -270,32 +127,32 @@ static bool has_converters(void)
     return module && access(module, F_OK) == 0;
 }
 
-enum tree_state tree_open(struct shipped_tree *tree, const struct message *offer,
-                          struct bytes *wanted, struct error *err)
+/* Files in a tree name its path, so a host that has the cache at another needs other trees. */
+static char *name_family(const struct shipped_tree *tree)
 {
-    *tree = (struct shipped_tree){.cache = cache_open(offer->offer.cache, err), .lock = -1};
+    CLEANUP_FREE char *text = xasprintf("%s %s", tree->message.offer.family, tree->cache);
+
+    return xasprintf("%.16s%s.", digest_of(text, strlen(text)).text, variant(tree));
+}
+
+enum tree_state tree_open(struct shipped_tree *tree, const struct message *offer, const char *run,
+                          const char *user, struct error *err)
+{
+    *tree = (struct shipped_tree){TREE_FAILED, .user = user,
+                                  .cache = cache_open(offer->offer.cache, err), .lock = -1};
     message_copy(offer, &tree->message);
     if (tree->cache == NULL)
         return TREE_FAILED;
     tree->folder_lock = path_lock_folder(tree->cache);
     tree->with_converters =
         offer->offer.relocation.needs_converters && (offer->offer.with_glibc || !has_converters());
-    CLEANUP_FREE char *name = xasprintf("%.32s%s", basename(offer->offer.tree),
-                                        offer->offer.with_glibc ? "-glibc"
-                                        : tree->with_converters ? "-gconv"
-                                                                : "");
-
-    tree->path = cache_tree_path(tree->cache, name);
-    tree->root = path_from(tree->path, ROOT_NAME);
-    if ((tree->lock = adopt_stored(tree)) >= 0)
-        return TREE_WHOLE;
-    if (offer->data.size == 0)
-        return TREE_WANTS_MANIFEST;
-    struct bytes encoded = unpack_bytes(offer->data);
-    int result = take_manifest(tree, encoded, err);
-
-    free((char *)encoded.start);
-    return result < 0 ? TREE_FAILED : build(tree, wanted, err);
+    tree->family = name_family(tree);
+    tree->state = find_whole(tree)             ? TREE_WHOLE
+                  : follows_another(tree, run) ? TREE_DEFERRED
+                                               : TREE_WANTS_MANIFEST;
+    return tree->state == TREE_WANTS_MANIFEST && offer->data.size
+               ? tree_take_manifest(tree, offer->data, err)
+               : tree->state;
 }
 
 enum tree_state tree_open_originals(struct shipped_tree *tree, const struct message *offer,
@@ -303,31 +160,129 @@ enum tree_state tree_open_originals(struct shipped_tree *tree, const struct mess
 {
     *tree = (struct shipped_tree){.root = path_from(folder, ROOT_NAME), .lock = -1};
     message_copy(offer, &tree->message);
-    return symlink("/", tree->root) < 0 && errno != EEXIST
-               ? fail(err, "cannot make %s: %m", tree->root)
-               : TREE_WHOLE;
+    return tree->state = symlink("/", tree->root) < 0 && errno != EEXIST
+                             ? fail(err, "cannot make %s: %m", tree->root)
+                             : TREE_WHOLE;
 }
 
-int tree_take(struct shipped_tree *tree, struct bytes piece, bool is_last, struct error *err)
+/* Takes a tree that has no users, and lists what it holds. One with a damaged list is given up. */
+static bool take_idle(struct shipped_tree *tree, const char *path, struct manifest *former)
 {
-    if (tree->unpacker == NULL)
-        return fail(err, "its keeper got a file that it did not ask for");
-    if (unpacker_take(tree->unpacker, piece, is_last, err) == 0)
-        return is_last ? finish_draft(tree, err) : 0;
-    drop_draft(tree);
-    return -1;
+    CLEANUP_FREE char *users = path_from(path, USERS_FOLDER);
+
+    if (!hold(tree, path, false) || rmdir(users) < 0)
+        return false;
+    struct bytes list = cache_read_list(path, "manifest");
+    bool is_listed = list.size && manifest_decode(former, list, &(struct error){0}) == 0;
+
+    free((char *)list.start);
+    if (!is_listed)
+        manifest_clear(former);
+    return is_listed;
+}
+
+static bool make_new(struct shipped_tree *tree)
+{
+    CLEANUP_FREE char *name = xasprintf("%sXXXXXX", tree->family),
+                      *path = cache_tree_path(tree->cache, name);
+
+    hold(tree, NULL, false);
+    cache_forget_size(tree->cache);
+    return mkdtemp(path) && hold(tree, path, true);
+}
+
+static bool write_list(const struct shipped_tree *tree, struct bytes list)
+{
+    errno = ENOSPC; /* which a short write means */
+    return pwrite(tree->lock, list.start, list.size, 0) == (ssize_t)list.size &&
+           ftruncate(tree->lock, (off_t)list.size) == 0;
+}
+
+static int begin_build(struct shipped_tree *tree, struct bytes list, struct error *err)
+{
+    CLEANUP(strv_clear) struct strv family = {0};
+    CLEANUP(manifest_clear) struct manifest former = {0};
+    bool is_taken = false;
+
+    cache_list_family(tree->cache, tree->family, &family);
+    for (int i = 0; !is_taken && i < family.count; i++)
+        is_taken = take_idle(tree, family.items[i], &former);
+    if (!(is_taken || make_new(tree)) || !write_list(tree, list))
+        return fail(err, "cannot write in %s: %m", tree->cache);
+    CLEANUP_FREE char *bases =
+        family.count ? path_from(is_taken ? tree->path : family.items[0], ROOT_NAME) : NULL;
+
+    tree->build.plan = plan_of(tree);
+    return tree_build_begin(&tree->build, &former, bases, err);
+}
+
+/* The folder of users appears with this one in it, so that nobody takes the tree for idle. */
+static int publish(const struct shipped_tree *tree, struct error *err)
+{
+    CLEANUP_FREE char *users = path_from(tree->path, USERS_FOLDER),
+                      *draft = xasprintf("%s.new", users), *mark = path_from(draft, tree->user);
+
+    return mkdir(draft, S_IRWXU) < 0 || mknod(mark, S_IFREG | S_IRUSR, 0) < 0 ||
+                   rename(draft, users) < 0
+               ? fail(err, "cannot write in %s: %m", tree->cache)
+               : 0;
+}
+
+static enum tree_state give_up(struct shipped_tree *tree)
+{
+    tree_build_clear(&tree->build);
+    if (tree->path)
+        remove_tree(tree->path);
+    hold(tree, NULL, false);
+    return tree->state = TREE_FAILED;
+}
+
+static enum tree_state finish(struct shipped_tree *tree, struct error *err)
+{
+    if (tree_build_finish(&tree->build, err) < 0 || publish(tree, err) < 0)
+        return give_up(tree);
+    bool had_bases = tree->build.request.base_count > 0;
+
+    tree_build_clear(&tree->build);
+    manifest_clear(&tree->manifest);
+    if (had_bases) /* which could not be removed to make room */
+        cache_trim(tree->cache, (long long)tree->message.offer.limit_mib << 20, 0);
+    return tree->state = TREE_WHOLE;
+}
+
+enum tree_state tree_take_manifest(struct shipped_tree *tree, struct bytes patch, struct error *err)
+{
+    struct bytes list = list_unpack(patch, tree->earlier);
+    int result = is_offered_list(tree, list) ? manifest_decode(&tree->manifest, list, err)
+                                             : fail(err, "the list of files is damaged");
+
+    if (result == 0)
+        result = begin_build(tree, list, err);
+    free((char *)list.start);
+    if (result < 0)
+        return give_up(tree);
+    return tree->build.unpacker ? (tree->state = TREE_WANTS_FILES) : finish(tree, err);
+}
+
+enum tree_state tree_take(struct shipped_tree *tree, struct bytes piece, bool is_last,
+                          struct error *err)
+{
+    if (unpacker_take(tree->build.unpacker, piece, is_last, err) < 0)
+        return give_up(tree);
+    return is_last ? finish(tree, err) : TREE_WANTS_FILES;
 }
 
 void tree_close(struct shipped_tree *tree)
 {
-    drop_draft(tree);
-    if (tree->lock >= 0)
-        close(tree->lock);
+    if (tree->state == TREE_WANTS_FILES)
+        give_up(tree);
+    hold(tree, NULL, false);
+    sharing_leave(&tree->sharing);
     if (tree->folder_lock > 0)
         close(tree->folder_lock);
     manifest_clear(&tree->manifest);
     message_release(&tree->message);
+    free((char *)tree->earlier.start);
+    free(tree->family);
     free(tree->cache);
-    free(tree->path);
-    free(tree->root);
 }

@@ -8,7 +8,6 @@
 
 #include "keeper/files/relocation.h"
 #include "keeper/files/rewrite.h"
-#include "ship/archive/packer.h"
 #include "ship/archive/places.h"
 #include "ship/archive/writer.h"
 #include "ship/mirror/change.h"
@@ -197,6 +196,17 @@ static int take_entry(struct copy_update *self, struct writer *writer,
     return 0;
 }
 
+/* Preloaded files do not have the head's paths, and have no earlier versions. */
+static void want(struct copy_update *self, const struct file_entry *entry, int index, int count)
+{
+    CLEANUP_FREE char *earlier =
+        copy_find(self->copy, entry->path) ? path_from(self->copy->cursor.root, entry->path) : NULL;
+
+    request_add(self->request, entry, index, count);
+    if (self->kept && entry->hash.text[0])
+        request_add_base(self->request, entry, index, earlier);
+}
+
 int update_begin(struct copy_update *self, struct bytes list, struct error *err)
 {
     int count = mark_listed(self, list), result = 0;
@@ -207,19 +217,11 @@ int update_begin(struct copy_update *self, struct bytes list, struct error *err)
         return fail(err, "the list of files is damaged");
     if (remove_unlisted(self, err) < 0)
         return -1;
-    char *bits = xcalloc(bitmap_size(count), 1);
-
     result = writer_open(&writer, self->copy->cursor.root, err);
-    for (int i = 0; result >= 0 && entry_take(&list, &entry); i++) {
-        if ((result = take_entry(self, &writer, &entry, err)) <= 0)
-            continue;
-        bitmap_add(bits, i);
-        self->wanted = (struct bytes){bits, bitmap_size(count)};
-        self->bytes += entry.flags & FILE_IS_SPARSE ? 0 : entry.size;
-    }
+    for (int i = 0; result >= 0 && entry_take(&list, &entry); i++)
+        if ((result = take_entry(self, &writer, &entry, err)) > 0)
+            want(self, &entry, i, count);
     writer_close(&writer);
-    if (self->wanted.size == 0)
-        free(bits);
     return result < 0 ? -1 : 0;
 }
 
@@ -281,22 +283,6 @@ int update_from_tree(struct copy *copy, const char *root, struct error *err)
     writer_close(&writer);
     cursor_leave(&copy->cursor);
     return result;
-}
-
-static void on_made(void *copy, const struct file_entry *entry)
-{
-    copy_record_made(copy, entry);
-}
-
-static bool may_replace(void *copy, const struct file_entry *entry)
-{
-    return copy_is_as_indexed(copy, entry->path);
-}
-
-struct unpacker *update_unpacker(struct copy *copy, struct error *err)
-{
-    return unpacker_create(copy->cursor.root, (struct unpacker_handler){copy, on_made, may_replace},
-                           err);
 }
 
 int update_rescue_ignored(struct copy *copy, struct kept_copy *kept, struct error *err)

@@ -4,19 +4,16 @@
 #define MUSTER_KEEPER_FILES_UPDATE_H
 
 #include "keeper/files/kept_copy.h"
-#include "ship/archive/unpacker.h"
+#include "keeper/files/request.h"
 
-/* Set the first group of fields, and zero the rest. All of those are borrowed. */
+/* All of it is borrowed. */
 struct copy_update {
     struct copy *copy;
     struct kept_copy *kept;   /* or NULL */
     const struct strv *roots; /* unless NULL, only what lies in these absolute paths is wanted */
     bool spares_own;          /* what ranks here have written is left alone even if it is home */
     bool only_adds;
-
-    struct bytes
-        wanted;      /* a bit for each entry of the list; empty if none is. The caller frees it. */
-    long long bytes; /* of those files */
+    struct file_request *request; /* gets the files that must be sent */
 };
 
 /* For a kept copy that a run has just taken: makes the index tell what is on the disk. */
@@ -28,8 +25,6 @@ int update_begin(struct copy_update *self, struct bytes list, struct error *err)
 /* Makes the entries of FILE_IS_SHIPPED from the tree at `root`. A program that the tree starts by a
  * script becomes a link to that. */
 int update_from_tree(struct copy *copy, const char *root, struct error *err);
-
-struct unpacker *update_unpacker(struct copy *copy, struct error *err); /* for the wanted files */
 
 /* Rescues the files that ranks have written where nothing comes home from. */
 int update_rescue_ignored(struct copy *copy, struct kept_copy *kept, struct error *err);

@@ -127,6 +127,22 @@ void run_files_note_tree(struct run_files *files, const char *root)
     files->trees_size += size;
 }
 
+const char *run_files_user_name(const struct run_files *files)
+{
+    return basename(files->temporary.path);
+}
+
+static void release_trees(const struct run_files *files)
+{
+    for (const char *root = NULL; (root = run_files_next_tree(files, root));) {
+        CLEANUP_FREE char *mark =
+            xasprintf("%s/../" USERS_FOLDER "/%s", root, run_files_user_name(files));
+
+        if (!place_within(files->temporary.path, root))
+            unlink(mark);
+    }
+}
+
 void run_files_note_pmi(struct run_files *files, int job)
 {
     if (job > LIMIT_JOBS)
@@ -306,6 +322,8 @@ void run_files_clear(struct run_files *files)
     remove_directory(&files->work);
     for (int i = 0; i < COUNT_OF(files->mount_points); i++)
         mount_point_remove(&files->mount_points[i]);
+    if (!files->left_detached)
+        release_trees(files);
     remove_directory(&files->temporary);
     remove_directory(&files->shared_memory);
     remove_mpich_segments(files);

@@ -60,6 +60,10 @@ int run_files_make(struct private_directory *directory, struct error *err);
  * results of a lost keeper, already have that name, the path changes to a random one. */
 int run_files_make_work(struct run_files *files, struct error *err);
 
+/* The name of the keeper's file among a tree's users. run_files_clear() removes it from each tree
+ * that was noted, unless processes are left running. */
+const char *run_files_user_name(const struct run_files *files);
+
 void run_files_note_tree(struct run_files *files, const char *root);
 const char *run_files_next_tree(const struct run_files *files,
                                 const char *last); /* NULL starts and ends the list */

@@ -80,3 +80,16 @@ struct digest digest_of(const void *bytes, size_t size)
     digester_add(digester, bytes, size);
     return digester_end(digester);
 }
+
+struct short_digest short_digest_of(const void *bytes, size_t size)
+{
+    unsigned char sum[SHA256_DIGEST_LENGTH];
+    struct short_digest start;
+    SHA256_CTX state;
+
+    SHA256_Init(&state);
+    SHA256_Update(&state, bytes, size);
+    SHA256_Final(sum, &state);
+    memcpy(start.bytes, sum, sizeof start.bytes);
+    return start;
+}

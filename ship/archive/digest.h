@@ -9,7 +9,13 @@ struct digest {
     char text[65];
 };
 
+/* The start of one, to tell whether two hosts have the same part of a file or a list. */
+struct short_digest {
+    unsigned char bytes[8];
+};
+
 struct digest digest_of(const void *bytes, size_t size);
+struct short_digest short_digest_of(const void *bytes, size_t size);
 
 /* Of the file's first `size` bytes; empty if they cannot be read. */
 struct digest digest_of_file(int fd, long long size);

@@ -32,6 +32,7 @@ enum {
     FILE_MAY_CHANGE = 16,    /* it is sent as it is when its turn comes, or not if it is gone */
     FILE_IS_UNFINISHED = 32, /* see ship/mirror/change.h, for this and the next */
     FILE_HAS_SOURCE = 64,
+    FILE_IS_DELTA = 1024, /* only in a stream: see wanted.h */
 };
 
 /* A file's set-ID bits never travel. */
@@ -53,7 +54,7 @@ struct file_entry {
     int mtime_nsec;
     struct digest hash; /* may be empty */
     char *path;         /* relative */
-    char *target;       /* of a link; else empty */
+    char *target;       /* of a link; or the head's path of a file that is shipped under another */
 
     /* These fields are not encoded, so only the sender has them. */
     char *source;

@@ -1,9 +1,10 @@
 /* Compresses a manifest's files into one zstd stream, returned in pieces of up to PIECE_BYTES. The
- * stream holds each encoded entry, followed by the file's content. */
+ * stream holds each encoded entry, followed by the file's content, or by the blocks of it that the
+ * host lacks (wanted.h). */
 #ifndef MUSTER_SHIP_ARCHIVE_PACKER_H
 #define MUSTER_SHIP_ARCHIVE_PACKER_H
 
-#include "ship/archive/manifest.h"
+#include "ship/archive/wanted.h"
 #include "transport/protocol/stream.h"
 
 enum {
@@ -18,22 +19,6 @@ struct piece {
     bool is_last;
 };
 
-/* Bitmaps of a manifest's entries. */
-static inline size_t bitmap_size(int count)
-{
-    return (size_t)count / 8 + 1;
-}
-
-static inline bool bitmap_has(const char *bits, int index)
-{
-    return bits[index / 8] >> index % 8 & 1;
-}
-
-static inline void bitmap_add(char *bits, int index)
-{
-    bits[index / 8] = (char)(bits[index / 8] | 1 << index % 8);
-}
-
 /* The terms of a stream whose window holds `pieces` pieces. */
 static inline struct stream_terms piece_stream_terms(uint32_t id, long pieces)
 {
@@ -41,8 +26,8 @@ static inline struct stream_terms piece_stream_terms(uint32_t id, long pieces)
                                  .confirms_all = true};
 }
 
-/* Borrows the manifest. `wanted` has a bit for each entry, set for those to pack; it is copied. */
-struct packer *packer_create(const struct manifest *manifest, const char *wanted);
+/* Borrows the manifest. Copies `wanted`, which must be valid for it. */
+struct packer *packer_create(const struct manifest *manifest, struct bytes wanted);
 void packer_free(struct packer *self); /* accepts NULL */
 
 /* Makes the next piece. It reads only a few MiB, so the piece is short if they compress well. */

@@ -9,6 +9,7 @@
 
 #define CACHE_VERSION "1"
 #define ROOT_NAME "muster-root"     /* a shipped tree mirrors the head's paths under this */
+#define USERS_FOLDER "users"        /* beside that: a file for each keeper that uses the tree */
 #define WORK_STEM "/muster-work."   /* the run's own directory, where ranks may start */
 #define RECORDS_FOLDER ".muster"    /* in a directory that results come home to */
 #define STAGING_STEM ".incoming."   /* there: a generation of changes that is not yet whole */

@@ -151,8 +151,15 @@ void scan_add_as(struct scan *scan, const char *source, const char *folder, cons
     CLEANUP_FREE char *path = xasprintf("%s/%s", folder, name);
     struct stat status;
 
-    if (stat(source, &status) == 0)
-        manifest_add(scan->manifest, path, source, &status)->flags |= flags;
+    if (stat(source, &status) < 0)
+        return;
+    struct file_entry *entry = manifest_add(scan->manifest, path, source, &status);
+
+    entry->flags |= flags;
+    if (!(flags & FILE_IS_GLIBC)) { /* a host that has the same need not be sent it */
+        free(entry->target);
+        entry->target = xstrdup(entry->source);
+    }
 }
 
 void scan_add_linked(struct scan *scan, const char *path)

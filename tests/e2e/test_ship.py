@@ -186,7 +186,8 @@ def test_runs_at_once_share_a_cache_in_a_shared_home(cluster, scratch):
     line = "-H", "n3,n4", SHIP, "--ship-cache", scratch, "./tool"
     runs = [cluster.start_muster(*line) for _ in range(4)]
     assert [run.wait().lines for run in runs] == 4 * [["ran", "ran"]]
-    assert len(list(scratch.glob("muster-ship-0/1/trees/*"))) == 1
+    copies = scratch.glob(f"muster-ship-0/1/trees/*/muster-root{scratch}/tool")
+    assert len({path.stat().st_ino for path in copies}) == 1
 
 
 def test_the_cache_is_bounded_but_spares_what_runs(cluster, scratch):

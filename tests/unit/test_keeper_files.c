@@ -17,11 +17,14 @@ enum {
     WITH_LIST = 1,
     WITH_GLIBC = 2,
     WITH_WRONG_HASH = 4,
+    IN_ONE_FAMILY = 8,
+    MAY_DEFER = 16,
+    STAYS_IN_USE = 32,
 };
 
 struct offered_tree {
     struct shipped_tree tree;
-    struct manifest wanted;
+    struct manifest listed;
     struct error err;
 };
 
@@ -64,36 +67,40 @@ static void list_files(struct manifest *manifest, const char *names)
 static void offer(struct offered_tree *self, const char *names, int options,
                   enum tree_state expected, const char *expected_wants)
 {
-    struct manifest manifest = {0};
-    struct bytes bits = {0};
     struct strv wants = {0};
 
-    list_files(&manifest, names);
-    struct bytes encoded = manifest_encode(&manifest), packed = pack_bytes(encoded);
+    *self = (struct offered_tree){0};
+    list_files(&self->listed, names);
+    struct bytes encoded = manifest_encode(&self->listed), packed = pack_bytes(encoded);
     struct digest hash = digest_of(encoded.start, options & WITH_WRONG_HASH ? 1 : encoded.size);
     struct message message = {.type = MSG_OFFER,
                               .offer = {.tree = hash.text,
+                                        .family = options & IN_ONE_FAMILY ? "one" : names,
+                                        .may_defer = options & MAY_DEFER,
                                         .with_glibc = options & WITH_GLIBC,
                                         .cache = test_folder,
                                         .limit_mib = 1},
                               .data = options & WITH_LIST ? packed : (struct bytes){0}};
 
-    *self = (struct offered_tree){0};
-    assert_int_equal(tree_open(&self->tree, &message, &bits, &self->err), expected);
-    for (int i = 0; bits.size && i < manifest.count; i++)
-        if (bits.start[i / 8] >> i % 8 & 1)
-            strv_add(&wants, manifest_add_copy(&self->wanted, &manifest.entries[i])->path);
+    assert_int_equal(tree_open(&self->tree, &message, "run",
+                               options & STAYS_IN_USE ? "other" : "user", &self->err),
+                     expected);
+    while (!request_advance(&self->tree.build.request))
+        continue;
+    struct bytes bits = request_answer(&self->tree.build.request);
+
+    for (int i = 0; bits.size && i < self->listed.count; i++)
+        if (bitmap_has(bits.start, i))
+            strv_add(&wants, self->listed.entries[i].path);
     assert_list(&wants, expected_wants);
     strv_clear(&wants);
-    manifest_clear(&manifest);
-    free((char *)bits.start);
     free((char *)packed.start);
     free((char *)encoded.start);
 }
 
 static int send_wanted(struct offered_tree *self)
 {
-    struct packer *packer = packer_create(&self->wanted, "\xff");
+    struct packer *packer = packer_create(&self->listed, request_answer(&self->tree.build.request));
     struct piece piece;
 
     assert_int_equal(packer_next(packer, &piece, &self->err), 0);
@@ -102,8 +109,16 @@ static int send_wanted(struct offered_tree *self)
 
     free(piece.bytes);
     packer_free(packer);
-    manifest_clear(&self->wanted);
     return result;
+}
+
+/* As at the end of a run. */
+static void leave(struct offered_tree *self)
+{
+    if (self->tree.path)
+        unlink(scrap(path_from(self->tree.path, "users/user")));
+    tree_close(&self->tree);
+    manifest_clear(&self->listed);
 }
 
 /* Returns the tree's root, and leaves the tree unused. */
@@ -111,11 +126,13 @@ static const char *ship(const char *names, int options, const char *expected_wan
 {
     struct offered_tree self;
 
-    offer(&self, names, options | WITH_LIST, TREE_WANTS_FILES, expected_wants);
-    assert_int_equal(send_wanted(&self), 0);
+    offer(&self, names, options | WITH_LIST, *expected_wants ? TREE_WANTS_FILES : TREE_WHOLE,
+          expected_wants);
+    if (*expected_wants)
+        assert_int_equal(send_wanted(&self), TREE_WHOLE);
     char *root = scrap(xstrdup(self.tree.root));
 
-    tree_close(&self.tree);
+    leave(&self);
     return root;
 }
 
@@ -130,12 +147,12 @@ static void a_host_asks_only_for_what_it_lacks(void **state)
 
     (void)state;
     offer(&self, "a lib/b", 0, TREE_WANTS_MANIFEST, "");
-    tree_close(&self.tree);
+    leave(&self);
     const char *root = ship("a lib/b", 0, "a lib/b");
 
     offer(&self, "a lib/b", 0, TREE_WHOLE, "");
     assert_string_equal(self.tree.root, root);
-    tree_close(&self.tree);
+    leave(&self);
     assert_string_equal(content_of(below(ship("lib/b c", 0, "c"), "lib/b")), "lib/b");
 }
 
@@ -149,21 +166,93 @@ static void a_damaged_file_is_sent_again(void **state)
     assert_string_equal(content_of(path), "b");
 }
 
-static void two_keepers_may_build_one_tree(void **state)
+static ino_t inode_of(const char *folder, const char *name)
+{
+    struct stat status;
+
+    assert_int_equal(lstat(below(folder, name), &status), 0);
+    return status.st_ino;
+}
+
+static void two_runs_that_build_one_tree_store_each_file_once(void **state)
 {
     struct offered_tree slow;
 
     (void)state;
     offer(&slow, "a", WITH_LIST, TREE_WANTS_FILES, "a");
-    const char *path = below(ship("a", 0, "a"), "a"), *draft = scrap(xstrdup(slow.tree.draft));
-    struct stat first, last;
+    const char *root = ship("a", 0, "a");
 
-    assert_int_equal(stat(path, &first), 0);
-    assert_int_equal(send_wanted(&slow), 0);
-    assert_int_equal(stat(path, &last), 0);
-    assert_int_equal(first.st_ino, last.st_ino);
-    assert_false(exists(draft));
-    tree_close(&slow.tree);
+    assert_int_equal(send_wanted(&slow), TREE_WHOLE);
+    assert_int_equal(inode_of(root, "a"), inode_of(slow.tree.root, "a"));
+    leave(&slow);
+}
+
+static void of_a_runs_hosts_that_share_a_cache_one_builds_the_tree(void **state)
+{
+    struct offered_tree leader, follower;
+
+    (void)state;
+    offer(&leader, "a", WITH_LIST | MAY_DEFER, TREE_WANTS_FILES, "a");
+    offer(&follower, "a", WITH_LIST | MAY_DEFER, TREE_DEFERRED, "");
+    leave(&follower);
+    assert_int_equal(send_wanted(&leader), TREE_WHOLE);
+    offer(&follower, "a", 0, TREE_WHOLE, "");
+    assert_string_equal(follower.tree.root, leader.tree.root);
+    leave(&follower);
+    leave(&leader);
+}
+
+static unsigned mode_of(const char *folder, const char *name)
+{
+    struct stat status;
+
+    assert_int_equal(lstat(below(folder, name), &status), 0);
+    return status.st_mode & ALLPERMS;
+}
+
+static void an_idle_tree_becomes_the_next_of_its_family(void **state)
+{
+    const char *root =
+        ship("lib/a old/deep/b solve", IN_ONE_FAMILY | WITH_GLIBC, "lib/a old/deep/b solve");
+    ino_t script = inode_of(root, "solve");
+
+    (void)state;
+    assert_string_equal(ship("lib/a lib/new/c solve", IN_ONE_FAMILY | WITH_GLIBC, "lib/new/c"),
+                        root);
+    assert_int_equal(inode_of(root, "solve"), script);
+    assert_string_equal(content_of(below(root, "lib/new/c")), "lib/new/c");
+    assert_false(exists(below(root, "old")));
+    assert_int_equal(mode_of(root, "."), 0500);
+    assert_int_equal(mode_of(root, "lib"), 0500);
+    assert_int_equal(mode_of(root, "lib/new"), 0500);
+    assert_string_equal(ship("old/deep/b", IN_ONE_FAMILY | WITH_GLIBC, ""), root);
+    assert_false(exists(below(root, "lib")) || exists(below(root, ".solve.real")));
+}
+
+static void a_tree_that_has_a_user_is_never_changed(void **state)
+{
+    const char *used = ship("a b", IN_ONE_FAMILY | STAYS_IN_USE, "a b"),
+               *next = ship("a c", IN_ONE_FAMILY, "c");
+
+    (void)state;
+    assert_string_not_equal(next, used);
+    assert_true(exists(below(used, "b")) && !exists(below(used, "c")));
+    assert_string_equal(ship("a b", IN_ONE_FAMILY, ""), used);
+    assert_string_equal(ship("a d", IN_ONE_FAMILY, "d"), next);
+}
+
+static void a_change_that_is_cut_off_leaves_no_tree_to_run_from(void **state)
+{
+    const char *root = ship("a b", IN_ONE_FAMILY, "a b");
+    struct offered_tree changing, other;
+
+    (void)state;
+    offer(&changing, "a c", IN_ONE_FAMILY | WITH_LIST, TREE_WANTS_FILES, "c");
+    offer(&other, "a b", IN_ONE_FAMILY, TREE_WANTS_MANIFEST, "");
+    leave(&other);
+    leave(&changing);
+    assert_false(exists(root));
+    assert_string_equal(content_of(below(ship("a b", IN_ONE_FAMILY, ""), "b")), "b");
 }
 
 static void a_wrong_list_or_a_missing_file_makes_no_tree(void **state)
@@ -173,14 +262,16 @@ static void a_wrong_list_or_a_missing_file_makes_no_tree(void **state)
     (void)state;
     offer(&self, "a", WITH_LIST | WITH_WRONG_HASH, TREE_FAILED, "");
     assert_string_equal(self.err.text, "the list of files is damaged");
-    tree_close(&self.tree);
+    leave(&self);
     offer(&self, "a", WITH_LIST, TREE_WANTS_FILES, "a");
-    manifest_clear(&self.wanted);
-    assert_int_equal(send_wanted(&self), -1);
+    const char *path = scrap(xstrdup(self.tree.path));
+
+    self.tree.build.request.answer[0] = 0;
+    assert_int_equal(send_wanted(&self), TREE_FAILED);
     assert_string_equal(replaced(self.err.text, self.tree.cache, "CACHE"),
                         "not all files have arrived in CACHE; try again");
-    assert_false(exists(self.tree.path));
-    tree_close(&self.tree);
+    assert_false(exists(path));
+    leave(&self);
 }
 
 static void an_old_host_gets_glibc_and_a_script_for_each_program(void **state)
@@ -326,7 +417,7 @@ static const char *rewritten(const char *name, const char *bytes, size_t size)
 
     put_bytes(name, bytes, size, 0600);
     assert_int_equal(
-        rewrite_places((struct rewriting){test_folder, "/R", &relocation}, &entry, &err), 0);
+        rewrite_places((struct rewriting){"/proc/self/cwd", &relocation}, &entry, &err), 0);
     return content_of(name);
 }
 
@@ -340,13 +431,17 @@ static void a_text_that_names_a_place_is_led_into_the_tree(void **state)
     put("usr/bin/python3", "");
     assert_string_equal(
         REWRITTEN("a", "A='/opt/env' -L/opt/env/lib ${B:-/opt/env} file:///opt/env/x"),
-        "A='/R/opt/env' -L/R/opt/env/lib ${B:-/R/opt/env} file:///R/opt/env/x");
+        "A='/proc/self/cwd/opt/env' -L/proc/self/cwd/opt/env/lib ${B:-/proc/self/cwd/opt/env} "
+        "file:///proc/self/cwd/opt/env/x");
     assert_string_equal(REWRITTEN("b", "/opt/env2 /x/opt/env $D/opt/env /usr/bin/python3"),
                         "/opt/env2 /x/opt/env $D/opt/env /usr/bin/python3");
-    assert_string_equal(REWRITTEN("c", "#!/usr/bin/python3\n"), "#!/R/usr/bin/python3\n");
+    assert_string_equal(REWRITTEN("c", "#!/usr/bin/python3\n"),
+                        "#!/proc/self/cwd/usr/bin/python3\n");
     assert_string_equal(REWRITTEN("d", "#!/bin/sh\n"), "#!/bin/sh\n");
-    assert_string_equal(REWRITTEN("pyvenv.cfg", "home = /usr/bin\r\n"), "home = /R/usr/bin\r\n");
-    assert_string_equal(rewritten("e", padded, sizeof padded) + 2, "/R/opt/env/ssl:/R/opt/env");
+    assert_string_equal(REWRITTEN("pyvenv.cfg", "home = /usr/bin\r\n"),
+                        "home = /proc/self/cwd/usr/bin\r\n");
+    assert_string_equal(rewritten("e", padded, sizeof padded) + 2,
+                        "/proc/self/cwd/opt/env/ssl:/proc/self/cwd/opt/env");
     assert_memory_equal(rewritten("f", tight, sizeof tight), tight, sizeof tight);
     assert_string_equal(REWRITTEN("g", scrap(xasprintf("#!/opt/env/%0240d/python -E\nx", 0))),
                         "#!/usr/bin/env -S python -E\nx");
@@ -369,7 +464,11 @@ int main(void)
     const struct CMUnitTest tests[] = {
         IN_FOLDER(a_host_asks_only_for_what_it_lacks),
         IN_FOLDER(a_damaged_file_is_sent_again),
-        IN_FOLDER(two_keepers_may_build_one_tree),
+        IN_FOLDER(two_runs_that_build_one_tree_store_each_file_once),
+        IN_FOLDER(of_a_runs_hosts_that_share_a_cache_one_builds_the_tree),
+        IN_FOLDER(an_idle_tree_becomes_the_next_of_its_family),
+        IN_FOLDER(a_tree_that_has_a_user_is_never_changed),
+        IN_FOLDER(a_change_that_is_cut_off_leaves_no_tree_to_run_from),
         IN_FOLDER(a_wrong_list_or_a_missing_file_makes_no_tree),
         IN_FOLDER(an_old_host_gets_glibc_and_a_script_for_each_program),
         IN_FOLDER(the_longest_unused_tree_goes_first_and_none_in_use),

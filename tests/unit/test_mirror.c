@@ -269,7 +269,8 @@ static void only_bytes_that_differ_at_the_end_are_a_conflict(void **state)
 static void an_update_spares_what_ranks_have_written(void **state)
 {
     struct copy *copy = make_copy("a");
-    struct copy_update update = {.copy = copy};
+    CLEANUP(request_clear) struct file_request request = {0};
+    struct copy_update update = {.copy = copy, .request = &request};
     struct text list;
     struct error err;
 
@@ -285,7 +286,7 @@ static void an_update_spares_what_ranks_have_written(void **state)
     entry_encode(list.file, &listed[1]);
     scrap(text_close(&list));
     assert_int_equal(update_begin(&update, (struct bytes){list.bytes, list.size}, &err), 0);
-    assert_int_equal(*scrap((char *)update.wanted.start), 2);
+    assert_int_equal(*request.answer, 2);
     assert_true(!exists("a/gone") && exists("a/edited") && exists("a/new"));
     copy_free(copy);
 }

@@ -214,6 +214,8 @@ static const struct field shipped_command_fields[] = {
 static const struct field offer_fields[] = {
     FIELD(offer_message, job, FIELD_INT, 0),
     FIELD(offer_message, tree, FIELD_TEXT, 0),
+    FIELD(offer_message, family, FIELD_TEXT, 0),
+    FIELD(offer_message, may_defer, FIELD_BOOL, 0),
     FIELD(offer_message, with_glibc, FIELD_BOOL, 0),
     FIELD(offer_message, is_head, FIELD_BOOL, 0),
     FIELD(offer_message, cache, FIELD_TEXT, FIELD_OPTIONAL),
@@ -236,6 +238,8 @@ static const struct field offer_fields[] = {
 static const struct field directory_fields[] = {
     FIELD(directory_message, tree, FIELD_INT, 0),
     FIELD(directory_message, is_withdrawn, FIELD_BOOL, 0),
+    FIELD(directory_message, may_defer, FIELD_BOOL, 0),
+    FIELD(directory_message, is_resumed, FIELD_BOOL, 0),
     FIELD(directory_message, sum, FIELD_TEXT, FIELD_OPTIONAL),
     FIELD(directory_message, path, FIELD_TEXT, FIELD_OPTIONAL),
     FIELD(directory_message, spelled, FIELD_TEXT, FIELD_OPTIONAL),

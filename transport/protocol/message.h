@@ -323,24 +323,30 @@ enum {
 };
 
 /* The message's data is the packed manifest (the list of the tree's files), or is empty if that is
- * long. A keeper that needs an omitted manifest replies REPLY_NOT_FOUND. Otherwise the reply's data
- * has a bit for each entry, set if the host lacks that file, or is empty if it lacks none. */
+ * long. A keeper that needs an omitted manifest replies REPLY_NOT_FOUND, with the sums of an
+ * earlier one, and is offered a patch (ship/archive/list_patch.h). Otherwise the reply's data says
+ * which files the host lacks (ship/archive/wanted.h), or is empty if it lacks none. */
 struct offer_message {
-    int job;           /* or SSHFS_JOB */
-    const char *tree;  /* the hash of the manifest */
-    bool with_glibc;   /* ship the head's glibc too, since the host's is too old */
-    bool is_head;      /* the host is the head: nothing is sent, and ranks use the originals */
+    int job;          /* or SSHFS_JOB */
+    const char *tree; /* the hash of the manifest */
+    const char
+        *family;     /* trees of one family differ only in their files, so one can become another */
+    bool may_defer;  /* reply REPLY_DUPLICATE if another host builds it in the same cache */
+    bool with_glibc; /* ship the head's glibc too, since the host's is too old */
+    bool is_head;    /* the host is the head: nothing is sent, and ranks use the originals */
     const char *cache; /* optional: the directory of the host's cache of shipped files */
     int limit_mib;     /* the largest size of that cache */
     struct relocation relocation;
 };
 
-/* The data is the packed list of files, or is empty if that is long; a keeper that needs it replies
- * REPLY_NOT_FOUND. Otherwise the reply's data is as for MSG_OFFER, and the files follow in a stream
+/* The data is the packed list of files, or is empty if that is long; the replies are as for
+ * MSG_OFFER, and the files follow in a stream
  * for job 0. Without a `path` they are the preloads, for the work directory. */
 struct directory_message {
     int tree;          /* the reply waits until this job's shipped tree is whole; 0 for none */
     bool is_withdrawn; /* not a request: the files of the last one will not come */
+    bool may_defer;    /* reply REPLY_DUPLICATE if another host can leave this one the same files */
+    bool is_resumed;   /* that host has them by now; no other field is set */
     const char *sum;   /* optional: manifest_sum() of the list */
 
     /* All optional. Paths are the head's, and all but `spelled` are real. */
