@@ -411,6 +411,7 @@ bool place_job(struct job *job, bool *queue_is_open)
     }
     if (!job->spawned && holds_up_queue(job))
         *queue_is_open = false;
+    job->has_waited |= job->tried_at && job->map == NULL;
     return job->map != NULL;
 }
 

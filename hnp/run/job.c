@@ -168,7 +168,7 @@ static bool has_current_listing(struct job *job)
 {
     struct sources *old = job->sources;
 
-    if (old && job->tried_at && !job->has_listed_again && old->mirrors && old->makes_copies) {
+    if (old && job->has_waited && !job->has_listed_again && old->mirrors && old->makes_copies) {
         job->has_listed_again = true;
         job->has_found_files = false;
         job->sources = seek_files(job, old->first);

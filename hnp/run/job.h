@@ -56,6 +56,7 @@ struct job {
     enum job_phase phase;
     double since;       /* when the phase began */
     long tried_at;      /* the ledger's version when it last did not fit */
+    bool has_waited;    /* for room, after such a try */
     double next_try_at; /* the earliest retry, unless a job ends before */
 
     bool had_last_try; /* a spawn: its last try came after its wait for slots ran out */

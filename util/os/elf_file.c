@@ -20,6 +20,12 @@ enum {
     MOST_IMPORT_BYTES = 128 << 10
 };
 
+/* A list of versions, or the names that it points to, would else cost a system call for each. */
+struct read_ahead {
+    size_t address, size;
+    char bytes[2 * PATH_MAX];
+};
+
 struct elf_file {
     int fd;
     bool is_elf;
@@ -27,6 +33,7 @@ struct elf_file {
     ElfW(Phdr) segments[MOST_SEGMENTS];
     int segment_count; /* 0 for another word size */
     ElfW(Dyn) tags[MOST_TAGS];
+    struct read_ahead names, versions;
 };
 
 static const ElfW(Phdr) * find_segment(const struct elf_file *file, unsigned type)
@@ -80,13 +87,43 @@ static ssize_t read_at(const struct elf_file *file, size_t address, void *bytes,
     return -1;
 }
 
-/* One of the names of its libraries and symbols. The caller frees it. */
-static char *read_name(const struct elf_file *file, size_t offset)
+/* Returns how many bytes from `address` on are at `*start`: all that the file has, or at least
+ * `wanted`, which is at most PATH_MAX. */
+static size_t read_near(const struct elf_file *file, struct read_ahead *ahead, size_t address,
+                        size_t wanted, const char **start)
 {
-    char name[PATH_MAX];
-    ssize_t size = read_at(file, tag_value(file, DT_STRTAB) + offset, name, sizeof name);
+    size_t skipped = address - ahead->address;
 
-    return xstrndup(name, size > 0 ? (size_t)size : 0);
+    if (skipped >= ahead->size ||
+        (ahead->size == sizeof ahead->bytes && ahead->size - skipped < wanted)) {
+        ssize_t size = read_at(file, address, ahead->bytes, sizeof ahead->bytes);
+
+        ahead->address = address;
+        ahead->size = (size_t)MAX(size, 0);
+        skipped = 0;
+    }
+    *start = ahead->bytes + skipped;
+    return ahead->size - skipped;
+}
+
+static bool read_version_entry(struct elf_file *file, size_t address, void *entry, size_t size)
+{
+    const char *start;
+    bool is_whole = read_near(file, &file->versions, address, size, &start) >= size;
+
+    if (is_whole)
+        memcpy(entry, start, size);
+    return is_whole;
+}
+
+/* One of the names of its libraries and symbols. The caller frees it. */
+static char *read_name(struct elf_file *file, size_t offset)
+{
+    const char *name;
+    size_t size =
+        read_near(file, &file->names, tag_value(file, DT_STRTAB) + offset, PATH_MAX, &name);
+
+    return xstrndup(name, MIN(size, PATH_MAX));
 }
 
 static bool may_run_other_code(const char *name)
@@ -159,14 +196,14 @@ static void note_version(struct elf_links *links, const char *library, const cha
 }
 
 /* `left` is for all libraries together, since a damaged file's lists may loop or overlap. */
-static void read_versions_of(const struct elf_file *file, size_t address,
-                             const ElfW(Verneed) * library, struct elf_links *links, int *left)
+static void read_versions_of(struct elf_file *file, size_t address, const ElfW(Verneed) * library,
+                             struct elf_links *links, int *left)
 {
     CLEANUP_FREE char *name = read_name(file, library->vn_file);
     ElfW(Vernaux) version;
 
     for (int i = 0; i < library->vn_cnt && (*left)-- > 0 &&
-                    read_at(file, address, &version, sizeof version) == sizeof version;
+                    read_version_entry(file, address, &version, sizeof version);
          i++) {
         CLEANUP_FREE char *text = read_name(file, version.vna_name);
 
@@ -175,19 +212,19 @@ static void read_versions_of(const struct elf_file *file, size_t address,
     }
 }
 
-static void read_versions(const struct elf_file *file, struct elf_links *links)
+static void read_versions(struct elf_file *file, struct elf_links *links)
 {
     size_t address = tag_value(file, DT_VERNEED),
            count = MIN(tag_value(file, DT_VERNEEDNUM), MOST_VERSIONS);
     ElfW(Verneed) library;
     int left = MOST_VERSIONS;
 
-    for (; count-- > 0 && read_at(file, address, &library, sizeof library) == sizeof library;
+    for (; count-- > 0 && read_version_entry(file, address, &library, sizeof library);
          address += library.vn_next)
         read_versions_of(file, address + library.vn_aux, &library, links, &left);
 }
 
-static void read_tags(const struct elf_file *file, struct elf_links *links)
+static void read_tags(struct elf_file *file, struct elf_links *links)
 {
     long search_tag = tag_value(file, DT_RUNPATH) ? DT_RUNPATH : DT_RPATH;
     long low_byte = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? sizeof file->tags->d_tag - 1 : 0;
