@@ -191,13 +191,14 @@ static void note_problem(struct delivery *self, struct host *host, const char *p
     self->failed_host = host;
 }
 
-/* Hosts mostly have the same earlier list, so the last patch is kept. */
+/* Hosts mostly have the same earlier list, so the last patch is kept. Far more sums than this list
+ * has parts would only cost time. */
 static struct bytes patch_for(const struct parcel *parcel, struct bytes sums)
 {
     struct parcel_round *round = round_of(parcel);
     struct digest hash = digest_of(sums.start, sums.size);
 
-    if (sums.size == 0 || sums.size > bundle_of(parcel)->packed.size)
+    if (sums.size == 0 || sums.size > (size_t)bundle_of(parcel)->manifest.count)
         return bundle_of(parcel)->packed;
     if (strcmp(hash.text, round->patch_for.text) != 0) {
         free((char *)round->patch.start);

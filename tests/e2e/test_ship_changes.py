@@ -1,9 +1,12 @@
 """What --ship and --sync send to a host that has an earlier version, the same files of its own, or
 a folder in common with another host."""
 
+import ctypes
 import hashlib
+import itertools
 import os
 import random
+import struct
 import subprocess
 
 import pytest
@@ -207,3 +210,15 @@ def test_hosts_that_share_only_the_place_of_their_copies(cluster, data):
         assert len(NOISE) < sent < len(NOISE) + 200_000
     finally:
         subprocess.check_call(["rm", "-rf", shared])
+
+
+@pytest.mark.direct
+def test_a_job_that_has_not_waited_lists_its_directory_once(cluster, scratch):
+    hide_directory(cluster, "n1")
+    (scratch / "folder").mkdir()
+    libc, opened, closed = ctypes.CDLL(None), 0x20, 0x10
+    with open(libc.inotify_init1(os.O_NONBLOCK), "rb", buffering=0) as events:
+        libc.inotify_add_watch(events.fileno(), bytes(scratch / "folder"), opened | closed)
+        cluster.muster("-H", "n1", "--sync", "true")
+        masks = [mask for _, mask, _, _ in struct.iter_unpack("iIII", events.read(4096))]
+    assert len([key for key, _ in itertools.groupby(masks) if key & opened]) == 1

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ship/archive/list_patch.h"
 #include "ship/archive/packer.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -79,12 +80,33 @@ static void check_list(struct bytes bytes)
     manifest_clear(&manifest);
 }
 
+/* A host may have any bytes for its earlier list, and may be sent any for a patch. */
+static void check_patch(struct bytes list, struct bytes earlier)
+{
+    struct bytes packed = pack_bytes(list), sums = list_sums(earlier),
+                 patch = list_patch(packed, sums), result = list_unpack(patch, earlier);
+    struct manifest manifest = {0};
+
+    if (manifest_decode(&manifest, list, &(struct error){0}) == 0 &&
+        (result.size != list.size ||
+         (list.size && memcmp(result.start, list.start, list.size) != 0)))
+        abort();
+    wanted_is_valid(earlier, &manifest);
+    manifest_clear(&manifest);
+    free((char *)result.start);
+    free((char *)patch.start);
+    free((char *)sums.start);
+    free((char *)packed.start);
+}
+
 /* The input is taken both as the list and as its packed form. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct bytes given = {(const char *)data, size}, unpacked = unpack_bytes(given);
 
     check_list(given);
+    check_patch(given, given);
+    check_patch(given, (struct bytes){given.start, size / 2});
     if (unpacked.start)
         check_list(unpacked);
     free((char *)unpacked.start);

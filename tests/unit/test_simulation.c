@@ -445,6 +445,7 @@ static void simulate_many(const char *cluster)
                 tally.restarts > seeds / 50 && tally.leftovers > seeds / 100);
     assert_true(tally.preloaded > seeds / 10 && tally.generations > seeds / 2 &&
                 tally.outlived > seeds / 200);
+    assert_true(tally.deferrals > seeds / 50);
     assert_true(tally.stalls > seeds / 50 && tally.tops > seeds / 10 &&
                 tally.usage_reports > seeds / 10 && tally.refusals_shown > seeds / 10);
     assert_true(tally.barred_spawns > seeds / 10 && tally.secrets_sent > seeds / 10 &&

@@ -229,7 +229,8 @@ static void hear_packet(struct link *link, int run, const struct packet *packet)
         hear_generation_packet(sim, node, packet);
     if (node == NULL || packet->kind != FRAME_FILES || !(is_end || packet->type == PACKET_DATA))
         return;
-    node->transfers += is_end;
+    node->transfers += is_end && !has_copy(sim, node);
+    node->is_short &= !is_end;
     *APPEND(node->unstored.items, node->unstored.count) =
         is_end ? -(int)packet->stream : (int)packet->stream;
     store_files(sim, node);

@@ -111,19 +111,40 @@ static void hear_generation_packet(struct sim *sim, struct node *node, const str
     node->last_news = node->link->queued;
 }
 
+/* A copy may follow another host's, or ask for files; it then wants none of them, to save time. */
+static void answer_for_copy(struct sim *sim, struct node *node, const struct message *request)
+{
+    struct message reply = message_reply(MSG_DIRECTORY, request->id);
+    CLEANUP_FREE char *bits = xcalloc(bitmap_size(node->listed_count), 1);
+
+    node->is_deferred = request->directory.may_defer && pick(sim, 3) == 0;
+    node->is_short = !node->is_deferred && pick(sim, 4) == 0;
+    sim->tally->deferrals += node->is_deferred;
+    reply.status = node->is_deferred ? REPLY_DUPLICATE : REPLY_OK;
+    reply.data = (struct bytes){bits, node->is_short ? bitmap_size(node->listed_count) : 0};
+    link_say(node->link, node->run, &reply);
+}
+
 static void hear_directory(struct sim *sim, struct node *node, const struct message *request)
 {
+    const struct directory_message *asked = &request->directory;
     struct message reply = message_reply(MSG_DIRECTORY, request->id);
     struct bytes list = unpack_bytes(request->data);
     struct file_entry entry;
 
-    for (struct bytes rest = list; rest.size && entry_take(&rest, &entry);)
+    expect(sim, asked->is_withdrawn || (asked->is_resumed == node->is_deferred && !node->is_short),
+           "a host that has followed another is asked once more, and before any other list");
+    node->is_deferred = node->is_short = false;
+    node->listed_count = asked->is_resumed ? node->listed_count : 0;
+    for (struct bytes rest = list; rest.size && entry_take(&rest, &entry); node->listed_count++)
         table_put(&node->listed, basename(entry.path), node);
     free((char *)list.start);
-    reply.prepared.is_in_place = request->directory.path && !has_copy(sim, node);
-    if (request->directory.path == NULL)
+    reply.prepared.is_in_place = asked->path != NULL;
+    if (asked->path == NULL)
         reply.data = (struct bytes){"\3", 1}; /* both preloaded files */
-    if (!request->directory.is_withdrawn)
+    if (!asked->is_withdrawn && has_copy(sim, node))
+        answer_for_copy(sim, node, request);
+    else if (!asked->is_withdrawn)
         link_say(node->link, node->run, &reply);
 }
 
@@ -149,6 +170,7 @@ static void check_copy(struct sim *sim, const struct node *node, const struct sp
                "children get what their parent wrote before it spawned them");
         return;
     }
+    expect(sim, !node->is_deferred && !node->is_short, "a first job starts when its copy is whole");
     for (struct node *old = sim->nodes; old < sim->nodes + sim->node_count; old++) {
         if (old->run != node->run || old->job == node->job)
             continue;

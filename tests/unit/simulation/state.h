@@ -143,6 +143,8 @@ struct node {
     int last_start;  /* how much of the link's outbox must arrive before its ranks are known */
     uint32_t stream; /* of the generation under way; or 0 */
     bool awaits_credit, was_refused, is_done;
+    int listed_count;           /* of the last list */
+    bool is_deferred, is_short; /* it follows another host; it has asked for files */
     struct ints flushes;
     struct table listed; /* the names in the lists that it was sent */
     bool is_replaced;    /* it was gone when a restart began, with so many files at home: */
@@ -180,7 +182,7 @@ struct account {
 struct tally {
     int plans, spawns_done, spawns_refused, rounds, successes, failures, preloaded, outlived;
     int meetings, retirements, diversions, reboots, restarts, slot_checks, leftovers;
-    int stalls, tops, usage_reports, refusals_shown, generations;
+    int stalls, tops, usage_reports, refusals_shown, generations, deferrals;
     int barred_spawns, secrets_sent, secrets_noted, purges;
     int probes, tunnels, walled_spawns;
     int grown, shrunk, moved, waits, long_waits, successions, changes, spared;
