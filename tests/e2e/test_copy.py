@@ -64,6 +64,21 @@ def test_runs_and_hosts_that_share_a_home_install_at_once(ssh, cache):
     assert len(list(cache.iterdir())) == 1
 
 
+def test_hosts_that_share_a_home_are_sent_one_copy(ssh, cache):
+    received = ssh.cluster.home / "received"
+    put_on_path(ssh, "head", f'[ $# = 2 ] && echo >>{received}; exec /usr/bin/head "$@"')
+    ssh.cluster.muster("-H", "n1,n2,n3,n4", "true")
+    assert received.read_text() == "\n" and len(list(cache.iterdir())) == 1
+    received.unlink()
+
+
+def test_the_turn_of_a_host_that_has_crashed_passes(ssh, cache):
+    cache.mkdir(parents=True)
+    (cache / "part-coming").touch()
+    ssh.reach("libssh2", "--connect-timeout", 3)
+    assert [path.name[:7] for path in cache.iterdir()] == ["muster-"]
+
+
 def test_old_copies_and_stale_pieces_are_pruned(ssh, cache):
     cache.mkdir(parents=True)
     for age, name in enumerate([*(f"muster-{i}" for i in range(6)), "part-stale", "notes"]):

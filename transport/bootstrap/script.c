@@ -49,10 +49,12 @@ static const char cache_functions[] =
 
 /* `reserve` finds out about permissions, noexec and quotas while another place can still be tried.
  * `keep` links rather than renames: a file replaced under a host that runs it over NFS is gone.
- * `take` reads a file for as long as it grows. Its cat ends with the reader, which holds the pipe.
- * `equip` fetches muster's own loader and libraries, for a host whose C library is too old. */
+ * `queue` has hosts that share the place take turns, so that the later ones find the first one's
+ * copy. They stop waiting for a piece that has not grown for five seconds. `take` reads a file for
+ * as long as it grows. Its cat ends with the reader, which holds the pipe. `equip` fetches muster's
+ * own loader and libraries, for a host whose C library is too old. */
 static const char install_functions[] =
-    "instead() { cue \"$@\"; command -v muster >/dev/null || exit 1; rm -f \"$part\"; "
+    "instead() { cue \"$@\"; command -v muster >/dev/null || exit 1; tidy; "
     "begin muster; }; "
     "pass() { why=\"$why${why:+, }$1 $2\"; rm -f \"$part\"; rmdir \"$1\" 2>/dev/null; return 1; }; "
     "reserve() { part=; (umask 077; mkdir -p \"$1\") && mine \"$1\" && chmod 700 \"$1\" && "
@@ -61,7 +63,14 @@ static const char install_functions[] =
     "head -c $size /dev/zero >\"$part\" || pass \"$1\" \"is full\"; }; "
     "keep() { ln \"$part\" \"$1/$name\" 2>/dev/null || "
     "{ usable \"$1\" && cmp -s \"$part\" \"$file\"; } || mv -f \"$part\" \"$1/$name\"; "
-    "rm -f \"$part\"; }; "
+    "rm -f \"$part\" ${turn:+\"$turn\"}; turn=; }; "
+    "ready() { usable \"$1\" && tidy && run \"$1\"; }; "
+    "queue() { had=; waits=0; until ln \"$part\" \"$1/part-coming\" 2>/dev/null; do ready \"$1\"; "
+    "has=$(wc -c 2>/dev/null <\"$1/part-coming\") || { ready \"$1\"; return; }; "
+    "[ \"$has\" = \"$had\" ] || waits=0; had=$has; waits=$((waits + 1)); [ $waits -le 25 ] || "
+    "break; "
+    "cue search; sleep .2 2>/dev/null || { sleep 1; waits=$((waits + 4)); }; done; "
+    "turn=$1/part-coming; ready \"$1\"; }; "
     "prune() (cd \"$1\" && { ls -t | grep ^muster- | grep -vx $name | tail -n +4 | xargs rm -f; "
     "for old in $(ls | grep ^libs-); do [ -e ${old#libs-} ] || rm -rf $old; done; "
     "find . -name \"part-*\" -mmin +60 -prune -exec rm -rf {} +; }) 2>/dev/null; "
@@ -76,14 +85,15 @@ static const char install_functions[] =
     "[ -d \"$1/libs-$name\" ] || mv -T \"$part.d\" \"$1/libs-$name\" 2>/dev/null; "
     "rm -rf \"$part.d\"; : >\"$1/libs-$name/for-$(uname -n)\"; prune \"$1\"; cue start; "
     "load \"$1\"; }; "
-    "put() { reserve \"$1\" 2>/dev/null || return; cue send; take $size \"$part\"; "
+    "put() { reserve \"$1\" 2>/dev/null || return; $sharing \"$1\"; cue send; take $size "
+    "\"$part\"; "
     "said=$(\"$part\" --version 2>&1 </dev/null) || equip \"$1\" || "
     "instead unrunnable $said; "
     "keep \"$1\"; prune \"$1\"; cue start; begin \"$1/$name\"; }; ";
 
 static const char install[] =
-    "cue search; set -f; part=; why=; tidy() { [ -z \"$part\" ] || rm -rf \"$part\" \"$part.d\"; "
-    "}; "
+    "cue search; set -f; part=; turn=; why=; "
+    "tidy() { [ -z \"$part\" ] || rm -rf \"$part\" \"$part.d\" ${turn:+\"$turn\"}; }; "
     "trap tidy EXIT; "
     "trap \"exit 1\" HUP PIPE TERM; "
     "[ \"$(uname -sm)\" = \"$machine\" ] || instead machine $(uname -sm); "
@@ -118,7 +128,7 @@ static void write_copy(FILE *out, const struct script *script)
 
     uname(&system);
     fprintf(out, "name=muster-%s; %s%s", script->build_id, cache_functions,
-            script->skips_cache ? "" : "each run; ");
+            script->skips_cache ? "sharing=:; " : "each run; sharing=queue; ");
     fprintf(out, "size=%zu; machine=\"%s %s\"; %s%s", script->image_size, system.sysname,
             system.machine, install_functions, install);
 }
