@@ -161,7 +161,8 @@ def test_a_long_list_of_the_directory_goes_as_a_patch(cluster, scratch, data):
 
 def test_a_twin_of_the_head_is_sent_next_to_nothing(cluster, mpi):
     make_bare(cluster, "n1")
-    cluster["n3"].change(f"mkdir -p {cluster.home}/.cache; mount -t tmpfs none {cluster.home}/.cache")
+    cache = cluster.home / ".cache"
+    cluster["n3"].change(f"mkdir -p {cache}; mount -t tmpfs none {cache}")
     line = "--ship", "--timing", mpi.program("allreduce")
     bare, twin = (cluster.muster("-H", f"{name}:2", *line) for name in ("n1", "n3"))
     assert len(twin.records("rank")) == 2 and bytes_sent(twin) < 0.02 * bytes_sent(bare)
