@@ -26,7 +26,16 @@ enum {
     TIME_SIZE = 32,
 };
 
-static const char *const file_names[] = {END_FILE, "stdout", "stderr", RECEIPTS_NAME, START_FILE};
+/* In the order of their making. The first three are those of struct record_files. */
+enum record_file {
+    FILE_RECEIPTS,
+    FILE_STDOUT = STDOUT_FILENO,
+    FILE_STDERR = STDERR_FILENO,
+    FILE_END,
+    FILE_START
+};
+
+static const char *const file_names[] = {RECEIPTS_NAME, "stdout", "stderr", END_FILE, START_FILE};
 
 static const struct field start_fields[] = {
     FIELD(record_start, version, FIELD_INT, FIELD_ALWAYS),
@@ -122,12 +131,13 @@ static bool sync_folder(const struct record *record, const char *name)
 static bool create_files(const struct record *record, const struct record_start *start, int *fds)
 {
     for (int i = 0; i < COUNT_OF(file_names); i++)
-        if ((fds[i] = open_file(record, file_names[i],
-                                O_WRONLY | O_CREAT | O_EXCL | (i == 3 ? O_APPEND : 0))) < 0)
+        if ((fds[i] =
+                 open_file(record, file_names[i],
+                           O_WRONLY | O_CREAT | O_EXCL | (i == FILE_RECEIPTS ? O_APPEND : 0))) < 0)
             return false;
-    return fcntl(fds[0], F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0 &&
-           dprintf(fds[0], "%*s", END_ROOM, "") == END_ROOM &&
-           write_json(fds[4], start_fields, start) && sync_folder(record, ".") &&
+    return fcntl(fds[FILE_END], F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0 &&
+           dprintf(fds[FILE_END], "%*s", END_ROOM, "") == END_ROOM &&
+           write_json(fds[FILE_START], start_fields, start) && sync_folder(record, ".") &&
            sync_folder(record, "..");
 }
 
@@ -161,9 +171,9 @@ int record_create(struct record *record, struct record_start start, struct recor
         remove_files(record, fds);
         return -1;
     }
-    record->lock = fds[0];
-    *files = (struct record_files){{fds[3], fds[1], fds[2]}};
-    close(fds[4]);
+    record->lock = fds[FILE_END];
+    *files = (struct record_files){{fds[FILE_RECEIPTS], fds[FILE_STDOUT], fds[FILE_STDERR]}};
+    close(fds[FILE_START]);
     return 0;
 }
 
@@ -186,9 +196,12 @@ void record_settle(struct record *record, int status)
                               .seconds = has_start ? (int)MAX(0, time(NULL) - timegm(&start)) : 0});
 }
 
-int record_open_file(const struct record *record, const char *name)
+int record_open_files(const struct record *record, struct record_files *files, struct error *err)
 {
-    return open_file(record, name, O_RDWR | O_CREAT | O_APPEND);
+    for (int i = 0; i < COUNT_OF(files->fds); i++)
+        if ((files->fds[i] = open_file(record, file_names[i], O_RDWR | O_CREAT | O_APPEND)) < 0)
+            return fail(err, "cannot write %s/%s: %m", record->folder, file_names[i]);
+    return 0;
 }
 
 /* Takes `fd`. */

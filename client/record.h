@@ -62,8 +62,8 @@ void record_close(struct record *record);   /* also after a failure */
 /* `stream` is STDOUT_FILENO or STDERR_FILENO. Returns a descriptor to read from, or -1. */
 int record_open_output(const struct record *record, int stream, struct error *err);
 
-/* Opens one of its files to read and append, and makes it if need be. Returns -1 with errno. */
-int record_open_file(const struct record *record, const char *name);
+/* Opens them to read and append, and makes them if need be. The caller closes them. */
+int record_open_files(const struct record *record, struct record_files *files, struct error *err);
 
 /* Gives a lost run its end, as record_finish() does. */
 void record_settle(struct record *record, int status);

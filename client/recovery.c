@@ -49,12 +49,10 @@ static struct options make_options(const struct options *asked,
 
 static int open_output(struct background *background, struct error *err)
 {
-    static const char *const names[] = {RECEIPTS_NAME, "stdout", "stderr"};
     const struct record *record = &background->record;
 
-    for (int i = 0; i < COUNT_OF(names); i++)
-        if ((background->files.fds[i] = record_open_file(record, names[i])) < 0)
-            return fail(err, "cannot write %s/%s: %m", record->folder, names[i]);
+    if (record_open_files(record, &background->files, err) < 0)
+        return -1;
     if (receipts_load(&background->received, &background->files) < 0)
         return fail(err, "cannot take up the output in %s: %m", record->folder);
     return 0;
