@@ -42,7 +42,8 @@ struct recipient {
 
 struct broadcast {
     struct client_ref *client;
-    bool is_for_directory;
+    struct broadcast_handler handler;
+    bool is_for_directory, has_bases;
     struct packing *packing;
     struct kept_piece kept[KEPT_PIECES]; /* a ring of those from `first` to `end` */
     long first, end;
@@ -104,7 +105,9 @@ static void on_packet(void *owner, const struct packet *packet)
     struct broadcast *self = to->broadcast;
     bool is_closed = packet->type == PACKET_CLOSE, is_stored = is_closed && packet->value == 0;
 
-    if (is_closed && !is_stored && self->problem == NULL)
+    if (is_closed && packet->value == STREAM_FELL_SHORT && self->has_bases)
+        self->handler.fell_short(self->handler.owner, to->keeper->host);
+    else if (is_closed && !is_stored && self->problem == NULL)
         self->problem = xasprintf("%s: %.*s", to->keeper->host->name, (int)packet->data.size,
                                   packet->data.start);
     if (is_stored && self->is_for_directory)
@@ -117,7 +120,8 @@ static void on_packet(void *owner, const struct packet *packet)
 }
 
 struct broadcast *broadcast_create(const struct keeper_list *keepers, struct sources *sources,
-                                   const struct manifest *manifest, struct bytes wanted, int job)
+                                   const struct manifest *manifest, struct bytes wanted, int job,
+                                   struct broadcast_handler handler)
 {
     struct broadcast *self = xcalloc(1, sizeof *self);
     struct client_ref *client = self->client = keepers->items[0]->set->client;
@@ -125,7 +129,9 @@ struct broadcast *broadcast_create(const struct keeper_list *keepers, struct sou
     struct stream_terms terms =
         piece_stream_terms((uint32_t)context_next_id(client->context), window);
 
+    self->handler = handler;
     self->is_for_directory = job == 0;
+    self->has_bases = wanted.size > bitmap_size(manifest->count);
     self->packing = xcalloc(1, sizeof *self->packing);
     self->packing->task = (struct task){.perform = pack, .discard = discard};
     self->packing->packer = packer_create(manifest, wanted);

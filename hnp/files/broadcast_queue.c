@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "hnp/files/broadcast.h"
 #include "ship/archive/wanted.h"
 #include "util/alloc.h"
 
@@ -59,7 +58,7 @@ static struct broadcast *begin_next(struct broadcast_queue *self)
     if (alike.count) {
         name_largest(self, group->wanted);
         broadcast = broadcast_create(&alike, self->sources, &self->bundle->manifest, group->wanted,
-                                     self->job);
+                                     self->job, self->handler);
     }
     free(alike.items);
     free_group(group);

@@ -3,8 +3,7 @@
 #ifndef MUSTER_HNP_FILES_BROADCAST_QUEUE_H
 #define MUSTER_HNP_FILES_BROADCAST_QUEUE_H
 
-#include "hnp/files/sources.h"
-#include "hnp/keepers/keeper_ref.h"
+#include "hnp/files/broadcast.h"
 
 enum {
     BROADCASTS_AT_ONCE = 3 /* each takes some memory */
@@ -17,6 +16,7 @@ struct broadcast_queue {
     struct sources *sources;
     const struct bundle *bundle;
     int job;
+    struct broadcast_handler handler;
 
     struct wanting_hosts **groups; /* those before `next` have begun */
     int count, next;

@@ -33,7 +33,7 @@ struct parcel {
     int tree; /* for a directory: the job whose tree it needs; or 0 */
     struct call offer;
     bool has_manifest;
-    bool was_deferred; /* to a host that shares a folder with it */
+    bool was_deferred; /* to a host that shares a folder with it, or as its bases were spoiled */
 };
 
 TAILQ_HEAD(parcel_list, parcel);
@@ -41,6 +41,7 @@ TAILQ_HEAD(parcel_list, parcel);
 /* The parcels of one kind. Files are sent once all have been answered, so that hosts can share a
  * broadcast, and after that the deferred ones are offered again. */
 struct parcel_round {
+    struct delivery *delivery;
     int count, unanswered;
     struct parcel_list deferred;
     struct broadcast_queue broadcasts;
@@ -191,6 +192,22 @@ static void note_problem(struct delivery *self, struct host *host, const char *p
     self->failed_host = host;
 }
 
+static void defer(struct parcel *parcel)
+{
+    parcel->was_deferred = true;
+    TAILQ_INSERT_TAIL(&round_of(parcel)->deferred, parcel, siblings);
+}
+
+static void on_fell_short(void *owner, struct host *host)
+{
+    const struct parcel_round *round = owner;
+    struct delivery *self = round->delivery;
+
+    for (struct parcel *at = self->parcels; at < self->parcels + self->parcel_count; at++)
+        if (at->host == host && round_of(at) == round)
+            defer(at);
+}
+
 /* Hosts mostly have the same earlier list, so the last patch is kept. Far more sums than this list
  * has parts would only cost time. */
 static struct bytes patch_for(const struct parcel *parcel, struct bytes sums)
@@ -223,8 +240,7 @@ static void on_reply(void *owner, const struct message *reply)
     }
     round_of(parcel)->unanswered--;
     if (reply->status == REPLY_DUPLICATE && may_defer(parcel)) {
-        parcel->was_deferred = true;
-        TAILQ_INSERT_TAIL(&round_of(parcel)->deferred, parcel, siblings);
+        defer(parcel);
         return;
     }
     if (is_good && reply->data.size)
@@ -296,9 +312,12 @@ static void add_parcels(struct delivery *self, const struct keeper_ref *keeper)
 static void begin_round(struct delivery *self, enum parcel_kind kind, const struct bundle *bundle,
                         int job)
 {
-    TAILQ_INIT(&self->rounds[kind].deferred);
-    self->rounds[kind].broadcasts =
-        (struct broadcast_queue){self->keepers, self->sources, bundle, .job = job};
+    struct parcel_round *round = &self->rounds[kind];
+
+    round->delivery = self;
+    round->broadcasts = (struct broadcast_queue){self->keepers, self->sources, bundle, job,
+                                                 .handler = {round, on_fell_short}};
+    TAILQ_INIT(&round->deferred);
 }
 
 struct delivery *delivery_create(struct keeper_set *keepers, const struct keeper_list *chosen,

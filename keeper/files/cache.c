@@ -21,8 +21,11 @@
 #include "util/path.h"
 
 enum {
-    MOST_UNCOUNTED = 32,  /* additions to the objects, before all are counted again */
-    SECONDS_TO_LOCK = 60, /* how long an unlocked, unfinished tree is kept */
+    XFS_TYPE = 0x58465342, /* older headers lack these two */
+    ZFS_TYPE = 0x2fc12fc1,
+    SECONDS_TO_KEEP = 24 * 3600, /* an object that has lost its tree, as an edit may be undone */
+    MOST_UNCOUNTED = 32,         /* additions to the objects, before all are counted again */
+    SECONDS_TO_LOCK = 60,        /* how long an unlocked, unfinished tree is kept */
     MOST_TREES = 32, /* and so many copies; each costs its directories, whatever files it shares */
 };
 
@@ -106,6 +109,20 @@ static enum storage storage_of(const char *place)
         system.f_type == RAMFS_MAGIC)
         return STORAGE_MEMORY;
     return system.f_type == NFS_SUPER_MAGIC ? STORAGE_NETWORK : STORAGE_DISK;
+}
+
+bool cache_is_local(const char *cache)
+{
+    static const unsigned long types[] = {
+        EXT4_SUPER_MAGIC, XFS_TYPE,    BTRFS_SUPER_MAGIC,    ZFS_TYPE,
+        F2FS_SUPER_MAGIC, TMPFS_MAGIC, OVERLAYFS_SUPER_MAGIC};
+    struct statfs system = {0};
+
+    statfs(cache, &system);
+    for (int i = 0; i < COUNT_OF(types); i++)
+        if ((unsigned)system.f_type == types[i])
+            return true;
+    return false;
 }
 
 static char *open_for_copies(const char *place, struct error *err)
@@ -228,8 +245,8 @@ static long long read_size(const char *cache)
     return lines.count ? sum : -1;
 }
 
-/* Removes the objects that no tree links to, and returns the total size of the rest. */
-static long long remove_unlinked_objects(const char *cache)
+/* Removes the objects that no tree has linked to for so long. Returns the size of the rest. */
+static long long remove_unlinked_objects(const char *cache, int seconds)
 {
     CLEANUP_FREE char *path = path_from(cache, "objects");
     DIR *objects = opendir(path);
@@ -240,7 +257,7 @@ static long long remove_unlinked_objects(const char *cache)
         if (fstatat(dirfd(objects), object->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
             !S_ISREG(status.st_mode))
             continue;
-        if (status.st_nlink == 1)
+        if (status.st_nlink == 1 && (seconds == 0 || status.st_ctime < time(NULL) - seconds))
             unlinkat(dirfd(objects), object->d_name, 0);
         else
             bytes += status.st_size;
@@ -324,7 +341,11 @@ void cache_list_family(const char *cache, const char *family, struct strv *paths
     if (count)
         qsort(stored, (size_t)count, sizeof *stored, compare_use);
     while (count--) {
-        if (!stored[count].is_draft && starts_with(basename(stored[count].path), family))
+        const char *name = basename(stored[count].path);
+
+        /* --purge adds to the name of a tree that it is removing. */
+        if (!stored[count].is_draft && starts_with(name, family) &&
+            !strchr(name + strlen(family), '.'))
             strv_add(paths, stored[count].path);
         free(stored[count].path);
     }
@@ -356,17 +377,20 @@ void cache_trim(const char *cache, long long limit, long long coming)
 
     for (int i = 0; i < count; i++)
         copy_bytes += stored[i].bytes;
-    if (object_bytes < 0 || object_bytes + copy_bytes + coming > limit)
-        object_bytes = remove_unlinked_objects(cache);
+    if (object_bytes < 0)
+        object_bytes = remove_unlinked_objects(cache, SECONDS_TO_KEEP);
+    if (object_bytes + copy_bytes + coming > limit)
+        object_bytes = remove_unlinked_objects(cache, 0);
     if (count)
         qsort(stored, (size_t)count, sizeof *stored, compare_use);
     for (struct stored_tree *at = stored; at && at < stored + count; at++) {
         int *left = at->is_copy ? &copies : &trees;
-        bool is_over = object_bytes + copy_bytes + coming > limit || *left > MOST_TREES;
+        bool is_full = object_bytes + copy_bytes + coming > limit;
 
-        if ((at->is_draft || is_over) && remove_if_unused(at)) {
+        if ((at->is_draft || is_full || *left > MOST_TREES) && remove_if_unused(at)) {
             copy_bytes -= at->bytes;
-            object_bytes = at->is_copy ? object_bytes : remove_unlinked_objects(cache);
+            object_bytes =
+                at->is_copy || !is_full ? object_bytes : remove_unlinked_objects(cache, 0);
         }
         --*left;
         free(at->path);

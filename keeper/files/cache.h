@@ -22,6 +22,10 @@ char *cache_open(const char *chosen, struct error *err);
  * place on a local disk, and among those the one `chosen` for shipped files. */
 char *cache_open_for_copies(const char *run_dir, const char *chosen, struct error *err);
 
+/* Whether it is on a disk of this host's, or in its memory. Other file systems may go on showing a
+ * file after another host has replaced it. */
+bool cache_is_local(const char *cache);
+
 /* The files of a copy's directory, besides its root and its index, which is named as a manifest. */
 #define BUSY_MARK "busy"        /* it may hold results that have not come home */
 #define GIVEN_AWAY_MARK "given" /* to processes that outlived their run */
@@ -53,7 +57,7 @@ bool cache_file_is_intact(const char *path, const struct file_entry *entry);
 int cache_hold_tree(const char *tree, bool is_new);
 
 /* Removes unlocked trees and idle copies, least recently used first, until `coming` more bytes
- * would fit within `limit`. Also removes abandoned unfinished trees, and now and then the objects
+ * would fit within `limit`. Also removes abandoned unfinished trees, and in time the objects
  * that no tree links to. */
 void cache_trim(const char *cache, long long limit, long long coming);
 

@@ -46,7 +46,11 @@ int transfer_take(struct copy_transfer *self, struct bytes piece, bool is_last, 
     sharing_write(&self->beside_trees, piece);
     if (is_last)
         stop_sharing(self);
-    return unpacker_take(self->unpacker, piece, is_last, err);
+    if (unpacker_take(self->unpacker, piece, is_last, err) < 0)
+        return -1;
+    if (!is_last || !request_spoiled_again(&self->request))
+        return is_last;
+    return transfer_begin(self, self->copy, err);
 }
 
 void transfer_clear(struct copy_transfer *self)
@@ -87,7 +91,8 @@ enum replay_state transfer_replay(struct copy_transfer *self, struct error *err)
     size_t size = self->request.base_count ? DELTA_REPLAY_BYTES : sizeof bytes;
     struct bytes piece = {bytes, sharing_read(from, bytes, size)};
 
-    if (unpacker_take(self->unpacker, piece, piece.size == 0, err) == 0)
+    if (unpacker_take(self->unpacker, piece, piece.size == 0, err) == 0 &&
+        (piece.size || !request_spoiled_again(&self->request)))
         return piece.size ? REPLAY_GOES_ON : REPLAY_DONE;
     stop_sharing(self);
     return transfer_begin(self, self->copy, err) < 0 ? REPLAY_FAILED : REPLAY_FELL_SHORT;

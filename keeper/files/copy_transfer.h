@@ -17,6 +17,9 @@ struct copy_transfer {
 
 /* Call once the request has its files. The transfer must then stay where it is. */
 int transfer_begin(struct copy_transfer *self, struct copy *copy, struct error *err);
+
+/* Returns 1 once all files are there, 0 until then, or -1. After a last piece with 0, the request
+ * is a new one. */
 int transfer_take(struct copy_transfer *self, struct bytes piece, bool is_last, struct error *err);
 void transfer_clear(struct copy_transfer *self); /* removes a file that is not whole */
 
@@ -32,7 +35,7 @@ enum replay_state {
     REPLAY_FELL_SHORT /* the transfer has begun anew, for the HNP to send the files */
 };
 
-/* Unpacks the next piece of what that host has left. */
+/* Unpacks the next piece of what that host has left, if there is one. */
 enum replay_state transfer_replay(struct copy_transfer *self, struct error *err);
 
 #endif

@@ -117,11 +117,13 @@ void receiver_take_offer(struct receiver *self, const struct message *offer)
         uplink_answer(self->run->uplink, MSG_OFFER, offer->id, REPLY_OK, NULL);
         return;
     }
-    if (tree && tree->state == TREE_WANTS_MANIFEST && offer->data.size &&
-        strcmp(tree->message.offer.tree, offer->offer.tree) == 0)
-        tree_take_manifest(tree, offer->data, &err);
-    else
+    bool is_known = tree && tree->state != TREE_FAILED &&
+                    strcmp(tree->message.offer.tree, offer->offer.tree) == 0;
+
+    if (!is_known)
         tree = open_tree(self, offer, &err);
+    else if (tree->state == TREE_WANTS_MANIFEST && offer->data.size)
+        tree_take_manifest(tree, offer->data, &err);
     tree->message.id = offer->id;
     if (tree->state != TREE_WANTS_FILES)
         answer_offer(self, tree, &err);
@@ -144,18 +146,21 @@ void receiver_drop_transfer(struct receiver *self)
     transfer_clear(&self->transfer);
 }
 
+/* Returns 1 once all files are there, 0 until then, or -1. */
 static int store(struct incoming_files *files, struct bytes piece, bool is_last, struct error *err)
 {
     struct shipped_tree *tree = find_tree(files->receiver, files->job);
 
     if (files->job == 0 && files->receiver->transfer.unpacker) {
-        if (transfer_take(&files->receiver->transfer, piece, is_last, err) == 0)
-            return 0;
-        return fail(err, "%s; make room there, or name another place with --run-dir", err->text);
+        int result = transfer_take(&files->receiver->transfer, piece, is_last, err);
+
+        return result >= 0 ? result
+                           : fail(err, "%s; make room there, or name another place with --run-dir",
+                                  err->text);
     }
     if (tree == NULL || tree->state != TREE_WANTS_FILES || tree->message.id)
         return fail(err, "its keeper got a file that it did not ask for");
-    return tree_take(tree, piece, is_last, err) == TREE_FAILED ? -1 : 0;
+    return tree_take(tree, piece, is_last, err) == TREE_FAILED ? -1 : tree->state == TREE_WHOLE;
 }
 
 static void on_packet(void *owner, const struct packet *packet)
@@ -163,13 +168,16 @@ static void on_packet(void *owner, const struct packet *packet)
     struct incoming_files *files = owner;
     bool is_end = packet->type == PACKET_END;
     struct error err;
+    int result =
+        is_end || packet->type == PACKET_DATA ? store(files, packet->data, is_end, &err) : 0;
+    bool fell_short = is_end && result == 0;
 
-    if ((is_end || packet->type == PACKET_DATA) && store(files, packet->data, is_end, &err) < 0)
+    if (result < 0)
         stream_close(&files->stream, STATUS_FAILED, err.text);
     else if (is_end)
-        stream_close(&files->stream, 0, NULL);
+        stream_close(&files->stream, fell_short ? STREAM_FELL_SHORT : 0, NULL);
     stream_consume(&files->stream, files->stream.unread);
-    if (!stream_is_open(&files->stream) && files->job == 0)
+    if (!stream_is_open(&files->stream) && files->job == 0 && !fell_short)
         receiver_drop_transfer(files->receiver);
     else if (!stream_is_open(&files->stream))
         drop_incoming(files);

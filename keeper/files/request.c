@@ -16,6 +16,8 @@ enum {
 };
 
 struct base {
+    char *name;       /* the entry's path */
+    int index;        /* and its number */
     const char *path; /* the table's */
     long long size;   /* of the file that is wanted */
 };
@@ -57,7 +59,8 @@ void request_add_base(struct file_request *self, const struct file_entry *entry,
     char *path = xstrdup(own_size == entry->size || earlier_size == 0 ? own : earlier);
 
     table_put(&self->bases.paths, entry->path, path);
-    *APPEND(self->unread, self->base_count) = (struct base){path, entry->size};
+    *APPEND(self->list, self->base_count) =
+        (struct base){xstrdup(entry->path), index, path, entry->size};
     bitmap_add(self->answer + self->bits, index);
     self->size += block_sums_size(entry->size);
 }
@@ -65,7 +68,7 @@ void request_add_base(struct file_request *self, const struct file_entry *entry,
 /* What cannot be read gets the sum of nothing, which no block has. Returns the bytes passed. */
 static long long read_base(struct file_request *self, char *block, long long most)
 {
-    const struct base *base = &self->unread[self->next];
+    const struct base *base = &self->list[self->next];
     int fd = openat(self->bases.root, base->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     long long start = self->offset, step = block_size(base->size);
 
@@ -104,12 +107,29 @@ struct bytes request_answer(const struct file_request *self)
     return (struct bytes){self->answer, self->base_count ? self->size : self->bits};
 }
 
+bool request_spoiled_again(struct file_request *self)
+{
+    if (self->bases.spoiled.count == 0)
+        return false;
+    struct file_request again = {xcalloc(self->bits, 1), .bits = self->bits};
+
+    for (int i = 0; i < self->base_count; i++)
+        if (table_get(&self->bases.spoiled, self->list[i].name))
+            bitmap_add(again.answer, self->list[i].index);
+    request_clear(self);
+    *self = again;
+    return true;
+}
+
 void request_clear(struct file_request *self)
 {
     if (self->bases.root > 0)
         close(self->bases.root);
     table_clear(&self->bases.paths, free);
-    free(self->unread);
+    table_clear(&self->bases.spoiled, NULL);
+    for (int i = 0; i < self->base_count; i++)
+        free(self->list[i].name);
+    free(self->list);
     free(self->answer);
     *self = (struct file_request){0};
 }

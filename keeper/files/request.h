@@ -13,7 +13,7 @@ struct file_request {
     long long bytes; /* of the wanted files, on the disk */
 
     struct bases bases; /* for unpacker_set_bases() */
-    struct base *unread;
+    struct base *list;  /* those before `next` have been read */
     int base_count, next;
     long long offset; /* in the next base */
 };
@@ -27,6 +27,10 @@ void request_add_base(struct file_request *self, const struct file_entry *entry,
 /* Reads a few MiB of the bases. Returns true once all are read, and the answer is whole. */
 bool request_advance(struct file_request *self);
 struct bytes request_answer(const struct file_request *self); /* borrowed */
+
+/* Call at the end of the stream. If bases were spoiled, returns true, and from now on wants only
+ * their files, and those whole. */
+bool request_spoiled_again(struct file_request *self);
 
 void request_clear(struct file_request *self);
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -142,6 +143,16 @@ char *rewrite_wrapped_path(const char *path)
     const char *name = basename(path);
 
     return xasprintf("%.*s.%s.real", (int)(name - path), path, name);
+}
+
+char *rewrite_unwrapped_path(const char *path)
+{
+    const char *name = basename(path);
+
+    if (fnmatch(".?*.real", name, 0) != 0)
+        return NULL;
+    return xasprintf("%.*s%.*s", (int)(name - path), path, (int)(strlen(name) - strlen("..real")),
+                     name + 1);
 }
 
 static bool keeps_names(const char *loader)

@@ -25,7 +25,8 @@ char *rewrite_target(struct rewriting self, const struct file_entry *link);
  * own, or the head's for a host whose glibc is too old. So the program works however it is started,
  * and the host's own tools never load the shipped glibc. */
 int rewrite_wrap(struct rewriting self, const struct file_entry *program, struct error *err);
-char *rewrite_wrapped_path(const char *path); /* its new name; the caller frees it */
+char *rewrite_wrapped_path(const char *path);   /* its new name; the caller frees it */
+char *rewrite_unwrapped_path(const char *path); /* the inverse; NULL unless it has such a name */
 
 /* Gives a Python the module shims/moved_paths.py, in `site`, one of the relocation's. */
 int rewrite_add_module(struct rewriting self, const char *site, struct error *err);

@@ -12,6 +12,9 @@
 #include "util/os/libraries.h"
 #include "util/path.h"
 
+/* No keeper removes this name, so a tree that a host has seen over a network never changes. */
+#define LASTING_USER "remote"
+
 static struct tree_plan plan_of(const struct shipped_tree *tree)
 {
     return (struct tree_plan){&tree->message.offer, &tree->manifest, tree->cache,
@@ -70,7 +73,7 @@ static bool adopt(struct shipped_tree *tree, const char *path, struct bytes list
     if ((never_changes || ((is_new_user || errno == EEXIST) && still_has_list(path, list))) &&
         is_whole(tree, list))
         return true;
-    if (is_new_user)
+    if (is_new_user && strcmp(tree->user, LASTING_USER) != 0)
         unlink(mark);
     return false;
 }
@@ -143,6 +146,8 @@ enum tree_state tree_open(struct shipped_tree *tree, const struct message *offer
     message_copy(offer, &tree->message);
     if (tree->cache == NULL)
         return TREE_FAILED;
+    if (!cache_is_local(tree->cache))
+        tree->user = LASTING_USER;
     tree->folder_lock = path_lock_folder(tree->cache);
     tree->with_converters =
         offer->offer.relocation.needs_converters && (offer->offer.with_glibc || !has_converters());
@@ -205,7 +210,7 @@ static int begin_build(struct shipped_tree *tree, struct bytes list, struct erro
     bool is_taken = false;
 
     cache_list_family(tree->cache, tree->family, &family);
-    for (int i = 0; !is_taken && i < family.count; i++)
+    for (int i = 0; cache_is_local(tree->cache) && !is_taken && i < family.count; i++)
         is_taken = take_idle(tree, family.items[i], &former);
     if (!(is_taken || make_new(tree)) || !write_list(tree, list))
         return fail(err, "cannot write in %s: %m", tree->cache);
@@ -269,7 +274,10 @@ enum tree_state tree_take(struct shipped_tree *tree, struct bytes piece, bool is
 {
     if (unpacker_take(tree->build.unpacker, piece, is_last, err) < 0)
         return give_up(tree);
-    return is_last ? finish(tree, err) : TREE_WANTS_FILES;
+    if (is_last && !request_spoiled_again(&tree->build.request))
+        return finish(tree, err);
+    return is_last && tree_build_await_files(&tree->build, err) < 0 ? give_up(tree)
+                                                                    : TREE_WANTS_FILES;
 }
 
 void tree_close(struct shipped_tree *tree)

@@ -45,7 +45,7 @@ enum tree_state tree_take_manifest(struct shipped_tree *tree, struct bytes patch
                                    struct error *err);
 
 /* For TREE_WANTS_FILES: unpacks a piece of the wanted files. After the last piece the tree is
- * whole. */
+ * whole, or has a new request. */
 enum tree_state tree_take(struct shipped_tree *tree, struct bytes piece, bool is_last,
                           struct error *err);
 

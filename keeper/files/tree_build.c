@@ -1,6 +1,7 @@
 #include "keeper/files/tree_build.h"
 
 #include <fcntl.h>
+#include <fts.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -99,42 +100,44 @@ static void find_changes(struct tree_build *self, const struct manifest *former,
     }
 }
 
-static bool remove_member(struct cursor *cursor, const char *path, int flags)
+static const struct file_entry *find_unchanged(const struct tree_build *self, const char *path)
 {
-    return cursor_find(cursor, path) >= 0 &&
-           unlinkat(cursor_make(cursor, path), basename(path), flags) == 0;
+    const struct file_entry *entry = manifest_find(self->plan.manifest, path);
+
+    return entry && !bitmap_has(self->changed, (int)(entry - self->plan.manifest->entries)) ? entry
+                                                                                            : NULL;
 }
 
-/* A folder that is left empty goes too, since Python would take it for a package. */
-static void remove_entry(const struct tree_build *self, struct cursor *cursor,
-                         const struct file_entry *entry)
+static bool stays(const struct tree_build *self, const char *path, bool is_directory)
 {
-    CLEANUP_FREE char *path = xstrdup(entry->path), *moved = rewrite_wrapped_path(path);
+    const struct file_entry *entry = find_unchanged(self, path);
+    CLEANUP_FREE char *program = entry ? NULL : rewrite_unwrapped_path(path);
 
-    if (is_wrapped(&self->plan, entry))
-        remove_member(cursor, moved, 0);
-    remove_member(cursor, path, entry->type == TYPE_DIRECTORY ? AT_REMOVEDIR : 0);
-    for (char *slash; (slash = strrchr(path, '/'));) {
-        *slash = '\0';
-        const struct file_entry *folder = manifest_find(self->plan.manifest, path);
-
-        if ((folder && folder->type == TYPE_DIRECTORY) ||
-            !remove_member(cursor, path, AT_REMOVEDIR))
-            break;
-    }
+    if (entry)
+        return (entry->type == TYPE_DIRECTORY) == is_directory;
+    entry = program ? find_unchanged(self, program) : NULL;
+    return entry && is_wrapped(&self->plan, entry);
 }
 
-static void remove_former(const struct tree_build *self, struct cursor *cursor,
-                          const struct manifest *former)
+/* This goes by the disk, since modes do not keep root's Python from writing in the tree. A folder
+ * that is left empty goes too, as Python would take it for a package. */
+static void remove_the_rest(const struct tree_build *self, struct cursor *cursor)
 {
-    const struct manifest *manifest = self->plan.manifest;
+    FTS *walk = must_have(fts_open((char *[]){cursor->root, NULL},
+                                   FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT | FTS_XDEV, NULL));
 
-    for (int i = 0; i < former->count; i++) {
-        const struct file_entry *next = manifest_find(manifest, former->entries[i].path);
+    for (FTSENT *at; (at = fts_read(walk));) {
+        if (at->fts_info == FTS_D || at->fts_level == FTS_ROOTLEVEL)
+            continue;
+        const char *path = at->fts_path + strlen(cursor->root) + 1;
+        bool is_directory = at->fts_info == FTS_DP, has_members = at->fts_number;
 
-        if (next == NULL || bitmap_has(self->changed, (int)(next - manifest->entries)))
-            remove_entry(self, cursor, &former->entries[i]);
+        if (has_members || stays(self, path, is_directory))
+            at->fts_parent->fts_number = true;
+        else
+            unlinkat(cursor_make(cursor, path), basename(path), is_directory ? AT_REMOVEDIR : 0);
     }
+    fts_close(walk);
 }
 
 /* Another keeper may remove a file at any moment before it is linked; it is then wanted too. */
@@ -188,18 +191,41 @@ static void on_file_made(void *owner, const struct file_entry *entry)
         unlink(spare);
 }
 
-static int await_files(struct tree_build *self, struct error *err)
+static void remove_bases(const struct tree_plan *plan)
 {
-    struct tree_plan *plan = &self->plan;
+    CLEANUP_FREE char *folder = path_from(plan->path, BASES_FOLDER);
 
-    if (cache_make_room(plan->cache, (long long)plan->offer->limit_mib << 20, self->request.bytes,
-                        "--ship-cache", err) < 0)
-        return -1;
-    self->unpacker =
-        unpacker_create(plan->root, (struct unpacker_handler){plan, .made = on_file_made}, err);
+    remove_tree(folder);
+}
+
+/* On a full disk the earlier versions must go, and the files then come whole. */
+static int make_room(const struct tree_build *self, struct error *err)
+{
+    const struct tree_plan *plan = &self->plan;
+    long long limit = (long long)plan->offer->limit_mib << 20;
+
+    if (cache_make_room(plan->cache, limit, self->request.bytes, "--ship-cache", err) == 0)
+        return 0;
+    remove_bases(plan);
+    return cache_make_room(plan->cache, limit, self->request.bytes, "--ship-cache", err);
+}
+
+static void drop_unpacker(struct tree_build *self)
+{
     if (self->unpacker)
-        unpacker_set_bases(self->unpacker, &self->request.bases);
-    return self->unpacker ? 0 : -1;
+        cache_note_objects(self->plan.cache, unpacker_bytes(self->unpacker));
+    unpacker_free(self->unpacker);
+}
+
+int tree_build_await_files(struct tree_build *self, struct error *err)
+{
+    struct unpacker_handler handler = {&self->plan, .made = on_file_made};
+
+    drop_unpacker(self);
+    if ((self->unpacker = unpacker_create(self->plan.root, handler, err)) == NULL)
+        return -1;
+    unpacker_set_bases(self->unpacker, &self->request.bases);
+    return 0;
 }
 
 int tree_build_begin(struct tree_build *self, const struct manifest *former, const char *bases,
@@ -213,12 +239,14 @@ int tree_build_begin(struct tree_build *self, const struct manifest *former, con
 
     find_changes(self, former, bases);
     if (result == 0)
-        remove_former(self, &writer.cursor, former);
+        remove_the_rest(self, &writer.cursor);
     for (int i = 0; result == 0 && i < self->plan.manifest->count; i++)
         if (bitmap_has(self->changed, i))
             result = add_entry(self, &writer, i, err);
     writer_close(&writer);
-    return result == 0 && self->request.answer ? await_files(self, err) : result;
+    if (result < 0 || self->request.answer == NULL)
+        return result;
+    return make_room(self, err) < 0 ? -1 : tree_build_await_files(self, err);
 }
 
 /* The cursor lends the entry's folder the permission to write. */
@@ -270,7 +298,6 @@ int tree_build_finish(struct tree_build *self, struct error *err)
 {
     const struct tree_plan *plan = &self->plan;
     const struct strv *sites = &plan->offer->relocation.sites;
-    CLEANUP_FREE char *bases = path_from(plan->path, BASES_FOLDER);
     struct cursor cursor;
     int result = cursor_open(&cursor, plan->root, err);
 
@@ -284,15 +311,13 @@ int tree_build_finish(struct tree_build *self, struct error *err)
         if (bitmap_has(self->changed, i))
             protect_folders(plan->root, &plan->manifest->entries[i]);
     chmod(plan->root, S_IRUSR | S_IXUSR);
-    remove_tree(bases);
+    remove_bases(plan);
     return result;
 }
 
 void tree_build_clear(struct tree_build *self)
 {
-    if (self->unpacker)
-        cache_note_objects(self->plan.cache, unpacker_bytes(self->unpacker));
-    unpacker_free(self->unpacker);
+    drop_unpacker(self);
     request_clear(&self->request);
     free(self->changed);
     *self = (struct tree_build){0};

@@ -31,6 +31,8 @@ struct tree_build {
 int tree_build_begin(struct tree_build *self, const struct manifest *former, const char *bases,
                      struct error *err);
 
+int tree_build_await_files(struct tree_build *self, struct error *err); /* with a new unpacker */
+
 /* Call when the unpacker has had all. Fits the files to this host, and makes them read-only. */
 int tree_build_finish(struct tree_build *self, struct error *err);
 void tree_build_clear(struct tree_build *self); /* safe to repeat */

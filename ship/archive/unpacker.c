@@ -22,7 +22,7 @@ struct unpacker {
     size_t wanted;           /* as zstd last said: 0 only at the end of its frame */
     struct manifest current; /* the entry whose content is coming, if any */
     long long missing;
-    const struct bases *bases;
+    struct bases *bases;
     int base;        /* the descriptor of that of `current`, or -1 */
     long block_left; /* of a delta: the bytes of a sent block that have yet to come */
     struct digester *digester;
@@ -75,7 +75,7 @@ void unpacker_take_only_files(struct unpacker *self)
     self->takes_only_files = true;
 }
 
-void unpacker_set_bases(struct unpacker *self, const struct bases *bases)
+void unpacker_set_bases(struct unpacker *self, struct bases *bases)
 {
     self->bases = bases;
 }
@@ -87,11 +87,14 @@ static int end_entry(struct unpacker *self, struct error *err)
     struct digest hash = self->digester ? digester_end(self->digester) : entry->hash;
     bool would_replace = self->writer.name && strcmp(self->writer.name, basename(entry->path)) != 0;
     bool is_wrong = entry->hash.text[0] && strcmp(hash.text, entry->hash.text) != 0;
+    bool is_spoiled = is_wrong && (entry->flags & FILE_IS_DELTA);
 
     self->digester = NULL;
     close_base(self);
     entry->hash = hash;
-    if (would_replace && !handler->may_replace(handler->owner, entry))
+    if (is_spoiled)
+        table_put(&self->bases->spoiled, entry->path, self->bases);
+    if (is_spoiled || (would_replace && !handler->may_replace(handler->owner, entry)))
         writer_discard(&self->writer);
     else if (is_wrong)
         return fail(err, "/%s changed while it was being sent; try again", entry->path);

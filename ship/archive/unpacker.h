@@ -23,8 +23,9 @@ void unpacker_free(struct unpacker *self); /* accepts NULL */
 /* From now on, any entry but a regular file at the top is an error. */
 void unpacker_take_only_files(struct unpacker *self);
 
-/* Borrows the bases. Without them, an entry with FILE_IS_DELTA is an error. */
-void unpacker_set_bases(struct unpacker *self, const struct bases *bases);
+/* Borrows the bases, and notes the spoiled ones there. Without them, an entry with FILE_IS_DELTA is
+ * an error. */
+void unpacker_set_bases(struct unpacker *self, struct bases *bases);
 
 /* After a failure, the unpacker can only be freed. */
 int unpacker_take(struct unpacker *self, struct bytes piece, bool is_last, struct error *err);

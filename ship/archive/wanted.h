@@ -16,6 +16,9 @@ enum {
      * each block. The block itself follows only the second. */
     BLOCK_KEPT = '=',
     BLOCK_SENT = '+',
+
+    /* A host closes the stream with this status if a base was spoiled. It is then asked again. */
+    STREAM_FELL_SHORT = 2,
 };
 
 /* Bitmaps of a manifest's entries. */
@@ -36,8 +39,9 @@ static inline void bitmap_add(char *bits, int index)
 
 /* Where a host has its bases. */
 struct bases {
-    struct table paths; /* by those of the entries */
-    int root;           /* the folder that they are seen from; none unless positive */
+    struct table paths;   /* by those of the entries */
+    struct table spoiled; /* the paths of entries that came out wrong, as their bases had changed */
+    int root;             /* the folder that they are seen from; none unless positive */
 };
 
 long block_size(long long file_size);        /* a power of two */

@@ -2,9 +2,11 @@
 a folder in common with another host."""
 
 import ctypes
+import fcntl
 import hashlib
 import itertools
 import os
+import pathlib
 import random
 import struct
 import subprocess
@@ -12,12 +14,20 @@ import subprocess
 import pytest
 
 from bare_hosts import give_to_guest, hide_directory, make_bare
-from harness import MUSTER
+from harness import MUSTER, wait_until
 from jobs import shell, start_and_await
 from test_ship import build, bytes_sent, cache_on
 
 MIB = 1 << 20
 NOISE = random.Random(1).randbytes(4 * MIB)
+OPENED, CLOSED = 0x20, 0x10  # for inotify
+
+
+def watch(path, mask):
+    libc = ctypes.CDLL(None)
+    events = open(libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC), "rb", buffering=0)
+    assert libc.inotify_add_watch(events.fileno(), bytes(path), mask) >= 0
+    return events
 
 
 def sum_of(path):
@@ -179,13 +189,65 @@ def test_a_hosts_own_file_counts_only_as_far_as_it_is_the_same(cluster, scratch,
     assert sum_of(own) == before
 
 
+@pytest.mark.parametrize("is_shipped", [False, True])
+def test_a_file_is_sent_whole_if_the_hosts_own_changes_meanwhile(
+    cluster, scratch, data, elsewhere, is_shipped
+):
+    """No file is sent until n2 has answered too, and n2 waits for a lock on its cache."""
+    make_bare(cluster, "n1", "n2")
+    build(scratch, "ran")
+    path, options = data, []
+    if is_shipped:
+        path, options = pathlib.Path("/run/app/data"), ["--ship-also", "/run/app"]
+        (elsewhere / "data").write_bytes(NOISE)
+    else:  # the directory waits for the tree
+        data.unlink()
+        cluster.muster("-H", "n1", "--ship", *shell("./tool >&2; true"))
+        data.write_bytes(NOISE)
+    own = cluster["n1"].path(path)
+    own.parent.mkdir(parents=True)
+    own.write_bytes(NOISE)
+    cache_on(cluster, "n2").mkdir(parents=True)
+    lock = os.open(cache_on(cluster, "n2"), os.O_RDONLY)
+    fcntl.flock(lock, fcntl.LOCK_EX)
+    with watch(own, CLOSED) as events:
+        line = "-H", "n1,n2", "--ship", *options, *shell(f"./tool >&2; md5sum <{path}")
+        run = cluster.start_muster(*line)
+        wait_until(lambda: events.read(4096), "the sums of n1")
+    change_in_place(own)
+    os.close(lock)
+    assert run.wait().lines == 2 * [f"{hashlib.md5(NOISE).hexdigest()}  -"]
+
+
+def test_the_earlier_version_gives_way_on_a_full_disk(cluster, elsewhere):
+    make_bare(cluster, "n1")
+    cluster["n1"].change("mkdir /run/cache; mount -t tmpfs -o size=7m none /run/cache")
+    line = "--ship", "--ship-cache", "/run/cache", "--ship-also", "/run/app"
+    for content in NOISE, NOISE[::-1]:
+        (elsewhere / "data").write_bytes(content)
+        run = cluster.muster("-H", "n1", *line, *shell("md5sum </run/app/data"))
+        assert run.lines == [f"{sum_of(elsewhere / 'data')}  -"]
+
+
+def test_a_tree_on_a_file_system_that_may_be_remote_never_changes(cluster, scratch):
+    make_bare(cluster, "n1")
+    cluster["n1"].change("mkdir /run/cache; mount -t ramfs none /run/cache")
+    for word in "old", "new":
+        build(scratch, word)
+        run = cluster.muster("-H", "n1", "--ship", "--ship-cache", "/run/cache", "./tool")
+        assert run.lines == [word]
+    assert len(list(cluster["n1"].path("/run/cache").glob("*/1/trees/*/users/remote"))) == 2
+
+
 @pytest.fixture
 def lab(cluster):
     """n1 to n3 share a home, and n4 has one of its own. All keep their copies apart."""
     hide_directory(cluster, "n1", "n2", "n3")
     make_bare(cluster, "n4")
-    yield cluster.home / ".cache/muster-ship"
-    subprocess.check_call(["rm", "-rf", cluster.home / ".cache/muster-ship"])
+    cache = cluster.home / ".cache/muster-ship"
+    subprocess.check_call(["rm", "-rf", cache])
+    yield cache
+    subprocess.check_call(["rm", "-rf", cache])
 
 
 def test_hosts_that_share_a_home_are_sent_one_copy(cluster, scratch, data, lab):
@@ -217,9 +279,7 @@ def test_hosts_that_share_only_the_place_of_their_copies(cluster, data):
 def test_a_job_that_has_not_waited_lists_its_directory_once(cluster, scratch):
     hide_directory(cluster, "n1")
     (scratch / "folder").mkdir()
-    libc, opened, closed = ctypes.CDLL(None), 0x20, 0x10
-    with open(libc.inotify_init1(os.O_NONBLOCK), "rb", buffering=0) as events:
-        libc.inotify_add_watch(events.fileno(), bytes(scratch / "folder"), opened | closed)
+    with watch(scratch / "folder", OPENED | CLOSED) as events:
         cluster.muster("-H", "n1", "--sync", "true")
         masks = [mask for _, mask, _, _ in struct.iter_unpack("iIII", events.read(4096))]
-    assert len([key for key, _ in itertools.groupby(masks) if key & opened]) == 1
+    assert len([key for key, _ in itertools.groupby(masks) if key & OPENED]) == 1

@@ -229,6 +229,29 @@ static void an_idle_tree_becomes_the_next_of_its_family(void **state)
     assert_false(exists(below(root, "lib")) || exists(below(root, ".solve.real")));
 }
 
+static void what_a_job_has_written_in_a_tree_does_not_outlast_a_change(void **state)
+{
+    const char *root = ship("lib/a old/b", IN_ONE_FAMILY, "lib/a old/b");
+
+    (void)state;
+    assert_int_equal(chmod(below(root, "lib"), S_IRWXU) | chmod(below(root, "old"), S_IRWXU), 0);
+    put(below(root, "old/cache/b"), "written");
+    put(below(root, "lib/c"), "written");
+    assert_string_equal(ship("lib/a lib/c", IN_ONE_FAMILY, "lib/c"), root);
+    assert_string_equal(content_of(below(root, "lib/c")), "lib/c");
+    assert_false(exists(below(root, "old")));
+}
+
+static void a_tree_that_is_being_purged_is_not_used(void **state)
+{
+    const char *tree = scrap(path_folder(ship("a", 0, "a"))),
+               *aside = scrap(xasprintf("%s.purged.1", tree));
+
+    (void)state;
+    assert_int_equal(rename(tree, aside), 0);
+    assert_false(starts_with(ship("a", 0, ""), aside));
+}
+
 static void a_tree_that_has_a_user_is_never_changed(void **state)
 {
     const char *used = ship("a b", IN_ONE_FAMILY | STAYS_IN_USE, "a b"),
@@ -252,6 +275,7 @@ static void a_change_that_is_cut_off_leaves_no_tree_to_run_from(void **state)
     leave(&other);
     leave(&changing);
     assert_false(exists(root));
+    ship("unrelated", 0, "unrelated");
     assert_string_equal(content_of(below(ship("a b", IN_ONE_FAMILY, ""), "b")), "b");
 }
 
@@ -467,6 +491,8 @@ int main(void)
         IN_FOLDER(two_runs_that_build_one_tree_store_each_file_once),
         IN_FOLDER(of_a_runs_hosts_that_share_a_cache_one_builds_the_tree),
         IN_FOLDER(an_idle_tree_becomes_the_next_of_its_family),
+        IN_FOLDER(what_a_job_has_written_in_a_tree_does_not_outlast_a_change),
+        IN_FOLDER(a_tree_that_is_being_purged_is_not_used),
         IN_FOLDER(a_tree_that_has_a_user_is_never_changed),
         IN_FOLDER(a_change_that_is_cut_off_leaves_no_tree_to_run_from),
         IN_FOLDER(a_wrong_list_or_a_missing_file_makes_no_tree),

@@ -125,7 +125,7 @@ static void only_the_blocks_that_differ_are_sent(void **state)
     }
 }
 
-static void a_base_that_changes_meanwhile_makes_no_file(void **state)
+static void a_file_whose_base_changes_meanwhile_is_sent_again_whole(void **state)
 {
     struct original *original = make_original(FILE_MAY_CHANGE);
     struct test_host host;
@@ -134,9 +134,12 @@ static void a_base_that_changes_meanwhile_makes_no_file(void **state)
     put_bytes("base", original->bytes, SIZE, 0600);
     want(&host, "copy", original, "base");
     put_bytes("base", original->bytes + 1, SIZE - 1, 0600);
-    assert_int_equal(send_to(&host, original, INT_MAX), -1);
-    end(&host);
+    assert_in_range(send_to(&host, original, INT_MAX), 1, 500);
     assert_int_equal(access("copy/data", F_OK), -1);
+    assert_int_equal(transfer_replay(&host.transfer, &(struct error){0}), REPLAY_FELL_SHORT);
+    assert_in_range(send_to(&host, original, INT_MAX), SIZE, SIZE + 500);
+    end(&host);
+    assert_memory_equal(scrap(file_read("copy/data", SIZE, NULL)), original->bytes, SIZE);
     manifest_clear(&original->manifest);
 }
 
@@ -242,7 +245,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         IN_FOLDER(only_the_blocks_that_differ_are_sent),
-        IN_FOLDER(a_base_that_changes_meanwhile_makes_no_file),
+        IN_FOLDER(a_file_whose_base_changes_meanwhile_is_sent_again_whole),
         IN_FOLDER(sums_must_fit_the_list),
         IN_FOLDER(a_follower_takes_what_its_leader_was_sent),
         IN_FOLDER(a_follower_whose_leader_is_lost_is_sent_its_own),

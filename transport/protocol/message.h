@@ -346,7 +346,7 @@ struct directory_message {
     int tree;          /* the reply waits until this job's shipped tree is whole; 0 for none */
     bool is_withdrawn; /* not a request: the files of the last one will not come */
     bool may_defer;    /* reply REPLY_DUPLICATE if another host can leave this one the same files */
-    bool is_resumed;   /* that host has them by now; no other field is set */
+    bool is_resumed;   /* after that, or after STREAM_FELL_SHORT; no other field is set */
     const char *sum;   /* optional: manifest_sum() of the list */
 
     /* All optional. Paths are the head's, and all but `spelled` are real. */

@@ -149,11 +149,14 @@ static void hear_death(struct sim *sim, struct link *link, int run,
                    "a death is announced once");
 }
 
-static struct packet confirmation(int unstored)
+static struct packet confirmation(const struct node *node, int unstored)
 {
-    return unstored < 0 ? (struct packet){PACKET_CLOSE, FRAME_FILES, .stream = (uint32_t)-unstored}
-                        : (struct packet){PACKET_CREDIT, FRAME_FILES, (uint32_t)unstored,
-                                          .value = PIECE_BYTES};
+    uint32_t status = (uint32_t)-unstored == node->spoiled_stream ? STREAM_FELL_SHORT : 0;
+
+    return unstored < 0
+               ? (struct packet){PACKET_CLOSE, FRAME_FILES, (uint32_t)-unstored, .value = status}
+               : (struct packet){PACKET_CREDIT, FRAME_FILES, (uint32_t)unstored,
+                                 .value = PIECE_BYTES};
 }
 
 /* Returns whether it had any to confirm. */
@@ -163,7 +166,7 @@ static bool store_files(struct sim *sim, struct node *node)
         sim->world.now < sim->machines[machine_named(node->link->name)].slow_until)
         return false;
     for (int i = 0; i < node->unstored.count; i++)
-        link_say_packet(node->link, node->run, confirmation(node->unstored.items[i]));
+        link_say_packet(node->link, node->run, confirmation(node, node->unstored.items[i]));
     node->unstored.count = 0;
     return true;
 }
@@ -230,6 +233,10 @@ static void hear_packet(struct link *link, int run, const struct packet *packet)
     if (node == NULL || packet->kind != FRAME_FILES || !(is_end || packet->type == PACKET_DATA))
         return;
     node->transfers += is_end && !has_copy(sim, node);
+    if (is_end && node->is_short && node->has_bases) {
+        node->spoiled_stream = packet->stream;
+        node->is_deferred = true;
+    }
     node->is_short &= !is_end;
     *APPEND(node->unstored.items, node->unstored.count) =
         is_end ? -(int)packet->stream : (int)packet->stream;

@@ -111,17 +111,20 @@ static void hear_generation_packet(struct sim *sim, struct node *node, const str
     node->last_news = node->link->queued;
 }
 
-/* A copy may follow another host's, or ask for files; it then wants none of them, to save time. */
+/* A copy may follow another host's, or ask for files with or without bases. To save time, it wants
+ * none. */
 static void answer_for_copy(struct sim *sim, struct node *node, const struct message *request)
 {
     struct message reply = message_reply(MSG_DIRECTORY, request->id);
-    CLEANUP_FREE char *bits = xcalloc(bitmap_size(node->listed_count), 1);
+    CLEANUP_FREE char *bits = xcalloc(bitmap_size(node->listed_count), 2);
 
     node->is_deferred = request->directory.may_defer && pick(sim, 3) == 0;
     node->is_short = !node->is_deferred && pick(sim, 4) == 0;
+    node->has_bases = node->is_short && !request->directory.is_resumed && pick(sim, 2) == 0;
     sim->tally->deferrals += node->is_deferred;
     reply.status = node->is_deferred ? REPLY_DUPLICATE : REPLY_OK;
-    reply.data = (struct bytes){bits, node->is_short ? bitmap_size(node->listed_count) : 0};
+    reply.data =
+        (struct bytes){bits, (node->is_short + node->has_bases) * bitmap_size(node->listed_count)};
     link_say(node->link, node->run, &reply);
 }
 

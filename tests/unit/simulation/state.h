@@ -143,7 +143,9 @@ struct node {
     int last_start;  /* how much of the link's outbox must arrive before its ranks are known */
     uint32_t stream; /* of the generation under way; or 0 */
     bool awaits_credit, was_refused, is_done;
-    int listed_count;           /* of the last list */
+    int listed_count; /* of the last list */
+    bool has_bases;   /* which will be spoiled */
+    uint32_t spoiled_stream;
     bool is_deferred, is_short; /* it follows another host; it has asked for files */
     struct ints flushes;
     struct table listed; /* the names in the lists that it was sent */
