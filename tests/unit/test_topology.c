@@ -2,9 +2,11 @@
 
 #include <ftw.h>
 #include <sched.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 #include "util/os/cgroup.h"
+#include "util/path.h"
 #include "util/topology/topology.h"
 
 static char *encoded(struct topology *topology)
@@ -195,6 +197,151 @@ TEST(memory_has_the_tightest_limit_and_the_nearest_count_of_kills)
     assert_int_equal(nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
 }
 
+/* For each kind of object, a digit for each CPU that names the one it is in, or '-' for none. */
+struct machine {
+    const char *cores, *clusters, *l2s, *l3s, *dies, *domains, *packages;
+};
+
+static void write_members(const char *root, const char *mask_file, const char *list_file,
+                          const char *objects, char object)
+{
+    CLEANUP(ints_clear) struct ints cpus = {0};
+    unsigned bits = 0;
+
+    for (int cpu = 0; objects[cpu]; cpu++) {
+        if (objects[cpu] == object) {
+            *APPEND(cpus.items, cpus.count) = cpu;
+            bits |= 1U << cpu;
+        }
+    }
+    CLEANUP_FREE char *mask = xasprintf("%x\n", bits),
+                      *list = ranges_format(cpus.items, cpus.count);
+
+    write_file(root, mask_file, mask);
+    write_file(root, list_file, list);
+}
+
+static void write_object(const char *system, int cpu, const char *name, const char *objects)
+{
+    CLEANUP_FREE char *mask = xasprintf("cpu/cpu%d/topology/%s_cpus", cpu, name),
+                      *list = xasprintf("%s_list", mask);
+
+    if (objects)
+        write_members(system, mask, list, objects, objects[cpu]);
+}
+
+static void write_cache(const char *system, int cpu, int index, const char *objects)
+{
+    static const char *const types[] = {"Data\n", "Instruction\n", "Unified\n", "Unified\n"},
+                             *const levels[] = {"1\n", "1\n", "2\n", "3\n"};
+    CLEANUP_FREE char *folder = xasprintf("%s/cpu/cpu%d/cache/index%d", system, cpu, index);
+
+    if (objects[cpu] == '-')
+        return;
+    path_make_folders(folder, 0700);
+    write_file(folder, "type", types[index]);
+    write_file(folder, "level", levels[index]);
+    write_members(folder, "shared_cpu_map", "shared_cpu_list", objects, objects[cpu]);
+}
+
+static void write_machine(const char *system, const struct machine *machine)
+{
+    int count = (int)strlen(machine->cores);
+    char last_domain = '0';
+
+    path_make_folders(system, 0700);
+    for (int cpu = 0; cpu < count; cpu++) {
+        CLEANUP_FREE char *mask = xasprintf("node/node%c/cpumap", machine->domains[cpu]),
+                          *list = xasprintf("node/node%c/cpulist", machine->domains[cpu]);
+        const char *caches[] = {machine->cores, machine->cores, machine->l2s, machine->l3s};
+
+        write_object(system, cpu, "core", machine->cores);
+        write_object(system, cpu, "cluster", machine->clusters);
+        write_object(system, cpu, "die", machine->dies);
+        write_object(system, cpu, "package", machine->packages);
+        for (int index = 0; index < COUNT_OF(caches); index++)
+            write_cache(system, cpu, index, caches[index]);
+        write_members(system, mask, list, machine->domains, machine->domains[cpu]);
+        last_domain = (char)MAX(last_domain, machine->domains[cpu]);
+    }
+    CLEANUP_FREE char *cpus = xasprintf("0-%d\n", count - 1),
+                      *domains = xasprintf("0-%c\n", last_domain);
+
+    write_file(system, "cpu/online", cpus);
+    write_file(system, "node/online", domains);
+}
+
+/* Returns NULL if the machine is left to hwloc. Either way, `by_hwloc` gets what that finds. */
+static char *read_machine(const struct machine *machine, const char *allowed, char **by_hwloc)
+{
+    char root[] = "/tmp/muster-sysfs-XXXXXX";
+    CLEANUP(ints_clear) struct ints cpus = {0};
+    struct error err;
+
+    assert_non_null(mkdtemp(root));
+    CLEANUP_FREE char *system = xasprintf("%s/sys/devices/system", root);
+
+    write_machine(system, machine);
+    write_file(root, "proc/mounts", "cpuset /cpuset cpuset rw 0 0\n");
+    write_file(root, "proc/self/cpuset", "/\n");
+    write_file(root, "cpuset/cpus", allowed);
+    assert_int_equal(ranges_parse(allowed, 32, &cpus, &err), 0);
+    struct topology *own = topology_from_sysfs(system, &cpus);
+
+    setenv("HWLOC_FSROOT", root, true);
+    *by_hwloc = encoded(topology_discover(&err));
+    unsetenv("HWLOC_FSROOT");
+    assert_int_equal(nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
+    return own ? encoded(own) : NULL;
+}
+
+TEST(sysfs_gives_what_hwloc_finds)
+{
+    static const struct machine machines[] = {
+        /* Two packages whose CPUs alternate, with the second threads numbered last. */
+        {"01230123", NULL, "01230123", "01010101", NULL, "01010101", "01010101"},
+        /* Two domains within one cache, and two caches within one domain. */
+        {"01234567", NULL, "01234567", "00000000", NULL, "01100110", "00000000"},
+        {"00112233", NULL, "00112233", "00110011", NULL, "00000000", "00000000"},
+        /* Large cores, small ones that share a cache, and two that lack the last. */
+        {"00123456", "00111122", "00111122", "000000--", NULL, "00000000", "00000000"},
+        /* Only dies and clusters tell the order. */
+        {"01234567", "01230123", "01234567", "--------", "01010101", "00000000", "00000000"},
+    };
+    static const char *const allowed[] = {"0-7", "1-6", "2,5,7", "3-4"};
+
+    for (int i = 0; i < COUNT_OF(machines); i++) {
+        for (int j = 0; j < COUNT_OF(allowed); j++) {
+            CLEANUP_FREE char *by_hwloc = NULL;
+            CLEANUP_FREE char *own = read_machine(&machines[i], allowed[j], &by_hwloc);
+
+            assert_non_null(own);
+            assert_string_equal(own, by_hwloc);
+        }
+    }
+}
+
+TEST(objects_that_overlap_are_left_to_hwloc)
+{
+    static const struct machine odd = {"012345", NULL,     "001122", "000111",
+                                       NULL,     "000000", "000000"};
+    CLEANUP_FREE char *by_hwloc = NULL;
+
+    setenv("HWLOC_HIDE_ERRORS", "2", true);
+    assert_null(read_machine(&odd, "0-5", &by_hwloc));
+    unsetenv("HWLOC_HIDE_ERRORS");
+}
+
+TEST(this_machine_is_what_hwloc_finds)
+{
+    struct error err;
+    CLEANUP_FREE char *own = encoded(topology_discover(&err));
+
+    setenv("HWLOC_THISSYSTEM", "1", true);
+    assert_text(encoded(topology_discover(&err)), own);
+    unsetenv("HWLOC_THISSYSTEM");
+}
+
 TEST(a_described_machine_is_what_hwloc_would_build)
 {
     static const char *const descriptions[] = {
@@ -231,6 +378,9 @@ int main(void)
         cmocka_unit_test(bad_descriptions_are_refused),
         cmocka_unit_test(memory_has_the_tightest_limit_and_the_nearest_count_of_kills),
         cmocka_unit_test(a_described_machine_is_what_hwloc_would_build),
+        cmocka_unit_test(sysfs_gives_what_hwloc_finds),
+        cmocka_unit_test(objects_that_overlap_are_left_to_hwloc),
+        cmocka_unit_test(this_machine_is_what_hwloc_finds),
         cmocka_unit_test(discovery_keeps_to_the_affinity),
         cmocka_unit_test(discovery_takes_a_synthetic_machine_whole),
         cmocka_unit_test(the_tightest_quota_on_the_way_up_counts),

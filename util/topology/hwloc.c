@@ -2,10 +2,12 @@
 #include <ctype.h>
 #include <errno.h>
 #include <hwloc.h>
+#include <sched.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "util/alloc.h"
 #include "util/limits.h"
@@ -93,6 +95,13 @@ static struct topology *convert(hwloc_topology_t machine, hwloc_const_cpuset_t a
     return NULL;
 }
 
+static struct topology *add_quota(struct topology *topology)
+{
+    if (topology)
+        topology->cpu_quota = cgroup_cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup");
+    return topology;
+}
+
 /* Only for the real machine: HWLOC_SYNTHETIC and HWLOC_XMLFILE describe CPUs that no mask names. */
 static struct topology *convert_confined(hwloc_topology_t machine, struct error *err)
 {
@@ -102,14 +111,12 @@ static struct topology *convert_confined(hwloc_topology_t machine, struct error 
     if (hwloc_get_cpubind(machine, allowed, HWLOC_CPUBIND_THREAD) != 0)
         error_set(err, "cannot read this process's CPU affinity: %s", strerror(errno));
     else
-        topology = convert(machine, allowed, err);
-    if (topology)
-        topology->cpu_quota = cgroup_cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup");
+        topology = add_quota(convert(machine, allowed, err));
     hwloc_bitmap_free(allowed);
     return topology;
 }
 
-struct topology *topology_discover(struct error *err)
+static struct topology *discover_with_hwloc(struct error *err)
 {
     hwloc_topology_t machine = start_hwloc();
     struct topology *topology = NULL;
@@ -126,6 +133,41 @@ struct topology *topology_discover(struct error *err)
         topology = convert(machine, hwloc_topology_get_allowed_cpuset(machine), err);
     hwloc_topology_destroy(machine);
     return topology;
+}
+
+/* Other architectures have quirks that hwloc knows, and its variables change what it finds. */
+static bool needs_hwloc(void)
+{
+#ifdef __x86_64__
+    for (char **entry = environ; *entry; entry++)
+        if (starts_with(*entry, "HWLOC_"))
+            return true;
+    return false;
+#else
+    return true;
+#endif
+}
+
+static void list_allowed(struct ints *cpus)
+{
+    cpu_set_t set; /* a machine with more CPUs than this holds gets none listed */
+
+    if (sched_getaffinity(0, sizeof set, &set) < 0)
+        return;
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, &set))
+            *APPEND(cpus->items, cpus->count) = cpu;
+}
+
+struct topology *topology_discover(struct error *err)
+{
+    CLEANUP(ints_clear) struct ints allowed = {0};
+
+    if (!needs_hwloc())
+        list_allowed(&allowed);
+    struct topology *topology = topology_from_sysfs("/sys/devices/system", &allowed);
+
+    return topology ? add_quota(topology) : discover_with_hwloc(err);
 }
 
 /* Loads a described machine, and destroys it. `accepted` is whether hwloc took the description. */

@@ -1,11 +1,12 @@
 /* The shape of one host as far as placement needs it: the hardware threads that muster may use,
- * and which of them share a core, a cache, a NUMA domain or a package. hwloc finds it; this form
+ * and which of them share a core, a cache, a NUMA domain or a package. This form
  * leaves out what differs between machines of one kind, so that they share one description.
  * A topology never changes. Its creator frees it with topology_free(). */
 #ifndef MUSTER_UTIL_TOPOLOGY_TOPOLOGY_H
 #define MUSTER_UTIL_TOPOLOGY_TOPOLOGY_H
 
 #include "util/error.h"
+#include "util/ranges.h"
 #include "util/topology/devices.h"
 
 enum level {
@@ -38,6 +39,10 @@ struct topology {
 
 /* This machine, less the CPUs that this process's cgroup and affinity forbid. */
 struct topology *topology_discover(struct error *err);
+
+/* The set of `allowed` CPUs of an x86 machine whose /sys/devices/system is `root`. NULL if that
+ * takes hwloc's knowledge of old kernels and odd firmware. */
+struct topology *topology_from_sysfs(const char *root, const struct ints *allowed);
 
 /* From an hwloc synthetic description, or from hwloc XML (the text, not a path). */
 struct topology *topology_from_synthetic(const char *description, struct error *err);
