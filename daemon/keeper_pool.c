@@ -20,7 +20,8 @@
 #include "util/os/old_glibc.h"
 
 enum {
-    KEEPER_TIMEOUT_SECONDS = 8 /* for a keeper to end its run once the channel is gone */
+    KEEPER_TIMEOUT_SECONDS = 8, /* for a keeper to end its run once the channel is gone */
+    SURPLUS_SECONDS = 1,        /* after the last run's end, only one keeper goes on waiting */
 };
 
 /* The record of a keeper, which is freed once the keeper is reaped and its socket is closed. */
@@ -44,7 +45,7 @@ struct keeper_pool {
     struct taken_cpus *taken_cpus;
     TAILQ_HEAD(, pool_entry) keepers;
     struct ints detached; /* the sessions of what --keep-detached has spared */
-    struct event *kill_timer;
+    struct event *kill_timer, *surplus_timer;
 };
 
 static void send_done(struct keeper_pool *pool, int run, const char *text)
@@ -89,10 +90,15 @@ static void disconnect(struct pool_entry *keeper)
     forget_if_gone(keeper);
 }
 
+static bool is_spare(const struct pool_entry *keeper)
+{
+    return keeper->run == 0 && keeper->pid && keeper->wire;
+}
+
 static struct pool_entry *find_spare(const struct keeper_pool *pool)
 {
     EACH (keeper, &pool->keepers)
-        if (keeper->run == 0 && keeper->pid && keeper->wire)
+        if (is_spare(keeper))
             return keeper;
     return NULL;
 }
@@ -108,13 +114,23 @@ static void on_frame(void *owner, const struct frame *frame)
         return;
     }
     /* A frame for run 0 can only mean that the keeper has finished its run and can take another. */
-    bool surplus = find_spare(pool) != NULL;
+    if (find_spare(pool))
+        timer_start(pool->surplus_timer, SURPLUS_SECONDS);
     tunnel_flush(keeper->tunnel);
     close_relays(keeper);
     send_done(pool, keeper->run, NULL);
     keeper->run = 0;
-    if (surplus)
-        disconnect(keeper);
+}
+
+static void on_surplus_timer(int fd, short what, void *owner)
+{
+    struct keeper_pool *pool = owner;
+    const struct pool_entry *kept = find_spare(pool);
+
+    (void)fd, (void)what;
+    EACH (keeper, &pool->keepers)
+        if (is_spare(keeper) && keeper != kept)
+            disconnect(keeper);
 }
 
 static void on_closed(void *owner, const char *why)
@@ -337,6 +353,7 @@ struct keeper_pool *keeper_pool_create(struct event_base *base, const struct loc
         .base = base, .host = host, .channel = channel, .taken_cpus = taken_cpus};
     TAILQ_INIT(&pool->keepers);
     pool->kill_timer = timer_new(base, on_kill_timer, pool);
+    pool->surplus_timer = timer_new(base, on_surplus_timer, pool);
     fork_keeper(pool, -1); /* if that fails, the first run tries again and says why */
     return pool;
 }
@@ -344,6 +361,7 @@ struct keeper_pool *keeper_pool_create(struct event_base *base, const struct loc
 void keeper_pool_free(struct keeper_pool *pool)
 {
     event_free(pool->kill_timer);
+    event_free(pool->surplus_timer);
     free(pool->detached.items);
     free(pool);
 }

@@ -92,6 +92,15 @@ def test_a_keeper_that_loaded_libpmix_or_spared_a_process_serves_no_more(lab):
     spared.kill()
 
 
+def test_one_keeper_is_left_waiting_after_jobs_side_by_side(lab, scratch):
+    runs = [start_and_await(lab, "-H", "n1", "-n", 1, *HOLD, ranks=1) for _ in range(2)]
+    assert len(muster_tasks(lab["n1"])) == 3
+    (scratch / "go").touch()
+    for run in runs:
+        run.wait()
+    wait_until(lambda: len(muster_tasks(lab["n1"])) == 2, "the second keeper to go")
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_the_death_of_a_waiting_keeper_harms_nothing(lab, number):
     first = keeper_of_next_job(lab)
