@@ -63,7 +63,7 @@ void *connection_allocate(LIBSSH2_SESSION *session, size_t size)
 static void prepare_library(void)
 {
     /* Threads may still be at work when the process exits, so OpenSSL must not clean up then. */
-    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT | OPENSSL_INIT_NO_LOAD_CRYPTO_STRINGS, NULL);
     libssh2_init(0);
 }
 

@@ -1,6 +1,9 @@
 #include "transport/ssh/client/login.h"
 
 #include <errno.h>
+#include <openssl/hmac.h>
+#include <openssl/rand.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #ifdef __SANITIZE_ADDRESS__
@@ -61,6 +64,30 @@ static int choose_algorithms(const struct ssh_access *access, struct connection 
     return 0;
 }
 
+/* At the first use of each kind of algorithm, OpenSSL builds tables of all that it has. The results
+ * do not matter. */
+static void use_each_algorithm(void)
+{
+    unsigned char key[16], mac[EVP_MAX_MD_SIZE];
+    EVP_CIPHER_CTX *cipher = must_have(EVP_CIPHER_CTX_new());
+
+    if (RAND_bytes(key, sizeof key) == 1 && RAND_priv_bytes(key, sizeof key) == 1) {
+        EVP_EncryptInit(cipher, EVP_aes_128_ctr(), key, key);
+        HMAC(EVP_sha256(), key, sizeof key, key, sizeof key, mac, NULL);
+    }
+    EVP_CIPHER_CTX_free(cipher);
+}
+
+/* Does OpenSSL's first-time work while sshd starts up, for which the login must wait anyway. */
+static void prepare_crypto(const struct ssh_access *access)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, use_each_algorithm);
+    for (int i = 0; i < access->identity_count; i++)
+        identity_signer(access->identities[i]);
+}
+
 static int exchange_keys(struct login *login, struct connection *connection, struct ending *ending)
 {
     login->stage = "a connection to its ssh port";
@@ -75,6 +102,7 @@ static int exchange_keys(struct login *login, struct connection *connection, str
         return -1;
     }
     login->stage = "sshd's greeting and key exchange";
+    prepare_crypto(login->access);
     do
         result = libssh2_session_handshake(connection->session, connection->socket);
     while (connection_again(connection, result));
@@ -209,12 +237,14 @@ static int offer_text(LIBSSH2_SESSION *session, const char *user, const struct i
     return result;
 }
 
-static int offer_file(LIBSSH2_SESSION *session, const char *user, const struct identity *key)
+static int offer_file(LIBSSH2_SESSION *session, const char *user, struct identity *key)
 {
-    if (key->ed25519 == NULL)
+    void *signer = identity_signer(key);
+
+    if (signer == NULL)
         return offer_text(session, user, key);
     size_t size = 0;
-    void *blob = base64_decode(strrchr(key->public_key, ' ') + 1, &size), *signer = key->ed25519;
+    void *blob = base64_decode(strrchr(key->public_key, ' ') + 1, &size);
     int result = libssh2_userauth_publickey(session, user, blob, size, sign_ed25519, &signer);
 
     free(blob);
@@ -227,7 +257,7 @@ static bool use_files(const struct ssh_access *access, struct connection *connec
     int result = -1;
 
     for (int i = 0; result && !connection->abandoned && i < access->identity_count; i++) {
-        const struct identity *key = access->identities[i];
+        struct identity *key = access->identities[i];
 
         if (!key->private_key || !access_allows_key(access, key->public_key) ||
             strv_has(offered, key->public_key))

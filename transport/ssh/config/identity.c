@@ -45,7 +45,7 @@ static void skip_number(struct bytes *rest)
 }
 
 /* The private part: two check numbers, the type, the public key, and the seed followed by it. */
-static EVP_PKEY *read_ed25519(struct bytes rest)
+static char *read_seed(struct bytes rest)
 {
     if (rest.start == NULL)
         return NULL;
@@ -58,8 +58,7 @@ static EVP_PKEY *read_ed25519(struct bytes rest)
 
     if (!is_ed25519 || secret.size != 2 * (size_t)SEED_BYTES)
         return NULL;
-    return EVP_PKEY_new_raw_private_key(EVP_PKEY_ED25519, NULL, (const void *)secret.start,
-                                        SEED_BYTES);
+    return xmemdup(secret.start, SEED_BYTES);
 }
 
 /* In OpenSSH's own format, the cipher and the public key come first, in the clear. */
@@ -77,7 +76,7 @@ static void read_openssh_key(struct identity *identity, const char *text)
         skip_number(&rest);     /* of keys, which is one */
         identity->public_key = public_key_text(ssh_take_string(&rest));
         if (!identity->has_passphrase)
-            identity->ed25519 = read_ed25519(ssh_take_string(&rest));
+            identity->seed = read_seed(ssh_take_string(&rest));
     }
     if (bytes)
         explicit_bzero(bytes, size);
@@ -106,6 +105,7 @@ struct identity *identity_load(const char *name, const char *path)
     struct identity identity = {
         .holders = 1,
         .name = xstrdup(name),
+        .signer_lock = PTHREAD_MUTEX_INITIALIZER,
         .exists = text != NULL,
         .has_certificate = access(certificate, F_OK) == 0,
     };
@@ -125,6 +125,16 @@ struct identity *identity_load(const char *name, const char *path)
     return xmemdup(&identity, sizeof identity);
 }
 
+EVP_PKEY *identity_signer(struct identity *identity)
+{
+    pthread_mutex_lock(&identity->signer_lock);
+    if (identity->seed && identity->signer == NULL)
+        identity->signer = EVP_PKEY_new_raw_private_key(EVP_PKEY_ED25519, NULL,
+                                                        (const void *)identity->seed, SEED_BYTES);
+    pthread_mutex_unlock(&identity->signer_lock);
+    return identity->signer;
+}
+
 void identity_release(void *argument)
 {
     struct identity *identity = argument;
@@ -134,6 +144,9 @@ void identity_release(void *argument)
     free(identity->name);
     free(identity->public_key);
     free_secret(identity->private_key);
-    EVP_PKEY_free(identity->ed25519);
+    if (identity->seed)
+        explicit_bzero(identity->seed, SEED_BYTES);
+    free(identity->seed);
+    EVP_PKEY_free(identity->signer);
     free(identity);
 }
