@@ -19,6 +19,7 @@ test_packages=(clang libclang-rt-dev llvm python3-pytest python3-pytest-xdist py
     python3-pip python3-venv python3-wheel)
 cluster_packages=(openssh-server iproute2 nftables zsh tcsh fish e2fsprogs systemd sshfs
     python3-h5py-mpi rsync)
+bench_packages=(parallel)
 slurm_packages=(slurmctld slurmd slurm-client munge)
 distribution_packages=(mmdebstrap qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
 
@@ -151,7 +152,7 @@ lint)
     tests/lint
     ;;
 bench)
-    prepare_tests
+    prepare_tests "${bench_packages[@]}"
     build bench
     ;;
 packages)

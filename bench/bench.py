@@ -9,11 +9,12 @@ It runs on the head of a test cluster that bench/run starts, and prints Markdown
 import argparse
 import json
 import re
+import shlex
+import shutil
 import subprocess
 import sys
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from elastic import elastic
@@ -28,6 +29,8 @@ from ship import ship
 from stacks import stacks
 
 FLOOR, EXCHANGE = MUSTER.parent / "bench/floor", MUSTER.parent / "bench/exchange"
+TRUE = "/bin/true"  # a bare name would be built into the floor's login shell
+CLIENTS = 8  # that submit small jobs side by side
 OPEN_MPI_OPTIONS = "--allow-run-as-root", "--oversubscribe"
 PEERS = {
     "Hydra 5": (LIBRARIES["mpich5"], [LIBRARIES["mpich5"].prefix / "bin/mpiexec"]),
@@ -54,7 +57,7 @@ def on_hosts(count, *program, peers=PEERS):
 
 
 def with_floor(count, command, peers=PEERS):
-    program = ["true"] if command == "true" else ["sh", "-c", command]
+    program = [TRUE] if command == TRUE else ["sh", "-c", command]
     floor = [FLOOR, command, *host_names(count)]
     return {**on_hosts(count, *program, peers=peers), "floor": floor}
 
@@ -83,10 +86,10 @@ def launch(options):
     compare = comparison("Launch", options)
     many, some = min(options.hosts, 32), min(options.hosts, 8)
     peers = PEERS if options.all_peers else ["Hydra 5"]
-    compare(f"`true` on {many} hosts", with_floor(many, "true", peers))
-    compare("`true` on 1 host", with_floor(1, "true", peers))
-    compare("`true`, 2 local ranks", launches(["-n", 2, "true"], peers))
-    compare("`true`, 256 local ranks", launches(["-n", 256, "true"], peers))
+    compare(f"`true` on {many} hosts", with_floor(many, TRUE, peers))
+    compare("`true` on 1 host", with_floor(1, TRUE, peers))
+    compare("`true`, 2 local ranks", launches(["-n", 2, TRUE], peers))
+    compare("`true`, 256 local ranks", launches(["-n", 256, TRUE], peers))
     for name, (library, _) in PEERS.items():
         if library.is_installed():
             lines = on_hosts(some, library.program("hello", "examples"), peers=[name])
@@ -108,7 +111,7 @@ def hosts(options):
     compare = comparison("`true` against the number of hosts", options, "Hosts")
     for count in 1, 2, 4, 8, 16, 32, 64, 128:
         if count <= options.hosts:
-            compare(str(count), with_floor(count, "true", peers=["Hydra 5"]))
+            compare(str(count), with_floor(count, TRUE, peers=["Hydra 5"]))
 
 
 def node_usage(host):
@@ -185,21 +188,36 @@ def delay(options):
             row(until, name, figure(near[i][name]), figure(far[i][name]), figure(trips))
 
 
+def small_jobs(options: argparse.Namespace, muster: list, count: int) -> None:
+    """GNU parallel keeps its logins too, with --controlmaster, and gets fewer jobs."""
+    row = table(f"One-rank jobs from {CLIENTS} clients", "Who", "Jobs a second", "To `xargs -P`")
+    xargs = f"xargs -P {CLIENTS} -I JOB"
+    logins = ",".join(f"1/{name}" for name in host_names(min(count, CLIENTS)))
+    ways = {
+        "`xargs -P`, on the head": (500, f"{xargs} {TRUE}"),
+        "muster": (500, f"{xargs} {shlex.join(map(str, muster))} -n 1 {TRUE}"),
+        "GNU parallel `--sshlogin`": (100, f"parallel --controlmaster -S {logins} {TRUE}"),
+    }
+    if shutil.which("parallel") is None:
+        ways.popitem()
+    lines = {name: ["sh", "-c", f"seq {jobs} | {line}"] for name, (jobs, line) in ways.items()}
+    times = medians(lines, options.repeats)
+    rates = {name: ratio(1000 * ways[name][0], taken) for name, taken in times.items()}
+    for name, rate in rates.items():
+        row(name, figure(rate, 0), figure(ratio(rate, next(iter(rates.values()))), 3))
+
+
 def standing(options):
     muster = [MUSTER, "--cluster", "bench"]
-    count, clients, jobs = min(options.hosts, 32), 8, 100 * options.repeats
-    subprocess.check_call([*muster, "--start", "-H", f"n[1-{count}]:{clients}"])
+    count = min(options.hosts, 32)
+    subprocess.check_call([*muster, "--start", "-H", f"n[1-{count}]:{CLIENTS}"])
     try:
-        lines = on_hosts(count, "true", peers=["Hydra 5"])
+        lines = on_hosts(count, TRUE, peers=["Hydra 5"])
         lines["muster"] = [*muster, *lines["muster"][1:]]
         compare = comparison("A standing cluster", options)
         compare(f"`true` on {count} warm hosts; Hydra's are cold", lines)
-
-        began = time.perf_counter()
-        with ThreadPoolExecutor(clients) as pool:
-            list(pool.map(subprocess.check_call, [[*muster, "-n", "1", "true"]] * jobs))
-        rate = jobs / (time.perf_counter() - began)
-        print(f"\n{rate:.0f} one-rank jobs a second from {clients} clients, over {jobs} jobs")
+        if re.search(options.only, "One-rank jobs"):
+            small_jobs(options, muster, count)
     finally:
         subprocess.check_call([*muster, "--stop"])
 
