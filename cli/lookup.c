@@ -14,8 +14,8 @@ static bool is_listed(const char *list, const char *word)
 {
     size_t size = strlen(word);
 
-    for (const char *at = list; at && *at; at += strspn(at, " ")) {
-        size_t listed = strcspn(at, " ");
+    for (const char *at = list; size && at && *at; at += *at == ' ') {
+        size_t listed = (size_t)(strchrnul(at, ' ') - at);
 
         if (listed == size && (size == 1 ? *at == *word : strncasecmp(at, word, size) == 0))
             return true;

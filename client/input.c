@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "util/alloc.h"
@@ -33,6 +34,7 @@ struct client_input {
     void *owner;
     struct worker *worker;
     bool is_terminal, ended, paused;
+    bool is_null;              /* stdin is /dev/null, which is not worth a thread */
     struct read_task *reading; /* while the worker is busy */
     struct kept_input *kept;   /* NULL unless the run may restart */
 };
@@ -88,6 +90,8 @@ static off_t next_offset(const struct kept_input *kept)
     return kept && kept->file_start >= 0 ? kept->file_start + kept->end : -1;
 }
 
+static void on_read(void *owner, void *task);
+
 static void read_more(struct client_input *input)
 {
     if (input->ended || stream_room(input->stream) == 0 || worker_is_busy(input->worker))
@@ -100,7 +104,12 @@ static void read_more(struct client_input *input)
                                   .is_terminal = input->is_terminal,
                                   .paused = input->paused};
     input->reading = reading;
-    worker_submit(input->worker, reading);
+    if (input->is_null) {
+        reading->size = 0;
+        on_read(input, reading);
+    } else {
+        worker_submit(input->worker, reading);
+    }
 }
 
 static void send_kept(struct client_input *input)
@@ -169,6 +178,13 @@ static struct kept_input *begin_keeping(void)
     return kept;
 }
 
+static bool is_null_device(int fd)
+{
+    struct stat status;
+
+    return fstat(fd, &status) == 0 && S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3);
+}
+
 struct client_input *input_new(struct event_base *base, struct stream *stream, bool keeps,
                                input_failure_handler *failed, void *owner)
 {
@@ -177,6 +193,7 @@ struct client_input *input_new(struct event_base *base, struct stream *stream, b
 
     *input = (struct client_input){.stream = stream, .failed = failed, .owner = owner};
     input->is_terminal = isatty(STDIN_FILENO);
+    input->is_null = is_null_device(STDIN_FILENO);
     input->kept = keeps ? begin_keeping() : NULL;
     input->worker = worker_new(base, &calls, input);
     return input;

@@ -78,7 +78,8 @@ void strv_clear(struct strv *list)
 static int env_find(const struct strv *env, const char *name, size_t size)
 {
     for (int i = 0; i < env->count; i++)
-        if (strncmp(env->items[i], name, size) == 0 && env->items[i][size] == '=')
+        if ((size == 0 || env->items[i][0] == name[0]) && strncmp(env->items[i], name, size) == 0 &&
+            env->items[i][size] == '=')
             return i;
     return -1;
 }
@@ -105,7 +106,10 @@ const char *env_get(const struct strv *env, const char *name)
 
 void env_set(struct strv *env, const char *name, const char *value)
 {
-    env_take(env, xasprintf("%s=%s", name, value));
+    char *entry = xmalloc(strlen(name) + strlen(value) + sizeof "=");
+
+    stpcpy(stpcpy(stpcpy(entry, name), "="), value);
+    env_take(env, entry);
 }
 
 void env_set_number(struct strv *env, const char *name, int value)
@@ -157,7 +161,9 @@ char *scrub_controls(char *text, char replacement, const char *kept)
 
 bool starts_with(const char *text, const char *prefix)
 {
-    return strncmp(text, prefix, strlen(prefix)) == 0;
+    while (*prefix && *text == *prefix)
+        text++, prefix++;
+    return *prefix == '\0';
 }
 
 bool parse_int(const char *text, int least, int most, int *value)

@@ -163,8 +163,8 @@ int sshfs_mount(struct local_run *run, struct shipped_job shipped, const char *p
     if (own == NULL && shipped.offer == NULL)
         return fail(
             err, "--mount needs sshfs; install it there, or on this machine, which then sends it");
-    if (mount_point_make(&run->files->mount_points[0], path) < 0 || stat(path, &unmounted) < 0 ||
-        pipe2(errors, O_CLOEXEC | O_NONBLOCK) < 0)
+    if (mount_point_make(run_files_use_mount_points(run->files), path) < 0 ||
+        stat(path, &unmounted) < 0 || pipe2(errors, O_CLOEXEC | O_NONBLOCK) < 0)
         return fail(err, "cannot make %s: %m; check the node's TMPDIR", path);
     int device = mount_device(run, path);
 

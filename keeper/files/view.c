@@ -112,7 +112,7 @@ static bool show_at(struct local_run *run, struct mount_point *point, const char
 void view_show(struct local_run *run, const char *folder, const char *stage)
 {
     struct directory_paths *paths = &run->directory;
-    struct mount_point *points = run->files->mount_points;
+    struct mount_point *points = run_files_use_mount_points(run->files);
     /* The folders above it that the host lacks are the copy's too, so that nothing lands in
      * between. */
     bool takes_parents = paths->is_copy && strcmp(paths->home, paths->spelled) == 0;
@@ -140,7 +140,7 @@ static struct mount_point *find_unused(struct run_files *files)
 {
     for (int i = FIRST_PLACE_MOUNT; i < COUNT_OF(files->mount_points); i++)
         if (files->mount_points[i].mark[0] == '\0')
-            return &files->mount_points[i];
+            return &run_files_use_mount_points(files)[i];
     return NULL;
 }
 

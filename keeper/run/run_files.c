@@ -103,6 +103,12 @@ int run_files_make_work(struct run_files *files, struct error *err)
     return run_files_make(&files->work, err);
 }
 
+struct mount_point *run_files_use_mount_points(struct run_files *files)
+{
+    files->has_mount_points = true;
+    return files->mount_points;
+}
+
 const char *run_files_next_tree(const struct run_files *files, const char *last)
 {
     return argz_next(files->trees, files->trees_size, last);
@@ -232,9 +238,11 @@ static bool is_our_mpich_segment(const struct run_files *files, const char *name
     return false;
 }
 
-static void remove_mpich_segments(struct run_files *files)
+void run_files_remove_mpich_segments(struct run_files *files)
 {
-    DIR *directory = files->last_pmi_job ? opendir("/dev/shm") : NULL;
+    if (files->last_pmi_job == 0)
+        return;
+    DIR *directory = opendir("/dev/shm");
 
     for (struct dirent *entry; directory && (entry = readdir(directory));)
         if (is_our_mpich_segment(files, entry->d_name))
@@ -249,7 +257,7 @@ void run_files_empty_shared_memory(struct run_files *files)
 {
     if (files->shared_memory.made)
         remove_contents(files->shared_memory.path);
-    remove_mpich_segments(files);
+    run_files_remove_mpich_segments(files);
 }
 
 static void remove_directory(struct private_directory *directory)
@@ -292,7 +300,7 @@ void run_files_unlock(struct run_files *files)
 
 bool run_files_remain(const struct run_files *files)
 {
-    for (int i = 0; i < COUNT_OF(files->mount_points); i++)
+    for (int i = 0; files->has_mount_points && i < COUNT_OF(files->mount_points); i++)
         if (files->mount_points[i].mark[0])
             return true;
     return files->temporary.made || files->shared_memory.made || files->work.made ||
@@ -304,9 +312,9 @@ void run_files_clear(struct run_files *files)
     if (files->work.made && files->keeps_results)
         remove_all_but_results(files);
     remove_directory(&files->work);
-    for (int i = 0; i < COUNT_OF(files->mount_points); i++)
+    for (int i = 0; files->has_mount_points && i < COUNT_OF(files->mount_points); i++)
         mount_point_remove(&files->mount_points[i]);
     remove_directory(&files->temporary);
     remove_directory(&files->shared_memory);
-    remove_mpich_segments(files);
+    run_files_remove_mpich_segments(files);
 }

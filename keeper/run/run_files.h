@@ -41,6 +41,7 @@ struct run_files {
     bool keeps_results;            /* what the ranks wrote in `work` must not be deleted */
     struct timespec preloading[2]; /* its start and end, by the file system's clock */
     /* For sshfs, for both spellings of the user's directory, and for shipped places. */
+    bool has_mount_points; /* or they are left unread, as each has a page of its own */
     struct mount_point mount_points[FIRST_PLACE_MOUNT + 16];
     bool used_pmi[LIMIT_JOBS + 1]; /* by job number; MPICH names shared memory after the job */
     size_t trees_size;
@@ -59,6 +60,8 @@ int run_files_make(struct private_directory *directory, struct error *err);
 /* Makes `work`, under the name that the HNP chose. If a keeper that shares this file system, or the
  * results of a lost keeper, already have that name, the path changes to a random one. */
 int run_files_make_work(struct run_files *files, struct error *err);
+
+struct mount_point *run_files_use_mount_points(struct run_files *files); /* before making one */
 
 void run_files_note_tree(struct run_files *files, const char *root);
 const char *run_files_next_tree(const struct run_files *files,
@@ -79,7 +82,8 @@ void run_files_release_results(struct run_files *files); /* lets run_files_clear
  * another ctime than those so far. Returns that later time. */
 struct timespec run_files_await_tick(const char *folder);
 
-void run_files_empty_shared_memory(struct run_files *files); /* once no rank is left */
+void run_files_empty_shared_memory(struct run_files *files);   /* once no rank is left */
+void run_files_remove_mpich_segments(struct run_files *files); /* likewise; only that part */
 bool run_files_remain(const struct run_files *files);
 
 /* Deletes all the run's files, except its results while `keeps_results` is set. Safe to repeat. */

@@ -15,7 +15,7 @@ enum {
 bool file_mentions(const char *path, const char *key)
 {
     char *text = file_read_start(path, MOST_BYTES),
-         *rest = starts_with(text, "\177ELF") ? NULL : text;
+         *rest = starts_with(text, "\177ELF") || !strstr(text, key) ? NULL : text;
     bool found = false;
 
     for (char *line; !found && (line = strsep(&rest, "\n"));)

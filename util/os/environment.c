@@ -86,6 +86,8 @@ bool env_describes_host(const char *entry)
     size_t size = strcspn(entry, "=");
 
     for (int i = 0; i < COUNT_OF(host_names); i++) {
+        if (host_names[i][0] != entry[0])
+            continue;
         size_t stem = strcspn(host_names[i], "*");
 
         if ((size == stem || host_names[i][stem]) && strncmp(entry, host_names[i], stem) == 0)

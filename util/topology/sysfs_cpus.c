@@ -1,5 +1,5 @@
 /* Reads this machine's CPUs from /sys with one file for each core, cache, NUMA domain and package.
- * hwloc reads about forty for each CPU, mostly for sizes that muster has no use for. The result is
+ * hwloc reads five times as many, mostly for sizes that muster has no use for. The result is
  * what hwloc would give, and whatever is irregular is left to it. */
 #include <stdlib.h>
 #include <string.h>

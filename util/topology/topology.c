@@ -6,6 +6,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "util/alloc.h"
 #include "util/limits.h"
@@ -118,13 +119,13 @@ static bool read_field(char **cursor, struct ints *numbers)
 
 static bool add_threads(struct topology *topology, const struct ints *steps)
 {
-    CLEANUP_FREE bool *taken = xcalloc(LIMIT_CPUS, sizeof(bool));
+    unsigned char taken[LIMIT_CPUS / NBBY] = {0};
 
     for (int i = 0, index = 0; i < steps->count; i++) {
         index += steps->items[i];
-        if (index < 0 || index >= LIMIT_CPUS || taken[index])
+        if (index < 0 || index >= LIMIT_CPUS || isset(taken, index))
             break;
-        taken[index] = true;
+        setbit(taken, index);
         topology_add_thread(topology, index);
     }
     return topology->thread_count > 0 && topology->thread_count == steps->count;
