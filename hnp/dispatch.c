@@ -60,6 +60,12 @@ void dispatch_keeper_lost(struct hnp *hnp, struct request *request, struct host 
     drop_keeper(hnp, request, host, why, false);
 }
 
+void dispatch_release_keeper(struct hnp *hnp, struct request *request, struct keeper_ref *keeper)
+{
+    if (request->closing && keeper_ref_is_as_good_as_done(keeper))
+        drop_keeper(hnp, request, keeper->host, "its keeper ended", true);
+}
+
 static void on_host_lost(void *owner, struct host *host)
 {
     struct hnp *hnp = owner;
@@ -189,6 +195,12 @@ static void take_terminal(const struct source *from, const struct packet *packet
     }
 }
 
+static void take_drained(const struct source *from, const struct drained_message *drained)
+{
+    keeper_ref_drained(from->keeper, drained);
+    dispatch_release_keeper(from->hnp, from->request, from->keeper);
+}
+
 static void take_done(const struct source *from, const char *how_it_died)
 {
     struct host *host = from->keeper->host;
@@ -221,7 +233,7 @@ static int take_message(void *source, struct message *message, struct error *err
         rank_command_take(&from->hnp->rank_commands, run_of(from->request), exchange, asker,
                           &message->query);
     else if (message->type == MSG_DRAINED)
-        keeper_ref_drained(from->keeper, &message->drained);
+        take_drained(from, &message->drained);
     else if (message->type == MSG_HOME)
         keeper_ref_note_home(from->keeper, message->drained.plans);
     else if (message->type == MSG_NOTE)
@@ -281,8 +293,8 @@ static int take_packet(void *source, const struct packet *packet, struct error *
     return stream_dispatch(&from->keeper->peer, packet, err);
 }
 
-/* Handles a frame from a keeper that was given up on. Its results are refused, so that it can
- * end. */
+/* Handles a frame from a keeper that was released, or given up on. Its results are refused, so that
+ * it can end. */
 static void take_abandoned_frame(struct host *host, const struct frame *frame)
 {
     struct message message;
@@ -301,7 +313,7 @@ static void take_abandoned_frame(struct host *host, const struct frame *frame)
     }
     if (frame->kind != FRAME_MESSAGE || message_from_frame(frame, &message, &ignored) < 0)
         return;
-    if (message.type == MSG_DONE) {
+    if (message.type == MSG_DONE && ints_set_has(&host->abandoned, frame->run)) {
         host_set_abandoned(host, frame->run, false);
         host->news->pool_changes++;
         context_wake(host->context);

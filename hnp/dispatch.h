@@ -13,4 +13,8 @@ extern const struct registry_handler dispatch_handler;
 void dispatch_keeper_lost(struct hnp *hnp, struct request *request, struct host *host,
                           const char *why);
 
+/* Frees a keeper of a closing request without waiting for its MSG_DONE, if it has left nothing on
+ * its host. That saves the run's last round trip. */
+void dispatch_release_keeper(struct hnp *hnp, struct request *request, struct keeper_ref *keeper);
+
 #endif

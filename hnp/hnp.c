@@ -271,6 +271,14 @@ static bool advance_work(struct hnp *hnp, struct request *request, bool *queue_i
     return request->kind == REQUEST_STOP; /* --stop is answered by hnp_free() */
 }
 
+static void close_request(struct hnp *hnp, struct request *request)
+{
+    request_close(request);
+    keepers_end(&request->keepers);
+    EACH_KEEPER (keeper, &request->keepers)
+        dispatch_release_keeper(hnp, request, keeper);
+}
+
 static void advance_request(struct hnp *hnp, struct request *request, bool *queue_is_open)
 {
     check_timeout(hnp, request);
@@ -284,9 +292,7 @@ static void advance_request(struct hnp *hnp, struct request *request, bool *queu
     bool is_over = !request->closing && !advance_work(hnp, request, queue_is_open);
 
     if (is_over)
-        request_close(request);
-    if (is_over)
-        keepers_end(&request->keepers);
+        close_request(hnp, request);
     if (run_of(request))
         remains_advance(run_of(request));
     if (request_close_is_late(request))

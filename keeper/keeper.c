@@ -144,6 +144,7 @@ static void begin_run(struct keeper *keeper, int id, struct message *message)
 {
     keeper->stage = KEEPER_RUNNING;
     uplink_init(&keeper->uplink, keeper->uplink.wire, id);
+    keeper->uplink.messages = 1;
     keeper->supervisor = supervisor_create(
         local_run_create(keeper->base, &keeper->uplink, keeper->files, keeper->host, message));
 }
@@ -199,6 +200,8 @@ static void on_frame(void *owner, const struct frame *frame)
     struct error err;
 
     if (frame->run == keeper->uplink.run) {
+        keeper->uplink.messages +=
+            frame->kind == FRAME_MESSAGE && keeper->uplink.messages < INT_MAX;
         if (peer_take_frame(&keeper->uplink.hnp, frame, &handler, keeper, &err) < 0)
             give_up(keeper, err.text);
     } else if (keeper->stage == KEEPER_IDLE && frame->kind == FRAME_MESSAGE &&

@@ -574,6 +574,18 @@ struct debuggers *supervisor_debuggers(struct supervisor *self)
     return self->debuggers;
 }
 
+/* Returns whether the run's end will find nothing to kill, delete, unlock or send home. */
+static bool clean_up_early(const struct supervisor *self)
+{
+    const struct local_run *run = self->run;
+
+    if (self->directory || self->spool || self->predecessor.request.id || run->spec->mounts ||
+        processes_any_child())
+        return false;
+    run_files_remove_mpich_segments(run->files);
+    return !run_files_remain(run->files) && !run_files_next_tree(run->files, NULL);
+}
+
 void supervisor_report_drained(struct supervisor *self)
 {
     if (self->predecessor.is_fetching)
@@ -592,9 +604,10 @@ void supervisor_report_drained(struct supervisor *self)
         return;
     self->plans_drained = self->plans;
     self->has_leftovers = has_leftovers;
-    uplink_send(self->run->uplink,
-                &(struct message){.type = MSG_DRAINED,
-                                  .drained = {self->plans, .has_leftovers = has_leftovers}});
+    struct drained_message drained = {self->plans, has_leftovers, clean_up_early(self),
+                                      self->run->uplink->messages};
+
+    uplink_send(self->run->uplink, &(struct message){.type = MSG_DRAINED, .drained = drained});
 }
 
 void supervisor_advance_directory(struct supervisor *self, bool is_ending)

@@ -50,6 +50,7 @@ static void send_frame(void *owner, struct frame *frame)
 
     if (keeper->ending && frame->kind == FRAME_MESSAGE)
         return;
+    keeper->messages += frame->kind == FRAME_MESSAGE;
     frame->run = keeper->set->run;
     keeper->set->sent_bytes += (long)(FRAME_HEADER_SIZE + frame->head.size + frame->data.size);
     host_send_frame(keeper->host, frame);
@@ -70,8 +71,10 @@ void keepers_kill(struct keeper_set *set, int grace_ms)
     CLEANUP_FREE char *json = message_to_frame(
         &(struct message){.type = MSG_KILL, .kill.grace_ms = grace_ms}, set->run, &frame);
 
-    EACH_KEEPER (keeper, set)
+    EACH_KEEPER (keeper, set) {
+        keeper->messages += !keeper->ending;
         host_send_frame(keeper->host, &frame);
+    }
 }
 
 void keepers_end_attempt(struct keeper_set *set)
@@ -237,6 +240,7 @@ void keeper_ref_drained(struct keeper_ref *keeper, const struct drained_message 
 {
     keeper->plans_drained = drained->plans;
     keeper->has_leftovers = drained->has_leftovers;
+    keeper->clean_after = drained->is_clean ? drained->messages : 0;
 }
 
 void keeper_ref_note_home(struct keeper_ref *keeper, int plans)
@@ -247,10 +251,19 @@ void keeper_ref_note_home(struct keeper_ref *keeper, int plans)
 
 void keeper_ref_end(struct keeper_ref *keeper)
 {
+    long messages = keeper->messages;
+
     peer_send(&keeper->peer, &(struct message){.type = MSG_END});
+    keeper->messages = messages;
     if (keeper->work && !keeper->ending)
         keeper->awaited_until = keeper->host->context->now + SECONDS_FOR_FILES;
     keeper->ending = true;
+}
+
+/* A message that has crossed its report may have made a file or a process. */
+bool keeper_ref_is_as_good_as_done(const struct keeper_ref *keeper)
+{
+    return keeper->ending && keeper->clean_after >= keeper->messages;
 }
 
 void keeper_ref_abandon(struct keeper_ref *keeper)

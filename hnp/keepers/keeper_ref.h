@@ -17,6 +17,8 @@ struct keeper_ref {
     struct table told;        /* the names of the jobs that it has been sent */
     int plans, plans_drained; /* equal once all its ranks' output has arrived */
     bool has_leftovers;       /* its ranks' children have outlived them */
+    long messages;            /* that it was sent before MSG_END */
+    int clean_after;          /* how many it had when it said that it was clean; 0 if it is not */
     bool is_outdated;         /* all its ranks were those of an attempt that has failed */
     bool has_tunnel;          /* its daemon has been sent PACKET_HOSTS */
     struct keeper_streams streams;
@@ -110,6 +112,9 @@ void keeper_ref_drained(struct keeper_ref *keeper, const struct drained_message 
 void keeper_ref_note_home(struct keeper_ref *keeper, int plans); /* for MSG_HOME */
 
 void keeper_ref_end(struct keeper_ref *keeper);
+
+/* Whether it is ending, and has nothing to clean up or to send, so that MSG_DONE is no news. */
+bool keeper_ref_is_as_good_as_done(const struct keeper_ref *keeper);
 
 /* Has it kill its ranks with no grace, lest they overwrite what a later attempt saves, and end. */
 void keeper_ref_abandon(struct keeper_ref *keeper);

@@ -17,6 +17,7 @@ struct uplink {
     struct wire *wire;    /* NULL once closed; whatever is sent then is dropped */
     int run;              /* 0 addresses the daemon itself */
     uint32_t last_stream; /* counts those that began at this end */
+    int messages;         /* how many of the run's have come */
 };
 
 void uplink_init(struct uplink *uplink, struct wire *wire, int run);

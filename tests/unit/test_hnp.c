@@ -17,7 +17,8 @@ struct scene {
     struct client *client;
     const char *work;      /* where the hosts say that their ranks write results; or NULL */
     uint32_t transfers[3]; /* the last that each link was sent */
-    struct text heard;     /* a line for each plan, reply and release that a host got */
+    const struct link *ignores_end; /* or NULL */
+    struct text heard;              /* a line for each plan, reply and release that a host got */
 };
 
 static void hear(struct link *link, int run, const struct message *message)
@@ -46,7 +47,7 @@ static void hear(struct link *link, int run, const struct message *message)
     } else if (message->type == MSG_BARRIER) {
         fprintf(out, "%s release %d%s\n", link->name, size,
                 message->barrier.partial ? " partial" : "");
-    } else if (message->type == MSG_END) {
+    } else if (message->type == MSG_END && link != ((struct scene *)link->world)->ignores_end) {
         link_say(link, run, &(struct message){.type = MSG_HOME, .drained.plans = 1});
         link_say(link, run, &(struct message){.type = MSG_DONE});
     }
@@ -80,6 +81,7 @@ static void open_scene(struct scene *scene, const char *cluster, const char *com
                        const char *plans)
 {
     world_init(&scene->world, cluster);
+    scene->ignores_end = NULL;
     scene->world.hear = hear;
     scene->world.hear_packet = hear_packet;
     scene->work = strstr(command_line, "--collect") ? "/work" : NULL;
@@ -441,6 +443,47 @@ static void test_a_host_without_ranks_is_no_loss_once_its_output_is_in(void **st
     }
 }
 
+/* Whether the run ends before b has answered MSG_END. b reports on RUN, JOB and PLAN, and a signal
+ * stands for a message that crosses its report. */
+static bool ends_without_answer(bool is_clean, bool is_signalled, bool drains_late)
+{
+    struct message drained = {.type = MSG_DRAINED,
+                              .drained = {1, .is_clean = is_clean, .messages = 3}};
+    struct scene scene;
+    struct frame frame;
+
+    open_pair(&scene);
+    scene.ignores_end = scene.world.links[1];
+    CLEANUP_FREE char *json = message_to_frame(
+        &(struct message){.type = MSG_SIGNAL, .signal.number = SIGUSR1}, 0, &frame);
+
+    if (is_signalled)
+        hnp_take_frame(scene.client->request, &frame);
+    say_exit(&scene, 0, 1, 1, 0);
+    say_exit(&scene, 1, 1, 1, 1);
+    if (drains_late) {
+        world_settle(&scene.world);
+        assert_non_null(scene.client->request);
+    }
+    say(&scene, 1, 1, drained);
+    world_settle(&scene.world);
+    bool has_ended = scene.client->request == NULL;
+
+    assert_int_equal(has_ended ? scene.client->status : 0, 0);
+    close_scene(&scene);
+    return has_ended;
+}
+
+static void test_only_a_host_that_is_surely_clean_is_not_waited_for(void **state)
+{
+    (void)state;
+    for (int drains_late = 0; drains_late <= 1; drains_late++) {
+        assert_true(ends_without_answer(true, false, drains_late));
+        assert_false(ends_without_answer(false, false, drains_late));
+        assert_false(ends_without_answer(true, true, drains_late));
+    }
+}
+
 /* Rank 0 aborts with `code` and exits, and some time later the HNP hears of rank 1. */
 static void expect_failure(int code, const struct rank_message *exit, int status, const char *said)
 {
@@ -647,6 +690,7 @@ int main(void)
         cmocka_unit_test(test_a_spawn_outwaits_the_slow_preloads_of_another),
         cmocka_unit_test(test_a_keeper_that_never_finishes_is_named_and_timed_out),
         cmocka_unit_test(test_a_host_without_ranks_is_no_loss_once_its_output_is_in),
+        cmocka_unit_test(test_only_a_host_that_is_surely_clean_is_not_waited_for),
         cmocka_unit_test(test_a_death_outranks_the_abort_that_it_caused),
         cmocka_unit_test(test_a_death_is_outlived_only_before_mpi_finalize),
         cmocka_unit_test(test_lost_results_fail_a_run_with_ft_only_at_its_end),

@@ -451,6 +451,7 @@ static void simulate_many(const char *cluster)
                 tally.secrets_noted > seeds / 20);
     assert_true(tally.probes > seeds && tally.tunnels > seeds / 20 &&
                 tally.walled_spawns > seeds / 50);
+    assert_true(!cluster || tally.clean_ends > seeds / 50);
     assert_true(cluster || tally.purges > seeds / 100);
     assert_true(tally.successes > seeds / 4 && tally.failures > seeds / 10);
 }

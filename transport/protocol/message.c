@@ -437,6 +437,8 @@ static const struct field publish_fields[] = {
 static const struct field drained_fields[] = {
     FIELD(drained_message, plans, FIELD_INT, 0),
     FIELD(drained_message, has_leftovers, FIELD_BOOL, 0),
+    FIELD(drained_message, is_clean, FIELD_BOOL, 0),
+    FIELD(drained_message, messages, FIELD_INT, 0),
     {0},
 };
 

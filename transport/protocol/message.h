@@ -606,6 +606,8 @@ struct publish_message {
 struct drained_message {
     int plans;          /* how many MSG_PLANs the keeper has had in this run */
     bool has_leftovers; /* if the run restarts: ranks' children still run; resent when none does */
+    bool is_clean;      /* the run has no process and no file there, so its end needs no answer */
+    int messages;       /* how many of the run's messages the keeper had got by then */
 };
 
 #define LIBDW_NAME "libdw.so.1"

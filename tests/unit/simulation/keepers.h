@@ -267,6 +267,8 @@ static void hear(struct link *link, int run, const struct message *message)
         hear_run(sim, link, run, &message->run.env);
     struct node *node = find_node(sim, link, run);
 
+    if (node)
+        node->messages++;
     if (message->is_reply && node)
         hear_reply(sim, link, message);
     else if (!message->is_reply && (message->type == MSG_FETCH || message->type == MSG_STACKS ||
@@ -280,6 +282,7 @@ static void hear(struct link *link, int run, const struct message *message)
         hear_purge(sim, link, run, message->id);
     if (node == NULL || message->is_reply)
         return;
+    node->is_clean &= message->type != MSG_PLAN && message->type != MSG_STACKS;
     if (message->type == MSG_JOB)
         hear_job(sim, run, &message->job);
     if (message->type == MSG_PLAN)

@@ -89,8 +89,10 @@ static void write_back(struct sim *sim, struct node *node)
     if (has_copy(sim, node) && !node->was_refused && node->plans == node->plans_drained)
         link_say(node->link, node->run,
                  &(struct message){.type = MSG_HOME, .drained.plans = node->plans});
-    if (node->has_ended && !node->is_done)
+    if (node->has_ended && !node->is_done) {
         link_say(node->link, node->run, &(struct message){.type = MSG_DONE});
+        node->done_at = node->link->queued;
+    }
     node->is_done = node->has_ended;
 }
 

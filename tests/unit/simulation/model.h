@@ -460,12 +460,25 @@ static void check_watchers(struct sim *sim, int run)
 }
 
 /* After every step. */
+static void check_cleaned_up(struct sim *sim, int run)
+{
+    for (struct node *node = sim->nodes; node < sim->nodes + sim->node_count; node++) {
+        if (node->run != run || node->link->closed ||
+            (node->is_done && node->link->delivered >= node->done_at))
+            continue;
+        expect(sim, node->is_clean, "a run waits for each host that has something to clean up");
+        sim->tally->clean_ends++;
+    }
+}
+
 static void model_check(struct sim *sim)
 {
     for (int run = 1; run <= sim->world.client_count; run++) {
         struct account *account = &sim->accounts[run];
         const struct client *client = client_of(sim, run);
 
+        if (client->request == NULL && !sim->fault_odds)
+            check_cleaned_up(sim, run);
         if (client->request) {
             check_end_is_near(sim, run);
             check_watchers(sim, run);

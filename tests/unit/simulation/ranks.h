@@ -216,9 +216,12 @@ static void exit_proc(struct sim *sim, struct process *proc, int code)
     if (is_last) {
         node->plans_drained = node->plans;
         node->has_leftovers |= (sim->features & RESTARTS) && pick(sim, 3) == 0;
+        node->is_clean =
+            !node->has_leftovers && !node->transfers && !has_copy(sim, node) && node->messages % 3;
         link_say(proc->link, proc->run,
                  &(struct message){.type = MSG_DRAINED,
-                                   .drained = {node->plans, .has_leftovers = node->has_leftovers}});
+                                   .drained = {node->plans, node->has_leftovers, node->is_clean,
+                                               node->messages}});
     }
     if (has_copy(sim, node) && !node->has_ended) {
         node->written += code == 0;

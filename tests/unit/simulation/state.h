@@ -130,8 +130,10 @@ struct node {
     bool has_ended, has_tunnel;
     bool has_ended_predecessor;
     int transfers; /* whole ones, of files */
-    int plans, plans_drained;
+    int messages, plans, plans_drained;
     bool has_leftovers;   /* children of its ranks, which have outlived them */
+    bool is_clean;        /* it has said so, and been sent nothing since that makes it untrue */
+    int done_at;          /* how much of the link's outbox must arrive before it is known gone */
     double leftovers_end; /* when they die, once it has been told to end them; else 0 */
     int last_news; /* how much of the link's outbox must arrive before its ranks are known over */
     struct ints
@@ -179,7 +181,7 @@ struct account {
 /* What all the worlds of one test reached, so that it cannot pass by doing nothing. */
 struct tally {
     int plans, spawns_done, spawns_refused, rounds, successes, failures, preloaded, outlived;
-    int meetings, retirements, diversions, reboots, restarts, slot_checks, leftovers;
+    int meetings, retirements, diversions, reboots, restarts, slot_checks, leftovers, clean_ends;
     int stalls, tops, usage_reports, refusals_shown, generations;
     int barred_spawns, secrets_sent, secrets_noted, purges;
     int probes, tunnels, walled_spawns;
