@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harness import MUSTER, ROOT
-from measure import figure, ratio, settle, start, table
+from measure import cluster, figure, ratio, settle, start, table
 
 HOSTS = ["n1", "n2", "n3", "n4"]  # the last one crashes; the first has rank 0 and the rendezvous
 SIZES = f"{len(HOSTS) - 1}:{len(HOSTS)}"
@@ -23,7 +23,6 @@ PYTHON = "/usr/bin/python3"
 TRAINING = [str(ROOT / "examples/elastic/train.py"), "--steps", "1000000", "--pause", "0.02"]
 PATIENCE = 120  # seconds
 HEARTBEAT = 5  # seconds between torchrun's, of which a host may miss three
-ANSWERS, REQUESTS = 7, 8  # see bench/run
 
 # What --rdzv_conf keep_alive_interval=1 does in later versions of PyTorch. 1.13 lacks that key.
 QUICK_HEARTBEATS = """
@@ -35,12 +34,6 @@ usual, second = module.RendezvousSettings, timedelta(seconds=1)
 module.RendezvousSettings = lambda *a, **k: replace(usual(*a, **k), keep_alive_interval=second)
 run.main()
 """
-
-
-def cluster(*words: str) -> None:
-    """Has tests/cluster run outside the hosts."""
-    os.write(REQUESTS, f"{' '.join(words)}\n".encode())
-    assert os.read(ANSWERS, 100) == b"0\n"
 
 
 def torchrun(directory: str, *program: str) -> list[list]:

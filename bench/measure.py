@@ -16,7 +16,7 @@ PATIENCE = 20  # seconds; the other launchers sometimes hang
 MOST_FAILURES = 2  # then a launcher is left out of the row's later turns
 LEAST_SECONDS = 3  # of timed work for each command, so that short commands get many turns
 MOST_TURNS = 100
-CPU_STAT = 9  # see bench/run
+ANSWERS, REQUESTS, CPU_STAT = 7, 8, 9  # see bench/run
 
 
 class Times(NamedTuple):
@@ -29,6 +29,12 @@ class Times(NamedTuple):
 def start(line, env=None, **options):
     variables = {**os.environ, **(env or {})}
     return subprocess.Popen(list(map(str, line)), env=variables, **options)
+
+
+def cluster(*words: str) -> None:
+    """Has tests/cluster run outside the hosts."""
+    os.write(REQUESTS, f"{' '.join(words)}\n".encode())
+    assert os.read(ANSWERS, 100) == b"0\n"
 
 
 def settle():

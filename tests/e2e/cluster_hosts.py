@@ -81,6 +81,10 @@ class ClusterHost(Host):
     def cut(self):
         self._command("cut")
 
+    def shape(self, mbits=50, round_trip_ms=30, queue_ms=100):
+        """Puts the host behind a slow line, until mend() or the end of the test."""
+        self._command("shape", mbits, round_trip_ms, queue_ms)
+
     def mend(self):
         self._command("mend")
 
