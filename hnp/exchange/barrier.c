@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "mapper/steps/words.h"
 #include "util/limits.h"
 #include "util/status.h"
 
@@ -77,7 +76,7 @@ static void release(struct barrier *barrier, const struct job *job)
     barrier->released = (size_t)ftell(barrier->puts.file);
     struct message message = {
         .type = MSG_BARRIER, .from.job = job->number, .barrier.partial = true};
-    if (fence_is_pushed(barrier->released - before, used_host_count(job->map))) {
+    if (fence_is_pushed(barrier->released - before, job->map->used_host_count)) {
         message.barrier.partial = false;
         message.data = released_since(barrier, before);
     }

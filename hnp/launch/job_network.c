@@ -13,18 +13,16 @@ static bool may_stay_on_first_host(const struct job *job)
 {
     const struct map_request *request = &job->spec.request;
     const struct topology *topology = claims_host(&job->spec.claims, 0)->topology;
-    long ranks = 0;
-
-    for (int i = 0; i < request->program_count; i++) {
-        if (request->programs[i].rank_count == 0)
-            return false;
-        ranks += request->programs[i].rank_count;
-    }
     const struct host_slots *slots = &job->spec.claims.items[0].slots;
+    long left = topology ? host_slots_count(slots, topology) : slots->stated + slots->bare;
 
-    if (topology)
-        return ranks <= host_slots_count(slots, topology);
-    return ranks <= slots->stated + slots->bare || slots->automatic;
+    if (request->programs[0].rank_count == 0) /* only a sole program may lack its count */
+        return false;
+    if (topology == NULL && slots->automatic)
+        return true;
+    for (int i = 0; i < request->program_count && left >= 0; i++)
+        left -= request->programs[i].rank_count;
+    return left >= 0;
 }
 
 /* On a standing cluster the hosts are up already, and their probes are remembered. */

@@ -41,7 +41,7 @@ static void print_host_ranks(FILE *out, const struct job *job, const struct map_
 
 static void print_ranks(FILE *out, const struct job *job)
 {
-    int used = used_host_count(job->map);
+    int used = job->map->used_host_count;
 
     for (int i = 0; used <= MOST_HOSTS_WITH_PIDS && i < job->map->host_count; i++)
         for (int state = 0; state < RANK_STATE_COUNT; state++)
@@ -58,7 +58,7 @@ static void print_ranks(FILE *out, const struct job *job)
 static void print_gpus(FILE *out, const struct job *job)
 {
     bool is_listed =
-        request_wants_gpus(&job->spec.request) && used_host_count(job->map) <= MOST_HOSTS_WITH_PIDS;
+        request_wants_gpus(&job->spec.request) && job->map->used_host_count <= MOST_HOSTS_WITH_PIDS;
 
     for (int rank = 0; is_listed && rank < job->map->rank_count; rank++) {
         CLEANUP_FREE char *words = gpu_words(&job->map->ranks[rank]);

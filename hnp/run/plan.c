@@ -14,23 +14,18 @@
 /* Numbers the hosts in the order of their lowest ranks, which keeps the layout regular. */
 static char *lay_out(const struct map *map, struct ints *layout)
 {
-    CLEANUP_FREE int *number = xcalloc((size_t)map->host_count, sizeof *number);
     CLEANUP_FREE int *host_of_rank = xcalloc((size_t)map->rank_count, sizeof *host_of_rank);
-    CLEANUP_FREE char **names = xcalloc((size_t)map->host_count, sizeof *names);
-    int count = 0;
+    CLEANUP_FREE char **names = xcalloc((size_t)map->used_host_count, sizeof *names);
 
     for (int rank = 0; rank < map->rank_count; rank++) {
-        int host = map->ranks[rank].host;
+        const struct map_host *host = &map->hosts[map->ranks[rank].host];
 
-        if (map->ranks[rank].local_rank == 0) {
-            number[host] = count;
-            names[count++] = map->hosts[host].name;
-        }
-        host_of_rank[rank] = number[host];
+        names[host->position] = host->name;
+        host_of_rank[rank] = host->position;
     }
     layout_encode(host_of_rank, map->rank_count, layout);
 
-    return hostnames_fold(names, count);
+    return hostnames_fold(names, map->used_host_count);
 }
 
 /* The caller clears the result's `env`. Its other fields are borrowed. */

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "mapper/steps/words.h"
 #include "util/alloc.h"
 
 /* Sets a variable, unless the user set it with an option: a firewall may admit only a certain
@@ -24,20 +23,9 @@ static __attribute__((format(printf, 4, 5))) void add(const struct job *job, str
 
 static struct subnet_text master_address(const struct job *job)
 {
-    if (used_host_count(job->map) == 1 && !job->run->network.has_tunnel)
+    if (job->map->used_host_count == 1 && !job->run->network.has_tunnel)
         return (struct subnet_text){"127.0.0.1"};
     return run_network_address(&job->run->network, job_host_of(job, 0));
-}
-
-/* Hosts count in the order of their lowest ranks. */
-static int group_rank(const struct map *map, int host_index)
-{
-    int before = 0;
-
-    for (int i = 0; i < map->host_count; i++)
-        before +=
-            map->hosts[i].rank_count && map->hosts[i].ranks[0] < map->hosts[host_index].ranks[0];
-    return before;
 }
 
 static void add_rendezvous(const struct job *job, struct strv *variables)
@@ -84,8 +72,8 @@ void torch_add_variables(const struct job *job, int host_index, struct plan_mess
     add_rendezvous(job, variables);
     add(job, variables, "WORLD_SIZE", "%d", map->rank_count);
     add(job, variables, "LOCAL_WORLD_SIZE", "%d", map->hosts[host_index].rank_count);
-    add(job, variables, "GROUP_RANK", "%d", group_rank(map, host_index));
-    add(job, variables, "GROUP_WORLD_SIZE", "%d", used_host_count(map));
+    add(job, variables, "GROUP_RANK", "%d", map->hosts[host_index].position);
+    add(job, variables, "GROUP_WORLD_SIZE", "%d", map->used_host_count);
     add(job, variables, "ROLE_NAME", "default");
     add(job, variables, "ROLE_WORLD_SIZE", "%d", map->rank_count);
     add(job, variables, "TORCHELASTIC_RESTART_COUNT", "%d", job->run->attempts.restarts);

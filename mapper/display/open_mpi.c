@@ -110,7 +110,7 @@ static void print_devel_heading(FILE *out, const struct map *map, int job)
         print_devel_mapping(out, map, &at->policy);
         print_devel_binding(out, at);
     }
-    fprintf(out, " \tNum new daemons: %d\n \tNum nodes: %d\n", new_daemons, used_host_count(map));
+    fprintf(out, " \tNum new daemons: %d\n \tNum nodes: %d\n", new_daemons, map->used_host_count);
 }
 
 bool display_devel_map(FILE *out, const struct map_view *view, int part)

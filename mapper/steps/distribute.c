@@ -1,11 +1,24 @@
 /* How many of a program's ranks each host takes. The order in which hosts take them does not
  * matter, as the ranking decides the numbers afterwards. */
+#include <limits.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
 #include "mapper/steps/job.h"
 #include "util/alloc.h"
 #include "util/limits.h"
+
+/* Each pass is over before the next begins. The first three are then repeated with a relaxed
+ * binding. */
+enum pass {
+    PASS_OWN,       /* the slots that the program's own list states */
+    PASS_PREFERRED, /* those that any list states */
+    PASS_ROOM,
+    PASS_RELAXED,
+    PASS_OVERSUBSCRIBED = 2 * PASS_RELAXED,
+    PASS_COUNT,
+    NO_TURN = INT_MAX
+};
 
 struct host_share {
     struct target *target;
@@ -119,23 +132,6 @@ static void distribute_evenly(struct distribution *dist)
             give(dist, &dist->shares[i], 1);
 }
 
-static void fill_slots(struct distribution *dist)
-{
-    struct host_share *end = dist->shares + dist->count;
-
-    for (struct host_share *share = dist->shares; share < end; share++)
-        allow(share, MIN(share->target->preferred, share->target->placed + share->own));
-    round_robin(dist);
-    for (struct host_share *share = dist->shares; share < end; share++)
-        allow(share, share->is_bare ? 0 : share->target->preferred);
-    round_robin(dist);
-    for (struct host_share *share = dist->shares; share < end; share++) {
-        allow(share, share->target->room);
-        share->excess = MAX(0, share->target->placed + share->count - share->target->preferred);
-    }
-    distribute_evenly(dist);
-}
-
 static int capacity_of(const struct map_job *job, struct target *target, bool relaxed)
 {
     int capacity = target_capacity(job, target, relaxed);
@@ -144,22 +140,45 @@ static int capacity_of(const struct map_job *job, struct target *target, bool re
                                                        : MIN(capacity, gpu_capacity(target));
 }
 
+/* Sets the share's limit and excess. It must have been through the passes before. */
+static void enter_pass(const struct map_job *job, struct host_share *share, int pass)
+{
+    struct target *target = share->target;
+    int ranks = target->placed + share->count;
+
+    if (pass == PASS_OVERSUBSCRIBED) {
+        allow(share, target->most);
+        share->excess = MAX(0, ranks - target->room) + target->over_slots;
+    } else if (pass % PASS_RELAXED == PASS_OWN) {
+        share->capacity = capacity_of(job, target, pass >= PASS_RELAXED);
+        share->excess = 0;
+        allow(share, MIN(target->preferred, target->placed + share->own));
+    } else if (pass % PASS_RELAXED == PASS_PREFERRED) {
+        allow(share, share->is_bare ? 0 : target->preferred);
+    } else {
+        allow(share, target->room);
+        share->excess = MAX(0, ranks - target->preferred);
+    }
+}
+
 static void distribute_by_slots(struct distribution *dist)
 {
-    struct host_share *end = dist->shares + dist->count;
-
-    for (int relaxed = 0; relaxed < 2 && dist->left > 0; relaxed++) {
-        for (struct host_share *share = dist->shares; share < end; share++)
-            share->capacity = capacity_of(dist->job, share->target, relaxed);
-        fill_slots(dist);
+    for (int pass = 0; pass < PASS_COUNT && dist->left > 0; pass++) {
+        for (int i = 0; i < dist->count; i++)
+            enter_pass(dist->job, &dist->shares[i], pass);
+        if (pass == PASS_OVERSUBSCRIBED || pass % PASS_RELAXED == PASS_ROOM)
+            distribute_evenly(dist);
+        else
+            round_robin(dist);
     }
-    for (struct host_share *share = dist->shares; share < end; share++) {
-        const struct target *target = share->target;
+}
 
-        allow(share, target->most);
-        share->excess = MAX(0, target->placed + share->count - target->room) + target->over_slots;
-    }
-    distribute_evenly(dist);
+static void enter_pattern(const struct map_job *job, struct host_share *share, int total)
+{
+    const struct target *target = share->target;
+
+    share->capacity = MAX(0, pattern_size(job, target) - (target->placed - target->pattern_start));
+    allow(share, total);
 }
 
 /* For ppr. A host takes no more ranks than it has slots, unless the job would then not fit and may
@@ -171,14 +190,10 @@ static int distribute_by_pattern(struct distribution *dist, struct error *err)
     long long in_pattern = 0, in_slots = 0, earlier = 0;
 
     for (struct host_share *share = dist->shares; share < end; share++) {
-        const struct target *target = share->target;
-        int done = target->placed - target->pattern_start;
-
-        share->capacity = MAX(0, pattern_size(dist->job, target) - done);
-        allow(share, target->room);
+        enter_pattern(dist->job, share, share->target->room);
         in_pattern += share->capacity;
         in_slots += share->limit;
-        earlier += done;
+        earlier += share->target->placed - share->target->pattern_start;
     }
     long long wanted = dist->left;
 
@@ -220,6 +235,12 @@ static int list_shares(struct distribution *dist, const struct host_list *list, 
     return status;
 }
 
+static bool has_common_shares(const struct map_job *job, const struct program_ranks *program)
+{
+    return !has_own_list(&job->request->programs[program->index]) && job->common_shares &&
+           job->are_shares_remote == job->policy.no_local.value;
+}
+
 /* Gives each host that the program may use an empty share. */
 static int init_shares(struct distribution *dist, const struct program_ranks *program,
                        struct error *err)
@@ -227,7 +248,7 @@ static int init_shares(struct distribution *dist, const struct program_ranks *pr
     struct map_job *job = dist->job;
     bool is_common = !has_own_list(&job->request->programs[program->index]);
 
-    if (is_common && job->common_shares && job->are_shares_remote == job->policy.no_local.value) {
+    if (has_common_shares(job, program)) {
         dist->count = job->common_share_count;
         dist->shares = xmemdup(job->common_shares, (size_t)dist->count * sizeof(struct host_share));
         return 0;
@@ -247,6 +268,58 @@ static int init_shares(struct distribution *dist, const struct program_ranks *pr
     return 0;
 }
 
+/* Hosts get their first rank of a program in the order of this key, and then of the list. Within a
+ * group a host's key can only rise. */
+static int turn_of(const struct map_job *job, struct host_share share)
+{
+    if (job->policy.mapping.by == MAP_BY_PPR) {
+        enter_pattern(job, &share, share.target->room);
+        return share.limit > 0 ? 0 : NO_TURN;
+    }
+    for (int pass = 0; pass < PASS_COUNT; pass++) {
+        enter_pass(job, &share, pass);
+        if (share.limit > 0)
+            return pass * (NO_TURN / PASS_COUNT) + share.excess;
+    }
+    return NO_TURN;
+}
+
+/* Takes up to `count` hosts out of the tournament, whose keys are corrected only as they win. */
+static void take_turns(struct map_job *job, int count, struct ints *taken)
+{
+    for (struct contestant first;
+         taken->count < count && (first = tournament_winner(&job->turns)).key != NO_TURN;) {
+        int key = turn_of(job, job->common_shares[first.index]);
+
+        if (key == first.key)
+            *APPEND(taken->items, taken->count) = first.index;
+        tournament_set(&job->turns, first.index, key == first.key ? NO_TURN : key);
+    }
+}
+
+/* A program of n ranks reaches only the n hosts whose turn is next, so many small programs need not
+ * each pass over a long list. Returns false if the program needs init_shares(). */
+static bool init_next_shares(struct distribution *dist, const struct program_ranks *program)
+{
+    struct map_job *job = dist->job;
+    CLEANUP(ints_clear) struct ints next = {0};
+
+    if (!has_common_shares(job, program) || program->index == job->group->first_program ||
+        program->count >= job->common_share_count)
+        return false;
+    if (job->turns.nodes == NULL)
+        job->turns = tournament_make(job->common_share_count);
+    take_turns(job, program->count, &next);
+    for (int i = 0; i < next.count; i++)
+        tournament_set(&job->turns, next.items[i], 0);
+    if (next.count < program->count)
+        return false;
+    ints_make_set(&next);
+    for (int i = 0; i < next.count; i++)
+        *APPEND(dist->shares, dist->count) = job->common_shares[next.items[i]];
+    return true;
+}
+
 static int refuse(const struct distribution *dist, int wanted, struct error *err)
 {
     CLEANUP_FREE struct target **targets = xcalloc((size_t)dist->count, sizeof(struct target *));
@@ -262,7 +335,7 @@ static int refuse(const struct distribution *dist, int wanted, struct error *err
 int distribute_ranks(struct map_job *job, const struct program_ranks *program, struct error *err)
 {
     struct distribution dist = {job, .left = program->count};
-    int status = init_shares(&dist, program, err);
+    int status = init_next_shares(&dist, program) ? 0 : init_shares(&dist, program, err);
 
     if (status == 0 && job->policy.mapping.by == MAP_BY_PPR)
         status = distribute_by_pattern(&dist, err);

@@ -16,6 +16,7 @@
 
 #include "mapper/policy/merge.h"
 #include "mapper/steps/layout.h"
+#include "mapper/steps/tournament.h"
 
 /* What the request says of a pool host, under all its names together. */
 struct host_request {
@@ -100,6 +101,8 @@ struct map_job {
     bool wraps;             /* ranks wrap round the list as under Hydra */
     struct target **usable; /* those of `named` that the group may use */
     int usable_count;
+    struct tournament turns;          /* of the common shares, once a second program needs them */
+    struct sequence *common_sequence; /* likewise, for sequential.c; or NULL */
 };
 
 /* The ranks of one program, while they are being mapped. */
@@ -142,6 +145,7 @@ void assign_next_rank(struct map_job *job, struct target *target);
 /* distribute.c and sequential.c. The _count functions give the ranks of a program without -n. */
 long long distributed_count(struct map_job *job);
 int distribute_ranks(struct map_job *job, const struct program_ranks *program, struct error *err);
+void sequence_free(struct sequence *seq); /* accepts NULL */
 int sequential_count(const struct map_job *job);
 int assign_by_lines(struct map_job *job, const struct program_ranks *program, struct error *err);
 int assign_wrapping(struct map_job *job, const struct program_ranks *program, struct error *err);

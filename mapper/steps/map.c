@@ -117,6 +117,8 @@ static void finish_map(struct map_job *job)
     for (int i = 0; i < map->rank_count; i++) {
         struct map_host *host = &map->hosts[map->ranks[i].host];
 
+        if (host->rank_count == 0)
+            host->position = map->used_host_count++;
         map->ranks[i].local_rank = host->rank_count;
         host->ranks[host->rank_count++] = i;
     }

@@ -76,6 +76,7 @@ struct map_host {
     const struct topology *topology;
     int *ranks; /* of this job, ascending: ranks[local_rank] */
     int rank_count;
+    int position;  /* among the hosts with ranks, in the order of their lowest */
     bool selected; /* the job could use this host */
     int slots;
     int slots_in_use; /* before this job */
@@ -97,7 +98,8 @@ struct map {
     int rank_count;
     struct map_host *hosts; /* one for each host of the pool, in its order, used or not */
     int host_count;
-    int *program_sizes; /* programs take consecutive ranks */
+    int used_host_count; /* those with ranks */
+    int *program_sizes;  /* programs take consecutive ranks */
     int program_count;
     struct map_group *groups; /* at least one */
     int group_count;

@@ -22,17 +22,19 @@ struct sort_entry {
 static void sort_by(struct sort_entry *entries, int count, enum key key)
 {
     CLEANUP_FREE struct sort_entry *unsorted = xmemdup(entries, (size_t)count * sizeof *entries);
-    int highest = 0;
+    int lowest = entries[0].keys[key], highest = lowest;
 
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
+        lowest = MIN(lowest, entries[i].keys[key]);
         highest = MAX(highest, entries[i].keys[key]);
-    CLEANUP_FREE int *starts = xcalloc((size_t)highest + 2, sizeof(int));
+    }
+    CLEANUP_FREE int *starts = xcalloc((size_t)(highest - lowest) + 2, sizeof(int));
     for (int i = 0; i < count; i++)
-        starts[entries[i].keys[key] + 1]++;
-    for (int value = 0; value < highest; value++)
+        starts[entries[i].keys[key] - lowest + 1]++;
+    for (int value = 0; value < highest - lowest; value++)
         starts[value + 1] += starts[value];
     for (int i = 0; i < count; i++)
-        entries[starts[unsorted[i].keys[key]]++] = unsorted[i];
+        entries[starts[unsorted[i].keys[key] - lowest]++] = unsorted[i];
 }
 
 /* Sets the object and round of one host's entries. Ranks mapped to something larger than the

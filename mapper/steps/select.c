@@ -262,6 +262,10 @@ void release_targets(struct map_job *job)
         target->unbound = UNBOUND_NOT;
     }
     job->usable_count = 0;
+    free(job->turns.nodes);
+    sequence_free(job->common_sequence);
+    job->turns.nodes = NULL;
+    job->common_sequence = NULL;
 }
 
 void assign_next_rank(struct map_job *job, struct target *target)

@@ -10,11 +10,18 @@
 struct rank_block {
     struct target *target;
     int ranks;
+    long long before; /* the ranks of the blocks before it */
 };
 
 struct sequence {
     struct rank_block *items;
     int count;
+
+    /* For a list that wraps round. */
+    struct target **targets; /* each of its hosts once */
+    int target_count;
+    int full_count; /* so many of those, from the first on, can take no more */
+    long long lap;  /* the ranks of all blocks */
 };
 
 static int block_size(const struct host_entry *entry, const struct target *target)
@@ -33,7 +40,7 @@ static void add_blocks(struct sequence *seq, const struct map_job *job,
 
         if (target && entry->slots != 0)
             *APPEND(seq->items, seq->count) =
-                (struct rank_block){target, block_size(entry, target)};
+                (struct rank_block){target, .ranks = block_size(entry, target)};
     }
 }
 
@@ -52,8 +59,64 @@ static struct sequence sequence_of(const struct map_job *job, int index)
         return seq;
     for (int i = 0; i < job->usable_count; i++)
         *APPEND(seq.items, seq.count) =
-            (struct rank_block){job->usable[i], MAX(1, job->usable[i]->by_default)};
+            (struct rank_block){job->usable[i], .ranks = MAX(1, job->usable[i]->by_default)};
     return seq;
+}
+
+/* Under -ppn each host gets one block, of that size. */
+static void prepare_to_wrap(const struct map_job *job, struct sequence *seq)
+{
+    CLEANUP_FREE bool *seen = xcalloc((size_t)job->map->host_count, sizeof(bool));
+    int per_host = job->policy.per_host.value;
+
+    seq->targets = xcalloc((size_t)seq->count, sizeof(struct target *));
+    for (int i = 0; i < seq->count; i++) {
+        struct target *target = seq->items[i].target;
+
+        if (!seen[target - job->targets])
+            seq->targets[seq->target_count++] = target;
+        seen[target - job->targets] = true;
+    }
+    if (per_host > 0)
+        seq->count = seq->target_count;
+    for (int i = 0; i < seq->count; i++) {
+        if (per_host > 0)
+            seq->items[i] = (struct rank_block){seq->targets[i], .ranks = per_host};
+        seq->items[i].before = seq->lap;
+        seq->lap += seq->items[i].ranks;
+    }
+}
+
+/* A group's programs without a list of their own share one. Give it to put_sequence(). */
+static struct sequence *get_sequence(struct map_job *job, int index)
+{
+    bool is_common = !has_own_list(&job->request->programs[index]);
+
+    if (is_common && job->common_sequence)
+        return job->common_sequence;
+    struct sequence *seq = xmalloc(sizeof *seq);
+
+    *seq = sequence_of(job, index);
+    if (job->wraps)
+        prepare_to_wrap(job, seq);
+    if (is_common)
+        job->common_sequence = seq;
+    return seq;
+}
+
+static void put_sequence(const struct map_job *job, struct sequence *seq)
+{
+    if (seq != job->common_sequence)
+        sequence_free(seq);
+}
+
+void sequence_free(struct sequence *seq)
+{
+    if (seq == NULL)
+        return;
+    free(seq->items);
+    free(seq->targets);
+    free(seq);
 }
 
 int sequential_count(const struct map_job *job)
@@ -82,99 +145,112 @@ static struct target *target_of_line(const struct map_job *job, int rank, struct
     return target;
 }
 
+/* Earlier groups may have had other limits, so a group's first program has all hosts checked. */
+static int check_slots(struct map_job *job, const struct program_ranks *program, struct error *err)
+{
+    bool may_exceed = program->index == job->group->first_program;
+
+    for (int i = program->first; i < job->assigned; i++) {
+        const struct target *target = &job->targets[job->map->ranks[i].host];
+
+        may_exceed |= target->placed > target->most;
+    }
+    for (int i = 0; may_exceed && i < job->usable_count; i++)
+        if (job->usable[i]->placed > job->usable[i]->most)
+            return refuse_slots(job, &job->usable[i], 1, 0, err);
+    return 0;
+}
+
 int assign_by_lines(struct map_job *job, const struct program_ranks *program, struct error *err)
 {
-    bool from_file = job->policy.mapping.file != NULL;
-    struct sequence seq = from_file ? (struct sequence){0} : sequence_of(job, program->index);
+    struct sequence *seq = job->policy.mapping.file ? NULL : get_sequence(job, program->index);
     int start = program->earlier, status = 0;
 
-    if (!from_file && (seq.items == NULL || start + program->count > seq.count))
+    if (seq && (seq->items == NULL || start + program->count > seq->count))
         status = fail(err,
                       "seq takes a host from the list for each of %d ranks, and the list has "
                       "%d; name hosts again or lower -n",
-                      start + program->count, seq.count);
+                      start + program->count, seq->count);
     for (int i = 0; status == 0 && i < program->count; i++) {
         struct target *target =
-            from_file ? target_of_line(job, program->first + i, err) : seq.items[start + i].target;
+            seq ? seq->items[start + i].target : target_of_line(job, program->first + i, err);
 
         if (target == NULL)
             status = -1;
         else
             assign_next_rank(job, target);
     }
-    free(seq.items);
-    for (int i = 0; status == 0 && i < job->usable_count; i++)
-        if (job->usable[i]->placed > job->usable[i]->most)
-            status = refuse_slots(job, &job->usable[i], 1, 0, err);
-    return status;
+    put_sequence(job, seq);
+    return status < 0 ? -1 : check_slots(job, program, err);
 }
 
-/* Returns the distinct hosts of the sequence. Under -ppn each gets one block, of that size. */
-static struct target **distinct_targets(const struct map_job *job, struct sequence *seq, int *count)
+/* How many more of this program's ranks the host can take. */
+static int spare_of(const struct map_job *job, struct target *target)
 {
-    CLEANUP_FREE bool *seen = xcalloc((size_t)job->map->host_count, sizeof(bool));
-    struct target **targets = xcalloc((size_t)seq->count, sizeof(struct target *));
-    int per_host = job->policy.per_host.value;
-
-    *count = 0;
-    for (int i = 0; i < seq->count; i++) {
-        struct target *target = seq->items[i].target;
-
-        if (!seen[target - job->targets])
-            targets[(*count)++] = target;
-        seen[target - job->targets] = true;
-    }
-    for (int i = 0; per_host > 0 && i < *count; i++)
-        seq->items[i] = (struct rank_block){targets[i], per_host};
-    if (per_host > 0)
-        seq->count = *count;
-    return targets;
+    return MAX(0, MIN(target->most - target->placed,
+                      target_capacity(job, target, true) - target->pending));
 }
 
-/* `spare` is what each pool host can still take; together they can take `count`. */
-static void wrap_round(struct map_job *job, const struct program_ranks *program, int count,
-                       struct sequence *seq, int *spare)
+/* Counts no further than `enough`. */
+static int count_spare(const struct map_job *job, struct sequence *seq, int enough)
 {
-    int end = program->first + count;
-    long long lap = 0;
+    int total = 0;
 
-    for (int i = 0; i < seq->count; i++)
-        lap += seq->items[i].ranks;
-    for (int skip = (int)(program->earlier % MAX(1, lap)); job->assigned < end;) {
-        int kept = 0;
-
-        for (int i = 0; i < seq->count; i++) {
-            struct rank_block block = seq->items[i];
-            int *left = &spare[block.target - job->targets], skipped = MIN(skip, block.ranks);
-
-            skip -= skipped;
-            for (int j = skipped; *left > 0 && j < block.ranks && job->assigned < end; j++, --*left)
-                assign_next_rank(job, block.target);
-            if (*left > 0)
-                seq->items[kept++] = block;
-        }
-        seq->count = kept;
+    for (int i = seq->full_count; i < seq->target_count && total < enough; i++) {
+        total = slots_sum(total, spare_of(job, seq->targets[i]));
+        seq->full_count += total == 0;
     }
+    return MIN(total, enough);
+}
+
+static int compare_to_block(const void *rank, const void *element)
+{
+    const struct rank_block *block = element;
+    long long offset = *(const long long *)rank - block->before;
+
+    return offset < 0 ? -1 : offset >= block->ranks;
+}
+
+/* Returns whether the host could take more. */
+static bool fill_block(struct map_job *job, struct target *target, int ranks, int end)
+{
+    int spare = spare_of(job, target);
+
+    for (; spare > 0 && ranks > 0 && job->assigned < end; spare--, ranks--)
+        assign_next_rank(job, target);
+    return spare > 0;
+}
+
+/* Assigns the ranks up to `end`, which must fit. Later laps leave out the hosts that are full. */
+static void wrap_round(struct map_job *job, const struct sequence *seq, int earlier, int end)
+{
+    long long start = earlier % seq->lap;
+    const struct rank_block *first =
+        bsearch(&start, seq->items, (size_t)seq->count, sizeof *first, compare_to_block);
+    CLEANUP_FREE struct rank_block *open = NULL;
+    int count = 0;
+
+    for (int i = 0; i < seq->count && job->assigned < end; i++) {
+        struct rank_block block = seq->items[(first - seq->items + i) % seq->count];
+
+        if (fill_block(job, block.target, block.ranks - (i ? 0 : (int)(start - block.before)), end))
+            *APPEND(open, count) = block;
+    }
+    for (int kept = 0; job->assigned < end; count = kept, kept = 0)
+        for (int i = 0; i < count; i++)
+            if (fill_block(job, open[i].target, open[i].ranks, end))
+                open[kept++] = open[i];
 }
 
 int assign_wrapping(struct map_job *job, const struct program_ranks *program, struct error *err)
 {
-    struct sequence seq = sequence_of(job, program->index);
-    CLEANUP_FREE int *spare = xcalloc((size_t)job->map->host_count, sizeof(int));
-    int count, total = 0, status = 0;
-    CLEANUP_FREE struct target **targets = distinct_targets(job, &seq, &count);
+    struct sequence *seq = get_sequence(job, program->index);
+    int fitting = count_spare(job, seq, program->count), status = 0;
 
-    for (int i = 0; i < count; i++) {
-        int capacity = target_capacity(job, targets[i], true);
-
-        spare[targets[i] - job->targets] =
-            MAX(0, MIN(targets[i]->most - targets[i]->placed, capacity));
-        total = slots_sum(total, spare[targets[i] - job->targets]);
-    }
-    if (total < program->count)
-        status = refuse_room(job, targets, count, program->count, err);
-    if (status == 0 || job->keeps_partial)
-        wrap_round(job, program, MIN(total, program->count), &seq, spare);
-    free(seq.items);
+    if (fitting < program->count)
+        status = refuse_room(job, seq->targets, seq->target_count, program->count, err);
+    if (fitting > 0 && (status == 0 || job->keeps_partial))
+        wrap_round(job, seq, program->earlier, program->first + fitting);
+    put_sequence(job, seq);
     return status;
 }

@@ -120,18 +120,9 @@ char *threads_words(const struct topology *topology, const struct ints *threads)
     return ranges_format(indexes.items, indexes.count);
 }
 
-int used_host_count(const struct map *map)
-{
-    int count = 0;
-
-    for (int i = 0; i < map->host_count; i++)
-        count += map->hosts[i].rank_count > 0;
-    return count;
-}
-
 char *job_words(const struct map *map, int job)
 {
-    int hosts = used_host_count(map);
+    int hosts = map->used_host_count;
 
     if (map->is_refused && map->wanted_count == 0)
         return xasprintf("Job %d: refused before any rank was placed", job);

@@ -16,8 +16,6 @@ char *usage_words(const struct map_host *host);    /* "4 ranks on 2 slots, overs
 char *shape_words(const struct topology *topology); /* "2 packages, 8 cores" */
 char *threads_words(const struct topology *topology, const struct ints *threads); /* "0-3,8" */
 
-int used_host_count(const struct map *map);
-
 char *gpu_words(const struct map_rank *rank); /* "gpus 0-1 near mlx5_0" */
 char *devices_words(const struct devices *devices);
 

@@ -372,6 +372,55 @@ TEST(every_map_keeps_the_rules)
         topology_free(topologies[i]);
 }
 
+static char *try_placement(const struct map_request *request, const struct test_ledger *ledger)
+{
+    struct error err;
+    struct map *map = map_job(request, ledger->pool, ledger->count, &err);
+    char *placement = map ? placement_of(map) : xstrdup(err.text);
+
+    map_free(map);
+    return placement;
+}
+
+/* The programs of one group share what is known of their list, and skip most of its hosts. One
+ * with a policy of its own, even an empty one, is a group by itself and starts afresh. */
+static void check_shared_list(uint64_t seed, const struct topology *topology)
+{
+    CLEANUP(map_request_clear) struct map_request request = {0};
+    struct test_ledger ledger = {0};
+    struct named_hosts hosts;
+    struct error err;
+    enum host_syntax syntax = draw(&seed, 3) ? HOSTS_LIST : HOSTS_HYDRA_LIST;
+
+    for (int i = 0; i < MOST_HOSTS; i++) {
+        CLEANUP_FREE char *entry = xasprintf("n%d%s", i, PICK(&seed, "", ":1", ":2", ":5"));
+
+        add_hosts(&request.hosts, entry, syntax);
+    }
+    policy_map_by(&request.policy, PICK(&seed, "slot", "node", "seq", "ppr:3:node"), "map", &err);
+    policy_map_by(&request.policy, PICK(&seed, ":", ":OVERSUBSCRIBE"), "over", &err);
+    policy_bind_to(&request.policy, "none", "bind", &err);
+    for (int left = 2 + draw(&seed, 14); left > 0; left--)
+        APPEND(request.programs, request.program_count)->rank_count = 1 + draw(&seed, 3);
+    assert_done(request_hosts(&request, NULL, &hosts, &err), &err);
+    ledger_add(&ledger, &hosts, topology);
+    CLEANUP_FREE char *together = try_placement(&request, &ledger);
+
+    for (int i = 0; i < request.program_count; i++)
+        request.programs[i].policy = xcalloc(1, sizeof(struct map_policy));
+    assert_text(try_placement(&request, &ledger), together);
+}
+
+TEST(programs_that_share_a_list_get_the_hosts_that_each_would_alone)
+{
+    struct error err;
+    struct topology *topology = topology_from_synthetic("core:3 pu:1", &err);
+
+    for (uint64_t seed = 1; seed <= SEEDS / 4; seed++)
+        check_shared_list(seed, topology);
+    topology_free(topology);
+}
+
 TEST(a_million_ranks_share_their_cpu_sets)
 {
     struct map_request request = {0};
@@ -400,6 +449,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_map_keeps_the_rules),
+        cmocka_unit_test(programs_that_share_a_list_get_the_hosts_that_each_would_alone),
         cmocka_unit_test(a_million_ranks_share_their_cpu_sets),
     };
 
