@@ -12,6 +12,7 @@ static const double SECONDS_TO_ANSWER = 25; /* a keeper gives up sooner */
 static const double QUIET_SECONDS = 1;
 
 struct asked_host {
+    struct stack_dump *dump;
     struct host *host; /* NULL for one that has none of the ranks */
     struct call call;
     bool awaits_libdw; /* the host has no libdw, and the head's is still being read */
@@ -27,6 +28,8 @@ struct stack_dump {
     double since, deadline;
     struct asked_host *hosts; /* by their index */
     int host_count;
+    int settled;              /* so many of them, from the first on, are no longer awaited */
+    struct ints lacking;      /* those that have come to await libdw */
     struct rank_stack *ranks; /* by job and rank */
     int rank_count;
     struct strv exits; /* the problems of ranks that are not running */
@@ -53,6 +56,14 @@ static void lack_libdw(struct asked_host *asked, const char *why)
     give_up(asked, text.text);
 }
 
+static void await_libdw(struct asked_host *asked)
+{
+    struct stack_dump *dump = asked->dump;
+
+    asked->awaits_libdw = true;
+    *APPEND(dump->lacking.items, dump->lacking.count) = (int)(asked - dump->hosts);
+}
+
 static void on_reply(void *owner, const struct message *reply)
 {
     struct asked_host *asked = owner;
@@ -71,7 +82,7 @@ static void on_reply(void *owner, const struct message *reply)
     else if (asked->was_sent_libdw)
         lack_libdw(asked, why.text);
     else
-        asked->awaits_libdw = true;
+        await_libdw(asked);
 }
 
 static void ask(struct stack_dump *dump, struct asked_host *asked, const struct message *request)
@@ -98,7 +109,7 @@ static void add_job(struct stack_dump *dump, const struct job *job)
             strv_take(&dump->exits, xasprintf("exited with status %d", job->ranks[i].status));
             rank->problem = dump->exits.items[dump->exits.count - 1];
         } else {
-            dump->hosts[host->index].host = host;
+            dump->hosts[host->index] = (struct asked_host){dump, .host = host};
         }
     }
 }
@@ -136,13 +147,10 @@ bool stack_dump_is_open(const struct stack_dumps *dumps, const struct request *a
 
 static void send_libdw(struct stack_dump *dump, struct asked_host *asked)
 {
-    if (dump->libdw == NULL)
-        dump->libdw = libdw_copy_start(dump->asker->context);
     const struct libdw_copy *copy = dump->libdw;
 
     if (copy->task.is_busy) {
-        if (context_is_due(dump->asker->context, dump->deadline))
-            lack_libdw(asked, "this machine's could not be read in time");
+        lack_libdw(asked, "this machine's could not be read in time");
     } else if (copy->sizes.count == 0) {
         lack_libdw(asked, "nor has this machine");
     } else {
@@ -152,6 +160,32 @@ static void send_libdw(struct stack_dump *dump, struct asked_host *asked)
                               .data = {copy->content.bytes, copy->content.size},
                               .libdw = {copy->sizes}});
     }
+}
+
+static void serve_lacking(struct stack_dump *dump)
+{
+    if (dump->libdw == NULL)
+        dump->libdw = libdw_copy_start(dump->asker->context);
+    if (dump->libdw->task.is_busy && !context_is_due(dump->asker->context, dump->deadline))
+        return;
+    for (int i = 0; i < dump->lacking.count; i++)
+        if (dump->hosts[dump->lacking.items[i]].awaits_libdw)
+            send_libdw(dump, &dump->hosts[dump->lacking.items[i]]);
+    dump->lacking.count = 0;
+}
+
+/* Returns NULL if there is none. A broken link matters only once the hosts before it are done. */
+static const struct host *first_awaited(struct stack_dump *dump)
+{
+    for (; dump->settled < dump->host_count; dump->settled++) {
+        struct asked_host *asked = &dump->hosts[dump->settled];
+
+        if (is_awaited(asked) && asked->host->is_reconnecting)
+            give_up(asked, "its host's link is broken");
+        if (is_awaited(asked))
+            return asked->host;
+    }
+    return NULL;
 }
 
 static bool are_below(const struct ints *indexes, int count)
@@ -230,19 +264,14 @@ static void print(struct stack_dump *dump)
 bool stack_dump_advance(struct stack_dumps *dumps, struct request *asker)
 {
     struct stack_dump *dump = find(dumps, asker);
-    const struct host *awaited = NULL;
     struct error line;
 
     if (dump == NULL)
         return false;
-    for (struct asked_host *asked = dump->hosts; asked < dump->hosts + dump->host_count; asked++) {
-        if (is_awaited(asked) && asked->host->is_reconnecting)
-            give_up(asked, "its host's link is broken");
-        if (asked->awaits_libdw)
-            send_libdw(dump, asked);
-        if (is_awaited(asked))
-            awaited = asked->host;
-    }
+    if (dump->lacking.count)
+        serve_lacking(dump);
+    const struct host *awaited = first_awaited(dump);
+
     if (awaited == NULL) {
         print(dump);
         stack_dump_drop(dumps, asker);
@@ -269,6 +298,7 @@ void stack_dump_drop(struct stack_dumps *dumps, const struct request *asker)
     if (dump->libdw)
         task_release(&dump->libdw->task);
     strv_clear(&dump->exits);
+    ints_clear(&dump->lacking);
     free(dump->hosts);
     free(dump->ranks);
     free(dump);
