@@ -1,13 +1,20 @@
-/* core HOSTS [--keep-going]: drives the real HNP core through a launch, a fence, a round of
+/* core HOSTS [CASE [OPTION...]]: drives the real HNP core through a launch, a fence, a round of
  * heartbeats and the exits, with made-up hosts of one rank each. Every event gets a turn of its
  * own, which is the worst case. Prints each phase's CPU milliseconds, and then the peak of memory
- * in KiB. */
+ * in KiB. The options are muster's. CASE adds to the launch:
+ *
+ *     plain      nothing
+ *     programs   a program of its own for each host
+ *     files      a file that every host lacks
+ *     stacks     a dump of all stacks */
 #include <err.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include <time.h>
 
+#include "hnp/base/task.h"
+#include "hnp/run/run.h"
 #include "hnp/server/session.h"
 #include "util/version.h"
 
@@ -18,6 +25,7 @@ struct link {
     const struct link_handler *handler;
     void *owner;
     int last_id;               /* of a request */
+    uint32_t files;            /* the id of the last stream of files */
     int asked[MSG_TYPE_COUNT]; /* how often each has come */
 };
 
@@ -27,7 +35,9 @@ struct simulation {
     struct link *links;
     int count;
     char *topology;
-    int status; /* -1 until the end */
+    struct request *run;
+    struct task *task; /* started, and not yet performed */
+    int status;        /* -1 until the end */
 };
 
 static double now(void *simulation)
@@ -54,6 +64,10 @@ static struct link *open_link(void *context, const struct link_target *target,
 /* Reads only the type and id, since decoding is a daemon's work. */
 static void hear(struct link *link, const struct frame *frame)
 {
+    struct packet packet;
+
+    if (frame->kind == FRAME_FILES && packet_from_frame(frame, &packet, &(struct error){0}) == 0)
+        link->files = packet.stream;
     if (frame->kind != FRAME_MESSAGE)
         return;
     const char *name = frame->head.start + strlen("{\"type\":\""), *rest = strchr(name, '"');
@@ -103,16 +117,41 @@ static void finish(void *simulation, int status)
     ((struct simulation *)simulation)->status = status;
 }
 
+static int start_task(void *context, struct task *task, struct error *err)
+{
+    struct simulation *simulation = context;
+
+    if (simulation->task)
+        return fail(err, "two tasks at once");
+    simulation->task = task;
+    return 0;
+}
+
+static void advance(struct simulation *simulation)
+{
+    hnp_advance(simulation->hnp);
+    for (struct task *task; (task = simulation->task); hnp_advance(simulation->hnp)) {
+        simulation->task = NULL;
+        task->perform(task);
+        task_done(task, &simulation->hnp->context);
+    }
+}
+
+static void send_frame(struct link *link, const struct frame *frame)
+{
+    if (link->handler == NULL)
+        errx(1, "a link was closed too soon");
+    link->handler->frame(link->owner, frame);
+    advance(link->simulation);
+}
+
 static void say(struct link *link, int run, struct message message)
 {
     struct frame frame;
     char *json = message_to_frame(&message, run, &frame);
 
-    if (link->handler == NULL)
-        errx(1, "a link was closed too soon");
-    link->handler->frame(link->owner, &frame);
+    send_frame(link, &frame);
     free(json);
-    hnp_advance(link->simulation->hnp);
 }
 
 static void expect(const struct simulation *simulation, enum message_type type)
@@ -129,9 +168,45 @@ static void say_rank(struct simulation *simulation, struct rank_message change)
             (struct message){.type = MSG_RANK, .from = {1, i}, .rank = change});
 }
 
-static void launch(struct simulation *simulation)
+static void answer_all(struct simulation *simulation, struct message reply)
 {
-    hnp_advance(simulation->hnp);
+    expect(simulation, reply.type);
+    reply.is_reply = true;
+    for (int i = 0; i < simulation->count; i++) {
+        reply.id = simulation->links[i].last_id;
+        say(&simulation->links[i], 1, reply);
+    }
+}
+
+static void store_files(struct simulation *simulation)
+{
+    answer_all(simulation, (struct message){MSG_DIRECTORY, .data = {"\1", 1}});
+    for (int i = 0; i < simulation->count; i++) {
+        struct packet_head head;
+        struct frame frame = packet_to_frame(
+            &(struct packet){PACKET_CLOSE, FRAME_FILES, .stream = simulation->links[i].files},
+            &head);
+
+        frame.run = 1;
+        send_frame(&simulation->links[i], &frame);
+    }
+}
+
+static void dump_stacks(struct simulation *simulation)
+{
+    struct run_spec spec = {.target = run_of(simulation->run)->id};
+
+    hnp_submit(simulation->hnp, &(struct submission){REQUEST_STACKS, &spec, "stacks", simulation});
+    advance(simulation);
+    answer_all(simulation, (struct message){.type = MSG_STACKS});
+    if (simulation->status != 0)
+        errx(1, "the dump's status is %d", simulation->status);
+    simulation->status = -1;
+}
+
+static void launch(struct simulation *simulation, const char *scenario)
+{
+    advance(simulation);
     for (int i = 0; i < simulation->count; i++) {
         char machine[16];
 
@@ -142,11 +217,15 @@ static void launch(struct simulation *simulation)
                                        .topology = simulation->topology, .network.stack = machine,
                                        .glibc = "2.36"}});
     }
-    expect(simulation, MSG_PLAN);
-    for (int i = 0; i < simulation->count; i++)
-        say(&simulation->links[i], 1,
-            (struct message){MSG_PLAN, simulation->links[i].last_id, .is_reply = true,
-                             .started.pids = {&(int){2}, 1}});
+    if (strcmp(scenario, "files") == 0)
+        store_files(simulation);
+    if (simulation->links[0].asked[MSG_PORTS])
+        say(&simulation->links[0], 1,
+            (struct message){MSG_PORTS, simulation->links[0].last_id, .is_reply = true,
+                             .ports = {1, 2}});
+    answer_all(simulation, (struct message){MSG_PLAN, .started.pids = {&(int){2}, 1}});
+    if (strcmp(scenario, "stacks") == 0)
+        dump_stacks(simulation);
 }
 
 static void fence(struct simulation *simulation)
@@ -187,13 +266,18 @@ static void end(struct simulation *simulation, int code)
     hnp_free(simulation->hnp);
 }
 
-static struct options *parse(const char *count, const char *option)
+static struct options *parse(int count, const char *scenario, char **more)
 {
     struct invocation invocation = {.cwd = xstrdup("/")};
     struct error why;
 
-    strv_take(&invocation.argv, xasprintf("-H=n[1-%s]", count));
-    strv_add(&invocation.argv, option ? option : "--");
+    strv_take(&invocation.argv, xasprintf("-H=n[1-%d]", count));
+    while (*more)
+        strv_add(&invocation.argv, *more++);
+    if (strcmp(scenario, "files") == 0)
+        strv_add(&invocation.argv, "--preload-files=/etc/hosts");
+    for (int i = 0; strcmp(scenario, "programs") == 0 && i < count; i++)
+        strv_split(&invocation.argv, i + 1 < count ? "-n 1 program :" : "-n 1", " ");
     strv_add(&invocation.argv, "program");
     struct options *options = options_parse(&invocation, &why);
 
@@ -216,6 +300,7 @@ static void begin(struct simulation *simulation, const struct options *options)
                         .reason = kind,
                         .take_slurm_error = no_error,
                         .is_here = is_here,
+                        .start_task = start_task,
                         .tell = tell,
                         .finish = finish};
     struct error why;
@@ -225,8 +310,8 @@ static void begin(struct simulation *simulation, const struct options *options)
     topology_free(topology);
     simulation->hnp =
         hnp_create(&io, &(struct hnp_settings){.hostname = "head", .link_timeout = LINK_TIMEOUT});
-    hnp_submit(simulation->hnp,
-               &(struct submission){REQUEST_RUN, &options->run, "run", simulation});
+    simulation->run = hnp_submit(
+        simulation->hnp, &(struct submission){REQUEST_RUN, &options->run, "run", simulation});
 }
 
 static void print_lap(clock_t *since)
@@ -249,18 +334,18 @@ static void print_peak(void)
 
 int main(int argc, char **argv)
 {
-
     clock_t since = clock();
     int count;
 
     if (argc < 2 || !parse_int(argv[1], 1, 100000, &count))
-        errx(2, "usage: core HOSTS [--keep-going]");
-    struct options *options = parse(argv[1], argv[2]);
+        errx(2, "usage: core HOSTS [plain|programs|files|stacks [OPTION...]]");
+    const char *scenario = argc > 2 ? argv[2] : "plain";
+    struct options *options = parse(count, scenario, argv + (argc > 2 ? 3 : 2));
     struct simulation simulation = {
         .now = 1, .links = xcalloc((size_t)count, sizeof(struct link)), .status = -1};
 
     begin(&simulation, options);
-    launch(&simulation);
+    launch(&simulation, scenario);
     print_lap(&since);
     fence(&simulation);
     print_lap(&since);

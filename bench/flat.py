@@ -12,6 +12,15 @@ from measure import figure, kibibytes, medians, proc_file, ratio, start, table
 
 CORE = MUSTER.parent / "bench/core"
 MOST_HOSTS = 300
+LAUNCHES = {
+    "plain": "plain",
+    "`--torch`": "plain --torch",
+    "a program for each host": "programs",
+    "the same, `--map-by seq`": "programs --map-by seq",
+    "the same, `-ppn 1`": "programs -ppn 1",
+    "a file for each host": "files",
+    "a dump of stacks": "stacks",
+}
 
 
 def simulated_hosts(repeats: int) -> None:
@@ -28,6 +37,21 @@ def simulated_hosts(repeats: int) -> None:
         growth = [figure(new / old) for new, old in zip(now, before)] if before else ["", ""]
         row(count, *map(figure, times), figure(now[0]), growth[0], int(peak), growth[1])
         before = now
+
+
+def launch_time(count: int, case: str, repeats: int) -> float:
+    line = [CORE, str(count), *case.split()]
+    return statistics.median(
+        float(subprocess.check_output(line).split()[0]) for _ in range(repeats)
+    )
+
+
+def simulated_launches(repeats: int) -> None:
+    counts = 1000, 4000, 16_000
+    row = table("The core's launch (median CPU ms)", "Hosts", *counts, "last growth")
+    for name, case in LAUNCHES.items():
+        times = [launch_time(count, case, repeats) for count in counts]
+        row(name, *map(figure, times), figure(times[-1] / times[-2]))
 
 
 def standing(name: str) -> list:
@@ -52,6 +76,7 @@ def stalled_reader(name: str) -> None:
 
 def flat(options: argparse.Namespace) -> None:
     simulated_hosts(options.repeats)
+    simulated_launches(options.repeats)
     sizes = {"small": 10, "large": MOST_HOSTS - 10}
     try:
         for name, count in sizes.items():
