@@ -26,6 +26,7 @@ from network import network
 from pytorch import pytorch
 from ship import ship
 from stacks import stacks
+from uplink import uplink
 
 FLOOR, EXCHANGE = MUSTER.parent / "bench/floor", MUSTER.parent / "bench/exchange"
 OPEN_MPI_OPTIONS = "--allow-run-as-root", "--oversubscribe"
@@ -205,7 +206,7 @@ def standing(options):
 
 
 USUAL = launch, output, memory, delay, standing, network, pytorch, ship
-ON_REQUEST = mirror, hosts, scale, flat, stacks, elastic
+ON_REQUEST = mirror, uplink, hosts, scale, flat, stacks, elastic
 SECTIONS = {section.__name__: section for section in (*USUAL, *ON_REQUEST)}
 
 
