@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "hnp/base/pace.h"
 #include "hnp/base/task.h"
 #include "hnp/hosts/host.h"
 #include "ship/archive/packer.h"
@@ -36,7 +37,8 @@ struct recipient {
     struct broadcast *broadcast;
     struct keeper_ref *keeper; /* NULL once it has stored all, or is gone */
     struct stream stream;
-    long sent; /* pieces */
+    long sent;      /* pieces */
+    long under_way; /* bytes */
 };
 
 struct broadcast {
@@ -47,7 +49,9 @@ struct broadcast {
     long first, end;
     bool has_last;
     struct recipient *recipients;
-    int recipient_count;
+    int recipient_count, next; /* whose turn it is */
+    struct pace pace;
+    long under_way;
     long long done, total;
     char *problem;
 };
@@ -73,6 +77,18 @@ static void discard(struct task *task)
     sources_let_go(self->sources);
 }
 
+/* Credit counts every piece as a full one, so each confirmed one is taken to be of average size. */
+static void note_arrival(struct recipient *to, long credit)
+{
+    struct broadcast *self = to->broadcast;
+    long owed = to->stream.terms.window - to->stream.credit + credit;
+    long bytes = credit > 0 && credit < owed ? to->under_way * credit / owed : to->under_way;
+
+    to->under_way -= bytes;
+    self->under_way -= bytes;
+    pace_note_arrival(&self->pace, self->client->context->now, bytes);
+}
+
 /* A keeper closes its stream when it has stored all, or has failed to. */
 static void on_packet(void *owner, const struct packet *packet)
 {
@@ -85,6 +101,7 @@ static void on_packet(void *owner, const struct packet *packet)
                                   packet->data.start);
     if (is_stored && self->is_for_directory)
         keeper_ref_end_update(to->keeper, true);
+    note_arrival(to, packet->type == PACKET_CREDIT ? packet->value : 0);
     if (!stream_is_open(&to->stream))
         to->keeper = NULL;
     context_wake(self->client->context);
@@ -160,15 +177,27 @@ static int take_packed(struct broadcast *self, struct error *err)
     return packing->has_failed ? fail(err, "%s", packing->err.text) : 0;
 }
 
-static void send_pieces(struct broadcast *self, struct recipient *to)
+static bool send_piece(struct broadcast *self, struct recipient *to)
 {
-    for (; to->sent < self->end && stream_room(&to->stream); to->sent++) {
-        struct shared_bytes *bytes = self->kept[to->sent % KEPT_PIECES].bytes;
+    if (to->keeper == NULL || to->keeper->ending || to->sent == self->end ||
+        !stream_room(&to->stream))
+        return false;
+    struct shared_bytes *bytes = self->kept[to->sent++ % KEPT_PIECES].bytes;
 
-        stream_send(&to->stream, (struct packet){PACKET_DATA, .data = {bytes->start, bytes->size},
-                                                 .shared = bytes});
-        if (self->has_last && to->sent == self->end - 1)
-            stream_end(&to->stream);
+    stream_send(&to->stream,
+                (struct packet){PACKET_DATA, .data = {bytes->start, bytes->size}, .shared = bytes});
+    if (self->has_last && to->sent == self->end)
+        stream_end(&to->stream);
+    to->under_way += (long)bytes->size;
+    self->under_way += (long)bytes->size;
+    return true;
+}
+
+static void send_pieces(struct broadcast *self)
+{
+    for (int idle = 0; idle < self->recipient_count && self->under_way < pace_window(&self->pace);
+         self->next = (self->next + 1) % self->recipient_count) {
+        idle = send_piece(self, &self->recipients[self->next]) ? 0 : idle + 1;
     }
 }
 
@@ -181,11 +210,14 @@ int broadcast_advance(struct broadcast *self, struct error *err)
     long least_sent = self->end;
     bool is_done = true;
 
+    for (int i = 0; i < self->recipient_count; i++)
+        if (self->recipients[i].keeper && self->recipients[i].keeper->ending)
+            note_arrival(&self->recipients[i], 0); /* it may never answer */
+    send_pieces(self);
     for (struct recipient *to = self->recipients; to < self->recipients + self->recipient_count;
          to++) {
         if (to->keeper == NULL || to->keeper->ending)
             continue;
-        send_pieces(self, to);
         least_sent = MIN(least_sent, to->sent);
         is_done = false;
     }

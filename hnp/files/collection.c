@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "hnp/files/storing.h"
 #include "hnp/hosts/host.h"
@@ -119,13 +120,21 @@ static struct storing *create_storing(const struct collection *self)
     return storing;
 }
 
+/* With fewer than two pieces, even the shortest generation would take a second round trip. */
+static long share_of_window(const struct collection *self)
+{
+    long pieces = pace_window(&self->pace) / MIN(self->incoming_count, HOSTS_AT_ONCE) / PIECE_BYTES;
+
+    return MAX(2, MIN(pieces, MOST_PIECES)) * PIECE_BYTES;
+}
+
 static void admit(struct collection *self, struct incoming_generation *from)
 {
     if (self->storing == NULL)
         self->storing = create_storing(self);
     from->stored = storing_add(self->storing, from->keeper->host->name, from->is_last);
     from->heard = from->keeper->host->context->now;
-    stream_set_window(&from->stream, (long)MOST_PIECES * PIECE_BYTES);
+    stream_set_window(&from->stream, share_of_window(self));
 }
 
 /* The host forgets its changes only now, when they are on the disk. */
@@ -164,8 +173,12 @@ static bool exchange_with_storing(struct collection *self, struct incoming_gener
     if (from->keeper && stored->is_over)
         answer_keeper(self, from);
     if (from->keeper && stored->pieces.count) {
-        stream_consume(&from->stream, (long)stored->pieces.count * PIECE_BYTES);
+        long charged = (long)stored->pieces.count * PIECE_BYTES;
+
         from->heard = from->keeper->host->context->now;
+        pace_note_arrival(&self->pace, from->heard, charged);
+        stream_set_window(&from->stream, share_of_window(self));
+        stream_consume(&from->stream, charged);
     }
     pieces_clear(&stored->pieces);
     stored->pieces = from->waiting;

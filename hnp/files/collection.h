@@ -4,6 +4,7 @@
 #ifndef MUSTER_HNP_FILES_COLLECTION_H
 #define MUSTER_HNP_FILES_COLLECTION_H
 
+#include "hnp/base/pace.h"
 #include "hnp/files/sources.h"
 #include "hnp/keepers/keeper_ref.h"
 
@@ -15,6 +16,7 @@ struct collection {
 
     struct incoming_generation **incoming; /* oldest first */
     int incoming_count;
+    struct pace pace;
     struct storing *storing; /* NULL until something comes */
     char *in_place_host;     /* one whose ranks write in the user's directory itself; or NULL */
     bool has_news;           /* something has been applied since conflicts were last settled */
