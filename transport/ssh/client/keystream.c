@@ -11,7 +11,7 @@
 
 enum {
     BLOCK_BYTES = 16,
-    KEYSTREAM_BYTES = 64 * BLOCK_BYTES
+    KEYSTREAM_BYTES = 256 * BLOCK_BYTES
 };
 
 /* Hangs on a context as its application data. libssh2 makes a new context for each key. */
@@ -51,9 +51,9 @@ static void xor_block(unsigned char *out, const unsigned char *in, const unsigne
     memcpy(out, block, BLOCK_BYTES);
 }
 
-/* Every libssh2 takes 1 for success and -1 for failure. */
-int keystream_cipher(EVP_CIPHER_CTX *context, unsigned char *out, const unsigned char *in,
-                     unsigned size)
+/* Apart, so that the usual call need not save the registers that this one uses. */
+static __attribute__((noinline)) int cipher_any(EVP_CIPHER_CTX *context, unsigned char *out,
+                                                const unsigned char *in, unsigned size)
 {
     struct keystream *stream = EVP_CIPHER_CTX_get_app_data(context);
 
@@ -75,6 +75,19 @@ int keystream_cipher(EVP_CIPHER_CTX *context, unsigned char *out, const unsigned
         else
             out[done] = in[done] ^ stream->bytes[stream->used];
     }
+    return 1;
+}
+
+/* Every libssh2 takes 1 for success and -1 for failure. */
+int keystream_cipher(EVP_CIPHER_CTX *context, unsigned char *out, const unsigned char *in,
+                     unsigned size)
+{
+    struct keystream *stream = EVP_CIPHER_CTX_get_app_data(context);
+
+    if (stream == NULL || size != BLOCK_BYTES || stream->used > KEYSTREAM_BYTES - BLOCK_BYTES)
+        return cipher_any(context, out, in, size);
+    stream->used += BLOCK_BYTES;
+    xor_block(out, in, stream->bytes + stream->used - BLOCK_BYTES);
     return 1;
 }
 
