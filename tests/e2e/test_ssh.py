@@ -9,6 +9,7 @@ import shutil
 import signal
 import socket
 import time
+from pathlib import Path
 
 import pytest
 
@@ -299,6 +300,23 @@ def test_algorithm_lists_are_obeyed_in_process(ssh, env, line, negotiated):
     ssh.reach("libssh2")
     assert commands() == []
     assert re.search(negotiated, ssh.cluster["n1"].log())
+
+
+@pytest.mark.parametrize(
+    "line, cipher",
+    [
+        ("", "aes128-gcm"),
+        ("ProxyCommand ssh -W %h:%p n2", "aes128-gcm"),
+        ("Ciphers aes256-ctr,aes128-gcm@openssh.com", "aes256-ctr"),
+    ],
+)
+def test_ssh_gets_the_quickest_cipher_unless_the_user_has_a_list(ssh, line, cipher):
+    if "aes" not in Path("/proc/cpuinfo").read_text().split():
+        cipher = cipher.replace("aes128-gcm", "chacha20")
+    ssh.cluster["n1"].reboot("LogLevel DEBUG1")
+    ssh.configure(f"Host n1\n{line}")
+    ssh.cluster.muster("--launcher", "ssh", "-H", "n1", "true")
+    assert f"cipher: {cipher}" in ssh.cluster["n1"].log()
 
 
 def test_a_list_that_libssh2_cannot_meet_goes_to_ssh(ssh):

@@ -201,6 +201,8 @@ struct child_command command_for_ssh(const struct link_settings *settings,
         strv_add(&command.argv, "-oControlPath=none");
     strv_add_all(&command.argv, &access->overrides);
     add_target_options(&command.argv, settings, target);
+    if (access->ciphers)
+        strv_take(&command.argv, xasprintf("-oCiphers=%s", access->ciphers));
     strv_split(&command.argv, "-T -x -oLogLevel=INFO --", " ");
     strv_add(&command.argv, target->name);
     strv_take(&command.argv, script_command(script));

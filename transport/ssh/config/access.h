@@ -20,6 +20,7 @@ struct ssh_access {
     char *jump;
     bool has_proxy, shares_connection;
     struct strv overrides;
+    const char *ciphers; /* or NULL */
 
     /* For libssh2. */
     char *known_name;

@@ -1,9 +1,14 @@
 #include "transport/ssh/config/algorithms.h"
 
 #include <string.h>
+#include <sys/auxv.h>
 
 #include "transport/ssh/config/pattern.h"
 #include "util/alloc.h"
+
+#define CHACHA "chacha20-poly1305@openssh.com"
+#define COUNTER "aes128-ctr,aes192-ctr,aes256-ctr"
+#define GCM "aes128-gcm@openssh.com,aes256-gcm@openssh.com"
 
 /* The candidates are all among ssh's own defaults, and the quickest come first: sshd spends less
  * time on P-256 than on Curve25519. Not every version of libssh2 has them all.
@@ -16,8 +21,7 @@ static const struct {
                   "ecdh-sha2-nistp384,ecdh-sha2-nistp521,diffie-hellman-group14-sha256,"
                   "diffie-hellman-group16-sha512,diffie-hellman-group18-sha512,"
                   "diffie-hellman-group-exchange-sha256"},
-    [LIST_CIPHERS] = {"Ciphers", "chacha20-poly1305@openssh.com,aes128-ctr,aes192-ctr,aes256-ctr,"
-                                 "aes128-gcm@openssh.com,aes256-gcm@openssh.com"},
+    [LIST_CIPHERS] = {"Ciphers", CHACHA "," COUNTER "," GCM},
     [LIST_MACS] = {"MACs", "hmac-sha2-256,hmac-sha2-512,hmac-sha2-256-etm@openssh.com,"
                            "hmac-sha2-512-etm@openssh.com,hmac-sha1"},
     [LIST_HOST_KEYS] = {"HostKeyAlgorithms", "ssh-ed25519,ecdsa-sha2-nistp256,ecdsa-sha2-nistp384,"
@@ -67,4 +71,28 @@ void algorithms_choose(enum algorithm_list list, const char *setting, struct str
         strv_add(&wanted, "*");
     for (int i = 0; i < wanted.count; i++)
         add_matching(chosen, &candidates, wanted.items[i], &removed);
+}
+
+static bool has_aes_instructions(void)
+{
+#if defined(__x86_64__)
+    return __builtin_cpu_supports("aes");
+#elif defined(__aarch64__)
+    return getauxval(AT_HWCAP) & HWCAP_AES;
+#else
+    return false;
+#endif
+}
+
+const char *algorithms_ciphers_for_openssh(const char *setting)
+{
+    static const char *const defaults[] = {
+        CHACHA "," COUNTER "," GCM, /* before OpenSSH 10 */
+        CHACHA "," GCM "," COUNTER,
+    };
+    bool is_default = setting == NULL;
+
+    for (int i = 0; setting && i < COUNT_OF(defaults); i++)
+        is_default |= strcmp(setting, defaults[i]) == 0;
+    return is_default && has_aes_instructions() ? GCM "," CHACHA "," COUNTER : NULL;
 }

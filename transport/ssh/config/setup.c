@@ -281,6 +281,7 @@ static struct ssh_access *make_access(struct ssh_setup *setup, const struct link
         .jump = xstrdup(profile->jump),
         .has_proxy = profile->has_proxy,
         .shares_connection = profile->shares_connection,
+        .ciphers = algorithms_ciphers_for_openssh(profile->lists[LIST_CIPHERS]),
         .agent = find_agent(setup, profile->agent),
         .identities_only = profile->identities_only,
     };
