@@ -61,18 +61,15 @@ static struct event_base *open_loop(void)
 static int run_directly(const struct options *options, struct background *background)
 {
     struct event_base *base = open_loop();
-    int ends[2], status = STATUS_HOST_LOST;
+    struct server *server = server_create(base, options, NULL);
+    struct wire *ends[2];
 
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0) {
-        struct server *server = server_create(base, options, NULL);
+    wire_open_pair(base, ends);
+    server_adopt(server, ends[0], options);
+    int status = client_run(base, ends[1], options, NULL, background);
 
-        server_adopt(server, ends[0], options);
-        status = client_run(base, ends[1], options, NULL, background);
-        server_run(server);
-        server_free(server);
-    } else {
-        complain("cannot open a socket: %m; raise the limit with ulimit -n");
-    }
+    server_run(server);
+    server_free(server);
     event_base_free(base);
     return status;
 }
@@ -94,7 +91,7 @@ static int run_client(int fd, const struct options *options, const struct messag
                       struct background *background)
 {
     struct event_base *base = open_loop();
-    int status = client_run(base, fd, options, submit, background);
+    int status = client_run(base, wire_open(base, fd, fd, NULL, NULL), options, submit, background);
 
     event_base_free(base);
     return status;

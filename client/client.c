@@ -264,6 +264,7 @@ static void take_output(struct client *client, const struct packet *packet)
     struct packet *copy = APPEND(client->held, client->held_count);
 
     *copy = *packet;
+    copy->shared = NULL;
     copy->data.start = xmemdup(packet->data.start, packet->data.size);
 }
 
@@ -355,7 +356,7 @@ static void save_last_messages(struct client *client)
         last_messages_repeat(&client->last_messages);
 }
 
-int client_run(struct event_base *base, int fd, const struct options *options,
+int client_run(struct event_base *base, struct wire *wire, const struct options *options,
                const struct message *first, struct background *background)
 {
     static const struct wire_handler wire_handler = {on_frame, on_closed};
@@ -363,7 +364,8 @@ int client_run(struct event_base *base, int fd, const struct options *options,
                             .background = background,
                             .is_holding = background && !background->is_resumed};
 
-    client.wire = wire_open(base, fd, fd, &wire_handler, &client);
+    client.wire = wire;
+    wire_set_handler(wire, &wire_handler, &client);
     client.hnp = (struct peer){send_frame, .owner = &client};
     for (enum frame_kind kind = FRAME_STDIN; kind <= FRAME_STDERR; kind++)
         stream_open(&client.stdio[kind], &client.hnp, client_stdio_terms(kind, 0), on_packet,

@@ -10,11 +10,12 @@
 #include <event2/event.h>
 
 #include "client/background.h"
+#include "transport/protocol/wire.h"
 
 /* Runs the loop until the run is over and its output written, and returns the exit status.
- * Takes `fd`, a socket to the HNP. Sends `first`, unless that is NULL, before anything else.
+ * Takes `wire`, which leads to the HNP. Sends `first`, unless that is NULL, before anything else.
  * `background` is NULL but for --detach, and for a run that is taken up again. */
-int client_run(struct event_base *base, int fd, const struct options *options,
+int client_run(struct event_base *base, struct wire *wire, const struct options *options,
                const struct message *first, struct background *background);
 
 #endif

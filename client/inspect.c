@@ -30,6 +30,6 @@ int client_inspect(struct event_base *base, const struct options *options, const
     else if (options->mode == MODE_DEBUG)
         status = client_debug(base, hnp, &submit, options->debugged);
     else
-        status = client_run(base, hnp, options, &submit, NULL);
+        status = client_run(base, wire_open(base, hnp, hnp, NULL, NULL), options, &submit, NULL);
     return status;
 }

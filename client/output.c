@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "cli/pattern.h"
+#include "transport/protocol/shared_bytes.h"
 #include "util/alloc.h"
 #include "util/os/events.h"
 #include "util/status.h"
@@ -85,7 +86,8 @@ static bool interrupts_bar(const struct output_sink *sink, struct output_source 
            data.start[0] != '\n' && data.start[data.size - 1] == '\n' && is_text(data);
 }
 
-static void show(struct client_output *output, struct output_source source, struct bytes data)
+static void show(struct client_output *output, struct output_source source, struct bytes data,
+                 struct shared_bytes *owner)
 {
     int fd = (int)source.stream;
     struct output_sink *sink = sink_of(output, fd);
@@ -100,7 +102,7 @@ static void show(struct client_output *output, struct output_source source, stru
     if (output->options->tag_pattern)
         add_tagged(buffer, sink, output->options->tag_pattern, source, data);
     else
-        buffer_add(buffer, data.start, data.size);
+        shared_bytes_append(buffer, data, owner);
     sink->mid_line = data.start[data.size - 1] != '\n';
     sink->shows_bar = sink->mid_line && memchr(data.start, '\r', data.size) && is_text(data);
     sink->last = source;
@@ -139,7 +141,7 @@ void output_write(struct client_output *output, const struct packet *packet)
     if (packet->data.size == 0)
         return;
     if (pattern == NULL || options->copy)
-        show(output, source, packet->data);
+        show(output, source, packet->data, packet->shared);
     spool_add_receipt(spool, packet);
     spool_add_credit(spool, packet->kind, (int)packet->data.size);
 }
@@ -188,8 +190,8 @@ void output_complain(struct client_output *output, const char *format, ...)
     va_end(arguments);
     CLEANUP_FREE char *line = xasprintf("muster: %s\n", message);
 
-    show(output, (struct output_source){.stream = FRAME_STDERR},
-         (struct bytes){line, strlen(line)});
+    show(output, (struct output_source){.stream = FRAME_STDERR}, (struct bytes){line, strlen(line)},
+         NULL);
 }
 
 static void on_failed(void *owner, int fd, const char *path, int error)

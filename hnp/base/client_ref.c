@@ -119,6 +119,7 @@ void client_tell_output(struct client_ref *client, const struct packet *output)
         repeats_filter(&client->repeats, output->data, false, text_open(&folded));
         text_close(&folded);
         shown.data = (struct bytes){folded.bytes, folded.size};
+        shown.shared = NULL;
     }
     stream_send(&client->stdio[output->kind], shown);
     if (output->kind == FRAME_STDERR && shown.data.size)

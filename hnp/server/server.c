@@ -109,7 +109,7 @@ static void on_connection(evutil_socket_t listener, short what, void *argument)
 
     (void)what;
     if (fd >= 0) {
-        session_open(&server->sessions, fd,
+        session_open(&server->sessions, wire_open(server->base, fd, fd, NULL, NULL),
                      server->submit_listener && listener == event_get_fd(server->submit_listener));
     } else if (errno == EMFILE || errno == ENFILE) {
         /* The caller stays in the backlog, which would otherwise wake us without end. */
@@ -186,7 +186,7 @@ struct server *server_create(struct event_base *base, const struct options *opti
     server->advance = timer_new(base, on_advance, server);
     server->timer = timer_new(base, on_advance, server);
     server->reopen = timer_new(base, on_reopen, server);
-    sessions_init(&server->sessions, base, hnp_create(&io, &settings));
+    sessions_init(&server->sessions, hnp_create(&io, &settings));
     server->tasks = tasks_create(base, &server->sessions.hnp->context);
     /* A run is worth more than its status, so it goes on without the socket. */
     if (status_socket >= 0)
@@ -194,9 +194,9 @@ struct server *server_create(struct event_base *base, const struct options *opti
     return server;
 }
 
-void server_adopt(struct server *server, int fd, const struct options *options)
+void server_adopt(struct server *server, struct wire *wire, const struct options *options)
 {
-    session_begin(session_open(&server->sessions, fd, true), options);
+    session_begin(session_open(&server->sessions, wire, true), options);
 }
 
 void server_listen(struct server *server, int fd)

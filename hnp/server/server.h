@@ -5,6 +5,7 @@
 #include <event2/event.h>
 
 #include "cli/options.h"
+#include "transport/protocol/wire.h"
 
 struct server;
 
@@ -13,8 +14,8 @@ struct server;
 struct server *server_create(struct event_base *base, const struct options *options,
                              const char *log_path);
 
-/* Takes `fd`, the socket of a client that asked for `options`, which are borrowed. */
-void server_adopt(struct server *server, int fd, const struct options *options);
+/* Takes `wire`, which leads to a client that asked for `options`, which are borrowed. */
+void server_adopt(struct server *server, struct wire *wire, const struct options *options);
 
 /* Takes a listening socket on which this user's clients may submit anything. */
 void server_listen(struct server *server, int fd);

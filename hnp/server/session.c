@@ -213,21 +213,21 @@ static void on_closed(void *argument, const char *why)
         destroy(session);
 }
 
-struct session *session_open(struct sessions *sessions, int fd, bool may_submit)
+struct session *session_open(struct sessions *sessions, struct wire *wire, bool may_submit)
 {
     static const struct wire_handler handler = {on_frame, on_closed};
     struct session *session = xcalloc(1, sizeof *session);
 
     session->owner = sessions;
     session->may_submit = may_submit;
-    session->wire = wire_open(sessions->base, fd, fd, &handler, session);
+    session->wire = wire;
+    wire_set_handler(wire, &handler, session);
     TAILQ_INSERT_HEAD(&sessions->all, session, siblings);
     return session;
 }
 
-void sessions_init(struct sessions *sessions, struct event_base *base, struct hnp *hnp)
+void sessions_init(struct sessions *sessions, struct hnp *hnp)
 {
-    sessions->base = base;
     sessions->hnp = hnp;
     TAILQ_INIT(&sessions->all);
 }

@@ -54,7 +54,7 @@ static void serve(const struct options *options, const struct cluster_dir *home)
         signals[i] = must_have(evsignal_new(base, fatal[i], on_signal, server));
         event_add(signals[i], NULL);
     }
-    server_adopt(server, CLIENT_FD, options);
+    server_adopt(server, wire_open(base, CLIENT_FD, CLIENT_FD, NULL, NULL), options);
     server_listen(server, LISTENER_FD);
     server_run(server);
     cluster_dir_remove(home);

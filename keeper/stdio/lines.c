@@ -15,11 +15,22 @@ static void hold(struct lines *lines, const char *start, size_t size)
     lines->held_size += size;
 }
 
+static void forget_held(struct lines *lines)
+{
+    free(lines->held);
+    lines->held = NULL;
+    lines->held_size = 0;
+}
+
 void lines_feed(struct lines *lines, struct bytes bytes)
 {
     const char *first = lines->held ? memchr(bytes.start, '\n', bytes.size) : NULL;
 
-    if (first) { /* only the end of the held line is copied */
+    if (first && lines->held_size <= lines->headroom) { /* one piece costs less than two */
+        bytes.start = memcpy((char *)bytes.start - lines->held_size, lines->held, lines->held_size);
+        bytes.size += lines->held_size;
+        forget_held(lines);
+    } else if (first) { /* only the end of the held line is copied */
         size_t size = (size_t)(first - bytes.start) + 1;
 
         hold(lines, bytes.start, size);
@@ -40,7 +51,5 @@ void lines_flush(struct lines *lines)
 {
     if (lines->held)
         lines->emit(lines->owner, (struct bytes){lines->held, lines->held_size});
-    free(lines->held);
-    lines->held = NULL;
-    lines->held_size = 0;
+    forget_held(lines);
 }

@@ -9,6 +9,7 @@
 struct lines {
     void (*emit)(void *owner, struct bytes bytes);
     void *owner;
+    size_t headroom; /* so many bytes before those that are fed may be overwritten */
     char *held;
     size_t held_size;
 };

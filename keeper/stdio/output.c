@@ -22,6 +22,7 @@ enum {
     STDIO_BLOCK = 4096,   /* a full buffer of the C library is a multiple of this */
     BUSY_READ = 32 << 10, /* a pipe that yields this much at once is worth enlarging */
     READ_BYTES = 256 << 10,
+    HEADROOM = PIPE_BUF, /* before them, for a line's start; a packet's overdraft allows for it */
     TERMINAL_BYTES = 128 << 10, /* more than one holds */
     MOST_ENLARGED = 32          /* pipe memory is rationed by user */
 };
@@ -70,7 +71,7 @@ struct output_pipes {
     int enlarged;
     bool held_back;
     size_t read_since_mark;
-    char *buffer; /* of READ_BYTES; left untouched, and so free, until there is output */
+    char *buffer; /* for one read; left untouched, and so free, until there is output */
 };
 
 /* Once the HNP has closed the stream, it no longer waits for this host, and output is dropped. */
@@ -222,9 +223,9 @@ static bool read_once(struct output_pipe *pipe, enum read_cause cause)
         TAILQ_INSERT_TAIL(&pipe->channel->waiting, pipe, turn);
         return false;
     }
-    ssize_t size = read(event_get_fd(pipe->event), pipes->buffer, wanted);
+    ssize_t size = read(event_get_fd(pipe->event), pipes->buffer + HEADROOM, wanted);
     if (size > 0)
-        take(pipe, (struct bytes){pipes->buffer, (size_t)size}, cause == READ_CREDITED);
+        take(pipe, (struct bytes){pipes->buffer + HEADROOM, (size_t)size}, cause == READ_CREDITED);
     if (size == 0 || pipe->allowance == 0 || (size < 0 && (errno != EAGAIN || pipe->sealed))) {
         close_pipe(pipe);
         return false;
@@ -256,7 +257,7 @@ void output_pipes_add(struct output_pipes *pipes, enum frame_kind kind, struct s
         .channel = kind == FRAME_STDOUT ? &pipes->out : &pipes->err,
         .from = from,
         .event = watch_readable(pipes->base, fd, on_ready, pipe),
-        .lines = {.emit = emit, .owner = pipe},
+        .lines = {.emit = emit, .owner = pipe, .headroom = HEADROOM},
         .allowance = SIZE_MAX,
         .has_peers = has_peers,
     };
@@ -324,7 +325,7 @@ struct output_pipes *output_pipes_create(struct event_base *base, struct uplink 
 {
     struct output_pipes *pipes = xmalloc(sizeof *pipes);
 
-    *pipes = (struct output_pipes){base, listener, owner, .buffer = xmalloc(READ_BYTES)};
+    *pipes = (struct output_pipes){base, listener, owner, .buffer = xmalloc(HEADROOM + READ_BYTES)};
     TAILQ_INIT(&pipes->all);
     open_channel(&pipes->out, uplink, keeper_output_terms(FRAME_STDOUT, window));
     open_channel(&pipes->err, uplink, keeper_output_terms(FRAME_STDERR, window));

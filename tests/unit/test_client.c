@@ -52,8 +52,8 @@ static _Noreturn void be_client(int socket_fd)
     struct event_base *base = event_base_new();
 
     signal(SIGINT, SIG_DFL);
-    int status =
-        client_run(base, socket_fd, &options, &(struct message){.type = MSG_HEARTBEAT}, NULL);
+    int status = client_run(base, wire_open(base, socket_fd, socket_fd, NULL, NULL), &options,
+                            &(struct message){.type = MSG_HEARTBEAT}, NULL);
     _exit(status);
 }
 

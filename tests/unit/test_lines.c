@@ -41,6 +41,21 @@ TEST(pieces_end_where_lines_do)
     assert_text(text_close(&sink.text), "a\nb\n|ccc\n|d\n|e\n|");
 }
 
+TEST(a_held_start_that_fits_the_headroom_joins_the_next_piece)
+{
+    const char *const reads[] = {"a\nbb", "b\nc\nddd", "d\ne\n"};
+    char buffer[16];
+    struct sink sink;
+
+    open_sink(&sink);
+    sink.lines.headroom = 2;
+    for (int i = 0; i < COUNT_OF(reads); i++) {
+        snprintf(buffer + 2, sizeof buffer - 2, "%s", reads[i]);
+        feed(&sink, buffer + 2);
+    }
+    assert_text(text_close(&sink.text), "a\n|bbb\nc\n|dddd\n|e\n|");
+}
+
 TEST(a_flush_adds_no_byte)
 {
     struct sink sink;
@@ -76,6 +91,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(pieces_end_where_lines_do),
+        cmocka_unit_test(a_held_start_that_fits_the_headroom_joins_the_next_piece),
         cmocka_unit_test(a_flush_adds_no_byte),
         cmocka_unit_test(only_a_line_past_the_limit_is_cut),
     };

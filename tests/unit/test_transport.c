@@ -13,6 +13,7 @@
 #undef fail
 
 #include "transport/protocol/layout.h"
+#include "transport/protocol/shared_bytes.h"
 #include "transport/protocol/wire.h"
 #include "transport/remote/tail.h"
 #include "util/alloc.h"
@@ -244,6 +245,68 @@ static void test_frames_survive_however_the_stream_is_cut(void **state)
     free(bytes);
 }
 
+static void test_a_pair_delivers_from_the_loop_what_was_sent_before_the_close(void **state)
+{
+    static const struct wire_handler handler = {note_data, note_why};
+    struct event_base *base = event_base_new();
+    struct shared_bytes *shared = shared_bytes_take(xstrdup("two"), 3);
+    char changing[] = "one";
+    struct wire *ends[2];
+    struct text text;
+
+    (void)state;
+    wire_open_pair(base, ends);
+    wire_set_handler(ends[1], &handler, text_open(&text));
+    wire_send(ends[0], &(struct frame){.data = {changing, 3}});
+    wire_send(ends[0], &(struct frame){.data = {shared->start, 3}, .shared = shared});
+    wire_send(ends[1], &(struct frame){.data = {shared->start, 3}, .shared = shared});
+    changing[0] = 'x';
+    wire_close(ends[0]);
+    wire_send(ends[1], &(struct frame){.data = {shared->start, 3}, .shared = shared});
+    assert_int_equal(ftell(text.file), 0);
+    event_base_dispatch(base);
+    assert_string_equal(text_close(&text), "[one][two]closed");
+    assert_int_equal(shared->holders, 1);
+    shared_bytes_release(shared);
+    wire_close(ends[1]);
+    event_base_free(base);
+    free(text.bytes);
+}
+
+static void keep_data(void *kept, const struct frame *frame)
+{
+    assert_true(frame->shared || frame->data.size < 50000);
+    shared_bytes_append(kept, frame->data, frame->shared);
+}
+
+static void test_the_data_of_large_frames_can_be_kept_without_a_copy(void **state)
+{
+    static const struct wire_handler handler = {keep_data, NULL};
+    static const size_t sizes[] = {300000, 70000, 5, 20000, 0, 100000, 100000, 3};
+    struct event_base *base = event_base_new();
+    struct evbuffer *kept = evbuffer_new();
+    CLEANUP_FREE char *bytes = xmalloc(1 << 20);
+    size_t total = 0;
+    int ends[2];
+
+    (void)state;
+    for (int i = 0; i < 1 << 20; i++)
+        bytes[i] = (char)(i % 251);
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+    struct wire *sender = wire_open(base, ends[0], ends[0], &handler, NULL);
+    struct wire *receiver = wire_open(base, ends[1], ends[1], &handler, kept);
+
+    for (int i = 0; i < COUNT_OF(sizes); total += sizes[i++])
+        wire_send(sender, &(struct frame){.in_order = true, .data = {bytes + total, sizes[i]}});
+    while (evbuffer_get_length(kept) < total)
+        event_base_loop(base, EVLOOP_ONCE);
+    wire_close(sender);
+    wire_close(receiver);
+    assert_memory_equal(evbuffer_pullup(kept, -1), bytes, total);
+    evbuffer_free(kept);
+    event_base_free(base);
+}
+
 /* Scanning all of it for each line would let a noisy login hold up the HNP's loop. */
 static void test_a_tail_keeps_its_end_and_scrubs_only_what_is_new(void **state)
 {
@@ -269,6 +332,8 @@ int main(void)
         cmocka_unit_test(test_layouts_follow_the_pattern_not_the_size),
         cmocka_unit_test(test_frames_survive_however_the_stream_is_cut),
         cmocka_unit_test(test_control_passes_queued_output_but_done_does_not),
+        cmocka_unit_test(test_a_pair_delivers_from_the_loop_what_was_sent_before_the_close),
+        cmocka_unit_test(test_the_data_of_large_frames_can_be_kept_without_a_copy),
         cmocka_unit_test(test_a_tail_keeps_its_end_and_scrubs_only_what_is_new),
     };
 

@@ -38,6 +38,7 @@ int packet_from_frame(const struct frame *frame, struct packet *packet, struct e
         .job = frame->job,
         .rank = frame->rank,
         .data = frame->data,
+        .shared = frame->shared,
         .in_order = frame->in_order,
     };
     return 0;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "util/alloc.h"
+#include "util/os/events.h"
 
 struct shared_bytes *shared_bytes_take(char *start, size_t size)
 {
@@ -21,4 +22,19 @@ void shared_bytes_release(struct shared_bytes *shared)
         return;
     free(shared->start);
     free(shared);
+}
+
+static void release_reference(const void *start, size_t size, void *shared)
+{
+    (void)start, (void)size;
+    shared_bytes_release(shared);
+}
+
+void shared_bytes_append(struct evbuffer *buffer, struct bytes data, struct shared_bytes *owner)
+{
+    if (owner == NULL)
+        buffer_add(buffer, data.start, data.size);
+    else if (evbuffer_add_reference(buffer, data.start, data.size, release_reference,
+                                    shared_bytes_hold(owner)) < 0)
+        out_of_memory();
 }

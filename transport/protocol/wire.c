@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/queue.h>
+#include <sys/socket.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -16,13 +18,24 @@
 
 enum {
     READ_SIZE = 32 << 10, /* the rest of a larger frame is read into its own place */
+    PEEK_SIZE = 512,      /* read first after a large frame, as the next may be large too */
     PIPE_SIZE = 512 << 10,
     BULK_STEP = 64 << 10,  /* how much data a control message may find ahead of it */
     LARGE_DATA = 16 << 10, /* not worth copying */
 };
 
+/* A frame on its way between the two wires of a pair. It holds `frame.shared`, or else its data
+ * follows its head. */
+struct handed_frame {
+    STAILQ_ENTRY(handed_frame) later;
+    struct frame frame;
+    char head[];
+};
+
 struct wire {
-    int in, out;
+    int in, out;       /* -1 in a pair */
+    struct wire *twin; /* the other of a pair, until that is closed */
+    STAILQ_HEAD(, handed_frame) inbox;
     struct event *readable, *writable;
     char *held; /* read, and not yet delivered; NULL while there is nothing */
     size_t held_size;
@@ -33,7 +46,7 @@ struct wire {
     double last_heard;
     bool broken;   /* writes fail; the reading side will report it */
     char *refusal; /* why a frame could not be sent, which ends the wire */
-    bool delivering, closing, has_had_bulk;
+    bool delivering, closing, has_had_bulk, expects_large;
 };
 
 static size_t frame_size(const struct frame *frame)
@@ -93,13 +106,20 @@ static ssize_t bytes_missing(struct bytes bytes, struct frame *frame, struct err
     return bytes.size < frame_size(frame) ? (ssize_t)(frame_size(frame) - bytes.size) : 0;
 }
 
-/* Hands over the whole frames where they lie, and holds the rest. Returns -1 for garbage. */
+/* Hands over the whole frames where they lie, and holds the rest. A large one that was read into
+ * its own place may be kept by the handler. Returns -1 for garbage. */
 static int deliver(struct wire *wire, struct bytes bytes, struct error *err)
 {
+    struct shared_bytes *shared = NULL;
     struct frame frame = {0};
     ssize_t missing = 0;
 
     while (!wire->closing && (missing = bytes_missing(bytes, &frame, err)) == 0) {
+        wire->expects_large = frame.data.size >= LARGE_DATA;
+        if (wire->expects_large && bytes.start == wire->held) {
+            frame.shared = shared = shared_bytes_take(wire->held, wire->held_size);
+            wire->held = NULL;
+        }
         frame.head.start = bytes.start + FRAME_HEADER_SIZE;
         frame.data.start = frame.head.start + frame.head.size;
         wire->handler->frame(wire->owner, &frame);
@@ -112,6 +132,7 @@ static int deliver(struct wire *wire, struct bytes bytes, struct error *err)
         wire->held = rest;
         wire->held_size = bytes.size;
     }
+    shared_bytes_release(shared);
     return missing < 0 ? -1 : 0;
 }
 
@@ -133,21 +154,19 @@ static ssize_t read_rest(struct wire *wire)
     return got;
 }
 
-static void on_readable(evutil_socket_t fd, short what, void *argument)
+/* Reads once. Returns whether that has begun a frame whose rest is probably there too. */
+static bool read_some(struct wire *wire)
 {
-    struct wire *wire = argument;
-    char *fresh = wire->held ? NULL : xmalloc(READ_SIZE); /* a stack may be no larger */
+    size_t wanted = wire->expects_large ? PEEK_SIZE : READ_SIZE;
+    CLEANUP_FREE char *fresh = wire->held ? NULL : xmalloc(wanted); /* a stack may be no larger */
     struct error err;
-
-    (void)what;
-    ssize_t got = wire->held ? read_rest(wire) : read(fd, fresh, READ_SIZE);
+    ssize_t got = wire->held ? read_rest(wire) : read(wire->in, fresh, wanted);
     int cause = got < 0 ? errno : 0;
     bool ended = got <= 0 && cause != EAGAIN && cause != EINTR;
     struct bytes bytes = {fresh, got > 0 ? (size_t)got : 0};
 
     if (got > 0)
         wire->last_heard = clock_seconds();
-    wire->delivering = true;
     if (deliver(wire, wire->held ? (struct bytes){wire->held, wire->held_size} : bytes, &err) < 0)
         report_closed(wire, err.text);
     else if (wire->refusal && !wire->closing)
@@ -156,32 +175,90 @@ static void on_readable(evutil_socket_t fd, short what, void *argument)
         report_closed(wire, strerror(cause));
     else if (ended && !wire->closing)
         report_closed(wire, wire->held ? "it ended within a frame" : NULL);
+    else
+        return fresh && bytes.size == wanted && wire->held && !wire->closing;
+    return false;
+}
+
+static struct handed_frame *take_handed(struct wire *wire)
+{
+    struct handed_frame *first = STAILQ_FIRST(&wire->inbox);
+
+    if (first)
+        STAILQ_REMOVE_HEAD(&wire->inbox, later);
+    return first;
+}
+
+static void free_handed(struct handed_frame *handed)
+{
+    shared_bytes_release(handed->frame.shared);
+    free(handed);
+}
+
+static void deliver_inbox(struct wire *wire)
+{
+    for (struct handed_frame *next; !wire->closing && (next = take_handed(wire)); free_handed(next))
+        wire->handler->frame(wire->owner, &next->frame);
+    if (!wire->closing && (wire->refusal || wire->twin == NULL))
+        report_closed(wire, wire->refusal);
+}
+
+static void on_readable(evutil_socket_t fd, short what, void *argument)
+{
+    struct wire *wire = argument;
+
+    (void)what;
+    wire->delivering = true;
+    if (fd < 0)
+        deliver_inbox(wire);
+    else if (read_some(wire))
+        read_some(wire);
     wire->delivering = false;
-    free(fresh);
     if (wire->closing)
         wire_close(wire);
 }
 
-struct wire *wire_open(struct event_base *base, int in, int out, const struct wire_handler *handler,
-                       void *owner)
+static struct wire *create(struct event_base *base, int in, int out)
 {
     struct wire *wire = xmalloc(sizeof *wire);
 
     *wire = (struct wire){
         .in = in,
         .out = out,
-        .readable = watch_readable(base, in, on_readable, wire),
+        .readable = in < 0 ? timer_new(base, on_readable, wire)
+                           : watch_readable(base, in, on_readable, wire),
         .writable = watch_writable(base, out, on_writable, wire),
         .output = must_have(evbuffer_new()),
         .bulk = must_have(evbuffer_new()),
-        .handler = handler,
-        .owner = owner,
         .last_heard = clock_seconds(),
     };
+    STAILQ_INIT(&wire->inbox);
+    return wire;
+}
+
+struct wire *wire_open(struct event_base *base, int in, int out, const struct wire_handler *handler,
+                       void *owner)
+{
+    struct wire *wire = create(base, in, out);
+
+    wire_set_handler(wire, handler, owner);
     evutil_make_socket_nonblocking(in);
     if (out != in)
         evutil_make_socket_nonblocking(out);
     return wire;
+}
+
+void wire_open_pair(struct event_base *base, struct wire *ends[2])
+{
+    ends[0] = create(base, -1, -1);
+    ends[1] = ends[0]->twin = create(base, -1, -1);
+    ends[1]->twin = ends[0];
+}
+
+void wire_set_handler(struct wire *wire, const struct wire_handler *handler, void *owner)
+{
+    wire->handler = handler;
+    wire->owner = owner;
 }
 
 void wire_unread(struct wire *wire, struct bytes bytes)
@@ -193,12 +270,6 @@ void wire_unread(struct wire *wire, struct bytes bytes)
     event_active(wire->readable, EV_READ, 0);
 }
 
-static void release_shared(const void *start, size_t size, void *shared)
-{
-    (void)start, (void)size;
-    shared_bytes_release(shared);
-}
-
 /* If the queues are empty, writes what the descriptor takes without copying. Returns the count. */
 static size_t write_through(struct wire *wire, const struct bytes parts[3])
 {
@@ -208,8 +279,8 @@ static size_t write_through(struct wire *wire, const struct bytes parts[3])
         return 0;
     for (int i = 0; i < COUNT_OF(vector); i++)
         vector[i] = (struct iovec){(void *)parts[i].start, parts[i].size};
-    if (!wire->has_had_bulk)
-        fcntl(wire->out, F_SETPIPE_SZ, PIPE_SIZE); /* if it is a pipe, as to sshd */
+    if (!wire->has_had_bulk && fcntl(wire->out, F_SETPIPE_SZ, PIPE_SIZE) < 0)
+        setsockopt(wire->out, SOL_SOCKET, SO_SNDBUF, &(int){PIPE_SIZE / 2}, sizeof(int));
     wire->has_had_bulk = true;
     ssize_t written = writev(wire->out, vector, COUNT_OF(vector));
 
@@ -217,12 +288,14 @@ static size_t write_through(struct wire *wire, const struct bytes parts[3])
 }
 
 /* Queues `part` without its first `*written` bytes, and subtracts those from `*written`. */
-static void append_unwritten(struct evbuffer *queue, struct bytes part, size_t *written)
+static void append_unwritten(struct evbuffer *queue, struct bytes part, struct shared_bytes *owner,
+                             size_t *written)
 {
     size_t skipped = MIN(*written, part.size);
 
     if (skipped < part.size)
-        buffer_add(queue, part.start + skipped, part.size - skipped);
+        shared_bytes_append(queue, (struct bytes){part.start + skipped, part.size - skipped},
+                            owner);
     *written -= skipped;
 }
 
@@ -233,17 +306,34 @@ static void enqueue(struct wire *wire, const struct frame *frame)
     bool is_large = frame->data.size >= LARGE_DATA;
 
     frame_write_header(frame, header);
-    size_t written = is_large && !frame->shared ? write_through(wire, parts) : 0;
+    size_t written = is_large ? write_through(wire, parts) : 0;
     bool may_be_passed = written == 0 && frame->in_order;
     struct evbuffer *queue = may_be_passed ? wire->bulk : wire->output;
 
-    append_unwritten(queue, parts[0], &written);
-    append_unwritten(queue, frame->head, &written);
-    if (!is_large || !frame->shared)
-        append_unwritten(queue, frame->data, &written);
-    else if (evbuffer_add_reference(queue, frame->data.start, frame->data.size, release_shared,
-                                    shared_bytes_hold(frame->shared)) < 0)
-        out_of_memory();
+    append_unwritten(queue, parts[0], NULL, &written);
+    append_unwritten(queue, frame->head, NULL, &written);
+    append_unwritten(queue, frame->data, is_large ? frame->shared : NULL, &written);
+}
+
+static struct bytes copy_to(char *place, struct bytes bytes)
+{
+    return (struct bytes){bytes.size ? memcpy(place, bytes.start, bytes.size) : place, bytes.size};
+}
+
+static void hand_over(struct wire *to, const struct frame *frame)
+{
+    struct handed_frame *handed =
+        xmalloc(sizeof *handed + frame->head.size + (frame->shared ? 0 : frame->data.size));
+
+    handed->frame = *frame;
+    handed->frame.job = (uint16_t)frame->job; /* as in a header */
+    handed->frame.head = copy_to(handed->head, frame->head);
+    if (frame->shared)
+        shared_bytes_hold(frame->shared);
+    else
+        handed->frame.data = copy_to(handed->head + frame->head.size, frame->data);
+    STAILQ_INSERT_TAIL(&to->inbox, handed, later);
+    event_active(to->readable, EV_READ, 0);
 }
 
 void wire_send(struct wire *wire, const struct frame *frame)
@@ -258,6 +348,10 @@ void wire_send(struct wire *wire, const struct frame *frame)
         event_active(wire->readable, EV_READ, 0);
         return;
     }
+    if (wire->twin)
+        hand_over(wire->twin, frame);
+    if (wire->out < 0)
+        return;
     enqueue(wire, frame);
     /* Written at the end of this turn of the loop, with whatever else the turn sends. */
     if (!event_pending(wire->writable, EV_WRITE, NULL))
@@ -294,8 +388,16 @@ void wire_close(struct wire *wire)
         wire->closing = true;
         return;
     }
+    if (wire->twin) {
+        wire->twin->twin = NULL;
+        event_active(wire->twin->readable, EV_READ, 0);
+    }
+    for (struct handed_frame *handed; (handed = take_handed(wire));)
+        free_handed(handed);
     event_free(wire->writable);
-    watch_close(wire->readable);
+    event_free(wire->readable);
+    if (wire->in >= 0)
+        close(wire->in);
     free(wire->refusal);
     free(wire->held);
     evbuffer_free(wire->output);

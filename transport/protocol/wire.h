@@ -22,6 +22,11 @@ struct wire_handler {
 struct wire *wire_open(struct event_base *base, int in, int out, const struct wire_handler *handler,
                        void *owner);
 
+/* Makes two wires that are joined within this process, and hand frames over without a system call.
+ * Each needs its handler before the loop runs. */
+void wire_open_pair(struct event_base *base, struct wire *ends[2]);
+void wire_set_handler(struct wire *wire, const struct wire_handler *handler, void *owner);
+
 /* Puts back bytes that were read from `in` before wire_open(). Call this before the loop runs. */
 void wire_unread(struct wire *wire, struct bytes bytes);
 
