@@ -16,7 +16,7 @@
 #include "util/table.h"
 
 enum {
-    PACKET_BYTES = 64 << 10,
+    PACKET_BYTES = 128 << 10,
     FIRST_WINDOW = 32 << 10,  /* of a connection; it doubles while the rank keeps up */
     LARGEST_WINDOW = 2 << 20, /* as that of an ssh channel */
     ALL_GROWTH = 32 << 20,    /* of all the windows together */
@@ -134,7 +134,7 @@ static void on_readable(int fd, short what, void *owner)
     struct rank_socket *self = owner;
     struct far_host *far = self->far;
     long room = MIN(stream_room(&self->stream), stream_room(&far->total));
-    char bytes[PACKET_BYTES];
+    CLEANUP_FREE char *bytes = xmalloc((size_t)MIN(room, PACKET_BYTES) + 1);
 
     (void)what;
     if (!stream_is_open(&self->stream)) {
@@ -381,11 +381,11 @@ void connections_send(struct connections *all, struct connection_name name, stru
 static void flush(struct rank_socket *self)
 {
     struct pollfd input = {event_get_fd(self->readable), POLLIN, 0};
-    char bytes[PACKET_BYTES];
+    CLEANUP_FREE char *bytes = xmalloc(PACKET_BYTES);
     ssize_t size = -1;
 
-    while (stream_fits(&self->stream, sizeof bytes) && poll(&input, 1, FLUSH_WAIT_MS) > 0 &&
-           (size = read(input.fd, bytes, sizeof bytes)) > 0)
+    while (stream_fits(&self->stream, PACKET_BYTES) && poll(&input, 1, FLUSH_WAIT_MS) > 0 &&
+           (size = read(input.fd, bytes, PACKET_BYTES)) > 0)
         stream_write(&self->stream, (struct bytes){bytes, (size_t)size});
     if (size == 0)
         stream_end(&self->stream);

@@ -21,10 +21,10 @@ enum {
     HOLD_MS = 400,        /* or in all, if it keeps growing */
     STDIO_BLOCK = 4096,   /* a full buffer of the C library is a multiple of this */
     BUSY_READ = 32 << 10, /* a pipe that yields this much at once is worth enlarging */
-    READ_BYTES = 256 << 10,
+    READ_BYTES = 512 << 10,
     HEADROOM = PIPE_BUF, /* before them, for a line's start; a packet's overdraft allows for it */
     TERMINAL_BYTES = 128 << 10, /* more than one holds */
-    MOST_ENLARGED = 32          /* pipe memory is rationed by user */
+    MOST_ENLARGED = 16          /* pipe memory is rationed by user */
 };
 
 enum read_cause {

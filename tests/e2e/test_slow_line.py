@@ -46,7 +46,7 @@ def test_little_is_under_way_in_either_direction(cluster, scratch):
     assert [path.read_bytes() == content for path in scratch.rglob("copy.*")] == [True] * 4
 
 
-@pytest.mark.parametrize("launcher", ["libssh2", "ssh"])
+@pytest.mark.parametrize("launcher", ["libssh2", pytest.param("ssh", marks=pytest.mark.slow)])
 def test_ctrl_c_does_not_wait_for_the_files(cluster, scratch, launcher):
     (scratch / "data").write_bytes(os.urandom(4 * MEGABYTE))
     cluster.muster(*HOSTS, "true")

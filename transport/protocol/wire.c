@@ -279,6 +279,7 @@ static size_t write_through(struct wire *wire, const struct bytes parts[3])
         return 0;
     for (int i = 0; i < COUNT_OF(vector); i++)
         vector[i] = (struct iovec){(void *)parts[i].start, parts[i].size};
+    /* It is a pipe, as to sshd, or else a socket, for which the kernel doubles the size. */
     if (!wire->has_had_bulk && fcntl(wire->out, F_SETPIPE_SZ, PIPE_SIZE) < 0)
         setsockopt(wire->out, SOL_SOCKET, SO_SNDBUF, &(int){PIPE_SIZE / 2}, sizeof(int));
     wire->has_had_bulk = true;

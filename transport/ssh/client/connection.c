@@ -16,7 +16,7 @@
 #include "util/os/events.h"
 
 enum {
-    READ_ALLOWANCE = 64 << 10,
+    READ_ALLOWANCE = 128 << 10,
     AGENT_PAUSE_MS = 20
 };
 

@@ -8,7 +8,7 @@
 #include "util/alloc.h"
 
 enum {
-    UP_BYTES = 64 << 10,
+    UP_BYTES = 128 << 10,
     DOWN_BYTES = 32700, /* the most that libssh2 puts in a packet */
 };
 
