@@ -30,7 +30,7 @@ def muster(launcher: str, hosts: list[str], *rest: object) -> list:
 
 
 def prepare(hosts: list[str], way: str, megabytes: int) -> None:
-    """Empties the folders, and makes the payload: a `true` with a random tail, or random results."""
+    """Empties the folders, and makes the payload: `true` with a random tail, or random results."""
     shipped, results = (megabytes * 10**6 * (way == name) for name in ("ship", "home"))
     on_each(hosts, f"rm -rf {FOLDER}; mkdir {FOLDER}; head -c {results} /dev/urandom >{RESULT}")
     shutil.rmtree(FOLDER, ignore_errors=True)
@@ -134,7 +134,9 @@ def interruptions(options: argparse.Namespace, hosts: list[str]) -> None:
     for way, measure in ("ship", interrupt_ship), ("home", interrupt_home):
         for count in 1, 8, 32:
             work = f"Ctrl-C in {way}, {count}"
-            for launcher in LAUNCHERS * (count <= len(hosts) and bool(re.search(options.only, work))):
+            if count > len(hosts) or not re.search(options.only, work):
+                continue
+            for launcher in LAUNCHERS:
                 moments = [6 + count / 8 + turn / 3 for turn in range(options.repeats)]
                 turns = [measure(launcher, hosts[:count], after) for after in moments]
                 for until in turns[0]:
