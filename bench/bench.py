@@ -28,6 +28,7 @@ from network import network
 from pytorch import pytorch
 from ship import ship
 from stacks import stacks
+from uplink import uplink
 
 FLOOR, EXCHANGE = MUSTER.parent / "bench/floor", MUSTER.parent / "bench/exchange"
 TRUE = "/bin/true"  # a bare name would be built into the floor's login shell
@@ -224,7 +225,7 @@ def standing(options):
 
 
 USUAL = launch, output, memory, delay, standing, network, pytorch, ship
-ON_REQUEST = edits, mirror, hosts, scale, flat, stacks, elastic
+ON_REQUEST = edits, mirror, uplink, hosts, scale, flat, stacks, elastic
 SECTIONS = {section.__name__: section for section in (*USUAL, *ON_REQUEST)}
 
 

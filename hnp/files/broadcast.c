@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "hnp/base/pace.h"
 #include "hnp/base/task.h"
 #include "hnp/hosts/host.h"
 #include "ship/archive/packer.h"
@@ -34,10 +35,13 @@ struct kept_piece {
 };
 
 struct recipient {
+    TAILQ_ENTRY(recipient) siblings;
+    bool is_ready; /* it is among those that have credit for a piece that is there */
     struct broadcast *broadcast;
     struct keeper_ref *keeper; /* NULL once it has stored all, or is gone */
     struct stream stream;
-    long sent; /* pieces */
+    long sent;      /* pieces */
+    long under_way; /* bytes */
 };
 
 struct broadcast {
@@ -50,7 +54,10 @@ struct broadcast {
     bool has_last;
     struct recipient *recipients;
     int recipient_count;
-    int unfinished; /* those with a keeper */
+    int unfinished;                /* those with a keeper */
+    TAILQ_HEAD(, recipient) ready; /* they take turns */
+    struct pace pace;
+    long under_way;
     long long done;
     char *problem;
 };
@@ -76,24 +83,54 @@ static void discard(struct task *task)
     sources_let_go(self->sources);
 }
 
-static void send_pieces(struct broadcast *self, struct recipient *to)
+static void queue_if_ready(struct broadcast *self, struct recipient *to)
 {
-    for (; to->sent < self->end && stream_room(&to->stream); to->sent++) {
-        struct kept_piece *piece = &self->kept[to->sent % KEPT_PIECES];
-        struct shared_bytes *bytes = piece->bytes;
+    if (to->is_ready || to->sent == self->end || !to->keeper || !stream_room(&to->stream))
+        return;
+    to->is_ready = true;
+    TAILQ_INSERT_TAIL(&self->ready, to, siblings);
+}
 
-        piece->unsent--;
-        stream_send(&to->stream, (struct packet){PACKET_DATA, .data = {bytes->start, bytes->size},
-                                                 .shared = bytes});
-        if (self->has_last && to->sent == self->end - 1)
-            stream_end(&to->stream);
-    }
+static void leave_queue(struct broadcast *self, struct recipient *to)
+{
+    if (to->is_ready)
+        TAILQ_REMOVE(&self->ready, to, siblings);
+    to->is_ready = false;
+}
+
+static void send_piece(struct broadcast *self, struct recipient *to)
+{
+    struct kept_piece *piece = &self->kept[to->sent++ % KEPT_PIECES];
+    struct shared_bytes *bytes = piece->bytes;
+
+    piece->unsent--;
+    stream_send(&to->stream,
+                (struct packet){PACKET_DATA, .data = {bytes->start, bytes->size}, .shared = bytes});
+    if (self->has_last && to->sent == self->end)
+        stream_end(&to->stream);
+    to->under_way += (long)bytes->size;
+    self->under_way += (long)bytes->size;
+    leave_queue(self, to);
+    queue_if_ready(self, to);
+}
+
+/* Credit counts every piece as a full one, so each confirmed one is taken to be of average size. */
+static void note_arrival(struct recipient *to, long credit)
+{
+    struct broadcast *self = to->broadcast;
+    long owed = to->stream.terms.window - to->stream.credit + credit;
+    long bytes = credit > 0 && credit < owed ? to->under_way * credit / owed : to->under_way;
+
+    to->under_way -= bytes;
+    self->under_way -= bytes;
+    pace_note_arrival(&self->pace, self->client->context->now, bytes);
 }
 
 static void drop_recipient(struct broadcast *self, struct recipient *to)
 {
     for (; to->sent < self->end; to->sent++)
         self->kept[to->sent % KEPT_PIECES].unsent--;
+    leave_queue(self, to);
     to->keeper = NULL;
     self->unfinished--;
 }
@@ -112,8 +149,9 @@ static void on_packet(void *owner, const struct packet *packet)
                                   packet->data.start);
     if (is_stored && self->is_for_directory)
         keeper_ref_end_update(to->keeper, true);
+    note_arrival(to, packet->type == PACKET_CREDIT ? packet->value : 0);
     if (stream_is_open(&to->stream))
-        send_pieces(self, to);
+        queue_if_ready(self, to);
     else
         drop_recipient(self, to);
     context_wake(self->client->context);
@@ -129,6 +167,7 @@ struct broadcast *broadcast_create(const struct keeper_list *keepers, struct sou
     struct stream_terms terms =
         piece_stream_terms((uint32_t)context_next_id(client->context), window);
 
+    TAILQ_INIT(&self->ready);
     self->handler = handler;
     self->is_for_directory = job == 0;
     self->has_bases = wanted.size > bitmap_size(manifest->count);
@@ -142,7 +181,7 @@ struct broadcast *broadcast_create(const struct keeper_list *keepers, struct sou
     for (int i = 0; i < keepers->count; i++) {
         struct recipient *to = &self->recipients[i];
 
-        *to = (struct recipient){self, .keeper = keepers->items[i]};
+        *to = (struct recipient){.broadcast = self, .keeper = keepers->items[i]};
         stream_open(&to->stream, &to->keeper->peer, terms, on_packet, to);
         stream_send(&to->stream,
                     (struct packet){PACKET_OPEN, .value = (uint32_t)window, .tree = job});
@@ -188,8 +227,7 @@ static int take_packed(struct broadcast *self, struct error *err)
         self->has_last = piece->is_last;
     }
     for (int i = 0; packing->count && i < self->recipient_count; i++)
-        if (self->recipients[i].keeper)
-            send_pieces(self, &self->recipients[i]);
+        queue_if_ready(self, &self->recipients[i]);
     packing->count = 0;
     return packing->has_failed ? fail(err, "%s", packing->err.text) : 0;
 }
@@ -202,6 +240,8 @@ int broadcast_advance(struct broadcast *self, struct error *err)
         return -1;
     bool is_done = self->unfinished == 0;
 
+    while (!TAILQ_EMPTY(&self->ready) && self->under_way < pace_window(&self->pace))
+        send_piece(self, TAILQ_FIRST(&self->ready));
     while (self->first < self->end && self->kept[self->first % KEPT_PIECES].unsent == 0)
         drop_piece(self);
     if (self->has_last) {
