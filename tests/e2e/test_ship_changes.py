@@ -169,6 +169,7 @@ def test_a_long_list_of_the_directory_goes_as_a_patch(cluster, scratch, data):
     assert run.lines == ["edited", "3000"] and bytes_sent(run) < 40_000
 
 
+@pytest.mark.libraries("openmpi4")
 def test_a_twin_of_the_head_is_sent_next_to_nothing(cluster, mpi):
     make_bare(cluster, "n1")
     cache = cluster.home / ".cache"
