@@ -305,7 +305,7 @@ def test_algorithm_lists_are_obeyed_in_process(ssh, env, line, negotiated):
 @pytest.mark.parametrize(
     "line, cipher",
     [
-        ("", "aes128-gcm"),
+        ("", "chacha20"),  # ssh was not asked for its list
         ("ProxyCommand ssh -W %h:%p n2", "aes128-gcm"),
         ("Ciphers aes256-ctr,aes128-gcm@openssh.com", "aes256-ctr"),
     ],

@@ -332,6 +332,21 @@ TEST(objects_that_overlap_are_left_to_hwloc)
     unsetenv("HWLOC_HIDE_ERRORS");
 }
 
+TEST(siblings_that_are_cores_of_their_own_are_left_to_hwloc)
+{
+    char root[] = "/tmp/muster-sysfs-XXXXXX";
+    struct ints cpus = {(int[]){0, 1}, 2};
+
+    assert_non_null(mkdtemp(root));
+    write_machine(root, &(struct machine){"00", NULL, "00", "00", NULL, "00", "00"});
+    write_file(root, "cpu/cpu0/topology/core_id", "0\n");
+    write_file(root, "cpu/cpu1/topology/core_id", "0\n");
+    free(encoded(topology_from_sysfs(root, &cpus)));
+    write_file(root, "cpu/cpu1/topology/core_id", "1\n");
+    assert_null(topology_from_sysfs(root, &cpus));
+    assert_int_equal(nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
+}
+
 TEST(this_machine_is_what_hwloc_finds)
 {
     struct error err;
@@ -380,6 +395,7 @@ int main(void)
         cmocka_unit_test(a_described_machine_is_what_hwloc_would_build),
         cmocka_unit_test(sysfs_gives_what_hwloc_finds),
         cmocka_unit_test(objects_that_overlap_are_left_to_hwloc),
+        cmocka_unit_test(siblings_that_are_cores_of_their_own_are_left_to_hwloc),
         cmocka_unit_test(this_machine_is_what_hwloc_finds),
         cmocka_unit_test(discovery_keeps_to_the_affinity),
         cmocka_unit_test(discovery_takes_a_synthetic_machine_whole),

@@ -49,10 +49,10 @@ static const char cache_functions[] =
 
 /* `reserve` finds out about permissions, noexec and quotas while another place can still be tried.
  * `keep` links rather than renames: a file replaced under a host that runs it over NFS is gone.
- * `queue` has hosts that share the place take turns, so that the later ones find the first one's
- * copy. They stop waiting for a piece that has not grown for five seconds. `take` reads a file for
- * as long as it grows. Its cat ends with the reader, which holds the pipe. `equip` fetches muster's
- * own loader and libraries, for a host whose C library is too old. */
+ * `queue` has hosts that share the place wait for the first one's copy, while its piece has grown
+ * within five seconds. If that leaves none, the others all take their own at once.
+ * `take` reads a file for as long as it grows. Its cat ends with the reader, which holds the pipe.
+ * `equip` fetches muster's own loader and libraries, for a host whose C library is too old. */
 static const char install_functions[] =
     "instead() { cue \"$@\"; command -v muster >/dev/null || exit 1; tidy; "
     "begin muster; }; "
@@ -70,7 +70,7 @@ static const char install_functions[] =
     "[ \"$has\" = \"$had\" ] || waits=0; had=$has; waits=$((waits + 1)); [ $waits -le 25 ] || "
     "break; "
     "cue search; sleep .2 2>/dev/null || { sleep 1; waits=$((waits + 4)); }; done; "
-    "turn=$1/part-coming; ready \"$1\"; }; "
+    "turn=$1/part-coming; ready \"$1\"; [ -z \"$had\" ] || { rm -f \"$turn\"; turn=; }; }; "
     "prune() (cd \"$1\" && { ls -t | grep ^muster- | grep -vx $name | tail -n +4 | xargs rm -f; "
     "for old in $(ls | grep ^libs-); do [ -e ${old#libs-} ] || rm -rf $old; done; "
     "find . -name \"part-*\" -mmin +60 -prune -exec rm -rf {} +; }) 2>/dev/null; "

@@ -89,6 +89,25 @@ static void read_caches(struct reading *self)
     read_objects(self, LEVEL_L3CACHE, "cache/index3/shared_cpu_list");
 }
 
+static struct kernel_text read_topology(const struct reading *self, int cpu, const char *file)
+{
+    return file_read_kernel("%s/cpu/cpu%d/topology/%s", self->root, cpu, file);
+}
+
+/* Some AMD processors list two cores that share parts as one, and hwloc tells them by their ids. */
+static void check_siblings(struct reading *self)
+{
+    CLEANUP(ints_clear) struct ints siblings = {0};
+
+    if (self->cpus[0].in[LEVEL_CORE].size < 2)
+        return;
+    ranges_parse(read_topology(self, self->allowed->items[0], "core_cpus_list").text, LIMIT_CPUS,
+                 &siblings, &(struct error){0});
+    self->is_irregular |=
+        siblings.count < 2 || strcmp(read_topology(self, siblings.items[0], "core_id").text,
+                                     read_topology(self, siblings.items[1], "core_id").text) != 0;
+}
+
 static void read_domains(struct reading *self)
 {
     CLEANUP(ints_clear) struct ints domains = {0};
@@ -169,6 +188,7 @@ struct topology *topology_from_sysfs(const char *root, const struct ints *allowe
     add_object(&reading, LEVEL_NODE, file_read_kernel("%s/cpu/online", root));
     read_caches(&reading);
     read_objects(&reading, LEVEL_CORE, "topology/core_cpus_list");
+    check_siblings(&reading);
     read_objects(&reading, KIND_CLUSTER, "topology/cluster_cpus_list");
     read_objects(&reading, KIND_DIE, "topology/die_cpus_list");
     read_objects(&reading, LEVEL_PACKAGE, "topology/package_cpus_list");

@@ -118,12 +118,13 @@ static void hear_generation_packet(struct sim *sim, struct node *node, const str
 static void answer_for_copy(struct sim *sim, struct node *node, const struct message *request)
 {
     struct message reply = message_reply(MSG_DIRECTORY, request->id);
-    CLEANUP_FREE char *bits = xcalloc(bitmap_size(node->listed_count), 2);
+    static const char bits[4096]; /* which the link borrows */
 
     node->is_deferred = request->directory.may_defer && pick(sim, 3) == 0;
     node->is_short = !node->is_deferred && pick(sim, 4) == 0;
     node->has_bases = node->is_short && !request->directory.is_resumed && pick(sim, 2) == 0;
     sim->tally->deferrals += node->is_deferred;
+    expect(sim, 2 * bitmap_size(node->listed_count) <= sizeof bits, "a world has few files");
     reply.status = node->is_deferred ? REPLY_DUPLICATE : REPLY_OK;
     reply.data =
         (struct bytes){bits, (node->is_short + node->has_bases) * bitmap_size(node->listed_count)};

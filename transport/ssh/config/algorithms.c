@@ -90,7 +90,7 @@ const char *algorithms_ciphers_for_openssh(const char *setting)
         CHACHA "," COUNTER "," GCM, /* before OpenSSH 10 */
         CHACHA "," GCM "," COUNTER,
     };
-    bool is_default = setting == NULL;
+    bool is_default = false;
 
     for (int i = 0; setting && i < COUNT_OF(defaults); i++)
         is_default |= strcmp(setting, defaults[i]) == 0;

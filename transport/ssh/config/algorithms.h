@@ -20,8 +20,9 @@ const char *algorithm_list_keyword(enum algorithm_list list);
 /* Adds what `setting` allows, the preferred first. It may be NULL, or start with +, - or ^. */
 void algorithms_choose(enum algorithm_list list, const char *setting, struct strv *chosen);
 
-/* OpenSSH's default ciphers with the quickest first, for its client. NULL if `setting` is a list of
- * the user's own, or if ssh's order is the best for this machine. */
+/* OpenSSH's default ciphers with the quickest first, for its client. NULL if ssh's order is the
+ * best for this machine, or unless `setting` is that default as `ssh -G` prints it: ssh may have a
+ * list from a file that muster does not read. */
 const char *algorithms_ciphers_for_openssh(const char *setting);
 
 #endif
