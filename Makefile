@@ -4,11 +4,13 @@
 # make SANITIZE=address,undefined BUILD=build/asan
 # make fuzz              each libFuzzer target for FUZZ_SECONDS; `make fuzz FUZZERS=frames` for one
 # make bench             muster against other launchers on the test cluster; takes BENCH_FLAGS
-VERSION := 0.1.0
+VERSION := 0.2.0
 BUILD ?= build
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 MPICC ?= mpicc
+# A libpmix to build in, compressed with zstd. packaging/release gives one.
+LIBPMIX ?=
 FUZZ_SECONDS ?= 3
 FUZZ_SEED ?= 1
 
@@ -63,7 +65,7 @@ ifneq ($(SANITIZE),)
 LINK_FLAGS += $(if $(findstring clang,$(CC)),,-static-libasan -static-libubsan -static-libtsan)
 endif
 
-.PHONY: all unit-tests examples fuzz fuzz-runs bench source-flags libraries clean
+.PHONY: all unit-tests examples fuzz fuzz-runs bench source-flags version libraries clean
 all: $(BUILD)/muster
 unit-tests: $(UNIT_TESTS)
 examples: $(EXAMPLES)
@@ -103,6 +105,8 @@ $(BUILD)/obj/util/version.o: COMPILE += $(HASH_FLAG)
 
 $(BUILD)/obj/ship/scan/python.o: shims/describe.py
 $(BUILD)/obj/keeper/files/rewrite.o: shims/moved_paths.py
+$(BUILD)/obj/keeper/pmix/library.o: $(LIBPMIX)
+$(BUILD)/obj/keeper/pmix/library.o: COMPILE += $(if $(LIBPMIX),-DMUSTER_LIBPMIX='"$(LIBPMIX)"')
 $(BUILD)/obj/keeper/start/shims.o: $(SHIMS)
 $(BUILD)/obj/keeper/start/shims.o: COMPILE += -Wa,-I$(BUILD)/shims
 
@@ -147,6 +151,9 @@ bench: $(BUILD)/muster $(addprefix $(BUILD)/bench/,floor exchange pingpong core)
 
 source-flags:
 	@printf '%s\n' $(SOURCE_FLAGS) $(HASH_FLAG)
+
+version:
+	@echo $(VERSION)
 
 clean:
 	rm -rf $(BUILD)

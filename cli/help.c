@@ -1,4 +1,4 @@
-/* --help and --version. packaging/muster.bash reads the lines of --help that start with "  -". */
+/* --help. packaging/muster.bash reads the lines of --help that start with "  -". */
 #include "cli/options.h"
 #include "cli/table.h"
 #include "util/alloc.h"
@@ -48,12 +48,4 @@ void options_print_help(FILE *out)
             fprintf(out, "\n%s:\n", option_rows[i].help);
     }
     fputs("\nThe manual, muster(1), has the details, variables and exit statuses.\n", out);
-}
-
-/* Horovod and others search this text for other launchers' names to choose their options. */
-void options_print_version(FILE *out)
-{
-    fputs("muster " MUSTER_VERSION "\n"
-          "Accepts the command lines of Open MPI's mpirun and of MPICH's Hydra.\n",
-          out);
 }

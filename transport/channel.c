@@ -370,7 +370,7 @@ static void on_prepared(void *owner)
         give_up(channel, err.text);
     else
         channel->handshake = handshake_start(channel->connector->base, channel->backend.stream,
-                                             channel->connector->image, &handler, channel);
+                                             &channel->connector->images, &handler, channel);
 }
 
 struct channel *channel_open(struct connector *connector, const struct link_target *target,

@@ -5,6 +5,7 @@
 
 #include "util/alloc.h"
 #include "util/file.h"
+#include "util/os/elf_file.h"
 #include "util/os/libraries.h"
 
 static int append_file(FILE *out, const char *path)
@@ -29,6 +30,9 @@ static void perform(struct task *task)
     char *libdw = libraries_search(&folders, LIBDW_NAME);
 
     if (libdw) {
+        CLEANUP(elf_identity_clear) struct elf_identity identity = elf_identify(libdw, 0);
+
+        copy->machine = identity.machine;
         libraries_add_needed(&paths, libdw, &folders);
         strv_take(&paths, libdw);
     }

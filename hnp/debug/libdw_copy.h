@@ -7,7 +7,8 @@
 
 struct libdw_copy {
     struct task task;
-    struct ints sizes; /* as in struct stacks_message; empty if the head has no libdw */
+    struct ints sizes;   /* as in struct stacks_message; empty if the head has no libdw */
+    const char *machine; /* what it is built for; or NULL */
     struct text content;
 };
 

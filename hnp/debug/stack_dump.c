@@ -153,6 +153,8 @@ static void send_libdw(struct stack_dump *dump, struct asked_host *asked)
         lack_libdw(asked, "this machine's could not be read in time");
     } else if (copy->sizes.count == 0) {
         lack_libdw(asked, "nor has this machine");
+    } else if (copy->machine && strcmp(copy->machine, asked->host->architecture) != 0) {
+        lack_libdw(asked, "this machine's is for another architecture");
     } else {
         asked->was_sent_libdw = true;
         ask(dump, asked,

@@ -257,10 +257,11 @@ int delivery_check_host(const struct sources *sources, const struct host *host, 
     const char *machine = sources->first->shipped.machine;
 
     if (machine && strcmp(machine, host->architecture) != 0)
-        return fail(err,
-                    "its architecture is %s, and the programs to ship are for %s; install them "
-                    "there, and leave out --ship",
-                    host->architecture, machine);
+        return fail(
+            err,
+            "its architecture is %s, and the programs to ship were built for another machine, %s; "
+            "build them there, and use --sync in place of --ship",
+            host->architecture, machine);
     return 0;
 }
 

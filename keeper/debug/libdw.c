@@ -1,19 +1,8 @@
 #include "keeper/debug/libdw.h"
 
 #include <dlfcn.h>
-#include <stdio.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
-/* The descriptor stays open, or the next library would have this one's name. */
-static void *load_bytes(struct bytes library)
-{
-    int fd = memfd_create("library", MFD_CLOEXEC);
-    char path[32];
-
-    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-    return write(fd, library.start, library.size) < 0 ? NULL : dlopen(path, RTLD_NOW);
-}
+#include "util/os/libraries.h"
 
 static void *load_sent(const struct ints *sizes, struct bytes data)
 {
@@ -22,7 +11,7 @@ static void *load_sent(const struct ints *sizes, struct bytes data)
     for (int i = 0; i < sizes->count && (size_t)sizes->items[i] <= data.size; i++) {
         size_t size = (size_t)sizes->items[i];
 
-        handle = load_bytes((struct bytes){data.start, size});
+        handle = library_open_bytes(data.start, size);
         data = (struct bytes){data.start + size, data.size - size};
     }
     return handle;

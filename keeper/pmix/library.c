@@ -4,10 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+#include <zstd.h>
 
 #include "keeper/os/processes.h"
 #include "keeper/pmix/info.h"
 #include "util/alloc.h"
+#include "util/embed.h"
 #include "util/os/libraries.h"
 
 #define SYSTEM_LIBRARY "libpmix.so.2"
@@ -67,6 +69,26 @@ static void load_shipped(const char *path, const struct strv *folders)
         dlopen(needed.items[i], RTLD_LAZY);
 }
 
+#ifdef MUSTER_LIBPMIX
+EMBED(own_library, MUSTER_LIBPMIX);
+
+/* A release leaves the system's libpmix aside, so that all hosts of a job have one version. */
+static void *open_default(void)
+{
+    size_t packed = (size_t)(own_library_end - own_library_start);
+    size_t size = ZSTD_getFrameContentSize(own_library_start, packed);
+    CLEANUP_FREE char *bytes = xmalloc(size);
+
+    ZSTD_decompress(bytes, size, own_library_start, packed);
+    return library_open_bytes(bytes, size);
+}
+#else
+static void *open_default(void)
+{
+    return dlopen(SYSTEM_LIBRARY, RTLD_LAZY);
+}
+#endif
+
 static void *open_library(const char *chosen, const struct strv *paths, const struct strv *shipped)
 {
     const char *path = chosen ? chosen : libraries_find(paths, "libpmix.so");
@@ -76,9 +98,7 @@ static void *open_library(const char *chosen, const struct strv *paths, const st
         load_shipped(path ? path : fallback, shipped);
     if (path && !chosen)
         load_dependencies(paths);
-    void *handle = dlopen(path ? path : fallback ? fallback : SYSTEM_LIBRARY, RTLD_LAZY);
-
-    return handle;
+    return path || fallback ? dlopen(path ? path : fallback, RTLD_LAZY) : open_default();
 }
 
 int library_load(struct pmix_library *library, const char *chosen, const struct strv *paths,

@@ -137,7 +137,9 @@ const char *plugins_option(struct scan *scan, const char *program)
 {
     CLEANUP_FREE char *loader =
         strcmp(basename(program), "valgrind") == 0 ? realpath(libraries_own_loader(), NULL) : NULL;
-    CLEANUP_FREE char *id = loader ? elf_build_id(loader) : NULL;
+    CLEANUP(elf_identity_clear)
+    struct elf_identity identity = loader ? elf_identify(loader, 0) : (struct elf_identity){0};
+    const char *id = identity.build_id;
 
     if (id && strlen(id) > 2) {
         CLEANUP_FREE char *symbols =

@@ -21,7 +21,7 @@ LAB = "--cluster", "lab"
 def released(request):
     """A release's binary, built from git's history on first use."""
     commit = request.param
-    binary = ROOT / "build/release" / commit / "muster"
+    binary = ROOT / "build/released" / commit / "muster"
     if not binary.exists():
         archive = subprocess.run(["git", "-C", ROOT, "archive", commit], capture_output=True)
         if archive.returncode != 0:

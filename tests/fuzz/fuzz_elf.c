@@ -63,7 +63,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     bool has_magic = size >= sizeof(ElfW(Ehdr)) && memcmp(data, ELFMAG, SELFMAG) == 0;
     bool is_read = elf_read_links(path, &links), has_version = elf_has_version(path, "IBVERBS_1.1");
     const char *obstacle = elf_preload_obstacle(path), *machine = elf_machine_name(links.machine);
-    char *id = elf_build_id(path);
+    struct elf_identity identity = elf_identify(path, 0);
+    const char *id = identity.build_id;
 
     check_links(&links, data, size);
     if (elf_is_self_contained(path))
@@ -80,7 +81,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         elf_links_clear(&links); /* otherwise any that it holds is a leak */
     else if (id || has_version)
         abort();
-    free(id);
+    elf_identity_clear(&identity);
     close(fd);
     return 0;
 }

@@ -3,10 +3,10 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <cmocka.h>
+#undef fail
 
 #include "transport/bootstrap/script.h"
 #include "util/alloc.h"
@@ -75,18 +75,14 @@ static void a_silent_head_ends_the_wait_for_a_line(void **state)
  */
 static void a_slow_copy_is_waited_for(void **state)
 {
-    struct script asked = {
-        .build_id = "ab", .image_size = 5 << 14, .wait_seconds = 1, .skips_cache = true};
-    char *script = script_command(&asked);
-    struct utsname system;
-
-    /* Under an emulator, the shell's own uname would name another machine than ours does. */
-    uname(&system);
+    struct images images = {{{{"vax", .build_id = "ab"}, {.size = 5 << 14}}}, .count = 1};
+    char *script =
+        script_command(&(struct script){.images = &images, .wait_seconds = 1, .skips_cache = true});
     char *command = xasprintf(
         "export XDG_CACHE_HOME=$(mktemp -d); cd $XDG_CACHE_HOME; PATH=$PWD:$PATH; "
-        "echo 'echo %s %s' >uname; chmod +x uname; for i in 1 2 3 4 5; do sleep 0.4; "
+        "echo 'echo Linux vax' >uname; chmod +x uname; for i in 1 2 3 4 5; do sleep 0.4; "
         "printf '%%16383s\\n' 'echo ran'; done | (%s) | grep -c ^ran; rm -r $XDG_CACHE_HOME",
-        system.sysname, system.machine, script);
+        script);
 
     (void)state;
     expect_printed(command, "5\n");
@@ -94,14 +90,14 @@ static void a_slow_copy_is_waited_for(void **state)
     free(script);
 }
 
-static void the_command_is_one_short_line(void **state)
+static void the_command_is_one_line_of_short_words(void **state)
 {
-    char *command =
-        script_command(&(struct script){.build_id = "0123456789abcdef0123456789abcdef01234567",
-                                        .image_size = 1 << 24,
-                                        .wait_seconds = 154,
-                                        .checks_stdin = true,
-                                        .sends_key = true});
+    char id[] = "0123456789abcdef0123456789abcdef01234567";
+    struct image image = {{"aarch64", "/lib64/ld-linux-x86-64.so.2", id}, {.size = 1 << 24}};
+    struct images images = {{image, image}, .count = 2};
+    /* With these options there is no shortcut, and the script is all but the whole command. */
+    char *command = script_command(&(struct script){
+        .images = &images, .wait_seconds = 154, .checks_stdin = true, .sends_key = true});
 
     (void)state;
     assert_null(strchr(command, '\n'));
@@ -130,7 +126,7 @@ int main(void)
         cmocka_unit_test(a_daemon_path_stays_text),
         cmocka_unit_test(a_silent_head_ends_the_wait_for_a_line),
         cmocka_unit_test(a_slow_copy_is_waited_for),
-        cmocka_unit_test(the_command_is_one_short_line),
+        cmocka_unit_test(the_command_is_one_line_of_short_words),
         cmocka_unit_test(statuses_are_whole_words),
     };
 

@@ -28,13 +28,22 @@ static void on_writable(evutil_socket_t fd, short what, void *argument)
         event_del(handshake->writable);
 }
 
-static struct bytes answer_to(struct handshake *handshake, enum script_status status)
+static struct bytes image_asked_for(const struct images *images, const char *index)
+{
+    int chosen;
+
+    return parse_int(index, 0, images->count - 1, &chosen) ? images->items[chosen].content
+                                                           : (struct bytes){0};
+}
+
+static struct bytes answer_to(struct handshake *handshake, enum script_status status,
+                              const char *detail)
 {
     switch (status) {
     case SCRIPT_TESTS_STDIN:
         return (struct bytes){"\n", 1};
     case SCRIPT_WANTS_IMAGE:
-        return handshake->image;
+        return image_asked_for(handshake->images, detail);
     case SCRIPT_WANTS_LIBRARY:
         runtime_next(&handshake->library);
         return (struct bytes){handshake->library.line, strlen(handshake->library.line)};
@@ -50,7 +59,7 @@ static void take_status(struct handshake *handshake, enum script_status status, 
     handshake->status = status;
     tail_clear(&handshake->detail);
     tail_add(&handshake->detail, detail, strlen(detail));
-    struct bytes answer = answer_to(handshake, status);
+    struct bytes answer = answer_to(handshake, status, detail);
 
     if (answer.size) {
         handshake->unsent = answer;
@@ -109,7 +118,7 @@ static void on_readable(evutil_socket_t fd, short what, void *argument)
     handshake->handler->ended(handshake->owner);
 }
 
-struct handshake *handshake_start(struct event_base *base, int stream, struct bytes image,
+struct handshake *handshake_start(struct event_base *base, int stream, const struct images *images,
                                   const struct handshake_handler *handler, void *owner)
 {
     struct handshake *handshake = xmalloc(sizeof *handshake);
@@ -120,7 +129,7 @@ struct handshake *handshake_start(struct event_base *base, int stream, struct by
             must_have(event_new(base, stream, EV_WRITE | EV_PERSIST, on_writable, handshake)),
         .handler = handler,
         .owner = owner,
-        .image = image,
+        .images = images,
     };
     return handshake;
 }

@@ -28,13 +28,14 @@ struct handshake {
     struct event *readable, *writable;
     const struct handshake_handler *handler;
     void *owner;
-    struct bytes image, unsent;
+    const struct images *images;
+    struct bytes unsent;
     char line[513]; /* the rest of a longer one is dropped */
     size_t line_size, total;
 };
 
-/* Borrows the stream and the image. */
-struct handshake *handshake_start(struct event_base *base, int stream, struct bytes image,
+/* Borrows the stream and the images. */
+struct handshake *handshake_start(struct event_base *base, int stream, const struct images *images,
                                   const struct handshake_handler *handler, void *owner);
 void handshake_free(struct handshake *handshake); /* accepts NULL */
 

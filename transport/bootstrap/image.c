@@ -2,9 +2,14 @@
 
 #include <fcntl.h>
 #include <link.h>
+#include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+/* packaging/release adds it. It is not loaded, so hosts are not sent it with the first image. */
+#define OTHER_SECTION ".muster.other"
 
 static size_t loaded_size(void)
 {
@@ -18,12 +23,34 @@ static size_t loaded_size(void)
     return size;
 }
 
-int image_open(struct bytes *image, struct error *err)
+static const ElfW(Shdr) * find_other(struct bytes file)
 {
-    size_t size = loaded_size();
+    const ElfW(Ehdr) *header = (const void *)file.start;
+    const ElfW(Shdr) *sections = (const void *)(file.start + header->e_shoff);
+
+    if (header->e_shoff + header->e_shnum * sizeof *sections > file.size)
+        return NULL;
+    for (int i = 0; i < header->e_shnum; i++)
+        if (strcmp(file.start + sections[header->e_shstrndx].sh_offset + sections[i].sh_name,
+                   OTHER_SECTION) == 0)
+            return &sections[i];
+    return NULL;
+}
+
+static void add_image(struct images *images, size_t start, size_t size)
+{
+    images->items[images->count++] =
+        (struct image){elf_identify(OWN_PROGRAM, start), {images->file.start + start, size}};
+}
+
+int images_open(struct images *images, struct error *err)
+{
+    struct stat status;
     int fd = open(OWN_PROGRAM, O_RDONLY | O_CLOEXEC);
     ElfW(Ehdr) *header =
-        fd < 0 ? MAP_FAILED : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE, fd, 0);
+        fd < 0 || fstat(fd, &status) < 0
+            ? MAP_FAILED
+            : mmap(NULL, (size_t)status.st_size, PROT_READ | PROT_WRITE, MAP_PRIVATE, fd, 0);
 
     if (header == MAP_FAILED)
         error_set(err, "cannot read muster's own file to send it: %m; use --daemon-path");
@@ -31,14 +58,24 @@ int image_open(struct bytes *image, struct error *err)
         close(fd);
     if (header == MAP_FAILED)
         return -1;
+    images->file = (struct bytes){(const char *)header, (size_t)status.st_size};
+    const ElfW(Shdr) *other = find_other(images->file);
+
+    add_image(images, 0, loaded_size());
+    if (other)
+        add_image(images, other->sh_offset, other->sh_size);
+    /* A build from source may be for a machine that elf_machine_name() does not know. */
+    uname(&images->system);
+    images->items[0].identity.machine = images->system.machine;
     header->e_shoff = header->e_shnum = header->e_shstrndx = 0; /* the section table is not sent */
-    *image = (struct bytes){(const char *)header, size};
     return 0;
 }
 
-void image_close(struct bytes *image)
+void images_close(struct images *images)
 {
-    if (image->start)
-        munmap((void *)image->start, image->size);
-    *image = (struct bytes){0};
+    for (int i = 0; i < images->count; i++)
+        elf_identity_clear(&images->items[i].identity);
+    if (images->file.start)
+        munmap((void *)images->file.start, images->file.size);
+    *images = (struct images){0};
 }

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/utsname.h>
 
 #include "transport/protocol/resumable.h"
 #include "util/alloc.h"
@@ -52,7 +51,8 @@ static const char cache_functions[] =
  * `queue` has hosts that share the place wait for the first one's copy, while its piece has grown
  * within five seconds. If that leaves none, the others all take their own at once.
  * `take` reads a file for as long as it grows. Its cat ends with the reader, which holds the pipe.
- * `equip` fetches muster's own loader and libraries, for a host whose C library is too old. */
+ * `equip` fetches muster's own loader and libraries, for a host whose C library is too old. The
+ * head has those only for its own architecture. */
 static const char install_functions[] =
     "instead() { cue \"$@\"; command -v muster >/dev/null || exit 1; tidy; "
     "begin muster; }; "
@@ -81,11 +81,11 @@ static const char install_functions[] =
     "take $3 \"$1/$2\"; done; "
     "chmod 700 \"$1/ld.so\"; \"$1/ld.so\" --library-path \"$1\" \"$part\" --version "
     ">/dev/null 2>&1 </dev/null; }; "
-    "equip() { mkdir \"$part.d\" && fetch \"$part.d\" || return; keep \"$1\"; "
+    "equip() { [ $image = 0 ] && mkdir \"$part.d\" && fetch \"$part.d\" || return; keep \"$1\"; "
     "[ -d \"$1/libs-$name\" ] || mv -T \"$part.d\" \"$1/libs-$name\" 2>/dev/null; "
     "rm -rf \"$part.d\"; : >\"$1/libs-$name/for-$(uname -n)\"; prune \"$1\"; cue start; "
     "load \"$1\"; }; "
-    "put() { reserve \"$1\" 2>/dev/null || return; $sharing \"$1\"; cue send; take $size "
+    "put() { reserve \"$1\" 2>/dev/null || return; $sharing \"$1\"; cue send $image; take $size "
     "\"$part\"; "
     "said=$(\"$part\" --version 2>&1 </dev/null) || equip \"$1\" || "
     "instead unrunnable $said; "
@@ -96,8 +96,7 @@ static const char install[] =
     "tidy() { [ -z \"$part\" ] || rm -rf \"$part\" \"$part.d\" ${turn:+\"$turn\"}; }; "
     "trap tidy EXIT; "
     "trap \"exit 1\" HUP PIPE TERM; "
-    "[ \"$(uname -sm)\" = \"$machine\" ] || instead machine $(uname -sm); "
-    "each put; instead homeless \"$why\"";
+    "choose; $cached run; each put; instead homeless \"$why\"";
 
 char *shell_quote(const char *text)
 {
@@ -122,15 +121,38 @@ static void write_installed(FILE *out, const char *path)
     fprintf(out, "file=%s%s; %s", at_home ? "$HOME" : "", quoted, run_installed);
 }
 
+static const char *build_id(const struct image *image)
+{
+    return image->identity.build_id ? image->identity.build_id : "";
+}
+
+/* Hosts of two architectures may share a home. A host that has an image's loader is nearly always
+ * of its architecture, and that test costs no process. The caller frees the result. */
+static char *quote_loader(const struct image *image)
+{
+    return shell_quote(image->identity.loader ? image->identity.loader : "/");
+}
+
+static void write_choice(FILE *out, const struct images *images)
+{
+    fputs("choose() { case $(uname -sm) in ", out);
+    for (int i = 0; i < images->count; i++)
+        fprintf(out, "\"Linux %s\") image=%d name=muster-%s size=%zu;; ",
+                images->items[i].identity.machine, i, build_id(&images->items[i]),
+                images->items[i].content.size);
+    fputs("*) instead machine $(uname -sm); esac; }; ", out);
+}
+
 static void write_copy(FILE *out, const struct script *script)
 {
-    struct utsname system;
+    const struct image *own = &script->images->items[0];
+    CLEANUP_FREE char *loader = quote_loader(own);
 
-    uname(&system);
-    fprintf(out, "name=muster-%s; %s%s", script->build_id, cache_functions,
-            script->skips_cache ? "sharing=:; " : "each run; sharing=queue; ");
-    fprintf(out, "size=%zu; machine=\"%s %s\"; %s%s", script->image_size, system.sysname,
-            system.machine, install_functions, install);
+    fprintf(out, "name=muster-%s; %s%s", build_id(own), cache_functions,
+            script->skips_cache ? "cached=:; sharing=:; " : "cached=each; sharing=queue; ");
+    fprintf(out, "[ -e %s ] && $cached run; ", loader);
+    write_choice(out, script->images);
+    fprintf(out, "%s%s", install_functions, install);
 }
 
 char *script_text(const struct script *script)
@@ -152,17 +174,18 @@ char *script_text(const struct script *script)
 
 /* A copy in the usual place is started by the login shell itself, which spares the host an exec.
  * sh, csh and fish all read this alike. */
-static void write_shortcut(FILE *out, const struct script *script)
+static void write_shortcut(FILE *out, const struct image *image, int wait_seconds)
 {
-    const char *id = script->build_id;
+    const char *id = build_id(image);
     CLEANUP_FREE char *file = xasprintf(USUAL_FOLDER "/muster-%s", id);
+    CLEANUP_FREE char *loader = quote_loader(image);
 
     fprintf(out,
-            "test -O " USUAL_FOLDER " -a ! -h " USUAL_FOLDER
+            "test -e %s -a -O " USUAL_FOLDER " -a ! -h " USUAL_FOLDER
             " -a -O %s -a ! -h %s -a -x %s -a ! -d " USUAL_FOLDER "/libs-muster-%s",
-            file, file, file, id);
+            loader, file, file, file, id);
     fprintf(out, " && echo && echo " STATUS_LINE "%s && exec %s --daemon %d; ",
-            status_words[SCRIPT_RUNS_CACHED], file, script->wait_seconds);
+            status_words[SCRIPT_RUNS_CACHED], file, wait_seconds);
 }
 
 char *script_command(const struct script *script)
@@ -173,7 +196,8 @@ char *script_command(const struct script *script)
 
     if (!(script->daemon_path || script->checks_stdin || script->skips_cache || script->sends_key ||
           script->needs_sh))
-        write_shortcut(out, script);
+        for (int i = 0; i < script->images->count; i++)
+            write_shortcut(out, &script->images->items[i], script->wait_seconds);
     fprintf(out, "exec /bin/sh -c %s", quoted);
     return text_close(&command);
 }

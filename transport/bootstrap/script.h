@@ -3,8 +3,7 @@
 #ifndef MUSTER_TRANSPORT_BOOTSTRAP_SCRIPT_H
 #define MUSTER_TRANSPORT_BOOTSTRAP_SCRIPT_H
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "transport/bootstrap/image.h"
 
 #define STATUS_LINE "muster cue "
 #define HOST_GLIBC_VARIABLE "MUSTER_HOST_GLIBC"
@@ -14,21 +13,20 @@ enum script_status {
     SCRIPT_TESTS_STDIN,   /* wants one line, as proof that stdin is carried */
     SCRIPT_NO_STDIN,      /* the line did not come */
     SCRIPT_NO_COPY,       /* the host has no cached copy */
-    SCRIPT_WANTS_IMAGE,   /* wants muster's executable: see image.h */
+    SCRIPT_WANTS_IMAGE,   /* wants one of the images, whose index is the detail */
     SCRIPT_WANTS_LIBRARY, /* wants a line with the name and size of muster's next library */
     SCRIPT_WANTS_CONTENT, /* wants that library */
     SCRIPT_RUNS_CACHED,   /* starts a copy that was there */
     SCRIPT_RUNS,          /* starts a new copy, or an installed muster */
     SCRIPT_NOT_FOUND,     /* --daemon-path names nothing */
-    SCRIPT_WRONG_MACHINE, /* another kind of machine, which the detail names */
+    SCRIPT_WRONG_MACHINE, /* there is no image for the machine that the detail names */
     SCRIPT_NO_DIRECTORY,  /* no directory will do; the detail says why not */
     SCRIPT_CANNOT_RUN     /* the copy does not run; the detail is the loader's complaint */
 };
 
 struct script {
     const char *daemon_path; /* NULL to use a copy of this build */
-    const char *build_id;
-    size_t image_size;
+    const struct images *images;
     int wait_seconds; /* of silence, after which the script and a new daemon give up */
     bool checks_stdin;
     bool skips_cache;

@@ -6,9 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "transport/bootstrap/image.h"
 #include "transport/remote/tail.h"
-#include "util/os/elf_file.h"
 #include "util/os/old_glibc.h"
 
 int backend_spawn(struct backend *backend, struct reaper *reaper, struct child_command command,
@@ -63,14 +61,12 @@ int backend_start(struct backend *backend, const struct backend_request *attempt
 
     if (attempt->route == ROUTE_LOCAL)
         return backend_spawn(backend, connector->reaper, command_for_daemon(settings), err);
-    if (!settings->daemon_path && !connector->image.start && image_open(&connector->image, err) < 0)
+    if (!settings->daemon_path && !connector->images.count &&
+        images_open(&connector->images, err) < 0)
         return -1;
-    if (connector->build_id == NULL)
-        connector->build_id = elf_build_id(OWN_PROGRAM);
     struct script script = {
         .daemon_path = settings->daemon_path,
-        .build_id = connector->build_id ? connector->build_id : "",
-        .image_size = connector->image.size,
+        .images = &connector->images,
         .wait_seconds = login_wait_seconds(settings),
         .checks_stdin =
             settings->agent.count || (attempt->route == ROUTE_SSH && settings->agent_args.count),

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "transport/bootstrap/image.h"
 #include "transport/connect/child.h"
 #include "transport/ssh/config/setup.h"
 #include "util/alloc.h"
@@ -29,7 +28,6 @@ void connector_free(struct connector *connector)
         event_base_loop(connector->base, EVLOOP_ONCE);
     reaper_free(connector->reaper);
     event_free(connector->same_turn);
-    free(connector->build_id);
     free(connector);
 }
 
@@ -56,7 +54,7 @@ void connector_end(struct connector *connector)
     if (--connector->connecting > 0)
         return;
     drop_setup(connector);
-    image_close(&connector->image);
+    images_close(&connector->images);
     slurm_job_clear(&connector->slurm);
 }
 

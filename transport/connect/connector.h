@@ -1,28 +1,27 @@
 /* What all links to hosts share: the user's settings for reaching them, the limits on concurrent
- * logins, the ssh files as read, and the executable to send. It outlives the links. */
+ * logins, the ssh files as read, and the executables to send. It outlives the links. */
 #ifndef MUSTER_TRANSPORT_CONNECT_CONNECTOR_H
 #define MUSTER_TRANSPORT_CONNECT_CONNECTOR_H
 
+#include "transport/bootstrap/image.h"
 #include "transport/connect/limiter.h"
 #include "transport/connect/settings.h"
 #include "transport/connect/slurm_job.h"
-#include "transport/protocol/frame.h"
 
 struct connector {
     struct event_base *base;
     const struct link_settings *settings;
     struct reaper *reaper;
     struct limiter limiter;
-    /* `setup`, `image` and `slurm` are made when first needed, and dropped whenever no link is
+    /* `setup`, `images` and `slurm` are made when first needed, and dropped whenever no link is
      * connecting, so that a standing cluster keeps no keys in memory. `setup` may also be dropped
      * between any two steps of a link. */
     int connecting;
     struct ssh_setup *setup; /* also NULL while it is lent */
     long setups_dropped;
-    struct bytes image;
+    struct images images;
     struct slurm_job slurm;
 
-    char *build_id;          /* names muster's copy in a host's cache; NULL until first needed */
     int pump_threads;        /* how many threads are relaying for libssh2 sessions */
     int closing;             /* closed links that still have to tell their daemons */
     struct event *same_turn; /* active from a link's start until that loop iteration ends */

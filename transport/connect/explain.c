@@ -75,7 +75,10 @@ static bool explain_status(const struct link_settings *settings, const struct ha
         error_set(why, "%s was not found there; correct --daemon-path, or leave it out",
                   settings->daemon_path);
     else if (state->status == SCRIPT_WRONG_MACHINE)
-        error_set(why, "this muster cannot run on its architecture, %s; " INSTALL_ADVICE, detail);
+        error_set(why, "this muster cannot run on its architecture, %s; %s" INSTALL_ADVICE, detail,
+                  state->images->count == 1
+                      ? "a release archive's runs on x86_64 and aarch64, or else "
+                      : "");
     else if (state->status == SCRIPT_NO_DIRECTORY)
         error_set(why, "no directory can hold and run a copy of muster (%s); " INSTALL_ADVICE,
                   detail);

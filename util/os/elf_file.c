@@ -28,6 +28,7 @@ struct read_ahead {
 
 struct elf_file {
     int fd;
+    size_t start; /* where it begins, if it lies within another file */
     bool is_elf;
     int machine;
     ElfW(Phdr) segments[MOST_SEGMENTS];
@@ -44,23 +45,33 @@ static const ElfW(Phdr) * find_segment(const struct elf_file *file, unsigned typ
     return NULL;
 }
 
+static ssize_t read_file(const struct elf_file *file, size_t offset, void *bytes, size_t size)
+{
+    return pread(file->fd, bytes, size, (off_t)(file->start + offset));
+}
+
 /* What cannot be read stays zero. */
-static void open_elf(struct elf_file *file, const char *path)
+static void open_elf_at(struct elf_file *file, const char *path, size_t start)
 {
     ElfW(Ehdr) header;
 
-    *file = (struct elf_file){.fd = open(path, O_RDONLY | O_CLOEXEC)};
-    file->is_elf = file->fd >= 0 && read(file->fd, &header, sizeof header) == sizeof header &&
+    *file = (struct elf_file){.fd = open(path, O_RDONLY | O_CLOEXEC), .start = start};
+    file->is_elf = file->fd >= 0 && read_file(file, 0, &header, sizeof header) == sizeof header &&
                    memcmp(header.e_ident, ELFMAG, SELFMAG) == 0;
     if (!file->is_elf || header.e_phentsize != sizeof(ElfW(Phdr)) ||
-        pread(file->fd, file->segments, sizeof file->segments, (off_t)header.e_phoff) <= 0)
+        read_file(file, header.e_phoff, file->segments, sizeof file->segments) <= 0)
         return;
     file->machine = header.e_machine;
     file->segment_count = header.e_phnum < MOST_SEGMENTS ? header.e_phnum : MOST_SEGMENTS;
     const ElfW(Phdr) *dynamic = find_segment(file, PT_DYNAMIC);
 
-    if (dynamic && pread(file->fd, file->tags, sizeof file->tags, (off_t)dynamic->p_offset) < 0)
+    if (dynamic && read_file(file, dynamic->p_offset, file->tags, sizeof file->tags) < 0)
         file->tags[0].d_tag = DT_NULL;
+}
+
+static void open_elf(struct elf_file *file, const char *path)
+{
+    open_elf_at(file, path, 0);
 }
 
 static void close_elf(struct elf_file *file)
@@ -83,7 +94,7 @@ static ssize_t read_at(const struct elf_file *file, size_t address, void *bytes,
 {
     for (const ElfW(Phdr) *at = file->segments; at < file->segments + file->segment_count; at++)
         if (at->p_type == PT_LOAD && address - at->p_vaddr < at->p_filesz)
-            return pread(file->fd, bytes, size, (off_t)(at->p_offset + address - at->p_vaddr));
+            return read_file(file, at->p_offset + address - at->p_vaddr, bytes, size);
     return -1;
 }
 
@@ -242,17 +253,24 @@ static void read_tags(struct elf_file *file, struct elf_links *links)
     }
 }
 
+static char *read_interpreter(const struct elf_file *file)
+{
+    char name[PATH_MAX];
+    const ElfW(Phdr) *segment = find_segment(file, PT_INTERP);
+    ssize_t size = segment ? read_file(file, segment->p_offset, name, sizeof name) : -1;
+
+    return size > 0 ? xstrndup(name, (size_t)size) : NULL;
+}
+
 char *elf_interpreter(const char *path)
 {
     struct elf_file file;
-    char name[PATH_MAX];
 
     open_elf(&file, path);
-    const ElfW(Phdr) *segment = find_segment(&file, PT_INTERP);
-    ssize_t size = segment ? pread(file.fd, name, sizeof name, (off_t)segment->p_offset) : -1;
+    char *name = read_interpreter(&file);
 
     close_elf(&file);
-    return size > 0 ? xstrndup(name, (size_t)size) : NULL;
+    return name;
 }
 
 /* The linker puts the names that a file needs before its own, of which there may be millions. */
@@ -345,17 +363,32 @@ static char *find_build_id(const struct elf_file *file, const ElfW(Phdr) * notes
     return NULL;
 }
 
-char *elf_build_id(const char *path)
+static char *read_build_id(const struct elf_file *file)
 {
-    struct elf_file file;
     char *id = NULL;
 
-    open_elf(&file, path);
-    for (int i = 0; id == NULL && i < file.segment_count; i++)
-        if (file.segments[i].p_type == PT_NOTE)
-            id = find_build_id(&file, &file.segments[i]);
-    close_elf(&file);
+    for (int i = 0; id == NULL && i < file->segment_count; i++)
+        if (file->segments[i].p_type == PT_NOTE)
+            id = find_build_id(file, &file->segments[i]);
     return id;
+}
+
+struct elf_identity elf_identify(const char *path, size_t start)
+{
+    struct elf_file file;
+
+    open_elf_at(&file, path, start);
+    struct elf_identity identity = {elf_machine_name(file.machine), read_interpreter(&file),
+                                    read_build_id(&file)};
+
+    close_elf(&file);
+    return identity;
+}
+
+void elf_identity_clear(struct elf_identity *identity)
+{
+    free(identity->loader);
+    free(identity->build_id);
 }
 
 const char *elf_machine_name(int machine)

@@ -2,6 +2,8 @@
 #ifndef MUSTER_UTIL_OS_ELF_FILE_H
 #define MUSTER_UTIL_OS_ELF_FILE_H
 
+#include <stddef.h>
+
 #include "util/strv.h"
 
 struct elf_links {
@@ -25,7 +27,16 @@ bool elf_imports(const char *path, const char *symbol);
 /* Whether the library has symbols of that version. */
 bool elf_has_version(const char *path, const char *version);
 
-char *elf_build_id(const char *path); /* in hexadecimal, for the caller to free; or NULL */
+/* Each is NULL if the file does not tell. */
+struct elf_identity {
+    const char *machine; /* as from elf_machine_name() */
+    char *loader;
+    char *build_id; /* in hexadecimal */
+};
+
+/* Reads the ELF file that begins `start` bytes into `path`. */
+struct elf_identity elf_identify(const char *path, size_t start);
+void elf_identity_clear(struct elf_identity *identity);
 
 /* As uname(1) calls it; NULL if it is none that muster knows. */
 const char *elf_machine_name(int machine);

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "util/alloc.h"
@@ -162,4 +163,14 @@ void libraries_read_listed(const char *line, struct strv *found, struct strv *mi
     } else if (address && address > path && (arrow || strchr(path, '/'))) {
         strv_take(found, xstrndup(path, (size_t)(address - path) - 1));
     }
+}
+
+/* The descriptor stays open, or the next library would have this one's name. */
+void *library_open_bytes(const void *bytes, size_t size)
+{
+    int fd = memfd_create("library", MFD_CLOEXEC);
+    char path[32];
+
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    return write(fd, bytes, size) < 0 ? NULL : dlopen(path, RTLD_NOW);
 }

@@ -23,6 +23,9 @@ void libraries_add_needed(struct strv *paths, const char *file, const struct str
  * its name to `missing`. */
 void libraries_read_listed(const char *line, struct strv *found, struct strv *missing);
 
+/* dlopen() for a library that is in no file. The bytes are copied. */
+void *library_open_bytes(const void *bytes, size_t size);
+
 bool library_is_glibc(const char *name);
 void libraries_of_glibc(const char *libc,
                         struct strv *paths); /* adds all its parts, itself first */
