@@ -13,6 +13,8 @@ MPICC ?= mpicc
 LIBPMIX ?=
 FUZZ_SECONDS ?= 3
 FUZZ_SEED ?= 1
+# build.sh writes this when it takes tools and libraries from conda-forge.
+-include $(BUILD)/config.mk
 
 LAYERS := util mapper transport ship cli client hnp keeper daemon
 SOURCES := $(sort $(shell find $(wildcard $(LAYERS)) -name '*.c'))

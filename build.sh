@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# ./build.sh            install the missing packages, with apt or dnf, and build build/muster
+# ./build.sh            build build/muster; what is missing comes from apt, dnf or conda-forge
 # ./build.sh demo       run the MPI examples on this machine; no ssh is needed
+# ./build.sh release    make the archives for x86-64 and aarch64 in build/release (on Debian)
 # ./build.sh test       lint, unit, fuzz and end-to-end tests, under ASan and UBSan
 # ./build.sh test-all   the same, and long repeats, a standing cluster, Slurm, TSan, other systems
 # ./build.sh lint       the formatters and static checks alone
@@ -10,7 +11,7 @@ set -euo pipefail
 cd "$(dirname "$0")"
 
 build_packages=(gcc libc6-dev make pkgconf libssh2-1-dev libssl-dev zlib1g-dev libzstd-dev
-    libgpg-error-dev libhwloc-dev libjansson-dev libevent-dev libpmix-dev libdw-dev)
+    libgpg-error-dev libhwloc-dev libjansson-dev libevent-dev libpmix-dev libdw-dev groff-base)
 demo_packages=(openmpi-bin libopenmpi-dev)
 lint_packages=(clang-format clang-tidy shellcheck flake8 mandoc git libcmocka-dev libmpich-dev
     libpmi2-0-dev)
@@ -21,14 +22,23 @@ cluster_packages=(openssh-server iproute2 nftables zsh tcsh fish e2fsprogs syste
     python3-h5py-mpi rsync)
 bench_packages=(parallel)
 slurm_packages=(slurmctld slurmd slurm-client munge)
-distribution_packages=(mmdebstrap qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
+distribution_packages=(mmdebstrap qemu-user qemu-user-static gcc-aarch64-linux-gnu
+    libc6-dev-arm64-cross)
+release_packages=(make pkgconf groff-base libdw-dev dpkg-dev debian-archive-keyring autoconf
+    automake libtool flex zstd)
+
+# conda-forge has libpmix's headers only within this Open MPI, which also serves the demo.
+conda_libraries=(pkg-config libssh2 openssl zlib zstd jansson elfutils liblzma-devel openmpi=5.0.5)
+cache=${XDG_CACHE_HOME:-$HOME/.cache}
+conda=$(type -P micromamba || type -P mamba || type -P conda || true)
 
 # Fedora's names for the packages of the build and the demo.
 declare -A rpm_names=([gcc]=gcc [libc6-dev]=glibc-devel [make]=make [pkgconf]=pkgconf-pkg-config
     [libssh2-1-dev]=libssh2-devel [libssl-dev]=openssl-devel [zlib1g-dev]=zlib-devel
     [libzstd-dev]=libzstd-devel [libgpg-error-dev]=libgpg-error-devel [libhwloc-dev]=hwloc-devel
     [libjansson-dev]=jansson-devel [libevent-dev]=libevent-devel [libpmix-dev]=pmix-devel
-    [libdw-dev]=elfutils-devel [openmpi-bin]=openmpi [libopenmpi-dev]=openmpi-devel)
+    [libdw-dev]=elfutils-devel [groff-base]=groff-base [openmpi-bin]=openmpi
+    [libopenmpi-dev]=openmpi-devel)
 
 say() { echo "build.sh: $*" >&2; }
 
@@ -36,60 +46,109 @@ has() { command -v "$1" >/dev/null; }
 
 as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
 
-install_with_apt() {
-    local package missing=()
-    for package; do
-        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
-            missing+=("$package")
-    done
-    ((${#missing[@]})) || return 0
-    say "installing ${missing[*]}"
-    as_root apt-get -qq update && as_root env DEBIAN_FRONTEND=noninteractive \
-        apt-get -qq install --no-install-recommends "${missing[@]}" && return
-    say "as root, run: apt-get install ${missing[*]}"
-    exit 1
-}
+can_be_root() { ((EUID == 0)) || sudo -n true 2>/dev/null; }
 
-install_with_dnf() {
-    local package missing=() unknown=()
+# Sets `missing` to those of the packages, given by Debian's names, that apt or dnf could install.
+find_missing() {
+    local package unknown=()
+    missing=()
     for package; do
-        if [[ -z ${rpm_names[$package]-} ]]; then
+        if has apt-get; then
+            [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+                missing+=("$package")
+        elif ! has dnf || [[ -z ${rpm_names[$package]-} ]]; then
             unknown+=("$package")
         elif ! rpm -q --whatprovides "${rpm_names[$package]}" >/dev/null; then
             missing+=("${rpm_names[$package]}")
         fi
     done
     ((${#unknown[@]} == 0)) || say "this needs your system's equivalents of Debian's ${unknown[*]}"
-    ((${#missing[@]})) || return 0
-    say "installing ${missing[*]}"
-    as_root dnf -q -y install "${missing[@]}" && return
-    say "as root, run: dnf install ${missing[*]}"
+}
+
+install_with_apt() {
+    as_root apt-get -qq update && as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get -qq install --no-install-recommends "$@" && return
+    say "as root, run: apt-get install $*"
+    return 1
+}
+
+install_with_dnf() {
+    as_root dnf -q -y install "$@" && return
+    say "as root, run: dnf install $*"
     say "on RHEL, Rocky and Alma, first enable the repositories EPEL and CRB (PowerTools in 8)"
-    exit 1
+    return 1
 }
 
 # Takes Debian's names.
 install_packages() {
-    if has apt-get; then
-        install_with_apt "$@"
-    elif has dnf; then
-        install_with_dnf "$@"
+    local missing
+    find_missing "$@"
+    ((${#missing[@]})) || return 0
+    say "installing ${missing[*]}"
+    if has apt-get; then install_with_apt "${missing[@]}"; else install_with_dnf "${missing[@]}"; fi
+}
+
+# install_with_conda FOLDER PACKAGE...: the folder holds just these, and what they need.
+install_with_conda() {
+    local folder=$1
+    shift
+    grep -qsxF "$*" "$folder/complete" && return
+    say "installing $* from conda-forge into $folder"
+    rm -rf "$folder"
+    "$conda" create -q -y -p "$folder" --override-channels -c conda-forge "$@" ||
+        { say "${conda##*/} failed; run that command without -q to see why" && exit 1; }
+    echo "$*" >"$folder/complete"
+}
+
+# The libraries come all together, as the system's may not go with conda-forge's. The settings go
+# into a file, so that a later `make install` has them too.
+prepare_build_with_conda() {
+    local folder=$cache/muster-build/tools packages=("${conda_libraries[@]}") compiler=cc
+    has make || packages+=(make)
+    has groff || packages+=(groff)
+    if ! cc -E -include stdio.h - </dev/null &>/dev/null; then
+        packages+=(gcc "sysroot_linux-$(uname -m | sed s/x86_//)=2.28")
+        compiler=$folder/bin/gcc
+    fi
+    install_with_conda "$folder" "${packages[@]}"
+    PATH+=:$folder/bin
+    mkdir -p build
+    cat >build/config.mk <<END
+export PATH := \$(PATH):$folder/bin
+CC := $compiler
+MPICC := OMPI_CC=$compiler $folder/bin/mpicc
+PKG_CONFIG := PKG_CONFIG_LIBDIR=$folder/lib/pkgconfig $folder/bin/pkg-config
+LDFLAGS += -Wl,-rpath,$folder/lib
+LINK := dynamic
+END
+    say "using conda-forge's packages in $folder; build/muster needs that folder to stay"
+}
+
+# Whether the system lacks some of these packages, and will not give them without a password.
+must_do_without() {
+    local missing
+    if has apt-get || has dnf; then
+        find_missing "$@"
+        ((${#missing[@]})) && ! can_be_root
     else
-        say "this needs your system's equivalents of Debian's $*"
+        ! has cc || ! has groff || ! make -s libraries &>/dev/null
+    fi
+}
+
+prepare_build() {
+    if [[ $conda ]] && { [[ -e build/config.mk ]] || must_do_without "$@"; }; then
+        prepare_build_with_conda
+    elif ! install_packages "$@"; then
+        [[ $conda ]] || say "without root, put micromamba, mamba or conda on the PATH, and try again"
+        exit 1
     fi
 }
 
 # install_mpi NAME PACKAGE...: conda-forge packages that Debian lacks, in a prefix of their own.
 install_mpi() {
-    local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/muster-test/$1
-    shift
-    grep -qsxF "$*" "$prefix/complete" && return
-    if has micromamba; then
-        say "installing $* in $prefix"
-        rm -rf "$prefix"
-        micromamba create -q -y -p "$prefix" --override-channels -c conda-forge "$@"
-        echo "$*" >"$prefix/complete"
-    else
+    if [[ $conda ]]; then
+        install_with_conda "$cache/muster-test/$1" "${@:2}"
+    elif [[ ! -e $cache/muster-test/$1/complete ]]; then
         say "without micromamba there is no $1; its tests will be skipped"
     fi
 }
@@ -129,15 +188,30 @@ demo() {
     show build/muster --launcher local -H first --bind-to none build/examples/grow second third
 }
 
+release() {
+    local folder=$cache/muster-build compilers=(gcc_impl_linux-{64,aarch64}"=15.2")
+    if ! has apt-get || [[ ! $conda ]]; then
+        say "a release needs Debian, for its libraries' sources, and micromamba, for the compilers"
+        exit 1
+    fi
+    install_packages "${release_packages[@]}"
+    install_with_conda "$folder/compilers" "${compilers[@]}" sysroot_linux-{64,aarch64}=2.28
+    PATH=$PATH:$folder/compilers/bin packaging/release "$folder/release"
+    say "made" build/release/*
+}
+
 case ${1:-build} in
 build)
-    install_packages "${build_packages[@]}"
+    prepare_build "${build_packages[@]}"
     build
     say "built build/muster"
     ;;
 demo)
-    install_packages "${build_packages[@]}" "${demo_packages[@]}"
+    prepare_build "${build_packages[@]}" "${demo_packages[@]}"
     demo
+    ;;
+release)
+    release
     ;;
 test)
     prepare_tests
