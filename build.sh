@@ -16,7 +16,7 @@ lint_packages=(clang-format clang-tidy shellcheck flake8 mandoc git libcmocka-de
     libpmi2-0-dev)
 test_packages=(clang libclang-rt-dev llvm python3-pytest python3-pytest-xdist python3-mpi4py
     mpich gfortran cmake procps openssh-client valgrind zstd python3-torch gdb g++
-    python3-pip python3-venv python3-wheel)
+    python3-pip python3-venv python3-wheel groff-base)
 cluster_packages=(openssh-server iproute2 nftables zsh tcsh fish e2fsprogs systemd sshfs
     python3-h5py-mpi rsync)
 bench_packages=(parallel)

@@ -1,4 +1,4 @@
-/* muster(1) must keep up with the table of options and with the limits. */
+/* The manual must keep up with the table of options and with the limits. */
 #include <regex.h>
 
 #include "cli/files.h"
@@ -13,7 +13,7 @@ static void assert_mentions(const char *manual, char *pattern)
 
     assert_int_equal(regcomp(&regex, pattern, REG_EXTENDED | REG_NEWLINE | REG_NOSUB), 0);
     if (regexec(&regex, manual, 0, NULL, 0) != 0)
-        assert_string_equal(pattern, "something in man/muster.1");
+        assert_string_equal(pattern, "something in the page");
     regfree(&regex);
     free(pattern);
 }
@@ -28,10 +28,15 @@ static void assert_mentions_each(const char *manual, const char *before, const c
     strv_clear(&words);
 }
 
-static void has_every_option_variable_and_key(void **state)
+static void has_every_option(void **state)
+{
+    for (int i = 0; i < option_row_count; i++)
+        assert_mentions_each(*state, "^\\.It Fl (.* , )?-?", option_rows[i].names);
+}
+
+static void has_every_variable_and_key(void **state)
 {
     for (int i = 0; i < option_row_count; i++) {
-        assert_mentions_each(*state, "^\\.It Fl (.* , )?-?", option_rows[i].names);
         assert_mentions_each(*state, "(^| )", option_rows[i].variables);
         assert_mentions_each(*state, "(^| )", option_rows[i].mca_keys);
     }
@@ -63,26 +68,31 @@ static void has_the_limits(void **state)
                         xasprintf("^\\.It %s.* Ta %d( .iB)?$", limits[i].what, limits[i].value));
 }
 
-static int read_manual(void **state)
+/* Replaces the page's path in `*state` with its text. */
+static int read_page(void **state)
 {
     struct error err;
 
-    *state = user_file_read(".", "man/muster.1", &err);
+    *state = user_file_read(".", *state, &err);
     return *state ? 0 : -1;
 }
 
-static int free_manual(void **state)
+static int free_page(void **state)
 {
     free(*state);
     return 0;
 }
 
+#define ON_PAGE(test, path)                                                                        \
+    cmocka_unit_test_prestate_setup_teardown(test, read_page, free_page, (char[]){path})
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(has_every_option_variable_and_key),
-        cmocka_unit_test(has_the_limits),
+        ON_PAGE(has_every_option, "man/muster.1"),
+        ON_PAGE(has_every_variable_and_key, "man/muster-environment.7"),
+        ON_PAGE(has_the_limits, "man/muster.1"),
     };
 
-    return cmocka_run_group_tests(tests, read_manual, free_manual);
+    return cmocka_run_group_tests(tests, NULL, NULL);
 }
