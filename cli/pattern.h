@@ -1,4 +1,4 @@
-/* Expands %r and the like in an output line's tag or an output file's name; see muster(1). */
+/* Expands %r and the like in an output line's tag or an output file's name; see muster-io(7). */
 #ifndef MUSTER_CLI_PATTERN_H
 #define MUSTER_CLI_PATTERN_H
 

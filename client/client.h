@@ -2,8 +2,8 @@
  * the same event loop for a direct run and in another process for a standing cluster.
  *
  * Stdin, stdout and stderr are streams. A rank's packets hold whole lines, but for the exceptions
- * in muster(1); job 0 is muster's own text, and is never tagged. The client gives credit for output
- * once it is written or dropped. message.h lists the messages. */
+ * in muster-io(7); job 0 is muster's own text, and is never tagged. The client gives credit for
+ * output once it is written or dropped. message.h lists the messages. */
 #ifndef MUSTER_CLIENT_CLIENT_H
 #define MUSTER_CLIENT_CLIENT_H
 
