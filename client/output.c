@@ -86,6 +86,13 @@ static bool interrupts_bar(const struct output_sink *sink, struct output_source 
            data.start[0] != '\n' && data.start[data.size - 1] == '\n' && is_text(data);
 }
 
+/* muster's verdict must not hide at the end of a line that a dying rank left unfinished. */
+static bool interrupts_rank(const struct output_sink *sink, struct output_source source)
+{
+    return sink->mid_line && sink->last.job != 0 && source.job == 0 &&
+           source.stream == FRAME_STDERR;
+}
+
 static void show(struct client_output *output, struct output_source source, struct bytes data,
                  struct shared_bytes *owner)
 {
@@ -97,7 +104,8 @@ static void show(struct client_output *output, struct output_source source, stru
     if (sink->shows_progress)
         output_progress(output, "");
     struct evbuffer *buffer = spool_to_fd(sink->spool, source.job ? output->rank_fds[fd] : fd);
-    if (!output->options->tag_pattern && interrupts_bar(sink, source, data))
+    if (!output->options->tag_pattern &&
+        (interrupts_bar(sink, source, data) || interrupts_rank(sink, source)))
         buffer_add(buffer, "\n", 1);
     if (output->options->tag_pattern)
         add_tagged(buffer, sink, output->options->tag_pattern, source, data);

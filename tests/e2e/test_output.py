@@ -39,6 +39,11 @@ def test_musters_own_text_has_no_tag(local):
     assert run.plans() and run.err.startswith("muster: ")
 
 
+def test_musters_verdict_starts_a_line_of_its_own(local):
+    run = local.muster("-n", 1, "sh", "-c", "printf dying >&2; exit 3", status=3)
+    assert run.err.startswith("dying\nmuster: rank 0"), run
+
+
 def test_an_unfinished_line_keeps_one_tag_and_one_rank(local, scratch):
     first = "printf a; until [ -e on ]; do sleep 0.02; done; printf b; exec sleep 600"
     run = local.start_muster(*TWO, "-l", *one_rank(0, first, f"{UNTIL_GO}; echo c; exit 3"))
