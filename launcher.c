@@ -177,12 +177,18 @@ static int cancel(const struct options *options)
     return status == CANCEL_NEEDS_LOGIN ? recover(options) : status;
 }
 
+static int help(const struct options *options)
+{
+    struct error err;
+
+    return options_print_help(stdout, options->help_topic, &err) < 0 ? refuse(&err) : 0;
+}
+
 static int act(const struct options *options, const struct invocation *invocation)
 {
     switch (options->mode) {
     case MODE_HELP:
-        options_print_help(stdout);
-        return 0;
+        return help(options);
     case MODE_VERSION:
         options_print_version(stdout);
         return 0;

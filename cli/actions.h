@@ -12,6 +12,7 @@ option_action accept_only, accept_with_note;
 option_action set_flag, set_text, set_path;           /* field */
 option_action set_count, set_seconds, set_time_limit; /* field; number is the maximum */
 option_action set_mode;                               /* number */
+option_action set_help;                               /* number */
 option_action set_mode_for_run;                       /* number */
 option_action set_choice;                             /* field, an enum; choices */
 option_action set_switch; /* field, a bool that only the first choice clears; choices */

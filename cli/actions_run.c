@@ -125,6 +125,12 @@ int set_mode(struct parser *parser, const struct use *use)
     return replace_text(&parser->mode_origin, xstrdup(use->origin));
 }
 
+int set_help(struct parser *parser, const struct use *use)
+{
+    replace_text(&parser->options->help_topic, xstrdup(use->value));
+    return set_mode(parser, use);
+}
+
 int set_target(struct parser *parser, const struct use *use)
 {
     const char *id = use->value; /* NULL if it was left out */

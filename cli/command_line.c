@@ -69,7 +69,8 @@ static bool lacks_space(const char *word)
 {
     const struct option_row *row = option_named((char[]){word[1], '\0'});
 
-    return row && row->value && (strcmp(row->value, "N") != 0 || isdigit((unsigned char)word[2]));
+    return row && row->value && row->value[0] != '[' &&
+           (strcmp(row->value, "N") != 0 || isdigit((unsigned char)word[2]));
 }
 
 static int refuse_unknown(struct parser *parser, const char *word, const char *spelling)
@@ -85,8 +86,8 @@ static int refuse_unknown(struct parser *parser, const char *word, const char *s
     char *nearest = option_nearest(spelling + strspn(spelling, "-"));
 
     if (nearest == NULL)
-        return fail(parser->err, "unknown option %.100s; muster --help lists them all", spelling);
-    error_set(parser->err, "unknown option %.100s; did you mean %s? muster --help lists them all",
+        return fail(parser->err, "unknown option %.100s; muster --help all lists them", spelling);
+    error_set(parser->err, "unknown option %.100s; did you mean %s? muster --help all lists them",
               spelling, nearest);
     free(nearest);
     return -1;
@@ -133,7 +134,7 @@ static int parse_segment(struct parser *parser, struct word_cursor *cursor)
 
         if (result < 0)
             return -1;
-        if (only_prints(parser)) /* as in PETSc's `mpiexec -help all` */
+        if (only_prints(parser))
             cursor->next = cursor->words->count;
     }
     struct strv *argv = &current_segment(parser)->program.argv;

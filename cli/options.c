@@ -402,6 +402,7 @@ void options_free(struct options *options)
 {
     if (options == NULL)
         return;
+    free(options->help_topic);
     free(options->cluster);
     free(options->signals.items);
     strv_clear(&options->purged_folders);

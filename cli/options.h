@@ -55,6 +55,7 @@ enum tty {
 
 struct options {
     enum mode mode;
+    char *help_topic;           /* NULL for plain --help */
     char *cluster;              /* NULL for a direct run */
     bool json;                  /* with --status, --stacks or --top */
     struct sender debugged;     /* the rank for --debug; job 0 means the oldest job */
@@ -76,7 +77,8 @@ struct options *options_parse(struct invocation *invocation, struct error *err);
 void options_serve_singleton(struct options *options, const char *job);
 void options_free(struct options *options); /* accepts NULL */
 
-void options_print_help(FILE *out);
+/* `topic` is "all", a page or section of the manual, an option, or NULL for a summary. */
+int options_print_help(FILE *out, const char *topic, struct error *err);
 void options_print_version(FILE *out);
 
 void invocation_clear(struct invocation *invocation);

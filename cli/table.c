@@ -16,7 +16,7 @@ enum {
 
 // clang-format off
 const struct option_row option_rows[] = {
-    {.help = "Programs"},
+    {.help = "Programs", .topic = "manual"},
     {"n np c", "N", "run N ranks (default: one a slot); for MIN:MAX, as many as fit",
      DOES(set_rank_count)},
     {"wdir wd", "DIR", "start this program in DIR", DOES(set_wdir)},
@@ -25,7 +25,7 @@ const struct option_row option_rows[] = {
     {"one-program", NULL, "pass a lone ':' on to the program", SETS(set_flag, one_program)},
     {"prefix", "DIR", "put DIR/bin and DIR/lib first on the search paths", SETS(set_path, run.prefix)},
 
-    {.help = "Sending files, and getting results back (see muster-ship(7))"},
+    {.help = "Sending files, and getting results back", .topic = "ship"},
     {"ship", NULL, "send the programs with all that they need, and do as --sync", SETS(set_flag, run.ship),
      .variables = "MUSTER_SHIP"},
     {"ship-also", "PATH", "and this file or directory, for a program that knows its path",
@@ -47,7 +47,7 @@ const struct option_row option_rows[] = {
     {"ship-limit", "MIB", "and at most so much of them and of idle copies (default: 10240)",
      SETS(set_count, run.ship_limit), .number = 1 << 30, .variables = "MUSTER_SHIP_LIMIT"},
 
-    {.help = "Hosts"},
+    {.help = "Hosts", .topic = "hostfile"},
     {"host H", "HOSTS", "run this program on HOSTS, as in a:4,b:4,n[1-8]", DOES(add_hosts)},
     {"hostfile machinefile", "FILE", "run on the hosts in FILE", DOES(add_hostfile)},
     {"hosts hostlist", "HOSTS", "Hydra's list: a slot a name, and ranks wrap round",
@@ -64,7 +64,7 @@ const struct option_row option_rows[] = {
     {"default-slots", "N|cores|hwthreads", "the slots of a hostfile's bare name",
      DOES(set_default_slots), .mca_keys = "orte_set_default_slots"},
 
-    {.help = "Mapping and binding (see muster-mapping(7))"},
+    {.help = "Mapping and binding", .topic = "mapping"},
     {"map-by", "slot|node|hwthread|core|l1cache|l2cache|l3cache|numa|package|gpu|seq|POLICY",
      "how ranks are dealt out; also ppr:N:OBJECT, :PE=N...", POLICY(map_by),
      .variables = "MUSTER_MAP_BY",
@@ -115,14 +115,14 @@ const struct option_row option_rows[] = {
     {"no-inherit", NULL, "map spawned jobs by the defaults, not these policies",
      SETS(set_flag, run.spawns_use_defaults), .mca_keys = "!rmaps_base_inherit !rmaps_default_inherit"},
 
-    {.help = "GPUs and PyTorch (see muster-gpu(7))"},
+    {.help = "GPUs and PyTorch", .topic = "gpu"},
     {"gpus-per-rank gpus-per-proc gpus-per-task", "N",
      "give each rank N GPUs, and the cores beside them", POLICY(gpus_per_rank),
      .variables = "MUSTER_GPUS_PER_RANK"},
     {"visible-gpus", "own|all", "which of its host's GPUs a rank sees", POLICY(visible_gpus)},
     {"torch", NULL, "give ranks the variables that torchrun would", SETS(set_flag, run.torch)},
 
-    {.help = "Displays"},
+    {.help = "Displays", .topic = "mapping"},
     {"dry-run do-not-launch", NULL, "map, but start no rank", SETS(set_flag, run.dry_run),
      .mca_keys = "orte_do_not_launch"},
     {"topology", "SYNTHETIC|FILE", "with --dry-run: assume this of the hosts; contact none",
@@ -152,7 +152,7 @@ const struct option_row option_rows[] = {
     {"verbose v", NULL, "say which link each host got; with --status, all detail", SETS(set_flag, run.verbose)},
     {"timing", NULL, "say where the launch spent its time", SETS(set_flag, run.timing)},
 
-    {.help = "Environment (ranks get muster's own, but for its secrets)"},
+    {.help = "Environment: muster's own, less its secrets", .topic = "environment"},
     {"x set-env", "NAME[=VALUE]", "set a variable, or pass one on exactly",
      DOES(export_variable), .number = SCOPE_PROGRAM},
     {"unset-env", "NAME", "keep a variable from the ranks", DOES(unset_variable),
@@ -193,7 +193,7 @@ const struct option_row option_rows[] = {
     {"pmix-library", "FILE", "the libpmix to load on the hosts", SETS(set_text, run.pmix_library),
      .variables = "MUSTER_PMIX_LIBRARY"},
 
-    {.help = "Input and output"},
+    {.help = "Input and output", .topic = "io"},
     {"stdin", "RANK|all|none", "who reads muster's stdin (default: rank 0)", DOES(set_stdin)},
     {"tty", "auto|yes|no", "whether the ranks' stdout is a terminal", SETS(set_choice, tty),
      .choices = {[TTY_AUTO] = "auto", [TTY_YES] = "yes", [TTY_NO] = "no"}, .variables = "MUSTER_TTY"},
@@ -220,7 +220,7 @@ const struct option_row option_rows[] = {
     {"output", "tag|rank|timestamp|merge|dir=DIR|file=FILE", "any of those, joined by commas",
      DOES(use_items)},
 
-    {.help = "Reaching hosts (see muster-ssh(7))"},
+    {.help = "Reaching hosts", .topic = "ssh"},
     {"launcher bootstrap", "auto|libssh2|ssh|slurm|local", "how daemons are started",
      DOES(set_launcher), .variables = "MUSTER_LAUNCHER HYDRA_LAUNCHER",
      .choices = {[LAUNCHER_AUTO] = "auto", [LAUNCHER_LIBSSH2] = "libssh2", [LAUNCHER_SSH] = "ssh",
@@ -246,13 +246,13 @@ const struct option_row option_rows[] = {
      SETS(set_seconds, links.reconnect), .number = LONGEST_LINK_SECONDS,
      .variables = "MUSTER_RECONNECT"},
 
-    {.help = "The ranks' own traffic (see muster-network(7))"},
+    {.help = "The ranks' own traffic", .topic = "network"},
     {"iface", "NAME|SUBNET", "have the ranks use this interface, as in eth1 or 10.1.0.0/16",
      DOES(set_interfaces), .variables = "MUSTER_IFACE"},
     {"network", "auto|direct|ssh", "find a way that works; or never, or always, go through ssh",
      SETS(set_choice, run.network), .choices = {"auto", "direct", "ssh"}, .variables = "MUSTER_NETWORK"},
 
-    {.help = "Failures"},
+    {.help = "Failures", .topic = "faults"},
     {"timeout", "SECONDS", "say what the run waits for, and end it with status 124",
      SETS(set_time_limit, run.timeout), .number = LONGEST_RUN_SECONDS,
      .variables = "MUSTER_TIMEOUT MPIEXEC_TIMEOUT"},
@@ -279,7 +279,7 @@ const struct option_row option_rows[] = {
     {"print-all-exitcodes", NULL, "list the ranks' exit statuses at the end",
      SETS(set_flag, run.print_exit_codes)},
 
-    {.help = "Runs that outlive the terminal (see muster-faults(7))"},
+    {.help = "Runs that outlive the terminal", .topic = "faults"},
     {"detach", NULL, "print the run's id once it has started, and return",
      SETS(set_flag, run.detaches)},
     {"attach", "ID", "show a detached run's output, and exit with its status",
@@ -289,7 +289,7 @@ const struct option_row option_rows[] = {
      DOES(set_mode_for_run), .number = MODE_FETCH},
     {"run", "ID", "have --add-host, --remove-host or --status act on that run", DOES(set_target)},
 
-    {.help = "Watching ranks, and finding a hang (see muster-debug(7))"},
+    {.help = "Watching ranks, and finding a hang", .topic = "debug"},
     {"top", "[ID]", "show each rank's CPUs, CPU use, threads and memory",
      DOES(set_mode_for_run), .number = MODE_TOP},
     {"report-usage", NULL, "end with the ranks' time, CPU use and peak memory",
@@ -303,7 +303,7 @@ const struct option_row option_rows[] = {
     {"wait-for-debugger", "all|RANKS", "hold these at their start until a debugger attaches",
      DOES(set_held)},
 
-    {.help = "A standing cluster"},
+    {.help = "A standing cluster", .topic = "cluster"},
     {"cluster", "NAME", "run on, or act on, the standing cluster NAME", DOES(set_cluster),
      .variables = "MUSTER_CLUSTER"},
     {"start", NULL, "log in to the hosts and stay", DOES(set_mode), .number = MODE_START},
@@ -312,7 +312,7 @@ const struct option_row option_rows[] = {
      DOES(change_cluster_hosts), .number = MODE_REMOVE_HOST},
     {"stop", NULL, "end it and its jobs", DOES(set_mode), .number = MODE_STOP},
 
-    {.help = "Instead of a run"},
+    {.help = "Instead of a run", .topic = "manual"},
     {"check", NULL, "try each host, and list its problems with their fixes",
      DOES(set_mode), .number = MODE_CHECK},
     {"purge", NULL, "remove what muster keeps on the hosts, but for results and what is in use",
@@ -320,10 +320,11 @@ const struct option_row option_rows[] = {
     {"status", NULL, "show your runs on this machine and what they wait for",
      DOES(set_mode), .number = MODE_STATUS},
     {"json", NULL, "with --status, --stacks or --top: as JSON", SETS(set_flag, json)},
-    {"help h", NULL, "show this text", DOES(set_mode), .number = MODE_HELP},
+    {"help h", "[TOPIC]", "show a summary, all options, one, or a manual page",
+     DOES(set_help), .number = MODE_HELP, .takes_options = true},
     {"version V info", NULL, "show the version", DOES(set_mode), .number = MODE_VERSION},
 
-    {.help = "Accepted for other launchers' sake, with no effect"},
+    {.help = "Other launchers' options that have no effect", .topic = "compat"},
     {"allow-run-as-root", NULL, "root needs no permission", DOES(accept_only)},
     {"leave-session-attached", NULL, "links always stay open", DOES(accept_only),
      .mca_keys = "plm_rsh_no_tree_spawn orte_keep_fqdn_hostnames orte_leave_session_attached"},

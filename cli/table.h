@@ -18,13 +18,14 @@ struct use {
 /* Returns 0, or -1 with the parser's error set. */
 typedef int option_action(struct parser *parser, const struct use *use);
 
-/* One option. Its lists are separated by spaces. A row without names is a heading in --help. */
+/* One option. Its lists are separated by spaces. A row without names is a heading. */
 struct option_row {
     const char *names; /* without dashes, the main one first */
     /* The value's name in --help, or NULL if the option takes none. Two words mean two values, and
      * brackets make the last one optional. */
     const char *value;
     const char *help;
+    const char *topic; /* of a heading: where --help tells more about its options */
     option_action *act;
     const char *variables; /* environment variables that set the option; the first wins */
     const char *mca_keys;  /* MCA keys that set it; !KEY sets it when KEY is false */

@@ -1,4 +1,4 @@
-# Bash completion for muster. The options and their values come from `muster --help`.
+# Bash completion for muster. The options and their values come from `muster --help all`.
 # shellcheck shell=bash
 
 # Fills the caller's `options`, and its `takes` with what --help says each one takes.
@@ -19,7 +19,11 @@ _muster_read_help() {
             word=${word#-}
             takes[${word#-}]=$value
         done
-    done < <("$1" --help 2>/dev/null)
+    done < <("$1" --help all 2>/dev/null)
+}
+
+_muster_topics() {
+    "$1" --help 2>/dev/null | sed -n '/--help TOPIC/,$s/^  \([^ ][^ ]*\) .*/\1/p'
 }
 
 # Sets the caller's `expected` to what follows the given words: option, argument or a value's name.
@@ -58,6 +62,10 @@ _muster() {
 
     case $expected in
     option) if [[ $current == -* ]]; then kind=(-W "${options[*]}"); else kind=(-c); fi ;;
+    '[TOPIC]')
+        kind=(-W "${options[*]}")
+        [[ $current == -* ]] || kind=(-W "$(_muster_topics "${1/#\~/$HOME}")")
+        ;;
     argument | *'|FILE' | FILE*) kind=(-f) ;;
     DIR*) kind=(-d) ;;
     HOSTS) kind=(-A hostname) ;;

@@ -82,6 +82,7 @@ def test_an_installed_muster_needs_no_source(request, local, cluster, scratch, o
     shutil.rmtree(source)
     run = cluster.head.run(scratch / "installed/bin/muster", "-H", "n1,n2", "hostname")
     assert sorted(run.lines) == ["n1", "n2"]
+    assert "muster-ssh" in local.run(scratch / "installed/bin/muster", "--help", "ssh").out
 
 
 @pytest.mark.parametrize(
@@ -93,6 +94,9 @@ def test_an_installed_muster_needs_no_source(request, local, cluster, scratch, o
         ("--hostfile my", ["my dir", "my hosts"]),
         ("--wdir my", ["my dir"]),
         ("-n ", []),
+        ("--help ma", ["manual", "mapping"]),
+        ("--help=a", ["all"]),
+        ("-h --map", ["--map-by", "--map-svg"]),
         ("--mca a b -genv A=1 -l --tag-", ["--tag-output"]),
         ("-n 2 ./program --hostf", []),
         ("-n 2 ./program : --pm", ["--pmi", "--pmi-port", "--pmix-library", "--pmixmca"]),

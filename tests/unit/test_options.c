@@ -317,6 +317,7 @@ static void refusals_name_the_cause(void **state)
         {{.words = ""}, "no program"},
         {{.words = "''"}, "empty"},
         {{.words = "--hostfiel f x"}, "mean --hostfile?"},
+        {{.words = "-hostfiel f x"}, "mean --hostfile?"},
         {{.words = "--oversub x"}, "mean --oversubscribe?"},
         {{.words = "-N2 x"}, "mean -N 2,"},
         {{.words = "-Ha,b x"}, "mean -H a,b,"},

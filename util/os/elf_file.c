@@ -17,7 +17,8 @@ enum {
     MOST_TAGS = 256,
     MOST_VERSIONS = 1024,
     MOST_NAME_BYTES = 16 << 10,
-    MOST_IMPORT_BYTES = 128 << 10
+    MOST_IMPORT_BYTES = 128 << 10,
+    MOST_SECTION_BYTES = 16 << 20
 };
 
 /* A list of versions, or the names that it points to, would else cost a system call for each. */
@@ -356,6 +357,52 @@ char *elf_build_id(const char *path)
             id = find_build_id(&file, &file.segments[i]);
     close_elf(&file);
     return id;
+}
+
+static bool read_section_header(int fd, const ElfW(Ehdr) * header, int index, ElfW(Shdr) * section)
+{
+    size_t offset = header->e_shoff + (size_t)index * sizeof *section;
+
+    return index < header->e_shnum &&
+           pread(fd, section, sizeof *section, (off_t)offset) == sizeof *section;
+}
+
+static char *read_section(int fd, const ElfW(Shdr) * section)
+{
+    size_t size = MIN(section->sh_size, MOST_SECTION_BYTES);
+    char *bytes = xcalloc(size + 1, 1);
+
+    if (pread(fd, bytes, size, (off_t)section->sh_offset) == (ssize_t)section->sh_size)
+        return bytes;
+    free(bytes);
+    return NULL;
+}
+
+static char *find_section(int fd, const char *name)
+{
+    ElfW(Ehdr) header;
+    ElfW(Shdr) table, section;
+
+    if (pread(fd, &header, sizeof header, 0) != sizeof header ||
+        !read_section_header(fd, &header, header.e_shstrndx, &table))
+        return NULL;
+    CLEANUP_FREE char *names = read_section(fd, &table);
+
+    for (int i = 0; names && read_section_header(fd, &header, i, &section); i++)
+        if (section.sh_name < table.sh_size && strcmp(names + section.sh_name, name) == 0)
+            return read_section(fd, &section);
+    return NULL;
+}
+
+char *elf_section(const char *path, const char *name)
+{
+    struct elf_file file;
+
+    open_elf(&file, path);
+    char *bytes = file.segment_count > 0 ? find_section(file.fd, name) : NULL;
+
+    close_elf(&file);
+    return bytes;
 }
 
 const char *elf_machine_name(int machine)

@@ -27,6 +27,9 @@ bool elf_has_version(const char *path, const char *version);
 
 char *elf_build_id(const char *path); /* in hexadecimal, for the caller to free; or NULL */
 
+/* What a section holds plus a NUL, for the caller to free; or NULL. It need not be loaded. */
+char *elf_section(const char *path, const char *name);
+
 /* As uname(1) calls it; NULL if it is none that muster knows. */
 const char *elf_machine_name(int machine);
 
