@@ -130,10 +130,16 @@ static inline const struct topology *run_assumed_topology(const struct run_spec 
     return own ? own : spec->topologies.usual;
 }
 
+/* Whether what ranks write stays out of the user's directory, even on a host that sees it. */
+static inline bool run_writes_apart(const struct run_spec *spec)
+{
+    return spec->collect || spec->discards_results;
+}
+
 /* Whether ranks start, by default, in an empty directory or among the preloaded files. */
 static inline bool run_starts_in_work(const struct run_spec *spec)
 {
-    return !spec->mirrors && (spec->preload_files.count || spec->collect);
+    return !spec->mirrors && (spec->preload_files.count || run_writes_apart(spec));
 }
 
 static inline bool run_has_own_directory(const struct run_spec *spec)

@@ -140,7 +140,7 @@ static struct directory_message describe_directory(const struct parcel *parcel,
         .cache = spec->ship_cache,
         .limit_mib = spec->ship_limit,
         .renamed = listing->renamed,
-        .is_head = host_is_local(parcel->host) && spec->collect == NULL,
+        .is_head = host_is_local(parcel->host) && !run_writes_apart(spec),
         .is_partial = listing->is_partial,
         .is_too_large = listing->refusal != NULL,
         .is_outdated = keeper->newest_listing > sources->number,
@@ -293,7 +293,7 @@ static void add_parcels(struct delivery *self, const struct keeper_ref *keeper)
     const char *machine = first->sshfs.machine;
     bool sends_programs =
         first->shipped.manifest.count &&
-        (!uses_originals(self, keeper->host) || spec->collect || run_starts_in_work(spec));
+        (!uses_originals(self, keeper->host) || run_writes_apart(spec) || run_starts_in_work(spec));
     bool sends_sshfs = first->sshfs.manifest.count && !host_is_local(keeper->host) &&
                        !keeper->has_directory &&
                        (machine == NULL || strcmp(machine, keeper->host->architecture) == 0);

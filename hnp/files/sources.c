@@ -222,7 +222,7 @@ struct sources *sources_start(const struct sources_request *request, struct cont
         .mirrors = spec->mirrors,
         .mounts = spec->mounts,
         .makes_copies = !request->needs_no_copy,
-        .needs_proof = !spec->collect && !spec->dry_run,
+        .needs_proof = !run_writes_apart(spec) && !spec->dry_run,
         .is_spawn = request->is_spawn,
         .is_for_restarts = !request->is_spawn && run_may_restart(spec) && !spec->dry_run,
     };

@@ -72,7 +72,7 @@ static bool runs_only_here(const struct job *job)
         if (job->map->hosts[i].rank_count && !host_is_local(job->hosts[i].host))
             return false;
     return (claims->count || job->is_restart) && !job->spawned &&
-           job->request->spec->collect == NULL;
+           !run_writes_apart(job->request->spec);
 }
 
 static struct sources *seek_files(struct job *job, struct sources *first)

@@ -147,6 +147,14 @@ def test_new_and_changed_files_come_home(cluster, scratch):
     assert list(scratch.glob("muster-results-*")) == [results]
 
 
+@pytest.mark.parametrize("options, seen", [((), []), (("--sync",), ["given"] * 2)])
+def test_results_are_discarded_on_hosts_that_see_the_directory(cluster, scratch, options, seen):
+    (scratch / "input").write_text("given\n")
+    script = "test ! -e input || cat input; echo changed >input; touch new"
+    run = cluster.muster("-H", "n0,n1", "--collect", "none", *options, *shell(script))
+    assert run.lines == seen and contents(scratch) == {"input": "given\n"}
+
+
 def test_a_change_through_a_mapping_comes_home(cluster, scratch):
     script = "import mmap; f = open('input', 'r+b'); m = mmap.mmap(f.fileno(), 0); m[0] += 1"
     cluster.muster("-H", "n1", *PRELOAD, "--collect", "out", "/usr/bin/python3", "-c", script)

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <link.h>
-#include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -21,20 +20,6 @@ static size_t loaded_size(void)
         if (segments[i].p_offset + segments[i].p_filesz > size)
             size = segments[i].p_offset + segments[i].p_filesz;
     return size;
-}
-
-static const ElfW(Shdr) * find_other(struct bytes file)
-{
-    const ElfW(Ehdr) *header = (const void *)file.start;
-    const ElfW(Shdr) *sections = (const void *)(file.start + header->e_shoff);
-
-    if (header->e_shoff + header->e_shnum * sizeof *sections > file.size)
-        return NULL;
-    for (int i = 0; i < header->e_shnum; i++)
-        if (strcmp(file.start + sections[header->e_shstrndx].sh_offset + sections[i].sh_name,
-                   OTHER_SECTION) == 0)
-            return &sections[i];
-    return NULL;
 }
 
 static void add_image(struct images *images, size_t start, size_t size)
@@ -59,11 +44,11 @@ int images_open(struct images *images, struct error *err)
     if (header == MAP_FAILED)
         return -1;
     images->file = (struct bytes){(const char *)header, (size_t)status.st_size};
-    const ElfW(Shdr) *other = find_other(images->file);
+    struct elf_section other = elf_find_section(OWN_PROGRAM, OTHER_SECTION);
 
     add_image(images, 0, loaded_size());
-    if (other)
-        add_image(images, other->sh_offset, other->sh_size);
+    if (other.size)
+        add_image(images, other.offset, other.size);
     /* A build from source may be for a machine that elf_machine_name() does not know. */
     uname(&images->system);
     images->items[0].identity.machine = images->system.machine;

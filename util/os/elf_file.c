@@ -30,6 +30,7 @@ struct elf_file {
     int fd;
     size_t start; /* where it begins, if it lies within another file */
     bool is_elf;
+    ElfW(Ehdr) header;
     int machine;
     ElfW(Phdr) segments[MOST_SEGMENTS];
     int segment_count; /* 0 for another word size */
@@ -61,6 +62,7 @@ static void open_elf_at(struct elf_file *file, const char *path, size_t start)
     if (!file->is_elf || header.e_phentsize != sizeof(ElfW(Phdr)) ||
         read_file(file, header.e_phoff, file->segments, sizeof file->segments) <= 0)
         return;
+    file->header = header;
     file->machine = header.e_machine;
     file->segment_count = header.e_phnum < MOST_SEGMENTS ? header.e_phnum : MOST_SEGMENTS;
     const ElfW(Phdr) *dynamic = find_segment(file, PT_DYNAMIC);
@@ -389,6 +391,41 @@ void elf_identity_clear(struct elf_identity *identity)
 {
     free(identity->loader);
     free(identity->build_id);
+}
+
+static bool read_section(const struct elf_file *file, int index, ElfW(Shdr) * section)
+{
+    size_t offset = file->header.e_shoff + (size_t)index * sizeof *section;
+
+    return file->segment_count > 0 && index < file->header.e_shnum &&
+           read_file(file, offset, section, sizeof *section) == sizeof *section;
+}
+
+static struct elf_section find_section(const struct elf_file *file, const char *wanted)
+{
+    ElfW(Shdr) names, section;
+
+    if (!read_section(file, file->header.e_shstrndx, &names))
+        return (struct elf_section){0};
+    for (int i = 0; read_section(file, i, &section); i++) {
+        char name[64] = "";
+
+        read_file(file, names.sh_offset + section.sh_name, name, sizeof name - 1);
+        if (strcmp(name, wanted) == 0)
+            return (struct elf_section){section.sh_offset, section.sh_size};
+    }
+    return (struct elf_section){0};
+}
+
+struct elf_section elf_find_section(const char *path, const char *name)
+{
+    struct elf_file file;
+
+    open_elf(&file, path);
+    struct elf_section section = find_section(&file, name);
+
+    close_elf(&file);
+    return section;
 }
 
 const char *elf_machine_name(int machine)

@@ -38,6 +38,13 @@ struct elf_identity {
 struct elf_identity elf_identify(const char *path, size_t start);
 void elf_identity_clear(struct elf_identity *identity);
 
+/* Where in the file a section lies, which need not be loaded. Zero if there is none. */
+struct elf_section {
+    size_t offset, size;
+};
+
+struct elf_section elf_find_section(const char *path, const char *name);
+
 /* As uname(1) calls it; NULL if it is none that muster knows. */
 const char *elf_machine_name(int machine);
 
