@@ -17,8 +17,8 @@ lint_packages=(clang-format clang-tidy shellcheck flake8 mandoc git libcmocka-de
     libpmi2-0-dev)
 test_packages=(clang libclang-rt-dev llvm python3-pytest python3-pytest-xdist python3-mpi4py
     mpich gfortran cmake procps openssh-client valgrind zstd python3-torch gdb g++
-    python3-pip python3-venv python3-wheel)
-cluster_packages=(openssh-server iproute2 nftables zsh tcsh fish e2fsprogs systemd sshfs
+    python3-pip python3-venv python3-wheel zsh fish)
+cluster_packages=(openssh-server iproute2 nftables tcsh e2fsprogs systemd sshfs
     python3-h5py-mpi rsync)
 bench_packages=(parallel)
 slurm_packages=(slurmctld slurmd slurm-client munge)
@@ -90,13 +90,14 @@ install_packages() {
 
 # install_with_conda FOLDER PACKAGE...: the folder holds just these, and what they need.
 install_with_conda() {
-    local folder=$1
+    local folder=$1 said
     shift
     grep -qsxF "$*" "$folder/complete" && return
     say "installing $* from conda-forge into $folder"
     rm -rf "$folder"
-    "$conda" create -q -y -p "$folder" --override-channels -c conda-forge "$@" ||
-        { say "${conda##*/} failed; run that command without -q to see why" && exit 1; }
+    # With -q, micromamba would not say why it fails.
+    said=$("$conda" create -y -p "$folder" --override-channels -c conda-forge "$@" 2>&1) ||
+        { tail -n 40 <<<"$said" >&2 && exit 1; }
     echo "$*" >"$folder/complete"
 }
 

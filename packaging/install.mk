@@ -6,6 +6,8 @@ BINDIR ?= $(PREFIX)/bin
 MANDIR ?= $(PREFIX)/share/man
 DOCDIR ?= $(PREFIX)/share/doc/muster
 COMPLETIONDIR ?= $(PREFIX)/share/bash-completion/completions
+ZSH_COMPLETIONDIR ?= $(PREFIX)/share/zsh/site-functions
+FISH_COMPLETIONDIR ?= $(PREFIX)/share/fish/vendor_completions.d
 INSTALL ?= install
 
 # A shell word for a path below DESTDIR. Some shells leave the ~ of PREFIX=~/.local to us.
@@ -28,6 +30,8 @@ install: $(BUILD)/muster
 	$(INSTALL) -D -m 755 $(INSTALL_STRIP) $< $(call staged,$(BINDIR)/muster)
 	$(foreach page,$(MANUALS),$(INSTALL) -D -m 644 $(page) $(call manual,$(page)) &&) :
 	$(INSTALL) -D -m 644 packaging/muster.bash $(call staged,$(COMPLETIONDIR)/muster)
+	$(INSTALL) -D -m 644 packaging/muster.zsh $(call staged,$(ZSH_COMPLETIONDIR)/_muster)
+	$(INSTALL) -D -m 644 packaging/muster.fish $(call staged,$(FISH_COMPLETIONDIR)/muster.fish)
 	$(INSTALL) -D -m 644 -t $(call staged,$(DOCDIR)) $(DOCUMENTS)
 
 install-strip: INSTALL_STRIP := -s
@@ -42,6 +46,8 @@ install-aliases: install
 uninstall:
 	@$(call each_alias,if $(is_our_link); then rm "$$link"; fi)
 	rm -f $(call staged,$(BINDIR)/muster) $(call staged,$(COMPLETIONDIR)/muster) \
+		$(call staged,$(ZSH_COMPLETIONDIR)/_muster) \
+		$(call staged,$(FISH_COMPLETIONDIR)/muster.fish) \
 		$(foreach page,$(MANUALS),$(call manual,$(page))) \
 		$(foreach file,$(notdir $(DOCUMENTS)),$(call staged,$(DOCDIR)/$(file)))
 	[ ! -d $(call staged,$(DOCDIR)) ] || rmdir --ignore-fail-on-non-empty $(call staged,$(DOCDIR))

@@ -2,6 +2,8 @@
 
 import subprocess
 
+import pytest
+
 from cluster_hosts import GUEST_ID
 from harness import ROOT
 from mpi_libraries import CACHE
@@ -45,6 +47,42 @@ def forbid_namespaces(host):
     """As Ubuntu does. Logins land in a chroot, where the kernel refuses user namespaces."""
     host.reboot("ChrootDirectory /run/root")
     host.change("mkdir /run/root; mount --make-rshared /; mount --rbind / /run/root")
+
+
+def debian_root(name, *arguments):
+    """The path of a root that tests/debian-root has made."""
+    line = ROOT / "tests/debian-root", name, *arguments
+    made = subprocess.run(line, stdout=subprocess.PIPE, text=True)
+    if made.returncode == 77:
+        pytest.skip("no Debian root can be made here")
+    made.check_returncode()
+    return made.stdout.strip()
+
+
+def minimal_debian(version):
+    suite = {11: "bullseye", 13: "trixie"}[version]
+    return debian_root(f"bare{version}", suite, "--variant=essential")
+
+
+def mount_root(host, root, *shared):
+    """Shows a layer over `root` at /run/root, with the host's accounts and these of its folders."""
+    host.change(
+        f"""
+        cd /run; mkdir root upper work
+        mount -t overlay -o lowerdir={root},upperdir=upper,workdir=work root root
+        for path in /proc /sys /dev /tmp {" ".join(map(str, shared))}; do
+            mkdir -p root$path; mount --rbind $path root$path
+        done
+        cp /etc/hosts /etc/passwd root/etc
+        """
+    )
+
+
+def land_in_root(host, root, home):
+    """Logins land in that root, with an empty home."""
+    host.reboot("ChrootDirectory /run/root")
+    mount_root(host, root)
+    host.change(f"mkdir -p /run/root{home}; chown --reference={home} /run/root{home}")
 
 
 def give_to_guest(directory):

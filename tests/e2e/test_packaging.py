@@ -110,3 +110,20 @@ def test_completion(local, scratch, line, expected):
         _muster "$1" "${COMP_LINE##*[ =]}"; for word in "${COMPREPLY[@]}"; do echo "$word"; done"""
     run = local.run("bash", "-c", script, ROOT / "packaging/muster.bash", MUSTER, line)
     assert sorted(set(run.lines)) == expected
+
+
+# zsh's own compadd works only within its line editor.
+OTHER_SHELLS = {
+    "zsh": 'compadd() { print -l -- ${(M)@:#$PREFIX*}; }; words=(muster ${=2}); CURRENT=$#words; '
+    "PREFIX=$words[-1]; . $1",
+    "fish": 'source $argv[1]; complete -C "muster $argv[2]"',
+}
+
+
+@pytest.mark.parametrize("shell", OTHER_SHELLS)
+def test_completion_in_other_shells(local, env, shell):
+    env["PATH"] = f"{MUSTER.parent}:{env['PATH']}"
+    script = shell, "-c", OTHER_SHELLS[shell], *["zsh"] * (shell == "zsh")
+    for line, expected in ("--hostf", ["--hostfile"]), ("--help s", ["ship", "spawn", "ssh"]):
+        run = local.run(*script, ROOT / f"packaging/muster.{shell}", line)
+        assert sorted(run.lines) == expected

@@ -8,7 +8,7 @@ import tarfile
 
 import pytest
 
-from bare_hosts import make_bare
+from bare_hosts import land_in_root, make_bare, minimal_debian
 from harness import FAILURE, MUSTER, ROOT
 from jobs import SLEEP, TWO_HOSTS, shell, start_and_await
 from networks import block
@@ -256,20 +256,7 @@ def test_a_user_who_is_not_root(cluster, mpi):
 @pytest.fixture
 def old_host(cluster):
     """Logins to n3 land in a minimal Debian 11, whose glibc is 2.31."""
-    line = ROOT / "tests/debian-root", "bare11", "bullseye", "--variant=essential"
-    made = subprocess.run(line, stdout=subprocess.PIPE, text=True)
-    if made.returncode == 77:
-        pytest.skip("no Debian root can be made here")
-    made.check_returncode()
-    cluster["n3"].reboot("ChrootDirectory /run/old")
-    cluster["n3"].change(
-        f"""
-        cd /run; mkdir old upper work
-        mount -t overlay -o lowerdir={made.stdout.strip()},upperdir=upper,workdir=work old old
-        for name in proc sys dev; do mount --rbind /$name old/$name; done
-        mkdir -p old{cluster.home}; cp /etc/hosts old/etc
-        """
-    )
+    land_in_root(cluster["n3"], minimal_debian(11), cluster.home)
 
 
 @pytest.mark.slow
