@@ -153,6 +153,14 @@ def test_ranks_that_see_other_ids_as_their_own(cluster, mpi):
     assert [rank.sum for rank in run.records("rank")] == [3] * 3
 
 
+@pytest.mark.libraries("openmpi5")
+def test_ranks_whose_libpmix_only_their_container_has(cluster, mpi, scratch):
+    (scratch / "image").mkdir()
+    script = f'mount --bind {mpi.prefix} image && LD_LIBRARY_PATH=$PWD/image/lib exec "$0"'
+    line = "-H", "n1:2,n2:1", "unshare", "--mount", *shell(script), mpi.program("allreduce")
+    assert [rank.sum for rank in cluster.muster(*line).records("rank")] == [3] * 3
+
+
 @each_offer
 @pytest.mark.parametrize(
     "settings", ["PMIX_RANK=9", "PMIX_NAMESPACE=x", "PMIX_SECURITY_MODE=none PMIX_MCA_psec=none"]
