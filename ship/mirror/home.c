@@ -169,16 +169,30 @@ void home_note_arrival(struct home *self, const char *host, const char *path,
         arrival->stamp = (struct file_stamp){.size = entry->size};
 }
 
+int home_make_way(struct home *self, const char *path)
+{
+    const char *name = starts_with(path, RECORDS_FOLDER "/") ? strchr(path, '/') + 1 : NULL;
+
+    if (name && starts_with(name, self->run) && strchr(name, '/')) {
+        CLEANUP_FREE char *top = xstrndup(path, (size_t)(strchr(name, '/') - path));
+        int records = cursor_make(&self->to, top);
+
+        if (records < 0 || (mkdirat(records, basename(top), S_IRWXU) < 0 && errno != EEXIST))
+            return -1;
+    }
+    return cursor_make(&self->to, path);
+}
+
 int home_move(struct home *self, const char *from, const char *to)
 {
-    int source = cursor_make(&self->from, from), target = cursor_make(&self->to, to);
+    int source = cursor_make(&self->from, from), target = home_make_way(self, to);
 
     return source < 0 || target < 0 ? -1 : renameat(source, basename(from), target, basename(to));
 }
 
 int home_link(struct home *self, const char *from, const char *to)
 {
-    int source = cursor_find(&self->from, from), target = cursor_make(&self->to, to);
+    int source = cursor_find(&self->from, from), target = home_make_way(self, to);
 
     return source < 0 || target < 0 ? -1 : linkat(source, basename(from), target, basename(to), 0);
 }

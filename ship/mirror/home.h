@@ -75,6 +75,10 @@ void home_clear(struct home *self); /* removes the folders that have stayed empt
 void home_look(struct home *self, const char *path, long long size, long long other_size,
                struct found_file *found);
 
+/* cursor_make() with the cursor `to`, but the run's records get a folder that only the user can
+ * enter: a file there is no longer guarded by the folders of its own path. */
+int home_make_way(struct home *self, const char *path);
+
 /* These return -1 with errno. home_move() replaces what is at `to`. */
 int home_move(struct home *self, const char *from, const char *to);
 int home_link(struct home *self, const char *from, const char *to);

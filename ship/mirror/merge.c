@@ -65,7 +65,8 @@ int staging_take(struct staging *self, struct home *home, struct bytes piece, bo
                           *root = path_from(home->directory, self->folder);
 
         cursor_leave(&home->from);
-        if (cursor_make(&home->from, list) < 0)
+        cursor_leave(&home->to);
+        if (home_make_way(home, list) < 0)
             return fail(err, "cannot write in %s: %m", home->directory);
         if ((self->unpacker = unpacker_create(root, (struct unpacker_handler){0}, err)) == NULL)
             return -1;

@@ -431,6 +431,16 @@ def test_a_file_that_replaces_its_like_brings_its_mode(cluster, scratch):
     assert (scratch / "old").stat().st_mode & 0o777 == 0o750 and not (scratch / "new").exists()
 
 
+def test_other_users_cannot_read_what_is_kept_of_a_private_folder(cluster, scratch):
+    put(scratch, private__replaced="old")
+    (scratch / "private").chmod(0o700)
+    cluster.muster(*TWO, *shell("echo new >private/replaced; hostname >private/both"), status=1)
+    kept = [path for path in (scratch / ".muster").rglob("*") if path.is_file()]
+    assert {path.name for path in kept} == {"replaced", "both"}
+    for path in kept:
+        cluster.head.run("cat", path, account="guest", status=1).said("Permission denied")
+
+
 def test_a_renamed_file_and_its_equal_successor_are_two_files(cluster, scratch):
     cluster.muster(*ONE, *shell("mv input old; cp old input"))
     (scratch / "input").write_text("edited\n")
