@@ -108,7 +108,7 @@ prepare_build_with_conda() {
     has make || packages+=(make)
     has groff || packages+=(groff)
     if ! cc -E -include stdio.h - </dev/null &>/dev/null; then
-        packages+=(gcc "sysroot_linux-$(uname -m | sed s/x86_//)=2.28")
+        packages+=(gcc binutils "sysroot_linux-$(uname -m | sed s/x86_//)=2.28")
         compiler=$folder/bin/gcc
     fi
     install_with_conda "$folder" "${packages[@]}"
@@ -219,7 +219,9 @@ test)
     tests/run
     ;;
 test-all)
-    prepare_tests "${slurm_packages[@]}" "${distribution_packages[@]}"
+    prepare_tests "${slurm_packages[@]}" "${distribution_packages[@]}" "${bench_packages[@]}"
+    install_mpi apptainer apptainer=1.4.5
+    release
     tests/run all
     ;;
 lint)

@@ -18,7 +18,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.direct]
 
 RELEASE = ROOT / "build/release"
 MACHINES = "x86_64", "aarch64"
-ARM_PACKAGES = "dash,coreutils,diffutils,findutils,grep,hostname,libc-bin"
+ARM_PACKAGES = "dash,coreutils,diffutils,findutils,grep,hostname,libc-bin,libopenmpi3,openmpi-common"
 
 # The kernel keeps a table of emulators for each user namespace, so the machine's own is untouched.
 ENTER_ARM = r"""#!/bin/sh
@@ -107,13 +107,25 @@ def test_a_plain_user_in_a_fresh_debian(cluster, scratch, home, mpi, version):
     assert typed("muster --ship -H n1 ./grow n2").lines[-1] == "grew onto n2: 2 processes"
 
 
+@pytest.mark.libraries("openmpi4")
+def test_the_first_screen_of_the_readme(cluster, scratch, home, mpi):
+    land_in_root(cluster["n1"], minimal_debian(11), home)
+    land_in_root(cluster["n2"], minimal_debian(13), home)
+    shutil.copy(archive("x86_64"), scratch)
+    screen = re.search(r"^```console\n(.*?)^```", (ROOT / "README.md").read_text(), re.M | re.S)[1]
+    typed = "\n".join(re.findall(r"^\$ (.*)", screen, re.M))
+    unhelped = dict.fromkeys(mpi.env)
+    run = cluster.head.run("bash", "-ec", typed, account="guest", env=unhelped)
+    assert sorted(run.lines) == re.findall(r"^[^$\n].*", screen, re.M)
+
+
 class MixedCluster:
     """n2 and n3 are aarch64 under qemu-user. All hosts share the guest's home, but no other file."""
 
     def __init__(self, cluster, unpacked, home):
         self.cluster, self.unpacked = cluster, unpacked
         options = "--variant=extract", "--architectures=arm64", f"--include={ARM_PACKAGES}"
-        root = debian_root("bare-arm64", "bookworm", *options)
+        self.root = root = debian_root("bare-arm64", "bookworm", *options)
         self.enter = unpacked["aarch64"] / "enter"
         self.enter.write_text(ENTER_ARM)
         self.enter.chmod(0o755)
@@ -186,6 +198,19 @@ def test_a_restart_of_a_detached_run_on_arm_hosts(mixed, scratch):
     script = "[ -e tried ] || { touch tried; exit 3; }; uname -m"
     line = "--detach", "--sync", "--max-restarts", 1, "-H", "n2", *shell(script)
     assert mixed.run("--attach", mixed.run(*line).out.strip()).lines == ["aarch64"]
+
+
+@pytest.mark.libraries("openmpi4")
+@pytest.mark.parametrize("libpmix", [(), ("--pmi", "pmix")], ids=["its-own", "built-in"])
+def test_one_mpi_job_on_both_architectures(mixed, mpi, scratch, libpmix):
+    """Behind a shell, --pmi pmix does not see the program's own libpmix."""
+    shutil.copy(mpi.program("hello", "examples"), scratch / "hello.x86_64")
+    includes = subprocess.check_output([mpi.compiler, "--showme:compile"]).split()
+    library = f"{mixed.root}/usr/lib/aarch64-linux-gnu/libmpi.so.40"
+    line = "aarch64-linux-gnu-gcc", *includes, ROOT / "examples/hello.c", library
+    subprocess.check_call([*line, "-Wl,--allow-shlib-undefined", "-o", scratch / "hello.aarch64"])
+    run = mixed.run("--sync", *libpmix, "-H", "n1:2,n2:2", *shell("exec ./hello.$(uname -m)"))
+    assert len(run.lines) == 4 and "rank 3 of 4 on n2: the ranks add up to 6" in run.lines
 
 
 def test_a_compiled_program_is_not_shipped_to_arm_hosts(mixed, scratch, home):

@@ -21,7 +21,7 @@ def examples(page):
 
 def readme_commands():
     blocks = re.findall(r"^```sh\n(.*?)^```", (ROOT / "README.md").read_text(), re.M | re.S)
-    return [line for block in blocks for line in block.splitlines() if "build.sh" not in line]
+    return [line for block in blocks for line in block.splitlines()]
 
 
 @pytest.fixture
@@ -34,9 +34,8 @@ def installed(scratch, env):
 @pytest.mark.direct
 @pytest.mark.libraries("openmpi4")
 def test_the_readme_runs_from_the_top(cluster, scratch, installed, mpi):
-    (scratch / "bin/mpicc").write_text(f'#!/bin/sh\nexec {mpi.compiler} "$@"\n')
-    (scratch / "bin/mpicc").chmod(0o755)
-    (scratch / "examples").symlink_to(ROOT / "examples")
+    """test_archive.py follows its first screen, which makes ./hello."""
+    shutil.copy(mpi.program("hello", "examples"), scratch)
     assert len(readme_commands()) > 5
     for line in readme_commands():
         cluster.head.run("sh", "-c", line)
