@@ -89,23 +89,29 @@ static void *open_default(void)
 }
 #endif
 
-static void *open_library(const char *chosen, const struct strv *paths, const struct strv *shipped)
+/* Returns NULL unless there is one to try. */
+static void *open_named(const char *chosen, const struct strv *paths, const struct strv *shipped)
 {
-    const char *path = chosen ? chosen : libraries_find(paths, "libpmix.so");
-    CLEANUP_FREE char *fallback = path ? NULL : libraries_search(shipped, SYSTEM_LIBRARY);
+    CLEANUP_FREE char *sent = libraries_search(shipped, SYSTEM_LIBRARY);
+    const char *used = libraries_find(paths, "libpmix.so");
+    const char *path = chosen ? chosen : used ? used : sent;
 
-    if (shipped->count && (path || fallback))
-        load_shipped(path ? path : fallback, shipped);
-    if (path && !chosen)
+    if (path && shipped->count)
+        load_shipped(path, shipped);
+    if (used && !chosen)
         load_dependencies(paths);
-    return path || fallback ? dlopen(path ? path : fallback, RTLD_LAZY) : open_default();
+    return path ? dlopen(path, RTLD_LAZY) : NULL;
 }
 
 int library_load(struct pmix_library *library, const char *chosen, const struct strv *paths,
                  const struct strv *shipped, struct error *err)
 {
-    void *handle = open_library(chosen, paths, shipped);
+    void *handle = open_named(chosen, paths, shipped);
 
+    /* The keeper may be unable to load the rank's own: that may lie in a container, or need a
+     * newer glibc that was shipped for the rank alone. */
+    if (handle == NULL && chosen == NULL)
+        handle = open_default();
     if (handle == NULL)
         return fail(err,
                     "needs PMIx, but libpmix cannot be loaded (%s); install libpmix on that host, "

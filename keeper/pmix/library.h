@@ -32,8 +32,8 @@ void library_list_in_use(struct strv *paths);
  * spend 200 ms trying the others. */
 const char *library_pml_setting(pid_t pid);
 
-/* Loads the first that applies: `chosen`, unless it is NULL; the libpmix among `paths`, a rank's
- * shared objects; one in the folders `shipped`; that which is built in, or else the system's. */
+/* Loads `chosen`, unless it is NULL. Else it tries the libpmix among `paths`, a rank's shared
+ * objects, or one in the folders `shipped`; and then that which is built in, or the system's. */
 int library_load(struct pmix_library *library, const char *chosen, const struct strv *paths,
                  const struct strv *shipped, struct error *err);
 

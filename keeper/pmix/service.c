@@ -265,22 +265,12 @@ static bool find_port(struct pmix_service *self)
     return colon && parse_int(colon + 1, 1, UINT16_MAX, &self->port);
 }
 
-/* A rank in a container may have a libpmix that the keeper cannot open. Another one serves it. */
-static void list_usable_libraries(struct strv *paths)
-{
-    library_list_in_use(paths);
-    const char *libpmix = libraries_find(paths, "libpmix.so");
-
-    if (libpmix && access(libpmix, R_OK) < 0)
-        strv_clear(paths);
-}
-
 static int start_behind_proxy(struct pmix_service *self, struct error *err)
 {
     CLEANUP(strv_clear) struct strv paths = {0};
 
     if (self->run->spec->pmix_library == NULL)
-        list_usable_libraries(&paths);
+        library_list_in_use(&paths);
     int result = start_server(self, &paths, err);
     if (result == 0 && !find_port(self))
         result = fail(err, "needs PMIx, but this libpmix cannot start late; use --pmi pmix");

@@ -70,6 +70,7 @@ def mount_root(host, root, *shared):
         f"""
         cd /run; mkdir root upper work
         mount -t overlay -o lowerdir={root},upperdir=upper,workdir=work root root
+        install -d -m 755 root/root  # the user's MPI may lie there
         for path in /proc /sys /dev /tmp {" ".join(map(str, shared))}; do
             mkdir -p root$path; mount --rbind $path root$path
         done

@@ -70,6 +70,14 @@ def test_open_mpi_has_its_help_and_its_server_up_front(cluster, mpi):
     run.said("A requested component was not found")
 
 
+@pytest.mark.libraries("openmpi4-pmix3")
+def test_an_open_mpi_with_a_pmix_of_its_own(cluster, mpi):
+    """n3 keeps its libpmix for the server, as only a release has one built in."""
+    cluster["n3"].change(f"mount -t tmpfs none {mpi.prefix}")
+    run = cluster.muster("-H", "n3:2", SHIP, mpi.program("allreduce"))
+    assert len(run.records("rank")) == 2
+
+
 @pytest.mark.libraries("openmpi4")
 def test_wrappers(cluster, mpi, scratch):
     shutil.copy(mpi.program("allreduce"), scratch / "solver")
