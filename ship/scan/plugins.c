@@ -11,8 +11,6 @@
 #include "util/os/libraries.h"
 #include "util/path.h"
 
-/* Open MPI 4 by default has a PMIx of its own, within a plugin. */
-#define PMIX "@(libpmix|mca_pmix_pmix3x).so*"
 #define INTEL_FABRIC "{lib,lib/libfabric,libfabric/lib,opt/mpi/libfabric/lib}"
 
 enum {
@@ -31,8 +29,11 @@ static const struct plugin_rule {
     {"libopen-pal.so*", "share/openmpi/amca-param-sets", "*", NULL, false},
     {"libopen-pal.so*", "etc/openmpi*", "*.conf", "OPAL_SYSCONFDIR", false},
     {"libopen-pal.so*", "etc", "openmpi-mca-params*.conf", "OPAL_SYSCONFDIR", false},
-    {PMIX, "pmix", "*mca_*.so", "PMIX_MCA_mca_base_component_path", false},
-    {PMIX, "share/pmix", "*.txt", "PMIX_PKGDATADIR", false},
+    {"libpmix.so*", "pmix", "*mca_*.so", "PMIX_MCA_mca_base_component_path", false},
+    {"libpmix.so*", "share/pmix", "*.txt", "PMIX_PKGDATADIR", false},
+    /* Open MPI 4's own PMIx goes by OPAL_PREFIX, and hangs if it gets PMIX_PKGDATADIR too. */
+    {"mca_pmix_pmix3x.so", "pmix", "mca_*.so", NULL, false},
+    {"mca_pmix_pmix3x.so", "share/pmix", "*.txt", NULL, false},
     {"libucs.so*", "ucx", "*.so*", NULL, false},
     {"libfabric.so*", "libfabric", "*-fi.so", "FI_PROVIDER_PATH", false},
     {"valgrind*", "lib*/valgrind", "*", "VALGRIND_LIB", false},
@@ -128,7 +129,7 @@ void plugins_add(struct scan *scan, const char *file)
     if (fnmatch("libmpi?(_abi).so*", basename(file), FNM_EXTMATCH) == 0)
         add_intel_mpi(scan, file);
     for (const struct plugin_rule *rule = rules; rule < rules + COUNT_OF(rules); rule++)
-        if (fnmatch(rule->file, basename(file), FNM_EXTMATCH) == 0 &&
+        if (fnmatch(rule->file, basename(file), 0) == 0 &&
             !(rule->variable && env_get(&scan->found->relocation.replaced, rule->variable)))
             apply_rule(scan, rule, file);
 }

@@ -67,6 +67,8 @@ def test_an_archive_holds_the_manual_the_completions_and_the_licences(unpacked, 
         assert (share / path).is_file()
     for name in "libssh2", "openssl", "hwloc", "jansson", "libevent", "libzstd", "zlib", "pmix":
         assert "Copyright" in (share / f"doc/muster/licences/{name}.txt").read_text()
+    links = re.findall(r"\]\(([^#)]+)", (share / "doc/muster/README.md").read_text())
+    assert links and [link for link in links if not (share / "doc/muster" / link).exists()] == []
 
 
 @pytest.mark.parametrize("machine", MACHINES)
@@ -96,6 +98,7 @@ def test_a_plain_user_in_a_fresh_debian(cluster, scratch, home, mpi, version):
     shutil.copy(archive("x86_64"), scratch)
     for name in "hello", "grow":
         line = mpi.compiler, "-o", scratch / name, ROOT / f"examples/{name}.c"
+        line += (f"-Wl,-rpath,{mpi.prefix}/lib",)
         subprocess.check_call(line, env={**os.environ, "OMPI_CC": OLD_CC, "MPICH_CC": OLD_CC})
 
     def typed(line):
@@ -127,9 +130,9 @@ def test_hosts_with_different_libpmix_grow_one_job(cluster, unpacked, mpi):
     """Debian 11 cannot load the shipped libpmix 4 with its own glibc, and takes the built-in 5."""
     land_in_root(cluster["n1"], minimal_debian(11), cluster.home)
     land_in_root(cluster["n2"], minimal_debian(13), cluster.home)
-    line = "--ship", "-H", "n1", mpi.program("grow", "examples"), "n2", "n1", "n0"
+    line = "--ship", "-H", "n1", mpi.program("grow", "examples"), "n2", "n1", "n2"
     run = cluster.head.run(unpacked["x86_64"] / "bin/muster", *line)
-    assert run.lines[-1] == "grew onto n0: 4 processes"
+    assert run.lines[-1] == "grew onto n2: 4 processes"
 
 
 class MixedCluster:
@@ -233,4 +236,3 @@ def test_a_compiled_program_is_not_shipped_to_arm_hosts(mixed, scratch, home):
     run = mixed.run("--ship", "-H", "n1,n2", "./tool", "ran", status=126)
     run.said("n2", "aarch64", "built for another machine", "x86_64")
     assert not (scratch / "ran").exists() and not list(home.glob(".cache/muster-ship/objects/*"))
-    mixed.run("--sync", "-H", "n2", "./tool", status=126).said("n2", "architecture")

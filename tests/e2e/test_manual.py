@@ -47,7 +47,7 @@ def test_every_example_runs(cluster, scratch, installed, page):
     (scratch / "hosts").write_text("n1 slots=2\nn2 slots=2\n")
     for name in "input.dat", "train.py":
         (scratch / name).touch()
-    scripts = dict.fromkeys(("solver", "manager", "worker", "bin/python"), 'cat /dev/null "$@"')
+    scripts = dict.fromkeys(("solver", "manager", "worker", "bin/python3"), 'cat /dev/null "$@"')
     for name, script in {**scripts, "long-job": "exec sleep 600"}.items():
         (scratch / name).write_text(f"#!/bin/sh\n{script}\n")
         (scratch / name).chmod(0o755)

@@ -55,6 +55,8 @@ def test_bulk_data_survives_both_ways_and_rekeying(ssh, launcher):
     "key, kind",
     [
         (("id_ecdsa", "ecdsa"), "libssh2"),
+        (("id_ecdsa", "ecdsa", "", "-b", "384"), "libssh2"),
+        (("id_ecdsa", "ecdsa", "", "-b", "521"), "libssh2"),
         (("id_rsa", "rsa"), "ssh"),
         (("id_ecdsa", "ecdsa", "", "-m", "PEM"), "ssh"),
     ],

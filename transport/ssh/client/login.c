@@ -6,9 +6,6 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/lsan_interface.h>
-#endif
 
 #include "transport/ssh/client/advice.h"
 #include "transport/ssh/config/files.h"
@@ -85,7 +82,8 @@ static void prepare_crypto(const struct ssh_access *access)
 
     pthread_once(&once, use_each_algorithm);
     for (int i = 0; i < access->identity_count; i++)
-        identity_signer(access->identities[i]);
+        if (access->identities[i]->signer)
+            signer_prepare(access->identities[i]->signer);
 }
 
 static int exchange_keys(struct login *login, struct connection *connection, struct ending *ending)
@@ -204,51 +202,24 @@ static bool use_agent(const struct ssh_access *access, struct connection *connec
             offer_agent_keys(access, connection, agent, false, offered));
 }
 
-static int sign_ed25519(LIBSSH2_SESSION *session, unsigned char **signature, size_t *size,
-                        const unsigned char *data, size_t data_size, void **key)
+static int sign(LIBSSH2_SESSION *session, unsigned char **signature, size_t *size,
+                const unsigned char *data, size_t data_size, void **signer)
 {
-    EVP_MD_CTX *context = must_have(EVP_MD_CTX_new());
+    unsigned char bytes[MOST_SIGNATURE_BYTES];
 
-    *size = (size_t)EVP_PKEY_size(*key);
-    unsigned char *bytes = connection_allocate(session, *size);
-    bool done = EVP_DigestSignInit(context, NULL, NULL, NULL, *key) == 1 &&
-                EVP_DigestSign(context, bytes, size, data, data_size) == 1;
-
-    EVP_MD_CTX_free(context);
-    if (done)
-        *signature = bytes;
-    else
-        libssh2_free(session, bytes);
-    return done ? 0 : -1;
+    *size = signer_sign(*signer, (struct bytes){(const char *)data, data_size}, bytes);
+    if (*size == 0)
+        return -1;
+    *signature = memcpy(connection_allocate(session, *size), bytes, *size);
+    return 0;
 }
 
-/* libssh2 1.10 loses 56 bytes of OpenSSL's each time that it reads an ECDSA key. */
-static int offer_text(LIBSSH2_SESSION *session, const char *user, const struct identity *key)
+static int offer_file(LIBSSH2_SESSION *session, const char *user, const struct identity *key)
 {
-#ifdef __SANITIZE_ADDRESS__
-    __lsan_disable();
-#endif
-    int result = libssh2_userauth_publickey_frommemory(session, user, strlen(user), key->public_key,
-                                                       strlen(key->public_key), key->private_key,
-                                                       strlen(key->private_key), "");
-#ifdef __SANITIZE_ADDRESS__
-    __lsan_enable();
-#endif
-    return result;
-}
-
-static int offer_file(LIBSSH2_SESSION *session, const char *user, struct identity *key)
-{
-    void *signer = identity_signer(key);
-
-    if (signer == NULL)
-        return offer_text(session, user, key);
     size_t size = 0;
-    void *blob = base64_decode(strrchr(key->public_key, ' ') + 1, &size);
-    int result = libssh2_userauth_publickey(session, user, blob, size, sign_ed25519, &signer);
+    CLEANUP_FREE void *blob = base64_decode(strrchr(key->public_key, ' ') + 1, &size);
 
-    free(blob);
-    return result;
+    return libssh2_userauth_publickey(session, user, blob, size, sign, &(void *){key->signer});
 }
 
 static bool use_files(const struct ssh_access *access, struct connection *connection,
@@ -259,7 +230,7 @@ static bool use_files(const struct ssh_access *access, struct connection *connec
     for (int i = 0; result && !connection->abandoned && i < access->identity_count; i++) {
         struct identity *key = access->identities[i];
 
-        if (!key->private_key || !access_allows_key(access, key->public_key) ||
+        if (!key->signer || !access_allows_key(access, key->public_key) ||
             strv_has(offered, key->public_key))
             continue;
         do

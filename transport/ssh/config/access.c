@@ -69,7 +69,7 @@ static bool sort_keys(const struct ssh_access *access, const struct strv *agent_
     for (int i = 0; i < access->identity_count; i++) {
         const struct identity *file = access->identities[i];
 
-        if (file->private_key && access_allows_key(access, file->public_key))
+        if (file->signer && access_allows_key(access, file->public_key))
             strv_add(usable, file->public_key);
         else if (!file->public_key || !strv_has(usable, file->public_key))
             has_others |= file->exists && !file->is_exposed;

@@ -12,10 +12,6 @@
 #define ARMOUR "-----BEGIN OPENSSH PRIVATE KEY-----"
 #define MAGIC "openssh-key-v1"
 
-enum {
-    SEED_BYTES = 32
-};
-
 char *public_key_text(struct bytes blob)
 {
     CLEANUP_FREE char *base64 = base64_encode(blob);
@@ -44,21 +40,14 @@ static void skip_number(struct bytes *rest)
     *rest = (struct bytes){rest->start + size, rest->size - size};
 }
 
-/* The private part: two check numbers, the type, the public key, and the seed followed by it. */
-static char *read_seed(struct bytes rest)
+/* The private part begins with two check numbers. */
+static struct signer *read_private_part(struct bytes rest)
 {
     if (rest.start == NULL)
         return NULL;
     skip_number(&rest);
     skip_number(&rest);
-    bool is_ed25519 = ssh_string_is(ssh_take_string(&rest), "ssh-ed25519");
-
-    ssh_take_string(&rest);
-    struct bytes secret = ssh_take_string(&rest);
-
-    if (!is_ed25519 || secret.size != 2 * (size_t)SEED_BYTES)
-        return NULL;
-    return xmemdup(secret.start, SEED_BYTES);
+    return signer_read(rest);
 }
 
 /* In OpenSSH's own format, the cipher and the public key come first, in the clear. */
@@ -75,8 +64,8 @@ static void read_openssh_key(struct identity *identity, const char *text)
         ssh_take_string(&rest); /* its options */
         skip_number(&rest);     /* of keys, which is one */
         identity->public_key = public_key_text(ssh_take_string(&rest));
-        if (!identity->has_passphrase)
-            identity->seed = read_seed(ssh_take_string(&rest));
+        if (!identity->has_passphrase && !identity->is_exposed)
+            identity->signer = read_private_part(ssh_take_string(&rest));
     }
     if (bytes)
         explicit_bzero(bytes, size);
@@ -105,34 +94,21 @@ struct identity *identity_load(const char *name, const char *path)
     struct identity identity = {
         .holders = 1,
         .name = xstrdup(name),
-        .signer_lock = PTHREAD_MUTEX_INITIALIZER,
         .exists = text != NULL,
         .has_certificate = access(certificate, F_OK) == 0,
     };
 
     if (text) {
+        identity.is_exposed = text[0] == '-' && status.st_uid == getuid() && status.st_mode & 077;
         read_openssh_key(&identity, text);
         identity.has_passphrase |= strstr(text, "ENCRYPTED") != NULL;
-        identity.is_exposed = text[0] == '-' && status.st_uid == getuid() && status.st_mode & 077;
     }
-    if (identity.public_key && !identity.has_passphrase && !identity.is_exposed)
-        identity.private_key = xstrdup(text);
     if (identity.public_key == NULL)
         identity.public_key = read_public_file(public_path);
     if (identity.public_key == NULL && text)
         identity.public_key = read_public_file(path);
     free_secret(text);
     return xmemdup(&identity, sizeof identity);
-}
-
-EVP_PKEY *identity_signer(struct identity *identity)
-{
-    pthread_mutex_lock(&identity->signer_lock);
-    if (identity->seed && identity->signer == NULL)
-        identity->signer = EVP_PKEY_new_raw_private_key(EVP_PKEY_ED25519, NULL,
-                                                        (const void *)identity->seed, SEED_BYTES);
-    pthread_mutex_unlock(&identity->signer_lock);
-    return identity->signer;
 }
 
 void identity_release(void *argument)
@@ -143,10 +119,6 @@ void identity_release(void *argument)
         return;
     free(identity->name);
     free(identity->public_key);
-    free_secret(identity->private_key);
-    if (identity->seed)
-        explicit_bzero(identity->seed, SEED_BYTES);
-    free(identity->seed);
-    EVP_PKEY_free(identity->signer);
+    signer_free(identity->signer);
     free(identity);
 }
