@@ -2,7 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
+#include <fts.h>
 #include <glob.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,7 +14,6 @@
 #include "util/alloc.h"
 
 enum {
-    WALK_DESCRIPTORS = 16,
     SECONDS_TO_LOCK = 60
 };
 
@@ -104,26 +103,28 @@ int path_make_private(const char *path, bool may_chmod)
     return is_own && may_chmod ? chmod(path, S_IRWXU) : -1;
 }
 
-static int unlock_entry(const char *path, const struct stat *status, int type, struct FTW *where)
-{
-    (void)where;
-    if ((type == FTW_D || type == FTW_DNR) && (status->st_mode & S_IRWXU) != S_IRWXU)
-        chmod(path, status->st_mode | S_IRWXU);
-    return 0;
-}
-
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *where)
-{
-    (void)status, (void)type;
-    if (where->level)
-        remove(path);
-    return 0;
-}
-
+/* Only a folder's device is compared, as overlayfs gives files those of its layers. */
 void remove_contents(const char *path)
 {
-    nftw(path, unlock_entry, WALK_DESCRIPTORS, FTW_PHYS | FTW_MOUNT);
-    nftw(path, remove_entry, WALK_DESCRIPTORS, FTW_PHYS | FTW_MOUNT | FTW_DEPTH);
+    FTS *walk =
+        fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV, NULL);
+    dev_t device = 0;
+
+    for (FTSENT *at; walk && (at = fts_read(walk));) {
+        const struct stat *status = at->fts_statp;
+
+        if (at->fts_info != FTS_D) {
+            if (at->fts_level != FTS_ROOTLEVEL)
+                remove(at->fts_path);
+            continue;
+        }
+        if (at->fts_level == FTS_ROOTLEVEL)
+            device = status->st_dev;
+        if (status->st_dev == device && (status->st_mode & S_IRWXU) != S_IRWXU)
+            chmod(at->fts_path, status->st_mode | S_IRWXU);
+    }
+    if (walk)
+        fts_close(walk);
 }
 
 void remove_tree(const char *path)

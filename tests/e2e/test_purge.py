@@ -168,6 +168,17 @@ def test_named_places_are_purged_and_an_unreachable_host_stops_no_other(cluster)
     assert not cluster["n1"].path("/run/absent").exists()
 
 
+def test_overlayfs_is_emptied_too(cluster):
+    """As on a diskless node. There a file has the device of its layer, and a folder has not."""
+    hosts = Hosts(cluster, "n1")
+    cluster["n1"].change("""cd /run; mkdir upper work both
+        mount -t overlay -o lowerdir=/usr/share/doc/dash,upperdir=upper,workdir=work,xino=off x both""")
+    places = "--ship-cache", "/run/both", "--tmpdir", "/run/both"
+    hosts.run(*places, "--ship", hosts.shell, "-c", "true")
+    hosts.purge(*places)
+    assert hosts.on("n1", "ls -A /run/upper").out == ""
+
+
 def test_the_head_keeps_its_records_its_cluster_and_a_daemon_path(cluster, env):
     hosts = Hosts(cluster, "n0", "n1")
     env["XDG_CACHE_HOME"] = f"{hosts.home}/.cache/other"
