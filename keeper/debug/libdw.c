@@ -12,6 +12,8 @@ static void *load_sent(const struct ints *sizes, struct bytes data)
         size_t size = (size_t)sizes->items[i];
 
         handle = library_open_bytes(data.start, size);
+        if (handle == NULL) /* the next one would only report that this one is missing */
+            break;
         data = (struct bytes){data.start + size, data.size - size};
     }
     return handle;

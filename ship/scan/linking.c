@@ -15,15 +15,15 @@
 #include "util/path.h"
 
 /* These must match the host's kernel module, so they never travel. */
-static const char *const gpu_drivers[] = {"libcuda.so*", "libnvidia-*",   "libnvcuvid.so*",
-                                          "libdrm*",     "libhsakmt.so*", "libze_intel_*",
-                                          NULL};
+static const char *const gpu_drivers[] = {"libcuda.so*",   "libnvidia-*",   "libnvcuvid.so*",
+                                          "libhsakmt.so*", "libze_intel_*", NULL};
 
-/* MPI libraries are linked with these even where there is no such fabric, so a host that has none
- * of its own needs ours. */
-static const char *const fabric_drivers[] = {
-    "libibverbs.so*", "librdmacm.so*",     "libibumad.so*", "libmlx[45].so*", "libefa.so*",
-    "libpsm*.so*",    "libinfinipath.so*", "libcxi.so*",    "libxpmem.so*",   NULL};
+/* MPI libraries and PyTorch are linked with these even where there is no such device, so a host
+ * that has none of its own needs ours. */
+static const char *const device_libraries[] = {
+    "libibverbs.so*", "librdmacm.so*", "libibumad.so*",     "libmlx[45].so*",
+    "libefa.so*",     "libpsm*.so*",   "libinfinipath.so*", "libcxi.so*",
+    "libxpmem.so*",   "libdrm.so*",    "libdrm_*",          NULL};
 
 static bool is_among(const char *const *patterns, const char *name)
 {
@@ -132,7 +132,7 @@ static void note_links(struct scan *scan, const char *real, const struct elf_lin
         entry->flags |= loader && access(loader, X_OK) == 0 ? FILE_HAS_OWN_LOADER : FILE_IS_PROGRAM;
     }
     for (int i = 0; i < links->versions.count; i++)
-        if (is_among(fabric_drivers, links->versions.items[i]))
+        if (is_among(device_libraries, links->versions.items[i]))
             strv_add_once(&scan->found->relocation.versions, links->versions.items[i]);
     for (int i = 0; i < links->needed.count; i++)
         if (links->needed.items[i][0] == '/' && scan_may_take(scan, links->needed.items[i]))
@@ -172,7 +172,7 @@ static char *add_library(struct scan *scan, struct loading *loading, const char 
 
     if (library_is_glibc(name) || is_among(gpu_drivers, name))
         return NULL;
-    if (is_among(fabric_drivers, name) && elf_read_links(path, &links)) {
+    if (is_among(device_libraries, name) && elf_read_links(path, &links)) {
         CLEANUP_FREE char *place = xasprintf(FALLBACK_FOLDER "/%s", name);
 
         strv_add_once(&scan->found->relocation.fallbacks, name);
@@ -241,7 +241,7 @@ static void refuse_missing(struct scan *scan, const struct loading *loading)
     for (int i = 0; i < loading->missing.count; i++) {
         char *name = scrub_controls(loading->missing.items[i], '?', "");
 
-        if (!is_among(gpu_drivers, name) && !is_among(fabric_drivers, name))
+        if (!is_among(gpu_drivers, name) && !is_among(device_libraries, name))
             scan_fail(scan,
                       "%s needs %.60s, which this machine lacks, so it cannot be shipped; install "
                       "that here, or add its folder to LD_LIBRARY_PATH",
@@ -342,7 +342,7 @@ static void queue_plugin(struct scan *scan, const char *file, struct loading *lo
     if (real == NULL)
         free(scan_add_path(scan, file));
     if (real == NULL || links.machine != scan->found->machine || links.needed.count == 0 ||
-        is_among(fabric_drivers, basename(file)) || !needs_anything_new(scan, real, &links))
+        is_among(device_libraries, basename(file)) || !needs_anything_new(scan, real, &links))
         return;
     if (links.has_interpreter || scan->program == NULL || strpbrk(real, ": "))
         load_alone(scan, &alone, &links, &ignored);

@@ -125,6 +125,26 @@ def test_the_first_screen_of_the_readme(cluster, scratch, home, mpi):
     assert sorted(run.lines) == re.findall(r"^[^$\n].*", screen, re.M)
 
 
+def test_the_pytorch_example_of_the_readme(cluster, unpacked, scratch, home):
+    """Debian's PyTorch is linked with libdrm, which these hosts lack."""
+    land_in_root(cluster["n1"], minimal_debian(11), home)
+    land_in_root(cluster["n2"], minimal_debian(13), home)
+    shutil.copy(ROOT / "examples/train.py", scratch)
+    line = "--ship", "--torch", "-H", "n1,n2", "/usr/bin/python3", "train.py"
+    run = cluster.head.start(unpacked["x86_64"] / "bin/muster", *line, account="guest")
+    assert sorted(run.wait(timeout=300).lines) == ["rank 0 of 2: 0.50", "rank 1 of 2: 0.50"]
+
+
+def test_stacks_say_why_an_old_host_cannot_use_the_heads_libdw(cluster, unpacked):
+    land_in_root(cluster["n1"], minimal_debian(11), cluster.home)
+    muster = unpacked["x86_64"] / "bin/muster"
+    run = cluster.head.start(muster, "-H", "n1", *shell("echo up; exec sleep 600"))
+    run.expect("up")
+    assert re.search("GLIBC_.*install libdw1", cluster.head.run(muster, "--stacks", status=None).out)
+    run.signal(signal.SIGINT)
+    run.wait(status=130)
+
+
 @pytest.mark.libraries("openmpi4")
 def test_hosts_with_different_libpmix_grow_one_job(cluster, unpacked, mpi):
     """Debian 11 cannot load the shipped libpmix 4 with its own glibc, and takes the built-in 5."""
