@@ -358,6 +358,30 @@ def test_a_replaced_attempt_ends_at_its_hosts_return_and_sends_nothing(cluster, 
 
 @direct
 @slow
+@pytest.mark.parametrize("hosts, kept", [("n1", ["unsent"]), ("n1,n2", [])])
+def test_a_lost_hosts_last_writes_are_kept_unless_replaced(cluster, scratch, hosts, kept):
+    hide_directory(cluster, "n1", "n2")
+    cluster.env["MUSTER_RUN_DIR"] = cluster.home / "disk"
+    script = f"""{WHO}; until [ -e /run/go ]; do sleep 0.02; done
+        [ $MUSTER_RESTART_COUNT != 0 ] || {{ touch unsent /run/wrote; sleep 600; }}"""
+    line = *QUICK, "--sync", "--link-timeout", 1, "--max-restarts", 2, "-n", 1, "-H", hosts
+    run = cluster.start_muster(*line, *shell(script))
+    await_attempt(run, 0, 1)
+    cluster["n1"].cut()
+    cluster["n1"].run("touch", "/run/go")
+    wait_until(cluster["n1"].path("/run/wrote").exists, "the write")
+    if not kept:
+        assert await_attempt(run, 1, 1) == ["n2"]
+        cluster["n2"].crash()
+    run.expect("waiting for .* to come back", stream="err")
+    cluster["n1"].mend()
+    run.wait()
+    assert [path.name for path in cluster.home.glob("disk/*/1/kept/*/*")] == kept
+    assert ("(unsent) is kept" in run.err) == bool(kept) and not (scratch / "unsent").exists()
+
+
+@direct
+@slow
 def test_a_head_that_reaches_too_few_hosts_waits_for_them(cluster, scratch):
     line = "--detach", "--link-timeout", 1, "-n", "2:3", "-H", "n1:1,n2:1,n3:1"
     run = cluster.start_muster("--attach", *cluster.muster(*line, *WORKER).lines)

@@ -75,10 +75,11 @@ class Hosts:
         self.cluster[name].scratch = self.cluster.head.scratch
         self.prepare(name)
 
-    def unfinished_work(self):
+    def unfinished_work(self, may_keep=()):
         """Copies that may hold results or were put aside, and output that waits for a head."""
-        places = "copies/*/busy", "kept/*", "spools/*"
-        found = [path for place in places for path in self.disks.glob(f"*/*/muster-*/1/{place}")]
+        places = [f"*/*/muster-*/1/{place}" for place in ("copies/*/busy", "spools/*")]
+        places += [f"{name}/*/muster-*/1/kept/*" for name in SLOTS if name not in may_keep]
+        found = [path for place in places for path in self.disks.glob(place)]
         return [str(path.relative_to(self.disks)) for path in found]
 
 
@@ -109,6 +110,7 @@ class Job:
         self.results = []
         self._harmed = set()  # hosts, since the job last worked on all that it could have
         self._harmed_in = defaultdict(set)  # by attempt
+        self._back_early = set()  # hosts whose last writes no later attempt may have replaced
         self._settled_attempt = 1
         self._out, self._err = (self.scratch.parent / name for name in ("out", "err"))
         self._bytes_read = 0
@@ -214,6 +216,7 @@ class Job:
 
     def repair(self, name):
         self._note(f"repair {name}")
+        self._back_early |= self._harmed & {name}
         self.broken.pop(name)()
 
     def add(self, name):
@@ -238,8 +241,8 @@ class Job:
         self._read()
         self._check_output()
         self._check_result()
-        assert eventually(lambda: not self.hosts.unfinished_work(), 20), (
-            f"left behind: {self.hosts.unfinished_work()}\n{self}"
+        assert eventually(lambda: not self.hosts.unfinished_work(self._back_early), 20), (
+            f"left behind: {self.hosts.unfinished_work(self._back_early)}\n{self}"
         )
 
     def _check_output(self):

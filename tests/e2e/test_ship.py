@@ -297,6 +297,6 @@ def test_a_virtual_environment_and_iconv_with_an_older_glibc(cluster, scratch):
     for line in [".venv/bin/python", "-c", "import mine"], [tool], ["bash", "-c", script]:
         run = cluster.muster("-H", "n3", SHIP, *line)
         assert (sorted(run.lines), run.err) == (sorted(cluster.head.run(*line).lines), "")
-    cluster["n3"].change("rm -r /run/old/usr/lib/*/gconv")
+    cluster["n3"].change("rm -r /run/root/usr/lib/*/gconv")
     line = "iconv", "-f", "utf-8", "-t", "utf-16be"
     assert cluster.muster("-H", "n3", SHIP, *line, input="a").out == "\0a"
