@@ -20,7 +20,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.direct]
 RELEASE = ROOT / "build/release"
 OLD_CC = CACHE.parent / "muster-build/compilers/bin/x86_64-conda-linux-gnu-gcc"  # for glibc 2.28
 MACHINES = "x86_64", "aarch64"
-ARM_PACKAGES = "dash,coreutils,diffutils,findutils,grep,hostname,libc-bin,libopenmpi3,openmpi-common"
+ARM_PACKAGES = "dash,coreutils,diffutils,findutils,grep,hostname,libc-bin"
+ARM_PACKAGES += ",libopenmpi3,openmpi-common"
 
 # The kernel keeps a table of emulators for each user namespace, so the machine's own is untouched.
 ENTER_ARM = r"""#!/bin/sh
@@ -140,7 +141,8 @@ def test_stacks_say_why_an_old_host_cannot_use_the_heads_libdw(cluster, unpacked
     muster = unpacked["x86_64"] / "bin/muster"
     run = cluster.head.start(muster, "-H", "n1", *shell("echo up; exec sleep 600"))
     run.expect("up")
-    assert re.search("GLIBC_.*install libdw1", cluster.head.run(muster, "--stacks", status=None).out)
+    dump = cluster.head.run(muster, "--stacks", status=None)
+    assert re.search("GLIBC_.*install libdw1", dump.out)
     run.signal(signal.SIGINT)
     run.wait(status=130)
 
@@ -156,7 +158,7 @@ def test_hosts_with_different_libpmix_grow_one_job(cluster, unpacked, mpi):
 
 
 class MixedCluster:
-    """n2 and n3 are aarch64 under qemu-user. All hosts share the guest's home, but no other file."""
+    """n2 and n3 are aarch64 under qemu-user. All hosts share only the guest's home."""
 
     def __init__(self, cluster, unpacked, home):
         self.cluster, self.unpacked = cluster, unpacked
@@ -172,7 +174,8 @@ class MixedCluster:
             host.change(f"sed -i '/^root:/s,:/[^:]*,:{home},' /run/root/etc/passwd")
 
     def start(self, *args):
-        return self.cluster.head.start(self.unpacked["x86_64"] / "bin/muster", *args, account="guest")
+        muster = self.unpacked["x86_64"] / "bin/muster"
+        return self.cluster.head.start(muster, *args, account="guest")
 
     def run(self, *args, status=0):
         return self.start(*args).wait(status)

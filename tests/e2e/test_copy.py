@@ -153,7 +153,8 @@ def test_another_architecture_uses_an_installed_muster(ssh, cache):
 
 def test_an_older_libc_is_named(ssh, cache):
     """The node's `head` alters the copy so that it wants a glibc that nobody has."""
-    put_on_path(ssh, "head", '/usr/bin/head "$@" | LC_ALL=C sed "s/GLIBC_2\\.3./GLIBC_9.99/g"')
+    spoil = 'LC_ALL=C sed "s/GLIBC_2\\.[23][0-9]/GLIBC_9.99/g"'
+    put_on_path(ssh, "head", f'/usr/bin/head "$@" | {spoil}')
     ssh.refused().said("n1", "libc is older", "GLIBC_9.99", "--daemon-path")
     assert list(cache.iterdir()) == []
 

@@ -171,8 +171,8 @@ def test_named_places_are_purged_and_an_unreachable_host_stops_no_other(cluster)
 def test_overlayfs_is_emptied_too(cluster):
     """As on a diskless node. There a file has the device of its layer, and a folder has not."""
     hosts = Hosts(cluster, "n1")
-    cluster["n1"].change("""cd /run; mkdir upper work both
-        mount -t overlay -o lowerdir=/usr/share/doc/dash,upperdir=upper,workdir=work,xino=off x both""")
+    layers = "lowerdir=/usr/share/doc,upperdir=upper,workdir=work,xino=off"
+    cluster["n1"].change(f"cd /run; mkdir upper work both; mount -t overlay -o {layers} both both")
     places = "--ship-cache", "/run/both", "--tmpdir", "/run/both"
     hosts.run(*places, "--ship", hosts.shell, "-c", "true")
     hosts.purge(*places)
