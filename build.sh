@@ -23,7 +23,7 @@ cluster_packages=(openssh-server iproute2 nftables tcsh e2fsprogs systemd sshfs
 bench_packages=(parallel)
 slurm_packages=(slurmctld slurmd slurm-client munge)
 distribution_packages=(mmdebstrap qemu-user qemu-user-static gcc-aarch64-linux-gnu
-    libc6-dev-arm64-cross)
+    libc6-dev-arm64-cross strace)
 release_packages=(make pkgconf groff-base libdw-dev dpkg-dev debian-archive-keyring autoconf
     automake libtool flex zstd)
 

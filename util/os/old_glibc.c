@@ -25,6 +25,10 @@ const char *sigabbrev_np(int signal)
 #endif
 
 #if !__GLIBC_PREREQ(2, 34)
+#ifndef SYS_close_range
+#define SYS_close_range 436 /* since Linux 5.9 */
+#endif
+
 /* -1 for "." and "..". */
 static int descriptor_named(const char *name)
 {
@@ -35,7 +39,7 @@ static int descriptor_named(const char *name)
     return *name ? -1 : fd;
 }
 
-void closefrom(int first)
+static void close_listed(int first)
 {
     alignas(struct dirent64) char entries[1024];
     long size;
@@ -59,5 +63,11 @@ void closefrom(int first)
         }
     }
     close(directory);
+}
+
+void closefrom(int first)
+{
+    if (syscall(SYS_close_range, first, ~0U, 0) < 0)
+        close_listed(first);
 }
 #endif
