@@ -152,9 +152,11 @@ def test_another_architecture_uses_an_installed_muster(ssh, cache):
 
 
 def test_an_older_libc_is_named(ssh, cache):
-    """The node's `head` alters the copy so that it wants a glibc that nobody has."""
+    """The node's `head` alters the copy so that it wants a glibc that nobody has. It leaves the
+    libc that is sent next as it is, or that one would have the version too."""
     spoil = 'LC_ALL=C sed "s/GLIBC_2\\.[23][0-9]/GLIBC_9.99/g"'
-    put_on_path(ssh, "head", f'/usr/bin/head "$@" | {spoil}')
+    put_on_path(ssh, "head", 'case $(readlink /proc/$$/fd/1) in */part-??????) '
+                f'/usr/bin/head "$@" | {spoil};; *) exec /usr/bin/head "$@"; esac')
     ssh.refused().said("n1", "libc is older", "GLIBC_9.99", "--daemon-path")
     assert list(cache.iterdir()) == []
 
