@@ -19,6 +19,7 @@
 enum {
     PROMPT_MS = 250,      /* of silence, before an unfinished line is let out */
     HOLD_MS = 400,        /* or in all, if it keeps growing */
+    LONG_LINE_WAITS = 20, /* of PROMPT_MS in a row, for the rest of a long line */
     STDIO_BLOCK = 4096,   /* a full buffer of the C library is a multiple of this */
     BUSY_READ = 32 << 10, /* a pipe that yields this much at once is worth enlarging */
     READ_BYTES = 512 << 10,
@@ -58,6 +59,7 @@ struct output_pipe {
     double held_since;  /* when its unfinished line began */
     size_t since_flush; /* bytes read since the rank last seemed to flush its buffer */
     size_t allowance;   /* how much more to read: no limit until it is sealed */
+    int waits;          /* deadlines that have passed since the last read */
     bool has_peers, waiting, enlarged, sealed;
     bool awaits_block; /* its unfinished line has no deadline: see is_cut_by_buffer() */
 };
@@ -189,6 +191,7 @@ static void take(struct output_pipe *pipe, struct bytes bytes, bool has_waited)
         (has_waited && bytes.size > PIPE_BUF / 2))
         pipe->held_since = clock_seconds();
     pipe->awaits_block = false;
+    pipe->waits = 0;
 }
 
 /* A program that buffers its lines writes whole blocks, which end in the middle of a line. That is
@@ -201,11 +204,22 @@ static bool is_cut_by_buffer(const struct output_pipe *pipe)
            lines->held_size < pipe->since_flush && !memchr(lines->held, '\r', lines->held_size);
 }
 
+/* Nor is a line this long. Its writer has probably filled the pipe, and on a busy host it can be
+ * slow to get a CPU again. */
+static bool is_long_line(const struct lines *lines)
+{
+    return lines->held_size >= STDIO_BLOCK && !memchr(lines->held, '\r', lines->held_size);
+}
+
 static void flush_overdue(struct output_pipe *pipe)
 {
     pipe->awaits_block = pipe->has_peers && is_cut_by_buffer(pipe);
     if (pipe->awaits_block)
         return;
+    if (pipe->has_peers && is_long_line(&pipe->lines) && ++pipe->waits < LONG_LINE_WAITS) {
+        pipe->held_since = clock_seconds();
+        return;
+    }
     lines_flush(&pipe->lines);
     pipe->since_flush = 0;
 }

@@ -194,12 +194,12 @@ def write_at_once(scratch, text):
     return "cat text"
 
 
-@pytest.mark.parametrize("width", [9, 4999])
-def test_a_line_that_a_full_buffer_cut_stays_whole(local, scratch, width):
+@pytest.mark.parametrize("width, size", [(9, 8192), (4999, 8192), (9999, 8192), (4999, 9500)])
+def test_a_line_that_a_full_buffer_or_pipe_cut_stays_whole(local, scratch, width, size):
     """Rank 1's prompt comes later than the cut, so its deadline has passed when that shows."""
     line = "x" * width
-    block = write_at_once(scratch, (f"{line}\n" * 1000)[:8192])
-    whole, cut_at = divmod(8192, width + 1)
+    block = write_at_once(scratch, (f"{line}\n" * 1000)[:size])
+    whole, cut_at = divmod(size, width + 1)
     cut, prompt, finish = (f"until [ -e {name} ]; do sleep 0.02; done" for name in "abc")
     first = f"echo header; {cut}; {block}; touch b; {finish}; echo {line[cut_at:]}"
     second = f"{prompt}; printf ask; {UNTIL_GO}; echo ed"
